@@ -1,0 +1,49 @@
+"""Checks on the arguments that every test shares."""
+
+import math
+import secrets
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ._errors import InputError
+
+Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
+
+# JSON readers hold numbers as doubles.
+_SEED_LIMIT = 2**53
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    """Return `value` as an int, or refuse it by `name`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def check_level(alpha: Any, n_resamples: Any) -> None:
+    """Refuse a level that makes no sense, or that so few resamples can never reach."""
+    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
+        raise InputError(f"alpha must lie strictly between 0 and 1, such as 0.05, not {alpha!r}.")
+    if 1 / (1 + whole_number(n_resamples, "n_resamples", 1)) > float(alpha):
+        raise InputError(
+            f"Too few resamples: with n_resamples={n_resamples} the smallest p-value is "
+            f"{1 / (1 + n_resamples):.3g}, above alpha={alpha}. "
+            f"Use at least {math.ceil(1 / float(alpha)) - 1} resamples, or a larger alpha."
+        )
+
+
+def resolve_seed(rng: Seed) -> int:
+    """Return the integer that replays a run when it is passed as `rng`."""
+    if rng is None:
+        return secrets.randbelow(2**32)
+    if isinstance(rng, np.random.RandomState):
+        return int(rng.randint(2**32, dtype=np.int64))
+    if isinstance(rng, np.random.Generator | np.random.SeedSequence | np.random.BitGenerator):
+        return int(np.random.default_rng(rng).integers(_SEED_LIMIT))
+    if isinstance(rng, bool) or not isinstance(rng, Integral) or rng < 0:
+        raise InputError(f"The seed must be a whole number from 0 up, or a NumPy Generator, not {rng!r}.")
+    if rng >= _SEED_LIMIT:
+        return resolve_seed(np.random.default_rng(rng))
+    return int(rng)

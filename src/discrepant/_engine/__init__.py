@@ -1,0 +1,1 @@
+"""Kernel -> block sums -> resampled quadratic forms. Arrays only: no names and no statistics."""

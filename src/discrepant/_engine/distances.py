@@ -1,0 +1,46 @@
+"""Squared distances, a tile at a time, at the speed of a matrix product and without its cancellation."""
+
+import numpy as np
+
+from .._errors import InputError
+from . import loops
+
+_CENTRE_ROWS = 255
+# In float32, a row this many squared lengths from the centre loses the distances to its neighbours.
+_FAR = 4.0
+_MOST_FAR_ROWS = 0.1
+
+
+class Distances:
+    """|a - b|^2 / length^2 between `rows`, whose order must not depend on the labels.
+
+    `slack` is 0 for float64. At 1, float32 is used where a smooth kernel of bandwidth `length` then
+    stays within about 1e-6; larger values allow that many times the error.
+    """
+
+    def __init__(self, rows: np.ndarray, length: float, slack: float = 0.0) -> None:
+        self.rows = np.ascontiguousarray(rows, dtype=np.float64)
+        self.unit = 1 / length
+        # A median, since one outlier drags a mean so far that the other rows lose their digits.
+        sample = np.sort(self.rows[:: -(-len(rows) // _CENTRE_ROWS)], axis=0)
+        centre = sample[len(sample) // 2]
+        norms = loops.centred_norms(self.rows, centre, self.unit)
+        if not norms.max() < 1e300:
+            raise InputError(
+                "Some values lie so far from the rest, for this bandwidth, that their squares overflow. "
+                "Remove them or take logarithms; `compare` takes such data as they are."
+            )
+        far = norms > _FAR * slack
+        single = slack > 0 and far.mean() <= _MOST_FAR_ROWS and norms.max() < 1e30
+        self.dtype = np.dtype(np.float32 if single else np.float64)
+        self.limits = (norms * far / 4 if single else norms * 1e-4).astype(self.dtype)
+        self.needs_repair = bool(self.limits.any())
+        self.left, self.right = (np.empty((len(rows), rows.shape[1] + 2), self.dtype) for _ in range(2))
+        loops.fill_operands(self.rows, centre, self.unit, norms, self.left, self.right)
+
+    def tile(self, rows: slice, columns: slice) -> np.ndarray:
+        """Squared distances between two ranges of rows. In float32 they may fall slightly below zero."""
+        r2 = self.left[rows] @ self.right[columns].T
+        if self.needs_repair:
+            loops.repair(r2, self.limits[rows], self.rows[rows], self.rows[columns], self.unit)
+        return r2

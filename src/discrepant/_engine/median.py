@@ -1,0 +1,93 @@
+"""The median distance between pooled rows: a function of their contents, and never of their order."""
+
+import numpy as np
+
+from .distances import Distances
+from .jit import compiled
+from .workers import Threads
+
+# Up to this many rows the median is exact. Above it, so many rows stand for the rest.
+MEDIAN_ROWS = 2048
+_STRIP = 128
+
+
+@compiled
+def _hash_words(words: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(words), np.uint64)
+    for i in range(len(words)):
+        total = np.uint64(0)
+        for c in range(words.shape[1]):
+            # The two zeros are one value. The mixing is SplitMix64's, salted by the column.
+            z = words[i, c] if words[i, c] << np.uint64(1) else np.uint64(0)
+            z += np.uint64(c + 1) * np.uint64(0x9E3779B97F4A7C15)
+            z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            total += z ^ (z >> np.uint64(31))
+        hashes[i] = total
+    return hashes
+
+
+def row_hashes(rows: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each row's values."""
+    return _hash_words(np.ascontiguousarray(rows, dtype=np.float64).view(np.uint64))
+
+
+def subsample(rows: np.ndarray, size: int) -> np.ndarray:
+    """At most `size` rows, evenly spaced in the order of their hashes, so repeats keep their share."""
+    hashes = row_hashes(rows)
+    order = np.argsort(hashes)
+    if len(rows) > size:
+        order = order[(2 * np.arange(size) + 1) * len(rows) // (2 * size)]
+        if hashes[order[0]] == hashes[order[-1]]:  # The few rows that differ were all passed over.
+            order = np.r_[order, hashes.argmin(), hashes.argmax()]
+    return rows[order]
+
+
+@compiled
+def _sift(r2: np.ndarray, low: float, high: float) -> tuple[int, int, np.ndarray]:
+    """Above the diagonal: count the positive entries and those below `low`, and keep those up to `high`."""
+    kept = np.empty(r2.size + 1)
+    positive = reached = n_kept = 0
+    for i in range(len(r2)):
+        row = r2[i, i + 1 :]
+        for j in range(len(row)):
+            positive += row[j] > 0
+            reached += row[j] >= low
+        for j in range(len(row)):
+            kept[n_kept] = row[j]
+            n_kept += (row[j] >= low) & (row[j] <= high)
+    return positive, positive - reached, kept[:n_kept].copy()
+
+
+def _sift_strip(shared: tuple[Distances, float, float], start: int) -> tuple[int, int, np.ndarray]:
+    distances, low, high = shared
+    return _sift(distances.tile(slice(start, start + _STRIP), slice(start, None)), low, high)
+
+
+def median_distance(rows: np.ndarray, threads: Threads) -> float:
+    """The median of the non-zero distances, or 1 if all rows are identical."""
+    sample = subsample(rows, MEDIAN_ROWS)
+    # A typical step between rows keeps the squares within range, whatever the units.
+    steps = np.abs(sample[1:] / 2 - sample[:-1] / 2).max(axis=1)
+    if not steps.any():
+        return 1.0
+    length = max(float(np.quantile(steps[steps > 0], 0.5)), 1e-300)
+    distances = Distances(sample, length)
+
+    # Sorting all pairs would cost more than the test. A few of them bracket the median, mostly.
+    brackets = [(5e-324, np.inf)]
+    if len(sample) > 2 * _STRIP:
+        pilot = distances.tile(slice(0, None, len(sample) // _STRIP), slice(1, None, len(sample) // _STRIP))
+        if (pilot > 0).any():
+            brackets.insert(0, tuple(np.quantile(pilot[pilot > 0], [0.38, 0.62])))
+    for low, high in brackets:
+        strips = threads.map(_sift_strip, (distances, low, high), range(0, len(sample), _STRIP))
+        positive, below, kept = zip(*strips, strict=True)
+        middle = np.array([sum(positive) - 1, sum(positive)]) // 2 - sum(below)
+        candidates = np.concatenate(kept)
+        if middle[0] >= 0 and middle[1] < len(candidates):
+            break
+    candidates.partition(middle[1])
+    upper = candidates[middle[1]]
+    lower = upper if middle[0] == middle[1] else candidates[: middle[1]].max()
+    return float(length * (np.sqrt(lower) + np.sqrt(upper)) / 2)

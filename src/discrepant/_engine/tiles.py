@@ -1,0 +1,121 @@
+"""Sources of block sums. Each sums its kernels over one tile of pairs; none knows what the sums are for."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from .. import kernels
+from .._errors import InputError
+from . import loops
+from .distances import Distances
+
+Kernel = Callable[[np.ndarray, np.ndarray], Any]
+
+
+class Span(NamedTuple):
+    """One side of a tile: its rows, the units that they belong to, and where in it each unit starts."""
+
+    rows: slice
+    units: slice
+    edges: np.ndarray
+
+
+class Tiles(Protocol):
+    count: int  # kernels summed at once
+    width: int  # columns of the data, as a measure of a pair's cost
+    side: int  # most rows on a side of a tile
+
+    def sums(self, a: Span, b: Span) -> np.ndarray:
+        """Return [kernel, unit of a, unit of b]: the sums over pairs of rows i < j."""
+
+
+def empty_sums(count: int, a: Span, b: Span) -> np.ndarray:
+    """Zeros of the shape that `Tiles.sums` returns."""
+    return np.zeros((count, len(a.edges) - 1, len(b.edges) - 1))
+
+
+def block_sums(values: np.ndarray, a: Span, b: Span) -> np.ndarray:
+    """`Tiles.sums` for a tile whose values [kernel, row of a, row of b] are at hand."""
+    out = empty_sums(len(values), a, b)
+    for tile, sums in zip(values, out, strict=True):
+        loops.add_values(np.ascontiguousarray(tile), a.rows == b.rows, a.edges, b.edges, sums)
+    return out
+
+
+class GaussianTiles:
+    """Gaussian kernels at `widest`, half of it, a quarter, ..., fused with their sums in one pass."""
+
+    def __init__(self, rows: np.ndarray, widest: float, count: int = 1, slack: float = 0.0) -> None:
+        self.count, self.width = count, rows.shape[1]
+        self.side = 512 if self.width < 128 else 1024
+        self.distances = Distances(rows, widest / 2 ** (count - 1), slack)
+        self.rates = (4.0 ** np.arange(1 - count, 1) / math.log(2)).astype(self.distances.dtype)
+
+    def sums(self, a: Span, b: Span) -> np.ndarray:
+        out, r2 = empty_sums(self.count, a, b), self.distances.tile(a.rows, b.rows)
+        loops.add_gaussians(r2, self.rates, a.rows == b.rows, a.edges, b.edges, out)
+        return out
+
+
+class RadialTiles:
+    """Any other function of distance, through its own formula.
+
+    Distances stay in float64, because a square root magnifies their error near zero.
+    """
+
+    count, side = 1, 256
+
+    def __init__(self, rows: np.ndarray, kernel: kernels._Radial, slack: float = 0.0) -> None:
+        self.kernel, self.width = kernel, rows.shape[1]
+        self.distances = Distances(rows, kernel._length())
+        self.single = slack > 0 and isinstance(kernel, kernels._Scaled) and self.distances.limits.max() < 1e25
+
+    def sums(self, a: Span, b: Span) -> np.ndarray:
+        r2 = self.distances.tile(a.rows, b.rows)
+        return block_sums(self.kernel._profile(r2.astype(np.float32) if self.single else r2)[None], a, b)
+
+
+def evaluate(kernel: Kernel, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Call a kernel that may be the user's own, and refuse what is not a finite matrix."""
+    a, b = a.view(), b.view()
+    a.flags.writeable = b.flags.writeable = False
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.asarray(kernel(a, b), dtype=np.float64)
+    if values.shape != (len(a), len(b)):
+        raise InputError(
+            f"The kernel returned shape {values.shape} for {len(a)} and {len(b)} rows. It must take two "
+            f"2-d arrays and return the matrix of all their pairs, here of shape {(len(a), len(b))}."
+        )
+    if not np.isfinite(values).all():
+        raise InputError("The kernel returned NaN or infinity. Rescale the data, or change the kernel.")
+    return values
+
+
+class CallableTiles:
+    """A kernel known only as a function of two arrays of rows."""
+
+    count, side = 1, 256
+
+    def __init__(self, rows: np.ndarray, kernel: Kernel) -> None:
+        self.rows, self.kernel = rows, kernel
+        self.width = 64 * rows.shape[1]  # Its cost is unknown, so keep jobs short for Ctrl-C.
+        # Only one triangle is summed. The two sizes differ so as to expose a row-by-row function too.
+        a, b = rows[:8], rows[1:8]
+        forward, backward = evaluate(kernel, a, b), evaluate(kernel, b, a)
+        if np.abs(forward - backward.T).max() > 1e-4 * np.abs(forward).max():
+            raise InputError("The kernel is not symmetric. Make k(a, b) equal the transpose of k(b, a).")
+
+    def sums(self, a: Span, b: Span) -> np.ndarray:
+        return block_sums(evaluate(self.kernel, self.rows[a.rows], self.rows[b.rows])[None], a, b)
+
+
+def tiles_for(kernel: Kernel, rows: np.ndarray, slack: float = 0.0) -> Tiles:
+    """The fastest source for `kernel`. See `Distances` for `slack`."""
+    if type(kernel) is kernels.Gaussian:
+        return GaussianTiles(rows, kernel._length(), slack=slack)
+    if type(kernel) in (kernels.Laplace, kernels.IMQ, kernels.Matern, kernels.Energy):
+        assert isinstance(kernel, kernels._Radial)
+        return RadialTiles(rows, kernel, slack)
+    return CallableTiles(rows, kernel)

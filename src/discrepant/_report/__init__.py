@@ -1,0 +1,1 @@
+"""Terminal, JSON and HTML, from result objects alone."""

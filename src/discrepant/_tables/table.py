@@ -1,0 +1,44 @@
+"""Two samples as one set of typed columns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Kind = Literal["number", "date", "boolean", "category"]
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """What one column was read as, and why it was left out if it was."""
+
+    name: str
+    kind: str
+    left_out: str | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()  # a category's names by code, sorted so that codes ignore the row order
+
+
+@dataclass(frozen=True)
+class Table:
+    """The pooled rows, X first, in their original order.
+
+    `values` is float64 [row, column], with NaN for missing. Numbers may be infinite. Dates are seconds
+    since 1970, booleans 0 or 1, and categories codes into their `levels`.
+    """
+
+    columns: tuple[Column, ...]
+    values: np.ndarray
+    n_x: int
+    groups: np.ndarray | None = None  # a code from 0 for each row; one name has one code in both samples
+    types: tuple[ColumnType, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def n_y(self) -> int:
+        return len(self.values) - self.n_x

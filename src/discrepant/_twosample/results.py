@@ -1,0 +1,115 @@
+"""What the two-sample tests return."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._results import NOT_IN_JSON, Result
+from .._tables.table import ColumnType
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MMDResult(Result):
+    """The outcome of `mmd_test`. `statistic` is the unbiased MMD^2, which can be slightly negative.
+
+    Attributes:
+        critical_value: The test rejects when the statistic exceeds this.
+        bandwidth: The kernel's bandwidth, if it has one.
+        kernel: The kernel with its bandwidth fixed, ready for other calls.
+        n_x, n_y: The rows in each sample.
+        bin_size: The rows that each permutation moved as one.
+    """
+
+    critical_value: float
+    bandwidth: float | None
+    kernel: Callable[..., Any] = field(repr=False, metadata=NOT_IN_JSON)
+    kernel_name: str
+    n_x: int
+    n_y: int
+    bin_size: int
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The chance that the witness ranks a new row of x above a new row of y, with a 95% interval.
+
+    0.5 means that it cannot tell the samples apart, and 1 that it always can.
+    """
+
+    auc: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Each sample's share of rows in the same bins. A last bin may hold the missing values."""
+
+    labels: tuple[str, ...]
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+    ordered: bool  # False for categories
+
+
+@dataclass(frozen=True)
+class ColumnResult:
+    """One column. `pvalue` is adjusted for the number of columns, and `summary` reads x -> y."""
+
+    name: str
+    pvalue: float
+    reject: bool
+    summary: str
+    _histogram: Histogram | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
+
+
+@dataclass(frozen=True)
+class PairResult:
+    """Two columns whose dependence may have changed. `pvalue` is adjusted for the number of pairs."""
+
+    names: tuple[str, str]
+    pvalue: float
+    reject: bool
+    summary: str
+
+
+@dataclass(frozen=True)
+class TypicalRow:
+    """A row that the witness places firmly on its own side.
+
+    Attributes:
+        sample: "x" or "y".
+        index: Its position in that sample, from 0.
+        witness: The cross-fitted witness, positive for x.
+        values: Its values as text, in the columns that differ most.
+    """
+
+    sample: str
+    index: int
+    witness: float
+    values: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CompareResult(Result):
+    """The outcome of `compare`. `statistic` is the combined evidence of all views.
+
+    Attributes:
+        effect: How well the samples can be told apart.
+        columns: Every compared column, strongest evidence first.
+        pairs: The pairs of columns with the strongest evidence.
+        rows: The rows most typical of each sample, if the samples differ.
+        n_x, n_y: The rows in each sample.
+        types: Each column that was read, its type, and why it was left out if it was.
+        unit: What the permutations moved: "row", "bin", "group", "pair" or "block".
+        unit_size: The rows in a bin or a block.
+    """
+
+    effect: Effect
+    columns: tuple[ColumnResult, ...] = field(repr=False)
+    pairs: tuple[PairResult, ...] = field(repr=False)
+    rows: tuple[TypicalRow, ...] = field(repr=False)
+    n_x: int
+    n_y: int
+    types: tuple[ColumnType, ...] = field(repr=False)
+    unit: str
+    unit_size: int | None

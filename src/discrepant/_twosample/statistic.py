@@ -1,0 +1,50 @@
+"""The MMD statistic, from sums of a kernel. Every test and every source of sums comes through here."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engine.forms import quadratic_forms
+from .._engine.tiles import Tiles
+from .._engine.units import Units
+from .._engine.workers import Workers
+
+_ROUND_OFF = 256 * np.finfo(np.float64).eps
+
+
+class Statistics(NamedTuple):
+    values: np.ndarray  # [kernel, 1 + resample]
+    tolerance: np.ndarray  # [kernel]: values this close differ by round-off alone
+
+
+def mmd_from_sums(
+    within: np.ndarray,
+    touching: np.ndarray,
+    total: np.ndarray,
+    m: np.ndarray,
+    n: np.ndarray,
+    biased: bool = False,
+) -> Statistics:
+    """MMD^2 from a'Ga, a'G1 and 1'G1, where a marks the units of the sample with m rows."""
+    pairs_m, pairs_n = (m * m, n * n) if biased else (m * (m - 1), n * (n - 1))
+    terms = within / pairs_m, (total - 2 * touching + within) / pairs_n, -2 * (touching - within) / (m * n)
+    return Statistics(sum(terms), _ROUND_OFF * sum(np.abs(term) for term in terms).max(axis=-1))
+
+
+def smaller_side(labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Labels that mark the smaller sample, and both samples' rows under each labelling.
+
+    The other sample's sum is found by subtraction, which would lose its digits if it were the small one.
+    """
+    if 2 * (sizes @ labels[:, 0]) > sizes.sum():
+        labels = 1 - labels
+    m = np.einsum("u,ub->b", sizes.astype(np.float64), labels)
+    return labels, m, sizes.sum() - m
+
+
+def resampled_mmd(tiles: Tiles, units: Units, workers: Workers) -> Statistics:
+    """The unbiased MMD^2 of each kernel in `tiles`, under each labelling of the units."""
+    labels, m, n = smaller_side(units.labels, units.sizes)
+    within, row_sums = quadratic_forms(tiles, units.offsets, labels, workers)
+    touching = np.einsum("ku,ub->kb", row_sums, labels)
+    return mmd_from_sums(within, touching, row_sums.sum(axis=1, keepdims=True), m, n)
