@@ -74,7 +74,7 @@ class Threads:
             n_jobs = -1
         if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
             raise InputError(f"n_jobs must be a number of threads, or -1 for every core, not {n_jobs!r}.")
-        self.count = int(n_jobs) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
+        self.count: int = int(n_jobs) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
 
     def map(self, function: Callable[[Any, Any], T], shared: Any, jobs: Iterable[Any]) -> Iterator[T]:
         with one_blas_thread():

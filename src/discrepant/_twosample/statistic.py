@@ -28,7 +28,7 @@ def mmd_from_sums(
     """MMD^2 from a'Ga, a'G1 and 1'G1, where a marks the units of the sample with m rows."""
     pairs_m, pairs_n = (m * m, n * n) if biased else (m * (m - 1), n * (n - 1))
     terms = within / pairs_m, (total - 2 * touching + within) / pairs_n, -2 * (touching - within) / (m * n)
-    return Statistics(sum(terms), _ROUND_OFF * sum(np.abs(term) for term in terms).max(axis=-1))
+    return Statistics(np.sum(terms, axis=0), _ROUND_OFF * np.abs(terms).sum(axis=0).max(axis=-1))
 
 
 def smaller_side(labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
