@@ -1,0 +1,34 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets, which is kept outside the repository."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside this checkout")
+    return folder
+
+
+@pytest.fixture
+def cli():
+    """Run a command in this process. The result has `exit_code`, `stdout` and `stderr`."""
+    from typer.testing import CliRunner
+
+    from discrepant._cli import app
+
+    return lambda *words, **options: CliRunner().invoke(
+        app, [str(word) for word in words], catch_exceptions=False, **options
+    )
+
+
+@pytest.fixture
+def python():
+    """Run a program in a new interpreter, and return the finished process."""
+    return lambda program, **options: subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=200, **options
+    )
