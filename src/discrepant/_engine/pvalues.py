@@ -14,3 +14,63 @@ def critical_value(values: np.ndarray, alpha: float, tolerance: float = 0.0) -> 
     """The value that the observed statistic must exceed for `rank_pvalue` to be at most alpha."""
     allowed = np.count_nonzero(np.arange(1, len(values) + 1) / len(values) <= alpha)
     return float(np.sort(values[1:])[-allowed] + tolerance)
+
+
+# The tail is fitted to this share of the resamples.
+_TAIL = 0.15
+# Evidence is a logarithm, so this absolute tolerance is relative on the scale of 1 / p.
+EVIDENCE_TOLERANCE = 1e-6
+
+
+def surprise(values: np.ndarray, tolerance: np.ndarray | float = EVIDENCE_TOLERANCE) -> np.ndarray:
+    """Put each statistic [..., 1 + resample] on one scale: about -log p, from an exponential upper tail.
+
+    Unlike a rank it has no ceiling. It treats all 1 + B values alike, so a test built on it stays exact
+    however poor the fit. A statistic that is constant within `tolerance` [...] gets minus infinity.
+    """
+    if np.isnan(values).any():
+        raise FloatingPointError("A resampled statistic is NaN, so no p-value can be given.")
+    total = values.shape[-1]
+    count = min(max(round(_TAIL * total), 8), total - 1)
+    values = np.where(np.isneginf(values[..., :1]), 0.0, values)
+    top = np.partition(values, total - count - 1, axis=-1)[..., total - count - 1 :]
+    threshold = top[..., :1].copy()
+    excess = np.sort(top[..., 1:], axis=-1) - threshold
+    span = excess[..., -1] + threshold[..., 0] - values.min(axis=-1)
+    # An overwhelming value must not stretch its own yardstick.
+    excess[..., -1] = excess[..., max(count - 2, 0)]
+    mean = excess.mean(axis=-1)
+    # The second estimate is the larger for a statistic that is rarely non-zero.
+    scale = np.maximum(mean, 0.4 * (excess**2).mean(axis=-1) / np.maximum(mean, 1e-300))
+    varies = span > tolerance
+    scale = np.where(scale > tolerance, scale, np.where(varies, span / np.log(total + 1), 1.0))
+    shift = np.where(varies, np.log(total / count), -np.inf)
+    return (values - threshold) / scale[..., None] + shift[..., None]
+
+
+def log_mean_exp(evidence: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The log of the weighted mean of exp(evidence) over the first axis: of 1 / p, that is."""
+    weights = np.ones(len(evidence)) if weights is None else np.asarray(weights, dtype=np.float64)
+    shifted = evidence + np.log(weights / weights.sum()).reshape(-1, *[1] * (evidence.ndim - 1))
+    top = shifted.max(axis=0)
+    shifted -= np.where(np.isneginf(top), 0.0, top)
+    # The floor avoids slow denormals.
+    return top + np.log(np.exp(np.maximum(shifted, -60.0, out=shifted), out=shifted).sum(axis=0))
+
+
+def combine(
+    values: np.ndarray, tolerance: np.ndarray | float = EVIDENCE_TOLERANCE, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, float]:
+    """Merge several statistics [statistic, 1 + resample] into one, and give its p-value."""
+    evidence = log_mean_exp(surprise(values, tolerance), weights)
+    if np.isneginf(evidence[0]):
+        evidence = np.zeros_like(evidence)
+    return evidence, rank_pvalue(evidence, EVIDENCE_TOLERANCE)
+
+
+def step_down(evidence: np.ndarray) -> np.ndarray:
+    """For each row of `evidence`, the resamples that beat it in Westfall and Young's step-down max-T."""
+    order = np.argsort(evidence[:, 0], kind="stable")
+    maxima = np.maximum.accumulate(evidence[order, 1:], axis=0)
+    beaten = (maxima >= evidence[order, :1] - EVIDENCE_TOLERANCE).sum(axis=1)
+    return np.maximum.accumulate(beaten[::-1])[::-1][np.argsort(order)]

@@ -11,7 +11,7 @@ from .._engine.forms import quadratic_forms
 from .._engine.median import median_distance
 from .._engine.pvalues import critical_value, rank_pvalue
 from .._engine.tiles import Kernel, evaluate, tiles_for
-from .._engine.units import Bins, binned_units
+from .._engine.units import Bins
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import InputError
 from .._tables.numeric import numeric_samples
@@ -133,9 +133,10 @@ def mmd_test(
     seed, threads = resolve_seed(rng), Threads(n_jobs)
     x, y = numeric_samples(x=x, y=y)
     pooled = _pool(x, y, 2)
-    bins = Bins.plan(len(x), len(y), max_bins)
-    units = binned_units(bins, n_resamples, np.random.default_rng(seed))
-    pooled = pooled[units.order]
+    generator = np.random.default_rng(seed)
+    bins = Bins.draw(len(x), len(y), max_bins, generator)
+    units = bins.units(n_resamples, generator)
+    pooled = pooled[units.order(len(x), len(y), generator)]
     with one_blas_thread():
         kernel = resolve_kernel(kernel, pooled, threads)
         tiles = tiles_for(kernel, pooled, slack=float(min(len(x), len(y)) > _FLOAT32_ROWS))

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._engine.features import feature_forms
 from .._engine.forms import quadratic_forms
 from .._engine.tiles import Tiles
 from .._engine.units import Units
 from .._engine.workers import Workers
 
 _ROUND_OFF = 256 * np.finfo(np.float64).eps
+_PRODUCTS_AT_ONCE = 2**19
 
 
 class Statistics(NamedTuple):
@@ -28,7 +30,8 @@ def mmd_from_sums(
     """MMD^2 from a'Ga, a'G1 and 1'G1, where a marks the units of the sample with m rows."""
     pairs_m, pairs_n = (m * m, n * n) if biased else (m * (m - 1), n * (n - 1))
     terms = within / pairs_m, (total - 2 * touching + within) / pairs_n, -2 * (touching - within) / (m * n)
-    return Statistics(np.sum(terms, axis=0), _ROUND_OFF * np.abs(terms).sum(axis=0).max(axis=-1))
+    size = np.sum([np.maximum(term.max(axis=-1), -term.min(axis=-1)) for term in terms], axis=0)
+    return Statistics(terms[0] + terms[1] + terms[2], _ROUND_OFF * size)
 
 
 def smaller_side(labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -48,3 +51,21 @@ def resampled_mmd(tiles: Tiles, units: Units, workers: Workers) -> Statistics:
     within, row_sums = quadratic_forms(tiles, units.offsets, labels, workers)
     touching = np.einsum("ku,ub->kb", row_sums, labels)
     return mmd_from_sums(within, touching, row_sums.sum(axis=1, keepdims=True), m, n)
+
+
+def feature_mmd(sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, units: Units) -> Statistics:
+    """`resampled_mmd` for feature maps, as [block, kernel, 1 + resample]. See `feature_forms`."""
+    labels, m, n = smaller_side(units.labels, units.sizes)
+    weights = labels.astype(np.float64)
+    step = max(1, _PRODUCTS_AT_ONCE // (sums.shape[2] * len(m)))
+    parts = []
+    for start in range(0, sums.shape[1], step):
+        some = slice(start, start + step)
+        within, row_sums = feature_forms(
+            np.ascontiguousarray(sums[:, some]), mixing, diagonal[:, some], weights
+        )
+        touching = (row_sums.reshape(-1, len(weights)) @ weights).reshape(within.shape)
+        values, tolerance = mmd_from_sums(within, touching, row_sums.sum(axis=-1, keepdims=True), m, n)
+        # Taking off the diagonal has already cancelled some digits.
+        parts.append((values, tolerance + 16 * _ROUND_OFF * diagonal[:, some].sum(axis=0) / m.min() ** 2))
+    return Statistics(*(np.concatenate(part) for part in zip(*parts, strict=True)))
