@@ -1,26 +1,139 @@
 """Samples that must be finite numbers."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
+from .cells import read_cells
+from .coding import decide, encode
+from .frame import Frame, flattened, listed, positions
+from .load import Source, build_table, fill_columns
+from .memory import as_frame
+from .names import match_columns, match_names, select
 
 
 def numeric_samples(**samples: Any) -> list[np.ndarray]:
     """Each sample as a 2-d float32 or float64 array, all of one width. Errors use the keywords as names."""
+    frames = [as_frame(sample, name) for name, sample in samples.items()]
+    first = next((frame for frame in frames if frame.named), frames[0])
     arrays = []
-    for name, sample in samples.items():
-        array = np.asarray(sample)
-        if array.dtype != np.float32:
-            array = array.astype(np.float64, copy=False)
-        if len(array) == 0:
-            raise InputError(f"{name} has no rows.")
-        array = array.reshape(len(array), -1)
-        if not np.isfinite(array).all():
-            row, column = np.argwhere(~np.isfinite(array))[0]
-            raise InputError(f"{name} has {array[row, column]} in row {row}, column {column}.")
+    for frame in frames:
+        order = range(len(frame.names)) if frame is first else _all_matched(first, frame)
+        array = _as_numbers(frame, order)
+        refuse_non_finite(
+            array, frame, order, "Remove or fill such values, or use compare, which accepts them"
+        )
         arrays.append(array)
-    if len({array.shape[1] for array in arrays}) > 1:
-        raise InputError("The samples have different numbers of columns.")
     return arrays
+
+
+def _all_matched(first: Frame, frame: Frame) -> list[int]:
+    pairs = match_columns(first, frame)
+    for side, matched in ((first, set(pairs)), (frame, set(pairs.values()))):
+        if len(matched) < len(side.names):
+            alone = [name for j, name in enumerate(side.names) if j not in matched]
+            raise InputError(
+                f"The samples have different columns: only {side.label} has {listed(alone)}. "
+                "Give both the same, or use compare, which takes those that they share."
+            )
+    return list(pairs.values())
+
+
+def _as_numbers(frame: Frame, order: Sequence[int]) -> np.ndarray:
+    if frame.matrix is not None:
+        rows = flattened(frame.matrix)
+        return rows if rows.dtype == np.float32 else rows.astype(np.float64, copy=False)
+    columns = []
+    for j in order:
+        cells = read_cells(frame, j)
+        strays = cells.present & ~cells.holds("number")
+        if cells.stored == "category" or (cells.stored == "text" and not frame.file):
+            strays = cells.present
+        if strays.any() and not (
+            cells.text is not None and cells.text.is_in(["true", "false", "True", "False"]).all()
+        ):
+            what = "a date" if cells.stored == "date" else "text"
+            raise InputError(
+                f"{cells.cite(int(strays.argmax()))}, which is {what}, "
+                "not a number. Convert or remove the column, or use compare, which takes tables as they come."
+            )
+        columns.append(encode(decide(frame.names[j], [cells])[0], cells))
+    return fill_columns(np.empty((frame.n_rows, len(columns))), columns)
+
+
+def refuse_non_finite(values: np.ndarray, frame: Frame, indices: Sequence[int], remedy: str) -> None:
+    """Name the first value that is missing or infinite. `indices` are the columns' places in `frame`."""
+    finite = np.isfinite(values)
+    if not finite.all():
+        row, j = divmod(int(finite.argmin()), values.shape[1])
+        what = (
+            "a missing value (NaN, empty or masked)"
+            if np.isnan(values[row, j])
+            else "an infinite value (inf)"
+        )
+        raise InputError(f"{frame.where(row, indices[j])} holds {what}. {remedy}.")
+
+
+def numeric_sources(frame: Frame, ignore: Any, include: Any) -> tuple[np.ndarray, list[Source], list[str]]:
+    """The columns of one sample that are numbers, leaving out the rest with a note."""
+    table, sources = build_table([frame], ignore, include)
+    usable = [column.kind in ("number", "boolean") for column in table.columns]
+    notes, values = list(table.notes), table.values
+    if not all(usable):
+        others = [source for source, good in zip(sources, usable, strict=True) if not good]
+        names = listed([source.coding.column.name for source in others], 30)
+        if not any(usable) or select(include, [frame], "to include")[0] & {s.indices[0] for s in others}:
+            raise InputError(f"{frame.label} has text or dates in {names}, and only numbers can be used.")
+        notes.append(f"Left out {names}: only numbers can be used.")
+        values, sources = values[:, usable], [s for s, good in zip(sources, usable, strict=True) if good]
+    return values, sources, notes
+
+
+def numeric_table(
+    source: Any, *, ignore: Any = (), include: Any = (), columns: Sequence[str] | None = None
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """One sample as finite float64 numbers, with its column names and notes on what was left out.
+
+    With `columns`, the result has exactly those, matched by name, or by position if either has no names.
+    """
+    frame = as_frame(source, "x")
+    if columns is not None:
+        frame = _narrowed(frame, list(columns), ignore, include)
+        ignore, include = (), frame.names
+    values, sources, notes = numeric_sources(frame, ignore, include)
+    refuse_non_finite(values, frame, [source.indices[0] for source in sources], FILL_OR_IGNORE)
+    names = [source.coding.column.name for source in sources]
+    if columns is not None and len(names) < len(columns):
+        empty = [name for name in frame.names if name not in names]
+        raise InputError(f"{frame.label} has no values in {listed(empty)}. Fill them in.")
+    return values, names if columns is None else list(columns), notes
+
+
+FILL_OR_IGNORE = "Fill it in, remove the row, or leave the column out with --ignore"
+
+
+def _narrowed(frame: Frame, wanted: list[str], ignore: Any, include: Any) -> Frame:
+    if frame.named and wanted != positions(len(wanted)):
+        pairs = match_names(wanted, frame.names)
+        if absent := [name for i, name in enumerate(wanted) if i not in pairs]:
+            raise InputError(
+                f"{frame.label} lacks {listed(absent)}. Its columns are {listed(frame.names, 20)}."
+            )
+        order = list(pairs.values())
+    elif len(frame.names) == len(wanted):
+        order = list(range(len(wanted)))
+    else:
+        order = [source.indices[0] for source in numeric_sources(frame, ignore, include)[1]]
+        if len(order) != len(wanted):
+            raise InputError(
+                f"{frame.label} has {len(order)} columns of numbers, and {len(wanted)} are needed. "
+                "Give the same columns in the same order."
+            )
+    notes = frame.notes
+    if unused := [name for j, name in enumerate(frame.names) if j not in set(order)]:
+        notes += (f"Left out {listed(unused, 30)}: not among the columns needed.",)
+    names, columns = [frame.names[j] for j in order], [frame.columns[j] for j in order]
+    return replace(frame, names=names, columns=columns, matrix=None, notes=notes)

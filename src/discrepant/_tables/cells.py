@@ -1,0 +1,155 @@
+"""What each cell of one sample's column could be. Spelling belongs to a file, so it is settled here."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .frame import Frame, quoted
+
+_FLAGS = {
+    "decimal": "--decimal point if a point marks decimals, or --decimal comma",
+    "dates": "--dates dmy if the day comes first, or --dates mdy",
+}
+
+
+@dataclass
+class Cells:
+    """One column of one sample.
+
+    Attributes:
+        stored: "number", "boolean", "date", "text", or "category" where the user has said so.
+        numbers, dates: Each cell read as such, with NaN where it is not one. None if no cell is.
+        text: The stripped cells as a Polars series, if they were stored as text.
+        percent: The cells that had a percent sign.
+        conventions: The decimal mark and the order of dates that were used.
+        doubts: For "number" and "date", why reading the column as that would be a guess.
+    """
+
+    frame: Frame
+    index: int
+    stored: str
+    present: np.ndarray
+    numbers: np.ndarray | None = None
+    dates: np.ndarray | None = None
+    text: Any = None
+    percent: np.ndarray | None = None
+    conventions: dict[str, str] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)
+
+    def holds(self, kind: str) -> np.ndarray:
+        values = self.dates if kind == "date" else self.numbers
+        return np.zeros(len(self.present), bool) if values is None else ~np.isnan(values)
+
+    def cite(self, row: int) -> str:
+        """Where a cell is and what it holds, to open a message."""
+        value = self.frame.columns[self.index][int(row)]
+        return f"{self.frame.where(row, self.index)} holds {quoted(value)}"
+
+
+def read_cells(frame: Frame, index: int, known: Mapping[str, str] | None = None) -> Cells:
+    """Read one column. `known` holds the conventions that other rows of the same column have shown."""
+    column = frame.columns[index]
+    if not isinstance(column, np.ndarray):
+        cells = _read_text(frame, index, known or {})
+    elif column.dtype.kind == "M":
+        present = ~np.isnat(column)
+        seconds = np.where(present, column.astype("M8[us]").astype(np.int64) / 1e6, np.nan)
+        cells = Cells(frame, index, "date", present, dates=seconds)
+    else:
+        numbers = column.astype(np.float64, copy=False)
+        cells = Cells(
+            frame, index, "boolean" if column.dtype == bool else "number", ~np.isnan(numbers), numbers
+        )
+    for word in frame.file.missing if frame.file else ():
+        with suppress(ValueError):  # a code such as -999 is missing however it is stored
+            if cells.numbers is not None:
+                cells.present = cells.present & (cells.numbers != float(word))
+                cells.numbers = np.where(cells.present, cells.numbers, np.nan)
+    return cells
+
+
+def _read_text(frame: Frame, index: int, known: Mapping[str, str]) -> Cells:
+    import polars as pl
+
+    from . import spelling
+
+    column = frame.columns[index]
+    stored = "text" if column.dtype == pl.String else "category"
+    text = column.cast(pl.String)
+    plain = text.cast(pl.Float64, strict=False)
+    if plain.null_count() == text.null_count() and not _may_mark_thousands(text):
+        numbers = plain.to_numpy()
+        conventions = {"decimal": "point"} if (numbers != np.round(numbers)).any() else {}
+        return Cells(frame, index, stored, ~np.isnan(numbers), numbers, text=text, conventions=conventions)
+
+    text = text.str.strip_chars()
+    present = ~spelling.is_missing(text, frame.file.missing if frame.file else ())
+    cells = Cells(frame, index, stored, present, text=text)
+    if not text.str.contains("[0-9]").any():
+        return cells
+    values = text.set(pl.Series(~present), None)
+    plain = values.cast(pl.Float64, strict=False)
+    if plain.null_count() == values.null_count() and not _may_mark_thousands(values):
+        cells.numbers = plain.to_numpy()
+        return cells
+    values = spelling.folded(values)
+    cells.numbers = _settle(cells, spelling.read_numbers(values), "decimal", known)
+    cells.percent = spelling.percent_cells(values) & cells.holds("number")
+    if (present & ~cells.holds("number")).any():
+        cells.dates = _settle(cells, spelling.read_dates(values), "dates", known)
+    return cells
+
+
+def _may_mark_thousands(text: Any) -> bool:
+    """Whether the cells have points, and each is placed as in 1.234."""
+    pattern = r"^[+-]?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
+    if not text.head(20).str.contains(pattern).all():
+        return False
+    return bool(text.str.contains(".", literal=True).any() and text.str.contains(pattern).all())
+
+
+def _settle(cells: Cells, readings: Any, habit: str, known: Mapping[str, str]) -> np.ndarray:
+    """Choose a convention by the column's own cells, then by the user's flag, then by the whole file."""
+    frame, shown, ambiguous = cells.frame, readings.shown(), readings.ambiguous()
+    choice = next(iter(shown)) if len(shown) == 1 else known.get(habit) or getattr(frame.file, habit, None)
+    if choice is None and ambiguous.any():
+        row = int(ambiguous.argmax())
+        if not shown:
+            choice = _file_habit(frame, habit) or _custom(frame, habit, cells.text.filter(ambiguous))
+        if choice is None:
+            remedy = f"Give {_FLAGS[habit]}." if frame.file else "Convert the column from text first."
+            kind = "number" if habit == "decimal" else "date"
+            cells.doubts[kind] = f"{cells.cite(row)}, which can be read as a {kind} in two ways. {remedy}"
+    if choice:
+        cells.conventions[habit] = choice
+    return readings.values(choice)
+
+
+def _file_habit(frame: Frame, habit: str) -> str | None:
+    from . import spelling
+
+    if habit not in frame.habits:
+        read = spelling.read_numbers if habit == "decimal" else spelling.read_dates
+        shown: set[str] = set()
+        for column in frame.columns:
+            if not isinstance(column, np.ndarray):
+                text = spelling.folded(column.unique().cast(str).str.strip_chars())
+                readings = read(text)
+                # A column of words says nothing about how values are written.
+                if 2 * np.isnan(readings.values())[~spelling.is_missing(text)].sum() < len(text):
+                    shown |= readings.shown()
+        frame.habits[habit] = shown.pop() if len(shown) == 1 else None
+    return frame.habits[habit]
+
+
+def _custom(frame: Frame, habit: str, ambiguous: Any) -> str | None:
+    """The reading that nearly everyone means: 1.234 is a decimal, and 03.04.2020 has the day first."""
+    if not ambiguous.str.contains(r"^[^,/]*[0-9]\.[0-9][^,/]*$").all():
+        return None
+    if habit == "dates":
+        return "dmy" if ambiguous.str.contains(r"^[0-9]+\.").all() else None
+    # Semicolons are the sign of a country that writes 1.234 for a thousand and more.
+    return None if frame.habits.get("separator") == ";" else "point"

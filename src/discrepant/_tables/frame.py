@@ -1,0 +1,111 @@
+"""One sample as it was stored, before its columns have types."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+
+MAX_COLUMNS = 200_000
+MAX_CELL_CHARACTERS = 1_000_000
+MAX_CATEGORIES = 100_000
+MAX_UNPACKED_BYTES = 2 * 10**9
+
+
+@dataclass(frozen=True)
+class File:
+    """A local path, or "-" for standard input, and what the user has said about how to read it."""
+
+    path: str
+    sheet: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip_lines: int = 0
+    decimal: str | None = None  # "point" or "comma"
+    dates: str | None = None  # "dmy" or "mdy"
+    missing: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        name = "standard input" if self.path == "-" else self.path
+        return name if self.sheet is None else f"{name} [{self.sheet}]"
+
+
+def as_file(source: Any) -> File | None:
+    """The file that `source` names, or None if it is data."""
+    if isinstance(source, str | os.PathLike):
+        return File(os.fsdecode(source))
+    return source if isinstance(source, File) else None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Columns of equal length: NumPy arrays of numbers, booleans or datetime64, or else Polars series.
+
+    Attributes:
+        label: What messages call the sample.
+        named: False if the names are only positions.
+        origin: The format or library that it came from.
+        lines: The line or row number by which the user knows each row, if that is not its position.
+        matrix: All the columns at once, where they came as one array of numbers. It may have further axes.
+        title: What a report calls the sample, if it is a part of what `label` names.
+        counters: The columns that numbered the rows of a table from which this one was cut.
+        habits: A store for what the whole file shows about its spelling.
+    """
+
+    label: str
+    names: Sequence[str]
+    columns: Any
+    n_rows: int
+    named: bool = True
+    origin: str = "array"
+    file: File | None = None
+    lines: np.ndarray | None = None
+    line_word: str = "row"
+    matrix: np.ndarray | None = None
+    title: str | None = None
+    counters: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
+    habits: dict[str, Any] = field(default_factory=dict)
+
+    def where(self, row: int, column: int) -> str:
+        number = row if self.lines is None else self.lines[row]
+        name = quoted(self.names[column]) if self.named else column
+        return f"{self.label}, {self.line_word} {number}, column {name}"
+
+    def take(self, rows: np.ndarray) -> "Frame":
+        lines = rows if self.lines is None else self.lines[rows]
+        matrix = None if self.matrix is None else self.matrix[rows]
+        columns = [c[rows] for c in self.columns] if matrix is None else flattened(matrix).T
+        return replace(self, columns=columns, n_rows=len(rows), lines=lines, matrix=matrix)
+
+
+def flattened(array: np.ndarray) -> np.ndarray:
+    return array.reshape(len(array), int(np.prod(array.shape[1:])))
+
+
+def positions(count: int) -> list[str]:
+    return list(map(str, range(count)))
+
+
+def check_width(label: str, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"{label} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Give one row for each observation, or fewer columns."
+        )
+
+
+def quoted(text: object, limit: int = 60) -> str:
+    """Users' text inside a message: short, on one line, and free of control characters."""
+    text = str(text)
+    return repr(text if len(text) <= limit else text[: limit - 1] + "…")
+
+
+def listed(names: Sequence[object], limit: int = 8) -> str:
+    shown = ", ".join(quoted(name) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"

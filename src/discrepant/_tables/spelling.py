@@ -1,0 +1,202 @@
+"""Numbers, dates and missing values as people write them, on Polars series of stripped text."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+PLAIN_MISSING = ("", "na", "n/a", "nan", "null", "<na>", "nat")
+MISSING = (
+    *PLAIN_MISSING,
+    *(
+        "none",
+        "nil",
+        "missing",
+        "(null)",
+        "(blank)",
+        "n.a.",
+        "n.a",
+        "\\n",
+        "-nan",
+        "?",
+        ".",
+        "..",
+        "...",
+        "-",
+        "--",
+    ),
+    *(
+        "\N{EN DASH}",
+        "\N{EM DASH}",
+        "#n/a",
+        "#na",
+        "#nv",
+        "#null!",
+        "#div/0!",
+        "#value!",
+        "#num!",
+        "#ref!",
+        "#name?",
+    ),
+)
+
+_CURRENCY = r"(?:(?:us|r|a|c|nz|hk)?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|kr\.?|zł)"
+
+
+def _number_pattern(decimal: str, group: str) -> str:
+    whole = (
+        rf"[0-9]+|[1-9][0-9]{{0,2}}(?:(?:{group}[0-9]{{3}})+|(?:[ '][0-9]{{3}})+)"
+        rf"|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"  # lakhs and crores
+    )
+    return rf"^[+-]?(?:(?:{whole})(?:{decimal}[0-9]*)?|{decimal}[0-9]+)(?:e[+-]?[0-9]+)?$"
+
+
+_POINT, _COMMA = _number_pattern(r"\.", ","), _number_pattern(",", r"\.")
+_CLOCK = (
+    r"(?<h>[0-9]{1,2}):(?<min>[0-5][0-9])(?::(?<s>[0-6][0-9](?:[.,][0-9]+)?))? ?(?<half>[ap])?(?:\.?m\.?)?"
+)
+_TIME = rf"(?:(?:t|,? |_){_CLOCK} ?(?:z|utc|gmt)?(?:(?<sign>[+-])(?<zh>[0-9]{{2}}):?(?<zm>[0-9]{{2}})?)?)?$"
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    name: number for number, month in enumerate(_MONTHS.split(), 1) for name in (month, month[:3], month[:4])
+}
+_WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_YEAR, _DAY, _NAME = r"(?<y>[0-9]{4}|[0-9]{2})", r"(?<d>[0-9]{1,2})(?:st|nd|rd|th)?", r"(?<m>[a-z]{3,9})\.?"
+_YEAR_LAST = rf"^(?<d>[0-9]{{1,2}})[-/.] ?(?<m>[0-9]{{1,2}})[-/.] ?{_YEAR}{_TIME}"
+_DATES = (
+    rf"^(?<y>[0-9]{{4}})[-/.](?<m>[0-9]{{1,2}}|[a-z]{{3}})[-/.](?<d>[0-9]{{1,2}}){_TIME}",
+    _YEAR_LAST,
+    rf"{_WEEKDAY}{_DAY}\.?[-/ ]?{_NAME},?[-/ ]?{_YEAR}{_TIME}",
+    rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}{_TIME}",
+)
+
+
+def folded(text: pl.Series) -> pl.Series:
+    """The text without the differences of case, spacing and Unicode form that mean nothing."""
+    return text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
+
+
+def _mask(series: pl.Series) -> np.ndarray:
+    return series.fill_null(False).to_numpy()
+
+
+def _floats(text: pl.Series) -> np.ndarray:
+    return text.cast(pl.Float64, strict=False).to_numpy()
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Each cell under two conventions, with NaN where one cannot read it."""
+
+    by: dict[str, np.ndarray]
+
+    def shown(self) -> set[str]:
+        """The conventions that some cell needs."""
+        (first, a), (second, b) = self.by.items()
+        needed = {first: np.isnan(b) & ~np.isnan(a), second: np.isnan(a) & ~np.isnan(b)}
+        return {name for name, cells in needed.items() if cells.any()}
+
+    def ambiguous(self) -> np.ndarray:
+        a, b = self.by.values()
+        return (a < b) | (a > b)
+
+    def values(self, preferred: str | None = None) -> np.ndarray:
+        a, b = sorted(self.by, key=lambda name: name != preferred)
+        return np.where(np.isnan(self.by[a]), self.by[b], self.by[a])
+
+
+def read_numbers(text: pl.Series) -> Readings:
+    """Folded text as numbers with a decimal "point" or "comma". 12% is 12 here, and 1:30 is 5400 seconds."""
+    bare = (
+        text.str.replace_many(
+            ["\N{MINUS SIGN}", "\N{EN DASH}", "\N{RIGHT SINGLE QUOTATION MARK}"], ["-", "-", "'"]
+        )
+        .str.replace(r"""^'|^="(.*)"$""", "${1}")
+        .str.replace(rf"^([(+-]?) ?{_CURRENCY} ?", "${1}")
+        .str.replace(rf" ?(?:{_CURRENCY}|%)(\)?)$", "${1}")
+        .str.replace(r"^\((.+)\)$|^([0-9.,]+)-$|^- (.+)$", "-${1}${2}${3}")
+    )
+    digits = bare.str.replace_all("[ ']", "")
+    point = _floats(digits.str.replace_all(",", "", literal=True))
+    comma = _floats(digits.str.replace_many([".", ","], ["", "."]))
+    either = np.where(_mask(bare.str.contains(r"^[+-]?inf(?:inity)?$")), point, np.nan)
+    if text.str.contains(":", literal=True).any():
+        either = np.fmax(either, _seconds(text.str.extract_groups(f"^{_CLOCK}$").struct.unnest()))
+    return Readings(
+        {
+            "point": np.where(_mask(bare.str.contains(_POINT)), point, either),
+            "comma": np.where(_mask(bare.str.contains(_COMMA)), comma, either),
+        }
+    )
+
+
+def percent_cells(text: pl.Series) -> np.ndarray:
+    return _mask(text.str.contains("%", literal=True))
+
+
+def currencies(text: pl.Series) -> set[str]:
+    return set(text.str.extract(r"(\p{Sc})").drop_nulls().unique())
+
+
+def _seconds(parts: pl.DataFrame) -> np.ndarray:
+    hours, afternoon = _floats(parts["h"]), _mask(parts["half"] == "p")
+    hours = np.where(parts["half"].is_null().to_numpy(), hours, hours % 12 + 12 * afternoon)
+    return (
+        3600 * hours + 60 * _floats(parts["min"]) + np.nan_to_num(_floats(parts["s"].str.replace(",", ".")))
+    )
+
+
+def day_seconds(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
+    """Seconds from 1970 to the start of each day, or NaN if there is no such day."""
+    real = (month >= 1) & (month <= 12) & (day >= 1) & (year >= 1) & (year <= 9999)
+    months = np.where(real, (year - 1970) * 12 + month - 1, 0).astype(np.int64)
+    first, after = ((months + k).astype("M8[M]").astype("M8[D]").astype(np.int64) for k in (0, 1))
+    return np.where(real & (day <= after - first), (first + day - 1) * 86400.0, np.nan)
+
+
+def read_dates(text: pl.Series) -> Readings:
+    """Folded text as seconds since 1970 in UTC, with the day first ("dmy") or the month first ("mdy")."""
+    by = {"dmy": np.full(len(text), np.nan), "mdy": np.full(len(text), np.nan)}
+    text = text.str.replace(r"^((?:19|20)[0-9]{2}-(?:0[1-9]|1[0-2]))$", "${1}-01")
+    left = _mask(text.str.contains(r"[0-9a-z][-/. ]+[0-9a-z]+[-/., ]+[0-9]|[0-9][a-z]{3}[0-9]"))
+    for pattern in _DATES:
+        if not left.any():
+            break
+        rows = np.flatnonzero(left & _mask(text.str.contains(pattern)))
+        if not len(rows):
+            continue
+        left = left.copy()
+        left[rows] = False
+        parts = text[rows].str.extract_groups(pattern).struct.unnest()
+        year, day = _floats(parts["y"]), _floats(parts["d"])
+        year = np.where(year < 100, year + np.where(year < 69, 2000, 1900), year)
+        month = _floats(parts["m"].replace({name: str(n) for name, n in _MONTH_NUMBERS.items()}))
+        zone = np.nan_to_num(3600 * _floats(parts["zh"])) + np.nan_to_num(60 * _floats(parts["zm"]))
+        time = np.nan_to_num(_seconds(parts)) + np.where(_mask(parts["sign"] == "-"), zone, -zone)
+        by["dmy"][rows] = by["mdy"][rows] = day_seconds(year, month, day) + time
+        if pattern == _YEAR_LAST:
+            by["mdy"][rows] = day_seconds(year, day, month) + time
+            # With points, 1.2.10 is a version number.
+            version = rows[_mask(text[rows].str.contains(r"^(?:[0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}$"))]
+            by["dmy"][version] = by["mdy"][version] = np.nan
+    return Readings(by)
+
+
+def has_short_years(text: pl.Series) -> bool:
+    return bool((text.str.contains("[0-9]{4}").not_()).any())
+
+
+def is_value(text: pl.Series) -> np.ndarray:
+    """Which cells hold a number or a date, under any convention."""
+    found = text.cast(pl.Float64, strict=False).is_not_nan().fill_null(False).to_numpy(writable=True)
+    rest = np.flatnonzero(~found & _mask(text.str.contains("[0-9]")))
+    for read in (read_numbers, read_dates):
+        if len(rest):
+            found[rest] = ~np.isnan(read(folded(text[rest])).values())
+            rest = rest[~found[rest]]
+    return found
+
+
+def is_missing(text: pl.Series, extra: tuple[str, ...] = ()) -> np.ndarray:
+    spellings = [*MISSING, *(word.strip().lower() for word in extra)]
+    return text.str.to_lowercase().is_in(spellings).fill_null(True).to_numpy()
