@@ -1,0 +1,50 @@
+"""Where a model lives, and the weight that makes the boundary terms of its loss vanish."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# The weight stops growing this far from a boundary, so that a few far rows cannot rule the loss.
+WEIGHT_CAP = 3.0
+
+
+class Domain(NamedTuple):
+    """Bounds on the standardised columns, infinite where there are none. Angles cover one turn."""
+
+    low: np.ndarray
+    high: np.ndarray
+    periodic: bool = False
+
+    @property
+    def kind(self) -> str:
+        if self.periodic:
+            return "circle"
+        return "bounded" if np.isfinite([self.low, self.high]).any() else "real"
+
+
+def real_line(d: int) -> Domain:
+    return Domain(np.full(d, -np.inf), np.full(d, np.inf))
+
+
+def boundary_weight(z: Any, low: Any, high: Any, power: float, xp: Any = np) -> tuple[Any, Any]:
+    """h and dh/dz, computed by the array module `xp`.
+
+    h is 1 on the line, `min(t, 3)^power` at distance t from a single bound, and `(4t(1 - t))^power`
+    a share t of the way between two bounds.
+    """
+    below, above = xp.isfinite(low), xp.isfinite(high)
+    from_low, from_high = z - xp.where(below, low, 0.0), xp.where(above, high, 0.0) - z
+    distance = xp.where(below, from_low, from_high)
+    root = xp.minimum(distance, WEIGHT_CAP)
+    slope = xp.where(below, 1.0, -1.0) * (distance < WEIGHT_CAP)
+
+    between, bounded = below & above, below | above
+    curve = 4 / xp.where(between, high - low, 1.0) ** 2
+    root = xp.where(between, curve * from_low * from_high, xp.where(bounded, root, 1.0))
+    slope = xp.where(between, curve * (from_high - from_low), xp.where(bounded, slope, 0.0))
+    return root**power, power * root ** (power - 1) * slope
+
+
+def loss_terms(grad: Any, curvature: Any, h: Any, dh: Any) -> Any:
+    """Each row's and column's part in the score matching loss."""
+    return h * (grad**2 / 2 + curvature) + dh * grad

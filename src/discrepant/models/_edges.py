@@ -1,0 +1,47 @@
+"""Standard errors and p-values for a graph's edges, from the sandwich covariance of its unpenalised fit."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import special
+
+if TYPE_CHECKING:
+    from ._graph import Graph
+
+
+class EdgeStatistics(NamedTuple):
+    """One row for each pair of columns, in the order of `np.triu_indices`."""
+
+    wald: np.ndarray
+    weight_errors: np.ndarray
+    coefficient_errors: np.ndarray
+
+
+def holm(pvalues: np.ndarray) -> np.ndarray:
+    """Adjusted p-values that control the chance of any false edge, whatever their dependence."""
+    order = np.argsort(pvalues)
+    adjusted = np.empty_like(pvalues)
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(pvalues), 0, -1))
+    return np.clip(adjusted, np.finfo(float).tiny, 1)
+
+
+def adjusted_pvalues(wald: np.ndarray, size: int, freedom: int) -> np.ndarray:
+    """Hotelling's reference for Wald statistics of `size` coefficients each, then Holm's adjustment."""
+    rest = freedom - size + 1
+    return holm(special.fdtrc(size, rest, wald * rest / (size * freedom)))
+
+
+def sandwich(graph: "Graph", z: np.ndarray, freedom: int) -> EdgeStatistics:
+    """From the influence of the rows `z`, which may be a random part of the training rows."""
+    d, _, k, _ = graph._couplings.shape
+    coefficients = graph._couplings[np.triu_indices(d, 1)].reshape(-1, k * k)
+    covariance = np.zeros((len(coefficients), k * k, k * k))
+    for psi in graph._influences(z):
+        edges = psi[:, -coefficients.size :].T.reshape(*coefficients.shape, len(psi))
+        covariance += edges @ edges.transpose(0, 2, 1)
+    covariance /= len(z) * freedom
+
+    wald = np.einsum("ea,eab,eb->e", coefficients, np.linalg.pinv(covariance, hermitian=True), coefficients)
+    direction = coefficients / np.maximum(np.linalg.norm(coefficients, axis=1, keepdims=True), 1e-300)
+    along = np.einsum("ea,eab,eb->e", direction, covariance, direction)
+    return EdgeStatistics(wald, np.sqrt(along), np.sqrt(np.einsum("eaa->ea", covariance)))

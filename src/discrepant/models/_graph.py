@@ -1,0 +1,488 @@
+"""Pairwise graphical models. A family supplies its terms; fitting, selection and edges are shared.
+
+log q(z) = sum_j [nodes[j]' u(z_j) + b(z_j)] + sum_{j,k} phi(z_j)' couplings[j, k] phi(z_k) / 2
+"""
+
+import copy
+import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from .._errors import InputError
+from .._progress import track
+from . import _selection
+from ._domain import loss_terms
+from ._edges import EdgeStatistics, adjusted_pvalues, sandwich
+from ._quadratic import Factor, Parametric, Sums, accumulate, total, without
+from ._rows import N_FOLDS, Rows, Survey, open_rows, slices, survey
+from ._solver import Problem, Solution, node_losses, support
+from ._summary import Edge, PenaltyPath
+
+_MOST_BYTES = 4e9
+# Standard errors need Gamma whole. A penalised fit is meant to be quick, so it gives up on them sooner.
+_MOST_PARAMETERS, _MOST_PARAMETERS_IF_PENALISED = 6000, 2500
+
+
+class Terms(NamedTuple):
+    """u, phi and b, indexed [order of derivative, row, column] and, but for b, [function]."""
+
+    node: np.ndarray
+    edge: np.ndarray
+    base: np.ndarray
+
+
+def stack_terms(z: np.ndarray, node: list[tuple], edge: list[tuple], base: tuple = (0, 0, 0)) -> Terms:
+    """Each function is given as its value, first derivative and second derivative at `z`."""
+
+    def stack(functions: list[tuple]) -> np.ndarray:
+        array = np.empty((3, *z.shape, len(functions)))
+        for i, derivatives in enumerate(functions):
+            for order, values in enumerate(derivatives):
+                array[order, ..., i] = values
+        return array
+
+    return Terms(stack(node), stack(edge), stack([base])[..., 0])
+
+
+class Graph(Parametric):
+    """A model in which two columns are independent, given the rest, unless an edge joins them."""
+
+    _SAVED = ("_nodes", "_couplings", "_pinned", "penalty_", "path_", "_pvalues", "_errors", "_weight_errors")
+    # Whether couplings[j, j] is a parameter, which lets all nodes share one block of Gamma.
+    _LOOPS: ClassVar[bool] = False
+    # Rows for each coefficient of one node, below which the p-values were measured to be too small.
+    _ROWS_PER_COEFFICIENT: ClassVar[float] = 5
+
+    penalty: float | str
+    _nodes: np.ndarray
+    _couplings: np.ndarray
+
+    @cached_property
+    def edges_(self) -> tuple[Edge, ...]:
+        """The edges with a non-zero weight, strongest first."""
+        self._require_fit()
+        first, second = np.triu_indices(self.n_features_in_, 1)
+        weights = self._weights()[first, second]
+        present = np.flatnonzero(weights)
+
+        def known(values: np.ndarray | None, e: int) -> float | None:
+            return None if values is None or np.isnan(values[e]) else float(values[e])
+
+        return tuple(
+            Edge(
+                (self._names[first[e]], self._names[second[e]]),
+                float(weights[e]),
+                known(self._weight_errors, e),
+                known(self._pvalues, e),
+            )
+            for e in present[np.argsort(-np.abs(weights[present]), kind="stable")]
+        )
+
+    @property
+    def strength_(self) -> np.ndarray:
+        """The size of each edge's weight, as a symmetric matrix with a zero diagonal."""
+        self._require_fit()
+        return np.abs(self._weights()) * ~np.eye(self.n_features_in_, dtype=bool)
+
+    @property
+    def standard_errors_(self) -> np.ndarray | None:
+        """Of the entries of `precision_` or `interactions_`, or None where none are valid."""
+        self._require_fit()
+        return None if self._errors is None else np.abs(self._reported(self._errors))
+
+    def path(self, x: Any, penalties: Iterable[float]) -> np.ndarray:
+        """`precision_` or `interactions_` at each penalty, stacked in the order given.
+
+        Each fit starts from the one before. This model is left as it is.
+        """
+        penalties = list(penalties) if isinstance(penalties, Iterable) else []
+        if not penalties or not all(map(_is_penalty, penalties)):
+            raise InputError("penalties must be a list of numbers from 0 up, such as [0.4, 0.2, 0.1].")
+        result = None
+        for i, _, fitted in self._walk(x, penalties):
+            matrix = fitted._matrix()
+            result = np.empty((len(penalties), *matrix.shape)) if result is None else result
+            result[i] = matrix
+        assert result is not None
+        return result
+
+    # What a family supplies, or may replace.
+
+    def _terms(self, z: np.ndarray) -> Terms:
+        raise NotImplementedError
+
+    def _reported(self, couplings: np.ndarray) -> np.ndarray:
+        """Couplings, or their errors, as users see them."""
+        return couplings.copy()
+
+    def _matrix(self) -> np.ndarray:
+        """`precision_` or `interactions_`."""
+        return self._reported(self._couplings)
+
+    def _weights(self) -> np.ndarray:
+        if self._couplings.shape[2] == 1:
+            return self._couplings[:, :, 0, 0]
+        squares = (self._couplings**2).sum(axis=(2, 3))
+        return np.sqrt((squares + squares.T) / 2)
+
+    def _must_pin(self, nodes: np.ndarray) -> np.ndarray:
+        """The node terms that have left their allowed range, and so must be held at zero."""
+        return np.zeros(nodes.shape, bool)
+
+    def _edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
+        return sandwich(self, z[: max(10_000, int(1e11 / self._n_parameters**2))], freedom)
+
+    def _sums(self, z: np.ndarray) -> Sums:
+        (d, m), k = self._nodes.shape, self._couplings.shape[2]
+        width = m + d * k * k
+        sums = Sums(len(z), np.zeros((d, width, width)), np.zeros((d, width)), np.zeros(d))
+        for part in slices(len(z), 8 * width):
+            terms, (h, dh) = self._terms(z[part]), self._weight(z[part])
+            root = np.sqrt(h)
+            for j in range(d):
+                weighted = _features(terms, j, 1, root[:, j, None])
+                sums.gamma[j] += weighted.T @ weighted
+            pull = (h * terms.base[1] + dh)[:, :, None]
+            node, edge = (pull * t[1] + h[:, :, None] * t[2] for t in (terms.node, terms.edge))
+            pairs = edge.reshape(len(h), -1).T @ terms.edge[0].reshape(len(h), -1)
+            sums.g[:, :m] -= node.sum(axis=0)
+            sums.g[:, m:] -= pairs.reshape(d, k, d, k).transpose(0, 2, 1, 3).reshape(d, -1)
+            sums.constant += loss_terms(terms.base[1], terms.base[2], h, dh).sum(axis=0)
+        return sums
+
+    # The density and its derivatives.
+
+    def _fields(self, terms: Terms) -> np.ndarray:
+        """`sum_k couplings[j, k] phi(z_k)`, indexed [row, j, function]."""
+        n, d, k = terms.edge[0].shape
+        matrix = self._couplings.transpose(0, 2, 1, 3).reshape(d * k, d * k)
+        return (terms.edge[0].reshape(n, -1) @ matrix).reshape(n, d, k)
+
+    def _along_columns(self, terms: Terms, order: int, fields: np.ndarray) -> np.ndarray:
+        own = np.einsum("njm,jm->nj", terms.node[order], self._nodes) + terms.base[order]
+        return own + np.einsum("nja,nja->nj", terms.edge[order], fields)
+
+    def _log_q(self, z: np.ndarray) -> np.ndarray:
+        terms = self._terms(z)
+        return self._along_columns(terms, 0, self._fields(terms) / 2).sum(axis=1)
+
+    def _grad(self, z: np.ndarray) -> np.ndarray:
+        terms = self._terms(z)
+        return self._along_columns(terms, 1, self._fields(terms))
+
+    def _curvature(self, z: np.ndarray) -> np.ndarray:
+        terms = self._terms(z)
+        return self._along_columns(terms, 2, self._fields(terms))
+
+    def _dispersion(self, z: np.ndarray) -> np.ndarray:
+        """For each node, the variance of an absent edge's gradient over that edge's curvature."""
+        terms, (h, dh) = self._terms(z), self._weight(z)
+        pull = h * self._along_columns(terms, 1, self._fields(terms)) + dh
+        noise = pull[:, :, None] * terms.edge[1] + h[:, :, None] * terms.edge[2]
+        return (noise**2).sum(axis=(0, 2)) / (h[:, :, None] * terms.edge[1] ** 2).sum(axis=(0, 2))
+
+    @property
+    def _estimator(self) -> str:
+        return "regular" if self.penalty == 0 else "penalised"
+
+    @property
+    def _n_parameters(self) -> int:
+        d, _, k, _ = self._couplings.shape
+        return int((~self._pinned).sum()) + d * self._LOOPS + d * (d - 1) // 2 * k * k
+
+    def _design(self, z: np.ndarray, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._node_design(self._terms(z), j)
+
+    def _designs(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        terms = self._terms(z)
+        return (self._node_design(terms, j) for j in range(z.shape[1]))
+
+    def _node_design(self, terms: Terms, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """theta lists the free node terms, any loops, and then the edges in the order of `triu_indices`."""
+        d, _, k, _ = self._couplings.shape
+        free = ~self._pinned
+        own = np.where(free[j], free[:j].sum() + np.cumsum(free[j]) - 1, -1)
+        others, within = np.arange(d), np.arange(k * k).reshape(k, k)
+        low, high = np.minimum(others, j), np.maximum(others, j)
+        edge = low * (2 * d - low - 1) // 2 + high - low - 1
+        shared = edge[:, None, None] * k * k + np.where((others > j)[:, None, None], within, within.T)
+        shared += free.sum() + d * self._LOOPS
+        shared[j] = free.sum() + j if self._LOOPS else -1
+        index = np.r_[own, shared.ravel()]
+        used = index >= 0
+        return index[used], _features(terms, j, 1)[:, used], _features(terms, j, 2)[:, used]
+
+    # Fitting.
+
+    def _check_settings(self) -> None:
+        if not (
+            self.penalty in ("cv", "ebic") if isinstance(self.penalty, str) else _is_penalty(self.penalty)
+        ):
+            raise InputError(f'penalty must be a number from 0 up, "cv" or "ebic", not {self.penalty!r}.')
+
+    def _gather(self, rows: Rows, split: bool) -> list[Sums]:
+        """Start from the empty graph, and sum over the rows."""
+        d, terms = len(rows.names), self._terms(np.ones((1, 1)))
+        m, k = terms.node.shape[-1], terms.edge.shape[-1]
+        needed = 8 * (d * k * k) ** 2 * (8 if self._LOOPS else d) * (N_FOLDS + 3 if split else 2)
+        if needed > _MOST_BYTES * (4 if split else 1):
+            raise InputError(
+                f"{type(self).__name__} would need about {needed / 1e9:.0f} GB for {d:,} columns. "
+                "Fit fewer columns" + ("." if self._LOOPS else ", or use GaussianGraph.")
+            )
+        self._nodes, self._couplings = np.zeros((d, m)), np.zeros((d, d, k, k))
+        self._pinned = np.zeros((d, m), bool)
+        return accumulate(self, rows, self._sums, split)
+
+    def _problem(self, sums: Sums, pinned: np.ndarray | None = None) -> Problem:
+        m = self._nodes.shape[1]
+        for name, block in zip(self._names, sums.gamma[:, :m, :m], strict=False):
+            if Factor(block).lost is not None:
+                raise InputError(
+                    f"Column {name!r} has too few distinct values, or too narrow a spread, for "
+                    f"{type(self).__name__}. Leave it out, or use GaussianGraph."
+                )
+        return Problem(sums, np.zeros_like(self._pinned) if pinned is None else pinned, self._LOOPS)
+
+    def _obstacle(self, problem: Problem) -> str | None:
+        """Why the unpenalised fit does not exist, if it does not."""
+        if problem.n < problem.width:
+            return f"{problem.n} rows are too few to fit all edges between {problem.d} columns"
+        if (j := problem.dependent_column()) is not None:
+            return f"column {self._names[j]!r} is a function of other columns, or has too few distinct values"
+        return None
+
+    def _refuse_duplicates(self, z: np.ndarray) -> None:
+        """The density along two copies of a column is infinite, whatever the penalty."""
+        if len(z) < 5:
+            return
+        # Copies agree on any projection, so sorting by one finds them without comparing all pairs.
+        shapes = self._shapes(z)
+        keys = np.abs(np.random.default_rng(0).standard_normal(len(z)) @ shapes)
+        order = np.argsort(keys)
+        for i in np.flatnonzero(np.diff(keys[order]) < 1e-6):
+            j, k = sorted(order[i : i + 2])
+            a, b = shapes[:, j], shapes[:, k]
+            if max(abs(np.vdot(a, b)), abs(a @ b)) > 1 - 1e-12:
+                raise InputError(
+                    f"Column {self._names[k]!r} duplicates column {self._names[j]!r}, apart from its units, "
+                    "so the two have no joint density. Leave one out."
+                )
+
+    def _shapes(self, z: np.ndarray) -> np.ndarray:
+        """Columns of unit length, equal up to a factor or conjugation where one duplicates another."""
+        centred = z - z.mean(axis=0)
+        return centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+
+    def _with(self, nodes: np.ndarray, couplings: np.ndarray) -> Self:
+        other = copy.copy(self)
+        other._nodes, other._couplings = nodes, couplings
+        return other
+
+    def _solve(
+        self,
+        sums: Sums,
+        penalty: float,
+        singular: bool,
+        start: np.ndarray | None,
+        problem: Problem | None = None,
+    ) -> tuple[Self, Solution]:
+        """A copy fitted at one penalty. `problem` may be passed to save forming it again."""
+        problem, pinned = problem or self._problem(sums), np.zeros_like(self._pinned)
+        while True:
+            fit = problem.penalised(penalty, start, singular) if penalty else problem.unpenalised()
+            if self.penalty == "ebic" and penalty:
+                relaxed = problem.unpenalised(support(fit.couplings))
+                fit = relaxed if relaxed.converged else fit
+            fitted = self._with(problem.nodes(fit.couplings), fit.couplings)
+            fitted._pinned = pinned
+            if not (straying := self._must_pin(fitted._nodes)).any():
+                return fitted, fit
+            pinned, start = pinned | straying, fit.couplings
+            problem = self._problem(sums, pinned)
+
+    def _adopt(self, sums: Sums, problem: Problem, obstacle: str | None, start: np.ndarray | None) -> None:
+        """Fit this model at `penalty_`."""
+        if obstacle and not self.penalty_:
+            raise InputError(
+                f"There is no unpenalised fit: {obstacle}. "
+                'Leave columns out, or set a penalty: penalty="cv" (--penalty cv on the command line).'
+            )
+        fitted, fit = self._solve(sums, self.penalty_, bool(obstacle), start, problem)
+        self._nodes, self._couplings, self._pinned = fitted._nodes, fitted._couplings, fitted._pinned
+        self._pvalues = self._errors = self._weight_errors = None
+        vars(self).pop("edges_", None)
+        self.converged_ = fit.converged
+        if not fit.converged:
+            self._note(
+                "The solver did not converge, as happens when columns nearly determine each other. "
+                "Leave such columns out, or use a larger penalty.",
+                doubt=True,
+            )
+        if not fit.refitted:
+            self._note(
+                "The rows are too few for this many edges, so their weights keep the extra shrinkage "
+                "under which they were selected."
+            )
+
+    def _learn(self, rows: Rows, found: Survey, validate: bool) -> None:
+        z = self._standardise(found.sample)
+        self._refuse_duplicates(z)
+        if self.penalty == "cv" and rows.n < 2 * N_FOLDS:
+            raise InputError(
+                f"Cross-validation needs at least {2 * N_FOLDS} rows. Give the penalty as a number."
+            )
+        folds = self._gather(rows, split=validate or self.penalty == "cv")
+        self.path_: PenaltyPath | None = None
+        self.penalty_ = self._select(folds, z) if isinstance(self.penalty, str) else float(self.penalty)
+        sums = total(folds)
+        problem = self._problem(sums)
+        obstacle = self._obstacle(problem)
+        self._adopt(sums, problem, obstacle, None)
+        if self.n_features_in_ > 1:
+            self._test_edges(sums, problem, z, obstacle)
+        del sums, problem
+        if validate:
+            self._validate(folds, bool(obstacle))
+
+    def _learn_again(self, rows: Rows) -> None:
+        (sums,) = accumulate(self, rows, self._sums, split=False)
+        problem = self._problem(sums)
+        self._adopt(sums, problem, self._obstacle(problem), self._couplings)
+
+    def _select(self, folds: list[Sums], z: np.ndarray) -> float:
+        problem = self._problem(total(folds))
+        singular = bool(self._obstacle(problem))
+        penalties = _selection.grid(problem, singular)
+        del problem
+        if not penalties[0]:
+            return 0.0
+        if self.penalty == "cv":
+            steps = _selection.cross_validation(self, folds, penalties, singular)
+        else:
+            steps = _selection.extended_bic(self, total(folds), z[:2000], penalties, singular)
+        self.path_ = _selection.search(str(self.penalty), penalties, steps)
+        if not self.path_.penalties:
+            raise InputError(
+                f"The rows are too few to choose a penalty by {self.penalty}. Give it as a number."
+            )
+        best = int(np.argmin(self.path_.criterion))
+        if best == 0:
+            self._note(
+                "No edge improved the criterion, so the largest penalty, which keeps none, was chosen."
+            )
+        elif best == len(self.path_.penalties) - 1 and penalties[best]:
+            self._note(
+                f"The chosen penalty, {penalties[best]:.3g}, lies at the end of the grid, which cannot be "
+                "extended with these rows. The criterion was still improving; more rows would help.",
+                doubt=True,
+            )
+        return penalties[best]
+
+    def _test_edges(self, sums: Sums, problem: Problem, z: np.ndarray, obstacle: str | None) -> None:
+        """Test every pair in the unpenalised fit, which stays valid however the edges were chosen."""
+        needed = math.ceil(self._ROWS_PER_COEFFICIENT * problem.width) + 10
+        most = _MOST_PARAMETERS_IF_PENALISED if self.penalty_ else _MOST_PARAMETERS
+        if sums.n < needed:
+            obstacle = f"they need {needed:,} rows for this many columns"
+        elif not self._LOOPS and self._n_parameters > most:
+            obstacle = f"the full graph has {self._n_parameters:,} parameters, and the limit is {most:,}"
+        if not obstacle:
+            full, fit = self._solve(sums, 0.0, False, None, problem) if self.penalty_ else (self, None)
+            freedom = sums.n - problem.width
+            try:
+                if not (fit.converged if fit else self.converged_):
+                    raise InputError
+                statistics = full._edge_statistics(z, freedom)
+            except InputError:
+                obstacle = "some columns nearly determine each other"
+        if obstacle:
+            self._note(f"Edges have no standard errors or p-values: {obstacle}.")
+            return
+        self._pvalues = adjusted_pvalues(statistics.wald, problem.k**2, freedom)
+        if self.penalty_:
+            self._note(
+                "P-values come from the unpenalised fit of all pairs, so selection does not bias them. "
+                "Weights chosen by a penalty have no valid standard errors."
+            )
+            return
+        # A norm is not smooth at zero, so its standard error means nothing for an edge that may be absent.
+        smooth = (self._pvalues <= 0.05) | (problem.k == 1)
+        self._weight_errors = np.where(smooth, statistics.weight_errors, np.nan)
+        self._errors = self._coefficient_errors(statistics, z, freedom)
+
+    def _coefficient_errors(self, statistics: EdgeStatistics, z: np.ndarray, freedom: int) -> np.ndarray:
+        d, _, k, _ = self._couplings.shape
+        errors = np.zeros_like(self._couplings)
+        errors[np.triu_indices(d, 1)] = statistics.coefficient_errors.reshape(-1, k, k)
+        return errors + errors.transpose(1, 0, 3, 2)
+
+    def _validate(self, folds: list[Sums], singular: bool) -> None:
+        """Cross-validate this fit's penalty, and the graph without edges."""
+        losses = np.zeros((2, self.n_features_in_))
+        try:
+            for k in track(range(len(folds)), "Validating", len(folds)):
+                sums = without(folds, k)
+                problem = self._problem(sums)
+                short = singular or problem.n <= problem.width
+                if short and not self.penalty_:
+                    raise InputError
+                fitted, _ = self._solve(sums, self.penalty_, short, self._couplings, problem)
+                empty = problem.empty()
+                losses[0] += folds[k].n * node_losses(folds[k], fitted._nodes, fitted._couplings)
+                losses[1] += folds[k].n * node_losses(folds[k], problem.nodes(empty), empty)
+        except InputError:
+            self._note("There are too few rows to hold some out.")
+            return
+        loss, baseline = (self._in_user_units(row / self.n_rows_) for row in losses)
+        self._validation = (loss, baseline) if math.isfinite(loss + baseline) else (None, None)
+
+    def _walk(self, source: Any, penalties: list[float] | None) -> Iterator[tuple[int, float, Self]]:
+        """Fits from the largest penalty down, each after its place in `penalties` and its penalty."""
+        walker = type(self)(**{**self.get_params(deep=False), "penalty": 0.0})
+        walker._check_settings()
+        rows = open_rows(source, may_stream=True)
+        found = survey(rows)
+        walker._begin(rows, found.fingerprint)
+        walker._set_units(found)
+        walker._refuse_duplicates(walker._standardise(found.sample))
+        (sums,) = walker._gather(rows, split=False)
+        problem = walker._problem(sums)
+        obstacle, start = walker._obstacle(problem), None
+        if penalties is None:
+            penalties = _selection.grid(problem, singular=True)
+        for i in track(np.argsort(penalties)[::-1], "Fitting the path", len(penalties)):
+            walker.penalty_ = float(penalties[i])
+            walker._adopt(sums, problem, obstacle, start)
+            start = walker._couplings
+            yield i, walker.penalty_, walker
+
+    def _findings(self) -> dict[str, Any]:
+        return {
+            "settings": self.get_params(),
+            "baseline": "independent columns",
+            "penalty": self.penalty_,
+            "edges": self.edges_,
+            "path": self.path_,
+        }
+
+
+def _is_penalty(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
+
+
+def _features(terms: Terms, j: int, order: int, factor: Any = 1.0) -> np.ndarray:
+    """A derivative along column j of every term in node j's block, times `factor`."""
+    n, d, k = terms.edge[0].shape
+    m = terms.node.shape[-1]
+    features = np.empty((n, m + d * k * k))
+    features[:, :m] = terms.node[order, :, j] * factor
+    own = terms.edge[order, :, j] * factor
+    for a in range(k):
+        for b in range(k):
+            np.multiply(own[:, a, None], terms.edge[0, :, :, b], out=features[:, m + a * k + b :: k * k])
+    return features

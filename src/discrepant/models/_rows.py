@@ -1,0 +1,138 @@
+"""Training rows, in memory or on disk, seen as chunks. Every closed-form fit is a sum over them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from .._engine.median import row_hashes
+from .._errors import InputError
+from .._progress import track
+from .._tables.numeric import numeric_table
+
+N_FOLDS = 5
+_CHUNK_VALUES = 2**21
+_SAMPLE_VALUES, _SAMPLE_ROWS = 2**22, 5000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Finite numbers in named columns. Each loader returns the next chunk."""
+
+    names: tuple[str, ...]
+    n: int
+    loaders: Sequence[Callable[[], np.ndarray]]
+    notes: tuple[str, ...] = ()
+
+    def chunks(self, task: str) -> Iterator[tuple[int, np.ndarray]]:
+        """Each chunk, after the number of its first row."""
+        start = 0
+        for load in track(self.loaders, task, len(self.loaders)):
+            chunk = load()
+            if len(chunk):
+                yield start, chunk
+            start += len(chunk)
+
+
+def in_memory(x: np.ndarray, names: Sequence[str], notes: Sequence[str] = ()) -> Rows:
+    loaders = [partial(np.ascontiguousarray, x[part], np.float64) for part in slices(*x.shape)]
+    return Rows(tuple(names), len(x), loaders, tuple(notes))
+
+
+def slices(n: int, width: int) -> list[slice]:
+    """Ranges of rows, each of which makes a few megabytes at `width` values a row."""
+    step = max(_CHUNK_VALUES // max(width, 1), 16)
+    return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def numbered(width: int) -> tuple[str, ...]:
+    """The names of columns that have none."""
+    return tuple(map(str, range(width)))
+
+
+def is_matrix(source: Any) -> bool:
+    """Whether `source` is plain finite numbers in rows and columns, which are used just as they are."""
+    if issparse(source):
+        raise InputError("Models need dense data, not a sparse matrix. Pass x.toarray().")
+    if type(source) is not np.ndarray or source.ndim != 2:
+        return False
+    return source.dtype.kind in "fiub" and source.size > 0 and bool(np.isfinite(source).all())
+
+
+def open_rows(source: Any, *, may_stream: bool, ignore: Any = (), include: Any = ()) -> Rows:
+    if is_matrix(source):
+        return in_memory(source, numbered(source.shape[1]))
+    return in_memory(*numeric_table(source, ignore=ignore, include=include))
+
+
+def folds_of(numbers: np.ndarray) -> np.ndarray:
+    """The fold of each row number. Every run of N_FOLDS rows holds each fold once, from a varying start."""
+    turn = row_hashes((numbers // N_FOLDS)[:, None]) % np.uint64(N_FOLDS)
+    return (numbers + turn.astype(np.int64)) % N_FOLDS
+
+
+def fingerprint(x: np.ndarray) -> int:
+    """A hash of the rows that ignores their order, and adds up over chunks modulo 2^64."""
+    hashes = row_hashes(x)
+    # Row hashes are sums over columns, so their plain sum would miss a shuffle within one column.
+    return int(((hashes ^ (hashes >> np.uint64(29))) * (hashes | np.uint64(1))).sum(dtype=np.uint64))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass tells of each column. `sample` holds rows in random order: all, unless they are many."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    fingerprint: int
+    sample: np.ndarray
+    sample_numbers: np.ndarray
+
+
+def survey(rows: Rows) -> Survey:
+    """Read the rows once, and refuse columns that no density can describe."""
+    d = len(rows.names)
+    if rows.n < 2:
+        raise InputError(f"A fit needs at least 2 rows, but the data have {rows.n} sample.")
+    # A fixed stream, so that the closed forms need no seed and do not depend on the chunks.
+    size = min(rows.n, max(_SAMPLE_VALUES // d, _SAMPLE_ROWS))
+    numbers = np.random.default_rng(0).choice(rows.n, size, replace=False)
+    sample = np.empty((size, d))
+    mean, squares, total = np.zeros(d), np.zeros(d), 0
+    low, high = np.full(d, np.inf), np.full(d, -np.inf)
+    for start, x in rows.chunks("Reading"):
+        end = start + len(x)
+        with np.errstate(over="ignore", invalid="ignore"):
+            centre = x.mean(axis=0)
+            centred, shift = x - centre, centre - mean
+            squares += np.einsum("ij,ij->j", centred, centred) + shift**2 * (start * len(x) / end)
+            mean += shift * (len(x) / end)
+        low, high = np.minimum(low, x.min(axis=0)), np.maximum(high, x.max(axis=0))
+        total += fingerprint(x)
+        here = np.flatnonzero((numbers >= start) & (numbers < end))
+        sample[here] = x[numbers[here] - start]
+
+    sd = np.sqrt(squares / rows.n)
+    for name, least, most, spread in zip(rows.names, low, high, sd, strict=True):
+        if most - least <= 1e-14 * abs(most):
+            raise InputError(
+                f"Column {name!r} is constant (always {most:g}), so it has no density. Leave it out."
+            )
+        if not 1e-140 < spread < 1e140:
+            raise InputError(f"The values of column {name!r} are too large or small to square. Rescale it.")
+    return Survey(mean, sd, low, high, total % 2**64, sample, numbers)
+
+
+def grid_steps(z: np.ndarray) -> np.ndarray:
+    """For each column in which most values repeat, the usual gap between distinct values; else 0."""
+    steps = np.zeros(z.shape[1])
+    for j, column in enumerate(z.T):
+        values = np.unique(column)
+        if 1 < len(values) <= len(column) / 2:
+            steps[j] = np.median(np.diff(values))
+    return steps

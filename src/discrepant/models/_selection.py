@@ -1,0 +1,103 @@
+"""Choosing a graph's penalty. The grid runs down from the empty graph until the criterion has turned."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._progress import track
+from ._quadratic import Sums, without
+from ._solver import Problem, count_edges, node_losses, support
+from ._summary import PenaltyPath
+
+if TYPE_CHECKING:
+    from ._graph import Graph
+
+_RATIO, _STEPS = 0.8, 42  # down to about 1/10,000 of the largest penalty
+_PATIENCE = 4
+_EBIC_GAMMA = 0.5
+
+Step = tuple[float, float]  # the criterion, and the number of edges
+
+
+def grid(problem: Problem, singular: bool) -> list[float]:
+    """Penalties from the one at which the first edge enters, ending at 0 if that fit exists."""
+    largest = float(problem.pressure(problem.empty()).max())
+    penalties = [largest * _RATIO**i for i in range(_STEPS)]
+    return penalties if singular else [*penalties, 0.0]
+
+
+def search(method: str, penalties: list[float], steps: Iterator[Step]) -> PenaltyPath:
+    """Take steps until several in a row fail to improve on the best."""
+    criterion: list[float] = []
+    n_edges: list[int] = []
+    for value, count in track(steps, "Choosing the penalty", len(penalties)):
+        criterion.append(float(value))
+        n_edges.append(round(count))
+        if len(criterion) - np.argmin(criterion) > _PATIENCE and n_edges[-1] > n_edges[np.argmin(criterion)]:
+            break
+    return PenaltyPath(method, tuple(penalties[: len(criterion)]), tuple(criterion), tuple(n_edges))
+
+
+def cross_validation(
+    graph: "Graph", folds: list[Sums], penalties: list[float], singular: bool
+) -> Iterator[Step]:
+    """The held-out loss at each penalty, for as long as every fold has a fit."""
+    n = sum(fold.n for fold in folds)
+    starts: list[np.ndarray | None] = [None] * len(folds)
+    # Several penalties a visit, since only one fold's problem is in memory at a time.
+    for first in range(0, len(penalties), _PATIENCE):
+        batch = penalties[first : first + _PATIENCE]
+        losses, edges = np.zeros(len(batch)), np.zeros(len(batch))
+        for k, fold in enumerate(folds):
+            problem = graph._problem(without(folds, k))
+            short = singular or problem.n <= problem.width
+            for i, penalty in enumerate(batch):
+                if not np.isfinite(losses[: i + 1]).all() or (short and not penalty):
+                    losses[i:] = np.inf
+                    break
+                fit = problem.penalised(penalty, starts[k], short) if penalty else problem.unpenalised()
+                starts[k] = fit.couplings
+                loss = node_losses(fold, problem.nodes(fit.couplings), fit.couplings).sum()
+                losses[i] += loss * fold.n / n if fit.converged else np.inf
+                edges[i] += count_edges(fit.couplings) / len(folds)
+        for loss, count in zip(losses, edges, strict=True):
+            if not np.isfinite(loss):
+                return
+            yield loss, count
+
+
+def extended_bic(
+    graph: "Graph", sums: Sums, z: np.ndarray, penalties: list[float], singular: bool
+) -> Iterator[Step]:
+    """The eBIC of each penalty's edges, refitted without the penalty, less that of the empty graph.
+
+    The loss is not a log likelihood: a useless coefficient lowers a node's part by `tau chi^2 / 2n`, where
+    tau grows as the node is pinned down. So each fall is divided by tau. For the Gaussian, the sum of the
+    falls is then the deviance of the pseudo-likelihood, halved because every edge is counted twice.
+    """
+    problem = graph._problem(sums)
+    cost = problem.k**2 * math.log(sums.n) + 4 * _EBIC_GAMMA * math.log(problem.d)
+
+    def measure(couplings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        nodes = problem.nodes(couplings)
+        return node_losses(sums, nodes, couplings), graph._with(nodes, couplings)._dispersion(z)
+
+    start, deviance = problem.empty(), 0.0
+    losses, tau = measure(start)
+    for penalty in penalties:
+        start = (problem.penalised(penalty, start, singular) if penalty else problem.unpenalised()).couplings
+        edges = support(start)
+        if singular and edges.sum(axis=1).max() * problem.k**2 > sums.n / 2:
+            return
+        refit = problem.unpenalised(edges)
+        if not refit.converged:
+            return
+        new_losses, new_tau = measure(refit.couplings)
+        # The logarithmic mean integrates 1 / tau exactly when tau is linear in the loss.
+        growth = np.log(new_tau / tau)
+        mean_tau = tau * np.divide(np.expm1(growth), growth, out=np.ones_like(tau), where=growth != 0)
+        deviance += sums.n * ((new_losses - losses) / mean_tau).sum()
+        losses, tau = new_losses, new_tau
+        yield deviance + cost * count_edges(start), count_edges(start)

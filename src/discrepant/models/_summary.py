@@ -1,0 +1,73 @@
+"""What a fit reports."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._results import NOT_IN_JSON, SCHEMA, plain
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Two columns that depend on each other, given all the rest.
+
+    Attributes:
+        weight: Free of units. Each family's docstring defines it.
+        standard_error: Of the weight, or None where none is valid.
+        pvalue: From the unpenalised fit, adjusted by Holm's method for all pairs of columns.
+            None where the rows are too few, or the parameters too many, for that fit.
+    """
+
+    names: tuple[str, str]
+    weight: float
+    standard_error: float | None
+    pvalue: float | None
+
+
+@dataclass(frozen=True)
+class PenaltyPath:
+    """The penalties tried, largest first. The one with the least `criterion` was chosen.
+
+    Attributes:
+        method: "cv" (the criterion is the held-out loss on standardised columns) or "ebic".
+        n_edges: The edges at each penalty; for "cv", the mean over folds.
+    """
+
+    method: str
+    penalties: tuple[float, ...]
+    criterion: tuple[float, ...]
+    n_edges: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FitSummary:
+    """All that `discrepant fit` prints or reports.
+
+    Attributes:
+        family: The model's class name.
+        settings: Its settings, with those chosen from the data filled in.
+        held_out_loss: The loss on rows left out of the fit, in the user's units. Lower is better.
+        baseline_loss: The same for the model that `baseline` names.
+        penalty: The penalty used, or None for a family that has none.
+        edges: Strongest first, or None for a family that is not a graph.
+        path: How the penalty was chosen, if it was.
+        seed: Replays a fit that drew random numbers.
+    """
+
+    family: str
+    settings: dict[str, Any]
+    n_rows: int
+    columns: tuple[str, ...]
+    held_out_loss: float | None
+    baseline_loss: float | None
+    baseline: str | None
+    penalty: float | None
+    edges: tuple[Edge, ...] | None = field(repr=False)
+    path: PenaltyPath | None = field(repr=False)
+    converged: bool
+    seed: int | None
+    notes: tuple[str, ...]
+    model: Any = field(default=None, repr=False, metadata=NOT_IN_JSON)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the summary as JSON-ready data, with a `schema` number and no NaN."""
+        return {"schema": SCHEMA, **plain(self)}
