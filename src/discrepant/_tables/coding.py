@@ -61,7 +61,7 @@ def decide(name: str, samples: Sequence[Cells], category: bool = False) -> tuple
     grades = len(coding.keys) - n_words <= _FEW_NUMBERS and len(words) >= max(3 * n_words, present / 100)
     cells, rows = next((c, rows) for c, rows in zip(samples, strays, strict=True) if rows.any())
     few = len(words) <= present / 10 or (n_words <= 5 and len(words) <= present / 2)
-    if few and not grades:
+    if few and not grades and present - len(words) >= 5:
         raise _stray(cells, int(rows.argmax()), kind)
     return coding, [
         f"{quoted(name)} mixes {kind}s and words, so it is read as categories: {cells.cite(rows.argmax())}."

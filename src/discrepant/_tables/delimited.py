@@ -1,0 +1,229 @@
+"""CSV, TSV and their kin: encoding, separator, and text to a grid of cells."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from .._errors import InputError
+from .frame import MAX_CELL_CHARACTERS, File, Frame, check_width
+from .layout import Grid, find_table, long_cell, ragged_row
+from .spelling import is_value
+
+BLOCK_BYTES = 8 * 2**20
+HEAD_BYTES = 2**18
+_SEPARATORS = "\t;|,"  # the first wins a tie, since commas are also decimal marks
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+_END = "\ufdd0"  # never a character of real text
+
+
+def wide_encoding(head: bytes) -> str | None:
+    """The encoding that a byte-order mark or a pattern of zero bytes shows."""
+    for mark, encoding in _BOMS:
+        if head.startswith(mark):
+            return encoding
+    even, odd = head[:1000:2], head[1:1000:2]
+    for zeros, others, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
+        if 2 * zeros.count(0) > len(zeros) and 10 * others.count(0) < len(others):
+            return encoding
+    return None
+
+
+def decode(data: bytes, file: File) -> tuple[str, list[str]]:
+    encoding, notes = file.encoding or wide_encoding(data), []
+    try:
+        try:
+            text = data.decode(encoding or "utf-8")
+        except UnicodeDecodeError:
+            if encoding:
+                raise
+            text = data.decode("cp1252")
+            notes.append(
+                f"{file} is not UTF-8, so it was read as Windows-1252. For another, give --encoding."
+            )
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Try utf-8, cp1252 or shift_jis.") from None
+    except UnicodeError as error:
+        start = getattr(error, "start", 0)
+        if not encoding and _is_binary(data[:4096].decode("latin-1")):
+            raise _binary(file) from None
+        raise InputError(
+            f"{file} is not {encoding or 'UTF-8 or Windows-1252'} text at byte {start:,}. Give its --encoding."
+        ) from None
+    if "\0" in text or _is_binary(text[:4096]):
+        raise _binary(file)
+    return text.lstrip("\ufeff").removesuffix("\x1a"), notes
+
+
+def _is_binary(text: str) -> bool:
+    return 50 * len(re.findall("[\0-\x08\x0e-\x19\x1c-\x1e]", text)) > len(text)
+
+
+def _binary(file: File) -> InputError:
+    return InputError(
+        f"{file} is a binary file of an unknown kind. Save it as CSV, Parquet, Arrow, JSON Lines, Excel or NPY."
+    )
+
+
+def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each record, with the number of lines before it."""
+    if csv.field_size_limit() < MAX_CELL_CHARACTERS:
+        csv.field_size_limit(MAX_CELL_CHARACTERS)
+    lines: Iterator[str] = io.StringIO(text, newline="")
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader, before = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    try:
+        for record in reader:
+            yield before, record
+            before = reader.line_num
+    except csv.Error:
+        raise _LongCell(before) from None
+
+
+class _LongCell(Exception):
+    """The argument is the number of lines before the record."""
+
+
+def choose_separator(head: str, file: File) -> tuple[str, File]:
+    """The separator, and the file with any line that only declares it marked as skipped."""
+    if declared := re.match(r'"?sep=(.)"?[,;]*[\r\n]', head, re.IGNORECASE):
+        return file.separator or declared[1], replace(file, skip_lines=max(file.skip_lines, 1))
+    if file.separator:
+        return file.separator, file
+    lines = head[: HEAD_BYTES // 2].splitlines(keepends=True)[file.skip_lines : file.skip_lines + 200]
+    sample = "".join(lines[:-1] if len(lines) > 10 else lines)
+    whole = [line.strip() for line in lines if line.strip()]
+    # One column of 1,5 or of 1,234.5 or of dates is not two columns.
+    if len(whole) > 1 and not any(mark in whole[0] for mark in _SEPARATORS) and _value_share(whole[1:]) > 0.9:
+        return "\t", file
+    scores = {mark: score for mark in _SEPARATORS if mark in sample and (score := _score(sample, mark))}
+    if scores:
+        return max(scores, key=scores.__getitem__), file
+    if " " in sample and _value_share(whole) < 0.5 and _score(sample, " ") > 1.15:
+        return " ", file
+    # One column. Unless its header has a separator too, a comma in a cell is only a comma.
+    return next((mark for mark in _SEPARATORS if whole and mark in whole[0]), "\t"), file
+
+
+def _value_share(cells: list[str]) -> float:
+    cells = [cell.strip() for cell in cells[:2000] if cell.strip()]
+    return float(is_value(pl.Series(cells, dtype=pl.String)).mean()) if cells else 0.0
+
+
+def _score(sample: str, separator: str) -> float:
+    """How well a separator gives rows of one width whose cells are values. 0 if it mostly gives one column."""
+    try:
+        records = [record for _, record in islice(_records(sample, separator), 200) if record]
+    except _LongCell:
+        return 0.0
+    widths = Counter(len(record) for record in records if len(record) > 1)
+    if not widths or 2 * widths.total() < len(records) - 4:
+        return 0.0
+    width, count = widths.most_common(1)[0]
+    cells = [cell for record in records if len(record) == width for cell in record]
+    return count / len(records) + _value_share(cells[-2000:]) / 2
+
+
+def _regular_grid(text: str, separator: str, line: int, file: File) -> Grid | None:
+    """Polars is many times faster, but silent about short rows, so its result is checked by counting."""
+    if separator == " " or len(text) < HEAD_BYTES // 8 or not separator.isascii():
+        return None
+    count = text.count("\n") + (not text.endswith("\n"))
+    if "\r" in text and text.count("\r") != text.count("\r\n"):
+        return None
+    check_width(str(file), text.count(separator, 0, text.find("\n")) // 2)
+    try:
+        cells = pl.read_csv(text.encode(), has_header=False, separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    inner = 0
+    if '"' in text:
+        if any(cells.select(pl.all().str.contains('"', literal=True).any()).row(0)):
+            return None
+        inner = sum(cells.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0))
+    if cells.width < 2 or cells.height != count or text.count(separator) != count * (cells.width - 1) + inner:
+        return None
+    check_width(str(file), cells.width)
+    return Grid.tidied(cells, line + np.arange(count), np.full(count, cells.width), str(file))
+
+
+def parse(text: str, separator: str, line: int, file: File) -> Grid | int:
+    """Whole lines of text, the first being number `line`. If a quotation stays open, the line that opens it."""
+    if grid := _regular_grid(text, separator, line, file):
+        return grid
+    try:
+        *records, (before, last) = _records(
+            text + ("" if text.endswith(("\n", "\r")) else "\n") + _END, separator
+        )
+    except _LongCell as error:
+        raise long_cell(str(file), line + error.args[0]) from None
+    if last != [_END]:
+        return line + before
+    lines = line + np.array([before for before, _ in records], dtype=np.int64)
+    widths = np.array([len(record) for _, record in records], dtype=np.int64)
+    check_width(str(file), widths.max())
+    _check_padding(widths, lines, file)
+    columns = list(zip_longest(*(record for _, record in records))) or [(None,) * len(records)]
+    cells = pl.DataFrame([pl.Series(str(j), column, pl.String) for j, column in enumerate(columns)])
+    return Grid.tidied(cells, lines, widths, str(file))
+
+
+def _check_padding(widths: np.ndarray, lines: np.ndarray, file: File) -> None:
+    """Refuse one very long row now, since padding every other row to its length would fill the memory."""
+    if len(widths) * int(widths.max()) > 10 * int(widths.sum()) + 10**7:
+        raise ragged_row(file, lines[widths.argmax()], widths.max(), int(np.median(widths)))
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole records of a file: where their bytes lie, and the number of their first line."""
+
+    offset: int
+    size: int
+    line: int
+
+
+def blocks(stream: BinaryIO, separator: str, file: File) -> Iterator[tuple[Block, Grid]]:
+    """Parse a file piece by piece. The first piece is small, since titles make it slow."""
+    offset, line, data = 0, 1, b""
+    while more := stream.read(BLOCK_BYTES if offset or data else HEAD_BYTES) + stream.readline():
+        data += more
+        text = decode(data, file)[0]
+        grid = parse(text, separator, line, file)
+        if isinstance(grid, Grid):
+            yield Block(offset, len(data), line), grid
+            line += text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+            offset, data = offset + len(data), b""
+    if data:
+        raise InputError(f"{file}, line {grid} opens a quotation that never closes. Close or remove it.")
+
+
+def stacked(grids: list[Grid], file: File) -> Grid:
+    if not grids:
+        raise InputError(f"{file} is empty. Give a file with rows of data.")
+    lines, widths = (np.concatenate([getattr(grid, name) for grid in grids]) for name in ("lines", "widths"))
+    _check_padding(widths, lines, file)
+    return Grid(pl.concat([grid.cells for grid in grids], how="diagonal"), lines, widths)
+
+
+def read_delimited(text: str, file: File, notes: list[str]) -> Frame:
+    separator, file = choose_separator(text[:HEAD_BYTES], file)
+    pieces = blocks(io.BytesIO(text.encode()), separator, replace(file, encoding="utf-8"))
+    frame = find_table(stacked([grid for _, grid in pieces], file), file, "text", notes)
+    frame.habits["separator"] = separator
+    return frame
