@@ -22,6 +22,12 @@ def whole_number(value: Any, name: str, least: int) -> int:
     return int(value)
 
 
+def one_of(value: Any, name: str, choices: tuple[str, ...]) -> None:
+    """Refuse, by `name`, a value that is not among `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
 def check_level(alpha: Any, n_resamples: Any) -> None:
     """Refuse a level that makes no sense, or that so few resamples can never reach."""
     if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:

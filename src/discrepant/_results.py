@@ -56,3 +56,8 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """Return the result as JSON-ready data, with a `schema` number and no NaN."""
         return {"schema": SCHEMA, **plain(self)}
+
+    def _repr_html_(self) -> str:
+        from ._report.html import fragment
+
+        return fragment(self)

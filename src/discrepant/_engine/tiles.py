@@ -113,6 +113,8 @@ class CallableTiles:
 
 def tiles_for(kernel: Kernel, rows: np.ndarray, slack: float = 0.0) -> Tiles:
     """The fastest source for `kernel`. See `Distances` for `slack`."""
+    if hasattr(kernel, "_tiles"):  # A learned kernel maps each row once, not once for every tile.
+        return kernel._tiles(rows, slack)
     if type(kernel) is kernels.Gaussian:
         return GaussianTiles(rows, kernel._length(), slack=slack)
     if type(kernel) in (kernels.Laplace, kernels.IMQ, kernels.Matern, kernels.Energy):

@@ -8,6 +8,7 @@ import numpy as np
 from .. import kernels
 from .._arguments import Seed, check_level, resolve_seed, whole_number
 from .._engine.forms import quadratic_forms
+from .._engine.hardware import check_method, hardware
 from .._engine.median import median_distance
 from .._engine.pvalues import critical_value, rank_pvalue
 from .._engine.tiles import Kernel, evaluate, tiles_for
@@ -112,6 +113,9 @@ def mmd_test(
     alpha: float = 0.05,
     max_bins: int | None = 256,
     rng: Seed = None,
+    method: str = "quadratic",
+    device: str = "cpu",
+    client: Any = None,
     n_jobs: int | None = None,
 ) -> MMDResult:
     """Test whether two samples of independent rows come from one distribution, with one kernel.
@@ -126,21 +130,30 @@ def mmd_test(
         max_bins: Larger samples are permuted in random bins of rows, about this many a sample. The
             statistic and the level are unchanged. None permutes single rows at any size.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
+        method: "linear" estimates the kernel with 1,024 random frequencies, in time linear in the rows. The
+            level stays exact, and the statistic gains a little noise.
+        device, client: As for `compare`.
     """
     check_level(alpha, n_resamples)
     if max_bins is not None:
         max_bins = whole_number(max_bins, "max_bins", 2)
-    seed, threads = resolve_seed(rng), Threads(n_jobs)
-    x, y = numeric_samples(x=x, y=y)
-    pooled = _pool(x, y, 2)
+    check_method(method, ("quadratic", "linear"), device)
+    seed = resolve_seed(rng)
     generator = np.random.default_rng(seed)
-    bins = Bins.draw(len(x), len(y), max_bins, generator)
-    units = bins.units(n_resamples, generator)
-    pooled = pooled[units.order(len(x), len(y), generator)]
-    with one_blas_thread():
-        kernel = resolve_kernel(kernel, pooled, threads)
-        tiles = tiles_for(kernel, pooled, slack=float(min(len(x), len(y)) > _FLOAT32_ROWS))
-        (values,), (tolerance,) = resampled_mmd(tiles, units, threads)
+    with hardware(n_jobs, device, client) as machine:
+        x, y = numeric_samples(x=x, y=y)
+        pooled = _pool(x, y, 2)
+        bins = Bins.draw(len(x), len(y), max_bins, generator)
+        units = bins.units(n_resamples, generator)
+        pooled = pooled[units.order(len(x), len(y), generator)]
+        kernel = resolve_kernel(kernel, pooled, machine.threads)
+        if method == "linear":
+            from .fourier import fourier_mmd
+
+            (values,), (tolerance,) = fourier_mmd(kernel, pooled, units, machine.workers, generator)
+        else:
+            tiles = tiles_for(kernel, pooled, slack=float(min(len(x), len(y)) > _FLOAT32_ROWS))
+            (values,), (tolerance,) = resampled_mmd(machine.place(tiles), units, machine.workers)
 
     notes = []
     if units.arrangements * alpha < 1:
@@ -150,7 +163,7 @@ def mmd_test(
         notes.append("This kernel is not characteristic: some differences give an MMD of zero.")
     pvalue = rank_pvalue(values, tolerance)
     return MMDResult(
-        method="mmd",
+        method="mmd-linear" if method == "linear" else "mmd",
         statistic=float(values[0]),
         pvalue=pvalue,
         reject=bool(pvalue <= alpha),

@@ -1,0 +1,65 @@
+"""`mmd_test` in linear time: the kernel is replaced by random Fourier features, drawn without the labels."""
+
+import numpy as np
+
+from .. import kernels
+from .._engine.features import unit_sums
+from .._engine.tiles import Kernel
+from .._engine.units import Units
+from .._engine.workers import Workers
+from .._errors import InputError
+from .._progress import track
+from .passes import HeldRows, held_jobs
+from .statistic import Statistics, feature_mmd
+
+_FREQUENCIES = 1024
+_ROWS = 128
+
+
+def _frequencies(kernel: Kernel, width: int, rng: np.random.Generator) -> np.ndarray:
+    """Draws from the kernel's spectrum. Each of these kernels is a mixture of Gaussians exp(-t r^2)."""
+    if type(kernel) is kernels.Gaussian:
+        rates = np.ones(_FREQUENCIES)
+    elif type(kernel) is kernels.IMQ:
+        rates = rng.gamma(0.5, size=_FREQUENCIES)
+    elif type(kernel) in (kernels.Laplace, kernels.Matern):
+        nu = getattr(kernel, "nu", 0.5)
+        rates = nu / rng.chisquare(2 * nu, _FREQUENCIES)
+    else:
+        raise InputError(
+            'method="linear" needs a Gaussian, Laplace, IMQ or Matern kernel. Choose one, or method="quadratic".'
+        )
+    assert isinstance(kernel, kernels._Scaled)
+    return rng.standard_normal((width, _FREQUENCIES)) * np.sqrt(2 * rates) / kernel._length()
+
+
+def _sums(shared: tuple[np.ndarray, np.ndarray], job: HeldRows) -> tuple[int, np.ndarray]:
+    centre, turns = shared
+    first = int(job.unit[0])
+    out = np.zeros((job.unit[-1] - first + 1, 2, _FREQUENCIES))
+    for start in range(0, len(job.unit), _ROWS):
+        present, edges = np.unique(job.unit[start : start + _ROWS], return_index=True)
+        angles = (job.values[start : start + _ROWS] - centre) @ turns
+        # Whole turns go in float64, so that float32 is enough for the rest.
+        angles = (angles - np.rint(angles)).astype(np.float32) * np.float32(2 * np.pi)
+        for part, wave in enumerate((np.cos, np.sin)):
+            out[present - first, part] += unit_sums(wave(angles), np.r_[edges, len(angles)])
+    return first, out
+
+
+def fourier_mmd(
+    kernel: Kernel, rows: np.ndarray, units: Units, workers: Workers, rng: np.random.Generator
+) -> Statistics:
+    """`resampled_mmd` for an unbiased estimate of `kernel`. `rows` are sorted by unit."""
+    turns = _frequencies(kernel, rows.shape[1], rng) / (2 * np.pi)
+    centre = np.median(rows[:: -(-len(rows) // 255)], axis=0)
+    sums = np.zeros((len(units.sizes), 2 * _FREQUENCIES))
+    jobs, count = held_jobs(rows, np.arange(len(rows)), units)
+    for first, part in track(workers.map(_sums, (centre, turns), jobs), "Reading rows", count):
+        sums[first : first + len(part)] += part.reshape(len(part), -1)
+    if not np.isfinite(sums).all():
+        raise InputError("Some values are too large for this bandwidth. Remove them, or take logarithms.")
+    # Each row's features have length 1, so its pair with itself adds exactly that.
+    mixing, diagonal = np.full((1, 2 * _FREQUENCIES), 1 / _FREQUENCIES), units.sizes[:, None, None] * 1.0
+    values, tolerance = feature_mmd(sums[:, None], mixing, diagonal, units)
+    return Statistics(values[0], tolerance[0])

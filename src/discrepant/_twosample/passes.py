@@ -1,0 +1,93 @@
+"""One pass over all rows, adding up every view's features by unit. The rows may be in memory or in files."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from .._engine.units import Locator, Units
+from .._engine.workers import Workers
+from .._progress import track
+from .encoding import Encoding
+from .views.base import View
+
+# A batch's features stay near the cache, and a job takes a fraction of a second.
+_BATCH_ROWS = 1024
+_BATCH_VALUES = 2**17
+_BATCHES_PER_JOB = 16
+
+
+class Job(Protocol):
+    def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield rows sorted by unit, with the unit of each."""
+
+
+class HeldRows(NamedTuple):
+    values: np.ndarray
+    unit: np.ndarray
+
+    def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        yield self.values, self.unit
+
+
+class StoredRows(NamedTuple):
+    """Partitions of files, which whoever runs the job reads for itself."""
+
+    partitions: Sequence[Any]
+    locate: Locator
+
+    def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for partition in self.partitions:
+            unit = self.locate(partition.side, partition.start + np.arange(partition.n_rows))
+            order = np.argsort(unit, kind="stable")[np.count_nonzero(unit < 0) :]
+            yield partition.load()[order], unit[order]
+
+
+def batch_rows(width: int) -> int:
+    return max(16, min(_BATCH_ROWS, _BATCH_VALUES // width))
+
+
+def held_jobs(values: np.ndarray, order: np.ndarray, units: Units) -> tuple[Iterator[Job], int]:
+    """Jobs over the rows `order` of `values`, and their number."""
+    unit = np.repeat(np.arange(len(units.sizes)), units.sizes)
+    size = batch_rows(values.shape[1])
+    size *= min(max(len(order) // (8 * size), 1), _BATCHES_PER_JOB)
+    starts = range(0, len(order), size)
+    return (HeldRows(values[order[s : s + size]], unit[s : s + size]) for s in starts), len(starts)
+
+
+class _Work(NamedTuple):
+    encoding: Encoding
+    views: list[View]
+    shapes: list[tuple[int, ...]]
+    n_units: int
+
+
+def _run(work: _Work, job: Job) -> tuple[np.ndarray, list[np.ndarray]]:
+    # Untouched pages of these cost no memory.
+    totals = [np.zeros((work.n_units, *shape)) for shape in work.shapes]
+    touched = np.zeros(work.n_units, bool)
+    for values, unit in job.chunks():
+        size = batch_rows(values.shape[1])
+        for start in range(0, len(values), size):
+            present, first = np.unique(unit[start : start + size], return_index=True)
+            batch = work.encoding(values[start : start + size])
+            edges = np.r_[first, len(batch.cells)]
+            touched[present] = True
+            for view, total in zip(work.views, totals, strict=True):
+                total[present] += view.sums(batch, edges)
+    return np.flatnonzero(touched), [total[touched] for total in totals]
+
+
+def sum_features(
+    encoding: Encoding, views: list[View], jobs: tuple[Iterator[Job], int], units: Units, workers: Workers
+) -> list[np.ndarray]:
+    """Each view's sums [unit, block, feature] over the rows of all jobs."""
+    probe = encoding(np.full((1, len(encoding.cells.shares)), np.nan))
+    shapes = [view.sums(probe, np.arange(2)).shape[1:] for view in views]
+    totals = [np.zeros((len(units.sizes), *shape)) for shape in shapes]
+    results = workers.map(_run, _Work(encoding, views, shapes, len(units.sizes)), jobs[0])
+    for touched, parts in track(results, "Reading rows", jobs[1]):
+        for total, part in zip(totals, parts, strict=True):
+            total[touched] += part
+    return totals

@@ -1,0 +1,73 @@
+"""Each column by itself, through its pooled ranks or its categories. Finds one column among many."""
+
+import numpy as np
+
+from ..._engine.jit import compiled
+from ..cells import CELLS, MISSING, RARE, Cells, normal_score
+from ..encoding import Batch
+from .base import Family, Pool, View, only
+
+_WAVES = 20
+_SIZE = _WAVES + 4
+
+
+def _waves(scale: float) -> np.ndarray:
+    return np.r_[0, 0, np.exp(-((np.arange(_WAVES) / scale) ** 2)), 0, 0]
+
+
+def _number_features(cells: Cells) -> np.ndarray:
+    ranks = cells.ranks()[:, :, None].astype(np.float32)
+    z = normal_score(ranks)
+    waves = np.cos(ranks * np.arange(1, _WAVES + 1, dtype=np.float32) * np.pi)
+    # Halfway to plain ranks, which suit heavy tails as normal scores suit light ones.
+    return np.concatenate([z + 3.46 * (ranks - 0.5), z * z, waves, cells.tied[:, :, None], 0 * z], axis=2)
+
+
+def _category_features(shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """In the same slots: rarity, the commonest category, categories one by one, and the rare ones."""
+    features = np.zeros((CELLS, _SIZE))
+    features[:, 0] = -np.log(np.maximum(shares, 1e-6))
+    features[RARE, 0] = features[:RARE][shares[:RARE] > 0, 0].max(initial=0) + 1
+    features[0, 1] = features[RARE, -2] = 1
+    # Past the slots, categories share them with random signs, which keeps the chi-square's mean.
+    common = np.flatnonzero(shares[:RARE])
+    features[common, 2 + common % _WAVES] = rng.choice([-1, 1], len(common)) / np.sqrt(shares[common])
+    return features
+
+
+@compiled
+def _add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    out = np.zeros((len(edges) - 1, cells.shape[1], _SIZE))
+    for u in range(len(out)):
+        for c in range(cells.shape[1]):
+            total = out[u, c]
+            for i in range(edges[u], edges[u + 1]):
+                features = table[c, cells[i, c]]
+                for f in range(len(features)):
+                    total[f] += features[f]
+    return out
+
+
+class Columns(View):
+    families = (
+        Family("location", only(0, _SIZE), 3, 1),
+        Family("spread", only(1, _SIZE), 1, 0.3),
+        Family("coarse shape", _waves(4), 1, 0.3),
+        Family("fine shape", _waves(12), 1, 0.1),
+        Family("ties", only(-2, _SIZE), 0.3),
+        Family("missing", only(-1, _SIZE), 0.5, 0.1),
+    )
+
+    def __init__(self, pool: Pool) -> None:
+        cells = pool.encoding.cells
+        features = _number_features(cells).astype(np.float64)
+        for c in np.flatnonzero(cells.categorical):
+            features[c] = _category_features(cells.shares[c], pool.rng)
+        self.table = cells.standardised(features)
+        # Gaps and rare categories count even if the pool happens to hold none.
+        gaps = np.clip(cells.shares[:, MISSING], 1e-4, 1 - 1e-4)
+        self.table[:, MISSING, -1] = (gaps * (1 - gaps)) ** -0.5
+        self.table[cells.categorical & (cells.shares[:, RARE] == 0), RARE, -2] = 100
+
+    def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
+        return _add_features(batch.cells, self.table, edges)

@@ -1,0 +1,35 @@
+"""Kernel principal components, all given one weight. Finds fine structure inside clusters."""
+
+import numpy as np
+
+from ..._engine.features import Landmarks
+from ..encoding import Batch
+from .base import Family, Pool, View
+
+_LANDMARKS = 128
+_DIRECTIONS = 64
+_FIT_ROWS = 1024
+
+
+class Spectrum(View):
+    families = tuple(
+        Family(f"top {count}", (np.arange(_DIRECTIONS) < count) * 1.0, weight)
+        for count, weight in ((4, 0.5), (16, 0.5), (64, 0.5))
+    )
+
+    def __init__(self, pool: Pool) -> None:
+        points = pool.rows.scaled[:_FIT_ROWS]
+        self.landmarks = Landmarks(points[:_LANDMARKS], *pool.geometry["scaled"].ladder(1, 2))
+        values = self.landmarks.sums(points, np.arange(len(points) + 1)).transpose(1, 0, 2)
+        values = values - values.mean(axis=1, keepdims=True)
+        self.projections = np.zeros((len(values), values.shape[2], _DIRECTIONS))
+        for kernel, projection in zip(values, self.projections, strict=True):
+            variances, axes = np.linalg.eigh(kernel.T @ kernel / len(points))
+            # Weaker directions hold mostly round-off.
+            kept = np.flatnonzero(variances > max(1e-6 * variances[-1], 1e-9))[::-1][:_DIRECTIONS]
+            projection[:, : len(kept)] = axes[:, kept] / np.sqrt(variances[kept])
+
+    def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
+        return (self.landmarks.sums(batch.scaled, edges).transpose(1, 0, 2) @ self.projections).transpose(
+            1, 0, 2
+        )
