@@ -150,7 +150,7 @@ class Model(DensityMixin, BaseEstimator):
             self.feature_names_in_ = np.array(names, dtype=object)
 
     def _forget(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_")]:
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_compiled"]:
             delattr(self, name)
 
     def _note(self, text: str, *, doubt: bool = False) -> None:

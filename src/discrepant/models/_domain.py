@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._errors import InputError
+
 # The weight stops growing this far from a boundary, so that a few far rows cannot rule the loss.
 WEIGHT_CAP = 3.0
 
@@ -24,6 +26,23 @@ class Domain(NamedTuple):
 
 def real_line(d: int) -> Domain:
     return Domain(np.full(d, -np.inf), np.full(d, np.inf))
+
+
+def bounds(support: Any, d: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `support` argument as each column's lower and upper bound."""
+    named = {"real": (-np.inf, np.inf), "nonnegative": (0.0, np.inf)}
+    try:
+        low, high = named[support] if isinstance(support, str) else support
+        ends = (-np.inf if low is None else low, np.inf if high is None else high)
+        low, high = (np.broadcast_to(np.asarray(end, dtype=np.float64), d) for end in ends)
+        if (low < high).all():
+            return low, high
+    except (KeyError, TypeError, ValueError):
+        pass
+    raise InputError(
+        'support must be "real", "nonnegative" or (low, high), with low below high and each a number or '
+        f"one for each of the {d} columns, not {support!r}."
+    )
 
 
 def boundary_weight(z: Any, low: Any, high: Any, power: float, xp: Any = np) -> tuple[Any, Any]:

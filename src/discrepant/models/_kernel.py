@@ -14,7 +14,7 @@ from .._progress import track
 from .._tables.frame import listed
 from ._base import Model
 from ._quadratic import Sums, accumulate, without
-from ._rows import N_FOLDS, Rows, Survey, folds_of, grid_steps, slices
+from ._rows import N_FOLDS, Rows, Survey, base_precision, folds_of, grid_steps, slices
 
 _RIDGES = 10.0 ** np.arange(3, -8.1, -0.5)
 _BANDWIDTH_RATIO, _WIDEST, _MOST_BANDWIDTHS = 2**-0.5, 4.0, 24
@@ -105,11 +105,7 @@ class KernelExponentialFamily(Model):
 
     def _learn(self, rows: Rows, found: Survey, validate: bool) -> None:
         z = self._standardise(found.sample)
-        d = z.shape[1]
-        # Shrinking the correlations keeps the base proper when rows are few or columns dependent.
-        share = max(d / (len(z) + d), 1e-4)
-        self._base_precision = np.linalg.inv((1 - share) * (z.T @ z) / len(z) + share * np.eye(d))
-        self._base_precision = (self._base_precision + self._base_precision.T) / 2
+        self._base_precision = base_precision(z)
         pool = z[: 20 * self.n_landmarks]
         chosen = np.sort(np.unique(pool, axis=0, return_index=True)[1])[: self.n_landmarks]
         self._landmarks = z[chosen]

@@ -136,3 +136,11 @@ def grid_steps(z: np.ndarray) -> np.ndarray:
         if 1 < len(values) <= len(column) / 2:
             steps[j] = np.median(np.diff(values))
     return steps
+
+
+def base_precision(z: np.ndarray) -> np.ndarray:
+    """The inverse correlation matrix, shrunk so that it exists when rows are few or columns dependent."""
+    n, d = z.shape
+    share = max(d / (n + d), 1e-4)
+    precision = np.linalg.inv((1 - share) * (z.T @ z) / n + share * np.eye(d))
+    return (precision + precision.T) / 2

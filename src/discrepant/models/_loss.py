@@ -1,0 +1,124 @@
+"""The score matching objective for any log q, by automatic differentiation."""
+
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from .._arguments import whole_number
+from .._errors import InputError
+from ._domain import boundary_weight, bounds, loss_terms
+
+METHODS = ("exact", "sliced", "denoising")
+# The least power at which the terms log(x) of gamma and beta densities keep a finite variance.
+POWER = 2.0
+
+RowFunction = Callable[[Any], Any]
+
+
+def check_method(method: Any, noise: Any, n_draws: Any, weighted: bool) -> None:
+    if not isinstance(method, str) or method not in METHODS:
+        raise InputError(f'method must be "exact", "sliced" or "denoising", not {method!r}.')
+    if not isinstance(noise, jax.Array) and not (isinstance(noise, Real) and 0 < float(noise) < math.inf):
+        raise InputError(f"noise must be a positive standard deviation, not {noise!r}.")
+    whole_number(n_draws, "n_draws", 1)
+    if method == "denoising" and weighted:
+        raise InputError(
+            'Noise would carry rows out of the support, so "denoising" needs the real line and no weight. '
+            'Use "exact" or "sliced".'
+        )
+
+
+def derivatives(log_q: RowFunction, x: Any) -> tuple[Any, Any]:
+    """The gradient at one row, and the diagonal of the Hessian."""
+    grad, along = jax.linearize(jax.grad(log_q), x)
+    return grad, jax.vmap(lambda v: along(v) @ v)(jnp.eye(len(x), dtype=x.dtype))
+
+
+def row_losses(log_q: RowFunction, method: str, x: Any, h: Any, dh: Any, draws: Any, noise: Any) -> Any:
+    """Each row's loss. `draws` is indexed [row, draw, column], and holds signs or standard normal noise."""
+
+    def one(x: Any, h: Any, dh: Any, draws: Any) -> Any:
+        if method == "exact":
+            return loss_terms(*derivatives(log_q, x), h, dh).sum()
+        if method == "sliced":
+            grad, along = jax.linearize(jax.grad(log_q), x)
+            trace = jax.vmap(lambda v: along(v) @ (h * v))(draws).mean()
+            return loss_terms(grad, 0.0, h, dh).sum() + trace
+        # Opposite pairs cancel the term of order 1 / noise, which would swamp the rest.
+        pairs = jnp.concatenate([draws, -draws])
+        grads = jax.vmap(jax.grad(log_q))(x + noise * pairs)
+        return (grads**2 / 2 + grads * pairs / noise).sum(axis=1).mean()
+
+    return jax.vmap(one)(x, h, dh, draws)
+
+
+def random_draws(method: str, key: Any, x: Any, n_draws: int) -> Any:
+    """The `draws` that `method` needs for the rows `x`."""
+    if method == "exact":
+        return None
+    draw = jax.random.rademacher if method == "sliced" else jax.random.normal
+    return draw(key, (len(x), n_draws, x.shape[1]), x.dtype)
+
+
+def custom_weight(weight: RowFunction, x: Any) -> tuple[Any, Any]:
+    """The user's h at each row, and its derivative. Each h_j depends on column j alone."""
+    return jax.jvp(jax.vmap(lambda row: weight(row) * jnp.ones_like(row)), (x,), (jnp.ones_like(x),))
+
+
+def as_scalar(value: Any, name: str) -> Any:
+    if jnp.size(value) != 1:
+        raise InputError(
+            f"{name} must return one number for one row, not an array of shape {jnp.shape(value)}. "
+            "Sum over the columns."
+        )
+    return jnp.reshape(value, ()) * 1.0
+
+
+def score_matching_loss(
+    log_q: Callable[[Any, Any], Any],
+    params: Any,
+    x: Any,
+    *,
+    method: str = "exact",
+    support: Any = "real",
+    weight: RowFunction | None = None,
+    key: Any = None,
+    noise: float = 0.1,
+    n_draws: int = 1,
+) -> Any:
+    """The mean over the rows of `x` of `sum_j h_j s_j^2 / 2 + h_j ds_j/dx_j + s_j dh_j/dx_j`.
+
+    Here s is the gradient in x of `log_q(params, row)`. Up to a constant, this is half the mean of
+    `sum_j h_j (s_j - true s_j)^2`. It can be differentiated and compiled, for training loops of your own.
+    `x` is used as given, unscaled and unchecked, and a row outside the support makes the result NaN.
+
+    Args:
+        method: "exact" costs one derivative of s for each column. "sliced" costs one for each draw, and has
+            the same expectation. "denoising" needs none, and fits the density smoothed by Gaussian noise.
+        support: "real", "nonnegative" or `(low, high)`, each a number or one for each column.
+        weight: `weight(row)` gives h for each column, and must vanish at the bounds. By default h is 1 on
+            the line, `min(t, 3)^2` at distance t from one bound, and `(4t(1 - t))^2` a share t between two.
+        key: A JAX random key, for "sliced" and "denoising". Pass a new one at every step.
+        noise: The standard deviation of the noise, in the units of `x`.
+        n_draws: The directions, or opposite pairs of noise vectors, for each row.
+    """
+    x = jnp.asarray(x) * 1.0
+    x = x[:, None] if x.ndim == 1 else x
+    if x.ndim != 2 or not x.size:
+        raise InputError(f"x must hold rows and columns, not the shape {x.shape}. Reshape it.")
+    low, high = bounds(support, x.shape[1])
+    bounded = any(map(math.isfinite, [*low, *high]))
+    check_method(method, noise, n_draws, bounded or weight is not None)
+    if method != "exact" and key is None:
+        raise InputError(f"The {method} loss is random. Pass key=jax.random.key(step), new at every step.")
+    low, high = low.astype(x.dtype), high.astype(x.dtype)
+    h, dh = custom_weight(weight, x) if weight else boundary_weight(x, low, high, POWER, jnp)
+    h = jnp.where((x < low) | (x > high), jnp.nan, h)
+    draws = random_draws(method, key, x, n_draws)
+    return row_losses(
+        lambda row: as_scalar(log_q(params, row), "log_q"), method, x, h, dh, draws, noise
+    ).mean()

@@ -1,0 +1,230 @@
+"""A density of any shape, in many dimensions, from a smooth network."""
+
+import copy
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from numbers import Real
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from rich.console import Console
+from rich.progress import Progress
+
+from .._arguments import Seed, resolve_seed, whole_number
+from .._engine.median import row_hashes
+from .._errors import InputError
+from .._progress import listening, track
+from .._tables.frame import listed
+from ._autodiff import AutodiffModel
+from ._loss import check_method, random_draws, row_losses
+from ._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps
+
+_STEPS_PER_ROUND = 50
+_AVERAGING = 0.02  # the share of each step in the running average of the weights
+_MOST_EXACT_COLUMNS = 4
+_MOST_VALIDATION_ROWS = 10_000
+
+
+def _network(layers: list[tuple[Any, Any]], precision: Any, z: Any) -> Any:
+    hidden = z
+    for weights, bias in layers[:-1]:
+        hidden = jax.nn.silu(hidden @ weights + bias)
+    return (hidden @ layers[-1][0])[0] - z @ precision @ z / 2
+
+
+@contextmanager
+def _progress_bar(wanted: bool) -> Iterator[None]:
+    if not (wanted and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
+        yield
+        return
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Training")
+        with listening(lambda _, done, total: bar.update(task, completed=done, total=total)):
+            yield
+
+
+class NeuralEnergy(AutodiffModel):
+    """log q = network(z) - z' P z / 2, on standardised columns z.
+
+    P is about the inverse correlation matrix, so training starts from a Gaussian fit. The network's SiLU
+    units are smooth and grow at most linearly, so the density always integrates. A fifth of the rows are
+    held out, and the weights with the least loss on them are kept.
+
+    Args:
+        hidden: The width of each hidden layer.
+        method: "exact", "sliced" or "denoising"; see `score_matching_loss`. "auto" is exact up to four
+            columns, and sliced beyond.
+        noise: For "denoising", the noise in standard deviations of each column.
+        batch_size, learning_rate: For Adam.
+        max_steps: The most minibatches.
+        patience: Training stops after this many steps without a better held-out loss.
+        progress: Whether to show a bar, on a terminal or in a notebook.
+        rng: Seeds the starting weights and the minibatches.
+
+    Attributes:
+        validation_losses_: The held-out loss on standardised columns, at the start and every 50 steps.
+        seed_: Pass it as `rng` to replay the fit.
+    """
+
+    _SAVED = ("_theta", "_widths", "_base_precision", "validation_losses_", "seed_")
+    _STREAMS = False
+    _cheap_refit = False
+
+    def __init__(
+        self,
+        hidden: tuple[int, ...] = (64, 64),
+        *,
+        method: str = "auto",
+        noise: float = 0.1,
+        batch_size: int = 128,
+        learning_rate: float = 0.005,
+        max_steps: int = 20_000,
+        patience: int = 1000,
+        progress: bool = True,
+        rng: Seed = 0,
+    ) -> None:
+        self.hidden = hidden
+        self.method = method
+        self.noise = noise
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.max_steps = max_steps
+        self.patience = patience
+        self.progress = progress
+        self.rng = rng
+
+    def _check_settings(self) -> None:
+        check_method("exact" if self.method == "auto" else self.method, self.noise, 1, weighted=False)
+        if not isinstance(self.hidden, tuple | list) or not self.hidden:
+            raise InputError(f"hidden must list the layers' widths, such as (64, 64), not {self.hidden!r}.")
+        for width in self.hidden:
+            whole_number(width, "Each width in hidden", 1)
+        for name in ("batch_size", "max_steps", "patience"):
+            whole_number(getattr(self, name), name, 1)
+        if not isinstance(self.learning_rate, Real) or not 0 < float(self.learning_rate) < math.inf:
+            raise InputError(f"learning_rate must be a positive number, not {self.learning_rate!r}.")
+
+    def _method(self) -> str:
+        if self.method != "auto":
+            return self.method
+        return "exact" if self.n_features_in_ <= _MOST_EXACT_COLUMNS else "sliced"
+
+    def _standard_function(self) -> Callable[[Any, Any], Any]:
+        """log q as a function of theta and one standardised row."""
+        widths, precision = self._widths, self._base_precision
+
+        def log_q(theta: Any, z: Any) -> Any:
+            layers, start = [], 0
+            for before, after in pairwise(widths):
+                layer = theta[start : start + (before + 1) * after].reshape(before + 1, after)
+                layers.append((layer[:-1], layer[-1]))
+                start += layer.size
+            return _network(layers, precision.astype(z.dtype), z)
+
+        return log_q
+
+    def _row_function(self) -> Callable[[Any, Any], Any]:
+        log_q, location, scale = self._standard_function(), self._location, self._scale
+        return lambda theta, x: log_q(theta, (x - location) / scale)
+
+    def _held_out(self, x: np.ndarray) -> np.ndarray:
+        """Chosen by content, so that copies of a row stay on one side."""
+        return (row_hashes(x) >> np.uint64(32)) % np.uint64(N_FOLDS) == 0
+
+    def _learn(self, rows: Rows, found: Survey, validate: bool) -> None:
+        self.seed_ = resolve_seed(self.rng)
+        self._widths = (self.n_features_in_, *map(int, self.hidden), 1)
+        self._learn_again(rows, validate)
+
+    def _learn_again(self, rows: Rows, validate: bool = False) -> None:
+        x = np.concatenate([chunk for _, chunk in rows.chunks("Reading")])
+        held, z, rng = self._held_out(x), self._standardise(x), np.random.default_rng(self.seed_)
+        if held.all() or not held.any():
+            raise InputError(f"{rows.n} rows are too few, or too alike, to hold some out. Use more rows.")
+        train, test = z[~held], rng.permutation(z[held])[:_MOST_VALIDATION_ROWS]
+        self._base_precision = base_precision(train)
+        vars(self).pop("_compiled", None)
+
+        # Spikes on repeated values would lower the loss without limit, so such values are spread out.
+        steps = grid_steps(z[:100_000])
+        if coarse := [name for name, step in zip(self._names, steps, strict=True) if step > 0.05]:
+            self._note(f"Values repeat in {listed(coarse)}, so each was spread over the gap to the next.")
+        layers = [rng.standard_normal((a + 1, b)) * math.sqrt(2 / (a + 1)) for a, b in pairwise(self._widths)]
+        layers[-1][:] = 0
+        start = np.concatenate([layer.ravel() for layer in layers])
+        with _progress_bar(self.progress):
+            self._theta = self._train(start, train, test, steps, int(rng.integers(2**31)))
+        if validate:
+            gaussian = copy.copy(self)
+            gaussian._theta = start
+            loss, baseline = (model._in_user_units(model._column_losses(test)) for model in (self, gaussian))
+            self._validation = (loss, baseline)
+
+    def _train(
+        self, start: np.ndarray, train: np.ndarray, test: np.ndarray, steps: np.ndarray, seed: int
+    ) -> np.ndarray:
+        """Train in float32, and return the averaged weights that did best on `test`."""
+        log_q, method, noise = self._standard_function(), self._method(), float(self.noise)
+        size = min(self.batch_size, len(train))
+        length = min(_STEPS_PER_ROUND, self.max_steps)
+        optimiser = optax.chain(optax.clip_by_global_norm(10.0), optax.adam(self.learning_rate))
+        theta, train, test, steps = (jnp.asarray(a.astype(np.float32)) for a in (start, train, test, steps))
+
+        def loss(theta: Any, z: Any, key: Any, n_draws: int) -> Any:
+            spreading, drawing = jax.random.split(key)
+            # Triangular, since a density with steps has no gradient to match.
+            z = z + steps * (jax.random.uniform(spreading, (2, *z.shape), z.dtype).sum(axis=0) - 1)
+            draws = random_draws(method, drawing, z, n_draws)
+            h = jnp.ones_like(z)
+            return row_losses(lambda row: log_q(theta, row), method, z, h, 0 * h, draws, noise).mean()
+
+        @jax.jit
+        def one_round(state: Any, train: Any, number: Any) -> Any:
+            def step(state: Any, key: Any) -> Any:
+                theta, average, moments = state
+                choosing, drawing = jax.random.split(key)
+                batch = train[jax.random.randint(choosing, (size,), 0, len(train))]
+                change, moments = optimiser.update(jax.grad(loss)(theta, batch, drawing, 1), moments)
+                return (theta + change, average + _AVERAGING * (theta + change - average), moments), None
+
+            keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), number), length)
+            return jax.lax.scan(step, state, keys)[0]
+
+        # The same draws every time, so that rounds differ only in their weights.
+        held_out_loss = jax.jit(lambda theta, test: loss(theta, test, jax.random.key(seed), 4))
+        state, best, losses = (
+            (theta, theta, optimiser.init(theta)),
+            theta,
+            [float(held_out_loss(theta, test))],
+        )
+        rounds = self.max_steps // length
+        for number in track(range(rounds), "Training", rounds):
+            state = one_round(state, train, number)
+            losses.append(float(held_out_loss(state[1], test)))
+            if not math.isfinite(losses[-1]):
+                problem = (
+                    "Training diverged, and the best weights before that were kept. Lower learning_rate."
+                )
+                break
+            if losses[-1] < min(losses[:-1]):
+                best = state[1]
+            elif (len(losses) - 1 - np.argmin(losses)) * length >= self.patience:
+                problem = ""
+                break
+        else:
+            problem = "Training did not converge: the held-out loss may still be falling. Raise max_steps."
+        self.validation_losses_, self.converged_ = np.array(losses), not problem
+        if problem:
+            self._note(problem, doubt=True)
+        return np.asarray(best, dtype=np.float64)
+
+    def _findings(self) -> dict[str, Any]:
+        steps = (len(self.validation_losses_) - 1) * min(_STEPS_PER_ROUND, self.max_steps)
+        settings = {"hidden": self._widths[1:-1], "method": self._method(), "steps": steps}
+        return {"settings": settings, "baseline": "a Gaussian", "seed": self.seed_}
