@@ -1,0 +1,35 @@
+"""Known members of each family, from which the studies of `check` draw their rows."""
+
+import numpy as np
+
+from discrepant import models
+
+FAMILIES = {
+    "gaussian": models.GaussianGraph,
+    "truncated": lambda **settings: models.NonNegativeGraph(kind="gaussian", **settings),
+    "sqrt": lambda **settings: models.NonNegativeGraph(kind="sqrt", **settings),
+    "gamma": lambda **settings: models.NonNegativeGraph(kind="gamma", **settings),
+    "torus": models.TorusGraph,
+    "mrf": lambda **settings: models.PairwiseMRF(standardise=False, **settings),
+}
+
+# Each column's own coefficients, and those that join it to the next column.
+_CHAINS = {
+    "gaussian": ([0.0], [[0.4]]),
+    "truncated": ([0.5, -0.6], [[-0.4]]),
+    "sqrt": ([0.5, -1.2], [[0.4]]),
+    "gamma": ([1.0, -2.5], [[0.8]]),
+    "torus": ([1.0, 0.3], [[0.6, 0.0], [0.0, 0.6]]),
+    "mrf": ([0.0, 1.0, 0.1, -0.1], [[0.25, 0.1], [0.0, 0.1]]),
+}
+
+
+def truth(family, d):
+    """A model of that family whose graph is a chain."""
+    model = FAMILIES[family]().fit(np.random.default_rng(0).uniform(0.1, 3, size=(40 * d + 200, d)))
+    node, edge = _CHAINS[family]
+    forward = np.eye(d, k=1)[:, :, None, None] * np.array(edge)
+    model._nodes, model._couplings = np.tile(node, (d, 1)), forward + forward.transpose(1, 0, 3, 2)
+    if family == "gaussian":
+        model._couplings -= np.eye(d)[:, :, None, None]
+    return model

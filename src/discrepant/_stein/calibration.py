@@ -1,0 +1,90 @@
+"""Three ways to find what a model's Stein statistics would be if the model were right."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._engine.forms import quadratic_forms
+from .._engine.median import median_distance
+from .._engine.workers import Threads
+from .._errors import InputError
+from .._progress import listening, track
+from ..models._sampling import Sampler, in_user_units
+from .columns import ColumnStatistics, column_statistics
+from .estimation import FitError, corrections, fit_error
+from .kernel import SteinTiles, embed
+from .ksd import LADDER
+from .points import Points, points_of
+from .signs import MOST_UNITS, even_offsets, random_signs
+
+# Rows of a simulated training set, as a multiple of the tested rows, beyond which its error hardly counts.
+_MOST_TRAINING_RATIO = 10
+
+
+class Statistics(NamedTuple):
+    """Indexed [..., 1 + resample], with the observed values first."""
+
+    ladder: np.ndarray
+    columns: ColumnStatistics
+
+
+def _bandwidths(points: Points, threads: Threads) -> np.ndarray:
+    # The median only sets a scale, so a few of the shuffled rows will do.
+    return LADDER * median_distance(embed(points.rows[:256], points.circular), threads)
+
+
+def _signed_sums(
+    points: Points, bandwidths: np.ndarray, offsets: np.ndarray, signs: np.ndarray, threads: Threads
+) -> np.ndarray:
+    tiles = SteinTiles(points.rows, points.gradients, bandwidths, points.circular)
+    return quadratic_forms(tiles, offsets, signs, threads).quadratic / tiles.length**2
+
+
+def sign_bootstrap(
+    model: Any, z: np.ndarray, fitted_to: str | None, count: int, rng: np.random.Generator, threads: Threads
+) -> Statistics:
+    """Random signs on shuffled rows. `fitted_to` is "these" or "other" rows, or None for a fixed density."""
+    points, offsets = points_of(model, z), even_offsets(len(z), MOST_UNITS)
+    bandwidths, signs = _bandwidths(points, threads), random_signs(len(offsets) - 1, count, rng)
+    ladder = _signed_sums(points, bandwidths, offsets, signs, threads)
+    fit: FitError | None = None
+    if fitted_to:
+        # The observed signs give a Newton step to the fit on exactly these rows, usually of length zero.
+        weights = signs.astype(np.float64)
+        if fitted_to == "other":
+            # Under the null these rows' influences stand for those of the training rows.
+            weights = random_signs(len(signs), count, rng) * np.sqrt(len(z) / model.n_rows_)
+            weights[:, 0] = 0
+        fit = fit_error(model, z, points, offsets, weights)
+        ladder += corrections(points, bandwidths, fit, offsets, signs, threads)
+    return Statistics(ladder, column_statistics(points, offsets, signs, fit, shared=fitted_to == "these"))
+
+
+def parametric_bootstrap(
+    model: Any, z: np.ndarray, same_rows: bool, source: Sampler, count: int, threads: Threads
+) -> Statistics:
+    """Draw from the model, refit and test again, `count` times."""
+    n, observed = len(z), points_of(model, z)
+    bandwidths, whole, each = _bandwidths(observed, threads), np.array([0, n]), np.arange(n + 1)
+    n_training = n if same_rows else min(model.n_rows_, _MOST_TRAINING_RATIO * n)
+
+    def measure(points: Points) -> Statistics:
+        ladder = _signed_sums(points, bandwidths, whole, np.ones((1, 1)), threads)
+        return Statistics(ladder, column_statistics(points, each, np.ones((n, 1))))
+
+    found, failures = [measure(observed)], 0
+    for _ in track(range(count), "Refitting", count):
+        with listening(None):
+            while True:
+                training = source.rows(n_training)
+                try:
+                    refitted = model._refit(in_user_units(model, training))
+                    break
+                except InputError as error:
+                    failures += 1
+                    if failures > count // 4:
+                        raise InputError(f"The model cannot be refitted to its own draws. {error}") from None
+            found.append(measure(points_of(refitted, training if same_rows else source.rows(n))))
+    shape, dependence = (np.hstack([one.columns[part] for one in found]) for part in (0, 1))
+    columns = ColumnStatistics(shape, dependence, found[0].columns.partners)
+    return Statistics(np.hstack([one.ladder for one in found]), columns)

@@ -1,0 +1,59 @@
+"""Which columns a model gets wrong.
+
+A column's gradient s is that of its density given the other columns, so under the model f s + df/dx has
+mean zero for every smooth f. Waves in the column itself probe its shape. Waves in another column, alone
+and times the sine of this one, probe how its centre and its spread depend on that column.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .estimation import FitError, unit_sums
+from .points import Points
+
+_FREQUENCIES = {False: np.array([0.75, 1.5]), True: np.array([1.0, 2.0])}
+
+
+class ColumnStatistics(NamedTuple):
+    shape: np.ndarray  # [column, resample]
+    dependence: np.ndarray  # [column, resample]: the largest over the other columns
+    partners: np.ndarray  # [column]: which other column that was, in the first resample
+
+
+def column_statistics(
+    points: Points, offsets: np.ndarray, signs: np.ndarray, fit: FitError | None = None, shared: bool = False
+) -> ColumnStatistics:
+    """Sums of squared standardised means. `shared` says that the fit's errors come from these `signs`."""
+    (n, d), frequencies = points.rows.shape, _FREQUENCIES[points.circular]
+    phases = points.rows[:, :, None] * frequencies
+    waves = np.concatenate([np.cos(phases), np.sin(phases)], axis=2)
+    slopes = np.concatenate([-np.sin(phases) * frequencies, np.cos(phases) * frequencies], axis=2)
+    shape, dependence = np.zeros((2, d, signs.shape[1]))
+    partners, signs, count = np.zeros(d, int), signs.astype(np.float64), waves.shape[2]
+    for j in range(d):
+        s, sine, slope = (
+            points.gradients[:, j, None, None],
+            waves[:, j, None, -2:-1],
+            slopes[:, j, None, -2:-1],
+        )
+        tests = np.concatenate([waves, waves * sine], axis=2)
+        terms = tests * s
+        terms[:, :, count:] += waves * slope
+        terms[:, j, :count] += slopes[:, j]
+        terms[:, j, count:] += slopes[:, j] * sine[:, 0]
+        tests, terms = tests.reshape(n, -1), unit_sums(terms.reshape(n, -1), offsets)
+
+        floor, added, spread = 1e-9 * (terms**2).sum(axis=0) + 1e-300, 0.0, 0.0
+        if fit is not None:
+            response = fit.jacobians[j].T @ tests
+            if shared:
+                terms += fit.influence[:, fit.indices[j]] @ response
+            else:
+                added = response.T @ fit.errors[fit.indices[j]]
+                spread = np.mean(np.square(added), axis=1)
+        squares = (terms.T @ signs + added) ** 2 / ((terms**2).sum(axis=0) + spread + floor)[:, None]
+        by_column = squares.reshape(d, 2 * count, -1).sum(axis=1)
+        shape[j], by_column[j] = by_column[j], 0
+        dependence[j], partners[j] = by_column.max(axis=0), by_column[:, 0].argmax()
+    return ColumnStatistics(shape, dependence, partners)

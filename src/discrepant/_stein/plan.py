@@ -1,0 +1,70 @@
+"""Which question `check` can answer for a model, by which method, and on which rows."""
+
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from .._errors import DiscrepantWarning, InputError
+
+CORRECTED, PARAMETRIC, HELD_OUT = "corrected-bootstrap", "parametric-bootstrap", "held-out"
+FEWEST_ROWS = 20
+
+# The correction is asymptotic. It needs this many rows for each coefficient in one column's gradient.
+_ROWS_PER_COEFFICIENT = 8
+_MOST_PARAMETERS = 6000
+# All pairs of rows are summed, so these bound the time: to seconds, or a minute where there are refits.
+_MOST_ROWS = {CORRECTED: 20_000, PARAMETRIC: 2_000, HELD_OUT: 50_000}
+_MOST_PRODUCTS = 2e10
+
+
+class Plan(NamedTuple):
+    method: str
+    model: Any  # the one to test
+    z: np.ndarray  # standardised rows, shuffled
+    notes: list[str]
+
+
+def _method(model: Any, z: np.ndarray, can_sample: bool) -> tuple[str, int]:
+    """The method, and the most rows that it can afford."""
+    refits = can_sample and model._cheap_refit
+    if model._estimator == "regular" and model._n_parameters <= _MOST_PARAMETERS:
+        widths = [len(model._jacobian(z[:2], j)[0]) for j in range(z.shape[1])]
+        affordable = max(math.isqrt(int(_MOST_PRODUCTS / max(sum(widths), 1))), 20 * max(widths))
+        if len(z) >= _ROWS_PER_COEFFICIENT * max(widths) or not refits:
+            return CORRECTED, min(affordable, _MOST_ROWS[CORRECTED])
+    method = PARAMETRIC if refits else HELD_OUT
+    return method, max(_MOST_ROWS[method], 10 * z.shape[1])
+
+
+def _unseen(model: Any, x: np.ndarray, rng: np.random.Generator) -> tuple[Any, np.ndarray, str]:
+    """A model, and those of the training rows `x` that it has not been fitted to."""
+    held = model._held_out(x) if hasattr(model, "_held_out") and model._was_fitted_to(x) else []
+    if np.sum(held) >= FEWEST_ROWS:
+        return model, x[held], f"Only the {np.sum(held):,} rows that the fit kept for validation were tested."
+    if len(x) < 2 * FEWEST_ROWS:
+        raise InputError(
+            f"This model can only be checked on rows that it has not seen, and {len(x)} are too few to "
+            f"split. Check it on at least {FEWEST_ROWS} fresh rows."
+        )
+    training, rest = np.array_split(x[rng.permutation(len(x))], 2)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DiscrepantWarning)
+        other = clone(model).fit(training)
+    other._names = model._names
+    return other, rest, "A copy of the model was fitted to half of the rows, and tested on the other half."
+
+
+def plan(model: Any, x: np.ndarray, same_rows: bool, can_sample: bool, rng: np.random.Generator) -> Plan:
+    (method, most), notes = _method(model, model._standardise(x), can_sample), []
+    if method == HELD_OUT and same_rows:
+        model, x, note = _unseen(model, x, rng)
+        notes.append(f"{note} Fresh rows would give a more powerful check.")
+    if len(x) > most:
+        notes.append(f"The test used {most:,} of the {len(x):,} rows, chosen at random.")
+        x = x[rng.choice(len(x), most, replace=False)]
+        if method == PARAMETRIC and same_rows:
+            model = model._refit(x)
+    return Plan(method, model, model._standardise(x[rng.permutation(len(x))]), notes)

@@ -1,0 +1,60 @@
+"""The sign bootstrap: rows are gathered into units, and each unit gets one random sign."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engine.blocks import centred_ranks, correlation_times
+from .._engine.tiles import Span, Tiles
+
+MOST_UNITS = 256
+# A block spans this many correlation times, unless that leaves fewer blocks than can reach a verdict.
+_TIMES_PER_BLOCK = 5
+_FEWEST_BLOCKS = 12
+_PROBED_COLUMNS = 64
+
+
+def even_offsets(n_rows: int, n_units: int) -> np.ndarray:
+    """Where each of at most `n_units` runs of rows starts, and where the last one ends."""
+    n_units = min(n_rows, n_units)
+    return np.arange(n_units + 1) * n_rows // n_units
+
+
+def random_signs(n_units: int, n_resamples: int, rng: np.random.Generator) -> np.ndarray:
+    """[unit, 1 + resample], with the observed signs, all positive, first."""
+    signs = 2 * rng.integers(2, size=(n_units, 1 + n_resamples), dtype=np.int8) - 1
+    signs[:, 0] = 1
+    return signs
+
+
+class Blocks(NamedTuple):
+    count: int
+    correlation_time: float
+    long_enough: bool
+
+
+def plan_blocks(rows: np.ndarray, gradients: np.ndarray) -> Blocks:
+    """Split a series into blocks so long that those which are not neighbours are nearly independent."""
+    some = slice(None, None, -(-rows.shape[1] // _PROBED_COLUMNS))
+    time = float(correlation_times(np.hstack([rows[:, some], gradients[:, some]])).max())
+    count = int(len(rows) / (_TIMES_PER_BLOCK * time))
+    return Blocks(min(max(count, _FEWEST_BLOCKS), MOST_UNITS), time, count >= _FEWEST_BLOCKS)
+
+
+def looks_autocorrelated(rows: np.ndarray) -> bool:
+    """Whether neighbouring rows resemble each other, beyond chance and by enough to matter."""
+    start = rows[:4096, :_PROBED_COLUMNS]
+    ranks = centred_ranks(start)
+    lag_one = (ranks[1:] * ranks[:-1]).sum(axis=0) / np.maximum((ranks**2).sum(axis=0), 1e-9)
+    return bool(lag_one.max() > max(0.1, 4.5 / len(start) ** 0.5))
+
+
+class DistantTiles:
+    """Sums between blocks that are not neighbours. Nearer rows are dependent, and bias the statistic."""
+
+    def __init__(self, tiles: Tiles) -> None:
+        self.tiles, self.count, self.width, self.side = tiles, tiles.count, tiles.width, tiles.side
+
+    def sums(self, a: Span, b: Span) -> np.ndarray:
+        gaps = np.arange(b.units.start, b.units.stop) - np.arange(a.units.start, a.units.stop)[:, None]
+        return self.tiles.sums(a, b) * (gaps > 1)

@@ -1,0 +1,109 @@
+"""Many Markov chains from dispersed starts, thinned until their draws are nearly independent."""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..._progress import track
+from . import jumps
+from .diagnostics import MOST_R_HAT, Diagnostics, mixing
+from .integrable import refusal
+from .line import Line
+
+CHAINS = 32
+_PILOT_STEPS = 64
+_FEWEST_STEPS = 32
+_MOST_JUDGED_STEPS = 1024
+_STEPS_AT_ONCE = 128
+# The correlation to leave between consecutive draws.
+_CORRELATION = 0.03
+_MOST_THINNING = {"gibbs": 256, "hmc": 16, "nuts": 16}
+# In standard deviations of the data.
+_RUNAWAY = 1e10
+
+
+class Mover(Protocol):
+    method: str
+
+    def warm_up(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Move the chains [chain, column] away from their starts."""
+
+    def advance(self, z: np.ndarray, count: int, thin: int, rng: np.random.Generator) -> np.ndarray:
+        """Return [count, chain, column]: the state after every `thin` steps."""
+
+
+def _dispersed(model: Any, rng: np.random.Generator) -> np.ndarray:
+    """A Latin hypercube that is wider than the data, and owes nothing to any row of them."""
+    d = model.n_features_in_
+    even = (rng.random((CHAINS, d)).argsort(axis=0) + rng.random((CHAINS, d))) / CHAINS
+    if model._domain.periodic:
+        return 2 * np.pi * even
+    line = Line.of(model._domain)
+    # Bounds far from the data would otherwise carry the starts with them.
+    low, high = (
+        np.maximum(line.low, np.minimum(-3, line.high - 3)),
+        np.minimum(line.high, np.maximum(3, line.low + 3)),
+    )
+    return low + (high - low) * even
+
+
+class Chains:
+    """A model's chains, warmed up and ready to draw standardised rows."""
+
+    def __init__(self, model: Any, mover: Mover, rng: np.random.Generator) -> None:
+        self.model, self.mover, self.rng = model, mover, rng
+        self.jumps: jumps.Jumps | None = None
+        self.thin, most = 1, _MOST_THINNING[mover.method]
+        with np.errstate(all="ignore"):
+            self.state = self._bounded(mover.warm_up(_dispersed(model, rng), rng))
+        while True:
+            pilot = self._run(_PILOT_STEPS)
+            r_hat, time = self._mixing(pilot)
+            if r_hat <= MOST_R_HAT or self.thin == most:
+                break
+            # Jumps are tried before longer runs, and again on what each longer run has found.
+            may_jump = model.n_features_in_ <= jumps.MOST_COLUMNS and r_hat > MOST_R_HAT + 0.02
+            if self.jumps or not may_jump:
+                self.thin = min(4 * self.thin, most)
+            if may_jump:
+                self.jumps = jumps.Jumps(model, pilot)
+                self._run(_PILOT_STEPS // 4)
+        correlation = max((time - 1) / (time + 1), _CORRELATION)
+        self.thin = min(self.thin * math.ceil(math.log(_CORRELATION) / math.log(correlation)), most)
+
+    def _bounded(self, z: np.ndarray) -> np.ndarray:
+        if not np.abs(z).max() < _RUNAWAY:
+            raise refusal("its Markov chains ran off to infinity")
+        return z
+
+    def _mixing(self, draws: np.ndarray) -> tuple[float, float]:
+        periodic = self.model._domain.periodic
+        return mixing(np.concatenate([np.cos(draws), np.sin(draws)], axis=2) if periodic else draws)
+
+    def _run(self, count: int) -> np.ndarray:
+        draws = np.empty((count, *self.state.shape))
+        at_once = 1 if self.jumps else -(-_STEPS_AT_ONCE // self.thin)
+        # A jump follows every few local steps, so that thinning helps it too.
+        rounds = min(self.thin, 8) if self.jumps else 1
+        starts = range(0, count, at_once)
+        with np.errstate(all="ignore"):
+            for start in track(starts, "Drawing", len(starts)):
+                some = draws[start : start + at_once]
+                for _ in range(rounds):
+                    some[:] = self.mover.advance(self.state, len(some), -(-self.thin // rounds), self.rng)
+                    self.state = self._bounded(some[-1].copy())
+                    if self.jumps:
+                        some[-1] = self.state = self.jumps(self.state, self.rng)
+        return draws
+
+    def rows(self, n: int) -> np.ndarray:
+        """n more rows, unjudged."""
+        return self._run(-(-n // CHAINS)).reshape(-1, self.state.shape[1])[:n]
+
+    def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
+        draws = self._run(max(-(-n // CHAINS), _FEWEST_STEPS))
+        r_hat, time = self._mixing(draws[-_MOST_JUDGED_STEPS:])
+        rows = draws.reshape(-1, draws.shape[2])
+        rows = rows[self.rng.choice(len(rows), n, replace=False)]
+        return rows, Diagnostics.of_chains(self.mover.method, n, r_hat, time)

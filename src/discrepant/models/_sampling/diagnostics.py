@@ -1,0 +1,64 @@
+"""Whether Markov chains have mixed, after Vehtari, Gelman, Simpson, Carpenter and Buerkner (2021)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..._engine.blocks import centred_ranks
+
+MOST_R_HAT = 1.05
+_LEAST_EFFICIENCY = 0.25
+_COLUMNS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """How far a model's draws can be trusted.
+
+    Attributes:
+        method: "exact", "gibbs", "hmc" or "nuts".
+        n: The rows that were drawn.
+        r_hat: The largest split R-hat over the columns, of their normal scores and of their distances from
+            the median. Near 1, the chains agree. None for exact draws.
+        effective_size: How many independent rows the draws are worth, in the worst column.
+        mixed: Whether `r_hat` is at most 1.05, and `effective_size` at least a quarter of `n`.
+    """
+
+    method: str
+    n: int
+    r_hat: float | None
+    effective_size: float
+    mixed: bool
+
+    @classmethod
+    def of_chains(cls, method: str, n: int, r_hat: float, time: float) -> "Diagnostics":
+        return cls(method, n, r_hat, n / time, r_hat <= MOST_R_HAT and 1 / time >= _LEAST_EFFICIENCY)
+
+
+def _r_hat_and_time(series: np.ndarray) -> tuple[float, float]:
+    length = len(series) // 2
+    halves = np.concatenate([series[:length], series[length : 2 * length]], axis=1)
+    means = halves.mean(axis=0)
+    spectrum = np.fft.rfft(halves - means, 2 * length, axis=0)
+    covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), axis=0)[:length] / length
+    within = np.maximum(covariance[0] * length / (length - 1), 1e-12)
+    total = np.maximum(covariance[0] + means.var(axis=0, ddof=1), 1e-9)
+    correlation = 1 - (within - covariance) / total
+    correlation[0] = 1
+    # Geyer's initial monotone sequence: sum neighbouring lags in twos, until noise takes over.
+    twos = np.minimum.accumulate(correlation[0 : length - 1 : 2] + correlation[1::2], axis=0)
+    time = 2 * np.maximum(twos, 0).sum(axis=0).max() - 1
+    return float(np.sqrt(total / within).max()), max(float(time), 1.0)
+
+
+def mixing(chains: np.ndarray) -> tuple[float, float]:
+    """The worst R-hat and the longest autocorrelation time of draws [step, chain, column]."""
+    found = []
+    for start in range(0, chains.shape[2], _COLUMNS_AT_ONCE):
+        some = chains[:, :, start : start + _COLUMNS_AT_ONCE]
+        ranks = centred_ranks(some.reshape(-1, some.shape[2])).reshape(some.shape)
+        folded = (2 * np.abs(ranks)).clip(min=0.5 / ranks[..., 0].size)
+        found.append(_r_hat_and_time(ndtri(np.concatenate([ranks + 0.5, folded], axis=2))))
+    r_hat, time = np.max(found, axis=0)
+    return float(r_hat), float(time)

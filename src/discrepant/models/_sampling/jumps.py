@@ -1,0 +1,51 @@
+"""Jumps between separated modes, which local moves never cross and so never weigh."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+# With more columns, hardly any proposal would be accepted.
+MOST_COLUMNS = 64
+_TRIES = 3
+
+
+def _wrapped(angles: np.ndarray) -> np.ndarray:
+    return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+class Jumps:
+    """Metropolis-Hastings proposals from a mixture with one Gaussian for each chain of a pilot run."""
+
+    def __init__(self, model: Any, pilot: np.ndarray) -> None:
+        self.model, self.periodic = model, model._domain.periodic
+        self.means = np.angle(np.exp(1j * pilot).sum(axis=0)) if self.periodic else pilot.mean(axis=0)
+        offsets, d = self._offsets(pilot), pilot.shape[2]
+        own = np.einsum("sci,scj->cij", offsets, offsets) / len(pilot)
+        # One short chain estimates a large covariance poorly, so it borrows from the others.
+        share = d / (d + len(pilot) / 4)
+        self.roots = np.linalg.cholesky((1 - share) * own + share * own.mean(axis=0) + 1e-10 * np.eye(d))
+        self.whiteners = np.linalg.inv(self.roots)
+        self.log_heights = -np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
+
+    def _offsets(self, z: np.ndarray) -> np.ndarray:
+        return _wrapped(z - self.means) if self.periodic else z - self.means
+
+    def _log_weight(self, z: np.ndarray) -> np.ndarray:
+        white = self._offsets(z[:, None]).transpose(1, 0, 2) @ self.whiteners.mT
+        proposal = logsumexp(self.log_heights[:, None] - (white**2).sum(axis=2) / 2, axis=0)
+        return self.model._log_q(z) - proposal
+
+    def __call__(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        domain, weight = self.model._domain, self._log_weight(z)
+        for _ in range(_TRIES):
+            which = rng.integers(len(self.means), size=len(z))
+            step = np.einsum("cij,cj->ci", self.roots[which], rng.normal(size=z.shape))
+            new = self.means[which] + step
+            # On a circle each Gaussian is cut off at half a turn, so that one chart holds its density.
+            inside = np.abs(step) < np.pi if self.periodic else (new > domain.low) & (new < domain.high)
+            new = np.where(inside.all(axis=1, keepdims=True), new, z)
+            new_weight = self._log_weight(new)
+            accepted = new_weight - weight > -rng.exponential(size=len(z))
+            z, weight = np.where(accepted[:, None], new, z), np.where(accepted, new_weight, weight)
+        return z
