@@ -52,9 +52,7 @@ def decode(data: bytes, file: File) -> tuple[str, list[str]]:
             if encoding:
                 raise
             text = data.decode("cp1252")
-            notes.append(
-                f"{file} is not UTF-8, so it was read as Windows-1252. For another, give --encoding."
-            )
+            notes.append(f"{file} is not UTF-8, so it was read as Windows-1252. See --encoding.")
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try utf-8, cp1252 or shift_jis.") from None
     except UnicodeError as error:
@@ -75,7 +73,7 @@ def _is_binary(text: str) -> bool:
 
 def _binary(file: File) -> InputError:
     return InputError(
-        f"{file} is a binary file of an unknown kind. Save it as CSV, Parquet, Arrow, JSON Lines, Excel or NPY."
+        f"{file} is a binary file, not a table. Save it as CSV, Parquet, Arrow, JSON Lines, Excel or NPY."
     )
 
 
@@ -126,7 +124,7 @@ def _value_share(cells: list[str]) -> float:
 
 
 def _score(sample: str, separator: str) -> float:
-    """How well a separator gives rows of one width whose cells are values. 0 if it mostly gives one column."""
+    """How well a separator gives rows of one width, with values as cells. 0 if it gives one column."""
     try:
         records = [record for _, record in islice(_records(sample, separator), 200) if record]
     except _LongCell:
@@ -163,7 +161,7 @@ def _regular_grid(text: str, separator: str, line: int, file: File) -> Grid | No
 
 
 def parse(text: str, separator: str, line: int, file: File) -> Grid | int:
-    """Whole lines of text, the first being number `line`. If a quotation stays open, the line that opens it."""
+    """Whole lines of text, numbered from `line`. If a quotation stays open, the line that opens it."""
     if grid := _regular_grid(text, separator, line, file):
         return grid
     try:

@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -32,6 +33,7 @@ _ARROW_FILE, _ARROW_STREAM, _ZIP, _OLD_EXCEL = (
     b"\xd0\xcf\x11\xe0",
 )
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\[]|\[[-\d\s.,e]+\]\s*(\[|$))')
 NOT_TEXT = (NPY, PARQUET, _ARROW_FILE, _ARROW_STREAM, _ZIP, _OLD_EXCEL, *_PACKERS)
 
 
@@ -64,12 +66,12 @@ def read_file(file: File) -> Frame:
         if file.path == "-":
             if sys.stdin is None or sys.stdin.isatty():
                 raise InputError('"-" reads standard input, but nothing is piped in. Give a path.')
-            frame = _read_bytes(_unpacked(sys.stdin.buffer, file), file)
+            frame = _read_bytes(_piped(sys.stdin.buffer, file), file)
         elif parts := parquet_parts(file):
             frame = _read_parquet(parts, file)
         else:
             with open(os.path.expanduser(file.path), "rb") as stream:
-                frame = _read_bytes(_unpacked(stream, file), file)
+                frame = _read_bytes(stream.read() if starts_with(file, b"") else _piped(stream, file), file)
     if file.sheet is not None and frame.origin not in ("excel", "npz"):
         file = replace(file, sheet=None)
     return replace(frame, label=str(file), file=file)
@@ -112,13 +114,10 @@ def scan_parquet(path: str) -> Any:
     return scan
 
 
-def parquet_frame(table: Any, path: str, file: File) -> Frame:
+def parquet_frame(table: Any, path: str, root: str, file: File) -> Frame:
     """Rows of one Parquet file, with the columns that its folders name."""
-    from urllib.parse import unquote
-
     import polars as pl
 
-    root = os.path.abspath(os.path.expanduser(file.path))
     for folder in Path(os.path.relpath(path, root)).parent.parts:
         name, _, value = unquote(folder).partition("=")
         if name not in table.columns:
@@ -128,11 +127,12 @@ def parquet_frame(table: Any, path: str, file: File) -> Frame:
 
 
 def _read_parquet(paths: list[str], file: File) -> Frame:
+    root = os.path.expanduser(file.path)
     with explaining(file, "Parquet"):
-        return joined([parquet_frame(scan_parquet(path).collect(), path, file) for path in paths], file)
+        return joined([parquet_frame(scan_parquet(path).collect(), path, root, file) for path in paths])
 
 
-def joined(frames: list[Frame], file: File) -> Frame:
+def joined(frames: list[Frame]) -> Frame:
     """Pieces of one table, one below the other."""
     frames = [frame for frame in frames if frame.n_rows] or frames[:1]
     first = frames[0]
@@ -142,7 +142,7 @@ def joined(frames: list[Frame], file: File) -> Frame:
     for piece in pieces:
         if differing := sorted(piece.keys() ^ pieces[0].keys()):
             raise InputError(
-                f"Only some parts of {file} have {listed(differing)}. Give every part the same columns."
+                f"Only some parts of {first.label} have {listed(differing)}. Give all the same columns."
             )
     columns = [_chained([piece[name] for piece in pieces]) for name in first.names]
     lines = None if first.lines is None else np.concatenate([f.lines for f in frames if f.lines is not None])
@@ -169,14 +169,12 @@ def _too_large(file: File) -> InputError:
     )
 
 
-def _unpacked(stream: IO[bytes], file: File) -> bytes:
+def _piped(stream: IO[bytes], file: File) -> bytes:
     pieces, size = [], 0
     while piece := stream.read(2**24):
         size += len(piece)
         if size > MAX_UNPACKED_BYTES:
             raise _too_large(file)
-        if not pieces and b"\0" * 64 in piece[:4096] and not piece.startswith(NOT_TEXT):
-            return piece  # Not text, whatever follows.
         pieces.append(piece)
     return b"".join(pieces)
 
@@ -221,7 +219,7 @@ def _read_bytes(data: bytes, file: File, packed: bool = False) -> Frame:
     from .delimited import decode, read_delimited
 
     text, notes = decode(data, file)
-    if re.match(r'\s*(\{\s*["}]|\[\s*[{\[]|\[[-\d\s.,e]+\]\s*(\[|$))', text[:4096]):
+    if JSON_START.match(text[:4096]):
         return _read_json(text, file)
     if re.match(r"\s*<(!doctype|html|\?xml)", text[:100], re.IGNORECASE):
         raise InputError(f"{file} is a web page or XML, not a table. Save the data itself as CSV.")
@@ -312,9 +310,8 @@ def _read_json(text: str, file: File) -> Frame:
             frame = from_records(rows, str(file))
         elif any(isinstance(row, dict) for row in rows):
             number = next(i for i, row in enumerate(rows) if not isinstance(row, dict))
-            raise InputError(
-                f"{file}, {f'row {number}' if whole else f'line {lines[number]}'} is not an object like the rest."
-            )
+            place = f"row {number}" if whole else f"line {lines[number]}"
+            raise InputError(f"{file}, {place} is not an object like the rest. Correct or remove it.")
         else:
             frame = from_array(np.fromiter(rows, object, len(rows)), str(file))
     return frame if whole else replace(frame, lines=np.array(lines), line_word="line")

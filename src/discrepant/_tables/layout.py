@@ -231,7 +231,7 @@ def _is_footer(survey: _Survey, row: int, start: int) -> bool:
 
 
 def table_rows(grid: Grid, layout: Layout, file: File) -> tuple[Grid, int]:
-    """The rows of data in all or part of a file, and how many empty rows or repeated headers lay among them."""
+    """The data in all or part of a file, and the number of empty rows and repeated headers within it."""
     inside = (grid.lines >= layout.first_line) & (grid.lines <= layout.last_line)
     # In one column, "" is a missing value and not an empty line.
     keep = inside & ((grid.filled() > 0) | ((grid.widths == 1) & (layout.width == 1)))

@@ -79,7 +79,7 @@ def build_table(
             candidate = _Candidate(
                 ColumnType(name, "unread", _GROUPS if _among(match, grouping) else _IGNORED)
             )
-        elif is_settled and not declared:
+        elif is_settled and not declared and name not in frames[0].counters:
             source = Source(Coding(Column(name, "number")), match, ({},) * len(frames))
             candidate = _Candidate(ColumnType(name, "number"), source)
         else:
@@ -138,7 +138,8 @@ def _examine(
         values = _merge_round_off(values)
     reason = None
     if not included:
-        reason = ROW_NUMBER if name in frames[0].counters else reason_to_leave_out(column, values)
+        counter = all(frame.names[j] in frame.counters for frame, j in zip(frames, match, strict=True))
+        reason = ROW_NUMBER if counter else reason_to_leave_out(column, values)
         if reason is None and looks_like_key(column, values):
             notes.append(f"{quoted(name)} rises with every row. If it is an identifier, ignore it.")
     if reason is None and len(column.levels) > MAX_CATEGORIES:

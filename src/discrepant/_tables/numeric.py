@@ -13,6 +13,7 @@ from .frame import Frame, flattened, listed, positions
 from .load import Source, build_table, fill_columns
 from .memory import as_frame
 from .names import match_columns, match_names, select
+from .table import Table
 
 
 def numeric_samples(**samples: Any) -> list[np.ndarray]:
@@ -62,6 +63,24 @@ def _as_numbers(frame: Frame, order: Sequence[int]) -> np.ndarray:
             )
         columns.append(encode(decide(frame.names[j], [cells])[0], cells))
     return fill_columns(np.empty((frame.n_rows, len(columns))), columns)
+
+
+def numeric_pair(x: Any, y: Any, *, ignore: Any, include: Any) -> tuple[np.ndarray, np.ndarray, Table]:
+    """Two tables as finite numbers, with identifiers left out. Images keep their shape."""
+    frames = as_frame(x, "x"), as_frame(y, "y")
+    table, sources = build_table(frames, ignore, include)
+    if others := [column.name for column in table.columns if column.kind not in ("number", "boolean")]:
+        raise InputError(
+            f"One kernel takes only numbers, and there are categories or dates in {listed(others)}. "
+            "Leave them out with --ignore, or run without --kernel."
+        )
+    arrays = []
+    for side, (frame, rows) in enumerate(zip(frames, np.split(table.values, [table.n_x]), strict=True)):
+        remedy = "Fill it in, or run without --kernel, which accepts such values"
+        refuse_non_finite(rows, frame, [source.indices[side] for source in sources], remedy)
+        whole = frame.matrix is not None and frame.matrix.size == rows.size
+        arrays.append(rows.reshape(np.shape(frame.matrix)) if whole else rows)
+    return arrays[0], arrays[1], table
 
 
 def refuse_non_finite(values: np.ndarray, frame: Frame, indices: Sequence[int], remedy: str) -> None:
