@@ -19,10 +19,7 @@ def render(
     if isinstance(result, CompareResult):
         sections += _changes(result, names)
         types = result.types
-    rows = " and ".join(
-        f"{count(n, 'row')} of {name}" for n, name in zip((result.n_x, result.n_y), names, strict=True)
-    )
-    facts = [wrap(rows, "Compared  ", " " * 10)]
+    facts = [wrap(wording.rows_compared(result, names), "Compared  ", " " * 10)]
     if types:
         facts.append(wrap(wording.columns_read(types), "Columns   ", " " * 10))
     facts.append(wrap(wording.method(result), "Test      ", " " * 10))

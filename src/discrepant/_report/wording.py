@@ -1,5 +1,6 @@
 """What a two-sample result means, in the words that the terminal, the page and test failures share."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -38,7 +39,7 @@ def size(result: CompareResult | MMDResult) -> str:
             text += " A negative value is no error: this unbiased estimate scatters around zero."
         return text if result.reject else text + " A difference too small for these rows may remain."
     effect = result.effect
-    if not effect.auc == effect.auc:
+    if math.isnan(effect.auc):
         return "There are too few rows to measure the size of a difference."
     scale = "0.5 means that rows cannot be told apart, and 1 that they always can."
     if not result.reject:
@@ -53,10 +54,16 @@ def unexplained(result: CompareResult) -> str | None:
     return None
 
 
+def rows_compared(result: CompareResult | MMDResult, names: Sequence[str]) -> str:
+    text = f"{count(result.n_x, 'row')} of {names[0]} and {count(result.n_y, 'row')} of {names[1]}"
+    trained = [getattr(result, f"n_train_{side}", 0) for side in "xy"]
+    return f"{text}, after training on another {trained[0]:,} and {trained[1]:,}" if any(trained) else text
+
+
 def columns_read(types: Sequence[Any]) -> str:
     kinds = Counter(column.kind for column in types if not column.left_out)
     parts = ", ".join(count(kinds[kind], kind, plural) for kind, plural in _KINDS.items() if kinds[kind])
-    text = f"{count(kinds.total(), 'column')} ({parts})"
+    text = f"{kinds.total():,} compared: {parts}" if len(kinds) > 1 else parts
     left_out = [column.name for column in types if column.left_out]
     if left_out:
         more = f" and {len(left_out) - 6:,} more" if len(left_out) > 6 else ""

@@ -45,7 +45,7 @@ def decide(name: str, samples: Sequence[Cells], category: bool = False) -> tuple
     numbers, dates = (sum(int(c.holds(kind).sum()) for c in samples) for kind in ("number", "date"))
     if numbers == present:
         return _as_number(name, samples)
-    if dates and dates + numbers == present:
+    if dates and all((np.isnan(_encode_dates(cells)) != cells.present).all() for cells in samples):
         return Coding(Column(name, "date")), _date_notes(name, samples)
 
     coding = _as_category(name, samples)
@@ -109,9 +109,15 @@ def _as_number(name: str, samples: Sequence[Cells]) -> tuple[Coding, list[str]]:
 def _date_notes(name: str, samples: Sequence[Cells]) -> list[str]:
     from .spelling import has_short_years
 
+    notes = []
     if any(c.text is not None and has_short_years(c.text.filter(c.holds("date"))) for c in samples):
-        return [f"The two-digit years in {quoted(name)} are read as 1969 to 2068."]
-    return []
+        notes.append(f"The two-digit years in {quoted(name)} are read as 1969 to 2068.")
+    for cells in samples:
+        if cells.holds("number").any():
+            row = cells.holds("number").argmax()
+            day = np.datetime64(int(_encode_dates(cells)[row] // 86400), "D")
+            notes.append(f"Numbers beside dates are read as dates: {cells.cite(row)}, which is {day}.")
+    return notes
 
 
 def _is_boolean(keys: set[str]) -> bool:
@@ -193,9 +199,10 @@ def _encode_dates(cells: Cells) -> np.ndarray:
         return dates
     from .spelling import day_seconds
 
-    # Beside dates, 20200304 is one too.
+    # Beside dates, 20200304 is one too, and so is a spreadsheet's count of days from 1927 to 2118.
     numbers = encode_plain(cells)
     digits = np.where((numbers > 1e7) & (numbers < 1e8) & (numbers == np.round(numbers)), numbers, np.nan)
+    dates = np.where((numbers > 1e4) & (numbers < 8e4), np.round((numbers - 25569) * 86400, 3), dates)
     return np.fmax(dates, day_seconds(digits // 10000, digits // 100 % 100, digits % 100))
 
 

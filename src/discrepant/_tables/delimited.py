@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError
-from .frame import MAX_CELL_CHARACTERS, File, Frame, check_width
+from .frame import MAX_CELL_CHARACTERS, File, Frame, check_width, quoted
 from .layout import Grid, find_table, long_cell, ragged_row
 from .spelling import is_value
 
@@ -52,7 +52,7 @@ def decode(data: bytes, file: File) -> tuple[str, list[str]]:
             if encoding:
                 raise
             text = data.decode("cp1252")
-            notes.append(f"{file} is not UTF-8, so it was read as Windows-1252. See --encoding.")
+            notes.append(f"{file} was read as Windows-1252. If it is not, give --encoding.")
     except LookupError:
         raise InputError(f"There is no encoding {encoding!r}. Try utf-8, cp1252 or shift_jis.") from None
     except UnicodeError as error:
@@ -62,8 +62,11 @@ def decode(data: bytes, file: File) -> tuple[str, list[str]]:
         raise InputError(
             f"{file} is not {encoding or 'UTF-8 or Windows-1252'} text at byte {start:,}. Give its --encoding."
         ) from None
-    if "\0" in text or _is_binary(text[:4096]):
+    if _is_binary(text[:4096]):
         raise _binary(file)
+    if "\0" in text:
+        near = quoted(text[max(text.index("\0") - 30, 0) :], 32)
+        raise InputError(f"{file} has a zero byte, at {near}, so it is damaged or binary. Save it again.")
     return text.lstrip("\ufeff").removesuffix("\x1a"), notes
 
 
@@ -72,9 +75,7 @@ def _is_binary(text: str) -> bool:
 
 
 def _binary(file: File) -> InputError:
-    return InputError(
-        f"{file} is a binary file, not a table. Save it as CSV, Parquet, Arrow, JSON Lines, Excel or NPY."
-    )
+    return InputError(f"{file} is a binary file, not a table. Save it as CSV, Parquet, Arrow, Excel or NPY.")
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

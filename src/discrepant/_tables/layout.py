@@ -187,7 +187,8 @@ def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
             notes.append(f"{file} has no header. If its first {line_word} names the columns, give --header.")
     skipped(0, top, "above the table")
     start = top + (header is not None)
-    if header is not None and start + 1 < count and survey.strays[start] > 1 and not survey.values[start]:
+    wordy = start + 1 < count and survey.strays[start] and not survey.values[start]
+    if header is not None and wordy and survey.typed.sum() > 1:
         skipped(start, start + 1, "a second header, such as units")
         start += 1
 

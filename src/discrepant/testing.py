@@ -1,0 +1,61 @@
+"""Assertions for your own test suite."""
+
+from typing import Any
+
+from ._arguments import Seed
+from ._errors import InputError
+from ._report.compare_terminal import render
+from ._twosample.compare import compare
+from ._twosample.results import CompareResult
+
+__all__ = ["assert_same_distribution"]
+
+
+def assert_same_distribution(
+    x: Any,
+    y: Any,
+    *,
+    alpha: float = 0.01,
+    min_auc: float | None = None,
+    ignore: Any = (),
+    include: Any = (),
+    groups: Any = None,
+    paired: bool = False,
+    ordered: bool = False,
+    n_resamples: int = 999,
+    rng: Seed = 0,
+    n_jobs: int | None = None,
+) -> CompareResult:
+    """Fail, saying where and by how much, if `compare` finds that two samples differ.
+
+    A pass is no proof that they are alike: the returned result's `effect` bounds what may have been missed.
+    The seed is fixed, so the same data always give the same outcome.
+
+    Args:
+        alpha: The chance of failing on fresh samples from one distribution. It is below the usual 0.05,
+            because a suite makes many such checks.
+        min_auc: Fail only if the samples can also be told apart at least this well, from 0.5 to 1.
+        x, y, ignore, include, groups, paired, ordered, n_resamples, rng, n_jobs: As for `compare`.
+
+    Raises:
+        AssertionError: The samples differ.
+    """
+    __tracebackhide__ = True
+    if min_auc is not None and not 0.5 <= min_auc <= 1:
+        raise InputError(f"min_auc must lie between 0.5 and 1, such as 0.6, not {min_auc!r}.")
+    result = compare(
+        x,
+        y,
+        ignore=ignore,
+        include=include,
+        groups=groups,
+        paired=paired,
+        ordered=ordered,
+        n_resamples=n_resamples,
+        alpha=alpha,
+        rng=rng,
+        n_jobs=n_jobs,
+    )
+    if result.reject and not (min_auc is not None and result.effect.auc < min_auc):
+        raise AssertionError(render(result))
+    return result
