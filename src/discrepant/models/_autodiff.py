@@ -75,7 +75,7 @@ class AutodiffModel(Model):
 
     def __copy__(self) -> Any:
         other = object.__new__(type(self))
-        vars(other).update(vars(self), _compiled=self._compiled)
+        other.__dict__.update(vars(self), _compiled=self._compiled)
         return other
 
     def _jax_pair(self) -> tuple[Density, tuple[np.ndarray, ...]]:

@@ -134,7 +134,7 @@ class Model(DensityMixin, BaseEstimator):
         fresh._standardise(np.array([found.low, found.high]))
         fresh._learn(rows, found, validate)
         self._forget()
-        vars(self).update(vars(fresh))
+        self.__dict__.update(vars(fresh))
         return self._doubts
 
     def _begin(self, rows: Rows, mark: int) -> None:
@@ -165,7 +165,7 @@ class Model(DensityMixin, BaseEstimator):
         other._learn_again(rows)
         return other
 
-    def _summary(self, notes: tuple[str, ...] = ()) -> FitSummary:
+    def _summary(self) -> FitSummary:
         self._require_fit()
         loss, baseline_loss = getattr(self, "_validation", (None, None))
         fields: dict[str, Any] = dict.fromkeys(("baseline", "penalty", "edges", "path", "seed"))
@@ -177,7 +177,7 @@ class Model(DensityMixin, BaseEstimator):
             held_out_loss=loss,
             baseline_loss=baseline_loss,
             converged=self.converged_,
-            notes=self.notes_ + notes,
+            notes=self.notes_,
             model=self,
             **fields,
         )

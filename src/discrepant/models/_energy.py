@@ -11,7 +11,7 @@ from .._arguments import Seed, resolve_seed, whole_number
 from .._errors import InputError
 from .._tables.frame import listed
 from ._autodiff import CHUNK_ROWS, AutodiffModel, padded
-from ._loss import as_scalar, check_method, row_losses
+from ._loss import as_scalar, check_method, numpy_draws, row_losses
 from ._optimise import FLAT, newton, quasi_newton, spectrum
 from ._quadratic import Parametric
 from ._rows import Rows, Survey
@@ -63,6 +63,10 @@ class EnergyModel(AutodiffModel, Parametric):
     _SAVED = ("_theta", "_errors", "_shapes", "seed_")
     _STREAMS = False
     _cheap_refit = False
+
+    _shapes: list[tuple[int, ...]]
+    _structure: Any
+    _errors: np.ndarray | None
 
     def __init__(
         self,
@@ -176,11 +180,7 @@ class EnergyModel(AutodiffModel, Parametric):
         for start in range(0, len(z), CHUNK_ROWS):
             part = z[start : start + CHUNK_ROWS]
             rows = part[np.arange(CHUNK_ROWS) % len(part)] if start else padded(part)
-            shape, draws = (len(rows), self.n_draws, z.shape[1]), None
-            if self.method != "exact":
-                draws = (
-                    rng.choice([-1.0, 1.0], shape) if self.method == "sliced" else rng.standard_normal(shape)
-                )
+            draws = numpy_draws(self.method, rng, (len(rows), self.n_draws, z.shape[1]))
             shares = (np.arange(len(rows)) < len(part)) / len(z)
             chunks.append((shares, ((self._location, self._scale), rows, *self._weight(rows), draws)))
         return chunks
@@ -268,7 +268,8 @@ class EnergyModel(AutodiffModel, Parametric):
         def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
             parts = [call(theta, *chunk) for chunk in chunks]
             with np.errstate(all="ignore"):
-                value, gradient = sum(float(part[0][0]) for part in parts), sum(part[1] for part in parts)
+                value = sum(float(part[0][0]) for part in parts)
+                gradient = np.sum([part[1] for part in parts], axis=0)
             return (value if math.isfinite(value) and np.isfinite(gradient).all() else math.inf), gradient
 
         theta, p = self._theta, len(self._theta)

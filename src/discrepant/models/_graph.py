@@ -60,6 +60,9 @@ class Graph(Parametric):
     penalty: float | str
     _nodes: np.ndarray
     _couplings: np.ndarray
+    _errors: np.ndarray | None
+    _pvalues: np.ndarray | None
+    _weight_errors: np.ndarray | None
 
     @cached_property
     def edges_(self) -> tuple[Edge, ...]:
@@ -315,7 +318,7 @@ class Graph(Parametric):
         fitted, fit = self._solve(sums, self.penalty_, bool(obstacle), start, problem)
         self._nodes, self._couplings, self._pinned = fitted._nodes, fitted._couplings, fitted._pinned
         self._pvalues = self._errors = self._weight_errors = None
-        vars(self).pop("edges_", None)
+        self.__dict__.pop("edges_", None)
         self.converged_ = fit.converged
         if not fit.converged:
             self._note(

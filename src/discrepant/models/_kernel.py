@@ -14,13 +14,15 @@ from .._progress import track
 from .._tables.frame import listed
 from ._base import Model
 from ._quadratic import Sums, accumulate, without
-from ._rows import N_FOLDS, Rows, Survey, base_precision, folds_of, grid_steps, slices
+from ._rows import N_FOLDS, Rows, Survey, base_precision, folds_of, grid_steps, in_memory, slices
 
 _RIDGES = 10.0 ** np.arange(3, -8.1, -0.5)
 _BANDWIDTH_RATIO, _WIDEST, _MOST_BANDWIDTHS = 2**-0.5, 4.0, 24
 # The kernel matrix is nearly singular, so the coefficients get a little ridge of their own.
 _JITTER = 1e-3
 _MOST_LANDMARKS = 5000
+# The settings are chosen on at most so many rows. The fit itself uses all.
+_MOST_TRIAL_ROWS = 50_000
 
 
 class KernelExponentialFamily(Model):
@@ -110,14 +112,15 @@ class KernelExponentialFamily(Model):
         chosen = np.sort(np.unique(pool, axis=0, return_index=True)[1])[: self.n_landmarks]
         self._landmarks = z[chosen]
         # A held-out row at the very peak of a bump would flatter it, so a fold is fitted without its own.
-        homes = folds_of(found.sample_numbers[chosen])
+        homes = folds_of(chosen)
+        trial = in_memory(found.sample[:_MOST_TRIAL_ROWS], rows.names)
 
         if "cv" in (self.bandwidth, self.ridge):
-            self._choose(rows, z[:10_000], homes)
+            self._choose(trial, z[:10_000], homes)
         else:
             self.bandwidth_, self.ridge_ = float(self.bandwidth), float(self.ridge)
         if validate and rows.n >= 2 * N_FOLDS:
-            self._validate(rows, homes)
+            self._validate(trial, homes)
         self._learn_again(rows)
 
     def _learn_again(self, rows: Rows) -> None:

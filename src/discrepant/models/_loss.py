@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from .._arguments import whole_number
 from .._errors import InputError
@@ -56,12 +57,11 @@ def row_losses(log_q: RowFunction, method: str, x: Any, h: Any, dh: Any, draws: 
     return jax.vmap(one)(x, h, dh, draws)
 
 
-def random_draws(method: str, key: Any, x: Any, n_draws: int) -> Any:
-    """The `draws` that `method` needs for the rows `x`."""
+def numpy_draws(method: str, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray | None:
+    """The `draws` that `method` needs."""
     if method == "exact":
         return None
-    draw = jax.random.rademacher if method == "sliced" else jax.random.normal
-    return draw(key, (len(x), n_draws, x.shape[1]), x.dtype)
+    return rng.choice([-1.0, 1.0], shape) if method == "sliced" else rng.standard_normal(shape)
 
 
 def custom_weight(weight: RowFunction, x: Any) -> tuple[Any, Any]:
@@ -118,7 +118,8 @@ def score_matching_loss(
     low, high = low.astype(x.dtype), high.astype(x.dtype)
     h, dh = custom_weight(weight, x) if weight else boundary_weight(x, low, high, POWER, jnp)
     h = jnp.where((x < low) | (x > high), jnp.nan, h)
-    draws = random_draws(method, key, x, n_draws)
+    draw = jax.random.rademacher if method == "sliced" else jax.random.normal
+    draws = None if method == "exact" else draw(key, (len(x), n_draws, x.shape[1]), x.dtype)
     return row_losses(
         lambda row: as_scalar(log_q(params, row), "log_q"), method, x, h, dh, draws, noise
     ).mean()

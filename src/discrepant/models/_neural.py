@@ -22,7 +22,7 @@ from .._errors import InputError
 from .._progress import listening, track
 from .._tables.frame import listed
 from ._autodiff import AutodiffModel
-from ._loss import check_method, random_draws, row_losses
+from ._loss import check_method, numpy_draws, row_losses
 from ._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps
 
 _STEPS_PER_ROUND = 50
@@ -149,17 +149,17 @@ class NeuralEnergy(AutodiffModel):
             raise InputError(f"{rows.n} rows are too few, or too alike, to hold some out. Use more rows.")
         train, test = z[~held], rng.permutation(z[held])[:_MOST_VALIDATION_ROWS]
         self._base_precision = base_precision(train)
-        vars(self).pop("_compiled", None)
+        self.__dict__.pop("_compiled", None)
 
         # Spikes on repeated values would lower the loss without limit, so such values are spread out.
-        steps = grid_steps(z[:100_000])
-        if coarse := [name for name, step in zip(self._names, steps, strict=True) if step > 0.05]:
+        gaps = grid_steps(z[:100_000])
+        if coarse := [name for name, gap in zip(self._names, gaps, strict=True) if gap > 0.05]:
             self._note(f"Values repeat in {listed(coarse)}, so each was spread over the gap to the next.")
         layers = [rng.standard_normal((a + 1, b)) * math.sqrt(2 / (a + 1)) for a, b in pairwise(self._widths)]
         layers[-1][:] = 0
         start = np.concatenate([layer.ravel() for layer in layers])
         with _progress_bar(self.progress):
-            self._theta = self._train(start, train, test, steps, int(rng.integers(2**31)))
+            self._theta = self._train(start, train, test, gaps, rng)
         if validate:
             gaussian = copy.copy(self)
             gaussian._theta = start
@@ -167,46 +167,43 @@ class NeuralEnergy(AutodiffModel):
             self._validation = (loss, baseline)
 
     def _train(
-        self, start: np.ndarray, train: np.ndarray, test: np.ndarray, steps: np.ndarray, seed: int
+        self,
+        start: np.ndarray,
+        train: np.ndarray,
+        test: np.ndarray,
+        gaps: np.ndarray,
+        rng: np.random.Generator,
     ) -> np.ndarray:
         """Train in float32, and return the averaged weights that did best on `test`."""
         log_q, method, noise = self._standard_function(), self._method(), float(self.noise)
-        size = min(self.batch_size, len(train))
-        length = min(_STEPS_PER_ROUND, self.max_steps)
         optimiser = optax.chain(optax.clip_by_global_norm(10.0), optax.adam(self.learning_rate))
-        theta, train, test, steps = (jnp.asarray(a.astype(np.float32)) for a in (start, train, test, steps))
 
-        def loss(theta: Any, z: Any, key: Any, n_draws: int) -> Any:
-            spreading, drawing = jax.random.split(key)
-            # Triangular, since a density with steps has no gradient to match.
-            z = z + steps * (jax.random.uniform(spreading, (2, *z.shape), z.dtype).sum(axis=0) - 1)
-            draws = random_draws(method, drawing, z, n_draws)
+        def with_draws(z: np.ndarray, n_draws: int) -> tuple[np.ndarray, np.ndarray | None]:
+            # NumPy draws the numbers, since JAX's generator would add seconds of compilation.
+            # The spread is triangular, since a density with steps has no gradient to match.
+            z = z + gaps * rng.triangular(-1, 0, 1, z.shape) if gaps.any() else z
+            draws = numpy_draws(method, rng, (*z.shape[:-1], n_draws, z.shape[-1]))
+            return z.astype(np.float32), None if draws is None else draws.astype(np.float32)
+
+        def loss(theta: Any, z: Any, draws: Any) -> Any:
             h = jnp.ones_like(z)
             return row_losses(lambda row: log_q(theta, row), method, z, h, 0 * h, draws, noise).mean()
 
-        @jax.jit
-        def one_round(state: Any, train: Any, number: Any) -> Any:
-            def step(state: Any, key: Any) -> Any:
-                theta, average, moments = state
-                choosing, drawing = jax.random.split(key)
-                batch = train[jax.random.randint(choosing, (size,), 0, len(train))]
-                change, moments = optimiser.update(jax.grad(loss)(theta, batch, drawing, 1), moments)
-                return (theta + change, average + _AVERAGING * (theta + change - average), moments), None
+        def step(state: Any, batch: Any) -> Any:
+            theta, average, moments = state
+            change, moments = optimiser.update(jax.grad(loss)(theta, *batch), moments)
+            return (theta + change, average + _AVERAGING * (theta + change - average), moments), None
 
-            keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), number), length)
-            return jax.lax.scan(step, state, keys)[0]
-
+        one_round = jax.jit(lambda state, batches: jax.lax.scan(step, state, batches)[0])
         # The same draws every time, so that rounds differ only in their weights.
-        held_out_loss = jax.jit(lambda theta, test: loss(theta, test, jax.random.key(seed), 4))
-        state, best, losses = (
-            (theta, theta, optimiser.init(theta)),
-            theta,
-            [float(held_out_loss(theta, test))],
-        )
-        rounds = self.max_steps // length
-        for number in track(range(rounds), "Training", rounds):
-            state = one_round(state, train, number)
-            losses.append(float(held_out_loss(state[1], test)))
+        held_out_loss, held_out = jax.jit(loss), with_draws(test, 4)
+        best = start.astype(np.float32)
+        state, losses = (best, best, jax.jit(optimiser.init)(best)), [float(held_out_loss(best, *held_out))]
+        length = min(_STEPS_PER_ROUND, self.max_steps)
+        shape, rounds = (length, min(self.batch_size, len(train))), self.max_steps // length
+        for _ in track(range(rounds), "Training", rounds):
+            state = one_round(state, with_draws(train[rng.integers(len(train), size=shape)], 1))
+            losses.append(float(held_out_loss(state[1], *held_out)))
             if not math.isfinite(losses[-1]):
                 problem = (
                     "Training diverged, and the best weights before that were kept. Lower learning_rate."

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.sparse import issparse
 from .._engine.median import row_hashes
 from .._errors import InputError
 from .._progress import track
+from .._tables import stream
 from .._tables.numeric import numeric_table
 
 N_FOLDS = 5
@@ -31,14 +31,14 @@ class Rows:
         """Each chunk, after the number of its first row."""
         start = 0
         for load in track(self.loaders, task, len(self.loaders)):
-            chunk = load()
+            chunk = np.ascontiguousarray(load(), dtype=np.float64)
             if len(chunk):
                 yield start, chunk
             start += len(chunk)
 
 
 def in_memory(x: np.ndarray, names: Sequence[str], notes: Sequence[str] = ()) -> Rows:
-    loaders = [partial(np.ascontiguousarray, x[part], np.float64) for part in slices(*x.shape)]
+    loaders = [x[part].view for part in slices(*x.shape)]
     return Rows(tuple(names), len(x), loaders, tuple(notes))
 
 
@@ -65,6 +65,10 @@ def is_matrix(source: Any) -> bool:
 def open_rows(source: Any, *, may_stream: bool, ignore: Any = (), include: Any = ()) -> Rows:
     if is_matrix(source):
         return in_memory(source, numbered(source.shape[1]))
+    if may_stream and stream.should_stream(source):
+        names, partitions = stream.numeric_partitions(source, ignore=ignore, include=include)
+        n = sum(partition.n_rows for partition in partitions)
+        return Rows(tuple(names), n, [partition.load for partition in partitions], tuple(partitions.notes))
     return in_memory(*numeric_table(source, ignore=ignore, include=include))
 
 
@@ -91,7 +95,6 @@ class Survey:
     high: np.ndarray
     fingerprint: int
     sample: np.ndarray
-    sample_numbers: np.ndarray
 
 
 def survey(rows: Rows) -> Survey:
@@ -125,7 +128,7 @@ def survey(rows: Rows) -> Survey:
             )
         if not 1e-140 < spread < 1e140:
             raise InputError(f"The values of column {name!r} are too large or small to square. Rescale it.")
-    return Survey(mean, sd, low, high, total % 2**64, sample, numbers)
+    return Survey(mean, sd, low, high, total % 2**64, sample)
 
 
 def grid_steps(z: np.ndarray) -> np.ndarray:

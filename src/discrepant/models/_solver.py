@@ -29,7 +29,7 @@ class Solution(NamedTuple):
 
 def support(couplings: np.ndarray) -> np.ndarray:
     """Which pairs of nodes have a non-zero coefficient."""
-    return couplings[:, :, 0, 0] != 0 if couplings.shape[2] == 1 else couplings.any(axis=(2, 3))
+    return couplings[:, :, 0, 0] != 0 if couplings.shape[2] == 1 else np.asarray(couplings.any(axis=(2, 3)))
 
 
 def count_edges(couplings: np.ndarray) -> int:
