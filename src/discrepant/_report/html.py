@@ -73,7 +73,7 @@ def _check(result: Any, inputs: Sequence[str]) -> dict[str, Any]:
         "subject": " against ".join(inputs),
         "title": title,
         "tone": "alarm" if result.reject else "calm",
-        "lines": [rest] if rest else [],
+        "lines": [rest] if result.reject else [rest, "A fault too small for these rows to show may remain."],
         "facts": check_terminal.facts(result),
         "names": ("the model", "the data"),
     }

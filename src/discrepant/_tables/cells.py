@@ -141,8 +141,10 @@ def _file_habit(frame: Frame, habit: str) -> str | None:
                 # A column of words says nothing about how values are written.
                 if 2 * np.isnan(readings.values())[~spelling.is_missing(text)].sum() < len(text):
                     shown |= readings.shown()
-        frame.habits[habit] = shown.pop() if len(shown) == 1 else None
-    return frame.habits[habit]
+        if frame.origin == "excel" and "comma" in shown:
+            shown = {"comma"}  # the points are from cells that are stored as numbers
+        frame.habits[habit] = shown
+    return next(iter(frame.habits[habit])) if len(frame.habits[habit]) == 1 else None
 
 
 def _custom(frame: Frame, habit: str, ambiguous: Any) -> str | None:
@@ -152,4 +154,4 @@ def _custom(frame: Frame, habit: str, ambiguous: Any) -> str | None:
     if habit == "dates":
         return "dmy" if ambiguous.str.contains(r"^[0-9]+\.").all() else None
     # Semicolons are the sign of a country that writes 1.234 for a thousand and more.
-    return None if frame.habits.get("separator") == ";" else "point"
+    return None if frame.habits.get("separator") == ";" or frame.habits[habit] else "point"

@@ -60,7 +60,7 @@ def decode(data: bytes, file: File) -> tuple[str, list[str]]:
         if not encoding and _is_binary(data[:4096].decode("latin-1")):
             raise _binary(file) from None
         raise InputError(
-            f"{file} is not {encoding or 'UTF-8 or Windows-1252'} text at byte {start:,}. Give its --encoding."
+            f"{file} is not {encoding or 'UTF-8 or Windows-1252'} at byte {start:,}. Give its --encoding."
         ) from None
     if _is_binary(text[:4096]):
         raise _binary(file)
@@ -84,7 +84,7 @@ def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         csv.field_size_limit(MAX_CELL_CHARACTERS)
     lines: Iterator[str] = io.StringIO(text, newline="")
     if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        lines = (line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines)
     reader, before = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
     try:
         for record in reader:
@@ -111,10 +111,12 @@ def choose_separator(head: str, file: File) -> tuple[str, File]:
     if len(whole) > 1 and not any(mark in whole[0] for mark in _SEPARATORS) and _value_share(whole[1:]) > 0.9:
         return "\t", file
     scores = {mark: score for mark in _SEPARATORS if mark in sample and (score := _score(sample, mark))}
+    # Spaces divide fields only where nothing else does well, and the fields are then mostly values.
+    spaced = " " in sample and max(scores.values(), default=0) < 0.9 and _value_share(whole) < 0.5
+    if spaced and _score(sample, " ") > 1.15:
+        return " ", file
     if scores:
         return max(scores, key=scores.__getitem__), file
-    if " " in sample and _value_share(whole) < 0.5 and _score(sample, " ") > 1.15:
-        return " ", file
     # One column. Unless its header has a separator too, a comma in a cell is only a comma.
     return next((mark for mark in _SEPARATORS if whole and mark in whole[0]), "\t"), file
 

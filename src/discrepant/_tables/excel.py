@@ -77,15 +77,18 @@ def _grid(book: Any, index: int, file: File) -> Grid:
     if text.is_empty():
         raise InputError(f"{file} is empty. Choose another --sheet.")
     check_width(str(file), text.width)
-    cells = pl.DataFrame([_exact(*pair) for pair in zip(text, load("float"), strict=True)])
+    cells = pl.DataFrame(
+        [_exact(*columns) for columns in zip(text, load("float"), load("boolean"), strict=True)]
+    )
     return Grid.tidied(cells, np.arange(1, text.height + 1), np.full(text.height, text.width), str(file))
 
 
-def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
+def _exact(text: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
     """The reader rounds numbers when it gives them as text, so they are written out again in full."""
-    rounded = text.cast(pl.Float64, strict=False)
+    # Text that looks like a number converts to a float too, but not to a boolean.
+    numeric = text.cast(pl.Float64, strict=False).is_not_null() & truths.is_not_null()
     # A further zero shows that the point in 1.234 does not mark thousands.
     full = numbers.cast(pl.String).str.replace(r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$", "${1}0")
-    fraction = (rounded.is_not_null() & (numbers != numbers.round())).fill_null(False)
+    fraction = (numeric & (numbers != numbers.round())).fill_null(False)
     # A time of day is stored as a time on day zero.
     return full.zip_with(fraction, text.str.replace(r"^1899-12-3[01] ", "")).alias(text.name)

@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import io
-import json
 import lzma
 import math
 import os
@@ -22,7 +21,8 @@ import numpy as np
 
 from .._errors import InputError
 from .frame import MAX_UNPACKED_BYTES, File, Frame, check_width, listed, quoted
-from .memory import from_array, from_mapping, from_polars, from_records
+from .json_lines import JSON_START, read_json
+from .memory import from_array, from_mapping, from_polars
 from .names import lookup
 
 NPY, PARQUET = b"\x93NUMPY", b"PAR1"
@@ -33,7 +33,6 @@ _ARROW_FILE, _ARROW_STREAM, _ZIP, _OLD_EXCEL = (
     b"\xd0\xcf\x11\xe0",
 )
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
-JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\[]|\[[-\d\s.,e]+\]\s*(\[|$))')
 NOT_TEXT = (NPY, PARQUET, _ARROW_FILE, _ARROW_STREAM, _ZIP, _OLD_EXCEL, *_PACKERS)
 
 
@@ -181,13 +180,12 @@ def _piped(stream: IO[bytes], file: File) -> bytes:
 
 def _decompressed(data: bytes, opener: Any, file: File) -> bytes:
     # Counting first keeps a small file that unpacks without end from filling the memory.
-    if len(data) > 2**16 or opener is not gzip.open:
-        with opener(io.BytesIO(data)) as stream:
-            size = 0
-            while piece := stream.read(2**22):
-                size += len(piece)
-                if size > MAX_UNPACKED_BYTES:
-                    raise _too_large(file)
+    with opener(io.BytesIO(data)) as stream:
+        size = 0
+        while piece := stream.read(2**22):
+            size += len(piece)
+            if size > MAX_UNPACKED_BYTES:
+                raise _too_large(file)
     with opener(io.BytesIO(data)) as stream:
         return stream.read()
 
@@ -220,7 +218,8 @@ def _read_bytes(data: bytes, file: File, packed: bool = False) -> Frame:
 
     text, notes = decode(data, file)
     if JSON_START.match(text[:4096]):
-        return _read_json(text, file)
+        with explaining(file, "JSON"):
+            return read_json(text, file)
     if re.match(r"\s*<(!doctype|html|\?xml)", text[:100], re.IGNORECASE):
         raise InputError(f"{file} is a web page or XML, not a table. Save the data itself as CSV.")
     return read_delimited(text, file, notes)
@@ -277,41 +276,3 @@ def _read_npz(archive: zipfile.ZipFile, names: list[str], file: File) -> Frame:
     if {array.shape for array in arrays.values()} != {arrays[names[0]].shape[:1]} - {()}:
         raise InputError(f"{file} holds the arrays {listed(names)}. Choose one with --sheet.")
     return from_mapping(arrays, str(file))
-
-
-def _read_json(text: str, file: File) -> Frame:
-    """JSON Lines, or one array of rows. Each row is an object or an array."""
-    decoder, space = json.JSONDecoder(), re.compile(r"\s*")
-    rows, lines, line, start, position = [], [], 1, 0, 0
-    while (position := space.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", start, position)
-        start = position
-        try:
-            row, position = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", "it is too long or too deep")
-            raise InputError(
-                f"{file}, line {getattr(error, 'lineno', line)} is not valid JSON: {reason}."
-            ) from None
-        rows.append(row)
-        lines.append(line)
-    whole = len(rows) == 1
-    with explaining(file, "JSON"):
-        if (
-            whole
-            and isinstance(rows[0], dict)
-            and rows[0]
-            and all(isinstance(v, list) for v in rows[0].values())
-        ):
-            return from_mapping(rows[0], str(file))
-        if whole and isinstance(rows[0], list):
-            rows = rows[0]
-        if all(isinstance(row, dict) for row in rows):
-            frame = from_records(rows, str(file))
-        elif any(isinstance(row, dict) for row in rows):
-            number = next(i for i, row in enumerate(rows) if not isinstance(row, dict))
-            place = f"row {number}" if whole else f"line {lines[number]}"
-            raise InputError(f"{file}, {place} is not an object like the rest. Correct or remove it.")
-        else:
-            frame = from_array(np.fromiter(rows, object, len(rows)), str(file))
-    return frame if whole else replace(frame, lines=np.array(lines), line_word="line")

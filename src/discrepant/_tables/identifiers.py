@@ -61,7 +61,7 @@ def reason_to_leave_out(column: Column, samples: Sequence[np.ndarray]) -> str | 
         return _reason_for_text(column, samples, len(pooled))
     if all(map(counts_rows, samples)) or (len(pooled) >= 20 and counts_rows(np.sort(pooled))):
         return ROW_NUMBER
-    if len(pooled) >= 6 and _is_called_id(column.name) and _are_whole(pooled):
+    if len(pooled) >= 10 and _is_called_id(column.name) and _are_whole(pooled):
         distinct = len(np.unique(pooled))
         if distinct >= 0.9 * len(pooled) or all(len(np.unique(v)) == len(v) for v in samples):
             return _ID

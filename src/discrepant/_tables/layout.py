@@ -138,7 +138,7 @@ class _Survey:
         return (
             bool(later)
             and _are_labels(self._numbers(row))
-            and not any(_rise(self._numbers(r)) for r in later)
+            and not any(_are_labels(self._numbers(r)) for r in later)
         )
 
     def _numbers(self, row: int) -> np.ndarray:
@@ -150,16 +150,13 @@ class _Survey:
         )
 
 
-def _rise(numbers: np.ndarray) -> bool:
-    with np.errstate(invalid="ignore"):
-        steps = np.diff(numbers)
-        return bool(len(steps) and steps[0] > 0 and np.allclose(steps, steps[0]))
-
-
 def _are_labels(numbers: np.ndarray) -> bool:
-    return _rise(numbers) and bool(
-        len(numbers) > 5 or (numbers[0] in range(1900, 2100) and numbers[1] < 2100)
-    )
+    """Whether numbers rise in equal steps, and are many or are years."""
+    if len(numbers) < 2 or not np.isfinite(numbers).all():
+        return False
+    steps = np.diff(numbers)
+    years = all(number in range(1900, 2100) for number in numbers[:6].tolist())
+    return bool(steps[0] > 0 and np.allclose(steps, steps[0]) and (len(numbers) > 5 or years))
 
 
 def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:

@@ -51,7 +51,7 @@ def _as_numbers(frame: Frame, order: Sequence[int]) -> np.ndarray:
     for j in order:
         cells = read_cells(frame, j)
         strays = cells.present & ~cells.holds("number")
-        if cells.stored == "category" or (cells.stored == "text" and not frame.file):
+        if cells.stored == "category" or (cells.stored == "text" and not frame.file and not strays.any()):
             strays = cells.present
         if strays.any() and not (
             cells.text is not None and cells.text.is_in(["true", "false", "True", "False"]).all()

@@ -22,6 +22,7 @@ from .files import (
     starts_with,
 )
 from .frame import File, Frame, as_file
+from .json_lines import JSON_START
 from .memory import as_frame, from_array
 
 if TYPE_CHECKING:
@@ -150,7 +151,6 @@ def _is_plain_text(file: File) -> bool:
     if not starts_with(file, b"") or starts_with(file, NOT_TEXT):
         return False
     from .delimited import wide_encoding
-    from .files import JSON_START
 
     with open(_absolute(file), "rb") as stream:
         head = stream.read(2**22)

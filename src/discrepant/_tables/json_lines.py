@@ -1,0 +1,46 @@
+"""Rows written as JSON."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from .._errors import InputError
+from .frame import File, Frame
+from .memory import from_array, from_mapping, from_records
+
+_BETWEEN_RECORDS = r"(?:\s|(?://|#|```).*)*+"  # space, comments and Markdown's fences
+JSON_START = re.compile(_BETWEEN_RECORDS + r'(\{\s*["}]|\[\s*[{\[]|\[[-\d\s.,e]+\]\s*(\[|$))')
+
+
+def read_json(text: str, file: File) -> Frame:
+    """JSON Lines, or one array of rows. Each row is an object or an array."""
+    decoder, space = json.JSONDecoder(), re.compile(_BETWEEN_RECORDS)
+    rows, lines, line, start, position = [], [], 1, 0, 0
+    while (position := space.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", start, position)
+        start = position
+        try:
+            row, position = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", "it is too long or too deep")
+            raise InputError(
+                f"{file}, line {getattr(error, 'lineno', line)} is not valid JSON: {reason}."
+            ) from None
+        rows.append(row)
+        lines.append(line)
+    whole = len(rows) == 1
+    if whole and isinstance(rows[0], dict) and rows[0] and all(isinstance(v, list) for v in rows[0].values()):
+        return from_mapping(rows[0], str(file))
+    if whole and isinstance(rows[0], list):
+        rows = rows[0]
+    if all(isinstance(row, dict) for row in rows):
+        frame = from_records(rows, str(file))
+    elif any(isinstance(row, dict) for row in rows):
+        number = next(i for i, row in enumerate(rows) if not isinstance(row, dict))
+        place = f"row {number}" if whole else f"line {lines[number]}"
+        raise InputError(f"{file}, {place} is not an object like the rest. Correct or remove it.")
+    else:
+        frame = from_array(np.fromiter(rows, object, len(rows)), str(file))
+    return frame if whole else replace(frame, lines=np.array(lines), line_word="line")
