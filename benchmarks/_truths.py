@@ -10,7 +10,7 @@ FAMILIES = {
     "sqrt": lambda **settings: models.NonNegativeGraph(kind="sqrt", **settings),
     "gamma": lambda **settings: models.NonNegativeGraph(kind="gamma", **settings),
     "torus": models.TorusGraph,
-    "mrf": lambda **settings: models.PairwiseMRF(standardise=False, **settings),
+    "mrf": models.PairwiseMRF,
 }
 
 # Each column's own coefficients, and those that join it to the next column.
@@ -32,4 +32,11 @@ def truth(family, d):
     model._nodes, model._couplings = np.tile(node, (d, 1)), forward + forward.transpose(1, 0, 3, 2)
     if family == "gaussian":
         model._couplings -= np.eye(d)[:, :, None, None]
+    if family == "mrf":
+        # Its functions are of standardised columns, so a true member has mean 0 and variance 1 in them.
+        model._location, model._scale = np.zeros(d), np.ones(d)
+        for step, n in enumerate((5_000, 5_000, 20_000, 50_000)):
+            z = model.sample(n, step)
+            moments = np.hstack([z, (1 - z**2) / 2])
+            model._nodes[:, :2] -= np.linalg.solve(np.cov(moments.T), moments.mean(axis=0)).reshape(2, d).T
     return model

@@ -11,12 +11,14 @@ from .._errors import InputError
 from .._progress import listening, track
 from ..models._sampling import Sampler, in_user_units
 from .columns import ColumnStatistics, column_statistics
-from .estimation import FitError, corrections, fit_error
+from .estimation import corrections, fit_error, settle
 from .kernel import SteinTiles, embed
-from .ksd import LADDER
 from .points import Points, points_of
 from .signs import MOST_UNITS, even_offsets, random_signs
 
+# In standard deviations. Once the fit is taken out, much wider kernels leave only high moments, whose
+# heavy tails the random signs imitate poorly.
+_WIDEST = 3.0
 # Rows of a simulated training set, as a multiple of the tested rows, beyond which its error hardly counts.
 _MOST_TRAINING_RATIO = 10
 
@@ -30,7 +32,8 @@ class Statistics(NamedTuple):
 
 def _bandwidths(points: Points, threads: Threads) -> np.ndarray:
     # The median only sets a scale, so a few of the shuffled rows will do.
-    return LADDER * median_distance(embed(points.rows[:256], points.circular), threads)
+    median = median_distance(embed(points.rows[:256], points.circular), threads)
+    return np.geomspace(median / 9, max(median, _WIDEST), 4)
 
 
 def _signed_sums(
@@ -40,24 +43,33 @@ def _signed_sums(
     return quadratic_forms(tiles, offsets, signs, threads).quadratic / tiles.length**2
 
 
+def _total(points: Points, bandwidths: np.ndarray, threads: Threads) -> np.ndarray:
+    return _signed_sums(points, bandwidths, np.array([0, len(points.rows)]), np.ones((1, 1)), threads)
+
+
 def sign_bootstrap(
     model: Any, z: np.ndarray, fitted_to: str | None, count: int, rng: np.random.Generator, threads: Threads
 ) -> Statistics:
     """Random signs on shuffled rows. `fitted_to` is "these" or "other" rows, or None for a fixed density."""
-    points, offsets = points_of(model, z), even_offsets(len(z), MOST_UNITS)
+    observed = points = points_of(model, z)
+    offsets, fit = even_offsets(len(z), MOST_UNITS), None
     bandwidths, signs = _bandwidths(points, threads), random_signs(len(offsets) - 1, count, rng)
-    ladder = _signed_sums(points, bandwidths, offsets, signs, threads)
-    fit: FitError | None = None
-    if fitted_to:
-        # The observed signs give a Newton step to the fit on exactly these rows, usually of length zero.
-        weights = signs.astype(np.float64)
-        if fitted_to == "other":
-            # Under the null these rows' influences stand for those of the training rows.
-            weights = random_signs(len(signs), count, rng) * np.sqrt(len(z) / model.n_rows_)
-            weights[:, 0] = 0
+    if fitted_to == "these":
+        observed, points, fit = settle(model, z, points, offsets, fit_error(model, z, points, offsets, signs))
+    elif fitted_to == "other":
+        # Under the null these rows' influences stand for those of the training rows.
+        weights = random_signs(len(signs), count, rng) * np.sqrt(len(z) / model.n_rows_)
+        weights[:, 0] = 0
         fit = fit_error(model, z, points, offsets, weights)
+
+    ladder = _signed_sums(points, bandwidths, offsets, signs, threads)
+    if fit is not None:
         ladder += corrections(points, bandwidths, fit, offsets, signs, threads)
-    return Statistics(ladder, column_statistics(points, offsets, signs, fit, shared=fitted_to == "these"))
+    if observed is not points:
+        # The sums leave out each row's pair with itself, |s|^2 + d / l^2, and here the two sets differ in it.
+        ladder += np.sum(points.gradients**2 - observed.gradients**2)
+        ladder[:, :1] = _total(observed, bandwidths, threads)
+    return Statistics(ladder, column_statistics(observed, points, offsets, signs, fit))
 
 
 def parametric_bootstrap(
@@ -65,12 +77,11 @@ def parametric_bootstrap(
 ) -> Statistics:
     """Draw from the model, refit and test again, `count` times."""
     n, observed = len(z), points_of(model, z)
-    bandwidths, whole, each = _bandwidths(observed, threads), np.array([0, n]), np.arange(n + 1)
+    bandwidths, each, ones = _bandwidths(observed, threads), np.arange(n + 1), np.ones((n, 1))
     n_training = n if same_rows else min(model.n_rows_, _MOST_TRAINING_RATIO * n)
 
     def measure(points: Points) -> Statistics:
-        ladder = _signed_sums(points, bandwidths, whole, np.ones((1, 1)), threads)
-        return Statistics(ladder, column_statistics(points, each, np.ones((n, 1))))
+        return Statistics(_total(points, bandwidths, threads), column_statistics(points, points, each, ones))
 
     found, failures = [measure(observed)], 0
     for _ in track(range(count), "Refitting", count):

@@ -95,7 +95,8 @@ def _columns(
             summary = f"depends on {names[partners[j]]} in a way that the model misses"
         else:
             summary = "has another shape than in the model" + ", given the other columns" * (len(names) > 1)
-        found.append(ColumnCheck(names[j], pvalue, pvalue <= alpha, summary, margin and margin._histogram))
+        histogram = margin._histogram if margin else None
+        found.append(ColumnCheck(names[j], pvalue, pvalue <= alpha, summary, histogram))
     return tuple(sorted(found, key=lambda column: column.pvalue))
 
 
@@ -113,7 +114,7 @@ def _check_arguments(model: Any, same_rows: Any, n_resamples: int, alpha: float)
     if 1 / (1 + n_resamples) / _STEIN_SHARE > alpha:
         raise InputError(
             f"Too few resamples: the Stein test gets {_STEIN_SHARE} of alpha={alpha}, which {n_resamples} "
-            f"cannot reach. Use at least {math.ceil(1 / (_STEIN_SHARE * alpha))} resamples, or a larger alpha."
+            f"cannot reach. Use at least {math.ceil(1 / (_STEIN_SHARE * alpha))} resamples, or raise alpha."
         )
 
 
@@ -161,7 +162,7 @@ def check(
     if looks_autocorrelated(rows):
         doubts.append(
             "Neighbouring rows resemble each other. If they form a time series or come in groups, this "
-            "p-value is too small, since `check` takes rows to be independent. If they were only sorted, it stands."
+            "p-value is too small, as `check` needs independent rows. If they were only sorted, it stands."
         )
 
     def open_sampler(model: Any) -> Sampler | None:

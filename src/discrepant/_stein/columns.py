@@ -22,38 +22,37 @@ class ColumnStatistics(NamedTuple):
 
 
 def column_statistics(
-    points: Points, offsets: np.ndarray, signs: np.ndarray, fit: FitError | None = None, shared: bool = False
+    observed: Points, points: Points, offsets: np.ndarray, signs: np.ndarray, fit: FitError | None = None
 ) -> ColumnStatistics:
-    """Sums of squared standardised means. `shared` says that the fit's errors come from these `signs`."""
+    """Sums of squared standardised means: first of `observed`, and then of `points` under the `signs`."""
     (n, d), frequencies = points.rows.shape, _FREQUENCIES[points.circular]
     phases = points.rows[:, :, None] * frequencies
     waves = np.concatenate([np.cos(phases), np.sin(phases)], axis=2)
     slopes = np.concatenate([-np.sin(phases) * frequencies, np.cos(phases) * frequencies], axis=2)
     shape, dependence = np.zeros((2, d, signs.shape[1]))
-    partners, signs, count = np.zeros(d, int), signs.astype(np.float64), waves.shape[2]
+    partners, count, errors = np.zeros(d, int), waves.shape[2], fit.errors if fit else np.empty(0)
     for j in range(d):
-        s, sine, slope = (
-            points.gradients[:, j, None, None],
-            waves[:, j, None, -2:-1],
-            slopes[:, j, None, -2:-1],
-        )
+        sine, slope = waves[:, j, None, -2:-1], slopes[:, j, None, -2:-1]
         tests = np.concatenate([waves, waves * sine], axis=2)
-        terms = tests * s
+        terms = tests * points.gradients[:, j, None, None]
         terms[:, :, count:] += waves * slope
         terms[:, j, :count] += slopes[:, j]
         terms[:, j, count:] += slopes[:, j] * sine[:, 0]
         tests, terms = tests.reshape(n, -1), unit_sums(terms.reshape(n, -1), offsets)
 
-        floor, added, spread = 1e-9 * (terms**2).sum(axis=0) + 1e-300, 0.0, 0.0
-        if fit is not None:
-            response = fit.jacobians[j].T @ tests
-            if shared:
-                terms += fit.influence[:, fit.indices[j]] @ response
+        sums, variances = terms.T @ signs, (terms**2).sum(axis=0)
+        first = sums[:, 0] + (observed.gradients[:, j] - points.gradients[:, j]) @ tests
+        if fit:
+            response = tests.T @ fit.jacobians[j]
+            sums += response @ errors[fit.indices[j]]
+            shares = fit.influence[:, fit.indices[j]] @ response.T
+            if fit.weights is signs:
+                # The small first term outweighs round-off where the fit cancels a sum entirely.
+                variances = 1e-9 * variances + ((terms + shares) ** 2).sum(axis=0)
             else:
-                added = response.T @ fit.errors[fit.indices[j]]
-                spread = np.mean(np.square(added), axis=1)
-        squares = (terms.T @ signs + added) ** 2 / ((terms**2).sum(axis=0) + spread + floor)[:, None]
-        by_column = squares.reshape(d, 2 * count, -1).sum(axis=1)
+                variances += fit.weights[:, -1] ** 2 @ shares**2
+        sums[:, 0] = first
+        by_column = (sums**2 / (variances[:, None] + 1e-300)).reshape(d, 2 * count, -1).sum(axis=1)
         shape[j], by_column[j] = by_column[j], 0
         dependence[j], partners[j] = by_column.max(axis=0), by_column[:, 0].argmax()
     return ColumnStatistics(shape, dependence, partners)

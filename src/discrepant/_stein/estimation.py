@@ -8,9 +8,12 @@ squared norm, then gains 2 a'delta + delta'M delta, where
 Each resample gets the error that its own signs would have caused: the mean of the signed influences.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lu_factor, lu_solve
+from scipy.sparse import csr_array
 
 from .._engine.distances import Distances
 from .._engine.workers import Threads
@@ -19,29 +22,63 @@ from .kernel import embed
 from .points import Points
 
 _PAIRS_AT_ONCE = 2**18
+# Halfway, like the HC2 covariance. None of the way rejects too often, and all of it loses power.
+_LEAVE_OUT = 0.5
 
 
 class FitError(NamedTuple):
     indices: list[np.ndarray]  # for each column, the parameters that its gradient depends on
     jacobians: list[np.ndarray]  # for each column, [row, those parameters]
     influence: np.ndarray  # [unit, parameter]: each unit's share of the error
-    errors: np.ndarray  # [parameter, 1 + resample]
+    weights: np.ndarray  # [unit, resample]: what multiplies those shares
+
+    @property
+    def errors(self) -> np.ndarray:
+        """[parameter, resample]"""
+        return self.influence.T @ self.weights
 
 
 def unit_sums(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Add up the rows of each unit."""
-    totals = np.concatenate([np.zeros_like(values[:1]), values.cumsum(axis=0)])
-    return np.diff(totals[offsets], axis=0)
+    ones = np.ones(len(values))
+    return csr_array((ones, np.arange(len(values)), offsets)) @ values
 
 
 def fit_error(
     model: Any, z: np.ndarray, points: Points, offsets: np.ndarray, weights: np.ndarray
 ) -> FitError:
-    """The errors when each unit's influence counts with `weights` [unit, 1 + resample]."""
+    """The errors of a fit to the rows z, when each unit's influence counts with `weights`."""
     indices, jacobians = zip(*(model._jacobian(z, j) for j in range(z.shape[1])), strict=True)
-    influence = unit_sums(model._influence(z), offsets) / len(z)
     scaled = [jacobian * points.slopes[:, j, None] for j, jacobian in enumerate(jacobians)]
-    return FitError(list(indices), scaled, influence, influence.T @ weights)
+    return FitError(list(indices), scaled, unit_sums(model._influence(z), offsets) / len(z), weights)
+
+
+def settle(
+    model: Any, z: np.ndarray, points: Points, offsets: np.ndarray, fit: FitError
+) -> tuple[Points, Points, FitError]:
+    """For a model fitted to these rows: the points to test, and the points and errors to resample.
+
+    A Newton step first completes the fit, in case z is only a part or a rounded copy of the training rows.
+    Each unit has also drawn the fit towards itself, so its gradients understate the noise, as residuals do
+    in a regression. For resampling they are moved back towards a fit without that unit.
+    """
+    if hasattr(model, "_inverse_hessian"):  # A user's own parameters may be redundant.
+        solve = partial(np.matmul, model._inverse_hessian(z)[0] / len(z))
+    else:
+        solve = partial(lu_solve, lu_factor(model._hessian(z) * len(z)))
+    loss_weights = model._weight(z)[0] / np.maximum(points.slopes, 1e-150) ** 2
+    unit = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+    def moved(points: Points, fit: FitError, steps: np.ndarray) -> tuple[Points, FitError]:
+        gradients, pulls = points.gradients.copy(), np.zeros_like(fit.influence)
+        for j, (index, jacobian) in enumerate(zip(fit.indices, fit.jacobians, strict=True)):
+            change = np.einsum("ip,ip->i", jacobian, steps[:, index][unit])
+            gradients[:, j] += change
+            pulls[:, index] += unit_sums(jacobian * (loss_weights[:, j] * change)[:, None], offsets)
+        return points._replace(gradients=gradients), fit._replace(influence=fit.influence - solve(pulls.T).T)
+
+    observed, fit = moved(points, fit, np.broadcast_to(fit.influence.sum(axis=0), fit.influence.shape))
+    return observed, *moved(observed, fit, -_LEAVE_OUT * fit.influence)
 
 
 def corrections(
@@ -52,7 +89,7 @@ def corrections(
     signs: np.ndarray,
     threads: Threads,
 ) -> np.ndarray:
-    """[bandwidth, 1 + resample]: what the errors add to the signed sums of the Stein kernel."""
+    """[bandwidth, resample]: what the errors add to the signed sums of the Stein kernel."""
     n, widths = len(points.rows), [len(index) for index in fit.indices]
     jacobian, column = np.hstack(fit.jacobians), np.repeat(np.arange(len(widths)), widths)
     parts = [slice(stop - width, stop) for width, stop in zip(widths, np.cumsum(widths), strict=True)]

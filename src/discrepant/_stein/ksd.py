@@ -20,7 +20,7 @@ from .results import KSDResult
 from .signs import MOST_UNITS, DistantTiles, even_offsets, looks_autocorrelated, plan_blocks, random_signs
 
 # Multiples of the median distance. IMQ kernels fall off slowly, so a few rungs cover a wide range.
-LADDER = np.array([1 / 9, 1 / 3, 1, 3])
+_LADDER = np.array([1 / 9, 1 / 3, 1, 3])
 _FEWEST_ROWS = {False: 8, True: 24}
 _ROUND_OFF = 1e-12
 
@@ -93,7 +93,7 @@ def ksd_test(
     doubts = []
     if ordered:
         blocks = plan_blocks(rows, gradients)
-        offsets = even_offsets(n, blocks.count)
+        offsets = even_offsets(n, blocks.n_blocks)
         if not blocks.long_enough:
             doubts.append(
                 f"The chain is worth only about {n / blocks.correlation_time:.0f} independent draws, too few "
@@ -114,7 +114,7 @@ def ksd_test(
         if bandwidth is None:
             centre, scales = centre_and_scale(rows)
             rows, gradients = (rows - centre) / scales, gradients * scales
-            bandwidths = LADDER * median_distance(rows, threads)
+            bandwidths = _LADDER * median_distance(rows, threads)
         elif isinstance(bandwidth, str) and bandwidth == "median":
             bandwidths = np.array([median_distance(rows, threads)])
         else:

@@ -27,16 +27,20 @@ class Plan(NamedTuple):
     notes: list[str]
 
 
-def _method(model: Any, z: np.ndarray, can_sample: bool) -> tuple[str, int]:
-    """The method, and the most rows that it can afford."""
+def _method(model: Any, z: np.ndarray, can_sample: bool) -> tuple[str, int, list[str]]:
+    """The method, the most rows that it can afford, and any doubts about it."""
     refits = can_sample and model._cheap_refit
     if model._estimator == "regular" and model._n_parameters <= _MOST_PARAMETERS:
         widths = [len(model._jacobian(z[:2], j)[0]) for j in range(z.shape[1])]
-        affordable = max(math.isqrt(int(_MOST_PRODUCTS / max(sum(widths), 1))), 20 * max(widths))
-        if len(z) >= _ROWS_PER_COEFFICIENT * max(widths) or not refits:
-            return CORRECTED, min(affordable, _MOST_ROWS[CORRECTED])
+        most = min(math.isqrt(int(_MOST_PRODUCTS / sum(widths))), _MOST_ROWS[CORRECTED])
+        needed = _ROWS_PER_COEFFICIENT * max(widths)
+        if min(len(z), model.n_rows_) >= needed:
+            return CORRECTED, max(most, needed), []
+        if not refits:
+            doubt = f"With fewer than {needed:,} rows, this model's p-value may be too small."
+            return CORRECTED, max(most, needed), [doubt]
     method = PARAMETRIC if refits else HELD_OUT
-    return method, max(_MOST_ROWS[method], 10 * z.shape[1])
+    return method, max(_MOST_ROWS[method], 10 * z.shape[1]), []
 
 
 def _unseen(model: Any, x: np.ndarray, rng: np.random.Generator) -> tuple[Any, np.ndarray, str]:
@@ -58,7 +62,7 @@ def _unseen(model: Any, x: np.ndarray, rng: np.random.Generator) -> tuple[Any, n
 
 
 def plan(model: Any, x: np.ndarray, same_rows: bool, can_sample: bool, rng: np.random.Generator) -> Plan:
-    (method, most), notes = _method(model, model._standardise(x), can_sample), []
+    method, most, notes = _method(model, model._standardise(x), can_sample)
     if method == HELD_OUT and same_rows:
         model, x, note = _unseen(model, x, rng)
         notes.append(f"{note} Fresh rows would give a more powerful check.")

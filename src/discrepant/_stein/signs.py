@@ -28,7 +28,7 @@ def random_signs(n_units: int, n_resamples: int, rng: np.random.Generator) -> np
 
 
 class Blocks(NamedTuple):
-    count: int
+    n_blocks: int
     correlation_time: float
     long_enough: bool
 

@@ -45,7 +45,7 @@ def sampler(model: Any, rng: np.random.Generator) -> Sampler:
         return _Gaussian(model, rng)
     if isinstance(model, NonNegativeGraph):
         check_nonnegative(model)
-    elif hasattr(model, "_jax_log_q"):
+    elif hasattr(model, "_jax_pair"):
         check_tails(model)
     return Chains(model, Gibbs(model) if isinstance(model, Graph) else Hamiltonian(model), rng)
 
@@ -61,8 +61,8 @@ def in_user_units(model: Any, z: np.ndarray) -> np.ndarray:
 def unmixed(diagnostics: Diagnostics) -> str:
     return (
         f"The Markov chains have not mixed: R-hat is {diagnostics.r_hat:.3g} (at most 1.05 is good), and "
-        f"{diagnostics.n:,} draws are worth {diagnostics.effective_size:,.0f} independent ones. The model has "
-        f"separated modes or very strong dependence, so the draws may misrepresent it."
+        f"{diagnostics.n:,} draws are worth {diagnostics.effective_size:,.0f} independent ones. The model "
+        f"has separated modes or very strong dependence, so the draws may misrepresent it."
     )
 
 

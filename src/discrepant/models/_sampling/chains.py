@@ -9,7 +9,6 @@ from ..._progress import track
 from . import jumps
 from .diagnostics import MOST_R_HAT, Diagnostics, mixing
 from .integrable import refusal
-from .line import Line
 
 CHAINS = 32
 _PILOT_STEPS = 64
@@ -39,12 +38,8 @@ def _dispersed(model: Any, rng: np.random.Generator) -> np.ndarray:
     even = (rng.random((CHAINS, d)).argsort(axis=0) + rng.random((CHAINS, d))) / CHAINS
     if model._domain.periodic:
         return 2 * np.pi * even
-    line = Line.of(model._domain)
-    # Bounds far from the data would otherwise carry the starts with them.
-    low, high = (
-        np.maximum(line.low, np.minimum(-3, line.high - 3)),
-        np.minimum(line.high, np.maximum(3, line.low + 3)),
-    )
+    low, high = model._domain.low, model._domain.high
+    low, high = np.where(np.isfinite(low), low, -3.0), np.where(np.isfinite(high), high, 3.0)
     return low + (high - low) * even
 
 

@@ -45,24 +45,22 @@ def nuts(model: Any, line: Line) -> Transition:
     import jax
     import jax.numpy as jnp
 
-    with jax.enable_x64(True):
-        log_q = model._jax_log_q()
+    density, arguments = model._jax_pair()
 
-    def one(u: Any, step: Any, root: Any, seed: Any) -> Any:
+    def one(arguments: Any, line: Line, root: Any, u: Any, step: Any, seed: Any) -> Any:
         def log_density(white: Any) -> Any:
             z, log_slopes, _ = line.back(u + root @ white, jnp)
-            return log_q(z) + log_slopes.sum()
+            return density(arguments, z) + log_slopes.sum()
 
         sampler = blackjax.nuts(log_density, step, jnp.ones_like(u), max_num_doublings=_MOST_DOUBLINGS)
         state, info = sampler.step(jax.random.key(seed), sampler.init(jnp.zeros_like(u)))
         return u + root @ state.position, info.acceptance_rate
 
-    every = jax.jit(jax.vmap(one, in_axes=(0, 0, None, 0)))
+    every = model._compiled.once("nuts", jax.vmap(one, in_axes=(None, None, None, 0, 0, 0)))
 
     def transition(u: np.ndarray, steps: np.ndarray, root: np.ndarray, rng: np.random.Generator) -> Any:
-        with jax.enable_x64(True):
-            u, acceptance = every(u, steps, root, rng.integers(2**63, size=len(u)))
-        return np.asarray(u), np.nan_to_num(np.asarray(acceptance))
+        u, acceptance = every(arguments, line, root, u, steps, rng.integers(2**63, size=len(u)))
+        return u, np.nan_to_num(acceptance)
 
     return transition
 
@@ -72,7 +70,7 @@ class Hamiltonian:
 
     def __init__(self, model: Any) -> None:
         self.line = Line.of(model._domain)
-        self.method = "nuts" if hasattr(model, "_jax_log_q") else "hmc"
+        self.method = "nuts" if hasattr(model, "_jax_pair") else "hmc"
         self.transition = nuts(model, self.line) if self.method == "nuts" else hmc(model)
 
     def warm_up(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:

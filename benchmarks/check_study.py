@@ -1,0 +1,144 @@
+"""False alarms and power of `check`. Every run draws fresh rows, fits them, and checks the fit.
+
+python benchmarks/check_study.py [parametric | others | power] [--runs N] [--whole N] [--only TEXT]
+"""
+
+import argparse
+import warnings
+
+import numpy as np
+from _common import print_row
+from _truths import FAMILIES, truth
+
+import discrepant as dt
+from discrepant import models
+from discrepant._engine.workers import Threads
+from discrepant._stein.calibration import sign_bootstrap
+from discrepant._stein.check import stein_evidence
+
+# The fewest resamples at which both parts of the test can use their whole share of alpha = 0.05.
+RESAMPLES = 99
+
+
+def check(model, x, seed):
+    return dt.check(model, x, n_resamples=RESAMPLES, rng=seed, n_jobs=1)
+
+
+def parametric(options):
+    """The comparison with draws takes most of the time, so only the first `--whole` runs include it."""
+    print_row("Family", "Columns", "Rows", "Stein test", "Runs", "Added by the draws", "Runs")
+    for family, make in FAMILIES.items():
+        for d, n in ((2 if family == "torus" else 1, 200), (5, 500)):
+            if options.only not in family:
+                continue
+            stein, added = [], []
+            for seed, x in enumerate(truth(family, d).sample(options.runs * n, 101).reshape(-1, n, d)):
+                model = make().fit(x)
+                if seed < options.whole:
+                    result = check(model, x, seed)
+                    stein.append(result.stein_pvalue <= 0.04)
+                    added.append(result.reject and not stein[-1])
+                else:
+                    z, rng = model._standardise(x), np.random.default_rng(seed)
+                    statistics = sign_bootstrap(model, z, "these", RESAMPLES, rng, Threads(1))
+                    stein.append(stein_evidence(statistics)[1] <= 0.04)
+            print_row(family, d, n, f"{np.mean(stein):.3f}", len(stein), f"{np.mean(added):.3f}", len(added))
+
+
+def _rates(cases, options):
+    """Each case has a name, a function that fits, one that draws, and the training and fresh rows."""
+    print_row("Case", "Method", "Rejected", "By the Stein test", "Runs")
+    for name, fit, draw, n, n_fresh in cases:
+        if options.only in name:
+            rows, results = draw(np.random.default_rng(200), options.runs * (n + n_fresh)), []
+            for seed, x in enumerate(np.split(rows, options.runs)):
+                results.append(check(fit(x[:n]), x[n:] if n_fresh else x, seed))
+            rates = np.mean([(r.reject, r.stein_pvalue <= 0.04) for r in results], axis=0)
+            print_row(name, results[0].method, *(f"{rate:.3f}" for rate in rates), len(results))
+
+
+def _of(family, d):
+    return lambda rng, n: truth(family, d).sample(n, rng)
+
+
+def _refitting(make):
+    """Refit the first model, so that JAX compiles once and not in every run."""
+    first = []
+
+    def fit(x):
+        if not first:
+            first.append(make().fit(x))
+        return first[0]._refit(x)
+
+    return fit
+
+
+def _logistic():
+    import jax.numpy as jnp
+
+    def log_q(params, x):
+        t = (x - params["centre"]) * jnp.exp(-params["log_scale"])
+        return -2 * jnp.logaddexp(t / 2, -t / 2).sum()
+
+    return models.EnergyModel(log_q, {"centre": 0.0, "log_scale": 0.0})
+
+
+def _gamma():
+    import jax.numpy as jnp
+
+    return models.ExponentialFamily(lambda x: jnp.concatenate([jnp.log(x), x]), support="nonnegative")
+
+
+def others(options):
+    gaussian, neural = models.GaussianGraph, models.NeuralEnergy(hidden=(32,), max_steps=500)
+    cases = [
+        ("Gaussian, fresh rows, 5 columns, 300 + 300", gaussian().fit, _of("gaussian", 5), 300, 300),
+        ("Gaussian, fresh rows, 2 columns, 100 + 1,000", gaussian().fit, _of("gaussian", 2), 100, 1000),
+        ("Gaussian, 8 columns, 80 rows", gaussian().fit, _of("gaussian", 8), 80, 0),
+        ("Gaussian, 8 columns, 40 rows", gaussian().fit, _of("gaussian", 8), 40, 0),
+        ("Truncated, 5 columns, 50 rows", FAMILIES["truncated"]().fit, _of("truncated", 5), 50, 0),
+        ("Penalised Gaussian, cv, 5 columns, 150 rows", gaussian("cv").fit, _of("gaussian", 5), 150, 0),
+        ("Penalised Gaussian, ebic, 5 columns, 150 rows", gaussian("ebic").fit, _of("gaussian", 5), 150, 0),
+        ("Penalised Gaussian, 0.25, 5 columns, 150 rows", gaussian(0.25).fit, _of("gaussian", 5), 150, 0),
+        ("Kernel family, 1 column, 150 rows", models.KernelExponentialFamily(n_landmarks=30).fit,
+         lambda rng, n: rng.logistic(size=(n, 1)), 150, 0),
+        ("ExponentialFamily, gamma, 1 column, 200 rows", _refitting(_gamma),
+         lambda rng, n: rng.gamma(3, size=(n, 1)), 200, 0),
+        ("EnergyModel, logistic, 1 column, 200 rows", _refitting(_logistic),
+         lambda rng, n: rng.logistic(size=(n, 1)), 200, 0),
+        ("NeuralEnergy, 2 columns, 500 rows", neural.fit, _of("gaussian", 2), 500, 0),
+    ]  # fmt: skip
+    _rates(cases, options)
+
+
+def _one_skewed(rng, n):
+    return np.c_[rng.normal(size=(n, 9)), rng.gamma(6, size=n)]
+
+
+def _bent(rng, n):
+    x = rng.normal(size=(n, 5))
+    x[:, 1] += 0.5 * np.cos(1.5 * x[:, 0])
+    return x
+
+
+def power(options):
+    fit = models.GaussianGraph().fit
+    cases = [
+        ("Normal, 100 rows (false alarms)", fit, lambda rng, n: rng.normal(size=(n, 1)), 100, 0),
+        ("Gamma(4), 100 rows", fit, lambda rng, n: rng.gamma(4, size=(n, 1)), 100, 0),
+        ("t(6), 3 columns, 300 rows", fit, lambda rng, n: rng.standard_t(6, size=(n, 3)), 300, 0),
+        ("One Gamma(6) among 10 columns, 300 rows", fit, _one_skewed, 300, 0),
+        ("One curved relation among 5 columns, 300 rows", fit, _bent, 300, 0),
+    ]
+    _rates(cases, options)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=["parametric", "others", "power"])
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--whole", type=int, default=1000)
+    parser.add_argument("--only", default="", help="run only the cases whose name holds this")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", dt.DiscrepantWarning)
+    {"parametric": parametric, "others": others, "power": power}[options.study](options)

@@ -1,0 +1,65 @@
+"""`discrepant sample`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from .._errors import InputError
+from .common import Json, SeedOption, check_output, print_json, running, show
+
+_METHODS = {"gibbs": "Gibbs sampling", "hmc": "Hamiltonian Monte Carlo", "nuts": "the No-U-Turn sampler"}
+
+
+def sample(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model that `discrepant fit` saved.")],
+    n: Annotated[int, typer.Option("-n", "--rows", metavar="N", help="The number of rows to draw.")] = 1000,
+    output: Annotated[
+        str,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="A .csv, .tsv, .parquet or .npy file. - is standard output.",
+        ),
+    ] = "-",
+    as_json: Json = False,
+    seed: SeedOption = None,
+) -> None:
+    """Draw rows from a fitted model, and say how far they can be trusted.
+
+    \b
+    Example:
+      discrepant sample wine.model -n 5000 -o synthetic.csv
+
+    Exit status: 0 finished; 2 bad input, or a model that does not integrate.
+    """
+    with running():
+        from .._arguments import resolve_seed
+        from .._report.text import count, safe
+        from .._results import SCHEMA, plain
+        from .._tables.write import check_table_path, write_table
+        from ..models._storage import load
+
+        if output != "-":
+            check_output(output, model)
+            check_table_path(output)
+        elif as_json:
+            raise InputError(
+                "--json and the rows cannot share standard output. Give the rows a file with -o."
+            )
+        fitted, seed = load(model), resolve_seed(seed)
+        rows, found = fitted.sample(n, seed, return_diagnostics=True)
+        write_table(output, dict(zip(fitted._names, rows.T, strict=True)))
+        if as_json:
+            print_json({"schema": SCHEMA, "model": type(fitted).__name__, **plain(found), "seed": seed})
+            return
+        how = "exactly"
+        if found.r_hat is not None:
+            how = f"by {_METHODS[found.method]}: R-hat {found.r_hat:.3f}, "
+            how += f"worth {found.effective_size:,.0f} independent draws"
+        line = f"Drew {count(n, 'row')} from {type(fitted).__name__} {how}; seed {seed}."
+        if output == "-":
+            print(line, file=sys.stderr)
+        else:
+            show(f"{line}\nWrote {safe(output)}")
