@@ -169,6 +169,10 @@ def test_workbooks_keep_every_digit_and_tell_text_from_numbers(tmp_path):
         ("a,b\n1,2\na,b\n3,4\n5,6\n", ["a", "b"], [[1, 2], [3, 4], [5, 6]]),
         ("k,a\nx,1\nx,2\nTotal,3\n", ["k", "a"], [[0, 1], [0, 2]]),
         ("k,a,b\nx,1,2\ny,3,4\nx,,\n", ["k", "a", "b"], [[0, 1, 2], [1, 3, 4], [0, NAN, NAN]]),
+        ("k,a\nx,1\nx,2\ny,\n", ["k", "a"], [[0, 1], [0, 2], [1, NAN]]),
+        ("Made:,2020-01-01\n\na,b\n1,2\n3,4\n\nRows:,2\n", ["a", "b"], [[1, 2], [3, 4]]),
+        ("2020-01-01,2020-01-02\n1,2\n3,4\n", ["2020-01-01", "2020-01-02"], [[1, 2], [3, 4]]),
+        ("v\n" + "".join(f"{k}.5 kg\n" for k in range(30)), ["v"], [[k + 0.5] for k in range(30)]),
         ("a,b,\n1,2,\n3,4\n", ["a", "b"], [[1, 2], [3, 4]]),
         ("a,a\n1,2\n3,4\n", ["a", "a (2)"], [[1, 2], [3, 4]]),
         ('v\n1\n""\n3\n', ["v"], [[1], [NAN], [3]]),
@@ -223,6 +227,7 @@ def test_doubt_names_the_place_and_the_flag_that_settles_it(read, content, messa
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3 has 2 fields"),
         ("a,b,c\n1,2,3\n4,5,6\n7", "line 4 has 1 field"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 fields"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "line 2 has 4 fields"),
         ("a,b,c\nx,y,z\nu,v,w\nq,r\n", "line 4 has 2 fields"),
         ('a,b\n1,"2\n3,4\n', "line 2 opens a quotation"),
         ("a,b\n1," + "x" * 1_000_001, "line 2 has a cell beyond the limit"),
@@ -267,7 +272,9 @@ def test_a_path_is_only_ever_a_local_file(tmp_path, monkeypatch):
     assert read_file(File("b[1].parquet")).columns[0].tolist() == [2.5]
 
 
-@pytest.mark.parametrize("cells", [["1.5", "x", ""], ["a,b", "c"], ['5" pipe', "d"], ["two\nlines", "e"]])
+@pytest.mark.parametrize(
+    "cells", [["1.5", "x", ""], ["a b", "c"], ["a,b", "c"], ['5" pipe', "d"], ["two\nlines", "e"]]
+)
 def test_large_files_parse_as_the_csv_module_does(tmp_path, monkeypatch, cells):
     monkeypatch.setattr(delimited, "HEAD_BYTES", 2000)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 3001)

@@ -134,6 +134,12 @@ def test_arrays_lose_a_row_number_too():
     assert_array_equal(load_table(rows[:30], rows[30:], include=[0], ignore=2).values, rows[:, :2])
 
 
+def test_numbers_against_text_are_refused_rather_than_left_out():
+    values = np.random.default_rng(0).normal(size=30)
+    with pytest.raises(InputError, match="y, row 0, column 'v' holds 'about"):
+        load_table({"v": values, "w": values}, {"v": [f"about {v}" for v in values], "w": values})
+
+
 def test_precision_alone_does_not_separate_samples():
     values = np.tile([0.1, 0.2, 1 / 3], 5)
     table = load_table(values, values.astype(np.float32))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,15 @@ def read_cells(frame: Frame, index: int, known: Mapping[str, str] | None = None)
                 cells.present = cells.present & (cells.numbers != float(word))
                 cells.numbers = np.where(cells.present, cells.numbers, np.nan)
     return cells
+
+
+def without_unit(cells: Cells, unit: str) -> Cells:
+    """The column read again, with "12 kg" as 12."""
+    if cells.text is None:
+        return cells
+    columns = list(cells.frame.columns)
+    columns[cells.index] = cells.text.str.strip_suffix(unit)
+    return read_cells(replace(cells.frame, columns=columns), cells.index, cells.conventions)
 
 
 def _read_text(frame: Frame, index: int, known: Mapping[str, str]) -> Cells:

@@ -1,5 +1,6 @@
 """A column's type and codes, decided from the pooled cells alone."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
-from .cells import Cells
+from .cells import Cells, without_unit
 from .frame import listed, quoted
 from .table import Column, Kind
 
@@ -24,6 +25,7 @@ class Coding:
         keys: The folded text of each level.
         by_value: Numbers among the categories are matched by value, as one sample did not store them as text.
         percent_as_fraction: 12% is 0.12, rather than 12.
+        unit: What follows the numbers, such as kg.
         precision: The narrowest float type that either sample was stored in.
     """
 
@@ -31,6 +33,7 @@ class Coding:
     keys: tuple[str, ...] = ()
     by_value: bool = False
     percent_as_fraction: bool = True
+    unit: str = ""
     precision: Any = np.float64
 
 
@@ -51,6 +54,14 @@ def decide(name: str, samples: Sequence[Cells], category: bool = False) -> tuple
     coding = _as_category(name, samples)
     if _is_boolean(set(coding.keys)):
         return Coding(Column(name, "boolean"), by_value=coding.by_value), []
+    if unit := _shared_unit(coding.column.levels):
+        bare = [without_unit(cells, unit) for cells in samples]
+        if all((cells.holds("number") == cells.present).all() for cells in bare):
+            coding, notes = _as_number(name, bare)
+            return replace(coding, unit=unit), [
+                *notes,
+                f"{quoted(name)} is read as numbers of {quoted(unit)}.",
+            ]
     kind: Kind = "date" if dates > numbers else "number"
     if max(numbers, dates) < present / 4:
         return coding, []
@@ -61,11 +72,27 @@ def decide(name: str, samples: Sequence[Cells], category: bool = False) -> tuple
     grades = len(coding.keys) - n_words <= _FEW_NUMBERS and len(words) >= max(3 * n_words, present / 100)
     cells, rows = next((c, rows) for c, rows in zip(samples, strays, strict=True) if rows.any())
     few = len(words) <= present / 10 or (n_words <= 5 and len(words) <= present / 2)
-    if few and not grades and present - len(words) >= 5:
+    # A sample with no values at all beside one with many is a fault, and must not pass for an identifier.
+    clash = not cells.holds(kind).any() and present - len(words) > 2 * _FEW_NUMBERS
+    if (few or (clash and n_words > _FEW_NUMBERS)) and not grades and present - len(words) >= 5:
         raise _stray(cells, int(rows.argmax()), kind)
     return coding, [
         f"{quoted(name)} mixes {kind}s and words, so it is read as categories: {cells.cite(rows.argmax())}."
     ]
+
+
+def _shared_unit(levels: Sequence[str]) -> str | None:
+    """The one unit in many values such as "12 kg", which would otherwise pass for names."""
+    if len(levels) <= _FEW_NUMBERS:
+        return None
+    units = set()
+    for level in levels:
+        found = re.fullmatch(r"[+-]?[\d.,]+ ?([^\d\s.,]{0,10})", level)
+        if not found:
+            return None
+        units.add(found[1])
+    units.discard("")
+    return units.pop() if len(units) == 1 else None
 
 
 def _stray(cells: Cells, row: int, kind: str) -> InputError:
@@ -175,6 +202,8 @@ def encode(coding: Coding, cells: Cells) -> np.ndarray:
     kind = coding.column.kind
     if kind == "category" or (kind == "boolean" and cells.stored != "boolean"):
         return _encode_words(coding, cells)
+    if coding.unit:
+        cells = without_unit(cells, coding.unit)
     if kind in cells.doubts:
         raise InputError(cells.doubts[kind])
     values = _encode_dates(cells) if kind == "date" else encode_plain(cells)

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError
-from .frame import MAX_CELL_CHARACTERS, File, Frame, check_width, quoted
+from .frame import MAX_CELL_CHARACTERS, File, Frame, check_width, positions, quoted
 from .layout import Grid, find_table, long_cell, ragged_row
 from .spelling import is_value
 
@@ -113,7 +113,7 @@ def choose_separator(head: str, file: File) -> tuple[str, File]:
     scores = {mark: score for mark in _SEPARATORS if mark in sample and (score := _score(sample, mark))}
     # Spaces divide fields only where nothing else does well, and the fields are then mostly values.
     spaced = " " in sample and max(scores.values(), default=0) < 0.9 and _value_share(whole) < 0.5
-    if spaced and _score(sample, " ") > 1.15:
+    if spaced and _score(sample, " ") > 1.26:
         return " ", file
     if scores:
         return max(scores, key=scores.__getitem__), file
@@ -160,7 +160,12 @@ def _regular_grid(text: str, separator: str, line: int, file: File) -> Grid | No
     if cells.width < 2 or cells.height != count or text.count(separator) != count * (cells.width - 1) + inner:
         return None
     check_width(str(file), cells.width)
-    return Grid.tidied(cells, line + np.arange(count), np.full(count, cells.width), str(file))
+    lines, widths = line + np.arange(count), np.full(count, cells.width)
+    padded = not text.isascii() or any(mark in text for mark in ' \t"' if mark != separator)
+    if padded or max(map(len, text.split("\n"))) > MAX_CELL_CHARACTERS:
+        return Grid.tidied(cells, lines, widths, str(file))
+    cells.columns = positions(cells.width)
+    return Grid(cells, lines, widths)
 
 
 def parse(text: str, separator: str, line: int, file: File) -> Grid | int:

@@ -13,7 +13,7 @@ from .names import distinct_names
 from .spelling import is_missing, is_value
 
 _EDGE = 60  # titles and notes are sought within this many rows of either end
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|average|mean)\b.{0,20}", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|average|mean) ?(:|\(.*\))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,8 @@ class _Survey:
             return bool(self.strays[row] and (apart or self.is_prose(row)))
         sparse = self.filled[row] < self.typical
         if self.values[row]:
-            return bool((apart or self.strays[row] or self.first(row).endswith(":")) and sparse)
+            signs = (apart, self.strays[row] > 0, self.first(row).endswith(":"), sparse)
+            return sum(map(bool, signs)) >= 2
         return bool(not self.full[row] or (self.strays[row] and sparse) or (apart and self.is_prose(row)))
 
     def header(self) -> int | None:
@@ -133,8 +134,10 @@ class _Survey:
         if self.strays[row]:
             numbers = self._numbers(row)
             return bool(self.strays[row] >= self.values[row] or not (numbers != np.round(numbers)).any())
-        # Names can be numbers: 0, 1, 2, or years, or wavelengths.
+        # Names can be dates, or numbers such as years and wavelengths.
         later = range(row + 1, min(row + 4, len(data)))
+        if later and self.values[row] > 1 and not len(self._numbers(row)):
+            return all(len(self._numbers(r)) == self.values[row] for r in later)
         return (
             bool(later)
             and _are_labels(self._numbers(row))
@@ -180,6 +183,8 @@ def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
         top = next((row for row in range(min(count, _EDGE)) if not survey.is_aside(row, False)), 0)
         if file.header or (file.header is None and _counts_columns(survey, top)):
             header = top
+        elif file.header is None and top and _is_short_header(survey, top - 1):
+            header = top = top - 1
         elif file.header is None:
             notes.append(f"{file} has no header. If its first {line_word} names the columns, give --header.")
     skipped(0, top, "above the table")
@@ -207,7 +212,10 @@ def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
             and survey.cells[start:stop, width - 1].any()
             and numbered
         ):
-            names = (None, *names)  # R gives the column of row names no cell in the header
+            names = (None, *names)
+            notes.append(
+                f"The header of {file} is one name short, so the first column is taken as row names."
+            )
         width = len(names)
     return Layout(int(survey.lines[start]), int(survey.lines[stop - 1]), names, width, tuple(notes))
 
@@ -221,10 +229,21 @@ def _counts_columns(survey: _Survey, row: int) -> bool:
     )
 
 
+def _is_short_header(survey: _Survey, row: int) -> bool:
+    """Whether the row just above the data is a header with too few cells, and not a title."""
+    adjacent = survey.blocks[row] == survey.blocks[row + 1]
+    return bool(adjacent and not survey.is_prose(row) and survey.filled[row] > survey.typed.any())
+
+
 def _is_footer(survey: _Survey, row: int, start: int) -> bool:
     if _TOTAL.fullmatch(survey.first(row)) and not survey.recurring(row) and survey.typed.any():
         return True
     last_block = survey.blocks[row] > survey.blocks[max(start, row - 10)]
+    # A name whose measurements are all missing is data, unless notes follow it closely.
+    alone = row + 1 == len(survey.lines) or survey.blocks[row + 1] > survey.blocks[row]
+    shaped = survey.widths[row] == survey.widths[start] and not survey.strays[row]
+    if alone and shaped and not last_block and not survey.is_prose(row):
+        return False
     return survey.is_aside(row, bool(last_block))
 
 

@@ -186,7 +186,10 @@ def _keep(candidates: list[_Candidate]) -> list[_Candidate]:
     kept = [candidate for candidate in candidates if not candidate.type.left_out]
     if not kept:
         reasons = "; ".join(f"{quoted(c.type.name)}: {c.type.left_out}" for c in candidates[:6])
-        raise InputError(f"No column is left to use ({reasons}). Include one with --include or include=.")
+        remedy = (
+            "Include one with --include or include=" if any(c.identifier for c in candidates) else "Add one"
+        )
+        raise InputError(f"No column is left to use ({reasons}). {remedy}.")
     return kept
 
 

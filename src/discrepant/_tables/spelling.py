@@ -158,6 +158,7 @@ def read_dates(text: pl.Series) -> Readings:
     """Folded text as seconds since 1970 in UTC, with the day first ("dmy") or the month first ("mdy")."""
     by = {"dmy": np.full(len(text), np.nan), "mdy": np.full(len(text), np.nan)}
     text = text.str.replace(r"^((?:19|20)[0-9]{2}-(?:0[1-9]|1[0-2]))$", "${1}-01")
+    text = text.str.replace(r"^([a-z]{3,9})[- ]([0-9]{4})$", "1 ${1} ${2}")
     left = _mask(text.str.contains(r"[0-9a-z][-/. ]+[0-9a-z]+[-/., ]+[0-9]|[0-9][a-z]{3}[0-9]"))
     for pattern in _DATES:
         if not left.any():
