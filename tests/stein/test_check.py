@@ -12,6 +12,7 @@ from discrepant._engine.workers import Threads
 from discrepant._stein import plan
 from discrepant._stein.calibration import sign_bootstrap
 from discrepant._stein.check import stein_evidence
+from discrepant.models._sampling import sampler
 
 
 def check(model, x, **options):
@@ -19,8 +20,11 @@ def check(model, x, **options):
 
 
 def stein_rejects(model, x, fitted_to, rng):
+    source = sampler(model, rng) if fitted_to == "other" else None
     return (
-        stein_evidence(sign_bootstrap(model, model._standardise(x), fitted_to, 99, rng, Threads(1)))[1]
+        stein_evidence(sign_bootstrap(model, model._standardise(x), fitted_to, 99, rng, Threads(1), source))[
+            1
+        ]
         <= 0.05
     )
 
@@ -90,6 +94,20 @@ def test_rounded_training_rows_can_be_declared():
     assert check(model, x.round(4), same_rows=True).statistic == pytest.approx(
         check(model, x).statistic, abs=0.02
     )
+
+
+def test_rounding_is_no_misfit_but_counts_are():
+    x = np.abs(np.random.default_rng(13).normal(size=(1000, 2)))
+    rounded = np.c_[x[:, 0].round(1), x[:, 1]]
+    result = check(models.NonNegativeGraph().fit(rounded), rounded, n_resamples=999)
+    assert result.pvalue > 0.01 and "'0' are rounded" in result.notes[0]
+    assert check(models.NonNegativeGraph().fit(x.round()), x.round()).reject
+
+
+def test_a_column_that_has_stuck_is_named():
+    x = np.random.default_rng(14).normal(size=(500, 3))
+    result = check(models.GaussianGraph().fit(x[:300]), x[300:] * [1, 0, 1])
+    assert (result.reject, result.columns[0].name) == (True, "1")
 
 
 def test_a_penalty_that_removes_a_real_edge_is_rejected():

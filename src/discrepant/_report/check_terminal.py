@@ -22,6 +22,8 @@ def verdict(result: CheckResult | KSDResult) -> str:
         evidence = p_value(result.pvalue, result.n_resamples)
     else:
         title = "The model does not fit" if result.reject else "No misfit was found"
+        if not result.reject and result.samples_pvalue is None:
+            title += " in the gradients, but the model's draws could not be checked"
         evidence = p_value(result.pvalue)
     return f"{title}: {evidence}" + ("." if result.reject else f", above alpha = {result.alpha:g}.")
 

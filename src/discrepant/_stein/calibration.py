@@ -48,19 +48,27 @@ def _total(points: Points, bandwidths: np.ndarray, threads: Threads) -> np.ndarr
 
 
 def sign_bootstrap(
-    model: Any, z: np.ndarray, fitted_to: str | None, count: int, rng: np.random.Generator, threads: Threads
+    model: Any,
+    z: np.ndarray,
+    fitted_to: str | None,
+    count: int,
+    rng: np.random.Generator,
+    threads: Threads,
+    source: Sampler | None = None,
 ) -> Statistics:
-    """Random signs on shuffled rows. `fitted_to` is "these" or "other" rows, or None for a fixed density."""
+    """Random signs on shuffled rows. `fitted_to` is "these" or "other" rows, or None for a fixed density.
+
+    Other training rows are not at hand. Draws from `source` stand in for them or, failing that, z does.
+    """
     observed = points = points_of(model, z)
     offsets, fit = even_offsets(len(z), MOST_UNITS), None
     bandwidths, signs = _bandwidths(points, threads), random_signs(len(offsets) - 1, count, rng)
     if fitted_to == "these":
         observed, points, fit = settle(model, z, points, offsets, fit_error(model, z, points, offsets, signs))
     elif fitted_to == "other":
-        # Under the null these rows' influences stand for those of the training rows.
         weights = random_signs(len(signs), count, rng) * np.sqrt(len(z) / model.n_rows_)
         weights[:, 0] = 0
-        fit = fit_error(model, z, points, offsets, weights)
+        fit = fit_error(model, z, points, offsets, weights, source.rows(len(z)) if source else None)
 
     ladder = _signed_sums(points, bandwidths, offsets, signs, threads)
     if fit is not None:

@@ -185,7 +185,10 @@ def check(
             statistics = parametric_bootstrap(chosen.model, chosen.z, same_rows, source, count, threads)
         else:
             fitted_to = ("these" if same_rows else "other") if chosen.method == CORRECTED else None
-            statistics = sign_bootstrap(chosen.model, chosen.z, fitted_to, n_resamples, signing, threads)
+            trusted = None if comparison.pvalue is None else source
+            statistics = sign_bootstrap(
+                chosen.model, chosen.z, fitted_to, n_resamples, signing, threads, trusted
+            )
 
     diagnostics = comparison.diagnostics
     if diagnostics and not diagnostics.mixed:

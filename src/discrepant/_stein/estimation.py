@@ -45,12 +45,18 @@ def unit_sums(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def fit_error(
-    model: Any, z: np.ndarray, points: Points, offsets: np.ndarray, weights: np.ndarray
+    model: Any,
+    z: np.ndarray,
+    points: Points,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    training: np.ndarray | None = None,
 ) -> FitError:
-    """The errors of a fit to the rows z, when each unit's influence counts with `weights`."""
+    """At the rows z, the errors of a fit to as many `training` rows, which by default are z too."""
     indices, jacobians = zip(*(model._jacobian(z, j) for j in range(z.shape[1])), strict=True)
     scaled = [jacobian * points.slopes[:, j, None] for j, jacobian in enumerate(jacobians)]
-    return FitError(list(indices), scaled, unit_sums(model._influence(z), offsets) / len(z), weights)
+    influence = model._influence(z if training is None else training)
+    return FitError(list(indices), scaled, unit_sums(influence, offsets) / len(z), weights)
 
 
 def settle(

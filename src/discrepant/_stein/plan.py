@@ -8,6 +8,9 @@ import numpy as np
 from sklearn.base import clone
 
 from .._errors import DiscrepantWarning, InputError
+from .._tables.frame import listed
+from ..models._sampling import in_user_units
+from .rounding import unround
 
 CORRECTED, PARAMETRIC, HELD_OUT = "corrected-bootstrap", "parametric-bootstrap", "held-out"
 FEWEST_ROWS = 20
@@ -68,7 +71,11 @@ def plan(model: Any, x: np.ndarray, same_rows: bool, can_sample: bool, rng: np.r
         notes.append(f"{note} Fresh rows would give a more powerful check.")
     if len(x) > most:
         notes.append(f"The test used {most:,} of the {len(x):,} rows, chosen at random.")
-        x = x[rng.choice(len(x), most, replace=False)]
-        if method == PARAMETRIC and same_rows:
-            model = model._refit(x)
-    return Plan(method, model, model._standardise(x[rng.permutation(len(x))]), notes)
+    z = model._standardise(x[rng.choice(len(x), min(len(x), most), replace=False)])
+    z, rounded = unround(z, model._domain, rng)
+    if len(rounded):
+        names = listed([model._names[j] for j in rounded])
+        notes.append(f"The values in {names} are rounded, so they were spread out within their precision.")
+    if method == PARAMETRIC and same_rows and (len(x) > most or len(rounded)):
+        model = model._refit(in_user_units(model, z))
+    return Plan(method, model, z, notes)
