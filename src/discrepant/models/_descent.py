@@ -14,11 +14,10 @@ from .._engine.jit import compiled
 def _pull(
     gamma: np.ndarray, starts: np.ndarray, columns: np.ndarray, values: np.ndarray, node: int, place: int
 ) -> float:
-    row = gamma[node if len(gamma) > 1 else 0, columns[place]]
-    where, what = columns[starts[node] : starts[node + 1]], values[starts[node] : starts[node + 1]]
+    block, row = np.uint64(node if len(gamma) > 1 else 0), columns[place]
     total = 0.0
-    for i in range(len(where)):
-        total += row[where[i]] * what[i]
+    for i in range(starts[node], starts[node + 1]):
+        total += gamma[block, row, columns[i]] * values[i]
     return total
 
 
@@ -46,7 +45,7 @@ def _shrink(target: np.ndarray, curvatures: np.ndarray, threshold: float) -> Non
     size = 0.0
     for c in range(len(target)):
         size += target[c] ** 2
-    if size <= threshold**2:
+    if size <= threshold**2 * (1 + 1e-12):  # Round-off must not admit an edge at the largest penalty.
         for c in range(len(target)):
             target[c] = 0.0
         return
@@ -121,3 +120,14 @@ def block_products(gamma: np.ndarray, theta: np.ndarray) -> np.ndarray:
                 for q in range(len(row)):
                     product[q] += value * row[q]
     return products
+
+
+@compiled
+def mean_with_transpose(matrix: np.ndarray) -> None:
+    """Replace a square matrix by the size of its symmetric part, in tiles that stay in the cache."""
+    d = len(matrix)
+    for top in range(0, d, 16):
+        for left in range(0, top + 1, 16):
+            for j in range(top, min(top + 16, d)):
+                for k in range(left, min(left + 16, j)):
+                    matrix[j, k] = matrix[k, j] = abs(matrix[j, k] + matrix[k, j]) / 2

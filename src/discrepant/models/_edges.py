@@ -36,12 +36,20 @@ def sandwich(graph: "Graph", z: np.ndarray, freedom: int) -> EdgeStatistics:
     d, _, k, _ = graph._couplings.shape
     coefficients = graph._couplings[np.triu_indices(d, 1)].reshape(-1, k * k)
     covariance = np.zeros((len(coefficients), k * k, k * k))
+    third = np.zeros(len(coefficients))
+    direction = coefficients / np.maximum(np.linalg.norm(coefficients, axis=1, keepdims=True), 1e-300)
     for psi in graph._influences(z):
         edges = psi[:, -coefficients.size :].T.reshape(*coefficients.shape, len(psi))
         covariance += edges @ edges.transpose(0, 2, 1)
+        outward = np.einsum("ea,ean->en", direction, edges)
+        third += np.einsum("en,en,en->e", outward, outward, outward)
     covariance /= len(z) * freedom
 
     wald = np.einsum("ea,eab,eb->e", coefficients, np.linalg.pinv(covariance, hermitian=True), coefficients)
-    direction = coefficients / np.maximum(np.linalg.norm(coefficients, axis=1, keepdims=True), 1e-300)
     along = np.einsum("ea,eab,eb->e", direction, covariance, direction)
+    # A sample that happens to lack the long tail of a skewed influence gets both an estimate far from zero
+    # and a small variance. Hall's (1992) transformation undoes that, and is used only to weaken evidence.
+    skew = third / len(z) / np.maximum(along * freedom, 1e-200) ** 1.5 / np.sqrt(freedom)
+    bend = np.clip(skew * np.sqrt(wald) / 3, -1.5, 0)
+    wald *= (1 + bend + bend**2 / 3) ** 2
     return EdgeStatistics(wald, np.sqrt(along), np.sqrt(np.einsum("eaa->ea", covariance)))

@@ -1,9 +1,11 @@
 """The Gaussian graphical model."""
 
 import numpy as np
+from scipy.sparse import eye_array
 
 from ._edges import EdgeStatistics
-from ._graph import Graph, Terms, stack_terms
+from ._graph import Graph
+from ._pairwise import Terms, stack_terms
 from ._quadratic import Sums
 
 
@@ -51,7 +53,9 @@ class GaussianGraph(Graph):
     def _sums(self, z: np.ndarray) -> Sums:
         n, d = z.shape
         features = np.column_stack([np.ones(n), z])
-        return Sums(n, (features.T @ features)[None], np.eye(d, d + 1, 1) * -n, np.zeros(d))
+        return Sums(
+            n, (features.T @ features)[None], eye_array(d, d + 1, k=1, format="csr") * -n, np.zeros(d)
+        )
 
     def _grad(self, z: np.ndarray) -> np.ndarray:
         return z @ self._couplings[:, :, 0, 0] + self._nodes[:, 0]
@@ -69,7 +73,9 @@ class GaussianGraph(Graph):
         return np.abs(self._couplings[:, :, 0, 0].diagonal())
 
     def _reported(self, couplings: np.ndarray) -> np.ndarray:
-        return 0.0 - couplings[:, :, 0, 0] / np.outer(self._scale, self._scale)
+        matrix = np.outer(self._scale, self._scale)
+        # In place, as the matrix may be large. Negating would leave signed zeros.
+        return np.subtract(0.0, np.divide(couplings[:, :, 0, 0], matrix, out=matrix), out=matrix)
 
     def _weights(self) -> np.ndarray:
         root = np.sqrt(np.abs(self._couplings[:, :, 0, 0].diagonal()))
@@ -88,7 +94,10 @@ class GaussianGraph(Graph):
         variance = both + rho * (skewed + skewed.T)[pairs]
         variance += rho**2 * (each[pairs[0]] + each[pairs[1]] + 2 * both) / 4
         errors = np.sqrt(spread) * root[pairs[0]] * root[pairs[1]]
-        return EdgeStatistics(rho**2 / spread, np.sqrt(np.maximum(variance, 0) / freedom), errors)
+        # Skewed columns give a small estimate of the variance just when their correlation is negative by
+        # chance. So the test never uses less than the variance that independent residuals would give.
+        wald = rho**2 / np.maximum(spread, 1 / freedom)
+        return EdgeStatistics(wald, np.sqrt(np.maximum(variance, 0) / freedom), errors)
 
     def _coefficient_errors(self, statistics: EdgeStatistics, z: np.ndarray, freedom: int) -> np.ndarray:
         errors = super()._coefficient_errors(statistics, z, freedom)

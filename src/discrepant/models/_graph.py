@@ -1,24 +1,21 @@
-"""Pairwise graphical models. A family supplies its terms; fitting, selection and edges are shared.
-
-log q(z) = sum_j [nodes[j]' u(z_j) + b(z_j)] + sum_{j,k} phi(z_j)' couplings[j, k] phi(z_k) / 2
-"""
+"""Fitting a pairwise model: the penalty, its path, and the edges that users see."""
 
 import copy
 import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._errors import InputError
 from .._progress import track
 from . import _selection
-from ._domain import loss_terms
 from ._edges import EdgeStatistics, adjusted_pvalues, sandwich
-from ._quadratic import Factor, Parametric, Sums, accumulate, total, without
-from ._rows import N_FOLDS, Rows, Survey, open_rows, slices, survey
+from ._pairwise import Pairwise
+from ._quadratic import Factor, Sums, accumulate, total, without
+from ._rows import N_FOLDS, Rows, Survey, open_rows, survey
 from ._solver import Problem, Solution, node_losses, support
 from ._summary import Edge, PenaltyPath
 
@@ -27,39 +24,14 @@ _MOST_BYTES = 4e9
 _MOST_PARAMETERS, _MOST_PARAMETERS_IF_PENALISED = 6000, 2500
 
 
-class Terms(NamedTuple):
-    """u, phi and b, indexed [order of derivative, row, column] and, but for b, [function]."""
-
-    node: np.ndarray
-    edge: np.ndarray
-    base: np.ndarray
-
-
-def stack_terms(z: np.ndarray, node: list[tuple], edge: list[tuple], base: tuple = (0, 0, 0)) -> Terms:
-    """Each function is given as its value, first derivative and second derivative at `z`."""
-
-    def stack(functions: list[tuple]) -> np.ndarray:
-        array = np.empty((3, *z.shape, len(functions)))
-        for i, derivatives in enumerate(functions):
-            for order, values in enumerate(derivatives):
-                array[order, ..., i] = values
-        return array
-
-    return Terms(stack(node), stack(edge), stack([base])[..., 0])
-
-
-class Graph(Parametric):
+class Graph(Pairwise):
     """A model in which two columns are independent, given the rest, unless an edge joins them."""
 
     _SAVED = ("_nodes", "_couplings", "_pinned", "penalty_", "path_", "_pvalues", "_errors", "_weight_errors")
-    # Whether couplings[j, j] is a parameter, which lets all nodes share one block of Gamma.
-    _LOOPS: ClassVar[bool] = False
-    # Rows for each coefficient of one node, below which the p-values were measured to be too small.
+    # The least rows for each coefficient of one node at which p-values are given.
     _ROWS_PER_COEFFICIENT: ClassVar[float] = 5
 
     penalty: float | str
-    _nodes: np.ndarray
-    _couplings: np.ndarray
     _errors: np.ndarray | None
     _pvalues: np.ndarray | None
     _weight_errors: np.ndarray | None
@@ -110,13 +82,11 @@ class Graph(Parametric):
             matrix = fitted._matrix()
             result = np.empty((len(penalties), *matrix.shape)) if result is None else result
             result[i] = matrix
+            del matrix
         assert result is not None
         return result
 
     # What a family supplies, or may replace.
-
-    def _terms(self, z: np.ndarray) -> Terms:
-        raise NotImplementedError
 
     def _reported(self, couplings: np.ndarray) -> np.ndarray:
         """Couplings, or their errors, as users see them."""
@@ -139,85 +109,9 @@ class Graph(Parametric):
     def _edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
         return sandwich(self, z[: max(10_000, int(1e11 / self._n_parameters**2))], freedom)
 
-    def _sums(self, z: np.ndarray) -> Sums:
-        (d, m), k = self._nodes.shape, self._couplings.shape[2]
-        width = m + d * k * k
-        sums = Sums(len(z), np.zeros((d, width, width)), np.zeros((d, width)), np.zeros(d))
-        for part in slices(len(z), 8 * width):
-            terms, (h, dh) = self._terms(z[part]), self._weight(z[part])
-            root = np.sqrt(h)
-            for j in range(d):
-                weighted = _features(terms, j, 1, root[:, j, None])
-                sums.gamma[j] += weighted.T @ weighted
-            pull = (h * terms.base[1] + dh)[:, :, None]
-            node, edge = (pull * t[1] + h[:, :, None] * t[2] for t in (terms.node, terms.edge))
-            pairs = edge.reshape(len(h), -1).T @ terms.edge[0].reshape(len(h), -1)
-            sums.g[:, :m] -= node.sum(axis=0)
-            sums.g[:, m:] -= pairs.reshape(d, k, d, k).transpose(0, 2, 1, 3).reshape(d, -1)
-            sums.constant += loss_terms(terms.base[1], terms.base[2], h, dh).sum(axis=0)
-        return sums
-
-    # The density and its derivatives.
-
-    def _fields(self, terms: Terms) -> np.ndarray:
-        """`sum_k couplings[j, k] phi(z_k)`, indexed [row, j, function]."""
-        n, d, k = terms.edge[0].shape
-        matrix = self._couplings.transpose(0, 2, 1, 3).reshape(d * k, d * k)
-        return (terms.edge[0].reshape(n, -1) @ matrix).reshape(n, d, k)
-
-    def _along_columns(self, terms: Terms, order: int, fields: np.ndarray) -> np.ndarray:
-        own = np.einsum("njm,jm->nj", terms.node[order], self._nodes) + terms.base[order]
-        return own + np.einsum("nja,nja->nj", terms.edge[order], fields)
-
-    def _log_q(self, z: np.ndarray) -> np.ndarray:
-        terms = self._terms(z)
-        return self._along_columns(terms, 0, self._fields(terms) / 2).sum(axis=1)
-
-    def _grad(self, z: np.ndarray) -> np.ndarray:
-        terms = self._terms(z)
-        return self._along_columns(terms, 1, self._fields(terms))
-
-    def _curvature(self, z: np.ndarray) -> np.ndarray:
-        terms = self._terms(z)
-        return self._along_columns(terms, 2, self._fields(terms))
-
-    def _dispersion(self, z: np.ndarray) -> np.ndarray:
-        """For each node, the variance of an absent edge's gradient over that edge's curvature."""
-        terms, (h, dh) = self._terms(z), self._weight(z)
-        pull = h * self._along_columns(terms, 1, self._fields(terms)) + dh
-        noise = pull[:, :, None] * terms.edge[1] + h[:, :, None] * terms.edge[2]
-        return (noise**2).sum(axis=(0, 2)) / (h[:, :, None] * terms.edge[1] ** 2).sum(axis=(0, 2))
-
     @property
     def _estimator(self) -> str:
         return "regular" if self.penalty == 0 else "penalised"
-
-    @property
-    def _n_parameters(self) -> int:
-        d, _, k, _ = self._couplings.shape
-        return int((~self._pinned).sum()) + d * self._LOOPS + d * (d - 1) // 2 * k * k
-
-    def _design(self, z: np.ndarray, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._node_design(self._terms(z), j)
-
-    def _designs(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        terms = self._terms(z)
-        return (self._node_design(terms, j) for j in range(z.shape[1]))
-
-    def _node_design(self, terms: Terms, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """theta lists the free node terms, any loops, and then the edges in the order of `triu_indices`."""
-        d, _, k, _ = self._couplings.shape
-        free = ~self._pinned
-        own = np.where(free[j], free[:j].sum() + np.cumsum(free[j]) - 1, -1)
-        others, within = np.arange(d), np.arange(k * k).reshape(k, k)
-        low, high = np.minimum(others, j), np.maximum(others, j)
-        edge = low * (2 * d - low - 1) // 2 + high - low - 1
-        shared = edge[:, None, None] * k * k + np.where((others > j)[:, None, None], within, within.T)
-        shared += free.sum() + d * self._LOOPS
-        shared[j] = free.sum() + j if self._LOOPS else -1
-        index = np.r_[own, shared.ravel()]
-        used = index >= 0
-        return index[used], _features(terms, j, 1)[:, used], _features(terms, j, 2)[:, used]
 
     # Fitting.
 
@@ -368,7 +262,7 @@ class Graph(Parametric):
             steps = _selection.cross_validation(self, folds, penalties, singular)
         else:
             steps = _selection.extended_bic(self, total(folds), z[:2000], penalties, singular)
-        self.path_ = _selection.search(str(self.penalty), penalties, steps)
+        self.path_ = _selection.search(str(self.penalty), penalties, steps, self.n_features_in_)
         if not self.path_.penalties:
             raise InputError(
                 f"The rows are too few to choose a penalty by {self.penalty}. Give it as a number."
@@ -453,6 +347,7 @@ class Graph(Parametric):
         walker._begin(rows, found.fingerprint)
         walker._set_units(found)
         walker._refuse_duplicates(walker._standardise(found.sample))
+        del found
         (sums,) = walker._gather(rows, split=False)
         problem = walker._problem(sums)
         obstacle, start = walker._obstacle(problem), None
@@ -476,16 +371,3 @@ class Graph(Parametric):
 
 def _is_penalty(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
-
-
-def _features(terms: Terms, j: int, order: int, factor: Any = 1.0) -> np.ndarray:
-    """A derivative along column j of every term in node j's block, times `factor`."""
-    n, d, k = terms.edge[0].shape
-    m = terms.node.shape[-1]
-    features = np.empty((n, m + d * k * k))
-    features[:, :m] = terms.node[order, :, j] * factor
-    own = terms.edge[order, :, j] * factor
-    for a in range(k):
-        for b in range(k):
-            np.multiply(own[:, a, None], terms.edge[0, :, :, b], out=features[:, m + a * k + b :: k * k])
-    return features

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from .._errors import InputError
-from ._graph import Graph, Terms, stack_terms
+from ._graph import Graph
+from ._pairwise import Terms, stack_terms
 from ._rows import Survey
 
 # Moments under the standard normal, which put both functions on one scale for the penalty.

@@ -4,7 +4,8 @@ import numpy as np
 
 from .._errors import InputError
 from ._domain import Domain, boundary_weight
-from ._graph import Graph, Terms, stack_terms
+from ._graph import Graph
+from ._pairwise import Terms, stack_terms
 from ._rows import Survey
 
 # For each kind: the powers of x in the interactions, in the linear term (0 is the logarithm) and in h.

@@ -7,6 +7,7 @@ the loss is `theta' Gamma theta / 2 - g' theta + c`, where `Gamma = mean h F F'`
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -28,7 +29,7 @@ class Sums:
 
     n: int
     gamma: np.ndarray
-    g: np.ndarray
+    g: Any  # dense or sparse
     constant: np.ndarray
 
     def add(self, other: "Sums") -> "Sums":

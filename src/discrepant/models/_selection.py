@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .._progress import track
 from ._quadratic import Sums, without
-from ._solver import Problem, count_edges, node_losses, support
+from ._solver import TRIAL_TOLERANCE, Problem, Solution, count_edges, node_losses, support
 from ._summary import PenaltyPath
 
 if TYPE_CHECKING:
@@ -28,16 +29,25 @@ def grid(problem: Problem, singular: bool) -> list[float]:
     return penalties if singular else [*penalties, 0.0]
 
 
-def search(method: str, penalties: list[float], steps: Iterator[Step]) -> PenaltyPath:
+def search(method: str, penalties: list[float], steps: Iterator[Step], d: int) -> PenaltyPath:
     """Take steps until several in a row fail to improve on the best."""
     criterion: list[float] = []
     n_edges: list[int] = []
     for value, count in track(steps, "Choosing the penalty", len(penalties)):
         criterion.append(float(value))
         n_edges.append(round(count))
-        if len(criterion) - np.argmin(criterion) > _PATIENCE and n_edges[-1] > n_edges[np.argmin(criterion)]:
+        best = int(np.argmin(criterion))
+        # Dense fits are by far the slowest, so a flood of useless edges ends the search sooner.
+        patience = 1 if n_edges[-1] > 1.5 * n_edges[best] + max(d, 500) else _PATIENCE
+        if len(criterion) - best > patience and n_edges[-1] > n_edges[best]:
             break
     return PenaltyPath(method, tuple(penalties[: len(criterion)]), tuple(criterion), tuple(n_edges))
+
+
+def _trial(problem: Problem, penalty: float, start: np.ndarray | None, singular: bool) -> Solution:
+    if not penalty:
+        return problem.unpenalised()
+    return problem.penalised(penalty, start, singular, min(TRIAL_TOLERANCE, penalty / 1000))
 
 
 def cross_validation(
@@ -45,23 +55,27 @@ def cross_validation(
 ) -> Iterator[Step]:
     """The held-out loss at each penalty, for as long as every fold has a fit."""
     n = sum(fold.n for fold in folds)
-    starts: list[np.ndarray | None] = [None] * len(folds)
-    # Several penalties a visit, since only one fold's problem is in memory at a time.
-    for first in range(0, len(penalties), _PATIENCE):
-        batch = penalties[first : first + _PATIENCE]
+    starts: list[csr_array | None] = [None] * len(folds)
+    # Only one fold's problem is in memory at a time, and one with a block for each node is slow to form.
+    visit = 1 if graph._LOOPS else 2
+    for first in range(0, len(penalties), visit):
+        batch = penalties[first : first + visit]
         losses, edges = np.zeros(len(batch)), np.zeros(len(batch))
         for k, fold in enumerate(folds):
             problem = graph._problem(without(folds, k))
             short = singular or problem.n <= problem.width
+            start = None if (kept := starts[k]) is None else kept.toarray().reshape(graph._couplings.shape)
             for i, penalty in enumerate(batch):
                 if not np.isfinite(losses[: i + 1]).all() or (short and not penalty):
                     losses[i:] = np.inf
                     break
-                fit = problem.penalised(penalty, starts[k], short) if penalty else problem.unpenalised()
-                starts[k] = fit.couplings
+                fit = _trial(problem, penalty, start, short)
+                start = fit.couplings
                 loss = node_losses(fold, problem.nodes(fit.couplings), fit.couplings).sum()
                 losses[i] += loss * fold.n / n if fit.converged else np.inf
                 edges[i] += count_edges(fit.couplings) / len(folds)
+            starts[k] = None if start is None else csr_array(start.reshape(problem.d, -1))
+            del problem
         for loss, count in zip(losses, edges, strict=True):
             if not np.isfinite(loss):
                 return
@@ -87,7 +101,7 @@ def extended_bic(
     start, deviance = problem.empty(), 0.0
     losses, tau = measure(start)
     for penalty in penalties:
-        start = (problem.penalised(penalty, start, singular) if penalty else problem.unpenalised()).couplings
+        start = _trial(problem, penalty, start, singular).couplings
         edges = support(start)
         if singular and edges.sum(axis=1).max() * problem.k**2 > sums.n / 2:
             return

@@ -8,12 +8,14 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from . import _descent
 from ._quadratic import Factor, Sums
 
-_TOLERANCE, _ROUGH_TOLERANCE = 1e-7, 1e-3
+# On the gradient, for a final fit, for one that only compares penalties, and for finding the edges.
+TOLERANCE, TRIAL_TOLERANCE, _ROUGH_TOLERANCE = 1e-6, 1e-4, 2e-3
 _MOST_SWEEPS, _MOST_SWEEPS_IF_SINGULAR = 20_000, 300
 _MEMORY = 6  # sweeps between extrapolations
 _MOST_DIRECT = 600  # coefficients for which a factorisation beats conjugate gradients
@@ -40,8 +42,8 @@ def count_edges(couplings: np.ndarray) -> int:
 def node_losses(sums: Sums, nodes: np.ndarray, couplings: np.ndarray) -> np.ndarray:
     """Each column's part in the mean loss."""
     theta = np.hstack([nodes, couplings.reshape(len(nodes), -1)])
-    gradient = _descent.block_products(sums.gamma, theta) / 2 - sums.g
-    return (np.einsum("jp,jp->j", theta, gradient) + sums.constant) / sums.n
+    square = np.einsum("jp,jp->j", theta, _descent.block_products(sums.gamma, theta))
+    return (square / 2 - (sums.g * theta).sum(axis=1) + sums.constant) / sums.n
 
 
 class Problem:
@@ -55,17 +57,21 @@ class Problem:
     def __init__(self, sums: Sums, pinned: np.ndarray, loops: bool) -> None:
         self.n, self.loops = sums.n, loops
         self.d, m = pinned.shape
+        self._pressed: tuple[np.ndarray | None, np.ndarray] = (None, np.empty(0))
         self.k = math.isqrt((sums.g.shape[1] - m) // self.d)
         self.width = m + (self.d - 1 + loops) * self.k**2
         free = ~pinned[: len(sums.gamma)]
         both = free[:, :, None] & free[:, None, :]
         inverse = np.linalg.inv(np.where(both, sums.gamma[:, :m, :m], np.eye(m))) * both
         self.slopes = inverse @ sums.gamma[:, :m, m:]
-        self.offsets = (inverse @ sums.g[:, :m, None])[:, :, 0]
+        g = sums.g.toarray() if issparse(sums.g) else sums.g
+        self.offsets = (inverse @ g[:, :m, None])[:, :, 0]
         self.gamma = sums.gamma[:, m:, m:] / sums.n
         for block, whole, slope in zip(self.gamma, sums.gamma, self.slopes, strict=True):
             block -= (whole[m:, :m] / sums.n) @ slope
-        self.g = (sums.g[:, m:] - (self.offsets[:, None, :] @ sums.gamma[:, :m, m:])[:, 0]) / sums.n
+        self.g = g[:, m:] / sums.n
+        if self.offsets.any():
+            self.g -= (self.offsets[:, None, :] @ sums.gamma[:, :m, m:])[:, 0] / sums.n
 
     def nodes(self, couplings: np.ndarray) -> np.ndarray:
         """The best node terms for these couplings."""
@@ -91,14 +97,19 @@ class Problem:
 
     def pressure(self, couplings: np.ndarray) -> np.ndarray:
         """For each absent edge, the penalty below which it would enter."""
-        local = _descent.block_products(self.gamma, couplings.reshape(self.d, -1))
-        local -= self.g
-        local = local.reshape(couplings.shape)
-        gradient = local + local.transpose(1, 0, 3, 2)
-        size = np.abs(gradient[:, :, 0, 0]) if self.k == 1 else np.sqrt((gradient**2).sum(axis=(2, 3)))
-        size /= 2 * self.k
-        np.fill_diagonal(size, 0)
-        return size
+        # A path starts each fit where the last one ended.
+        if couplings is not self._pressed[0]:
+            self._pressed = None, np.empty(0)
+            size = _descent.block_products(self.gamma, couplings.reshape(self.d, -1))
+            size -= self.g
+            if self.k == 1:
+                _descent.mean_with_transpose(size)
+            else:
+                local = size.reshape(couplings.shape)
+                size = np.sqrt(((local + local.transpose(1, 0, 3, 2)) ** 2).sum(axis=(2, 3))) / (2 * self.k)
+            np.fill_diagonal(size, 0)
+            self._pressed = couplings, size
+        return self._pressed[1]
 
     def unpenalised(self, edges: np.ndarray | None = None) -> Solution:
         """The minimum over the given edges, or over all."""
@@ -110,34 +121,39 @@ class Problem:
         x, converged = system.solve()
         return Solution(system.spread(x), converged)
 
-    def penalised(self, penalty: float, start: np.ndarray | None, singular: bool) -> Solution:
+    def penalised(
+        self, penalty: float, start: np.ndarray | None, singular: bool, tolerance: float = TOLERANCE
+    ) -> Solution:
         """Minimise the loss plus `2 K penalty` times the sum over edges of their coefficients' norm."""
         start = self.empty() if start is None else start
         if not singular:
-            return self._grow(penalty, start, 0.0)
+            return self._grow(penalty, start, 0.0, tolerance)
         # The loss may have no minimum. Inflate the diagonal to choose the edges (Yu, Drton and Shojaie 2019).
         t = 6 * math.log(max(self.d, 2)) / self.n
-        chosen = self._grow(penalty, start, 1 - 1 / (1 + 4 * math.e * max(t, math.sqrt(t))))
+        chosen = self._grow(penalty, start, 1 - 1 / (1 + 4 * math.e * max(t, math.sqrt(t))), tolerance)
         system = _System(self, support(chosen.couplings))
-        x, converged = system.descend(chosen.couplings, penalty, _TOLERANCE, _MOST_SWEEPS_IF_SINGULAR)
+        x, converged = system.descend(chosen.couplings, penalty, tolerance, _MOST_SWEEPS_IF_SINGULAR)
         return Solution(system.spread(x), chosen.converged) if converged else chosen._replace(refitted=False)
 
-    def _grow(self, penalty: float, couplings: np.ndarray, inflation: float) -> Solution:
+    def _grow(self, penalty: float, couplings: np.ndarray, inflation: float, goal: float) -> Solution:
         """Descend on a working set of edges, enlarged until no edge outside it would enter."""
         tolerance, rounds = np.inf, 0
         while True:
             active = support(couplings)
             pressure = self.pressure(couplings)
-            entering = (pressure > penalty + _TOLERANCE) & ~active
-            count, present = np.count_nonzero(entering), np.count_nonzero(active)
-            if not count and tolerance == _TOLERANCE:
+            count, present = np.count_nonzero((pressure > penalty + goal) & ~active), np.count_nonzero(active)
+            if not count and tolerance == goal:
                 return Solution(couplings)
+            # Edges that nearly press are cheaper to carry now than to discover in another round.
+            entering = (pressure > 0.95 * penalty) & ~active
             # From a cold start nearly every edge presses, though few will stay.
-            if count > (room := max(2 * present, 8 * self.d)):
+            if np.count_nonzero(entering) > (room := max(2 * present, 8 * self.d)):
                 entering &= pressure >= np.partition(pressure[entering], -room)[-room]
             rounds += 1
-            tolerance = _ROUGH_TOLERANCE if count > present / 20 and rounds < 20 else _TOLERANCE
+            rough = count > present / 20 and rounds < 20
+            tolerance = max(goal, min(_ROUGH_TOLERANCE, penalty / 20)) if rough else goal
             system = _System(self, active | entering, inflation)
+            del pressure
             x, converged = system.descend(couplings, penalty, tolerance, _MOST_SWEEPS)
             couplings = system.spread(x)
             if not converged or rounds > 200:

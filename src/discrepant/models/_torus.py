@@ -4,7 +4,8 @@ import numpy as np
 
 from .._errors import InputError
 from ._domain import Domain
-from ._graph import Graph, Terms, stack_terms
+from ._graph import Graph
+from ._pairwise import Terms, stack_terms
 from ._rows import Survey
 
 # Past one turn by more than rounding explains.
