@@ -41,3 +41,10 @@ def peak_megabytes():
 def print_row(*cells):
     """One line of a Markdown table."""
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def in_parallel(function, arguments):
+    """`function(*each)` for each of `arguments`, on every core. STUDY_JOBS limits the processes."""
+    from joblib import Parallel, delayed
+
+    return Parallel(int(os.environ.get("STUDY_JOBS", -1)))(delayed(function)(*each) for each in arguments)

@@ -7,19 +7,20 @@ from .jit import compiled
 
 
 def feature_forms(
-    sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """w'Gw [block, kernel, resample] and G1 [block, kernel, unit], as `quadratic_forms` gives for tiles.
+    sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """a'Ga, a'G1 and 1'G1 as [block, kernel, resample], for each 0/1 column a of `labels` [unit, resample].
 
     `sums` is [unit, block, feature]. Each row of `mixing` [kernel, feature] weights a block's features into
     one kernel. `diagonal` [unit, block, kernel] is what to take off G[u, u].
     """
     n_units, n_blocks, size = sums.shape
-    projected = (sums.reshape(n_units, -1).T @ weights).reshape(n_blocks, size, -1)
-    quadratic = mixing @ np.square(projected, out=projected)
-    quadratic -= (diagonal.reshape(n_units, -1).T @ weights**2).reshape(quadratic.shape)
-    row_sums = (sums * sums.sum(axis=0)).reshape(-1, size) @ mixing.T
-    return quadratic, (row_sums.reshape(diagonal.shape) - diagonal).transpose(1, 2, 0)
+    marked = (sums.reshape(n_units, -1).T @ labels).reshape(n_blocks, size, -1)
+    own = (diagonal.reshape(n_units, -1).T @ labels).reshape(n_blocks, len(mixing), -1)
+    everything = sums.sum(axis=0)
+    touching = (mixing * everything[:, None]) @ marked - own
+    total = everything**2 @ mixing.T - diagonal.sum(axis=0)
+    return mixing @ np.square(marked, out=marked) - own, touching, total[:, :, None]
 
 
 @compiled

@@ -103,7 +103,15 @@ class CallableTiles:
         self.width = 64 * rows.shape[1]  # Its cost is unknown, so keep jobs short for Ctrl-C.
         # Only one triangle is summed. The two sizes differ so as to expose a row-by-row function too.
         a, b = rows[:8], rows[1:8]
-        forward, backward = evaluate(kernel, a, b), evaluate(kernel, b, a)
+        try:
+            forward, backward = evaluate(kernel, a, b), evaluate(kernel, b, a)
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The kernel failed on arrays of shapes {a.shape} and {b.shape} ({error}). "
+                "It must take two 2-d arrays and return the matrix of all their pairs."
+            ) from error
         if np.abs(forward - backward.T).max() > 1e-4 * np.abs(forward).max():
             raise InputError("The kernel is not symmetric. Make k(a, b) equal the transpose of k(b, a).")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._arguments import Seed, check_level, resolve_seed
 from .._engine.hardware import Hardware, check_method, hardware
-from .._engine.pvalues import combine
+from .._engine.pvalues import combine, log_mean_exp, surprise
 from .._errors import DiscrepantWarning, InputError
 from .._tables.table import Table
 from . import cautions
@@ -15,12 +15,12 @@ from .dependence import changed_pairs
 from .design import Design, choose_design
 from .effect import measure_effect
 from .encoding import Encoding
-from .evidence import Evidence, family_evidence, view_statistics
+from .evidence import Evidence, weigh_views
 from .explain import changed_columns, typical_rows
 from .passes import sum_features
 from .results import ColumnResult, CompareResult
 from .samples import Samples, from_table, open_samples
-from .statistic import Statistics, resampled_mmd
+from .statistic import resampled_mmd
 from .views import Views, fit_views
 from .views.base import Pool
 
@@ -33,7 +33,6 @@ _PAIRS_SHARE = 0.2
 class _Test(NamedTuple):
     encoding: Encoding
     views: Views
-    evidence: list[Evidence]
     column_surprises: np.ndarray
     combined: np.ndarray
     pvalue: float
@@ -50,21 +49,15 @@ def _test(
     sums = sum_features(
         encoding, mapped, samples.jobs(units, order, machine.most_jobs), units, machine.workers
     )
-
-    def weigh(_: None, v: int) -> tuple[list[Evidence], np.ndarray]:
-        return family_evidence(mapped[v].families, view_statistics(mapped[v], sums[v], units))
-
-    weighed = list(machine.threads.map(weigh, None, range(len(mapped))))
-    evidence = [found for families, _ in weighed for found in families]
+    evidence, column_surprises = weigh_views(mapped, sums, units, machine.threads)
     if not linear and samples.whole is not None:
         batch = encoding(samples.whole.values[order])
         for ladder in views.ladders:
             tiles = machine.place(ladder.tiles(getattr(batch, ladder.space)))
-            values, tolerance = resampled_mmd(tiles, units, machine.workers)
-            evidence += family_evidence(ladder.families, Statistics(values[:, None], tolerance[:, None]))[0]
-    weights = np.array([found.weight for found in evidence])
-    combined, pvalue = combine(np.array([found.values for found in evidence]), weights=weights)
-    return _Test(encoding, views, evidence, weighed[0][1], combined, pvalue)
+            surprises = surprise(*resampled_mmd(tiles, units, machine.workers))
+            evidence.append(Evidence(ladder.families[0].weight, log_mean_exp(surprises)))
+    weights, values = map(np.array, zip(*evidence, strict=True))
+    return _Test(encoding, views, column_surprises, *combine(values, weights=weights))
 
 
 def compare_columns(
@@ -121,7 +114,9 @@ def compare(
     # Separate streams, so that a step that only some runs take leaves the others' draws alone.
     choosing, permuting, fitting, folding = np.random.default_rng(seed).spawn(4)
     with hardware(n_jobs, device, client) as machine:
-        samples = open_samples(x, y, ignore=ignore, include=include, groups=groups, rng=choosing)
+        samples = open_samples(
+            x, y, ignore=ignore, include=include, groups=groups, machine=machine, rng=choosing
+        )
         if min(samples.n_x, samples.n_y) < 2:
             raise InputError(
                 f"{'xy'[samples.n_x > 1]} has only one row, and each sample needs at least 2. Add more rows."

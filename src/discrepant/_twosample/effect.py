@@ -50,7 +50,9 @@ def _choose_rows(
         indices.append(index + side * samples.sample.n_x)
         clusters.append(cluster)
     sides = np.repeat([0, 1], [len(index) for index in indices])
-    cluster = np.unique(np.concatenate(clusters), return_inverse=True)[1]
+    # Numbered by first row, since hashes depend on category codes, which differ when streaming.
+    _, first, cluster = np.unique(np.concatenate(clusters), return_index=True, return_inverse=True)
+    cluster = np.argsort(np.argsort(first))[cluster]
     # Deal the clusters of X, then the shared ones, then those of Y, so that every fold gets both samples.
     lean = np.sign(np.bincount(cluster, sides)) - np.sign(np.bincount(cluster, 1 - sides))
     dealt = np.argsort(np.lexsort((rng.random(len(lean)), lean)))
@@ -70,7 +72,7 @@ def _shrinkages(view: View, squares: np.ndarray) -> list[np.ndarray]:
         spread, odds = math.sqrt(2 * family.mixing @ family.mixing), math.log(n_blocks) + 1
         shares = [np.where(total > size + spread * math.sqrt(odds) + 1.5 * odds, 1 - size / total, 0)]
         if family.spread_weight:
-            noise = n_blocks * size + 2 * spread * math.sqrt(n_blocks)
+            noise = n_blocks * size + 2.5 * spread * math.sqrt(n_blocks)
             shares.append(np.maximum(1 - noise / total.sum(axis=1, keepdims=True), 0) + 0 * total)
         kept += [share[:, :, None] * family.mixing for share in shares if share.any()]
     return kept
@@ -93,14 +95,15 @@ class _Proposals:
         self.slopes = (
             self.shrinkage * np.tile(difference.reshape(len(counts), -1)[:, self.used], (len(kept), 1)).T
         )
-        self.centre = means.mean(axis=(0, 1)).ravel()[self.used]
+        self.centre = means.mean(axis=(0, 1)).ravel()[self.used].astype(np.float32)
+        self.shrinkage, self.slopes = self.shrinkage.astype(np.float32), self.slopes.astype(np.float32)
 
     def score(self, batch: Batch) -> np.ndarray:
         """[2, row, proposal * fold]: each witness, and how far a row of unit weight moves it at itself."""
         features = self.view.sums(batch, np.arange(len(batch.cells) + 1)).reshape(len(batch.cells), -1)
-        features = (
-            features if len(self.used) == features.shape[1] else features.take(self.used, axis=1)
-        ) - self.centre
+        if len(self.used) < features.shape[1]:
+            features = features.take(self.used, axis=1)
+        features = np.subtract(features, self.centre, dtype=np.float32)
         return np.stack([features @ self.slopes, np.square(features, out=features) @ self.shrinkage])
 
 

@@ -15,7 +15,6 @@ _RIDGE = 0.01
 _FULL_RANK = 256
 _LOW_RANK = 64
 _WHITENING_ROWS = 4096
-_AXES = 8
 
 
 class Batch(NamedTuple):
@@ -110,7 +109,6 @@ class Whitening:
         )
         self.rest = float((others + _RIDGE) ** -0.5) if len(variances) < width else 0.0
         self.changes = (((variances + _RIDGE) ** -0.5 - self.rest) * self.axes).T.astype(np.float32)
-        self.leading = self.axes[:, :_AXES]
 
     def apply(self, centred: np.ndarray) -> np.ndarray:
         return self.rest * centred + (centred @ self.axes) @ self.changes

@@ -10,7 +10,7 @@ from .._engine.workers import Workers
 from .._errors import InputError
 from .._progress import track
 from .passes import HeldRows, held_jobs
-from .statistic import Statistics, feature_mmd
+from .statistic import Statistics, feature_mmd, smaller_side
 
 _FREQUENCIES = 1024
 _ROWS = 128
@@ -61,5 +61,5 @@ def fourier_mmd(
         raise InputError("Some values are too large for this bandwidth. Remove them, or take logarithms.")
     # Each row's features have length 1, so its pair with itself adds exactly that.
     mixing, diagonal = np.full((1, 2 * _FREQUENCIES), 1 / _FREQUENCIES), units.sizes[:, None, None] * 1.0
-    values, tolerance = feature_mmd(sums[:, None], mixing, diagonal, units)
+    values, tolerance = feature_mmd(sums[:, None], mixing, diagonal, smaller_side(units.labels, units.sizes))
     return Statistics(values[0], tolerance[0])

@@ -38,7 +38,8 @@ def resolve_kernel(kernel: Kernel | None, pooled: np.ndarray, threads: Threads) 
     return kernel
 
 
-def _pool(x: np.ndarray, y: np.ndarray, least: int) -> np.ndarray:
+def pool_rows(x: np.ndarray, y: np.ndarray, least: int) -> np.ndarray:
+    """Stack the samples in float64, once each has `least` rows."""
     for name, rows in (("x", x), ("y", y)):
         if len(rows) < least:
             raise InputError(f"{name} has only one row, and each sample needs at least 2. Add more rows.")
@@ -62,7 +63,7 @@ def mmd2(
     """
     threads = Threads(n_jobs)
     x, y = numeric_samples(x=x, y=y)
-    pooled, sizes = _pool(x, y, 1 if biased else 2), np.array([len(x), len(y)])
+    pooled, sizes = pool_rows(x, y, 1 if biased else 2), np.array([len(x), len(y)])
     labels, m, n = smaller_side(np.array([[1], [0]]), sizes)
     with one_blas_thread():
         kernel = resolve_kernel(kernel, pooled, threads)
@@ -92,7 +93,7 @@ def witness(
     """
     threads = Threads(n_jobs)
     x, y, points = numeric_samples(x=x, y=y, points=points)
-    pooled = _pool(x, y, 1)
+    pooled = pool_rows(x, y, 1)
     weights = np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)])
     starts = range(0, len(pooled), _WITNESS_ROWS)
 
@@ -142,7 +143,7 @@ def mmd_test(
     generator = np.random.default_rng(seed)
     with hardware(n_jobs, device, client) as machine:
         x, y = numeric_samples(x=x, y=y)
-        pooled = _pool(x, y, 2)
+        pooled = pool_rows(x, y, 2)
         bins = Bins.draw(len(x), len(y), max_bins, generator)
         units = bins.units(n_resamples, generator)
         pooled = pooled[units.order(len(x), len(y), generator)]

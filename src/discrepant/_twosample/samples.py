@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.hardware import Hardware
 from .._engine.units import Locator, Units
 from .._tables.load import load_table
 from .._tables.table import Table
@@ -98,15 +99,17 @@ def from_table(table: Table, rng: np.random.Generator) -> Samples:
 
 
 def open_samples(
-    x: Any, y: Any, *, ignore: Any, include: Any, groups: Any, rng: np.random.Generator
+    x: Any, y: Any, *, ignore: Any, include: Any, groups: Any, machine: Hardware, rng: np.random.Generator
 ) -> Samples:
     """Read the samples, or prepare to stream them if they are large files."""
-    if groups is None and not any(isinstance(sample, np.ndarray) for sample in (x, y)):
+    if groups is None and not all(isinstance(sample, np.ndarray) for sample in (x, y)):
         from .._tables import stream
 
         if stream.should_stream(x, y):
             chooser = Chooser(rng)
-            opened = stream.open_stream(x, y, ignore=ignore, include=include, choose=chooser)
+            opened = stream.open_stream(
+                x, y, ignore=ignore, include=include, choose=chooser, workers=machine.workers
+            )
             pool = _pool(opened.sample, chooser)
             return Samples(opened.n_x, opened.n_y, opened.sample, chooser.rows, pool, None, opened.partitions)
     return from_table(load_table(x, y, ignore=ignore, include=include, groups=groups), rng)

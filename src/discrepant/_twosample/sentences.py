@@ -73,7 +73,8 @@ def _categories(column: Column, x: np.ndarray, y: np.ndarray) -> str:
     for absent, present, word in ((a, b, "new"), (b, a, "lost")):
         only = absent == 0
         # Many small categories matter together, if the other sample has few of its own.
-        if present[only].sum() > max(2 * abs(a - b)[best], 2 * absent[present == 0].sum()):
+        together = present[only].sum() ** 0.5 - absent[present == 0].sum() ** 0.5
+        if together > 1.2 * abs(a[best] ** 0.5 - b[best] ** 0.5):
             return f"{only.sum():,} {word} categories, {_percent(present[only].sum())}"
         if only[best]:
             return f"{word} category {name}, {_percent(present[best])}"
@@ -111,6 +112,9 @@ def _numbers(column: Column, x: np.ndarray, y: np.ndarray, aspect: str) -> str:
     if aspect == "ties":
         values, a, b = _value_shares(x, y)
         best = _most_changed(a, b)[0]
+        repeated = [shares[shares * len(side) > 1.5].sum() for shares, side in ((a, x), (b, y))]
+        if abs(repeated[0] - repeated[1]) > 3 * abs(a[best] - b[best]):
+            return f"repeated values, as from rounding: {_shares(*repeated)}"
         return f"value {text(values[best], 6)}: {_shares(a[best], b[best])}"
     if aspect == "spread":
         ranges = [f"{text(_quantile(side, 0.1), 3)} to {text(_quantile(side, 0.9), 3)}" for side in (x, y)]

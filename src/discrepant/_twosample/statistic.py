@@ -11,12 +11,17 @@ from .._engine.units import Units
 from .._engine.workers import Workers
 
 _ROUND_OFF = 256 * np.finfo(np.float64).eps
-_PRODUCTS_AT_ONCE = 2**19
 
 
 class Statistics(NamedTuple):
     values: np.ndarray  # [kernel, 1 + resample]
     tolerance: np.ndarray  # [kernel]: values this close differ by round-off alone
+
+
+class Labelling(NamedTuple):
+    labels: np.ndarray  # [unit, 1 + resample]: 1 for the sample that has m rows
+    m: np.ndarray
+    n: np.ndarray
 
 
 def mmd_from_sums(
@@ -34,7 +39,7 @@ def mmd_from_sums(
     return Statistics(terms[0] + terms[1] + terms[2], _ROUND_OFF * size)
 
 
-def smaller_side(labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def smaller_side(labels: np.ndarray, sizes: np.ndarray) -> Labelling:
     """Labels that mark the smaller sample, and both samples' rows under each labelling.
 
     The other sample's sum is found by subtraction, which would lose its digits if it were the small one.
@@ -42,7 +47,7 @@ def smaller_side(labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.
     if 2 * (sizes @ labels[:, 0]) > sizes.sum():
         labels = 1 - labels
     m = np.einsum("u,ub->b", sizes.astype(np.float64), labels)
-    return labels, m, sizes.sum() - m
+    return Labelling(labels, m, sizes.sum() - m)
 
 
 def resampled_mmd(tiles: Tiles, units: Units, workers: Workers) -> Statistics:
@@ -53,19 +58,11 @@ def resampled_mmd(tiles: Tiles, units: Units, workers: Workers) -> Statistics:
     return mmd_from_sums(within, touching, row_sums.sum(axis=1, keepdims=True), m, n)
 
 
-def feature_mmd(sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, units: Units) -> Statistics:
+def feature_mmd(
+    sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, labelling: Labelling
+) -> Statistics:
     """`resampled_mmd` for feature maps, as [block, kernel, 1 + resample]. See `feature_forms`."""
-    labels, m, n = smaller_side(units.labels, units.sizes)
-    weights = labels.astype(np.float64)
-    step = max(1, _PRODUCTS_AT_ONCE // (sums.shape[2] * len(m)))
-    parts = []
-    for start in range(0, sums.shape[1], step):
-        some = slice(start, start + step)
-        within, row_sums = feature_forms(
-            np.ascontiguousarray(sums[:, some]), mixing, diagonal[:, some], weights
-        )
-        touching = (row_sums.reshape(-1, len(weights)) @ weights).reshape(within.shape)
-        values, tolerance = mmd_from_sums(within, touching, row_sums.sum(axis=-1, keepdims=True), m, n)
-        # Taking off the diagonal has already cancelled some digits.
-        parts.append((values, tolerance + 16 * _ROUND_OFF * diagonal[:, some].sum(axis=0) / m.min() ** 2))
-    return Statistics(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+    labels, m, n = labelling
+    values, tolerance = mmd_from_sums(*feature_forms(sums, mixing, diagonal, labels), m, n)
+    # Taking off the diagonal has already cancelled some digits.
+    return Statistics(values, tolerance + 16 * _ROUND_OFF * diagonal.sum(axis=0) / m.min() ** 2)

@@ -1,4 +1,4 @@
-"""The views through which `compare` looks. To add one, subclass `View` in a file of its own and list it here."""
+"""The views through which `compare` looks. To add one, subclass `View` in a new file and list it here."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,10 @@ from .base import Pool, View
 from .columns import Columns
 from .density import Density
 from .ladder import Ladder
-from .linear import Axes, Residuals
 from .pairs import Pairs
 from .radius import Radius
+from .residuals import Residuals
 from .spectrum import Spectrum
-from .spots import Spots
 
 
 class Views(NamedTuple):
@@ -35,11 +34,9 @@ def fit_views(pool: Pool, linear: bool) -> Views:
         Density(pool, "scaled"),
         Density(pool, "whitened"),
         Spectrum(pool),
-        Spots(pool),
-        Axes(pool),
         Residuals(pool),
     )
-    ladders = Ladder(pool, "scaled", 2), Ladder(pool, "whitened", 1)
+    ladders = Ladder(pool, "scaled", 2.5), Ladder(pool, "whitened", 1.5)
     return Views(
         Columns(pool),
         Pairs(pool),

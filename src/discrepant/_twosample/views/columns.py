@@ -50,12 +50,12 @@ def _add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np
 
 class Columns(View):
     families = (
-        Family("location", only(0, _SIZE), 3, 1),
-        Family("spread", only(1, _SIZE), 1, 0.3),
-        Family("coarse shape", _waves(4), 1, 0.3),
-        Family("fine shape", _waves(12), 1, 0.1),
-        Family("ties", only(-2, _SIZE), 0.3),
-        Family("missing", only(-1, _SIZE), 0.5, 0.1),
+        Family("location", only(0, _SIZE), 2, 1.2),
+        Family("spread", only(1, _SIZE), 0.7, 0.3),
+        Family("coarse shape", _waves(4), 0.6, 0.3),
+        Family("fine shape", _waves(12), 1.2, 0.1),
+        Family("ties", only(-2, _SIZE), 0.8),
+        Family("missing", only(-1, _SIZE), 0.8, 0.1),
     )
 
     def __init__(self, pool: Pool) -> None:

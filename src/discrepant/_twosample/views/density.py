@@ -12,7 +12,7 @@ _LANDMARKS = 512
 class Density(View):
     families = (
         Family("density", only(0, 3), 1),
-        Family("sparse", only(1, 3), 0.3),
+        Family("sparse", only(1, 3), 0.5),
         Family("crowded", only(2, 3), 0.3),
     )
 

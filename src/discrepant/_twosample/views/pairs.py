@@ -64,9 +64,9 @@ def _add_products(
 
 class Pairs(View):
     families = (
-        Family("correlation", only(0, _SIZE), 1, 0.3),
-        Family("curvature", only(1, _SIZE) + only(2, _SIZE), 0.2, 0.1),
-        Family("joint spread", only(3, _SIZE), 0.2, 0.1),
+        Family("correlation", only(0, _SIZE), 0.8, 0.3),
+        Family("curvature", only(1, _SIZE) + only(2, _SIZE), 0.3, 0.1),
+        Family("joint spread", only(3, _SIZE), 0.2, 0.3),
         Family("varying correlation", only(4, _SIZE), 0.2),
     )
 
@@ -74,13 +74,14 @@ class Pairs(View):
         self.candidates = screen(pool, 4 * MOST_PAIRS)
         self.variables, pairs = np.unique(self.candidates[:MOST_PAIRS], return_inverse=True)
         self.pairs = pairs.reshape(-1, 2)
-        self.axis = pool.encoding.whitening.leading[:, 0]
+        self.axis = pool.encoding.whitening.axes[:, 0].copy()
         sizes = np.abs(pool.rows.scores[:, self.variables])
         self.typical, self.factors = sizes.mean(axis=0), inverse_spread(sizes)
 
     def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
         scores = batch.scores[:, self.variables]
         sizes = (np.abs(scores) - self.typical) * self.factors
+        # A correlation that differs between subpopulations often varies along the leading principal axis.
         trend = np.tanh(batch.whitened @ self.axis) * np.float32(1.6)
         return _add_products(
             np.ascontiguousarray(scores.T), np.ascontiguousarray(sizes.T), trend, self.pairs, edges

@@ -9,7 +9,7 @@ from .base import Family, Pool, RankFeatures, View, only
 
 class Radius(View):
     families = (
-        Family("radius", only(0, 3), 1),
+        Family("radius", only(0, 3), 0.7),
         Family("core", only(1, 3), 0.3),
         Family("outskirts", only(2, 3), 0.3),
     )

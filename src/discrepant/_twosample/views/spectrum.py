@@ -14,7 +14,7 @@ _FIT_ROWS = 1024
 class Spectrum(View):
     families = tuple(
         Family(f"top {count}", (np.arange(_DIRECTIONS) < count) * 1.0, weight)
-        for count, weight in ((4, 0.5), (16, 0.5), (64, 0.5))
+        for count, weight in ((4, 0.4), (16, 0.7), (64, 1.0))
     )
 
     def __init__(self, pool: Pool) -> None:

@@ -1,0 +1,91 @@
+"""`discrepant demo`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .._errors import InputError
+from .._files import atomic, check_writable
+from .._report.text import safe, styled
+from .common import running, show
+
+_FIGURES = ("kernel.png", "repartition.png", "distributions.png")
+
+
+def demo(
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FOLDER", help="Where to save the figures.")
+    ] = Path("discrepant-demo"),
+    seed: Annotated[int, typer.Option("--seed", help="The seed of every random step.")] = 0,
+) -> None:
+    """Compare, fit and check on data that ship with scikit-learn, and save three figures.
+
+    \b
+    Example:
+      discrepant demo -o figures
+    """
+    with running():
+        try:
+            output.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot make the folder {output}: {error.strerror}. Choose another with -o."
+            ) from None
+        for name in _FIGURES:
+            check_writable(output / name)
+        _digits(output, seed)
+        _wine(seed)
+
+
+def _heading(text: str) -> None:
+    show(f"\n{styled(text, 'bold')}\n")
+
+
+def _digits(folder: Path, seed: int) -> None:
+    from sklearn.datasets import load_digits
+
+    from .. import mmd_test, plots
+    from .._report.compare_terminal import render
+
+    images, labels = load_digits(return_X_y=True)
+    zeros, ones = images[labels == 0], images[labels == 1][:100]
+    _heading("1. Do 100 handwritten zeros differ from 100 ones?")
+    show(render(mmd_test(zeros[:100], ones, rng=seed), ("zeros", "ones")))
+
+    _heading("2. Do zeros differ from other zeros?")
+    show(render(mmd_test(*_halves(zeros, seed), rng=seed), ("zeros", "other zeros")))
+
+    figures = (
+        plots.kernel_heatmap(zeros[:100], ones, names=("zeros", "ones"), rng=seed),
+        plots.kernel_heatmap(zeros[:100], ones, repartition=True, rng=seed),
+        plots.null_and_alternative(zeros[:100], ones, rng=seed),
+    )
+    for name, figure in zip(_FIGURES, figures, strict=True):
+        with atomic(folder / name) as draft:
+            figure.savefig(draft, dpi=120)
+    show(f"\nSaved {', '.join(_FIGURES)} in {safe(str(folder))}")
+
+
+def _halves(rows: Any, seed: int) -> Any:
+    import numpy as np
+
+    # The file runs writer by writer, so its first and last zeros really do differ.
+    return np.array_split(np.random.default_rng(seed).permutation(rows), 2)
+
+
+def _wine(seed: int) -> None:
+    import polars as pl
+    from sklearn.datasets import load_wine
+
+    from .. import check, models
+    from .._report import check_terminal, fit_terminal
+
+    wine = load_wine()
+    table = pl.DataFrame(wine.data, schema=list(wine.feature_names))
+    _heading("3. Which measurements of 178 wines depend on each other?")
+    model = models.GaussianGraph().fit(table)
+    show(fit_terminal.render(model._summary(), "the wines", top=5))
+
+    _heading("4. Does that Gaussian model fit? (The wines come from three cultivars.)")
+    show(check_terminal.render(check(model, table, rng=seed)))

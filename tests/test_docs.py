@@ -1,0 +1,32 @@
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scope = {"__name__": "example"}
+    for example in examples(page):
+        exec(compile(example, str(page), "exec"), scope)
+    assert len(scope) > 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_commands_exist(page, cli):
+    text = page.read_text(encoding="utf-8")
+    for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    for script in re.findall(r"\b(?:benchmarks|examples)/\w+\.py", text):
+        assert (ROOT / script).exists(), script
+    for command, rest in re.findall(r"\bdiscrepant (compare|fit|check|sample|demo)\b([^\n`|]*)", text):
+        usage = cli(command, "--help").stdout
+        assert all(flag in usage for flag in re.findall(r"--[a-z-]+", rest)), rest

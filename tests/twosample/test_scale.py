@@ -1,0 +1,114 @@
+"""Memory, files and a cluster are three sources of the same sums."""
+
+import os
+
+import numpy as np
+import polars as pl
+import pytest
+
+import discrepant as dt
+from discrepant._tables import stream
+from discrepant._twosample import samples
+
+OPTIONS = {"method": "linear", "n_resamples": 99, "rng": 1}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Two folders of four Parquet files each, with a small shift in `b` and a category that one file holds."""
+    rng, paths = np.random.default_rng(0), []
+    for name, n, shift in (("x", 6000, 0), ("y", 4500, 0.2)):
+        frame = pl.DataFrame(
+            {"a": rng.normal(size=n), "b": rng.normal(shift, size=n), "c": rng.choice(list("uvw"), n)}
+        )
+        frame[7, "c"], frame[9, "a"] = f"only in {name}", None
+        paths.append(tmp_path_factory.mktemp(name))
+        for part, rows in enumerate(frame.iter_slices(n // 4)):
+            rows.write_parquet(paths[-1] / f"{part}.parquet")
+    return paths
+
+
+@pytest.fixture
+def streaming(monkeypatch):
+    """Call it to make small files stream. Either way, only a part of the rows is sampled."""
+    monkeypatch.setattr(samples, "_SAMPLE_ROWS", (3000, 3000))
+    return lambda: monkeypatch.setattr(stream, "STREAM_ABOVE", 0)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def assert_agree(a, b):
+    assert a.pvalue == b.pvalue
+    np.testing.assert_allclose(
+        np.r_[a.statistic, a.null_distribution], np.r_[b.statistic, b.null_distribution], rtol=1e-3, atol=1e-3
+    )
+    assert [(c.name, c.pvalue) for c in a.columns] == [(c.name, c.pvalue) for c in b.columns]
+    assert a.effect.auc == pytest.approx(b.effect.auc, abs=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"ordered": True}, {"method": "quadratic"}])
+def test_streaming_agrees_with_memory(files, streaming, options):
+    held = dt.compare(*files, **OPTIONS | options)
+    streaming()
+    streamed = dt.compare(*files, **OPTIONS | options)
+    assert_agree(streamed, held)
+    assert (streamed.n_x, streamed.n_y, streamed.columns[0].name, streamed.reject) == (6000, 4500, "b", True)
+    assert any("used every row" in note for note in streamed.notes) == ("method" not in options)
+
+
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
+def test_sorted_files_give_a_null_as_wide_as_shuffled_ones(tmp_path, streaming):
+    """Bins made within chunks would hold alike rows, widen the null, and lose this shift."""
+    streaming()
+    rng = np.random.default_rng(0)
+    for name, shift in (("x", 0), ("y", 0.15)):
+        (tmp_path / name).mkdir()
+        for part, values in enumerate(np.split(np.sort(rng.normal(shift, size=6000)), 6)):
+            pl.DataFrame({"a": values}).write_parquet(tmp_path / name / f"{part}.parquet")
+    assert dt.compare(tmp_path / "x", tmp_path / "y", **OPTIONS).pvalue == 0.01
+
+
+def test_auto_turns_linear_on_many_rows():
+    x, y = np.random.default_rng(0).normal(size=(2, 20_000, 2))
+    result = dt.compare(x, y + np.array([0, 0.06]), n_resamples=99, rng=0)
+    assert (result.method, result.exact, result.columns[0].name, result.reject) == (
+        "compare-linear",
+        True,
+        "1",
+        True,
+    )
+
+
+def test_a_cluster_agrees_with_threads(files, streaming, client):
+    x, y = np.random.default_rng(0).normal(size=(2, 600, 3))
+    for test in (dt.mmd_test, dt.compare):
+        assert test(x, y, client=client.scheduler.address, rng=0).to_dict() == test(x, y, rng=0).to_dict()
+    streaming()
+    assert_agree(dt.compare(*files, client=client, **OPTIONS), dt.compare(*files, **OPTIONS))
+
+
+def test_a_worker_that_dies_in_mid_run_changes_nothing(client, tmp_path):
+    home, marker = os.getpid(), tmp_path / "died"
+
+    def kernel(a, b):
+        if os.getpid() != home and a[0, 0] > 0 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return np.exp(-((a - b.T) ** 2))
+
+    x, y = np.random.default_rng(0).normal(size=(2, 500, 1))
+    on_cluster = dt.mmd_test(x, y, kernel=kernel, client=client, rng=0)
+    assert marker.exists()
+    assert on_cluster.to_dict() == dt.mmd_test(x, y, kernel=kernel, rng=0).to_dict()
+
+
+def test_a_client_must_be_one():
+    pytest.importorskip("distributed")
+    with pytest.raises(dt.InputError, match="Dask Client"):
+        dt.mmd_test([1, 2, 3], [4, 5, 6], client=8786)
