@@ -100,6 +100,7 @@ def test_a_reading_flag_can_be_given_for_each_file(cli, folder):
         (b"size,age\n", "bad", "header but no rows"),
         (b"size,age\n1,2\n3\n5,6\n", "bad", "line 3 has 1 field"),
         (bytes(range(256)) * 4, "bad", "binary file"),
+        (b"size,age\n1,2\n", "bad", "bad has only one row"),
         (b"p,q\n1,2\n3,4\n", "bad", "no column in common"),
         (b"size,age\n1,2\n,4\n", "bad --kernel imq", "line 3, column 'size'"),
         (b"", ".", "is a folder"),

@@ -75,7 +75,7 @@ def test_pages_are_self_contained_and_escaped(results, tmp_path):
 
 def test_the_comparison_page_shows_the_result(results, tmp_path):
     result = results["compare 3"]
-    text = html.unescape(page(result, tmp_path))
+    text = html.unescape(page(result, tmp_path)).replace("\N{RIGHTWARDS ARROW}", "->")
     expected = ["The samples differ", "the floor", "Typical rows", "Against chance", f"seed {result.seed}"]
     assert all(part in text for part in [*expected, *(column.summary for column in result.columns)])
 

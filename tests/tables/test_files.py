@@ -346,4 +346,4 @@ def test_csv_spectrum(data):
         rows = [[cell or "" for cell in row] for row in zip(*frame.columns, strict=True)]
         expected = json.loads((path.parents[1] / "json" / f"{path.stem}.json").read_bytes())
         assert [dict(zip(frame.names, row, strict=True)) for row in rows] == expected
-        assert load_table(path, path).n_x == len(expected)
+        assert build_table([frame])[0].n_x == len(expected)

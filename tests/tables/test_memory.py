@@ -61,6 +61,7 @@ def test_codes_depend_on_the_pooled_rows_alone():
     pooled = pl.DataFrame(
         {
             "word": [*rng.choice(["a", "A ", "b", "NA", "none"], 58), "rare", "Rare"],
+            "sign": ["+", *"-" * 59],
             "grade": rng.choice(["1", "2", "3+"], 60),
             "flag": rng.choice(["yes", "No", "1", ""], 60),
             "number": [*map(str, rng.normal(size=59).round(2)), "?"],

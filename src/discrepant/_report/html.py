@@ -28,6 +28,10 @@ def _percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.01 or share == 0 else "<1%"
 
 
+def _arrows(summary: str) -> str:
+    return summary.replace(" -> ", " \N{RIGHTWARDS ARROW} ")
+
+
 @functools.cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -41,7 +45,13 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "percent": _percent, "cut": safe, "on_scale": charts.on_scale}
+    environment.filters |= {
+        "number": _number,
+        "percent": _percent,
+        "arrows": _arrows,
+        "cut": safe,
+        "on_scale": charts.on_scale,
+    }
     environment.globals |= {"charts": charts, "count": count, "version": __version__}
     return environment
 

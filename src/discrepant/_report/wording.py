@@ -49,8 +49,9 @@ def size(result: CompareResult | MMDResult) -> str:
 
 
 def unexplained(result: CompareResult) -> str | None:
-    if result.reject and not any(found.reject for found in (*result.columns, *result.pairs)):
-        return "No one column or pair accounts for it: the change is spread over several."
+    named = any(column.reject for column in result.columns) or any(pair.reject for pair in result.pairs)
+    if result.reject and not named:
+        return "No one column or pair stands out, so the change may be spread over several."
     return None
 
 

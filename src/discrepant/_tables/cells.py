@@ -43,10 +43,10 @@ class Cells:
         values = self.dates if kind == "date" else self.numbers
         return np.zeros(len(self.present), bool) if values is None else ~np.isnan(values)
 
-    def cite(self, row: int) -> str:
+    def cite(self, row: int | np.integer) -> str:
         """Where a cell is and what it holds, to open a message."""
         value = self.frame.columns[self.index][int(row)]
-        return f"{self.frame.where(row, self.index)} holds {quoted(value)}"
+        return f"{self.frame.where(int(row), self.index)} holds {quoted(value)}"
 
 
 def read_cells(frame: Frame, index: int, known: Mapping[str, str] | None = None) -> Cells:
@@ -91,7 +91,7 @@ def _read_text(frame: Frame, index: int, known: Mapping[str, str]) -> Cells:
     plain = text.cast(pl.Float64, strict=False)
     if plain.null_count() == text.null_count() and not _may_mark_thousands(text):
         numbers = plain.to_numpy()
-        conventions = {"decimal": "point"} if (numbers != np.round(numbers)).any() else {}
+        conventions = {"decimal": "point"} if (numbers > np.floor(numbers)).any() else {}
         return Cells(frame, index, stored, ~np.isnan(numbers), numbers, text=text, conventions=conventions)
 
     text = text.str.strip_chars()

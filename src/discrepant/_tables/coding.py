@@ -14,6 +14,7 @@ from .table import Column, Kind
 
 _TRUE = ("true", "yes", "t", "y", "1", "wahr", "vrai", "verdadero")
 _FALSE = ("false", "no", "f", "n", "0", "falsch", "faux", "falso")
+_ANSWERS = ("none", "NONE", "nil", "Nil")  # among categories these are not missing, unlike Python's None
 _FEW_NUMBERS = 12  # so few beside a common word are grades, such as 1, 2, 3+
 
 
@@ -24,6 +25,7 @@ class Coding:
     Attributes:
         keys: The folded text of each level.
         by_value: Numbers among the categories are matched by value, as one sample did not store them as text.
+        has_plus: "+" is a category, so "-" is one too, and not a missing value.
         percent_as_fraction: 12% is 0.12, rather than 12.
         unit: What follows the numbers, such as kg.
         precision: The narrowest float type that either sample was stored in.
@@ -32,6 +34,7 @@ class Coding:
     column: Column
     keys: tuple[str, ...] = ()
     by_value: bool = False
+    has_plus: bool = False
     percent_as_fraction: bool = True
     unit: str = ""
     precision: Any = np.float64
@@ -65,7 +68,7 @@ def decide(name: str, samples: Sequence[Cells], category: bool = False) -> tuple
     kind: Kind = "date" if dates > numbers else "number"
     if max(numbers, dates) < present / 4:
         return coding, []
-    keys = [category_keys(cells, coding.by_value) for cells in samples]
+    keys = [_keys(cells, coding) for cells in samples]
     strays = [cells.present & ~cells.holds(kind) for cells in samples]
     words = [word for text, rows in zip(keys, strays, strict=True) for word in text.filter(rows)]
     n_words = len(set(words))
@@ -118,7 +121,7 @@ def _as_number(name: str, samples: Sequence[Cells]) -> tuple[Coding, list[str]]:
         signs = sorted(set().union(*(currencies(cells.text) for cells in spelled)))
         if len(signs) > 1:
             notes.append(f"{quoted(name)} mixes the currencies {listed(signs)}. Amounts are not converted.")
-        sizes = np.abs(np.concatenate([encode_plain(cells) for cells in samples]))
+        sizes = np.abs(np.concatenate([_encode_numbers(cells) for cells in samples]))
         percent = np.concatenate(
             [np.zeros_like(c.present) if c.percent is None else c.percent for c in samples]
         )
@@ -153,7 +156,7 @@ def _is_boolean(keys: set[str]) -> bool:
     return keys <= {*_TRUE, *_FALSE} and letters in (set(), {"t", "f"}, {"y", "n"})
 
 
-def _shown(cells: Cells, by_value: bool) -> Any:
+def _shown(cells: Cells, coding: Coding) -> Any:
     """The cells as the text of categories, with null for missing."""
     import polars as pl
 
@@ -161,21 +164,20 @@ def _shown(cells: Cells, by_value: bool) -> Any:
     if text is None:
         column = cells.frame.columns[cells.index]
         text = pl.Series(column.astype(str) if cells.stored == "date" else column).cast(pl.String)
-    elif by_value and cells.numbers is not None:
+    elif coding.by_value and cells.numbers is not None:
         exact = pl.Series(np.abs(cells.numbers) < 2**53)
         text = pl.Series(cells.numbers).cast(pl.String).zip_with(exact, text)
-    elif not present.all():
-        # Among categories these are answers, though Python's "None" is not.
-        words = text.is_in(["none", "NONE", "nil", "Nil", *(["-"] if (text == "+").any() else [])])
-        declared = text.is_in(list(cells.frame.file.missing if cells.frame.file else ()))
-        present = present | (words & ~declared).fill_null(False).to_numpy()
+    if cells.text is not None and not present.all():
+        declared = cells.frame.file.missing if cells.frame.file else ()
+        answers = [word for word in (*_ANSWERS, *"-" * coding.has_plus) if word not in declared]
+        present = present | cells.text.is_in(answers).fill_null(False).to_numpy()
     return text.str.replace(r"^(-?[0-9]+)[.,]0+$", "${1}").set(pl.Series(~present), None)
 
 
-def category_keys(cells: Cells, by_value: bool) -> Any:
+def _keys(cells: Cells, coding: Coding) -> Any:
     from .spelling import folded
 
-    return folded(_shown(cells, by_value))
+    return folded(_shown(cells, coding))
 
 
 def _as_category(name: str, samples: Sequence[Cells]) -> Coding:
@@ -184,16 +186,18 @@ def _as_category(name: str, samples: Sequence[Cells]) -> Coding:
     from .spelling import folded
 
     by_value = any(cells.stored == "number" and cells.present.any() for cells in samples)
-    counts = pl.concat([_shown(c, by_value).alias("shown") for c in samples]).drop_nulls().value_counts()
+    has_plus = any(cells.text is not None and (cells.text == "+").any() for cells in samples)
+    coding = Coding(Column(name, "category"), by_value=by_value, has_plus=has_plus)
+    counts = pl.concat([_shown(c, coding).alias("shown") for c in samples]).drop_nulls().value_counts()
     levels = (
         counts.with_columns(key=folded(counts["shown"]))
         .sort("key", "count", "shown", descending=[False, True, False])
         .unique("key", keep="first", maintain_order=True)
     )
-    return Coding(Column(name, "category", tuple(levels["shown"])), tuple(levels["key"]), by_value)
+    return replace(coding, column=Column(name, "category", tuple(levels["shown"])), keys=tuple(levels["key"]))
 
 
-def encode_plain(cells: Cells) -> np.ndarray:
+def _encode_numbers(cells: Cells) -> np.ndarray:
     return np.full(len(cells.present), np.nan) if cells.numbers is None else cells.numbers
 
 
@@ -206,7 +210,7 @@ def encode(coding: Coding, cells: Cells) -> np.ndarray:
         cells = without_unit(cells, coding.unit)
     if kind in cells.doubts:
         raise InputError(cells.doubts[kind])
-    values = _encode_dates(cells) if kind == "date" else encode_plain(cells)
+    values = _encode_dates(cells) if kind == "date" else _encode_numbers(cells)
     strays = cells.present & np.isnan(values)
     if strays.any():
         raise _stray(cells, int(strays.argmax()), kind)
@@ -229,7 +233,7 @@ def _encode_dates(cells: Cells) -> np.ndarray:
     from .spelling import day_seconds
 
     # Beside dates, 20200304 is one too, and so is a spreadsheet's count of days from 1927 to 2118.
-    numbers = encode_plain(cells)
+    numbers = _encode_numbers(cells)
     digits = np.where((numbers > 1e7) & (numbers < 1e8) & (numbers == np.round(numbers)), numbers, np.nan)
     dates = np.where((numbers > 1e4) & (numbers < 8e4), np.round((numbers - 25569) * 86400, 3), dates)
     return np.fmax(dates, day_seconds(digits // 10000, digits // 100 % 100, digits % 100))
@@ -238,7 +242,7 @@ def _encode_dates(cells: Cells) -> np.ndarray:
 def _encode_words(coding: Coding, cells: Cells) -> np.ndarray:
     import polars as pl
 
-    keys, boolean = category_keys(cells, coding.by_value), coding.column.kind == "boolean"
+    keys, boolean = _keys(cells, coding), coding.column.kind == "boolean"
     known = (*_FALSE, *_TRUE) if boolean else coding.keys
     codes = keys.cast(pl.Enum(known), strict=False).to_physical().cast(pl.Float64).to_numpy()
     unknown = np.isnan(codes) & keys.is_not_null().to_numpy()

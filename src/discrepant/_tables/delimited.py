@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError
+from .._progress import track
 from .frame import MAX_CELL_CHARACTERS, File, Frame, check_width, positions, quoted
 from .layout import Grid, find_table, long_cell, ragged_row
 from .spelling import is_value
@@ -230,6 +231,7 @@ def stacked(grids: list[Grid], file: File) -> Grid:
 def read_delimited(text: str, file: File, notes: list[str]) -> Frame:
     separator, file = choose_separator(text[:HEAD_BYTES], file)
     pieces = blocks(io.BytesIO(text.encode()), separator, replace(file, encoding="utf-8"))
-    frame = find_table(stacked([grid for _, grid in pieces], file), file, "text", notes)
+    grids = [grid for _, grid in track(pieces, "Reading text", len(text) // BLOCK_BYTES + 1)]
+    frame = find_table(stacked(grids, file), file, "text", notes)
     frame.habits["separator"] = separator
     return frame

@@ -86,7 +86,7 @@ def starts_with(file: File, magic: bytes | tuple[bytes, ...]) -> bool:
 
 
 def parquet_parts(file: File) -> list[str]:
-    """The absolute path of a Parquet file, or of each one in a folder. None for any other file."""
+    """The absolute path of a Parquet file, or of each one in a folder. Empty for any other file."""
     path = Path(os.path.abspath(os.path.expanduser(file.path)))
     if not file.path or file.path == "-" or not path.is_dir():
         return [str(path)] if starts_with(file, PARQUET) else []

@@ -31,7 +31,7 @@ class Grid:
         cells = cells.select(pl.when(text != "").then(text))
         longest = cells.select(pl.max_horizontal(pl.all().str.len_bytes())).to_series().fill_null(0)
         if (longest > MAX_CELL_CHARACTERS).any():
-            raise long_cell(label, lines[longest.arg_max()])
+            raise long_cell(label, lines[longest.to_numpy().argmax()])
         return cls(cells, lines, widths)
 
     def filled(self) -> np.ndarray:

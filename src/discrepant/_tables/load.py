@@ -44,7 +44,16 @@ def load_table(x: Any, y: Any, *, ignore: Any = (), include: Any = (), groups: A
 
     `groups` is a column's name, a pair of label arrays, or one array over the pooled rows.
     """
-    return build_table([as_frame(x, "x"), as_frame(y, "y")], ignore, include, groups)[0]
+    return build_table(two_frames(x, y), ignore, include, groups)[0]
+
+
+def two_frames(x: Any, y: Any) -> list[Frame]:
+    frames = [as_frame(x, "x"), as_frame(y, "y")]
+    for frame in frames:
+        if frame.n_rows < 2:
+            name = frame.title or frame.label
+            raise InputError(f"{name} has only one row, and each sample needs at least 2. Add more rows.")
+    return frames
 
 
 def build_table(

@@ -126,7 +126,7 @@ def from_records(records: Any, label: str) -> Frame:
 
 
 def from_mapping(columns: Mapping[Any, Any], label: str) -> Frame:
-    parts = []
+    parts: list[tuple[str, Any]] = []
     for name, values in columns.items():
         array = _as_array(values, f"Column {quoted(name)} of {label}")
         if array.ndim == 0:

@@ -10,10 +10,12 @@ from .._errors import InputError
 from .cells import read_cells
 from .coding import decide, encode
 from .frame import Frame, flattened, listed, positions
-from .load import Source, build_table, fill_columns
+from .load import Source, build_table, fill_columns, two_frames
 from .memory import as_frame
 from .names import match_columns, match_names, select
 from .table import Table
+
+FILL_OR_IGNORE = "Fill it in, remove the row, or leave the column out with --ignore"
 
 
 def numeric_samples(**samples: Any) -> list[np.ndarray]:
@@ -67,7 +69,7 @@ def _as_numbers(frame: Frame, order: Sequence[int]) -> np.ndarray:
 
 def numeric_pair(x: Any, y: Any, *, ignore: Any, include: Any) -> tuple[np.ndarray, np.ndarray, Table]:
     """Two tables as finite numbers, with identifiers left out. Images keep their shape."""
-    frames = as_frame(x, "x"), as_frame(y, "y")
+    frames = two_frames(x, y)
     table, sources = build_table(frames, ignore, include)
     if others := [column.name for column in table.columns if column.kind not in ("number", "boolean")]:
         raise InputError(
@@ -78,8 +80,9 @@ def numeric_pair(x: Any, y: Any, *, ignore: Any, include: Any) -> tuple[np.ndarr
     for side, (frame, rows) in enumerate(zip(frames, np.split(table.values, [table.n_x]), strict=True)):
         remedy = "Fill it in, or run without --kernel, which accepts such values"
         refuse_non_finite(rows, frame, [source.indices[side] for source in sources], remedy)
-        whole = frame.matrix is not None and frame.matrix.size == rows.size
-        arrays.append(rows.reshape(np.shape(frame.matrix)) if whole else rows)
+        if frame.matrix is not None and frame.matrix.size == rows.size:
+            rows = rows.reshape(frame.matrix.shape)
+        arrays.append(rows)
     return arrays[0], arrays[1], table
 
 
@@ -131,9 +134,6 @@ def numeric_table(
     return values, names if columns is None else list(columns), notes
 
 
-FILL_OR_IGNORE = "Fill it in, remove the row, or leave the column out with --ignore"
-
-
 def _narrowed(frame: Frame, wanted: list[str], ignore: Any, include: Any) -> Frame:
     if frame.named and wanted != positions(len(wanted)):
         pairs = match_names(wanted, frame.names)
@@ -152,7 +152,7 @@ def _narrowed(frame: Frame, wanted: list[str], ignore: Any, include: Any) -> Fra
                 "Give the same columns in the same order."
             )
     notes = frame.notes
-    if unused := [name for j, name in enumerate(frame.names) if j not in set(order)]:
+    if unused := [frame.names[j] for j in sorted(set(range(len(frame.names))) - set(order))]:
         notes += (f"Left out {listed(unused, 30)}: not among the columns needed.",)
     names, columns = [frame.names[j] for j in order], [frame.columns[j] for j in order]
     return replace(frame, names=names, columns=columns, matrix=None, notes=notes)
