@@ -32,7 +32,7 @@ def parametric(options):
             if options.only not in family:
                 continue
             stein, added = [], []
-            for seed, x in enumerate(truth(family, d).sample(options.runs * n, 101).reshape(-1, n, d)):
+            for seed, x in enumerate(truth(family, d).sample(options.runs * n, 102).reshape(-1, n, d)):
                 model = make().fit(x)
                 if seed < options.whole:
                     result = check(model, x, seed)
@@ -59,6 +59,11 @@ def _rates(cases, options):
 
 def _of(family, d):
     return lambda rng, n: truth(family, d).sample(n, rng)
+
+
+def _rounded(rng, n):
+    x = rng.normal(size=(n, 3))
+    return np.c_[(5 * x[:, 0]).round(), x[:, 1].round(1), x[:, 2].round(2)]
 
 
 def _refitting(make):
@@ -94,7 +99,8 @@ def others(options):
     cases = [
         ("Gaussian, fresh rows, 5 columns, 300 + 300", gaussian().fit, _of("gaussian", 5), 300, 300),
         ("Gaussian, fresh rows, 2 columns, 100 + 1,000", gaussian().fit, _of("gaussian", 2), 100, 1000),
-        ("Gaussian, 8 columns, 80 rows", gaussian().fit, _of("gaussian", 8), 80, 0),
+        ("Gaussian, rounded to 0, 1 and 2 decimals, 300 rows", gaussian().fit, _rounded, 300, 0),
+        ("Gaussian, 20 columns, 200 rows", gaussian().fit, _of("gaussian", 20), 200, 0),
         ("Gaussian, 8 columns, 40 rows", gaussian().fit, _of("gaussian", 8), 40, 0),
         ("Truncated, 5 columns, 50 rows", FAMILIES["truncated"]().fit, _of("truncated", 5), 50, 0),
         ("Penalised Gaussian, cv, 5 columns, 150 rows", gaussian("cv").fit, _of("gaussian", 5), 150, 0),

@@ -11,7 +11,7 @@ from _common import print_row, problems
 import discrepant as dt
 
 # The problem, each sample's rows in all, and the runs with and without a difference.
-CASES = [("blob", 900, 60, 40), ("hdgm", 8000, 10, 5), ("hdgm", 2000, 20, 20), ("sparse_shift", 200, 30, 30)]
+CASES = [("blob", 900, 50, 30), ("hdgm", 8000, 10, 4), ("hdgm", 2000, 12, 8), ("sparse_shift", 200, 25, 20)]
 
 
 def rejections(name, n, changed, runs):

@@ -22,8 +22,9 @@ from .kernel import embed
 from .points import Points
 
 _PAIRS_AT_ONCE = 2**18
-# Halfway, like the HC2 covariance. None of the way rejects too often, and all of it loses power.
-_LEAVE_OUT = 0.5
+# Between the HC2 and HC3 covariances. At 0.5 heavy-tailed families reject too often, and at 1 the
+# bounded ones too seldom.
+_LEAVE_OUT = 0.75
 
 
 class FitError(NamedTuple):
