@@ -175,8 +175,8 @@ def check(
     with one_blas_thread():
         source = open_sampler(model)
         chosen = plan(model, rows, same_rows, source is not None, planning)
-        if source and chosen.model is not model:
-            source = open_sampler(chosen.model) or (source if chosen.method == PARAMETRIC else None)
+        if source and chosen.method == HELD_OUT and chosen.model is not model:
+            source = open_sampler(chosen.model)
         comparison = _Comparison()
         if source:
             comparison = _compare_with_draws(chosen, source, same_rows, n_resamples, alpha, comparing, n_jobs)

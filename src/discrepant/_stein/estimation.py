@@ -18,13 +18,15 @@ from scipy.sparse import csr_array
 from .._engine.distances import Distances
 from .._engine.workers import Threads
 from .._progress import track
+from ..models._mrf import PairwiseMRF
+from ..models._torus import TorusGraph
 from .kernel import embed
 from .points import Points
 
 _PAIRS_AT_ONCE = 2**18
-# Between the HC2 and HC3 covariances. At 0.5 heavy-tailed families reject too often, and at 1 the
-# bounded ones too seldom.
-_LEAVE_OUT = 0.75
+# How far to go towards a fit without each unit; 0.5 is like the HC2 covariance, and 1 like HC3. Where the
+# interactions are bounded the influences have light tails, and the larger step would reject too seldom.
+_LEAVE_OUT, _LEAVE_OUT_IF_BOUNDED = 0.75, 0.3
 
 
 class FitError(NamedTuple):
@@ -85,7 +87,8 @@ def settle(
         return points._replace(gradients=gradients), fit._replace(influence=fit.influence - solve(pulls.T).T)
 
     observed, fit = moved(points, fit, np.broadcast_to(fit.influence.sum(axis=0), fit.influence.shape))
-    return observed, *moved(observed, fit, -_LEAVE_OUT * fit.influence)
+    share = _LEAVE_OUT_IF_BOUNDED if isinstance(model, TorusGraph | PairwiseMRF) else _LEAVE_OUT
+    return observed, *moved(observed, fit, -share * fit.influence)
 
 
 def corrections(
