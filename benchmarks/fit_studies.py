@@ -1,4 +1,7 @@
-"""How well the fits do: python benchmarks/fit_studies.py [accuracy] [false_edges] [ranking] [flexible] [real]"""
+"""How well the fits do.
+
+python benchmarks/fit_studies.py [accuracy] [false_edges] [ranking] [flexible] [real]
+"""
 
 import csv
 import sys
@@ -33,7 +36,7 @@ def accuracy():
 
 
 def false_edges():
-    """The chance of any adjusted p-value at most 0.05 among 6 independent columns, and power for one edge."""
+    """The chance of any adjusted p-value at most 0.05 among 6 independent columns."""
     rng, runs = np.random.default_rng(0), 400
     cases = [
         ("GaussianGraph", "normal", models.GaussianGraph(), rng.standard_normal),
@@ -95,16 +98,19 @@ def ranking():
         "cosine", [[truths.edge_auc(model.fit(x).strength_, edges) for model in fits] for x, edges in sets]
     )
 
-    print_row("Kind", "NonNegativeGraph", "Graphical lasso", "Difference")
-    for kind, power, shape in (("gaussian", 1, 1), ("sqrt", 0.5, 1), ("gamma", 0.5, 2)):
-        scores = []
-        for _ in range(10):
-            matrix = truths.sparse_precision(rng, 30)
-            x = truths.nonnegative_rows(rng, 1000, matrix, power, shape)
-            ranks = path_ranking(models.NonNegativeGraph(kind=kind), x), lasso_ranking(x)
-            ours, theirs = (truths.edge_auc(rank, matrix) for rank in ranks)
-            scores.append((ours, theirs, ours - theirs))
-        report(kind, scores)
+    print_row("Interactions, kind", "NonNegativeGraph", "Graphical lasso", "Difference")
+    for design, signs, share in (("negative", [1], 0.8), ("positive", [-1], 0.3), ("mixed", [-1, 1], 0.5)):
+        for kind, power in (("gaussian", 1), ("sqrt", 0.5), ("gamma", 0.5)):
+            scores = []
+            for _ in range(8):
+                upper = np.triu(np.kron(np.eye(2), np.ones((10, 10))) * (rng.random((20, 20)) < share), 1)
+                upper *= rng.uniform(0.5, 1, upper.shape) * rng.choice(signs, upper.shape)
+                matrix = upper + upper.T + np.eye(20) * (0.1 - np.linalg.eigvalsh(upper + upper.T)[0])
+                x = truths.nonnegative_rows(rng, 1000, matrix, power, 2 if kind == "gamma" else 1)
+                ranks = path_ranking(models.NonNegativeGraph(kind=kind), x), lasso_ranking(x)
+                ours, theirs = (truths.edge_auc(rank, matrix) for rank in ranks)
+                scores.append((ours, theirs, ours - theirs))
+            report(f"{design}, {kind}", scores)
 
 
 def flexible():

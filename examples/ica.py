@@ -51,13 +51,13 @@ def errors(rng, n):
     return [squared_error(estimate @ whitening, mixing) for estimate in estimates]
 
 
-def main(runs=11):
-    rng, sizes, medians = np.random.default_rng(0), [500, 1000, 2000, 4000, 8000, 16000], []
-    print(f"Median squared error over {runs} runs\n{'rows':>6}  score matching  maximum likelihood")
+def main(runs=7):
+    rng, sizes, means = np.random.default_rng(0), [500, 1000, 2000, 4000, 8000, 16000], []
+    print(f"Squared error, geometric mean of {runs} runs\n{'rows':>6}  score matching  maximum likelihood")
     for n in sizes:
-        medians.append(np.median([errors(rng, n) for _ in range(runs)], axis=0))
-        print(f"{n:>6}  {medians[-1][0]:>14.4f}  {medians[-1][1]:>18.4f}", flush=True)
-    slopes = np.polyfit(np.log(sizes), np.log(medians), 1)[0]
+        means.append(np.exp(np.log([errors(rng, n) for _ in range(runs)]).mean(axis=0)))
+        print(f"{n:>6}  {means[-1][0]:>14.4f}  {means[-1][1]:>18.4f}", flush=True)
+    slopes = np.polyfit(np.log(sizes), np.log(means), 1)[0]
     print(f"{'slope':>6}  {slopes[0]:>14.2f}  {slopes[1]:>18.2f}")
 
 

@@ -210,7 +210,7 @@ class Model(DensityMixin, BaseEstimator):
                 raise InputError(
                     f"Column {self._names[j]!r} has the value {x[i, j]:g}, outside this model's support from "
                     f"{low + self._location[j]:g} to {high + self._location[j]:g}. "
-                    "Shift or leave out that column, or fit a family on the real line, such as PairwiseMRF."
+                    "Correct that value, or widen `support`."
                 )
         return z
 

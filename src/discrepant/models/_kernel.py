@@ -13,8 +13,8 @@ from .._errors import InputError
 from .._progress import track
 from .._tables.frame import listed
 from ._base import Model
-from ._quadratic import Sums, accumulate, without
-from ._rows import N_FOLDS, Rows, Survey, base_precision, folds_of, grid_steps, in_memory, slices
+from ._quadratic import Sums, accumulate, total, without
+from ._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps, slices
 
 _RIDGES = 10.0 ** np.arange(3, -8.1, -0.5)
 _BANDWIDTH_RATIO, _WIDEST, _MOST_BANDWIDTHS = 2**-0.5, 4.0, 24
@@ -108,19 +108,25 @@ class KernelExponentialFamily(Model):
     def _learn(self, rows: Rows, found: Survey, validate: bool) -> None:
         z = self._standardise(found.sample)
         self._base_precision = base_precision(z)
-        pool = z[: 20 * self.n_landmarks]
-        chosen = np.sort(np.unique(pool, axis=0, return_index=True)[1])[: self.n_landmarks]
-        self._landmarks = z[chosen]
-        # A held-out row at the very peak of a bump would flatter it, so a fold is fitted without its own.
-        homes = folds_of(chosen)
-        trial = in_memory(found.sample[:_MOST_TRIAL_ROWS], rows.names)
+        z = z[:_MOST_TRIAL_ROWS]
+        _, first, copies = np.unique(z, axis=0, return_index=True, return_inverse=True)
+        self._landmarks = z[np.sort(first)[: self.n_landmarks]]
+        # Copies of a row share a fold, or a spike on them would seem to predict well.
+        folds = np.argsort(np.argsort(first))[copies.ravel()] % N_FOLDS
+        parts = [z[folds == k] for k in range(N_FOLDS)]
 
-        if "cv" in (self.bandwidth, self.ridge):
-            self._choose(trial, z[:10_000], homes)
-        else:
+        if "cv" not in (self.bandwidth, self.ridge):
             self.bandwidth_, self.ridge_ = float(self.bandwidth), float(self.ridge)
-        if validate and rows.n >= 2 * N_FOLDS:
-            self._validate(trial, homes)
+        elif len(first) < N_FOLDS:
+            raise InputError(
+                f"Cross-validation needs {N_FOLDS} distinct rows, and the data have {len(first)}. "
+                "Give bandwidth and ridge as numbers."
+            )
+        else:
+            # Folds of rounded values differ widely by construction, and those differences cancel in the mean.
+            self._choose(parts, self._bandwidths(z), caution=1.0 if 2 * len(first) > len(z) else 0.25)
+        if validate and len(first) >= N_FOLDS:
+            self._validate(parts)
         self._learn_again(rows)
 
     def _learn_again(self, rows: Rows) -> None:
@@ -129,9 +135,11 @@ class KernelExponentialFamily(Model):
         self._coefficients = self._solve(sums, self.bandwidth_, np.array([self.ridge_]), everywhere)[0]
 
     def _fold_fits(
-        self, rows: Rows, homes: np.ndarray, bandwidth: float, ridges: np.ndarray
+        self, parts: list[np.ndarray], bandwidth: float, ridges: np.ndarray
     ) -> tuple[list[Sums], list[np.ndarray]]:
-        folds = accumulate(self, rows, lambda z: self._sums(z, bandwidth), split=True)
+        folds = [self._sums(part, bandwidth) for part in parts]
+        # A held-out row at the very peak of a bump would flatter it, so a fold is fitted without its own.
+        homes = np.arange(len(self._landmarks)) % N_FOLDS
         return folds, [self._solve(without(folds, k), bandwidth, ridges, homes != k) for k in range(N_FOLDS)]
 
     def _bandwidths(self, z: np.ndarray) -> list[float]:
@@ -146,21 +154,23 @@ class KernelExponentialFamily(Model):
         ladder = _WIDEST * math.sqrt(z.shape[1]) * _BANDWIDTH_RATIO ** np.arange(_MOST_BANDWIDTHS)
         return [float(ladder[0]), *map(float, ladder[1:][ladder[1:] >= 2 * steps.max()])]
 
-    def _choose(self, rows: Rows, z: np.ndarray, homes: np.ndarray) -> None:
-        if rows.n < 2 * N_FOLDS:
-            raise InputError(
-                f"Cross-validation needs {2 * N_FOLDS} rows. Give bandwidth and ridge as numbers."
-            )
+    def _choose(self, parts: list[np.ndarray], bandwidths: list[float], caution: float) -> None:
         ridges = _RIDGES if self.ridge == "cv" else np.array([float(self.ridge)])
-        bandwidths, best, best_step = self._bandwidths(z), np.inf, 0
+        best, best_step = np.inf, 0
         for step, bandwidth in enumerate(track(bandwidths, "Choosing the bandwidth", len(bandwidths))):
-            folds, fits = self._fold_fits(rows, homes, bandwidth, ridges)
+            folds, fits = self._fold_fits(parts, bandwidth, ridges)
             changes = [
-                np.einsum("rm,rm->r", a, a @ fold.gamma[0] / 2 - fold.g[0]) / fold.n
+                np.einsum("rm,rm->r", a, a @ fold.gamma[0] / 2 - fold.g[0])
                 for fold, a in zip(folds, fits, strict=True)
             ]
             # The loss of a rough fit is very noisy, and the least of many noisy values is mostly luck.
-            cautious = np.mean(changes, axis=0) + np.std(changes, axis=0, ddof=1) / math.sqrt(N_FOLDS)
+            cautious = np.mean(changes, axis=0) + caution * np.std(changes, axis=0, ddof=1) / math.sqrt(
+                N_FOLDS
+            )
+            everywhere = np.ones(len(self._landmarks), bool)
+            whole = self._solve(total(folds), bandwidth, ridges, everywhere)
+            if len(ridges) > 1:
+                cautious[1:][self._towers(parts, bandwidth, whole)[1:]] = np.inf
             if cautious.min() < best:
                 best, best_step = cautious.min(), step
                 self.bandwidth_, self.ridge_ = bandwidth, float(ridges[cautious.argmin()])
@@ -174,16 +184,33 @@ class KernelExponentialFamily(Model):
                 doubt=True,
             )
 
-    def _validate(self, rows: Rows, homes: np.ndarray) -> None:
-        """A pass of its own, since the user's units need each column's part in the loss."""
-        _, fits = self._fold_fits(rows, homes, self.bandwidth_, np.array([self.ridge_]))
+    def _towers(self, parts: list[np.ndarray], bandwidth: float, fits: np.ndarray) -> np.ndarray:
+        """Which fits rise somewhere far above their height at nearly every row.
+
+        The loss sees only slopes at the rows, so it cannot object to a peak beyond them or on a few strays.
+        """
+        z, rng = np.concatenate(parts), np.random.default_rng(0)
+        d = z.shape[1]
+        rows = z[:: -(-len(z) // 1000)]
+        outer = z[np.argsort(np.abs(z).max(axis=1))[-200:]]
+        starts = np.concatenate([np.resize(rows, (800, d)), np.resize(outer, (800, d))])
+        reach = bandwidth / math.sqrt(d) * rng.choice([0.25, 0.5, 1, 2], (len(starts), 1))
+        points = np.concatenate([rows, outer, starts + reach * rng.standard_normal(starts.shape)])
+        heights = np.exp(-cdist(points, self._landmarks, "sqeuclidean") / bandwidth**2) @ fits.T
+        heights -= np.einsum("nj,nj->n", points @ self._base_precision, points)[:, None] / 2
+        # The margin is what a Gaussian in d dimensions needs, and a little more.
+        return heights.max(axis=0) > np.quantile(heights[: len(rows)], 0.95, axis=0) + 0.5 + 1.5 * math.sqrt(
+            d
+        )
+
+    def _validate(self, parts: list[np.ndarray]) -> None:
+        """Row by row, since the user's units need each column's part in the loss."""
+        _, fits = self._fold_fits(parts, self.bandwidth_, np.array([self.ridge_]))
         losses = np.zeros((2, self.n_features_in_))
-        for start, x in rows.chunks("Validating"):
-            z, folds = self._standardise(x), folds_of(np.arange(start, start + len(x)))
-            for k in np.unique(folds):
-                for loss, coefficients in zip(losses, (fits[k][0], 0 * fits[k][0]), strict=True):
-                    self._coefficients = coefficients
-                    loss += self._column_losses(z[folds == k]) * np.sum(folds == k) / rows.n
+        for part, (fit,) in zip(parts, fits, strict=True):
+            for loss, coefficients in zip(losses, (fit, 0 * fit), strict=True):
+                self._coefficients = coefficients
+                loss += self._column_losses(part) * len(part) / sum(map(len, parts))
         self._validation = (self._in_user_units(losses[0]), self._in_user_units(losses[1]))
 
     def _findings(self) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Graphs for columns that cannot be negative (Yu, Drton and Shojaie 2019)."""
 
+from typing import Any
+
 import numpy as np
 
 from .._errors import InputError
@@ -58,6 +60,11 @@ class NonNegativeGraph(Graph):
         self._require_fit()
         return self._nodes[:, 0] / self._scale ** _POWERS[self.kind][1]
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
     def _check_settings(self) -> None:
         super()._check_settings()
         if not isinstance(self.kind, str) or self.kind not in _POWERS:
@@ -69,6 +76,12 @@ class NonNegativeGraph(Graph):
         self._domain = Domain(np.zeros(d), np.full(d, np.inf))
 
     def _standardise(self, x: np.ndarray) -> np.ndarray:
+        if (x < 0).any():
+            j = x.min(axis=0).argmin()
+            raise InputError(
+                f"Negative values in data: column {self._names[j]!r} has the value {x[:, j].min():g}. "
+                "Shift or leave out that column, or fit a family on the real line, such as PairwiseMRF."
+            )
         z = super()._standardise(x)
         if self.kind == "gamma" and not z.all():
             raise InputError(

@@ -90,7 +90,7 @@ def path(model: Any, x: Any, *, ax: Any = None) -> Figure:
         penalties.append(penalty)
         steps.append({edge.names: edge.weight for edge in fitted.edges_})
 
-    figure, ax = new_axes(ax, (7, 4.5))
+    figure, ax = new_axes(ax, (7, 5.5))
     for rank, names in enumerate(dict.fromkeys(names for step in reversed(steps) for names in step)):
         label = " - ".join(literal(name, 20) for name in names)
         # A leading space, since a legend hides labels that start with an underscore.
@@ -103,7 +103,7 @@ def path(model: Any, x: Any, *, ax: Any = None) -> Figure:
     ax.set(xscale="log", xlabel="penalty", ylabel="weight")
     ax.invert_xaxis()
     if any(steps):
-        ax.legend(fontsize=8, frameon=False, loc="upper left")
+        ax.legend(fontsize=8, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2)
     return figure
 
 
