@@ -97,7 +97,8 @@ def main():
     rate = 2 * 4096**3 / seconds(lambda: matrix @ other, 4)
     wide = in_process("mmd_test", 10_000, 384)[0]
     print(
-        f"10,000 + 10,000 x 384: {wide:.2f} s, {20_000**2 * 384 / wide / rate:.0%} of {rate / 1e9:.0f} GFLOP/s (target 60%)"
+        f"10,000 + 10,000 x 384: {wide:.2f} s, {20_000**2 * 384 / wide / rate:.0%} of {rate / 1e9:.0f} "
+        "GFLOP/s (target 60%)"
     )
     print(
         "50,000 + 50,000 x 32: {:.2f} s and {:.0f} MB more (target 300)".format(

@@ -5,6 +5,7 @@ python benchmarks/power.py [named|more] [SEEDS]
 
 import sys
 import warnings
+from functools import partial
 
 import more_problems
 import numpy as np
@@ -12,11 +13,7 @@ from _common import in_parallel, print_row, problems
 
 import discrepant as dt
 
-TESTS = {
-    "Median MMD": lambda x, y, seed: dt.mmd_test(x, y, rng=seed, n_jobs=1),
-    "compare": lambda x, y, seed: dt.compare(x, y, rng=seed, n_jobs=1),
-    "Linear": lambda x, y, seed: dt.compare(x, y, rng=seed, n_jobs=1, method="linear"),
-}
+TESTS = {"Median MMD": dt.mmd_test, "compare": dt.compare, "Linear": partial(dt.compare, method="linear")}
 
 
 def run(suite, name, seed):
@@ -29,7 +26,7 @@ def run(suite, name, seed):
             if label == "Linear" and suite != "named":
                 continue
             try:
-                result = test(x, y, seed)
+                result = test(x, y, n_resamples=999 if changed else 199, rng=seed, n_jobs=1)
             except dt.InputError:  # One kernel cannot take gaps or categories.
                 verdicts.append(np.nan)
                 continue

@@ -15,7 +15,7 @@ OPTIONS = {"method": "linear", "n_resamples": 99, "rng": 1}
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    """Two folders of four Parquet files each, with a small shift in `b` and a category that one file holds."""
+    """Two folders of Parquet files, with a small shift in `b` and a category that one file holds."""
     rng, paths = np.random.default_rng(0), []
     for name, n, shift in (("x", 6000, 0), ("y", 4500, 0.2)):
         frame = pl.DataFrame(

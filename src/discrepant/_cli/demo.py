@@ -1,11 +1,12 @@
 """`discrepant demo`."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from .._errors import InputError
+from .._errors import DiscrepantWarning, InputError
 from .._files import atomic, check_writable
 from .._report.text import safe, styled
 from .common import running, show
@@ -26,6 +27,7 @@ def demo(
       discrepant demo -o figures
     """
     with running():
+        warnings.simplefilter("ignore", DiscrepantWarning)  # Each is among the printed notes.
         try:
             output.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -82,7 +84,10 @@ def _wine(seed: int) -> None:
     from .._report import check_terminal, fit_terminal
 
     wine = load_wine()
-    table = pl.DataFrame(wine.data, schema=list(wine.feature_names))
+    # The file is sorted by cultivar, which `check` would take for a time series.
+    table = pl.DataFrame(wine.data, schema=list(wine.feature_names)).sample(
+        fraction=1, shuffle=True, seed=seed
+    )
     _heading("3. Which measurements of 178 wines depend on each other?")
     model = models.GaussianGraph().fit(table)
     show(fit_terminal.render(model._summary(), "the wines", top=5))

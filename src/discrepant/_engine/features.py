@@ -75,7 +75,7 @@ class Landmarks:
         return self
 
     def sums(self, points: np.ndarray, edges: np.ndarray, each: bool = True) -> np.ndarray:
-        """[unit, bandwidth, landmark]: kernel sums over each unit's rows; without `each`, over landmarks too."""
+        """[unit, bandwidth, landmark]: sums over each unit's rows; without `each`, over landmarks too."""
         columns = np.arange(len(self.points) + 1) if each else np.array([0, len(self.points)])
         out = np.zeros((self.count, len(edges) - 1, len(columns) - 1))
         loops.add_gaussians(self.squared_distances(points), self.rates, False, edges, columns, out)

@@ -33,9 +33,9 @@ def autocorrelation(samples: Samples, encoding: Encoding) -> str | None:
     if name is None:
         return None
     return (
-        f"Rows look autocorrelated: in column {name!r}, neighbours have correlation {strongest:.2f}. If they are a "
-        "time series or repeated measures, the p-value is too small: use ordered=True (--ordered) or groups= "
-        "(--groups). If the rows are independent and merely sorted, it stands."
+        f"Rows look autocorrelated: in column {name!r}, neighbours have correlation {strongest:.2f}. If they "
+        "are a time series or repeated measures, the p-value is too small: use ordered=True (--ordered) or "
+        "groups= (--groups). If the rows are independent and merely sorted, it stands."
     )
 
 
@@ -52,6 +52,6 @@ def shared_rows(samples: Samples, hashes: tuple[np.ndarray, np.ndarray] | None) 
         return None
     least = "At least " if len(samples.rows) < samples.n_x + samples.n_y else ""
     return (
-        f"{least}{count:,} of the second sample's {samples.n_y:,} rows also appear{'s' * (count == 1)} in the first. "
-        "Rows copied from one to the other make the samples look more alike than they are."
+        f"{least}{count:,} of the second sample's {samples.n_y:,} rows also appear{'s' * (count == 1)} in "
+        "the first. Rows copied from one to the other make the samples look more alike than they are."
     )

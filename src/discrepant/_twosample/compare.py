@@ -102,8 +102,8 @@ def compare(
         n_resamples: The number of permutations. The least p-value is 1 / (1 + n_resamples).
         alpha: The false-alarm rate to allow.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
-        method: "quadratic" sums kernels over all pairs of rows, and "linear" uses feature maps. Both use every
-            row and are exact. "auto" changes to "linear" above 30,000 pooled rows.
+        method: "quadratic" sums kernels over all pairs of rows, and "linear" uses feature maps. Both use
+            every row and are exact. "auto" changes to "linear" above 30,000 pooled rows.
         device: "gpu" sums the pairs with JAX on a GPU.
         client: A Dask client or a scheduler's address, to run the passes over the rows on a cluster.
         n_jobs: The most threads to use. The default is every core.

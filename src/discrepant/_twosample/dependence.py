@@ -38,7 +38,7 @@ class _Ranks:
         ranks = np.where(present, self.ranks, 0).astype(np.float32)
         forms = np.stack([ranks, present * (ranks**2 - np.square(ranks).sum(axis=1, keepdims=True) / count)])
         size = np.square(forms).sum(axis=2)
-        # A nearly constant variable gives no normal estimate, and the square of a binary one says nothing new.
+        # A nearly constant variable gives no normal estimate, and the square of a binary one is nothing new.
         varied = size[0] > _FEWEST_ROWS / 4 * (1 - _FEWEST_ROWS / count[:, 0]).clip(0.3)
         self.usable = np.stack([varied, size[0] > 0.96 * count[:, 0] / 12]) & (count[:, 0] >= _FEWEST_ROWS)
         self.forms = (forms / np.sqrt(np.maximum(size, 1e-9))[:, :, None]).astype(np.float32)
@@ -118,7 +118,7 @@ def changed_pairs(
     least: float,
     alpha: float,
 ) -> tuple[PairResult, ...]:
-    """The strongest of the `candidates`, with Bonferroni p-values that use `share` of alpha and are >= `least`."""
+    """The strongest `candidates`, with Bonferroni p-values that use `share` of alpha and are >= `least`."""
     if not len(candidates):
         return ()
     variables, pairs = np.unique(candidates, return_inverse=True)

@@ -1,8 +1,7 @@
-"""Which rows are exchangeable: single rows, whole groups, the two halves of a pair, or stretches of a series."""
+"""Which rows are exchangeable: single rows, groups, the halves of a pair, or stretches of a series."""
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,14 +28,16 @@ class Design:
     notes: tuple[str, ...] = ()
 
 
-class _Lookup(NamedTuple):
+@dataclass(frozen=True)
+class _Lookup:
     sides: tuple[np.ndarray, np.ndarray]
 
     def __call__(self, side: int, rows: np.ndarray) -> np.ndarray:
         return self.sides[side][rows]
 
 
-class _Position(NamedTuple):
+@dataclass(frozen=True)
+class _Position:
     """Row i of one sample is paired with row i of the other, and the pairs are dealt into `count` bins."""
 
     count: int
@@ -46,7 +47,8 @@ class _Position(NamedTuple):
         return rows % self.count + side * self.apart
 
 
-class _Blocks(NamedTuple):
+@dataclass(frozen=True)
+class _Blocks:
     """Evenly spaced blocks of one length, and gaps between them."""
 
     starts: tuple[np.ndarray, np.ndarray]
@@ -69,8 +71,9 @@ def _independent(m: int, n: int, n_resamples: int, rng: np.random.Generator) -> 
 def _grouped(x: np.ndarray, y: np.ndarray, n_resamples: int, rng: np.random.Generator) -> Design:
     if shared := len(np.intersect1d(x, y)):
         raise InputError(
-            f"{shared} group name{'s appear' if shared > 1 else ' appears'} in both samples. If these are the same "
-            "subjects, add paired=True (--paired). If they are unrelated, give them different names."
+            f"{shared} group name{'s appear' if shared > 1 else ' appears'} in both samples. If these are "
+            "the same subjects, add paired=True (--paired). If they are unrelated, give them different "
+            "names."
         )
     own = [np.unique(codes, return_inverse=True)[1] for codes in (x, y)]
     bins = _bins(int(own[0].max()) + 1, int(own[1].max()) + 1, rng)
@@ -105,8 +108,8 @@ def _paired(x: np.ndarray, y: np.ndarray, n_resamples: int, rng: np.random.Gener
 def _paired_rows(m: int, n: int, n_resamples: int, rng: np.random.Generator) -> Design:
     if m != n:
         raise InputError(
-            f"Without groups, paired rows are matched by position, but the samples have {m:,} and {n:,} rows. "
-            "Name the column that identifies the subjects with groups= (--groups)."
+            f"Without groups, paired rows are matched by position, but the samples have {m:,} and {n:,} "
+            "rows. Name the column that identifies the subjects with groups= (--groups)."
         )
     count = min(m, _MOST_UNITS)
     sizes = np.tile(m // count + (np.arange(count) < m % count), 2)
@@ -148,9 +151,9 @@ def _ordered(samples: Samples, alpha: float, n_resamples: int, rng: np.random.Ge
     if splits(period) * alpha < 1:
         raise InputError(
             f"Too few independent blocks to reach alpha = {alpha}: in column "
-            f"{samples.sample.columns[int(times.argmax())].name!r}, about {time:.0f} consecutive rows are worth one "
-            f"independent row, and the samples have {m:,} and {n:,}. Use longer series, remove the trend or the "
-            "season from that column, or ignore it."
+            f"{samples.sample.columns[int(times.argmax())].name!r}, about {time:.0f} consecutive rows are "
+            f"worth one independent row, and the samples have {m:,} and {n:,}. Use longer series, remove the "
+            "trend or the season from that column, or ignore it."
         )
     # Neighbouring blocks resemble each other and share a label, which a permutation would take for a change.
     length = period - min(round(time - 1), period // 3)
@@ -159,8 +162,9 @@ def _ordered(samples: Samples, alpha: float, n_resamples: int, rng: np.random.Ge
     blocks = _Blocks((starts[0], starts[1]), length)
     units = permuted_units(blocks, np.full(len(in_x), length), in_x, np.ones_like(in_x), n_resamples, rng)
     note = (
-        f"About {time:.3g} consecutive rows are worth one independent row, so {len(in_x)} blocks of {length:,} rows "
-        f"were permuted. Gaps between the blocks, {1 - len(in_x) * length / (m + n):.0%} of the rows, were not tested."
+        f"About {time:.3g} consecutive rows are worth one independent row, so {len(in_x)} blocks of "
+        f"{length:,} rows were permuted. Gaps between the blocks, {1 - len(in_x) * length / (m + n):.0%} of "
+        "the rows, were not tested."
     )
     if period < _WANTED / 2 * time:
         note += " The series are short for such dependence, so treat a borderline p-value with caution."

@@ -5,8 +5,8 @@ towards zero where its features show only noise, and a non-negative least-square
 """
 
 import math
+from dataclasses import dataclass
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,8 @@ _MOST_VALUES = 2**20
 _Z = NormalDist().inv_cdf(0.975)
 
 
-class Scored(NamedTuple):
+@dataclass(frozen=True)
+class Scored:
     """Rows sorted by fold and then by side."""
 
     index: np.ndarray  # into `Samples.sample`
@@ -172,7 +173,7 @@ def auc_interval(witness: np.ndarray, rows: Scored) -> Effect:
         if all(side.any() for side in sides):
             counted |= here
             beaten[here] = centred_ranks(witness[here, None])[:, 0] * here.sum()
-            for sign, side, other in ((1, *sides), (-1, *sides[::-1])):
+            for sign, side, other in zip((1, -1), sides, sides[::-1], strict=True):
                 own = centred_ranks(witness[side, None])[:, 0] * side.sum()
                 beaten[side] = 0.5 + sign * (beaten[side] - own) / other.sum()
     beaten, side, cluster = beaten[counted], rows.side[counted], rows.cluster[counted]

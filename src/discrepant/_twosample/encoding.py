@@ -64,7 +64,7 @@ class _Lookup:
 def _embedding(cells: Cells, rng: np.random.Generator) -> _Lookup:
     """Coordinates that set two categories, or a value and a gap, as far apart as two typical numbers."""
     parts, one_hot = [], np.eye(CELLS)
-    for c in np.flatnonzero(cells.categorical | (cells.shares[:, MISSING] > 0)):
+    for c in np.flatnonzero(cells.categorical | (cells.shares[:, MISSING] > 0)).tolist():
         used = np.flatnonzero(cells.shares[c])
         if not cells.categorical[c]:
             parts.append((c, 2**0.5 * one_hot[[MISSING]]))
@@ -81,8 +81,8 @@ def _scores(cells: Cells) -> _Lookup:
     for c, table in enumerate(numbers[:, None]):
         if cells.categorical[c]:
             # The last category is implied by the others.
-            count = min(_CATEGORY_SCORES, np.count_nonzero(cells.shares[c, :MISSING]) - 1)
-            count = min(max(count, 0), np.count_nonzero(cells.shares[c, :RARE]))
+            seen = cells.shares[c] > 0
+            count = min(_CATEGORY_SCORES, max(int(seen[:MISSING].sum()) - 1, 0), int(seen[:RARE].sum()))
             table = cells.standardised(np.eye(CELLS, count)[None], np.array([c]))[0].T
         if table.any():
             parts.append((c, np.clip(table, -_CLIP, _CLIP)))
@@ -90,7 +90,7 @@ def _scores(cells: Cells) -> _Lookup:
 
 
 class Whitening:
-    """Shrinks each principal axis to one size. On wide data only the leading axes, so the cost stays linear."""
+    """Shrinks each principal axis to one size. On wide data only the leading axes, to stay linear in cost."""
 
     def __init__(self, points: np.ndarray, rng: np.random.Generator) -> None:
         self.mean = points.mean(axis=0)

@@ -27,7 +27,7 @@ def _frequencies(kernel: Kernel, width: int, rng: np.random.Generator) -> np.nda
         rates = nu / rng.chisquare(2 * nu, _FREQUENCIES)
     else:
         raise InputError(
-            'method="linear" needs a Gaussian, Laplace, IMQ or Matern kernel. Choose one, or method="quadratic".'
+            "The linear method needs a Gaussian, Laplace, IMQ or Matern kernel. Choose one, or use quadratic."
         )
     assert isinstance(kernel, kernels._Scaled)
     return rng.standard_normal((width, _FREQUENCIES)) * np.sqrt(2 * rates) / kernel._length()

@@ -140,7 +140,8 @@ def mmd_test(
         max_bins = whole_number(max_bins, "max_bins", 2)
     check_method(method, ("quadratic", "linear"), device)
     seed = resolve_seed(rng)
-    generator = np.random.default_rng(seed)
+    # A stream of its own, in case the caller made the data from the same seed.
+    (generator,) = np.random.default_rng(seed).spawn(1)
     with hardware(n_jobs, device, client) as machine:
         x, y = numeric_samples(x=x, y=y)
         pooled = pool_rows(x, y, 2)

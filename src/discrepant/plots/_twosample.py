@@ -60,7 +60,7 @@ def kernel_heatmap(
 
 
 def _chi_square_mixture(gram: np.ndarray, m: int, rng: np.random.Generator) -> np.ndarray:
-    """Draws from the null's limit, (1/m + 1/n) sum of eigenvalue (z^2 - 1), over the centred kernel's spectrum."""
+    """Draws from the null's limit: (1/m + 1/n) sum of w (z^2 - 1), over the centred kernel's eigenvalues."""
     centred = gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean()
     weights = np.linalg.eigvalsh(centred)[::-1][:100] / len(gram) * (1 / m + 1 / (len(gram) - m))
     return (rng.standard_normal((50 * _DRAWS, len(weights)), np.float32) ** 2 - 1) @ weights

@@ -16,7 +16,7 @@ _MOST_RUNGS = 10
 
 
 class Family(NamedTuple):
-    """Statistics of one kind, one for each block of a view's features, and their share of the test's attention.
+    """Statistics of one kind, one for each block of a view's features, and their weight in the test.
 
     `mixing` weights a block's features into a kernel. `weight` goes to a change in any one block, and
     `spread_weight` to a small change in all of them.
