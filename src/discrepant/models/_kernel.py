@@ -20,6 +20,7 @@ _RIDGES = 10.0 ** np.arange(3, -8.1, -0.5)
 _BANDWIDTH_RATIO, _WIDEST, _MOST_BANDWIDTHS = 2**-0.5, 4.0, 24
 # The kernel matrix is nearly singular, so the coefficients get a little ridge of their own.
 _JITTER = 1e-3
+_COARSE_ROWS, _COARSE_BANDWIDTH = 100, 0.7
 _MOST_LANDMARKS = 5000
 # The settings are chosen on at most so many rows. The fit itself uses all.
 _MOST_TRIAL_ROWS = 50_000
@@ -112,7 +113,10 @@ class KernelExponentialFamily(Model):
         _, first, copies = np.unique(z, axis=0, return_index=True, return_inverse=True)
         self._landmarks = z[np.sort(first)[: self.n_landmarks]]
         # Copies of a row share a fold, or a spike on them would seem to predict well.
-        folds = np.argsort(np.argsort(first))[copies.ravel()] % N_FOLDS
+        # On a coarse grid of values that would leave holes, so a wide kernel prevents the spikes instead.
+        tied = 2 * len(first) <= len(z)
+        coarse = tied and len(first) < _COARSE_ROWS
+        folds = (np.arange(len(z)) if coarse else np.argsort(np.argsort(first))[copies.ravel()]) % N_FOLDS
         parts = [z[folds == k] for k in range(N_FOLDS)]
 
         if "cv" not in (self.bandwidth, self.ridge):
@@ -124,7 +128,7 @@ class KernelExponentialFamily(Model):
             )
         else:
             # Folds of rounded values differ widely by construction, and those differences cancel in the mean.
-            self._choose(parts, self._bandwidths(z), caution=1.0 if 2 * len(first) > len(z) else 0.25)
+            self._choose(parts, self._bandwidths(z, coarse), caution=0.25 if tied and not coarse else 1.0)
         if validate and len(first) >= N_FOLDS:
             self._validate(parts)
         self._learn_again(rows)
@@ -142,17 +146,20 @@ class KernelExponentialFamily(Model):
         homes = np.arange(len(self._landmarks)) % N_FOLDS
         return folds, [self._solve(without(folds, k), bandwidth, ridges, homes != k) for k in range(N_FOLDS)]
 
-    def _bandwidths(self, z: np.ndarray) -> list[float]:
+    def _bandwidths(self, z: np.ndarray, coarse: bool) -> list[float]:
         if self.bandwidth != "cv":
             return [float(self.bandwidth)]
         # A narrower kernel would put spikes on repeated values, where the loss falls without limit.
         steps = grid_steps(z)
-        if coarse := [name for name, step in zip(self._names, steps, strict=True) if step > 0.25]:
+        if rough := [name for name, step in zip(self._names, steps, strict=True) if step > 0.25]:
             self._note(
-                f"Values repeat in column {listed(coarse)}, so the bandwidth is kept above their spacing."
+                f"Values repeat in column {listed(rough)}, so the bandwidth is kept above their spacing."
             )
         ladder = _WIDEST * math.sqrt(z.shape[1]) * _BANDWIDTH_RATIO ** np.arange(_MOST_BANDWIDTHS)
-        return [float(ladder[0]), *map(float, ladder[1:][ladder[1:] >= 2 * steps.max()])]
+        return [
+            float(ladder[0]),
+            *map(float, ladder[1:][ladder[1:] >= max(2 * steps.max(), coarse * _COARSE_BANDWIDTH)]),
+        ]
 
     def _choose(self, parts: list[np.ndarray], bandwidths: list[float], caution: float) -> None:
         ridges = _RIDGES if self.ridge == "cv" else np.array([float(self.ridge)])
