@@ -172,7 +172,7 @@ X = np.random.default_rng(12).gamma(2, size=(60, 2))
         (models.GaussianGraph(), X, {}, "not fitted"),
         (None, X[:5], {}, "at least 20 rows"),
         (None, X[:, :1], {}, "columns"),
-        (None, -X, {}, "outside this model's support"),
+        (None, -X, {}, "Negative values"),
         (None, np.where(X > 3, np.nan, X), {}, "row"),
         (None, X, {"same_rows": "yes"}, "same_rows"),
         (None, X, {"n_resamples": 19}, "at least 25 resamples"),

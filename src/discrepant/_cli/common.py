@@ -1,5 +1,7 @@
 """What every command shares: its options, and how it meets errors, warnings and progress."""
 
+import atexit
+import gc
 import json
 import os
 import shlex
@@ -152,6 +154,19 @@ def _announcing_compilation(status: _Status) -> Iterator[None]:
 
 
 @contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Imports make many objects and no garbage, and searching them takes a fifth of a short run."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@contextmanager
 def running() -> Iterator[None]:
     """Wrap a command's work: bad input exits 2 with one message, and warnings are single lines."""
     status = _Status()
@@ -159,7 +174,12 @@ def running() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     _active.append(status)
     try:
-        with warnings.catch_warnings(), _announcing_compilation(status), listening(status):
+        with (
+            _collecting_rarely(),
+            warnings.catch_warnings(),
+            _announcing_compilation(status),
+            listening(status),
+        ):
             warnings.showwarning = lambda message, *_, **__: status.say(f"Warning: {message}")
             yield
             sys.stdout.flush()
