@@ -1,5 +1,6 @@
 """A warm `discrepant compare` on the wine files, against the imports that it cannot avoid."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -17,6 +18,7 @@ def main():
         "discrepant --help": [sys.executable, "-m", "discrepant", "--help"],
         "discrepant compare": [sys.executable, "-m", "discrepant", "compare", *wines],
     }
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     times = {name: [] for name in commands}
     # The commands take turns, so that a busy spell slows them all. The first turn fills the caches.
     for _ in range(1 + (int(sys.argv[1]) if sys.argv[1:] else REPEATS)):

@@ -38,12 +38,23 @@ def resolve_kernel(kernel: Kernel | None, pooled: np.ndarray, threads: Threads) 
     return kernel
 
 
-def pool_rows(x: np.ndarray, y: np.ndarray, least: int) -> np.ndarray:
-    """Stack the samples in float64, once each has `least` rows."""
+def _require_rows(x: np.ndarray, y: np.ndarray, least: int) -> None:
     for name, rows in (("x", x), ("y", y)):
         if len(rows) < least:
             raise InputError(f"{name} has only one row, and each sample needs at least 2. Add more rows.")
+
+
+def pool_rows(x: np.ndarray, y: np.ndarray, least: int) -> np.ndarray:
+    """Stack the samples in float64, once each has `least` rows."""
+    _require_rows(x, y, least)
     return np.concatenate([x, y], dtype=np.float64)
+
+
+def _pool_in_order(x: np.ndarray, y: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """The stacked rows, permuted by `order`, in one copy."""
+    pooled, places = np.empty((len(order), x.shape[1])), np.argsort(order)
+    pooled[places[: len(x)]], pooled[places[len(x) :]] = x, y
+    return pooled
 
 
 def mmd2(
@@ -144,10 +155,10 @@ def mmd_test(
     (generator,) = np.random.default_rng(seed).spawn(1)
     with hardware(n_jobs, device, client) as machine:
         x, y = numeric_samples(x=x, y=y)
-        pooled = pool_rows(x, y, 2)
+        _require_rows(x, y, 2)
         bins = Bins.draw(len(x), len(y), max_bins, generator)
         units = bins.units(n_resamples, generator)
-        pooled = pooled[units.order(len(x), len(y), generator)]
+        pooled = _pool_in_order(x, y, units.order(len(x), len(y), generator))
         kernel = resolve_kernel(kernel, pooled, machine.threads)
         if method == "linear":
             from .fourier import fourier_mmd
