@@ -1,6 +1,6 @@
 """False alarms and power of `check`. Every run draws fresh rows, fits them, and checks the fit.
 
-python benchmarks/check_study.py [parametric | others | power] [--runs N] [--whole N] [--only TEXT]
+python benchmarks/check_study.py [parametric | others | power] [--runs N] [--only TEXT]
 """
 
 import argparse
@@ -12,9 +12,6 @@ from _truths import FAMILIES, truth
 
 import discrepant as dt
 from discrepant import models
-from discrepant._engine.workers import Threads
-from discrepant._stein.calibration import sign_bootstrap
-from discrepant._stein.check import stein_evidence
 
 # The fewest resamples at which both parts of the test can use their whole share of alpha = 0.05.
 RESAMPLES = 99
@@ -25,24 +22,18 @@ def check(model, x, seed):
 
 
 def parametric(options):
-    """The comparison with draws takes most of the time, so only the first `--whole` runs include it."""
-    print_row("Family", "Columns", "Rows", "Stein test", "Runs", "Added by the draws", "Runs")
+    print_row("Family", "Columns", "Rows", "Rejected", "By the Stein test", "Runs")
     for family, make in FAMILIES.items():
         for d, n in ((2 if family == "torus" else 1, 200), (5, 500)):
-            if options.only not in family:
-                continue
-            stein, added = [], []
-            for seed, x in enumerate(truth(family, d).sample(options.runs * n, 102).reshape(-1, n, d)):
-                model = make().fit(x)
-                if seed < options.whole:
-                    result = check(model, x, seed)
-                    stein.append(result.stein_pvalue <= 0.04)
-                    added.append(result.reject and not stein[-1])
-                else:
-                    z, rng = model._standardise(x), np.random.default_rng(seed)
-                    statistics = sign_bootstrap(model, z, "these", RESAMPLES, rng, Threads(1))
-                    stein.append(stein_evidence(statistics)[1] <= 0.04)
-            print_row(family, d, n, f"{np.mean(stein):.3f}", len(stein), f"{np.mean(added):.3f}", len(added))
+            if options.only in family:
+                samples = truth(family, d).sample(options.runs * n, 102).reshape(-1, n, d)
+                results = [check(make().fit(x), x, seed) for seed, x in enumerate(samples)]
+                print_row(family, d, n, *_shares(results))
+
+
+def _shares(results):
+    rates = np.mean([(result.reject, result.stein_pvalue <= 0.04) for result in results], axis=0)
+    return *(f"{rate:.1%}" for rate in rates), len(results)
 
 
 def _rates(cases, options):
@@ -53,8 +44,7 @@ def _rates(cases, options):
             rows, results = draw(np.random.default_rng(200), options.runs * (n + n_fresh)), []
             for seed, x in enumerate(np.split(rows, options.runs)):
                 results.append(check(fit(x[:n]), x[n:] if n_fresh else x, seed))
-            rates = np.mean([(r.reject, r.stein_pvalue <= 0.04) for r in results], axis=0)
-            print_row(name, results[0].method, *(f"{rate:.3f}" for rate in rates), len(results))
+            print_row(name, results[0].method, *_shares(results))
 
 
 def _of(family, d):
@@ -143,7 +133,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=["parametric", "others", "power"])
     parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--whole", type=int, default=1000)
     parser.add_argument("--only", default="", help="run only the cases whose name holds this")
     options = parser.parse_args()
     warnings.simplefilter("ignore", dt.DiscrepantWarning)

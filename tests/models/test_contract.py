@@ -198,6 +198,10 @@ EXCEPTIONS = {
 THREE_VALUES = {"check_estimators_dtypes": "three distinct values cannot determine a column's four terms"}
 
 
+def _moments(x):
+    return [x, -x * x]
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "model",
@@ -207,8 +211,9 @@ THREE_VALUES = {"check_estimators_dtypes": "three distinct values cannot determi
         models.TorusGraph(0.1, units="degrees"),  # Some of the checks' values lie near 100.
         models.PairwiseMRF(0.1),  # Some have too few rows for an unpenalised fit.
         models.KernelExponentialFamily(n_landmarks=20),
+        models.ExponentialFamily(_moments),
     ],
-    ids=str,
+    ids=lambda model: type(model).__name__,
 )
 def test_scikit_learn_checks(model):
     failed = {r["check_name"] for r in check_estimator(model, on_fail=None) if r["status"] == "failed"}

@@ -39,6 +39,16 @@ def test_doubts_about_a_chain_are_warnings_and_notes():
         assert dt.ksd_test(chain(0, 100), np.negative, ordered=True).unit == "block"
 
 
+def test_a_rejection_that_a_bound_may_have_caused_says_so():
+    rng = np.random.default_rng(0)
+    x = rng.exponential(size=500)
+    assert "stops abruptly" in dt.ksd_test(x, -np.ones(500), rng=0).notes[0]
+    assert "stops abruptly near 3" in dt.ksd_test(3 - x, np.ones(500), rng=0).notes[0]
+    assert not dt.ksd_test(np.log(x), 1 - x, rng=0).reject
+    shifted = dt.ksd_test(rng.normal(size=(500, 20)) + 0.3, np.negative, rng=0)
+    assert shifted.reject and not shifted.notes
+
+
 def test_ksd2_is_the_mean_over_distinct_pairs():
     x = np.random.default_rng(1).normal(size=30)
     s, r = 1 - x, x[:, None] - x

@@ -51,6 +51,23 @@ def _given_bandwidths(bandwidth: Any) -> np.ndarray:
     return values.astype(np.float64)
 
 
+def _hard_edge(rows: np.ndarray, gradients: np.ndarray) -> str | None:
+    """A note if a column's values stop abruptly where the gradient does not turn them back."""
+    count = max(len(rows) // 50, 10)
+    for j, (column, gradient) in enumerate(zip(rows.T, gradients.T, strict=True)):
+        for sign in (1, -1) if len(rows) >= 5 * count else ():
+            last = np.argpartition(sign * column, count)[:count]
+            width = np.ptp(column[last])
+            crowded = count / len(rows) * column.std() > 0.2 * width
+            if crowded and sign * np.median(gradient[last]) * width < 0.3:
+                return (
+                    f"Column {j} stops abruptly near {sign * (sign * column).min():.3g}. If the density "
+                    "itself ends there without falling to zero, this test rejects even correct draws: "
+                    "test their logarithms or logits, with the Jacobian term in the gradient."
+                )
+    return None
+
+
 def ksd_test(
     x: Any,
     grad_log_density: Any,
@@ -90,7 +107,7 @@ def ksd_test(
         raise InputError(f"This test needs at least {_FEWEST_ROWS[ordered]} rows, and x has {n}. Add rows.")
     gradients = _gradients(grad_log_density, rows, x)
 
-    doubts = []
+    doubts, given = [], (rows, gradients)
     if ordered:
         blocks = plan_blocks(rows, gradients)
         offsets = even_offsets(n, blocks.n_blocks)
@@ -125,6 +142,7 @@ def ksd_test(
     evidence, pvalue = combine(sums, _ROUND_OFF * np.abs(sums).max(axis=1))
 
     pairs = n * n - (sizes @ sizes + 2 * sizes[1:] @ sizes[:-1] if ordered else n)
+    edge = _hard_edge(*given) if pvalue <= alpha else None
     for doubt in doubts:
         warnings.warn(doubt, DiscrepantWarning, stacklevel=2)
     return KSDResult(
@@ -136,7 +154,7 @@ def ksd_test(
         exact=False,
         n_resamples=int(n_resamples),
         seed=seed,
-        notes=tuple(doubts),
+        notes=(*doubts, edge) if edge else tuple(doubts),
         null_distribution=evidence[1:],
         bandwidths=tuple(bandwidths.tolist()),
         ksd2=tuple((sums[:, 0] / pairs / stein.length / stein.length).tolist()),

@@ -191,6 +191,8 @@ class Model(DensityMixin, BaseEstimator):
     def _rows(self, source: Any) -> np.ndarray:
         """`source` with the model's columns: matched by name if both have names, else by position."""
         self._require_fit()
+        if isinstance(source, np.ndarray) and source.ndim == 1 and self.n_features_in_ > 1:
+            raise InputError("A vector is read as one column. Reshape your data: for one row, pass x[None].")
         if not is_matrix(source):
             return np.ascontiguousarray(numeric_table(source, columns=self._names)[0])
         if source.shape[1] != self.n_features_in_:

@@ -9,6 +9,7 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 
 from .._arguments import whole_number
+from .._engine.workers import one_blas_thread
 from .._errors import InputError
 from .._progress import track
 from .._tables.frame import listed
@@ -128,7 +129,9 @@ class KernelExponentialFamily(Model):
             )
         else:
             # Folds of rounded values differ widely by construction, and those differences cancel in the mean.
-            self._choose(parts, self._bandwidths(z, coarse), caution=0.25 if tied and not coarse else 1.0)
+            caution = 0.25 if tied and not coarse else 1.0
+            with one_blas_thread():  # On a busy machine, threads slow these small solves several times over.
+                self._choose(parts, self._bandwidths(z, coarse), caution)
         if validate and len(first) >= N_FOLDS:
             self._validate(parts)
         self._learn_again(rows)
@@ -171,9 +174,8 @@ class KernelExponentialFamily(Model):
                 for fold, a in zip(folds, fits, strict=True)
             ]
             # The loss of a rough fit is very noisy, and the least of many noisy values is mostly luck.
-            cautious = np.mean(changes, axis=0) + caution * np.std(changes, axis=0, ddof=1) / math.sqrt(
-                N_FOLDS
-            )
+            error = np.std(changes, axis=0, ddof=1) / math.sqrt(N_FOLDS)
+            cautious = np.mean(changes, axis=0) + caution * error
             everywhere = np.ones(len(self._landmarks), bool)
             whole = self._solve(total(folds), bandwidth, ridges, everywhere)
             if len(ridges) > 1:
@@ -206,9 +208,8 @@ class KernelExponentialFamily(Model):
         heights = np.exp(-cdist(points, self._landmarks, "sqeuclidean") / bandwidth**2) @ fits.T
         heights -= np.einsum("nj,nj->n", points @ self._base_precision, points)[:, None] / 2
         # The margin is what a Gaussian in d dimensions needs, and a little more.
-        return heights.max(axis=0) > np.quantile(heights[: len(rows)], 0.95, axis=0) + 0.5 + 1.5 * math.sqrt(
-            d
-        )
+        margin = 0.5 + 1.5 * math.sqrt(d)
+        return heights.max(axis=0) > np.quantile(heights[: len(rows)], 0.95, axis=0) + margin
 
     def _validate(self, parts: list[np.ndarray]) -> None:
         """Row by row, since the user's units need each column's part in the loss."""
