@@ -133,10 +133,10 @@ def main(parts):
         report("The sizes of two columns of 30 go together, 300 + 300", hidden_dependence, 50)
     if "dependent" in parts:
         for rho, n, d, runs in (
-            (0.9, 1000, 1, 500),
+            (0.9, 1000, 1, 1000),
             (0.9, 1000, 10, 300),
             (0.9, 300, 3, 200),
-            (0.5, 300, 3, 200),
+            (0.5, 300, 3, 1000),
         ):
             report(f"AR(1), rho {rho}, {n} + {n} rows, {d} columns", series, runs, rho, n, d)
         report("Parkinson's, split by subject", subjects, 300)

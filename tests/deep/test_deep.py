@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.ndimage import correlate
 from tolerances import assert_rate
 
 import discrepant as dt
@@ -73,6 +74,7 @@ def test_false_alarms_stay_at_alpha():
     [
         ((28, 28), "convolutional"),
         ((9, 16, 3), "convolutional"),
+        ((101, 70), "convolutional"),
         ((3, 8, 8), "channels_first"),
         ((2, 5), "dense"),
     ],
@@ -80,7 +82,15 @@ def test_false_alarms_stay_at_alpha():
 def test_the_default_network_suits_the_shape(shape, name):
     network, params = deep_networks.default_network(shape, np.random.default_rng(0))
     assert network.__name__ == name
-    assert jax.eval_shape(network, params, np.zeros(shape, np.float32)).shape == (64,)
+    assert jax.eval_shape(network, params, np.zeros(shape, np.float32)).ndim == 1
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_patches_give_a_convolution(stride):
+    rng = np.random.default_rng(0)
+    image, weights = rng.normal(size=(7, 6, 2)), rng.normal(size=(3, 3, 2))
+    expected = correlate(image, weights, mode="constant")[::stride, ::stride, 1]
+    assert np.allclose(deep_networks._patches(image, stride) @ weights.ravel(), expected, atol=1e-5)
 
 
 def test_images_with_a_bright_patch_are_found():

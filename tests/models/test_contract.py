@@ -188,6 +188,14 @@ def test_kernel_family_puts_no_tower_on_strays_or_beyond_the_rows(seed):
     assert 0 < grid[log_q.argmax()] < 2
 
 
+def test_kernel_family_keeps_its_mass_off_the_tips_of_a_curve():
+    a, b = np.meshgrid(np.linspace(-8, 8, 80), np.linspace(-4, 16, 100))
+    for u, v in np.random.default_rng(0).standard_normal((6, 2, 1000)):
+        model = models.KernelExponentialFamily(n_landmarks=100).fit(np.c_[u, (u**2 + v) / 2])
+        mass = np.exp(model.log_q(np.c_[a.ravel(), b.ravel()]))
+        assert mass[np.abs(a.ravel()) > 2.5].sum() < 0.1 * mass.sum()  # The truth has 0.012.
+
+
 # Each of scikit-learn's checks that a model fails, and why.
 EXCEPTIONS = {
     "check_fit1d": "a vector is one column, as everywhere in this package",

@@ -12,9 +12,10 @@ import numpy as np
 Network = Callable[[Any, Any], Any]
 
 _WIDTH = 64
-_CHANNELS = (16, 32, 32, 32, 32)
-# Strided convolutions halve an image until its longer side is at most this.
-_SMALLEST_SIDE = 4
+# Larger images are averaged down to the first size. Convolutions then halve them down to the second.
+_LARGEST_SIDE, _SMALLEST_SIDE = 32, 4
+# The dense layer can memorise rows, so it starts with less say than the pooled channels.
+_DENSE_WIDTH, _DENSE_SHARE = 32, 0.3
 
 
 def _layer(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -29,15 +30,26 @@ def dense(params: Any, row: Any) -> Any:
     return row
 
 
+def _shrunk(image: Any) -> Any:
+    down, across = (-(-side // _LARGEST_SIDE) for side in image.shape[:2])
+    image = jnp.pad(image, ((0, -image.shape[0] % down), (0, -image.shape[1] % across), (0, 0)), "edge")
+    return image.reshape(len(image) // down, down, -1, across, image.shape[2]).mean(axis=(1, 3))
+
+
+def _patches(image: Any, stride: int) -> Any:
+    """Each 3 x 3 neighbourhood as a vector. On a CPU, this trains four times as fast as `lax.conv`."""
+    (height, width, _), padded = image.shape, jnp.pad(image, ((1, 1), (1, 1), (0, 0)))
+    shifted = [padded[i : i + height : stride, j : j + width : stride] for i in range(3) for j in range(3)]
+    return jnp.concatenate(shifted, axis=2)
+
+
 def convolutional(params: Any, image: Any) -> Any:
-    """`image` is [height, width] or [height, width, channel]."""
-    image = jnp.atleast_3d(image)[None]
-    for weights, bias in params[:-1]:
-        image = jax.lax.conv_general_dilated(
-            image, weights, (2, 2), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
-        )
-        image = jax.nn.silu(image + bias)
-    return dense(params[-1:], image)
+    """`image` is [height, width] or [height, width, channel]. A channel's maximum finds a shape anywhere."""
+    image, maxima = _shrunk(jnp.atleast_3d(image)), []
+    for depth, (weights, bias) in enumerate(params[:-1]):
+        image = jax.nn.silu(_patches(image, 2 if depth else 1) @ weights + bias)
+        maxima.append(image.max(axis=(0, 1)))
+    return jnp.concatenate([*maxima, _DENSE_SHARE * dense(params[-1:], image)])
 
 
 def channels_first(params: Any, image: Any) -> Any:
@@ -51,11 +63,9 @@ def default_network(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[N
         network, shape = channels_first, (*shape[1:], shape[0])
     if len(shape) not in (2, 3) or min(shape[:2]) < _SMALLEST_SIDE:
         return dense, [_layer(sizes, rng) for sizes in pairwise((math.prod(shape), _WIDTH, _WIDTH))]
-    height, width, depth = (*shape, 1)[:3]
-    params = []
-    for channels in _CHANNELS:
-        params.append(_layer((3, 3, depth, channels), rng))
-        height, width, depth = -(-height // 2), -(-width // 2), channels
-        if max(height, width) <= _SMALLEST_SIDE:
-            break
-    return network, [*params, _layer((height * width * depth, _WIDTH), rng)]
+    height, width, depth = jax.eval_shape(_shrunk, np.zeros((*shape, 1)[:3], np.float32)).shape
+    params, depth = [_layer((9 * depth, 8), rng)], 8
+    while max(height, width) > _SMALLEST_SIDE:
+        params.append(_layer((9 * depth, 16), rng))
+        height, width, depth = -(-height // 2), -(-width // 2), 16
+    return network, [*params, _layer((height * width * depth, _DENSE_WIDTH), rng)]

@@ -1,6 +1,7 @@
 """A smooth density of any shape, in a few dimensions (Sriperumbudur and others 2017)."""
 
 import math
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -16,6 +17,7 @@ from .._tables.frame import listed
 from ._base import Model
 from ._quadratic import Sums, accumulate, total, without
 from ._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps, slices
+from ._towers import Towers
 
 _RIDGES = 10.0 ** np.arange(3, -8.1, -0.5)
 _BANDWIDTH_RATIO, _WIDEST, _MOST_BANDWIDTHS = 2**-0.5, 4.0, 24
@@ -166,7 +168,7 @@ class KernelExponentialFamily(Model):
 
     def _choose(self, parts: list[np.ndarray], bandwidths: list[float], caution: float) -> None:
         ridges = _RIDGES if self.ridge == "cv" else np.array([float(self.ridge)])
-        best, best_step = np.inf, 0
+        best, best_step, towers = np.inf, 0, Towers(np.concatenate(parts))
         for step, bandwidth in enumerate(track(bandwidths, "Choosing the bandwidth", len(bandwidths))):
             folds, fits = self._fold_fits(parts, bandwidth, ridges)
             changes = [
@@ -176,10 +178,9 @@ class KernelExponentialFamily(Model):
             # The loss of a rough fit is very noisy, and the least of many noisy values is mostly luck.
             error = np.std(changes, axis=0, ddof=1) / math.sqrt(N_FOLDS)
             cautious = np.mean(changes, axis=0) + caution * error
-            everywhere = np.ones(len(self._landmarks), bool)
-            whole = self._solve(total(folds), bandwidth, ridges, everywhere)
             if len(ridges) > 1:
-                cautious[1:][self._towers(parts, bandwidth, whole)[1:]] = np.inf
+                whole = self._solve(total(folds), bandwidth, ridges, np.ones(len(self._landmarks), bool))
+                cautious[1:][towers.found(partial(self._log_qs, bandwidth, whole), bandwidth)[1:]] = np.inf
             if cautious.min() < best:
                 best, best_step = cautious.min(), step
                 self.bandwidth_, self.ridge_ = bandwidth, float(ridges[cautious.argmin()])
@@ -193,23 +194,10 @@ class KernelExponentialFamily(Model):
                 doubt=True,
             )
 
-    def _towers(self, parts: list[np.ndarray], bandwidth: float, fits: np.ndarray) -> np.ndarray:
-        """Which fits rise somewhere far above their height at nearly every row.
-
-        The loss sees only slopes at the rows, so it cannot object to a peak beyond them or on a few strays.
-        """
-        z, rng = np.concatenate(parts), np.random.default_rng(0)
-        d = z.shape[1]
-        rows = z[:: -(-len(z) // 1000)]
-        outer = z[np.argsort(np.abs(z).max(axis=1))[-200:]]
-        starts = np.concatenate([np.resize(rows, (800, d)), np.resize(outer, (800, d))])
-        reach = bandwidth / math.sqrt(d) * rng.choice([0.25, 0.5, 1, 2], (len(starts), 1))
-        points = np.concatenate([rows, outer, starts + reach * rng.standard_normal(starts.shape)])
-        heights = np.exp(-cdist(points, self._landmarks, "sqeuclidean") / bandwidth**2) @ fits.T
-        heights -= np.einsum("nj,nj->n", points @ self._base_precision, points)[:, None] / 2
-        # The margin is what a Gaussian in d dimensions needs, and a little more.
-        margin = 0.5 + 1.5 * math.sqrt(d)
-        return heights.max(axis=0) > np.quantile(heights[: len(rows)], 0.95, axis=0) + margin
+    def _log_qs(self, bandwidth: float, fits: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """[row, fit], for several sets of coefficients."""
+        bumps = np.exp(-np.minimum(cdist(z, self._landmarks, "sqeuclidean") / bandwidth**2, 100))
+        return bumps @ fits.T - np.einsum("nj,nj->n", z @ self._base_precision, z)[:, None] / 2
 
     def _validate(self, parts: list[np.ndarray]) -> None:
         """Row by row, since the user's units need each column's part in the loss."""
