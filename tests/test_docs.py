@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,18 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for example in examples(page):
         exec(compile(example, str(page), "exec"), scope)
     assert len(scope) > 2
+
+
+def test_the_readme_shows_real_output(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/orders.py"), run_name="__main__")
+    text = (ROOT / "README.md").read_text(encoding="utf-8")
+    command, shown = re.search(r"```console\n\$ discrepant (.*?)\n(.*?)```", text, re.S).groups()
+
+    def words(output):  # Another NumPy may draw other numbers.
+        return sorted(re.findall(r"[A-Za-z_]+", output))
+
+    assert words(cli(*command.split()).stdout.partition("\nCompared ")[0]) == words(shown)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -57,6 +57,11 @@ class Result:
         """Return the result as JSON-ready data, with a `schema` number and no NaN."""
         return {"schema": SCHEMA, **plain(self)}
 
+    def __str__(self) -> str:
+        from ._report import describe
+
+        return describe(self)
+
     def _repr_html_(self) -> str:
         from ._report.html import fragment
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from ._arguments import Seed
 from ._errors import InputError
-from ._report.compare_terminal import render
 from ._twosample.compare import compare
 from ._twosample.results import CompareResult
 
@@ -57,5 +56,5 @@ def assert_same_distribution(
         n_jobs=n_jobs,
     )
     if result.reject and not (min_auc is not None and result.effect.auc < min_auc):
-        raise AssertionError(render(result))
+        raise AssertionError(str(result))
     return result

@@ -89,6 +89,7 @@ def test_every_result_displays_in_a_notebook(results):
         discrepant.ksd_test(rows, lambda x: -x),
     ]
     for result in [results["compare 300"], results["check 3"], *others]:
+        assert str(result).partition(":")[0] in result._repr_html_() and f"seed {result.seed}" in str(result)
         text = result._repr_html_()
         assert "<h1>" in text
         assert "<body" not in text

@@ -8,6 +8,7 @@ import numpy as np
 from .._engine.blocks import correlation_times
 from .._engine.units import Assign, Bins, Units, count_splits, permuted_units, swapped_units
 from .._errors import InputError
+from .._tables.frame import listed
 from .samples import Samples
 
 # Up to twice this many rows are permuted singly. Past that, half as many bins lose no measurable power.
@@ -149,11 +150,16 @@ def _ordered(samples: Samples, alpha: float, n_resamples: int, rng: np.random.Ge
         while splits(period) < needed and period > max(shortest * time, 2):
             period -= max(1, period // 100)
     if splits(period) * alpha < 1:
+        slowest, *others = (
+            samples.sample.columns[c].name
+            for c in np.argsort(-times, kind="stable")
+            if times[c] == time or splits(max(int(_SHORTEST * times[c]), 2)) * alpha < 1
+        )
         raise InputError(
-            f"Too few independent blocks to reach alpha = {alpha}: in column "
-            f"{samples.sample.columns[int(times.argmax())].name!r}, about {time:.0f} consecutive rows are "
-            f"worth one independent row, and the samples have {m:,} and {n:,}. Use longer series, remove the "
-            "trend or the season from that column, or ignore it."
+            f"Too few independent blocks to reach alpha = {alpha}: in column {slowest!r}, about {time:.0f} "
+            f"consecutive rows are worth one independent row, and the samples have {m:,} and {n:,}. Use "
+            "longer series, remove the trend or the season from that column, or ignore it."
+            + (f" The same goes for {listed(others)}." if others else "")
         )
     # Neighbouring blocks resemble each other and share a label, which a permutation would take for a change.
     length = period - min(round(time - 1), period // 3)

@@ -1,12 +1,20 @@
 """Standard errors and p-values for a graph's edges, from the sandwich covariance of its unpenalised fit."""
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from .._errors import InputError
+from ._quadratic import Sums
+from ._solver import Problem
+
 if TYPE_CHECKING:
     from ._graph import Graph
+
+# Standard errors need Gamma whole. A penalised fit is meant to be quick, so it gives up on them sooner.
+_MOST_PARAMETERS, _MOST_PARAMETERS_IF_PENALISED = 6000, 2500
 
 
 class EdgeStatistics(NamedTuple):
@@ -53,3 +61,36 @@ def sandwich(graph: "Graph", z: np.ndarray, freedom: int) -> EdgeStatistics:
     bend = np.clip(skew * np.sqrt(wald) / 3, -1.5, 0)
     wald *= (1 + bend + bend**2 / 3) ** 2
     return EdgeStatistics(wald, np.sqrt(along), np.sqrt(np.einsum("eaa->ea", covariance)))
+
+
+def assess_edges(graph: "Graph", sums: Sums, problem: Problem, z: np.ndarray, obstacle: str | None) -> None:
+    """Test every pair in the unpenalised fit, which stays valid however the edges were chosen."""
+    needed = math.ceil(graph._ROWS_PER_COEFFICIENT * problem.width) + 10
+    most = _MOST_PARAMETERS_IF_PENALISED if graph.penalty_ else _MOST_PARAMETERS
+    if sums.n < needed:
+        obstacle = f"they need {needed:,} rows for this many columns"
+    elif not graph._LOOPS and graph._n_parameters > most:
+        obstacle = f"the full graph has {graph._n_parameters:,} parameters, and the limit is {most:,}"
+    if not obstacle:
+        full, fit = graph._solve(sums, 0.0, False, None, problem) if graph.penalty_ else (graph, None)
+        freedom = sums.n - problem.width
+        try:
+            if not (fit.converged if fit else graph.converged_):
+                raise InputError
+            statistics = full._edge_statistics(z, freedom)
+        except InputError:
+            obstacle = "some columns nearly determine each other"
+    if obstacle:
+        graph._note(f"Edges have no standard errors or p-values: {obstacle}.")
+        return
+    graph._pvalues = adjusted_pvalues(statistics.wald, problem.k**2, freedom)
+    if graph.penalty_:
+        graph._note(
+            "P-values come from the unpenalised fit of all pairs, so selection does not bias them. "
+            "Weights chosen by a penalty have no valid standard errors."
+        )
+        return
+    # A norm is not smooth at zero, so its standard error means nothing for an edge that may be absent.
+    smooth = (graph._pvalues <= 0.05) | (problem.k == 1)
+    graph._weight_errors = np.where(smooth, statistics.weight_errors, np.nan)
+    graph._errors = graph._coefficient_errors(statistics, z, freedom)

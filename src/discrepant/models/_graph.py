@@ -12,16 +12,14 @@ import numpy as np
 from .._errors import InputError
 from .._progress import track
 from . import _selection
-from ._edges import EdgeStatistics, adjusted_pvalues, sandwich
+from ._edges import EdgeStatistics, assess_edges, sandwich
 from ._pairwise import Pairwise
-from ._quadratic import Factor, Sums, accumulate, total, without
+from ._quadratic import Factor, Sums, accumulate, total
 from ._rows import N_FOLDS, Rows, Survey, open_rows, survey
-from ._solver import Problem, Solution, node_losses, support
+from ._solver import Problem, Solution, support
 from ._summary import Edge, PenaltyPath
 
 _MOST_BYTES = 4e9
-# Standard errors need Gamma whole. A penalised fit is meant to be quick, so it gives up on them sooner.
-_MOST_PARAMETERS, _MOST_PARAMETERS_IF_PENALISED = 6000, 2500
 
 
 class Graph(Pairwise):
@@ -235,108 +233,31 @@ class Graph(Pairwise):
             )
         folds = self._gather(rows, split=validate or self.penalty == "cv")
         self.path_: PenaltyPath | None = None
-        self.penalty_ = self._select(folds, z) if isinstance(self.penalty, str) else float(self.penalty)
+        self.penalty_ = (
+            _selection.choose_penalty(self, folds, z)
+            if isinstance(self.penalty, str)
+            else float(self.penalty)
+        )
         sums = total(folds)
         problem = self._problem(sums)
         obstacle = self._obstacle(problem)
         self._adopt(sums, problem, obstacle, None)
         if self.n_features_in_ > 1:
-            self._test_edges(sums, problem, z, obstacle)
+            assess_edges(self, sums, problem, z, obstacle)
         del sums, problem
         if validate:
-            self._validate(folds, bool(obstacle))
+            _selection.validate(self, folds, bool(obstacle))
 
     def _learn_again(self, rows: Rows) -> None:
         (sums,) = accumulate(self, rows, self._sums, split=False)
         problem = self._problem(sums)
         self._adopt(sums, problem, self._obstacle(problem), self._couplings)
 
-    def _select(self, folds: list[Sums], z: np.ndarray) -> float:
-        problem = self._problem(total(folds))
-        singular = bool(self._obstacle(problem))
-        penalties = _selection.grid(problem, singular)
-        del problem
-        if not penalties[0]:
-            return 0.0
-        if self.penalty == "cv":
-            steps = _selection.cross_validation(self, folds, penalties, singular)
-        else:
-            steps = _selection.extended_bic(self, total(folds), z[:2000], penalties, singular)
-        self.path_ = _selection.search(str(self.penalty), penalties, steps, self.n_features_in_)
-        if not self.path_.penalties:
-            raise InputError(
-                f"The rows are too few to choose a penalty by {self.penalty}. Give it as a number."
-            )
-        best = int(np.argmin(self.path_.criterion))
-        if best == 0:
-            self._note(
-                "No edge improved the criterion, so the largest penalty, which keeps none, was chosen."
-            )
-        elif best == len(self.path_.penalties) - 1 and penalties[best]:
-            self._note(
-                f"The chosen penalty, {penalties[best]:.3g}, lies at the end of the grid, which cannot be "
-                "extended with these rows. The criterion was still improving; more rows would help.",
-                doubt=True,
-            )
-        return penalties[best]
-
-    def _test_edges(self, sums: Sums, problem: Problem, z: np.ndarray, obstacle: str | None) -> None:
-        """Test every pair in the unpenalised fit, which stays valid however the edges were chosen."""
-        needed = math.ceil(self._ROWS_PER_COEFFICIENT * problem.width) + 10
-        most = _MOST_PARAMETERS_IF_PENALISED if self.penalty_ else _MOST_PARAMETERS
-        if sums.n < needed:
-            obstacle = f"they need {needed:,} rows for this many columns"
-        elif not self._LOOPS and self._n_parameters > most:
-            obstacle = f"the full graph has {self._n_parameters:,} parameters, and the limit is {most:,}"
-        if not obstacle:
-            full, fit = self._solve(sums, 0.0, False, None, problem) if self.penalty_ else (self, None)
-            freedom = sums.n - problem.width
-            try:
-                if not (fit.converged if fit else self.converged_):
-                    raise InputError
-                statistics = full._edge_statistics(z, freedom)
-            except InputError:
-                obstacle = "some columns nearly determine each other"
-        if obstacle:
-            self._note(f"Edges have no standard errors or p-values: {obstacle}.")
-            return
-        self._pvalues = adjusted_pvalues(statistics.wald, problem.k**2, freedom)
-        if self.penalty_:
-            self._note(
-                "P-values come from the unpenalised fit of all pairs, so selection does not bias them. "
-                "Weights chosen by a penalty have no valid standard errors."
-            )
-            return
-        # A norm is not smooth at zero, so its standard error means nothing for an edge that may be absent.
-        smooth = (self._pvalues <= 0.05) | (problem.k == 1)
-        self._weight_errors = np.where(smooth, statistics.weight_errors, np.nan)
-        self._errors = self._coefficient_errors(statistics, z, freedom)
-
     def _coefficient_errors(self, statistics: EdgeStatistics, z: np.ndarray, freedom: int) -> np.ndarray:
         d, _, k, _ = self._couplings.shape
         errors = np.zeros_like(self._couplings)
         errors[np.triu_indices(d, 1)] = statistics.coefficient_errors.reshape(-1, k, k)
         return errors + errors.transpose(1, 0, 3, 2)
-
-    def _validate(self, folds: list[Sums], singular: bool) -> None:
-        """Cross-validate this fit's penalty, and the graph without edges."""
-        losses = np.zeros((2, self.n_features_in_))
-        try:
-            for k in track(range(len(folds)), "Validating", len(folds)):
-                sums = without(folds, k)
-                problem = self._problem(sums)
-                short = singular or problem.n <= problem.width
-                if short and not self.penalty_:
-                    raise InputError
-                fitted, _ = self._solve(sums, self.penalty_, short, self._couplings, problem)
-                empty = problem.empty()
-                losses[0] += folds[k].n * node_losses(folds[k], fitted._nodes, fitted._couplings)
-                losses[1] += folds[k].n * node_losses(folds[k], problem.nodes(empty), empty)
-        except InputError:
-            self._note("There are too few rows to hold some out.")
-            return
-        loss, baseline = (self._in_user_units(row / self.n_rows_) for row in losses)
-        self._validation = (loss, baseline) if math.isfinite(loss + baseline) else (None, None)
 
     def _walk(self, source: Any, penalties: list[float] | None) -> Iterator[tuple[int, float, Self]]:
         """Fits from the largest penalty down, each after its place in `penalties` and its penalty."""

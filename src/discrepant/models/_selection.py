@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse import csr_array
 
+from .._errors import InputError
 from .._progress import track
-from ._quadratic import Sums, without
+from ._quadratic import Sums, total, without
 from ._solver import TRIAL_TOLERANCE, Problem, Solution, count_edges, node_losses, support
 from ._summary import PenaltyPath
 
@@ -115,3 +116,51 @@ def extended_bic(
         deviance += sums.n * ((new_losses - losses) / mean_tau).sum()
         losses, tau = new_losses, new_tau
         yield deviance + cost * count_edges(start), count_edges(start)
+
+
+def choose_penalty(graph: "Graph", folds: list[Sums], z: np.ndarray) -> float:
+    """Search the grid by the method that `graph.penalty` names, and record the search in `graph.path_`."""
+    problem = graph._problem(total(folds))
+    singular = bool(graph._obstacle(problem))
+    penalties = grid(problem, singular)
+    del problem
+    if not penalties[0]:
+        return 0.0
+    if graph.penalty == "cv":
+        steps = cross_validation(graph, folds, penalties, singular)
+    else:
+        steps = extended_bic(graph, total(folds), z[:2000], penalties, singular)
+    graph.path_ = search(str(graph.penalty), penalties, steps, graph.n_features_in_)
+    if not graph.path_.penalties:
+        raise InputError(f"The rows are too few to choose a penalty by {graph.penalty}. Give it as a number.")
+    best = int(np.argmin(graph.path_.criterion))
+    if best == 0:
+        graph._note("No edge improved the criterion, so the largest penalty, which keeps none, was chosen.")
+    elif best == len(graph.path_.penalties) - 1 and penalties[best]:
+        graph._note(
+            f"The chosen penalty, {penalties[best]:.3g}, lies at the end of the grid, which cannot be "
+            "extended with these rows. The criterion was still improving; more rows would help.",
+            doubt=True,
+        )
+    return penalties[best]
+
+
+def validate(graph: "Graph", folds: list[Sums], singular: bool) -> None:
+    """Cross-validate the fit's penalty, and the graph without edges."""
+    losses = np.zeros((2, graph.n_features_in_))
+    try:
+        for k in track(range(len(folds)), "Validating", len(folds)):
+            sums = without(folds, k)
+            problem = graph._problem(sums)
+            short = singular or problem.n <= problem.width
+            if short and not graph.penalty_:
+                raise InputError
+            fitted, _ = graph._solve(sums, graph.penalty_, short, graph._couplings, problem)
+            empty = problem.empty()
+            losses[0] += folds[k].n * node_losses(folds[k], fitted._nodes, fitted._couplings)
+            losses[1] += folds[k].n * node_losses(folds[k], problem.nodes(empty), empty)
+    except InputError:
+        graph._note("There are too few rows to hold some out.")
+        return
+    loss, baseline = (graph._in_user_units(row / graph.n_rows_) for row in losses)
+    graph._validation = (loss, baseline) if math.isfinite(loss + baseline) else (None, None)
