@@ -26,6 +26,7 @@ def test_known_values():
     assert dt.mmd2(x, y, kernel=kernel, biased=True) == pytest.approx(0.2295005431, abs=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")  # The rows run writer by writer.
 def test_known_values_on_digits():
     digits = load_digits()
     x, y = (digits.images[digits.target == label][:100] for label in (0, 1))
@@ -182,6 +183,15 @@ def test_linear_method_estimates_the_same_statistic(name):
     assert {run.method for run in runs} == {"mmd-linear"}
 
 
+def test_autocorrelated_rows_draw_a_warning():
+    x, y = np.random.default_rng(0).normal(size=(2, 200, 3))
+    with pytest.warns(dt.DiscrepantWarning, match="Neighbouring rows"):
+        assert dt.mmd_test(x, y.cumsum(axis=0), rng=0).notes
+    rare = np.zeros((200, 3))
+    rare[[7, 8], 0] = 1
+    assert not dt.mmd_test(x, rare, rng=0).notes
+
+
 def test_notes_say_what_the_test_cannot_see():
     assert "too few" in dt.mmd_test([1, 2, 3], [7, 8, 9]).notes[0]
     assert "not characteristic" in dt.mmd_test(*normal(0, 2, 20), kernel=Polynomial()).notes[0]
@@ -234,6 +244,7 @@ def test_kernels_refuse_bad_settings(make):
         make()
 
 
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
 def test_red_and_white_wine_differ(data):
     red, white = (data / f"wine/winequality-{colour}.csv" for colour in ("red", "white"))
     assert dt.mmd_test(red, white, rng=0).pvalue == 0.001

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .._errors import InputError
+from .._errors import DiscrepantWarning, InputError
 from .common import (
     DIFFERENT,
     Alpha,
@@ -101,7 +101,7 @@ def compare(
         sources = reading.files(*(files if by is None else files[:1]))
         check_output(report, *sources)
         settings: dict[str, Any] = {"n_resamples": resamples, "alpha": alpha, "rng": seed, "n_jobs": jobs}
-        machine = {"method": method, "device": device, "client": scheduler}
+        machine: dict[str, Any] = {"method": method, "device": device, "client": scheduler}
         if kernel is not None:
             unused = {"--groups": groups, "--paired": paired, "--ordered": ordered, "--min-auc": min_auc}
             if kernel.lower() == "deep":
@@ -114,12 +114,15 @@ def compare(
                 raise InputError(f"{flag} does not apply to --kernel {kernel}. Leave one of them out.")
 
         samples, names, ignore = _samples(sources, by, files[1:], ignore or [])
+        warnings.simplefilter("ignore", DiscrepantWarning)  # The notes say the same.
         if kernel is None:
-            design = {"groups": groups, "paired": paired, "ordered": ordered}
-            result = _all_views(
-                samples, ignore=ignore, include=include or (), **design, **machine, **settings
+            from .._twosample.compare import compare as all_views
+
+            design: dict[str, Any] = {"groups": groups, "paired": paired, "ordered": ordered}
+            result = all_views(
+                samples[0], samples[1], ignore=ignore, include=include or (), **design, **machine, **settings
             )
-            types = result.types
+            types: Sequence[Any] = result.types
         else:
             result, types = _one_kernel(samples, ignore, include or (), kernel, bandwidth, machine, settings)
 
@@ -178,17 +181,6 @@ def _samples(
         return (x, y), [str(x.title), str(y.title)], [*ignore, column]
     names = [str(replace(source, path=os.path.basename(os.path.normpath(source.path)))) for source in sources]
     return sources, names if names[0] != names[1] else list(map(str, sources)), ignore
-
-
-def _all_views(samples: Sequence[Any], **options: Any) -> Any:
-    from .._twosample.compare import compare
-
-    with warnings.catch_warnings(record=True) as raised:
-        result = compare(*samples, **options)
-    for warning in raised:
-        if str(warning.message) not in result.notes:
-            warnings.warn(warning.message, stacklevel=1)
-    return result
 
 
 def _one_kernel(

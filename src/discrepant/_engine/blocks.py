@@ -41,3 +41,19 @@ def correlation_times(series: np.ndarray) -> np.ndarray:
         ranks = np.nan_to_num(centred_ranks(series[:, start : start + _COLUMNS_AT_ONCE]))
         times.append(np.maximum(_integrated_time(ranks), _integrated_time(np.abs(ranks))))
     return np.concatenate(times)
+
+
+def neighbour_correlations(scores: np.ndarray) -> np.ndarray:
+    """Each column's lag-one correlation, or 0 if it may be chance or is too weak to move the false alarms."""
+    scores = scores - scores.mean(axis=0)
+    products = scores[1:] * scores[:-1]
+    total = products.sum(axis=0)
+    correlation = total / np.maximum(np.square(scores).sum(axis=0), 1e-3)
+    # Studentised, so that two rare values side by side are not enough. About 1 false warning in 1,000.
+    z = total / np.sqrt(np.maximum(np.square(products).sum(axis=0), 1e-6))
+    return correlation * (correlation > 0.1) * (z >= np.sqrt(2 * np.log(300 * len(z))))
+
+
+def looks_autocorrelated(rows: np.ndarray) -> bool:
+    """Whether neighbours resemble each other, among the leading rows and columns."""
+    return bool(neighbour_correlations(centred_ranks(rows[:4096, :64])).any())

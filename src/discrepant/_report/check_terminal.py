@@ -38,7 +38,11 @@ def facts(result: CheckResult | KSDResult) -> list[tuple[str, str]]:
             ("Checked", f"{count(result.n, 'row')} of {count(len(result.scales), 'column')}"),
             ("Test", f"Stein test with {kernels}; {result.n_resamples:,} sets of signs on {units}; {replay}"),
         ]
-    rows = "training rows" if result.same_rows else "rows that it was not fitted to"
+    rows = (
+        "training rows"
+        if result.same_rows and result.method != "held-out"
+        else "rows that it was not fitted to"
+    )
     draws = "not compared" if result.samples_pvalue is None else p_value(result.samples_pvalue)
     if result.r_hat is not None:
         draws += f"; R-hat {result.r_hat:.3f}, worth {result.effective_size:,.0f} independent draws"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arguments import Seed, check_level, resolve_seed
+from .._engine.blocks import looks_autocorrelated
 from .._engine.pvalues import combine, log_mean_exp, step_down, surprise
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import DiscrepantWarning, InputError
@@ -20,7 +21,6 @@ from ..models._sampling.integrable import NotIntegrableError
 from .calibration import Statistics, parametric_bootstrap, sign_bootstrap
 from .plan import CORRECTED, FEWEST_ROWS, HELD_OUT, PARAMETRIC, Plan, plan
 from .results import CheckResult, ColumnCheck
-from .signs import looks_autocorrelated
 
 # The Stein test's share of alpha. The comparison with draws has the rest.
 _STEIN_SHARE = 0.8

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arguments import Seed, check_level, resolve_seed
+from .._engine.blocks import looks_autocorrelated
 from .._engine.forms import quadratic_forms
 from .._engine.median import median_distance
 from .._engine.pvalues import combine
@@ -17,7 +18,7 @@ from .._errors import DiscrepantWarning, InputError
 from .._tables.numeric import numeric_samples
 from .kernel import SteinTiles
 from .results import KSDResult
-from .signs import MOST_UNITS, DistantTiles, even_offsets, looks_autocorrelated, plan_blocks, random_signs
+from .signs import MOST_UNITS, DistantTiles, even_offsets, plan_blocks, random_signs
 
 # Multiples of the median distance. IMQ kernels fall off slowly, so a few rungs cover a wide range.
 _LADDER = np.array([1 / 9, 1 / 3, 1, 3])

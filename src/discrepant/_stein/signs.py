@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engine.blocks import centred_ranks, correlation_times
+from .._engine.blocks import correlation_times
 from .._engine.tiles import Span, Tiles
 
 MOST_UNITS = 256
@@ -39,14 +39,6 @@ def plan_blocks(rows: np.ndarray, gradients: np.ndarray) -> Blocks:
     time = float(correlation_times(np.hstack([rows[:, some], gradients[:, some]])).max())
     count = int(len(rows) / (_TIMES_PER_BLOCK * time))
     return Blocks(min(max(count, _FEWEST_BLOCKS), MOST_UNITS), time, count >= _FEWEST_BLOCKS)
-
-
-def looks_autocorrelated(rows: np.ndarray) -> bool:
-    """Whether neighbouring rows resemble each other, beyond chance and by enough to matter."""
-    start = rows[:4096, :_PROBED_COLUMNS]
-    ranks = centred_ranks(start)
-    lag_one = (ranks[1:] * ranks[:-1]).sum(axis=0) / np.maximum((ranks**2).sum(axis=0), 1e-9)
-    return bool(lag_one.max() > max(0.1, 4.5 / len(start) ** 0.5))
 
 
 class DistantTiles:

@@ -1,16 +1,12 @@
 """Signs that the rows are not what the test assumes."""
 
-import math
-
 import numpy as np
 
+from .._engine.blocks import neighbour_correlations
 from .._engine.median import row_hashes
 from .design import head_rows
 from .encoding import Encoding
 from .samples import Samples
-
-# Weaker dependence barely moves the false-alarm rate.
-_LEAST_CORRELATION = 0.1
 
 
 def autocorrelation(samples: Samples, encoding: Encoding) -> str | None:
@@ -20,14 +16,8 @@ def autocorrelation(samples: Samples, encoding: Encoding) -> str | None:
         scores = encoding.scores(encoding.cells(samples.head(side, head_rows(samples))))
         if not scores.size:
             return None
-        scores -= scores.mean(axis=0)
-        products = scores[1:] * scores[:-1]
-        total = products.sum(axis=0)
-        correlation = total / np.maximum(np.square(scores).sum(axis=0), 1e-3)
-        # Studentised, so that two rare values side by side are not enough. About 1 false warning in 1,000.
-        z = total / np.sqrt(np.maximum(np.square(products).sum(axis=0), 1e-6))
-        correlation[z < math.sqrt(2 * math.log(300 * len(z)))] = 0
-        if correlation.max() > max(strongest, _LEAST_CORRELATION):
+        correlation = neighbour_correlations(scores)
+        if correlation.max() > strongest:
             strongest = float(correlation.max())
             name = samples.sample.columns[encoding.scores.sources[correlation.argmax()]].name
     if name is None:

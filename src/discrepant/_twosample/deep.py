@@ -16,7 +16,7 @@ from .._engine.tiles import GaussianTiles, Span
 from .._engine.workers import Threads
 from .._errors import InputError, require_extra
 from .._tables.numeric import numeric_samples
-from .mmd import mmd_test
+from .mmd import mmd_test, warn_if_dependent
 from .results import MMDResult
 
 _FEWEST_TRAINING_ROWS = 15
@@ -169,5 +169,7 @@ def deep_mmd_test(
     result = mmd_test(
         test_x, test_y, kernel=kernel, n_resamples=n_resamples, alpha=alpha, rng=generator, n_jobs=n_jobs
     )
-    values = {f.name: getattr(result, f.name) for f in fields(result)} | {"method": "deep-mmd", "seed": seed}
+    notes = (*warn_if_dependent(rows_x, rows_y), *result.notes)
+    values = {f.name: getattr(result, f.name) for f in fields(result)}
+    values |= {"method": "deep-mmd", "kernel_name": "deep", "seed": seed, "notes": notes}
     return DeepMMDResult(**values, n_train_x=len(train_x), n_train_y=len(train_y))

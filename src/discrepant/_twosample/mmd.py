@@ -1,5 +1,6 @@
 """One kernel on the numbers as given: `mmd2`, `witness` and `mmd_test`."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from .. import kernels
 from .._arguments import Seed, check_level, resolve_seed, whole_number
+from .._engine.blocks import looks_autocorrelated
 from .._engine.forms import quadratic_forms
 from .._engine.hardware import check_method, hardware
 from .._engine.median import median_distance
@@ -14,7 +16,7 @@ from .._engine.pvalues import critical_value, rank_pvalue
 from .._engine.tiles import Kernel, evaluate, tiles_for
 from .._engine.units import Bins
 from .._engine.workers import Threads, one_blas_thread
-from .._errors import InputError
+from .._errors import DiscrepantWarning, InputError
 from .._tables.numeric import numeric_samples
 from .results import MMDResult
 from .statistic import mmd_from_sums, resampled_mmd, smaller_side
@@ -116,6 +118,18 @@ def witness(
     return np.concatenate(list(threads.map(at, resolve_kernel(kernel, pooled, threads), batches)))
 
 
+def warn_if_dependent(x: np.ndarray, y: np.ndarray) -> list[str]:
+    """Warn, and return the same words as a note. Few rows are probed, to keep a quick test quick."""
+    if not any(looks_autocorrelated(rows[:512, :16]) for rows in (x, y)):
+        return []
+    doubt = (
+        "Neighbouring rows resemble each other. If they are a time series or repeated measures, this p-value "
+        "is too small: use `compare` with ordered or groups. If they were only sorted, it stands."
+    )
+    warnings.warn(doubt, DiscrepantWarning, stacklevel=3)
+    return [doubt]
+
+
 def mmd_test(
     x: Any,
     y: Any,
@@ -168,7 +182,7 @@ def mmd_test(
             tiles = tiles_for(kernel, pooled, slack=float(min(len(x), len(y)) > _FLOAT32_ROWS))
             (values,), (tolerance,) = resampled_mmd(machine.place(tiles), units, machine.workers)
 
-    notes = []
+    notes = warn_if_dependent(x, y)
     if units.arrangements * alpha < 1:
         remedy = "Add rows" if bins.size == 1 else "Raise max_bins"
         notes.append(f"There are too few ways to split these samples to reach alpha = {alpha}. {remedy}.")
