@@ -43,6 +43,15 @@ def test_the_corrected_test_keeps_its_level(model, draw):
     assert_rate(sum(stein_rejects(model.fit(x), x, "these", rng) for x in samples), 200)
 
 
+def test_refitting_gives_uniform_pvalues_with_few_rows_a_column():
+    pvalues = []
+    for seed, x in enumerate(np.random.default_rng(0).normal(size=(30, 40, 8))):
+        result = dt.check(models.GaussianGraph().fit(x), x, n_resamples=25, rng=seed, n_jobs=1)
+        pvalues.append(result.stein_pvalue)
+    assert result.method == "parametric-bootstrap"
+    assert np.mean(pvalues) == pytest.approx(0.5, abs=3.5 * (12 * len(pvalues)) ** -0.5)
+
+
 def test_the_correction_gives_power_on_the_training_rows():
     rng = np.random.default_rng(1)
     fits = [(models.GaussianGraph().fit(x), x) for x in rng.gamma(4, size=(100, 100, 1))]

@@ -13,7 +13,7 @@ from ..models._sampling import Sampler, in_user_units
 from .columns import ColumnStatistics, column_statistics
 from .estimation import corrections, fit_error, settle
 from .kernel import SteinTiles, embed
-from .points import Points, points_of
+from .points import Points, points_of, whitened
 from .signs import MOST_UNITS, even_offsets, random_signs
 
 # In standard deviations. Once the fit is taken out, much wider kernels leave only high moments, whose
@@ -85,11 +85,16 @@ def parametric_bootstrap(
 ) -> Statistics:
     """Draw from the model, refit and test again, `count` times."""
     n, observed = len(z), points_of(model, z)
-    bandwidths, each, ones = _bandwidths(observed, threads), np.arange(n + 1), np.ones((n, 1))
+    # An unpenalised fit to few rows exaggerates correlations, so its draws are not shaped like the truth.
+    whiten = model._estimator == "regular" and not observed.circular and n > z.shape[1] + 1
+    shaped = whitened if whiten else lambda points: points
+    bandwidths, each, ones = _bandwidths(shaped(observed), threads), np.arange(n + 1), np.ones((n, 1))
     n_training = n if same_rows else min(model.n_rows_, _MOST_TRAINING_RATIO * n)
 
     def measure(points: Points) -> Statistics:
-        return Statistics(_total(points, bandwidths, threads), column_statistics(points, points, each, ones))
+        return Statistics(
+            _total(shaped(points), bandwidths, threads), column_statistics(points, points, each, ones)
+        )
 
     found, failures = [measure(observed)], 0
     for _ in track(range(count), "Refitting", count):

@@ -38,3 +38,11 @@ def points_of(model: Any, z: np.ndarray) -> Points:
             f"Remove rows outside the model's support, or make log_q smooth there."
         )
     return Points(rows, gradients, slopes, circular)
+
+
+def whitened(points: Points) -> Points:
+    """The same rows and gradients in coordinates where the rows are uncorrelated. `slopes` is not changed."""
+    centred = points.rows - points.rows.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    spreads = np.sqrt(np.maximum(variances, 1e-8))
+    return points._replace(rows=centred @ axes / spreads, gradients=points.gradients @ axes * spreads)
