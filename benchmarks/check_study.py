@@ -1,9 +1,10 @@
 """False alarms and power of `check`. Every run draws fresh rows, fits them, and checks the fit.
 
-python benchmarks/check_study.py [parametric | others | power] [--runs N] [--only TEXT]
+python benchmarks/check_study.py [parametric | others | power] [--runs N] [--only PATTERN]
 """
 
 import argparse
+import re
 import warnings
 
 import numpy as np
@@ -25,7 +26,7 @@ def parametric(options):
     print_row("Family", "Columns", "Rows", "Rejected", "By the Stein test", "Runs")
     for family, make in FAMILIES.items():
         for d, n in ((2 if family == "torus" else 1, 200), (5, 500)):
-            if options.only in family:
+            if re.search(options.only, family):
                 samples = truth(family, d).sample(options.runs * n, 102).reshape(-1, n, d)
                 results = [check(make().fit(x), x, seed) for seed, x in enumerate(samples)]
                 print_row(family, d, n, *_shares(results))
@@ -40,7 +41,7 @@ def _rates(cases, options):
     """Each case has a name, a function that fits, one that draws, and the training and fresh rows."""
     print_row("Case", "Method", "Rejected", "By the Stein test", "Runs")
     for name, fit, draw, n, n_fresh in cases:
-        if options.only in name:
+        if re.search(options.only, name):
             rows, results = draw(np.random.default_rng(200), options.runs * (n + n_fresh)), []
             for seed, x in enumerate(np.split(rows, options.runs)):
                 results.append(check(fit(x[:n]), x[n:] if n_fresh else x, seed))
@@ -102,6 +103,10 @@ def others(options):
          lambda rng, n: rng.gamma(3, size=(n, 1)), 200, 0),
         ("EnergyModel, logistic, 1 column, 200 rows", _refitting(_logistic),
          lambda rng, n: rng.logistic(size=(n, 1)), 200, 0),
+        ("ExponentialFamily, gamma, 5 columns, 500 rows", _refitting(_gamma),
+         lambda rng, n: rng.gamma(3, size=(n, 5)), 500, 0),
+        ("EnergyModel, logistic, 5 columns, 500 rows", _refitting(_logistic),
+         lambda rng, n: rng.logistic(size=(n, 5)), 500, 0),
         ("NeuralEnergy, 2 columns, 500 rows", neural.fit, _of("gaussian", 2), 500, 0),
     ]  # fmt: skip
     _rates(cases, options)
@@ -133,7 +138,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=["parametric", "others", "power"])
     parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--only", default="", help="run only the cases whose name holds this")
+    parser.add_argument("--only", default="", help="run only the cases whose name matches this pattern")
     options = parser.parse_args()
     warnings.simplefilter("ignore", dt.DiscrepantWarning)
     {"parametric": parametric, "others": others, "power": power}[options.study](options)

@@ -1,6 +1,6 @@
 """What `compare` names, and its false alarms on real tables and dependent rows.
 
-python benchmarks/compare_study.py [naming] [dependent] [tables] [sorted]
+python benchmarks/compare_study.py [naming] [dependent] [tables] [digits] [sorted]
 """
 
 import sys
@@ -31,9 +31,10 @@ def compare(x, y, rng, n_resamples=199, **options):
         return dt.compare(x, y, n_resamples=n_resamples, rng=rng, n_jobs=1, **options)
 
 
-def report(title, function, runs, *arguments):
+def report(title, function, runs, *arguments, first=0):
     outcomes = in_parallel(
-        function, [(*arguments, np.random.default_rng([seed, *title.encode()])) for seed in range(runs)]
+        function,
+        [(*arguments, np.random.default_rng([seed, *title.encode()])) for seed in range(first, first + runs)],
     )
     print_row(
         title, runs, ", ".join(f"{name} {np.mean([o[name] for o in outcomes]):.1%}" for name in outcomes[0])
@@ -144,9 +145,13 @@ def main(parts):
         for pattern in TABLES.split():
             for path in sorted((study_folder() / "data").glob(pattern)):
                 report(f"Halves of {path.name}", halves, 100 if len(read(path)) < 2000 else 40, path)
+    if "digits" in parts:
+        report(
+            "Halves of optdigits.tes", halves, 2000, study_folder() / "data/digits/optdigits.tes", first=100
+        )
     if "sorted" in parts:
-        report("Streamed files sorted by a column", sorted_files, 400)
+        report("Streamed files sorted by a column", sorted_files, 2000)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["naming", "dependent", "tables", "sorted"])
+    main(sys.argv[1:] or ["naming", "dependent", "tables", "digits", "sorted"])
