@@ -114,6 +114,7 @@ def test_pvalue_agrees_with_enumeration(x, y):
 
 @pytest.mark.parametrize(("m", "n", "max_bins"), [(20, 20, None), (53, 101, 8), (11, 211, 8)])
 @pytest.mark.parametrize("kind", ["sorted", "tied"])
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")  # Sorted rows draw one.
 def test_false_alarms(m, n, max_bins, kind):
     hits = 0
     for seed in range(300):
