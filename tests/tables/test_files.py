@@ -238,7 +238,7 @@ def test_doubt_names_the_place_and_the_flag_that_settles_it(read, content, messa
         (b"\xd0\xcf\x11\xe0 and no more", "damaged"),
         (b"ARROW1\0\0 and no more", "damaged"),
         (b"\x93NUMPY\x01\0\x10\0{'descr': '<f8',", "damaged"),
-        (gzip.compress(b"a,b\n1,2\n" * 99)[:-9], "damaged"),
+        (gzip.compress(b"a,b\n1,2\n" * 99, mtime=0)[:-9], "damaged"),
     ],
     ids=lambda value: repr(value)[:30],
 )
