@@ -53,3 +53,9 @@ def resolve_seed(rng: Seed) -> int:
     if rng >= _SEED_LIMIT:
         return resolve_seed(np.random.default_rng(rng))
     return int(rng)
+
+
+def require_two_rows(name: str, count: int) -> None:
+    """Refuse a sample that has no pair of rows. Empty ones are refused when they are read."""
+    if count < 2:
+        raise InputError(f"{name} has only one row, and each sample needs at least 2. Add more rows.")

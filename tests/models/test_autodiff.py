@@ -67,7 +67,7 @@ def test_energy_model_finds_the_closed_form_from_afar_and_reloads(rng, tmp_path)
     assert_allclose(model.params_, [x.mean(), np.log(x.std())], rtol=1e-6)
     assert_allclose(model.standard_errors_.mean, x.std() / np.sqrt(3000), rtol=1e-5)
     z = model._standardise(x[:5, None])
-    assert_allclose(model._jacobian(z, 0)[1], np.c_[np.full(5, 1 / x.std()), 2 * z], rtol=1e-5)
+    assert_allclose(next(model._jacobians(z))[1], np.c_[np.full(5, 1 / x.std()), 2 * z], rtol=1e-5)
 
     model.save(path)
     with pytest.raises(InputError, match=r"discrepant.load\(path, log_q=...\)"):

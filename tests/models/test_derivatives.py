@@ -72,7 +72,7 @@ def test_graph_fit_is_stationary_and_its_influence_predicts_a_refit(name):
 
     change = model._refit(x[20:])._grad(z[:50]) - model._grad(z[:50])
     for j in range(3):
-        index, jacobian = model._jacobian(z[:50], j)
+        index, jacobian = list(model._jacobians(z[:50]))[j]
         predicted = jacobian @ psi[20:].mean(axis=0)[index]
         assert np.linalg.norm(change[:, j] - predicted) < 0.1 * np.linalg.norm(predicted)
 

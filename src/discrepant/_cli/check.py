@@ -19,6 +19,7 @@ from .common import (
     SeedOption,
     check_output,
     command_line,
+    option,
     print_json,
     running,
     show,
@@ -26,10 +27,6 @@ from .common import (
 from .reading import ReadingFlags, with_reading_flags
 
 _USAGE = "Give MODEL DATA, or --draws FILE --gradients FILE."
-
-
-def _option(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
 
 
 @with_reading_flags
@@ -44,21 +41,21 @@ def check(
     ] = None,
     same_rows: Annotated[
         bool | None,
-        _option("--same-rows/--other-rows", None, "Whether MODEL was fitted to DATA. [default: detected]"),
+        option("--same-rows/--other-rows", None, "Whether MODEL was fitted to DATA. [default: detected]"),
     ] = None,
-    draws: Annotated[str | None, _option("--draws", "FILE", "A sampler's output, one draw a row.")] = None,
+    draws: Annotated[str | None, option("--draws", "FILE", "A sampler's output, one draw a row.")] = None,
     gradients: Annotated[
-        str | None, _option("--gradients", "FILE", "The gradient of the target's log density at each draw.")
+        str | None, option("--gradients", "FILE", "The gradient of the target's log density at each draw.")
     ] = None,
     ordered: Annotated[
         bool | None,
-        _option("--ordered/--independent", None, "Whether the draws form a chain. [default: ordered]"),
+        option("--ordered/--independent", None, "Whether the draws form a chain. [default: ordered]"),
     ] = None,
     ignore: Ignore = None,
     report: Report = None,
     as_json: Json = False,
     fail_if_different: Annotated[
-        bool, _option("--fail-if-different", None, "Exit with status 3 if the rows do not fit.")
+        bool, option("--fail-if-different", None, "Exit with status 3 if the rows do not fit.")
     ] = False,
     alpha: Alpha = 0.05,
     resamples: Resamples = 999,

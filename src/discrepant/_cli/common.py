@@ -41,6 +41,11 @@ BAD_INPUT, DIFFERENT, INTERRUPTED = 2, 3, 130
 _QUIET_SECONDS = 1.0
 
 
+def option(name: str, metavar: str | None, text: str) -> Any:
+    """An option whose default, if it matters, is described in `text`."""
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
 def print_json(data: dict[str, Any]) -> None:
     show(json.dumps(data, allow_nan=False))
 

@@ -21,6 +21,7 @@ from .common import (
     SeedOption,
     check_output,
     command_line,
+    option,
     print_json,
     running,
     show,
@@ -29,10 +30,6 @@ from .reading import ReadingFlags, with_reading_flags
 
 _KERNELS = ("Gaussian", "Laplace", "IMQ", "Matern", "Energy", "Polynomial")
 _KERNEL_NAMES = f"{', '.join(_KERNELS).lower()} or deep"
-
-
-def _option(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
 
 
 @with_reading_flags
@@ -46,34 +43,34 @@ def compare(
     ],
     by: Annotated[
         str | None,
-        _option("--by", "COLUMN [A B]", "Compare two groups of one file. Name them if there are more."),
+        option("--by", "COLUMN [A B]", "Compare two groups of one file. Name them if there are more."),
     ] = None,
     ignore: Ignore = None,
     include: Include = None,
     groups: Annotated[
-        str | None, _option("--groups", "COLUMN", "Rows that share this column's value are not independent.")
+        str | None, option("--groups", "COLUMN", "Rows that share this column's value are not independent.")
     ] = None,
     paired: Annotated[
-        bool, _option("--paired", None, "The same groups, or rows, are in both samples.")
+        bool, option("--paired", None, "The same groups, or rows, are in both samples.")
     ] = False,
-    ordered: Annotated[bool, _option("--ordered", None, "The rows are a time series.")] = False,
+    ordered: Annotated[bool, option("--ordered", None, "The rows are a time series.")] = False,
     report: Report = None,
     as_json: Json = False,
     fail_if_different: Annotated[
-        bool, _option("--fail-if-different", None, "Exit with status 3 if the samples differ.")
+        bool, option("--fail-if-different", None, "Exit with status 3 if the samples differ.")
     ] = False,
     min_auc: Annotated[
-        float | None, _option("--min-auc", "AUC", "Fail only if the difference is also at least this large.")
+        float | None, option("--min-auc", "AUC", "Fail only if the difference is also at least this large.")
     ] = None,
     alpha: Alpha = 0.05,
     resamples: Resamples = 999,
     seed: SeedOption = None,
     kernel: Annotated[
         str | None,
-        _option("--kernel", "NAME", f"Test the numbers as given, with one kernel: {_KERNEL_NAMES}."),
+        option("--kernel", "NAME", f"Test the numbers as given, with one kernel: {_KERNEL_NAMES}."),
     ] = None,
     bandwidth: Annotated[
-        float | None, _option("--bandwidth", "NUMBER", "For --kernel. [default: the median distance]")
+        float | None, option("--bandwidth", "NUMBER", "For --kernel. [default: the median distance]")
     ] = None,
     method: Annotated[
         str, typer.Option("--method", metavar="auto|quadratic|linear", help="All pairs, or linear time.")
@@ -81,7 +78,7 @@ def compare(
     device: Annotated[
         str, typer.Option("--device", metavar="cpu|gpu", help="Where to sum the pairs.")
     ] = "cpu",
-    scheduler: Annotated[str | None, _option("--scheduler", "ADDRESS", "Run on this Dask cluster.")] = None,
+    scheduler: Annotated[str | None, option("--scheduler", "ADDRESS", "Run on this Dask cluster.")] = None,
     jobs: Jobs = None,
     *,
     reading: ReadingFlags,

@@ -14,6 +14,7 @@ from .common import (
     SeedOption,
     check_output,
     command_line,
+    option,
     print_json,
     running,
     show,
@@ -31,10 +32,6 @@ _FAMILIES = {
 }
 
 
-def _option(name: str, metavar: str | None, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
-
-
 @with_reading_flags
 def fit(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A table of numbers. - is standard input.")],
@@ -46,21 +43,21 @@ def fit(
         typer.Option("-o", "--output", metavar="MODEL", help="Save the model, for check and sample."),
     ] = None,
     penalty: Annotated[
-        str | None, _option("--penalty", "NUMBER|cv|ebic", "Keep fewer edges. [default: 0, which keeps all]")
+        str | None, option("--penalty", "NUMBER|cv|ebic", "Keep fewer edges. [default: 0, which keeps all]")
     ] = None,
     kind: Annotated[
-        str | None, _option("--kind", "gaussian|sqrt|gamma", "For nonnegative. [default: gaussian]")
+        str | None, option("--kind", "gaussian|sqrt|gamma", "For nonnegative. [default: gaussian]")
     ] = None,
-    degrees: Annotated[bool, _option("--degrees", None, "For torus: the angles are not radians.")] = False,
+    degrees: Annotated[bool, option("--degrees", None, "For torus: the angles are not radians.")] = False,
     bandwidth: Annotated[
         float | None,
-        _option("--bandwidth", "NUMBER", "For kernel, in standard deviations. [default: chosen]"),
+        option("--bandwidth", "NUMBER", "For kernel, in standard deviations. [default: chosen]"),
     ] = None,
-    ridge: Annotated[float | None, _option("--ridge", "NUMBER", "For kernel. [default: chosen]")] = None,
+    ridge: Annotated[float | None, option("--ridge", "NUMBER", "For kernel. [default: chosen]")] = None,
     ignore: Ignore = None,
     include: Include = None,
     top: Annotated[int, typer.Option("--top", metavar="N", min=0, help="The most edges to print.")] = 10,
-    edges: Annotated[str | None, _option("--edges", "FILE.csv", "Also write every edge.")] = None,
+    edges: Annotated[str | None, option("--edges", "FILE.csv", "Also write every edge.")] = None,
     report: Report = None,
     as_json: Json = False,
     seed: SeedOption = None,

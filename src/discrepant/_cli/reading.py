@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from .._errors import InputError
+from .common import option
 
 if TYPE_CHECKING:
     from .._tables.frame import File
@@ -20,40 +19,36 @@ _CHOICES = {
 }
 
 
-def _flag(name: str, metavar: str, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
-
-
 @dataclass(frozen=True)
 class ReadingFlags:
     """A flag given once holds for every file. Given once for each file, it holds for each in turn."""
 
     sheet: Annotated[
-        list[str] | None, _flag("--sheet", "NAME", "The sheet of a workbook, or the array of an NPZ file.")
+        list[str] | None, option("--sheet", "NAME", "The sheet of a workbook, or the array of an NPZ file.")
     ] = None
     separator: Annotated[
-        list[str] | None, _flag("--separator", "CHAR", "What divides the fields, if it is not detected.")
+        list[str] | None, option("--separator", "CHAR", "What divides the fields, if it is not detected.")
     ] = None
     decimal: Annotated[
-        list[str] | None, _flag("--decimal", "point|comma", "The decimal mark, where 1,234 is ambiguous.")
+        list[str] | None, option("--decimal", "point|comma", "The decimal mark, where 1,234 is ambiguous.")
     ] = None
     dates: Annotated[
-        list[str] | None, _flag("--dates", "dmy|mdy", "The order, where 03/04/2020 is ambiguous.")
+        list[str] | None, option("--dates", "dmy|mdy", "The order, where 03/04/2020 is ambiguous.")
     ] = None
     encoding: Annotated[
-        list[str] | None, _flag("--encoding", "NAME", "The text encoding, if not Unicode or Windows-1252.")
+        list[str] | None, option("--encoding", "NAME", "The text encoding, if not Unicode or Windows-1252.")
     ] = None
     skip_lines: Annotated[
-        list[int] | None, _flag("--skip-lines", "N", "Skip this many lines above the table.")
+        list[int] | None, option("--skip-lines", "N", "Skip this many lines above the table.")
     ] = None
     header: Annotated[
-        bool | None, _flag("--header/--no-header", "", "Whether the first row holds names, if not detected.")
+        bool | None, option("--header/--no-header", "", "Whether the first row holds names, if not detected.")
     ] = None
     missing: Annotated[
-        list[str] | None, _flag("--missing", "TEXT", "Also read this as a missing value. Repeatable.")
+        list[str] | None, option("--missing", "TEXT", "Also read this as a missing value. Repeatable.")
     ] = None
     category: Annotated[
-        list[str] | None, _flag("--category", "COLUMN", "Read this column as categories. Repeatable.")
+        list[str] | None, option("--category", "COLUMN", "Read this column as categories. Repeatable.")
     ] = None
 
     def files(self, *paths: Any) -> list["File"]:

@@ -17,15 +17,19 @@ def centred_ranks(series: np.ndarray) -> np.ndarray:
     return ranks.T
 
 
+def geyer_time(correlation: np.ndarray) -> np.ndarray:
+    """Each column's integrated autocorrelation time (at least 1), from its correlations [lag, column]."""
+    # Geyer's initial monotone sequence: sum neighbouring lags in twos, until noise takes over.
+    twos = np.minimum.accumulate(correlation[:-1:2] + correlation[1::2], axis=0)
+    return np.maximum(2 * np.maximum(twos, 0).sum(axis=0) - 1, 1)
+
+
 def _integrated_time(series: np.ndarray) -> np.ndarray:
     n = len(series)
     size = 1 << (2 * n - 1).bit_length()
     spectrum = np.fft.rfft(series - series.mean(axis=0), size, axis=0)
-    covariance = np.fft.irfft(spectrum.real**2 + spectrum.imag**2, size, axis=0)[: n - n % 2]
-    correlation = covariance / np.maximum(covariance[0], 1e-9)
-    # Geyer's initial monotone sequence: sum neighbouring lags in twos, until noise takes over.
-    twos = np.minimum.accumulate(correlation[0::2] + correlation[1::2], axis=0)
-    return np.maximum(2 * np.maximum(twos, 0).sum(axis=0) - 1, 1)
+    covariance = np.fft.irfft(spectrum.real**2 + spectrum.imag**2, size, axis=0)[:n]
+    return geyer_time(covariance / np.maximum(covariance[0], 1e-9))
 
 
 def correlation_times(series: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .estimation import FitError, unit_sums
+from .._engine.features import unit_sums
+from .estimation import FitError
 from .points import Points
 
 _FREQUENCIES = {False: np.array([0.75, 1.5]), True: np.array([1.0, 2.0])}

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
-from scipy.sparse import csr_array
 
 from .._engine.distances import Distances
+from .._engine.features import unit_sums
 from .._engine.workers import Threads
 from .._progress import track
 from ..models._mrf import PairwiseMRF
@@ -41,12 +41,6 @@ class FitError(NamedTuple):
         return self.influence.T @ self.weights
 
 
-def unit_sums(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Add up the rows of each unit."""
-    ones = np.ones(len(values))
-    return csr_array((ones, np.arange(len(values)), offsets)) @ values
-
-
 def fit_error(
     model: Any,
     z: np.ndarray,
@@ -56,7 +50,7 @@ def fit_error(
     training: np.ndarray | None = None,
 ) -> FitError:
     """At the rows z, the errors of a fit to as many `training` rows, which by default are z too."""
-    indices, jacobians = zip(*(model._jacobian(z, j) for j in range(z.shape[1])), strict=True)
+    indices, jacobians = zip(*model._jacobians(z), strict=True)
     scaled = [jacobian * points.slopes[:, j, None] for j, jacobian in enumerate(jacobians)]
     influence = model._influence(z if training is None else training)
     return FitError(list(indices), scaled, unit_sums(influence, offsets) / len(z), weights)

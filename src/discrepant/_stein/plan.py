@@ -34,7 +34,7 @@ def _method(model: Any, z: np.ndarray, can_sample: bool) -> tuple[str, int, list
     """The method, the most rows that it can afford, and any doubts about it."""
     refits = can_sample and model._cheap_refit
     if model._estimator == "regular" and model._n_parameters <= _MOST_PARAMETERS:
-        widths = [len(model._jacobian(z[:2], j)[0]) for j in range(z.shape[1])]
+        widths = [len(index) for index, _ in model._jacobians(z[:2])]
         most = min(math.isqrt(int(_MOST_PRODUCTS / sum(widths))), _MOST_ROWS[CORRECTED])
         needed = _ROWS_PER_COEFFICIENT * max(widths)
         if min(len(z), model.n_rows_) >= needed:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import require_two_rows
 from .._errors import InputError
 from .cells import Cells, read_cells
 from .coding import Coding, decide, encode
@@ -50,9 +51,7 @@ def load_table(x: Any, y: Any, *, ignore: Any = (), include: Any = (), groups: A
 def two_frames(x: Any, y: Any) -> list[Frame]:
     frames = [as_frame(x, "x"), as_frame(y, "y")]
     for frame in frames:
-        if frame.n_rows < 2:
-            name = frame.title or frame.label
-            raise InputError(f"{name} has only one row, and each sample needs at least 2. Add more rows.")
+        require_two_rows(frame.title or frame.label, frame.n_rows)
     return frames
 
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arguments import Seed, check_level, resolve_seed
+from .._arguments import Seed, check_level, require_two_rows, resolve_seed
 from .._engine.hardware import Hardware, check_method, hardware
 from .._engine.pvalues import combine, log_mean_exp, surprise
-from .._errors import DiscrepantWarning, InputError
+from .._errors import DiscrepantWarning
 from .._tables.table import Table
 from . import cautions
 from .dependence import changed_pairs
@@ -117,10 +117,8 @@ def compare(
         samples = open_samples(
             x, y, ignore=ignore, include=include, groups=groups, machine=machine, rng=choosing
         )
-        if min(samples.n_x, samples.n_y) < 2:
-            raise InputError(
-                f"{'xy'[samples.n_x > 1]} has only one row, and each sample needs at least 2. Add more rows."
-            )
+        require_two_rows("x", samples.n_x)
+        require_two_rows("y", samples.n_y)
         linear = method == "linear" or (
             method == "auto" and device == "cpu" and samples.n_x + samples.n_y > LINEAR_ABOVE
         )

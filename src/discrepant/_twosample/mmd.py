@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import kernels
-from .._arguments import Seed, check_level, resolve_seed, whole_number
+from .._arguments import Seed, check_level, require_two_rows, resolve_seed, whole_number
 from .._engine.blocks import looks_autocorrelated
 from .._engine.forms import quadratic_forms
 from .._engine.hardware import check_method, hardware
@@ -40,15 +40,14 @@ def resolve_kernel(kernel: Kernel | None, pooled: np.ndarray, threads: Threads) 
     return kernel
 
 
-def _require_rows(x: np.ndarray, y: np.ndarray, least: int) -> None:
-    for name, rows in (("x", x), ("y", y)):
-        if len(rows) < least:
-            raise InputError(f"{name} has only one row, and each sample needs at least 2. Add more rows.")
+def require_pairs(x: np.ndarray, y: np.ndarray) -> None:
+    """The unbiased estimate needs a pair of rows in each sample."""
+    require_two_rows("x", len(x))
+    require_two_rows("y", len(y))
 
 
-def pool_rows(x: np.ndarray, y: np.ndarray, least: int) -> np.ndarray:
-    """Stack the samples in float64, once each has `least` rows."""
-    _require_rows(x, y, least)
+def pool_rows(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Stack the samples in float64."""
     return np.concatenate([x, y], dtype=np.float64)
 
 
@@ -76,7 +75,9 @@ def mmd2(
     """
     threads = Threads(n_jobs)
     x, y = numeric_samples(x=x, y=y)
-    pooled, sizes = pool_rows(x, y, 1 if biased else 2), np.array([len(x), len(y)])
+    if not biased:
+        require_pairs(x, y)
+    pooled, sizes = pool_rows(x, y), np.array([len(x), len(y)])
     labels, m, n = smaller_side(np.array([[1], [0]]), sizes)
     with one_blas_thread():
         kernel = resolve_kernel(kernel, pooled, threads)
@@ -106,7 +107,7 @@ def witness(
     """
     threads = Threads(n_jobs)
     x, y, points = numeric_samples(x=x, y=y, points=points)
-    pooled = pool_rows(x, y, 1)
+    pooled = pool_rows(x, y)
     weights = np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)])
     starts = range(0, len(pooled), _WITNESS_ROWS)
 
@@ -169,7 +170,7 @@ def mmd_test(
     (generator,) = np.random.default_rng(seed).spawn(1)
     with hardware(n_jobs, device, client) as machine:
         x, y = numeric_samples(x=x, y=y)
-        _require_rows(x, y, 2)
+        require_pairs(x, y)
         bins = Bins.draw(len(x), len(y), max_bins, generator)
         units = bins.units(n_resamples, generator)
         pooled = _pool_in_order(x, y, units.order(len(x), len(y), generator))

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy.integrate import simpson
 
@@ -80,10 +79,6 @@ class AutodiffModel(Model):
 
     def _jax_pair(self) -> tuple[Density, tuple[np.ndarray, ...]]:
         return self._compiled.density, (self._theta, self._location, self._scale)
-
-    def _jax_log_q(self) -> Callable[[Any], Any]:
-        density, arguments = self._jax_pair()
-        return lambda z: density(jax.tree.map(jnp.asarray, arguments), z)
 
     def _over_rows(self, name: str, function: Density, z: np.ndarray) -> Any:
         """`function(arguments, row)` for every row."""

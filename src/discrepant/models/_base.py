@@ -12,9 +12,10 @@ from sklearn.exceptions import NotFittedError
 
 from .._arguments import Seed
 from .._errors import DiscrepantWarning, InputError
+from .._tables.frame import positions
 from .._tables.numeric import numeric_table
 from ._domain import Domain, loss_terms, real_line
-from ._rows import Rows, Survey, fingerprint, in_memory, is_matrix, numbered, open_rows, slices, survey
+from ._rows import Rows, Survey, fingerprint, in_memory, is_matrix, open_rows, slices, survey
 from ._summary import FitSummary
 
 
@@ -146,7 +147,7 @@ class Model(DensityMixin, BaseEstimator):
 
     def _name_columns(self, names: tuple[str, ...]) -> None:
         self._names, self.n_features_in_ = names, len(names)
-        if names != numbered(len(names)):
+        if list(names) != positions(len(names)):
             self.feature_names_in_ = np.array(names, dtype=object)
 
     def _forget(self) -> None:

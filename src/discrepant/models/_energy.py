@@ -215,7 +215,7 @@ class EnergyModel(AutodiffModel, Parametric):
             [call(self._theta, *chunk[:-1])[shares > 0] for shares, chunk in self._chunks(z)]
         )
 
-    def _jacobian(self, z: np.ndarray, j: int) -> tuple[np.ndarray, np.ndarray]:
+    def _jacobians(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         density = self._compiled.density
 
         def at_row(arguments: Any, row: Any, j: Any) -> Any:
@@ -223,7 +223,8 @@ class EnergyModel(AutodiffModel, Parametric):
             return jax.grad(lambda theta: jax.grad(density, 1)((theta, *units), row)[j])(theta)
 
         call = self._compiled.once("jacobian", jax.vmap(at_row, (None, 0, None)))
-        return np.arange(len(self._theta)), call(self._jax_pair()[1], padded(z), j)[: len(z)]
+        index, arguments, rows = np.arange(len(self._theta)), self._jax_pair()[1], padded(z)
+        return ((index, call(arguments, rows, j)[: len(z)]) for j in range(z.shape[1]))
 
     def _inverse_hessian(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Its inverse on the directions that change the loss, and the parameters that lie along others."""

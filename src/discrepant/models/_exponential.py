@@ -97,9 +97,6 @@ class ExponentialFamily(AutodiffModel, Parametric):
         first, second = self._derivatives(z)
         return ((np.arange(len(self._theta)), first[:, j, :-1], second[:, j, :-1]) for j in range(z.shape[1]))
 
-    def _design(self, z: np.ndarray, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return list(self._designs(z))[j]
-
     def _sums(self, z: np.ndarray) -> Sums:
         p = len(self._theta)
         sums = Sums(len(z), np.zeros((1, p, p)), np.zeros((1, p)), np.zeros(1))

@@ -68,7 +68,7 @@ class KernelExponentialFamily(Model):
         return np.exp(-cdist(z, self._landmarks, "sqeuclidean") / self.bandwidth_**2) * self._coefficients
 
     def _log_q(self, z: np.ndarray) -> np.ndarray:
-        return self._bumps(z).sum(axis=1) - np.einsum("nj,nj->n", z @ self._base_precision, z) / 2
+        return self._log_qs(self.bandwidth_, self._coefficients[None], z)[:, 0]
 
     def _grad(self, z: np.ndarray) -> np.ndarray:
         bumps = self._bumps(z)

@@ -99,9 +99,6 @@ class Pairwise(Parametric):
         d, _, k, _ = self._couplings.shape
         return int((~self._pinned).sum()) + d * self._LOOPS + d * (d - 1) // 2 * k * k
 
-    def _design(self, z: np.ndarray, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._node_design(self._terms(z), j)
-
     def _designs(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         terms = self._terms(z)
         return (self._node_design(terms, j) for j in range(z.shape[1]))

@@ -98,15 +98,12 @@ class Parametric(Model):
     def _n_parameters(self) -> int:
         raise NotImplementedError
 
-    def _design(self, z: np.ndarray, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The parameters on which `grad[:, j]` depends, with F and F' for those."""
+    def _designs(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each column: the parameters on which its gradient depends, with F and F' for those."""
         raise NotImplementedError
 
-    def _designs(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        return (self._design(z, j) for j in range(z.shape[1]))
-
-    def _jacobian(self, z: np.ndarray, j: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._design(z, j)[:2]
+    def _jacobians(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return ((index, first) for index, first, _ in self._designs(z))
 
     def _hessian(self, z: np.ndarray) -> np.ndarray:
         gamma = np.zeros((self._n_parameters,) * 2)

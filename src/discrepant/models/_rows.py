@@ -11,6 +11,7 @@ from .._engine.median import row_hashes
 from .._errors import InputError
 from .._progress import track
 from .._tables import stream
+from .._tables.frame import positions
 from .._tables.numeric import numeric_table
 
 N_FOLDS = 5
@@ -48,11 +49,6 @@ def slices(n: int, width: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n, step)]
 
 
-def numbered(width: int) -> tuple[str, ...]:
-    """The names of columns that have none."""
-    return tuple(map(str, range(width)))
-
-
 def is_matrix(source: Any) -> bool:
     """Whether `source` is plain finite numbers in rows and columns, which are used just as they are."""
     if issparse(source):
@@ -64,7 +60,7 @@ def is_matrix(source: Any) -> bool:
 
 def open_rows(source: Any, *, may_stream: bool, ignore: Any = (), include: Any = ()) -> Rows:
     if is_matrix(source):
-        return in_memory(source, numbered(source.shape[1]))
+        return in_memory(source, positions(source.shape[1]))
     if may_stream and stream.should_stream(source):
         names, partitions = stream.numeric_partitions(source, ignore=ignore, include=include)
         n = sum(partition.n_rows for partition in partitions)

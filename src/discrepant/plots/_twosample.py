@@ -9,7 +9,7 @@ from .._arguments import Seed, resolve_seed
 from .._engine.tiles import Kernel, evaluate
 from .._engine.workers import Threads
 from .._tables.numeric import numeric_samples
-from .._twosample.mmd import mmd2, mmd_test, pool_rows, resolve_kernel
+from .._twosample.mmd import mmd2, mmd_test, pool_rows, require_pairs, resolve_kernel
 from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
 
 _MOST_ROWS = 500
@@ -21,9 +21,10 @@ def _prepare(
 ) -> tuple[np.ndarray, int, Kernel]:
     """The pooled rows that are drawn, how many are from x, and the kernel for the whole samples."""
     x, y = numeric_samples(x=x, y=y)
-    kernel = resolve_kernel(kernel, pool_rows(x, y, 2), Threads())
+    require_pairs(x, y)
+    kernel = resolve_kernel(kernel, pool_rows(x, y), Threads())
     x, y = (rows[np.sort(rng.permutation(len(rows))[:_MOST_ROWS])] for rows in (x, y))
-    return pool_rows(x, y, 2), len(x), kernel
+    return pool_rows(x, y), len(x), kernel
 
 
 def kernel_heatmap(

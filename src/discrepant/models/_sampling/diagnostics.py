@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from ..._engine.blocks import centred_ranks
+from ..._engine.blocks import centred_ranks, geyer_time
 
 MOST_R_HAT = 1.05
 _LEAST_EFFICIENCY = 0.25
@@ -46,10 +46,7 @@ def _r_hat_and_time(series: np.ndarray) -> tuple[float, float]:
     total = np.maximum(covariance[0] + means.var(axis=0, ddof=1), 1e-9)
     correlation = 1 - (within - covariance) / total
     correlation[0] = 1
-    # Geyer's initial monotone sequence: sum neighbouring lags in twos, until noise takes over.
-    twos = np.minimum.accumulate(correlation[0 : length - 1 : 2] + correlation[1::2], axis=0)
-    time = 2 * np.maximum(twos, 0).sum(axis=0).max() - 1
-    return float(np.sqrt(total / within).max()), max(float(time), 1.0)
+    return float(np.sqrt(total / within).max()), float(geyer_time(correlation).max())
 
 
 def mixing(chains: np.ndarray) -> tuple[float, float]:
