@@ -15,9 +15,9 @@ from _common import in_parallel, print_row, study_folder
 from scipy.signal import lfilter
 
 import discrepant as dt
-from discrepant._tables import stream
-from discrepant._tables.load import build_table
-from discrepant._tables.memory import as_frame
+from discrepant._io import stream
+from discrepant._io.load import build_table
+from discrepant._io.memory import as_frame
 
 TABLES = (
     "angles/*.csv bikes/*.csv chain/*.csv digits/* formats/*.xlsx parkinsons/* penguins/*.csv "

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ._stein.check import check as check
     from ._stein.ksd import ksd_test as ksd_test
     from ._twosample.compare import compare as compare
-    from ._twosample.deep import deep_mmd_test as deep_mmd_test
+    from ._twosample.deep.mmd import deep_mmd_test as deep_mmd_test
     from ._twosample.mmd import mmd2 as mmd2
     from ._twosample.mmd import mmd_test as mmd_test
     from ._twosample.mmd import witness as witness
@@ -30,7 +30,7 @@ _HOMES = {
     "InputError": "_errors",
     "check": "_stein.check",
     "compare": "_twosample.compare",
-    "deep_mmd_test": "_twosample.deep",
+    "deep_mmd_test": "_twosample.deep.mmd",
     "ksd_test": "_stein.ksd",
     "load": "models._storage",
     "mmd2": "_twosample.mmd",

@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -59,3 +60,21 @@ def require_two_rows(name: str, count: int) -> None:
     """Refuse a sample that has no pair of rows. Empty ones are refused when they are read."""
     if count < 2:
         raise InputError(f"{name} has only one row, and each sample needs at least 2. Add more rows.")
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """The settings that every test shares, checked once."""
+
+    alpha: float
+    n_resamples: int
+    seed: int
+
+    @classmethod
+    def checked(cls, alpha: float, n_resamples: int, rng: Seed) -> "Resampling":
+        check_level(alpha, n_resamples)
+        return cls(float(alpha), int(n_resamples), resolve_seed(rng))
+
+    def streams(self, count: int) -> list[np.random.Generator]:
+        """Independent generators, none of which repeats data that the caller made from the same seed."""
+        return np.random.default_rng(self.seed).spawn(count)

@@ -9,7 +9,8 @@ from scipy.ndimage import correlate
 from tolerances import assert_rate
 
 import discrepant as dt
-from discrepant._twosample import deep_networks, deep_training
+from discrepant._twosample.deep import networks as deep_networks
+from discrepant._twosample.deep import training as deep_training
 
 
 def pair(seed, n, rho):

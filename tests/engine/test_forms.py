@@ -7,13 +7,13 @@ from scipy import stats
 from tolerances import assert_rate
 
 import discrepant as dt
-from discrepant._engine.blocks import centred_ranks, correlation_times
 from discrepant._engine.features import feature_forms
 from discrepant._engine.forms import quadratic_forms
-from discrepant._engine.pvalues import combine, step_down, surprise
 from discrepant._engine.tiles import GaussianTiles
-from discrepant._engine.units import Bins, keyed_shuffle
 from discrepant._engine.workers import Threads
+from discrepant._inference.autocorrelation import centred_ranks, correlation_times
+from discrepant._inference.pvalues import combine, step_down, surprise
+from discrepant._inference.units import Bins, keyed_shuffle
 
 
 @pytest.mark.parametrize(("slack", "tolerance"), [(0, 1e-11), (1e4, 2e-4)])

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import discrepant as dt
 from discrepant import InputError, models
-from discrepant._tables import stream
+from discrepant._io import stream
 from discrepant.models import _rows
 
 SAVED = Path(__file__).parent / "format1"

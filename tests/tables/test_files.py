@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError, compare
-from discrepant._tables import delimited, files
-from discrepant._tables.files import read_file
-from discrepant._tables.frame import File
-from discrepant._tables.load import build_table, load_table
-from discrepant._tables.write import write_table
+from discrepant._io import delimited, files
+from discrepant._io.files import read_file
+from discrepant._io.frame import File
+from discrepant._io.load import build_table, load_table
+from discrepant._io.write import write_table
 
 NAN = np.nan
 
@@ -335,7 +335,7 @@ PUBLIC = {
 @pytest.mark.parametrize("name", PUBLIC)
 def test_public_tables_open_with_no_flags(data, name):
     table, _ = build_table([read_file(File(str(data / name)))])
-    assert (table.n_x, Counter(column.kind for column in table.types)) == PUBLIC[name]
+    assert (table.sizes[0], Counter(column.kind for column in table.types)) == PUBLIC[name]
 
 
 def test_csv_spectrum(data):
@@ -346,4 +346,4 @@ def test_csv_spectrum(data):
         rows = [[cell or "" for cell in row] for row in zip(*frame.columns, strict=True)]
         expected = json.loads((path.parents[1] / "json" / f"{path.stem}.json").read_bytes())
         assert [dict(zip(frame.names, row, strict=True)) for row in rows] == expected
-        assert build_table([frame])[0].n_x == len(expected)
+        assert build_table([frame])[0].sizes[0] == len(expected)

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError
-from discrepant._tables import delimited, pieces, stream
-from discrepant._tables.load import load_table
+from discrepant._io import delimited, pieces, stream
+from discrepant._io.load import load_table
 
 N = 600
 
@@ -63,7 +63,7 @@ def test_partitions_equal_the_table_in_memory(tmp_path, kinds):
     assert_array_equal(opened.sample.values, whole.values[::3])
     assert_array_equal(loaded(opened.partitions), whole.values)
     for partition in opened.partitions:
-        assert_array_equal(partition.load()[0], whole.values[N * partition.side + partition.start])
+        assert_array_equal(partition.load()[0], whole.values[N * partition.sample + partition.start])
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import discrepant as dt
-from discrepant._tables import stream
+from discrepant._io import stream
 from discrepant._twosample import samples
 
 OPTIONS = {"method": "linear", "n_resamples": 99, "rng": 1}

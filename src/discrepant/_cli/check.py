@@ -116,8 +116,8 @@ def _paths(
 def _model(
     path: str, source: Any, ignore: list[str], same_rows: bool | None, settings: dict[str, Any]
 ) -> Any:
+    from .._io.numeric import numeric_table
     from .._stein.check import check
-    from .._tables.numeric import numeric_table
     from ..models._storage import load
 
     model = load(path)
@@ -127,9 +127,9 @@ def _model(
 
 
 def _chain(sources: list[Any], ignore: list[str], ordered: bool, settings: dict[str, Any]) -> Any:
+    from .._io.memory import as_frame
+    from .._io.numeric import numeric_table
     from .._stein.ksd import ksd_test
-    from .._tables.memory import as_frame
-    from .._tables.numeric import numeric_table
 
     frames = [as_frame(source, "x") for source in sources]
     # A sampler's own columns, such as its log density, are usually in one of the two files only.

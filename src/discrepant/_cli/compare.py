@@ -172,7 +172,7 @@ def _samples(
 ) -> tuple[Sequence[Any], list[str], list[str]]:
     """The two samples, what to call them, and the columns to ignore."""
     if by is not None:
-        from .._tables.groups import split_by
+        from .._io.groups import split_by
 
         x, y, column = split_by(sources[0], by, values)
         return (x, y), [str(x.title), str(y.title)], [*ignore, column]
@@ -189,12 +189,12 @@ def _one_kernel(
     machine: dict[str, Any],
     settings: dict[str, Any],
 ) -> tuple[Any, Sequence[Any]]:
-    from .._tables.numeric import numeric_pair
+    from .._io.numeric import numeric_pair
 
     x, y, table = numeric_pair(*samples, ignore=ignore, include=include)
     result: Any
     if name.lower() == "deep":
-        from .._twosample.deep import deep_mmd_test
+        from .._twosample.deep.mmd import deep_mmd_test
 
         result = deep_mmd_test(x, y, **settings)
     else:

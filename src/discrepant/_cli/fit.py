@@ -82,7 +82,7 @@ def fit(
       discrepant fit angles.csv --family torus --degrees --report angles.html
     """
     with running():
-        from .._tables.write import check_table_path
+        from .._io.write import check_table_path
 
         flags = {"--penalty": penalty, "--kind": kind, "--degrees": degrees or None, "--edges": edges}
         model = _model(family, flags | {"--bandwidth": bandwidth, "--ridge": ridge}, seed)
@@ -143,7 +143,7 @@ def _model(family: str, flags: dict[str, Any], seed: int | None) -> Any:
 
 
 def _write_edges(path: str, edges: Any) -> None:
-    from .._tables.write import write_table
+    from .._io.write import write_table
 
     columns = {"first": [edge.names[0] for edge in edges], "second": [edge.names[1] for edge in edges]}
     for field in ("weight", "standard_error", "pvalue"):

@@ -10,7 +10,7 @@ from .._errors import InputError
 from .common import option
 
 if TYPE_CHECKING:
-    from .._tables.frame import File
+    from .._io.frame import File
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _CHOICES = {
@@ -52,7 +52,7 @@ class ReadingFlags:
     ] = None
 
     def files(self, *paths: Any) -> list["File"]:
-        from .._tables.frame import File
+        from .._io.frame import File
 
         if [str(path) for path in paths].count("-") > 1:
             raise InputError('Standard input ("-") can be read only once. Give a path for the other file.')

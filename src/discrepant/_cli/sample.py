@@ -36,9 +36,9 @@ def sample(
     """
     with running():
         from .._arguments import resolve_seed
+        from .._io.write import check_table_path, write_table
         from .._report.text import count, safe
         from .._results import SCHEMA, plain
-        from .._tables.write import check_table_path, write_table
         from ..models._storage import load
 
         if output != "-":

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arguments import Seed, check_level, resolve_seed
-from .._engine.blocks import looks_autocorrelated
-from .._engine.pvalues import combine, log_mean_exp, step_down, surprise
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import DiscrepantWarning, InputError
-from .._tables.table import Column, Table
+from .._inference.autocorrelation import looks_autocorrelated
+from .._inference.pvalues import combine, log_mean_exp, step_down, surprise
+from .._io.table import Column, Table
 from .._twosample.compare import compare_columns
 from .._twosample.results import ColumnResult
 from ..models._base import Model
@@ -55,7 +55,7 @@ def _compare_with_draws(
     if not diagnostics.mixed:
         return _Comparison(diagnostics=diagnostics)
     values = in_user_units(model, np.concatenate([draws, z]))
-    table = Table(tuple(Column(name, "number") for name in model._names), values, count)
+    table = Table(tuple(Column(name, "number") for name in model._names), values, (count, len(z)))
     pvalue, columns = compare_columns(table, n_resamples, alpha, rng, n_jobs)
     return _Comparison(pvalue, {column.name: column for column in columns}, diagnostics)
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from .._arguments import Seed, check_level, resolve_seed
-from .._engine.blocks import looks_autocorrelated
 from .._engine.forms import quadratic_forms
 from .._engine.median import median_distance
-from .._engine.pvalues import combine
 from .._engine.spread import centre_and_scale
 from .._engine.tiles import Tiles
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import DiscrepantWarning, InputError
-from .._tables.numeric import numeric_samples
+from .._inference.autocorrelation import looks_autocorrelated
+from .._inference.pvalues import combine
+from .._io.numeric import numeric_samples
 from .kernel import SteinTiles
 from .results import KSDResult
 from .signs import MOST_UNITS, DistantTiles, even_offsets, plan_blocks, random_signs

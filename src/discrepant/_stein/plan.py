@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._errors import DiscrepantWarning, InputError
-from .._tables.frame import listed
+from .._io.frame import listed
 from ..models._sampling import in_user_units
 from .rounding import unround
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engine.blocks import correlation_times
 from .._engine.tiles import Span, Tiles
+from .._inference.autocorrelation import correlation_times
 
 MOST_UNITS = 256
 # A block spans this many correlation times, unless that leaves fewer blocks than can reach a verdict.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._engine.blocks import neighbour_correlations
 from .._engine.median import row_hashes
+from .._inference.autocorrelation import neighbour_correlations
 from .design import head_rows
 from .encoding import Encoding
 from .samples import Samples

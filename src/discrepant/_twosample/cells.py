@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._engine.jit import compiled
-from .._tables.table import Column
+from .._io.table import Column
 
 CELLS = 128
 MISSING = CELLS - 1

@@ -7,20 +7,20 @@ import numpy as np
 
 from .._arguments import Seed, check_level, require_two_rows, resolve_seed
 from .._engine.hardware import Hardware, check_method, hardware
-from .._engine.pvalues import combine, log_mean_exp, surprise
 from .._errors import DiscrepantWarning
-from .._tables.table import Table
+from .._inference.pvalues import combine, log_mean_exp, surprise
+from .._inference.statistic import resampled_mmd
+from .._io.table import Table
 from . import cautions
-from .dependence import changed_pairs
 from .design import Design, choose_design
-from .effect import measure_effect
 from .encoding import Encoding
 from .evidence import Evidence, weigh_views
-from .explain import changed_columns, typical_rows
+from .explain.columns import changed_columns, typical_rows
+from .explain.effect import measure_effect
+from .explain.pairs import changed_pairs
 from .passes import sum_features
 from .results import ColumnResult, CompareResult
 from .samples import Samples, from_table, open_samples
-from .statistic import resampled_mmd
 from .views import Views, fit_views
 from .views.base import Pool
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._engine.blocks import correlation_times
-from .._engine.units import Assign, Bins, Units, count_splits, permuted_units, swapped_units
 from .._errors import InputError
-from .._tables.frame import listed
+from .._inference.autocorrelation import correlation_times
+from .._inference.units import Assign, Bins, Units, count_splits, permuted_units, swapped_units
+from .._io.frame import listed
 from .samples import Samples
 
 # Up to twice this many rows are permuted singly. Past that, half as many bins lose no measurable power.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._engine.jit import compiled
-from .._tables.table import Column
+from .._io.table import Column
 from .cells import CELLS, MISSING, RARE, Cells, look_up, normal_score
 
 _CLIP = 6.0

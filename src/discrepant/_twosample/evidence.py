@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engine.pvalues import log_mean_exp, surprise
-from .._engine.units import Units
 from .._engine.workers import Threads
-from .statistic import Labelling, Statistics, feature_mmd, smaller_side
+from .._inference.pvalues import log_mean_exp, surprise
+from .._inference.statistic import Labelling, Statistics, feature_mmd, smaller_side
+from .._inference.units import Units
 from .views.base import View
 
 _PRODUCTS_AT_ONCE = 2**18

@@ -5,12 +5,12 @@ import numpy as np
 from .. import kernels
 from .._engine.features import unit_sums
 from .._engine.tiles import Kernel
-from .._engine.units import Units
 from .._engine.workers import Workers
 from .._errors import InputError
+from .._inference.statistic import Statistics, feature_mmd, smaller_side
+from .._inference.units import Units
 from .._progress import track
 from .passes import HeldRows, held_jobs
-from .statistic import Statistics, feature_mmd, smaller_side
 
 _FREQUENCIES = 1024
 _ROWS = 128

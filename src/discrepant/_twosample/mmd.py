@@ -8,18 +8,18 @@ import numpy as np
 
 from .. import kernels
 from .._arguments import Seed, check_level, require_two_rows, resolve_seed, whole_number
-from .._engine.blocks import looks_autocorrelated
 from .._engine.forms import quadratic_forms
 from .._engine.hardware import check_method, hardware
 from .._engine.median import median_distance
-from .._engine.pvalues import critical_value, rank_pvalue
 from .._engine.tiles import Kernel, evaluate, tiles_for
-from .._engine.units import Bins
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import DiscrepantWarning, InputError
-from .._tables.numeric import numeric_samples
+from .._inference.autocorrelation import looks_autocorrelated
+from .._inference.pvalues import critical_value, rank_pvalue
+from .._inference.statistic import mmd_from_sums, resampled_mmd, smaller_side
+from .._inference.units import Bins
+from .._io.numeric import numeric_samples
 from .results import MMDResult
-from .statistic import mmd_from_sums, resampled_mmd, smaller_side
 
 # Below this, too few pairs are averaged to cancel float32's errors, and float64 is quick anyway.
 _FLOAT32_ROWS = 256

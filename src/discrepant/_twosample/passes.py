@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._engine.units import Locator, Units
 from .._engine.workers import Workers
+from .._inference.units import Locator, Units
 from .._progress import track
 from .encoding import Encoding
 from .views.base import View
@@ -38,7 +38,7 @@ class StoredRows(NamedTuple):
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for partition in self.partitions:
-            unit = self.locate(partition.side, partition.start + np.arange(partition.n_rows))
+            unit = self.locate(partition.sample, partition.start + np.arange(partition.n_rows))
             order = np.argsort(unit, kind="stable")[np.count_nonzero(unit < 0) :]
             yield partition.load()[order], unit[order]
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._io.table import ColumnType
 from .._results import NOT_IN_JSON, Result
-from .._tables.table import ColumnType
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

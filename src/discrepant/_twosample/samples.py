@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._engine.hardware import Hardware
-from .._engine.units import Locator, Units
-from .._tables.load import load_table
-from .._tables.table import Table
+from .._inference.units import Locator, Units
+from .._io.load import load_table
+from .._io.table import Table
 from .passes import Job, StoredRows, held_jobs
 
 _SAMPLE_VALUES = 2**23
@@ -48,7 +48,7 @@ class Samples:
 
     def side(self, side: int) -> tuple[np.ndarray, np.ndarray]:
         """One sample's part of `sample`: its values, and their row numbers in that sample."""
-        part = slice(self.sample.n_x, None) if side else slice(self.sample.n_x)
+        part = slice(self.sample.sizes[0], None) if side else slice(self.sample.sizes[0])
         return self.sample.values[part], self.rows[part] - side * self.n_x
 
     def head(self, side: int, count: int) -> np.ndarray:
@@ -58,7 +58,7 @@ class Samples:
         first = [
             part.load()[: count - part.start]
             for part in self.partitions
-            if part.side == side and part.start < count
+            if part.sample == side and part.start < count
         ]
         return np.concatenate(first)
 
@@ -67,7 +67,9 @@ class Samples:
         if self.whole is not None:
             return self
         values = np.concatenate([self.head(0, self.n_x), self.head(1, self.n_y)])
-        return replace(self, whole=replace(self.sample, values=values, n_x=self.n_x), partitions=())
+        return replace(
+            self, whole=replace(self.sample, values=values, sizes=(self.n_x, self.n_y)), partitions=()
+        )
 
     def jobs(self, units: Units, order: np.ndarray | None, most: int | None) -> tuple[Iterator[Job], int]:
         """Jobs that cover every row once, and their number. Files are read in at most `most` jobs."""
@@ -89,13 +91,16 @@ def _pool(sample: Table, chooser: Chooser) -> np.ndarray:
 
 def from_table(table: Table, rng: np.random.Generator) -> Samples:
     chooser = Chooser(rng)
-    rows, sample = chooser(table.n_x, table.n_y, max(len(table.types), len(table.columns))), table
+    rows, sample = chooser(table.sizes[0], table.sizes[1], max(len(table.types), len(table.columns))), table
     if len(rows) < len(table.values):
         groups = None if table.groups is None else table.groups[rows]
         sample = replace(
-            table, values=table.values[rows], n_x=int(np.searchsorted(rows, table.n_x)), groups=groups
+            table,
+            values=table.values[rows],
+            sizes=tuple(np.bincount(table.sample[rows], minlength=2).tolist()),
+            groups=groups,
         )
-    return Samples(table.n_x, table.n_y, sample, rows, _pool(sample, chooser), table)
+    return Samples(table.sizes[0], table.sizes[1], sample, rows, _pool(sample, chooser), table)
 
 
 def open_samples(
@@ -103,7 +108,7 @@ def open_samples(
 ) -> Samples:
     """Read the samples, or prepare to stream them if they are large files."""
     if groups is None and not all(isinstance(sample, np.ndarray) for sample in (x, y)):
-        from .._tables import stream
+        from .._io import stream
 
         if stream.should_stream(x, y):
             chooser = Chooser(rng)

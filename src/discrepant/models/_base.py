@@ -12,8 +12,8 @@ from sklearn.exceptions import NotFittedError
 
 from .._arguments import Seed
 from .._errors import DiscrepantWarning, InputError
-from .._tables.frame import positions
-from .._tables.numeric import numeric_table
+from .._io.frame import positions
+from .._io.numeric import numeric_table
 from ._domain import Domain, loss_terms, real_line
 from ._rows import Rows, Survey, fingerprint, in_memory, is_matrix, open_rows, slices, survey
 from ._summary import FitSummary

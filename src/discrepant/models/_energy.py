@@ -9,7 +9,7 @@ import numpy as np
 
 from .._arguments import Seed, resolve_seed, whole_number
 from .._errors import InputError
-from .._tables.frame import listed
+from .._io.frame import listed
 from ._autodiff import CHUNK_ROWS, AutodiffModel, padded
 from ._loss import as_scalar, check_method, numpy_draws, row_losses
 from ._optimise import FLAT, newton, quasi_newton, spectrum

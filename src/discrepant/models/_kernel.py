@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist
 from .._arguments import whole_number
 from .._engine.workers import one_blas_thread
 from .._errors import InputError
+from .._io.frame import listed
 from .._progress import track
-from .._tables.frame import listed
 from ._base import Model
 from ._quadratic import Sums, accumulate, total, without
 from ._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps, slices

@@ -9,10 +9,10 @@ from scipy.sparse import issparse
 
 from .._engine.median import row_hashes
 from .._errors import InputError
+from .._io import stream
+from .._io.frame import positions
+from .._io.numeric import numeric_table
 from .._progress import track
-from .._tables import stream
-from .._tables.frame import positions
-from .._tables.numeric import numeric_table
 
 N_FOLDS = 5
 _CHUNK_VALUES = 2**21

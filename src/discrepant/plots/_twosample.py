@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from .._arguments import Seed, resolve_seed
 from .._engine.tiles import Kernel, evaluate
 from .._engine.workers import Threads
-from .._tables.numeric import numeric_samples
+from .._io.numeric import numeric_samples
 from .._twosample.mmd import mmd2, mmd_test, pool_rows, require_pairs, resolve_kernel
 from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
 

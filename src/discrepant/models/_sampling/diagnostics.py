@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from ..._engine.blocks import centred_ranks, geyer_time
+from ..._inference.autocorrelation import centred_ranks, geyer_time
 
 MOST_R_HAT = 1.05
 _LEAST_EFFICIENCY = 0.25

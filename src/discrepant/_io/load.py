@@ -109,7 +109,8 @@ def build_table(
     notes += _left_out_notes(types, identifiers, any(frame.file for frame in frames))
     notes += [note for candidate in kept for note in candidate.notes]
     columns = tuple(source.coding.column for source in sources)
-    table = Table(columns, _values(frames, kept, pooled), frames[0].n_rows, codes, tuple(types), tuple(notes))
+    sizes = tuple(frame.n_rows for frame in frames)
+    table = Table(columns, _values(frames, kept, pooled), sizes, codes, tuple(types), tuple(notes))
     return table, sources
 
 

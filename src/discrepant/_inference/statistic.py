@@ -7,8 +7,8 @@ import numpy as np
 from .._engine.features import feature_forms
 from .._engine.forms import quadratic_forms
 from .._engine.tiles import Tiles
-from .._engine.units import Units
 from .._engine.workers import Workers
+from .units import Units
 
 _ROUND_OFF = 256 * np.finfo(np.float64).eps
 

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import kernels
-from .._arguments import Seed, check_level, resolve_seed, whole_number
-from .._engine.median import median_distance
-from .._engine.spread import centre_and_scale
-from .._engine.tiles import GaussianTiles, Span
-from .._engine.workers import Threads
-from .._errors import InputError, require_extra
-from .._tables.numeric import numeric_samples
-from .mmd import mmd_test, warn_if_dependent
-from .results import MMDResult
+from ... import kernels
+from ..._arguments import Seed, check_level, resolve_seed, whole_number
+from ..._engine.median import median_distance
+from ..._engine.spread import centre_and_scale
+from ..._engine.tiles import GaussianTiles, Span
+from ..._engine.workers import Threads
+from ..._errors import InputError, require_extra
+from ..._io.numeric import numeric_samples
+from ..mmd import mmd_test, warn_if_dependent
+from ..results import MMDResult
 
 _FEWEST_TRAINING_ROWS = 15
 # In spreads from the centre. A wild value would swamp a batch's gradient.
@@ -76,7 +76,7 @@ class DeepKernel:
 
     def _parts(self, rows: Any) -> list[tuple[float, np.ndarray]]:
         """k as a mixture of two unit Gaussian kernels: each one's share, and the points that it takes."""
-        from .deep_training import features
+        from .training import features
 
         weights, (shaped, flat) = self._weights, self._inputs(rows)
         deep = features(self._network, weights, shaped) / math.exp(weights.kappa)
@@ -144,8 +144,8 @@ def deep_mmd_test(
     if not (callable(network) or (network is None and params is None)):
         raise InputError("network must be a function of (params, row). Give it, or leave out params too.")
     require_extra("jax", "The deep kernel")
-    from .deep_networks import default_network
-    from .deep_training import Rows, train
+    from .networks import default_network
+    from .training import Rows, train
 
     seed, threads = resolve_seed(rng), Threads(n_jobs)
     generator = np.random.default_rng(seed)

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from .._errors import InputError
-from .._progress import track
-from .deep_networks import Network
+from ..._errors import InputError
+from ..._progress import track
+from .networks import Network
 
 _OUTPUTS = 8
 _BATCH = 128

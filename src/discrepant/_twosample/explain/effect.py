@@ -10,14 +10,14 @@ from statistics import NormalDist
 
 import numpy as np
 
-from .._engine.blocks import centred_ranks
-from .._engine.workers import Threads
-from .design import Design
-from .encoding import Batch, Encoding
-from .passes import batch_rows
-from .results import Effect
-from .samples import Samples
-from .views.base import View
+from ..._engine.workers import Threads
+from ..._inference.autocorrelation import centred_ranks
+from ..design import Design
+from ..encoding import Batch, Encoding
+from ..passes import batch_rows
+from ..results import Effect
+from ..samples import Samples
+from ..views.base import View
 
 _FOLDS = 5
 _MOST_ROWS = 5000  # a side
@@ -47,8 +47,8 @@ def _choose_rows(
             cluster = design.clusters(side, rows[index])
             index, cluster = index[cluster >= 0], cluster[cluster >= 0]
         else:  # Copies of a row stay together, or a row's twin would give its label away.
-            cluster = hashes[side][index] if hashes else index + side * samples.sample.n_x
-        indices.append(index + side * samples.sample.n_x)
+            cluster = hashes[side][index] if hashes else index + side * samples.sample.sizes[0]
+        indices.append(index + side * samples.sample.sizes[0])
         clusters.append(cluster)
     sides = np.repeat([0, 1], [len(index) for index in indices])
     # Numbered by first row, since hashes depend on category codes, which differ when streaming.

@@ -27,7 +27,7 @@ _TYPING_VALUES = 2_000_000
 class Partition:
     """Consecutive rows of one sample. It pickles without its values, unless the sample was held in memory."""
 
-    side: int
+    sample: int
     start: int
     n_rows: int
     piece: Piece = field(repr=False)
@@ -40,7 +40,7 @@ class Partition:
         frame = self.piece.read()
         if frame.n_rows != self.n_rows:
             raise changed(frame.label)
-        indices = [source.indices[self.side] for source in self.sources]
+        indices = [source.indices[self.sample] for source in self.sources]
         if frame.names != self.names:
             indices = [_position(frame, self.names[j]) for j in indices]
         plain = [_is_plain(frame, j, source) for j, source in zip(indices, self.sources, strict=True)]
@@ -50,7 +50,7 @@ class Partition:
             columns = [
                 frame.columns[j]
                 if ready
-                else encode(s.coding, read_cells(frame, j, s.conventions[self.side]))
+                else encode(s.coding, read_cells(frame, j, s.conventions[self.sample]))
                 for j, s, ready in zip(indices, self.sources, plain, strict=True)
             ]
             values = fill_columns(np.empty((self.n_rows, len(columns))), columns)

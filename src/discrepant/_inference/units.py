@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import compiled
+from .._engine.jit import compiled
 
 # Permuting more of the larger sample than this many times the smaller one adds no power.
 _POOL_RATIO = 8

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .._engine.pvalues import log_mean_exp, step_down
-from .._tables.table import Table
+from ..._inference.pvalues import log_mean_exp, step_down
+from ..._io.table import Table
+from ..results import ColumnResult, PairResult, TypicalRow
+from ..samples import Samples
+from ..views.columns import Columns
 from .effect import Scored
-from .results import ColumnResult, PairResult, TypicalRow
-from .samples import Samples
 from .sentences import histogram, show, summary
-from .views.columns import Columns
 
 _HISTOGRAMS = 60
 _TYPICAL_ROWS = 5
@@ -30,7 +30,7 @@ def changed_columns(
     for c in np.argsort(-evidence[:, 0], kind="stable"):
         pvalue = min(max(float(1 + beaten[c] / share) / evidence.shape[1], least), 1.0)
         column, values = table.columns[c], np.ascontiguousarray(table.values[:, c])
-        x, y = values[: table.n_x], values[table.n_x :]
+        x, y = table.split(values)
         aspects = {family.name: float(surprises[c, f, 0]) for f, family in enumerate(Columns.families)}
         bars = histogram(column, x, y) if len(results) < _HISTOGRAMS else None
         results.append(

@@ -1,4 +1,4 @@
-"""Two samples as one set of typed columns."""
+"""Any number of samples as one set of typed columns."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -26,7 +26,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """The pooled rows, X first, in their original order.
+    """The pooled rows, one sample after another, each in its original order.
 
     `values` is float64 [row, column], with NaN for missing. Numbers may be infinite. Dates are seconds
     since 1970, booleans 0 or 1, and categories codes into their `levels`.
@@ -34,11 +34,16 @@ class Table:
 
     columns: tuple[Column, ...]
     values: np.ndarray
-    n_x: int
-    groups: np.ndarray | None = None  # a code from 0 for each row; one name has one code in both samples
+    sizes: tuple[int, ...]  # the rows in each sample
+    groups: np.ndarray | None = None  # a code from 0 for each row; one name has one code in all samples
     types: tuple[ColumnType, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property
-    def n_y(self) -> int:
-        return len(self.values) - self.n_x
+    def sample(self) -> np.ndarray:
+        """Each row's sample, counted from 0."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    def split(self, by_row: np.ndarray) -> list[np.ndarray]:
+        """Each sample's part of an array that has one entry for each pooled row."""
+        return np.split(by_row, np.cumsum(self.sizes)[:-1])

@@ -77,7 +77,7 @@ def numeric_pair(x: Any, y: Any, *, ignore: Any, include: Any) -> tuple[np.ndarr
             "Leave them out with --ignore, or run without --kernel."
         )
     arrays = []
-    for side, (frame, rows) in enumerate(zip(frames, np.split(table.values, [table.n_x]), strict=True)):
+    for side, (frame, rows) in enumerate(zip(frames, table.split(table.values), strict=True)):
         remedy = "Fill it in, or run without --kernel, which accepts such values"
         refuse_non_finite(rows, frame, [source.indices[side] for source in sources], remedy)
         if frame.matrix is not None and frame.matrix.size == rows.size:

@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
-from .._engine.blocks import centred_ranks
-from .design import Design
-from .encoding import Encoding
-from .results import PairResult
-from .samples import Samples
+from ..._inference.autocorrelation import centred_ranks
+from ..design import Design
+from ..encoding import Encoding
+from ..results import PairResult
+from ..samples import Samples
 
 _MOST_VALUES = 2**21
 _EXAMINED = 24

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from .._tables.table import Column
-from .results import Histogram
+from ..._io.table import Column
+from ..results import Histogram
 
 _BARS = 20
 _CATEGORY_BARS = 12

@@ -1,0 +1,32 @@
+"""What a reader of a result should know, as text that the code can also tell apart."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from ._errors import DiscrepantWarning
+
+Kind = Literal[
+    "reading",  # how a file or a column was understood
+    "left_out",  # a column that the result does not cover
+    "method",  # what was done with the rows
+    "doubt",  # a reason to distrust the result, which Python callers also get as a warning
+]
+
+
+class Note(str):
+    """A string to users. Code asks for its `kind`, and never looks at its wording."""
+
+    kind: Kind
+
+    def __new__(cls, text: str, kind: Kind = "method") -> Self:
+        note = super().__new__(cls, text)
+        note.kind = kind
+        return note
+
+
+def warn_of_doubts(notes: Iterable[Note]) -> None:
+    """Raise each doubt as a warning, from the line that called the public function that calls this."""
+    for note in notes:
+        if note.kind == "doubt":
+            warnings.warn(str(note), DiscrepantWarning, stacklevel=3)

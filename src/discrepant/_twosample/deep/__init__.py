@@ -1,0 +1,1 @@
+"""The MMD test with a learned kernel."""

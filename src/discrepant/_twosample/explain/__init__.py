@@ -1,0 +1,1 @@
+"""Where the samples differ, and by how much."""
