@@ -1,25 +1,29 @@
 """What the benchmarks share."""
 
+import argparse
 import os
 import sys
 import time
 from pathlib import Path
 
-
-def study_folder():
-    """The folder that holds problems.py and the public data sets, which are not distributed."""
-    folder = Path(os.environ.get("DISCREPANT_STUDIES", Path(__file__).parents[2] / "shared"))
-    if not folder.is_dir():
-        sys.exit("Set DISCREPANT_STUDIES to the folder that holds problems.py and data/.")
-    return folder
+WHERE_FROM = "docs/benchmarks.md says where to get them"
 
 
-def problems():
-    """The module of two-sample problems with known answers."""
-    sys.path.insert(0, str(study_folder()))
-    import problems
+def study_parser(description):
+    """A script's argument parser, with `--data FOLDER` for the public data sets."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=_folder, metavar="FOLDER", help=f"Public data sets: {WHERE_FROM}.")
+    return parser
 
-    return problems
+
+def _folder(text):
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a folder: {WHERE_FROM}")
+    return Path(text).resolve()
+
+
+def say_skipped(what):
+    print(f"Skipped {what}: no --data FOLDER was given ({WHERE_FROM}).", file=sys.stderr)
 
 
 def seconds(work, repeats=3):

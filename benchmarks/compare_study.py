@@ -1,9 +1,8 @@
 """What `compare` names, and its false alarms on real tables and dependent rows.
 
-python benchmarks/compare_study.py [naming] [dependent] [tables] [digits] [sorted]
+python benchmarks/compare_study.py [naming] [dependent] [subjects] [tables] [digits] [sorted] [--data FOLDER]
 """
 
-import sys
 import tempfile
 import warnings
 from functools import cache
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from _common import in_parallel, print_row, study_folder
+from _common import in_parallel, print_row, say_skipped, study_parser
 from scipy.signal import lfilter
 
 import discrepant as dt
@@ -19,6 +18,7 @@ from discrepant._io import stream
 from discrepant._io.load import build_table
 from discrepant._io.memory import as_frame
 
+PARTS = ("naming", "dependent", "subjects", "tables", "digits", "sorted")
 TABLES = (
     "angles/*.csv bikes/*.csv chain/*.csv digits/* formats/*.xlsx parkinsons/* penguins/*.csv "
     "sachs/*.xls sachs/*data.csv synthetic/*.csv wine/*.csv"
@@ -108,8 +108,8 @@ def halves(path, rng):
     return level(compare(table.filter(first), table.filter(~first), rng, 99))
 
 
-def subjects(rng):
-    table = read(study_folder() / "data/parkinsons/parkinsons_updrs.data")
+def subjects(folder, rng):
+    table = read(folder / "parkinsons/parkinsons_updrs.data")
     first = np.isin(table["subject#"], rng.permutation(np.arange(1, 43))[:21])
     return level(compare(table.filter(first), table.filter(~first), rng, groups="subject#"))
 
@@ -125,7 +125,9 @@ def sorted_files(rng):
         return level(compare(Path(folder) / "x", Path(folder) / "y", rng, 99, method="linear"))
 
 
-def main(parts):
+def main(parts, folder):
+    if folder is None and {"subjects", "tables", "digits"} & set(parts):
+        say_skipped("the real tables")
     if "naming" in parts:
         report("One column of 20 shifted by 1 sd, 200 + 200", one_column, 500)
         report("One correlation of 45 flipped from 0.6, 200 + 200", flipped, 100)
@@ -140,18 +142,22 @@ def main(parts):
             (0.5, 300, 3, 1000),
         ):
             report(f"AR(1), rho {rho}, {n} + {n} rows, {d} columns", series, runs, rho, n, d)
-        report("Parkinson's, split by subject", subjects, 300)
-    if "tables" in parts:
+    if "subjects" in parts and folder:
+        report("Parkinson's, split by subject", subjects, 300, folder)
+    if "tables" in parts and folder:
         for pattern in TABLES.split():
-            for path in sorted((study_folder() / "data").glob(pattern)):
+            for path in sorted(folder.glob(pattern)):
                 report(f"Halves of {path.name}", halves, 100 if len(read(path)) < 2000 else 40, path)
-    if "digits" in parts:
-        report(
-            "Halves of optdigits.tes", halves, 2000, study_folder() / "data/digits/optdigits.tes", first=100
-        )
+    if "digits" in parts and folder:
+        report("Halves of optdigits.tes", halves, 2000, folder / "digits/optdigits.tes", first=100)
     if "sorted" in parts:
         report("Streamed files sorted by a column", sorted_files, 2000)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["naming", "dependent", "tables", "digits", "sorted"])
+    parser = study_parser(__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", default=PARTS)
+    arguments = parser.parse_args()
+    if not set(arguments.parts) <= set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
+    main(arguments.parts, arguments.data)

@@ -6,7 +6,8 @@ The deep test trains on half of each sample and tests on the other half. `compar
 import sys
 
 import numpy as np
-from _common import print_row, problems
+from _common import print_row
+from problems import PROBLEMS
 
 import discrepant as dt
 
@@ -41,7 +42,7 @@ CASES = [
 
 
 def rejections(name, n, changed, runs):
-    draw, found = OWN.get(name) or problems().PROBLEMS[name], []
+    draw, found = OWN.get(name) or PROBLEMS[name], []
     for seed in range(runs):
         rng = np.random.default_rng([seed, n, changed])
         x, y = draw(rng, False, n), draw(rng, changed, n)

@@ -1,6 +1,6 @@
 """How well the fits do.
 
-python benchmarks/fit_studies.py [accuracy] [false_edges] [ranking] [flexible] [real]
+python benchmarks/fit_studies.py [accuracy] [false_edges] [ranking] [flexible] [real] [--data FOLDER]
 """
 
 import csv
@@ -9,7 +9,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from _common import print_row, study_folder
+from _common import print_row, say_skipped, study_parser
 from sklearn.covariance import graphical_lasso
 from sklearn.model_selection import KFold, cross_val_score
 
@@ -144,8 +144,7 @@ def flexible():
         print_row(name, *(f"{np.abs(q - shares(log_p)).sum() / 2:.3f}" for q in fitted))
 
 
-def real():
-    folder = study_folder() / "data"
+def real(folder):
     names = (folder / "sachs/cyto_full_data.csv").read_text().partition("\n")[0].split(",")
     x = np.loadtxt(folder / "sachs/cyto_full_data.csv", delimiter=",", skiprows=1)
     consensus = np.zeros((len(names),) * 2, bool)
@@ -177,6 +176,14 @@ def real():
 
 
 if __name__ == "__main__":
-    studies = (accuracy, false_edges, ranking, flexible, real)
-    for study in [study for study in studies if study.__name__ in sys.argv] or studies:
-        study()
+    parser = study_parser(__doc__)
+    parser.add_argument("studies", nargs="*", metavar="STUDY")
+    arguments = parser.parse_args()
+    studies = {study.__name__: study for study in (accuracy, false_edges, ranking, flexible, real)}
+    for name in arguments.studies or studies:
+        if name != "real":
+            studies[name]()
+        elif arguments.data:
+            real(arguments.data)
+        else:
+            say_skipped(name)
