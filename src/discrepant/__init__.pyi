@@ -1,0 +1,16 @@
+from . import kernels as kernels
+from . import models as models
+from . import plots as plots
+from . import testing as testing
+from ._errors import DiscrepantWarning as DiscrepantWarning
+from ._errors import InputError as InputError
+from ._stein.check import check as check
+from ._stein.ksd import ksd_test as ksd_test
+from ._twosample.compare import compare as compare
+from ._twosample.deep.mmd import deep_mmd_test as deep_mmd_test
+from ._twosample.mmd import mmd2 as mmd2
+from ._twosample.mmd import mmd_test as mmd_test
+from ._twosample.mmd import witness as witness
+from .models._storage import load as load
+
+__version__: str
