@@ -36,8 +36,21 @@ def assert_same_distribution(
         min_auc: Fail only if the samples can also be told apart at least this well, from 0.5 to 1.
         x, y, ignore, include, groups, paired, ordered, n_resamples, rng, n_jobs: As for `compare`.
 
+    Returns:
+        The result of `compare`, if the assertion holds.
+
     Raises:
-        AssertionError: The samples differ.
+        AssertionError: The samples differ. The message says where and by how much.
+
+    Examples:
+        >>> import numpy as np
+        >>> from discrepant.testing import assert_same_distribution
+        >>> x, y = np.random.default_rng(0).normal(size=(2, 100, 2))
+        >>> assert_same_distribution(x, y).reject
+        False
+        >>> assert_same_distribution(x, y + 1)  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        AssertionError: The samples differ...
     """
     __tracebackhide__ = True
     if min_auc is not None and not 0.5 <= min_auc <= 1:

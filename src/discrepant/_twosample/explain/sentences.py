@@ -8,8 +8,25 @@ import numpy as np
 from ..._io.table import Column
 from ..results import Histogram
 
+# As many bars as a narrow page can label.
 _BARS = 20
 _CATEGORY_BARS = 12
+_TRIMMED = 0.005  # of each tail, so that a few outliers do not set the axis
+_DAY = 86400
+_DATE_RANGE = -6.2e10, 2.5e11  # seconds from 1970 that `datetime` can write
+
+# Surprises are -log p. Below the first, a family may be chance; above the second, it is worth a mention.
+_CHANCE_SURPRISE = 4
+_CLEAR_SURPRISE = 7
+_MISSING_SURPRISE = 3  # enough when nothing else stands out
+# The share of the strongest surprise at which a plainer description is preferred, plainest first.
+_PLAINER = {"location": 0.5, "ties": 0.8, "spread": 0.5}
+# Many values are described together only if that says clearly more than naming the largest one.
+_MANY_CATEGORIES = 1.2
+_MANY_TIES = 3
+_SHAPE_QUANTILES = np.r_[0.01, np.linspace(0.05, 0.95, 19), 0.99]
+_PREFER_NARROW = 1e-6  # breaks ties between ranges with the same change
+_SUMMABLE = 1e290  # a mean of larger values could overflow
 
 
 def show(column: Column, value: float, digits: int = 6) -> str:
@@ -20,7 +37,7 @@ def show(column: Column, value: float, digits: int = 6) -> str:
         return column.levels[int(value)] if value < len(column.levels) else "(other)"
     if column.kind == "boolean":
         return "true" if value else "false"
-    if column.kind == "date" and -6.2e10 < value < 2.5e11:
+    if column.kind == "date" and _DATE_RANGE[0] < value < _DATE_RANGE[1]:
         return str(datetime(1970, 1, 1) + timedelta(seconds=round(value))).removesuffix(" 00:00:00")
     return _number(value, digits)
 
@@ -74,7 +91,7 @@ def _categories(column: Column, x: np.ndarray, y: np.ndarray) -> str:
         only = absent == 0
         # Many small categories matter together, if the other sample has few of its own.
         together = present[only].sum() ** 0.5 - absent[present == 0].sum() ** 0.5
-        if together > 1.2 * abs(a[best] ** 0.5 - b[best] ** 0.5):
+        if together > _MANY_CATEGORIES * abs(a[best] ** 0.5 - b[best] ** 0.5):
             return f"{only.sum():,} {word} categories, {_percent(present[only].sum())}"
         if only[best]:
             return f"{word} category {name}, {_percent(present[best])}"
@@ -84,24 +101,23 @@ def _categories(column: Column, x: np.ndarray, y: np.ndarray) -> str:
 def _shape(column: Column, x: np.ndarray, y: np.ndarray) -> str:
     """The range of values whose share changed most."""
     pooled = np.sort(np.concatenate([x, y]))
-    edges = np.unique(pooled[(np.r_[0.01, np.linspace(0.05, 0.95, 19), 0.99] * len(pooled)).astype(int)])
+    edges = np.unique(pooled[(_SHAPE_QUANTILES * len(pooled)).astype(int)])
     below = [np.r_[0, np.searchsorted(side, edges, "right") / len(side), 1] for side in (x, y)]
     low, high = np.triu_indices(len(edges) + 2, 1)
     a, b = (shares[high] - shares[low] for shares in below)
-    best = np.argmax(np.abs(np.arcsin(np.sqrt(a)) - np.arcsin(np.sqrt(b))) - 1e-6 * (a + b))
+    best = np.argmax(np.abs(np.arcsin(np.sqrt(a)) - np.arcsin(np.sqrt(b))) - _PREFER_NARROW * (a + b))
     start, stop = (show(column, edges[min(i, len(edges)) - 1], 4) for i in (low[best], high[best]))
-    where = (
-        f"up to {stop}"
-        if low[best] == 0
-        else f"above {start}"
-        if high[best] > len(edges)
-        else f"from {start} to {stop}"
-    )
+    if low[best] == 0:
+        where = f"up to {stop}"
+    elif high[best] > len(edges):
+        where = f"above {start}"
+    else:
+        where = f"from {start} to {stop}"
     return f"values {where}: {_shares(a[best], b[best])}"
 
 
 def _numbers(column: Column, x: np.ndarray, y: np.ndarray, aspect: str) -> str:
-    """`x` and `y` are sorted, with no gaps."""
+    """`x` and `y` are sorted, with no missing values."""
 
     def text(value: float, digits: int) -> str:
         return show(column, value, digits)
@@ -113,7 +129,7 @@ def _numbers(column: Column, x: np.ndarray, y: np.ndarray, aspect: str) -> str:
         values, a, b = _value_shares(x, y)
         best = _most_changed(a, b)[0]
         repeated = [shares[shares * len(side) > 1.5].sum() for shares, side in ((a, x), (b, y))]
-        if abs(repeated[0] - repeated[1]) > 3 * abs(a[best] - b[best]):
+        if abs(repeated[0] - repeated[1]) > _MANY_TIES * abs(a[best] - b[best]):
             return f"repeated values, as from rounding: {_shares(*repeated)}"
         return f"value {text(values[best], 6)}: {_shares(a[best], b[best])}"
     if aspect == "spread":
@@ -123,7 +139,7 @@ def _numbers(column: Column, x: np.ndarray, y: np.ndarray, aspect: str) -> str:
     if aspect != "location":
         return _shape(column, x, y)
     medians = _quantile(x, 0.5), _quantile(y, 0.5)
-    if medians[0] == medians[1] and -1e290 < low < high < 1e290:
+    if medians[0] == medians[1] and -_SUMMABLE < low < high < _SUMMABLE:
         return f"mean {_change(float(x.mean()), float(y.mean()), text)}"
     return f"median {_change(*medians, text)}"
 
@@ -131,19 +147,19 @@ def _numbers(column: Column, x: np.ndarray, y: np.ndarray, aspect: str) -> str:
 def _aspect(evidence: dict[str, float]) -> str:
     """The plainest description that accounts for most of the evidence. A shift also changes the shape."""
     strongest = max(value for name, value in evidence.items() if name != "missing")
-    if strongest < 4:
+    if strongest < _CHANCE_SURPRISE:
         return "location"
-    needed = {"location": 0.5, "ties": 0.8, "spread": 0.5}
-    return next((name for name, share in needed.items() if evidence[name] >= share * strongest), "shape")
+    return next((name for name, share in _PLAINER.items() if evidence[name] >= share * strongest), "shape")
 
 
 def summary(column: Column, x: np.ndarray, y: np.ndarray, evidence: dict[str, float]) -> str:
     """Describe x -> y. `evidence` is the surprise of each family of the column view."""
-    gaps = [float(np.isnan(side).mean()) for side in (x, y)]
+    absent = [float(np.isnan(side).mean()) for side in (x, y)]
     x, y = (np.sort(side[~np.isnan(side)]) for side in (x, y))
-    missing = f"missing {_shares(*gaps)}"
+    missing = f"missing {_shares(*absent)}"
     others = max(value for name, value in evidence.items() if name != "missing")
-    if not len(x) or not len(y) or (evidence["missing"] > max(others, 3) and others < 7):
+    only_missing = evidence["missing"] > max(others, _MISSING_SURPRISE) and others < _CLEAR_SURPRISE
+    if not len(x) or not len(y) or only_missing:
         return missing
     if column.kind == "category":
         words = _categories(column, x, y)
@@ -151,7 +167,7 @@ def summary(column: Column, x: np.ndarray, y: np.ndarray, evidence: dict[str, fl
         words = f"true {_shares(float(x.mean()), float(y.mean()))}"
     else:
         words = _numbers(column, x, y, _aspect(evidence))
-    return f"{words}; {missing}" if evidence["missing"] > 7 else words
+    return f"{words}; {missing}" if evidence["missing"] > _CLEAR_SURPRISE else words
 
 
 def histogram(column: Column, x: np.ndarray, y: np.ndarray) -> Histogram:
@@ -161,15 +177,15 @@ def histogram(column: Column, x: np.ndarray, y: np.ndarray) -> Histogram:
     ordered = column.kind in ("number", "date")
     finite = pooled[np.isfinite(pooled)]
     if ordered and np.count_nonzero(finite[1:] != finite[:-1]) >= _BARS:
-        low, high = _quantile(finite, 0.005), _quantile(finite, 0.995)
+        low, high = _quantile(finite, _TRIMMED), _quantile(finite, 1 - _TRIMMED)
         low, high = (low, high) if low < high else (finite[0], finite[-1])
         steps = np.linspace(0, 1, 2 * _BARS + 1)
         points = low * (1 - steps) + high * steps
         digits = next(
             (n for n in range(3, 15) if len({show(column, p, n) for p in points[1::2]}) == _BARS), 15
         )
-        if column.kind == "date" and high - low > _BARS * 86400:
-            labels = [show(column, point // 86400 * 86400) for point in points[1::2]]
+        if column.kind == "date" and high - low > _BARS * _DAY:
+            labels = [show(column, point // _DAY * _DAY) for point in points[1::2]]
         else:
             labels = [show(column, point, digits) for point in points[1::2]]
         a, b = (
