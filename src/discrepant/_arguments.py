@@ -23,6 +23,11 @@ def whole_number(value: Any, name: str, least: int) -> int:
     return int(value)
 
 
+def ceil_div(total: int, part: int) -> int:
+    """How many parts of this size hold `total`."""
+    return (total + part - 1) // part
+
+
 def one_of(value: Any, name: str, choices: tuple[str, ...]) -> None:
     """Refuse, by `name`, a value that is not among `choices`."""
     if not isinstance(value, str) or value not in choices:

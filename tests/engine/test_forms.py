@@ -12,8 +12,8 @@ from discrepant._engine.forms import quadratic_forms
 from discrepant._engine.tiles import GaussianTiles
 from discrepant._engine.workers import Threads
 from discrepant._inference.autocorrelation import centred_ranks, correlation_times
+from discrepant._inference.bins import Bins, keyed_shuffle
 from discrepant._inference.pvalues import combine, step_down, surprise
-from discrepant._inference.units import Bins, keyed_shuffle
 
 
 @pytest.mark.parametrize(("slack", "tolerance"), [(0, 1e-11), (1e4, 2e-4)])
@@ -73,11 +73,11 @@ def test_keyed_shuffle_sends_neighbours_anywhere():
 @pytest.mark.parametrize(("m", "n"), [(40, 40), (997, 1301), (5000, 31)])
 def test_bins_hold_every_row_once_and_permutations_keep_the_sizes(m, n):
     rng = np.random.default_rng(0)
-    units = Bins.draw(m, n, 64, rng).units(50, rng)
-    order = units.order(m, n, rng)
+    units = Bins.draw((m, n), 64, rng).units(50, rng)
+    order = units.order((m, n), rng)
     assert sorted(order) == list(range(m + n))
-    assert ((order < m) == np.repeat(units.labels[:, 0], units.sizes)).all()
-    assert (units.sizes @ units.labels == m).all()
+    assert ((order < m) == np.repeat(units.labels[:, 0] == 0, units.sizes)).all()
+    assert (units.sizes @ (units.labels == 0) == m).all()
     assert len(set(units.sizes[units.free])) == 1
     assert (units.labels[~units.free] == units.labels[~units.free, :1]).all()
 

@@ -52,7 +52,7 @@ def smaller_side(labels: np.ndarray, sizes: np.ndarray) -> Labelling:
 
 def resampled_mmd(tiles: Tiles, units: Units, workers: Workers) -> Statistics:
     """The unbiased MMD^2 of each kernel in `tiles`, under each labelling of the units."""
-    labels, m, n = smaller_side(units.labels, units.sizes)
+    labels, m, n = smaller_side((units.labels == 0).astype(np.int8), units.sizes)
     within, row_sums = quadratic_forms(tiles, units.offsets, labels, workers)
     touching = np.einsum("ku,ub->kb", row_sums, labels)
     return mmd_from_sums(within, touching, row_sums.sum(axis=1, keepdims=True), m, n)

@@ -4,44 +4,47 @@ import numpy as np
 
 from .._engine.median import row_hashes
 from .._inference.autocorrelation import neighbour_correlations
-from .design import head_rows
+from .._notes import Note
 from .encoding import Encoding
 from .samples import Samples
 
+# Where more than this share of rows are repeats, two equal rows are no sign of a copy.
+_COMMON_REPEATS = 0.3
 
-def autocorrelation(samples: Samples, encoding: Encoding) -> str | None:
-    """A warning if, within a sample, neighbouring rows are more alike than chance allows."""
-    strongest, name = 0.0, None
-    for side in (0, 1):
-        scores = encoding.scores(encoding.cells(samples.head(side, head_rows(samples))))
-        if not scores.size:
-            return None
-        correlation = neighbour_correlations(scores)
-        if correlation.max() > strongest:
-            strongest = float(correlation.max())
-            name = samples.sample.columns[encoding.scores.sources[correlation.argmax()]].name
-    if name is None:
-        return None
-    return (
-        f"Rows look autocorrelated: in column {name!r}, neighbours have correlation {strongest:.2f}. If they "
-        "are a time series or repeated measures, the p-value is too small: use ordered=True (--ordered) or "
-        "groups= (--groups). If the rows are independent and merely sorted, it stands."
+
+def autocorrelation(samples: Samples, encoding: Encoding) -> list[Note]:
+    """A doubt if, within a sample, neighbouring rows are more alike than chance allows."""
+    heads = (samples.head(sample) for sample in range(len(samples.sizes)))
+    if not len(encoding.scores.sources):
+        return []
+    correlations = np.max([neighbour_correlations(encoding.scores(encoding.cells(h))) for h in heads], axis=0)
+    if not correlations.any():
+        return []
+    name = samples.columns[encoding.scores.sources[correlations.argmax()]].name
+    doubt = (
+        f"Rows look autocorrelated: in column {name!r}, neighbours have correlation "
+        f"{correlations.max():.2f}. If they are a time series or repeated measures, the p-value is too "
+        "small: use ordered=True (--ordered) or groups= (--groups). If the rows are independent and merely "
+        "sorted, it stands."
     )
+    return [Note(doubt, "doubt")]
 
 
-def distinct_hashes(samples: Samples) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each sample's row hashes, unless rows repeat so often that a match means nothing."""
-    x, y = (row_hashes(samples.side(side)[0]) for side in (0, 1))
-    repeats = sum(np.count_nonzero(np.diff(np.sort(hashes)) == 0) for hashes in (x, y))
-    return (x, y) if repeats < 0.3 * (len(x) + len(y)) else None
+def distinct_hashes(samples: Samples) -> list[np.ndarray]:
+    """Each sample's row hashes, or none if rows repeat so often that a match means nothing."""
+    hashes = samples.subsample.split(row_hashes(samples.subsample.values))
+    repeats = sum(np.count_nonzero(np.diff(np.sort(some)) == 0) for some in hashes)
+    return hashes if repeats < _COMMON_REPEATS * len(samples.rows) else []
 
 
-def shared_rows(samples: Samples, hashes: tuple[np.ndarray, np.ndarray] | None) -> str | None:
-    """A note if the samples have rows in common."""
-    if hashes is None or not (count := int(np.isin(hashes[1], hashes[0]).sum())):
-        return None
-    least = "At least " if len(samples.rows) < samples.n_x + samples.n_y else ""
-    return (
-        f"{least}{count:,} of the second sample's {samples.n_y:,} rows also appear{'s' * (count == 1)} in "
-        "the first. Rows copied from one to the other make the samples look more alike than they are."
+def shared_rows(samples: Samples, hashes: list[np.ndarray]) -> list[Note]:
+    """A note if two samples have rows in common."""
+    count = int(np.isin(hashes[1], hashes[0]).sum()) if hashes else 0
+    if not count:
+        return []
+    least, appear = "At least " if samples.is_thinned else "", "appears" if count == 1 else "appear"
+    note = (
+        f"{least}{count:,} of the second sample's {samples.sizes[1]:,} rows also {appear} in the first. "
+        "Rows copied from one to the other make the samples look more alike than they are."
     )
+    return [Note(note)]

@@ -108,6 +108,5 @@ class Cells:
         centred = table - mean
         centred[:, MISSING] = 0
         variance = shares @ centred[:, :MISSING] ** 2
-        return (centred * np.where(variance > 1e-12, np.maximum(variance, 1e-12) ** -0.5, 0)).astype(
-            np.float32
-        )
+        factors = np.where(variance > 1e-12, np.maximum(variance, 1e-12) ** -0.5, 0)
+        return (centred * factors).astype(np.float32)

@@ -1,63 +1,26 @@
 """`compare`: several views of two tables under one set of permutations."""
 
-import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._arguments import Seed, check_level, require_two_rows, resolve_seed
-from .._engine.hardware import Hardware, check_method, hardware
-from .._errors import DiscrepantWarning
-from .._inference.pvalues import combine, log_mean_exp, surprise
-from .._inference.statistic import resampled_mmd
+from .._arguments import Resampling, Seed, require_two_rows
+from .._engine.hardware import check_method, hardware
+from .._inference.designs.independent import independent
 from .._io.table import Table
+from .._notes import Note, warn_of_doubts
 from . import cautions
-from .design import Design, choose_design
-from .encoding import Encoding
-from .evidence import Evidence, weigh_views
+from .design import choose_design
 from .explain.columns import changed_columns, typical_rows
 from .explain.effect import measure_effect
+from .explain.folds import deal_folds
 from .explain.pairs import changed_pairs
-from .passes import sum_features
 from .results import ColumnResult, CompareResult
-from .samples import Samples, from_table, open_samples
-from .views import Views, fit_views
-from .views.base import Pool
+from .samples import from_table, open_samples
+from .verdict import LINEAR_ABOVE, reach_verdict
 
-# Pooled rows above which all pairs cost several times as much as everything else (docs/scale.md).
-LINEAR_ABOVE = 30_000
 # Columns and pairs share alpha, so that all that is named is right in 1 - alpha of runs.
 _PAIRS_SHARE = 0.2
-
-
-class _Test(NamedTuple):
-    encoding: Encoding
-    views: Views
-    column_surprises: np.ndarray
-    combined: np.ndarray
-    pvalue: float
-
-
-def _test(
-    samples: Samples, design: Design, linear: bool, machine: Hardware, rng: np.random.Generator
-) -> _Test:
-    units = design.units
-    encoding = Encoding(samples.sample.columns, samples.pool, rng)
-    views = fit_views(Pool(encoding, encoding(samples.pool[: Pool.ROWS]), rng), linear)
-    order = None if samples.whole is None else units.order(samples.n_x, samples.n_y, rng)
-    mapped = views.mapped(linear)
-    sums = sum_features(
-        encoding, mapped, samples.jobs(units, order, machine.most_jobs), units, machine.workers
-    )
-    evidence, column_surprises = weigh_views(mapped, sums, units, machine.threads)
-    if not linear and samples.whole is not None:
-        batch = encoding(samples.whole.values[order])
-        for ladder in views.ladders:
-            tiles = machine.place(ladder.tiles(getattr(batch, ladder.space)))
-            surprises = surprise(*resampled_mmd(tiles, units, machine.workers))
-            evidence.append(Evidence(ladder.families[0].weight, log_mean_exp(surprises)))
-    weights, values = map(np.array, zip(*evidence, strict=True))
-    return _Test(encoding, views, column_surprises, *combine(values, weights=weights))
 
 
 def compare_columns(
@@ -65,10 +28,12 @@ def compare_columns(
 ) -> tuple[float, tuple[ColumnResult, ...]]:
     """The p-value and the columns alone, for independent rows."""
     samples = from_table(table, rng)
-    design = choose_design(samples, False, False, alpha, n_resamples, rng)
+    design = independent(table.sizes, n_resamples, rng)
+    design.require_reach(alpha)
     with hardware(n_jobs) as machine:
-        test = _test(samples, design, len(table.values) > LINEAR_ABOVE, machine, rng)
-    return test.pvalue, changed_columns(table, test.column_surprises, 1.0, test.pvalue, alpha)
+        verdict = reach_verdict(samples, design.units, len(table.values) > LINEAR_ABOVE, machine, rng)
+    surprises = verdict.weighed[verdict.views.columns].surprises
+    return verdict.pvalue, changed_columns(table, surprises, 1.0, verdict.pvalue, alpha)
 
 
 def compare(
@@ -107,66 +72,74 @@ def compare(
         device: "gpu" sums the pairs with JAX on a GPU.
         client: A Dask client or a scheduler's address, to run the passes over the rows on a cluster.
         n_jobs: The most threads to use. The default is every core.
+
+    Returns:
+        The verdict, with the columns and pairs that differ and how well the samples can be told apart.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> x, y = np.random.default_rng(0).normal(size=(2, 200, 3))
+        >>> y[:, 1] += 1
+        >>> result = dt.compare(x, y, n_resamples=199, rng=0)
+        >>> result.reject, result.columns[0].name
+        (True, '1')
+
+    References:
+        Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A kernel two-sample test, JMLR 13.
     """
-    check_level(alpha, n_resamples)
+    resampling = Resampling.checked(alpha, n_resamples, rng)
     check_method(method, ("auto", "quadratic", "linear"), device)
-    seed = resolve_seed(rng)
     # Separate streams, so that a step that only some runs take leaves the others' draws alone.
-    choosing, permuting, fitting, folding = np.random.default_rng(seed).spawn(4)
+    choosing, permuting, fitting, folding = resampling.streams(4)
     with hardware(n_jobs, device, client) as machine:
         samples = open_samples(
             x, y, ignore=ignore, include=include, groups=groups, machine=machine, rng=choosing
         )
-        require_two_rows("x", samples.n_x)
-        require_two_rows("y", samples.n_y)
-        linear = method == "linear" or (
-            method == "auto" and device == "cpu" and samples.n_x + samples.n_y > LINEAR_ABOVE
-        )
+        n_x, n_y = samples.sizes
+        require_two_rows("x", n_x)
+        require_two_rows("y", n_y)
+        linear = method == "linear" or (method == "auto" and device == "cpu" and n_x + n_y > LINEAR_ABOVE)
         if not linear:
             samples = samples.held()
-        design = choose_design(samples, paired, ordered, alpha, n_resamples, permuting)
-        test = _test(samples, design, linear, machine, fitting)
+        design = choose_design(samples, resampling, permuting, paired=paired, ordered=ordered)
+        verdict = reach_verdict(samples, design.units, linear, machine, fitting)
+        encoding, views, pvalue = verdict.encoding, verdict.views, verdict.pvalue
 
-        candidates = test.views.pairs.candidates
-        share = 1 - _PAIRS_SHARE * bool(len(candidates))
         # Nothing is named more firmly than the verdict itself.
-        columns = changed_columns(
-            samples.whole or samples.sample, test.column_surprises, share, test.pvalue, alpha
-        )
-        pairs = changed_pairs(samples, design, test.encoding, candidates, _PAIRS_SHARE, test.pvalue, alpha)
+        candidates, surprises = views.pairs.candidates, verdict.weighed[views.columns].surprises
+        share = 1 - _PAIRS_SHARE if len(candidates) else 1.0
+        columns = changed_columns(samples.whole or samples.subsample, surprises, share, pvalue, alpha)
+        pairs = changed_pairs(samples, design, encoding, candidates, _PAIRS_SHARE, pvalue, alpha)
         hashes = cautions.distinct_hashes(samples)
-        views = test.views.mapped(linear=False)
-        effect, scored, witness = measure_effect(
-            samples, design, test.encoding, views, hashes, folding, machine.threads
-        )
+        scored = deal_folds(samples, design, hashes, folding)
+        effect, witness = measure_effect(samples.subsample.values, scored, encoding, views, machine.threads)
 
-    notes = [*samples.sample.notes, *design.notes, cautions.shared_rows(samples, hashes)]
-    if samples.whole is None and len(samples.rows) < samples.n_x + samples.n_y:
-        notes.append(
-            f"The test used every row. The figures that describe columns come from {len(samples.rows):,}."
-        )
-    if design.clusters is None and (doubt := cautions.autocorrelation(samples, test.encoding)):
-        notes.append(doubt)
-        warnings.warn(doubt, DiscrepantWarning, stacklevel=2)
-    reject = bool(test.pvalue <= alpha)
+    notes = [*samples.subsample.notes, *design.notes, *cautions.shared_rows(samples, hashes)]
+    if samples.whole is None and samples.is_thinned:
+        used = f"The test used every row. The figures that describe columns come from {len(samples.rows):,}."
+        notes.append(Note(used))
+    doubts = cautions.autocorrelation(samples, encoding) if design.clusters is None else []
+    warn_of_doubts(doubts)
+    reject = bool(pvalue <= alpha)
     return CompareResult(
         method="compare-linear" if linear else "compare-quadratic",
-        statistic=float(test.combined[0]),
-        pvalue=test.pvalue,
+        statistic=float(verdict.statistics[0]),
+        pvalue=pvalue,
         reject=reject,
-        alpha=float(alpha),
+        alpha=resampling.alpha,
         exact=design.exact,
-        n_resamples=int(n_resamples),
-        seed=seed,
-        notes=tuple(note for note in notes if note),
-        null_distribution=test.combined[1:],
+        n_resamples=resampling.n_resamples,
+        seed=resampling.seed,
+        notes=(*notes, *doubts),
+        null_distribution=verdict.statistics[1:],
         effect=effect,
         columns=columns,
         pairs=pairs,
         rows=typical_rows(samples, scored, witness, columns, pairs) if reject else (),
-        n_x=samples.n_x,
-        n_y=samples.n_y,
-        types=samples.sample.types,
+        n_x=n_x,
+        n_y=n_y,
+        types=samples.subsample.types,
         unit=design.unit,
         unit_size=design.size,
     )

@@ -1,20 +1,27 @@
 """Typed columns as the numbers that views work on. Fitted on shuffled pooled rows, never on labels."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from .._engine.jit import compiled
+from .._engine.spread import centre_and_scale_sorted
 from .._io.table import Column
 from .cells import CELLS, MISSING, RARE, Cells, look_up, normal_score
 
+# In standard deviations. One wild value must not set the scale of every distance.
 _CLIP = 6.0
+# A column with more categories gets this many random coordinates, which keep its distances on average.
 _CATEGORY_DIMENSIONS = 16
+# The commonest categories of a column that may be named in a pair.
 _CATEGORY_SCORES = 4
+# Added to each variance before whitening, so that an axis of pure round-off is not stretched.
 _RIDGE = 0.01
-_FULL_RANK = 256
-_LOW_RANK = 64
+# Wider points are whitened along their leading axes only, which keeps the cost linear.
+_FULL_RANK, _LOW_RANK = 256, 64
 _WHITENING_ROWS = 4096
+
+Space = Literal["scaled", "whitened"]
 
 
 class Batch(NamedTuple):
@@ -25,6 +32,9 @@ class Batch(NamedTuple):
     whitened: np.ndarray  # the same with the pooled correlations removed
     scores: np.ndarray  # normal scores of the numbers, and indicators of the common categories
 
+    def points(self, space: Space) -> np.ndarray:
+        return self.scaled if space == "scaled" else self.whitened
+
 
 @compiled
 def _scale(
@@ -34,20 +44,6 @@ def _scale(
         for v in range(len(sources)):
             z = (values[i, sources[v]] - centres[v]) / spreads[v]
             out[i, v] = 0.0 if np.isnan(z) else min(max(z, -_CLIP), _CLIP)
-
-
-def _robust_scale(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The median of each sorted row, and a standard deviation that a few wild values cannot inflate."""
-    index, finite = np.arange(len(ordered)), np.isfinite(ordered)
-    count = finite.sum(axis=1)
-    centre = np.where(count > 0, ordered[index, finite.argmax(axis=1) + count // 2], 0.0)
-    with np.errstate(over="ignore"):
-        away = np.sort(np.where(finite, np.abs(ordered - centre[:, None]), 0.0), axis=1)
-    # Among the values that differ from the median, so that a mostly constant column has a scale too.
-    typical = away[index, -1 - np.count_nonzero(away, axis=1) // 10]
-    typical = np.where(typical > 0, np.minimum(typical, 1e307), 1.0)[:, None]
-    spread = np.sqrt(np.square(np.minimum(away, 3 * typical) / typical).sum(axis=1) / np.maximum(count, 1))
-    return centre, typical[:, 0] * np.maximum(spread, 0.25)
 
 
 class _Lookup:
@@ -62,7 +58,7 @@ class _Lookup:
 
 
 def _embedding(cells: Cells, rng: np.random.Generator) -> _Lookup:
-    """Coordinates that set two categories, or a value and a gap, as far apart as two typical numbers."""
+    """Coordinates that set two categories, or a value and a missing one, as far apart as two numbers."""
     parts, one_hot = [], np.eye(CELLS)
     for c in np.flatnonzero(cells.categorical | (cells.shares[:, MISSING] > 0)).tolist():
         used = np.flatnonzero(cells.shares[c])
@@ -95,8 +91,9 @@ class Whitening:
     def __init__(self, points: np.ndarray, rng: np.random.Generator) -> None:
         self.mean = points.mean(axis=0)
         centred, width = points - self.mean, points.shape[1]
-        basis = np.eye(width, dtype=np.float32) if width <= _FULL_RANK else None
-        if basis is None:
+        if width <= _FULL_RANK:
+            basis = np.eye(width, dtype=np.float32)
+        else:
             basis = rng.standard_normal((width, _LOW_RANK), np.float32)
             for _ in range(2):
                 basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
@@ -104,10 +101,10 @@ class Whitening:
         variances, rotation = np.linalg.eigh(projected.T @ projected / len(points))
         variances = np.maximum(variances[::-1], 0)
         self.axes = (basis @ rotation[:, ::-1]).astype(np.float32)
-        others = max(np.square(centred).sum() / len(points) - variances.sum(), 0) / max(
-            width - len(variances), 1
-        )
-        self.rest = float((others + _RIDGE) ** -0.5) if len(variances) < width else 0.0
+        # The axes that were left out share what remains of the variance, and so share one factor.
+        remaining = max(np.square(centred).sum() / len(points) - variances.sum(), 0)
+        left_out = width - len(variances)
+        self.rest = float((remaining / left_out + _RIDGE) ** -0.5) if left_out else 0.0
         self.changes = (((variances + _RIDGE) ** -0.5 - self.rest) * self.axes).T.astype(np.float32)
 
     def apply(self, centred: np.ndarray) -> np.ndarray:
@@ -121,7 +118,7 @@ class Encoding:
         ordered = np.sort(np.ascontiguousarray(pooled.T), axis=1)
         self.cells = Cells(columns, pooled, ordered)
         self.numbers = np.flatnonzero(~self.cells.categorical)
-        self.centres, self.spreads = _robust_scale(ordered[self.numbers])
+        self.centres, self.spreads = centre_and_scale_sorted(ordered[self.numbers])
         self.embedding, self.scores = _embedding(self.cells, rng), _scores(self.cells)
         some = pooled[:_WHITENING_ROWS]
         self.whitening = Whitening(self._scaled(some, self.cells(some)), rng)

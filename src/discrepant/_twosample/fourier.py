@@ -61,5 +61,7 @@ def fourier_mmd(
         raise InputError("Some values are too large for this bandwidth. Remove them, or take logarithms.")
     # Each row's features have length 1, so its pair with itself adds exactly that.
     mixing, diagonal = np.full((1, 2 * _FREQUENCIES), 1 / _FREQUENCIES), units.sizes[:, None, None] * 1.0
-    values, tolerance = feature_mmd(sums[:, None], mixing, diagonal, smaller_side(units.labels, units.sizes))
+    values, tolerance = feature_mmd(
+        sums[:, None], mixing, diagonal, smaller_side((units.labels == 0).astype(np.int8), units.sizes)
+    )
     return Statistics(values[0], tolerance[0])

@@ -15,9 +15,9 @@ from .._engine.tiles import Kernel, evaluate, tiles_for
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import DiscrepantWarning, InputError
 from .._inference.autocorrelation import looks_autocorrelated
+from .._inference.bins import Bins
 from .._inference.pvalues import critical_value, rank_pvalue
 from .._inference.statistic import mmd_from_sums, resampled_mmd, smaller_side
-from .._inference.units import Bins
 from .._io.numeric import numeric_samples
 from .results import MMDResult
 
@@ -171,9 +171,9 @@ def mmd_test(
     with hardware(n_jobs, device, client) as machine:
         x, y = numeric_samples(x=x, y=y)
         require_pairs(x, y)
-        bins = Bins.draw(len(x), len(y), max_bins, generator)
+        bins = Bins.draw((len(x), len(y)), max_bins, generator)
         units = bins.units(n_resamples, generator)
-        pooled = _pool_in_order(x, y, units.order(len(x), len(y), generator))
+        pooled = _pool_in_order(x, y, units.order((len(x), len(y)), generator))
         kernel = resolve_kernel(kernel, pooled, machine.threads)
         if method == "linear":
             from .fourier import fourier_mmd

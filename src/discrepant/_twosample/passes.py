@@ -1,7 +1,7 @@
 """One pass over all rows, adding up every view's features by unit. The rows may be in memory or in files."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from .._inference.units import Locator, Units
 from .._progress import track
 from .encoding import Encoding
 from .views.base import View
+
+if TYPE_CHECKING:
+    from .._io.stream import Partition
 
 # A batch's features stay near the cache, and a job takes a fraction of a second.
 _BATCH_ROWS = 1024
@@ -20,6 +23,11 @@ _BATCHES_PER_JOB = 16
 class Job(Protocol):
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield rows sorted by unit, with the unit of each."""
+
+
+class Jobs(NamedTuple):
+    each: Iterator[Job]
+    total: int
 
 
 class HeldRows(NamedTuple):
@@ -33,7 +41,7 @@ class HeldRows(NamedTuple):
 class StoredRows(NamedTuple):
     """Partitions of files, which whoever runs the job reads for itself."""
 
-    partitions: Sequence[Any]
+    partitions: Sequence["Partition"]
     locate: Locator
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -47,13 +55,13 @@ def batch_rows(width: int) -> int:
     return max(16, min(_BATCH_ROWS, _BATCH_VALUES // width))
 
 
-def held_jobs(values: np.ndarray, order: np.ndarray, units: Units) -> tuple[Iterator[Job], int]:
-    """Jobs over the rows `order` of `values`, and their number."""
+def held_jobs(values: np.ndarray, order: np.ndarray, units: Units) -> Jobs:
+    """Jobs over the rows `order` of `values`."""
     unit = np.repeat(np.arange(len(units.sizes)), units.sizes)
     size = batch_rows(values.shape[1])
     size *= min(max(len(order) // (8 * size), 1), _BATCHES_PER_JOB)
     starts = range(0, len(order), size)
-    return (HeldRows(values[order[s : s + size]], unit[s : s + size]) for s in starts), len(starts)
+    return Jobs((HeldRows(values[order[s : s + size]], unit[s : s + size]) for s in starts), len(starts))
 
 
 class _Work(NamedTuple):
@@ -80,14 +88,14 @@ def _run(work: _Work, job: Job) -> tuple[np.ndarray, list[np.ndarray]]:
 
 
 def sum_features(
-    encoding: Encoding, views: list[View], jobs: tuple[Iterator[Job], int], units: Units, workers: Workers
-) -> list[np.ndarray]:
+    encoding: Encoding, views: list[View], jobs: Jobs, units: Units, workers: Workers
+) -> dict[View, np.ndarray]:
     """Each view's sums [unit, block, feature] over the rows of all jobs."""
     probe = encoding(np.full((1, len(encoding.cells.shares)), np.nan))
     shapes = [view.sums(probe, np.arange(2)).shape[1:] for view in views]
     totals = [np.zeros((len(units.sizes), *shape)) for shape in shapes]
-    results = workers.map(_run, _Work(encoding, views, shapes, len(units.sizes)), jobs[0])
-    for touched, parts in track(results, "Reading rows", jobs[1]):
+    results = workers.map(_run, _Work(encoding, views, shapes, len(units.sizes)), jobs.each)
+    for touched, parts in track(results, "Reading rows", jobs.total):
         for total, part in zip(totals, parts, strict=True):
             total[touched] += part
-    return totals
+    return dict(zip(views, totals, strict=True))

@@ -1,21 +1,32 @@
-"""The two samples of `compare`, held in memory or streamed from files. Both ways use the same rows alike."""
+"""The samples of a comparison, held in memory or streamed from files. Both ways use the same rows alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .._arguments import ceil_div
 from .._engine.hardware import Hardware
-from .._inference.units import Locator, Units
+from .._inference.units import Units
 from .._io.load import load_table
-from .._io.table import Table
-from .passes import Job, StoredRows, held_jobs
+from .._io.table import Column, Table
+from .passes import Jobs, StoredRows, held_jobs
 
+if TYPE_CHECKING:
+    from .._io.stream import Partition
+
+# Bounds on the subsample that explanations come from, and on the pool that the views are fitted to.
 _SAMPLE_VALUES = 2**23
 _SAMPLE_ROWS = 2**13, 2**18  # at least, at most
-_POOL_ROWS = 2**15
 _POOL_VALUES = 2**22
+_POOL_ROWS = 2**11, 2**15
+# The same for the leading rows that are searched for dependence between neighbours.
+_HEAD_VALUES = 2**21
+_HEAD_ROWS = 2**10, 2**14
+# A sample this many times smaller than the largest gets extra rows in the subsample, up to this share of it.
+_MUCH_SMALLER = 4
+_EXTRA_SHARE = 1 / 8
 
 
 class Chooser:
@@ -24,83 +35,92 @@ class Chooser:
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
 
-    def __call__(self, n_x: int, n_y: int, width: int) -> np.ndarray:
+    def __call__(self, sizes: Sequence[int], width: int) -> np.ndarray:
+        total = sum(sizes)
         size = int(np.clip(_SAMPLE_VALUES >> (width - 1).bit_length(), *_SAMPLE_ROWS))
         # Only these, drawn without regard to the labels, may shape the test.
-        self.blind = self.rng.choice(n_x + n_y, min(size, n_x + n_y), replace=False)
+        self.blind = self.rng.choice(total, min(size, total), replace=False)
         self.rows = np.sort(self.blind)
-        # Explanations also need enough rows of a much smaller sample.
-        if size < n_x + n_y and 4 * min(n_x, n_y) < max(n_x, n_y):
-            extra = self.rng.choice(min(n_x, n_y), min(n_x, n_y, size // 8), replace=False)
-            self.rows = np.union1d(self.rows, extra + (n_x if n_y < n_x else 0))
+        small = [sample for sample, count in enumerate(sizes) if _MUCH_SMALLER * count < max(sizes)]
+        for sample in small if size < total else ():
+            count = min(sizes[sample], int(_EXTRA_SHARE * size / len(small)))
+            extra = self.rng.choice(sizes[sample], count, replace=False)
+            self.rows = np.union1d(self.rows, extra + sum(sizes[:sample]))
         return self.rows
+
+    def pool(self, subsample: Table) -> np.ndarray:
+        """The values of the first rows that were drawn, in the order of the draw."""
+        count = np.clip(_POOL_VALUES // len(subsample.columns), *_POOL_ROWS)
+        return subsample.values[np.searchsorted(self.rows, self.blind[:count])]
+
+
+class Part(NamedTuple):
+    """One sample's rows in the subsample."""
+
+    values: np.ndarray
+    rows: np.ndarray  # their numbers within that sample
 
 
 @dataclass(frozen=True)
 class Samples:
-    n_x: int
-    n_y: int
-    sample: Table  # all the rows, or a random sample of them, in their own order
+    sizes: tuple[int, ...]
+    subsample: Table  # all the rows, or a random sample of them, in their own order
     rows: np.ndarray  # the pooled row number of each
     pool: np.ndarray  # the values of rows drawn without regard to the labels, shuffled
     whole: Table | None  # None when streaming
-    partitions: Sequence[Any] = ()
+    partitions: Sequence["Partition"] = ()
 
-    def side(self, side: int) -> tuple[np.ndarray, np.ndarray]:
-        """One sample's part of `sample`: its values, and their row numbers in that sample."""
-        part = slice(self.sample.sizes[0], None) if side else slice(self.sample.sizes[0])
-        return self.sample.values[part], self.rows[part] - side * self.n_x
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.subsample.columns
 
-    def head(self, side: int, count: int) -> np.ndarray:
-        """The first `count` rows of one sample."""
+    @property
+    def groups(self) -> list[np.ndarray]:
+        """The codes of the rows' groups, sample by sample; empty if there are no groups."""
+        return [] if self.whole is None or self.whole.groups is None else self.whole.split(self.whole.groups)
+
+    @property
+    def is_thinned(self) -> bool:
+        """Whether the subsample lacks some rows."""
+        return len(self.rows) < sum(self.sizes)
+
+    def part(self, sample: int) -> Part:
+        table = self.subsample
+        rows = table.split(self.rows)[sample] - sum(self.sizes[:sample])
+        return Part(table.split(table.values)[sample], rows)
+
+    def head(self, sample: int, count: int | None = None) -> np.ndarray:
+        """The first rows of one sample: by default, enough to show dependence between neighbours."""
+        count = count or int(np.clip(_HEAD_VALUES // len(self.columns), *_HEAD_ROWS))
         if self.whole is not None:
-            return np.split(self.whole.values, [self.n_x])[side][:count]
-        first = [
-            part.load()[: count - part.start]
-            for part in self.partitions
-            if part.sample == side and part.start < count
-        ]
-        return np.concatenate(first)
+            return self.whole.split(self.whole.values)[sample][:count]
+        first = [part for part in self.partitions if part.sample == sample and part.start < count]
+        return np.concatenate([part.load()[: count - part.start] for part in first])
 
     def held(self) -> "Samples":
         """The same with every row in memory."""
         if self.whole is not None:
             return self
-        values = np.concatenate([self.head(0, self.n_x), self.head(1, self.n_y)])
-        return replace(
-            self, whole=replace(self.sample, values=values, sizes=(self.n_x, self.n_y)), partitions=()
-        )
+        values = np.concatenate([self.head(sample, size) for sample, size in enumerate(self.sizes)])
+        return replace(self, whole=replace(self.subsample, values=values, sizes=self.sizes), partitions=())
 
-    def jobs(self, units: Units, order: np.ndarray | None, most: int | None) -> tuple[Iterator[Job], int]:
-        """Jobs that cover every row once, and their number. Files are read in at most `most` jobs."""
+    def jobs(self, units: Units, order: np.ndarray | None, most: int | None) -> Jobs:
+        """Jobs that cover every row once. Files are read in at most `most` jobs."""
         if self.whole is not None and order is not None:
             return held_jobs(self.whole.values, order, units)
-        return _stored_jobs(self.partitions, units.locate, most)
-
-
-def _stored_jobs(partitions: Sequence[Any], locate: Locator, most: int | None) -> tuple[Iterator[Job], int]:
-    size = -(-len(partitions) // (most or len(partitions)))
-    starts = range(0, len(partitions), size)
-    return (StoredRows(list(partitions[start : start + size]), locate) for start in starts), len(starts)
-
-
-def _pool(sample: Table, chooser: Chooser) -> np.ndarray:
-    count = min(_POOL_ROWS, max(_POOL_VALUES // len(sample.columns), 2048))
-    return sample.values[np.searchsorted(chooser.rows, chooser.blind[:count])]
+        size = ceil_div(len(self.partitions), most or len(self.partitions))
+        starts = range(0, len(self.partitions), size)
+        return Jobs((StoredRows(self.partitions[s : s + size], units.locate) for s in starts), len(starts))
 
 
 def from_table(table: Table, rng: np.random.Generator) -> Samples:
     chooser = Chooser(rng)
-    rows, sample = chooser(table.sizes[0], table.sizes[1], max(len(table.types), len(table.columns))), table
+    rows, subsample = chooser(table.sizes, max(len(table.types), len(table.columns))), table
     if len(rows) < len(table.values):
+        sizes = np.diff(np.searchsorted(rows, np.cumsum([0, *table.sizes])))
         groups = None if table.groups is None else table.groups[rows]
-        sample = replace(
-            table,
-            values=table.values[rows],
-            sizes=tuple(np.bincount(table.sample[rows], minlength=2).tolist()),
-            groups=groups,
-        )
-    return Samples(table.sizes[0], table.sizes[1], sample, rows, _pool(sample, chooser), table)
+        subsample = replace(table, values=table.values[rows], sizes=tuple(sizes.tolist()), groups=groups)
+    return Samples(table.sizes, subsample, rows, chooser.pool(subsample), table)
 
 
 def open_samples(
@@ -113,8 +133,13 @@ def open_samples(
         if stream.should_stream(x, y):
             chooser = Chooser(rng)
             opened = stream.open_stream(
-                x, y, ignore=ignore, include=include, choose=chooser, workers=machine.workers
+                x,
+                y,
+                ignore=ignore,
+                include=include,
+                choose=lambda m, n, width: chooser((m, n), width),
+                workers=machine.workers,
             )
-            pool = _pool(opened.sample, chooser)
-            return Samples(opened.n_x, opened.n_y, opened.sample, chooser.rows, pool, None, opened.partitions)
+            sizes, pool = (opened.n_x, opened.n_y), chooser.pool(opened.sample)
+            return Samples(sizes, opened.sample, chooser.rows, pool, None, opened.partitions)
     return from_table(load_table(x, y, ignore=ignore, include=include, groups=groups), rng)

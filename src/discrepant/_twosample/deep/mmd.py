@@ -136,6 +136,21 @@ def deep_mmd_test(
         max_steps: The most gradient steps on the classifier that starts the network. A tenth as many
             follow on the kernel. Both stop early when held-out rows show no gain.
         n_resamples, alpha, rng, n_jobs: As for `mmd_test`. JAX chooses its own threads for the training.
+
+    Returns:
+        The test on the held-out rows, with the learned kernel.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> x, y = np.random.default_rng(0).normal(size=(2, 100, 2))
+        >>> result = dt.deep_mmd_test(x, y + 2, max_steps=20, rng=0)
+        >>> result.reject, result.n_train_x
+        (True, 50)
+
+    References:
+        Liu, Xu, Lu, Zhang, Gretton and Sutherland (2020), Learning deep kernels for non-parametric
+        two-sample tests, ICML.
     """
     check_level(alpha, n_resamples)
     max_steps = whole_number(max_steps, "max_steps", 1)
@@ -169,7 +184,7 @@ def deep_mmd_test(
     result = mmd_test(
         test_x, test_y, kernel=kernel, n_resamples=n_resamples, alpha=alpha, rng=generator, n_jobs=n_jobs
     )
-    notes = (*warn_if_dependent(rows_x, rows_y), *result.notes)
+    notes = tuple(dict.fromkeys([*warn_if_dependent(rows_x, rows_y), *result.notes]))
     values = {f.name: getattr(result, f.name) for f in fields(result)}
     values |= {"method": "deep-mmd", "kernel_name": "deep", "seed": seed, "notes": notes}
     return DeepMMDResult(**values, n_train_x=len(train_x), n_train_y=len(train_y))

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..._arguments import ceil_div
+
 Network = Callable[[Any, Any], Any]
 
 _WIDTH = 64
@@ -31,7 +33,7 @@ def dense(params: Any, row: Any) -> Any:
 
 
 def _shrunk(image: Any) -> Any:
-    down, across = (-(-side // _LARGEST_SIDE) for side in image.shape[:2])
+    down, across = (ceil_div(side, _LARGEST_SIDE) for side in image.shape[:2])
     image = jnp.pad(image, ((0, -image.shape[0] % down), (0, -image.shape[1] % across), (0, 0)), "edge")
     return image.reshape(len(image) // down, down, -1, across, image.shape[2]).mean(axis=(1, 3))
 
@@ -67,5 +69,5 @@ def default_network(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[N
     params, depth = [_layer((9 * depth, 8), rng)], 8
     while max(height, width) > _SMALLEST_SIDE:
         params.append(_layer((9 * depth, 16), rng))
-        height, width, depth = -(-height // 2), -(-width // 2), 16
+        height, width, depth = ceil_div(height, 2), ceil_div(width, 2), 16
     return network, [*params, _layer((height * width * depth, _DENSE_WIDTH), rng)]

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from ..._arguments import ceil_div
 from ..._errors import InputError
 from ..._progress import track
 from .networks import Network
@@ -137,7 +138,7 @@ def _descend(
     held = min(round(_VALIDATION * fewer), _JUDGED_ROWS)
     judged = jax.device_put([rows.take(slice(held)) for rows in (x, y)])
     x, y = jax.device_put([rows.take(slice(held, None)) for rows in (x, y)])
-    size, rounds = min(_BATCH, fewer - held), -(-steps // _STEPS_PER_ROUND)
+    size, rounds = min(_BATCH, fewer - held), ceil_div(steps, _STEPS_PER_ROUND)
     state = weights, stage.optimiser.init(weights)
     best, best_round = float(stage.judge(network, weights, *judged)), 0
     for done in track(range(rounds), stage.description, rounds):
@@ -183,5 +184,5 @@ def train(
     grid = np.log([(kappa, median * 2.0**q) for kappa in (1, 3, 30) for q in range(-5, 4)], dtype=np.float32)
     ratios = np.asarray(_grid_ratios(network, weights, x.take(some), y.take(some), grid))
     kappa, q = grid[np.nan_to_num(ratios, nan=-np.inf).argmax()]
-    weights = _descend(_SHARPEN, network, weights._replace(kappa=kappa, q=q), x, y, -(-steps // 10), rng)
+    weights = _descend(_SHARPEN, network, weights._replace(kappa=kappa, q=q), x, y, ceil_div(steps, 10), rng)
     return jax.tree.map(np.asarray, weights)

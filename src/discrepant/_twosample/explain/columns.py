@@ -7,7 +7,7 @@ from ..._io.table import Table
 from ..results import ColumnResult, PairResult, TypicalRow
 from ..samples import Samples
 from ..views.columns import Columns
-from .effect import Scored
+from .folds import Scored
 from .sentences import histogram, show, summary
 
 _HISTOGRAMS = 60
@@ -50,16 +50,16 @@ def typical_rows(
     names = [column.name for column in columns if column.reject]
     names += [name for pair in pairs if pair.reject for name in pair.names]
     names = list(dict.fromkeys(names + [column.name for column in columns]))[:_SHOWN_COLUMNS]
-    table = samples.sample
+    table = samples.subsample
     place = {column.name: c for c, column in enumerate(table.columns)}
     found = []
     for side, sign in ((0, 1), (1, -1)):
-        own = np.flatnonzero((rows.side == side) & (sign * witness > 0))
+        own = np.flatnonzero((rows.sample == side) & (sign * witness > 0))
         for i in own[np.argsort(-sign * witness[own], kind="stable")[:_TYPICAL_ROWS]]:
             values = {
-                name: show(table.columns[place[name]], table.values[rows.index[i], place[name]])
+                name: show(table.columns[place[name]], table.values[rows.row[i], place[name]])
                 for name in names
             }
-            index = int(samples.rows[rows.index[i]]) - side * samples.n_x
+            index = int(samples.rows[rows.row[i]]) - side * samples.sizes[0]
             found.append(TypicalRow("xy"[side], index, float(witness[i]), values))
     return tuple(found)

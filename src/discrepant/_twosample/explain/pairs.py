@@ -6,11 +6,14 @@ allows for the ranks being estimated and for clustered rows.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtr
 
+from ..._arguments import ceil_div
 from ..._inference.autocorrelation import centred_ranks
-from ..design import Design
+from ..._inference.designs.base import Design
 from ..encoding import Encoding
 from ..results import PairResult
 from ..samples import Samples
@@ -18,13 +21,24 @@ from ..samples import Samples
 _MOST_VALUES = 2**21
 _EXAMINED = 24
 _REPORTED = 10
+# Fewer rows give no correlation that is close to normal.
 _FEWEST_ROWS = 10
-# Whether each rank is squared, that statistic's share of the error rate, and its name.
-_KINDS = (
-    ((0, 0), 0.7, "rank correlation"),
-    ((1, 0), 0.1, "U-shaped relation to {0!r}, as a correlation,"),
-    ((0, 1), 0.1, "U-shaped relation to {1!r}, as a correlation,"),
-    ((1, 1), 0.1, "correlation of their extremes"),
+# Ranks with less than this share of the variance of untied ones have too few values to show a curve.
+_UNTIED = 0.96
+
+
+class _Relation(NamedTuple):
+    squared: tuple[int, int]  # whether each rank is squared
+    share: float  # of the error rate
+    priority: float  # in the choice of what to examine: lower where there is less error rate to spend
+    words: str
+
+
+_RELATIONS = (
+    _Relation((0, 0), 0.7, 1.0, "rank correlation"),
+    _Relation((1, 0), 0.1, 0.8, "U-shaped relation to {0!r}, as a correlation,"),
+    _Relation((0, 1), 0.1, 0.8, "U-shaped relation to {1!r}, as a correlation,"),
+    _Relation((1, 1), 0.1, 0.8, "correlation of their extremes"),
 )
 
 
@@ -40,13 +54,14 @@ class _Ranks:
         size = np.square(forms).sum(axis=2)
         # A nearly constant variable gives no normal estimate, and the square of a binary one is nothing new.
         varied = size[0] > _FEWEST_ROWS / 4 * (1 - _FEWEST_ROWS / count[:, 0]).clip(0.3)
-        self.usable = np.stack([varied, size[0] > 0.96 * count[:, 0] / 12]) & (count[:, 0] >= _FEWEST_ROWS)
+        self.usable = np.stack([varied, size[0] > _UNTIED * count[:, 0] / 12]) & (count[:, 0] >= _FEWEST_ROWS)
         self.forms = (forms / np.sqrt(np.maximum(size, 1e-9))[:, :, None]).astype(np.float32)
 
     def rough(self, pairs: np.ndarray) -> np.ndarray:
-        """[kind, pair]: Fisher's z of each correlation, with gaps counted as middling; NaN where unusable."""
-        out = np.empty((len(_KINDS), len(pairs)))
-        for k, ((i, j), _, _) in enumerate(_KINDS):
+        """[relation, pair]: Fisher's z, with missing values counted as middling; NaN where unusable."""
+        out = np.empty((len(_RELATIONS), len(pairs)))
+        for k, relation in enumerate(_RELATIONS):
+            i, j = relation.squared
             out[k] = [self.forms[i, a] @ self.forms[j, b] for a, b in pairs.tolist()]
             out[k, ~(self.usable[i, pairs[:, 0]] & self.usable[j, pairs[:, 1]])] = np.nan
         return np.arctanh(np.clip(out, -0.999, 0.999))
@@ -80,22 +95,20 @@ def _pvalue(estimates: list[tuple[float, np.ndarray]], rows: list[int]) -> float
         variances.append(max(squares.sum() * (1 + 2 / freedom), 0.5 / n))
         freedoms.append(freedom)
     freedom = sum(variances) ** 2 / sum(v * v / f for v, f in zip(variances, freedoms, strict=True))
-    t2 = (math.atanh(estimates[0][0]) - math.atanh(estimates[1][0])) ** 2 / sum(variances)
-    # Wallace's normal approximation to Student's t.
-    return math.erfc(math.sqrt((freedom - 0.5) * math.log1p(t2 / freedom) / 2))
+    difference = math.atanh(estimates[0][0]) - math.atanh(estimates[1][0])
+    return 2 * float(stdtr(freedom, -abs(difference) / math.sqrt(sum(variances))))
 
 
-def _ranks(samples: Samples, design: Design, encoding: Encoding, variables: np.ndarray, side: int) -> _Ranks:
-    values, rows = samples.side(side)
-    step = -(-len(values) * len(variables) // _MOST_VALUES)
-    values, rows, clusters = values[::step], rows[::step], None
-    if design.clusters:
-        clusters = design.clusters(side, rows)
+def _ranks(values: np.ndarray, clusters: np.ndarray | None, encoding: Encoding, used: np.ndarray) -> _Ranks:
+    step = ceil_div(len(values) * len(used), _MOST_VALUES)
+    values = values[::step]
+    if clusters is not None:
+        clusters = clusters[::step]
         values, clusters = values[clusters >= 0], np.unique(clusters[clusters >= 0], return_inverse=True)[1]
-    sources = encoding.scores.sources[variables]
-    chosen = values[:, sources]
-    if (categorical := encoding.cells.categorical[sources]).any():
-        indicators = encoding.scores(encoding.cells(values))[:, variables]
+    sources = encoding.scores.sources[used]
+    chosen, categorical = values[:, sources], encoding.cells.categorical[sources]
+    if categorical.any():
+        indicators = encoding.scores(encoding.cells(values))[:, used]
         chosen = np.where(categorical & ~np.isnan(chosen), indicators, chosen)
     return _Ranks(chosen, clusters)
 
@@ -105,7 +118,7 @@ def _category_note(samples: Samples, encoding: Encoding, variable: int) -> list[
     if source not in encoding.cells.cell_of_code:
         return []
     code = np.argmax(encoding.cells.cell_of_code[source] == encoding.scores.table[variable].argmax())
-    column = samples.sample.columns[source]
+    column = samples.columns[source]
     return [f"{column.name} = {column.levels[code]!r}"]
 
 
@@ -123,20 +136,27 @@ def changed_pairs(
         return ()
     variables, pairs = np.unique(candidates, return_inverse=True)
     pairs = pairs.reshape(-1, 2)
-    sides = [_ranks(samples, design, encoding, variables, side) for side in (0, 1)]
+    sides = []
+    for sample in (0, 1):
+        values, rows = samples.part(sample)
+        sides.append(
+            _ranks(values, design.clusters(sample, rows) if design.clusters else None, encoding, variables)
+        )
     change = np.abs(sides[0].rough(pairs) - sides[1].rough(pairs))
-    change[1:] *= 0.8  # These have less of the error rate to spend.
+    change *= [[relation.priority] for relation in _RELATIONS]
     found = []
     # Examining only the likeliest keeps the bound, since the correction still counts them all.
     for flat in np.argsort(-change, axis=None)[: min(_EXAMINED, np.count_nonzero(~np.isnan(change)))]:
-        (squared, weight, words), pair = _KINDS[flat // len(pairs)], pairs[flat % len(pairs)]
-        x, y = (side.estimate(pair, squared) for side in sides)
+        relation, pair = _RELATIONS[flat // len(pairs)], pairs[flat % len(pairs)]
+        x, y = (side.estimate(pair, relation.squared) for side in sides)
         if x and y:
-            pvalue = _pvalue([x, y], [side.ranks.shape[1] for side in sides]) * len(pairs) / (weight * share)
-            first, second = (samples.sample.columns[c].name for c in encoding.scores.sources[variables[pair]])
-            summary = f"{words.format(first, second)} {x[0]:z.2f} -> {y[0]:z.2f}"
+            pvalue = _pvalue([x, y], [side.ranks.shape[1] for side in sides])
+            first, second = (samples.columns[c].name for c in encoding.scores.sources[variables[pair]])
+            summary = f"{relation.words.format(first, second)} {x[0]:z.2f} -> {y[0]:z.2f}"
             levels = [note for v in variables[pair] for note in _category_note(samples, encoding, v)]
-            found.append((pvalue, (first, second), summary + f" (for {' and '.join(levels)})" * bool(levels)))
+            if levels:
+                summary += f" (for {' and '.join(levels)})"
+            found.append((pvalue * len(pairs) / (relation.share * share), (first, second), summary))
     results: dict[tuple[str, str], PairResult] = {}
     for pvalue, names, summary in sorted(found, key=lambda entry: entry[0]):
         pvalue = min(max(pvalue, least), 1.0)

@@ -18,17 +18,13 @@ class Views(NamedTuple):
     others: tuple[View, ...]
     ladders: tuple[Ladder, ...]
 
-    def mapped(self, linear: bool) -> list[View]:
-        """The views that run as feature maps, `columns` first."""
-        return [
-            self.columns,
-            *[self.pairs] * bool(len(self.pairs.pairs)),
-            *self.others,
-            *self.ladders * linear,
-        ]
+    def without_ladders(self) -> list[View]:
+        """The views that always run as feature maps."""
+        pairs = [self.pairs] if len(self.pairs.pairs) else []
+        return [self.columns, *pairs, *self.others]
 
 
-def fit_views(pool: Pool, linear: bool) -> Views:
+def fit_views(pool: Pool) -> Views:
     others = (
         Radius(pool),
         Density(pool, "scaled"),
@@ -36,10 +32,5 @@ def fit_views(pool: Pool, linear: bool) -> Views:
         Spectrum(pool),
         Residuals(pool),
     )
-    ladders = Ladder(pool, "scaled", 2.5), Ladder(pool, "whitened", 1.5)
-    return Views(
-        Columns(pool),
-        Pairs(pool),
-        others,
-        tuple(ladder.projected() for ladder in ladders) if linear else ladders,
-    )
+    ladders = Ladder(pool, "scaled", weight=2.5), Ladder(pool, "whitened", weight=1.5)
+    return Views(Columns(pool), Pairs(pool), others, ladders)

@@ -9,10 +9,12 @@ import numpy as np
 
 from ..._engine.features import Landmarks
 from ..cells import normal_score
-from ..encoding import Batch, Encoding
+from ..encoding import Batch, Encoding, Space
 
 _GEOMETRY_ROWS = 128
 _MOST_RUNGS = 10
+# The standard deviation of max(z - 1, 0) for a normal z.
+_TAIL_SPREAD = 0.26
 
 
 class Family(NamedTuple):
@@ -32,6 +34,7 @@ class View:
     """A feature map of the rows, built without the labels. Features should have about unit variance."""
 
     families: tuple[Family, ...] = ()
+    names_blocks = False  # whether each block's own evidence is wanted, to say where the samples differ
 
     def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
         """[unit, block, feature]: the features added up over rows edges[u] to edges[u + 1]."""
@@ -72,8 +75,8 @@ class Pool:
     rng: np.random.Generator
 
     @cached_property
-    def geometry(self) -> dict[str, Geometry]:
-        return {space: Geometry.of(getattr(self.rows, space)) for space in ("scaled", "whitened")}
+    def geometry(self) -> dict[Space, Geometry]:
+        return {"scaled": Geometry.of(self.rows.scaled), "whitened": Geometry.of(self.rows.whitened)}
 
 
 def only(index: int, size: int) -> np.ndarray:
@@ -104,5 +107,5 @@ class RankFeatures:
         z = np.stack(
             [np.interp(column, *grid) for column, grid in zip(measured.T, self.grids, strict=True)], 1
         )
-        tails = np.maximum(-z - 1, 0) / 0.26, np.maximum(z - 1, 0) / 0.26
+        tails = np.maximum(-z - 1, 0) / _TAIL_SPREAD, np.maximum(z - 1, 0) / _TAIL_SPREAD
         return np.stack([z, *tails], axis=2).reshape(len(z), -1).astype(np.float32)

@@ -20,7 +20,7 @@ def _number_features(cells: Cells) -> np.ndarray:
     z = normal_score(ranks)
     waves = np.cos(ranks * np.arange(1, _WAVES + 1, dtype=np.float32) * np.pi)
     # Halfway to plain ranks, which suit heavy tails as normal scores suit light ones.
-    return np.concatenate([z + 3.46 * (ranks - 0.5), z * z, waves, cells.tied[:, :, None], 0 * z], axis=2)
+    return np.concatenate([z + 12**0.5 * (ranks - 0.5), z * z, waves, cells.tied[:, :, None], 0 * z], axis=2)
 
 
 def _category_features(shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -49,6 +49,7 @@ def _add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np
 
 
 class Columns(View):
+    names_blocks = True
     families = (
         Family("location", only(0, _SIZE), 2, 1.2),
         Family("spread", only(1, _SIZE), 0.7, 0.3),
@@ -64,9 +65,9 @@ class Columns(View):
         for c in np.flatnonzero(cells.categorical):
             features[c] = _category_features(cells.shares[c], pool.rng)
         self.table = cells.standardised(features)
-        # Gaps and rare categories count even if the pool happens to hold none.
-        gaps = np.clip(cells.shares[:, MISSING], 1e-4, 1 - 1e-4)
-        self.table[:, MISSING, -1] = (gaps * (1 - gaps)) ** -0.5
+        # Missing values and rare categories count even if the pool happens to hold none.
+        missing = np.clip(cells.shares[:, MISSING], 1e-4, 1 - 1e-4)
+        self.table[:, MISSING, -1] = (missing * (1 - missing)) ** -0.5
         self.table[cells.categorical & (cells.shares[:, RARE] == 0), RARE, -2] = 100
 
     def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._engine.features import Landmarks
 from ..._engine.tiles import GaussianTiles
-from ..encoding import Batch
+from ..encoding import Batch, Space
 from .base import Family, Pool, View
 
 _LANDMARKS = 256
@@ -18,14 +18,14 @@ _SLACK = 1e3
 
 
 class Ladder(View):
-    def __init__(self, pool: Pool, space: str, weight: float) -> None:
-        self.space = space
-        self.points = getattr(pool.rows, space)[:_LANDMARKS]
+    def __init__(self, pool: Pool, space: Space, weight: float) -> None:
+        self.space, self.weight = space, weight
+        self.points = pool.rows.points(space)[:_LANDMARKS]
         self.widest, self.count = pool.geometry[space].ladder(2, 0.5)
         self.families = (Family(f"{space} kernels", np.ones(len(self.points)), weight),)
 
-    def tiles(self, points: np.ndarray) -> GaussianTiles:
-        return GaussianTiles(points, self.widest, self.count, _SLACK)
+    def tiles(self, batch: Batch) -> GaussianTiles:
+        return GaussianTiles(batch.points(self.space), self.widest, self.count, _SLACK)
 
     def projected(self) -> "Ladder":
         """Prepare the feature map, which the quadratic method does without."""
@@ -39,5 +39,5 @@ class Ladder(View):
         return self
 
     def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
-        kernels = self.landmarks.sums(getattr(batch, self.space), edges)
+        kernels = self.landmarks.sums(batch.points(self.space), edges)
         return (kernels.transpose(1, 0, 2) @ self.projections).transpose(1, 0, 2)

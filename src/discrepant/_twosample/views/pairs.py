@@ -10,6 +10,8 @@ MOST_PAIRS = 512
 _SCREENED_TOGETHER = 2048
 _FIT_ROWS = 1024
 _SIZE = 5
+# The standard deviation of tanh(z) for a normal z.
+_TANH_SPREAD = 0.625
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
@@ -43,12 +45,8 @@ def _add_products(
     """Arguments are [variable, row], so that the sums run along memory."""
     out = np.empty((len(edges) - 1, len(pairs), _SIZE))
     for p in range(len(pairs)):
-        a, b, size_a, size_b = (
-            scores[pairs[p, 0]],
-            scores[pairs[p, 1]],
-            sizes[pairs[p, 0]],
-            sizes[pairs[p, 1]],
-        )
+        first, second = pairs[p]
+        a, b, size_a, size_b = scores[first], scores[second], sizes[first], sizes[second]
         for u in range(len(out)):
             both = bent_a = bent_b = spread = varying = 0.0
             for i in range(np.uint64(edges[u]), np.uint64(edges[u + 1])):
@@ -82,7 +80,7 @@ class Pairs(View):
         scores = batch.scores[:, self.variables]
         sizes = (np.abs(scores) - self.typical) * self.factors
         # A correlation that differs between subpopulations often varies along the leading principal axis.
-        trend = np.tanh(batch.whitened @ self.axis) * np.float32(1.6)
+        trend = np.tanh(batch.whitened @ self.axis) * np.float32(1 / _TANH_SPREAD)
         return _add_products(
             np.ascontiguousarray(scores.T), np.ascontiguousarray(sizes.T), trend, self.pairs, edges
         )

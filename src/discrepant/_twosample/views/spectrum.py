@@ -30,6 +30,5 @@ class Spectrum(View):
             projection[:, : len(kept)] = axes[:, kept] / np.sqrt(variances[kept])
 
     def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
-        return (self.landmarks.sums(batch.scaled, edges).transpose(1, 0, 2) @ self.projections).transpose(
-            1, 0, 2
-        )
+        kernels = self.landmarks.sums(batch.scaled, edges).transpose(1, 0, 2)
+        return (kernels @ self.projections).transpose(1, 0, 2)

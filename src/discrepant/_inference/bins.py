@@ -1,0 +1,82 @@
+"""Random bins of rows, which stand in for single rows when there are too many to permute one by one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arguments import ceil_div
+from .._engine.jit import compiled
+from .units import Units, permuted_units
+
+# Permuting more of the largest sample than this many times the others' rows adds no power.
+_POOL_RATIO = 8
+_FEWEST_BINS = 32
+_FEISTEL_ROUNDS = 10
+
+
+@compiled
+def keyed_shuffle(rows: np.ndarray, n: int, keys: np.ndarray) -> np.ndarray:
+    """Where a pseudo-random permutation of range(n) sends `rows`, without building the permutation.
+
+    It is a Feistel network on the next power of four, repeated until the value falls below n.
+    """
+    bits = np.uint64(3)
+    while np.uint64(1) << (bits + bits) < np.uint64(n):
+        bits += np.uint64(1)
+    mask = (np.uint64(1) << bits) - np.uint64(1)
+    out = np.empty(len(rows), np.int64)
+    for i in range(len(rows)):
+        value = np.uint64(rows[i])
+        while True:
+            left, right = value >> bits, value & mask
+            for key in keys:
+                z = (right + key) * np.uint64(0xBF58476D1CE4E5B9)
+                z = (z ^ (z >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+                left, right = right, left ^ (z >> (np.uint64(64) - bits))
+            value = (left << bits) | right
+            if value < np.uint64(n):
+                break
+        out[i] = value
+    return out
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Bins of one size in all samples. Each sample's other rows form one unit that never moves."""
+
+    rows: np.ndarray  # in each sample
+    size: int
+    counts: np.ndarray  # full bins in each sample
+    keys: np.ndarray
+
+    @classmethod
+    def draw(cls, sizes: Sequence[int], max_bins: int | None, rng: np.random.Generator) -> "Bins":
+        """About twice `max_bins` bins in all; single rows if it is None."""
+        rows = np.array(sizes)
+        keys = rng.integers(2**64, size=(len(rows), _FEISTEL_ROUNDS), dtype=np.uint64)
+        if max_bins is None:
+            return cls(rows, 1, rows, keys)
+        others = int(rows.sum() - rows.max())
+        moving = np.minimum(rows, max(_POOL_RATIO * others, 2 * max_bins - others))
+        largest = max(1, others // min(max_bins, _FEWEST_BINS))
+        size = min(ceil_div(int(moving.sum()), 2 * max_bins), largest)
+        return cls(rows, size, moving // size, keys)
+
+    def _units_by_sample(self) -> np.ndarray:
+        return self.counts + (self.rows > self.counts * self.size)
+
+    def __call__(self, sample: int, rows: np.ndarray) -> np.ndarray:
+        rank = keyed_shuffle(rows, int(self.rows[sample]), self.keys[sample])
+        return np.minimum(rank // self.size, self.counts[sample]) + self._units_by_sample()[:sample].sum()
+
+    def layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each unit: its size, its sample, and whether it moves."""
+        counts = self._units_by_sample()
+        sample = np.repeat(np.arange(len(counts)), counts)
+        free = np.concatenate([np.arange(count) for count in counts]) < self.counts[sample]
+        leftover = self.rows - self.counts * self.size
+        return np.where(free, self.size, leftover[sample]), sample, free
+
+    def units(self, n_resamples: int, rng: np.random.Generator) -> Units:
+        return permuted_units(self, *self.layout(), n_resamples, rng)

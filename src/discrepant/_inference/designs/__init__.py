@@ -1,0 +1,1 @@
+"""Which rows are exchangeable. Each module draws one kind of `Design`."""

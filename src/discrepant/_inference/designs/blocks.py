@@ -1,0 +1,93 @@
+"""Each sample is a time series, and stretches of it are nearly independent."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._arguments import Resampling, ceil_div
+from ..._errors import InputError
+from ..._io.frame import listed
+from ..._notes import Note
+from ..units import count_splits, permuted_units
+from .base import MOST_UNITS, Design
+
+# Lengths of a block with its gap, in correlation times: what is wanted, what still gives a sound level,
+# and the least that is accepted.
+_WANTED, _SOUND, _SHORTEST = 5.0, 2.5, 1.5
+# Arrangements beyond the bare 1 / alpha, without which only the most extreme outcome could be significant.
+_AMPLE = 20
+# Long series get longer blocks, but the shortest keeps this many.
+_FEWEST_BLOCKS = 8
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    """Evenly spaced blocks of one length, and gaps between them."""
+
+    starts: Sequence[np.ndarray]
+    length: int
+
+    def __call__(self, sample: int, rows: np.ndarray) -> np.ndarray:
+        block = np.searchsorted(self.starts[sample], rows, "right") - 1
+        inside = rows - self.starts[sample][block] < self.length
+        return np.where(inside, block + sum(map(len, self.starts[:sample])), -1)
+
+
+def _splits(sizes: Sequence[int], period: int) -> float:
+    return count_splits([size // period for size in sizes]) if min(sizes) >= 2 * period else 0
+
+
+def _period(sizes: Sequence[int], time: float, alpha: float) -> int:
+    """The rows from one block's start to the next: as many as wanted, if enough blocks then remain."""
+    roomy = min(ceil_div(sum(sizes), 2 * MOST_UNITS), min(sizes) // _FEWEST_BLOCKS)
+    period = max(math.ceil(_WANTED * time), roomy)
+    for shortest, needed in ((_SOUND, _AMPLE / alpha), (_SHORTEST, 1 / alpha)):
+        while _splits(sizes, period) < needed and period > max(shortest * time, 2):
+            period -= max(1, period // 100)
+    return period
+
+
+def _too_short(sizes: Sequence[int], times: np.ndarray, names: Sequence[str], alpha: float) -> InputError:
+    slowest, *others = (
+        names[c]
+        for c in np.argsort(-times, kind="stable")
+        if times[c] == times.max() or _splits(sizes, max(int(_SHORTEST * times[c]), 2)) * alpha < 1
+    )
+    rows = " and ".join(f"{size:,}" for size in sizes)
+    return InputError(
+        f"Too few independent blocks to reach alpha = {alpha}: in column {slowest!r}, about "
+        f"{times.max():.0f} consecutive rows are worth one independent row, and the samples have {rows}. Use "
+        "longer series, remove the trend or the season from that column, or ignore it."
+        + (f" The same goes for {listed(others)}." if others else "")
+    )
+
+
+def blocks(
+    sizes: Sequence[int],
+    times: np.ndarray,
+    names: Sequence[str],
+    resampling: Resampling,
+    rng: np.random.Generator,
+) -> Design:
+    """`times` holds the correlation time of each of the columns `names`."""
+    time = float(times.max())
+    period = _period(sizes, time, resampling.alpha)
+    if _splits(sizes, period) * resampling.alpha < 1:
+        raise _too_short(sizes, times, names, resampling.alpha)
+    # Neighbouring blocks resemble each other and share a label, which a permutation would take for a change.
+    length = period - min(round(time - 1), period // 3)
+    starts = [np.round(np.linspace(0, size - length, size // period)).astype(np.int64) for size in sizes]
+    sample = np.repeat(np.arange(len(sizes)), [len(some) for some in starts])
+    assign, count = _Blocks(starts, length), len(sample)
+    free = np.ones(count, bool)
+    units = permuted_units(assign, np.full(count, length), sample, free, resampling.n_resamples, rng)
+    note = (
+        f"About {time:.3g} consecutive rows are worth one independent row, so {count} blocks of "
+        f"{length:,} rows were permuted. Gaps between the blocks, {1 - count * length / sum(sizes):.0%} of "
+        "the rows, were not tested."
+    )
+    if period < _SOUND * time:
+        note += " The series are short for such dependence, so treat a borderline p-value with caution."
+    return Design(units, "block", length, assign, exact=False, notes=(Note(note),))

@@ -1,0 +1,55 @@
+"""The same subjects appear in two samples, and each one's two halves may change places."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._errors import InputError
+from ..._notes import Note
+from ..units import Lookup, swapped_units
+from .base import MOST_UNITS, Design
+
+
+@dataclass(frozen=True)
+class _ByPosition:
+    """Row i of one sample is paired with row i of the other, and the pairs are dealt into `count` bins."""
+
+    count: int
+    apart: int
+
+    def __call__(self, sample: int, rows: np.ndarray) -> np.ndarray:
+        return rows % self.count + sample * self.apart
+
+
+def paired_groups(x: np.ndarray, y: np.ndarray, n_resamples: int, rng: np.random.Generator) -> Design:
+    """`x` and `y` hold the code of each row's group."""
+    both = np.intersect1d(x, y)
+    if not len(both):
+        raise InputError("No group name appears in both samples, so nothing can be paired. Leave out paired.")
+    n_pairs = min(len(both), MOST_UNITS)
+    pair = np.full(max(x.max(), y.max()) + 1, -1)
+    pair[both] = rng.permutation(len(both)) % n_pairs
+    labels, unit = [0] * n_pairs + [1] * n_pairs, []
+    for sample, codes in enumerate((x, y)):
+        # A sample's unpaired groups form one further unit.
+        unpaired = pair[codes] < 0
+        unit.append(np.where(unpaired, len(labels), pair[codes] + sample * n_pairs))
+        if unpaired.any():
+            labels.append(sample)
+    sizes = np.bincount(np.concatenate(unit))
+    units = swapped_units(Lookup(unit), sizes, np.array(labels), n_pairs, n_resamples, rng)
+    single = len(np.union1d(x, y)) - len(both)
+    note = f"Groups that appear in one sample only ({single}) count in the statistic, but are never swapped."
+    return Design(units, "pair", clusters=Lookup((x, y)), notes=(Note(note),) if single else ())
+
+
+def paired_rows(m: int, n: int, n_resamples: int, rng: np.random.Generator) -> Design:
+    if m != n:
+        raise InputError(
+            f"Without groups, paired rows are matched by position, but the samples have {m:,} and {n:,} "
+            "rows. Name the column that identifies the subjects with groups= (--groups)."
+        )
+    count = min(m, MOST_UNITS)
+    sizes = np.tile(m // count + (np.arange(count) < m % count), 2)
+    units = swapped_units(_ByPosition(count, count), sizes, np.repeat([0, 1], count), count, n_resamples, rng)
+    return Design(units, "pair", clusters=_ByPosition(m, 0), notes=(Note("Rows were paired by position."),))
