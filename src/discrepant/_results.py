@@ -1,10 +1,13 @@
 """What every test returns."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 import numpy as np
+
+from ._report.report import Report
 
 SCHEMA = 1
 
@@ -54,15 +57,40 @@ class Result:
     null_distribution: np.ndarray = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the result as JSON-ready data, with a `schema` number and no NaN."""
+        """Convert the result to the data that `--json` prints.
+
+        Returns:
+            JSON-ready data, with a `schema` number and None in place of NaN.
+
+        Examples:
+            >>> import discrepant as dt
+            >>> data = dt.mmd_test(range(20), range(50, 70), rng=0).to_dict()
+            >>> data["schema"], data["pvalue"], data["reject"]
+            (1, 0.001, True)
+        """
         return {"schema": SCHEMA, **plain(self)}
 
-    def __str__(self) -> str:
-        from ._report import describe
+    def report(self, names: Sequence[str] = ()) -> Report:
+        """Put the result in words and figures.
 
-        return describe(self)
+        Args:
+            names: What to call the inputs, such as the two samples.
+
+        Returns:
+            A report, which prints as the command's text and has `to_html()` for the command's page.
+
+        Examples:
+            >>> import discrepant as dt
+            >>> result = dt.mmd_test(range(20), range(50, 70), rng=0)
+            >>> print(result.report(["old", "new"]))  # doctest: +ELLIPSIS
+            The samples differ: p = 0.001 ...
+            Compared  20 rows of old and 20 rows of new
+            ...
+        """
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return str(self.report())
 
     def _repr_html_(self) -> str:
-        from ._report.html import fragment
-
-        return fragment(self)
+        return self.report()._repr_html_()

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import discrepant
-from discrepant._cli import common
+from discrepant._cli import running
 from discrepant._progress import track
 from discrepant._twosample import compare as comparing
 
@@ -156,10 +156,10 @@ def test_every_help_has_an_example(cli, command):
 
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_shows_only_on_a_terminal(capsys, monkeypatch, terminal):
-    monkeypatch.setattr(common, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(running, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")
-    with common.running():
+    with running.running():
         list(track(range(3), "Counting [sheep]", 3))
     shown = capsys.readouterr()
     assert (shown.out, "Counting [sheep]" in shown.err) == ("", terminal)
@@ -167,12 +167,12 @@ def test_progress_shows_only_on_a_terminal(capsys, monkeypatch, terminal):
 
 @pytest.mark.parametrize("no_colour", ["", "1"])
 def test_colour_needs_a_terminal_and_no_objection(monkeypatch, no_colour):
-    from discrepant._report.compare_terminal import render
+    from discrepant._report.terminal import render
 
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("NO_COLOR", no_colour)
-    assert ("\x1b[" in render(discrepant.compare("a.csv", "b.csv"))) == (not no_colour)
+    assert ("\x1b[" in render(discrepant.compare("a.csv", "b.csv").report())) == (not no_colour)
 
 
 def test_ctrl_c_exits_130(cli, monkeypatch):

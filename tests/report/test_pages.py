@@ -11,8 +11,8 @@ import pytest
 
 import discrepant
 from discrepant._report import charts
-from discrepant._report.html import write_report
 from discrepant.models import GaussianGraph
+from discrepant.models._summary import FitSummary
 
 AWKWARD = ["<script>alert(1)</script>", '"><img src=x>', "$x_$" + "w" * 90]
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -60,22 +60,22 @@ def results():
     return found
 
 
-def page(result, folder):
-    write_report(folder / "r.html", result, inputs=["<a>.csv", "b.csv"], command="discrepant '<a>.csv'")
-    return (folder / "r.html").read_text()
+def page(result):
+    names = "<a>.csv" if isinstance(result, FitSummary) else ["<a>.csv", "b.csv"]
+    return result.report(names).to_html("discrepant '<a>.csv'")
 
 
-def test_pages_are_self_contained_and_escaped(results, tmp_path):
+def test_pages_are_self_contained_and_escaped(results):
     for result in results.values():
-        text = page(result, tmp_path)
+        text = page(result)
         assert not re.search(r"<script|<img|<a>|url\(|https?:|@import", text)
         assert "&lt;script&gt;alert(1)" in text
         assert "discrepant &#39;&lt;a&gt;.csv&#39;" in text
 
 
-def test_the_comparison_page_shows_the_result(results, tmp_path):
+def test_the_comparison_page_shows_the_result(results):
     result = results["compare 3"]
-    text = html.unescape(page(result, tmp_path)).replace("\N{RIGHTWARDS ARROW}", "->")
+    text = html.unescape(page(result)).replace("\N{RIGHTWARDS ARROW}", "->")
     expected = ["The samples differ", "the floor", "Typical rows", "Against chance", f"seed {result.seed}"]
     assert all(part in text for part in [*expected, *(column.summary for column in result.columns)])
 
@@ -108,7 +108,7 @@ def test_the_observed_statistic_is_placed_on_the_null_axis():
 @pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")
 def test_pages_fit_wide_and_narrow_windows(results, tmp_path):
     frames = [
-        f'<iframe name="{name}" width="{width}" srcdoc="{html.escape(page(result, tmp_path))}"></iframe>'
+        f'<iframe name="{name}" width="{width}" srcdoc="{html.escape(page(result))}"></iframe>'
         for name, result in results.items()
         for width in (360, 1280)
     ]

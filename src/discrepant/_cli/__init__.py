@@ -6,6 +6,7 @@ import typer
 
 from .. import __version__
 from . import check, compare, demo, fit, sample
+from .options import with_flag_groups
 
 app = typer.Typer(
     name="discrepant",
@@ -16,7 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (compare.compare, fit.fit, check.check, sample.sample, demo.demo):
-    app.command()(_command)
+    app.command()(with_flag_groups(_command))
 
 
 def _version(wanted: bool) -> None:

@@ -1,36 +1,25 @@
 """`discrepant check`."""
 
-import os
-import warnings
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .._errors import DiscrepantWarning, InputError
-from .common import (
-    DIFFERENT,
-    Alpha,
-    Ignore,
-    Jobs,
-    Json,
-    Report,
-    Resamples,
-    SeedOption,
-    check_output,
-    command_line,
-    option,
-    print_json,
-    running,
-    show,
-)
-from .reading import ReadingFlags, with_reading_flags
+from .._errors import InputError
+from .._notes import Note
+from .options import Ignore, Jobs, ResamplingFlags, option
+from .output import OutputFlags, check_output, short_names
+from .reading import ReadingFlags
+from .running import GATE_FAILED, running
 
-_USAGE = "Give MODEL DATA, or --draws FILE --gradients FILE."
+if TYPE_CHECKING:
+    from .._arguments import Resampling
+    from .._io.frame import File, Frame
+    from .._stein.results import CheckResult, KSDResult
 
 
-@with_reading_flags
 def check(
+    *,
     files: Annotated[
         list[str] | None,
         typer.Argument(
@@ -52,16 +41,12 @@ def check(
         option("--ordered/--independent", None, "Whether the draws form a chain. [default: ordered]"),
     ] = None,
     ignore: Ignore = None,
-    report: Report = None,
-    as_json: Json = False,
+    output: OutputFlags,
     fail_if_different: Annotated[
         bool, option("--fail-if-different", None, "Exit with status 3 if the rows do not fit.")
     ] = False,
-    alpha: Alpha = 0.05,
-    resamples: Resamples = 999,
-    seed: SeedOption = None,
+    resampling: ResamplingFlags,
     jobs: Jobs = None,
-    *,
     reading: ReadingFlags,
 ) -> None:
     """Test whether a model fits a table, or whether a sampler's draws follow their target.
@@ -73,30 +58,20 @@ def check(
 
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a misfit under --fail-if-different.
     """
-    with running():
+    with running(notes_repeat_warnings=True):
+        from .._io.frame import File
+
         paths = _paths(files or [], draws, gradients, same_rows, ordered)
-        check_output(report, *paths)
-        settings = {"n_resamples": resamples, "alpha": alpha, "rng": seed, "n_jobs": jobs}
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DiscrepantWarning)  # The notes say the same.
-            if files:
-                result = _model(paths[0], reading.files(paths[1])[0], ignore or [], same_rows, settings)
-            else:
-                result = _chain(reading.files(*paths), ignore or [], ordered is not False, settings)
-        if report is not None:
-            from .._report.html import write_report
-
-            names = [os.path.basename(os.path.normpath(path)) for path in paths]
-            write_report(report, result, inputs=names, command=command_line(result.seed))
-        if as_json:
-            print_json(result.to_dict())
+        level = resampling.checked()
+        check_output(output.report, paths)
+        result: CheckResult | KSDResult
+        if files:
+            result = _model(paths[0], reading.files(paths[1])[0], ignore or [], same_rows, level, jobs)
         else:
-            from .._report.check_terminal import render
-            from .._report.text import safe
-
-            show(render(result) + ("" if report is None else f"\n\nWrote {safe(report)}"))
+            result = _chain(reading.files(*paths), ignore or [], ordered is not False, level, jobs)
+        output.deliver(result, result.report(short_names([File(path) for path in paths])))
     if fail_if_different and result.reject:
-        raise typer.Exit(DIFFERENT)
+        raise typer.Exit(GATE_FAILED)
 
 
 def _paths(
@@ -107,26 +82,41 @@ def _paths(
             raise InputError("--ordered applies only to --draws. A model is checked on independent rows.")
         return files
     if files or draws is None or gradients is None:
-        raise InputError(_USAGE)
+        raise InputError("Give MODEL DATA, or --draws FILE --gradients FILE.")
     if same_rows is not None:
         raise InputError("--same-rows and --other-rows apply only to MODEL DATA. Leave the flag out.")
     return [draws, gradients]
 
 
 def _model(
-    path: str, source: Any, ignore: list[str], same_rows: bool | None, settings: dict[str, Any]
-) -> Any:
+    path: str,
+    source: "File",
+    ignore: list[str],
+    same_rows: bool | None,
+    level: "Resampling",
+    jobs: int | None,
+) -> "CheckResult":
     from .._io.numeric import numeric_table
     from .._stein.check import check
     from ..models._storage import load
 
     model = load(path)
     rows, _, notes = numeric_table(source, ignore=ignore, columns=model._names)
-    result = check(model, rows, same_rows=same_rows, **settings)
+    result = check(
+        model,
+        rows,
+        same_rows=same_rows,
+        n_resamples=level.n_resamples,
+        alpha=level.alpha,
+        rng=level.seed,
+        n_jobs=jobs,
+    )
     return replace(result, notes=(*result.notes, *notes))
 
 
-def _chain(sources: list[Any], ignore: list[str], ordered: bool, settings: dict[str, Any]) -> Any:
+def _chain(
+    sources: list["File"], ignore: list[str], ordered: bool, level: "Resampling", jobs: int | None
+) -> "KSDResult":
     from .._io.memory import as_frame
     from .._io.numeric import numeric_table
     from .._stein.ksd import ksd_test
@@ -147,10 +137,20 @@ def _chain(sources: list[Any], ignore: list[str], ordered: bool, settings: dict[
     if sorted(names) == sorted(their_names):
         gradients = gradients[:, [their_names.index(name) for name in names]]
     else:
-        notes.append("The two files name their columns differently, so they were matched by position.")
-    result = ksd_test(draws, gradients, ordered=ordered, **settings)
+        notes.append(
+            Note("The two files name their columns differently, so they were matched by position.", "reading")
+        )
+    result = ksd_test(
+        draws,
+        gradients,
+        ordered=ordered,
+        n_resamples=level.n_resamples,
+        alpha=level.alpha,
+        rng=level.seed,
+        n_jobs=jobs,
+    )
     return replace(result, notes=(*result.notes, *notes))
 
 
-def _has(frame: Any, name: str) -> bool:
+def _has(frame: "Frame", name: str) -> bool:
     return name.casefold() in map(str.casefold, frame.names)

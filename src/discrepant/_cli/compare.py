@@ -1,39 +1,111 @@
 """`discrepant compare`."""
 
-import os
-import warnings
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .._errors import DiscrepantWarning, InputError
-from .common import (
-    DIFFERENT,
-    Alpha,
-    Ignore,
-    Include,
-    Jobs,
-    Json,
-    Report,
-    Resamples,
-    SeedOption,
-    check_output,
-    command_line,
-    option,
-    print_json,
-    running,
-    show,
-)
-from .reading import ReadingFlags, with_reading_flags
+from .._errors import InputError
+from .options import Ignore, Include, Jobs, ResamplingFlags, option
+from .output import OutputFlags, check_output, short_names
+from .reading import ReadingFlags
+from .running import GATE_FAILED, running
 
-_KERNELS = ("Gaussian", "Laplace", "IMQ", "Matern", "Energy", "Polynomial")
-_KERNEL_NAMES = f"{', '.join(_KERNELS).lower()} or deep"
+if TYPE_CHECKING:
+    from .._arguments import Resampling
+    from .._io.frame import File, Frame
+    from .._report.report import Report
+    from .._twosample.results import CompareResult, MMDResult
+
+_KERNELS = {name.lower(): name for name in ("Gaussian", "Laplace", "IMQ", "Matern", "Energy", "Polynomial")}
+_KERNEL_NAMES = f"{', '.join(_KERNELS)} or deep"
 
 
-@with_reading_flags
+@dataclass(frozen=True)
+class DesignFlags:
+    groups: Annotated[
+        str | None, option("--groups", "COLUMN", "Rows that share this column's value are not independent.")
+    ] = None
+    paired: Annotated[bool, option("--paired", None, "The same groups, or rows, are in both samples.")] = (
+        False
+    )
+    ordered: Annotated[bool, option("--ordered", None, "The rows are a time series.")] = False
+
+
+@dataclass(frozen=True)
+class GateFlags:
+    fail_if_different: Annotated[
+        bool, option("--fail-if-different", None, "Exit with status 3 if the samples differ.")
+    ] = False
+    min_auc: Annotated[
+        float | None, option("--min-auc", "AUC", "Fail only if the difference is also at least this large.")
+    ] = None
+
+    def check(self) -> None:
+        if self.min_auc is not None and not self.fail_if_different:
+            raise InputError("--min-auc sets when --fail-if-different fails. Give that flag too.")
+        if self.min_auc is not None and not 0.5 <= self.min_auc <= 1:
+            raise InputError(f"--min-auc must lie between 0.5 and 1, such as 0.6, not {self.min_auc:g}.")
+
+    def excuses(self, result: "CompareResult") -> bool:
+        # An AUC that could not be measured is NaN, which is below nothing.
+        return result.reject and self.min_auc is not None and result.effect.auc < self.min_auc
+
+
+@dataclass(frozen=True)
+class MethodFlags:
+    kernel: Annotated[
+        str | None,
+        option("--kernel", "NAME", f"Test the numbers as given, with one kernel: {_KERNEL_NAMES}."),
+    ] = None
+    bandwidth: Annotated[
+        float | None, option("--bandwidth", "NUMBER", "For --kernel. [default: the median distance]")
+    ] = None
+    method: Annotated[
+        str, typer.Option("--method", metavar="auto|quadratic|linear", help="All pairs, or linear time.")
+    ] = "auto"
+    device: Annotated[str, typer.Option("--device", metavar="cpu|gpu", help="Where to sum the pairs.")] = (
+        "cpu"
+    )
+    scheduler: Annotated[str | None, option("--scheduler", "ADDRESS", "Run on this Dask cluster.")] = None
+    jobs: Jobs = None
+
+    def check(self, design: DesignFlags, gate: GateFlags) -> None:
+        name = (self.kernel or "").lower()
+        if self.kernel is not None and name not in (*_KERNELS, "deep"):
+            raise InputError(f"There is no kernel {self.kernel!r}. Choose {_KERNEL_NAMES}.")
+        if self.bandwidth is not None and name not in ("gaussian", "laplace", "imq", "matern"):
+            raise InputError("--bandwidth needs --kernel gaussian, laplace, imq or matern.")
+        if self.kernel is None:
+            return
+        unused = {
+            "--groups": design.groups,
+            "--paired": design.paired,
+            "--ordered": design.ordered,
+            "--min-auc": gate.min_auc,
+            "--method": name == "deep" and self.method != "auto",
+            "--device": name == "deep" and self.device != "cpu",
+            "--scheduler": name == "deep" and self.scheduler,
+        }
+        for flag, given in unused.items():
+            if given:
+                raise InputError(f"{flag} does not apply to --kernel {self.kernel}. Leave one of them out.")
+
+
+@dataclass(frozen=True)
+class _Samples:
+    """The two samples, what to call them, and which of their columns to use."""
+
+    x: "File | Frame"
+    y: "File | Frame"
+    names: Sequence[str]
+    ignore: Sequence[str]
+    include: Sequence[str]
+
+
 def compare(
+    *,
     files: Annotated[
         list[str],
         typer.Argument(
@@ -47,40 +119,11 @@ def compare(
     ] = None,
     ignore: Ignore = None,
     include: Include = None,
-    groups: Annotated[
-        str | None, option("--groups", "COLUMN", "Rows that share this column's value are not independent.")
-    ] = None,
-    paired: Annotated[
-        bool, option("--paired", None, "The same groups, or rows, are in both samples.")
-    ] = False,
-    ordered: Annotated[bool, option("--ordered", None, "The rows are a time series.")] = False,
-    report: Report = None,
-    as_json: Json = False,
-    fail_if_different: Annotated[
-        bool, option("--fail-if-different", None, "Exit with status 3 if the samples differ.")
-    ] = False,
-    min_auc: Annotated[
-        float | None, option("--min-auc", "AUC", "Fail only if the difference is also at least this large.")
-    ] = None,
-    alpha: Alpha = 0.05,
-    resamples: Resamples = 999,
-    seed: SeedOption = None,
-    kernel: Annotated[
-        str | None,
-        option("--kernel", "NAME", f"Test the numbers as given, with one kernel: {_KERNEL_NAMES}."),
-    ] = None,
-    bandwidth: Annotated[
-        float | None, option("--bandwidth", "NUMBER", "For --kernel. [default: the median distance]")
-    ] = None,
-    method: Annotated[
-        str, typer.Option("--method", metavar="auto|quadratic|linear", help="All pairs, or linear time.")
-    ] = "auto",
-    device: Annotated[
-        str, typer.Option("--device", metavar="cpu|gpu", help="Where to sum the pairs.")
-    ] = "cpu",
-    scheduler: Annotated[str | None, option("--scheduler", "ADDRESS", "Run on this Dask cluster.")] = None,
-    jobs: Jobs = None,
-    *,
+    design: DesignFlags,
+    output: OutputFlags,
+    gate: GateFlags,
+    resampling: ResamplingFlags,
+    how: MethodFlags,
     reading: ReadingFlags,
 ) -> None:
     """Test whether two tables differ, and say where and by how much.
@@ -93,118 +136,95 @@ def compare(
 
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a difference under --fail-if-different.
     """
-    with running():
-        _check_flags(files, by, kernel, bandwidth, fail_if_different, min_auc)
-        sources = reading.files(*(files if by is None else files[:1]))
-        check_output(report, *sources)
-        settings: dict[str, Any] = {"n_resamples": resamples, "alpha": alpha, "rng": seed, "n_jobs": jobs}
-        machine: dict[str, Any] = {"method": method, "device": device, "client": scheduler}
-        if kernel is not None:
-            unused = {"--groups": groups, "--paired": paired, "--ordered": ordered, "--min-auc": min_auc}
-            if kernel.lower() == "deep":
-                unused |= {
-                    "--method": method != "auto",
-                    "--device": device != "cpu",
-                    "--scheduler": scheduler,
-                }
-            if flag := next((flag for flag, value in unused.items() if value), None):
-                raise InputError(f"{flag} does not apply to --kernel {kernel}. Leave one of them out.")
+    with running(notes_repeat_warnings=True):
+        if by is None and len(files) != 2:
+            raise InputError(f"Give two files, or one file and --by COLUMN. This run has {len(files)}.")
+        if by is not None and len(files) not in (1, 3):
+            raise InputError("--by takes one file, and either no values or two: FILE --by COLUMN [A B].")
+        gate.check()
+        how.check(design, gate)
+        level = resampling.checked()
+        paths = files if by is None else files[:1]
+        sources = reading.files(*paths)
+        check_output(output.report, paths)
 
-        samples, names, ignore = _samples(sources, by, files[1:], ignore or [])
-        warnings.simplefilter("ignore", DiscrepantWarning)  # The notes say the same.
-        if kernel is None:
-            from .._twosample.compare import compare as all_views
-
-            design: dict[str, Any] = {"groups": groups, "paired": paired, "ordered": ordered}
-            result = all_views(
-                samples[0], samples[1], ignore=ignore, include=include or (), **design, **machine, **settings
-            )
-            types: Sequence[Any] = result.types
+        if by is None:
+            samples = _Samples(sources[0], sources[1], short_names(sources), ignore or (), include or ())
         else:
-            result, types = _one_kernel(samples, ignore, include or (), kernel, bandwidth, machine, settings)
+            from .._io.groups import split_by
 
-        if report is not None:
-            from .._report.html import write_report
+            x, y, column = split_by(sources[0], by, files[1:])
+            samples = _Samples(x, y, [str(x.title), str(y.title)], [*(ignore or ()), column], include or ())
 
-            write_report(report, result, inputs=names, command=command_line(result.seed))
-        # An AUC that could not be measured must not let a difference through.
-        excused = result.reject and min_auc is not None and result.effect.auc < min_auc
-        if as_json:
-            print_json(result.to_dict())
+        result: CompareResult | MMDResult
+        if how.kernel is None:
+            result = _all_views(samples, design, how, level)
+            report, excused = result.report(samples.names), gate.excuses(result)
         else:
-            from .._report.compare_terminal import render
-            from .._report.text import safe
-
-            lines = [render(result, names, types)]
-            if excused:
-                lines.append(f"The AUC is below --min-auc {min_auc:g}, so this run does not fail.")
-            if report is not None:
-                lines.append(f"Wrote {safe(report)}")
-            show("\n\n".join(lines))
-    if fail_if_different and result.reject and not excused:
-        raise typer.Exit(DIFFERENT)
+            result, report = _one_kernel(samples, how.kernel.lower(), how, level)
+            excused = False
+        remarks = (
+            [f"The AUC is below --min-auc {gate.min_auc:g}, so this run does not fail."] if excused else []
+        )
+        output.deliver(result, report, remarks)
+    if gate.fail_if_different and result.reject and not excused:
+        raise typer.Exit(GATE_FAILED)
 
 
-def _check_flags(
-    files: list[str],
-    by: str | None,
-    kernel: str | None,
-    bandwidth: float | None,
-    fail: bool,
-    min_auc: float | None,
-) -> None:
-    if by is None and len(files) != 2:
-        raise InputError(f"Give two files, or one file and --by COLUMN. This run has {len(files)}.")
-    if by is not None and len(files) not in (1, 3):
-        raise InputError("--by takes one file, and either no values or two: FILE --by COLUMN [A B].")
-    if kernel is not None and kernel.lower() not in (*map(str.lower, _KERNELS), "deep"):
-        raise InputError(f"There is no kernel {kernel!r}. Choose {_KERNEL_NAMES}.")
-    if bandwidth is not None and (kernel or "").lower() not in map(str.lower, _KERNELS[:4]):
-        raise InputError("--bandwidth needs --kernel gaussian, laplace, imq or matern.")
-    if min_auc is not None and not fail:
-        raise InputError("--min-auc sets when --fail-if-different fails. Give that flag too.")
-    if min_auc is not None and not 0.5 <= min_auc <= 1:
-        raise InputError(f"--min-auc must lie between 0.5 and 1, such as 0.6, not {min_auc:g}.")
+def _all_views(
+    samples: _Samples, design: DesignFlags, how: MethodFlags, level: "Resampling"
+) -> "CompareResult":
+    from .._twosample.compare import compare
 
-
-def _samples(
-    sources: Sequence[Any], by: str | None, values: list[str], ignore: list[str]
-) -> tuple[Sequence[Any], list[str], list[str]]:
-    """The two samples, what to call them, and the columns to ignore."""
-    if by is not None:
-        from .._io.groups import split_by
-
-        x, y, column = split_by(sources[0], by, values)
-        return (x, y), [str(x.title), str(y.title)], [*ignore, column]
-    names = [str(replace(source, path=os.path.basename(os.path.normpath(source.path)))) for source in sources]
-    return sources, names if names[0] != names[1] else list(map(str, sources)), ignore
+    return compare(
+        samples.x,
+        samples.y,
+        ignore=samples.ignore,
+        include=samples.include,
+        groups=design.groups,
+        paired=design.paired,
+        ordered=design.ordered,
+        method=how.method,
+        device=how.device,
+        client=how.scheduler,
+        n_jobs=how.jobs,
+        n_resamples=level.n_resamples,
+        alpha=level.alpha,
+        rng=level.seed,
+    )
 
 
 def _one_kernel(
-    samples: Sequence[Any],
-    ignore: Sequence[str],
-    include: Sequence[str],
-    name: str,
-    bandwidth: float | None,
-    machine: dict[str, Any],
-    settings: dict[str, Any],
-) -> tuple[Any, Sequence[Any]]:
+    samples: _Samples, name: str, how: MethodFlags, level: "Resampling"
+) -> tuple["MMDResult", "Report"]:
+    from .. import kernels
     from .._io.numeric import numeric_pair
+    from .._twosample.mmd import mmd_test
+    from .._twosample.report import columns_read
 
-    x, y, table = numeric_pair(*samples, ignore=ignore, include=include)
-    result: Any
-    if name.lower() == "deep":
+    x, y, table = numeric_pair(samples.x, samples.y, ignore=samples.ignore, include=samples.include)
+    result: MMDResult
+    if name == "deep":
         from .._twosample.deep.mmd import deep_mmd_test
 
-        result = deep_mmd_test(x, y, **settings)
-    else:
-        from .. import kernels
-        from .._twosample.mmd import mmd_test
-
-        family = next(getattr(kernels, known) for known in _KERNELS if known.lower() == name.lower())
-        if machine["method"] == "auto":
-            machine = {**machine, "method": "quadratic"}
-        result = mmd_test(
-            x, y, kernel=family() if bandwidth is None else family(bandwidth), **machine, **settings
+        result = deep_mmd_test(
+            x, y, n_jobs=how.jobs, n_resamples=level.n_resamples, alpha=level.alpha, rng=level.seed
         )
-    return replace(result, notes=(*table.notes, *result.notes)), table.types
+    else:
+        family = getattr(kernels, _KERNELS[name])
+        result = mmd_test(
+            x,
+            y,
+            kernel=family() if how.bandwidth is None else family(how.bandwidth),
+            method="quadratic" if how.method == "auto" else how.method,
+            device=how.device,
+            client=how.scheduler,
+            n_jobs=how.jobs,
+            n_resamples=level.n_resamples,
+            alpha=level.alpha,
+            rng=level.seed,
+        )
+    result = replace(result, notes=(*table.notes, *result.notes))
+    report = result.report(samples.names)
+    compared, *others = report.facts
+    return result, replace(report, facts=[compared, ("Columns", columns_read(table.types)), *others])

@@ -1,15 +1,14 @@
 """`discrepant demo`."""
 
-import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from .._errors import DiscrepantWarning, InputError
+from .._errors import InputError
 from .._files import atomic, check_writable
-from .._report.text import safe, styled
-from .common import running, show
+from .._report.text import safe
+from .running import running, show
 
 _FIGURES = ("kernel.png", "repartition.png", "distributions.png")
 
@@ -26,8 +25,7 @@ def demo(
     Example:
       discrepant demo -o figures
     """
-    with running():
-        warnings.simplefilter("ignore", DiscrepantWarning)  # Each is among the printed notes.
+    with running(notes_repeat_warnings=True):
         try:
             output.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -40,23 +38,22 @@ def demo(
         _wine(seed)
 
 
-def _heading(text: str) -> None:
-    show(f"\n{styled(text, 'bold')}\n")
-
-
 def _digits(folder: Path, seed: int) -> None:
+    import numpy as np
     from sklearn.datasets import load_digits
 
     from .. import mmd_test, plots
-    from .._report.compare_terminal import render
+    from .._report.terminal import heading, render
 
     images, labels = load_digits(return_X_y=True)
     zeros, ones = images[labels == 0], images[labels == 1][:100]
-    _heading("1. Do 100 handwritten zeros differ from 100 ones?")
-    show(render(mmd_test(zeros[:100], ones, rng=seed), ("zeros", "ones")))
+    show(f"\n{heading('1. Do 100 handwritten zeros differ from 100 ones?')}\n")
+    show(render(mmd_test(zeros[:100], ones, rng=seed).report(["zeros", "ones"])))
 
-    _heading("2. Do zeros differ from other zeros?")
-    show(render(mmd_test(*_halves(zeros, seed), rng=seed), ("zeros", "other zeros")))
+    show(f"\n{heading('2. Do zeros differ from other zeros?')}\n")
+    # The file runs writer by writer, so its first and last zeros really do differ.
+    some, others = np.array_split(np.random.default_rng(seed).permutation(zeros), 2)
+    show(render(mmd_test(some, others, rng=seed).report(["zeros", "other zeros"])))
 
     figures = (
         plots.kernel_heatmap(zeros[:100], ones, names=("zeros", "ones"), rng=seed),
@@ -69,28 +66,21 @@ def _digits(folder: Path, seed: int) -> None:
     show(f"\nSaved {', '.join(_FIGURES)} in {safe(str(folder))}")
 
 
-def _halves(rows: Any, seed: int) -> Any:
-    import numpy as np
-
-    # The file runs writer by writer, so its first and last zeros really do differ.
-    return np.array_split(np.random.default_rng(seed).permutation(rows), 2)
-
-
 def _wine(seed: int) -> None:
     import polars as pl
     from sklearn.datasets import load_wine
 
     from .. import check, models
-    from .._report import check_terminal, fit_terminal
+    from .._report.terminal import heading, render
 
     wine = load_wine()
     # The file is sorted by cultivar, which `check` would take for a time series.
     table = pl.DataFrame(wine.data, schema=list(wine.feature_names)).sample(
         fraction=1, shuffle=True, seed=seed
     )
-    _heading("3. Which measurements of 178 wines depend on each other?")
+    show(f"\n{heading('3. Which measurements of 178 wines depend on each other?')}\n")
     model = models.GaussianGraph().fit(table)
-    show(fit_terminal.render(model._summary(), "the wines", top=5))
+    show(render(model._summary().report("the wines", top=5)))
 
-    _heading("4. Does that Gaussian model fit? (The wines come from three cultivars.)")
-    show(check_terminal.render(check(model, table, rng=seed)))
+    show(f"\n{heading('4. Does that Gaussian model fit? (The wines come from three cultivars.)')}\n")
+    show(render(check(model, table, rng=seed).report()))

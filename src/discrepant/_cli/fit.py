@@ -1,25 +1,21 @@
 """`discrepant fit`."""
 
 import os
-from typing import Annotated, Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .._errors import InputError
-from .common import (
-    Ignore,
-    Include,
-    Json,
-    Report,
-    SeedOption,
-    check_output,
-    command_line,
-    option,
-    print_json,
-    running,
-    show,
-)
-from .reading import ReadingFlags, with_reading_flags
+from .options import Ignore, Include, SeedOption, option
+from .output import OutputFlags, check_output, short_names
+from .reading import ReadingFlags
+from .running import running
+
+if TYPE_CHECKING:
+    from ..models._base import Model
+    from ..models._summary import Edge
 
 # Each family's class, and the flags that apply to it.
 _FAMILIES = {
@@ -32,36 +28,42 @@ _FAMILIES = {
 }
 
 
-@with_reading_flags
+@dataclass(frozen=True)
+class FamilyFlags:
+    """The flags that only some families take. None stands for a flag that was not given."""
+
+    penalty: Annotated[
+        str | None, option("--penalty", "NUMBER|cv|ebic", "Keep fewer edges. [default: 0, which keeps all]")
+    ] = None
+    kind: Annotated[
+        str | None, option("--kind", "gaussian|sqrt|gamma", "For nonnegative. [default: gaussian]")
+    ] = None
+    degrees: Annotated[bool | None, option("--degrees", None, "For torus: the angles are not radians.")] = (
+        None
+    )
+    bandwidth: Annotated[
+        float | None, option("--bandwidth", "NUMBER", "For kernel, in standard deviations. [default: chosen]")
+    ] = None
+    ridge: Annotated[float | None, option("--ridge", "NUMBER", "For kernel. [default: chosen]")] = None
+    edges: Annotated[str | None, option("--edges", "FILE.csv", "Also write every edge.")] = None
+
+
 def fit(
+    *,
     data: Annotated[str, typer.Argument(metavar="DATA", help="A table of numbers. - is standard input.")],
     family: Annotated[
         str, typer.Option("--family", metavar="NAME", help="One of the families above.")
     ] = "gaussian",
-    output: Annotated[
+    model_path: Annotated[
         str | None,
         typer.Option("-o", "--output", metavar="MODEL", help="Save the model, for check and sample."),
     ] = None,
-    penalty: Annotated[
-        str | None, option("--penalty", "NUMBER|cv|ebic", "Keep fewer edges. [default: 0, which keeps all]")
-    ] = None,
-    kind: Annotated[
-        str | None, option("--kind", "gaussian|sqrt|gamma", "For nonnegative. [default: gaussian]")
-    ] = None,
-    degrees: Annotated[bool, option("--degrees", None, "For torus: the angles are not radians.")] = False,
-    bandwidth: Annotated[
-        float | None,
-        option("--bandwidth", "NUMBER", "For kernel, in standard deviations. [default: chosen]"),
-    ] = None,
-    ridge: Annotated[float | None, option("--ridge", "NUMBER", "For kernel. [default: chosen]")] = None,
+    flags: FamilyFlags,
     ignore: Ignore = None,
     include: Include = None,
     top: Annotated[int, typer.Option("--top", metavar="N", min=0, help="The most edges to print.")] = 10,
-    edges: Annotated[str | None, option("--edges", "FILE.csv", "Also write every edge.")] = None,
-    report: Report = None,
-    as_json: Json = False,
+    output: OutputFlags,
     seed: SeedOption = None,
-    *,
     reading: ReadingFlags,
 ) -> None:
     """Fit a density by score matching, and show which columns depend on which.
@@ -84,14 +86,13 @@ def fit(
     with running():
         from .._io.write import check_table_path
 
-        flags = {"--penalty": penalty, "--kind": kind, "--degrees": degrees or None, "--edges": edges}
-        model = _model(family, flags | {"--bandwidth": bandwidth, "--ridge": ridge}, seed)
+        model, edges = _model(family, flags, seed), flags.edges
         (source,) = reading.files(data)
-        written = [path for path in (output, edges, report) if path is not None]
+        written = [path for path in (model_path, edges, output.report) if path is not None]
         if "-" in written or len(set(map(os.path.realpath, written))) < len(written):
             raise InputError("-o, --edges and --report each need a file of their own. Give different names.")
         for path in written:
-            check_output(path, source)
+            check_output(path, [data])
         if edges is not None:
             if edges.lower().endswith(".npy"):
                 raise InputError("Edges have names, which NPY cannot hold. Use --edges FILE.csv.")
@@ -100,23 +101,15 @@ def fit(
         # The summary's notes hold every reason for doubt, so none is raised as a warning too.
         model._fit_source(source, validate=True, ignore=ignore or (), include=include or ())
         summary = model._summary()
-        if output is not None:
-            model.save(output)
+        if model_path is not None:
+            model.save(model_path)
         if edges is not None:
-            _write_edges(edges, summary.edges)
-        if report is not None:
-            from .._report.html import write_report
-
-            write_report(report, summary, inputs=[str(source)], command=command_line(summary.seed))
-        if as_json:
-            print_json(summary.to_dict())
-        else:
-            from .._report.fit_terminal import render
-
-            show(render(summary, str(source), top, written))
+            _write_edges(edges, summary.edges or ())
+        remarks = [f"Wrote {path}" for path in (model_path, edges) if path is not None]
+        output.deliver(summary, summary.report(short_names([source])[0], top=top), remarks)
 
 
-def _model(family: str, flags: dict[str, Any], seed: int | None) -> Any:
+def _model(family: str, flags: FamilyFlags, seed: int | None) -> "Model":
     from .. import models
 
     wanted = family.lower().replace("-", "").replace("_", "")
@@ -124,25 +117,26 @@ def _model(family: str, flags: dict[str, Any], seed: int | None) -> Any:
     if short is None:
         raise InputError(f"There is no family {family!r}. Choose one of {', '.join(_FAMILIES)}.")
     name, allowed = _FAMILIES[short]
-    given = {flag: value for flag, value in flags.items() if value is not None}
-    if stray := [flag for flag in given if flag not in allowed]:
-        homes = [short for short, (_, takes) in _FAMILIES.items() if stray[0] in takes]
-        raise InputError(f"{stray[0]} does not apply to --family {short}, only to {', '.join(homes)}.")
+    settings = {flag: value for flag, value in asdict(flags).items() if value is not None}
+    for flag in settings:
+        if f"--{flag}" not in allowed:
+            homes = [home for home, (_, takes) in _FAMILIES.items() if f"--{flag}" in takes]
+            raise InputError(f"--{flag} does not apply to --family {short}, only to {', '.join(homes)}.")
 
-    settings = {flag[2:]: value for flag, value in given.items() if flag not in ("--edges", "--degrees")}
-    if "--degrees" in given:
+    settings.pop("edges", None)
+    if settings.pop("degrees", None):
         settings["units"] = "degrees"
-    if "penalty" in settings:
+    if flags.penalty is not None:
         try:
-            settings["penalty"] = float(settings["penalty"])
+            settings["penalty"] = float(flags.penalty)
         except ValueError:
-            settings["penalty"] = settings["penalty"].lower()
+            settings["penalty"] = flags.penalty.lower()
     if short == "neural":
         settings |= {"rng": seed, "progress": False}
     return getattr(models, name)(**settings)
 
 
-def _write_edges(path: str, edges: Any) -> None:
+def _write_edges(path: str, edges: Sequence["Edge"]) -> None:
     from .._io.write import write_table
 
     columns = {"first": [edge.names[0] for edge in edges], "second": [edge.names[1] for edge in edges]}

@@ -1,13 +1,10 @@
 """The flags that say how to read files, for every command that reads one."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from .._errors import InputError
-from .common import option
+from .options import option
 
 if TYPE_CHECKING:
     from .._io.frame import File
@@ -83,20 +80,3 @@ def _checked(name: str, value: Any) -> Any:
     elif name == "skip_lines" and value < 0:
         raise InputError(f"--skip-lines takes a number from 0 up, not {value}.")
     return value
-
-
-def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading flags, which it receives together as its `reading` argument."""
-    flags = fields(ReadingFlags)
-
-    @functools.wraps(command)
-    def wrapper(**options: Any) -> None:
-        reading = ReadingFlags(**{flag.name: options.pop(flag.name) for flag in flags})
-        command(**options, reading=reading)
-
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = own + [inspect.Parameter(f.name, keyword, default=None, annotation=f.type) for f in flags]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from .._errors import InputError
-from .common import Json, SeedOption, check_output, print_json, running, show
+from .options import Json, SeedOption
+from .output import check_output, print_json
+from .running import running, show
 
 _METHODS = {"gibbs": "Gibbs sampling", "hmc": "Hamiltonian Monte Carlo", "nuts": "the No-U-Turn sampler"}
 
@@ -42,7 +44,7 @@ def sample(
         from ..models._storage import load
 
         if output != "-":
-            check_output(output, model)
+            check_output(output, [model])
             check_table_path(output)
         elif as_json:
             raise InputError(

@@ -1,22 +1,20 @@
 """The geometry of the page's charts. Templates draw them, so that every label is escaped there."""
 
-import math
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from .._twosample.results import Histogram
+from .blocks import Histogram, Interval
 
 _NULL_BINS = 40
-_MOST_NODES, _MOST_EDGES = 60, 150
+_FEWEST_UPRIGHT_BARS = 5  # Fewer read better as labelled lines.
+_FARTHEST_MARK = 2  # In ranges of the null. An axis that reached further would squash its histogram.
 
 
-def on_scale(auc: float) -> float:
-    """The place of an AUC, in percent, on a scale from 0.4 to 1."""
-    return round(100 * max(auc - 0.4, 0) / 0.6, 1)
+def on_axis(value: float, interval: Interval) -> float:
+    """The place of a value on an interval's axis, in percent."""
+    share = (value - interval.start) / (interval.end - interval.start)
+    return round(100 * min(max(share, 0), 1), 1)
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,10 @@ def distribution(histogram: Histogram) -> Distribution:
     top = max(*histogram.x, *histogram.y) or 1.0
     bins = zip(histogram.labels, histogram.x, histogram.y, strict=True)
     bars = [Bar(label, x, y, 100 * x / top, 100 * y / top) for label, x, y in bins]
-    cut = len(bars) - (bars[-1].label == "missing") if histogram.ordered and len(bars) > 4 else 0
-    return Distribution(bars[:cut], bars[cut:])
+    if not histogram.ordered or len(bars) < _FEWEST_UPRIGHT_BARS:
+        return Distribution([], bars)
+    on_the_axis = len(bars) - histogram.off_axis
+    return Distribution(bars[:on_the_axis], bars[on_the_axis:])
 
 
 @dataclass(frozen=True)
@@ -61,51 +61,8 @@ def null_distribution(values: np.ndarray, observed: float) -> Null | None:
     if not len(values) or np.ptp(values) <= 1e-12 * np.abs(values).max():
         return None
     low, high = float(np.fmin(values.min(), observed)), float(values.max())
-    near = observed <= high + 2 * (high - low)
+    near = observed <= high + _FARTHEST_MARK * (high - low)
     high = max(high, observed) if near else high + (high - low) / 2
     counts = np.histogram(values, _NULL_BINS, (low, high))[0]
     place = 100 * (observed - low) / (high - low) if near else None
     return Null((100 * counts / counts.max()).tolist(), low, high, place)
-
-
-@dataclass(frozen=True)
-class Node:
-    name: str
-    x: float
-    y: float
-    angle: float  # in degrees
-
-
-@dataclass(frozen=True)
-class Network:
-    """Nodes on a unit circle, and links as (node, node, edge, strength from 0 to 1)."""
-
-    nodes: list[Node]
-    links: list[tuple[Node, Node, Any, float]]
-
-
-def network(columns: Sequence[str], edges: Sequence[Any]) -> Network:
-    """The strongest edges that fit, with neighbours side by side so that few links cross."""
-    neighbours: dict[str, list[str]] = defaultdict(list)
-    drawn = []
-    for edge in edges[:_MOST_EDGES]:
-        if len(neighbours.keys() | set(edge.names)) > _MOST_NODES:
-            break
-        a, b = edge.names
-        neighbours[a].append(b)
-        neighbours[b].append(a)
-        drawn.append(edge)
-    order: dict[str, None] = {}
-    waiting = sorted(neighbours, key=lambda name: -len(neighbours[name]))
-    while waiting:
-        name = waiting.pop()
-        if name not in order:
-            order[name] = None
-            waiting += reversed(neighbours[name])
-    if len(columns) <= _MOST_NODES:
-        order |= dict.fromkeys(columns)
-    turns = {name: 2 * math.pi * (k + 0.5) / len(order) - math.pi / 2 for k, name in enumerate(order)}
-    nodes = {name: Node(name, math.cos(t), math.sin(t), math.degrees(t)) for name, t in turns.items()}
-    top = max((abs(edge.weight) for edge in drawn), default=0) or 1.0
-    links = [(nodes[e.names[0]], nodes[e.names[1]], e, abs(e.weight) / top) for e in reversed(drawn)]
-    return Network(list(nodes.values()), links)

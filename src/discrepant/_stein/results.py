@@ -1,9 +1,12 @@
 """What the Stein tests return."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from .._report.blocks import Histogram
+from .._report.report import Report
 from .._results import NOT_IN_JSON, Result
-from .._twosample.results import Histogram
+from .report import check_report, ksd_report
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,6 +28,9 @@ class KSDResult(Result):
     n: int
     unit: str
     unit_size: int
+
+    def report(self, names: Sequence[str] = ()) -> Report:
+        return ksd_report(self, names)
 
 
 @dataclass(frozen=True)
@@ -69,3 +75,6 @@ class CheckResult(Result):
     columns: tuple[ColumnCheck, ...] = field(repr=False)
     r_hat: float | None
     effective_size: float | None
+
+    def report(self, names: Sequence[str] = ()) -> Report:
+        return check_report(self, names)

@@ -1,11 +1,14 @@
 """What the two-sample tests return."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from .._io.table import ColumnType
+from .._report.blocks import Histogram
+from .._report.report import Report
 from .._results import NOT_IN_JSON, Result
+from .report import compare_report, mmd_report
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,6 +31,9 @@ class MMDResult(Result):
     n_y: int
     bin_size: int
 
+    def report(self, names: Sequence[str] = ()) -> Report:
+        return mmd_report(self, names or ("x", "y"))
+
 
 @dataclass(frozen=True)
 class Effect:
@@ -39,16 +45,6 @@ class Effect:
     auc: float
     low: float
     high: float
-
-
-@dataclass(frozen=True)
-class Histogram:
-    """Each sample's share of rows in the same bins. A last bin may hold the missing values."""
-
-    labels: tuple[str, ...]
-    x: tuple[float, ...]
-    y: tuple[float, ...]
-    ordered: bool  # False for categories
 
 
 @dataclass(frozen=True)
@@ -113,3 +109,6 @@ class CompareResult(Result):
     types: tuple[ColumnType, ...] = field(repr=False)
     unit: str
     unit_size: int | None
+
+    def report(self, names: Sequence[str] = ()) -> Report:
+        return compare_report(self, names or ("x", "y"))

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._report.report import Report
 from .._results import NOT_IN_JSON, SCHEMA, plain
+from ._summary_report import fit_report
 
 
 @dataclass(frozen=True)
@@ -71,3 +73,15 @@ class FitSummary:
     def to_dict(self) -> dict[str, Any]:
         """Return the summary as JSON-ready data, with a `schema` number and no NaN."""
         return {"schema": SCHEMA, **plain(self)}
+
+    def report(self, name: str = "the data", *, top: int = 10) -> Report:
+        """Put the fit in words and figures.
+
+        Args:
+            name: What to call the data.
+            top: The most edges that the text lists.
+
+        Returns:
+            A report, which prints as the command's text and has `to_html()` for the command's page.
+        """
+        return fit_report(self, name, top)

@@ -1,27 +1,31 @@
 """Figures of fitted models."""
 
+import math
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
-from scipy.cluster.hierarchy import leaves_list, linkage
-from scipy.spatial.distance import squareform
 
 from .._arguments import whole_number
 from .._errors import InputError
+from .._report.network import lay_out
+from .._report.text import count
 from ..models._base import Model
 from ..models._graph import Graph
 from ..models._summary import FitSummary
+from ..models._summary_report import found_network
 from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
 
-_MOST_LONE_NODES = 30
 _MOST_PATH_EDGES, _LABELLED_EDGES = 200, 6
+_MOST_DOTS = 1000
+_LONGEST_NAME = 20
 
 
-def _graph_summary(model: Any) -> FitSummary:
+def _graph_summary(model: Model | FitSummary) -> FitSummary:
     summary = model._summary() if isinstance(model, Model) else model
     if not isinstance(summary, FitSummary) or summary.edges is None:
         raise InputError(
@@ -30,54 +34,83 @@ def _graph_summary(model: Any) -> FitSummary:
     return summary
 
 
-def network(model: Any, *, max_edges: int = 60, ax: Any = None) -> Figure:
+def network(model: Model, *, max_edges: int = 60, ax: Axes | None = None) -> Figure:
     """A fitted graph's strongest edges, wider for larger weights.
 
     An unpenalised fit joins every pair, so only edges with an adjusted p-value of at most 0.05 are drawn.
+
+    Args:
+        model: A fitted graph.
+        max_edges: The most edges to draw.
+        ax: Matplotlib axes to draw on.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> x = np.random.default_rng(0).normal(size=(300, 4)).cumsum(axis=1)
+        >>> figure = dt.plots.network(dt.models.GaussianGraph().fit(x))
+        >>> figure.axes[0].get_title()
+        'GaussianGraph: 3 edges'
     """
     summary = _graph_summary(model)
-    found = [e for e in summary.edges or () if summary.penalty or e.pvalue is None or e.pvalue <= 0.05]
-    edges = found[: whole_number(max_edges, "max_edges", 1)]
-    joined = {name for edge in edges for name in edge.names}
-    names = [name for name in summary.columns if name in joined or len(summary.columns) <= _MOST_LONE_NODES]
-    strongest = max((abs(edge.weight) for edge in edges), default=1.0)
-    if len(names) > 2:  # Neighbours on the circle are those that are joined most strongly.
-        apart = 1 - np.eye(len(names))
-        for edge in edges:
-            j, k = map(names.index, edge.names)
-            apart[j, k] = apart[k, j] = 1 - abs(edge.weight) / strongest
-        names = [names[j] for j in leaves_list(linkage(squareform(apart), "average", optimal_ordering=True))]
+    found = found_network(summary, whole_number(max_edges, "max_edges", 1))
+    layout = lay_out(found, max_edges)
+    nodes, arcs = layout.nodes, layout.arcs
 
     figure, ax = new_axes(ax, (6.5, 6.5))
-    angles = np.linspace(0, 2 * np.pi, len(names), endpoint=False)
-    places = np.column_stack([np.cos(angles), np.sin(angles)])
-    for edge in reversed(edges):
-        a, b = (places[names.index(name)] for name in edge.names)
-        share = abs(edge.weight) / strongest
+    for arc in arcs:
+        a, b = np.array([arc.start.x, arc.start.y]), np.array([arc.end.x, arc.end.y])
         curve = Path([a, (a + b) / 4, b], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
-        colour = X_COLOUR if edge.weight > 0 else Y_COLOUR
-        ax.add_patch(PathPatch(curve, fill=False, color=colour, lw=0.5 + 4 * share, alpha=0.35 + 0.6 * share))
-    ax.scatter(*places.T, s=40 if len(names) <= 40 else 10, color="#333333", zorder=3)
-    for name, place, angle in zip(names, places, np.degrees(angles), strict=True):
-        left = place[0] < -1e-9
-        style = {"ha": "right" if left else "left", "va": "center", "fontsize": 9 if len(names) <= 60 else 6}
+        colour = X_COLOUR if arc.weight > 0 else Y_COLOUR
+        width, opacity = 0.5 + 4 * arc.strength, 0.35 + 0.6 * arc.strength
+        ax.add_patch(PathPatch(curve, fill=False, color=colour, lw=width, alpha=opacity))
+    dot_size = 40 if len(nodes) <= 40 else 10
+    ax.scatter([node.x for node in nodes], [node.y for node in nodes], dot_size, color="#333333", zorder=3)
+    for node in nodes:
+        on_the_left = node.x < -1e-9
         ax.text(
-            *1.06 * place, literal(name, 20), rotation=angle + 180 * left, rotation_mode="anchor", **style
+            1.06 * node.x,
+            1.06 * node.y,
+            literal(node.name, _LONGEST_NAME),
+            rotation=node.angle + 180 if on_the_left else node.angle,
+            rotation_mode="anchor",
+            ha="right" if on_the_left else "left",
+            va="center",
+            fontsize=9 if len(nodes) <= 60 else 6,
         )
 
-    reach = 1.15 + 0.04 * min(max(map(len, names), default=0), 20)
-    shown = f"the {len(edges)} strongest of {len(found):,}" if len(edges) < len(found) else len(edges)
-    title = f"{summary.family}: {shown} edge{'' if len(found) == 1 else 's'}"
-    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", title=title)
+    reach = 1.15 + 0.04 * min(max((len(node.name) for node in nodes), default=0), _LONGEST_NAME)
+    edges = count(found.total or 0, "edge")
+    shown = edges if len(arcs) == found.total else f"the {len(arcs)} strongest of {edges}"
+    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", title=f"{summary.family}: {shown}")
     ax.set_axis_off()
-    if any(edge.weight < 0 for edge in edges):
+    if any(arc.weight < 0 for arc in arcs):
         keys = [Line2D([], [], color=colour, lw=3) for colour in (X_COLOUR, Y_COLOUR)]
         ax.legend(keys, ["positive", "negative"], loc="lower right", frameon=False)
     return figure
 
 
-def path(model: Any, x: Any, *, ax: Any = None) -> Figure:
-    """Each edge's weight on the rows `x` as the penalty falls, until 200 edges have entered."""
+def path(model: Model, x: Any, *, ax: Axes | None = None) -> Figure:
+    """Each edge's weight on the rows `x` as the penalty falls, until 200 edges have entered.
+
+    Args:
+        model: A graph, fitted or not. If it is fitted, its penalty is marked.
+        x: The rows.
+        ax: Matplotlib axes to draw on.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> x = np.random.default_rng(0).normal(size=(300, 4)).cumsum(axis=1)
+        >>> dt.plots.path(dt.models.GaussianGraph(), x).axes[0].get_xlabel()
+        'penalty'
+    """
     if not isinstance(model, Graph):
         raise InputError(
             f"This figure needs a graph model, such as GaussianGraph, not {type(model).__name__}."
@@ -92,9 +125,9 @@ def path(model: Any, x: Any, *, ax: Any = None) -> Figure:
 
     figure, ax = new_axes(ax, (7, 5.5))
     for rank, names in enumerate(dict.fromkeys(names for step in reversed(steps) for names in step)):
-        label = " - ".join(literal(name, 20) for name in names)
+        label = " - ".join(literal(name, _LONGEST_NAME) for name in names)
         # A leading space, since a legend hides labels that start with an underscore.
-        style = (
+        style: dict[str, Any] = (
             {"label": f" {label}", "zorder": 3} if rank < _LABELLED_EDGES else {"color": NEUTRAL, "lw": 0.5}
         )
         ax.plot(penalties, [step.get(names, 0.0) for step in steps], **style)
@@ -107,8 +140,23 @@ def path(model: Any, x: Any, *, ax: Any = None) -> Figure:
     return figure
 
 
-def selection(model: Any, *, ax: Any = None) -> Figure:
-    """The criterion by which "cv" or "ebic" chose a graph's penalty."""
+def selection(model: Model, *, ax: Axes | None = None) -> Figure:
+    """The criterion by which "cv" or "ebic" chose a graph's penalty.
+
+    Args:
+        model: A graph that was fitted with one of those two penalties.
+        ax: Matplotlib axes to draw on.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> x = np.random.default_rng(0).normal(size=(300, 4)).cumsum(axis=1)
+        >>> dt.plots.selection(dt.models.GaussianGraph("cv").fit(x)).axes[0].get_ylabel()
+        'held-out loss'
+    """
     tried = _graph_summary(model).path
     if tried is None:
         raise InputError(
@@ -131,10 +179,25 @@ def selection(model: Any, *, ax: Any = None) -> Figure:
     return figure
 
 
-def density(model: Any, x: Any = None, *, ax: Any = None) -> Figure:
+def density(model: Model, x: Any = None, *, ax: Axes | None = None) -> Figure:
     """A model of one or two columns, scaled to integrate to 1 over the view, with the rows `x` if given.
 
     Arrows point along the gradient of the log density on standardised columns. The longest are shortened.
+
+    Args:
+        model: A fitted model.
+        x: Rows to draw with it, which also set the view.
+        ax: Matplotlib axes to draw on.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> x = np.random.default_rng(0).normal(size=(300, 2))
+        >>> dt.plots.density(dt.models.GaussianGraph().fit(x), x).axes[0].get_title()
+        'GaussianGraph'
     """
     if not isinstance(model, Model):
         raise InputError(f"This figure needs a fitted model, not {type(model).__name__}.")
@@ -163,7 +226,7 @@ def density(model: Any, x: Any = None, *, ax: Any = None) -> Figure:
     grad = model._grad(coarse)
     lengths = np.linalg.norm(grad, axis=1, keepdims=True)
     arrows = grad / (lengths + np.nanmedian(lengths) + 1e-300) * (high - low).mean() / 20 * model._scale
-    style = {
+    style: dict[str, Any] = {
         "angles": "xy",
         "scale_units": "xy",
         "scale": 1,
@@ -176,7 +239,15 @@ def density(model: Any, x: Any = None, *, ax: Any = None) -> Figure:
     edges = in_units(np.array([low, high]))
     if d == 1:
         if z is not None:
-            ax.hist(in_units(z)[0], 40, tuple(edges[0]), density=True, color=NEUTRAL, alpha=0.4, label="data")
+            ax.hist(
+                in_units(z)[0],
+                40,
+                range=tuple(edges[0]),
+                density=True,
+                color=NEUTRAL,
+                alpha=0.4,
+                label="data",
+            )
         ax.plot(in_units(fine)[0], heights, color=X_COLOUR, label="model")
         level = np.full(len(coarse), -0.05 * np.nanmax(heights))
         ax.quiver(in_units(coarse)[0], level, 0.8 * arrows[:, 0], 0 * level, **style)
@@ -188,7 +259,8 @@ def density(model: Any, x: Any = None, *, ax: Any = None) -> Figure:
         )
         figure.colorbar(filled, ax=ax, label="density")
         if z is not None:
-            ax.scatter(*in_units(z[:: -(-len(z) // 1000)]), s=4, color=Y_COLOUR, alpha=0.5, linewidths=0)
+            dots = in_units(z[:: math.ceil(len(z) / _MOST_DOTS)])
+            ax.scatter(dots[0], dots[1], s=4, color=Y_COLOUR, alpha=0.5, linewidths=0)
         ax.quiver(*in_units(coarse), *arrows.T, **style)
         ax.set(ylabel=literal(model._names[1]), ylim=edges[1])
     ax.set(xlabel=literal(model._names[0]), xlim=edges[0], title=type(model).__name__)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .._arguments import Seed, resolve_seed
@@ -14,6 +15,8 @@ from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
 
 _MOST_ROWS = 500
 _DRAWS = 2000
+_LIMIT_DRAWS = 100_000  # These are cheap, and make a smooth curve.
+_MOST_EIGENVALUES = 100  # The rest add little to the variance.
 
 
 def _prepare(
@@ -35,12 +38,32 @@ def kernel_heatmap(
     repartition: bool = False,
     names: tuple[str, str] = ("x", "y"),
     rng: Seed = None,
-    ax: Any = None,
+    ax: Axes | None = None,
 ) -> Figure:
     """Draw the kernel between all pooled rows. Samples that differ show two bright blocks on the diagonal.
 
-    With `repartition`, the rows are first dealt to the two samples at random, as one permutation of the test
-    does, and the blocks vanish. At most 500 random rows of each sample are drawn.
+    At most 500 random rows of each sample are drawn.
+
+    Args:
+        x: The first sample, as for `mmd_test`.
+        y: The second sample.
+        kernel: As for `mmd_test`.
+        repartition: First deal the rows to the two samples at random, as one permutation of the test does.
+            The blocks then vanish.
+        names: What to call the samples.
+        rng: A seed or a NumPy generator.
+        ax: Matplotlib axes to draw on.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> x, y = np.random.default_rng(0).normal(size=(2, 40, 3))
+        >>> figure = dt.plots.kernel_heatmap(x, y + 1, rng=0)
+        >>> figure.axes[0].images[0].get_array().shape
+        (80, 80)
     """
     generator = np.random.default_rng(resolve_seed(rng))
     pooled, m, kernel = _prepare(x, y, kernel, generator)
@@ -63,8 +86,10 @@ def kernel_heatmap(
 def _chi_square_mixture(gram: np.ndarray, m: int, rng: np.random.Generator) -> np.ndarray:
     """Draws from the null's limit: (1/m + 1/n) sum of w (z^2 - 1), over the centred kernel's eigenvalues."""
     centred = gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean()
-    weights = np.linalg.eigvalsh(centred)[::-1][:100] / len(gram) * (1 / m + 1 / (len(gram) - m))
-    return (rng.standard_normal((50 * _DRAWS, len(weights)), np.float32) ** 2 - 1) @ weights
+    weights = (
+        np.linalg.eigvalsh(centred)[::-1][:_MOST_EIGENVALUES] / len(gram) * (1 / m + 1 / (len(gram) - m))
+    )
+    return (rng.standard_normal((_LIMIT_DRAWS, len(weights)), np.float32) ** 2 - 1) @ weights
 
 
 def _bootstrap(gram: np.ndarray, m: int, rng: np.random.Generator) -> np.ndarray:
@@ -83,6 +108,25 @@ def null_and_alternative(x: Any, y: Any, *, kernel: Kernel | None = None, rng: S
     The first is from permutations, under its limit, a weighted sum of chi-squares. The second is from a
     bootstrap within each sample, under a normal curve, which is its limit when the distributions differ.
     At most 500 random rows of each sample are used.
+
+    Args:
+        x: The first sample, as for `mmd_test`.
+        y: The second sample.
+        kernel: As for `mmd_test`.
+        rng: A seed or a NumPy generator.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> x, y = np.random.default_rng(0).normal(size=(2, 40, 3))
+        >>> [ax.get_title() for ax in dt.plots.null_and_alternative(x, y + 1, rng=0).axes]
+        ['Under the null', 'Under the alternative']
+
+    References:
+        Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012). A kernel two-sample test. JMLR 13.
     """
     generator = np.random.default_rng(resolve_seed(rng))
     pooled, m, kernel = _prepare(x, y, kernel, generator)
@@ -102,7 +146,8 @@ def null_and_alternative(x: Any, y: Any, *, kernel: Kernel | None = None, rng: S
 
     draws = _bootstrap(gram, m, generator)
     edges = right.hist(draws, 45, density=True, color=Y_COLOUR, alpha=0.55, label="bootstrap")[1]
-    if (spread := draws.std()) > 1e-12 * np.abs(gram).max():
+    spread = draws.std()
+    if spread > 1e-12 * np.abs(gram).max():
         z = (edges - draws.mean()) / spread
         right.plot(edges, np.exp(-z * z / 2) / (spread * np.sqrt(2 * np.pi)), color="black", label="normal")
     right.axvline(result.statistic, color=NEUTRAL, linestyle="--", label="observed")

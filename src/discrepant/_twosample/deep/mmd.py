@@ -1,7 +1,7 @@
 """The MMD test with a kernel learned from part of the data."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
@@ -16,7 +16,9 @@ from ..._engine.tiles import GaussianTiles, Span
 from ..._engine.workers import Threads
 from ..._errors import InputError, require_extra
 from ..._io.numeric import numeric_samples
+from ..._report.report import Report
 from ..mmd import mmd_test, warn_if_dependent
+from ..report import mmd_report
 from ..results import MMDResult
 
 _FEWEST_TRAINING_ROWS = 15
@@ -34,6 +36,9 @@ class DeepMMDResult(MMDResult):
 
     n_train_x: int
     n_train_y: int
+
+    def report(self, names: Sequence[str] = ()) -> Report:
+        return mmd_report(self, names or ("x", "y"), trained=(self.n_train_x, self.n_train_y))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from ..._io.table import Column
-from ..results import Histogram
+from ..._report.blocks import Histogram
 
 # As many bars as a narrow page can label.
 _BARS = 20
@@ -202,7 +202,8 @@ def histogram(column: Column, x: np.ndarray, y: np.ndarray) -> Histogram:
         if len(kept) < len(values):
             labels.append(f"({len(values) - len(kept):,} others)")
             a, b = (np.r_[shares[kept], np.delete(shares, kept).sum()] for shares in (a, b))
-    if len(pooled) < len(x) + len(y):
+    has_missing = len(pooled) < len(x) + len(y)
+    if has_missing:
         labels.append("missing")
         a, b = np.r_[a, np.isnan(x).mean()], np.r_[b, np.isnan(y).mean()]
-    return Histogram(tuple(labels), tuple(a.tolist()), tuple(b.tolist()), ordered)
+    return Histogram(tuple(labels), tuple(a.tolist()), tuple(b.tolist()), ordered, int(has_missing))

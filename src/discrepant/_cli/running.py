@@ -1,53 +1,27 @@
-"""What every command shares: its options, and how it meets errors, warnings and progress."""
+"""How a command meets errors, warnings and progress."""
 
 import atexit
 import gc
-import json
+import io
 import os
-import shlex
 import sys
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from .._errors import InputError, MissingExtraError
-from .._files import check_writable
+from .._errors import DiscrepantWarning, InputError, MissingExtraError
 from .._progress import listening
 from .._report.text import safe
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-SeedOption = Annotated[int | None, typer.Option("--seed", help="Replay the run that reported this seed.")]
-Alpha = Annotated[float, typer.Option("--alpha", help="The false-alarm rate to allow.")]
-Resamples = Annotated[int, typer.Option("--resamples", help="The number of resamples behind the p-value.")]
-Jobs = Annotated[int | None, typer.Option("--jobs", help="The most threads to use. [default: every core]")]
-Report = Annotated[
-    str | None, typer.Option("--report", metavar="FILE.html", help="Also write a self-contained web page.")
-]
-Ignore = Annotated[
-    list[str] | None, typer.Option("--ignore", metavar="COLUMN", help="Leave a column out. Repeatable.")
-]
-Include = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--include", metavar="COLUMN", help="Keep a column that looks like an identifier. Repeatable."
-    ),
-]
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
-BAD_INPUT, DIFFERENT, INTERRUPTED = 2, 3, 130
+BAD_INPUT, GATE_FAILED, INTERRUPTED = 2, 3, 130
 _QUIET_SECONDS = 1.0
-
-
-def option(name: str, metavar: str | None, text: str) -> Any:
-    """An option whose default, if it matters, is described in `text`."""
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
-
-
-def print_json(data: dict[str, Any]) -> None:
-    show(json.dumps(data, allow_nan=False))
 
 
 def show(text: str) -> None:
@@ -69,71 +43,52 @@ def _discard_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def check_output(path: Any, *inputs: Any) -> None:
-    """Fail before the work if `path` cannot be written, or would replace one of the inputs."""
-    if path is None:
-        return
-    for source in inputs:
-        with suppress(OSError):
-            if source is not None and os.path.samefile(path, getattr(source, "path", source)):
-                raise InputError(f"{path} is also an input, and would be overwritten. Choose another path.")
-    check_writable(path)
-
-
-def command_line(seed: int | None = None) -> str:
-    """The command as typed, with the seed that replays it."""
-    words = sys.argv[1:]
-    if seed is not None and not any(word.partition("=")[0] == "--seed" for word in words):
-        end = words.index("--") if "--" in words else len(words)
-        words[end:end] = ["--seed", str(seed)]
-    return shlex.join(["discrepant", *words])
-
-
 class _Status:
     """Standard error: single lines, and on a terminal a progress bar once the work has lasted a while."""
 
     def __init__(self) -> None:
         self.visible = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self.due = time.monotonic() + _QUIET_SECONDS
-        self.bar: Any = None
+        self.bar: Progress | None = None
         self.description = ""
 
     def __call__(self, description: str, done: int, total: int) -> None:
         if done >= total:
             self.clear()  # so that a result is never printed over the bar
         elif self.visible and time.monotonic() >= self.due:
-            if description != self.description:
-                self._start(description, total)
+            if self.bar is None or description != self.description:
+                self.clear()
+                self.bar, self.description = _started_bar(description, total), description
             self.bar.update(self.bar.task_ids[0], completed=done, total=total)
-
-    def _start(self, description: str, total: int) -> None:
-        from rich import progress
-        from rich.console import Console
-
-        self.clear()
-        self.description = description
-        self.bar = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TaskProgressColumn(),
-            progress.TimeRemainingColumn(),
-            console=Console(stderr=True),
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
-        self.bar.add_task(safe(description), total=total)
-        self.bar.start()
 
     def clear(self) -> None:
         if self.bar is not None:
             self.bar.stop()
-        self.bar, self.description = None, ""
+        self.bar = None
 
     def say(self, message: object) -> None:
         self.clear()
         with suppress(BrokenPipeError):
             print("\n".join(map(safe, str(message).split("\n"))), file=sys.stderr, flush=True)
+
+
+def _started_bar(description: str, total: int) -> "Progress":
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task(safe(description), total=total)
+    bar.start()
+    return bar
 
 
 _active: list[_Status] = []
@@ -172,10 +127,10 @@ def _collecting_rarely() -> Iterator[None]:
 
 
 @contextmanager
-def running() -> Iterator[None]:
+def running(*, notes_repeat_warnings: bool = False) -> Iterator[None]:
     """Wrap a command's work: bad input exits 2 with one message, and warnings are single lines."""
     status = _Status()
-    if hasattr(sys.stdout, "reconfigure"):
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     _active.append(status)
     try:
@@ -186,6 +141,8 @@ def running() -> Iterator[None]:
             listening(status),
         ):
             warnings.showwarning = lambda message, *_, **__: status.say(f"Warning: {message}")
+            if notes_repeat_warnings:
+                warnings.simplefilter("ignore", DiscrepantWarning)
             yield
             sys.stdout.flush()
     except (InputError, MissingExtraError) as error:

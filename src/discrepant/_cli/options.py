@@ -1,0 +1,64 @@
+"""The options that several commands share, each declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from .._arguments import Resampling
+
+
+def option(name: str, metavar: str | None, text: str) -> Any:
+    """An option whose default, if it matters, is described in `text`."""
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Json = Annotated[bool, option("--json", None, "Print the result as JSON.")]
+SeedOption = Annotated[int | None, option("--seed", None, "Replay the run that reported this seed.")]
+Jobs = Annotated[int | None, option("--jobs", None, "The most threads to use. [default: every core]")]
+Ignore = Annotated[list[str] | None, option("--ignore", "COLUMN", "Leave a column out. Repeatable.")]
+Include = Annotated[
+    list[str] | None,
+    option("--include", "COLUMN", "Keep a column that looks like an identifier. Repeatable."),
+]
+
+
+@dataclass(frozen=True)
+class ResamplingFlags:
+    alpha: Annotated[float, typer.Option("--alpha", help="The false-alarm rate to allow.")] = 0.05
+    resamples: Annotated[
+        int, typer.Option("--resamples", help="The number of resamples behind the p-value.")
+    ] = 999
+    seed: SeedOption = None
+
+    def checked(self) -> "Resampling":
+        from .._arguments import Resampling
+
+        return Resampling.checked(self.alpha, self.resamples, self.seed)
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Make options of the fields of each parameter that is a dataclass. `command` gets them together."""
+    groups: dict[str, type] = {}
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            parameters += inspect.signature(parameter.annotation).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(command)
+    def wrapper(**options: Any) -> None:
+        for name, group in groups.items():
+            options[name] = group(**{flag: options.pop(flag) for flag in inspect.signature(group).parameters})
+        command(**options)
+
+    keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
+    wrapper.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

@@ -1,0 +1,81 @@
+"""How a command hands over its result: as text or JSON, and as a page."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
+
+from .._errors import InputError
+from .._files import atomic, check_writable
+from .._report.text import safe
+from .options import Json, option
+from .running import show
+
+if TYPE_CHECKING:
+    from .._io.frame import File
+    from .._report.report import Report
+
+
+class Outcome(Protocol):
+    """A test's result, or the summary of a fit."""
+
+    @property
+    def seed(self) -> int | None: ...
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class OutputFlags:
+    report: Annotated[
+        str | None, option("--report", "FILE.html", "Also write a self-contained web page.")
+    ] = None
+    as_json: Json = False
+
+    def deliver(self, outcome: Outcome, report: "Report", remarks: Sequence[str] = ()) -> None:
+        """Write the page, and then print. `remarks` are last lines about the run, for people only."""
+        from .._report import terminal
+
+        if self.report is not None:
+            with atomic(self.report) as draft:
+                draft.write_text(report.to_html(_command_line(outcome.seed)), encoding="utf-8")
+            remarks = [*remarks, f"Wrote {self.report}"]
+        if self.as_json:
+            print_json(outcome.to_dict())
+            return
+        text = terminal.render(report)
+        show("\n".join([text, "", *map(safe, remarks)]) if remarks else text)
+
+
+def print_json(data: dict[str, Any]) -> None:
+    show(json.dumps(data, allow_nan=False))
+
+
+def check_output(path: str | None, inputs: Sequence[str]) -> None:
+    """Fail before the work if `path` cannot be written, or would replace one of the inputs."""
+    if path is None:
+        return
+    for source in inputs:
+        with suppress(OSError):
+            if os.path.samefile(path, source):
+                raise InputError(f"{path} is also an input, and would be overwritten. Choose another path.")
+    check_writable(path)
+
+
+def short_names(files: Sequence["File"]) -> list[str]:
+    """What a report calls the files: their names alone, unless only their folders tell them apart."""
+    names = [str(replace(file, path=os.path.basename(os.path.normpath(file.path)))) for file in files]
+    return names if len(set(names)) == len(names) else [str(file) for file in files]
+
+
+def _command_line(seed: int | None) -> str:
+    """The command as typed, with the seed that replays it."""
+    words = sys.argv[1:]
+    if seed is not None and not any(word.partition("=")[0] == "--seed" for word in words):
+        end = words.index("--") if "--" in words else len(words)
+        words[end:end] = ["--seed", str(seed)]
+    return shlex.join(["discrepant", *words])

@@ -1,0 +1,159 @@
+"""What a report is made of. Every string is plain text, which the renderers escape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Medium = Literal["text", "page"]
+
+# No page shows more rows of a table, so a builder need format no more.
+MOST_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Block:
+    """A part of a report. `only` keeps it to one medium. Charts appear only on a page."""
+
+    only: Medium | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Section(Block):
+    """Blocks under a heading. Text adds `aside` to the heading, and leaves a `folded` section out."""
+
+    title: str
+    blocks: Sequence[Block]
+    aside: str = ""
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Paragraph(Block):
+    """Prose, on a line of its own."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Caption(Block):
+    """How to read what follows it on a page."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Row:
+    """A table's cells. A page stresses a `flagged` row, and marks it with the colour of its `sample`."""
+
+    cells: Sequence[str]
+    flagged: bool = False
+    sample: int | None = None
+
+
+@dataclass(frozen=True)
+class Table(Block):
+    """Rows under a header.
+
+    Attributes:
+        numbers: The columns that text aligns to the right.
+        shown: The rows that text prints and that a page leaves unfolded, if not all.
+        total: How many rows there are, if `rows` holds only the first.
+        rest: What text calls the rows that it leaves out, and where they can be found.
+        samples: The names of the samples that the rows belong to.
+    """
+
+    header: Sequence[str]
+    rows: Sequence[Row]
+    numbers: Sequence[int] = ()
+    shown: int | None = None
+    total: int | None = None
+    rest: str = "more, which --json and --report list"
+    samples: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Each sample's share of rows in the same bins."""
+
+    labels: tuple[str, ...]
+    x: tuple[float, ...]
+    y: tuple[float, ...]
+    ordered: bool  # False for categories
+    off_axis: int = 0  # how many of the last bins have no place in that order, such as the missing values
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What was found in one column or in several. `summary` reads from the first sample -> the second."""
+
+    names: Sequence[str]
+    pvalue: float | None
+    summary: str
+    flagged: bool = True
+    histogram: Histogram | None = None
+
+
+@dataclass(frozen=True)
+class Findings(Block):
+    """Findings as a table, strongest first. `label` says what their names are."""
+
+    findings: Sequence[Finding]
+    samples: Sequence[str]
+    label: str = "Column"
+
+
+@dataclass(frozen=True)
+class Cards(Findings):
+    """Findings that a page shows one to a card, with their histograms."""
+
+
+@dataclass(frozen=True)
+class NullDistribution(Block):
+    """A histogram of resampled statistics, with the observed one marked."""
+
+    title: str
+    values: "np.ndarray"
+    observed: float
+
+
+@dataclass(frozen=True)
+class Interval(Block):
+    """An estimate and its interval, as a bar on an axis from `start` to `end` with labelled `ticks`."""
+
+    label: str
+    value: float
+    low: float
+    high: float
+    start: float
+    end: float
+    ticks: dict[float, str]
+
+
+@dataclass(frozen=True)
+class Link:
+    """Two nodes that are joined. The sign of `weight` picks the colour, and its size the width."""
+
+    names: tuple[str, str]
+    weight: float
+
+
+@dataclass(frozen=True)
+class Network(Block):
+    """Nodes and their links, strongest first. `total` counts the links, if `links` holds only the first."""
+
+    nodes: Sequence[str]
+    links: Sequence[Link]
+    total: int | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The answer, which comes first: `title: evidence.` and then the `blocks` that qualify it."""
+
+    title: str
+    evidence: str = ""
+    blocks: Sequence[Block] = ()
+    alarm: bool = False

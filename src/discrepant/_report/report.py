@@ -1,0 +1,59 @@
+"""A result in words and figures, ready for any medium."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from . import terminal
+from .blocks import Block, Verdict
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What the command prints and what `--report` writes. It prints as text, and displays in a notebook.
+
+    Attributes:
+        verdict: The answer.
+        blocks: What was found.
+        facts: What was tested and how, as (label, text).
+        notes: What a reader of the verdict should know.
+        subject: What the report is about, such as the names of the files.
+
+    Examples:
+        >>> import discrepant as dt
+        >>> report = dt.mmd_test(range(20), range(50, 70), rng=0).report(["old", "new"])
+        >>> report.verdict.title, report.subject
+        ('The samples differ', 'old against new')
+    """
+
+    verdict: Verdict
+    blocks: Sequence[Block] = ()
+    facts: Sequence[tuple[str, str]] = ()
+    notes: Sequence[str] = ()
+    subject: str = ""
+
+    def to_html(self, command: str = "") -> str:
+        """Render one web page, which has no script and fetches nothing.
+
+        Args:
+            command: A command that repeats the run, for the foot of the page.
+
+        Returns:
+            The page's source. Save it as UTF-8.
+
+        Examples:
+            >>> import discrepant as dt
+            >>> page = dt.mmd_test(range(20), range(50, 70), rng=0).report().to_html()
+            >>> "<h1>The samples differ</h1>" in page
+            True
+        """
+        from . import html
+
+        return html.page(self, command)
+
+    def __repr__(self) -> str:
+        return terminal.render(self, colour=False)
+
+    def _repr_html_(self) -> str:
+        from . import html
+
+        return html.fragment(self)

@@ -1,0 +1,59 @@
+"""A report for standard output: wrapped and coloured by Rich on a terminal, and plain anywhere else."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from . import plain
+from .plain import Grid, Line
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from .report import Report
+
+_WIDEST = 110  # Longer lines of prose are hard to read.
+_LONGEST_UNBROKEN = 12  # Cells as short as a p-value stay whole, and the others give way.
+
+
+def render(report: "Report", *, colour: bool = True) -> str:
+    if not sys.stdout.isatty():
+        return plain.render(report)
+    return "\n\n".join(_drawn(group, colour) for group in plain.outline(report))
+
+
+def heading(text: str) -> str:
+    return _drawn([Line(text)], colour=True) if sys.stdout.isatty() else text
+
+
+def _drawn(parts: list[Line | Grid], colour: bool) -> str:
+    from rich.console import Console
+
+    # Under NO_COLOR, Rich alone would still write the escapes for bold.
+    console = Console(color_system="auto" if colour and not os.environ.get("NO_COLOR") else None)
+    console.width = min(console.width, _WIDEST)
+    lines = []
+    for part in parts:
+        for segments in console.render_lines(_renderable(part), pad=False):
+            styled = [
+                style.render(text) if style and console.color_system else text for text, style, _ in segments
+            ]
+            lines.append("".join(styled).rstrip())
+    return "\n".join(lines)
+
+
+def _renderable(part: Line | Grid) -> "RenderableType":
+    """Every string goes in as a `Text`, in which Rich reads no markup."""
+    from rich.padding import Padding
+    from rich.table import Table
+    from rich.text import Text
+
+    if isinstance(part, Line):
+        return Text.assemble((part.lead, "bold red" if part.alarm else "bold"), part.text)
+    table = Table.grid(padding=(0, part.gap, 0, 0))
+    for j, cells in enumerate(zip(*part.rows, strict=True)):
+        short = max(map(len, cells)) <= _LONGEST_UNBROKEN
+        table.add_column(justify="right" if j in part.right else "left", overflow="fold", no_wrap=short)
+    for i, row in enumerate(part.rows):
+        table.add_row(*map(Text, row), style="dim" if part.has_header and i == 0 else None)
+    return Padding(table, (0, 0, 0, part.indent), expand=False)

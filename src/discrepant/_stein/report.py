@@ -1,0 +1,84 @@
+"""The reports of the Stein tests."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .._report.blocks import Block, Finding, NullDistribution, Paragraph, Verdict
+from .._report.report import Report
+from .._report.sections import columns_sections
+from .._report.text import count, p_value
+
+if TYPE_CHECKING:
+    from .._results import Result
+    from .results import CheckResult, KSDResult
+
+_METHODS = {
+    "corrected-bootstrap": "sets of random signs, corrected for the fitting",
+    "parametric-bootstrap": "refits to the model's own draws",
+    "held-out": "sets of random signs, on rows that the fit has not seen",
+}
+_QUESTIONS = {
+    "family": "Is the model right, apart from the error of estimating it?",
+    "density": "Is the fitted density itself right? With enough rows, its error of estimation is found too.",
+}
+
+
+def ksd_report(result: "KSDResult", names: Sequence[str]) -> Report:
+    title = "The draws do not follow the density" if result.reject else "No departure was found"
+    units = "rows" if result.unit_size == 1 else f"{result.unit}s of up to {result.unit_size:,} rows"
+    kernels = count(len(result.bandwidths), "IMQ kernel")
+    signs = f"{result.n_resamples:,} sets of signs on {units}"
+    facts = [
+        ("Checked", f"{count(result.n, 'row')} of {count(len(result.scales), 'column')}"),
+        ("Test", f"Stein test with {kernels}; {signs}; approximate level; seed {result.seed}"),
+    ]
+    verdict = _verdict(result, title, p_value(result.pvalue, result.n_resamples))
+    return Report(verdict, [_against_chance(result)], facts, result.notes, " against ".join(names))
+
+
+def check_report(result: "CheckResult", names: Sequence[str]) -> Report:
+    title = "The model does not fit" if result.reject else "No misfit was found"
+    if not result.reject and result.samples_pvalue is None:
+        title += " in the gradients, but the model's draws could not be checked"
+    verdict = _verdict(result, title, p_value(result.pvalue))
+    blocks = [*_columns(result), _against_chance(result)]
+    return Report(verdict, blocks, _facts(result), result.notes, " against ".join(names))
+
+
+def _verdict(result: "Result", title: str, evidence: str) -> Verdict:
+    if result.reject:
+        return Verdict(title, evidence, alarm=True)
+    caveat = Paragraph("A fault too small for these rows to show may remain.")
+    return Verdict(title, f"{evidence}, above alpha = {result.alpha:g}", [caveat])
+
+
+def _columns(result: "CheckResult") -> list[Block]:
+    columns = [Finding([c.name], c.pvalue, c.summary, c.reject, c._histogram) for c in result.columns]
+    wrong = sum(column.flagged for column in columns)
+    blocks: list[Block] = []
+    if result.reject and not wrong:
+        blocks.append(Paragraph("No one column accounts for it: the misfit is spread over several."))
+    if columns:
+        title = f"The model gets {wrong:,} of {count(len(columns), 'column')} wrong"
+        samples = ("the model", "the data")
+        blocks += columns_sections(columns, samples, title, "(model -> data)", closest_in_text=False)
+    return blocks
+
+
+def _against_chance(result: "Result") -> NullDistribution:
+    return NullDistribution("The Stein test against chance", result.null_distribution, result.statistic)
+
+
+def _facts(result: "CheckResult") -> list[tuple[str, str]]:
+    trained_on = result.same_rows and result.method != "held-out"
+    rows = "training rows" if trained_on else "rows that it was not fitted to"
+    draws = "not compared" if result.samples_pvalue is None else p_value(result.samples_pvalue)
+    if result.r_hat is not None:
+        draws += f"; R-hat {result.r_hat:.3f}, worth {result.effective_size:,.0f} independent draws"
+    return [
+        ("Checked", f"{result.model}, on {result.n:,} {rows}"),
+        ("Question", _QUESTIONS[result.question]),
+        ("Stein", p_value(result.stein_pvalue, result.n_resamples)),
+        ("Draws", draws),
+        ("Test", f"{result.n_resamples:,} {_METHODS[result.method]}; approximate level; seed {result.seed}"),
+    ]

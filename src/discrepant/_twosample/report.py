@@ -1,0 +1,168 @@
+"""The reports of the two-sample tests: the verdict and its size, then what changed, then what was read."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .._io.table import ColumnType
+from .._report.blocks import (
+    Block,
+    Caption,
+    Finding,
+    Findings,
+    Interval,
+    NullDistribution,
+    Paragraph,
+    Row,
+    Section,
+    Table,
+    Verdict,
+)
+from .._report.report import Report
+from .._report.sections import columns_sections
+from .._report.text import count, p_value, safe
+
+if TYPE_CHECKING:
+    from .._results import Result
+    from .results import CompareResult, Effect, MMDResult
+
+# The limits are the AUCs of normal shifts by 0.2, 0.5, 0.8 and 1.8 standard deviations.
+_SIZES = {"very small": 0.56, "small": 0.64, "moderate": 0.71, "large": 0.9, "very large": math.inf}
+_PLURALS = {"number": "numbers", "category": "categories", "boolean": "booleans", "date": "dates"}
+_LINEAR_METHODS = ("compare-linear", "mmd-linear")
+_NARROW_INTERVAL = 0.04  # Two decimals would hide most of an interval narrower than this.
+_MOST_LEFT_OUT, _LONGEST_VALUE = 6, 40
+
+
+def mmd_report(result: "MMDResult", names: Sequence[str], trained: Sequence[int] = ()) -> Report:
+    """`trained` holds the rows of each sample that the kernel was learned from."""
+    size = f"MMD^2 = {result.statistic:.4g}; the test rejects above {result.critical_value:.4g}."
+    if result.statistic < 0:
+        size += " A negative value is no error: this unbiased estimate scatters around zero."
+    if not result.reject:
+        size += " A difference too small for these rows may remain."
+    compared = _rows_compared(result, names)
+    if trained:
+        compared += f", after training on another {trained[0]:,} and {trained[1]:,}"
+    test = f"MMD with the {result.kernel_name} kernel"
+    if result.bandwidth is not None:
+        test += f" of bandwidth {result.bandwidth:.4g}"
+    moved = "rows" if result.bin_size == 1 else f"bins of {result.bin_size:,} rows"
+    facts = [("Compared", compared), ("Test", _method(result, test, moved))]
+    verdict = _verdict(result, [Paragraph(size)])
+    return Report(verdict, [_against_chance(result)], facts, result.notes, " against ".join(names))
+
+
+def compare_report(result: "CompareResult", names: Sequence[str]) -> Report:
+    moved = f"{result.unit}s"
+    if (result.unit_size or 1) > 1:
+        moved += f" of {result.unit_size:,} rows"
+    facts = [
+        ("Compared", _rows_compared(result, names)),
+        ("Columns", columns_read(result.types)),
+        ("Test", _method(result, "Several kernel views", moved)),
+    ]
+    blocks = _changes(result, names)
+    if result.rows:
+        blocks.append(_typical_rows(result, names))
+    blocks += [_against_chance(result), _types(result.types)]
+    return Report(_verdict(result, _size(result)), blocks, facts, result.notes, " against ".join(names))
+
+
+def _verdict(result: "Result", size: Sequence[Block]) -> Verdict:
+    evidence = p_value(result.pvalue, result.n_resamples)
+    if result.reject:
+        return Verdict("The samples differ", evidence, size, alarm=True)
+    return Verdict("No difference was found", f"{evidence}, above alpha = {result.alpha:g}", size)
+
+
+def _size(result: "CompareResult") -> list[Block]:
+    """How large the difference is, or how large one could have gone unseen."""
+    effect = result.effect
+    if math.isnan(effect.auc):
+        return [Paragraph("There are too few rows to measure the size of a difference.")]
+    if result.reject:
+        low, high = _size_name(effect.low), _size_name(effect.high)
+        claim = f"The difference is {low}" if low == high else f"The difference is {low} to {high}"
+    else:
+        claim = "A difference that these rows cannot show may remain"
+    scale = "0.5 means that rows cannot be told apart, and 1 that they always can."
+    ticks = {0.5: "0.5 alike", 1.0: "1 distinct"}
+    bar = Interval("The AUC and its interval", effect.auc, effect.low, effect.high, 0.4, 1.0, ticks)
+    return [Paragraph(f"{claim}: {_auc(effect)}. {scale}"), bar]
+
+
+def _size_name(auc: float) -> str:
+    return next(name for name, limit in _SIZES.items() if auc < limit)
+
+
+def _auc(effect: "Effect") -> str:
+    digits = 3 if effect.high - effect.low < _NARROW_INTERVAL else 2
+    return f"AUC {effect.auc:.{digits}f} (95% interval {effect.low:.{digits}f} to {effect.high:.{digits}f})"
+
+
+def _changes(result: "CompareResult", names: Sequence[str]) -> list[Block]:
+    columns = [Finding([c.name], c.pvalue, c.summary, c.reject, c._histogram) for c in result.columns]
+    pairs = [Finding(pair.names, pair.pvalue, pair.summary) for pair in result.pairs if pair.reject]
+    changed = sum(column.flagged for column in columns)
+    unexplained = result.reject and not changed and not pairs
+    direction = f"({names[0]} -> {names[1]})"
+
+    blocks: list[Block] = []
+    if unexplained:
+        blocks.append(
+            Paragraph("No one column or pair stands out, so the change may be spread over several.")
+        )
+    title = f"{changed:,} of {count(len(columns), 'column')} changed"
+    blocks += columns_sections(columns, names, title, direction, closest_in_text=unexplained)
+    if pairs:
+        title = f"The dependence changed in {count(len(pairs), 'pair')}"
+        blocks.append(Section(title, [Findings(pairs, names, "Columns")], "" if changed else direction))
+    return blocks
+
+
+def _typical_rows(result: "CompareResult", names: Sequence[str]) -> Section:
+    caption = Caption(
+        "The rows that most clearly belong to their own sample, in the columns that differ most. "
+        "Rows count from 0 within each sample."
+    )
+    rows = []
+    for row in result.rows:
+        values = [safe(value, _LONGEST_VALUE) for value in row.values.values()]
+        rows.append(Row([str(row.index), *values], sample="xy".index(row.sample)))
+    table = Table(["Row", *result.rows[0].values], rows, samples=names)
+    return Section("Typical rows", [caption, table], only="page")
+
+
+def _against_chance(result: "Result") -> NullDistribution:
+    return NullDistribution("Against chance", result.null_distribution, result.statistic)
+
+
+def _types(types: Sequence[ColumnType]) -> Section:
+    rows = [Row([column.name, column.kind, column.left_out or ""]) for column in types]
+    table = Table(["Column", "Type", "Left out because"], rows)
+    return Section("How each column was read", [table], folded=True)
+
+
+def _rows_compared(result: "CompareResult | MMDResult", names: Sequence[str]) -> str:
+    return f"{count(result.n_x, 'row')} of {names[0]} and {count(result.n_y, 'row')} of {names[1]}"
+
+
+def columns_read(types: Sequence[ColumnType]) -> str:
+    kinds = Counter(column.kind for column in types if not column.left_out)
+    parts = ", ".join(count(kinds[kind], kind, plural) for kind, plural in _PLURALS.items() if kinds[kind])
+    text = f"{kinds.total():,} compared: {parts}" if len(kinds) > 1 else parts
+    left_out = [column.name for column in types if column.left_out]
+    if left_out:
+        text += f"; left out: {', '.join(left_out[:_MOST_LEFT_OUT])}"
+    if len(left_out) > _MOST_LEFT_OUT:
+        text += f" and {len(left_out) - _MOST_LEFT_OUT:,} more"
+    return text
+
+
+def _method(result: "Result", test: str, moved: str) -> str:
+    if result.method in _LINEAR_METHODS:
+        test += ", in linear time"
+    level = "exact" if result.exact else "approximate"
+    return f"{test}; {result.n_resamples:,} permutations of {moved}; {level} level; seed {result.seed}"
