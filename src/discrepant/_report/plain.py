@@ -35,6 +35,10 @@ class Grid:
     indent: int = 2
     gap: int = 2
 
+    @property
+    def widths(self) -> list[int]:
+        return [max(map(_width, column)) for column in zip(*self.rows, strict=True)]
+
 
 def outline(report: "Report") -> list[list[Line | Grid]]:
     """What text shows of a report, in groups that blank lines divide. Its strings are safe to print."""
@@ -100,8 +104,7 @@ def render(report: "Report") -> str:
 
 
 def _aligned(grid: Grid) -> str:
-    widths = [max(map(_width, column)) for column in zip(*grid.rows, strict=True)]
-    lines = []
+    widths, lines = grid.widths, []
     for row in grid.rows:
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
         padded = [gaps[j] + cell if j in grid.right else cell + gaps[j] for j, cell in enumerate(row)]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .report import Report
 
 _WIDEST = 110  # Longer lines of prose are hard to read.
-_LONGEST_UNBROKEN = 12  # Cells as short as a p-value stay whole, and the others give way.
+_NARROWEST_LAST_COLUMN = 18  # A grid runs past the edge of the terminal, rather than wrap tighter than this.
 
 
 def render(report: "Report", *, colour: bool = True) -> str:
@@ -31,19 +31,26 @@ def _drawn(parts: list[Line | Grid], colour: bool) -> str:
 
     # Under NO_COLOR, Rich alone would still write the escapes for bold.
     console = Console(color_system="auto" if colour and not os.environ.get("NO_COLOR") else None)
-    console.width = min(console.width, _WIDEST)
     lines = []
     for part in parts:
-        for segments in console.render_lines(_renderable(part), pad=False):
+        options = console.options.update_width(max(min(console.width, _WIDEST), _least_width(part)))
+        for line in console.render_lines(_renderable(part), options, pad=False):
             styled = [
-                style.render(text) if style and console.color_system else text for text, style, _ in segments
+                style.render(text) if style and console.color_system else text for text, style, _ in line
             ]
             lines.append("".join(styled).rstrip())
     return "\n".join(lines)
 
 
+def _least_width(part: Line | Grid) -> int:
+    if isinstance(part, Line):
+        return 1
+    *names, last = part.widths
+    return part.indent + sum(names) + part.gap * len(names) + min(last, _NARROWEST_LAST_COLUMN)
+
+
 def _renderable(part: Line | Grid) -> "RenderableType":
-    """Every string goes in as a `Text`, in which Rich reads no markup."""
+    """Every string goes in as a `Text`, in which Rich reads no markup. Only a grid's last column wraps."""
     from rich.padding import Padding
     from rich.table import Table
     from rich.text import Text
@@ -51,9 +58,9 @@ def _renderable(part: Line | Grid) -> "RenderableType":
     if isinstance(part, Line):
         return Text.assemble((part.lead, "bold red" if part.alarm else "bold"), part.text)
     table = Table.grid(padding=(0, part.gap, 0, 0))
-    for j, cells in enumerate(zip(*part.rows, strict=True)):
-        short = max(map(len, cells)) <= _LONGEST_UNBROKEN
-        table.add_column(justify="right" if j in part.right else "left", overflow="fold", no_wrap=short)
+    last = len(part.rows[0]) - 1
+    for j in range(last + 1):
+        table.add_column(justify="right" if j in part.right else "left", overflow="fold", no_wrap=j < last)
     for i, row in enumerate(part.rows):
         table.add_row(*map(Text, row), style="dim" if part.has_header and i == 0 else None)
-    return Padding(table, (0, 0, 0, part.indent), expand=False)
+    return Padding(table, (0, 0, 0, part.indent))
