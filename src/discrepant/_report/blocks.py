@@ -58,7 +58,7 @@ class Table(Block):
     """Rows under a header.
 
     Attributes:
-        numbers: The columns that text aligns to the right.
+        numbers: The columns that hold numbers, which are aligned to the right.
         shown: The rows that text prints and that a page leaves unfolded, if not all.
         total: How many rows there are, if `rows` holds only the first.
         rest: What text calls the rows that it leaves out, and where they can be found.

@@ -83,5 +83,12 @@ class FitSummary:
 
         Returns:
             A report, which prints as the command's text and has `to_html()` for the command's page.
+
+        Examples:
+            >>> import numpy as np
+            >>> import discrepant as dt
+            >>> x = np.random.default_rng(0).normal(size=(300, 4))
+            >>> dt.models.GaussianGraph().fit(x)._summary().report("noise").verdict.title
+            'Fitted GaussianGraph to 300 rows and 4 columns of noise'
         """
         return fit_report(self, name, top)

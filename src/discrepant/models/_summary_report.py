@@ -23,8 +23,8 @@ def fit_report(summary: "FitSummary", name: str, top: int) -> Report:
     lines = [] if summary.converged else ["The fit did not converge, so treat these figures with care."]
     lines.append(_settings(summary))
     if summary.held_out_loss is not None:
-        against = f"against {summary.baseline_loss:.5g} for {summary.baseline}"
-        lines.append(f"Held-out loss: {summary.held_out_loss:.5g}, {against}. Lower is better.")
+        against = f"against {number(summary.baseline_loss, 5)} for {summary.baseline}"
+        lines.append(f"Held-out loss: {number(summary.held_out_loss, 5)}, {against}. Lower is better.")
     title = f"Fitted {summary.family} to {size} of {name}"
     verdict = Verdict(title, blocks=[Paragraph(line) for line in lines], alarm=not summary.converged)
 
