@@ -16,7 +16,7 @@ from scipy.signal import lfilter
 import discrepant as dt
 from discrepant._io import stream
 from discrepant._io.load import build_table
-from discrepant._io.memory import as_frame
+from discrepant._io.read import as_frame
 
 PARTS = ("naming", "dependent", "subjects", "tables", "digits", "sorted")
 TABLES = (

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError, compare
-from discrepant._io import delimited, files
-from discrepant._io.files import read_file
 from discrepant._io.frame import File
 from discrepant._io.load import build_table, load_table
+from discrepant._io.read import compressed, delimited
+from discrepant._io.read.file import read_file
 from discrepant._io.write import write_table
 
 NAN = np.nan
@@ -254,7 +254,7 @@ def test_limits_on_unpacked_size(read, monkeypatch, tmp_path):
         sheet.write(1_000_000, 16_000, 1)
     with pytest.raises(InputError, match="beyond the limit"):
         read((tmp_path / "far.xlsx").read_bytes())
-    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 10**5)
+    monkeypatch.setattr(compressed, "MAX_UNPACKED_BYTES", 10**5)
     rows, archive = b"1,2\n" * 10**5, io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
         packed.writestr("a.csv", rows)

@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError
-from discrepant._io import delimited, pieces, stream
+from discrepant._io import stream
 from discrepant._io.load import load_table
+from discrepant._io.read import delimited, pieces
 
 N = 600
 

@@ -117,8 +117,8 @@ def _model(
 def _chain(
     sources: list["File"], ignore: list[str], ordered: bool, level: "Resampling", jobs: int | None
 ) -> "KSDResult":
-    from .._io.memory import as_frame
     from .._io.numeric import numeric_table
+    from .._io.read import as_frame
     from .._stein.ksd import ksd_test
 
     frames = [as_frame(source, "x") for source in sources]

@@ -63,7 +63,7 @@ def read_cells(frame: Frame, index: int, known: Mapping[str, str] | None = None)
         cells = Cells(
             frame, index, "boolean" if column.dtype == bool else "number", ~np.isnan(numbers), numbers
         )
-    for word in frame.file.missing if frame.file else ():
+    for word in frame.missing:
         with suppress(ValueError):  # a code such as -999 is missing however it is stored
             if cells.numbers is not None:
                 cells.present = cells.present & (cells.numbers != float(word))
@@ -95,7 +95,7 @@ def _read_text(frame: Frame, index: int, known: Mapping[str, str]) -> Cells:
         return Cells(frame, index, stored, ~np.isnan(numbers), numbers, text=text, conventions=conventions)
 
     text = text.str.strip_chars()
-    present = ~spelling.is_missing(text, frame.file.missing if frame.file else ())
+    present = ~spelling.is_missing(text, frame.missing)
     cells = Cells(frame, index, stored, present, text=text)
     if not text.str.contains("[0-9]").any():
         return cells
@@ -120,28 +120,28 @@ def _may_mark_thousands(text: Any) -> bool:
     return bool(text.str.contains(".", literal=True).any() and text.str.contains(pattern).all())
 
 
-def _settle(cells: Cells, readings: Any, habit: str, known: Mapping[str, str]) -> np.ndarray:
+def _settle(cells: Cells, readings: Any, topic: str, known: Mapping[str, str]) -> np.ndarray:
     """Choose a convention by the column's own cells, then by the user's flag, then by the whole file."""
     frame, shown, ambiguous = cells.frame, readings.shown(), readings.ambiguous()
-    choice = next(iter(shown)) if len(shown) == 1 else known.get(habit) or getattr(frame.file, habit, None)
+    choice = next(iter(shown)) if len(shown) == 1 else known.get(topic) or getattr(frame.file, topic, None)
     if choice is None and ambiguous.any():
         row = int(ambiguous.argmax())
         if not shown:
-            choice = _file_habit(frame, habit) or _custom(frame, habit, cells.text.filter(ambiguous))
+            choice = _file_shows(frame, topic) or _usual(frame, topic, cells.text.filter(ambiguous))
         if choice is None:
-            remedy = f"Give {_FLAGS[habit]}." if frame.file else "Convert the column from text first."
-            kind = "number" if habit == "decimal" else "date"
+            remedy = f"Give {_FLAGS[topic]}." if frame.file else "Convert the column from text first."
+            kind = "number" if topic == "decimal" else "date"
             cells.doubts[kind] = f"{cells.cite(row)}, which can be read as a {kind} in two ways. {remedy}"
     if choice:
-        cells.conventions[habit] = choice
+        cells.conventions[topic] = choice
     return readings.values(choice)
 
 
-def _file_habit(frame: Frame, habit: str) -> str | None:
+def _file_shows(frame: Frame, topic: str) -> str | None:
     from . import spelling
 
-    if habit not in frame.habits:
-        read = spelling.read_numbers if habit == "decimal" else spelling.read_dates
+    if topic not in frame.conventions:
+        read = spelling.read_numbers if topic == "decimal" else spelling.read_dates
         shown: set[str] = set()
         for column in frame.columns:
             if not isinstance(column, np.ndarray):
@@ -152,15 +152,15 @@ def _file_habit(frame: Frame, habit: str) -> str | None:
                     shown |= readings.shown()
         if frame.origin == "excel" and "comma" in shown:
             shown = {"comma"}  # the points are from cells that are stored as numbers
-        frame.habits[habit] = shown
-    return next(iter(frame.habits[habit])) if len(frame.habits[habit]) == 1 else None
+        frame.conventions[topic] = shown
+    return next(iter(frame.conventions[topic])) if len(frame.conventions[topic]) == 1 else None
 
 
-def _custom(frame: Frame, habit: str, ambiguous: Any) -> str | None:
+def _usual(frame: Frame, topic: str, ambiguous: Any) -> str | None:
     """The reading that nearly everyone means: 1.234 is a decimal, and 03.04.2020 has the day first."""
     if not ambiguous.str.contains(r"^[^,/]*[0-9]\.[0-9][^,/]*$").all():
         return None
-    if habit == "dates":
+    if topic == "dates":
         return "dmy" if ambiguous.str.contains(r"^[0-9]+\.").all() else None
     # Semicolons are the sign of a country that writes 1.234 for a thousand and more.
-    return None if frame.habits.get("separator") == ";" or frame.habits[habit] else "point"
+    return None if frame.separator == ";" or frame.conventions[topic] else "point"

@@ -20,7 +20,7 @@ _FEW_NUMBERS = 12  # so few beside a common word are grades, such as 1, 2, 3+
 
 @dataclass(frozen=True)
 class Coding:
-    """How to turn a column's cells into numbers, in these rows or in others of the same files.
+    """How to turn a column's cells into numbers, in these rows or in later ones.
 
     Attributes:
         keys: The folded text of each level.
@@ -28,7 +28,7 @@ class Coding:
         has_plus: "+" is a category, so "-" is one too, and not a missing value.
         percent_as_fraction: 12% is 0.12, rather than 12.
         unit: What follows the numbers, such as kg.
-        precision: The narrowest float type that either sample was stored in.
+        precision: The narrowest float type that any sample was stored in.
     """
 
     column: Column
@@ -37,7 +37,7 @@ class Coding:
     has_plus: bool = False
     percent_as_fraction: bool = True
     unit: str = ""
-    precision: Any = np.float64
+    precision: str = "float64"
 
 
 def decide(name: str, samples: Sequence[Cells], category: bool = False) -> tuple[Coding, list[str]]:
@@ -61,10 +61,8 @@ def decide(name: str, samples: Sequence[Cells], category: bool = False) -> tuple
         bare = [without_unit(cells, unit) for cells in samples]
         if all((cells.holds("number") == cells.present).all() for cells in bare):
             coding, notes = _as_number(name, bare)
-            return replace(coding, unit=unit), [
-                *notes,
-                f"{quoted(name)} is read as numbers of {quoted(unit)}.",
-            ]
+            notes.append(f"{quoted(name)} is read as numbers of {quoted(unit)}.")
+            return replace(coding, unit=unit), notes
     kind: Kind = "date" if dates > numbers else "number"
     if max(numbers, dates) < present / 4:
         return coding, []
@@ -112,7 +110,7 @@ def _stray(cells: Cells, row: int, kind: str) -> InputError:
 def _as_number(name: str, samples: Sequence[Cells]) -> tuple[Coding, list[str]]:
     # 0.1 in float32 is not 0.1 in float64, and ranks would tell such samples apart by their ties.
     types = [c.frame.columns[c.index].dtype for c in samples if c.stored == "number"]
-    precision = min((t for t in types if t.kind == "f"), key=lambda t: t.itemsize, default=np.float64)
+    precision = min((dtype.name for dtype in types if dtype.kind == "f"), default="float64")
     coding, notes = Coding(Column(name, "number"), precision=precision), []
     spelled = [cells for cells in samples if cells.percent is not None]
     if spelled:
@@ -168,8 +166,8 @@ def _shown(cells: Cells, coding: Coding) -> Any:
         exact = pl.Series(np.abs(cells.numbers) < 2**53)
         text = pl.Series(cells.numbers).cast(pl.String).zip_with(exact, text)
     if cells.text is not None and not present.all():
-        declared = cells.frame.file.missing if cells.frame.file else ()
-        answers = [word for word in (*_ANSWERS, *"-" * coding.has_plus) if word not in declared]
+        words = (*_ANSWERS, "-") if coding.has_plus else _ANSWERS
+        answers = [word for word in words if word not in cells.frame.missing]
         present = present | cells.text.is_in(answers).fill_null(False).to_numpy()
     return text.str.replace(r"^(-?[0-9]+)[.,]0+$", "${1}").set(pl.Series(~present), None)
 
@@ -181,20 +179,26 @@ def _keys(cells: Cells, coding: Coding) -> Any:
 
 
 def _as_category(name: str, samples: Sequence[Cells]) -> Coding:
+    by_value = any(cells.stored == "number" and cells.present.any() for cells in samples)
+    has_plus = any(cells.text is not None and (cells.text == "+").any() for cells in samples)
+    return with_levels(Coding(Column(name, "category"), by_value=by_value, has_plus=has_plus), samples)
+
+
+def with_levels(coding: Coding, samples: Sequence[Cells]) -> Coding:
+    """Append the categories that `coding` lacks, each under its most common spelling."""
     import polars as pl
 
     from .spelling import folded
 
-    by_value = any(cells.stored == "number" and cells.present.any() for cells in samples)
-    has_plus = any(cells.text is not None and (cells.text == "+").any() for cells in samples)
-    coding = Coding(Column(name, "category"), by_value=by_value, has_plus=has_plus)
     counts = pl.concat([_shown(c, coding).alias("shown") for c in samples]).drop_nulls().value_counts()
-    levels = (
+    new = (
         counts.with_columns(key=folded(counts["shown"]))
+        .filter(~pl.col("key").is_in(coding.keys))
         .sort("key", "count", "shown", descending=[False, True, False])
         .unique("key", keep="first", maintain_order=True)
     )
-    return replace(coding, column=Column(name, "category", tuple(levels["shown"])), keys=tuple(levels["key"]))
+    column = replace(coding.column, levels=(*coding.column.levels, *new["shown"]))
+    return replace(coding, column=column, keys=(*coding.keys, *new["key"]))
 
 
 def _encode_numbers(cells: Cells) -> np.ndarray:
@@ -219,7 +223,7 @@ def encode(coding: Coding, cells: Cells) -> np.ndarray:
         sizes, inverse = np.unique(values[cells.percent], return_inverse=True)
         values = values.copy()
         values[cells.percent] = np.array([float(f"{size / 100:.15g}") for size in sizes])[inverse]
-    if coding.precision != np.float64:
+    if coding.precision != "float64":
         with np.errstate(over="ignore"):
             rounded = values.astype(coding.precision)
         values = np.where(np.isinf(rounded), values, rounded)
@@ -230,13 +234,16 @@ def _encode_dates(cells: Cells) -> np.ndarray:
     dates = np.full(len(cells.present), np.nan) if cells.dates is None else np.round(cells.dates * 1e6) / 1e6
     if not cells.holds("number").any():
         return dates
-    from .spelling import day_seconds
+    import polars as pl
+
+    from .spelling import parse_days
 
     # Beside dates, 20200304 is one too, and so is a spreadsheet's count of days from 1927 to 2118.
     numbers = _encode_numbers(cells)
     digits = np.where((numbers > 1e7) & (numbers < 1e8) & (numbers == np.round(numbers)), numbers, np.nan)
     dates = np.where((numbers > 1e4) & (numbers < 8e4), np.round((numbers - 25569) * 86400, 3), dates)
-    return np.fmax(dates, day_seconds(digits // 10000, digits // 100 % 100, digits % 100))
+    text = pl.Series(digits).cast(pl.Int64, strict=False).cast(pl.String)
+    return np.fmax(dates, parse_days(text, ["%Y%m%d"]).to_numpy())
 
 
 def _encode_words(coding: Coding, cells: Cells) -> np.ndarray:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .._notes import Note
 
 MAX_COLUMNS = 200_000
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_CATEGORIES = 100_000
-MAX_UNPACKED_BYTES = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class File:
     dates: str | None = None  # "dmy" or "mdy"
     missing: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+
+    @property
+    def absolute(self) -> str:
+        return os.path.abspath(os.path.expanduser(self.path))
 
     def __str__(self) -> str:
         name = "standard input" if self.path == "-" else self.path
@@ -53,8 +57,9 @@ class Frame:
         lines: The line or row number by which the user knows each row, if that is not its position.
         matrix: All the columns at once, where they came as one array of numbers. It may have further axes.
         title: What a report calls the sample, if it is a part of what `label` names.
-        counters: The columns that numbered the rows of a table from which this one was cut.
-        habits: A store for what the whole file shows about its spelling.
+        row_numbers: The columns that numbered the rows of a table from which this one was cut.
+        separator: What divided the fields, if the sample was delimited text.
+        conventions: A cache of the decimal marks and the orders of dates that the whole sample shows.
     """
 
     label: str
@@ -68,20 +73,34 @@ class Frame:
     line_word: str = "row"
     matrix: np.ndarray | None = None
     title: str | None = None
-    counters: frozenset[str] = frozenset()
-    notes: tuple[str, ...] = ()
-    habits: dict[str, Any] = field(default_factory=dict)
+    row_numbers: frozenset[str] = frozenset()
+    notes: tuple[Note, ...] = ()
+    separator: str | None = None
+    conventions: dict[str, set[str]] = field(default_factory=dict)
 
     def where(self, row: int, column: int) -> str:
         number = row if self.lines is None else self.lines[row]
         name = quoted(self.names[column]) if self.named else column
         return f"{self.label}, {self.line_word} {number}, column {name}"
 
+    @property
+    def missing(self) -> tuple[str, ...]:
+        """What the user has said to read as a missing value."""
+        return self.file.missing if self.file else ()
+
     def take(self, rows: np.ndarray) -> "Frame":
         lines = rows if self.lines is None else self.lines[rows]
         matrix = None if self.matrix is None else self.matrix[rows]
         columns = [c[rows] for c in self.columns] if matrix is None else flattened(matrix).T
         return replace(self, columns=columns, n_rows=len(rows), lines=lines, matrix=matrix)
+
+
+def sample_labels(count: int) -> list[str]:
+    return ["x", "y"][:count] if count <= 2 else [f"sample {number + 1}" for number in range(count)]
+
+
+def reading_note(text: str) -> Note:
+    return Note(text, "reading")
 
 
 def flattened(array: np.ndarray) -> np.ndarray:

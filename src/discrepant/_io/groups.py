@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .._notes import Note
 from .cells import read_cells
 from .coding import decide, encode
-from .frame import Frame, listed, quoted
+from .frame import Frame, listed, quoted, sample_labels
 from .identifiers import counts_rows
-from .memory import as_frame
 from .names import lookup, unknown_column
+from .read import as_frame
 
 
 def is_column_name(groups: Any) -> bool:
@@ -24,7 +25,7 @@ def group_codes(groups: Any, frames: Sequence[Frame], matches: list[tuple[int, .
     """A code from 0 for each pooled row. `matches` are the columns that `groups` names, if it is a name."""
     if is_column_name(groups):
         if len(matches) != 1:
-            raise InputError(f"Both samples need one column {quoted(groups)} to take the groups from.")
+            raise InputError(f"Every sample needs one column {quoted(groups)} to take the groups from.")
         columns = list(zip(frames, matches[0], strict=True))
     else:
         columns = [(frame, 0) for frame in _label_frames(groups, [frame.n_rows for frame in frames])]
@@ -48,15 +49,16 @@ def group_codes(groups: Any, frames: Sequence[Frame], matches: list[tuple[int, .
 
 
 def _label_frames(groups: Any, sizes: list[int]) -> list[Frame]:
-    if isinstance(groups, list | tuple) and len(groups) == 2 and all(np.ndim(part) for part in groups):
-        frames = [as_frame(part, f"the groups of {name}") for part, name in zip(groups, "xy", strict=True)]
+    if isinstance(groups, list | tuple) and len(groups) == len(sizes) and all(map(np.ndim, groups)):
+        frames = list(map(as_frame, groups, (f"the groups of {name}" for name in sample_labels(len(sizes)))))
     else:
         frames = [as_frame(groups, "groups")]
     found = [frame.n_rows for frame in frames]
     if found not in (sizes, [sum(sizes)]) or any(len(frame.names) != 1 for frame in frames):
         raise InputError(
-            f"groups needs one label for each row: a column's name, a pair of arrays of {sizes[0]} and "
-            f"{sizes[-1]} labels, or one array of {sum(sizes)}. It has {' and '.join(map(str, found))} rows."
+            f"groups needs one label for each row: a column's name, or arrays of "
+            f"{' and '.join(map(str, sizes))} labels, or one array of them all. "
+            f"It has {' and '.join(map(str, found))} rows."
         )
     return frames
 
@@ -81,10 +83,11 @@ def split_by(source: Any, name: str, wanted: Sequence[str] = ()) -> tuple[Frame,
 
     notes = frame.notes
     if others := int((~np.isin(codes, chosen)).sum()):
-        notes += (f"Left out {others:,} of {frame.n_rows:,} rows, where {quoted(name)} is neither value.",)
-    # Cutting rows out leaves gaps in a row number, so it is recognised first.
-    counters = frozenset(other for j, other in enumerate(frame.names) if _is_counter(frame, j))
-    whole = replace(frame, notes=notes, counters=counters)
+        note = f"Left out {others:,} of {frame.n_rows:,} rows, where {quoted(name)} is neither value."
+        notes += (Note(note, "left_out"),)
+    # Cutting rows out makes a row number skip, so it is recognised first.
+    row_numbers = frozenset(other for j, other in enumerate(frame.names) if _numbers_rows(frame, j))
+    whole = replace(frame, notes=notes, row_numbers=row_numbers)
     x, y = (
         replace(whole.take(np.flatnonzero(codes == code)), title=f"{name} = {levels[code]}")
         for code in chosen
@@ -92,7 +95,7 @@ def split_by(source: Any, name: str, wanted: Sequence[str] = ()) -> tuple[Frame,
     return x, y, name
 
 
-def _is_counter(frame: Frame, index: int) -> bool:
+def _numbers_rows(frame: Frame, index: int) -> bool:
     numbers = read_cells(frame, index).numbers
     return numbers is not None and counts_rows(numbers)
 

@@ -1,9 +1,10 @@
 """Columns that say which row this is, rather than what was measured.
 
-Left in, they would make any two samples differ. These rules are the only part of reading that may look
+Left in, they would make any samples differ. These rules are the only part of reading that may look
 at which sample a row is in, and they are narrow: a measurement that is left out hides a real change.
 """
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -32,7 +33,7 @@ def _are_whole(values: np.ndarray) -> bool:
 
 
 def counts_rows(values: np.ndarray) -> bool:
-    """Whether these are consecutive integers: in order, or too many to be so by chance, with a few gaps."""
+    """Whether these are consecutive integers: in order, or too many to be so by chance, a few aside."""
     if len(values) < 5 or not _are_whole(values):
         return False
     if (np.diff(values) == 1).all():
@@ -52,11 +53,7 @@ def reason_to_leave_out(column: Column, samples: Sequence[np.ndarray]) -> str | 
     samples = [values[~np.isnan(values)] for values in samples]
     pooled = np.concatenate(samples)
     if column.kind == "date":
-        if len(samples) == 2 and all(map(len, samples)) and np.ptp(pooled) > 0:
-            x, y = samples
-            if x.max() <= y.min() or y.max() <= x.min():
-                return "its dates do not overlap, so it only marks the period"
-        return None
+        return "its dates do not overlap, so it only marks the period" if _are_periods(samples) else None
     if column.kind == "category":
         return _reason_for_text(column, samples, len(pooled))
     if all(map(counts_rows, samples)) or (len(pooled) >= 20 and counts_rows(np.sort(pooled))):
@@ -68,11 +65,18 @@ def reason_to_leave_out(column: Column, samples: Sequence[np.ndarray]) -> str | 
     return None
 
 
+def _are_periods(samples: Sequence[np.ndarray]) -> bool:
+    if len(samples) < 2 or not all(map(len, samples)):
+        return False
+    ends = np.ravel(sorted((dates.min(), dates.max()) for dates in samples))
+    return bool((np.diff(ends) >= 0).all() and ends[0] < ends[-1])
+
+
 def _reason_for_text(column: Column, samples: Sequence[np.ndarray], present: int) -> str | None:
     distinct = len(column.levels)
     if distinct < 6:
         return None
-    some = column.levels[:: -(-distinct // 1000)]
+    some = column.levels[:: math.ceil(distinct / 1000)]
     prose = np.mean([len(level.split()) for level in some]) >= 4
     if prose and (2 * distinct >= present or not _TEXT_WORDS.isdisjoint(_words(column.name))):
         return "it is free text"

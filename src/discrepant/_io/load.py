@@ -9,26 +9,19 @@ import numpy as np
 
 from .._arguments import require_two_rows
 from .._errors import InputError
+from .._notes import Note
 from .cells import Cells, read_cells
 from .coding import Coding, decide, encode
-from .frame import MAX_CATEGORIES, Frame, flattened, listed, quoted
+from .frame import MAX_CATEGORIES, Frame, flattened, listed, quoted, reading_note, sample_labels
 from .groups import group_codes, is_column_name
 from .identifiers import ROW_NUMBER, looks_like_key, reason_to_leave_out
-from .memory import as_frame
-from .names import match_columns, select
+from .names import align_columns, select
+from .read import as_frame
+from .schema import Schema, Source, fill_columns
 from .table import Column, ColumnType, Table
 
 _IGNORED, _GROUPS, _EMPTY = "it was ignored", "it names the groups", "it is empty"
 _MERGE_ROWS = 1_000_000
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where a column of the table lies in each sample, and how its cells were read there."""
-
-    coding: Coding
-    indices: tuple[int, ...]
-    conventions: tuple[dict[str, str], ...]
 
 
 @dataclass
@@ -40,16 +33,16 @@ class _Candidate:
     identifier: bool = False
 
 
-def load_table(x: Any, y: Any, *, ignore: Any = (), include: Any = (), groups: Any = None) -> Table:
-    """Match two samples' columns, give each a type, and leave out those that only identify rows.
+def load_table(*samples: Any, ignore: Any = (), include: Any = (), groups: Any = None) -> Table:
+    """Match the samples' columns, give each a type, and leave out those that only identify rows.
 
-    `groups` is a column's name, a pair of label arrays, or one array over the pooled rows.
+    `groups` is a column's name, an array of labels for each sample, or one array over the pooled rows.
     """
-    return build_table(two_frames(x, y), ignore, include, groups)[0]
+    return build_table(read_samples(samples), ignore, include, groups)[0]
 
 
-def two_frames(x: Any, y: Any) -> list[Frame]:
-    frames = [as_frame(x, "x"), as_frame(y, "y")]
+def read_samples(samples: Sequence[Any]) -> list[Frame]:
+    frames = list(map(as_frame, samples, sample_labels(len(samples))))
     for frame in frames:
         require_two_rows(frame.title or frame.label, frame.n_rows)
     return frames
@@ -57,64 +50,55 @@ def two_frames(x: Any, y: Any) -> list[Frame]:
 
 def build_table(
     frames: Sequence[Frame], ignore: Any = (), include: Any = (), groups: Any = None
-) -> tuple[Table, list[Source]]:
-    """The table of one sample or two, and the source of each of its columns."""
+) -> tuple[Table, Schema]:
+    """The table of any number of samples, and the schema that codes other rows the same way."""
     notes = list(dict.fromkeys(note for frame in frames for note in frame.notes))
-    if len(frames) == 2:
-        matches: list[tuple[int, ...]] = list(match_columns(*frames).items())
-    else:
-        matches = [(j,) for j in range(len(frames[0].names))]
-    namer = next((side for side, frame in enumerate(frames) if frame.named), 0)
-    if any(frame.named != frames[namer].named for frame in frames) and len(matches) > 1:
-        notes.append(f"Only {frames[namer].label} names its columns, so they are matched by position.")
+    namer = next((frame for frame in frames if frame.named), frames[0])
+    shared, unshared = align_columns(namer, frames)
+    if any(frame.named != namer.named for frame in frames) and len(shared) > 1:
+        notes.append(reading_note(f"Only {namer.label} names its columns, so they are matched by position."))
 
     ignored, included = select(ignore, frames, "to ignore"), select(include, frames, "to include")
     grouping = select([groups] if is_column_name(groups) else (), frames, "to take the groups from")
     declared = [name for frame in frames if frame.file for name in frame.file.categories]
     categories = select(declared, frames, "to read as categories")
-    codes = (
-        None if groups is None else group_codes(groups, frames, [m for m in matches if _among(m, grouping)])
-    )
+    group_columns = [match for match in shared.values() if _among(match, grouping)]
+    codes = None if groups is None else group_codes(groups, frames, group_columns)
     pooled = _pooled_matrix(frames)
-    settled = np.zeros(len(matches), bool) if pooled is None else _plainly_measured(frames, pooled)
+    settled = np.zeros(len(shared), bool) if pooled is None else _plainly_measured(frames, pooled)
 
     candidates = []
-    for match, is_settled in zip(matches, settled.tolist(), strict=True):
-        name = frames[namer].names[match[namer]]
+    for (name, match), is_settled in zip(shared.items(), settled.tolist(), strict=True):
         if _among(match, ignored) and _among(match, included):
             raise InputError(f"Column {quoted(name)} is both ignored and included. Choose one.")
         if _among(match, ignored) or _among(match, grouping):
-            candidate = _Candidate(
-                ColumnType(name, "unread", _GROUPS if _among(match, grouping) else _IGNORED)
-            )
-        elif is_settled and not declared and name not in frames[0].counters:
+            reason = _GROUPS if _among(match, grouping) else _IGNORED
+            candidate = _Candidate(ColumnType(name, "unread", reason))
+        elif is_settled and not declared and name not in frames[0].row_numbers:
             source = Source(Coding(Column(name, "number")), match, ({},) * len(frames))
             candidate = _Candidate(ColumnType(name, "number"), source)
         else:
             candidate = _examine(name, frames, match, _among(match, categories), _among(match, included))
         candidates.append(candidate)
     kept = _keep(candidates)
-    sources = [candidate.source for candidate in kept if candidate.source]
 
     types = [candidate.type for candidate in candidates]
-    for side, frame in enumerate(frames):
-        alone = sorted(set(range(len(frame.names))) - {match[side] for match in matches})
-        if wanted := [frame.names[j] for j in alone if j in included[side]]:
-            raise InputError(f"Only {frame.label} has {listed(wanted)}, so it cannot be included.")
-        reason = f"only {frame.label} has it"
-        types += [
-            ColumnType(frame.names[j], "unread", _IGNORED if j in ignored[side] else reason) for j in alone
-        ]
+    for name, places in unshared.items():
+        owners = [frame.label for frame, j in zip(frames, places, strict=True) if j is not None]
+        reason = f"only {' and '.join(owners)} {'has' if len(owners) == 1 else 'have'}"
+        if _among(places, included):
+            raise InputError(f"O{reason[1:]} {quoted(name)}, so it cannot be included.")
+        types.append(ColumnType(name, "unread", _IGNORED if _among(places, ignored) else f"{reason} it"))
     identifiers = {candidate.type.left_out for candidate in candidates if candidate.identifier}
     notes += _left_out_notes(types, identifiers, any(frame.file for frame in frames))
-    notes += [note for candidate in kept for note in candidate.notes]
-    columns = tuple(source.coding.column for source in sources)
+    notes += [reading_note(note) for candidate in kept for note in candidate.notes]
+    schema = Schema(tuple(c.source for c in kept if c.source), tuple(types), namer.named)
     sizes = tuple(frame.n_rows for frame in frames)
-    table = Table(columns, _values(frames, kept, pooled), sizes, codes, tuple(types), tuple(notes))
-    return table, sources
+    values = _values(sizes, kept, pooled)
+    return Table(schema.columns, values, sizes, codes, schema.types, tuple(notes)), schema
 
 
-def _among(match: tuple[int, ...], chosen: list[set[int]]) -> bool:
+def _among(match: Sequence[int | None], chosen: list[set[int]]) -> bool:
     return any(map(set.__contains__, chosen, match))
 
 
@@ -123,7 +107,7 @@ def _pooled_matrix(frames: Sequence[Frame]) -> np.ndarray | None:
     matrices = [flattened(frame.matrix) for frame in frames if frame.matrix is not None]
     if len(matrices) < len(frames) or len({matrix.dtype for matrix in matrices}) > 1:
         return None
-    if matrices[0].dtype == bool or any(frame.file and frame.file.missing for frame in frames):
+    if matrices[0].dtype == bool or any(frame.missing for frame in frames):
         return None
     return np.concatenate(matrices, dtype=np.float64)
 
@@ -147,7 +131,7 @@ def _examine(
         values = _merge_round_off(values)
     reason = None
     if not included:
-        counter = all(frame.names[j] in frame.counters for frame, j in zip(frames, match, strict=True))
+        counter = all(frame.names[j] in frame.row_numbers for frame, j in zip(frames, match, strict=True))
         reason = ROW_NUMBER if counter else reason_to_leave_out(column, values)
         if reason is None and looks_like_key(column, values):
             notes.append(f"{quoted(name)} rises with every row. If it is an identifier, ignore it.")
@@ -179,12 +163,12 @@ def _merge_round_off(samples: list[np.ndarray]) -> list[np.ndarray]:
         return samples
     distinct, inverse = np.unique(np.concatenate(samples), return_inverse=True)
     with np.errstate(invalid="ignore"):
-        gaps = np.diff(distinct)
-        close = (gaps <= 1e-14 * np.abs(distinct[1:])) & (gaps < 1e-7)
+        steps = np.diff(distinct)
+        close = (steps <= 1e-14 * np.abs(distinct[1:])) & (steps < 1e-7)
     # A run of close values is a fine measurement, not round-off.
     close &= ~np.r_[False, close[:-1]] & ~np.r_[close[1:], False]
     distinct[1:][close] = distinct[:-1][close]
-    return np.split(distinct[inverse], [len(samples[0])])
+    return np.split(distinct[inverse], np.cumsum([len(values) for values in samples[:-1]]))
 
 
 def _keep(candidates: list[_Candidate]) -> list[_Candidate]:
@@ -202,7 +186,7 @@ def _keep(candidates: list[_Candidate]) -> list[_Candidate]:
     return kept
 
 
-def _left_out_notes(types: list[ColumnType], identifiers: set[str | None], files: bool) -> list[str]:
+def _left_out_notes(types: list[ColumnType], identifiers: set[str | None], files: bool) -> list[Note]:
     by_reason = defaultdict(list)
     for column in types:
         if column.left_out not in (None, _IGNORED, _GROUPS):
@@ -213,24 +197,15 @@ def _left_out_notes(types: list[ColumnType], identifiers: set[str | None], files
         if reason in identifiers:
             name = quoted(names[0])
             note += f" To use it, give --include {name}." if files else f" To use it, pass include=[{name}]."
-        notes.append(note)
+        notes.append(Note(note, "left_out"))
     return notes
 
 
-def _values(frames: Sequence[Frame], kept: list[_Candidate], pooled: np.ndarray | None) -> np.ndarray:
+def _values(sizes: Sequence[int], kept: list[_Candidate], pooled: np.ndarray | None) -> np.ndarray:
     indices = [candidate.source.indices[0] for candidate in kept if candidate.source]
     if pooled is not None and all(candidate.type.kind == "number" for candidate in kept):
         return pooled if len(kept) == pooled.shape[1] else pooled.take(indices, axis=1)
-    values = np.empty((sum(frame.n_rows for frame in frames), len(kept)))
-    for side, rows in enumerate(np.split(values, [frames[0].n_rows])[: len(frames)]):
-        fill_columns(rows, [candidate.values[side] for candidate in kept])
+    values = np.empty((sum(sizes), len(kept)))
+    for sample, rows in enumerate(np.split(values, np.cumsum(sizes)[:-1])):
+        fill_columns(rows, [candidate.values[sample] for candidate in kept])
     return values
-
-
-def fill_columns(matrix: np.ndarray, columns: Sequence[np.ndarray]) -> np.ndarray:
-    """Copy columns into a matrix [row, column], in blocks that stay in the cache."""
-    for start in range(0, len(matrix), 4096):
-        block = matrix[start : start + 4096]
-        for j, column in enumerate(columns):
-            block[:, j] = column[start : start + 4096]
-    return matrix

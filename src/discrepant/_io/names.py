@@ -3,12 +3,13 @@
 import difflib
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._errors import InputError
-from .frame import Frame, listed, quoted
+from .._notes import Note
+from .frame import Frame, listed, quoted, reading_note
 
 
 def _folded(name: str) -> str:
@@ -23,7 +24,7 @@ def _squeezed(name: str) -> str:
 _LOOSER_AND_LOOSER: tuple[Callable[[str], str], ...] = (str, _folded, _squeezed)
 
 
-def distinct_names(names: Sequence[str], label: str) -> tuple[list[str], list[str]]:
+def distinct_names(names: Sequence[str], label: str) -> tuple[list[str], list[Note]]:
     """Number the repeats of a name. Returns the names and a note about them."""
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if not repeated:
@@ -34,7 +35,8 @@ def distinct_names(names: Sequence[str], label: str) -> tuple[list[str], list[st
         while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
             seen[name] += 1
         result.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return result, [f"{label} has several columns called {listed(repeated)}. They are numbered in order."]
+    note = f"{label} has several columns called {listed(repeated)}. They are numbered in order."
+    return result, [reading_note(note)]
 
 
 def match_names(first: Sequence[str], second: Sequence[str]) -> dict[int, int]:
@@ -70,6 +72,20 @@ def match_columns(x: Frame, y: Frame) -> dict[int, int]:
         )
     check_row_shapes(x.label, x.matrix, y.label, y.matrix)
     return {j: j for j in range(len(x.names))}
+
+
+def align_columns(
+    first: Frame, frames: Sequence[Frame]
+) -> tuple[dict[str, tuple[int, ...]], dict[str, tuple[int | None, ...]]]:
+    """Each column's position in each frame, by its name in `first`: those that all have, and the rest."""
+    places: dict[str, list[Any]] = defaultdict(lambda: [None] * len(frames))
+    for sample, frame in enumerate(frames):
+        pairs = {} if frame is first else match_columns(first, frame)
+        names = {j: first.names[i] for i, j in pairs.items()}
+        for j, name in enumerate(frame.names):
+            places[names.get(j, name)][sample] = j
+    shared = {name: tuple(where) for name, where in places.items() if None not in where}
+    return shared, {name: tuple(where) for name, where in places.items() if name not in shared}
 
 
 def check_row_shapes(x_label: str, x: Any, y_label: str, y: Any) -> None:

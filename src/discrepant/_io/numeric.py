@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
+from .._notes import Note
 from .cells import read_cells
 from .coding import decide, encode
 from .frame import Frame, flattened, listed, positions
-from .load import Source, build_table, fill_columns, two_frames
-from .memory import as_frame
+from .load import build_table, read_samples
 from .names import match_columns, match_names, select
+from .read import as_frame
+from .schema import Schema, fill_columns
 from .table import Table
 
 FILL_OR_IGNORE = "Fill it in, remove the row, or leave the column out with --ignore"
@@ -55,9 +58,8 @@ def _as_numbers(frame: Frame, order: Sequence[int]) -> np.ndarray:
         strays = cells.present & ~cells.holds("number")
         if cells.stored == "category" or (cells.stored == "text" and not frame.file and not strays.any()):
             strays = cells.present
-        if strays.any() and not (
-            cells.text is not None and cells.text.is_in(["true", "false", "True", "False"]).all()
-        ):
+        boolean = cells.text is not None and cells.text.is_in(["true", "false", "True", "False"]).all()
+        if strays.any() and not boolean:
             what = "a date" if cells.stored == "date" else "text"
             raise InputError(
                 f"{cells.cite(int(strays.argmax()))}, which is {what}, "
@@ -69,8 +71,8 @@ def _as_numbers(frame: Frame, order: Sequence[int]) -> np.ndarray:
 
 def numeric_pair(x: Any, y: Any, *, ignore: Any, include: Any) -> tuple[np.ndarray, np.ndarray, Table]:
     """Two tables as finite numbers, with identifiers left out. Images keep their shape."""
-    frames = two_frames(x, y)
-    table, sources = build_table(frames, ignore, include)
+    frames = read_samples([x, y])
+    table, schema = build_table(frames, ignore, include)
     if others := [column.name for column in table.columns if column.kind not in ("number", "boolean")]:
         raise InputError(
             f"One kernel takes only numbers, and there are categories or dates in {listed(others)}. "
@@ -79,7 +81,7 @@ def numeric_pair(x: Any, y: Any, *, ignore: Any, include: Any) -> tuple[np.ndarr
     arrays = []
     for side, (frame, rows) in enumerate(zip(frames, table.split(table.values), strict=True)):
         remedy = "Fill it in, or run without --kernel, which accepts such values"
-        refuse_non_finite(rows, frame, [source.indices[side] for source in sources], remedy)
+        refuse_non_finite(rows, frame, [source.indices[side] for source in schema.sources], remedy)
         if frame.matrix is not None and frame.matrix.size == rows.size:
             rows = rows.reshape(frame.matrix.shape)
         arrays.append(rows)
@@ -91,32 +93,28 @@ def refuse_non_finite(values: np.ndarray, frame: Frame, indices: Sequence[int], 
     finite = np.isfinite(values)
     if not finite.all():
         row, j = divmod(int(finite.argmin()), values.shape[1])
-        what = (
-            "a missing value (NaN, empty or masked)"
-            if np.isnan(values[row, j])
-            else "an infinite value (inf)"
-        )
+        missing = np.isnan(values[row, j])
+        what = "a missing value (NaN, empty or masked)" if missing else "an infinite value (inf)"
         raise InputError(f"{frame.where(row, indices[j])} holds {what}. {remedy}.")
 
 
-def numeric_sources(frame: Frame, ignore: Any, include: Any) -> tuple[np.ndarray, list[Source], list[str]]:
-    """The columns of one sample that are numbers, leaving out the rest with a note."""
-    table, sources = build_table([frame], ignore, include)
+def numeric_columns(frame: Frame, ignore: Any, include: Any) -> tuple[np.ndarray, Schema, list[Note]]:
+    """One sample's columns of numbers, with NaN for missing. The rest are left out with a note."""
+    table, schema = build_table([frame], ignore, include)
     usable = [column.kind in ("number", "boolean") for column in table.columns]
-    notes, values = list(table.notes), table.values
-    if not all(usable):
-        others = [source for source, good in zip(sources, usable, strict=True) if not good]
-        names = listed([source.coding.column.name for source in others], 30)
-        if not any(usable) or select(include, [frame], "to include")[0] & {s.indices[0] for s in others}:
-            raise InputError(f"{frame.label} has text or dates in {names}, and only numbers can be used.")
-        notes.append(f"Left out {names}: only numbers can be used.")
-        values, sources = values[:, usable], [s for s, good in zip(sources, usable, strict=True) if good]
-    return values, sources, notes
+    if all(usable):
+        return table.values, schema, list(table.notes)
+    others = [source for source, good in zip(schema.sources, usable, strict=True) if not good]
+    names = listed([source.coding.column.name for source in others], 30)
+    if not any(usable) or select(include, [frame], "to include")[0] & {s.indices[0] for s in others}:
+        raise InputError(f"{frame.label} has text or dates in {names}, and only numbers can be used.")
+    notes = [*table.notes, Note(f"Left out {names}: only numbers can be used.", "left_out")]
+    return table.values[:, usable], replace(schema, sources=tuple(compress(schema.sources, usable))), notes
 
 
 def numeric_table(
     source: Any, *, ignore: Any = (), include: Any = (), columns: Sequence[str] | None = None
-) -> tuple[np.ndarray, list[str], list[str]]:
+) -> tuple[np.ndarray, list[str], list[Note]]:
     """One sample as finite float64 numbers, with its column names and notes on what was left out.
 
     With `columns`, the result has exactly those, matched by name, or by position if either has no names.
@@ -125,9 +123,9 @@ def numeric_table(
     if columns is not None:
         frame = _narrowed(frame, list(columns), ignore, include)
         ignore, include = (), frame.names
-    values, sources, notes = numeric_sources(frame, ignore, include)
-    refuse_non_finite(values, frame, [source.indices[0] for source in sources], FILL_OR_IGNORE)
-    names = [source.coding.column.name for source in sources]
+    values, schema, notes = numeric_columns(frame, ignore, include)
+    refuse_non_finite(values, frame, [source.indices[0] for source in schema.sources], FILL_OR_IGNORE)
+    names = [column.name for column in schema.columns]
     if columns is not None and len(names) < len(columns):
         empty = [name for name in frame.names if name not in names]
         raise InputError(f"{frame.label} has no values in {listed(empty)}. Fill them in.")
@@ -145,7 +143,7 @@ def _narrowed(frame: Frame, wanted: list[str], ignore: Any, include: Any) -> Fra
     elif len(frame.names) == len(wanted):
         order = list(range(len(wanted)))
     else:
-        order = [source.indices[0] for source in numeric_sources(frame, ignore, include)[1]]
+        order = [source.indices[0] for source in numeric_columns(frame, ignore, include)[1].sources]
         if len(order) != len(wanted):
             raise InputError(
                 f"{frame.label} has {len(order)} columns of numbers, and {len(wanted)} are needed. "
@@ -153,6 +151,6 @@ def _narrowed(frame: Frame, wanted: list[str], ignore: Any, include: Any) -> Fra
             )
     notes = frame.notes
     if unused := [frame.names[j] for j in sorted(set(range(len(frame.names))) - set(order))]:
-        notes += (f"Left out {listed(unused, 30)}: not among the columns needed.",)
+        notes += (Note(f"Left out {listed(unused, 30)}: not among the columns needed.", "left_out"),)
     names, columns = [frame.names[j] for j in order], [frame.columns[j] for j in order]
     return replace(frame, names=names, columns=columns, matrix=None, notes=notes)

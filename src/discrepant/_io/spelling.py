@@ -1,44 +1,16 @@
 """Numbers, dates and missing values as people write them, on Polars series of stripped text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 PLAIN_MISSING = ("", "na", "n/a", "nan", "null", "<na>", "nat")
-MISSING = (
-    *PLAIN_MISSING,
-    *(
-        "none",
-        "nil",
-        "missing",
-        "(null)",
-        "(blank)",
-        "n.a.",
-        "n.a",
-        "\\n",
-        "-nan",
-        "?",
-        ".",
-        "..",
-        "...",
-        "-",
-        "--",
-    ),
-    *(
-        "\N{EN DASH}",
-        "\N{EM DASH}",
-        "#n/a",
-        "#na",
-        "#nv",
-        "#null!",
-        "#div/0!",
-        "#value!",
-        "#num!",
-        "#ref!",
-        "#name?",
-    ),
-)
+_WORDS = ("none", "nil", "missing", "(null)", "(blank)", "n.a.", "n.a", "\\n", "-nan")
+_MARKS = ("?", ".", "..", "...", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
+_EXCEL_ERRORS = ("#n/a", "#na", "#nv", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?")
+MISSING = (*PLAIN_MISSING, *_WORDS, *_MARKS, *_EXCEL_ERRORS)
 
 _CURRENCY = r"(?:(?:us|r|a|c|nz|hk)?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|kr\.?|zł)"
 
@@ -56,19 +28,16 @@ _CLOCK = (
     r"(?<h>[0-9]{1,2}):(?<min>[0-5][0-9])(?::(?<s>[0-6][0-9](?:[.,][0-9]+)?))? ?(?<half>[ap])?(?:\.?m\.?)?"
 )
 _TIME = rf"(?:(?:t|,? |_){_CLOCK} ?(?:z|utc|gmt)?(?:(?<sign>[+-])(?<zh>[0-9]{{2}}):?(?<zm>[0-9]{{2}})?)?)?$"
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
-    name: number for number, month in enumerate(_MONTHS.split(), 1) for name in (month, month[:3], month[:4])
-}
-_WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_YEAR, _DAY, _NAME = r"(?<y>[0-9]{4}|[0-9]{2})", r"(?<d>[0-9]{1,2})(?:st|nd|rd|th)?", r"(?<m>[a-z]{3,9})\.?"
-_YEAR_LAST = rf"^(?<d>[0-9]{{1,2}})[-/.] ?(?<m>[0-9]{{1,2}})[-/.] ?{_YEAR}{_TIME}"
-_DATES = (
-    rf"^(?<y>[0-9]{{4}})[-/.](?<m>[0-9]{{1,2}}|[a-z]{{3}})[-/.](?<d>[0-9]{{1,2}}){_TIME}",
-    _YEAR_LAST,
-    rf"{_WEEKDAY}{_DAY}\.?[-/ ]?{_NAME},?[-/ ]?{_YEAR}{_TIME}",
-    rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}{_TIME}",
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_ORDINAL = r"(?:st|nd|rd|th)"
+_DAY = (
+    r"[0-9]{1,4}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{1,4}"
+    rf"|[0-9]{{1,4}}{_ORDINAL}?\.?[-/ ]?{_MONTH}\.?,?[-/ ]?[0-9]{{1,4}}"
+    rf"|{_MONTH}\.?[-/ ][0-9]{{1,2}}{_ORDINAL}?,?[-/ ][0-9]{{2,4}}"
 )
+_DAY_FORMATS = ("%Y-%m-%d", "%Y-%B-%d", "%d-%B-%Y", "%B-%d-%Y")
+_AMBIGUOUS_FORMATS = {"dmy": "%d-%m-%Y", "mdy": "%m-%d-%Y"}
 
 
 def folded(text: pl.Series) -> pl.Series:
@@ -146,40 +115,37 @@ def _seconds(parts: pl.DataFrame) -> np.ndarray:
     )
 
 
-def day_seconds(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
-    """Seconds from 1970 to the start of each day, or NaN if there is no such day."""
-    real = (month >= 1) & (month <= 12) & (day >= 1) & (year >= 1) & (year <= 9999)
-    months = np.where(real, (year - 1970) * 12 + month - 1, 0).astype(np.int64)
-    first, after = ((months + k).astype("M8[M]").astype("M8[D]").astype(np.int64) for k in (0, 1))
-    return np.where(real & (day <= after - first), (first + day - 1) * 86400.0, np.nan)
+def parse_days(text: pl.Series, formats: Sequence[str]) -> pl.Series:
+    """Seconds from 1970 to the start of each day, by the first format that fits. Null if none does."""
+    days = pl.coalesce(text.str.to_date(format, strict=False) for format in formats)
+    return pl.select(days.dt.epoch("d").cast(pl.Float64) * 86400).to_series()
+
+
+def _standard_days(days: pl.Series) -> pl.Series:
+    """Each day with hyphens between its three parts, and four digits in its year."""
+    # With points, 1.2.10 is a version number.
+    days = days.str.replace(r"^(?:[0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}$", "")
+    days = days.str.replace(rf"([0-9]){_ORDINAL}", "${1}").str.replace(r"sept\b", "sep")
+    days = days.str.extract_all("[0-9]+|[a-z]+").list.join("-")
+    day_and_month = r"^((?:[0-9]{1,2}|[a-z]+)-\w+-)"
+    days = days.str.replace(rf"{day_and_month}(69|[7-9][0-9])$", "${1}19${2}")
+    days = days.str.replace(rf"{day_and_month}([0-9]{{2}})$", "${1}20${2}")
+    return days.set(~days.str.contains("[0-9]{4}"), None)
 
 
 def read_dates(text: pl.Series) -> Readings:
     """Folded text as seconds since 1970 in UTC, with the day first ("dmy") or the month first ("mdy")."""
-    by = {"dmy": np.full(len(text), np.nan), "mdy": np.full(len(text), np.nan)}
     text = text.str.replace(r"^((?:19|20)[0-9]{2}-(?:0[1-9]|1[0-2]))$", "${1}-01")
     text = text.str.replace(r"^([a-z]{3,9})[- ]([0-9]{4})$", "1 ${1} ${2}")
-    left = _mask(text.str.contains(r"[0-9a-z][-/. ]+[0-9a-z]+[-/., ]+[0-9]|[0-9][a-z]{3}[0-9]"))
-    for pattern in _DATES:
-        if not left.any():
-            break
-        rows = np.flatnonzero(left & _mask(text.str.contains(pattern)))
-        if not len(rows):
-            continue
-        left = left.copy()
-        left[rows] = False
-        parts = text[rows].str.extract_groups(pattern).struct.unnest()
-        year, day = _floats(parts["y"]), _floats(parts["d"])
-        year = np.where(year < 100, year + np.where(year < 69, 2000, 1900), year)
-        month = _floats(parts["m"].replace({name: str(n) for name, n in _MONTH_NUMBERS.items()}))
-        zone = np.nan_to_num(3600 * _floats(parts["zh"])) + np.nan_to_num(60 * _floats(parts["zm"]))
-        time = np.nan_to_num(_seconds(parts)) + np.where(_mask(parts["sign"] == "-"), zone, -zone)
-        by["dmy"][rows] = by["mdy"][rows] = day_seconds(year, month, day) + time
-        if pattern == _YEAR_LAST:
-            by["mdy"][rows] = day_seconds(year, day, month) + time
-            # With points, 1.2.10 is a version number.
-            version = rows[_mask(text[rows].str.contains(r"^(?:[0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}$"))]
-            by["dmy"][version] = by["mdy"][version] = np.nan
+    parts = text.str.extract_groups(f"^{_WEEKDAY}(?<day>{_DAY}){_TIME}").struct.unnest()
+    zone = np.nan_to_num(3600 * _floats(parts["zh"])) + np.nan_to_num(60 * _floats(parts["zm"]))
+    time = np.nan_to_num(_seconds(parts)) + np.where(_mask(parts["sign"] == "-"), zone, -zone)
+    days = parts["day"].fill_null("")
+    distinct = days.unique()
+    standard, by = _standard_days(distinct), {}
+    for order, format in _AMBIGUOUS_FORMATS.items():
+        seconds = parse_days(standard, (*_DAY_FORMATS, format))
+        by[order] = days.replace_strict(distinct, seconds, return_dtype=pl.Float64).to_numpy() + time
     return Readings(by)
 
 

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .._notes import Note
 from .._progress import track
-from .cells import read_cells
-from .coding import encode
-from .files import joined
-from .frame import Frame, flattened, quoted
+from .frame import Frame, as_file, quoted
 from .identifiers import counts_rows
-from .load import Source, build_table, fill_columns
+from .load import build_table
 from .names import match_columns, select
-from .numeric import FILL_OR_IGNORE, numeric_sources, refuse_non_finite
-from .pieces import Piece, approximate_values, changed, cut
+from .numeric import FILL_OR_IGNORE, numeric_columns, refuse_non_finite
+from .read import as_pieces
+from .read.file import approximate_values
+from .read.pieces import Piece, joined
+from .schema import Schema
 from .table import Table
 
 STREAM_ABOVE = 70_000_000  # values, which take 560 MB as float64
@@ -31,29 +32,17 @@ class Partition:
     start: int
     n_rows: int
     piece: Piece = field(repr=False)
-    names: Sequence[str] = field(repr=False)  # of all the sample's columns, to which `sources` point
-    sources: Sequence[Source] = field(repr=False)
+    names: Sequence[str] = field(repr=False)  # of all the sample's columns, to which the schema points
+    schema: Schema = field(repr=False)
     finite: bool = False
 
     def load(self) -> np.ndarray:
         """The rows as float64 [row, column]. A category that the subsample lacks has code `len(levels)`."""
         frame = self.piece.read()
-        if frame.n_rows != self.n_rows:
-            raise changed(frame.label)
-        indices = [source.indices[self.sample] for source in self.sources]
+        indices = [source.indices[self.sample] for source in self.schema.sources]
         if frame.names != self.names:
             indices = [_position(frame, self.names[j]) for j in indices]
-        plain = [_is_plain(frame, j, source) for j, source in zip(indices, self.sources, strict=True)]
-        if frame.matrix is not None and all(plain):
-            values = flattened(frame.matrix).take(indices, axis=1).astype(np.float64, copy=False)
-        else:
-            columns = [
-                frame.columns[j]
-                if ready
-                else encode(s.coding, read_cells(frame, j, s.conventions[self.sample]))
-                for j, s, ready in zip(indices, self.sources, plain, strict=True)
-            ]
-            values = fill_columns(np.empty((self.n_rows, len(columns))), columns)
+        values = self.schema.values(frame, indices, self.sample)
         if self.finite:
             refuse_non_finite(values, frame, indices, FILL_OR_IGNORE)
         return values
@@ -63,18 +52,6 @@ def _position(frame: Frame, name: str) -> int:
     if name not in frame.names:
         raise InputError(f"Only some parts of {frame.label} have {quoted(name)}. Give all the same columns.")
     return frame.names.index(name)
-
-
-def _is_plain(frame: Frame, index: int, source: Source) -> bool:
-    """Whether the stored values are already their own codes."""
-    column, coding = frame.columns[index], source.coding
-    return (
-        isinstance(column, np.ndarray)
-        and column.dtype.kind in "iuf"
-        and coding.column.kind == "number"
-        and coding.precision in (np.float64, column.dtype)
-        and not (frame.file and frame.file.missing)
-    )
 
 
 @dataclass(frozen=True)
@@ -88,12 +65,12 @@ class Stream:
 class Partitions(list[Partition]):
     """The partitions of one sample, and notes on how it was read."""
 
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
 
 
 def should_stream(*sources: Any) -> bool:
     """Whether the files among `sources` are too large to hold."""
-    return sum(map(approximate_values, sources)) > STREAM_ABOVE
+    return sum(approximate_values(file) for file in map(as_file, sources) if file) > STREAM_ABOVE
 
 
 def _starts(pieces: Sequence[Piece]) -> list[int]:
@@ -103,11 +80,9 @@ def _starts(pieces: Sequence[Piece]) -> list[int]:
 def _pick(_: None, job: tuple[Piece, np.ndarray]) -> Frame:
     piece, rows = job
     frame = piece.read()
-    if frame.n_rows != piece.n_rows:
-        raise changed(frame.label)
     # A subsample of a row number is no longer consecutive, so it is recognised here.
-    counters = frozenset(name for j, name in enumerate(frame.names) if frame.n_rows < 5 or _counts(frame, j))
-    return replace(frame.take(rows), counters=counters)
+    numbering = (name for j, name in enumerate(frame.names) if frame.n_rows < 5 or _counts(frame, j))
+    return replace(frame.take(rows), row_numbers=frozenset(numbering))
 
 
 def _counts(frame: Frame, index: int) -> bool:
@@ -125,18 +100,16 @@ def _subsample(pieces: Sequence[Piece], rows: np.ndarray, workers: Any = None) -
     jobs = [(piece, share - start) for piece, share, start in zip(pieces, shares, starts, strict=False)]
     picks = workers.map(_pick, None, jobs) if workers else (_pick(None, job) for job in jobs)
     frames = list(track(picks, "Sampling rows", len(jobs)))
-    counters = (
-        frozenset.intersection(*(frame.counters for frame in frames)) if starts[-1] >= 5 else frozenset()
-    )
+    numbering = frozenset.intersection(*(frame.row_numbers for frame in frames))
     notes = tuple(dict.fromkeys(note for frame in frames for note in frame.notes))
-    return replace(joined(frames), counters=counters, notes=notes)
+    return replace(joined(frames), row_numbers=numbering if starts[-1] >= 5 else frozenset(), notes=notes)
 
 
 def _partitions(
-    side: int, pieces: Sequence[Piece], frame: Frame, sources: Sequence[Source], finite: bool = False
+    side: int, pieces: Sequence[Piece], frame: Frame, schema: Schema, finite: bool = False
 ) -> list[Partition]:
     spans = zip(_starts(pieces), pieces, strict=False)
-    return [Partition(side, start, p.n_rows, p, frame.names, sources, finite) for start, p in spans]
+    return [Partition(side, start, p.n_rows, p, frame.names, schema, finite) for start, p in spans]
 
 
 def open_stream(
@@ -152,7 +125,7 @@ def open_stream(
 
     `workers`, if given, read the pieces to find those rows.
     """
-    sides = cut(x, "x"), cut(y, "y")
+    sides = as_pieces(x, "x"), as_pieces(y, "y")
     n_x, n_y = (_starts(pieces)[-1] for pieces in sides)
     # Unknown names and mismatched columns should not wait for a pass over the files.
     heads = [pieces[0].read() for pieces in sides]
@@ -161,8 +134,8 @@ def open_stream(
     del heads
     shares = rows[rows < n_x], rows[rows >= n_x] - n_x
     frames = [_subsample(pieces, share, workers) for pieces, share in zip(sides, shares, strict=True)]
-    sample, sources = build_table(frames, ignore, include)
-    partitions = [p for side in (0, 1) for p in _partitions(side, sides[side], frames[side], sources)]
+    sample, schema = build_table(frames, ignore, include)
+    partitions = [p for side in (0, 1) for p in _partitions(side, sides[side], frames[side], schema)]
     return Stream(n_x, n_y, sample, partitions)
 
 
@@ -174,11 +147,11 @@ def _check_names(frames: Sequence[Frame], ignore: Any, include: Any) -> None:
 
 def numeric_partitions(source: Any, *, ignore: Any = (), include: Any = ()) -> tuple[list[str], Partitions]:
     """The names and partitions of one sample's columns of numbers. Loading refuses what is not finite."""
-    pieces = cut(source, "x")
+    pieces = as_pieces(source, "x")
     n_rows = _starts(pieces)[-1]
     step = max(n_rows * len(pieces[0].read().names) // _TYPING_VALUES, 1)
     frame = _subsample(pieces, np.arange(0, n_rows, step))
-    _, sources, notes = numeric_sources(frame, ignore, include)
-    partitions = Partitions(_partitions(0, pieces, frame, sources, finite=True))
+    _, schema, notes = numeric_columns(frame, ignore, include)
+    partitions = Partitions(_partitions(0, pieces, frame, schema, finite=True))
     partitions.notes = notes
-    return [source.coding.column.name for source in sources], partitions
+    return [column.name for column in schema.columns], partitions

@@ -5,6 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from .._notes import Note
+
 Kind = Literal["number", "date", "boolean", "category"]
 
 
@@ -37,7 +39,7 @@ class Table:
     sizes: tuple[int, ...]  # the rows in each sample
     groups: np.ndarray | None = None  # a code from 0 for each row; one name has one code in all samples
     types: tuple[ColumnType, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     @property
     def sample(self) -> np.ndarray:

@@ -10,10 +10,11 @@ import fastexcel
 import numpy as np
 import polars as pl
 
-from .._errors import InputError
-from .frame import File, Frame, check_width, listed, quoted
-from .layout import Grid, find_table
-from .names import lookup
+from ..._errors import InputError
+from ..frame import File, Frame, check_width, listed, quoted, reading_note
+from ..names import lookup
+from .layout.find import find_table
+from .layout.grid import Grid
 
 MAX_SHEET_CELLS = 100_000_000
 
@@ -65,7 +66,8 @@ def read_workbook(data: bytes, file: File) -> Frame:
         key=lambda i: (sheets[i].visible == "visible", sheets[i].width > 1, sheets[i].total_height > 2),
     )
     if others := [names[other] for other in filled if other != index]:
-        notes.append(f"Read sheet {quoted(names[index])} of {file}. For {listed(others)}, give --sheet.")
+        note = f"Read sheet {quoted(names[index])} of {file}. For {listed(others)}, give --sheet."
+        notes.append(reading_note(note))
     return find_table(_grid(book, index, file), file, "excel", notes)
 
 

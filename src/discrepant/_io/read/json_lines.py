@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._errors import InputError
-from .frame import File, Frame
+from ..._errors import InputError
+from ..frame import File, Frame
 from .memory import from_array, from_mapping, from_records
 
 _BETWEEN_RECORDS = r"(?:\s|(?://|#|```).*)*+"  # space, comments and Markdown's fences

@@ -1,82 +1,44 @@
-"""CSV, TSV and their kin: encoding, separator, and text to a grid of cells."""
+"""CSV, TSV and their kin: the separator, and text to a grid of cells."""
 
-import codecs
 import csv
 import io
+import os
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
+from functools import partial
+from itertools import chain, islice, zip_longest
 from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
-from .._errors import InputError
-from .._progress import track
-from .frame import MAX_CELL_CHARACTERS, File, Frame, check_width, positions, quoted
-from .layout import Grid, find_table, long_cell, ragged_row
-from .spelling import is_value
+from ..._errors import InputError
+from ..._notes import Note
+from ..._progress import track
+from ..frame import MAX_CELL_CHARACTERS, File, Frame, check_width, positions
+from ..spelling import is_value
+from .layout.find import find_layout, find_table
+from .layout.grid import (
+    Grid,
+    Layout,
+    as_table,
+    long_cell,
+    ragged_row,
+    skipped_rows_notes,
+    table_rows,
+    used_columns,
+)
+from .local import explaining
+from .pieces import Piece, changed
+from .text import decode
 
 BLOCK_BYTES = 8 * 2**20
 HEAD_BYTES = 2**18
+_HEAD_LINES = 200  # enough to show the separator and the header
 _SEPARATORS = "\t;|,"  # the first wins a tie, since commas are also decimal marks
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 _END = "\ufdd0"  # never a character of real text
-
-
-def wide_encoding(head: bytes) -> str | None:
-    """The encoding that a byte-order mark or a pattern of zero bytes shows."""
-    for mark, encoding in _BOMS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[:1000:2], head[1:1000:2]
-    for zeros, others, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if 2 * zeros.count(0) > len(zeros) and 10 * others.count(0) < len(others):
-            return encoding
-    return None
-
-
-def decode(data: bytes, file: File) -> tuple[str, list[str]]:
-    encoding, notes = file.encoding or wide_encoding(data), []
-    try:
-        try:
-            text = data.decode(encoding or "utf-8")
-        except UnicodeDecodeError:
-            if encoding:
-                raise
-            text = data.decode("cp1252")
-            notes.append(f"{file} was read as Windows-1252. If it is not, give --encoding.")
-    except LookupError:
-        raise InputError(f"There is no encoding {encoding!r}. Try utf-8, cp1252 or shift_jis.") from None
-    except UnicodeError as error:
-        start = getattr(error, "start", 0)
-        if not encoding and _is_binary(data[:4096].decode("latin-1")):
-            raise _binary(file) from None
-        raise InputError(
-            f"{file} is not {encoding or 'UTF-8 or Windows-1252'} at byte {start:,}. Give its --encoding."
-        ) from None
-    if _is_binary(text[:4096]):
-        raise _binary(file)
-    if "\0" in text:
-        near = quoted(text[max(text.index("\0") - 30, 0) :], 32)
-        raise InputError(f"{file} has a zero byte, at {near}, so it is damaged or binary. Save it again.")
-    return text.lstrip("\ufeff").removesuffix("\x1a"), notes
-
-
-def _is_binary(text: str) -> bool:
-    return 50 * len(re.findall("[\0-\x08\x0e-\x19\x1c-\x1e]", text)) > len(text)
-
-
-def _binary(file: File) -> InputError:
-    return InputError(f"{file} is a binary file, not a table. Save it as CSV, Parquet, Arrow, Excel or NPY.")
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -105,7 +67,7 @@ def choose_separator(head: str, file: File) -> tuple[str, File]:
         return file.separator or declared[1], replace(file, skip_lines=max(file.skip_lines, 1))
     if file.separator:
         return file.separator, file
-    lines = head[: HEAD_BYTES // 2].splitlines(keepends=True)[file.skip_lines : file.skip_lines + 200]
+    lines = head[: HEAD_BYTES // 2].splitlines(keepends=True)[file.skip_lines : file.skip_lines + _HEAD_LINES]
     sample = "".join(lines[:-1] if len(lines) > 10 else lines)
     whole = [line.strip() for line in lines if line.strip()]
     # One column of 1,5 or of 1,234.5 or of dates is not two columns.
@@ -130,7 +92,7 @@ def _value_share(cells: list[str]) -> float:
 def _score(sample: str, separator: str) -> float:
     """How well a separator gives rows of one width, with values as cells. 0 if it gives one column."""
     try:
-        records = [record for _, record in islice(_records(sample, separator), 200) if record]
+        records = [record for _, record in islice(_records(sample, separator), _HEAD_LINES) if record]
     except _LongCell:
         return 0.0
     widths = Counter(len(record) for record in records if len(record) > 1)
@@ -174,9 +136,8 @@ def parse(text: str, separator: str, line: int, file: File) -> Grid | int:
     if grid := _regular_grid(text, separator, line, file):
         return grid
     try:
-        *records, (before, last) = _records(
-            text + ("" if text.endswith(("\n", "\r")) else "\n") + _END, separator
-        )
+        line_end = "" if text.endswith(("\n", "\r")) else "\n"
+        *records, (before, last) = _records(text + line_end + _END, separator)
     except _LongCell as error:
         raise long_cell(str(file), line + error.args[0]) from None
     if last != [_END]:
@@ -228,10 +189,56 @@ def stacked(grids: list[Grid], file: File) -> Grid:
     return Grid(pl.concat([grid.cells for grid in grids], how="diagonal"), lines, widths)
 
 
-def read_delimited(text: str, file: File, notes: list[str]) -> Frame:
+def read_delimited(text: str, file: File, notes: list[Note]) -> Frame:
     separator, file = choose_separator(text[:HEAD_BYTES], file)
     pieces = blocks(io.BytesIO(text.encode()), separator, replace(file, encoding="utf-8"))
     grids = [grid for _, grid in track(pieces, "Reading text", len(text) // BLOCK_BYTES + 1)]
-    frame = find_table(stacked(grids, file), file, "text", notes)
-    frame.habits["separator"] = separator
-    return frame
+    return replace(find_table(stacked(grids, file), file, "text", notes), separator=separator)
+
+
+def _read_piece(
+    file: File, path: str, separator: str, layout: Layout, used: list[int], block: Block
+) -> Frame:
+    with explaining(file), open(path, "rb") as stream:
+        stream.seek(block.offset)
+        text, notes = decode(stream.read(block.size), file)
+    grid = parse(text, separator, block.line, file) if text else 0
+    if isinstance(grid, int):
+        raise changed(file)
+    rows, _ = table_rows(grid, layout, file)
+    return replace(as_table(rows, layout, used, file, "text", notes), separator=separator)
+
+
+def cut(file: File) -> list[Piece]:
+    """Read the file once, to find the table in it and count the rows of each block."""
+    with open(file.absolute, "rb") as stream:
+        separator, file = choose_separator(decode(stream.read(HEAD_BYTES) + stream.readline(), file)[0], file)
+        stream.seek(0)
+        total = os.path.getsize(file.absolute) // BLOCK_BYTES + 2
+        parsed = track(blocks(stream, separator, file), "Counting rows", total)
+        head = []
+        for block, grid in parsed:
+            head.append((block, grid))
+            if grid.lines[-1] > file.skip_lines + _HEAD_LINES:
+                break
+        layout = replace(find_layout(stacked([grid for _, grid in head], file), file), last_line=2**62)
+        counts: list[tuple[Block, int, int]] = []
+        used: set[int] = set()
+
+        def count(block: Block, grid: Grid) -> None:
+            rows, n_skipped = table_rows(grid, layout, file)
+            used.update(used_columns(rows, layout))
+            counts.append((block, len(rows.lines), n_skipped))
+
+        # The last blocks wait until it is known where the table ends and its notes begin.
+        waiting: deque[tuple[Block, Grid]] = deque()
+        for item in chain(head, parsed):
+            waiting.append(item)
+            if len(waiting) > 2:
+                count(*waiting.popleft())
+    layout = find_layout(stacked(list(dict([*head, *waiting]).values()), file), file)
+    for item in waiting:
+        count(*item)
+    notes = (*skipped_rows_notes(sum(n_skipped for _, _, n_skipped in counts), file), *layout.notes)
+    reader = partial(_read_piece, file, file.absolute, separator, replace(layout, notes=notes), sorted(used))
+    return [Piece(n_rows, partial(reader, block)) for block, n_rows, _ in counts if n_rows]

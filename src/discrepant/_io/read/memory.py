@@ -11,26 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import InputError
-from .frame import Frame, as_file, check_width, flattened, positions, quoted
-from .names import distinct_names
-
-
-def as_frame(source: Any, label: str) -> Frame:
-    """Take any accepted input. `label` names it in messages, unless it is a file."""
-    if isinstance(source, Frame):
-        frame = source
-    elif file := as_file(source):
-        from .files import read_file
-
-        frame = read_file(file)
-    else:
-        frame = _from_memory(source, label)
-    if frame.n_rows == 0:
-        raise InputError(f"{frame.label} has no rows. Give it at least two.")
-    if not frame.names:
-        raise InputError(f"{frame.label} has no columns. Give it at least one.")
-    return frame
+from ..._errors import InputError
+from ..frame import Frame, check_width, flattened, positions, quoted
+from ..names import distinct_names
 
 
 def _is(source: Any, module: str, *classes: str) -> bool:
@@ -40,7 +23,7 @@ def _is(source: Any, module: str, *classes: str) -> bool:
     )
 
 
-def _from_memory(source: Any, label: str) -> Frame:
+def from_memory(source: Any, label: str) -> Frame:
     if isinstance(source, np.ndarray):
         return from_array(source, label)
     if _is(source, "pandas", "Series", "Index", "Categorical"):

@@ -1,0 +1,61 @@
+"""A sample as pieces that can each be read alone, by any process that sees the same path."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._errors import InputError
+from ..frame import Frame, listed
+
+PIECE_VALUES = 2**21  # 16 MB as float64, and several times that while it is text
+
+
+class Piece(NamedTuple):
+    n_rows: int
+    reader: Callable[[], Frame]  # it must pickle
+
+    def read(self) -> Frame:
+        frame = self.reader()
+        if frame.n_rows != self.n_rows:
+            raise changed(frame.label)
+        return frame
+
+
+def changed(label: object) -> InputError:
+    return InputError(f"{label} changed while it was being read. Run again once it is complete.")
+
+
+def spans(n_rows: int, width: int) -> list[range]:
+    """The rows of each piece."""
+    step = max(PIECE_VALUES // max(width, 1), 1)
+    return [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def joined(frames: list[Frame]) -> Frame:
+    """Pieces of one table, one below the other."""
+    frames = [frame for frame in frames if frame.n_rows] or frames[:1]
+    first = frames[0]
+    if len(frames) == 1:
+        return first
+    pieces = [dict(zip(frame.names, frame.columns, strict=True)) for frame in frames]
+    for piece in pieces:
+        if differing := sorted(piece.keys() ^ pieces[0].keys()):
+            raise InputError(
+                f"Only some parts of {first.label} have {listed(differing)}. Give all the same columns."
+            )
+    columns = [_chained([piece[name] for piece in pieces]) for name in first.names]
+    lines = None if first.lines is None else np.concatenate([f.lines for f in frames if f.lines is not None])
+    return replace(first, columns=columns, n_rows=len(columns[0]), lines=lines, matrix=None)
+
+
+def _chained(pieces: list[Any]) -> Any:
+    arrays = all(isinstance(piece, np.ndarray) for piece in pieces)
+    if arrays and len({piece.dtype.kind == "M" for piece in pieces}) == 1:
+        return np.concatenate(pieces)
+    import polars as pl
+
+    series = [pl.Series("", piece) for piece in pieces]
+    text = pl.concat([some.cast(pl.String) for some in series])
+    return text.cast(pl.Categorical) if any(some.dtype == pl.Categorical for some in series) else text

@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from discrepant._io.load import build_table, load_table
+from discrepant._io.read import as_frame
+from discrepant._io.schema import Schema
+
+
+def saved(source):
+    table, schema = build_table([as_frame(source, "x")])
+    again = Schema.from_state(json.loads(json.dumps(schema.to_state())))
+    assert again == schema
+    return table, again
+
+
+def test_a_saved_schema_encodes_later_batches_the_same_way(tmp_path):
+    path = tmp_path / "a.csv"
+    rows = [f"{k}.000,5;{'Tea' if k % 3 else 'Rum'};{k + 1}/02/1970;{k % 7}%" for k in range(1, 21)]
+    path.write_text("\n".join(["price;drink;day;tax", *rows]))
+    table, schema = saved(path)
+    assert_array_equal(schema.encode(path).values, table.values)
+
+    # Alone, this batch's numbers and dates could be read in two ways.
+    path.write_text("Day;Tax;Drink;Price;extra\n01/02/1970;5%;tea;1.234;1\n02/01/1970;7%;Ale;2;1\n")
+    batch = schema.encode(path)
+    assert batch.columns[1].levels == ("Rum", "Tea", "Ale")
+    assert_array_equal(batch.values, [[1234, 1, 31 * 86400, 0.05], [2, 2, 86400, 0.07]])
+
+
+def test_a_schema_of_an_array_goes_by_position():
+    rows = np.c_[np.arange(30), np.random.default_rng(0).normal(size=(30, 2))]
+    assert_array_equal(saved(rows)[1].encode(rows[:1]).values, rows[:1, 1:])
+
+
+@pytest.mark.parametrize("count", [1, 3, 5])
+def test_any_number_of_samples_make_one_table(count):
+    rng = np.random.default_rng(0)
+    words, values = rng.choice(list("abcd"), 30), rng.normal(size=30)
+    parts = np.array_split(np.arange(30), count)
+    samples = [{"w": words[rows], "v": values[rows]} for rows in parts]
+    samples[-1] = {"V": samples[-1]["v"], "W": samples[-1]["w"]} if count > 1 else samples[-1]
+    table = load_table(*samples, groups=[rows // 2 for rows in parts])
+    assert table.sizes == tuple(map(len, parts))
+    assert_array_equal(table.values, np.c_[np.unique(words, return_inverse=True)[1], values])
+    assert_array_equal(table.groups, np.arange(30) // 2)
+
+
+def test_notes_have_kinds():
+    full = {"a": [0.5, 1.5], "b": ["1.5", "?"], "c": [1.5, 2.5]}
+    table = load_table(full, full, {"a": [0.5, 2.5], "b": [1, 2]})
+    assert [(note.kind, "'c'" in note) for note in table.notes] == [("left_out", True), ("reading", False)]
