@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.ndimage import correlate
-from tolerances import assert_rate
+from tolerances import assert_rate, assert_uniform
 
 import discrepant as dt
 from discrepant._twosample.deep import networks as deep_networks
@@ -65,9 +65,10 @@ def test_the_kernel_is_the_stated_formula_on_every_path(learned):
 
 def test_false_alarms_stay_at_alpha():
     runs = [
-        dt.deep_mmd_test(*pair(s, 600, 0), max_steps=60, n_resamples=99, rng=s, n_jobs=1) for s in range(25)
+        dt.deep_mmd_test(*pair(s, 100, 0), max_steps=20, n_resamples=99, rng=s, n_jobs=1) for s in range(120)
     ]
-    assert_rate(sum(run.reject for run in runs), 25, at_most=True)
+    assert_rate(sum(run.reject for run in runs), 120, at_most=True)
+    assert_uniform([run.pvalue for run in runs])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from oracles import ar1, gaussian
 from scipy import stats
-from tolerances import assert_rate
+from tolerances import assert_rate, assert_uniform
 
 import discrepant as dt
 from discrepant._engine.features import feature_forms
@@ -93,7 +93,9 @@ def test_surprise_treats_all_resamples_alike_and_tracks_the_tail():
 def test_combining_keeps_the_level_and_one_light_statistic_reaches_the_floor():
     rng = np.random.default_rng(0)
     draws = rng.normal(size=(1500, 3, 40)) ** np.array([[1], [2], [5]])
-    assert_rate(sum(combine(values)[1] <= 0.1 for values in draws), 1500, 0.1)
+    pvalues = [combine(values)[1] for values in draws]
+    assert_rate(sum(pvalue <= 0.1 for pvalue in pvalues), 1500, 0.1)
+    assert_uniform(pvalues)
     values = rng.normal(size=(30, 1000)) ** 2
     values[0, 0] = 200
     assert combine(values, weights=np.r_[0.01, np.ones(29)])[1] == 0.001

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from tolerances import assert_rate
+from tolerances import assert_rate, assert_uniform
 
 import discrepant as dt
 
@@ -98,13 +98,14 @@ def test_curved_and_categorical_relations_are_named():
 
 @pytest.mark.parametrize("rho", [0, 0.8])
 def test_shifted_margins_do_not_name_their_pair(rho):
-    named = 0
-    for seed in range(20):
+    pvalues = []
+    for seed in range(50):
         rows = normal(seed, 400, 2) @ np.array([[1, rho], [0, (1 - rho**2) ** 0.5]])
         result = dt.compare(rows[:320], np.exp(rows[320:]) + 1, n_resamples=39, rng=seed, n_jobs=1)
         assert len(flagged(result.columns)) == 2
-        named += len(flagged(result.pairs))
-    assert named <= 2
+        pvalues.append(result.pairs[0].pvalue)
+    assert sum(pvalue <= 0.05 for pvalue in pvalues) <= 5
+    assert_uniform(pvalues, at_most=True)
 
 
 @pytest.mark.parametrize(
@@ -167,7 +168,7 @@ def test_unequal_sizes_find_a_smaller_spread():
 def test_false_alarms_on_an_awkward_table(method):
     """Sorted, with a lone gap, a constant, a copy and ties: all that round-off could turn into a label."""
     hits = covered = 0
-    for seed in range(100):
+    for seed in range(150):
         rows = normal(seed, 53, 5)
         rows[:, 1], rows[:, 2], rows[:, 3] = 0.1, rows[:, 0] / 3, rows[:, 3].round()
         rows[seed % 53, 4] = np.nan
@@ -177,8 +178,8 @@ def test_false_alarms_on_an_awkward_table(method):
         )
         hits += result.reject
         covered += result.effect.low <= 0.5 <= result.effect.high
-    assert_rate(hits, 100, 0.2)
-    assert_rate(100 - covered, 100, at_most=True)
+    assert_rate(hits, 150, 0.2)
+    assert_rate(150 - covered, 150, at_most=True)
 
 
 def test_seed_replays_on_any_number_of_threads():

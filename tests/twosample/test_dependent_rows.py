@@ -3,11 +3,18 @@ import warnings
 import numpy as np
 import pytest
 from oracles import ar1
-from tolerances import assert_rate
+from tolerances import assert_rate, assert_uniform
 
 import discrepant as dt
 
 QUICK = {"n_resamples": 39, "n_jobs": 1}
+# Enough to notice, 19 times in 20, that the false alarms at 0.2 have doubled.
+RUNS = 120
+
+
+def assert_level(pvalues):
+    assert_uniform(pvalues)
+    assert_rate(sum(pvalue <= 0.05 for pvalue in pvalues), len(pvalues))
 
 
 def subjects(rng, count, effects=None):
@@ -18,16 +25,16 @@ def subjects(rng, count, effects=None):
 
 
 def test_groups_restore_the_level():
-    hits = missed = 0
-    for seed in range(60):
+    pvalues, missed = [], 0
+    for seed in range(RUNS):
         rng = np.random.default_rng(seed)
         (x, a), (y, b) = subjects(rng, 9), subjects(rng, 13)
         result = dt.compare(x, y, groups=(a, b + 100), rng=seed, **QUICK)
-        hits += result.reject
+        pvalues.append(result.pvalue)
         missed += not result.effect.low <= 0.5 <= result.effect.high
     assert (result.unit, result.exact) == ("group", True)
-    assert_rate(hits, 60)
-    assert_rate(missed, 60)
+    assert_level(pvalues)
+    assert_rate(missed, RUNS)
     assert dt.compare(x, y + 3, groups=(a, b + 100), rng=0).reject
 
 
@@ -38,15 +45,16 @@ def test_thousands_of_groups_are_binned():
 
 
 def test_pairing_keeps_the_level_and_sees_through_the_subjects():
-    hits = found = 0
-    for seed in range(30):
+    pvalues, found = [], 0
+    for seed in range(RUNS):
         rng = np.random.default_rng(seed)
         effects = rng.normal(size=(30, 2))
         (x, a), (y, b) = subjects(rng, 30, effects), subjects(rng, 29, effects)
-        hits += dt.compare(x, y, groups=(a, b), paired=True, rng=seed, **QUICK).reject
-        result = dt.compare(x, y + 0.4, groups=(a, b), paired=True, rng=seed, **QUICK)
-        found += result.reject
-    assert_rate(hits, 30)
+        pvalues.append(dt.compare(x, y, groups=(a, b), paired=True, rng=seed, **QUICK).pvalue)
+        if seed < 30:
+            result = dt.compare(x, y + 0.4, groups=(a, b), paired=True, rng=seed, **QUICK)
+            found += result.reject
+    assert_level(pvalues)
     assert found >= 20
     assert "one sample only (1)" in result.notes[0]
 
@@ -60,14 +68,14 @@ def test_rows_pair_by_position():
 
 
 def test_ordered_restores_the_level():
-    hits = 0
-    for seed in range(60):
+    pvalues = []
+    for seed in range(RUNS):
         rng = np.random.default_rng(seed)
         x, y = ar1(rng, 600, 1, 0.8), ar1(rng, 500, 1, 0.8)
         result = dt.compare(x, y, ordered=True, rng=seed, **QUICK)
-        hits += result.reject
+        pvalues.append(result.pvalue)
     assert (result.unit, result.exact) == ("block", False)
-    assert_rate(hits, 60)
+    assert_level(pvalues)
     assert dt.compare(x, y + 1.5, ordered=True, rng=0).reject
 
 
