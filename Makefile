@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The version that the tests are run against. On Linux, PyPI's build brings gigabytes of CUDA libraries. For the
+# small one: make test TORCH="torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu"
+TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/.core
 	$(BIN)/discrepant demo
@@ -13,6 +16,11 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/.docs
+	PATH="$(abspath $(BIN)):$$PATH" NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	@echo "Open site/index.html"
 
 bench: .venv-bench/.peers
 	.venv-bench/bin/python benchmarks/peers.py
@@ -23,7 +31,12 @@ bench: .venv-bench/.peers
 	touch $@
 
 .venv/.dev: .venv/.core
+	$(BIN)/pip install -q $(TORCH)
 	$(BIN)/pip install -q -e ".[jax,dask,dev]"
+	touch $@
+
+.venv/.docs: .venv/.core
+	$(BIN)/pip install -q -e ".[docs]"
 	touch $@
 
 # alibi-detect's pins clash with current NumPy, so its requirements are listed by hand.
