@@ -22,7 +22,8 @@ from _common import peak_megabytes, print_row, seconds
 ROOT = Path(__file__).resolve().parents[1]
 # Enough for a call to compile all that the measured one needs, the linear method included.
 WARM_ROWS = 40_000
-STREAMED_ROWS = 1_000_000
+# Files of fewer rows are read whole.
+STREAMED_ROWS = 1_200_000
 
 
 class Case(NamedTuple):
