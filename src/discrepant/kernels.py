@@ -2,6 +2,7 @@
 
 A zero MMD means equal distributions only under a *characteristic* kernel. All of these are,
 except `Polynomial`. Any function of two 2-d arrays that returns such a matrix also serves as a kernel.
+So does a subclass, which is always evaluated by calling it.
 
 `bandwidth="median"` is the median of the non-zero distances between the pooled rows.
 """
@@ -9,7 +10,8 @@ except `Polynomial`. Any function of two 2-d arrays that returns such a matrix a
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from types import ModuleType
+from typing import Any, ClassVar, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,15 +33,32 @@ def _matrix(rows: ArrayLike) -> np.ndarray:
 
 
 class _Radial:
-    """A function of distance. `xp` is NumPy or jax.numpy, so one formula serves every device."""
+    """A function of distance."""
 
     characteristic: ClassVar[bool] = True
+    # Names the formula to the back ends that compile it.
+    _family: ClassVar[str]
+    # Whether a small error in r^2 stays small near zero, where a square root would magnify it.
+    _smooth: ClassVar[bool] = False
 
     def _length(self) -> float:
-        """The unit in which `_profile` takes distances."""
+        """The unit in which `profile` takes distances."""
         return 1.0
 
-    def _profile(self, r2: Any, xp: Any = np) -> Any:
+    def profile(self, r2: Any, xp: ModuleType = np) -> Any:
+        """Evaluate the kernel at squared distances.
+
+        Args:
+            r2: Squared distances, divided by the squared bandwidth if there is one.
+            xp: The array library of `r2`: `numpy`, `jax.numpy` or `torch`.
+
+        Returns:
+            The kernel's values, shaped like `r2`.
+
+        Examples:
+            >>> IMQ().profile(np.array([0.0, 3.0]))
+            array([1. , 0.5])
+        """
         raise NotImplementedError
 
     def __call__(self, a: ArrayLike, b: ArrayLike) -> np.ndarray:
@@ -51,12 +70,12 @@ class _Radial:
         # A power of two divides exactly, so large values keep their differences and tiny ones their squares.
         fraction, exponent = math.frexp(self._length())
         r2 = cdist(np.ldexp(a, -exponent), np.ldexp(b, -exponent), "sqeuclidean")
-        return self._profile(r2 / fraction**2)
+        return self.profile(r2 / fraction**2)
 
 
 @dataclass(frozen=True)
 class _Scaled(_Radial):
-    """A radial kernel with values in (0, 1] and a bandwidth."""
+    """A radial kernel with values in (0, 1] and a bandwidth. Each is a mixture of Gaussians exp(-t r^2)."""
 
     bandwidth: float | str = "median"
 
@@ -72,29 +91,94 @@ class _Scaled(_Radial):
             )
         return float(self.bandwidth)
 
+    def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Draws of t."""
+        raise NotImplementedError
+
+    def spectrum(self, rng: np.random.Generator, columns: int = 1, count: int = 1024) -> np.ndarray:
+        """Draw frequencies w such that k(a, b) is the mean of cos(w'(a - b)).
+
+        Args:
+            rng: A NumPy generator.
+            columns: The width of the rows.
+            count: The number of frequencies.
+
+        Returns:
+            An array of shape `(columns, count)`.
+
+        Examples:
+            >>> w = IMQ(1.0).spectrum(np.random.default_rng(0), count=100_000)
+            >>> print(np.cos(w * 3**0.5).mean().round(1))
+            0.5
+
+        References:
+            Rahimi and Recht (2007), Random features for large-scale kernel machines, NeurIPS.
+        """
+        rates = self._rates(rng, count)
+        return rng.standard_normal((columns, count)) * np.sqrt(2 * rates) / self._length()
+
 
 @dataclass(frozen=True)
 class Gaussian(_Scaled):
-    """k = exp(-r^2 / bandwidth^2). Characteristic. Note that there is no factor of 2."""
+    """k = exp(-r^2 / bandwidth^2). Characteristic. Note that there is no factor of 2.
 
-    def _profile(self, r2: Any, xp: Any = np) -> Any:
+    Args:
+        bandwidth: A positive number, or "median".
+
+    Examples:
+        >>> Gaussian(2.0)([0.0], [0.0, 2.0]).round(3)
+        array([[1.   , 0.368]])
+    """
+
+    _family, _smooth = "gaussian", True
+
+    def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return xp.exp(-r2)
+
+    def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return np.ones(count)
 
 
 @dataclass(frozen=True)
 class Laplace(_Scaled):
-    """k = exp(-r / bandwidth), with r Euclidean. Characteristic."""
+    """k = exp(-r / bandwidth), with r Euclidean. Characteristic.
 
-    def _profile(self, r2: Any, xp: Any = np) -> Any:
+    Args:
+        bandwidth: A positive number, or "median".
+
+    Examples:
+        >>> Laplace(5.0)([[0, 0]], [[3, 4]]).round(3)
+        array([[0.368]])
+    """
+
+    _family = "laplace"
+
+    def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return xp.exp(-xp.sqrt(r2))
+
+    def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return 0.5 / rng.chisquare(1, count)
 
 
 @dataclass(frozen=True)
 class IMQ(_Scaled):
-    """k = (1 + r^2 / bandwidth^2)^(-1/2), the inverse multiquadric. Characteristic."""
+    """k = (1 + r^2 / bandwidth^2)^(-1/2), the inverse multiquadric. Characteristic.
 
-    def _profile(self, r2: Any, xp: Any = np) -> Any:
+    Args:
+        bandwidth: A positive number, or "median".
+
+    Examples:
+        >>> IMQ(3.0)([0.0], [4.0]).round(3)
+        array([[0.6]])
+    """
+
+    _family, _smooth = "imq", True
+
+    def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return 1 / xp.sqrt(1 + r2)
+
+    def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return rng.gamma(0.5, size=count)
 
 
 @dataclass(frozen=True)
@@ -102,19 +186,36 @@ class Matern(_Scaled):
     """k = P(s) exp(-s), with s = sqrt(2 nu) r / bandwidth. Characteristic.
 
     P is 1 for nu = 0.5, 1 + s for nu = 1.5, and 1 + s + s^2 / 3 for nu = 2.5.
+
+    Args:
+        bandwidth: A positive number, or "median".
+        nu: The smoothness: 0.5, 1.5 or 2.5.
+
+    Examples:
+        >>> Matern(1.0, nu=2.5)([0.0], [1.0]).round(3)
+        array([[0.524]])
+
+    References:
+        Rasmussen and Williams (2006), Gaussian Processes for Machine Learning, section 4.2.
     """
 
     nu: float = 1.5
+
+    _family = "matern"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.nu not in (0.5, 1.5, 2.5):
             raise InputError(f"nu must be 0.5, 1.5 or 2.5, not {self.nu!r}. For smoother, use Gaussian.")
 
-    def _profile(self, r2: Any, xp: Any = np) -> Any:
+    def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         s = xp.sqrt(2 * float(self.nu) * r2)
-        factor = 1 if self.nu == 0.5 else 1 + s if self.nu == 1.5 else 1 + s + s * s / 3
-        return factor * xp.exp(-s)
+        if self.nu == 0.5:
+            return xp.exp(-s)
+        return (1 + s if self.nu == 1.5 else 1 + s + s * s / 3) * xp.exp(-s)
+
+    def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return self.nu / rng.chisquare(2 * self.nu, count)
 
 
 @dataclass(frozen=True)
@@ -123,18 +224,40 @@ class Energy(_Radial):
 
     Characteristic among distributions with a finite mean. It is positive definite only on weights
     that sum to zero, which is all that MMD needs.
+
+    Examples:
+        >>> Energy()([[0, 0]], [[3, 4]])
+        array([[-5.]])
+
+    References:
+        Sejdinovic, Sriperumbudur, Gretton and Fukumizu (2013), Equivalence of distance-based and
+        RKHS-based statistics in hypothesis testing, Annals of Statistics 41.
     """
 
-    def _profile(self, r2: Any, xp: Any = np) -> Any:
+    _family = "energy"
+
+    def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return -xp.sqrt(r2)
 
 
 @dataclass(frozen=True)
 class Polynomial:
-    """k = (scale a'b + offset)^degree, where `scale=None` means 1 / columns.
+    """k = (scale a'b + offset)^degree.
 
     Not characteristic: it sees moments up to `degree` only. The defaults give the kernel
     inception distance.
+
+    Args:
+        degree: A whole number from 1.
+        scale: A positive number, or None for 1 / columns.
+        offset: Zero or more.
+
+    Examples:
+        >>> Polynomial()([[1, 1]], [[1, 1], [0, 0]])
+        array([[8., 1.]])
+
+    References:
+        Binkowski, Sutherland, Arbel and Gretton (2018), Demystifying MMD GANs, ICLR.
     """
 
     degree: int = 3
@@ -142,6 +265,7 @@ class Polynomial:
     offset: float = 1.0
 
     characteristic: ClassVar[bool] = False
+    _family: ClassVar[str] = "polynomial"
 
     def __post_init__(self) -> None:
         whole_number(self.degree, "degree", 1)
@@ -158,3 +282,16 @@ class Polynomial:
     def __call__(self, a: ArrayLike, b: ArrayLike) -> np.ndarray:
         a, b = _matrix(a), _matrix(b)
         return self._of_products(a @ b.T, a.shape[1])
+
+
+_BuiltIn = _Radial | Polynomial
+
+
+def _is_built_in(kernel: object) -> TypeGuard[_BuiltIn]:
+    """Whether `kernel`'s formula can stand in for a call to it, which a subclass may have changed."""
+    return type(kernel).__module__ == __name__
+
+
+def _is_radial(kernel: object) -> TypeGuard[_Radial]:
+    """Whether `kernel` is built in, and a function of distance."""
+    return _is_built_in(kernel) and isinstance(kernel, _Radial)

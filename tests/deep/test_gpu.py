@@ -6,9 +6,8 @@ import pytest
 
 import discrepant as dt
 from discrepant import kernels
+from discrepant._engine.backends.jax import JaxTiles, find_gpu
 from discrepant._engine.forms import quadratic_forms
-from discrepant._engine.gpu import device_tiles, find_gpu
-from discrepant._engine.tiles import GaussianTiles, tiles_for
 from discrepant._engine.workers import Threads
 
 OFFSETS = np.array([0, 1, 40, 41, 170, 300])
@@ -26,8 +25,9 @@ def rows(case):
     return x
 
 
-def assert_sums(tiles, x, expected_kernels):
-    found = quadratic_forms(device_tiles(tiles, jax.devices("cpu")[0]), OFFSETS, WEIGHTS, Threads(2))
+def assert_sums(x, expected_kernels):
+    tiles = JaxTiles(expected_kernels[0], x, len(expected_kernels), jax.devices("cpu")[0])
+    found = quadratic_forms(tiles, OFFSETS, WEIGHTS, Threads(2))
     members = np.repeat(np.eye(5), np.diff(OFFSETS), axis=0)
     for quadratic, row_sums, kernel in zip(*found, expected_kernels, strict=True):
         k = kernel(x, x) * (1 - np.eye(300))
@@ -39,24 +39,24 @@ def assert_sums(tiles, x, expected_kernels):
 @pytest.mark.parametrize("case", ["plain", "timestamps", "far clusters", "repeats"])
 @pytest.mark.parametrize("kernel", [kernels.Laplace(3), kernels.IMQ(3), kernels.Matern(3), kernels.Energy()])
 def test_radial_kernels(kernel, case):
-    assert_sums(tiles_for(kernel, rows(case), 1.0), rows(case), [kernel])
+    assert_sums(rows(case), [kernel])
 
 
 @pytest.mark.parametrize("case", ["plain", "timestamps", "far clusters", "repeats"])
 def test_a_gaussian_ladder(case):
-    assert_sums(GaussianTiles(rows(case), 8.0, 3, 1.0), rows(case), [kernels.Gaussian(b) for b in (8, 4, 2)])
+    assert_sums(rows(case), [kernels.Gaussian(b) for b in (8, 4, 2)])
 
 
 def test_the_polynomial_kernel():
-    assert_sums(tiles_for(kernels.Polynomial(), rows("plain")), rows("plain"), [kernels.Polynomial()])
+    assert_sums(rows("plain"), [kernels.Polynomial()])
 
 
 def test_what_a_device_cannot_do_is_refused():
     device = jax.devices("cpu")[0]
     with pytest.raises(dt.InputError, match='device="cpu"'):
-        device_tiles(tiles_for(lambda a, b: a @ b.T, rows("plain")), device)
+        JaxTiles(lambda a, b: a @ b.T, rows("plain"), 1, device)
     with pytest.raises(dt.InputError, match="range of float32"):
-        device_tiles(tiles_for(kernels.Energy(), rows("plain") * 1e20), device)
+        JaxTiles(kernels.Energy(), rows("plain") * 1e20, 1, device)
 
 
 @pytest.mark.skipif(jax.default_backend() == "gpu", reason="this machine has a GPU")

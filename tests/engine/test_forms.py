@@ -7,9 +7,9 @@ from scipy import stats
 from tolerances import assert_rate, assert_uniform
 
 import discrepant as dt
+from discrepant._engine.backends.numba import GaussianTiles
 from discrepant._engine.features import feature_forms
 from discrepant._engine.forms import quadratic_forms
-from discrepant._engine.tiles import GaussianTiles
 from discrepant._engine.workers import Threads
 from discrepant._inference.autocorrelation import centred_ranks, correlation_times
 from discrepant._inference.bins import Bins, keyed_shuffle

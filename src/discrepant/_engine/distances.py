@@ -2,13 +2,22 @@
 
 import numpy as np
 
+from .._arguments import ceil_div
 from .._errors import InputError
 from . import loops
 
-_CENTRE_ROWS = 255
+CENTRE_ROWS = 255
 # In float32, a row this many squared lengths from the centre loses the distances to its neighbours.
 _FAR = 4.0
 _MOST_FAR_ROWS = 0.1
+# Squared distances below these shares of a row's squared norm are recomputed from differences.
+_CANCELS_32, _CANCELS_64 = 0.25, 1e-4
+
+
+def central_row(rows: np.ndarray) -> np.ndarray:
+    """Medians of a few rows. One outlier would drag a mean so far that the other rows lost their digits."""
+    sample = np.sort(rows[:: ceil_div(len(rows), CENTRE_ROWS)], axis=0)
+    return sample[len(sample) // 2]
 
 
 class Distances:
@@ -21,9 +30,7 @@ class Distances:
     def __init__(self, rows: np.ndarray, length: float, slack: float = 0.0) -> None:
         self.rows = np.ascontiguousarray(rows, dtype=np.float64)
         self.unit = 1 / length
-        # A median, since one outlier drags a mean so far that the other rows lose their digits.
-        sample = np.sort(self.rows[:: -(-len(rows) // _CENTRE_ROWS)], axis=0)
-        centre = sample[len(sample) // 2]
+        centre = central_row(self.rows)
         norms = loops.centred_norms(self.rows, centre, self.unit)
         if not norms.max() < 1e300:
             raise InputError(
@@ -33,7 +40,7 @@ class Distances:
         far = norms > _FAR * slack
         single = slack > 0 and far.mean() <= _MOST_FAR_ROWS and norms.max() < 1e30
         self.dtype = np.dtype(np.float32 if single else np.float64)
-        self.limits = (norms * far / 4 if single else norms * 1e-4).astype(self.dtype)
+        self.limits = (norms * far * _CANCELS_32 if single else norms * _CANCELS_64).astype(self.dtype)
         self.needs_repair = bool(self.limits.any())
         self.left, self.right = (np.empty((len(rows), rows.shape[1] + 2), self.dtype) for _ in range(2))
         loops.fill_operands(self.rows, centre, self.unit, norms, self.left, self.right)

@@ -37,7 +37,7 @@ def unit_sums(features: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _banish(r2: np.ndarray, limits: np.ndarray) -> None:
+def _exclude_below(r2: np.ndarray, limits: np.ndarray) -> None:
     for i in range(len(r2)):
         row = r2[i]
         for j in range(len(row)):
@@ -58,7 +58,7 @@ class Landmarks:
         left[:, :-2], left[:, -2], left[:, -1] = points, 1, np.einsum("ij,ij->i", points, points)
         r2 = left @ self.right.T
         if self.limits is not None:
-            _banish(r2, self.limits)
+            _exclude_below(r2, self.limits)
         return r2
 
     def ignore_themselves(self, pooled: np.ndarray) -> "Landmarks":

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._arguments import ceil_div
 from .._errors import InputError
 from .._progress import track
 from .tiles import Span, Tiles
@@ -13,6 +14,8 @@ from .workers import Workers
 _UNITS_PER_JOB = 1024
 _PRODUCTS_PER_JOB = 2**30
 _RESAMPLES_AT_ONCE = 1024
+# Small inputs get small tiles, so that threads share the work and little of it is below the diagonal.
+_FEWEST_SPANS = 8
 
 
 class Forms(NamedTuple):
@@ -59,8 +62,7 @@ def quadratic_forms(tiles: Tiles, offsets: np.ndarray, weights: np.ndarray, work
     units u and v, leaving out each row's pair with itself.
     """
     n_rows, n_units = int(offsets[-1]), len(offsets) - 1
-    # Small inputs get small tiles, so that threads share the work and little of it is below the diagonal.
-    side = min(tiles.side, 64 * -(-n_rows // 512))
+    side = min(tiles.side, 64 * ceil_div(n_rows, 64 * _FEWEST_SPANS))
     spans = _spans(offsets, side)
     most_units = max(len(span.edges) for span in spans)
     length = max(1, min(_UNITS_PER_JOB // most_units, _PRODUCTS_PER_JOB // (side**2 * (tiles.width + 32))))

@@ -1,13 +1,17 @@
 """Where the sums are computed: this machine's cores, its GPU, or a Dask cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from .._arguments import one_of
 from .._errors import InputError, require_extra
-from .tiles import Tiles
+from .backends.numba import tiles_for
+from .tiles import Kernel, KernelTiles, Tiles
 from .workers import Threads, Workers, one_blas_thread
 
 
@@ -15,16 +19,18 @@ from .workers import Threads, Workers, one_blas_thread
 class Hardware:
     threads: Threads  # for the small steps, which always run here
     workers: Workers  # for the passes over all rows
-    gpu: Any = None
+    gpu: Callable[[Kernel, np.ndarray, int], Tiles] | None = None
     most_jobs: int | None = None  # each job's result crosses the network, so a cluster wants few of them
 
-    def place(self, tiles: Tiles) -> Tiles:
+    def place(self, tiles: KernelTiles) -> Tiles:
         """The same sums, on the GPU if there is one."""
         if self.gpu is None:
             return tiles
-        from .gpu import device_tiles
+        return self.gpu(tiles.kernel, tiles.rows, tiles.count)
 
-        return device_tiles(tiles, self.gpu)
+    def tiles(self, kernel: Kernel, rows: np.ndarray, slack: float) -> Tiles:
+        """Sums of one kernel, on the GPU if there is one."""
+        return tiles_for(kernel, rows, slack) if self.gpu is None else self.gpu(kernel, rows, 1)
 
 
 def check_method(method: str, choices: tuple[str, ...], device: str) -> None:
@@ -51,8 +57,8 @@ def hardware(n_jobs: int | None, device: str = "cpu", client: Any = None) -> Ite
             yield Hardware(threads, cluster, most_jobs=4 * cluster.slots)
         elif device == "gpu":
             require_extra("jax", 'device="gpu"')
-            from .gpu import find_gpu
+            from .backends.jax import JaxTiles, find_gpu
 
-            yield Hardware(threads, threads, find_gpu())
+            yield Hardware(threads, threads, partial(JaxTiles, device=find_gpu()))
         else:
             yield Hardware(threads, threads)

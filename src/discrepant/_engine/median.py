@@ -9,6 +9,8 @@ from .workers import Threads
 # Up to this many rows the median is exact. Above it, so many rows stand for the rest.
 MEDIAN_ROWS = 2048
 _STRIP = 128
+# Quantiles of a pilot's distances between which the median nearly always lies.
+_BRACKET = 0.38, 0.62
 
 
 @compiled
@@ -79,7 +81,7 @@ def median_distance(rows: np.ndarray, threads: Threads) -> float:
     if len(sample) > 2 * _STRIP:
         pilot = distances.tile(slice(0, None, len(sample) // _STRIP), slice(1, None, len(sample) // _STRIP))
         if (pilot > 0).any():
-            brackets.insert(0, tuple(np.quantile(pilot[pilot > 0], [0.38, 0.62])))
+            brackets.insert(0, tuple(np.quantile(pilot[pilot > 0], _BRACKET)))
     for low, high in brackets:
         strips = threads.map(_sift_strip, (distances, low, high), range(0, len(sample), _STRIP))
         positive, below, kept = zip(*strips, strict=True)

@@ -1,15 +1,12 @@
 """Sources of block sums. Each sums its kernels over one tile of pairs; none knows what the sums are for."""
 
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .. import kernels
 from .._errors import InputError
-from . import loops
-from .distances import Distances
 
 Kernel = Callable[[np.ndarray, np.ndarray], Any]
 
@@ -31,50 +28,18 @@ class Tiles(Protocol):
         """Return [kernel, unit of a, unit of b]: the sums over pairs of rows i < j."""
 
 
-def empty_sums(count: int, a: Span, b: Span) -> np.ndarray:
-    """Zeros of the shape that `Tiles.sums` returns."""
-    return np.zeros((count, len(a.edges) - 1, len(b.edges) - 1))
+class KernelTiles(Tiles, Protocol):
+    """Tiles that say what they sum, so that another back end can take over."""
+
+    kernel: Kernel  # Each further one of the `count` has half the bandwidth of the last.
+    rows: np.ndarray
 
 
-def block_sums(values: np.ndarray, a: Span, b: Span) -> np.ndarray:
-    """`Tiles.sums` for a tile whose values [kernel, row of a, row of b] are at hand."""
-    out = empty_sums(len(values), a, b)
-    for tile, sums in zip(values, out, strict=True):
-        loops.add_values(np.ascontiguousarray(tile), a.rows == b.rows, a.edges, b.edges, sums)
-    return out
+class TiledKernel(ABC):
+    """A kernel that makes its own tiles, as a learned one does to map each row only once."""
 
-
-class GaussianTiles:
-    """Gaussian kernels at `widest`, half of it, a quarter, ..., fused with their sums in one pass."""
-
-    def __init__(self, rows: np.ndarray, widest: float, count: int = 1, slack: float = 0.0) -> None:
-        self.count, self.width = count, rows.shape[1]
-        self.side = 512 if self.width < 128 else 1024
-        self.distances = Distances(rows, widest / 2 ** (count - 1), slack)
-        self.rates = (4.0 ** np.arange(1 - count, 1) / math.log(2)).astype(self.distances.dtype)
-
-    def sums(self, a: Span, b: Span) -> np.ndarray:
-        out, r2 = empty_sums(self.count, a, b), self.distances.tile(a.rows, b.rows)
-        loops.add_gaussians(r2, self.rates, a.rows == b.rows, a.edges, b.edges, out)
-        return out
-
-
-class RadialTiles:
-    """Any other function of distance, through its own formula.
-
-    Distances stay in float64, because a square root magnifies their error near zero.
-    """
-
-    count, side = 1, 256
-
-    def __init__(self, rows: np.ndarray, kernel: kernels._Radial, slack: float = 0.0) -> None:
-        self.kernel, self.width = kernel, rows.shape[1]
-        self.distances = Distances(rows, kernel._length())
-        self.single = slack > 0 and isinstance(kernel, kernels._Scaled) and self.distances.limits.max() < 1e25
-
-    def sums(self, a: Span, b: Span) -> np.ndarray:
-        r2 = self.distances.tile(a.rows, b.rows)
-        return block_sums(self.kernel._profile(r2.astype(np.float32) if self.single else r2)[None], a, b)
+    @abstractmethod
+    def _tiles(self, rows: np.ndarray, slack: float) -> Tiles: ...
 
 
 def evaluate(kernel: Kernel, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -91,41 +56,3 @@ def evaluate(kernel: Kernel, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if not np.isfinite(values).all():
         raise InputError("The kernel returned NaN or infinity. Rescale the data, or change the kernel.")
     return values
-
-
-class CallableTiles:
-    """A kernel known only as a function of two arrays of rows."""
-
-    count, side = 1, 256
-
-    def __init__(self, rows: np.ndarray, kernel: Kernel) -> None:
-        self.rows, self.kernel = rows, kernel
-        self.width = 64 * rows.shape[1]  # Its cost is unknown, so keep jobs short for Ctrl-C.
-        # Only one triangle is summed. The two sizes differ so as to expose a row-by-row function too.
-        a, b = rows[:8], rows[1:8]
-        try:
-            forward, backward = evaluate(kernel, a, b), evaluate(kernel, b, a)
-        except InputError:
-            raise
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"The kernel failed on arrays of shapes {a.shape} and {b.shape} ({error}). "
-                "It must take two 2-d arrays and return the matrix of all their pairs."
-            ) from error
-        if np.abs(forward - backward.T).max() > 1e-4 * np.abs(forward).max():
-            raise InputError("The kernel is not symmetric. Make k(a, b) equal the transpose of k(b, a).")
-
-    def sums(self, a: Span, b: Span) -> np.ndarray:
-        return block_sums(evaluate(self.kernel, self.rows[a.rows], self.rows[b.rows])[None], a, b)
-
-
-def tiles_for(kernel: Kernel, rows: np.ndarray, slack: float = 0.0) -> Tiles:
-    """The fastest source for `kernel`. See `Distances` for `slack`."""
-    if hasattr(kernel, "_tiles"):  # A learned kernel maps each row once, not once for every tile.
-        return kernel._tiles(rows, slack)
-    if type(kernel) is kernels.Gaussian:
-        return GaussianTiles(rows, kernel._length(), slack=slack)
-    if type(kernel) in (kernels.Laplace, kernels.IMQ, kernels.Matern, kernels.Energy):
-        assert isinstance(kernel, kernels._Radial)
-        return RadialTiles(rows, kernel, slack)
-    return CallableTiles(rows, kernel)

@@ -3,6 +3,8 @@
 import numpy as np
 
 from .. import kernels
+from .._arguments import ceil_div
+from .._engine.distances import CENTRE_ROWS
 from .._engine.features import unit_sums
 from .._engine.tiles import Kernel
 from .._engine.workers import Workers
@@ -14,23 +16,6 @@ from .passes import HeldRows, held_jobs
 
 _FREQUENCIES = 1024
 _ROWS = 128
-
-
-def _frequencies(kernel: Kernel, width: int, rng: np.random.Generator) -> np.ndarray:
-    """Draws from the kernel's spectrum. Each of these kernels is a mixture of Gaussians exp(-t r^2)."""
-    if type(kernel) is kernels.Gaussian:
-        rates = np.ones(_FREQUENCIES)
-    elif type(kernel) is kernels.IMQ:
-        rates = rng.gamma(0.5, size=_FREQUENCIES)
-    elif type(kernel) in (kernels.Laplace, kernels.Matern):
-        nu = getattr(kernel, "nu", 0.5)
-        rates = nu / rng.chisquare(2 * nu, _FREQUENCIES)
-    else:
-        raise InputError(
-            "The linear method needs a Gaussian, Laplace, IMQ or Matern kernel. Choose one, or use quadratic."
-        )
-    assert isinstance(kernel, kernels._Scaled)
-    return rng.standard_normal((width, _FREQUENCIES)) * np.sqrt(2 * rates) / kernel._length()
 
 
 def _sums(shared: tuple[np.ndarray, np.ndarray], job: HeldRows) -> tuple[int, np.ndarray]:
@@ -51,8 +36,12 @@ def fourier_mmd(
     kernel: Kernel, rows: np.ndarray, units: Units, workers: Workers, rng: np.random.Generator
 ) -> Statistics:
     """`resampled_mmd` for an unbiased estimate of `kernel`. `rows` are sorted by unit."""
-    turns = _frequencies(kernel, rows.shape[1], rng) / (2 * np.pi)
-    centre = np.median(rows[:: -(-len(rows) // 255)], axis=0)
+    if not (kernels._is_built_in(kernel) and isinstance(kernel, kernels._Scaled)):
+        raise InputError(
+            "The linear method needs a Gaussian, Laplace, IMQ or Matern kernel. Choose one, or use quadratic."
+        )
+    turns = kernel.spectrum(rng, rows.shape[1], _FREQUENCIES) / (2 * np.pi)
+    centre = np.median(rows[:: ceil_div(len(rows), CENTRE_ROWS)], axis=0)
     sums = np.zeros((len(units.sizes), 2 * _FREQUENCIES))
     jobs, count = held_jobs(rows, np.arange(len(rows)), units)
     for first, part in track(workers.map(_sums, (centre, turns), jobs), "Reading rows", count):

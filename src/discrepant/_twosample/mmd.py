@@ -1,29 +1,36 @@
 """One kernel on the numbers as given: `mmd2`, `witness` and `mmd_test`."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .. import kernels
-from .._arguments import Seed, check_level, require_two_rows, resolve_seed, whole_number
+from .._arguments import Resampling, Seed, ceil_div, require_two_rows, whole_number
+from .._engine.backends.numba import tiles_for
 from .._engine.forms import quadratic_forms
 from .._engine.hardware import check_method, hardware
 from .._engine.median import median_distance
-from .._engine.tiles import Kernel, evaluate, tiles_for
+from .._engine.tiles import Kernel, evaluate
 from .._engine.workers import Threads, one_blas_thread
-from .._errors import DiscrepantWarning, InputError
+from .._errors import InputError
 from .._inference.autocorrelation import looks_autocorrelated
 from .._inference.bins import Bins
 from .._inference.pvalues import critical_value, rank_pvalue
 from .._inference.statistic import mmd_from_sums, resampled_mmd, smaller_side
 from .._io.numeric import numeric_samples
+from .._notes import Note, warn_of_doubts
+from .fourier import fourier_mmd
 from .results import MMDResult
 
 # Below this, too few pairs are averaged to cancel float32's errors, and float64 is quick anyway.
 _FLOAT32_ROWS = 256
-_WITNESS_ROWS = 1024
+# A tile of the witness, which stays in the cache.
+_WITNESS_POINTS, _WITNESS_ROWS = 128, 1024
+# A kernel's diagonal costs a whole tile, so those tiles are small.
+_TRACE_ROWS = 64
+# Few rows and columns are probed for autocorrelation, to keep a quick test quick.
+_PROBED = np.s_[:512, :16]
 
 
 def resolve_kernel(kernel: Kernel | None, pooled: np.ndarray, threads: Threads) -> Kernel:
@@ -72,6 +79,18 @@ def mmd2(
             their pairs. The default is `Gaussian("median")`.
         biased: Return the biased estimate.
         n_jobs: The most threads to use. The default is every core.
+
+    Returns:
+        The estimate of MMD^2.
+
+    Examples:
+        >>> import discrepant as dt
+        >>> x, y, kernel = [0, 1, 2, 4], [1, 3, 5, 8], dt.kernels.Gaussian(8**0.5)
+        >>> round(dt.mmd2(x, y, kernel=kernel), 4), round(dt.mmd2(x, y, kernel=kernel, biased=True), 4)
+        (-0.0556, 0.2295)
+
+    References:
+        Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A kernel two-sample test, JMLR 13.
     """
     threads = Threads(n_jobs)
     x, y = numeric_samples(x=x, y=y)
@@ -88,13 +107,14 @@ def mmd2(
         diagonal = np.array([[_trace(kernel, rows) for rows in np.split(pooled, [len(x)])]])
         within, row_sums = within + diagonal @ labels, row_sums + diagonal
     value = mmd_from_sums(within, row_sums @ labels, row_sums.sum(), m, n, biased).values.item()
-    return max(value, 0.0) if biased and isinstance(kernel, kernels._Radial) else value
+    return max(value, 0.0) if biased and kernels._is_radial(kernel) else value
 
 
 def _trace(kernel: Kernel, rows: np.ndarray) -> float:
-    if isinstance(kernel, kernels._Radial):
-        return len(rows) * float(kernel._profile(0.0))
-    return sum(np.trace(evaluate(kernel, some, some)) for some in np.array_split(rows, -(-len(rows) // 64)))
+    if kernels._is_radial(kernel):
+        return len(rows) * float(kernel.profile(0.0))
+    parts = np.array_split(rows, ceil_div(len(rows), _TRACE_ROWS))
+    return sum(np.trace(evaluate(kernel, part, part)) for part in parts)
 
 
 def witness(
@@ -103,7 +123,22 @@ def witness(
     """Evaluate f(t) = mean k(t, x) - mean k(t, y) at each row t of `points`.
 
     It is positive where x has more mass than y. It is not normalised: its mean over x less its mean over y
-    is the biased MMD^2. The other arguments are those of `mmd2`.
+    is the biased MMD^2.
+
+    Args:
+        x, y, kernel, n_jobs: As for `mmd2`.
+        points: Rows as wide as those of x.
+
+    Returns:
+        One value for each row of `points`.
+
+    Examples:
+        >>> import discrepant as dt
+        >>> dt.witness([0, 0], [4, 4], [0, 2, 4], kernel=dt.kernels.Gaussian(1.0)).round(3)
+        array([ 1.,  0., -1.])
+
+    References:
+        Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A kernel two-sample test, JMLR 13, section 2.3.
     """
     threads = Threads(n_jobs)
     x, y, points = numeric_samples(x=x, y=y, points=points)
@@ -115,20 +150,19 @@ def witness(
         parts = (slice(start, start + _WITNESS_ROWS) for start in starts)
         return np.sum([evaluate(kernel, some, pooled[part]) @ weights[part] for part in parts], axis=0)
 
-    batches = np.array_split(points.astype(np.float64), -(-len(points) // 128))
+    batches = np.array_split(points.astype(np.float64), ceil_div(len(points), _WITNESS_POINTS))
     return np.concatenate(list(threads.map(at, resolve_kernel(kernel, pooled, threads), batches)))
 
 
-def warn_if_dependent(x: np.ndarray, y: np.ndarray) -> list[str]:
-    """Warn, and return the same words as a note. Few rows are probed, to keep a quick test quick."""
-    if not any(looks_autocorrelated(rows[:512, :16]) for rows in (x, y)):
+def dependence_doubts(x: np.ndarray, y: np.ndarray) -> list[Note]:
+    """A note if either sample's rows do not look independent."""
+    if not any(looks_autocorrelated(rows[_PROBED]) for rows in (x, y)):
         return []
     doubt = (
         "Neighbouring rows resemble each other. If they are a time series or repeated measures, this p-value "
         "is too small: use `compare` with ordered or groups. If they were only sorted, it stands."
     )
-    warnings.warn(doubt, DiscrepantWarning, stacklevel=3)
-    return [doubt]
+    return [Note(doubt, "doubt")]
 
 
 def mmd_test(
@@ -160,14 +194,28 @@ def mmd_test(
         method: "linear" estimates the kernel with 1,024 random frequencies, in time linear in the rows. The
             level stays exact, and the statistic gains a little noise.
         device, client: As for `compare`.
+
+    Returns:
+        The verdict, with the statistic, its null distribution and the kernel that was used.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> x, y = np.random.default_rng(0).normal(size=(2, 100, 3))
+        >>> result = dt.mmd_test(x, y + 1, rng=0)
+        >>> result.reject, result.pvalue
+        (True, 0.001)
+
+    References:
+        Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A kernel two-sample test, JMLR 13.
+
+        Domingo-Enrich, Dwivedi and Mackey (2025), Cheap permutation testing, arXiv:2502.07672.
     """
-    check_level(alpha, n_resamples)
+    resampling = Resampling.checked(alpha, n_resamples, rng)
     if max_bins is not None:
         max_bins = whole_number(max_bins, "max_bins", 2)
     check_method(method, ("quadratic", "linear"), device)
-    seed = resolve_seed(rng)
-    # A stream of its own, in case the caller made the data from the same seed.
-    (generator,) = np.random.default_rng(seed).spawn(1)
+    (generator,) = resampling.streams(1)
     with hardware(n_jobs, device, client) as machine:
         x, y = numeric_samples(x=x, y=y)
         require_pairs(x, y)
@@ -176,29 +224,30 @@ def mmd_test(
         pooled = _pool_in_order(x, y, units.order((len(x), len(y)), generator))
         kernel = resolve_kernel(kernel, pooled, machine.threads)
         if method == "linear":
-            from .fourier import fourier_mmd
-
             (values,), (tolerance,) = fourier_mmd(kernel, pooled, units, machine.workers, generator)
         else:
-            tiles = tiles_for(kernel, pooled, slack=float(min(len(x), len(y)) > _FLOAT32_ROWS))
-            (values,), (tolerance,) = resampled_mmd(machine.place(tiles), units, machine.workers)
+            tiles = machine.tiles(kernel, pooled, slack=float(min(len(x), len(y)) > _FLOAT32_ROWS))
+            (values,), (tolerance,) = resampled_mmd(tiles, units, machine.workers)
 
-    notes = warn_if_dependent(x, y)
+    notes = dependence_doubts(x, y)
     if units.arrangements * alpha < 1:
         remedy = "Add rows" if bins.size == 1 else "Raise max_bins"
-        notes.append(f"There are too few ways to split these samples to reach alpha = {alpha}. {remedy}.")
+        notes.append(
+            Note(f"There are too few ways to split these samples to reach alpha = {alpha}. {remedy}.")
+        )
     if not getattr(kernel, "characteristic", True):
-        notes.append("This kernel is not characteristic: some differences give an MMD of zero.")
+        notes.append(Note("This kernel is not characteristic: some differences give an MMD of zero."))
+    warn_of_doubts(notes)
     pvalue = rank_pvalue(values, tolerance)
     return MMDResult(
         method="mmd-linear" if method == "linear" else "mmd",
         statistic=float(values[0]),
         pvalue=pvalue,
         reject=bool(pvalue <= alpha),
-        alpha=float(alpha),
+        alpha=resampling.alpha,
         exact=True,
-        n_resamples=int(n_resamples),
-        seed=seed,
+        n_resamples=resampling.n_resamples,
+        seed=resampling.seed,
         notes=tuple(notes),
         null_distribution=values[1:],
         critical_value=critical_value(values, alpha, tolerance),

@@ -10,14 +10,16 @@ import numpy as np
 
 from ... import kernels
 from ..._arguments import Seed, check_level, resolve_seed, whole_number
+from ..._engine.backends.numba import GaussianTiles
 from ..._engine.median import median_distance
 from ..._engine.spread import centre_and_scale
-from ..._engine.tiles import GaussianTiles, Span
+from ..._engine.tiles import Span, TiledKernel
 from ..._engine.workers import Threads
 from ..._errors import InputError, require_extra
 from ..._io.numeric import numeric_samples
+from ..._notes import warn_of_doubts
 from ..._report.report import Report
-from ..mmd import mmd_test, warn_if_dependent
+from ..mmd import dependence_doubts, mmd_test
 from ..report import mmd_report
 from ..results import MMDResult
 
@@ -72,7 +74,7 @@ class _MixedTiles:
 
 
 @dataclass(frozen=True, eq=False)
-class DeepKernel:
+class DeepKernel(TiledKernel):
     """k(a, b) = ((1 - eps) kappa(phi(a), phi(b)) + eps) q(a, b), with Gaussian kappa and q."""
 
     _inputs: _Inputs = field(repr=False)
@@ -189,7 +191,9 @@ def deep_mmd_test(
     result = mmd_test(
         test_x, test_y, kernel=kernel, n_resamples=n_resamples, alpha=alpha, rng=generator, n_jobs=n_jobs
     )
-    notes = tuple(dict.fromkeys([*warn_if_dependent(rows_x, rows_y), *result.notes]))
+    doubts = dependence_doubts(rows_x, rows_y)
+    warn_of_doubts(doubts)
+    notes = tuple(dict.fromkeys([*doubts, *result.notes]))
     values = {f.name: getattr(result, f.name) for f in fields(result)}
     values |= {"method": "deep-mmd", "kernel_name": "deep", "seed": seed, "notes": notes}
     return DeepMMDResult(**values, n_train_x=len(train_x), n_train_y=len(train_y))

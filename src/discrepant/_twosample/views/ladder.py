@@ -6,8 +6,8 @@ pairs of rows, and the linear one projects them on landmarks (Nystrom's method).
 
 import numpy as np
 
+from ..._engine.backends.numba import GaussianTiles
 from ..._engine.features import Landmarks
-from ..._engine.tiles import GaussianTiles
 from ..encoding import Batch, Space
 from .base import Family, Pool, View
 
