@@ -4,11 +4,32 @@ from importlib.util import find_spec
 
 
 class InputError(ValueError):
-    """The input cannot be used. The message names the cause and the remedy."""
+    """The input cannot be used. The message names the cause and the remedy.
+
+    Examples:
+        >>> import discrepant as dt
+        >>> try:
+        ...     dt.mmd_test([1, 2, 3], [4, 5, 6], alpha=5)
+        ... except dt.InputError as error:
+        ...     print(error)
+        alpha must lie strictly between 0 and 1, such as 0.05, not 5.
+    """
 
 
 class DiscrepantWarning(UserWarning):
-    """The result stands, but there is a reason to doubt it."""
+    """The result stands, but there is a reason to doubt it. The result's `notes` give the same reason.
+
+    Examples:
+        Sorted rows look like a time series.
+
+        >>> import warnings
+        >>> import discrepant as dt
+        >>> with warnings.catch_warnings(record=True) as caught:
+        ...     warnings.simplefilter("always", dt.DiscrepantWarning)
+        ...     result = dt.mmd_test(range(200), range(50, 250), rng=0)
+        >>> str(caught[0].message) in result.notes
+        True
+    """
 
 
 class MissingExtraError(ImportError):

@@ -1,0 +1,87 @@
+import html
+import re
+import sys
+
+import pytest
+
+from discrepant._report import plain, terminal
+from discrepant._report.blocks import (
+    Caption,
+    Cards,
+    Finding,
+    Histogram,
+    Link,
+    Network,
+    Paragraph,
+    Row,
+    Section,
+    Table,
+    Verdict,
+)
+from discrepant._report.charts import distribution
+from discrepant._report.network import lay_out
+from discrepant._report.report import Report
+
+AWKWARD = "[red]<b>:smile:\x1b[2J"
+
+
+def on_a_terminal(report, monkeypatch, width):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", str(width))
+    return terminal.render(report, colour=False)
+
+
+def test_every_medium_keeps_text_as_text_in_every_place(monkeypatch):
+    table = Table([AWKWARD, "n"], [Row([AWKWARD, "1"])])
+    blocks = [Paragraph(AWKWARD), table, Cards([Finding([AWKWARD], None, AWKWARD)], ["x", "y"])]
+    report = Report(Verdict(AWKWARD, AWKWARD), [Section(AWKWARD, blocks)], [("Fact", AWKWARD)], [AWKWARD])
+    page = report.to_html()
+    assert "[red]<b>" not in page
+    for text in (plain.render(report), on_a_terminal(report, monkeypatch, 100), html.unescape(page)):
+        assert text.count(r"[red]<b>:smile:\x1b[2J") >= 10
+        assert "\x1b" not in text
+
+
+def test_blocks_keep_to_their_medium():
+    blocks = [
+        Paragraph("=both"),
+        Paragraph("=text", only="text"),
+        Section("=page", [Paragraph("=inside")], only="page"),
+        Section("=folded", [], folded=True),
+        Caption("=caption"),
+    ]
+    report = Report(Verdict("Title"), blocks)
+    assert re.findall(r"=(\w+)", plain.render(report)) == ["both", "text"]
+    assert re.findall(r">=(\w+)", report.to_html()) == ["both", "page", "inside", "folded", "caption"]
+
+
+def test_a_table_says_how_many_rows_it_leaves_out():
+    table = Table(["n"], [Row([str(n)]) for n in range(5)], shown=2, total=9, rest="others")
+    report = Report(Verdict("Title"), [table])
+    assert plain.render(report) == "Title.\n\n  n\n  0\n  1\n  and 7 others"
+    assert "The next 3" in report.to_html() and "the first 5 of 9" in report.to_html()
+
+
+@pytest.mark.parametrize("width", [60, 80, 200])
+def test_a_terminal_wraps_to_its_width_and_loses_no_word(monkeypatch, width):
+    prose = " ".join(f"word{n}" for n in range(60))
+    findings = [Finding(["a_name_that_must_stay_whole"], 0.01, prose), Finding(["温度"], 0.01, "short")]
+    report = Report(Verdict("Title", prose), [Cards(findings, ["x", "y"])], [("Fact", prose)], [prose])
+    text = on_a_terminal(report, monkeypatch, width)
+    assert max(map(len, text.splitlines())) <= min(width, 110)
+    assert text.split() == plain.render(report).split()
+
+
+def test_only_the_bins_that_say_so_leave_the_axis():
+    labels, shares = ("1", "2", "3", "4", "missing"), (0.2,) * 5
+    assert distribution(Histogram(labels, shares, shares, ordered=True)).lines == []
+    (line,) = distribution(Histogram(labels, shares, shares, ordered=True, off_axis=1)).lines
+    assert line.label == "missing"
+
+
+def test_linked_nodes_sit_side_by_side_and_the_weakest_links_give_way():
+    network = Network("abcdef", [Link(("a", "d"), 0.9), Link(("b", "e"), -0.6), Link(("c", "f"), 0.3)])
+    layout = lay_out(network, most_links=10)
+    assert [abs(arc.start.angle - arc.end.angle) for arc in layout.arcs] == pytest.approx([60] * 3)
+    assert [arc.weight for arc in lay_out(network, most_links=10, most_nodes=5).arcs] == [-0.6, 0.9]
