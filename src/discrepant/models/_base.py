@@ -28,8 +28,6 @@ class Model(DensityMixin, BaseEstimator):
         notes_: What a user of the fit should know.
     """
 
-    # The attributes that a model file holds, beyond the settings and those that every family has.
-    _SAVED: ClassVar[tuple[str, ...]] = ()
     _STREAMS: ClassVar[bool] = True
     _cheap_refit: ClassVar[bool] = True
 
@@ -115,6 +113,30 @@ class Model(DensityMixin, BaseEstimator):
     def _findings(self) -> dict[str, Any]:
         """The fields of `FitSummary` that this family fills in."""
         return {}
+
+    def _to_state(self) -> dict[str, Any]:
+        """What a model file holds. The keys belong to the format, and never change."""
+        return {
+            "names": self._names,
+            "location": self._location,
+            "scale": self._scale,
+            "domain": self._domain,
+            "fingerprint": self._fingerprint,
+            "n_rows": self.n_rows_,
+            "converged": self.converged_,
+            "notes": self.notes_,
+        }
+
+    def _from_state(self, state: dict[str, Any]) -> None:
+        self._names = state["names"]
+        self._location = state["location"]
+        self._scale = state["scale"]
+        self._domain = state["domain"]
+        self._fingerprint = state["fingerprint"]
+        self.n_rows_ = state["n_rows"]
+        self.converged_ = state["converged"]
+        self.notes_ = state["notes"]
+        self._name_columns(self._names)
 
     def _saved_settings(self) -> dict[str, Any]:
         return self.get_params(deep=False)

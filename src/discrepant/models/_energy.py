@@ -60,7 +60,6 @@ class EnergyModel(AutodiffModel, Parametric):
         seed_: Pass it as `rng` to replay the fit.
     """
 
-    _SAVED = ("_theta", "_errors", "_shapes", "seed_")
     _STREAMS = False
     _cheap_refit = False
 
@@ -123,6 +122,21 @@ class EnergyModel(AutodiffModel, Parametric):
     @property
     def _n_parameters(self) -> int:
         return len(self._theta)
+
+    def _to_state(self) -> dict[str, Any]:
+        return super()._to_state() | {
+            "theta": self._theta,
+            "errors": self._errors,
+            "shapes": self._shapes,
+            "seed": self.seed_,
+        }
+
+    def _from_state(self, state: dict[str, Any]) -> None:
+        super()._from_state(state)
+        self._theta = state["theta"]
+        self._errors = state["errors"]
+        self._shapes = state["shapes"]
+        self.seed_ = state["seed"]
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -34,8 +34,6 @@ class ExponentialFamily(AutodiffModel, Parametric):
         standard_errors_: Their standard errors, which hold even if the data are not from this family.
     """
 
-    _SAVED = ("_theta", "standard_errors_")
-
     def __init__(
         self,
         statistics: Callable[[Any], Any],
@@ -61,6 +59,14 @@ class ExponentialFamily(AutodiffModel, Parametric):
     @property
     def _n_parameters(self) -> int:
         return len(self._theta)
+
+    def _to_state(self) -> dict[str, Any]:
+        return super()._to_state() | {"theta": self._theta, "standard_errors": self.standard_errors_}
+
+    def _from_state(self, state: dict[str, Any]) -> None:
+        super()._from_state(state)
+        self._theta = state["theta"]
+        self.standard_errors_ = state["standard_errors"]
 
     def _check_settings(self) -> None:
         super()._check_settings()

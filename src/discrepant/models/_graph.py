@@ -25,7 +25,6 @@ _MOST_BYTES = 4e9
 class Graph(Pairwise):
     """A model in which two columns are independent, given the rest, unless an edge joins them."""
 
-    _SAVED = ("_nodes", "_couplings", "_pinned", "penalty_", "path_", "_pvalues", "_errors", "_weight_errors")
     # The least rows for each coefficient of one node at which p-values are given.
     _ROWS_PER_COEFFICIENT: ClassVar[float] = 5
 
@@ -112,6 +111,29 @@ class Graph(Pairwise):
         return "regular" if self.penalty == 0 else "penalised"
 
     # Fitting.
+
+    def _to_state(self) -> dict[str, Any]:
+        return super()._to_state() | {
+            "nodes": self._nodes,
+            "couplings": self._couplings,
+            "pinned": self._pinned,
+            "penalty": self.penalty_,
+            "path": self.path_,
+            "pvalues": self._pvalues,
+            "errors": self._errors,
+            "weight_errors": self._weight_errors,
+        }
+
+    def _from_state(self, state: dict[str, Any]) -> None:
+        super()._from_state(state)
+        self._nodes = state["nodes"]
+        self._couplings = state["couplings"]
+        self._pinned = state["pinned"]
+        self.penalty_ = state["penalty"]
+        self.path_ = state["path"]
+        self._pvalues = state["pvalues"]
+        self._errors = state["errors"]
+        self._weight_errors = state["weight_errors"]
 
     def _check_settings(self) -> None:
         if not (

@@ -45,14 +45,29 @@ class KernelExponentialFamily(Model):
         bandwidth_, ridge_: The values used.
     """
 
-    _SAVED = ("_landmarks", "_coefficients", "_base_precision", "bandwidth_", "ridge_")
-
     def __init__(
         self, *, n_landmarks: int = 200, bandwidth: float | str = "cv", ridge: float | str = "cv"
     ) -> None:
         self.n_landmarks = n_landmarks
         self.bandwidth = bandwidth
         self.ridge = ridge
+
+    def _to_state(self) -> dict[str, Any]:
+        return super()._to_state() | {
+            "landmarks": self._landmarks,
+            "coefficients": self._coefficients,
+            "base_precision": self._base_precision,
+            "bandwidth": self.bandwidth_,
+            "ridge": self.ridge_,
+        }
+
+    def _from_state(self, state: dict[str, Any]) -> None:
+        super()._from_state(state)
+        self._landmarks = state["landmarks"]
+        self._coefficients = state["coefficients"]
+        self._base_precision = state["base_precision"]
+        self.bandwidth_ = state["bandwidth"]
+        self.ridge_ = state["ridge"]
 
     def _check_settings(self) -> None:
         if whole_number(self.n_landmarks, "n_landmarks", 2) > _MOST_LANDMARKS:

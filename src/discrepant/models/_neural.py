@@ -72,7 +72,6 @@ class NeuralEnergy(AutodiffModel):
         seed_: Pass it as `rng` to replay the fit.
     """
 
-    _SAVED = ("_theta", "_widths", "_base_precision", "validation_losses_", "seed_")
     _STREAMS = False
     _cheap_refit = False
 
@@ -98,6 +97,23 @@ class NeuralEnergy(AutodiffModel):
         self.patience = patience
         self.progress = progress
         self.rng = rng
+
+    def _to_state(self) -> dict[str, Any]:
+        return super()._to_state() | {
+            "theta": self._theta,
+            "widths": self._widths,
+            "base_precision": self._base_precision,
+            "validation_losses": self.validation_losses_,
+            "seed": self.seed_,
+        }
+
+    def _from_state(self, state: dict[str, Any]) -> None:
+        super()._from_state(state)
+        self._theta = state["theta"]
+        self._widths = state["widths"]
+        self._base_precision = state["base_precision"]
+        self.validation_losses_ = state["validation_losses"]
+        self.seed_ = state["seed"]
 
     def _check_settings(self) -> None:
         check_method("exact" if self.method == "auto" else self.method, self.noise, 1, weighted=False)

@@ -24,7 +24,6 @@ from ._summary import PenaltyPath
 
 FORMAT = 1
 _HEADER = "model.json"
-_COMMON = ("_names", "_location", "_scale", "_domain", "_fingerprint", "n_rows_", "converged_", "notes_")
 
 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -80,7 +79,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "family": next(kind.__name__ for kind in type(model).__mro__ if kind.__name__ in models.__all__),
         "functions": [name for name, value in settings.items() if callable(value)],
         "settings": _encode({name: value for name, value in settings.items() if not callable(value)}, arrays),
-        "state": _encode({name.strip("_"): getattr(model, name) for name in _COMMON + model._SAVED}, arrays),
+        "state": _encode(model._to_state(), arrays),
         "probe": _encode(_probe(model), arrays),
     }
     with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
@@ -124,9 +123,7 @@ def load(
             _check_header(name, header, functions)
             settings, state, probe = (_decode(header[key], archive) for key in ("settings", "state", "probe"))
         model = getattr(models, header["family"])(**settings, **functions)
-        for attribute in _COMMON + model._SAVED:
-            setattr(model, attribute, state[attribute.strip("_")])
-        model._name_columns(model._names)
+        model._from_state(state)
     except (InputError, MissingExtraError):
         raise
     except Exception as error:  # Damage can surface in the zip, zlib, JSON or NumPy reader, in many ways.
