@@ -1,5 +1,7 @@
 """Known members of each family, from which the studies of `check` draw their rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from discrepant import models
@@ -29,14 +31,15 @@ def truth(family, d):
     model = FAMILIES[family]().fit(np.random.default_rng(0).uniform(0.1, 3, size=(40 * d + 200, d)))
     node, edge = _CHAINS[family]
     forward = np.eye(d, k=1)[:, :, None, None] * np.array(edge)
-    model._nodes, model._couplings = np.tile(node, (d, 1)), forward + forward.transpose(1, 0, 3, 2)
+    nodes, couplings = np.tile(node, (d, 1)), forward + forward.transpose(1, 0, 3, 2)
     if family == "gaussian":
-        model._couplings -= np.eye(d)[:, :, None, None]
+        couplings -= np.eye(d)[:, :, None, None]
+    model._fitted = replace(model._fitted, nodes=nodes, couplings=couplings)
     if family == "mrf":
         # Its functions are of standardised columns, so a true member has mean 0 and variance 1 in them.
-        model._location, model._scale = np.zeros(d), np.ones(d)
+        model._fitted = replace(model._fitted, location=np.zeros(d), scale=np.ones(d))
         for step, n in enumerate((5_000, 5_000, 20_000, 50_000)):
             z = model.sample(n, step)
             moments = np.hstack([z, (1 - z**2) / 2])
-            model._nodes[:, :2] -= np.linalg.solve(np.cov(moments.T), moments.mean(axis=0)).reshape(2, d).T
+            nodes[:, :2] -= np.linalg.solve(np.cov(moments.T), moments.mean(axis=0)).reshape(2, d).T
     return model

@@ -11,7 +11,9 @@ from scipy import stats
 
 import discrepant as dt
 from discrepant import DiscrepantWarning, InputError
-from discrepant.models import EnergyModel, ExponentialFamily, GaussianGraph, NeuralEnergy, _optimise
+from discrepant.models import EnergyModel, ExponentialFamily, GaussianGraph, NeuralEnergy
+from discrepant.models._base import density_of
+from discrepant.models._families import optimise
 
 
 @pytest.fixture
@@ -66,8 +68,8 @@ def test_energy_model_finds_the_closed_form_from_afar_and_reloads(rng, tmp_path)
     assert model.converged_
     assert_allclose(model.params_, [x.mean(), np.log(x.std())], rtol=1e-6)
     assert_allclose(model.standard_errors_.mean, x.std() / np.sqrt(3000), rtol=1e-5)
-    z = model._standardise(x[:5, None])
-    assert_allclose(next(model._jacobians(z))[1], np.c_[np.full(5, 1 / x.std()), 2 * z], rtol=1e-5)
+    z = density_of(model).standardise(x[:5, None])
+    assert_allclose(next(density_of(model).jacobians(z))[1], np.c_[np.full(5, 1 / x.std()), 2 * z], rtol=1e-5)
 
     model.save(path)
     with pytest.raises(InputError, match=r"discrepant.load\(path, log_q=...\)"):
@@ -119,11 +121,11 @@ def test_optimisers_leave_a_saddle_and_admit_failure():
     def curvature(t):
         return 4 * (t @ t - 1) * np.eye(len(t)) + 8 * np.outer(t, t)
 
-    theta, converged = _optimise.newton(well, curvature, np.zeros(1), 100)
+    theta, converged = optimise.newton(well, curvature, np.zeros(1), 100)
     assert converged and abs(theta[0]) == pytest.approx(1)
-    assert not _optimise.newton(well, curvature, np.full(1, 50.0), 2)[1]
-    assert _optimise.quasi_newton(well, np.full(60, 0.5), 100)[1]
-    assert not _optimise.quasi_newton(lambda t: (-t @ t, -2 * t), np.ones(60), 100)[1]
+    assert not optimise.newton(well, curvature, np.full(1, 50.0), 2)[1]
+    assert optimise.quasi_newton(well, np.full(60, 0.5), 100)[1]
+    assert not optimise.quasi_newton(lambda t: (-t @ t, -2 * t), np.ones(60), 100)[1]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ import discrepant as dt
 from discrepant import InputError, models
 from discrepant._io import stream
 from discrepant.models import _rows
+from discrepant.models._base import density_of
 
 SAVED = Path(__file__).parent / "format1"
 CLOSED_FORMS = [
@@ -41,11 +42,11 @@ def test_a_saved_model_is_the_same_model(model, frame, tmp_path):
     model.save(tmp_path / "model")
     loaded = dt.load(tmp_path / "model")
     assert loaded.get_params() == model.get_params()
-    assert loaded._summary().to_dict() == model._summary().to_dict()
+    assert loaded.summary().to_dict() == model.summary().to_dict()
     assert_array_equal(loaded.log_q(frame[["c", "a", "b"]]), model.log_q(frame.to_numpy()))
     x = frame.to_numpy()
-    assert loaded._was_fitted_to(x[::-1])
-    assert not loaded._was_fitted_to(np.c_[x[::-1, 0], x[:, 1:]])
+    assert density_of(loaded).was_fitted_to(x[::-1])
+    assert not density_of(loaded).was_fitted_to(np.c_[x[::-1, 0], x[:, 1:]])
 
 
 @pytest.mark.parametrize("name", json.loads((SAVED / "expected.json").read_text()))
@@ -107,7 +108,7 @@ def test_chunks_of_a_folder_give_the_same_fit(model, frame, tmp_path, monkeypatc
     assert len(_rows.open_rows(tmp_path, may_stream=True).loaders) > 1
     streamed = clone(model).fit(tmp_path)
     assert_allclose(streamed.grad_log_density(frame), whole.grad_log_density(frame), atol=1e-5)
-    assert streamed._was_fitted_to(frame.to_numpy())
+    assert density_of(streamed).was_fitted_to(frame.to_numpy())
 
 
 @pytest.mark.parametrize("suffix", ["csv", "npy"])
@@ -137,6 +138,22 @@ def test_a_failed_fit_keeps_the_last_one_and_a_new_fit_replaces_it(frame):
     assert not hasattr(model, "feature_names_in_")
 
 
+@pytest.mark.parametrize(
+    ("model", "change"),
+    [
+        (models.NonNegativeGraph(kind="sqrt"), {"kind": "gamma", "penalty": 1.0}),
+        (models.TorusGraph(), {"units": "degrees"}),
+        (models.ExponentialFamily(lambda x: [x, -x * x]), {"statistics": lambda x: [x, -(x**4)]}),
+    ],
+)
+def test_settings_change_nothing_before_the_next_fit(model, change, frame):
+    x = frame.to_numpy()
+    before, after = clone(model).fit(x), clone(model).fit(x).set_params(**change)
+    assert_array_equal(after.grad_log_density(x), before.grad_log_density(x))
+    assert after.score(x) == before.score(x)
+    assert after.summary().to_dict() == before.summary().to_dict()
+
+
 def test_a_column_that_is_left_out_is_announced(frame):
     with pytest.warns(dt.DiscrepantWarning, match="Left out 'label'"):
         assert models.GaussianGraph().fit(frame.assign(label=["u", "v"] * 200)).n_features_in_ == 3
@@ -146,7 +163,7 @@ def test_closed_forms_never_import_jax(python, tmp_path):
     done = python(
         "import sys, numpy, discrepant as dt\n"
         "x = numpy.random.default_rng(0).random((50, 2))\n"
-        "for name in dt.models._CLOSED_FORM:\n"
+        "for name in set(dt.models.__all__) - set(dt.models._NEEDING_JAX):\n"
         "    getattr(dt.models, name)().fit(x).save('model'); dt.load('model').score(x)\n"
         "print('jax' in sys.modules)",
         cwd=tmp_path,

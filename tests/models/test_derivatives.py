@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from models.truths import GRAPHS
+from models.truths import GRAPHS, altered
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from discrepant import InputError, models
+from discrepant.models._base import density_of
 
 
 def documented_log_q(name, model):
@@ -18,9 +19,9 @@ def documented_log_q(name, model):
     if name == "kernel":
 
         def kernel(x):
-            z = (x - model._location) / model._scale
-            bumps = jnp.exp(-((z - model._landmarks) ** 2).sum(axis=1) / model.bandwidth_**2)
-            return bumps @ model._coefficients - z @ model._base_precision @ z / 2
+            z = (x - density_of(model).location) / density_of(model).scale
+            bumps = jnp.exp(-((z - density_of(model).landmarks) ** 2).sum(axis=1) / model.bandwidth_**2)
+            return bumps @ density_of(model).coefficients - z @ density_of(model).base_precision @ z / 2
 
         return kernel
 
@@ -33,7 +34,7 @@ def documented_log_q(name, model):
 
     def mrf(z):
         e = jnp.stack([jnp.tanh(z) / 0.628, (jnp.exp(-(z**2) / 2) - 0.5**0.5) / 0.278], axis=1)
-        return (model._nodes * jnp.c_[z, -(z**2) / 2, e]).sum() - 0.025 * z @ z + pairs(e)
+        return (density_of(model).nodes * jnp.c_[z, -(z**2) / 2, e]).sum() - 0.025 * z @ z + pairs(e)
 
     def nonnegative(x):
         y = x if model.kind == "gaussian" else jnp.sqrt(x)
@@ -66,13 +67,13 @@ def test_density_gradient_and_score_agree_with_autodiff(name):
 def test_graph_fit_is_stationary_and_its_influence_predicts_a_refit(name):
     x = GRAPHS[name].draw(np.random.default_rng(1), 4000)
     model = GRAPHS[name].model().fit(x)
-    z = model._standardise(x)
-    psi = model._influence(z)
+    z = density_of(model).standardise(x)
+    psi = density_of(model).influence(z)
     assert np.abs(psi.mean(axis=0)).max() < 1e-9
 
-    change = model._refit(x[20:])._grad(z[:50]) - model._grad(z[:50])
+    change = density_of(model).refit(x[20:]).grad(z[:50]) - density_of(model).grad(z[:50])
     for j in range(3):
-        index, jacobian = list(model._jacobians(z[:50]))[j]
+        index, jacobian = list(density_of(model).jacobians(z[:50]))[j]
         predicted = jacobian @ psi[20:].mean(axis=0)[index]
         assert np.linalg.norm(change[:, j] - predicted) < 0.1 * np.linalg.norm(predicted)
 
@@ -80,12 +81,11 @@ def test_graph_fit_is_stationary_and_its_influence_predicts_a_refit(name):
 def test_kernel_fit_minimises_its_penalised_loss():
     x = stats.zscore(GRAPHS["MRF"].draw(np.random.default_rng(2), 200))
     model = models.KernelExponentialFamily(n_landmarks=15, bandwidth=1.5, ridge=0.1).fit(x)
-    c, best = model._landmarks, model._coefficients
+    c, best = density_of(model).landmarks, density_of(model).coefficients
     norm = np.exp(-((c[:, None] - c) ** 2).sum(axis=2) / 1.5**2) + 1e-3 * np.eye(15)
 
     def objective(a):
-        model._coefficients = a
-        return 0.1 * a @ norm @ a / 2 - model.score(x)
+        return 0.1 * a @ norm @ a / 2 - altered(model, coefficients=a).score(x)
 
     assert_allclose([objective(best + step) - objective(best - step) for step in np.eye(15)], 0, atol=1e-9)
 

@@ -5,11 +5,13 @@ from models import truths
 from models.truths import GRAPHS
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from tolerances import assert_rate
+from tolerances import assert_rate, assert_uniform
 
 from discrepant import DiscrepantWarning, InputError
-from discrepant.models import GaussianGraph, NonNegativeGraph, PairwiseMRF, TorusGraph, _selection, _solver
-from discrepant.models._edges import holm
+from discrepant.models import GaussianGraph, NonNegativeGraph, PairwiseMRF, TorusGraph
+from discrepant.models._base import density_of
+from discrepant.models._graphs import selection, solver
+from discrepant.models._graphs.edges import holm
 
 
 @pytest.fixture
@@ -32,7 +34,7 @@ def test_gaussian_is_the_sample_mean_and_inverse_covariance(rng):
     assert_allclose(model.edges_[0].weight, -precision[j, k] / np.sqrt(precision[j, j] * precision[k, k]))
     assert abs(model.edges_[0].weight) == model.strength_.max()
     assert_array_equal(model.strength_, model.strength_.T)
-    assert_allclose(model._refit(x[:50]).location_, x[:50].mean(axis=0))
+    assert_allclose(density_of(model).refit(x[:50]).mean(), x[:50].mean(axis=0))
 
 
 @pytest.mark.parametrize("penalty", [0.01, 0.1, 0.3])
@@ -58,7 +60,7 @@ def test_penalised_fits_minimise_the_documented_objective(rng, name):
     if name not in ("torus", "MRF"):
         x /= np.sqrt((x**2).mean(axis=0))
     model = GRAPHS[name].model(0.012).fit(x)
-    k = model._couplings.shape[2]
+    k = density_of(model).couplings.shape[2]
 
     def objective(model):
         return 0.012 * k * model.strength_.sum() - model.score(x)
@@ -66,8 +68,10 @@ def test_penalised_fits_minimise_the_documented_objective(rng, name):
     assert model.edges_
     for _ in range(20):
         step = rng.standard_normal((3, 3, k, k)) * (1 - np.eye(3))[:, :, None, None] * 1e-3
-        nodes = model._nodes + 1e-3 * rng.standard_normal(model._nodes.shape)
-        moved = model._with(nodes, model._couplings + step + step.transpose(1, 0, 3, 2))
+        nodes = density_of(model).nodes + 1e-3 * rng.standard_normal(density_of(model).nodes.shape)
+        moved = truths.altered(
+            model, nodes=nodes, couplings=density_of(model).couplings + step + step.transpose(1, 0, 3, 2)
+        )
         assert objective(moved) > objective(model)
 
 
@@ -82,7 +86,7 @@ def test_path_matches_separate_fits_in_the_order_given(rng, family):
 def test_conjugate_gradients_match_the_direct_solution(rng, monkeypatch):
     x = truths.cosine_pairs(rng, 400, 6)[0]
     direct = PairwiseMRF().fit(x).interactions_
-    monkeypatch.setattr(_solver, "_MOST_DIRECT", 0)
+    monkeypatch.setattr(solver, "_MOST_DIRECT", 0)
     assert_allclose(PairwiseMRF().fit(x).interactions_, direct, atol=1e-6)
 
 
@@ -131,10 +135,24 @@ def test_false_edges_stay_rare_on_skewed_columns_and_true_ones_are_found(rng, mo
     def found(x):
         return {edge.names for edge in model.fit(x).edges_ if edge.pvalue <= 0.05}
 
-    assert_rate(sum(bool(found(rng.lognormal(size=(200, 6)))) for _ in range(200)), 200, at_most=True)
+    least = [density_of(model.fit(rng.lognormal(size=(200, 6)))).pvalues.min() for _ in range(200)]
+    assert_rate(np.count_nonzero(np.less_equal(least, 0.05)), 200, at_most=True)
+    assert_uniform(least, at_most=True)
     x = rng.exponential(size=(1000, 6))
     x[:, 1] += x[:, 0]
     assert ("0", "1") in found(x)
+
+
+@pytest.mark.parametrize(
+    ("model", "draw"),
+    [(GaussianGraph(), "normal"), (NonNegativeGraph(), "exponential"), (TorusGraph(), "random")],
+    ids=str,
+)
+def test_one_absent_edge_has_a_uniform_pvalue(rng, model, draw):
+    scale = 2 * np.pi if draw == "random" else 1
+    assert_uniform(
+        [model.fit(scale * getattr(rng, draw)(size=(600, 2))).edges_[0].pvalue for _ in range(250)]
+    )
 
 
 def test_holm():
@@ -169,7 +187,7 @@ def test_cross_validation_beats_both_ends_on_new_rows(rng):
 
 
 def test_grid_runs_on_to_no_penalty_or_warns_at_its_end(rng, monkeypatch):
-    monkeypatch.setattr(_selection, "_STEPS", 3)
+    monkeypatch.setattr(selection, "_STEPS", 3)
     x = rng.standard_normal((2000, 4)) + rng.standard_normal((2000, 1))
     assert GaussianGraph("cv").fit(x).penalty_ == 0
     with pytest.warns(DiscrepantWarning, match="end of the grid"):
@@ -199,8 +217,8 @@ def test_mrf_finds_cosine_edges_that_correlation_misses(rng):
 def test_mrf_keeps_gaussian_tails_where_the_data_have_none(rng):
     x = rng.standard_t(2, (2000, 3))
     model = PairwiseMRF().fit(x)
-    assert model._pinned.any()
-    assert (model._curvature(np.full((1, 3), 50.0)) <= -0.05 + 1e-12).all()
+    assert density_of(model).pinned.any()
+    assert (density_of(model).curvature(np.full((1, 3), 50.0)) <= -0.05 + 1e-12).all()
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "sqrt"])

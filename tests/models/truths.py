@@ -1,11 +1,13 @@
 """A known member of each parametric family, with an exact sampler that owes nothing to the package."""
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from discrepant import models
+from discrepant.models._base import density_of
 
 PRECISION = np.array([[1.5, -0.6, 0.0], [-0.6, 2.0, 0.5], [0.0, 0.5, 1.0]])
 MEAN = np.array([0.5, 0.2, 1.0])
@@ -22,6 +24,13 @@ class Truth:
     draw: Callable
     parameters: np.ndarray
     read: Callable
+
+
+def altered(model, **fields):
+    """A copy of a fitted model, with some of its density's fields replaced."""
+    other = copy.copy(model)
+    other._fitted = replace(density_of(model), **fields)
+    return other
 
 
 def rejection(propose, log_acceptance):
@@ -145,9 +154,9 @@ def estimates(truth, rng, n, runs):
     for _ in range(runs):
         x = truth.draw(rng, n)
         if hasattr(model, "params_"):  # A new fit would compile again.
-            fitted = model._refit(x)
-            errors = np.sqrt((fitted._influence(fitted._standardise(x)) ** 2).sum(axis=0)) / n
-            results.append((fitted.params_, errors))
+            fitted = density_of(model).refit(x)
+            errors = np.sqrt((fitted.influence(fitted.standardise(x)) ** 2).sum(axis=0)) / n
+            results.append((fitted.theta, errors))
         else:
             results.append(truth.read(model.fit(x)))
     return np.transpose(results, (1, 0, 2))

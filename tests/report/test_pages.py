@@ -50,9 +50,9 @@ def results():
         model = GaussianGraph(penalty=0.0 if width == 3 else 0.3).fit(
             np.column_stack([*table(width, 0).values()])
         )
-        names = dict(zip(model._summary().columns, table(width, 0), strict=True))
-        edges = [replace(e, names=tuple(map(names.get, e.names))) for e in model._summary().edges]
-        found[f"fit {width}"] = replace(model._summary(), columns=tuple(names.values()), edges=tuple(edges))
+        names = dict(zip(model.summary().columns, table(width, 0), strict=True))
+        edges = [replace(e, names=tuple(map(names.get, e.names))) for e in model.summary().edges]
+        found[f"fit {width}"] = replace(model.summary(), columns=tuple(names.values()), edges=tuple(edges))
     rows = np.column_stack([*table(3, 0, n=150).values()])
     checked = discrepant.check(GaussianGraph().fit(rows), rows, rng=0, n_resamples=199)
     for width in (3, 300):

@@ -1,10 +1,14 @@
+from types import SimpleNamespace
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from models.truths import altered
 from scipy.signal import lfilter
 
 import discrepant as dt
 from discrepant import models
+from discrepant.models._base import density_of
 from discrepant.models._sampling import jumps
 from discrepant.models._sampling.diagnostics import mixing
 from discrepant.models._sampling.integrable import check_tails, negative_direction
@@ -78,16 +82,17 @@ def test_refitting_recovers_the_parameters(family, kind):
     model = family().fit(np.abs(rows("real", 4, 2000) - 2) if kind == "positive" else rows(kind, 4, 2000))
     again = family().fit(model.sample(N, 3))
     errors = again.standard_errors_
-    assert (np.abs(again._matrix() - model._matrix())[errors > 0] < 4.5 * errors[errors > 0]).all()
+    assert (
+        np.abs(density_of(again).matrix() - density_of(model).matrix())[errors > 0] < 4.5 * errors[errors > 0]
+    ).all()
 
 
 def two_modes():
     """Angles locked near (0, 0) or (pi, pi), with 80% of the mass at the first."""
     model = models.TorusGraph().fit(rows("angle", 2))
-    model._nodes = np.array([[np.log(4) / 2, 0], [0, 0]])
-    model._couplings = np.zeros((2, 2, 2, 2))
-    model._couplings[0, 1, 0, 0] = model._couplings[1, 0, 0, 0] = 40
-    return model
+    couplings = np.zeros((2, 2, 2, 2))
+    couplings[0, 1, 0, 0] = couplings[1, 0, 0, 0] = 40
+    return altered(model, nodes=np.array([[np.log(4) / 2, 0], [0, 0]]), couplings=couplings)
 
 
 def test_separated_modes_get_their_true_weights():
@@ -130,7 +135,7 @@ def test_a_graph_that_does_not_integrate_is_refused():
     gaussian = models.GaussianGraph().fit(rows("real", 2))
     positive = models.NonNegativeGraph().fit(rows("positive", 2))
     for model, words in ((gaussian, "positive definite"), (positive, "keeps rising with '")):
-        model._couplings[0, 1] = model._couplings[1, 0] = 50
+        density_of(model).couplings[0, 1] = density_of(model).couplings[1, 0] = 50
         with pytest.raises(dt.InputError, match=f"does not integrate.*{words}"):
             model.sample(10)
     gamma = models.NonNegativeGraph(kind="gamma").fit(rows("positive", 2))
@@ -161,7 +166,7 @@ def test_copositive_matrices_need_not_be_positive_definite():
 )
 def test_tails_are_probed(log_q, kind, integrates):
     model = (models.GaussianGraph if kind == "real" else models.NonNegativeGraph)().fit(rows(kind, 2))
-    model._log_q = log_q
+    model = SimpleNamespace(log_q=log_q, domain=density_of(model).domain, names=("a", "b"))
     if integrates:
         assert check_tails(model) is None
     else:

@@ -12,7 +12,7 @@ from discrepant._engine.workers import Threads
 from discrepant._stein import plan
 from discrepant._stein.calibration import sign_bootstrap
 from discrepant._stein.check import stein_evidence
-from discrepant.models._sampling import sampler
+from discrepant.models._base import density_of
 
 
 def check(model, x, **options):
@@ -20,11 +20,13 @@ def check(model, x, **options):
 
 
 def stein_rejects(model, x, fitted_to, rng):
-    source = sampler(model, rng) if fitted_to == "other" else None
+    source = density_of(model).sampler(rng) if fitted_to == "other" else None
     return (
-        stein_evidence(sign_bootstrap(model, model._standardise(x), fitted_to, 99, rng, Threads(1), source))[
-            1
-        ]
+        stein_evidence(
+            sign_bootstrap(
+                density_of(model), density_of(model).standardise(x), fitted_to, 99, rng, Threads(1), source
+            )
+        )[1]
         <= 0.05
     )
 
@@ -150,7 +152,7 @@ def test_wrong_weights_on_far_modes_pass_the_stein_test_but_not_the_check():
 def test_a_model_that_cannot_be_sampled_is_tested_on_half_of_the_rows():
     x = np.random.default_rng(10).normal(size=(120, 2))
     model = models.GaussianGraph(penalty=0.01).fit(x)
-    model._couplings = -model._couplings
+    density_of(model).couplings[:] *= -1
     with pytest.warns(dt.DiscrepantWarning, match="does not integrate"):
         result = check(model, x)
     assert (result.method, result.question, result.n, result.samples_pvalue) == (
@@ -166,9 +168,11 @@ def test_a_network_is_tested_on_its_validation_rows():
     x = np.random.default_rng(11).normal(size=(300, 1))
     with pytest.warns(dt.DiscrepantWarning, match="converge"):
         model = models.NeuralEnergy(hidden=(4,), max_steps=1).fit(x)
-    chosen = plan.plan(model, x, True, True, np.random.default_rng(0))
-    assert (chosen.method, chosen.model) == ("held-out", model)
-    np.testing.assert_array_equal(np.sort(chosen.z, 0), np.sort(model._standardise(x[model._held_out(x)]), 0))
+    chosen = plan.plan(density_of(model), x, True, True, np.random.default_rng(0))
+    assert (chosen.method, chosen.model) == ("held-out", density_of(model))
+    np.testing.assert_array_equal(
+        np.sort(chosen.z, 0), np.sort(density_of(model).standardise(x[density_of(model).held_out(x)]), 0)
+    )
 
 
 X = np.random.default_rng(12).gamma(2, size=(60, 2))

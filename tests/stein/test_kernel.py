@@ -14,8 +14,9 @@ from discrepant._stein.estimation import corrections, fit_error, settle
 from discrepant._stein.kernel import SteinTiles
 from discrepant._stein.points import points_of
 from discrepant._stein.signs import DistantTiles, even_offsets, random_signs
-from discrepant.models._domain import Domain
-from discrepant.models._sampling.line import Line
+from discrepant.models._base import density_of
+from discrepant.models._domains.box import Box
+from discrepant.models._domains.torus import Torus
 
 
 def cross(x, sx, y, sy, bandwidth, circular=False):
@@ -55,17 +56,17 @@ def test_agrees_with_autodiff(circular):
 class Density:
     """Just enough of a model, with a density that stays away from zero at its bounds."""
 
-    _names = ("a", "b")
+    names = ("a", "b")
 
     def __init__(self, low, high, periodic=False):
-        self._domain = Domain(np.full(2, low), np.full(2, high), periodic)
+        self.domain = Torus(np.full(2, low)) if periodic else Box(np.full(2, low), np.full(2, high))
 
-    def _log_q(self, z):
+    def log_q(self, z):
         a, b = z.T
-        return np.cos(a - b) + np.sin(a) if self._domain.periodic else -(a**2 + b**2 + a * b) / 2
+        return np.cos(a - b) + np.sin(a) if self.domain.kind == "torus" else -(a**2 + b**2 + a * b) / 2
 
-    def _grad(self, z):
-        return np.transpose([(self._log_q(z + e) - self._log_q(z - e)) / 2e-5 for e in 1e-5 * np.eye(2)])
+    def grad(self, z):
+        return np.transpose([(self.log_q(z + e) - self.log_q(z - e)) / 2e-5 for e in 1e-5 * np.eye(2)])
 
 
 @pytest.mark.parametrize(
@@ -73,9 +74,9 @@ class Density:
 )
 def test_has_mean_zero_under_the_model(bounds):
     model = Density(*bounds)
-    axis = np.arange(48) * 2 * np.pi / 48 if model._domain.periodic else np.linspace(-18, 18, 121)
-    z, log_slopes, _ = Line.of(model._domain).back(np.stack(np.meshgrid(axis, axis), axis=2).reshape(-1, 2))
-    mass = np.exp(model._log_q(z) + log_slopes.sum(axis=1))
+    axis = np.arange(48) * 2 * np.pi / 48 if model.domain.kind == "torus" else np.linspace(-18, 18, 121)
+    z, log_slopes, _ = model.domain.line.back(np.stack(np.meshgrid(axis, axis), axis=2).reshape(-1, 2))
+    mass = np.exp(model.log_q(z) + log_slopes.sum(axis=1))
     mass /= mass.sum()
     rows, s, _, circular = points = points_of(model, z)
     probes = np.random.default_rng(1).choice(len(z), 6, p=mass)
@@ -115,8 +116,8 @@ def test_the_correction_is_the_change_in_the_statistic(family):
     """With all signs positive, an error in linear parameters must move the statistic just as it says."""
     rng = np.random.default_rng(3)
     x = rng.gamma(3, 0.5, size=(90, 3)) % 6
-    model = family().fit(x)
-    z, offsets, ones = model._standardise(x), even_offsets(90, 30), np.ones((30, 1))
+    model = density_of(family().fit(x))
+    z, offsets, ones = model.standardise(x), even_offsets(90, 30), np.ones((30, 1))
     points = points_of(model, z)
     fit = fit_error(model, z, points, offsets, rng.normal(size=(30, 1)))
     change = np.hstack([j @ fit.errors[index] for j, index in zip(fit.jacobians, fit.indices, strict=True)])
@@ -130,11 +131,11 @@ def test_the_correction_is_the_change_in_the_statistic(family):
 
 def test_settling_completes_a_fit_to_part_of_the_rows():
     x = np.random.default_rng(4).gamma(3, size=(400, 2))
-    model = models.NonNegativeGraph().fit(x)
-    z, offsets = model._standardise(x[:100]), even_offsets(100, 50)
+    model = density_of(models.NonNegativeGraph().fit(x))
+    z, offsets = model.standardise(x[:100]), even_offsets(100, 50)
     points = points_of(model, z)
     observed, _, _ = settle(model, z, points, offsets, fit_error(model, z, points, offsets, np.ones((50, 1))))
-    np.testing.assert_allclose(observed.gradients, points_of(model._refit(x[:100]), z).gradients, atol=1e-7)
+    np.testing.assert_allclose(observed.gradients, points_of(model.refit(x[:100]), z).gradients, atol=1e-7)
 
 
 def test_column_statistics_average_one_for_each_wave_under_the_model():

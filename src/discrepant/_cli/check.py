@@ -98,10 +98,11 @@ def _model(
 ) -> "CheckResult":
     from .._io.numeric import numeric_table
     from .._stein.check import check
+    from ..models._base import density_of
     from ..models._storage import load
 
     model = load(path)
-    rows, _, notes = numeric_table(source, ignore=ignore, columns=model._names)
+    rows, _, notes = numeric_table(source, ignore=ignore, columns=density_of(model).names)
     result = check(
         model,
         rows,

@@ -80,7 +80,7 @@ def _wine(seed: int) -> None:
     )
     show(f"\n{heading('3. Which measurements of 178 wines depend on each other?')}\n")
     model = models.GaussianGraph().fit(table)
-    show(render(model._summary().report("the wines", top=5)))
+    show(render(model.summary().report("the wines", top=5)))
 
     show(f"\n{heading('4. Does that Gaussian model fit? (The wines come from three cultivars.)')}\n")
     show(render(check(model, table, rng=seed).report()))

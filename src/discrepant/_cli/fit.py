@@ -85,6 +85,7 @@ def fit(
     """
     with running():
         from .._io.write import check_table_path
+        from ..models._base import fit_quietly
 
         model, edges = _model(family, flags, seed), flags.edges
         (source,) = reading.files(data)
@@ -99,8 +100,8 @@ def fit(
             check_table_path(edges)
 
         # The summary's notes hold every reason for doubt, so none is raised as a warning too.
-        model._fit_source(source, validate=True, ignore=ignore or (), include=include or ())
-        summary = model._summary()
+        fit_quietly(model, source, validate=True, ignore=ignore or (), include=include or ())
+        summary = model.summary()
         if model_path is not None:
             model.save(model_path)
         if edges is not None:

@@ -41,6 +41,7 @@ def sample(
         from .._io.write import check_table_path, write_table
         from .._report.text import count, safe
         from .._results import SCHEMA, plain
+        from ..models._base import density_of
         from ..models._storage import load
 
         if output != "-":
@@ -52,7 +53,7 @@ def sample(
             )
         fitted, seed = load(model), resolve_seed(seed)
         rows, found = fitted.sample(n, seed, return_diagnostics=True)
-        write_table(output, dict(zip(fitted._names, rows.T, strict=True)))
+        write_table(output, dict(zip(density_of(fitted).names, rows.T, strict=True)))
         if as_json:
             print_json({"schema": SCHEMA, "model": type(fitted).__name__, **plain(found), "seed": seed})
             return

@@ -9,7 +9,7 @@ from .._engine.median import median_distance
 from .._engine.workers import Threads
 from .._errors import InputError
 from .._progress import listening, track
-from ..models._sampling import Sampler, in_user_units
+from ..models._sampling import Sampler
 from .columns import ColumnStatistics, column_statistics
 from .estimation import corrections, fit_error, settle
 from .kernel import SteinTiles, embed
@@ -66,7 +66,7 @@ def sign_bootstrap(
     if fitted_to == "these":
         observed, points, fit = settle(model, z, points, offsets, fit_error(model, z, points, offsets, signs))
     elif fitted_to == "other":
-        weights = random_signs(len(signs), count, rng) * np.sqrt(len(z) / model.n_rows_)
+        weights = random_signs(len(signs), count, rng) * np.sqrt(len(z) / model.n_rows)
         weights[:, 0] = 0
         fit = fit_error(model, z, points, offsets, weights, source.rows(len(z)) if source else None)
 
@@ -86,10 +86,10 @@ def parametric_bootstrap(
     """Draw from the model, refit and test again, `count` times."""
     n, observed = len(z), points_of(model, z)
     # An unpenalised fit to few rows exaggerates correlations, so its draws are not shaped like the truth.
-    whiten = model._estimator == "regular" and not observed.circular and n > z.shape[1] + 1
+    whiten = model.estimator == "regular" and not observed.circular and n > z.shape[1] + 1
     shaped = whitened if whiten else lambda points: points
     bandwidths, each, ones = _bandwidths(shaped(observed), threads), np.arange(n + 1), np.ones((n, 1))
-    n_training = n if same_rows else min(model.n_rows_, _MOST_TRAINING_RATIO * n)
+    n_training = n if same_rows else min(model.n_rows, _MOST_TRAINING_RATIO * n)
 
     def measure(points: Points) -> Statistics:
         return Statistics(
@@ -102,7 +102,7 @@ def parametric_bootstrap(
             while True:
                 training = source.rows(n_training)
                 try:
-                    refitted = model._refit(in_user_units(model, training))
+                    refitted = model.refit(model.in_user_units(training))
                     break
                 except InputError as error:
                     failures += 1

@@ -14,8 +14,8 @@ from .._inference.pvalues import combine, log_mean_exp, step_down, surprise
 from .._io.table import Column, Table
 from .._twosample.compare import compare_columns
 from .._twosample.results import ColumnResult
-from ..models._base import Model
-from ..models._sampling import Sampler, in_user_units, sampler, unmixed
+from ..models._base import Model, density_of
+from ..models._sampling import Sampler, unmixed
 from ..models._sampling.diagnostics import Diagnostics
 from ..models._sampling.integrable import NotIntegrableError
 from .calibration import Statistics, parametric_bootstrap, sign_bootstrap
@@ -50,12 +50,12 @@ def _compare_with_draws(
     model, z = chosen.model, chosen.z[:_MOST_COMPARED_ROWS]
     count = len(z)
     if not same_rows and chosen.method != HELD_OUT:
-        count = min(count, max(model.n_rows_ // _TRAINING_ROWS_PER_DRAW, 8))
+        count = min(count, max(model.n_rows // _TRAINING_ROWS_PER_DRAW, 8))
     draws, diagnostics = source.draw(count)
     if not diagnostics.mixed:
         return _Comparison(diagnostics=diagnostics)
-    values = in_user_units(model, np.concatenate([draws, z]))
-    table = Table(tuple(Column(name, "number") for name in model._names), values, (count, len(z)))
+    values = model.in_user_units(np.concatenate([draws, z]))
+    table = Table(tuple(Column(name, "number") for name in model.names), values, (count, len(z)))
     pvalue, columns = compare_columns(table, n_resamples, alpha, rng, n_jobs)
     return _Comparison(pvalue, {column.name: column for column in columns}, diagnostics)
 
@@ -146,14 +146,15 @@ def check(
         n_jobs: The most threads to use. The default is every core.
     """
     _check_arguments(model, same_rows, n_resamples, alpha)
-    seed, threads, rows = resolve_seed(rng), Threads(n_jobs), model._rows(x)
+    family, model = type(model).__name__, density_of(model)
+    seed, threads, rows = resolve_seed(rng), Threads(n_jobs), model.rows(x)
     if len(rows) < FEWEST_ROWS:
         raise InputError(f"A check needs at least {FEWEST_ROWS} rows, and there are {len(rows)}. Add rows.")
     planning, drawing, signing, comparing = np.random.default_rng(seed).spawn(4)
     notes, doubts = [], []
     if same_rows is None:
-        same_rows = model._was_fitted_to(rows)
-        if not same_rows and len(rows) == model.n_rows_:
+        same_rows = model.was_fitted_to(rows)
+        if not same_rows and len(rows) == model.n_rows:
             notes.append(
                 "These rows differ from the training rows, though they are as many. If they are the same "
                 "rows after rounding, pass same_rows=True (--same-rows)."
@@ -167,7 +168,7 @@ def check(
 
     def open_sampler(model: Any) -> Sampler | None:
         try:
-            return sampler(model, drawing)
+            return model.sampler(drawing)
         except NotIntegrableError as error:
             doubts.append(f"The rows were not compared with draws. {error}")
             return None
@@ -213,11 +214,11 @@ def check(
         null_distribution=evidence[1:],
         question="density" if chosen.method == HELD_OUT else "family",
         same_rows=same_rows,
-        model=type(model).__name__,
+        model=family,
         n=len(chosen.z),
         stein_pvalue=stein_pvalue,
         samples_pvalue=comparison.pvalue,
-        columns=_columns(model._names, statistics, comparison, pvalue, float(alpha)),
+        columns=_columns(model.names, statistics, comparison, pvalue, float(alpha)),
         r_hat=diagnostics.r_hat if diagnostics else None,
         effective_size=diagnostics.effective_size if diagnostics and diagnostics.r_hat else None,
     )

@@ -8,18 +8,14 @@ squared norm, then gains 2 a'delta + delta'M delta, where
 Each resample gets the error that its own signs would have caused: the mean of the signed influences.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lu_factor, lu_solve
 
 from .._engine.distances import Distances
 from .._engine.features import unit_sums
 from .._engine.workers import Threads
 from .._progress import track
-from ..models._mrf import PairwiseMRF
-from ..models._torus import TorusGraph
 from .kernel import embed
 from .points import Points
 
@@ -50,9 +46,9 @@ def fit_error(
     training: np.ndarray | None = None,
 ) -> FitError:
     """At the rows z, the errors of a fit to as many `training` rows, which by default are z too."""
-    indices, jacobians = zip(*model._jacobians(z), strict=True)
+    indices, jacobians = zip(*model.jacobians(z), strict=True)
     scaled = [jacobian * points.slopes[:, j, None] for j, jacobian in enumerate(jacobians)]
-    influence = model._influence(z if training is None else training)
+    influence = model.influence(z if training is None else training)
     return FitError(list(indices), scaled, unit_sums(influence, offsets) / len(z), weights)
 
 
@@ -65,11 +61,8 @@ def settle(
     Each unit has also drawn the fit towards itself, so its gradients understate the noise, as residuals do
     in a regression. For resampling they are moved back towards a fit without that unit.
     """
-    if hasattr(model, "_inverse_hessian"):  # A user's own parameters may be redundant.
-        solve = partial(np.matmul, model._inverse_hessian(z)[0] / len(z))
-    else:
-        solve = partial(lu_solve, lu_factor(model._hessian(z) * len(z)))
-    loss_weights = model._weight(z)[0] / np.maximum(points.slopes, 1e-150) ** 2
+    solve = model.hessian_solver(z)
+    loss_weights = model.weight(z)[0] / np.maximum(points.slopes, 1e-150) ** 2
     unit = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
     def moved(points: Points, fit: FitError, steps: np.ndarray) -> tuple[Points, FitError]:
@@ -78,10 +71,12 @@ def settle(
             change = np.einsum("ip,ip->i", jacobian, steps[:, index][unit])
             gradients[:, j] += change
             pulls[:, index] += unit_sums(jacobian * (loss_weights[:, j] * change)[:, None], offsets)
-        return points._replace(gradients=gradients), fit._replace(influence=fit.influence - solve(pulls.T).T)
+        return points._replace(gradients=gradients), fit._replace(
+            influence=fit.influence - solve(pulls.T).T / len(z)
+        )
 
     observed, fit = moved(points, fit, np.broadcast_to(fit.influence.sum(axis=0), fit.influence.shape))
-    share = _LEAVE_OUT_IF_BOUNDED if isinstance(model, TorusGraph | PairwiseMRF) else _LEAVE_OUT
+    share = _LEAVE_OUT_IF_BOUNDED if model.bounded_influence else _LEAVE_OUT
     return observed, *moved(observed, fit, -share * fit.influence)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from .._engine.spread import centre_and_scale
 from .._errors import InputError
-from ..models._sampling.line import Line
 
 
 class Points(NamedTuple):
@@ -22,17 +21,17 @@ class Points(NamedTuple):
 
 def points_of(model: Any, z: np.ndarray) -> Points:
     """Standardised rows z on the real line at unit spread, or on the circle as they are."""
-    circular, slopes, bend, rows = bool(model._domain.periodic), np.ones_like(z), 0.0, z
+    circular, slopes, bend, rows = bool(model.domain.kind == "torus"), np.ones_like(z), 0.0, z
     if not circular:
-        line = Line.of(model._domain)
+        line = model.domain.line
         u = line.forth(z)
         z, log_slopes, bend = line.back(u)
         centre, scale = centre_and_scale(u)
         rows, slopes, bend = (u - centre) / scale, np.exp(log_slopes) * scale, bend * scale
     with np.errstate(all="ignore"):
-        gradients = slopes * model._grad(z) + bend
+        gradients = slopes * model.grad(z) + bend
     if not np.isfinite(gradients).all():
-        column = model._names[np.argwhere(~np.isfinite(gradients))[0, 1]]
+        column = model.names[np.argwhere(~np.isfinite(gradients))[0, 1]]
         raise InputError(
             f"The model's gradient is not finite at some rows, in column {column!r}. "
             f"Remove rows outside the model's support, or make log_q smooth there."

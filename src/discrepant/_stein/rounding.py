@@ -32,6 +32,5 @@ def unround(z: np.ndarray, domain: Any, rng: np.random.Generator) -> tuple[np.nd
     """Spread rounded values evenly over the intervals that they stand for. Also return those columns."""
     widths = np.transpose([_precision(column) for column in z.T])
     z = z + widths * rng.uniform(-0.5, 0.5, z.shape)
-    if not domain.periodic:
-        z = np.where(z < domain.low, 2 * domain.low - z, np.where(z > domain.high, 2 * domain.high - z, z))
+    z = domain.fold(z) if domain.kind != "torus" else z
     return z, np.flatnonzero(widths.any(axis=0))

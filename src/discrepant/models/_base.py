@@ -1,256 +1,211 @@
-"""What every model shares. Public methods use the user's units; private ones use standardised rows z."""
+"""The scikit-learn shell that every family shares. It holds settings, and one frozen `Density`."""
 
-import copy
 import os
 import warnings
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import NotFittedError
 
 from .._arguments import Seed
-from .._errors import DiscrepantWarning, InputError
+from .._errors import DiscrepantWarning
 from .._io.frame import positions
-from .._io.numeric import numeric_table
-from ._domain import Domain, loss_terms, real_line
-from ._rows import Rows, Survey, fingerprint, in_memory, is_matrix, open_rows, slices, survey
+from ._density import Density, by_chunks
+from ._rows import open_rows
+from ._sampling import sample
+from ._storage import save
 from ._summary import FitSummary
 
+D = TypeVar("D", bound=Density)
 
-class Model(DensityMixin, BaseEstimator):
-    """A density q(x) / Z whose constant Z is never computed.
 
-    Attributes:
-        n_rows_: The number of training rows.
-        converged_: Whether the solver reached a minimum. If not, `fit` also warns.
-        notes_: What a user of the fit should know.
-    """
+class Model(DensityMixin, BaseEstimator, Generic[D]):
+    """A density q(x) / Z whose constant Z is never computed."""
 
-    _STREAMS: ClassVar[bool] = True
-    _cheap_refit: ClassVar[bool] = True
-
-    _location: np.ndarray
-    _scale: np.ndarray
-    _domain: Domain
+    _DENSITY: type[D]
+    _fitted: D | None = None
 
     def fit(self, x: Any, y: None = None) -> Self:
-        """Fit to an array, a data frame or the path of a file. A fit that fails changes nothing."""
-        for doubt in self._fit_source(x, validate=False):
-            warnings.warn(doubt, DiscrepantWarning, stacklevel=2)
+        """Fit the model. A fit that fails changes nothing.
+
+        Args:
+            x: An array, a data frame or the path of a file.
+            y: Ignored.
+
+        Returns:
+            The model itself.
+
+        Examples:
+            >>> from discrepant.models import GaussianGraph
+            >>> GaussianGraph().fit([1.0, 2.0, 6.0]).location_
+            array([3.])
+        """
+        for note in fit_quietly(self, x).notes:
+            if note.kind in ("doubt", "left_out"):
+                warnings.warn(str(note), DiscrepantWarning, stacklevel=2)
         return self
 
     def log_q(self, x: Any) -> np.ndarray:
-        """The log density of each row, up to one unknown constant."""
-        return self._by_chunks(self._log_q, self._standardise(self._rows(x)))
+        """The log density, up to one unknown constant.
+
+        Args:
+            x: Rows with the model's columns.
+
+        Returns:
+            One value for each row.
+
+        Examples:
+            >>> from discrepant.models import GaussianGraph
+            >>> GaussianGraph().fit([-1.0, 1.0]).log_q([1.0, 2.0])
+            array([-0.5, -2. ])
+        """
+        density = density_of(self)
+        return by_chunks(density.log_q, density.standardise(density.rows(x)))
 
     def grad_log_density(self, x: Any) -> np.ndarray:
-        """The gradient of the log density at each row, in the model's order of columns."""
-        return self._by_chunks(self._grad, self._standardise(self._rows(x))) / self._scale
+        """The gradient of the log density.
+
+        Args:
+            x: Rows with the model's columns.
+
+        Returns:
+            One row for each of `x`, in the model's order of columns.
+
+        Examples:
+            >>> from discrepant.models import GaussianGraph
+            >>> GaussianGraph().fit([-1.0, 1.0]).grad_log_density([2.0])
+            array([[-2.]])
+        """
+        density = density_of(self)
+        return by_chunks(density.grad, density.standardise(density.rows(x))) / density.scale
 
     def score(self, x: Any, y: None = None) -> float:
-        """Minus the score matching loss on `x`, so that higher is better.
+        """Minus the score matching loss, so that higher is better.
 
         The loss is the mean over rows of `sum_j h_j s_j^2 / 2 + h_j ds_j/dx_j + s_j dh_j/dx_j`, where
         s is `grad_log_density` in the units of `x`, and h is 1 except on a bounded domain.
+
+        Args:
+            x: Rows with the model's columns.
+            y: Ignored.
+
+        Returns:
+            The score.
+
+        Examples:
+            >>> from discrepant.models import GaussianGraph
+            >>> GaussianGraph().fit([-1.0, 1.0]).score([-1.0, 1.0])
+            0.5
+
+        References:
+            Hyvärinen (2005), Estimation of non-normalized statistical models by score matching, JMLR 6.
         """
-        return -self._in_user_units(self._column_losses(self._standardise(self._rows(x))))
+        density = density_of(self)
+        return -density.total_loss(density.column_losses(density.standardise(density.rows(x))))
 
     def sample(self, n: int, rng: Seed = None, *, return_diagnostics: bool = False) -> Any:
-        """Draw `n` rows. With `return_diagnostics`, also return how well the chains mixed."""
-        from ._sampling import sample
+        """Draw rows: exactly where that is possible, and otherwise by Markov chains.
 
-        self._require_fit()
-        return sample(self, n, rng, return_diagnostics)
+        Args:
+            n: The number of rows.
+            rng: A seed or a NumPy generator.
+            return_diagnostics: Whether to also return how well the chains mixed.
+
+        Returns:
+            An array of `n` rows, or that and its diagnostics.
+
+        Examples:
+            >>> from discrepant.models import GaussianGraph
+            >>> GaussianGraph().fit([-1.0, 1.0]).sample(5, rng=0).shape
+            (5, 1)
+        """
+        rows, diagnostics = sample(density_of(self), n, rng)
+        return (rows, diagnostics) if return_diagnostics else rows
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, which `discrepant.load` opens. It holds no code."""
-        from ._storage import save
+        """Write the fitted model to one file, which `discrepant.load` opens. It holds no code.
 
-        self._require_fit()
-        save(self, path)
+        Args:
+            path: The file, which is replaced whole or not at all.
+
+        Examples:
+            >>> import tempfile
+            >>> from discrepant.models import GaussianGraph
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     GaussianGraph().fit([-1.0, 1.0]).save(f"{folder}/my.model")
+        """
+        save(density_of(self), path)
+
+    def summary(self) -> FitSummary:
+        """What `discrepant fit` prints or reports.
+
+        Returns:
+            The family, its settings, its edges and its notes.
+
+        Examples:
+            >>> from discrepant.models import GaussianGraph
+            >>> GaussianGraph().fit([-1.0, 1.0]).summary().to_dict()["n_rows"]
+            2
+        """
+        density = density_of(self)
+        return FitSummary(
+            family=type(self).__name__,
+            n_rows=density.n_rows,
+            columns=density.names,
+            held_out_loss=density.validation[0],
+            baseline_loss=density.validation[1],
+            converged=density.converged,
+            notes=density.notes,
+            model=self,
+            **density.findings(),
+        )
+
+    @property
+    def n_rows_(self) -> int:
+        """The number of training rows."""
+        return density_of(self).n_rows
+
+    @property
+    def converged_(self) -> bool:
+        """Whether the solver reached a minimum. If not, `fit` also warns."""
+        return density_of(self).converged
+
+    @property
+    def notes_(self) -> tuple[str, ...]:
+        """What a user of the fit should know."""
+        return density_of(self).notes
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns."""
+        return len(density_of(self).names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The columns' names, if they had any."""
+        names = density_of(self).names
+        if list(names) == positions(len(names)):
+            raise AttributeError("The model was fitted to columns without names.")
+        return np.array(names, dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "n_rows_")
-
-    # What a family supplies.
+        return self._fitted is not None
 
     def _check_settings(self) -> None:
         """Refuse settings that make no sense, before any data are read."""
 
-    def _set_units(self, found: Survey) -> None:
-        """Choose the standardisation and the domain."""
-        self._location, self._scale, self._domain = found.mean, found.sd, real_line(len(found.sd))
 
-    def _learn(self, rows: Rows, found: Survey, validate: bool) -> None:
-        """Fit. With `validate`, also set `_validation` to the held-out loss and its baseline."""
-        raise NotImplementedError
+def density_of(model: Model[D]) -> D:
+    """The model's fit."""
+    if model._fitted is None:
+        raise NotFittedError(f"This {type(model).__name__} is not fitted yet. Call `fit` first.")
+    return model._fitted
 
-    def _learn_again(self, rows: Rows) -> None:
-        """Fit with every choice of the last fit held fixed, replacing arrays and never changing them."""
-        raise NotImplementedError
 
-    def _log_q(self, z: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def _grad(self, z: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def _curvature(self, z: np.ndarray) -> np.ndarray:
-        """The diagonal of the Hessian of log q."""
-        raise NotImplementedError
-
-    def _weight(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The loss's weight h and its derivative."""
-        return np.ones_like(z), np.zeros_like(z)
-
-    @property
-    def _estimator(self) -> str:
-        """Either "regular" (unpenalised and parametric), "penalised" or "flexible"."""
-        return "flexible"
-
-    def _findings(self) -> dict[str, Any]:
-        """The fields of `FitSummary` that this family fills in."""
-        return {}
-
-    def _to_state(self) -> dict[str, Any]:
-        """What a model file holds. The keys belong to the format, and never change."""
-        return {
-            "names": self._names,
-            "location": self._location,
-            "scale": self._scale,
-            "domain": self._domain,
-            "fingerprint": self._fingerprint,
-            "n_rows": self.n_rows_,
-            "converged": self.converged_,
-            "notes": self.notes_,
-        }
-
-    def _from_state(self, state: dict[str, Any]) -> None:
-        self._names = state["names"]
-        self._location = state["location"]
-        self._scale = state["scale"]
-        self._domain = state["domain"]
-        self._fingerprint = state["fingerprint"]
-        self.n_rows_ = state["n_rows"]
-        self.converged_ = state["converged"]
-        self.notes_ = state["notes"]
-        self._name_columns(self._names)
-
-    def _saved_settings(self) -> dict[str, Any]:
-        return self.get_params(deep=False)
-
-    def _restore(self, params: Any) -> None:
-        """Finish loading, once the saved attributes are in place."""
-
-    # Fitting.
-
-    def _fit_source(self, source: Any, *, validate: bool, ignore: Any = (), include: Any = ()) -> list[str]:
-        """Fit, and return the reasons to doubt the result."""
-        self._check_settings()
-        rows = open_rows(source, may_stream=self._STREAMS, ignore=ignore, include=include)
-        found = survey(rows)
-        fresh = type(self)(**self.get_params(deep=False))
-        fresh._begin(rows, found.fingerprint)
-        fresh._set_units(found)
-        fresh._standardise(np.array([found.low, found.high]))
-        fresh._learn(rows, found, validate)
-        self._forget()
-        self.__dict__.update(vars(fresh))
-        return self._doubts
-
-    def _begin(self, rows: Rows, mark: int) -> None:
-        self._name_columns(rows.names)
-        self.n_rows_, self._fingerprint = rows.n, mark
-        self.notes_, self.converged_ = rows.notes, True
-        self._doubts = [note for note in rows.notes if note.startswith("Left out")]
-        self._validation: tuple[float | None, float | None] = (None, None)
-
-    def _name_columns(self, names: tuple[str, ...]) -> None:
-        self._names, self.n_features_in_ = names, len(names)
-        if list(names) != positions(len(names)):
-            self.feature_names_in_ = np.array(names, dtype=object)
-
-    def _forget(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_compiled"]:
-            delattr(self, name)
-
-    def _note(self, text: str, *, doubt: bool = False) -> None:
-        self.notes_ += (text,)
-        if doubt:
-            self._doubts.append(text)
-
-    def _refit(self, x: np.ndarray) -> Self:
-        """A copy fitted to `x`, with the same standardisation and tuning, and no standard errors."""
-        other, rows = copy.copy(self), in_memory(x, self._names)
-        other._begin(rows, fingerprint(x))
-        other._learn_again(rows)
-        return other
-
-    def _summary(self) -> FitSummary:
-        self._require_fit()
-        loss, baseline_loss = getattr(self, "_validation", (None, None))
-        fields: dict[str, Any] = dict.fromkeys(("baseline", "penalty", "edges", "path", "seed"))
-        fields |= {"settings": {}} | self._findings()
-        return FitSummary(
-            family=type(self).__name__,
-            n_rows=self.n_rows_,
-            columns=self._names,
-            held_out_loss=loss,
-            baseline_loss=baseline_loss,
-            converged=self.converged_,
-            notes=self.notes_,
-            model=self,
-            **fields,
-        )
-
-    # Using a fit.
-
-    def _require_fit(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
-
-    def _rows(self, source: Any) -> np.ndarray:
-        """`source` with the model's columns: matched by name if both have names, else by position."""
-        self._require_fit()
-        if isinstance(source, np.ndarray) and source.ndim == 1 and self.n_features_in_ > 1:
-            raise InputError("A vector is read as one column. Reshape your data: for one row, pass x[None].")
-        if not is_matrix(source):
-            return np.ascontiguousarray(numeric_table(source, columns=self._names)[0])
-        if source.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"X has {source.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input. Pass rows with the columns that it was fitted to."
-            )
-        return np.ascontiguousarray(source, dtype=np.float64)
-
-    def _standardise(self, x: np.ndarray) -> np.ndarray:
-        z = (x - self._location) / self._scale
-        if self._domain.kind == "bounded":
-            outside = (z < self._domain.low) | (z > self._domain.high)
-            if outside.any():
-                i, j = np.argwhere(outside)[0]
-                low, high = np.array([self._domain.low[j], self._domain.high[j]]) * self._scale[j]
-                raise InputError(
-                    f"Column {self._names[j]!r} has the value {x[i, j]:g}, outside this model's support from "
-                    f"{low + self._location[j]:g} to {high + self._location[j]:g}. "
-                    "Correct that value, or widen `support`."
-                )
-        return z
-
-    def _was_fitted_to(self, x: np.ndarray) -> bool:
-        return len(x) == self.n_rows_ and fingerprint(x) == self._fingerprint
-
-    def _by_chunks(self, function: Callable[[np.ndarray], np.ndarray], z: np.ndarray) -> np.ndarray:
-        return np.concatenate([function(z[part]) for part in slices(len(z), 8 * z.shape[1] + 256)])
-
-    def _column_losses(self, z: np.ndarray) -> np.ndarray:
-        def totals(part: np.ndarray) -> np.ndarray:
-            terms = loss_terms(self._grad(part), self._curvature(part), *self._weight(part))
-            return terms.sum(axis=0, keepdims=True)
-
-        return self._by_chunks(totals, z).sum(axis=0) / len(z)
-
-    def _in_user_units(self, column_losses: np.ndarray) -> float:
-        return float(column_losses @ self._scale**-2.0)
+def fit_quietly(model: Model[D], source: Any, *, validate: bool = False, **reading: Any) -> D:
+    """Fit without warnings, for callers that show the notes. `reading` goes to `open_rows`."""
+    model._check_settings()
+    rows = open_rows(source, may_stream=model._DENSITY.STREAMS, **reading)
+    model._fitted = model._DENSITY.fit(model.get_params(deep=False), rows, validate)
+    return model._fitted

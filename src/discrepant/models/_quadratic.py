@@ -5,16 +5,14 @@ the loss is `theta' Gamma theta / 2 - g' theta + c`, where `Gamma = mean h F F'`
 `g = -mean((h db + dh) F + h F')`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
-from .._errors import InputError
-from ._base import Model
-from ._rows import Rows, folds_of, slices
+from ._rows import Rows, folds_of
 
 # A direction is lost when so little of its variance remains, given the others.
 SINGULAR = 1e-11
@@ -56,11 +54,16 @@ def without(folds: list[Sums], k: int) -> Sums:
     return total(folds[:k] + folds[k + 1 :])
 
 
-def accumulate(model: Model, rows: Rows, sums_of: Callable[[np.ndarray], Sums], split: bool) -> list[Sums]:
+def accumulate(
+    rows: Rows,
+    standardise: Callable[[np.ndarray], np.ndarray],
+    sums_of: Callable[[np.ndarray], Sums],
+    split: bool,
+) -> list[Sums]:
     """Add up `sums_of(z)` over all rows: one total for each fold if `split`, else a single one."""
     totals: dict[int, Sums] = {}
     for start, x in rows.chunks("Summing"):
-        z = model._standardise(x)
+        z = standardise(x)
         folds = folds_of(np.arange(start, start + len(z))) if split else np.zeros(len(z), int)
         for k in np.unique(folds):
             part = sums_of(z[folds == k] if split else z)
@@ -85,49 +88,3 @@ class Factor:
     def solve(self, right: np.ndarray) -> np.ndarray:
         """The solution for each row of `right`."""
         return linalg.cho_solve((self.lower, True), (right * self.unit).T, check_finite=False).T * self.unit
-
-
-class Parametric(Model):
-    """A model with a sandwich covariance: row i moves the estimate by `psi_i / n = -Gamma^-1 r_i / n`.
-
-    Here r_i is the gradient of row i's loss, and Gamma the Hessian of the mean loss. The defaults hold
-    when log q is linear in theta.
-    """
-
-    @property
-    def _n_parameters(self) -> int:
-        raise NotImplementedError
-
-    def _designs(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each column: the parameters on which its gradient depends, with F and F' for those."""
-        raise NotImplementedError
-
-    def _jacobians(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        return ((index, first) for index, first, _ in self._designs(z))
-
-    def _hessian(self, z: np.ndarray) -> np.ndarray:
-        gamma = np.zeros((self._n_parameters,) * 2)
-        for part in slices(len(z), 16 * z.shape[1]):
-            h = self._weight(z[part])[0]
-            for j, (index, first, _) in enumerate(self._designs(z[part])):
-                gamma[np.ix_(index, index)] += first.T @ (first * h[:, j, None]) / len(z)
-        return gamma
-
-    def _row_gradients(self, z: np.ndarray) -> np.ndarray:
-        h, dh = self._weight(z)
-        pull = h * self._grad(z) + dh
-        gradients = np.zeros((self._n_parameters, len(z)))
-        for j, (index, first, second) in enumerate(self._designs(z)):
-            gradients[index] += (first * pull[:, j, None] + second * h[:, j, None]).T
-        return gradients.T
-
-    def _influences(self, z: np.ndarray) -> Iterator[np.ndarray]:
-        """psi, a chunk of rows at a time."""
-        factor = Factor(self._hessian(z), overwrite=True)
-        if factor.lost is not None:
-            raise InputError("These rows do not determine every parameter of the model. Use more rows.")
-        for part in slices(len(z), self._n_parameters):
-            yield -factor.solve(self._row_gradients(z[part]))
-
-    def _influence(self, z: np.ndarray) -> np.ndarray:
-        return np.concatenate(list(self._influences(z)))

@@ -12,6 +12,7 @@ from .._errors import InputError
 from .._io import stream
 from .._io.frame import positions
 from .._io.numeric import numeric_table
+from .._notes import Note
 from .._progress import track
 
 N_FOLDS = 5
@@ -26,7 +27,7 @@ class Rows:
     names: tuple[str, ...]
     n: int
     loaders: Sequence[Callable[[], np.ndarray]]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def chunks(self, task: str) -> Iterator[tuple[int, np.ndarray]]:
         """Each chunk, after the number of its first row."""
@@ -37,8 +38,11 @@ class Rows:
                 yield start, chunk
             start += len(chunk)
 
+    def whole(self) -> np.ndarray:
+        return np.concatenate([chunk for _, chunk in self.chunks("Reading")])
 
-def in_memory(x: np.ndarray, names: Sequence[str], notes: Sequence[str] = ()) -> Rows:
+
+def in_memory(x: np.ndarray, names: Sequence[str], notes: Sequence[Note] = ()) -> Rows:
     loaders = [x[part].view for part in slices(*x.shape)]
     return Rows(tuple(names), len(x), loaders, tuple(notes))
 

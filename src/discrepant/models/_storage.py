@@ -18,12 +18,19 @@ import numpy as np
 from .. import __version__, models
 from .._errors import InputError, MissingExtraError
 from .._files import atomic
-from ._base import Model
-from ._domain import Domain
+from ._density import Density
+from ._domains import Domain
+from ._domains.box import Box
+from ._domains.torus import Torus
 from ._summary import PenaltyPath
 
 FORMAT = 1
 _HEADER = "model.json"
+_CONTAINERS: dict[str, Callable[..., Any]] = {
+    "list": lambda *items: list(items),
+    "tuple": lambda *items: items,
+    "domain": lambda low, high, periodic: Torus(low) if periodic else Box(low, high),
+}
 
 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -36,10 +43,12 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return value
     if isinstance(value, PenaltyPath):
         return {"path": _encode(asdict(value), arrays)}
+    if isinstance(value, Domain):
+        return {kind: [_encode(item, arrays) for item in items] for kind, items in value.to_state().items()}
     if isinstance(value, dict):
         return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
     if isinstance(value, list | tuple):
-        kind = "domain" if isinstance(value, Domain) else "list" if isinstance(value, list) else "tuple"
+        kind = "list" if isinstance(value, list) else "tuple"
         return {kind: [_encode(item, arrays) for item in value]}
     arrays.append(np.asarray(value))
     return {"array": len(arrays) - 1}
@@ -58,29 +67,28 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
         return PenaltyPath(**_decode(content, archive))
     if kind == "dict":
         return {_decode(key, archive): _decode(item, archive) for key, item in content}
-    containers: dict[str, Any] = {"list": list, "tuple": tuple, "domain": Domain._make}
-    return containers[kind](_decode(item, archive) for item in content)
+    return _CONTAINERS[kind](*(_decode(item, archive) for item in content))
 
 
-def _probe(model: Model) -> np.ndarray:
+def _probe(density: Density) -> np.ndarray:
     """The gradient at a few fixed points, by which `load` knows that it has rebuilt the same density."""
-    low, high = model._domain.low, model._domain.high
+    low, high = density.domain.low, density.domain.high
     share = 0.1 + 0.8 * (np.arange(1, 3 * len(low) + 1).reshape(3, -1) * 0.618034 % 1)
     start = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 1, -0.5))
-    return model._grad(start + share * np.where(np.isfinite(high - low), high - low, 1.0))
+    return density.grad(start + share * np.where(np.isfinite(high - low), high - low, 1.0))
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    settings = model._saved_settings()
+def save(density: Density, path: str | os.PathLike[str]) -> None:
+    settings = density.saved_settings()
     arrays: list[np.ndarray] = []
     header = {
         "format": FORMAT,
         "written_by": f"discrepant {__version__}",
-        "family": next(kind.__name__ for kind in type(model).__mro__ if kind.__name__ in models.__all__),
+        "family": density.FAMILY,
         "functions": [name for name, value in settings.items() if callable(value)],
         "settings": _encode({name: value for name, value in settings.items() if not callable(value)}, arrays),
-        "state": _encode(model._to_state(), arrays),
-        "probe": _encode(_probe(model), arrays),
+        "state": _encode(density.to_state(), arrays),
+        "probe": _encode(_probe(density), arrays),
     }
     with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         # A ZipInfo has a fixed date, so that one model always gives the same bytes.
@@ -103,9 +111,27 @@ def load(
 ) -> Any:
     """Open a model that `save` or `discrepant fit` wrote.
 
-    A file holds no code, so a model built on your functions needs them again, under the names that its
-    constructor uses. `params` is needed only if the parameters were held in classes of your own; it gives
-    their structure, and its values are ignored.
+    A file holds no code, so a model built on your functions needs them again.
+
+    Args:
+        path: The file.
+        log_q: For an `EnergyModel`, its function.
+        statistics: For an `ExponentialFamily`, its function.
+        base: Likewise, if it had one.
+        weight: For either, if it had one.
+        params: Needed only if the parameters were held in classes of your own. It gives their structure,
+            and its values are ignored.
+
+    Returns:
+        The fitted model.
+
+    Examples:
+        >>> import tempfile
+        >>> import discrepant as dt
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     dt.models.GaussianGraph().fit([1.0, 2.0, 6.0]).save(f"{folder}/my.model")
+        ...     dt.load(f"{folder}/my.model").location_
+        array([3.])
     """
     name = os.fspath(path)
     given = {"log_q": log_q, "statistics": statistics, "base": base, "weight": weight}
@@ -122,15 +148,16 @@ def load(
             header = json.loads(archive.read(_HEADER))
             _check_header(name, header, functions)
             settings, state, probe = (_decode(header[key], archive) for key in ("settings", "state", "probe"))
+        if params is not None and "params" in settings:
+            settings["params"] = params
         model = getattr(models, header["family"])(**settings, **functions)
-        model._from_state(state)
+        model._fitted = density = model._DENSITY.from_state(model.get_params(deep=False), state)
     except (InputError, MissingExtraError):
         raise
     except Exception as error:  # Damage can surface in the zip, zlib, JSON or NumPy reader, in many ways.
         raise _damaged(name) from error
-    model._restore(params)
     try:
-        same = np.allclose(_probe(model), probe, 1e-5, 1e-8 * np.nanmax(np.abs(probe)), equal_nan=True)
+        same = np.allclose(_probe(density), probe, 1e-5, 1e-8 * np.nanmax(np.abs(probe)), equal_nan=True)
     except Exception as error:  # The user's function may raise anything.
         raise (_different(name, functions) if functions else _damaged(name)) from error
     if not same:

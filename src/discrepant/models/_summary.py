@@ -1,11 +1,14 @@
 """What a fit reports."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._report.report import Report
 from .._results import NOT_IN_JSON, SCHEMA, plain
 from ._summary_report import fit_report
+
+if TYPE_CHECKING:
+    from ._base import Model
 
 
 @dataclass(frozen=True)
@@ -56,19 +59,19 @@ class FitSummary:
     """
 
     family: str
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
     n_rows: int
     columns: tuple[str, ...]
     held_out_loss: float | None
     baseline_loss: float | None
-    baseline: str | None
-    penalty: float | None
-    edges: tuple[Edge, ...] | None = field(repr=False)
-    path: PenaltyPath | None = field(repr=False)
+    baseline: str | None = None
+    penalty: float | None = None
+    edges: tuple[Edge, ...] | None = field(default=None, repr=False)
+    path: PenaltyPath | None = field(default=None, repr=False)
     converged: bool
-    seed: int | None
+    seed: int | None = None
     notes: tuple[str, ...]
-    model: Any = field(default=None, repr=False, metadata=NOT_IN_JSON)
+    model: "Model | None" = field(default=None, repr=False, metadata=NOT_IN_JSON)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the summary as JSON-ready data, with a `schema` number and no NaN."""

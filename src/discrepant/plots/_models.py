@@ -14,8 +14,9 @@ from .._arguments import whole_number
 from .._errors import InputError
 from .._report.network import lay_out
 from .._report.text import count
-from ..models._base import Model
-from ..models._graph import Graph
+from ..models._base import Model, density_of
+from ..models._density import Density, by_chunks
+from ..models._graphs.base import Graph, walk
 from ..models._summary import FitSummary
 from ..models._summary_report import found_network
 from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
@@ -26,7 +27,7 @@ _LONGEST_NAME = 20
 
 
 def _graph_summary(model: Model | FitSummary) -> FitSummary:
-    summary = model._summary() if isinstance(model, Model) else model
+    summary = model.summary() if isinstance(model, Model) else model
     if not isinstance(summary, FitSummary) or summary.edges is None:
         raise InputError(
             f"This figure needs a graph model, such as GaussianGraph, not {type(model).__name__}."
@@ -117,11 +118,11 @@ def path(model: Model, x: Any, *, ax: Axes | None = None) -> Figure:
         )
     penalties: list[float] = []
     steps: list[dict[tuple[str, str], float]] = []
-    for _, penalty, fitted in model._walk(x, None):
-        if steps and (len(steps[-1]) > _MOST_PATH_EDGES or penalty < penalties[0] / 200):
+    for _, fitted in walk(model, x):
+        if steps and (len(steps[-1]) > _MOST_PATH_EDGES or fitted.penalty < penalties[0] / 200):
             break
-        penalties.append(penalty)
-        steps.append({edge.names: edge.weight for edge in fitted.edges_})
+        penalties.append(fitted.penalty)
+        steps.append({edge.names: edge.weight for edge in fitted.edges})
 
     figure, ax = new_axes(ax, (7, 5.5))
     for rank, names in enumerate(dict.fromkeys(names for step in reversed(steps) for names in step)):
@@ -131,7 +132,7 @@ def path(model: Model, x: Any, *, ax: Axes | None = None) -> Figure:
             {"label": f" {label}", "zorder": 3} if rank < _LABELLED_EDGES else {"color": NEUTRAL, "lw": 0.5}
         )
         ax.plot(penalties, [step.get(names, 0.0) for step in steps], **style)
-    if getattr(model, "penalty_", 0):
+    if model.__sklearn_is_fitted__() and model.penalty_:
         ax.axvline(model.penalty_, color="black", ls=":", label=" fitted penalty")
     ax.set(xscale="log", xlabel="penalty", ylabel="weight")
     ax.invert_xaxis()
@@ -201,14 +202,12 @@ def density(model: Model, x: Any = None, *, ax: Axes | None = None) -> Figure:
     """
     if not isinstance(model, Model):
         raise InputError(f"This figure needs a fitted model, not {type(model).__name__}.")
-    model._require_fit()
-    d = model.n_features_in_
+    fit = density_of(model)
+    d = len(fit.names)
     if d > 2:
         raise InputError(f"A density can be drawn for one or two columns, not {d}. Fit the model to fewer.")
-    z = None if x is None else model._standardise(model._rows(x))
-    low, high = _view(model, z)
-    if z is not None and model._domain.periodic:
-        z = (z - low) % (2 * np.pi) + low
+    z = None if x is None else fit.domain.fold(fit.standardise(fit.rows(x)))
+    low, high = _view(fit, z)
 
     def grid(size: int) -> np.ndarray:
         """Cell centres, since a density may be infinite at a bound."""
@@ -216,16 +215,16 @@ def density(model: Model, x: Any = None, *, ax: Axes | None = None) -> Figure:
         return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, d)
 
     def in_units(z: np.ndarray) -> np.ndarray:
-        return (z * model._scale + model._location).T
+        return (z * fit.scale + fit.location).T
 
     size = 400 if d == 1 else 120
     fine, coarse = grid(size), grid(25 if d == 1 else 17)
-    log_q = model._by_chunks(model._log_q, fine)
+    log_q = by_chunks(fit.log_q, fine)
     heights = np.exp(log_q - np.nanmax(log_q))
-    heights /= np.nanmean(heights) * np.prod((high - low) * model._scale)
-    grad = model._grad(coarse)
+    heights /= np.nanmean(heights) * np.prod((high - low) * fit.scale)
+    grad = fit.grad(coarse)
     lengths = np.linalg.norm(grad, axis=1, keepdims=True)
-    arrows = grad / (lengths + np.nanmedian(lengths) + 1e-300) * (high - low).mean() / 20 * model._scale
+    arrows = grad / (lengths + np.nanmedian(lengths) + 1e-300) * (high - low).mean() / 20 * fit.scale
     style: dict[str, Any] = {
         "angles": "xy",
         "scale_units": "xy",
@@ -262,15 +261,15 @@ def density(model: Model, x: Any = None, *, ax: Axes | None = None) -> Figure:
             dots = in_units(z[:: math.ceil(len(z) / _MOST_DOTS)])
             ax.scatter(dots[0], dots[1], s=4, color=Y_COLOUR, alpha=0.5, linewidths=0)
         ax.quiver(*in_units(coarse), *arrows.T, **style)
-        ax.set(ylabel=literal(model._names[1]), ylim=edges[1])
-    ax.set(xlabel=literal(model._names[0]), xlim=edges[0], title=type(model).__name__)
+        ax.set(ylabel=literal(fit.names[1]), ylim=edges[1])
+    ax.set(xlabel=literal(fit.names[0]), xlim=edges[0], title=type(model).__name__)
     return figure
 
 
-def _view(model: Model, z: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _view(fit: Density, z: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The standardised ranges to draw."""
-    domain = model._domain
-    if domain.periodic:
+    domain = fit.domain
+    if domain.kind == "torus":
         return domain.low, domain.high
     low, high = (-3.5, 3.5) if z is None else np.quantile(z, [0.001, 0.999], axis=0)
     margin = np.maximum(0.1 * (high - low), 0.1)

@@ -14,13 +14,6 @@ class Line(NamedTuple):
     low: np.ndarray
     high: np.ndarray
 
-    @classmethod
-    def of(cls, domain: Any) -> "Line":
-        """The map for a model's domain. Angles have no bounds."""
-        if domain.periodic:
-            return cls(np.full(len(domain.low), -np.inf), np.full(len(domain.low), np.inf))
-        return cls(np.asarray(domain.low, np.float64), np.asarray(domain.high, np.float64))
-
     def _ends(self, xp: Any) -> tuple[Any, Any, Any, Any]:
         below, above = xp.isfinite(self.low), xp.isfinite(self.high)
         return below, above, xp.where(below, self.low, 0.0), xp.where(above, self.high, 1.0)

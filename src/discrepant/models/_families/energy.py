@@ -2,29 +2,39 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import jax
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
-from .._arguments import Seed, resolve_seed, whole_number
-from .._errors import InputError
-from .._io.frame import listed
-from ._autodiff import CHUNK_ROWS, AutodiffModel, padded
-from ._loss import as_scalar, check_method, numpy_draws, row_losses
-from ._optimise import FLAT, newton, quasi_newton, spectrum
-from ._quadratic import Parametric
-from ._rows import Rows, Survey
+from ..._arguments import Seed, resolve_seed, whole_number
+from ..._errors import InputError
+from ..._io.frame import listed
+from .._base import Model, density_of
+from .._density import Estimator, Regular, State
+from .._rows import Rows, Survey
+from .autodiff import CHUNK_ROWS, Seeded, padded
+from .loss import as_scalar, check_method, check_weight, numpy_draws, row_losses
+from .optimise import FLAT, newton, quasi_newton, spectrum
 
 # Newton's method alone up to the first number of parameters; after L-BFGS up to the second.
 _FEW, _MANY = 50, 1000
 _POLISHING_STEPS = 30
 
 
-def _unflatten(structure: Any, shapes: list[tuple[int, ...]], theta: Any) -> Any:
-    ends = np.cumsum([math.prod(shape) for shape in shapes])
-    leaves = [theta[end - math.prod(s) : end].reshape(s) for s, end in zip(shapes, ends, strict=True)]
-    return jax.tree.unflatten(structure, leaves)
+def _as_floats(params: Any) -> Any:
+    """A copy of the starting values, in float64."""
+    try:
+        params = jax.tree.map(lambda leaf: np.array(leaf, dtype=np.float64), params)
+    except (TypeError, ValueError):
+        params = None
+    leaves = jax.tree.leaves(params)
+    if not sum(leaf.size for leaf in leaves) or not all(np.isfinite(leaf).all() for leaf in leaves):
+        raise InputError('params must be a pytree of finite numbers, such as {"mean": 0.0, "scale": 1.0}.')
+    return params
 
 
 def _is_plain(tree: Any) -> bool:
@@ -36,7 +46,216 @@ def _is_plain(tree: Any) -> bool:
     return tree is None or isinstance(tree, np.ndarray)
 
 
-class EnergyModel(AutodiffModel, Parametric):
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EnergyDensity(Seeded, Regular):
+    FAMILY = "EnergyModel"
+
+    errors: np.ndarray | None = None
+
+    @property
+    def estimator(self) -> Estimator:
+        return "regular" if self._exact and self.converged and len(self.theta) <= _MANY else "flexible"
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.theta)
+
+    @property
+    def _exact(self) -> bool:
+        return self.settings["method"] == "exact"
+
+    def shaped(self, values: np.ndarray) -> Any:
+        """One value for each parameter, in the structure of `params`."""
+        with jax.enable_x64(True):
+            return jax.tree.map(np.array, ravel_pytree(self.settings["params"])[1](values))
+
+    def row_function(self) -> Callable[[Any, Any], Any]:
+        function, unravel = self.settings["log_q"], ravel_pytree(self.settings["params"])[1]
+        return lambda theta, x: as_scalar(function(unravel(theta), x), "log_q")
+
+    # The loss and its derivatives in theta.
+
+    def _losses(self) -> Callable[..., Any]:
+        """Each row's loss, as a function of theta and a chunk from `_chunks`."""
+        log_q, method, noise = self.standard_log_q(), self.settings["method"], self.settings["noise"]
+
+        def losses(theta: Any, units: Any, z: Any, h: Any, dh: Any, draws: Any) -> Any:
+            return row_losses(lambda row: log_q((theta, *units), row), method, z, h, dh, draws, noise)
+
+        return losses
+
+    def _chunks(self, z: np.ndarray) -> list[tuple[np.ndarray, tuple]]:
+        """For each chunk: every row's share of the mean, which is 0 for padding, and the loss's arguments."""
+        rng, chunks = np.random.default_rng(self.seed), []
+        for start in range(0, len(z), CHUNK_ROWS):
+            part = z[start : start + CHUNK_ROWS]
+            rows = part[np.arange(CHUNK_ROWS) % len(part)] if start else padded(part)
+            draws = numpy_draws(
+                self.settings["method"], rng, (len(rows), self.settings["n_draws"], z.shape[1])
+            )
+            shares = (np.arange(len(rows)) < len(part)) / len(z)
+            chunks.append((shares, ((self.location, self.scale), rows, *self.weight(rows), draws)))
+        return chunks
+
+    def _mean_hessian(self, theta: np.ndarray, chunks: list[tuple[np.ndarray, tuple]]) -> np.ndarray:
+        losses = self._losses()
+
+        def hessian(theta: Any, shares: Any, chunk: Any) -> Any:
+            gradient = jax.grad(lambda theta: losses(theta, *chunk) @ shares)
+            # A few directions at a time bound the memory.
+            batch = max(b for b in range(1, 17) if len(theta) % b == 0)
+            directions = jax.numpy.eye(len(theta))
+            return jax.lax.map(lambda v: jax.jvp(gradient, (theta,), (v,))[1], directions, batch_size=batch)
+
+        call = self.compiled.once("hessian", hessian)
+        return np.sum([call(theta, *chunk) for chunk in chunks], axis=0)
+
+    def hessian(self, z: np.ndarray) -> np.ndarray:
+        return self._mean_hessian(self.theta, self._chunks(z))
+
+    def row_gradients(self, z: np.ndarray) -> np.ndarray:
+        losses = self._losses()
+
+        def gradients(theta: Any, units: Any, *rows: Any) -> Any:
+            def one(*row: Any) -> Any:
+                return jax.grad(lambda theta: losses(theta, units, *(a[None] for a in row), None)[0])(theta)
+
+            return jax.vmap(one)(*rows)
+
+        call = self.compiled.once("row_gradients", gradients)
+        return np.concatenate(
+            [call(self.theta, *chunk[:-1])[shares > 0] for shares, chunk in self._chunks(z)]
+        )
+
+    def jacobians(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        log_q = self.standard_log_q()
+
+        def at_row(arguments: Any, row: Any, j: Any) -> Any:
+            theta, *units = arguments
+            return jax.grad(lambda theta: jax.grad(log_q, 1)((theta, *units), row)[j])(theta)
+
+        call = self.compiled.once("jacobian", jax.vmap(at_row, (None, 0, None)))
+        index, arguments, rows = np.arange(len(self.theta)), self.arguments, padded(z)
+        return ((index, call(arguments, rows, j)[: len(z)]) for j in range(z.shape[1]))
+
+    def _inverse_hessian(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Its inverse on the directions that change the loss, and the parameters that lie along others."""
+        unit, curvatures, axes = spectrum(self.hessian(z))
+        flat = np.abs(curvatures) < 100 * FLAT
+        kept = axes[:, ~flat] * unit[:, None]
+        return kept / curvatures[~flat] @ kept.T, (axes[:, flat] ** 2).sum(axis=1) > 1e-6
+
+    def hessian_solver(self, z: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        return partial(np.matmul, self._inverse_hessian(z)[0])  # A user's own parameters may be redundant.
+
+    def influences(self, z: np.ndarray, inverse: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        inverse = self._inverse_hessian(z)[0] if inverse is None else inverse
+        for start in range(0, len(z), CHUNK_ROWS):
+            yield -self.row_gradients(z[start : start + CHUNK_ROWS]) @ inverse
+
+    # Fitting.
+
+    def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
+        params = _as_floats(self.settings["params"])
+        theta = np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(params)])
+        settings = self.settings | {"params": params}
+        fit = replace(self, settings=settings, theta=theta, seed=resolve_seed(settings["rng"])).relearn(rows)
+        if settings["method"] != "denoising":
+            fit = fit._noting_kinks(self.standardise(found.sample))
+        if fit.estimator == "regular":
+            return fit._with_errors(self.standardise(rows.whole()))
+        if self._exact and fit.converged:
+            return fit.noting(f"There are no standard errors for more than {_MANY:,} parameters.")
+        return fit
+
+    def relearn(self, rows: Rows) -> Self:
+        """Descend from `theta`."""
+        z, max_iter = self.standardise(rows.whole()), self.settings["max_iter"]
+        chunks, losses = self._chunks(z), self._losses()
+
+        def total(theta: Any, shares: Any, chunk: Any) -> Any:
+            values = losses(theta, *chunk)
+            return values @ shares, values
+
+        call = self.compiled.once("objective", jax.value_and_grad(total, has_aux=True))
+
+        def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
+            parts = [call(theta, *chunk) for chunk in chunks]
+            with np.errstate(all="ignore"):
+                value = sum(float(part[0][0]) for part in parts)
+                gradient = np.sum([part[1] for part in parts], axis=0)
+            return (value if math.isfinite(value) and np.isfinite(gradient).all() else math.inf), gradient
+
+        theta, p = self.theta, len(self.theta)
+        if objective(theta)[0] == math.inf:
+            for shares, chunk in chunks:
+                self._refuse_non_finite(
+                    call(theta, shares, chunk)[0][1], chunk[1], "log_q at the starting params"
+                )
+            raise InputError(
+                "The loss has no finite gradient at the starting params. Start from other values."
+            )
+        converged = False
+        if p > _FEW:
+            theta, converged = quasi_newton(objective, theta, max_iter)
+        if p <= (_MANY if self._exact else _FEW):
+            steps = max_iter if p <= _FEW else min(max_iter, _POLISHING_STEPS)
+            theta, converged = newton(
+                objective, lambda theta: self._mean_hessian(theta, chunks), theta, steps
+            )
+        fit = replace(self, theta=theta, converged=converged, errors=None)
+        if not converged:
+            return fit.noting(
+                "The fit did not converge, so params_ is not an estimate. Start nearer the answer or raise "
+                "max_iter. If neither helps, the loss may have no minimum for this log_q on these rows.",
+                "doubt",
+            )
+        return fit
+
+    def _with_errors(self, z: np.ndarray) -> Self:
+        inverse, undetermined = self._inverse_hessian(z)
+        squares = sum((psi**2).sum(axis=0) for psi in self.influences(z, inverse))
+        fit = replace(self, errors=np.where(undetermined, np.inf, np.sqrt(squares) / len(z)))
+        if undetermined.any():
+            flags = jax.tree.leaves_with_path(self.shaped(undetermined.astype(float)))
+            names = ["params" + jax.tree_util.keystr(path) for path, leaf in flags if leaf.any()]
+            return fit.noting(
+                f"The data do not determine all of {listed(names)}: other values give the same density. "
+                "Those standard errors are infinite.",
+                "doubt",
+            )
+        return fit
+
+    # Files.
+
+    def saved_settings(self) -> dict[str, Any]:
+        params = self.settings["params"]
+        return super().saved_settings() | {"params": params if _is_plain(params) else None}
+
+    def to_state(self) -> State:
+        shapes = [leaf.shape for leaf in jax.tree.leaves(self.settings["params"])]
+        return super().to_state() | {
+            "theta": self.theta,
+            "errors": self.errors,
+            "shapes": shapes,
+            "seed": self.seed,
+        }
+
+    @classmethod
+    def from_state(cls, settings: dict[str, Any], state: State) -> Self:
+        if settings["params"] is None:
+            raise InputError(
+                "This model's parameters were held in classes that a file does not hold. "
+                "Also pass params=..., with the structure that it was fitted with."
+            )
+        params, shapes = _as_floats(settings["params"]), state["shapes"]
+        if [leaf.shape for leaf in jax.tree.leaves(params)] != shapes:
+            raise InputError(f"params must have leaves of the shapes {shapes}, as when it was fitted.")
+        density = super().from_state(settings | {"params": params}, state)
+        return replace(density, theta=state["theta"], errors=state["errors"], seed=state["seed"])
+
+
+class EnergyModel(Model[EnergyDensity]):
     """The density proportional to `exp(log_q(params, x))`.
 
     The loss is taken on standardised columns, so that the fit does not depend on their units.
@@ -53,19 +272,14 @@ class EnergyModel(AutodiffModel, Parametric):
         max_iter: The most steps of the optimiser.
         rng: Seeds those draws.
 
-    Attributes:
-        params_: The estimate, shaped like `params`.
-        standard_errors_: Shaped like `params`, and infinite for a parameter that the data do not determine.
-            None unless the method is "exact", the fit converged, and there are at most 1,000 parameters.
-        seed_: Pass it as `rng` to replay the fit.
+    Examples:
+        >>> from discrepant.models import EnergyModel
+        >>> model = EnergyModel(lambda p, x: -((x - p["mean"]) ** 2) / 2, {"mean": 0.0})
+        >>> round(float(model.fit([1.0, 2.0, 6.0]).params_["mean"]), 4)
+        3.0
     """
 
-    _STREAMS = False
-    _cheap_refit = False
-
-    _shapes: list[tuple[int, ...]]
-    _structure: Any
-    _errors: np.ndarray | None
+    _DENSITY = EnergyDensity
 
     def __init__(
         self,
@@ -101,227 +315,28 @@ class EnergyModel(AutodiffModel, Parametric):
 
     @property
     def params_(self) -> Any:
-        self._require_fit()
-        return _unflatten(self._structure, self._shapes, self._theta.copy())
+        """The estimate, shaped like `params`."""
+        return density_of(self).shaped(density_of(self).theta)
 
     @property
     def standard_errors_(self) -> Any:
-        self._require_fit()
-        return (
-            None if self._errors is None else _unflatten(self._structure, self._shapes, self._errors.copy())
-        )
+        """Shaped like `params`, and infinite for a parameter that the data do not determine.
+
+        None unless the method is "exact", the fit converged, and there are at most 1,000 parameters.
+        """
+        density = density_of(self)
+        return None if density.errors is None else density.shaped(density.errors)
 
     @property
-    def _estimator(self) -> str:
-        return (
-            "regular"
-            if self.method == "exact" and self.converged_ and len(self._theta) <= _MANY
-            else "flexible"
-        )
-
-    @property
-    def _n_parameters(self) -> int:
-        return len(self._theta)
-
-    def _to_state(self) -> dict[str, Any]:
-        return super()._to_state() | {
-            "theta": self._theta,
-            "errors": self._errors,
-            "shapes": self._shapes,
-            "seed": self.seed_,
-        }
-
-    def _from_state(self, state: dict[str, Any]) -> None:
-        super()._from_state(state)
-        self._theta = state["theta"]
-        self._errors = state["errors"]
-        self._shapes = state["shapes"]
-        self.seed_ = state["seed"]
+    def seed_(self) -> int:
+        """Pass it as `rng` to replay the fit."""
+        return density_of(self).seed
 
     def _check_settings(self) -> None:
-        super()._check_settings()
+        check_weight(self.weight)
         if not callable(self._function):
             raise InputError(f"log_q must be a function of (params, x), not {self._function!r}.")
         real = isinstance(self.support, str) and self.support == "real"
         check_method(self.method, self.noise, self.n_draws, not real or self.weight is not None)
         whole_number(self.max_iter, "max_iter", 1)
-        self._start()
-
-    def _start(self) -> list[np.ndarray]:
-        try:
-            leaves = [np.asarray(leaf, dtype=np.float64) for leaf in jax.tree.leaves(self.params)]
-        except (TypeError, ValueError):
-            leaves = []
-        if not sum(leaf.size for leaf in leaves) or not all(np.isfinite(leaf).all() for leaf in leaves):
-            raise InputError(
-                'params must be a pytree of finite numbers, such as {"mean": 0.0, "scale": 1.0}.'
-            )
-        return leaves
-
-    def _row_function(self) -> Callable[[Any, Any], Any]:
-        function, structure, shapes = self._function, self._structure, self._shapes
-        return lambda theta, x: as_scalar(function(_unflatten(structure, shapes, theta), x), "log_q")
-
-    def _saved_settings(self) -> dict[str, Any]:
-        start = jax.tree.unflatten(self._structure, self._start())
-        return super()._saved_settings() | {"params": start if _is_plain(start) else None}
-
-    def _restore(self, params: Any) -> None:
-        self.params = self.params if params is None else params
-        if self.params is None:
-            raise InputError(
-                "This model's parameters were held in classes that a file does not hold. "
-                "Also pass params=..., with the structure that it was fitted with."
-            )
-        if [leaf.shape for leaf in self._start()] != self._shapes:
-            raise InputError(f"params must have leaves of the shapes {self._shapes}, as when it was fitted.")
-        self._structure = jax.tree.structure(self.params)
-
-    # The loss and its derivatives in theta.
-
-    def _losses(self) -> Callable[..., Any]:
-        """Each row's loss, as a function of theta and a chunk from `_chunks`."""
-        density, method, noise = self._compiled.density, self.method, self.noise
-
-        def losses(theta: Any, units: Any, z: Any, h: Any, dh: Any, draws: Any) -> Any:
-            return row_losses(lambda row: density((theta, *units), row), method, z, h, dh, draws, noise)
-
-        return losses
-
-    def _chunks(self, z: np.ndarray) -> list[tuple[np.ndarray, tuple]]:
-        """For each chunk: every row's share of the mean, which is 0 for padding, and the loss's arguments."""
-        rng, chunks = np.random.default_rng(self.seed_), []
-        for start in range(0, len(z), CHUNK_ROWS):
-            part = z[start : start + CHUNK_ROWS]
-            rows = part[np.arange(CHUNK_ROWS) % len(part)] if start else padded(part)
-            draws = numpy_draws(self.method, rng, (len(rows), self.n_draws, z.shape[1]))
-            shares = (np.arange(len(rows)) < len(part)) / len(z)
-            chunks.append((shares, ((self._location, self._scale), rows, *self._weight(rows), draws)))
-        return chunks
-
-    def _mean_hessian(self, theta: np.ndarray, chunks: list[tuple[np.ndarray, tuple]]) -> np.ndarray:
-        losses = self._losses()
-
-        def hessian(theta: Any, shares: Any, chunk: Any) -> Any:
-            gradient = jax.grad(lambda theta: losses(theta, *chunk) @ shares)
-            # A few directions at a time bound the memory.
-            batch = max(b for b in range(1, 17) if len(theta) % b == 0)
-            directions = jax.numpy.eye(len(theta))
-            return jax.lax.map(lambda v: jax.jvp(gradient, (theta,), (v,))[1], directions, batch_size=batch)
-
-        call = self._compiled.once("hessian", hessian)
-        return np.sum([call(theta, *chunk) for chunk in chunks], axis=0)
-
-    def _hessian(self, z: np.ndarray) -> np.ndarray:
-        return self._mean_hessian(self._theta, self._chunks(z))
-
-    def _row_gradients(self, z: np.ndarray) -> np.ndarray:
-        losses = self._losses()
-
-        def gradients(theta: Any, units: Any, *rows: Any) -> Any:
-            def one(*row: Any) -> Any:
-                return jax.grad(lambda theta: losses(theta, units, *(a[None] for a in row), None)[0])(theta)
-
-            return jax.vmap(one)(*rows)
-
-        call = self._compiled.once("row_gradients", gradients)
-        return np.concatenate(
-            [call(self._theta, *chunk[:-1])[shares > 0] for shares, chunk in self._chunks(z)]
-        )
-
-    def _jacobians(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        density = self._compiled.density
-
-        def at_row(arguments: Any, row: Any, j: Any) -> Any:
-            theta, *units = arguments
-            return jax.grad(lambda theta: jax.grad(density, 1)((theta, *units), row)[j])(theta)
-
-        call = self._compiled.once("jacobian", jax.vmap(at_row, (None, 0, None)))
-        index, arguments, rows = np.arange(len(self._theta)), self._jax_pair()[1], padded(z)
-        return ((index, call(arguments, rows, j)[: len(z)]) for j in range(z.shape[1]))
-
-    def _inverse_hessian(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Its inverse on the directions that change the loss, and the parameters that lie along others."""
-        unit, curvatures, axes = spectrum(self._hessian(z))
-        flat = np.abs(curvatures) < 100 * FLAT
-        kept = axes[:, ~flat] * unit[:, None]
-        return kept / curvatures[~flat] @ kept.T, (axes[:, flat] ** 2).sum(axis=1) > 1e-6
-
-    def _influences(self, z: np.ndarray, inverse: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        inverse = self._inverse_hessian(z)[0] if inverse is None else inverse
-        for start in range(0, len(z), CHUNK_ROWS):
-            yield -self._row_gradients(z[start : start + CHUNK_ROWS]) @ inverse
-
-    # Fitting.
-
-    def _learn(self, rows: Rows, found: Survey, validate: bool) -> None:
-        leaves = self._start()
-        self._structure, self._shapes = jax.tree.structure(self.params), [leaf.shape for leaf in leaves]
-        self._theta, self.seed_ = np.concatenate([leaf.ravel() for leaf in leaves]), resolve_seed(self.rng)
-        z = self._minimise(rows)
-        if self.method != "denoising":
-            self._warn_of_kinks(self._standardise(found.sample))
-        if self._estimator == "regular":
-            self._estimate_errors(z)
-        elif self.method == "exact" and self.converged_:
-            self._note(f"There are no standard errors for more than {_MANY:,} parameters.")
-
-    def _learn_again(self, rows: Rows) -> None:
-        self._minimise(rows)
-
-    def _minimise(self, rows: Rows) -> np.ndarray:
-        """Descend from `_theta`, and return the standardised rows."""
-        z = np.concatenate([self._standardise(x) for _, x in rows.chunks("Reading")])
-        chunks, losses = self._chunks(z), self._losses()
-
-        def total(theta: Any, shares: Any, chunk: Any) -> Any:
-            values = losses(theta, *chunk)
-            return values @ shares, values
-
-        call = self._compiled.once("objective", jax.value_and_grad(total, has_aux=True))
-
-        def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
-            parts = [call(theta, *chunk) for chunk in chunks]
-            with np.errstate(all="ignore"):
-                value = sum(float(part[0][0]) for part in parts)
-                gradient = np.sum([part[1] for part in parts], axis=0)
-            return (value if math.isfinite(value) and np.isfinite(gradient).all() else math.inf), gradient
-
-        theta, p = self._theta, len(self._theta)
-        if objective(theta)[0] == math.inf:
-            for shares, chunk in chunks:
-                self._refuse_non_finite(
-                    call(theta, shares, chunk)[0][1], chunk[1], "log_q at the starting params"
-                )
-            raise InputError(
-                "The loss has no finite gradient at the starting params. Start from other values."
-            )
-        converged = False
-        if p > _FEW:
-            theta, converged = quasi_newton(objective, theta, self.max_iter)
-        if p <= (_MANY if self.method == "exact" else _FEW):
-            steps = self.max_iter if p <= _FEW else min(self.max_iter, _POLISHING_STEPS)
-            theta, converged = newton(
-                objective, lambda theta: self._mean_hessian(theta, chunks), theta, steps
-            )
-        self._theta, self.converged_, self._errors = theta, converged, None
-        if not converged:
-            self._note(
-                "The fit did not converge, so params_ is not an estimate. Start nearer the answer or raise "
-                "max_iter. If neither helps, the loss may have no minimum for this log_q on these rows.",
-                doubt=True,
-            )
-        return z
-
-    def _estimate_errors(self, z: np.ndarray) -> None:
-        inverse, undetermined = self._inverse_hessian(z)
-        squares = sum((psi**2).sum(axis=0) for psi in self._influences(z, inverse))
-        self._errors = np.where(undetermined, np.inf, np.sqrt(squares) / len(z))
-        if undetermined.any():
-            flags = jax.tree.leaves_with_path(_unflatten(self._structure, self._shapes, undetermined))
-            names = ["params" + jax.tree_util.keystr(path) for path, leaf in flags if leaf.any()]
-            self._note(
-                f"The data do not determine all of {listed(names)}: other values give the same density. "
-                "Those standard errors are infinite.",
-                doubt=True,
-            )
+        _as_floats(self.params)

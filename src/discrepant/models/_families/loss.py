@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._arguments import whole_number
-from .._errors import InputError
-from ._domain import boundary_weight, bounds, loss_terms
+from ..._arguments import whole_number
+from ..._errors import InputError
+from .._domains.box import boundary_weight, bounds, loss_terms
 
 METHODS = ("exact", "sliced", "denoising")
 # The least power at which the terms log(x) of gamma and beta densities keep a finite variance.
@@ -69,6 +69,11 @@ def custom_weight(weight: RowFunction, x: Any) -> tuple[Any, Any]:
     return jax.jvp(jax.vmap(lambda row: weight(row) * jnp.ones_like(row)), (x,), (jnp.ones_like(x),))
 
 
+def check_weight(weight: Any) -> None:
+    if weight is not None and not callable(weight):
+        raise InputError(f"weight must be a function of one row, or None, not {weight!r}.")
+
+
 def as_scalar(value: Any, name: str) -> Any:
     if jnp.size(value) != 1:
         raise InputError(
@@ -97,6 +102,9 @@ def score_matching_loss(
     `x` is used as given, unscaled and unchecked, and a row outside the support makes the result NaN.
 
     Args:
+        log_q: A JAX function of the parameters and one row.
+        params: Any pytree.
+        x: The rows.
         method: "exact" costs one derivative of s for each column. "sliced" costs one for each draw, and has
             the same expectation. "denoising" needs none, and fits the density smoothed by Gaussian noise.
         support: "real", "nonnegative" or `(low, high)`, each a number or one for each column.
@@ -105,6 +113,19 @@ def score_matching_loss(
         key: A JAX random key, for "sliced" and "denoising". Pass a new one at every step.
         noise: The standard deviation of the noise, in the units of `x`.
         n_draws: The directions, or opposite pairs of noise vectors, for each row.
+
+    Returns:
+        A JAX scalar.
+
+    Examples:
+        >>> from discrepant.models import score_matching_loss
+        >>> float(score_matching_loss(lambda p, x: -p * x @ x / 2, 1.0, [[-1.0], [1.0]]))
+        -0.5
+
+    References:
+        Hyvärinen (2005), Estimation of non-normalized statistical models by score matching, JMLR 6.
+        Song, Garg, Shi and Ermon (2019), Sliced score matching, UAI.
+        Vincent (2011), A connection between score matching and denoising autoencoders, Neural Computation 23.
     """
     x = jnp.asarray(x) * 1.0
     x = x[:, None] if x.ndim == 1 else x

@@ -1,13 +1,13 @@
 """A density of any shape, in many dimensions, from a smooth network."""
 
-import copy
 import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,14 +16,16 @@ import optax
 from rich.console import Console
 from rich.progress import Progress
 
-from .._arguments import Seed, resolve_seed, whole_number
-from .._engine.median import row_hashes
-from .._errors import InputError
-from .._io.frame import listed
-from .._progress import listening, track
-from ._autodiff import AutodiffModel
-from ._loss import check_method, numpy_draws, row_losses
-from ._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps
+from ..._arguments import Seed, resolve_seed, whole_number
+from ..._engine.median import row_hashes
+from ..._errors import InputError
+from ..._io.frame import listed
+from ..._progress import listening, track
+from .._base import Model, density_of
+from .._density import State, unset
+from .._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps
+from .autodiff import Compiled, Seeded
+from .loss import check_method, numpy_draws, row_losses
 
 _STEPS_PER_ROUND = 50
 _AVERAGING = 0.02  # the share of each step in the running average of the weights
@@ -49,7 +51,146 @@ def _progress_bar(wanted: bool) -> Iterator[None]:
             yield
 
 
-class NeuralEnergy(AutodiffModel):
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NeuralDensity(Seeded):
+    FAMILY = "NeuralEnergy"
+
+    widths: tuple[int, ...] = ()
+    base_precision: np.ndarray = field(default_factory=unset)
+    losses: np.ndarray = field(default_factory=unset)
+
+    def _method(self) -> str:
+        if self.settings["method"] != "auto":
+            return self.settings["method"]
+        return "exact" if len(self.names) <= _MOST_EXACT_COLUMNS else "sliced"
+
+    def _standard_function(self) -> Callable[[Any, Any], Any]:
+        """log q as a function of theta and one standardised row."""
+        widths, precision = self.widths, self.base_precision
+
+        def log_q(theta: Any, z: Any) -> Any:
+            layers, start = [], 0
+            for before, after in pairwise(widths):
+                layer = theta[start : start + (before + 1) * after].reshape(before + 1, after)
+                layers.append((layer[:-1], layer[-1]))
+                start += layer.size
+            return _network(layers, precision.astype(z.dtype), z)
+
+        return log_q
+
+    def row_function(self) -> Callable[[Any, Any], Any]:
+        log_q, location, scale = self._standard_function(), self.location, self.scale
+        return lambda theta, x: log_q(theta, (x - location) / scale)
+
+    def held_out(self, x: np.ndarray) -> np.ndarray:
+        """Chosen by content, so that copies of a row stay on one side."""
+        return (row_hashes(x) >> np.uint64(32)) % np.uint64(N_FOLDS) == 0
+
+    def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
+        widths = (len(self.names), *map(int, self.settings["hidden"]), 1)
+        return replace(self, widths=widths, seed=resolve_seed(self.settings["rng"])).relearn(rows, validate)
+
+    def relearn(self, rows: Rows, validate: bool = False) -> Self:
+        x = rows.whole()
+        held, z, rng = self.held_out(x), self.standardise(x), np.random.default_rng(self.seed)
+        if held.all() or not held.any():
+            raise InputError(f"{rows.n} rows are too few, or too alike, to hold some out. Use more rows.")
+        train, test = z[~held], rng.permutation(z[held])[:_MOST_VALIDATION_ROWS]
+        layers = [rng.standard_normal((a + 1, b)) * math.sqrt(2 / (a + 1)) for a, b in pairwise(self.widths)]
+        layers[-1][:] = 0
+        start = np.concatenate([layer.ravel() for layer in layers])
+        gaussian = replace(self, theta=start, base_precision=base_precision(train), compiled=Compiled())
+
+        # Spikes on repeated values would lower the loss without limit, so such values are spread out.
+        steps = grid_steps(z[:100_000])
+        if coarse := [name for name, step in zip(self.names, steps, strict=True) if step > 0.05]:
+            note = f"Values repeat in {listed(coarse)}, so each was spread over the gap to the next."
+            gaussian = gaussian.noting(note)
+        with _progress_bar(self.settings["progress"]):
+            fit = gaussian._train(train, test, steps, rng)
+        if not validate:
+            return fit
+        loss, baseline = (self.total_loss(density.column_losses(test)) for density in (fit, gaussian))
+        return replace(fit, validation=(loss, baseline))
+
+    def _train(self, train: np.ndarray, test: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -> Self:
+        """Train in float32, and keep the averaged weights that did best on `test`."""
+        log_q, method, noise = self._standard_function(), self._method(), float(self.settings["noise"])
+        optimiser = optax.chain(optax.clip_by_global_norm(10.0), optax.adam(self.settings["learning_rate"]))
+
+        def with_draws(z: np.ndarray, n_draws: int) -> tuple[np.ndarray, np.ndarray | None]:
+            # NumPy draws the numbers, since JAX's generator would add seconds of compilation.
+            # The spread is triangular, since a density with steps has no gradient to match.
+            z = z + gaps * rng.triangular(-1, 0, 1, z.shape) if gaps.any() else z
+            draws = numpy_draws(method, rng, (*z.shape[:-1], n_draws, z.shape[-1]))
+            return z.astype(np.float32), None if draws is None else draws.astype(np.float32)
+
+        def loss(theta: Any, z: Any, draws: Any) -> Any:
+            h = jnp.ones_like(z)
+            return row_losses(lambda row: log_q(theta, row), method, z, h, 0 * h, draws, noise).mean()
+
+        def step(state: Any, batch: Any) -> Any:
+            theta, average, moments = state
+            change, moments = optimiser.update(jax.grad(loss)(theta, *batch), moments)
+            return (theta + change, average + _AVERAGING * (theta + change - average), moments), None
+
+        one_round = jax.jit(lambda state, batches: jax.lax.scan(step, state, batches)[0])
+        # The same draws every time, so that rounds differ only in their weights.
+        held_out_loss, held_out = jax.jit(loss), with_draws(test, 4)
+        best = self.theta.astype(np.float32)
+        state, losses = (best, best, jax.jit(optimiser.init)(best)), [float(held_out_loss(best, *held_out))]
+        length = min(_STEPS_PER_ROUND, self.settings["max_steps"])
+        shape, rounds = (
+            (length, min(self.settings["batch_size"], len(train))),
+            self.settings["max_steps"] // length,
+        )
+        for _ in track(range(rounds), "Training", rounds):
+            state = one_round(state, with_draws(train[rng.integers(len(train), size=shape)], 1))
+            losses.append(float(held_out_loss(state[1], *held_out)))
+            if not math.isfinite(losses[-1]):
+                problem = (
+                    "Training diverged, and the best weights before that were kept. Lower learning_rate."
+                )
+                break
+            if losses[-1] < min(losses[:-1]):
+                best = state[1]
+            elif (len(losses) - 1 - np.argmin(losses)) * length >= self.settings["patience"]:
+                problem = ""
+                break
+        else:
+            problem = "Training did not converge: the held-out loss may still be falling. Raise max_steps."
+        fit = replace(
+            self, theta=np.asarray(best, np.float64), losses=np.array(losses), converged=not problem
+        )
+        return fit.noting(problem, "doubt") if problem else fit
+
+    def findings(self) -> dict[str, Any]:
+        steps = (len(self.losses) - 1) * min(_STEPS_PER_ROUND, self.settings["max_steps"])
+        settings = {"hidden": self.widths[1:-1], "method": self._method(), "steps": steps}
+        return {"settings": settings, "baseline": "a Gaussian", "seed": self.seed}
+
+    def to_state(self) -> State:
+        return super().to_state() | {
+            "theta": self.theta,
+            "widths": self.widths,
+            "base_precision": self.base_precision,
+            "validation_losses": self.losses,
+            "seed": self.seed,
+        }
+
+    @classmethod
+    def from_state(cls, settings: dict[str, Any], state: State) -> Self:
+        return replace(
+            super().from_state(settings, state),
+            theta=state["theta"],
+            widths=state["widths"],
+            base_precision=state["base_precision"],
+            losses=state["validation_losses"],
+            seed=state["seed"],
+        )
+
+
+class NeuralEnergy(Model[NeuralDensity]):
     """log q = network(z) - z' P z / 2, on standardised columns z.
 
     P is about the inverse correlation matrix, so training starts from a Gaussian fit. The network's SiLU
@@ -67,13 +208,15 @@ class NeuralEnergy(AutodiffModel):
         progress: Whether to show a bar, on a terminal or in a notebook.
         rng: Seeds the starting weights and the minibatches.
 
-    Attributes:
-        validation_losses_: The held-out loss on standardised columns, at the start and every 50 steps.
-        seed_: Pass it as `rng` to replay the fit.
+    Examples:
+        >>> import numpy as np
+        >>> from discrepant.models import NeuralEnergy
+        >>> x = np.random.default_rng(0).normal(size=(300, 1))
+        >>> NeuralEnergy((4,), patience=50).fit(x).grad_log_density(x).shape
+        (300, 1)
     """
 
-    _STREAMS = False
-    _cheap_refit = False
+    _DENSITY = NeuralDensity
 
     def __init__(
         self,
@@ -98,22 +241,15 @@ class NeuralEnergy(AutodiffModel):
         self.progress = progress
         self.rng = rng
 
-    def _to_state(self) -> dict[str, Any]:
-        return super()._to_state() | {
-            "theta": self._theta,
-            "widths": self._widths,
-            "base_precision": self._base_precision,
-            "validation_losses": self.validation_losses_,
-            "seed": self.seed_,
-        }
+    @property
+    def validation_losses_(self) -> np.ndarray:
+        """The held-out loss on standardised columns, at the start and every 50 steps."""
+        return density_of(self).losses
 
-    def _from_state(self, state: dict[str, Any]) -> None:
-        super()._from_state(state)
-        self._theta = state["theta"]
-        self._widths = state["widths"]
-        self._base_precision = state["base_precision"]
-        self.validation_losses_ = state["validation_losses"]
-        self.seed_ = state["seed"]
+    @property
+    def seed_(self) -> int:
+        """Pass it as `rng` to replay the fit."""
+        return density_of(self).seed
 
     def _check_settings(self) -> None:
         check_method("exact" if self.method == "auto" else self.method, self.noise, 1, weighted=False)
@@ -125,119 +261,3 @@ class NeuralEnergy(AutodiffModel):
             whole_number(getattr(self, name), name, 1)
         if not isinstance(self.learning_rate, Real) or not 0 < float(self.learning_rate) < math.inf:
             raise InputError(f"learning_rate must be a positive number, not {self.learning_rate!r}.")
-
-    def _method(self) -> str:
-        if self.method != "auto":
-            return self.method
-        return "exact" if self.n_features_in_ <= _MOST_EXACT_COLUMNS else "sliced"
-
-    def _standard_function(self) -> Callable[[Any, Any], Any]:
-        """log q as a function of theta and one standardised row."""
-        widths, precision = self._widths, self._base_precision
-
-        def log_q(theta: Any, z: Any) -> Any:
-            layers, start = [], 0
-            for before, after in pairwise(widths):
-                layer = theta[start : start + (before + 1) * after].reshape(before + 1, after)
-                layers.append((layer[:-1], layer[-1]))
-                start += layer.size
-            return _network(layers, precision.astype(z.dtype), z)
-
-        return log_q
-
-    def _row_function(self) -> Callable[[Any, Any], Any]:
-        log_q, location, scale = self._standard_function(), self._location, self._scale
-        return lambda theta, x: log_q(theta, (x - location) / scale)
-
-    def _held_out(self, x: np.ndarray) -> np.ndarray:
-        """Chosen by content, so that copies of a row stay on one side."""
-        return (row_hashes(x) >> np.uint64(32)) % np.uint64(N_FOLDS) == 0
-
-    def _learn(self, rows: Rows, found: Survey, validate: bool) -> None:
-        self.seed_ = resolve_seed(self.rng)
-        self._widths = (self.n_features_in_, *map(int, self.hidden), 1)
-        self._learn_again(rows, validate)
-
-    def _learn_again(self, rows: Rows, validate: bool = False) -> None:
-        x = np.concatenate([chunk for _, chunk in rows.chunks("Reading")])
-        held, z, rng = self._held_out(x), self._standardise(x), np.random.default_rng(self.seed_)
-        if held.all() or not held.any():
-            raise InputError(f"{rows.n} rows are too few, or too alike, to hold some out. Use more rows.")
-        train, test = z[~held], rng.permutation(z[held])[:_MOST_VALIDATION_ROWS]
-        self._base_precision = base_precision(train)
-        self.__dict__.pop("_compiled", None)
-
-        # Spikes on repeated values would lower the loss without limit, so such values are spread out.
-        gaps = grid_steps(z[:100_000])
-        if coarse := [name for name, gap in zip(self._names, gaps, strict=True) if gap > 0.05]:
-            self._note(f"Values repeat in {listed(coarse)}, so each was spread over the gap to the next.")
-        layers = [rng.standard_normal((a + 1, b)) * math.sqrt(2 / (a + 1)) for a, b in pairwise(self._widths)]
-        layers[-1][:] = 0
-        start = np.concatenate([layer.ravel() for layer in layers])
-        with _progress_bar(self.progress):
-            self._theta = self._train(start, train, test, gaps, rng)
-        if validate:
-            gaussian = copy.copy(self)
-            gaussian._theta = start
-            loss, baseline = (model._in_user_units(model._column_losses(test)) for model in (self, gaussian))
-            self._validation = (loss, baseline)
-
-    def _train(
-        self,
-        start: np.ndarray,
-        train: np.ndarray,
-        test: np.ndarray,
-        gaps: np.ndarray,
-        rng: np.random.Generator,
-    ) -> np.ndarray:
-        """Train in float32, and return the averaged weights that did best on `test`."""
-        log_q, method, noise = self._standard_function(), self._method(), float(self.noise)
-        optimiser = optax.chain(optax.clip_by_global_norm(10.0), optax.adam(self.learning_rate))
-
-        def with_draws(z: np.ndarray, n_draws: int) -> tuple[np.ndarray, np.ndarray | None]:
-            # NumPy draws the numbers, since JAX's generator would add seconds of compilation.
-            # The spread is triangular, since a density with steps has no gradient to match.
-            z = z + gaps * rng.triangular(-1, 0, 1, z.shape) if gaps.any() else z
-            draws = numpy_draws(method, rng, (*z.shape[:-1], n_draws, z.shape[-1]))
-            return z.astype(np.float32), None if draws is None else draws.astype(np.float32)
-
-        def loss(theta: Any, z: Any, draws: Any) -> Any:
-            h = jnp.ones_like(z)
-            return row_losses(lambda row: log_q(theta, row), method, z, h, 0 * h, draws, noise).mean()
-
-        def step(state: Any, batch: Any) -> Any:
-            theta, average, moments = state
-            change, moments = optimiser.update(jax.grad(loss)(theta, *batch), moments)
-            return (theta + change, average + _AVERAGING * (theta + change - average), moments), None
-
-        one_round = jax.jit(lambda state, batches: jax.lax.scan(step, state, batches)[0])
-        # The same draws every time, so that rounds differ only in their weights.
-        held_out_loss, held_out = jax.jit(loss), with_draws(test, 4)
-        best = start.astype(np.float32)
-        state, losses = (best, best, jax.jit(optimiser.init)(best)), [float(held_out_loss(best, *held_out))]
-        length = min(_STEPS_PER_ROUND, self.max_steps)
-        shape, rounds = (length, min(self.batch_size, len(train))), self.max_steps // length
-        for _ in track(range(rounds), "Training", rounds):
-            state = one_round(state, with_draws(train[rng.integers(len(train), size=shape)], 1))
-            losses.append(float(held_out_loss(state[1], *held_out)))
-            if not math.isfinite(losses[-1]):
-                problem = (
-                    "Training diverged, and the best weights before that were kept. Lower learning_rate."
-                )
-                break
-            if losses[-1] < min(losses[:-1]):
-                best = state[1]
-            elif (len(losses) - 1 - np.argmin(losses)) * length >= self.patience:
-                problem = ""
-                break
-        else:
-            problem = "Training did not converge: the held-out loss may still be falling. Raise max_steps."
-        self.validation_losses_, self.converged_ = np.array(losses), not problem
-        if problem:
-            self._note(problem, doubt=True)
-        return np.asarray(best, dtype=np.float64)
-
-    def _findings(self) -> dict[str, Any]:
-        steps = (len(self.validation_losses_) - 1) * min(_STEPS_PER_ROUND, self.max_steps)
-        settings = {"hidden": self._widths[1:-1], "method": self._method(), "steps": steps}
-        return {"settings": settings, "baseline": "a Gaussian", "seed": self.seed_}

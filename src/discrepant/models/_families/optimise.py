@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import optimize
 
-from .._progress import track
+from ..._progress import track
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 # In a Hessian scaled to a unit diagonal, smaller eigenvalues belong to directions that change nothing.

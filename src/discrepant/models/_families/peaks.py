@@ -18,7 +18,7 @@ _SPARSE_SHARE, _SLACK = 0.03, 0.02
 LogDensities = Callable[[np.ndarray], np.ndarray]  # rows -> [row, fit], from the smoothest fit on
 
 
-class Towers:
+class SpuriousPeaks:
     """Points on and around the standardised rows `z`, which are in random order."""
 
     def __init__(self, z: np.ndarray) -> None:

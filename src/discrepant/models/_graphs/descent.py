@@ -7,7 +7,7 @@ to itself has one place. Indices are unsigned, which spares every look-up a test
 
 import numpy as np
 
-from .._engine.jit import compiled
+from ..._engine.jit import compiled
 
 
 @compiled

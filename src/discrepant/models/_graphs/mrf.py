@@ -1,13 +1,18 @@
 """A non-Gaussian Markov random field on the real line."""
 
 import math
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
-from .._errors import InputError
-from ._graph import Graph
-from ._pairwise import Terms, stack_terms
-from ._rows import Survey
+from ..._errors import InputError
+from .._rows import Survey
+from .._sampling.chains import Chains
+from .._sampling.gibbs import BOUNDED, Gibbs
+from .base import InteractionGraph
+from .network import Network
+from .pairwise import Terms, stack_terms
 
 # Moments under the standard normal, which put both functions on one scale for the penalty.
 TANH_SD, BUMP_MEAN, BUMP_SD = 0.628, math.sqrt(0.5), 0.278
@@ -15,7 +20,38 @@ TANH_SD, BUMP_MEAN, BUMP_SD = 0.628, math.sqrt(0.5), 0.278
 BASE_PRECISION = 0.05
 
 
-class PairwiseMRF(Graph):
+class MRFDensity(Network):
+    FAMILY = "PairwiseMRF"
+    bounded_influence = True
+
+    def prepare(self, found: Survey) -> Self:
+        d = len(self.names)
+        return self if self.settings["standardise"] else replace(self, location=np.zeros(d), scale=np.ones(d))
+
+    def sampler(self, rng: np.random.Generator) -> Chains:
+        # The sampler's edge terms are neither centred nor scaled.
+        spreads = np.array([TANH_SD, BUMP_SD])
+        couplings = self.couplings / np.outer(spreads, spreads)
+        edge = self.nodes[:, 2:] / spreads - BUMP_MEAN * couplings[:, :, :, 1].sum(axis=1)
+        own = np.column_stack([edge, self.nodes[:, 0], -(self.nodes[:, 1] + BASE_PRECISION) / 2])
+        return Chains(self, Gibbs(BOUNDED, own, couplings), rng)
+
+    def terms(self, z: np.ndarray) -> Terms:
+        tanh, bump = np.tanh(z), np.exp(-(z**2) / 2) / BUMP_SD
+        slope = (1 - tanh**2) / TANH_SD
+        edge = [
+            (tanh / TANH_SD, slope, -2 * tanh * slope),
+            (bump - BUMP_MEAN / BUMP_SD, -z * bump, (z**2 - 1) * bump),
+        ]
+        bowl = (-(z**2) / 2, -z, -1)
+        base = tuple(BASE_PRECISION * part for part in bowl)
+        return stack_terms(z, node=[(z, 1, 0), bowl, *edge], edge=edge, base=base)
+
+    def must_pin(self, nodes: np.ndarray) -> np.ndarray:
+        return (nodes < 0) & (np.arange(nodes.shape[1]) == 1)
+
+
+class PairwiseMRF(InteractionGraph[MRFDensity]):
     """log q = sum_j f_j(z_j) + sum_{j<k} e(z_j)' interactions_[j, k] e(z_k), on standardised columns z.
 
     Here `e(z) = (tanh(z) / 0.628, (exp(-z^2 / 2) - sqrt(1/2)) / 0.278)`: one odd and one even function, so
@@ -28,42 +64,22 @@ class PairwiseMRF(Graph):
         standardise: Whether z is each column less its mean, over its standard deviation, or the column as
             given. Turn this off to apply a scaling of your own, such as one that resists outliers.
 
-    Attributes:
-        penalty_: The penalty used.
-        path_: The penalties that "cv" or "ebic" tried, with their criterion; otherwise None.
+    Examples:
+        >>> import numpy as np
+        >>> from discrepant.models import PairwiseMRF
+        >>> x = np.random.default_rng(0).normal(size=(500, 3))
+        >>> x[:, 2] += 2 * np.cos(2 * x[:, 0])
+        >>> PairwiseMRF().fit(x).edges_[0].names
+        ('0', '2')
     """
+
+    _DENSITY = MRFDensity
 
     def __init__(self, penalty: float | str = 0.0, *, standardise: bool = True) -> None:
         self.penalty = penalty
         self.standardise = standardise
 
-    @property
-    def interactions_(self) -> np.ndarray:
-        """Indexed [column, column, odd or even, odd or even]."""
-        self._require_fit()
-        return self._matrix()
-
     def _check_settings(self) -> None:
         super()._check_settings()
         if not isinstance(self.standardise, bool | np.bool_):
             raise InputError(f"standardise must be True or False, not {self.standardise!r}.")
-
-    def _set_units(self, found: Survey) -> None:
-        super()._set_units(found)
-        if not self.standardise:
-            d = len(found.sd)
-            self._location, self._scale = np.zeros(d), np.ones(d)
-
-    def _terms(self, z: np.ndarray) -> Terms:
-        tanh, bump = np.tanh(z), np.exp(-(z**2) / 2) / BUMP_SD
-        slope = (1 - tanh**2) / TANH_SD
-        edge = [
-            (tanh / TANH_SD, slope, -2 * tanh * slope),
-            (bump - BUMP_MEAN / BUMP_SD, -z * bump, (z**2 - 1) * bump),
-        ]
-        bowl = (-(z**2) / 2, -z, -1)
-        base = tuple(BASE_PRECISION * part for part in bowl)
-        return stack_terms(z, node=[(z, 1, 0), bowl, *edge], edge=edge, base=base)
-
-    def _must_pin(self, nodes: np.ndarray) -> np.ndarray:
-        return (nodes < 0) & (np.arange(nodes.shape[1]) == 1)

@@ -1,14 +1,20 @@
 """Graphs for columns that cannot be negative (Yu, Drton and Shojaie 2019)."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
-from .._errors import InputError
-from ._domain import Domain, boundary_weight
-from ._graph import Graph
-from ._pairwise import Terms, stack_terms
-from ._rows import Survey
+from ..._errors import InputError
+from .._base import density_of
+from .._domains.box import Box, boundary_weight
+from .._rows import Survey
+from .._sampling.chains import Chains
+from .._sampling.gibbs import LOGARITHM, Gibbs
+from .._sampling.integrable import negative_direction, refusal
+from .base import InteractionGraph
+from .network import Network
+from .pairwise import Terms, stack_terms
 
 # For each kind: the powers of x in the interactions, in the linear term (0 is the logarithm) and in h.
 # With a power of 1.5, a gamma column's estimate would have infinite variance at shapes of 1 or less.
@@ -23,7 +29,72 @@ def _power(z: np.ndarray, a: float) -> tuple:
     return value, slope, (a - 1) * slope / z
 
 
-class NonNegativeGraph(Graph):
+class NonNegativeDensity(Network):
+    FAMILY = "NonNegativeGraph"
+
+    @property
+    def kind(self) -> str:
+        return self.settings["kind"]
+
+    def prepare(self, found: Survey) -> Self:
+        zeros = np.zeros(len(self.names))
+        return replace(
+            self, location=zeros, scale=np.hypot(found.mean, found.sd), domain=Box(zeros, zeros + np.inf)
+        )
+
+    def sampler(self, rng: np.random.Generator) -> Chains:
+        self._require_integrable()
+        # z = exp(power t), whose Jacobian adds power t to the log density.
+        own, power = np.zeros((len(self.names), 4)), 1 if self.kind == "gaussian" else 2
+        own[:, 2], own[:, 3] = power, self.nodes[:, 1]
+        if self.kind == "gamma":
+            own[:, 2] += power * self.nodes[:, 0]
+        else:
+            own[:, 0] = self.nodes[:, 0]
+        return Chains(self, Gibbs(LOGARITHM, own, self.couplings, power), rng)
+
+    def _require_integrable(self) -> None:
+        """Refuse a density that rises without limit, at zero or towards infinity."""
+        if self.kind == "gamma" and (self.nodes[:, 0] <= -1).any():
+            raise refusal(f"column {self.names[self.nodes[:, 0].argmin()]!r} has infinite mass near zero")
+        direction = negative_direction(-np.diag(self.nodes[:, 1]) - self.couplings[:, :, 0, 0] / 2)
+        if direction is not None:
+            names = [repr(self.names[j]) for j in np.argsort(-direction)[:3] if direction[j] > 0.05]
+            raise refusal(f"its density keeps rising with {' and '.join(names) or 'all columns together'}")
+
+    def standardise(self, x: np.ndarray) -> np.ndarray:
+        if (x < 0).any():
+            j = x.min(axis=0).argmin()
+            raise InputError(
+                f"Negative values in data: column {self.names[j]!r} has the value {x[:, j].min():g}. "
+                "Shift or leave out that column, or fit a family on the real line, such as PairwiseMRF."
+            )
+        z = super().standardise(x)
+        if self.kind == "gamma" and not z.all():
+            raise InputError(
+                f"Column {self.names[np.argmin(z.all(axis=0))]!r} holds zeros, which the gamma kind "
+                'cannot have. Use the kind "sqrt" or "gaussian", or leave those rows out.'
+            )
+        return z
+
+    def terms(self, z: np.ndarray) -> Terms:
+        a, b, _ = _POWERS[self.kind]
+        z = np.maximum(z, _NEARLY_ZERO)
+        edge = _power(z, a)
+        return stack_terms(z, node=[edge if a == b else _power(z, b), _power(z, 2 * a)], edge=[edge])
+
+    def weight(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return boundary_weight(np.maximum(z, _NEARLY_ZERO), 0.0, np.inf, _POWERS[self.kind][2])
+
+    def reported(self, couplings: np.ndarray) -> np.ndarray:
+        unit = self.scale ** _POWERS[self.kind][0]
+        return couplings[:, :, 0, 0] / np.outer(unit, unit)
+
+    def matrix(self) -> np.ndarray:
+        return self.reported(self.couplings + np.diag(2 * self.nodes[:, 1])[:, :, None, None])
+
+
+class NonNegativeGraph(InteractionGraph[NonNegativeDensity]):
     """log q(x) = linear_' f(x) + y' interactions_ y / 2 on x >= 0, where y = x^a.
 
     | kind       | a   | f(x)    | Without edges, a column is |
@@ -39,26 +110,29 @@ class NonNegativeGraph(Graph):
     Args:
         penalty: A number, "cv" or "ebic". `2 * penalty * sum |weight|` is added to the loss.
 
-    Attributes:
-        penalty_: The penalty used.
-        path_: The penalties that "cv" or "ebic" tried, with their criterion; otherwise None.
+    Examples:
+        >>> import numpy as np
+        >>> from discrepant.models import NonNegativeGraph
+        >>> x = np.random.default_rng(0).exponential(size=(500, 3))
+        >>> x[:, 2] += x[:, 0]
+        >>> NonNegativeGraph().fit(x).edges_[0].names
+        ('0', '2')
+
+    References:
+        Yu, Drton and Shojaie (2019), Generalized score matching for non-negative data, JMLR 20.
     """
+
+    _DENSITY = NonNegativeDensity
 
     def __init__(self, penalty: float | str = 0.0, *, kind: str = "gaussian") -> None:
         self.penalty = penalty
         self.kind = kind
 
     @property
-    def interactions_(self) -> np.ndarray:
-        """A symmetric matrix, in the units of the data."""
-        self._require_fit()
-        return self._matrix()
-
-    @property
     def linear_(self) -> np.ndarray:
         """The coefficients of f(x), in the units of the data."""
-        self._require_fit()
-        return self._nodes[:, 0] / self._scale ** _POWERS[self.kind][1]
+        graph = density_of(self)
+        return graph.nodes[:, 0] / graph.scale ** _POWERS[graph.kind][1]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -69,39 +143,3 @@ class NonNegativeGraph(Graph):
         super()._check_settings()
         if not isinstance(self.kind, str) or self.kind not in _POWERS:
             raise InputError(f'kind must be "gaussian", "sqrt" or "gamma", not {self.kind!r}.')
-
-    def _set_units(self, found: Survey) -> None:
-        d = len(found.sd)
-        self._location, self._scale = np.zeros(d), np.hypot(found.mean, found.sd)
-        self._domain = Domain(np.zeros(d), np.full(d, np.inf))
-
-    def _standardise(self, x: np.ndarray) -> np.ndarray:
-        if (x < 0).any():
-            j = x.min(axis=0).argmin()
-            raise InputError(
-                f"Negative values in data: column {self._names[j]!r} has the value {x[:, j].min():g}. "
-                "Shift or leave out that column, or fit a family on the real line, such as PairwiseMRF."
-            )
-        z = super()._standardise(x)
-        if self.kind == "gamma" and not z.all():
-            raise InputError(
-                f"Column {self._names[np.argmin(z.all(axis=0))]!r} holds zeros, which the gamma kind "
-                'cannot have. Use the kind "sqrt" or "gaussian", or leave those rows out.'
-            )
-        return z
-
-    def _terms(self, z: np.ndarray) -> Terms:
-        a, b, _ = _POWERS[self.kind]
-        z = np.maximum(z, _NEARLY_ZERO)
-        edge = _power(z, a)
-        return stack_terms(z, node=[edge if a == b else _power(z, b), _power(z, 2 * a)], edge=[edge])
-
-    def _weight(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return boundary_weight(np.maximum(z, _NEARLY_ZERO), 0.0, np.inf, _POWERS[self.kind][2])
-
-    def _reported(self, couplings: np.ndarray) -> np.ndarray:
-        unit = self._scale ** _POWERS[self.kind][0]
-        return couplings[:, :, 0, 0] / np.outer(unit, unit)
-
-    def _matrix(self) -> np.ndarray:
-        return self._reported(self._couplings + np.diag(2 * self._nodes[:, 1])[:, :, None, None])

@@ -4,13 +4,15 @@ log q(z) = sum_j [nodes[j]' u(z_j) + b(z_j)] + sum_{j,k} phi(z_j)' couplings[j, 
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ._domain import loss_terms
-from ._quadratic import Parametric, Sums
-from ._rows import slices
+from .._density import Regular, unset
+from .._domains.box import loss_terms
+from .._quadratic import Sums
+from .._rows import slices
 
 
 class Terms(NamedTuple):
@@ -34,54 +36,55 @@ def stack_terms(z: np.ndarray, node: list[tuple], edge: list[tuple], base: tuple
     return Terms(stack(node), stack(edge), stack([base])[..., 0])
 
 
-class Pairwise(Parametric):
-    """`_pinned` marks the node terms that are held at zero, and so are not parameters."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pairwise(Regular):
+    """`pinned` marks the node terms that are held at zero, and so are not parameters."""
 
     # Whether couplings[j, j] is a parameter, which lets all nodes share one block of Gamma.
-    _LOOPS: ClassVar[bool] = False
+    LOOPS: ClassVar[bool] = False
 
-    _nodes: np.ndarray
-    _couplings: np.ndarray
-    _pinned: np.ndarray
+    nodes: np.ndarray = field(default_factory=unset)
+    couplings: np.ndarray = field(default_factory=unset)
+    pinned: np.ndarray = field(default_factory=unset)
 
-    def _terms(self, z: np.ndarray) -> Terms:
+    def terms(self, z: np.ndarray) -> Terms:
         raise NotImplementedError
 
-    def _fields(self, terms: Terms) -> np.ndarray:
+    def fields(self, terms: Terms) -> np.ndarray:
         """`sum_k couplings[j, k] phi(z_k)`, indexed [row, j, function]."""
         n, d, k = terms.edge[0].shape
-        matrix = self._couplings.transpose(0, 2, 1, 3).reshape(d * k, d * k)
+        matrix = self.couplings.transpose(0, 2, 1, 3).reshape(d * k, d * k)
         return (terms.edge[0].reshape(n, -1) @ matrix).reshape(n, d, k)
 
     def _along_columns(self, terms: Terms, order: int, fields: np.ndarray) -> np.ndarray:
-        own = np.einsum("njm,jm->nj", terms.node[order], self._nodes) + terms.base[order]
+        own = np.einsum("njm,jm->nj", terms.node[order], self.nodes) + terms.base[order]
         return own + np.einsum("nja,nja->nj", terms.edge[order], fields)
 
-    def _log_q(self, z: np.ndarray) -> np.ndarray:
-        terms = self._terms(z)
-        return self._along_columns(terms, 0, self._fields(terms) / 2).sum(axis=1)
+    def log_q(self, z: np.ndarray) -> np.ndarray:
+        terms = self.terms(z)
+        return self._along_columns(terms, 0, self.fields(terms) / 2).sum(axis=1)
 
-    def _grad(self, z: np.ndarray) -> np.ndarray:
-        terms = self._terms(z)
-        return self._along_columns(terms, 1, self._fields(terms))
+    def grad(self, z: np.ndarray) -> np.ndarray:
+        terms = self.terms(z)
+        return self._along_columns(terms, 1, self.fields(terms))
 
-    def _curvature(self, z: np.ndarray) -> np.ndarray:
-        terms = self._terms(z)
-        return self._along_columns(terms, 2, self._fields(terms))
+    def curvature(self, z: np.ndarray) -> np.ndarray:
+        terms = self.terms(z)
+        return self._along_columns(terms, 2, self.fields(terms))
 
-    def _dispersion(self, z: np.ndarray) -> np.ndarray:
+    def dispersion(self, z: np.ndarray) -> np.ndarray:
         """For each node, the variance of an absent edge's gradient over that edge's curvature."""
-        terms, (h, dh) = self._terms(z), self._weight(z)
-        pull = h * self._along_columns(terms, 1, self._fields(terms)) + dh
+        terms, (h, dh) = self.terms(z), self.weight(z)
+        pull = h * self._along_columns(terms, 1, self.fields(terms)) + dh
         noise = pull[:, :, None] * terms.edge[1] + h[:, :, None] * terms.edge[2]
         return (noise**2).sum(axis=(0, 2)) / (h[:, :, None] * terms.edge[1] ** 2).sum(axis=(0, 2))
 
-    def _sums(self, z: np.ndarray) -> Sums:
-        (d, m), k = self._nodes.shape, self._couplings.shape[2]
+    def sums(self, z: np.ndarray) -> Sums:
+        (d, m), k = self.nodes.shape, self.couplings.shape[2]
         width = m + d * k * k
         sums = Sums(len(z), np.zeros((d, width, width)), np.zeros((d, width)), np.zeros(d))
         for part in slices(len(z), 8 * width):
-            terms, (h, dh) = self._terms(z[part]), self._weight(z[part])
+            terms, (h, dh) = self.terms(z[part]), self.weight(z[part])
             root = np.sqrt(h)
             for j in range(d):
                 weighted = _features(terms, j, 1, root[:, j, None])
@@ -95,25 +98,29 @@ class Pairwise(Parametric):
         return sums
 
     @property
-    def _n_parameters(self) -> int:
-        d, _, k, _ = self._couplings.shape
-        return int((~self._pinned).sum()) + d * self._LOOPS + d * (d - 1) // 2 * k * k
+    def _n_loops(self) -> int:
+        return len(self.names) if self.LOOPS else 0
 
-    def _designs(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        terms = self._terms(z)
-        return (self._node_design(terms, j) for j in range(z.shape[1]))
+    @property
+    def n_parameters(self) -> int:
+        d, _, k, _ = self.couplings.shape
+        return int((~self.pinned).sum()) + self._n_loops + d * (d - 1) // 2 * k * k
 
-    def _node_design(self, terms: Terms, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def designs(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        terms = self.terms(z)
+        return (self.node_design(terms, j) for j in range(z.shape[1]))
+
+    def node_design(self, terms: Terms, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """theta lists the free node terms, any loops, and then the edges in the order of `triu_indices`."""
-        d, _, k, _ = self._couplings.shape
-        free = ~self._pinned
+        d, _, k, _ = self.couplings.shape
+        free = ~self.pinned
         own = np.where(free[j], free[:j].sum() + np.cumsum(free[j]) - 1, -1)
         others, within = np.arange(d), np.arange(k * k).reshape(k, k)
         low, high = np.minimum(others, j), np.maximum(others, j)
         edge = low * (2 * d - low - 1) // 2 + high - low - 1
         shared = edge[:, None, None] * k * k + np.where((others > j)[:, None, None], within, within.T)
-        shared += free.sum() + d * self._LOOPS
-        shared[j] = free.sum() + j if self._LOOPS else -1
+        shared += free.sum() + self._n_loops
+        shared[j] = free.sum() + j if self.LOOPS else -1
         index = np.r_[own, shared.ravel()]
         used = index >= 0
         return index[used], _features(terms, j, 1)[:, used], _features(terms, j, 2)[:, used]

@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._errors import InputError
-from .._progress import track
-from ._quadratic import Sums, total, without
-from ._solver import TRIAL_TOLERANCE, Problem, Solution, count_edges, node_losses, support
-from ._summary import PenaltyPath
+from ..._errors import InputError
+from ..._progress import track
+from .._quadratic import Sums, total, without
+from .._summary import PenaltyPath
+from .solver import TRIAL_TOLERANCE, Problem, Solution, count_edges, node_losses, support
 
 if TYPE_CHECKING:
-    from ._graph import Graph
+    from .network import Network
+
+N = TypeVar("N", bound="Network")
 
 _RATIO, _STEPS = 0.8, 42  # down to about 1/10,000 of the largest penalty
 _PATIENCE = 4
@@ -25,7 +28,7 @@ Step = tuple[float, float]  # the criterion, and the number of edges
 
 def grid(problem: Problem, singular: bool) -> list[float]:
     """Penalties from the one at which the first edge enters, ending at 0 if that fit exists."""
-    largest = float(problem.pressure(problem.empty()).max())
+    largest = float(problem.entry_penalties(problem.empty()).max())
     penalties = [largest * _RATIO**i for i in range(_STEPS)]
     return penalties if singular else [*penalties, 0.0]
 
@@ -52,20 +55,20 @@ def _trial(problem: Problem, penalty: float, start: np.ndarray | None, singular:
 
 
 def cross_validation(
-    graph: "Graph", folds: list[Sums], penalties: list[float], singular: bool
+    graph: "Network", folds: list[Sums], penalties: list[float], singular: bool
 ) -> Iterator[Step]:
     """The held-out loss at each penalty, for as long as every fold has a fit."""
     n = sum(fold.n for fold in folds)
     starts: list[csr_array | None] = [None] * len(folds)
     # Only one fold's problem is in memory at a time, and one with a block for each node is slow to form.
-    visit = 1 if graph._LOOPS else 2
+    visit = 1 if graph.LOOPS else 2
     for first in range(0, len(penalties), visit):
         batch = penalties[first : first + visit]
         losses, edges = np.zeros(len(batch)), np.zeros(len(batch))
         for k, fold in enumerate(folds):
-            problem = graph._problem(without(folds, k))
+            problem = graph.problem(without(folds, k))
             short = singular or problem.n <= problem.width
-            start = None if (kept := starts[k]) is None else kept.toarray().reshape(graph._couplings.shape)
+            start = None if (kept := starts[k]) is None else kept.toarray().reshape(graph.couplings.shape)
             for i, penalty in enumerate(batch):
                 if not np.isfinite(losses[: i + 1]).all() or (short and not penalty):
                     losses[i:] = np.inf
@@ -84,7 +87,7 @@ def cross_validation(
 
 
 def extended_bic(
-    graph: "Graph", sums: Sums, z: np.ndarray, penalties: list[float], singular: bool
+    graph: "Network", sums: Sums, z: np.ndarray, penalties: list[float], singular: bool
 ) -> Iterator[Step]:
     """The eBIC of each penalty's edges, refitted without the penalty, less that of the empty graph.
 
@@ -92,12 +95,14 @@ def extended_bic(
     tau grows as the node is pinned down. So each fall is divided by tau. For the Gaussian, the sum of the
     falls is then the deviance of the pseudo-likelihood, halved because every edge is counted twice.
     """
-    problem = graph._problem(sums)
+    problem = graph.problem(sums)
     cost = problem.k**2 * math.log(sums.n) + 4 * _EBIC_GAMMA * math.log(problem.d)
 
     def measure(couplings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         nodes = problem.nodes(couplings)
-        return node_losses(sums, nodes, couplings), graph._with(nodes, couplings)._dispersion(z)
+        return node_losses(sums, nodes, couplings), replace(
+            graph, nodes=nodes, couplings=couplings
+        ).dispersion(z)
 
     start, deviance = problem.empty(), 0.0
     losses, tau = measure(start)
@@ -118,49 +123,51 @@ def extended_bic(
         yield deviance + cost * count_edges(start), count_edges(start)
 
 
-def choose_penalty(graph: "Graph", folds: list[Sums], z: np.ndarray) -> float:
-    """Search the grid by the method that `graph.penalty` names, and record the search in `graph.path_`."""
-    problem = graph._problem(total(folds))
-    singular = bool(graph._obstacle(problem))
+def choose_penalty(graph: N, method: str, folds: list[Sums], z: np.ndarray) -> N:
+    """The graph with the `penalty` that `method` chooses, and the `path` of the search."""
+    problem = graph.problem(total(folds))
+    singular = bool(graph.obstacle(problem))
     penalties = grid(problem, singular)
     del problem
     if not penalties[0]:
-        return 0.0
-    if graph.penalty == "cv":
+        return graph
+    if method == "cv":
         steps = cross_validation(graph, folds, penalties, singular)
     else:
         steps = extended_bic(graph, total(folds), z[:2000], penalties, singular)
-    graph.path_ = search(str(graph.penalty), penalties, steps, graph.n_features_in_)
-    if not graph.path_.penalties:
-        raise InputError(f"The rows are too few to choose a penalty by {graph.penalty}. Give it as a number.")
-    best = int(np.argmin(graph.path_.criterion))
+    path = search(method, penalties, steps, len(graph.names))
+    if not path.penalties:
+        raise InputError(f"The rows are too few to choose a penalty by {method}. Give it as a number.")
+    best = int(np.argmin(path.criterion))
+    graph = replace(graph, penalty=penalties[best], path=path)
     if best == 0:
-        graph._note("No edge improved the criterion, so the largest penalty, which keeps none, was chosen.")
-    elif best == len(graph.path_.penalties) - 1 and penalties[best]:
-        graph._note(
+        return graph.noting(
+            "No edge improved the criterion, so the largest penalty, which keeps none, was chosen."
+        )
+    if best == len(path.penalties) - 1 and penalties[best]:
+        return graph.noting(
             f"The chosen penalty, {penalties[best]:.3g}, lies at the end of the grid, which cannot be "
             "extended with these rows. The criterion was still improving; more rows would help.",
-            doubt=True,
+            "doubt",
         )
-    return penalties[best]
+    return graph
 
 
-def validate(graph: "Graph", folds: list[Sums], singular: bool) -> None:
+def validate(graph: N, folds: list[Sums], singular: bool) -> N:
     """Cross-validate the fit's penalty, and the graph without edges."""
-    losses = np.zeros((2, graph.n_features_in_))
+    losses = np.zeros((2, len(graph.names)))
     try:
         for k in track(range(len(folds)), "Validating", len(folds)):
             sums = without(folds, k)
-            problem = graph._problem(sums)
+            problem = graph.problem(sums)
             short = singular or problem.n <= problem.width
-            if short and not graph.penalty_:
+            if short and not graph.penalty:
                 raise InputError
-            fitted, _ = graph._solve(sums, graph.penalty_, short, graph._couplings, problem)
+            fitted, _ = graph.solve(sums, problem, graph.penalty, short, graph.couplings)
             empty = problem.empty()
-            losses[0] += folds[k].n * node_losses(folds[k], fitted._nodes, fitted._couplings)
+            losses[0] += folds[k].n * node_losses(folds[k], fitted.nodes, fitted.couplings)
             losses[1] += folds[k].n * node_losses(folds[k], problem.nodes(empty), empty)
     except InputError:
-        graph._note("There are too few rows to hold some out.")
-        return
-    loss, baseline = (graph._in_user_units(row / graph.n_rows_) for row in losses)
-    graph._validation = (loss, baseline) if math.isfinite(loss + baseline) else (None, None)
+        return graph.noting("There are too few rows to hold some out.")
+    loss, baseline = (graph.total_loss(row / graph.n_rows) for row in losses)
+    return replace(graph, validation=(loss, baseline)) if math.isfinite(loss + baseline) else graph

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from . import _descent
-from ._quadratic import Factor, Sums
+from .._quadratic import Factor, Sums
+from . import descent
 
 # On the gradient, for a final fit, for one that only compares penalties, and for finding the edges.
 TOLERANCE, TRIAL_TOLERANCE, _ROUGH_TOLERANCE = 1e-6, 1e-4, 2e-3
@@ -42,7 +42,7 @@ def count_edges(couplings: np.ndarray) -> int:
 def node_losses(sums: Sums, nodes: np.ndarray, couplings: np.ndarray) -> np.ndarray:
     """Each column's part in the mean loss."""
     theta = np.hstack([nodes, couplings.reshape(len(nodes), -1)])
-    square = np.einsum("jp,jp->j", theta, _descent.block_products(sums.gamma, theta))
+    square = np.einsum("jp,jp->j", theta, descent.block_products(sums.gamma, theta))
     return (square / 2 - (sums.g * theta).sum(axis=1) + sums.constant) / sums.n
 
 
@@ -57,7 +57,7 @@ class Problem:
     def __init__(self, sums: Sums, pinned: np.ndarray, loops: bool) -> None:
         self.n, self.loops = sums.n, loops
         self.d, m = pinned.shape
-        self._pressed: tuple[np.ndarray | None, np.ndarray] = (None, np.empty(0))
+        self._last_entry: tuple[np.ndarray | None, np.ndarray] = (None, np.empty(0))
         self.k = math.isqrt((sums.g.shape[1] - m) // self.d)
         self.width = m + (self.d - 1 + loops) * self.k**2
         free = ~pinned[: len(sums.gamma)]
@@ -95,21 +95,21 @@ class Problem:
             np.fill_diagonal(couplings[:, :, 0, 0], self.g.diagonal() / self.gamma[0].diagonal())
         return couplings
 
-    def pressure(self, couplings: np.ndarray) -> np.ndarray:
+    def entry_penalties(self, couplings: np.ndarray) -> np.ndarray:
         """For each absent edge, the penalty below which it would enter."""
         # A path starts each fit where the last one ended.
-        if couplings is not self._pressed[0]:
-            self._pressed = None, np.empty(0)
-            size = _descent.block_products(self.gamma, couplings.reshape(self.d, -1))
+        if couplings is not self._last_entry[0]:
+            self._last_entry = None, np.empty(0)
+            size = descent.block_products(self.gamma, couplings.reshape(self.d, -1))
             size -= self.g
             if self.k == 1:
-                _descent.mean_with_transpose(size)
+                descent.mean_with_transpose(size)
             else:
                 local = size.reshape(couplings.shape)
                 size = np.sqrt(((local + local.transpose(1, 0, 3, 2)) ** 2).sum(axis=(2, 3))) / (2 * self.k)
             np.fill_diagonal(size, 0)
-            self._pressed = couplings, size
-        return self._pressed[1]
+            self._last_entry = couplings, size
+        return self._last_entry[1]
 
     def unpenalised(self, edges: np.ndarray | None = None) -> Solution:
         """The minimum over the given edges, or over all."""
@@ -140,20 +140,20 @@ class Problem:
         tolerance, rounds = np.inf, 0
         while True:
             active = support(couplings)
-            pressure = self.pressure(couplings)
-            count, present = np.count_nonzero((pressure > penalty + goal) & ~active), np.count_nonzero(active)
+            entry = self.entry_penalties(couplings)
+            count, present = np.count_nonzero((entry > penalty + goal) & ~active), np.count_nonzero(active)
             if not count and tolerance == goal:
                 return Solution(couplings)
-            # Edges that nearly press are cheaper to carry now than to discover in another round.
-            entering = (pressure > 0.95 * penalty) & ~active
-            # From a cold start nearly every edge presses, though few will stay.
+            # Edges about to enter are cheaper to carry now than to discover in another round.
+            entering = (entry > 0.95 * penalty) & ~active
+            # From a cold start nearly every edge would enter, though few will stay.
             if np.count_nonzero(entering) > (room := max(2 * present, 8 * self.d)):
-                entering &= pressure >= np.partition(pressure[entering], -room)[-room]
+                entering &= entry >= np.partition(entry[entering], -room)[-room]
             rounds += 1
             rough = count > present / 20 and rounds < 20
             tolerance = max(goal, min(_ROUGH_TOLERANCE, penalty / 20)) if rough else goal
             system = _System(self, active | entering, inflation)
-            del pressure
+            del entry
             x, converged = system.descend(couplings, penalty, tolerance, _MOST_SWEEPS)
             couplings = system.spread(x)
             if not converged or rounds > 200:
@@ -203,7 +203,7 @@ class _System:
         return couplings
 
     def multiply(self, x: np.ndarray) -> np.ndarray:
-        return _descent.multiply(*self.layout, self.values(x)) + self.ridge * x
+        return descent.multiply(*self.layout, self.values(x)) + self.ridge * x
 
     def solve(self) -> tuple[np.ndarray, bool]:
         """Solve Gamma x = g."""
@@ -243,7 +243,7 @@ class _System:
 
         history = [values[first]]
         for _ in range(most_sweeps):
-            change = _descent.sweep(*self.layout, values, self.g, self.ridge, curvatures, axes, thresholds)
+            change = descent.sweep(*self.layout, values, self.g, self.ridge, curvatures, axes, thresholds)
             history.append(x := values[first])
             if not np.abs(x).max(initial=0) < _DIVERGED:
                 return history[0], False

@@ -1,7 +1,7 @@
 """Many Markov chains from dispersed starts, thinned until their draws are nearly independent."""
 
 import math
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from ..._progress import track
 from . import jumps
 from .diagnostics import MOST_R_HAT, Diagnostics, mixing
 from .integrable import refusal
+
+if TYPE_CHECKING:
+    from .._density import Density
 
 CHAINS = 32
 _PILOT_STEPS = 64
@@ -32,37 +35,32 @@ class Mover(Protocol):
         """Return [count, chain, column]: the state after every `thin` steps."""
 
 
-def _dispersed(model: Any, rng: np.random.Generator) -> np.ndarray:
-    """A Latin hypercube that is wider than the data, and owes nothing to any row of them."""
-    d = model.n_features_in_
-    even = (rng.random((CHAINS, d)).argsort(axis=0) + rng.random((CHAINS, d))) / CHAINS
-    if model._domain.periodic:
-        return 2 * np.pi * even
-    low, high = model._domain.low, model._domain.high
-    low, high = np.where(np.isfinite(low), low, -3.0), np.where(np.isfinite(high), high, 3.0)
-    return low + (high - low) * even
+def _latin_hypercube(d: int, rng: np.random.Generator) -> np.ndarray:
+    return (rng.random((CHAINS, d)).argsort(axis=0) + rng.random((CHAINS, d))) / CHAINS
 
 
 class Chains:
     """A model's chains, warmed up and ready to draw standardised rows."""
 
-    def __init__(self, model: Any, mover: Mover, rng: np.random.Generator) -> None:
-        self.model, self.mover, self.rng = model, mover, rng
+    def __init__(self, density: "Density", mover: Mover, rng: np.random.Generator) -> None:
+        self.density, self.mover, self.rng = density, mover, rng
         self.jumps: jumps.Jumps | None = None
         self.thin, most = 1, _MOST_THINNING[mover.method]
+        d = len(density.names)
+        starts = density.domain.from_unit_cube(_latin_hypercube(d, rng))
         with np.errstate(all="ignore"):
-            self.state = self._bounded(mover.warm_up(_dispersed(model, rng), rng))
+            self.state = self._bounded(mover.warm_up(starts, rng))
         while True:
             pilot = self._run(_PILOT_STEPS)
             r_hat, time = self._mixing(pilot)
             if r_hat <= MOST_R_HAT or self.thin == most:
                 break
             # Jumps are tried before longer runs, and again on what each longer run has found.
-            may_jump = model.n_features_in_ <= jumps.MOST_COLUMNS and r_hat > MOST_R_HAT + 0.02
+            may_jump = jumps.possible(density) and r_hat > MOST_R_HAT + 0.02
             if self.jumps or not may_jump:
                 self.thin = min(4 * self.thin, most)
             if may_jump:
-                self.jumps = jumps.Jumps(model, pilot)
+                self.jumps = jumps.Jumps(density, pilot)
                 self._run(_PILOT_STEPS // 4)
         correlation = max((time - 1) / (time + 1), _CORRELATION)
         self.thin = min(self.thin * math.ceil(math.log(_CORRELATION) / math.log(correlation)), most)
@@ -73,31 +71,30 @@ class Chains:
         return z
 
     def _mixing(self, draws: np.ndarray) -> tuple[float, float]:
-        periodic = self.model._domain.periodic
-        return mixing(np.concatenate([np.cos(draws), np.sin(draws)], axis=2) if periodic else draws)
+        return mixing(self.density.domain.embed(draws))
 
     def _run(self, count: int) -> np.ndarray:
         draws = np.empty((count, *self.state.shape))
-        at_once = 1 if self.jumps else -(-_STEPS_AT_ONCE // self.thin)
+        at_once = 1 if self.jumps else math.ceil(_STEPS_AT_ONCE / self.thin)
         # A jump follows every few local steps, so that thinning helps it too.
         rounds = min(self.thin, 8) if self.jumps else 1
+        thin = math.ceil(self.thin / rounds)
         starts = range(0, count, at_once)
         with np.errstate(all="ignore"):
             for start in track(starts, "Drawing", len(starts)):
                 some = draws[start : start + at_once]
                 for _ in range(rounds):
-                    some[:] = self.mover.advance(self.state, len(some), -(-self.thin // rounds), self.rng)
+                    some[:] = self.mover.advance(self.state, len(some), thin, self.rng)
                     self.state = self._bounded(some[-1].copy())
                     if self.jumps:
                         some[-1] = self.state = self.jumps(self.state, self.rng)
         return draws
 
     def rows(self, n: int) -> np.ndarray:
-        """n more rows, unjudged."""
-        return self._run(-(-n // CHAINS)).reshape(-1, self.state.shape[1])[:n]
+        return self._run(math.ceil(n / CHAINS)).reshape(-1, self.state.shape[1])[:n]
 
     def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
-        draws = self._run(max(-(-n // CHAINS), _FEWEST_STEPS))
+        draws = self._run(max(math.ceil(n / CHAINS), _FEWEST_STEPS))
         r_hat, time = self._mixing(draws[-_MOST_JUDGED_STEPS:])
         rows = draws.reshape(-1, draws.shape[2])
         rows = rows[self.rng.choice(len(rows), n, replace=False)]

@@ -1,19 +1,17 @@
 """Compiled Gibbs sampling for the graph families, with a slice sampler (Neal 2003) for each column.
 
-Given the other columns, a column's log density is a combination of at most four functions.
+Given the other columns, a column's log density is a combination of at most four functions: two edge
+terms, t, and a square.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from ..._engine.jit import compiled
-from .._mrf import BASE_PRECISION, BUMP_MEAN, BUMP_SD, TANH_SD, PairwiseMRF
-from .._nonnegative import NonNegativeGraph
 
 # What is sampled: an angle, the logarithm of y in a non-negative graph, or a PairwiseMRF's column.
-_ANGLE, _LOGARITHM, _BOUNDED = range(3)
+ANGLE, LOGARITHM, BOUNDED = range(3)
 _WIDTH = 3.0
 _MOST_WIDTHS = 64
 _WARM_UP_SWEEPS = 48
@@ -21,9 +19,9 @@ _WARM_UP_SWEEPS = 48
 
 @compiled
 def _edge_terms(form: int, t: float) -> tuple[float, float]:
-    if form == _ANGLE:
+    if form == ANGLE:
         return math.cos(t), math.sin(t)
-    if form == _LOGARITHM:
+    if form == LOGARITHM:
         return math.exp(t), 0.0
     return 1 - 2 / (1 + math.exp(2 * t)), math.exp(-t * t / 2)
 
@@ -31,16 +29,16 @@ def _edge_terms(form: int, t: float) -> tuple[float, float]:
 @compiled
 def _log_density(form: int, t: float, c: np.ndarray) -> float:
     first, second = _edge_terms(form, t)
-    return c[0] * first + c[1] * second + c[2] * t + c[3] * (first if form == _LOGARITHM else t) ** 2
+    return c[0] * first + c[1] * second + c[2] * t + c[3] * (first if form == LOGARITHM else t) ** 2
 
 
 @compiled
 def _slice(form: int, t: float, c: np.ndarray, rng: np.random.Generator) -> float:
     level = _log_density(form, t, c) - rng.standard_exponential()
-    width = 2 * math.pi if form == _ANGLE else _WIDTH
+    width = 2 * math.pi if form == ANGLE else _WIDTH
     low = t - width * rng.random()
     high = low + width
-    if form != _ANGLE:
+    if form != ANGLE:
         # Splitting the limit at random between the two ends keeps the move reversible.
         down = int(_MOST_WIDTHS * rng.random())
         for _ in range(down):
@@ -90,37 +88,21 @@ def _sweeps(
 
 
 class Gibbs:
+    """`own` is [column, function], and `couplings` joins edge terms. For LOGARITHM, z = exp(power t)."""
+
     method = "gibbs"
 
-    def __init__(self, model: Any) -> None:
-        nodes, (d, _, k, _) = model._nodes, model._couplings.shape
-        own, couplings = np.zeros((d, 4)), np.zeros((d, d, 2, 2))
-        couplings[:, :, :k, :k] = model._couplings
-        if isinstance(model, NonNegativeGraph):
-            # z = exp(power t), whose Jacobian adds power t to the log density.
-            self.form, self.power = _LOGARITHM, 1 if model.kind == "gaussian" else 2
-            own[:, 2], own[:, 3] = self.power, nodes[:, 1]
-            if model.kind == "gamma":
-                own[:, 2] += self.power * nodes[:, 0]
-            else:
-                own[:, 0] = nodes[:, 0]
-        elif isinstance(model, PairwiseMRF):
-            self.form, spreads = _BOUNDED, np.array([TANH_SD, BUMP_SD])
-            couplings /= np.outer(spreads, spreads)
-            own[:, :2] = nodes[:, 2:] / spreads - BUMP_MEAN * couplings[:, :, :, 1].sum(axis=1)
-            own[:, 2], own[:, 3] = nodes[:, 0], -(nodes[:, 1] + BASE_PRECISION) / 2
-        else:
-            self.form, own[:, :2] = _ANGLE, nodes
-        self.own, self.couplings = (
-            own,
-            np.ascontiguousarray(couplings.transpose(0, 2, 1, 3).reshape(d, 2, -1)),
-        )
+    def __init__(self, form: int, own: np.ndarray, couplings: np.ndarray, power: int = 1) -> None:
+        d, _, k, _ = couplings.shape
+        padded = np.zeros((d, 2, d, 2))
+        padded[:, :k, :, :k] = couplings.transpose(0, 2, 1, 3)
+        self.form, self.own, self.couplings, self.power = form, own, padded.reshape(d, 2, -1), power
 
     def warm_up(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.advance(z, 1, _WARM_UP_SWEEPS, rng)[0]
 
     def advance(self, z: np.ndarray, count: int, thin: int, rng: np.random.Generator) -> np.ndarray:
-        out, logarithmic = np.empty((count, *z.shape)), self.form == _LOGARITHM
+        out, logarithmic = np.empty((count, *z.shape)), self.form == LOGARITHM
         state = np.log(z) / self.power if logarithmic else z
         _sweeps(self.form, self.own, self.couplings, np.array(state, order="C"), thin, rng, out)
         # A gamma column of tiny shape can underflow, and zero is outside its support.

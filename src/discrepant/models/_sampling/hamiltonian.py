@@ -1,12 +1,16 @@
 """Gradient samplers: BlackJAX's NUTS for models written in JAX, and plain HMC for the others."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._progress import track
-from .line import Line
+from .._domains.line import Line
+
+if TYPE_CHECKING:
+    from .._density import Density
+    from .._families.autodiff import Autodiff
 
 # (positions [chain, d], step sizes [chain], root of the covariance, rng) -> positions, acceptance rates
 Transition = Callable[
@@ -19,44 +23,44 @@ _MOST_LEAPS = 32
 _MOST_DOUBLINGS = 7
 
 
-def hmc(model: Any) -> Transition:
+def hmc(density: "Density") -> Transition:
     """Leapfrog steps on all chains at once, for a model on the real line."""
 
     def transition(z: np.ndarray, steps: np.ndarray, root: np.ndarray, rng: np.random.Generator) -> Any:
         # Random lengths, about a quarter of an orbit on average, avoid resonance.
         leaps = min(int(rng.uniform(0.5, 2.5) / np.median(steps)) + 1, _MOST_LEAPS)
         step, momentum = steps[:, None] * rng.uniform(0.6, 1.2, (len(z), 1)), rng.normal(size=z.shape)
-        before, new, force = model._log_q(z) - (momentum**2).sum(axis=1) / 2, z, model._grad(z) @ root
+        before, new, force = density.log_q(z) - (momentum**2).sum(axis=1) / 2, z, density.grad(z) @ root
         for _ in range(leaps):
             momentum = momentum + step * force / 2
             new = new + (step * momentum) @ root.T
-            force = model._grad(new) @ root
+            force = density.grad(new) @ root
             momentum = momentum + step * force / 2
-        gain = model._log_q(new) - (momentum**2).sum(axis=1) / 2 - before
+        gain = density.log_q(new) - (momentum**2).sum(axis=1) / 2 - before
         acceptance = np.exp(np.minimum(np.nan_to_num(gain, nan=-np.inf), 0))
         return np.where((rng.random(len(z)) < acceptance)[:, None], new, z), acceptance
 
     return transition
 
 
-def nuts(model: Any, line: Line) -> Transition:
+def nuts(density: "Autodiff") -> Transition:
     """One step of the No-U-Turn sampler on every chain."""
     import blackjax
     import jax
     import jax.numpy as jnp
 
-    density, arguments = model._jax_pair()
+    log_q, arguments, line = density.standard_log_q(), density.arguments, density.domain.line
 
     def one(arguments: Any, line: Line, root: Any, u: Any, step: Any, seed: Any) -> Any:
         def log_density(white: Any) -> Any:
             z, log_slopes, _ = line.back(u + root @ white, jnp)
-            return density(arguments, z) + log_slopes.sum()
+            return log_q(arguments, z) + log_slopes.sum()
 
         sampler = blackjax.nuts(log_density, step, jnp.ones_like(u), max_num_doublings=_MOST_DOUBLINGS)
         state, info = sampler.step(jax.random.key(seed), sampler.init(jnp.zeros_like(u)))
         return u + root @ state.position, info.acceptance_rate
 
-    every = model._compiled.once("nuts", jax.vmap(one, in_axes=(None, None, None, 0, 0, 0)))
+    every = density.compiled.once("nuts", jax.vmap(one, in_axes=(None, None, None, 0, 0, 0)))
 
     def transition(u: np.ndarray, steps: np.ndarray, root: np.ndarray, rng: np.random.Generator) -> Any:
         u, acceptance = every(arguments, line, root, u, steps, rng.integers(2**63, size=len(u)))
@@ -68,10 +72,8 @@ def nuts(model: Any, line: Line) -> Transition:
 class Hamiltonian:
     """Tunes a transition, with a step size for each chain and one covariance for all, and then runs it."""
 
-    def __init__(self, model: Any) -> None:
-        self.line = Line.of(model._domain)
-        self.method = "nuts" if hasattr(model, "_jax_pair") else "hmc"
-        self.transition = nuts(model, self.line) if self.method == "nuts" else hmc(model)
+    def __init__(self, method: str, transition: Transition, line: Line) -> None:
+        self.method, self.transition, self.line = method, transition, line
 
     def warm_up(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         u, d = self.line.forth(z), z.shape[1]

@@ -1,11 +1,13 @@
 """Nothing in score matching forces a fitted density to integrate, so it is checked before sampling."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._errors import InputError
-from .line import Line
+
+if TYPE_CHECKING:
+    from .._density import Density
 
 _RAYS = 256
 _RADII = (1e4, 1e7)
@@ -41,19 +43,9 @@ def negative_direction(matrix: np.ndarray) -> np.ndarray | None:
     return y[:, forms.argmin()] if forms.min() <= 0 else None
 
 
-def check_nonnegative(model: Any) -> None:
-    """Refuse a NonNegativeGraph that rises without limit, at zero or towards infinity."""
-    if model.kind == "gamma" and (model._nodes[:, 0] <= -1).any():
-        raise refusal(f"column {model._names[model._nodes[:, 0].argmin()]!r} has infinite mass near zero")
-    direction = negative_direction(-np.diag(model._nodes[:, 1]) - model._couplings[:, :, 0, 0] / 2)
-    if direction is not None:
-        names = [repr(model._names[j]) for j in np.argsort(-direction)[:3] if direction[j] > 0.05]
-        raise refusal(f"its density keeps rising with {' and '.join(names) or 'all columns together'}")
-
-
-def check_tails(model: Any) -> None:
+def check_tails(density: "Density") -> None:
     """Refuse a density whose mass does not fall along some ray towards infinity or a bound."""
-    rng, line, d = np.random.default_rng(0), Line.of(model._domain), model.n_features_in_
+    rng, line, d = np.random.default_rng(0), density.domain.line, len(density.names)
     directions = np.vstack([np.eye(d), -np.eye(d), rng.normal(size=(_RAYS, d))])
     # Rays start off the axes, where even a proper density may have a ridge of no volume.
     starts = rng.normal(size=directions.shape) / 2
@@ -63,12 +55,12 @@ def check_tails(model: Any) -> None:
         stretch = np.log1p(radius * np.abs(directions))
         u = starts + np.where(towards_bound, np.sign(directions) * stretch, radius * directions)
         z, log_slopes, _ = line.back(u)
-        return model._log_q(z) + (log_slopes + stretch * ~towards_bound).sum(axis=1)
+        return density.log_q(z) + (log_slopes + stretch * ~towards_bound).sum(axis=1)
 
     with np.errstate(all="ignore"):
         peak = np.nan_to_num(log_mass(0.0), nan=-np.inf).max()
         near, far = map(log_mass, _RADII)
         rising = (far >= near - 0.1) & (far > peak - _NEGLIGIBLE)
     if rising.any():
-        column = model._names[np.abs(directions[rising.argmax()]).argmax()]
+        column = density.names[np.abs(directions[rising.argmax()]).argmax()]
         raise refusal(f"its density does not fall off fast enough along column {column!r}")

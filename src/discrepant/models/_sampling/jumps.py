@@ -1,13 +1,20 @@
 """Jumps between separated modes, which local moves never cross and so never weigh."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import logsumexp
 
+if TYPE_CHECKING:
+    from .._density import Density
+
 # With more columns, hardly any proposal would be accepted.
 MOST_COLUMNS = 64
 _TRIES = 3
+
+
+def possible(density: "Density") -> bool:
+    return density.domain.kind in ("real", "box", "torus") and len(density.names) <= MOST_COLUMNS
 
 
 def _wrapped(angles: np.ndarray) -> np.ndarray:
@@ -17,8 +24,8 @@ def _wrapped(angles: np.ndarray) -> np.ndarray:
 class Jumps:
     """Metropolis-Hastings proposals from a mixture with one Gaussian for each chain of a pilot run."""
 
-    def __init__(self, model: Any, pilot: np.ndarray) -> None:
-        self.model, self.periodic = model, model._domain.periodic
+    def __init__(self, density: "Density", pilot: np.ndarray) -> None:
+        self.density, self.periodic = density, density.domain.kind == "torus"
         self.means = np.angle(np.exp(1j * pilot).sum(axis=0)) if self.periodic else pilot.mean(axis=0)
         offsets, d = self._offsets(pilot), pilot.shape[2]
         own = np.einsum("sci,scj->cij", offsets, offsets) / len(pilot)
@@ -34,10 +41,10 @@ class Jumps:
     def _log_weight(self, z: np.ndarray) -> np.ndarray:
         white = self._offsets(z[:, None]).transpose(1, 0, 2) @ self.whiteners.mT
         proposal = logsumexp(self.log_heights[:, None] - (white**2).sum(axis=2) / 2, axis=0)
-        return self.model._log_q(z) - proposal
+        return self.density.log_q(z) - proposal
 
     def __call__(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        domain, weight = self.model._domain, self._log_weight(z)
+        domain, weight = self.density.domain, self._log_weight(z)
         for _ in range(_TRIES):
             which = rng.integers(len(self.means), size=len(z))
             step = np.einsum("cij,cj->ci", self.roots[which], rng.normal(size=z.shape))

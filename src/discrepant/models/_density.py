@@ -1,0 +1,279 @@
+"""A fit: one frozen object, which is all that checks, samplers, reports and files see of a model.
+
+Rows `x` are in the user's units, and rows `z` are standardised.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from scipy.linalg import lu_factor, lu_solve
+
+from .._errors import InputError
+from .._io.numeric import numeric_table
+from .._notes import Kind, Note
+from ._domains import Domain
+from ._domains.box import loss_terms, real_line
+from ._quadratic import Factor
+from ._rows import Rows, Survey, fingerprint, in_memory, is_matrix, slices, survey
+from ._sampling import Sampler
+
+State = dict[str, Any]
+Estimator = Literal["regular", "penalised", "flexible"]
+
+
+def unset() -> np.ndarray:
+    """Stands for an array that fitting fills in."""
+    return np.empty(0)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Density:
+    """q(z) / Z, whose constant Z is never computed.
+
+    Attributes:
+        settings: The estimator's settings when it was fitted.
+        location, scale: z is `(x - location) / scale`.
+        validation: The held-out loss and its baseline, if they were asked for.
+    """
+
+    FAMILY: ClassVar[str]  # the estimator's name
+    STREAMS: ClassVar[bool] = True
+    cheap_refit: ClassVar[bool] = True
+
+    settings: dict[str, Any]
+    names: tuple[str, ...]
+    location: np.ndarray
+    scale: np.ndarray
+    domain: Domain
+    n_rows: int
+    fingerprint: int
+    notes: tuple[Note, ...] = ()
+    converged: bool = True
+    validation: tuple[float | None, float | None] = (None, None)
+
+    # What a family supplies.
+
+    def prepare(self, found: Survey) -> Self:
+        """Choose the units and the domain, if not the mean, the standard deviation and the real line."""
+        return self
+
+    def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
+        """Tune, fit and assess a prepared density."""
+        raise NotImplementedError
+
+    def relearn(self, rows: Rows) -> Self:
+        """Fit with every choice of the last fit held fixed, and no standard errors."""
+        raise NotImplementedError
+
+    def log_q(self, z: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def grad(self, z: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def curvature(self, z: np.ndarray) -> np.ndarray:
+        """The diagonal of the Hessian of log q."""
+        raise NotImplementedError
+
+    def weight(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The loss's weight h and its derivative."""
+        return np.ones_like(z), np.zeros_like(z)
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        """A source of rows z. Raises NotIntegrableError if there is none."""
+        raise NotImplementedError
+
+    @property
+    def estimator(self) -> Estimator:
+        """Only a `Regular` can be "regular", which means unpenalised and converged."""
+        return "flexible"
+
+    def held_out(self, x: np.ndarray) -> np.ndarray:
+        """Which of the training rows `x` the fit kept for validation."""
+        return np.zeros(len(x), bool)
+
+    def findings(self) -> dict[str, Any]:
+        """The fields of `FitSummary` that this family fills in."""
+        return {}
+
+    # Fitting.
+
+    @classmethod
+    def start(cls, settings: dict[str, Any], rows: Rows, found: Survey) -> Self:
+        """A density with its units, which has yet to learn."""
+        density = cls(
+            settings=settings,
+            names=rows.names,
+            location=found.mean,
+            scale=found.sd,
+            domain=real_line(len(rows.names)),
+            n_rows=rows.n,
+            fingerprint=found.fingerprint,
+            notes=rows.notes,
+        ).prepare(found)
+        density.standardise(np.array([found.low, found.high]))  # Refuses impossible values.
+        return density
+
+    @classmethod
+    def fit(cls, settings: dict[str, Any], rows: Rows, validate: bool = False) -> Self:
+        found = survey(rows)
+        return cls.start(settings, rows, found).learn(rows, found, validate)
+
+    def fit_anew(self, x: np.ndarray) -> Self:
+        """A fit to `x` that shares only the settings."""
+        return self.fit(self.settings, in_memory(x, self.names))
+
+    def refit(self, x: np.ndarray) -> Self:
+        """A fit to `x` with the same standardisation and tuning."""
+        blank = replace(self, n_rows=len(x), fingerprint=fingerprint(x), notes=(), converged=True)
+        return blank.relearn(in_memory(x, self.names))
+
+    def noting(self, text: str, kind: Kind = "method") -> Self:
+        return replace(self, notes=(*self.notes, Note(text, kind)))
+
+    # Rows.
+
+    def rows(self, source: Any) -> np.ndarray:
+        """`source` as x: columns are matched by name if both have names, else by position."""
+        d = len(self.names)
+        if isinstance(source, np.ndarray) and source.ndim == 1 and d > 1:
+            raise InputError("A vector is read as one column. Reshape your data: for one row, pass x[None].")
+        if not is_matrix(source):
+            return np.ascontiguousarray(numeric_table(source, columns=self.names)[0])
+        if source.shape[1] != d:
+            raise InputError(
+                f"X has {source.shape[1]} features, but {self.FAMILY} is expecting "
+                f"{d} features as input. Pass rows with the columns that it was fitted to."
+            )
+        return np.ascontiguousarray(source, dtype=np.float64)
+
+    def standardise(self, x: np.ndarray) -> np.ndarray:
+        z = (x - self.location) / self.scale
+        if self.domain.kind != "real" and (outside := self.domain.outside(z)).any():
+            i, j = np.argwhere(outside)[0]
+            low, high = np.array([self.domain.low[j], self.domain.high[j]]) * self.scale[j] + self.location[j]
+            raise InputError(
+                f"Column {self.names[j]!r} has the value {x[i, j]:g}, outside this model's support from "
+                f"{low:g} to {high:g}. Correct that value, or widen `support`."
+            )
+        return z
+
+    def in_user_units(self, z: np.ndarray) -> np.ndarray:
+        return self.domain.fold(z) * self.scale + self.location
+
+    def was_fitted_to(self, x: np.ndarray) -> bool:
+        return len(x) == self.n_rows and fingerprint(x) == self.fingerprint
+
+    # The loss.
+
+    def column_losses(self, z: np.ndarray) -> np.ndarray:
+        def totals(part: np.ndarray) -> np.ndarray:
+            terms = loss_terms(self.grad(part), self.curvature(part), *self.weight(part))
+            return terms.sum(axis=0, keepdims=True)
+
+        return by_chunks(totals, z).sum(axis=0) / len(z)
+
+    def total_loss(self, column_losses: np.ndarray) -> float:
+        """In the user's units."""
+        return float(column_losses @ self.scale**-2.0)
+
+    # Files. The keys of a state belong to the format, and never change.
+
+    def saved_settings(self) -> dict[str, Any]:
+        return self.settings
+
+    def to_state(self) -> State:
+        return {
+            "names": self.names,
+            "location": self.location,
+            "scale": self.scale,
+            "domain": self.domain,
+            "fingerprint": self.fingerprint,
+            "n_rows": self.n_rows,
+            "converged": self.converged,
+            "notes": self.notes,
+            "note_kinds": tuple(note.kind for note in self.notes),
+        }
+
+    @classmethod
+    def from_state(cls, settings: dict[str, Any], state: State) -> Self:
+        kinds = state.get("note_kinds", ["method"] * len(state["notes"]))
+        return cls(
+            settings=settings,
+            names=state["names"],
+            location=state["location"],
+            scale=state["scale"],
+            domain=state["domain"],
+            fingerprint=state["fingerprint"],
+            n_rows=state["n_rows"],
+            converged=state["converged"],
+            notes=tuple(map(Note, state["notes"], kinds)),
+        )
+
+
+def by_chunks(function: Callable[[np.ndarray], np.ndarray], z: np.ndarray) -> np.ndarray:
+    """`function(z)`, in bounded memory."""
+    return np.concatenate([function(z[part]) for part in slices(len(z), 8 * z.shape[1] + 256)])
+
+
+class Regular(Density):
+    """A density with a sandwich covariance: row i moves the estimate by `psi_i / n = -Gamma^-1 r_i / n`.
+
+    Here r_i is the gradient of row i's loss, and Gamma the Hessian of the mean loss. That holds for a fit
+    whose `estimator` is "regular". The defaults serve a log q that is linear in theta.
+    """
+
+    # Whether bounded terms give the influences light tails.
+    bounded_influence: ClassVar[bool] = False
+
+    @property
+    def n_parameters(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def affordable_rows(self) -> int:
+        """The most rows whose influence can be found in a few seconds."""
+        return max(10_000, int(1e11 / self.n_parameters**2))
+
+    def designs(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each column: the parameters on which its gradient depends, with F and F' for those."""
+        raise NotImplementedError
+
+    def jacobians(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each column: those parameters, and its gradient's derivatives in them, [row, parameter]."""
+        return ((index, first) for index, first, _ in self.designs(z))
+
+    def hessian(self, z: np.ndarray) -> np.ndarray:
+        gamma = np.zeros((self.n_parameters,) * 2)
+        for part in slices(len(z), 16 * z.shape[1]):
+            h = self.weight(z[part])[0]
+            for j, (index, first, _) in enumerate(self.designs(z[part])):
+                gamma[np.ix_(index, index)] += first.T @ (first * h[:, j, None]) / len(z)
+        return gamma
+
+    def hessian_solver(self, z: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Multiplies by Gamma^-1 from the left."""
+        return partial(lu_solve, lu_factor(self.hessian(z)))
+
+    def row_gradients(self, z: np.ndarray) -> np.ndarray:
+        h, dh = self.weight(z)
+        pull = h * self.grad(z) + dh
+        gradients = np.zeros((self.n_parameters, len(z)))
+        for j, (index, first, second) in enumerate(self.designs(z)):
+            gradients[index] += (first * pull[:, j, None] + second * h[:, j, None]).T
+        return gradients.T
+
+    def influences(self, z: np.ndarray) -> Iterator[np.ndarray]:
+        """psi, a chunk of rows at a time."""
+        factor = Factor(self.hessian(z), overwrite=True)
+        if factor.lost is not None:
+            raise InputError("These rows do not determine every parameter of the model. Use more rows.")
+        for part in slices(len(z), self.n_parameters):
+            yield -factor.solve(self.row_gradients(z[part]))
+
+    def influence(self, z: np.ndarray) -> np.ndarray:
+        """psi, [row, parameter]."""
+        return np.concatenate(list(self.influences(z)))
