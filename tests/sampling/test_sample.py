@@ -139,7 +139,7 @@ def test_a_graph_that_does_not_integrate_is_refused():
         with pytest.raises(dt.InputError, match=f"does not integrate.*{words}"):
             model.sample(10)
     gamma = models.NonNegativeGraph(kind="gamma").fit(rows("positive", 2))
-    gamma._nodes[1, 0] = -1.2
+    density_of(gamma).nodes[1, 0] = -1.2
     with pytest.raises(dt.InputError, match="'1' has infinite mass near zero"):
         gamma.sample(10)
 

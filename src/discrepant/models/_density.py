@@ -6,6 +6,7 @@ Rows `x` are in the user's units, and rows `z` are standardised.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -22,6 +23,8 @@ from ._sampling import Sampler
 
 State = dict[str, Any]
 Estimator = Literal["regular", "penalised", "flexible"]
+# Each key of a model file, with the field that it holds. Keys belong to the format, and never change.
+_SAVED = {key: key for key in ("names", "location", "scale", "domain", "fingerprint", "n_rows", "converged")}
 
 
 def unset() -> np.ndarray:
@@ -40,6 +43,7 @@ class Density:
     """
 
     FAMILY: ClassVar[str]  # the estimator's name
+    SAVED: ClassVar[dict[str, str]] = {}  # the family's own keys in a file, and their fields
     STREAMS: ClassVar[bool] = True
     cheap_refit: ClassVar[bool] = True
 
@@ -180,38 +184,20 @@ class Density:
         """In the user's units."""
         return float(column_losses @ self.scale**-2.0)
 
-    # Files. The keys of a state belong to the format, and never change.
+    # Files.
 
     def saved_settings(self) -> dict[str, Any]:
         return self.settings
 
     def to_state(self) -> State:
-        return {
-            "names": self.names,
-            "location": self.location,
-            "scale": self.scale,
-            "domain": self.domain,
-            "fingerprint": self.fingerprint,
-            "n_rows": self.n_rows,
-            "converged": self.converged,
-            "notes": self.notes,
-            "note_kinds": tuple(note.kind for note in self.notes),
-        }
+        state = {key: getattr(self, name) for key, name in (_SAVED | self.SAVED).items()}
+        return state | {"notes": self.notes, "note_kinds": [note.kind for note in self.notes]}
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: State) -> Self:
-        kinds = state.get("note_kinds", ["method"] * len(state["notes"]))
-        return cls(
-            settings=settings,
-            names=state["names"],
-            location=state["location"],
-            scale=state["scale"],
-            domain=state["domain"],
-            fingerprint=state["fingerprint"],
-            n_rows=state["n_rows"],
-            converged=state["converged"],
-            notes=tuple(map(Note, state["notes"], kinds)),
-        )
+        notes = map(Note, state["notes"], state.get("note_kinds", repeat("method")))
+        fields = {name: state[key] for key, name in (_SAVED | cls.SAVED).items()}
+        return cls(settings=settings, notes=tuple(notes), **fields)
 
 
 def by_chunks(function: Callable[[np.ndarray], np.ndarray], z: np.ndarray) -> np.ndarray:

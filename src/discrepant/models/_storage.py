@@ -166,7 +166,7 @@ def load(
 
 
 def _check_header(name: str, header: dict[str, Any], functions: dict[str, Any]) -> None:
-    if header["format"] > FORMAT or header["family"] not in models.__all__:
+    if header["format"] > FORMAT or header["family"] not in dir(models):
         raise InputError(
             f"{name} comes from a newer release: it holds a model of format {header['format']}, and this "
             f"release reads up to format {FORMAT}. Upgrade discrepant to open it."

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
@@ -49,6 +49,7 @@ def _is_plain(tree: Any) -> bool:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class EnergyDensity(Seeded, Regular):
     FAMILY = "EnergyModel"
+    SAVED: ClassVar = {key: key for key in ("theta", "errors", "seed")}
 
     errors: np.ndarray | None = None
 
@@ -234,12 +235,7 @@ class EnergyDensity(Seeded, Regular):
 
     def to_state(self) -> State:
         shapes = [leaf.shape for leaf in jax.tree.leaves(self.settings["params"])]
-        return super().to_state() | {
-            "theta": self.theta,
-            "errors": self.errors,
-            "shapes": shapes,
-            "seed": self.seed,
-        }
+        return super().to_state() | {"shapes": shapes}
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: State) -> Self:
@@ -251,8 +247,7 @@ class EnergyDensity(Seeded, Regular):
         params, shapes = _as_floats(settings["params"]), state["shapes"]
         if [leaf.shape for leaf in jax.tree.leaves(params)] != shapes:
             raise InputError(f"params must have leaves of the shapes {shapes}, as when it was fitted.")
-        density = super().from_state(settings | {"params": params}, state)
-        return replace(density, theta=state["theta"], errors=state["errors"], seed=state["seed"])
+        return super().from_state(settings | {"params": params}, state)
 
 
 class EnergyModel(Model[EnergyDensity]):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._errors import InputError
 from .._base import Model, density_of
-from .._density import Estimator, Regular, State
+from .._density import Estimator, Regular
 from .._domains.box import loss_terms
 from .._quadratic import Factor, Sums, accumulate
 from .._rows import Rows, Survey, slices
@@ -25,6 +25,7 @@ def _flat(values: Any) -> Any:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ExponentialDensity(Autodiff, Regular):
     FAMILY = "ExponentialFamily"
+    SAVED: ClassVar = {"theta": "theta", "standard_errors": "errors"}
 
     errors: np.ndarray | None = None
 
@@ -98,15 +99,6 @@ class ExponentialDensity(Autodiff, Regular):
                 "use more rows."
             )
         return replace(self, theta=factor.solve(sums.g[0]), errors=None)
-
-    def to_state(self) -> State:
-        return super().to_state() | {"theta": self.theta, "standard_errors": self.errors}
-
-    @classmethod
-    def from_state(cls, settings: dict[str, Any], state: State) -> Self:
-        return replace(
-            super().from_state(settings, state), theta=state["theta"], errors=state["standard_errors"]
-        )
 
 
 class ExponentialFamily(Model[ExponentialDensity]):

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import linalg
@@ -16,7 +16,7 @@ from ..._errors import InputError
 from ..._io.frame import listed
 from ..._progress import track
 from .._base import Model, density_of
-from .._density import Density, State, unset
+from .._density import Density, unset
 from .._quadratic import Sums, accumulate, total, without
 from .._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps, slices
 from .._sampling.chains import Chains
@@ -36,6 +36,9 @@ _MOST_TRIAL_ROWS = 50_000
 @dataclass(frozen=True, kw_only=True, eq=False)
 class KernelDensity(Density):
     FAMILY = "KernelExponentialFamily"
+    SAVED: ClassVar = {
+        key: key for key in ("landmarks", "coefficients", "base_precision", "bandwidth", "ridge")
+    }
 
     landmarks: np.ndarray = field(default_factory=unset)
     coefficients: np.ndarray = field(default_factory=unset)
@@ -195,26 +198,6 @@ class KernelDensity(Density):
     def findings(self) -> dict[str, Any]:
         settings = {"n_landmarks": len(self.landmarks), "bandwidth": self.bandwidth, "ridge": self.ridge}
         return {"settings": settings, "baseline": "a Gaussian"}
-
-    def to_state(self) -> State:
-        return super().to_state() | {
-            "landmarks": self.landmarks,
-            "coefficients": self.coefficients,
-            "base_precision": self.base_precision,
-            "bandwidth": self.bandwidth,
-            "ridge": self.ridge,
-        }
-
-    @classmethod
-    def from_state(cls, settings: dict[str, Any], state: State) -> Self:
-        return replace(
-            super().from_state(settings, state),
-            landmarks=state["landmarks"],
-            coefficients=state["coefficients"],
-            base_precision=state["base_precision"],
-            bandwidth=state["bandwidth"],
-            ridge=state["ridge"],
-        )
 
 
 class KernelExponentialFamily(Model[KernelDensity]):

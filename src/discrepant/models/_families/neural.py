@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ from ..._errors import InputError
 from ..._io.frame import listed
 from ..._progress import listening, track
 from .._base import Model, density_of
-from .._density import State, unset
+from .._density import unset
 from .._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps
 from .autodiff import Compiled, Seeded
 from .loss import check_method, numpy_draws, row_losses
@@ -54,10 +54,11 @@ def _progress_bar(wanted: bool) -> Iterator[None]:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NeuralDensity(Seeded):
     FAMILY = "NeuralEnergy"
+    SAVED: ClassVar = {key: key for key in ("theta", "widths", "base_precision", "validation_losses", "seed")}
 
     widths: tuple[int, ...] = ()
     base_precision: np.ndarray = field(default_factory=unset)
-    losses: np.ndarray = field(default_factory=unset)
+    validation_losses: np.ndarray = field(default_factory=unset)
 
     def _method(self) -> str:
         if self.settings["method"] != "auto":
@@ -160,34 +161,17 @@ class NeuralDensity(Seeded):
         else:
             problem = "Training did not converge: the held-out loss may still be falling. Raise max_steps."
         fit = replace(
-            self, theta=np.asarray(best, np.float64), losses=np.array(losses), converged=not problem
+            self,
+            theta=np.asarray(best, np.float64),
+            validation_losses=np.array(losses),
+            converged=not problem,
         )
         return fit.noting(problem, "doubt") if problem else fit
 
     def findings(self) -> dict[str, Any]:
-        steps = (len(self.losses) - 1) * min(_STEPS_PER_ROUND, self.settings["max_steps"])
+        steps = (len(self.validation_losses) - 1) * min(_STEPS_PER_ROUND, self.settings["max_steps"])
         settings = {"hidden": self.widths[1:-1], "method": self._method(), "steps": steps}
         return {"settings": settings, "baseline": "a Gaussian", "seed": self.seed}
-
-    def to_state(self) -> State:
-        return super().to_state() | {
-            "theta": self.theta,
-            "widths": self.widths,
-            "base_precision": self.base_precision,
-            "validation_losses": self.losses,
-            "seed": self.seed,
-        }
-
-    @classmethod
-    def from_state(cls, settings: dict[str, Any], state: State) -> Self:
-        return replace(
-            super().from_state(settings, state),
-            theta=state["theta"],
-            widths=state["widths"],
-            base_precision=state["base_precision"],
-            losses=state["validation_losses"],
-            seed=state["seed"],
-        )
 
 
 class NeuralEnergy(Model[NeuralDensity]):
@@ -244,7 +228,7 @@ class NeuralEnergy(Model[NeuralDensity]):
     @property
     def validation_losses_(self) -> np.ndarray:
         """The held-out loss on standardised columns, at the start and every 50 steps."""
-        return density_of(self).losses
+        return density_of(self).validation_losses
 
     @property
     def seed_(self) -> int:

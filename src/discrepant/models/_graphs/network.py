@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._errors import InputError
 from ..._progress import track
-from .._density import Estimator, State
+from .._density import Estimator
 from .._quadratic import Factor, Sums, accumulate, total
 from .._rows import N_FOLDS, Rows, Survey, survey
 from .._summary import Edge, PenaltyPath
@@ -27,6 +27,10 @@ class Network(Pairwise):
 
     # The least rows for each coefficient of one node at which p-values are given.
     ROWS_PER_COEFFICIENT: ClassVar[float] = 5
+    SAVED: ClassVar = {
+        key: key
+        for key in ("nodes", "couplings", "pinned", "penalty", "path", "pvalues", "errors", "weight_errors")
+    }
 
     penalty: float = 0.0
     path: PenaltyPath | None = None
@@ -228,31 +232,3 @@ class Network(Pairwise):
                 "under which they were selected."
             )
         return graph
-
-    # Files.
-
-    def to_state(self) -> State:
-        return super().to_state() | {
-            "nodes": self.nodes,
-            "couplings": self.couplings,
-            "pinned": self.pinned,
-            "penalty": self.penalty,
-            "path": self.path,
-            "pvalues": self.pvalues,
-            "errors": self.errors,
-            "weight_errors": self.weight_errors,
-        }
-
-    @classmethod
-    def from_state(cls, settings: dict[str, Any], state: State) -> Self:
-        return replace(
-            super().from_state(settings, state),
-            nodes=state["nodes"],
-            couplings=state["couplings"],
-            pinned=state["pinned"],
-            penalty=state["penalty"],
-            path=state["path"],
-            pvalues=state["pvalues"],
-            errors=state["errors"],
-            weight_errors=state["weight_errors"],
-        )
