@@ -14,6 +14,7 @@ from .._io.frame import positions
 from ._density import Density, by_chunks
 from ._rows import open_rows
 from ._sampling import sample
+from ._sampling.diagnostics import Diagnostics
 from ._storage import save
 from ._summary import FitSummary
 
@@ -104,7 +105,9 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
         density = density_of(self)
         return -density.total_loss(density.column_losses(density.standardise(density.rows(x))))
 
-    def sample(self, n: int, rng: Seed = None, *, return_diagnostics: bool = False) -> Any:
+    def sample(
+        self, n: int, rng: Seed = None, *, return_diagnostics: bool = False
+    ) -> np.ndarray | tuple[np.ndarray, Diagnostics]:
         """Draw rows: exactly where that is possible, and otherwise by Markov chains.
 
         Args:

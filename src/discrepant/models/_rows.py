@@ -68,15 +68,8 @@ def open_rows(source: Any, *, may_stream: bool, ignore: Any = (), include: Any =
     if may_stream and stream.should_stream(source):
         names, partitions = stream.numeric_partitions(source, ignore=ignore, include=include)
         n = sum(partition.n_rows for partition in partitions)
-        return Rows(
-            tuple(names), n, [partition.load for partition in partitions], _as_notes(partitions.notes)
-        )
-    x, names, notes = numeric_table(source, ignore=ignore, include=include)
-    return in_memory(x, names, _as_notes(notes))
-
-
-def _as_notes(notes: Sequence[str]) -> tuple[Note, ...]:
-    return tuple(Note(note, "left_out" if note.startswith("Left out") else "reading") for note in notes)
+        return Rows(tuple(names), n, [partition.load for partition in partitions], tuple(partitions.notes))
+    return in_memory(*numeric_table(source, ignore=ignore, include=include))
 
 
 def folds_of(numbers: np.ndarray) -> np.ndarray:

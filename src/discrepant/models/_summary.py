@@ -91,7 +91,7 @@ class FitSummary:
             >>> import numpy as np
             >>> import discrepant as dt
             >>> x = np.random.default_rng(0).normal(size=(300, 4))
-            >>> dt.models.GaussianGraph().fit(x)._summary().report("noise").verdict.title
+            >>> dt.models.GaussianGraph().fit(x).summary().report("noise").verdict.title
             'Fitted GaussianGraph to 300 rows and 4 columns of noise'
         """
         return fit_report(self, name, top)
