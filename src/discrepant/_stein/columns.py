@@ -13,7 +13,9 @@ from .._engine.features import unit_sums
 from .estimation import FitError
 from .points import Points
 
-_FREQUENCIES = {False: np.array([0.75, 1.5]), True: np.array([1.0, 2.0])}
+# On the line, in radians a standard deviation: the first sees skew and spread, the second tails and modes.
+_FREQUENCIES = np.array([0.75, 1.5])
+_CIRCULAR_FREQUENCIES = np.array([1.0, 2.0])
 
 
 class ColumnStatistics(NamedTuple):
@@ -26,12 +28,14 @@ def column_statistics(
     observed: Points, points: Points, offsets: np.ndarray, signs: np.ndarray, fit: FitError | None = None
 ) -> ColumnStatistics:
     """Sums of squared standardised means: first of `observed`, and then of `points` under the `signs`."""
-    (n, d), frequencies = points.rows.shape, _FREQUENCIES[points.circular]
+    n, d = points.rows.shape
+    frequencies = _CIRCULAR_FREQUENCIES if points.circular else _FREQUENCIES
     phases = points.rows[:, :, None] * frequencies
     waves = np.concatenate([np.cos(phases), np.sin(phases)], axis=2)
     slopes = np.concatenate([-np.sin(phases) * frequencies, np.cos(phases) * frequencies], axis=2)
     shape, dependence = np.zeros((2, d, signs.shape[1]))
-    partners, count, errors = np.zeros(d, int), waves.shape[2], fit.errors if fit else np.empty(0)
+    partners, count = np.zeros(d, int), waves.shape[2]
+    errors = fit.errors if fit else np.empty(0)
     for j in range(d):
         sine, slope = waves[:, j, None, -2:-1], slopes[:, j, None, -2:-1]
         tests = np.concatenate([waves, waves * sine], axis=2)

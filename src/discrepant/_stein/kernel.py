@@ -18,6 +18,10 @@ from .._errors import InputError
 
 # Below this, too few pairs are averaged to cancel float32's errors, and float64 is quick anyway.
 _FLOAT32_ROWS = 512
+# Products of two gradients, summed over all pairs, must stay within the range of each type.
+_STEEPEST_FLOAT32, _STEEPEST_FLOAT64 = 1e9, 1e70
+# A kernel ten times narrower than the middle one would magnify float32's error in the distances too much.
+_FLOAT32_RATE = 100
 
 
 @compiled
@@ -64,13 +68,14 @@ class SteinTiles:
         with np.errstate(over="ignore"):
             s = gradients * self.length
         steepest = np.abs(s).max()
-        if not steepest < 1e70:
+        if not steepest < _STEEPEST_FLOAT64:
             raise InputError(
                 "Some gradients are so large, for the spread of the rows, that their products overflow. "
                 "Check that the gradients belong to these rows, in the same units."
             )
         rates = (self.length / bandwidths) ** 2
-        single = n > _FLOAT32_ROWS and steepest < 1e9 and rates.max() <= 100 and not circular
+        in_range = steepest < _STEEPEST_FLOAT32 and rates.max() <= _FLOAT32_RATE
+        single = n > _FLOAT32_ROWS and in_range and not circular
         self.distances = Distances(embed(rows, circular), self.length, slack=float(single))
         dtype, ones = self.distances.dtype, np.ones((n, 1))
         self.rates, self.s = rates.astype(dtype), s.astype(dtype)

@@ -1,29 +1,33 @@
 """The kernel Stein test of a fixed density on the real line."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._arguments import Seed, check_level, resolve_seed
+from .._arguments import Resampling, Seed
 from .._engine.forms import quadratic_forms
 from .._engine.median import median_distance
 from .._engine.spread import centre_and_scale
 from .._engine.tiles import Tiles
 from .._engine.workers import Threads, one_blas_thread
-from .._errors import DiscrepantWarning, InputError
+from .._errors import InputError
 from .._inference.autocorrelation import looks_autocorrelated
 from .._inference.pvalues import combine
 from .._io.numeric import numeric_samples
+from .._notes import Note, warn_of_doubts
 from .kernel import SteinTiles
 from .results import KSDResult
-from .signs import MOST_UNITS, DistantTiles, even_offsets, plan_blocks, random_signs
+from .signs import MOST_UNITS, ROUND_OFF, DistantTiles, even_offsets, plan_blocks, random_signs
 
 # Multiples of the median distance. IMQ kernels fall off slowly, so a few rungs cover a wide range.
 _LADDER = np.array([1 / 9, 1 / 3, 1, 3])
-_FEWEST_ROWS = {False: 8, True: 24}
-_ROUND_OFF = 1e-12
+# With fewer, random signs on rows, or on blocks of two, have too few patterns to reach a verdict.
+_FEWEST_ROWS, _FEWEST_ORDERED_ROWS = 8, 24
+# An edge is hard if the density there is above this, in standard deviations (a normal's peak is 0.4), ...
+_EDGE_DENSITY = 0.2
+# ... and if the log density rises by less than this across the outermost rows.
+_EDGE_RISE = 0.3
 
 
 def _gradients(grad_log_density: Any, x: np.ndarray, original: Any) -> np.ndarray:
@@ -52,21 +56,24 @@ def _given_bandwidths(bandwidth: Any) -> np.ndarray:
     return values.astype(np.float64)
 
 
-def _hard_edge(rows: np.ndarray, gradients: np.ndarray) -> str | None:
+def _hard_edge(rows: np.ndarray, gradients: np.ndarray) -> list[Note]:
     """A note if a column's values stop abruptly where the gradient does not turn them back."""
     count = max(len(rows) // 50, 10)
+    if len(rows) < 5 * count:
+        return []
     for j, (column, gradient) in enumerate(zip(rows.T, gradients.T, strict=True)):
-        for sign in (1, -1) if len(rows) >= 5 * count else ():
+        for sign in (1, -1):
             last = np.argpartition(sign * column, count)[:count]
             width = np.ptp(column[last])
-            crowded = count / len(rows) * column.std() > 0.2 * width
-            if crowded and sign * np.median(gradient[last]) * width < 0.3:
-                return (
+            crowded = count / len(rows) * column.std() > _EDGE_DENSITY * width
+            if crowded and sign * np.median(gradient[last]) * width < _EDGE_RISE:
+                text = (
                     f"Column {j} stops abruptly near {sign * (sign * column).min():.3g}. If the density "
                     "itself ends there without falling to zero, this test rejects even correct draws: "
                     "test their logarithms or logits, with the Jacobian term in the gradient."
                 )
-    return None
+                return [Note(text)]
+    return []
 
 
 def ksd_test(
@@ -98,14 +105,29 @@ def ksd_test(
         alpha: The false-alarm rate to allow.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
         n_jobs: The most threads to use. The default is every core.
+
+    Returns:
+        The verdict, with the squared discrepancy at each bandwidth.
+
+    Examples:
+        >>> import numpy as np, discrepant as dt
+        >>> draws = np.random.default_rng(0).normal(size=(300, 2))
+        >>> dt.ksd_test(draws, lambda rows: -rows, rng=0).reject  # the standard normal
+        False
+        >>> dt.ksd_test(draws, lambda rows: 1 - rows, rng=0).reject  # a normal with mean 1
+        True
+
+    References:
+        Chwialkowski, Strathmann and Gretton (2016), A kernel test of goodness of fit.
+        Liu, Lee and Jordan (2016), A kernelized Stein discrepancy for goodness-of-fit tests.
+        Gorham and Mackey (2017), Measuring sample quality with kernels.
     """
-    check_level(alpha, n_resamples)
-    seed, threads, ordered = resolve_seed(rng), Threads(n_jobs), bool(ordered)
-    generator = np.random.default_rng(seed)
+    resampling, threads = Resampling.checked(alpha, n_resamples, rng), Threads(n_jobs)
+    generator = np.random.default_rng(resampling.seed)
     rows = numeric_samples(x=x)[0].astype(np.float64, copy=False)
-    n = len(rows)
-    if n < _FEWEST_ROWS[ordered]:
-        raise InputError(f"This test needs at least {_FEWEST_ROWS[ordered]} rows, and x has {n}. Add rows.")
+    n, fewest = len(rows), _FEWEST_ORDERED_ROWS if ordered else _FEWEST_ROWS
+    if n < fewest:
+        raise InputError(f"This test needs at least {fewest} rows, and x has {n}. Add rows.")
     gradients = _gradients(grad_log_density, rows, x)
 
     doubts, given = [], (rows, gradients)
@@ -140,22 +162,23 @@ def ksd_test(
         stein = SteinTiles(rows, gradients, bandwidths)
         tiles: Tiles = DistantTiles(stein) if ordered else stein
         sums = quadratic_forms(tiles, offsets, random_signs(len(sizes), n_resamples, generator), threads)[0]
-    evidence, pvalue = combine(sums, _ROUND_OFF * np.abs(sums).max(axis=1))
+    evidence, pvalue = combine(sums, ROUND_OFF * np.abs(sums).max(axis=1))
 
     pairs = n * n - (sizes @ sizes + 2 * sizes[1:] @ sizes[:-1] if ordered else n)
-    edge = _hard_edge(*given) if pvalue <= alpha else None
-    for doubt in doubts:
-        warnings.warn(doubt, DiscrepantWarning, stacklevel=2)
+    notes = [Note(doubt, "doubt") for doubt in doubts]
+    if pvalue <= alpha:
+        notes += _hard_edge(*given)
+    warn_of_doubts(notes)
     return KSDResult(
         method="ksd",
         statistic=float(evidence[0]),
         pvalue=pvalue,
         reject=bool(pvalue <= alpha),
-        alpha=float(alpha),
+        alpha=resampling.alpha,
         exact=False,
-        n_resamples=int(n_resamples),
-        seed=seed,
-        notes=(*doubts, edge) if edge else tuple(doubts),
+        n_resamples=resampling.n_resamples,
+        seed=resampling.seed,
+        notes=tuple(notes),
         null_distribution=evidence[1:],
         bandwidths=tuple(bandwidths.tolist()),
         ksd2=tuple((sums[:, 0] / pairs / stein.length / stein.length).tolist()),

@@ -1,5 +1,6 @@
 """The sign bootstrap: rows are gathered into units, and each unit gets one random sign."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,13 @@ import numpy as np
 from .._engine.tiles import Span, Tiles
 from .._inference.autocorrelation import correlation_times
 
+# More units add no power, and each costs a product with every resample.
 MOST_UNITS = 256
+ROUND_OFF = 1e-12  # Signed sums that differ by less than this share of the largest are ties.
 # A block spans this many correlation times, unless that leaves fewer blocks than can reach a verdict.
 _TIMES_PER_BLOCK = 5
 _FEWEST_BLOCKS = 12
-_PROBED_COLUMNS = 64
+_PROBED_COLUMNS = 64  # The slowest of so many stands for the rest.
 
 
 def even_offsets(n_rows: int, n_units: int) -> np.ndarray:
@@ -35,7 +38,7 @@ class Blocks(NamedTuple):
 
 def plan_blocks(rows: np.ndarray, gradients: np.ndarray) -> Blocks:
     """Split a series into blocks so long that those which are not neighbours are nearly independent."""
-    some = slice(None, None, -(-rows.shape[1] // _PROBED_COLUMNS))
+    some = slice(None, None, math.ceil(rows.shape[1] / _PROBED_COLUMNS))
     time = float(correlation_times(np.hstack([rows[:, some], gradients[:, some]])).max())
     count = int(len(rows) / (_TIMES_PER_BLOCK * time))
     return Blocks(min(max(count, _FEWEST_BLOCKS), MOST_UNITS), time, count >= _FEWEST_BLOCKS)
