@@ -4,14 +4,14 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from tolerances import assert_rate
+from tolerances import assert_uniform
 
 import discrepant as dt
 from discrepant import models
+from discrepant._arguments import Resampling
 from discrepant._engine.workers import Threads
 from discrepant._stein import plan
-from discrepant._stein.calibration import sign_bootstrap
-from discrepant._stein.check import stein_evidence
+from discrepant._stein.check import resample, stein_evidence
 from discrepant.models._base import density_of
 
 
@@ -19,16 +19,17 @@ def check(model, x, **options):
     return dt.check(model, x, **{"n_resamples": 99, "rng": 0, "n_jobs": 1} | options)
 
 
-def stein_rejects(model, x, fitted_to, rng):
-    source = density_of(model).sampler(rng) if fitted_to == "other" else None
-    return (
-        stein_evidence(
-            sign_bootstrap(
-                density_of(model), density_of(model).standardise(x), fitted_to, 99, rng, Threads(1), source
-            )
-        )[1]
-        <= 0.05
-    )
+def stein_pvalue(model, x, fitted_to, rng):
+    """The Stein test alone, for a model fitted to "these" rows, to "other" rows, or to none."""
+    density = density_of(model)
+    method = plan.CORRECTED if fitted_to else plan.HELD_OUT
+    chosen = plan.Plan(method, density, density.standardise(x), fitted_to == "these", [])
+    source = density.sampler(rng) if fitted_to == "other" else None
+    return stein_evidence(resample(chosen, source, Resampling(0.05, 99, 0), rng, Threads(1)))[1]
+
+
+def stein_rejects(*arguments):
+    return stein_pvalue(*arguments) <= 0.05
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def stein_rejects(model, x, fitted_to, rng):
 def test_the_corrected_test_keeps_its_level(model, draw):
     rng = np.random.default_rng(0)
     samples = [draw(rng) for _ in range(200)]
-    assert_rate(sum(stein_rejects(model.fit(x), x, "these", rng) for x in samples), 200)
+    assert_uniform([stein_pvalue(model.fit(x), x, "these", rng) for x in samples])
 
 
 def test_refitting_gives_uniform_pvalues_with_few_rows_a_column():
@@ -64,7 +65,7 @@ def test_the_correction_gives_power_on_the_training_rows():
 def test_fresh_rows_allow_for_the_error_of_the_fit():
     rng = np.random.default_rng(2)
     fits = [(models.GaussianGraph().fit(x[:100]), x[100:]) for x in rng.normal(size=(200, 200, 1))]
-    assert_rate(sum(stein_rejects(*fit, "other", rng) for fit in fits), 200)
+    assert_uniform([stein_pvalue(*fit, "other", rng) for fit in fits])
     assert sum(stein_rejects(*fit, None, rng) for fit in fits) > 20
     assert check(fits[0][0], fits[0][1] + 1).reject
 
@@ -169,7 +170,7 @@ def test_a_network_is_tested_on_its_validation_rows():
     with pytest.warns(dt.DiscrepantWarning, match="converge"):
         model = models.NeuralEnergy(hidden=(4,), max_steps=1).fit(x)
     chosen = plan.plan(density_of(model), x, True, True, np.random.default_rng(0))
-    assert (chosen.method, chosen.model) == ("held-out", density_of(model))
+    assert (chosen.method, chosen.density) == ("held-out", density_of(model))
     np.testing.assert_array_equal(
         np.sort(chosen.z, 0), np.sort(density_of(model).standardise(x[density_of(model).held_out(x)]), 0)
     )

@@ -10,10 +10,10 @@ from discrepant._engine.forms import quadratic_forms
 from discrepant._engine.tiles import Span
 from discrepant._engine.workers import Threads
 from discrepant._stein.columns import column_statistics
-from discrepant._stein.estimation import corrections, fit_error, settle
+from discrepant._stein.estimation import complete_fit, corrections, fit_error
 from discrepant._stein.kernel import SteinTiles
 from discrepant._stein.points import points_of
-from discrepant._stein.signs import DistantTiles, even_offsets, random_signs
+from discrepant._stein.signs import DistantTiles, Signs, even_offsets, random_signs
 from discrepant.models._base import density_of
 from discrepant.models._domains.box import Box
 from discrepant.models._domains.torus import Torus
@@ -119,22 +119,22 @@ def test_the_correction_is_the_change_in_the_statistic(family):
     model = density_of(family().fit(x))
     z, offsets, ones = model.standardise(x), even_offsets(90, 30), np.ones((30, 1))
     points = points_of(model, z)
-    fit = fit_error(model, z, points, offsets, rng.normal(size=(30, 1)))
+    fit = fit_error(model, z, points, Signs(offsets, rng.normal(size=(30, 1))), z)
     change = np.hstack([j @ fit.errors[index] for j, index in zip(fit.jacobians, fit.indices, strict=True)])
     before, after = (
         cross(points.rows, s, points.rows, s, 0.8, points.circular).sum()
         for s in (points.gradients, points.gradients + change)
     )
-    added = corrections(points, np.array([0.8]), fit, offsets, ones, Threads(1))
+    added = corrections(points, np.array([0.8]), fit, Signs(offsets, ones), Threads(1))
     assert added.item() == pytest.approx(after - before, rel=1e-8)
 
 
-def test_settling_completes_a_fit_to_part_of_the_rows():
+def test_a_newton_step_completes_a_fit_to_part_of_the_rows():
     x = np.random.default_rng(4).gamma(3, size=(400, 2))
     model = density_of(models.NonNegativeGraph().fit(x))
-    z, offsets = model.standardise(x[:100]), even_offsets(100, 50)
+    z, signs = model.standardise(x[:100]), Signs.positive(100, 50)
     points = points_of(model, z)
-    observed, _, _ = settle(model, z, points, offsets, fit_error(model, z, points, offsets, np.ones((50, 1))))
+    observed, _, _ = complete_fit(model, z, points, fit_error(model, z, points, signs, z))
     np.testing.assert_allclose(observed.gradients, points_of(model.refit(x[:100]), z).gradients, atol=1e-7)
 
 
@@ -142,6 +142,6 @@ def test_column_statistics_average_one_for_each_wave_under_the_model():
     rng, model, found = np.random.default_rng(5), Density(-np.inf, np.inf), []
     for _ in range(300):
         points = points_of(model, rng.multivariate_normal([0, 0], np.linalg.inv([[1, 0.5], [0.5, 1]]), 300))
-        shape, dependence, _ = column_statistics(points, points, np.arange(301), np.ones((300, 1)))
+        shape, dependence, _ = column_statistics(points, points, Signs.positive(300, 300))
         found.append([shape.mean(), dependence.mean()])
     assert (np.abs(np.mean(found, axis=0) - 8) < 4 * np.std(found, axis=0) / 300**0.5).all()

@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy.signal import lfilter
-from tolerances import assert_rate
+from tolerances import assert_uniform
 
 import discrepant as dt
 
@@ -15,19 +15,23 @@ def chain(seed, n, rho=0.9):
     return lfilter([np.sqrt(1 - rho**2)], [1, -rho], noise)[200:]
 
 
+def pvalue(x, seed, **options):
+    return dt.ksd_test(x, -x, n_resamples=99, rng=seed, n_jobs=1, **options).pvalue
+
+
 def rejects(x, seed, **options):
-    return dt.ksd_test(x, -x, n_resamples=99, rng=seed, n_jobs=1, **options).reject
+    return pvalue(x, seed, **options) <= 0.05
 
 
 def test_level_and_power():
     samples = np.random.default_rng(0).normal(size=(400, 60, 2))
-    assert_rate(sum(rejects(x, seed) for seed, x in enumerate(samples)), 400)
+    assert_uniform([pvalue(x, seed) for seed, x in enumerate(samples)])
     assert all(rejects(x + 0.8, seed) for seed, x in enumerate(samples[:20]))
 
 
 @pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
 def test_a_chain_keeps_its_level_only_when_ordered():
-    assert_rate(sum(rejects(chain(seed, 600, 0.8), seed, ordered=True) for seed in range(200)), 200)
+    assert_uniform([pvalue(chain(seed, 600, 0.8), seed, ordered=True) for seed in range(200)])
     assert sum(rejects(chain(seed, 600, 0.8), seed) for seed in range(40)) > 10
     assert all(rejects(chain(seed, 1000, 0.8) + 1, seed, ordered=True) for seed in range(5))
 

@@ -1,106 +1,136 @@
 """`check`: a Stein test that allows for fitting, and a comparison with the model's draws."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arguments import Seed, check_level, resolve_seed
+from .._arguments import Resampling, Seed
 from .._engine.workers import Threads, one_blas_thread
-from .._errors import DiscrepantWarning, InputError
+from .._errors import InputError
 from .._inference.autocorrelation import looks_autocorrelated
 from .._inference.pvalues import combine, log_mean_exp, step_down, surprise
 from .._io.table import Column, Table
+from .._notes import Note, warn_of_doubts
 from .._twosample.compare import compare_columns
 from .._twosample.results import ColumnResult
 from ..models._base import Model, density_of
+from ..models._density import Density, Regular
 from ..models._sampling import Sampler, unmixed
 from ..models._sampling.diagnostics import Diagnostics
 from ..models._sampling.integrable import NotIntegrableError
-from .calibration import Statistics, parametric_bootstrap, sign_bootstrap
+from .calibration import Statistics, corrected_bootstrap, parametric_bootstrap, sign_bootstrap
+from .estimation import fit_error
 from .plan import CORRECTED, FEWEST_ROWS, HELD_OUT, PARAMETRIC, Plan, plan
+from .points import points_of
 from .results import CheckResult, ColumnCheck
+from .signs import ROUND_OFF, Signs
 
 # The Stein test's share of alpha. The comparison with draws has the rest.
 _STEIN_SHARE = 0.8
 # Within the Stein test: the kernels together, the columns' shapes, and their dependence.
 _WEIGHTS = (0.6, 0.25, 0.15)
-_MOST_COMPARED_ROWS = 2_000
+_MOST_COMPARED_ROWS = 2_000  # Wrong weights on modes are plain by then, and draws are costly.
 # Against fresh rows, few enough draws that their own noise covers the error of the fit.
-_TRAINING_ROWS_PER_DRAW = 6
-_REFITS = 199
+_TRAINING_ROWS_PER_DRAW, _FEWEST_DRAWS = 6, 8
+# Refits are slow, so there are only this many, or enough to expect five beyond a smaller alpha.
+_REFITS, _REFITS_IN_TAIL = 199, 5
+
+_DEPENDENT = Note(
+    "Neighbouring rows resemble each other. If they form a time series or come in groups, this "
+    "p-value is too small, as `check` needs independent rows. If they were only sorted, it stands.",
+    "doubt",
+)
+_AS_MANY = Note(
+    "These rows differ from the training rows, though they are as many. If they are the same "
+    "rows after rounding, pass same_rows=True (--same-rows)."
+)
 
 
 class _Comparison(NamedTuple):
     pvalue: float | None = None
-    columns: dict[str, ColumnResult] = {}  # noqa: RUF012
+    columns: tuple[ColumnResult, ...] = ()
     diagnostics: Diagnostics | None = None
 
 
 def _compare_with_draws(
-    chosen: Plan,
-    source: Sampler,
-    same_rows: bool,
-    n_resamples: int,
-    alpha: float,
-    rng: Any,
-    n_jobs: int | None,
+    chosen: Plan, source: Sampler, resampling: Resampling, rng: np.random.Generator, n_jobs: int | None
 ) -> _Comparison:
-    model, z = chosen.model, chosen.z[:_MOST_COMPARED_ROWS]
+    density, z = chosen.density, chosen.z[:_MOST_COMPARED_ROWS]
     count = len(z)
-    if not same_rows and chosen.method != HELD_OUT:
-        count = min(count, max(model.n_rows // _TRAINING_ROWS_PER_DRAW, 8))
+    if not chosen.same_rows and chosen.method != HELD_OUT:
+        count = min(count, max(density.n_rows // _TRAINING_ROWS_PER_DRAW, _FEWEST_DRAWS))
     draws, diagnostics = source.draw(count)
     if not diagnostics.mixed:
         return _Comparison(diagnostics=diagnostics)
-    values = model.in_user_units(np.concatenate([draws, z]))
-    table = Table(tuple(Column(name, "number") for name in model.names), values, (count, len(z)))
-    pvalue, columns = compare_columns(table, n_resamples, alpha, rng, n_jobs)
-    return _Comparison(pvalue, {column.name: column for column in columns}, diagnostics)
+    values = density.in_user_units(np.concatenate([draws, z]))
+    table = Table(tuple(Column(name, "number") for name in density.names), values, (count, len(z)))
+    pvalue, columns = compare_columns(table, resampling.n_resamples, resampling.alpha, rng, n_jobs)
+    return _Comparison(pvalue, columns, diagnostics)
+
+
+def resample(
+    chosen: Plan, source: Sampler | None, resampling: Resampling, rng: np.random.Generator, threads: Threads
+) -> Statistics:
+    density, z = chosen.density, chosen.z
+    if source and chosen.method == PARAMETRIC:
+        count = min(resampling.n_resamples, max(_REFITS, math.ceil(_REFITS_IN_TAIL / resampling.alpha) - 1))
+        return parametric_bootstrap(density, z, chosen.same_rows, source, count, threads)
+    signs = Signs.draw(len(z), resampling.n_resamples, rng)
+    if chosen.method != CORRECTED:
+        return sign_bootstrap(points_of(density, z), signs, None, threads)
+    assert isinstance(density, Regular)
+    if chosen.same_rows:
+        return corrected_bootstrap(density, z, signs, threads)
+    # The error of fitting gets signs of its own, on draws that stand in for the training rows.
+    weights = Signs.draw(len(z), resampling.n_resamples, rng).values * np.sqrt(len(z) / density.n_rows)
+    weights[:, 0] = 0
+    points, training = points_of(density, z), source.rows(len(z)) if source else z
+    fit = fit_error(density, z, points, Signs(signs.offsets, weights), training)
+    return sign_bootstrap(points, signs, fit, threads)
 
 
 def _merged(stein: float, samples: float | None) -> float:
+    if samples is None:
+        return stein
     # Rounded, so that a p-value of exactly alpha is not pushed past it.
-    return (
-        stein if samples is None else round(min(stein / _STEIN_SHARE, samples / (1 - _STEIN_SHARE), 1.0), 12)
-    )
+    return round(min(stein / _STEIN_SHARE, samples / (1 - _STEIN_SHARE), 1.0), 12)
 
 
 def stein_evidence(statistics: Statistics) -> tuple[np.ndarray, float]:
     """All the Stein statistics as one, and its p-value."""
-    ladder, (shape, dependence, _) = statistics
-    counts = [len(ladder), len(shape), len(shape)]
-    values = np.vstack([ladder, shape, dependence])
-    return combine(values, 1e-12 * np.abs(values).max(axis=1), np.repeat(np.divide(_WEIGHTS, counts), counts))
+    parts = statistics.kernels, statistics.columns.shape, statistics.columns.dependence
+    values, counts = np.vstack(parts), [len(part) for part in parts]
+    weights = np.repeat(np.divide(_WEIGHTS, counts), counts)
+    return combine(values, ROUND_OFF * np.abs(values).max(axis=1), weights)
 
 
 def _columns(
     names: tuple[str, ...], statistics: Statistics, comparison: _Comparison, overall: float, alpha: float
 ) -> tuple[ColumnCheck, ...]:
-    shape, dependence, partners = statistics.columns
-    surprises = np.stack([surprise(shape), surprise(dependence)])
-    evidence = log_mean_exp(surprises)
+    shape, dependence = surprise(statistics.columns.shape), surprise(statistics.columns.dependence)
+    evidence = log_mean_exp(np.stack([shape, dependence]))
     stein = (1 + step_down(evidence)) / evidence.shape[1]
-    found = []
+    margins, found = {column.name: column for column in comparison.columns}, []
     for j in np.argsort(-evidence[:, 0], kind="stable"):
-        margin = comparison.columns.get(names[j])
+        margin = margins.get(names[j])
         # Nothing is named more firmly than the verdict itself.
         pvalue = max(_merged(float(stein[j]), margin.pvalue if margin else None), overall)
         if pvalue > alpha:
             summary = "no clear fault"
         elif margin and margin.pvalue <= alpha:
             summary = margin.summary
-        elif surprises[1, j, 0] > surprises[0, j, 0]:
-            summary = f"depends on {names[partners[j]]} in a way that the model misses"
+        elif dependence[j, 0] > shape[j, 0]:
+            summary = f"depends on {names[statistics.columns.partners[j]]} in a way that the model misses"
         else:
-            summary = "has another shape than in the model" + ", given the other columns" * (len(names) > 1)
+            given = ", given the other columns" if len(names) > 1 else ""
+            summary = f"has another shape than in the model{given}"
         histogram = margin._histogram if margin else None
         found.append(ColumnCheck(names[j], pvalue, pvalue <= alpha, summary, histogram))
     return tuple(sorted(found, key=lambda column: column.pvalue))
 
 
-def _check_arguments(model: Any, same_rows: Any, n_resamples: int, alpha: float) -> None:
+def _check_arguments(model: object, same_rows: object, resampling: Resampling) -> None:
     if not isinstance(model, Model):
         raise InputError(
             f"model must be a fitted model from discrepant.models, not {type(model).__name__}. Open a saved "
@@ -110,16 +140,34 @@ def _check_arguments(model: Any, same_rows: Any, n_resamples: int, alpha: float)
         raise InputError(f"This {type(model).__name__} is not fitted yet. Call `fit` first.")
     if not (same_rows is None or isinstance(same_rows, bool | np.bool_)):
         raise InputError(f"same_rows must be True, False or None, not {same_rows!r}.")
-    check_level(alpha, n_resamples)
-    if 1 / (1 + n_resamples) / _STEIN_SHARE > alpha:
+    alpha, n_resamples = resampling.alpha, resampling.n_resamples
+    if _merged(1 / (1 + n_resamples), 1.0) > alpha:
         raise InputError(
             f"Too few resamples: the Stein test gets {_STEIN_SHARE} of alpha={alpha}, which {n_resamples} "
             f"cannot reach. Use at least {math.ceil(1 / (_STEIN_SHARE * alpha))} resamples, or raise alpha."
         )
 
 
+def _notes_on_draws(comparison: _Comparison, method: str, resampling: Resampling) -> list[Note]:
+    if comparison.diagnostics and not comparison.diagnostics.mixed:
+        effect = "The p-value rests on them" if method == PARAMETRIC else "They were left out"
+        text = f"{unmixed(comparison.diagnostics)} {effect}, and wrong weights on modes would go unseen."
+        return [Note(text, "doubt")]
+    if comparison.pvalue is not None and _merged(1.0, 1 / (1 + resampling.n_resamples)) > resampling.alpha:
+        return [Note("With so few resamples, the comparison with the model's draws can never reject.")]
+    return []
+
+
+def _open_sampler(density: Density, rng: np.random.Generator, notes: list[Note]) -> Sampler | None:
+    try:
+        return density.sampler(rng)
+    except NotIntegrableError as error:
+        notes.append(Note(f"The rows were not compared with draws. {error}", "doubt"))
+        return None
+
+
 def check(
-    model: Any,
+    model: Model,
     x: Any,
     *,
     same_rows: bool | None = None,
@@ -144,81 +192,70 @@ def check(
         alpha: The false-alarm rate to allow.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
         n_jobs: The most threads to use. The default is every core.
+
+    Returns:
+        The verdict, and every column with the strongest evidence first.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> rng = np.random.default_rng(0)
+        >>> x = np.column_stack([rng.normal(size=300), rng.exponential(size=300)])
+        >>> result = dt.check(dt.models.GaussianGraph().fit(x), x, rng=0)
+        >>> result.reject, result.columns[0].name
+        (True, '1')
+
+    References:
+        Chwialkowski, Strathmann and Gretton (2016), A kernel test of goodness of fit.
+        Key, Gretton, Briol and Fernandez (2025), Composite goodness-of-fit tests with kernels.
     """
-    _check_arguments(model, same_rows, n_resamples, alpha)
-    family, model = type(model).__name__, density_of(model)
-    seed, threads, rows = resolve_seed(rng), Threads(n_jobs), model.rows(x)
+    resampling, threads = Resampling.checked(alpha, n_resamples, rng), Threads(n_jobs)
+    _check_arguments(model, same_rows, resampling)
+    density = density_of(model)
+    rows = density.rows(x)
     if len(rows) < FEWEST_ROWS:
         raise InputError(f"A check needs at least {FEWEST_ROWS} rows, and there are {len(rows)}. Add rows.")
-    planning, drawing, signing, comparing = np.random.default_rng(seed).spawn(4)
-    notes, doubts = [], []
+    planning, drawing, signing, comparing = resampling.streams(4)
+    notes = [_DEPENDENT] if looks_autocorrelated(rows) else []
     if same_rows is None:
-        same_rows = model.was_fitted_to(rows)
-        if not same_rows and len(rows) == model.n_rows:
-            notes.append(
-                "These rows differ from the training rows, though they are as many. If they are the same "
-                "rows after rounding, pass same_rows=True (--same-rows)."
-            )
-    same_rows = bool(same_rows)
-    if looks_autocorrelated(rows):
-        doubts.append(
-            "Neighbouring rows resemble each other. If they form a time series or come in groups, this "
-            "p-value is too small, as `check` needs independent rows. If they were only sorted, it stands."
-        )
-
-    def open_sampler(model: Any) -> Sampler | None:
-        try:
-            return model.sampler(drawing)
-        except NotIntegrableError as error:
-            doubts.append(f"The rows were not compared with draws. {error}")
-            return None
+        same_rows = density.was_fitted_to(rows)
+        if not same_rows and len(rows) == density.n_rows:
+            notes.append(_AS_MANY)
 
     with one_blas_thread():
-        source = open_sampler(model)
-        chosen = plan(model, rows, same_rows, source is not None, planning)
-        if source and chosen.method == HELD_OUT and chosen.model is not model:
-            source = open_sampler(chosen.model)
+        source = _open_sampler(density, drawing, notes)
+        chosen = plan(density, rows, bool(same_rows), source is not None, planning)
+        if source and chosen.method == HELD_OUT and chosen.density is not density:
+            source = _open_sampler(chosen.density, drawing, notes)
         comparison = _Comparison()
         if source:
-            comparison = _compare_with_draws(chosen, source, same_rows, n_resamples, alpha, comparing, n_jobs)
-        if source and chosen.method == PARAMETRIC:
-            count = min(n_resamples, max(_REFITS, math.ceil(5 / alpha) - 1))
-            statistics = parametric_bootstrap(chosen.model, chosen.z, same_rows, source, count, threads)
-        else:
-            fitted_to = ("these" if same_rows else "other") if chosen.method == CORRECTED else None
-            trusted = None if comparison.pvalue is None else source
-            statistics = sign_bootstrap(
-                chosen.model, chosen.z, fitted_to, n_resamples, signing, threads, trusted
-            )
+            comparison = _compare_with_draws(chosen, source, resampling, comparing, n_jobs)
+        if comparison.pvalue is None and chosen.method != PARAMETRIC:
+            source = None  # Chains that have not mixed cannot stand in for the training rows.
+        statistics = resample(chosen, source, resampling, signing, threads)
 
-    diagnostics = comparison.diagnostics
-    if diagnostics and not diagnostics.mixed:
-        effect = "The p-value rests on them" if chosen.method == PARAMETRIC else "They were left out"
-        doubts.append(f"{unmixed(diagnostics)} {effect}, and wrong weights on modes would go unseen.")
-    if comparison.pvalue is not None and 1 / (1 + n_resamples) / (1 - _STEIN_SHARE) > alpha * (1 + 1e-9):
-        notes.append("With so few resamples, the comparison with the model's draws can never reject.")
-    for doubt in doubts:
-        warnings.warn(doubt, DiscrepantWarning, stacklevel=2)
+    notes += _notes_on_draws(comparison, chosen.method, resampling) + chosen.notes
+    warn_of_doubts(notes)
     evidence, stein_pvalue = stein_evidence(statistics)
-    pvalue = _merged(stein_pvalue, comparison.pvalue)
+    pvalue, diagnostics = _merged(stein_pvalue, comparison.pvalue), comparison.diagnostics
     return CheckResult(
         method=chosen.method,
         statistic=float(evidence[0]),
         pvalue=pvalue,
-        reject=bool(pvalue <= alpha),
-        alpha=float(alpha),
+        reject=pvalue <= resampling.alpha,
+        alpha=resampling.alpha,
         exact=False,
         n_resamples=len(evidence) - 1,
-        seed=seed,
-        notes=(*doubts, *notes, *chosen.notes),
+        seed=resampling.seed,
+        notes=tuple(notes),
         null_distribution=evidence[1:],
         question="density" if chosen.method == HELD_OUT else "family",
-        same_rows=same_rows,
-        model=family,
+        same_rows=chosen.same_rows,
+        model=type(model).__name__,
         n=len(chosen.z),
         stein_pvalue=stein_pvalue,
         samples_pvalue=comparison.pvalue,
-        columns=_columns(model.names, statistics, comparison, pvalue, float(alpha)),
+        columns=_columns(density.names, statistics, comparison, pvalue, resampling.alpha),
         r_hat=diagnostics.r_hat if diagnostics else None,
         effective_size=diagnostics.effective_size if diagnostics and diagnostics.r_hat else None,
     )

@@ -12,6 +12,7 @@ import numpy as np
 from .._engine.features import unit_sums
 from .estimation import FitError
 from .points import Points
+from .signs import Signs
 
 # On the line, in radians a standard deviation: the first sees skew and spread, the second tails and modes.
 _FREQUENCIES = np.array([0.75, 1.5])
@@ -25,7 +26,7 @@ class ColumnStatistics(NamedTuple):
 
 
 def column_statistics(
-    observed: Points, points: Points, offsets: np.ndarray, signs: np.ndarray, fit: FitError | None = None
+    observed: Points, points: Points, signs: Signs, fit: FitError | None = None
 ) -> ColumnStatistics:
     """Sums of squared standardised means: first of `observed`, and then of `points` under the `signs`."""
     n, d = points.rows.shape
@@ -33,7 +34,7 @@ def column_statistics(
     phases = points.rows[:, :, None] * frequencies
     waves = np.concatenate([np.cos(phases), np.sin(phases)], axis=2)
     slopes = np.concatenate([-np.sin(phases) * frequencies, np.cos(phases) * frequencies], axis=2)
-    shape, dependence = np.zeros((2, d, signs.shape[1]))
+    shape, dependence = np.zeros((2, d, signs.values.shape[1]))
     partners, count = np.zeros(d, int), waves.shape[2]
     errors = fit.errors if fit else np.empty(0)
     for j in range(d):
@@ -43,19 +44,19 @@ def column_statistics(
         terms[:, :, count:] += waves * slope
         terms[:, j, :count] += slopes[:, j]
         terms[:, j, count:] += slopes[:, j] * sine[:, 0]
-        tests, terms = tests.reshape(n, -1), unit_sums(terms.reshape(n, -1), offsets)
+        tests, terms = tests.reshape(n, -1), unit_sums(terms.reshape(n, -1), signs.offsets)
 
-        sums, variances = terms.T @ signs, (terms**2).sum(axis=0)
+        sums, variances = terms.T @ signs.values, (terms**2).sum(axis=0)
         first = sums[:, 0] + (observed.gradients[:, j] - points.gradients[:, j]) @ tests
         if fit:
             response = tests.T @ fit.jacobians[j]
             sums += response @ errors[fit.indices[j]]
             shares = fit.influence[:, fit.indices[j]] @ response.T
-            if fit.weights is signs:
+            if fit.signs is signs:
                 # The small first term outweighs round-off where the fit cancels a sum entirely.
                 variances = 1e-9 * variances + ((terms + shares) ** 2).sum(axis=0)
             else:
-                variances += fit.weights[:, -1] ** 2 @ shares**2
+                variances += fit.signs.values[:, -1] ** 2 @ shares**2
         sums[:, 0] = first
         by_column = (sums**2 / (variances[:, None] + 1e-300)).reshape(d, 2 * count, -1).sum(axis=1)
         shape[j], by_column[j] = by_column[j], 0

@@ -8,7 +8,7 @@ squared norm, then gains 2 a'delta + delta'M delta, where
 Each resample gets the error that its own signs would have caused: the mean of the signed influences.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,13 @@ from .._engine.distances import Distances
 from .._engine.features import unit_sums
 from .._engine.workers import Threads
 from .._progress import track
+from ..models._density import Regular
 from .kernel import embed
 from .points import Points
+from .signs import Signs
 
-_PAIRS_AT_ONCE = 2**18
+# A strip of the kernel matrix stays in the cache, but is tall enough for an efficient product.
+_PAIRS_AT_ONCE, _LEAST_HEIGHT = 2**18, 64
 # How far to go towards a fit without each unit; 0.5 is like the HC2 covariance, and 1 like HC3. Where the
 # interactions are bounded the influences have light tails, and the larger step would reject too seldom.
 _LEAVE_OUT, _LEAVE_OUT_IF_BOUNDED = 0.75, 0.3
@@ -29,31 +32,27 @@ class FitError(NamedTuple):
     indices: list[np.ndarray]  # for each column, the parameters that its gradient depends on
     jacobians: list[np.ndarray]  # for each column, [row, those parameters]
     influence: np.ndarray  # [unit, parameter]: each unit's share of the error
-    weights: np.ndarray  # [unit, resample]: what multiplies those shares
+    signs: Signs  # what multiplies those shares
 
     @property
     def errors(self) -> np.ndarray:
         """[parameter, resample]"""
-        return self.influence.T @ self.weights
+        return self.influence.T @ self.signs.values
 
 
 def fit_error(
-    model: Any,
-    z: np.ndarray,
-    points: Points,
-    offsets: np.ndarray,
-    weights: np.ndarray,
-    training: np.ndarray | None = None,
+    density: Regular, z: np.ndarray, points: Points, signs: Signs, training: np.ndarray
 ) -> FitError:
-    """At the rows z, the errors of a fit to as many `training` rows, which by default are z too."""
-    indices, jacobians = zip(*model.jacobians(z), strict=True)
+    """At the rows z, the errors of a fit to as many `training` rows."""
+    indices, jacobians = zip(*density.jacobians(z), strict=True)
     scaled = [jacobian * points.slopes[:, j, None] for j, jacobian in enumerate(jacobians)]
-    influence = model.influence(z if training is None else training)
-    return FitError(list(indices), scaled, unit_sums(influence, offsets) / len(z), weights)
+    return FitError(
+        list(indices), scaled, unit_sums(density.influence(training), signs.offsets) / len(z), signs
+    )
 
 
-def settle(
-    model: Any, z: np.ndarray, points: Points, offsets: np.ndarray, fit: FitError
+def complete_fit(
+    density: Regular, z: np.ndarray, points: Points, fit: FitError
 ) -> tuple[Points, Points, FitError]:
     """For a model fitted to these rows: the points to test, and the points and errors to resample.
 
@@ -61,8 +60,8 @@ def settle(
     Each unit has also drawn the fit towards itself, so its gradients understate the noise, as residuals do
     in a regression. For resampling they are moved back towards a fit without that unit.
     """
-    solve = model.hessian_solver(z)
-    loss_weights = model.weight(z)[0] / np.maximum(points.slopes, 1e-150) ** 2
+    solve, offsets = density.hessian_solver(z), fit.signs.offsets
+    loss_weights = density.weight(z)[0] / np.maximum(points.slopes, 1e-150) ** 2
     unit = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
     def moved(points: Points, fit: FitError, steps: np.ndarray) -> tuple[Points, FitError]:
@@ -71,22 +70,16 @@ def settle(
             change = np.einsum("ip,ip->i", jacobian, steps[:, index][unit])
             gradients[:, j] += change
             pulls[:, index] += unit_sums(jacobian * (loss_weights[:, j] * change)[:, None], offsets)
-        return points._replace(gradients=gradients), fit._replace(
-            influence=fit.influence - solve(pulls.T).T / len(z)
-        )
+        influence = fit.influence - solve(pulls.T).T / len(z)
+        return points._replace(gradients=gradients), fit._replace(influence=influence)
 
     observed, fit = moved(points, fit, np.broadcast_to(fit.influence.sum(axis=0), fit.influence.shape))
-    share = _LEAVE_OUT_IF_BOUNDED if model.bounded_influence else _LEAVE_OUT
+    share = _LEAVE_OUT_IF_BOUNDED if density.bounded_influence else _LEAVE_OUT
     return observed, *moved(observed, fit, -share * fit.influence)
 
 
 def corrections(
-    points: Points,
-    bandwidths: np.ndarray,
-    fit: FitError,
-    offsets: np.ndarray,
-    signs: np.ndarray,
-    threads: Threads,
+    points: Points, bandwidths: np.ndarray, fit: FitError, signs: Signs, threads: Threads
 ) -> np.ndarray:
     """[bandwidth, resample]: what the errors add to the signed sums of the Stein kernel."""
     n, widths = len(points.rows), [len(index) for index in fit.indices]
@@ -105,12 +98,12 @@ def corrections(
         drift = (q[rows] * (slope @ with_p) - p[rows] * (slope @ with_q)) / bandwidth**2
         return smoothed, points.gradients[rows][:, column] * smoothed + drift
 
-    height = max(_PAIRS_AT_ONCE // n, 64)
+    height = max(_PAIRS_AT_ONCE // n, _LEAST_HEIGHT)
     strips = [slice(start, start + height) for start in range(0, n, height)]
     errors, added = fit.errors[np.concatenate(fit.indices)], []
     for bandwidth in track(bandwidths, "Allowing for the fit", len(bandwidths)):
         smoothed, a = map(np.vstack, zip(*threads.map(strip, bandwidth, strips), strict=True))
-        total = 2 * unit_sums(a, offsets).T @ signs
+        total = 2 * unit_sums(a, signs.offsets).T @ signs.values
         for part in parts:
             total[part] += jacobian[:, part].T @ smoothed[:, part] @ errors[part]
         added.append(np.einsum("pb,pb->b", total, errors))

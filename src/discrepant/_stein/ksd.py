@@ -110,7 +110,8 @@ def ksd_test(
         The verdict, with the squared discrepancy at each bandwidth.
 
     Examples:
-        >>> import numpy as np, discrepant as dt
+        >>> import numpy as np
+        >>> import discrepant as dt
         >>> draws = np.random.default_rng(0).normal(size=(300, 2))
         >>> dt.ksd_test(draws, lambda rows: -rows, rng=0).reject  # the standard normal
         False

@@ -4,12 +4,13 @@ Bounded columns are mapped onto the real line. With h = dz/du, the gradient ther
 plain Stein operator in u is the weighted operator in z, whose weight h vanishes at the bounds.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._engine.spread import centre_and_scale
 from .._errors import InputError
+from ..models._density import Density
 
 
 class Points(NamedTuple):
@@ -19,19 +20,20 @@ class Points(NamedTuple):
     circular: bool
 
 
-def points_of(model: Any, z: np.ndarray) -> Points:
+def points_of(density: Density, z: np.ndarray) -> Points:
     """Standardised rows z on the real line at unit spread, or on the circle as they are."""
-    circular, slopes, bend, rows = bool(model.domain.kind == "torus"), np.ones_like(z), 0.0, z
+    circular = density.domain.kind == "torus"
+    rows, slopes, bend = z, np.ones_like(z), 0.0
     if not circular:
-        line = model.domain.line
+        line = density.domain.line
         u = line.forth(z)
         z, log_slopes, bend = line.back(u)
         centre, scale = centre_and_scale(u)
         rows, slopes, bend = (u - centre) / scale, np.exp(log_slopes) * scale, bend * scale
     with np.errstate(all="ignore"):
-        gradients = slopes * model.grad(z) + bend
+        gradients = slopes * density.grad(z) + bend
     if not np.isfinite(gradients).all():
-        column = model.names[np.argwhere(~np.isfinite(gradients))[0, 1]]
+        column = density.names[np.argwhere(~np.isfinite(gradients))[0, 1]]
         raise InputError(
             f"The model's gradient is not finite at some rows, in column {column!r}. "
             f"Remove rows outside the model's support, or make log_q smooth there."

@@ -30,6 +30,22 @@ def random_signs(n_units: int, n_resamples: int, rng: np.random.Generator) -> np
     return signs
 
 
+class Signs(NamedTuple):
+    offsets: np.ndarray  # where each unit's rows start, and where the last end
+    values: np.ndarray  # [unit, 1 + resample]
+
+    @classmethod
+    def draw(cls, n_rows: int, n_resamples: int, rng: np.random.Generator) -> "Signs":
+        """Random signs on bins of shuffled rows."""
+        offsets = even_offsets(n_rows, MOST_UNITS)
+        return cls(offsets, random_signs(len(offsets) - 1, n_resamples, rng))
+
+    @classmethod
+    def positive(cls, n_rows: int, n_units: int) -> "Signs":
+        """The observed signs alone."""
+        return cls(even_offsets(n_rows, n_units), np.ones((n_units, 1)))
+
+
 class Blocks(NamedTuple):
     n_blocks: int
     correlation_time: float
