@@ -10,7 +10,7 @@ from tolerances import assert_rate, assert_uniform
 from discrepant import DiscrepantWarning, InputError
 from discrepant.models import GaussianGraph, NonNegativeGraph, PairwiseMRF, TorusGraph
 from discrepant.models._base import density_of
-from discrepant.models._graphs import selection, solver
+from discrepant.models._graphs import lasso, selection
 from discrepant.models._graphs.edges import holm
 
 
@@ -86,7 +86,7 @@ def test_path_matches_separate_fits_in_the_order_given(rng, family):
 def test_conjugate_gradients_match_the_direct_solution(rng, monkeypatch):
     x = truths.cosine_pairs(rng, 400, 6)[0]
     direct = PairwiseMRF().fit(x).interactions_
-    monkeypatch.setattr(solver, "_MOST_DIRECT", 0)
+    monkeypatch.setattr(lasso, "_MOST_DIRECT", 0)
     assert_allclose(PairwiseMRF().fit(x).interactions_, direct, atol=1e-6)
 
 

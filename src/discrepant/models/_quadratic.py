@@ -7,7 +7,7 @@ the loss is `theta' Gamma theta / 2 - g' theta + c`, where `Gamma = mean h F F'`
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from scipy import linalg
@@ -16,6 +16,20 @@ from ._rows import Rows, folds_of
 
 # A direction is lost when so little of its variance remains, given the others.
 SINGULAR = 1e-11
+
+
+class Totals(Protocol):
+    """What a loss needs to know of `n` rows."""
+
+    n: int
+
+    def add(self, other: Self) -> Self:
+        """Take in more rows, in place."""
+
+    def copy(self) -> Self: ...
+
+
+T = TypeVar("T", bound=Totals)
 
 
 @dataclass
@@ -37,19 +51,22 @@ class Sums:
         self.constant += other.constant
         return self
 
+    def copy(self) -> "Sums":
+        return Sums(self.n, self.gamma.copy(), self.g.copy(), self.constant.copy())
 
-def total(parts: list[Sums]) -> Sums:
+
+def total(parts: list[T]) -> T:
     """The sum of `parts`, which are left as they are."""
     first = parts[0]
     if len(parts) == 1:
         return first
-    result = Sums(first.n, first.gamma.copy(), first.g.copy(), first.constant.copy())
+    result = first.copy()
     for part in parts[1:]:
         result.add(part)
     return result
 
 
-def without(folds: list[Sums], k: int) -> Sums:
+def without(folds: list[T], k: int) -> T:
     """The sum of all folds but fold `k`."""
     return total(folds[:k] + folds[k + 1 :])
 
@@ -57,11 +74,11 @@ def without(folds: list[Sums], k: int) -> Sums:
 def accumulate(
     rows: Rows,
     standardise: Callable[[np.ndarray], np.ndarray],
-    sums_of: Callable[[np.ndarray], Sums],
+    sums_of: Callable[[np.ndarray], T],
     split: bool,
-) -> list[Sums]:
+) -> list[T]:
     """Add up `sums_of(z)` over all rows: one total for each fold if `split`, else a single one."""
-    totals: dict[int, Sums] = {}
+    totals: dict[int, T] = {}
     for start, x in rows.chunks("Summing"):
         z = standardise(x)
         folds = folds_of(np.arange(start, start + len(z))) if split else np.zeros(len(z), int)

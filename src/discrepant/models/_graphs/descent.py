@@ -1,8 +1,10 @@
-"""Compiled loops for the graphs' coupled quadratic, in which each coefficient appears in two nodes' blocks.
+"""Compiled loops for the graphs' coupled quadratic, in which a coefficient appears in one or two blocks.
 
-Node j's active coefficients are `values[starts[j]:starts[j + 1]]`, and `columns` says where each lies in
-its block. Edge e joins nodes `ends[e]`, and its coefficient c lies at `places[e, :, c]`. An edge from a node
-to itself has one place. Indices are unsigned, which spares every look-up a test for a negative one.
+Block j's active coefficients are `values[starts[j]:starts[j + 1]]`. For the places p and q of one block, its
+entry is `gamma[rows[p] + columns[q]]`, so blocks may differ in size or be shared. Group e has the
+coefficients `bounds[e]:bounds[e + 1]` and lies in the blocks `ends[e]`, where coefficient c is at
+`places[c]`. A group whose two ends agree has one place. Indices are unsigned, which spares every look-up a
+test for a negative one.
 """
 
 import numpy as np
@@ -12,12 +14,11 @@ from ..._engine.jit import compiled
 
 @compiled
 def _pull(
-    gamma: np.ndarray, starts: np.ndarray, columns: np.ndarray, values: np.ndarray, node: int, place: int
+    gamma: np.ndarray, row: int, starts: np.ndarray, columns: np.ndarray, values: np.ndarray, block: int
 ) -> float:
-    block, row = np.uint64(node if len(gamma) > 1 else 0), columns[place]
     total = 0.0
-    for i in range(starts[node], starts[node + 1]):
-        total += gamma[block, row, columns[i]] * values[i]
+    for i in range(starts[block], starts[block + 1]):
+        total += gamma[row + columns[i]] * values[i]
     return total
 
 
@@ -25,17 +26,19 @@ def _pull(
 def multiply(
     gamma: np.ndarray,
     starts: np.ndarray,
+    rows: np.ndarray,
     columns: np.ndarray,
     ends: np.ndarray,
+    bounds: np.ndarray,
     places: np.ndarray,
     values: np.ndarray,
 ) -> np.ndarray:
     """Gamma times the active coefficients."""
-    product = np.zeros((len(ends), places.shape[2]))
+    product = np.zeros(len(places))
     for e in range(len(ends)):
         for side in range(1 + (ends[e, 0] != ends[e, 1])):
-            for c in range(places.shape[2]):
-                product[e, c] += _pull(gamma, starts, columns, values, ends[e, side], places[e, side, c])
+            for c in range(bounds[e], bounds[e + 1]):
+                product[c] += _pull(gamma, rows[places[c, side]], starts, columns, values, ends[e, side])
     return product
 
 
@@ -69,8 +72,10 @@ def _shrink(target: np.ndarray, curvatures: np.ndarray, threshold: float) -> Non
 def sweep(
     gamma: np.ndarray,
     starts: np.ndarray,
+    rows: np.ndarray,
     columns: np.ndarray,
     ends: np.ndarray,
+    bounds: np.ndarray,
     places: np.ndarray,
     values: np.ndarray,
     g: np.ndarray,
@@ -78,32 +83,37 @@ def sweep(
     curvatures: np.ndarray,
     axes: np.ndarray,
     thresholds: np.ndarray,
+    room: np.ndarray,
 ) -> float:
-    """Minimise exactly over each edge in turn, and return the largest change in any edge's gradient.
+    """Minimise exactly over each group in turn, and return the largest change in any group's gradient.
 
-    `curvatures` and `axes` are the eigenvalues and eigenvectors of each edge's own block.
+    `curvatures` and `axes` are the eigenvalues and eigenvectors of each group's own block, one group after
+    another. `room` has three rows, as long as the largest group, to work in.
     """
-    size = places.shape[2]
-    gradient, before, after = np.empty(size), np.empty(size), np.empty(size)
-    largest = 0.0
+    gradient, before, after = room[0], room[1], room[2]
+    largest, corner = 0.0, np.int64(0)
     for e in range(len(ends)):
+        first = np.int64(bounds[e])
+        size = np.int64(bounds[e + 1]) - first
         for c in range(size):
-            gradient[c] = ridge[e, c] * values[places[e, 0, c]] - g[e, c]
+            i = first + c
+            gradient[c] = ridge[i] * values[places[i, 0]] - g[i]
             for side in range(1 + (ends[e, 0] != ends[e, 1])):
-                gradient[c] += _pull(gamma, starts, columns, values, ends[e, side], places[e, side, c])
+                gradient[c] += _pull(gamma, rows[places[i, side]], starts, columns, values, ends[e, side])
         for a in range(size):
             position = slope = 0.0
             for c in range(size):
-                position += axes[e, c, a] * values[places[e, 0, c]]
-                slope += axes[e, c, a] * gradient[c]
-            before[a], after[a] = position, curvatures[e, a] * position - slope
-        _shrink(after, curvatures[e], thresholds[e])
+                position += axes[corner + c * size + a] * values[places[first + c, 0]]
+                slope += axes[corner + c * size + a] * gradient[c]
+            before[a], after[a] = position, curvatures[first + a] * position - slope
+        _shrink(after[:size], curvatures[first : first + size], thresholds[e])
         for c in range(size):
-            largest = max(largest, abs(after[c] - before[c]) * curvatures[e, c])
+            largest = max(largest, abs(after[c] - before[c]) * curvatures[first + c])
             value = 0.0
             for a in range(size):
-                value += axes[e, c, a] * after[a]
-            values[places[e, 0, c]] = values[places[e, 1, c]] = value
+                value += axes[corner + c * size + a] * after[a]
+            values[places[first + c, 0]] = values[places[first + c, 1]] = value
+        corner += size * size
     return largest
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from ..._errors import InputError
-from .._quadratic import Sums
+from .._quadratic import Totals
 from .solver import Problem
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class EdgeStatistics(NamedTuple):
 
     wald: np.ndarray
     weight_errors: np.ndarray
-    errors: np.ndarray  # shaped like the couplings
+    errors: np.ndarray  # what the graph's `reported` takes
 
 
 def holm(pvalues: np.ndarray) -> np.ndarray:
@@ -36,39 +36,70 @@ def holm(pvalues: np.ndarray) -> np.ndarray:
     return np.clip(adjusted, np.finfo(float).tiny, 1)
 
 
-def adjusted_pvalues(wald: np.ndarray, size: int, freedom: int) -> np.ndarray:
-    """Hotelling's reference for Wald statistics of `size` coefficients each, then Holm's adjustment."""
+def adjusted_pvalues(wald: np.ndarray, sizes: np.ndarray, freedom: int) -> np.ndarray:
+    """Hotelling's reference for Wald statistics of `sizes` coefficients, then Holm's adjustment.
+
+    An edge without coefficients, or with too many for `freedom`, gets NaN.
+    """
+    pvalues, tested = np.full(len(wald), np.nan), (sizes > 0) & (sizes <= freedom)
+    size = sizes[tested]
     rest = freedom - size + 1
-    return holm(special.fdtrc(size, rest, wald * rest / (size * freedom)))
+    pvalues[tested] = holm(special.fdtrc(size, rest, wald[tested] * rest / (size * freedom)))
+    return pvalues
+
+
+class EdgeMoments:
+    """Sums over rows of the influences on edges of one size. `coefficients` is [edge, coefficient]."""
+
+    def __init__(self, coefficients: np.ndarray, freedom: int) -> None:
+        count, size = coefficients.shape
+        self.coefficients, self.freedom, self.n = coefficients, freedom, 0
+        lengths = np.linalg.norm(coefficients, axis=1, keepdims=True)
+        self._direction = coefficients / np.maximum(lengths, 1e-300)
+        self._second, self._third = np.zeros((count, size, size)), np.zeros(count)
+
+    def add(self, psi: np.ndarray) -> None:
+        """`psi` is [edge, coefficient, row]."""
+        self.n += psi.shape[2]
+        self._second += psi @ psi.transpose(0, 2, 1)
+        outward = np.einsum("ea,ean->en", self._direction, psi)
+        self._third += np.einsum("en,en,en->e", outward, outward, outward)
+
+    def covariance(self) -> np.ndarray:
+        return self._second / (self.n * self.freedom)
+
+    def norm_errors(self) -> np.ndarray:
+        return np.sqrt(np.einsum("ea,eab,eb->e", self._direction, self.covariance(), self._direction))
+
+    def wald(self, covariance: np.ndarray) -> np.ndarray:
+        inverse = np.linalg.pinv(covariance, hermitian=True)
+        wald = np.einsum("ea,eab,eb->e", self.coefficients, inverse, self.coefficients)
+        # A sample that happens to lack the long tail of a skewed influence gets both an estimate far from
+        # zero and a small variance. Hall's (1992) transformation undoes that, and only ever weakens evidence.
+        variance = np.maximum(self.norm_errors() ** 2 * self.freedom, 1e-200)
+        skew = self._third / self.n / variance**1.5 / np.sqrt(self.freedom)
+        bend = np.clip(skew * np.sqrt(wald) / 3, -1.5, 0)
+        return wald * (1 + bend + bend**2 / 3) ** 2
 
 
 def sandwich(graph: "Network", z: np.ndarray, freedom: int) -> EdgeStatistics:
     """From the influence of the rows `z`, which may be a random part of the training rows."""
     d, _, k, _ = graph.couplings.shape
-    coefficients = graph.couplings[np.triu_indices(d, 1)].reshape(-1, k * k)
-    covariance = np.zeros((len(coefficients), k * k, k * k))
-    third = np.zeros(len(coefficients))
-    direction = coefficients / np.maximum(np.linalg.norm(coefficients, axis=1, keepdims=True), 1e-300)
+    pairs = np.triu_indices(d, 1)
+    possible = graph.edge_sizes()[pairs] > 0
+    pairs = pairs[0][possible], pairs[1][possible]
+    coefficients = graph.couplings[pairs].reshape(-1, k * k)
+    moments = EdgeMoments(coefficients, freedom)
     for psi in graph.influences(z):
-        edges = psi[:, -coefficients.size :].T.reshape(*coefficients.shape, len(psi))
-        covariance += edges @ edges.transpose(0, 2, 1)
-        outward = np.einsum("ea,ean->en", direction, edges)
-        third += np.einsum("en,en,en->e", outward, outward, outward)
-    covariance /= len(z) * freedom
-
-    wald = np.einsum("ea,eab,eb->e", coefficients, np.linalg.pinv(covariance, hermitian=True), coefficients)
-    along = np.einsum("ea,eab,eb->e", direction, covariance, direction)
-    # A sample that happens to lack the long tail of a skewed influence gets both an estimate far from zero
-    # and a small variance. Hall's (1992) transformation undoes that, and is used only to weaken evidence.
-    skew = third / len(z) / np.maximum(along * freedom, 1e-200) ** 1.5 / np.sqrt(freedom)
-    bend = np.clip(skew * np.sqrt(wald) / 3, -1.5, 0)
-    wald *= (1 + bend + bend**2 / 3) ** 2
-    errors = np.zeros_like(graph.couplings)
-    errors[np.triu_indices(d, 1)] = np.sqrt(np.einsum("eaa->ea", covariance)).reshape(-1, k, k)
-    return EdgeStatistics(wald, np.sqrt(along), errors + errors.transpose(1, 0, 3, 2))
+        moments.add(psi[:, -coefficients.size :].T.reshape(*coefficients.shape, len(psi)))
+    covariance, errors = moments.covariance(), np.zeros_like(graph.couplings)
+    wald, weight_errors = np.zeros((2, len(possible)))
+    wald[possible], weight_errors[possible] = moments.wald(covariance), moments.norm_errors()
+    errors[pairs] = np.sqrt(np.einsum("eaa->ea", covariance)).reshape(-1, k, k)
+    return EdgeStatistics(wald, weight_errors, errors + errors.transpose(1, 0, 3, 2))
 
 
-def assess_edges(graph: N, sums: Sums, problem: Problem, z: np.ndarray, obstacle: str | None) -> N:
+def assess_edges(graph: N, sums: Totals, problem: Problem, z: np.ndarray, obstacle: str | None) -> N:
     """Test every pair in the unpenalised fit, which stays valid however the edges were chosen."""
     needed = math.ceil(graph.ROWS_PER_COEFFICIENT * problem.width) + 10
     most = _MOST_PARAMETERS_IF_PENALISED if graph.penalty else _MOST_PARAMETERS
@@ -87,13 +118,14 @@ def assess_edges(graph: N, sums: Sums, problem: Problem, z: np.ndarray, obstacle
             obstacle = "some columns nearly determine each other"
     if obstacle:
         return graph.noting(f"Edges have no standard errors or p-values: {obstacle}.")
-    pvalues = adjusted_pvalues(statistics.wald, problem.k**2, freedom)
+    sizes = graph.edge_sizes()[np.triu_indices(problem.d, 1)]
+    pvalues = adjusted_pvalues(statistics.wald, sizes, freedom)
     if graph.penalty:
         return replace(graph, pvalues=pvalues).noting(
             "P-values come from the unpenalised fit of all pairs, so selection does not bias them. "
             "Weights chosen by a penalty have no valid standard errors."
         )
     # A norm is not smooth at zero, so its standard error means nothing for an edge that may be absent.
-    smooth = (pvalues <= 0.05) | (problem.k == 1)
+    smooth = (pvalues <= 0.05) | (sizes == 1)
     weight_errors = np.where(smooth, statistics.weight_errors, np.nan)
     return replace(graph, pvalues=pvalues, weight_errors=weight_errors, errors=statistics.errors)

@@ -10,8 +10,7 @@ from .._sampling.diagnostics import Diagnostics
 from .._sampling.integrable import refusal
 from .base import Graph
 from .edges import EdgeStatistics
-from .network import Network
-from .pairwise import Terms, stack_terms
+from .pairwise import Pairwise, Terms, stack_terms
 
 
 class ExactSampler:
@@ -30,7 +29,7 @@ class ExactSampler:
         return self.rows(n), Diagnostics("exact", n, None, float(n), True)
 
 
-class GaussianDensity(Network):
+class GaussianDensity(Pairwise):
     FAMILY = "GaussianGraph"
     LOOPS = True
     ROWS_PER_COEFFICIENT = 1.5

@@ -11,8 +11,7 @@ from .._rows import Survey
 from .._sampling.chains import Chains
 from .._sampling.gibbs import BOUNDED, Gibbs
 from .base import InteractionGraph
-from .network import Network
-from .pairwise import Terms, stack_terms
+from .pairwise import Pairwise, Terms, stack_terms
 
 # Moments under the standard normal, which put both functions on one scale for the penalty.
 TANH_SD, BUMP_MEAN, BUMP_SD = 0.628, math.sqrt(0.5), 0.278
@@ -20,7 +19,7 @@ TANH_SD, BUMP_MEAN, BUMP_SD = 0.628, math.sqrt(0.5), 0.278
 BASE_PRECISION = 0.05
 
 
-class MRFDensity(Network):
+class MRFDensity(Pairwise):
     FAMILY = "PairwiseMRF"
     bounded_influence = True
 

@@ -1,30 +1,35 @@
 """Fitting a pairwise density: the penalty, its path, and the edges that users see."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self
 
 import numpy as np
 
 from ..._errors import InputError
 from ..._progress import track
-from .._density import Estimator
-from .._quadratic import Factor, Sums, accumulate, total
+from .._density import Estimator, Regular, unset
+from .._quadratic import T, accumulate, total
 from .._rows import N_FOLDS, Rows, Survey, survey
 from .._summary import Edge, PenaltyPath
 from . import selection
 from .edges import EdgeStatistics, assess_edges, sandwich
-from .pairwise import Pairwise
 from .solver import Problem, Solution, support
 
-_MOST_BYTES = 4e9
+MOST_BYTES = 4e9
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Network(Pairwise):
-    """`pvalues` and `weight_errors` follow `np.triu_indices`, and `errors` is shaped like `couplings`."""
+class Network(Regular, Generic[T]):
+    """A density with terms for each node, and `couplings[j, k, a, b]` for each edge.
 
+    `pinned` marks the node terms that are held, and so are not parameters. `pvalues` and `weight_errors`
+    follow `np.triu_indices`, and `errors` is what `reported` takes.
+    """
+
+    # Whether couplings[j, j] is a parameter, which lets all nodes share one block of Gamma.
+    LOOPS: ClassVar[bool] = False
     # The least rows for each coefficient of one node at which p-values are given.
     ROWS_PER_COEFFICIENT: ClassVar[float] = 5
     SAVED: ClassVar = {
@@ -32,6 +37,9 @@ class Network(Pairwise):
         for key in ("nodes", "couplings", "pinned", "penalty", "path", "pvalues", "errors", "weight_errors")
     }
 
+    nodes: np.ndarray = field(default_factory=unset)
+    couplings: np.ndarray = field(default_factory=unset)
+    pinned: np.ndarray = field(default_factory=unset)
     penalty: float = 0.0
     path: PenaltyPath | None = None
     pvalues: np.ndarray | None = None
@@ -70,7 +78,35 @@ class Network(Pairwise):
             "path": self.path,
         }
 
+    # What a family supplies.
+
+    def blank(self, split: bool) -> Self:
+        """The graph with every coefficient zero, if its sums, `split` into folds or not, fit in memory."""
+        raise NotImplementedError
+
+    def sums(self, z: np.ndarray) -> T:
+        raise NotImplementedError
+
+    def problem(self, sums: T, pinned: np.ndarray | None = None) -> Problem:
+        raise NotImplementedError
+
+    def losses(self, sums: T) -> np.ndarray:
+        """Each column's part in the mean loss."""
+        raise NotImplementedError
+
+    def dispersion(self, z: np.ndarray) -> np.ndarray:
+        """For each node, the variance of an absent edge's gradient over that edge's curvature."""
+        raise NotImplementedError
+
     # What a family may replace.
+
+    def edge_sizes(self) -> np.ndarray:
+        """[column, column]: the coefficients of each edge, or 0 for a pair that cannot have one."""
+        return np.broadcast_to(self.couplings[0, 0].size, self.couplings.shape[:2])
+
+    def at(self, problem: Problem, couplings: np.ndarray) -> Self:
+        """The graph with these couplings, and the best node terms for them."""
+        return replace(self, nodes=problem.nodes(couplings), couplings=couplings)
 
     def reported(self, couplings: np.ndarray) -> np.ndarray:
         """Couplings, or their errors, as users see them."""
@@ -145,16 +181,6 @@ class Network(Pairwise):
             start = fitted.couplings
             yield i, fitted
 
-    def problem(self, sums: Sums, pinned: np.ndarray | None = None) -> Problem:
-        m = self.nodes.shape[1]
-        for name, block in zip(self.names, sums.gamma[:, :m, :m], strict=False):
-            if Factor(block).lost is not None:
-                raise InputError(
-                    f"Column {name!r} has too few distinct values, or too narrow a spread, for "
-                    f"{self.FAMILY}. Leave it out, or use GaussianGraph."
-                )
-        return Problem(sums, np.zeros_like(self.pinned) if pinned is None else pinned, self.LOOPS)
-
     def obstacle(self, problem: Problem) -> str | None:
         """Why the unpenalised fit does not exist, if it does not."""
         if problem.n < problem.width:
@@ -164,7 +190,7 @@ class Network(Pairwise):
         return None
 
     def solve(
-        self, sums: Sums, problem: Problem, penalty: float, singular: bool, start: np.ndarray | None
+        self, sums: T, problem: Problem, penalty: float, singular: bool, start: np.ndarray | None
     ) -> tuple[Self, Solution]:
         """The fit at one penalty."""
         pinned = np.zeros_like(self.pinned)
@@ -183,16 +209,7 @@ class Network(Pairwise):
     def _empty(self, z: np.ndarray, split: bool) -> Self:
         """The graph without edges, unless these columns cannot be fitted."""
         self._refuse_duplicates(z)
-        d, terms = len(self.names), self.terms(np.ones((1, 1)))
-        m, k = terms.node.shape[-1], terms.edge.shape[-1]
-        needed = 8 * (d * k * k) ** 2 * (8 if self.LOOPS else d) * (N_FOLDS + 3 if split else 2)
-        if needed > _MOST_BYTES * (4 if split else 1):
-            raise InputError(
-                f"{self.FAMILY} would need about {needed / 1e9:.0f} GB for {d:,} columns. "
-                "Fit fewer columns" + ("." if self.LOOPS else ", or use GaussianGraph.")
-            )
-        nodes, couplings = np.zeros((d, m)), np.zeros((d, d, k, k))
-        return replace(self, nodes=nodes, couplings=couplings, pinned=np.zeros((d, m), bool))
+        return self.blank(split)
 
     def _refuse_duplicates(self, z: np.ndarray) -> None:
         """The density along two copies of a column is infinite, whatever the penalty."""
@@ -211,7 +228,7 @@ class Network(Pairwise):
                     "so the two have no joint density. Leave one out."
                 )
 
-    def _fitted(self, sums: Sums, problem: Problem, obstacle: str | None, start: np.ndarray | None) -> Self:
+    def _fitted(self, sums: T, problem: Problem, obstacle: str | None, start: np.ndarray | None) -> Self:
         """The fit at this graph's penalty, with its notes and no tests."""
         if obstacle and not self.penalty:
             raise InputError(

@@ -13,8 +13,7 @@ from .._sampling.chains import Chains
 from .._sampling.gibbs import LOGARITHM, Gibbs
 from .._sampling.integrable import negative_direction, refusal
 from .base import InteractionGraph
-from .network import Network
-from .pairwise import Terms, stack_terms
+from .pairwise import Pairwise, Terms, stack_terms
 
 # For each kind: the powers of x in the interactions, in the linear term (0 is the logarithm) and in h.
 # With a power of 1.5, a gamma column's estimate would have infinite variance at shapes of 1 or less.
@@ -29,7 +28,7 @@ def _power(z: np.ndarray, a: float) -> tuple:
     return value, slope, (a - 1) * slope / z
 
 
-class NonNegativeDensity(Network):
+class NonNegativeDensity(Pairwise):
     FAMILY = "NonNegativeGraph"
 
     @property

@@ -4,15 +4,17 @@ log q(z) = sum_j [nodes[j]' u(z_j) + b(z_j)] + sum_{j,k} phi(z_j)' couplings[j, 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._density import Regular, unset
+from ..._errors import InputError
 from .._domains.box import loss_terms
-from .._quadratic import Sums
-from .._rows import slices
+from .._quadratic import Factor, Sums
+from .._rows import N_FOLDS, slices
+from .network import MOST_BYTES, Network
+from .solver import QuadraticProblem, node_losses
 
 
 class Terms(NamedTuple):
@@ -36,17 +38,7 @@ def stack_terms(z: np.ndarray, node: list[tuple], edge: list[tuple], base: tuple
     return Terms(stack(node), stack(edge), stack([base])[..., 0])
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Pairwise(Regular):
-    """`pinned` marks the node terms that are held at zero, and so are not parameters."""
-
-    # Whether couplings[j, j] is a parameter, which lets all nodes share one block of Gamma.
-    LOOPS: ClassVar[bool] = False
-
-    nodes: np.ndarray = field(default_factory=unset)
-    couplings: np.ndarray = field(default_factory=unset)
-    pinned: np.ndarray = field(default_factory=unset)
-
+class Pairwise(Network[Sums]):
     def terms(self, z: np.ndarray) -> Terms:
         raise NotImplementedError
 
@@ -73,11 +65,35 @@ class Pairwise(Regular):
         return self._along_columns(terms, 2, self.fields(terms))
 
     def dispersion(self, z: np.ndarray) -> np.ndarray:
-        """For each node, the variance of an absent edge's gradient over that edge's curvature."""
         terms, (h, dh) = self.terms(z), self.weight(z)
         pull = h * self._along_columns(terms, 1, self.fields(terms)) + dh
         noise = pull[:, :, None] * terms.edge[1] + h[:, :, None] * terms.edge[2]
         return (noise**2).sum(axis=(0, 2)) / (h[:, :, None] * terms.edge[1] ** 2).sum(axis=(0, 2))
+
+    def blank(self, split: bool) -> Self:
+        d, terms = len(self.names), self.terms(np.ones((1, 1)))
+        m, k = terms.node.shape[-1], terms.edge.shape[-1]
+        needed = 8 * (d * k * k) ** 2 * (8 if self.LOOPS else d) * (N_FOLDS + 3 if split else 2)
+        if needed > MOST_BYTES * (4 if split else 1):
+            raise InputError(
+                f"{self.FAMILY} would need about {needed / 1e9:.0f} GB for {d:,} columns. "
+                "Fit fewer columns" + ("." if self.LOOPS else ", or use GaussianGraph.")
+            )
+        nodes, couplings = np.zeros((d, m)), np.zeros((d, d, k, k))
+        return replace(self, nodes=nodes, couplings=couplings, pinned=np.zeros((d, m), bool))
+
+    def problem(self, sums: Sums, pinned: np.ndarray | None = None) -> QuadraticProblem:
+        m = self.nodes.shape[1]
+        for name, block in zip(self.names, sums.gamma[:, :m, :m], strict=False):
+            if Factor(block).lost is not None:
+                raise InputError(
+                    f"Column {name!r} has too few distinct values, or too narrow a spread, for "
+                    f"{self.FAMILY}. Leave it out, or use GaussianGraph."
+                )
+        return QuadraticProblem(sums, np.zeros_like(self.pinned) if pinned is None else pinned, self.LOOPS)
+
+    def losses(self, sums: Sums) -> np.ndarray:
+        return node_losses(sums, self.nodes, self.couplings)
 
     def sums(self, z: np.ndarray) -> Sums:
         (d, m), k = self.nodes.shape, self.couplings.shape[2]

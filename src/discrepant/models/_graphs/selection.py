@@ -10,9 +10,9 @@ from scipy.sparse import csr_array
 
 from ..._errors import InputError
 from ..._progress import track
-from .._quadratic import Sums, total, without
+from .._quadratic import T, Totals, total, without
 from .._summary import PenaltyPath
-from .solver import TRIAL_TOLERANCE, Problem, Solution, count_edges, node_losses, support
+from .solver import TRIAL_TOLERANCE, Problem, Solution, count_edges, support
 
 if TYPE_CHECKING:
     from .network import Network
@@ -55,7 +55,7 @@ def _trial(problem: Problem, penalty: float, start: np.ndarray | None, singular:
 
 
 def cross_validation(
-    graph: "Network", folds: list[Sums], penalties: list[float], singular: bool
+    graph: "Network", folds: list[T], penalties: list[float], singular: bool
 ) -> Iterator[Step]:
     """The held-out loss at each penalty, for as long as every fold has a fit."""
     n = sum(fold.n for fold in folds)
@@ -75,7 +75,7 @@ def cross_validation(
                     break
                 fit = _trial(problem, penalty, start, short)
                 start = fit.couplings
-                loss = node_losses(fold, problem.nodes(fit.couplings), fit.couplings).sum()
+                loss = graph.at(problem, fit.couplings).losses(fold).sum()
                 losses[i] += loss * fold.n / n if fit.converged else np.inf
                 edges[i] += count_edges(fit.couplings) / len(folds)
             starts[k] = None if start is None else csr_array(start.reshape(problem.d, -1))
@@ -87,7 +87,7 @@ def cross_validation(
 
 
 def extended_bic(
-    graph: "Network", sums: Sums, z: np.ndarray, penalties: list[float], singular: bool
+    graph: "Network", sums: Totals, z: np.ndarray, penalties: list[float], singular: bool
 ) -> Iterator[Step]:
     """The eBIC of each penalty's edges, refitted without the penalty, less that of the empty graph.
 
@@ -96,20 +96,18 @@ def extended_bic(
     falls is then the deviance of the pseudo-likelihood, halved because every edge is counted twice.
     """
     problem = graph.problem(sums)
-    cost = problem.k**2 * math.log(sums.n) + 4 * _EBIC_GAMMA * math.log(problem.d)
+    sizes, edge_cost = graph.edge_sizes(), 4 * _EBIC_GAMMA * math.log(problem.d)
 
     def measure(couplings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        nodes = problem.nodes(couplings)
-        return node_losses(sums, nodes, couplings), replace(
-            graph, nodes=nodes, couplings=couplings
-        ).dispersion(z)
+        fitted = graph.at(problem, couplings)
+        return fitted.losses(sums), fitted.dispersion(z)
 
     start, deviance = problem.empty(), 0.0
     losses, tau = measure(start)
     for penalty in penalties:
         start = _trial(problem, penalty, start, singular).couplings
         edges = support(start)
-        if singular and edges.sum(axis=1).max() * problem.k**2 > sums.n / 2:
+        if singular and sizes.sum(axis=1, where=edges).max() > sums.n / 2:
             return
         refit = problem.unpenalised(edges)
         if not refit.converged:
@@ -120,10 +118,11 @@ def extended_bic(
         mean_tau = tau * np.divide(np.expm1(growth), growth, out=np.ones_like(tau), where=growth != 0)
         deviance += sums.n * ((new_losses - losses) / mean_tau).sum()
         losses, tau = new_losses, new_tau
-        yield deviance + cost * count_edges(start), count_edges(start)
+        count, coefficients = count_edges(start), sizes.sum(where=np.triu(edges, 1))
+        yield deviance + coefficients * math.log(sums.n) + count * edge_cost, count
 
 
-def choose_penalty(graph: N, method: str, folds: list[Sums], z: np.ndarray) -> N:
+def choose_penalty(graph: N, method: str, folds: list[T], z: np.ndarray) -> N:
     """The graph with the `penalty` that `method` chooses, and the `path` of the search."""
     problem = graph.problem(total(folds))
     singular = bool(graph.obstacle(problem))
@@ -153,7 +152,7 @@ def choose_penalty(graph: N, method: str, folds: list[Sums], z: np.ndarray) -> N
     return graph
 
 
-def validate(graph: N, folds: list[Sums], singular: bool) -> N:
+def validate(graph: N, folds: list[T], singular: bool) -> N:
     """Cross-validate the fit's penalty, and the graph without edges."""
     losses = np.zeros((2, len(graph.names)))
     try:
@@ -164,9 +163,8 @@ def validate(graph: N, folds: list[Sums], singular: bool) -> N:
             if short and not graph.penalty:
                 raise InputError
             fitted, _ = graph.solve(sums, problem, graph.penalty, short, graph.couplings)
-            empty = problem.empty()
-            losses[0] += folds[k].n * node_losses(folds[k], fitted.nodes, fitted.couplings)
-            losses[1] += folds[k].n * node_losses(folds[k], problem.nodes(empty), empty)
+            losses[0] += folds[k].n * fitted.losses(folds[k])
+            losses[1] += folds[k].n * graph.at(problem, problem.empty()).losses(folds[k])
     except InputError:
         return graph.noting("There are too few rows to hold some out.")
     loss, baseline = (graph.total_loss(row / graph.n_rows) for row in losses)

@@ -12,14 +12,13 @@ from .._rows import Survey
 from .._sampling.chains import Chains
 from .._sampling.gibbs import ANGLE, Gibbs
 from .base import InteractionGraph
-from .network import Network
-from .pairwise import Terms, stack_terms
+from .pairwise import Pairwise, Terms, stack_terms
 
 # Past one turn by more than rounding explains.
 _TURN = 2 * np.pi * 1.01
 
 
-class TorusDensity(Network):
+class TorusDensity(Pairwise):
     FAMILY = "TorusGraph"
     bounded_influence = True
 
