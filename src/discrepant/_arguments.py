@@ -14,6 +14,8 @@ Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerat
 
 # JSON readers hold numbers as doubles.
 _SEED_LIMIT = 2**53
+# Memory grows with the resamples, since each keeps a label for every unit and a value for every statistic.
+MOST_RESAMPLES = 100_000
 
 
 def whole_number(value: Any, name: str, least: int) -> int:
@@ -38,7 +40,17 @@ def check_level(alpha: Any, n_resamples: Any) -> None:
     """Refuse a level that makes no sense, or that so few resamples can never reach."""
     if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
         raise InputError(f"alpha must lie strictly between 0 and 1, such as 0.05, not {alpha!r}.")
-    if 1 / (1 + whole_number(n_resamples, "n_resamples", 1)) > float(alpha):
+    if whole_number(n_resamples, "n_resamples", 1) > MOST_RESAMPLES:
+        raise InputError(
+            f"Too many resamples: the limit is {MOST_RESAMPLES:,}, since memory grows with them. "
+            f"Use at most that, which gives p-values down to {1 / MOST_RESAMPLES:g}."
+        )
+    if float(alpha) < 1 / (1 + MOST_RESAMPLES):
+        raise InputError(
+            f"alpha={alpha} is below any p-value that the limit of {MOST_RESAMPLES:,} resamples can give. "
+            f"Use an alpha of at least {1 / MOST_RESAMPLES:g}."
+        )
+    if 1 / (1 + n_resamples) > float(alpha):
         raise InputError(
             f"Too few resamples: with n_resamples={n_resamples} the smallest p-value is "
             f"{1 / (1 + n_resamples):.3g}, above alpha={alpha}. "

@@ -1,12 +1,17 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import signal
+import sys
 from typing import Annotated
 
 import typer
 
 from .. import __version__
+from .._errors import InputError
 from . import check, compare, demo, fit, sample
 from .options import with_flag_groups
+from .running import BAD_INPUT
+from .streams import guard_standard_streams
 
 app = typer.Typer(
     name="discrepant",
@@ -22,7 +27,7 @@ for _command in (compare.compare, fit.fit, check.check, sample.sample, demo.demo
 
 def _version(wanted: bool) -> None:
     if wanted:
-        print(f"discrepant {__version__}")
+        print(f"discrepant {__version__}", flush=True)
         raise typer.Exit
 
 
@@ -44,5 +49,25 @@ def _root(
     """
 
 
+def _exit_on_signals() -> None:
+    """These would end the process on the spot. An exception lets a write remove its draft on the way out."""
+    for number in signal.Signals:
+        # `nohup` has SIGHUP ignored, and it stays so.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _exit)
+
+
+def _exit(number: int, _frame: object) -> None:
+    # The same signal often comes twice, from a parent and through the group, and must not stop the clean-up.
+    signal.signal(number, signal.SIG_IGN)
+    sys.exit(128 + number)  # as a shell reports a signal
+
+
 def main() -> None:
-    app()
+    guard_standard_streams()
+    _exit_on_signals()
+    try:
+        app()
+    except InputError as error:  # from printing the help or the version, which no command's work covers
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

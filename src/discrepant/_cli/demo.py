@@ -26,6 +26,9 @@ def demo(
       discrepant demo -o figures
     """
     with running(notes_repeat_warnings=True):
+        from .._arguments import resolve_seed
+
+        seed = resolve_seed(seed)
         try:
             output.mkdir(parents=True, exist_ok=True)
         except OSError as error:

@@ -11,6 +11,8 @@ import typer
 if TYPE_CHECKING:
     from .._arguments import Resampling
 
+_MOST_THREADS = 4096  # More than any machine has cores, and about what a system lets one process start.
+
 
 def option(name: str, metavar: str | None, text: str) -> Any:
     """An option whose default, if it matters, is described in `text`."""
@@ -19,7 +21,10 @@ def option(name: str, metavar: str | None, text: str) -> Any:
 
 Json = Annotated[bool, option("--json", None, "Print the result as JSON.")]
 SeedOption = Annotated[int | None, option("--seed", None, "Replay the run that reported this seed.")]
-Jobs = Annotated[int | None, option("--jobs", None, "The most threads to use. [default: every core]")]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", max=_MOST_THREADS, help="The most threads to use; every core if not given."),
+]
 Ignore = Annotated[list[str] | None, option("--ignore", "COLUMN", "Leave a column out. Repeatable.")]
 Include = Annotated[
     list[str] | None,

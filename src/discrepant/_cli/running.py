@@ -2,13 +2,12 @@
 
 import atexit
 import gc
-import io
 import os
 import sys
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -25,22 +24,10 @@ _QUIET_SECONDS = 1.0
 
 
 def show(text: str) -> None:
-    """Print a result. A reader that has left, such as `head`, does not change the exit status."""
+    """Print a result, clear of the progress bar."""
     for status in _active:
         status.clear()
-    try:
-        print(text, flush=True)
-    except BrokenPipeError:
-        _discard_output()
-    except OSError as error:
-        _discard_output()
-        raise InputError(f"Cannot write to standard output: {error.strerror}.") from None
-
-
-def _discard_output() -> None:
-    # Python would otherwise fail again when it flushes at exit.
-    with suppress(OSError, ValueError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    print(text, flush=True)
 
 
 class _Status:
@@ -68,8 +55,7 @@ class _Status:
 
     def say(self, message: object) -> None:
         self.clear()
-        with suppress(BrokenPipeError):
-            print("\n".join(map(safe, str(message).split("\n"))), file=sys.stderr, flush=True)
+        print("\n".join(map(safe, str(message).split("\n"))), file=sys.stderr, flush=True)
 
 
 def _started_bar(description: str, total: int) -> "Progress":
@@ -130,8 +116,6 @@ def _collecting_rarely() -> Iterator[None]:
 def running(*, notes_repeat_warnings: bool = False) -> Iterator[None]:
     """Wrap a command's work: bad input exits 2 with one message, and warnings are single lines."""
     status = _Status()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     _active.append(status)
     try:
         with (
@@ -154,7 +138,5 @@ def running(*, notes_repeat_warnings: bool = False) -> Iterator[None]:
     except KeyboardInterrupt:
         status.say("Interrupted.")
         raise typer.Exit(INTERRUPTED) from None
-    except BrokenPipeError:
-        _discard_output()
     finally:
         _active.pop().clear()

@@ -1,15 +1,20 @@
 """`discrepant sample`."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .._errors import InputError
+from .._report.text import count, safe
 from .options import Json, SeedOption
 from .output import check_output, print_json
 from .running import running, show
 
+if TYPE_CHECKING:
+    import numpy as np
+
+_MOST_VALUES = 10**9  # The rows are held in memory, and these take 8 GB.
 _METHODS = {"gibbs": "Gibbs sampling", "hmc": "Hamiltonian Monte Carlo", "nuts": "the No-U-Turn sampler"}
 
 
@@ -38,8 +43,7 @@ def sample(
     """
     with running():
         from .._arguments import resolve_seed
-        from .._io.write import check_table_path, write_table
-        from .._report.text import count, safe
+        from .._io.write import check_table_path
         from .._results import SCHEMA, plain
         from ..models._base import density_of
         from ..models._storage import load
@@ -52,8 +56,14 @@ def sample(
                 "--json and the rows cannot share standard output. Give the rows a file with -o."
             )
         fitted, seed = load(model), resolve_seed(seed)
+        names = density_of(fitted).names
+        if n * len(names) > _MOST_VALUES:
+            raise InputError(
+                f"-n is too large: one run draws at most {count(_MOST_VALUES // len(names), 'row')} of this "
+                f"model ({_MOST_VALUES:,} values). Draw the rest in other runs, with other seeds."
+            )
         rows, found = fitted.sample(n, seed, return_diagnostics=True)
-        write_table(output, dict(zip(density_of(fitted).names, rows.T, strict=True)))
+        _write(output, dict(zip(names, rows.T, strict=True)))
         if as_json:
             print_json({"schema": SCHEMA, "model": type(fitted).__name__, **plain(found), "seed": seed})
             return
@@ -66,3 +76,12 @@ def sample(
             print(line, file=sys.stderr)
         else:
             show(f"{line}\nWrote {safe(output)}")
+
+
+def _write(path: str, columns: dict[str, "np.ndarray"]) -> None:
+    from .._io.write import write_table
+
+    if path == "-" and sys.stdout.isatty():  # A terminal would obey the control characters in a name.
+        columns = {safe(name): values for name, values in columns.items()}
+    write_table(path, columns)
+    sys.stdout.flush()  # so that a failure comes before the line that reports success
