@@ -14,3 +14,4 @@ from ._twosample.mmd import witness as witness
 from .models._storage import load as load
 
 __version__: str
+from ._stein.thinning import stein_thin as stein_thin

@@ -49,6 +49,22 @@ def _add_stein(
                     total[j] += value * (a_i[j] + slope * (b_i[j] - three * slope * c_i[j]))
 
 
+@compiled
+def stein_column(rows: np.ndarray, gradients: np.ndarray, chosen: int) -> np.ndarray:
+    """H between every row and one of them, on the real line at bandwidth 1. Equal rows get equal values."""
+    n, d = rows.shape
+    out = np.empty(n)
+    for i in range(n):
+        r2, a, b = 0.0, 0.0, float(d)
+        for j in range(d):
+            step = rows[i, j] - rows[chosen, j]
+            r2 += step * step
+            a += gradients[i, j] * gradients[chosen, j]
+            b += (gradients[i, j] - gradients[chosen, j]) * step
+        out[i] = (a + (b - 3 * r2 / (1 + r2)) / (1 + r2)) / np.sqrt(1 + r2)
+    return out
+
+
 def embed(rows: np.ndarray, circular: bool) -> np.ndarray:
     """The points between which distances are taken."""
     return np.hstack([np.cos(rows), np.sin(rows)]) if circular else rows

@@ -14,38 +14,34 @@ from .._engine.workers import Threads, one_blas_thread
 from .._errors import InputError
 from .._inference.autocorrelation import looks_autocorrelated
 from .._inference.pvalues import combine
-from .._io.numeric import numeric_samples
 from .._notes import Note, warn_of_doubts
+from .draws import SHORTEST_CHAIN, Draws, read_draws
 from .kernel import SteinTiles
+from .parameters import margins, named
 from .results import KSDResult
-from .signs import MOST_UNITS, ROUND_OFF, DistantTiles, even_offsets, plan_blocks, random_signs
+from .signs import (
+    MOST_UNITS,
+    ROUND_OFF,
+    Blocks,
+    DistantTiles,
+    Signs,
+    even_offsets,
+    interleaved_chains,
+    plan_blocks,
+    random_signs,
+)
 
 # Multiples of the median distance. IMQ kernels fall off slowly, so a few rungs cover a wide range.
 _LADDER = np.array([1 / 9, 1 / 3, 1, 3])
-# With fewer, random signs on rows, or on blocks of two, have too few patterns to reach a verdict.
-_FEWEST_ROWS, _FEWEST_ORDERED_ROWS = 8, 24
+# The weight of the single parameters, which find one fault among many columns. The kernels have the rest.
+_MARGINS_SHARE = 0.3
+# With fewer independent draws their skew makes those tests too eager, so only a gross fault may count.
+_FEW_DRAWS, _MARGINS_SHARE_IF_FEW = 200, 0.03
+_FEWEST_ROWS = 8  # With fewer, random signs have too few patterns to reach a verdict.
 # An edge is hard if the density there is above this, in standard deviations (a normal's peak is 0.4), ...
 _EDGE_DENSITY = 0.2
 # ... and if the log density rises by less than this across the outermost rows.
 _EDGE_RISE = 0.3
-
-
-def _gradients(grad_log_density: Any, x: np.ndarray, original: Any) -> np.ndarray:
-    if callable(grad_log_density):
-        # A copy in the caller's own shape, so that a function which writes to it harms nothing.
-        shape = original.shape if isinstance(original, np.ndarray) and original.size == x.size else x.shape
-        grad_log_density = grad_log_density(x.reshape(shape).copy())
-    if grad_log_density is None or np.isscalar(grad_log_density):
-        raise InputError(
-            f"grad_log_density must be, or return, the gradient at every row: an array of shape {x.shape}."
-        )
-    (gradients,) = numeric_samples(grad_log_density=grad_log_density)
-    if gradients.shape != x.shape:
-        raise InputError(
-            f"x has shape {x.shape} and grad_log_density {gradients.shape}. Give the gradient of the log "
-            f"density, not its value, at every row and for every column."
-        )
-    return gradients.astype(np.float64, copy=False)
 
 
 def _given_bandwidths(bandwidth: Any) -> np.ndarray:
@@ -56,19 +52,20 @@ def _given_bandwidths(bandwidth: Any) -> np.ndarray:
     return values.astype(np.float64)
 
 
-def _hard_edge(rows: np.ndarray, gradients: np.ndarray) -> list[Note]:
+def _hard_edge(draws: Draws) -> list[Note]:
     """A note if a column's values stop abruptly where the gradient does not turn them back."""
+    rows = draws.rows
     count = max(len(rows) // 50, 10)
     if len(rows) < 5 * count:
         return []
-    for j, (column, gradient) in enumerate(zip(rows.T, gradients.T, strict=True)):
+    for name, column, gradient in zip(draws.names, rows.T, draws.gradients.T, strict=True):
         for sign in (1, -1):
             last = np.argpartition(sign * column, count)[:count]
             width = np.ptp(column[last])
             crowded = count / len(rows) * column.std() > _EDGE_DENSITY * width
             if crowded and sign * np.median(gradient[last]) * width < _EDGE_RISE:
                 text = (
-                    f"Column {j} stops abruptly near {sign * (sign * column).min():.3g}. If the density "
+                    f"Column {name!r} stops abruptly near {sign * (sign * column).min():.3g}. If the density "
                     "itself ends there without falling to zero, this test rejects even correct draws: "
                     "test their logarithms or logits, with the Jacobian term in the gradient."
                 )
@@ -76,38 +73,145 @@ def _hard_edge(rows: np.ndarray, gradients: np.ndarray) -> list[Note]:
     return []
 
 
+def _doubts_of_chains(blocks: Blocks, draws: Draws, stride: int) -> list[Note]:
+    doubts = []
+    if stride > 1:
+        doubts.append(
+            f"Rows resemble those {stride} places away, so they were taken to be {stride} interleaved "
+            "chains. If they are not, this p-value is unreliable. Give chains separately: as an array "
+            "indexed (chain, draw, column), or one file each."
+        )
+    if not blocks.long_enough:
+        several = draws.n_chains > 1 or stride > 1
+        subject = "The chains disagree or move slowly. They are" if several else "The chain is"
+        doubts.append(
+            f"{subject} worth only about {len(draws.rows) / blocks.correlation_time:.0f} independent draws, "
+            "too few for a reliable p-value. Discard any warm-up, and sample for longer."
+        )
+    return [Note(doubt, "doubt") for doubt in doubts]
+
+
+def _doubts_of_independence(rows: np.ndarray, stride: int) -> list[Note]:
+    if stride > 1:
+        text = (
+            f"Rows resemble those {stride} places away, as if {stride} chains were interleaved. If so, this "
+            "p-value is too small: give an array indexed (chain, draw, column), or one file for each chain."
+        )
+    elif looks_autocorrelated(rows):
+        text = (
+            "Neighbouring rows resemble each other. If they come from a Markov chain or a time series, "
+            "this p-value is too small: use ordered=True. If they were only sorted, it stands."
+        )
+    else:
+        return []
+    return [Note(text, "doubt")]
+
+
+def stein_test(
+    draws: Draws, ordered: bool, bandwidth: Any, resampling: Resampling, threads: Threads
+) -> KSDResult:
+    """`ksd_test`, once its arguments are read."""
+    rows, gradients, generator = draws.rows, draws.gradients, np.random.default_rng(resampling.seed)
+    (n, d), fewest = rows.shape, SHORTEST_CHAIN if ordered else _FEWEST_ROWS
+    if n < fewest:
+        raise InputError(f"This test needs at least {fewest} rows, and x has {n}. Add rows.")
+    stride = interleaved_chains(rows) if draws.n_chains == 1 else 1
+    order = np.argsort(np.arange(n) % stride, kind="stable") if ordered else generator.permutation(n)
+    rows, gradients = rows[order], gradients[order]
+    if ordered:
+        blocks = plan_blocks(rows, gradients)
+        offsets, gap = even_offsets(n, blocks.n_blocks), round(blocks.correlation_time)
+        notes = _doubts_of_chains(blocks, draws, stride)
+    else:
+        offsets, gap = even_offsets(n, MOST_UNITS), 0
+        notes = _doubts_of_independence(draws.rows, stride)
+    sizes = np.diff(offsets).astype(np.float64)
+    signs = Signs(offsets, random_signs(len(sizes), resampling.n_resamples, generator))
+
+    with one_blas_thread():
+        centre, scales = centre_and_scale(rows) if bandwidth is None else (0.0, np.ones(d))
+        scaled = (rows - centre) / scales
+        if bandwidth is None:
+            bandwidths = _LADDER * median_distance(scaled, threads)
+        elif isinstance(bandwidth, str) and bandwidth == "median":
+            bandwidths = np.array([median_distance(scaled, threads)])
+        else:
+            bandwidths = _given_bandwidths(bandwidth)
+        stein = SteinTiles(scaled, gradients * scales, bandwidths)
+        tiles: Tiles = DistantTiles(stein) if ordered else stein
+        sums = quadratic_forms(tiles, offsets, signs.values, threads).quadratic
+        by_column = margins(rows, gradients, signs, gap)
+    values, weights = sums, None
+    if bandwidth is None and d > 1:
+        values = np.vstack([sums, by_column.statistics])
+        share = _MARGINS_SHARE if n >= _FEW_DRAWS * max(gap, 1) else _MARGINS_SHARE_IF_FEW
+        weights = np.repeat([(1 - share) / len(sums), share / d], [len(sums), d])
+    evidence, pvalue = combine(values, ROUND_OFF * np.abs(values).max(axis=1), weights)
+
+    # Pairs within a block, or from neighbouring blocks, are left out of a chain's sums.
+    pairs = n * n - (sizes @ sizes + 2 * sizes[1:] @ sizes[:-1] if ordered else n)
+    if pvalue <= resampling.alpha:
+        notes += _hard_edge(draws)
+    row_unit = "row" if len(sizes) == n else "bin"
+    return KSDResult(
+        method="ksd",
+        statistic=float(evidence[0]),
+        pvalue=pvalue,
+        reject=pvalue <= resampling.alpha,
+        alpha=resampling.alpha,
+        exact=False,
+        n_resamples=resampling.n_resamples,
+        seed=resampling.seed,
+        notes=(*notes, *draws.notes),
+        null_distribution=evidence[1:],
+        bandwidths=tuple(bandwidths.tolist()),
+        ksd2=tuple((sums[:, 0] / pairs / stein.length / stein.length).tolist()),
+        scales=tuple(scales.tolist()),
+        n=n,
+        unit="block" if ordered else row_unit,
+        unit_size=int(sizes.max()),
+        n_chains=max(draws.n_chains, stride) if ordered else 1,
+        columns=named(draws.names, by_column, pvalue, resampling.alpha),
+    )
+
+
 def ksd_test(
     x: Any,
-    grad_log_density: Any,
+    grad_log_density: Any = None,
     *,
     ordered: bool = False,
+    chains: bool | None = None,
     bandwidth: float | str | Sequence[float] | None = None,
     n_resamples: int = 999,
     alpha: float = 0.05,
     rng: Seed = None,
     n_jobs: int | None = None,
 ) -> KSDResult:
-    """Test whether rows come from a density that is known up to its normalising constant.
+    """Test whether rows come from a density that is known up to a constant, and name the wrong columns.
 
     The density must have been fixed without these rows: for a fitted model, use `check`. It must be smooth
     on the whole real line, or fall to zero at the edge of its support. The p-value comes from random signs,
     so the level is approximate. Gradients cannot reveal wrong weights on well-separated modes.
 
     Args:
-        x: Rows of finite numbers.
+        x: Rows of finite numbers, or several Markov chains: an array indexed (chain, draw, column), or a
+            list of tables or files. Stan's own columns, such as lp__, are left out.
         grad_log_density: The gradient of the log density at each row, as an array shaped like x, or a
-            function that takes all rows as one NumPy array and returns that.
+            function that takes all rows as one NumPy array and returns that. It gets chains end to end.
+            Leave it out for CmdStan's diagnostic files, which hold the gradients.
         ordered: The rows are consecutive draws of a Markov chain. Whole blocks then share a sign.
+        chains: Whether the first axis of x counts chains, which implies `ordered`. By default it does if x
+            has three axes, of which the second is longer than the first and at least 24.
         bandwidth: By default each column is divided by its spread, and IMQ kernels at 1/9, 1/3, 1 and 3
-            times the median distance are combined. "median", a number or several numbers set the
-            bandwidths of k = (1 + r^2 / bandwidth^2)^(-1/2) on the columns as given.
+            times the median distance are combined with a test of each column. "median", a number or several
+            numbers give the kernels alone, k = (1 + r^2 / bandwidth^2)^(-1/2), on the columns as given.
         n_resamples: The number of sets of signs. The least p-value is 1 / (1 + n_resamples).
         alpha: The false-alarm rate to allow.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
         n_jobs: The most threads to use. The default is every core.
 
     Returns:
-        The verdict, with the squared discrepancy at each bandwidth.
+        The verdict, every column with the strongest evidence first, and each kernel's discrepancy.
 
     Examples:
         >>> import numpy as np
@@ -123,68 +227,8 @@ def ksd_test(
         Liu, Lee and Jordan (2016), A kernelized Stein discrepancy for goodness-of-fit tests.
         Gorham and Mackey (2017), Measuring sample quality with kernels.
     """
-    resampling, threads = Resampling.checked(alpha, n_resamples, rng), Threads(n_jobs)
-    generator = np.random.default_rng(resampling.seed)
-    rows = numeric_samples(x=x)[0].astype(np.float64, copy=False)
-    n, fewest = len(rows), _FEWEST_ORDERED_ROWS if ordered else _FEWEST_ROWS
-    if n < fewest:
-        raise InputError(f"This test needs at least {fewest} rows, and x has {n}. Add rows.")
-    gradients = _gradients(grad_log_density, rows, x)
-
-    doubts, given = [], (rows, gradients)
-    if ordered:
-        blocks = plan_blocks(rows, gradients)
-        offsets = even_offsets(n, blocks.n_blocks)
-        if not blocks.long_enough:
-            doubts.append(
-                f"The chain is worth only about {n / blocks.correlation_time:.0f} independent draws, too few "
-                f"for a reliable p-value. Discard any warm-up, and run it for longer."
-            )
-    else:
-        if looks_autocorrelated(rows):
-            doubts.append(
-                "Neighbouring rows resemble each other. If they come from a Markov chain or a time series, "
-                "this p-value is too small: use ordered=True. If they were only sorted, it stands."
-            )
-        offsets, order = even_offsets(n, MOST_UNITS), generator.permutation(n)
-        rows, gradients = rows[order], gradients[order]
-    sizes = np.diff(offsets).astype(np.float64)
-
-    scales = np.ones(rows.shape[1])
-    with one_blas_thread():
-        if bandwidth is None:
-            centre, scales = centre_and_scale(rows)
-            rows, gradients = (rows - centre) / scales, gradients * scales
-            bandwidths = _LADDER * median_distance(rows, threads)
-        elif isinstance(bandwidth, str) and bandwidth == "median":
-            bandwidths = np.array([median_distance(rows, threads)])
-        else:
-            bandwidths = _given_bandwidths(bandwidth)
-        stein = SteinTiles(rows, gradients, bandwidths)
-        tiles: Tiles = DistantTiles(stein) if ordered else stein
-        sums = quadratic_forms(tiles, offsets, random_signs(len(sizes), n_resamples, generator), threads)[0]
-    evidence, pvalue = combine(sums, ROUND_OFF * np.abs(sums).max(axis=1))
-
-    pairs = n * n - (sizes @ sizes + 2 * sizes[1:] @ sizes[:-1] if ordered else n)
-    notes = [Note(doubt, "doubt") for doubt in doubts]
-    if pvalue <= alpha:
-        notes += _hard_edge(*given)
-    warn_of_doubts(notes)
-    return KSDResult(
-        method="ksd",
-        statistic=float(evidence[0]),
-        pvalue=pvalue,
-        reject=bool(pvalue <= alpha),
-        alpha=resampling.alpha,
-        exact=False,
-        n_resamples=resampling.n_resamples,
-        seed=resampling.seed,
-        notes=tuple(notes),
-        null_distribution=evidence[1:],
-        bandwidths=tuple(bandwidths.tolist()),
-        ksd2=tuple((sums[:, 0] / pairs / stein.length / stein.length).tolist()),
-        scales=tuple(scales.tolist()),
-        n=n,
-        unit="block" if ordered else "row" if len(sizes) == n else "bin",
-        unit_size=int(sizes.max()),
-    )
+    resampling = Resampling.checked(alpha, n_resamples, rng)
+    draws = read_draws(x, grad_log_density, chains)
+    result = stein_test(draws, bool(ordered) or draws.n_chains > 1, bandwidth, resampling, Threads(n_jobs))
+    warn_of_doubts(note for note in result.notes if isinstance(note, Note))
+    return result

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._report.blocks import Block, Finding, NullDistribution, Paragraph, Verdict
+from .._report.blocks import Block, Finding, Findings, NullDistribution, Paragraph, Section, Verdict
 from .._report.report import Report
 from .._report.sections import columns_sections
 from .._report.text import count, p_value
@@ -28,12 +28,14 @@ def ksd_report(result: "KSDResult", names: Sequence[str]) -> Report:
     units = "rows" if result.unit_size == 1 else f"{result.unit}s of up to {result.unit_size:,} rows"
     kernels = count(len(result.bandwidths), "IMQ kernel")
     signs = f"{result.n_resamples:,} sets of signs on {units}"
+    chains = f", in {result.n_chains:,} chains" if result.n_chains > 1 else ""
     facts = [
-        ("Checked", f"{count(result.n, 'row')} of {count(len(result.scales), 'column')}"),
+        ("Checked", f"{count(result.n, 'row')} of {count(len(result.scales), 'column')}{chains}"),
         ("Test", f"Stein test with {kernels}; {signs}; approximate level; seed {result.seed}"),
     ]
     verdict = _verdict(result, title, p_value(result.pvalue, result.n_resamples))
-    return Report(verdict, [_against_chance(result)], facts, result.notes, " against ".join(names))
+    blocks = [*_parameters(result), _against_chance(result)]
+    return Report(verdict, blocks, facts, result.notes, " against ".join(names))
 
 
 def check_report(result: "CheckResult", names: Sequence[str]) -> Report:
@@ -50,6 +52,25 @@ def _verdict(result: "Result", title: str, evidence: str) -> Verdict:
         return Verdict(title, evidence, alarm=True)
     caveat = Paragraph("A fault too small for these rows to show may remain.")
     return Verdict(title, f"{evidence}, above alpha = {result.alpha:g}", [caveat])
+
+
+def _parameters(result: "KSDResult") -> list[Block]:
+    columns = [Finding([c.name], c.pvalue, c.summary, c.reject) for c in result.columns]
+    wrong, samples = [column for column in columns if column.flagged], ("the target", "the draws")
+    blocks: list[Block] = []
+    if wrong:
+        title = (
+            f"{len(wrong):,} of {count(len(columns), 'parameter')} {'is' if len(wrong) == 1 else 'are'} off"
+        )
+        blocks.append(Section(title, [Findings(wrong, samples, "Parameter")]))
+    elif result.reject and len(columns) > 1:
+        blocks.append(
+            Paragraph("No one parameter accounts for it: the fault is joint, or spread over several.")
+        )
+    if len(wrong) < len(columns):
+        title = f"All {count(len(columns), 'parameter')}, strongest evidence first"
+        blocks.append(Section(title, [Findings(columns, samples, "Parameter")], folded=True))
+    return blocks
 
 
 def _columns(result: "CheckResult") -> list[Block]:

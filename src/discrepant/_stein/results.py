@@ -20,6 +20,8 @@ class KSDResult(Result):
         n: The rows.
         unit: What shared one random sign: "row", "bin" or "block".
         unit_size: The most rows in a unit.
+        n_chains: The chains that the rows came in.
+        columns: Every parameter, strongest evidence first.
     """
 
     bandwidths: tuple[float, ...]
@@ -28,6 +30,8 @@ class KSDResult(Result):
     n: int
     unit: str
     unit_size: int
+    n_chains: int = 1
+    columns: tuple["ColumnCheck", ...] = field(default=(), repr=False)
 
     def report(self, names: Sequence[str] = ()) -> Report:
         return ksd_report(self, names)
@@ -35,7 +39,7 @@ class KSDResult(Result):
 
 @dataclass(frozen=True)
 class ColumnCheck:
-    """One column. `pvalue` is adjusted for the number of columns, and `summary` reads model -> data."""
+    """One column. `pvalue` is adjusted for the number of columns, and any arrow reads model -> data."""
 
     name: str
     pvalue: float

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._engine.tiles import Span, Tiles
-from .._inference.autocorrelation import correlation_times
+from .._inference.autocorrelation import centred_ranks, correlation_times
 
 # More units add no power, and each costs a product with every resample.
 MOST_UNITS = 256
@@ -15,6 +15,9 @@ ROUND_OFF = 1e-12  # Signed sums that differ by less than this share of the larg
 _TIMES_PER_BLOCK = 5
 _FEWEST_BLOCKS = 12
 _PROBED_COLUMNS = 64  # The slowest of so many stands for the rest.
+# Interleaving is sought in the leading rows, among chains that have each had this many turns there.
+_PROBED_ROWS, _FEWEST_TURNS = 16_384, 8
+_PEAK_ERRORS = 5.5  # Of all lags and columns, one stands so far out by chance about 1 time in 1,000.
 
 
 def even_offsets(n_rows: int, n_units: int) -> np.ndarray:
@@ -52,10 +55,32 @@ class Blocks(NamedTuple):
     long_enough: bool
 
 
+def _probed(rows: np.ndarray) -> np.ndarray:
+    return rows[:, :: math.ceil(rows.shape[1] / _PROBED_COLUMNS)]
+
+
+def interleaved_chains(rows: np.ndarray) -> int:
+    """How many chains seem to take turns, row by row; 1 if none do.
+
+    One chain's correlation is strongest, up to its sign, between neighbours. With k chains it peaks at lag k.
+    """
+    ranks = centred_ranks(_probed(rows[:_PROBED_ROWS]))
+    n, lags = len(ranks), len(ranks) // _FEWEST_TURNS
+    if lags < 2:
+        return 1
+    power = np.abs(np.fft.rfft(ranks, 2 * n, axis=0)) ** 2
+    covariance = np.fft.irfft(power, axis=0)[: lags + 1]
+    correlation = covariance[1:] / np.maximum(covariance[0], 1e-9)  # [lag - 1, column]
+    # Bartlett's standard error of each correlation, if those at shorter lags were the only ones.
+    shorter = np.cumsum(correlation**2, axis=0) - correlation**2
+    stands_out = np.abs(correlation) - np.abs(correlation[0]) > _PEAK_ERRORS * np.sqrt((1 + 2 * shorter) / n)
+    peaks = np.where(stands_out, np.abs(correlation), 0.0).sum(axis=1)
+    return int(peaks.argmax()) + 1
+
+
 def plan_blocks(rows: np.ndarray, gradients: np.ndarray) -> Blocks:
     """Split a series into blocks so long that those which are not neighbours are nearly independent."""
-    some = slice(None, None, math.ceil(rows.shape[1] / _PROBED_COLUMNS))
-    time = float(correlation_times(np.hstack([rows[:, some], gradients[:, some]])).max())
+    time = float(correlation_times(np.hstack([_probed(rows), _probed(gradients)])).max())
     count = int(len(rows) / (_TIMES_PER_BLOCK * time))
     return Blocks(min(max(count, _FEWEST_BLOCKS), MOST_UNITS), time, count >= _FEWEST_BLOCKS)
 

@@ -1,0 +1,109 @@
+"""Which parameters of a sampler's draws are off.
+
+For any fixed direction v and smooth f, `v's f(x_j) + v_j f'(x_j)` has mean zero under the target. Here v
+regresses -x_j on the gradient s. For a Gaussian target v's is then exactly the mean less x_j, so the test
+is of that parameter's own margin, and its correlated neighbours are not blamed with it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engine.features import unit_sums
+from .._engine.spread import centre_and_scale
+from .._inference.pvalues import step_down, surprise
+from .results import ColumnCheck
+from .signs import Signs
+
+# In radians a standard deviation. Longer waves act like powers, whose skew random signs imitate poorly.
+_FREQUENCY = 1.0
+# With fewer rows a column, or more columns, the regression is too noisy or too slow, and v is the column.
+_ROWS_PER_COLUMN, _MOST_REGRESSED = 8, 500
+_COLUMNS_AT_ONCE = 64
+# Stein's estimate of a spread is rough away from the normal, so smaller changes are called a shape.
+_LEAST_SPREAD_CHANGE = 1.05
+
+
+class Margins(NamedTuple):
+    statistics: np.ndarray  # [column, 1 + resample]
+    zscores: np.ndarray  # [moment, column]: of the centre, the spread and the skew
+    shifts: np.ndarray  # [column]: the draws' centre less the target's, in the units of the draws
+    spreads: np.ndarray  # [column]: the draws' spread over the target's; NaN if there is no estimate
+
+
+def _regressed(rows: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """v's and v_j, [row, column]. Each half of the rows takes its directions from the other half."""
+    n, d = rows.shape
+    along, own = gradients.copy(), np.ones_like(rows)
+    if d > _MOST_REGRESSED or n < _ROWS_PER_COLUMN * d:
+        return along, own
+    first, second = slice(None, n // 2), slice(n // 2, None)
+    for fitted, used in ((first, second), (second, first)):
+        s, x = gradients[fitted], rows[fitted]
+        # Rows with steep gradients, as in a funnel's neck, would otherwise decide the directions.
+        norms = np.linalg.norm(s, axis=1, keepdims=True)
+        weights = 1 / np.maximum(norms, np.median(norms) + np.finfo(float).tiny)
+        design = np.column_stack([s, np.ones(len(s))])
+        directions = np.linalg.lstsq(design * weights, -x * weights, rcond=None)[0][:d]
+        stuck = np.ptp(x, axis=0) == 0  # No direction predicts a constant, so it keeps its own.
+        directions[:, stuck] = np.eye(d)[:, stuck]
+        along[used], own[used] = gradients[used] @ directions, directions.diagonal()
+    return along, own
+
+
+def margins(rows: np.ndarray, gradients: np.ndarray, signs: Signs, gap: int) -> Margins:
+    """The first `gap` rows of each unit are left out, so that the units of a chain are nearly independent."""
+    centre, scale = centre_and_scale(rows)
+    rows, gradients = (rows - centre) / scale, gradients * scale
+    along, own = _regressed(rows, gradients)
+    sizes = np.diff(signs.offsets)
+    kept = np.arange(len(rows)) >= np.repeat(signs.offsets[:-1] + np.minimum(gap, sizes // 2), sizes)
+    d, values = rows.shape[1], signs.values.astype(np.float64)
+    statistics, zscores = np.zeros((d, values.shape[1])), np.zeros((3, d))
+    for start in range(0, d, _COLUMNS_AT_ONCE):
+        some = slice(start, start + _COLUMNS_AT_ONCE)
+        cos, sin = np.cos(_FREQUENCY * rows[:, some]), np.sin(_FREQUENCY * rows[:, some])
+        drift, slope = along[:, some], _FREQUENCY * own[:, some]
+        moments = [drift, drift * sin + slope * cos, drift * cos - slope * sin]
+        centre_sums, spread_sums, skew_sums = (
+            unit_sums(terms * kept[:, None], signs.offsets) for terms in moments
+        )
+        # Only what the cosine adds to the constant tells of skew. Products of two sums do not change with
+        # the signs, so the overlap is the same in every resample.
+        overlap = (skew_sums * centre_sums).sum(axis=0) / ((centre_sums**2).sum(axis=0) + 1e-300)
+        for moment, sums in enumerate((centre_sums, spread_sums, skew_sums - overlap * centre_sums)):
+            z = (sums / (np.linalg.norm(sums, axis=0) + 1e-300)).T @ values
+            statistics[some] += z**2
+            zscores[moment, some] = z[:, 0]
+
+    # Exact for a Gaussian target, whose gradient is linear.
+    variances = own.mean(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = -((rows - rows.mean(axis=0)) * along).mean(axis=0) / variances
+        shifts = -along.mean(axis=0) * rows.var(axis=0) / (ratios * variances) * scale
+        return Margins(statistics, zscores, shifts, np.sqrt(ratios))
+
+
+def _summary(found: Margins, j: int) -> str:
+    moment, spread, shift = np.abs(found.zscores[:, j]).argmax(), found.spreads[j], found.shifts[j]
+    if spread == 0:
+        return "never moves"
+    if np.isnan(spread):
+        return "runs against its gradient: check the gradient's sign, and that it is this column's"
+    if moment == 0:
+        return f"lies about {abs(shift):.2g} too {'high' if shift > 0 else 'low'}"
+    if moment == 1 and abs(np.log(spread)) >= np.log(_LEAST_SPREAD_CHANGE):
+        return f"is too {'wide' if spread > 1 else 'narrow'}: about {spread:.2g} times the target's spread"
+    return "has another shape than in the target"
+
+
+def named(names: tuple[str, ...], found: Margins, overall: float, alpha: float) -> tuple[ColumnCheck, ...]:
+    """Every parameter, strongest evidence first. None is named more firmly than the verdict itself."""
+    evidence = surprise(found.statistics)
+    pvalues = np.maximum((1 + step_down(evidence)) / evidence.shape[1], overall)
+    columns = []
+    for j in np.lexsort((-evidence[:, 0], pvalues)):
+        reject = bool(pvalues[j] <= alpha)
+        summary = _summary(found, j) if reject else "no clear fault"
+        columns.append(ColumnCheck(names[j], float(pvalues[j]), reject, summary))
+    return tuple(columns)
