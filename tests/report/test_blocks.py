@@ -8,7 +8,9 @@ from discrepant._report import plain, terminal
 from discrepant._report.blocks import (
     Caption,
     Cards,
+    Cell,
     Finding,
+    Heatmap,
     Histogram,
     Link,
     Network,
@@ -16,6 +18,7 @@ from discrepant._report.blocks import (
     Row,
     Section,
     Table,
+    Timeline,
     Verdict,
 )
 from discrepant._report.charts import distribution
@@ -85,3 +88,21 @@ def test_linked_nodes_sit_side_by_side_and_the_weakest_links_give_way():
     layout = lay_out(network, most_links=10)
     assert [abs(arc.start.angle - arc.end.angle) for arc in layout.arcs] == pytest.approx([60] * 3)
     assert [arc.weight for arc in lay_out(network, most_links=10, most_nodes=5).arcs] == [-0.6, 0.9]
+
+
+def test_maps_draw_every_cell_and_keep_text_as_text():
+    cells = [Cell(0.0, text=AWKWARD), Cell(1.0, flagged=True), Cell(None)]
+    labels = [AWKWARD, "b", "c"]
+    blocks = [Heatmap([AWKWARD], labels, [cells]), Timeline(labels, cells, AWKWARD, 0.5, AWKWARD)]
+    report = Report(Verdict("Title"), blocks)
+    page = report.to_html()
+    assert re.findall(r'<i class="([^"]*)" title', page) == ["d-s0", "d-s4 d-flag", "d-blank"]
+    assert re.findall(r"height:([\d.]+)%", page) == ["0", "100.0", "0"]
+    assert "[red]<b>" not in page and "\x1b" not in page
+    assert plain.render(report) == "Title."
+
+
+def test_a_map_says_what_it_leaves_out():
+    names = [str(n) for n in range(120)]
+    page = Report(Verdict("Title"), [Heatmap(names, ["a"], [[Cell(0.5)]] * 120)]).to_html()
+    assert "the first 100 of 120 rows" in page

@@ -150,6 +150,45 @@ class Network(Block):
 
 
 @dataclass(frozen=True)
+class Cell:
+    """A square of a heat map, shaded by a `value` from 0 to 1, or hatched for None. `text` is its tooltip."""
+
+    value: float | None
+    flagged: bool = False
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Heatmap(Block):
+    """Cells by row and column. A page draws the first rows only, so put those that matter most first.
+
+    Attributes:
+        cells: Indexed [row][column].
+        scale: What the palest and the darkest shade stand for.
+        flag: What a flagged cell stands for.
+        ordered: Whether the columns lie on an axis, such as time. They then shrink to fit the page.
+    """
+
+    rows: Sequence[str]
+    columns: Sequence[str]
+    cells: Sequence[Sequence[Cell]]
+    scale: tuple[str, str] = ("0", "1")
+    flag: str = "flagged"
+    ordered: bool = False
+
+
+@dataclass(frozen=True)
+class Timeline(Block):
+    """A bar for each step, of a height from 0 to 1, and a labelled line at the height `threshold`."""
+
+    steps: Sequence[str]
+    cells: Sequence[Cell]
+    label: str
+    threshold: float
+    threshold_label: str
+
+
+@dataclass(frozen=True)
 class Verdict:
     """The answer, which comes first: `title: evidence.` and then the `blocks` that qualify it."""
 

@@ -1,5 +1,6 @@
 """The geometry of the page's charts. Templates draw them, so that every label is escaped there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,19 @@ from .blocks import Histogram, Interval
 _NULL_BINS = 40
 _FEWEST_UPRIGHT_BARS = 5  # Fewer read better as labelled lines.
 _FARTHEST_MARK = 2  # In ranges of the null. An axis that reached further would squash its histogram.
+_SHADES = 5  # As many as style.css has.
+
+
+def shade(value: float) -> int:
+    """The number of the shade for a value from 0 to 1."""
+    return min(max(int(value * _SHADES), 0), _SHADES - 1)
+
+
+def axis_labels(labels: Sequence[str]) -> list[str]:
+    """The first label, the last, and the middle one where there is room between them."""
+    if len(labels) < _FEWEST_UPRIGHT_BARS:
+        return list(labels)
+    return [labels[0], labels[len(labels) // 2], labels[-1]]
 
 
 def on_axis(value: float, interval: Interval) -> float:
