@@ -135,10 +135,13 @@ def test_arrays_lose_a_row_number_too():
     assert_array_equal(load_table(rows[:30], rows[30:], include=[0], ignore=2).values, rows[:, :2])
 
 
-def test_numbers_against_text_are_refused_rather_than_left_out():
+def test_numbers_against_text_are_a_change_of_type_rather_than_left_out():
     values = np.random.default_rng(0).normal(size=30)
-    with pytest.raises(InputError, match="y, row 0, column 'v' holds 'about"):
-        load_table({"v": values, "w": values}, {"v": [f"about {v}" for v in values], "w": values})
+    table = load_table({"v": values, "w": values}, {"v": [f"about {v}" for v in values], "w": values})
+    assert any("y, row 0, column 'v' holds 'about" in note for note in table.notes)
+    first, second = table.fields[0].parts
+    assert (table.fields[0].role, first.unreadable) == ("compared", None)
+    assert second.unreadable.all() and np.isnan(second.values).all()
 
 
 def test_precision_alone_does_not_separate_samples():

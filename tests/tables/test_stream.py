@@ -76,10 +76,10 @@ def test_arrays_stream_in_either_order(tmp_path, order):
     assert_array_equal(loaded(partitions), images.reshape(N, 6)[:, 1:])
 
 
-def test_a_category_outside_the_subsample_gets_the_next_code(tmp_path):
+def test_a_category_outside_the_subsample_has_its_own_level(tmp_path):
     path = save(pl.DataFrame({"c": ["a", "rare", *"b" * 10]}), "parquet", tmp_path / "a")
     opened = stream.open_stream(path, path, choose=every_third)
-    assert opened.sample.columns[0].levels == ("a", "b")
+    assert opened.sample.columns[0].levels == ("a", "b", "rare")
     assert opened.partitions[0].load()[:3, 0].tolist() == [0, 2, 1]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from .frame import Frame, quoted
 
+_EXACT = 2**53  # float64 holds every integer up to here
 _FLAGS = {
     "decimal": "--decimal point if a point marks decimals, or --decimal comma",
     "dates": "--dates dmy if the day comes first, or --dates mdy",
@@ -23,7 +24,8 @@ class Cells:
         stored: "number", "boolean", "date", "text", or "category" where the user has said so.
         numbers, dates: Each cell read as such, with NaN where it is not one. None if no cell is.
         text: The stripped cells as a Polars series, if they were stored as text.
-        percent: The cells that had a percent sign.
+        remainder: What those floats lack of long integers or of nanoseconds, if the storage can hold such.
+        units: Each number's unit, currency or percent sign as a Polars series, if any has one.
         conventions: The decimal mark and the order of dates that were used.
         doubts: For "number" and "date", why reading the column as that would be a guess.
     """
@@ -35,13 +37,26 @@ class Cells:
     numbers: np.ndarray | None = None
     dates: np.ndarray | None = None
     text: Any = None
-    percent: np.ndarray | None = None
+    remainder: np.ndarray | None = None
+    units: Any = None
     conventions: dict[str, str] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
 
     def holds(self, kind: str) -> np.ndarray:
         values = self.dates if kind == "date" else self.numbers
         return np.zeros(len(self.present), bool) if values is None else ~np.isnan(values)
+
+    @property
+    def percent(self) -> np.ndarray:
+        if self.units is None:
+            return np.zeros(len(self.present), bool)
+        return (self.units == "%").fill_null(False).to_numpy()
+
+    def words_like_missing(self) -> list[str]:
+        """The distinct cells, such as NA, that are not empty and would be missing values among numbers."""
+        if self.text is None or self.present.all():
+            return []
+        return sorted(word for word in self.text.filter(~self.present).unique() if word)
 
     def cite(self, row: int | np.integer) -> str:
         """Where a cell is and what it holds, to open a message."""
@@ -58,11 +73,15 @@ def read_cells(frame: Frame, index: int, known: Mapping[str, str] | None = None)
         present = ~np.isnat(column)
         seconds = np.where(present, column.astype("M8[us]").astype(np.int64) / 1e6, np.nan)
         cells = Cells(frame, index, "date", present, dates=seconds)
+        if column.dtype == "M8[ns]":
+            cells.remainder = column.view(np.int64) % 1000 / 1e9
     else:
         numbers = column.astype(np.float64, copy=False)
         cells = Cells(
             frame, index, "boolean" if column.dtype == bool else "number", ~np.isnan(numbers), numbers
         )
+    if cells.numbers is not None and has_long_integers(cells.numbers):
+        cells.remainder = _lost_digits(column if cells.text is None else cells.text, cells.numbers)
     for word in frame.missing:
         with suppress(ValueError):  # a code such as -999 is missing however it is stored
             if cells.numbers is not None:
@@ -71,13 +90,36 @@ def read_cells(frame: Frame, index: int, known: Mapping[str, str] | None = None)
     return cells
 
 
-def without_unit(cells: Cells, unit: str) -> Cells:
+def has_long_integers(numbers: np.ndarray) -> bool:
+    return bool(
+        numbers.size and max(np.fmax.reduce(numbers, None), -float(np.fmin.reduce(numbers, None))) >= _EXACT
+    )
+
+
+def _lost_digits(column: Any, numbers: np.ndarray) -> np.ndarray | None:
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind == "f":
+            return None
+        low = column % 2**11  # the other 53 bits fit a float
+        return ((column - low).astype(np.float64) - numbers) + low
+    import polars as pl
+
+    lost = column.cast(pl.Int128, strict=False) - pl.Series(numbers).cast(pl.Int128, strict=False)
+    return lost.cast(pl.Float64).fill_null(0).to_numpy() if lost.is_not_null().any() else None
+
+
+def without_units(cells: Cells) -> Cells:
     """The column read again, with "12 kg" as 12."""
     if cells.text is None:
         return cells
+    from .spelling import UNIT
+
     columns = list(cells.frame.columns)
-    columns[cells.index] = cells.text.str.strip_suffix(unit)
-    return read_cells(replace(cells.frame, columns=columns), cells.index, cells.conventions)
+    columns[cells.index] = cells.text.str.replace(f"([0-9]) ?{UNIT}$", "${1}")
+    bare = read_cells(replace(cells.frame, columns=columns), cells.index, cells.conventions)
+    return replace(
+        bare, frame=cells.frame, text=cells.text, units=cells.text.str.extract(f"[0-9] ?({UNIT})$")
+    )
 
 
 def _read_text(frame: Frame, index: int, known: Mapping[str, str]) -> Cells:
@@ -106,9 +148,12 @@ def _read_text(frame: Frame, index: int, known: Mapping[str, str]) -> Cells:
         return cells
     values = spelling.folded(values)
     cells.numbers = _settle(cells, spelling.read_numbers(values), "decimal", known)
-    cells.percent = spelling.percent_cells(values) & cells.holds("number")
+    if cells.holds("number").any():
+        signs = spelling.signs(text).set(pl.Series(~cells.holds("number")), None)
+        cells.units = signs if signs.is_not_null().any() else None
     if (present & ~cells.holds("number")).any():
         cells.dates = _settle(cells, spelling.read_dates(values), "dates", known)
+        cells.remainder = spelling.nanoseconds(values)
     return cells
 
 

@@ -58,6 +58,8 @@ class Frame:
         matrix: All the columns at once, where they came as one array of numbers. It may have further axes.
         title: What a report calls the sample, if it is a part of what `label` names.
         row_numbers: The columns that numbered the rows of a table from which this one was cut.
+        vocabulary: The distinct cells of each column of repeated words in that table, as a Polars series.
+        guessed_encoding: The bytes were not Unicode, and nobody said what they were.
         separator: What divided the fields, if the sample was delimited text.
         conventions: A cache of the decimal marks and the orders of dates that the whole sample shows.
     """
@@ -75,6 +77,8 @@ class Frame:
     title: str | None = None
     row_numbers: frozenset[str] = frozenset()
     notes: tuple[Note, ...] = ()
+    vocabulary: dict[str, Any] = field(default_factory=dict)
+    guessed_encoding: bool = False
     separator: str | None = None
     conventions: dict[str, set[str]] = field(default_factory=dict)
 
@@ -87,6 +91,11 @@ class Frame:
     def missing(self) -> tuple[str, ...]:
         """What the user has said to read as a missing value."""
         return self.file.missing if self.file else ()
+
+    @property
+    def typed(self) -> bool:
+        """Whether the format has a missing value of its own, so that the text "NA" is text."""
+        return self.origin not in ("text", "excel")
 
     def take(self, rows: np.ndarray) -> "Frame":
         lines = rows if self.lines is None else self.lines[rows]

@@ -10,9 +10,10 @@ import numpy as np
 from .._errors import InputError
 from .._notes import Note
 from .cells import read_cells
-from .coding import decide, encode
+from .coding import encode
 from .frame import Frame, listed, quoted, sample_labels
-from .identifiers import counts_rows
+from .identifiers import numbers_rows
+from .kinds import decide
 from .names import lookup, unknown_column
 from .read import as_frame
 
@@ -40,7 +41,7 @@ def group_codes(groups: Any, frames: Sequence[Frame], matches: list[tuple[int, .
     )
     dated = all((c.holds("date") == c.present).all() and not c.doubts for c in samples)
     coding, _ = decide("groups", samples, category=not (exact or dated))
-    values = [encode(coding, cells) for cells in samples]
+    values = [encode(coding, cells).values for cells in samples]
     for cells, some in zip(samples, values, strict=True):
         if np.isnan(some).any():
             place = cells.frame.where(int(np.isnan(some).argmax()), cells.index)
@@ -71,7 +72,7 @@ def split_by(source: Any, name: str, wanted: Sequence[str] = ()) -> tuple[Frame,
         raise unknown_column(name, frame.names, "to split by")
     name, cells = frame.names[found[0]], read_cells(frame, found[0])
     coding, _ = decide(name, [cells], category=True)
-    codes, levels = encode(coding, cells), coding.column.levels
+    codes, levels = encode(coding, cells).values, coding.column.levels
     if not wanted and len(levels) != 2:
         remedy = f"Name two of them, as in --by {quoted(name)} A B" if levels[1:] else "Choose another column"
         raise InputError(
@@ -86,18 +87,13 @@ def split_by(source: Any, name: str, wanted: Sequence[str] = ()) -> tuple[Frame,
         note = f"Left out {others:,} of {frame.n_rows:,} rows, where {quoted(name)} is neither value."
         notes += (Note(note, "left_out"),)
     # Cutting rows out makes a row number skip, so it is recognised first.
-    row_numbers = frozenset(other for j, other in enumerate(frame.names) if _numbers_rows(frame, j))
+    row_numbers = frozenset(other for j, other in enumerate(frame.names) if numbers_rows(frame, j))
     whole = replace(frame, notes=notes, row_numbers=row_numbers)
     x, y = (
         replace(whole.take(np.flatnonzero(codes == code)), title=f"{name} = {levels[code]}")
         for code in chosen
     )
     return x, y, name
-
-
-def _numbers_rows(frame: Frame, index: int) -> bool:
-    numbers = read_cells(frame, index).numbers
-    return numbers is not None and counts_rows(numbers)
 
 
 def _level(value: str, levels: Sequence[str], name: str) -> int:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,27 +10,18 @@ import numpy as np
 from .._arguments import require_two_rows
 from .._errors import InputError
 from .._notes import Note
-from .cells import Cells, read_cells
-from .coding import Coding, decide, encode
-from .frame import MAX_CATEGORIES, Frame, flattened, listed, quoted, reading_note, sample_labels
+from .cells import has_long_integers
+from .columns import Examined, examine, plain_numbers
+from .frame import Frame, flattened, listed, quoted, reading_note, sample_labels
 from .groups import group_codes, is_column_name
-from .identifiers import ROW_NUMBER, looks_like_key, reason_to_leave_out
-from .names import align_columns, select
+from .names import align_columns, by_name, select
 from .read import as_frame
-from .schema import Schema, Source, fill_columns
-from .table import Column, ColumnType, Table
+from .round_off import RoundOff
+from .schema import ABSENT, Schema, fill_columns, lone_source, sharing_values
+from .table import ColumnType, Table
 
-_IGNORED, _GROUPS, _EMPTY = "it was ignored", "it names the groups", "it is empty"
-_MERGE_ROWS = 1_000_000
-
-
-@dataclass
-class _Candidate:
-    type: ColumnType
-    source: Source | None = None
-    values: Sequence[np.ndarray] = ()
-    notes: list[str] = field(default_factory=list)
-    identifier: bool = False
+_IGNORED, _GROUPS = "it was ignored", "it names the groups"
+_CAN_BE_INCLUDED = ("row_number", "identifier", "text", "period")
 
 
 def load_table(*samples: Any, ignore: Any = (), include: Any = (), groups: Any = None) -> Table:
@@ -52,160 +43,135 @@ def build_table(
     frames: Sequence[Frame], ignore: Any = (), include: Any = (), groups: Any = None
 ) -> tuple[Table, Schema]:
     """The table of any number of samples, and the schema that codes other rows the same way."""
-    notes = list(dict.fromkeys(note for frame in frames for note in frame.notes))
-    namer = next((frame for frame in frames if frame.named), frames[0])
-    shared, unshared = align_columns(namer, frames)
-    if any(frame.named != namer.named for frame in frames) and len(shared) > 1:
-        notes.append(reading_note(f"Only {namer.label} names its columns, so they are matched by position."))
+    table, schema = exact_table(frames, ignore, include, groups)
+    if len(frames) > 1:
+        RoundOff.find(table.values, table.columns).merge(table.values)
+    return table, schema
 
+
+def exact_table(frames: Sequence[Frame], ignore: Any, include: Any, groups: Any) -> tuple[Table, Schema]:
+    """The same, before values that differ by round-off are merged."""
+    namer = next((frame for frame in frames if frame.named), frames[0])
+    places = align_columns(namer, frames, ABSENT)
     ignored, included = select(ignore, frames, "to ignore"), select(include, frames, "to include")
     grouping = select([groups] if is_column_name(groups) else (), frames, "to take the groups from")
     declared = [name for frame in frames if frame.file for name in frame.file.categories]
     categories = select(declared, frames, "to read as categories")
-    group_columns = [match for match in shared.values() if _among(match, grouping)]
+    group_columns = [match for match in places.values() if ABSENT not in match and _among(match, grouping)]
     codes = None if groups is None else group_codes(groups, frames, group_columns)
-    pooled = _pooled_matrix(frames)
-    settled = np.zeros(len(shared), bool) if pooled is None else _plainly_measured(frames, pooled)
+    pooled = None if declared else _pooled_matrix(frames)
+    measured = set() if pooled is None else _plainly_measured(frames[0], pooled)
 
-    candidates = []
-    for (name, match), is_settled in zip(shared.items(), settled.tolist(), strict=True):
+    columns: dict[str, Examined] = {}
+    unread = {}
+    for name, match in places.items():
         if _among(match, ignored) and _among(match, included):
             raise InputError(f"Column {quoted(name)} is both ignored and included. Choose one.")
         if _among(match, ignored) or _among(match, grouping):
-            reason = _GROUPS if _among(match, grouping) else _IGNORED
-            candidate = _Candidate(ColumnType(name, "unread", reason))
-        elif is_settled and not declared and name not in frames[0].row_numbers:
-            source = Source(Coding(Column(name, "number")), match, ({},) * len(frames))
-            candidate = _Candidate(ColumnType(name, "number"), source)
+            unread[name] = ColumnType(name, "unread", _GROUPS if _among(match, grouping) else _IGNORED)
+        elif ABSENT in match:
+            columns[name] = _lone(name, frames, match, _among(match, included))
+        elif match[0] in measured:
+            columns[name] = plain_numbers(name, frames, match)
         else:
-            candidate = _examine(name, frames, match, _among(match, categories), _among(match, included))
-        candidates.append(candidate)
-    kept = _keep(candidates)
+            columns[name] = examine(name, frames, match, _among(match, categories), _among(match, included))
+    kept = _keep(list(columns.values()), list(unread.values()))
+    others = [column for column in columns.values() if column.source.role != "compared"]
 
-    types = [candidate.type for candidate in candidates]
-    for name, places in unshared.items():
-        owners = [frame.label for frame, j in zip(frames, places, strict=True) if j is not None]
-        reason = f"only {' and '.join(owners)} {'has' if len(owners) == 1 else 'have'}"
-        if _among(places, included):
-            raise InputError(f"O{reason[1:]} {quoted(name)}, so it cannot be included.")
-        types.append(ColumnType(name, "unread", _IGNORED if _among(places, ignored) else f"{reason} it"))
-    identifiers = {candidate.type.left_out for candidate in candidates if candidate.identifier}
-    notes += _left_out_notes(types, identifiers, any(frame.file for frame in frames))
-    notes += [reading_note(note) for candidate in kept for note in candidate.notes]
-    schema = Schema(tuple(c.source for c in kept if c.source), tuple(types), namer.named)
+    notes = [note for frame in frames for note in frame.notes]
+    if (
+        namer.named
+        and len(places) > 1
+        and not all(by_name(namer.names, True, f.names, f.named) for f in frames)
+    ):
+        notes.append(reading_note(f"Only {namer.label} names its columns, so they are matched by position."))
+    notes += _left_out_notes(others, any(frame.file for frame in frames))
+    notes += [note for column in kept for note in column.notes]
+    notes = sorted(dict.fromkeys(notes), key=lambda note: note.kind != "doubt")
+    in_order = sorted(places, key=lambda name: ABSENT in places[name])
+    types = tuple(unread.get(name) or columns[name].type for name in in_order)
+    schema = Schema(tuple(c.source for c in kept), tuple(c.source for c in others), types, namer.named)
     sizes = tuple(frame.n_rows for frame in frames)
-    values = _values(sizes, kept, pooled)
-    return Table(schema.columns, values, sizes, codes, schema.types, tuple(notes)), schema
+    fields = tuple(column.source.field(column.parts) for column in (*kept, *others))
+    table = Table(schema.columns, _values(sizes, kept, pooled), sizes, codes, types, tuple(notes), fields)
+    return sharing_values(table), schema
 
 
-def _among(match: Sequence[int | None], chosen: list[set[int]]) -> bool:
+def _among(match: Sequence[int], chosen: list[set[int]]) -> bool:
     return any(map(set.__contains__, chosen, match))
 
 
 def _pooled_matrix(frames: Sequence[Frame]) -> np.ndarray | None:
-    """All the values at once, where the samples are plain arrays of one type."""
+    """All the values at once, where the samples are plain arrays of one type that float64 holds."""
     matrices = [flattened(frame.matrix) for frame in frames if frame.matrix is not None]
     if len(matrices) < len(frames) or len({matrix.dtype for matrix in matrices}) > 1:
         return None
     if matrices[0].dtype == bool or any(frame.missing for frame in frames):
         return None
+    if matrices[0].dtype.kind in "iu" and any(map(has_long_integers, matrices)):
+        return None
     return np.concatenate(matrices, dtype=np.float64)
 
 
-def _plainly_measured(frames: Sequence[Frame], pooled: np.ndarray) -> np.ndarray:
+def _plainly_measured(first: Frame, pooled: np.ndarray) -> set[int]:
     """The columns whose first rows already rule out an identifier, by a fraction or by a repeat."""
-    head = np.sort(pooled[: min(frames[0].n_rows, 64)], axis=0)
-    return (head > np.floor(head)).any(axis=0) | (head[1:] == head[:-1]).any(axis=0)
+    head = np.sort(pooled[: min(first.n_rows, 64)], axis=0)
+    measured = (head > np.floor(head)).any(axis=0) | (head[1:] == head[:-1]).any(axis=0)
+    return {j for j in np.flatnonzero(measured).tolist() if first.names[j] not in first.row_numbers}
 
 
-def _examine(
-    name: str, frames: Sequence[Frame], match: tuple[int, ...], category: bool, included: bool
-) -> _Candidate:
-    samples = [read_cells(frame, j) for frame, j in zip(frames, match, strict=True)]
-    coding, notes = decide(name, samples, category)
-    column = coding.column
-    values = [encode(coding, cells) for cells in samples]
-    if all(np.isnan(some).all() for some in values):
-        return _Candidate(ColumnType(name, "empty", _EMPTY))
-    if column.kind == "number" and len({frame.origin for frame in frames}) > 1:
-        values = _merge_round_off(values)
-    reason = None
-    if not included:
-        counter = all(frame.names[j] in frame.row_numbers for frame, j in zip(frames, match, strict=True))
-        reason = ROW_NUMBER if counter else reason_to_leave_out(column, values)
-        if reason is None and looks_like_key(column, values):
-            notes.append(f"{quoted(name)} rises with every row. If it is an identifier, ignore it.")
-    if reason is None and len(column.levels) > MAX_CATEGORIES:
-        raise InputError(
-            f"Column {quoted(name)} has {len(column.levels):,} categories, and the limit is "
-            f"{MAX_CATEGORIES:,}. Ignore it, or merge its rare categories."
-        )
-    notes += _missing_notes(name, samples, values)
-    kind = "text" if reason and column.kind == "category" else column.kind
-    source = Source(coding, match, tuple(cells.conventions for cells in samples))
-    return _Candidate(ColumnType(name, kind, reason), source, values, notes, identifier=reason is not None)
+def _lone(name: str, frames: Sequence[Frame], match: tuple[int, ...], included: bool) -> Examined:
+    owners = [frame.label for frame, j in zip(frames, match, strict=True) if j != ABSENT]
+    who_has = f"{' and '.join(owners)} {'has' if len(owners) == 1 else 'have'}"
+    if included:
+        raise InputError(f"Only {who_has} {quoted(name)}, so it cannot be included.")
+    source = lone_source(name, frames, match, f"only {who_has} it")
+    parts = [None if j == ABSENT else source.read(frame, j) for frame, j in zip(frames, match, strict=True)]
+    return Examined(ColumnType(name, "unread", source.left_out), source, parts)
 
 
-def _missing_notes(name: str, samples: Sequence[Cells], values: Sequence[np.ndarray]) -> list[str]:
-    words: set[str] = set()
-    for cells, some in zip(samples, values, strict=True):
-        if cells.text is not None and not cells.present.all():
-            from .spelling import PLAIN_MISSING
-
-            found = cells.text.filter(np.isnan(some)).drop_nulls().unique()
-            words.update(word for word in found if word.lower() not in PLAIN_MISSING)
-    return [f"In {quoted(name)}, {listed(sorted(words))} is read as missing."] if words else []
+def _can_be_included(column: Examined) -> bool:
+    return column.source.role in _CAN_BE_INCLUDED and ABSENT not in column.source.indices
 
 
-def _merge_round_off(samples: list[np.ndarray]) -> list[np.ndarray]:
-    """Give one value to fractions that agree to 15 digits, which is all that some programs write."""
-    if sum(map(len, samples)) > _MERGE_ROWS:
-        return samples
-    distinct, inverse = np.unique(np.concatenate(samples), return_inverse=True)
-    with np.errstate(invalid="ignore"):
-        steps = np.diff(distinct)
-        close = (steps <= 1e-14 * np.abs(distinct[1:])) & (steps < 1e-7)
-    # A run of close values is a fine measurement, not round-off.
-    close &= ~np.r_[False, close[:-1]] & ~np.r_[close[1:], False]
-    distinct[1:][close] = distinct[:-1][close]
-    return np.split(distinct[inverse], np.cumsum([len(values) for values in samples[:-1]]))
-
-
-def _keep(candidates: list[_Candidate]) -> list[_Candidate]:
+def _keep(columns: list[Examined], unread: list[ColumnType]) -> list[Examined]:
+    shared = [column for column in columns if ABSENT not in column.source.indices]
     # Where there is nothing else, numbers or dates must be what the user means.
-    if all(candidate.identifier and candidate.type.kind != "text" for candidate in candidates):
-        for candidate in candidates:
-            candidate.type, candidate.identifier = replace(candidate.type, left_out=None), False
-    kept = [candidate for candidate in candidates if not candidate.type.left_out]
+    if not unread and all(_can_be_included(c) and c.source.coding.column.kind != "text" for c in shared):
+        for column in shared:
+            coding = replace(column.source.coding, lenient=False)
+            column.source = replace(column.source, coding=coding, role="compared", left_out=None)
+            column.type = replace(column.type, left_out=None)
+    kept = [column for column in shared if column.source.role == "compared"]
     if not kept:
-        reasons = "; ".join(f"{quoted(c.type.name)}: {c.type.left_out}" for c in candidates[:6])
-        remedy = (
-            "Include one with --include or include=" if any(c.identifier for c in candidates) else "Add one"
-        )
+        types = [*(column.type for column in shared), *unread]
+        reasons = "; ".join(f"{quoted(column.name)}: {column.left_out}" for column in types[:6])
+        remedy = "Include one with --include or include=" if any(map(_can_be_included, shared)) else "Add one"
         raise InputError(f"No column is left to use ({reasons}). {remedy}.")
     return kept
 
 
-def _left_out_notes(types: list[ColumnType], identifiers: set[str | None], files: bool) -> list[Note]:
+def _left_out_notes(columns: list[Examined], files: bool) -> list[Note]:
     by_reason = defaultdict(list)
-    for column in types:
-        if column.left_out not in (None, _IGNORED, _GROUPS):
-            by_reason[column.left_out].append(column.name)
+    for column in columns:
+        by_reason[column.source.left_out].append(column)
     notes = []
-    for reason, names in by_reason.items():
+    for reason, some in by_reason.items():
+        names = [column.type.name for column in some]
         note = f"Left out {listed(names, 30)}: {'for each, ' if len(names) > 1 else ''}{reason}."
-        if reason in identifiers:
+        if _can_be_included(some[0]):
             name = quoted(names[0])
             note += f" To use it, give --include {name}." if files else f" To use it, pass include=[{name}]."
         notes.append(Note(note, "left_out"))
     return notes
 
 
-def _values(sizes: Sequence[int], kept: list[_Candidate], pooled: np.ndarray | None) -> np.ndarray:
-    indices = [candidate.source.indices[0] for candidate in kept if candidate.source]
-    if pooled is not None and all(candidate.type.kind == "number" for candidate in kept):
+def _values(sizes: Sequence[int], kept: list[Examined], pooled: np.ndarray | None) -> np.ndarray:
+    if pooled is not None:
+        indices = [column.source.indices[0] for column in kept]
         return pooled if len(kept) == pooled.shape[1] else pooled.take(indices, axis=1)
     values = np.empty((sum(sizes), len(kept)))
-    for sample, rows in enumerate(np.split(values, np.cumsum(sizes)[:-1])):
-        fill_columns(rows, [candidate.values[sample] for candidate in kept])
+    by_sample = zip(*(column.parts for column in kept), strict=True)
+    for rows, parts in zip(np.split(values, np.cumsum(sizes)[:-1]), by_sample, strict=True):
+        fill_columns(rows, [part.values for part in parts])
     return values

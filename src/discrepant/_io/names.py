@@ -55,9 +55,16 @@ def _alone(keys: dict[int, str]) -> dict[str, int]:
     return {key: position for position, key in keys.items() if counts[key] == 1}
 
 
+def by_name(first: Sequence[str], first_named: bool, second: Sequence[str], second_named: bool) -> bool:
+    """Whether names say which column is which. So do the numbers 0, 1, 2 once they are moved or dropped."""
+    if first_named == second_named:
+        return first_named
+    return set(first) <= set(second) if first_named else set(second) <= set(first)
+
+
 def match_columns(x: Frame, y: Frame) -> dict[int, int]:
     """Pair the columns of two samples: by name if both have names, otherwise by position."""
-    if x.named and y.named:
+    if by_name(x.names, x.named, y.names, y.named):
         pairs = match_names(x.names, y.names)
         if not pairs:
             raise InputError(
@@ -74,18 +81,15 @@ def match_columns(x: Frame, y: Frame) -> dict[int, int]:
     return {j: j for j in range(len(x.names))}
 
 
-def align_columns(
-    first: Frame, frames: Sequence[Frame]
-) -> tuple[dict[str, tuple[int, ...]], dict[str, tuple[int | None, ...]]]:
-    """Each column's position in each frame, by its name in `first`: those that all have, and the rest."""
-    places: dict[str, list[Any]] = defaultdict(lambda: [None] * len(frames))
+def align_columns(first: Frame, frames: Sequence[Frame], absent: int) -> dict[str, tuple[int, ...]]:
+    """Each column's position in each frame, or `absent`, under its name in `first` if it is there."""
+    places: dict[str, list[int]] = defaultdict(lambda: [absent] * len(frames))
     for sample, frame in enumerate(frames):
         pairs = {} if frame is first else match_columns(first, frame)
         names = {j: first.names[i] for i, j in pairs.items()}
         for j, name in enumerate(frame.names):
             places[names.get(j, name)][sample] = j
-    shared = {name: tuple(where) for name, where in places.items() if None not in where}
-    return shared, {name: tuple(where) for name, where in places.items() if name not in shared}
+    return {name: tuple(where) for name, where in places.items()}
 
 
 def check_row_shapes(x_label: str, x: Any, y_label: str, y: Any) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 from .._errors import InputError
 from .._notes import Note
 from .cells import read_cells
-from .coding import decide, encode
+from .coding import encode
 from .frame import Frame, flattened, listed, positions
+from .kinds import decide
 from .load import build_table, read_samples
 from .names import match_columns, match_names, select
 from .read import as_frame
@@ -65,7 +66,7 @@ def _as_numbers(frame: Frame, order: Sequence[int]) -> np.ndarray:
                 f"{cells.cite(int(strays.argmax()))}, which is {what}, "
                 "not a number. Convert or remove the column, or use compare, which takes tables as they come."
             )
-        columns.append(encode(decide(frame.names[j], [cells])[0], cells))
+        columns.append(encode(decide(frame.names[j], [cells])[0], cells).values)
     return fill_columns(np.empty((frame.n_rows, len(columns))), columns)
 
 

@@ -12,7 +12,12 @@ _MARKS = ("?", ".", "..", "...", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
 _EXCEL_ERRORS = ("#n/a", "#na", "#nv", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?")
 MISSING = (*PLAIN_MISSING, *_WORDS, *_MARKS, *_EXCEL_ERRORS)
 
-_CURRENCY = r"(?:(?:us|r|a|c|nz|hk)?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|kr\.?|zł)"
+_CURRENCY_CODES = (
+    "usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|hkd|sgd|sek|nok|dkk|pln|czk|huf|rub|uah|brl|mxn|clp|zar|ngn|kes|"
+    "egp|aed|krw|twd|thb|idr|myr|vnd|pkr"
+)
+_CURRENCY = rf"(?:(?:us|r|a|c|nz|hk)?\p{{Sc}}|{_CURRENCY_CODES}|kr\.?|zł)"
+UNIT = r"[^\d\s.,]{1,10}"
 
 
 def _number_pattern(decimal: str, group: str) -> str:
@@ -24,10 +29,15 @@ def _number_pattern(decimal: str, group: str) -> str:
 
 
 _POINT, _COMMA = _number_pattern(r"\.", ","), _number_pattern(",", r"\.")
-_CLOCK = (
-    r"(?<h>[0-9]{1,2}):(?<min>[0-5][0-9])(?::(?<s>[0-6][0-9](?:[.,][0-9]+)?))? ?(?<half>[ap])?(?:\.?m\.?)?"
-)
+_CLOCK = r"(?<h>[0-9]{1,2}):(?<min>[0-5][0-9])(?::(?<s>[0-6][0-9](?:[.,][0-9]{1,6})?)(?:[0-9]{1,3})?)? ?(?<half>[ap])?(?:\.?m\.?)?"
 _TIME = rf"(?:(?:t|,? |_){_CLOCK} ?(?:z|utc|gmt)?(?:(?<sign>[+-])(?<zh>[0-9]{{2}}):?(?<zm>[0-9]{{2}})?)?)?$"
+_SECONDS = r"(?<s>[0-9]+(?:[.,][0-9]+)?)"
+_DURATIONS = (
+    # As pandas and Python print them, as a spreadsheet does past 24 hours, and as ISO 8601 does.
+    rf"^(?<d>-?[0-9]+) days?,? \+?(?<h>[0-9]{{1,2}}):(?<min>[0-9]{{2}}):{_SECONDS}$",
+    rf"^(?<minus>-)?(?<h>[0-9]+):(?<min>[0-5][0-9]):{_SECONDS}$",
+    rf"^(?<minus>-)?p(?:(?<d>-?[0-9]+)d)?t(?:(?<h>[0-9]+)h)?(?:(?<min>[0-9]+)m)?(?:{_SECONDS}s)?$",
+)
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _ORDINAL = r"(?:st|nd|rd|th)"
@@ -76,6 +86,7 @@ class Readings:
 
 def read_numbers(text: pl.Series) -> Readings:
     """Folded text as numbers with a decimal "point" or "comma". 12% is 12 here, and 1:30 is 5400 seconds."""
+    text = _with_colons(text)
     bare = (
         text.str.replace_many(
             ["\N{MINUS SIGN}", "\N{EN DASH}", "\N{RIGHT SINGLE QUOTATION MARK}"], ["-", "-", "'"]
@@ -91,6 +102,7 @@ def read_numbers(text: pl.Series) -> Readings:
     either = np.where(_mask(bare.str.contains(r"^[+-]?inf(?:inity)?$")), point, np.nan)
     if text.str.contains(":", literal=True).any():
         either = np.fmax(either, _seconds(text.str.extract_groups(f"^{_CLOCK}$").struct.unnest()))
+    either = np.fmax(either, _durations(text))
     return Readings(
         {
             "point": np.where(_mask(bare.str.contains(_POINT)), point, either),
@@ -99,12 +111,37 @@ def read_numbers(text: pl.Series) -> Readings:
     )
 
 
-def percent_cells(text: pl.Series) -> np.ndarray:
-    return _mask(text.str.contains("%", literal=True))
+def _with_colons(text: pl.Series) -> pl.Series:
+    """18.00.00 as 18:00:00, where all such cells can be times and some cannot be dates."""
+    dotted = text.filter(text.str.contains(r"^[0-9]{1,2}\.[0-9]{2}\.[0-9]{2}$"))
+    times = dotted.str.contains(r"^(?:[01]?[0-9]|2[0-3])\.[0-5][0-9]\.[0-5][0-9]$")
+    no_dates = dotted.str.contains(r"^(?:0?0\.|[0-9]+\.00|(?:1[3-9]|2[0-3])\.(?:1[3-9]|[2-5]))")
+    if not (times.all() and no_dates.any()):
+        return text
+    return text.str.replace(r"^([0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$", "${1}:${2}:${3}")
 
 
-def currencies(text: pl.Series) -> set[str]:
-    return set(text.str.extract(r"(\p{Sc})").drop_nulls().unique())
+def _durations(text: pl.Series) -> np.ndarray:
+    """Lengths of time in seconds."""
+    seconds = np.full(len(text), np.nan)
+    for pattern in _DURATIONS:
+        rows = _mask(text.str.contains(pattern) & text.str.contains("[0-9]"))
+        if rows.any():
+            parts = text.filter(rows).str.extract_groups(pattern).struct.unnest()
+            lengths = {"d": 86400, "h": 3600, "min": 60, "s": 1}
+            total = sum(
+                length * np.nan_to_num(_floats(parts[name].str.replace(",", ".")))
+                for name, length in lengths.items()
+                if name in parts
+            )
+            negative = _mask(parts["minus"] == "-") if "minus" in parts else False
+            seconds[rows] = np.round(np.where(negative, -total, total), 9)
+    return seconds
+
+
+def signs(text: pl.Series) -> pl.Series:
+    """Each cell's currency or percent sign."""
+    return text.str.extract(f"(?i)({_CURRENCY}|%)")
 
 
 def _seconds(parts: pl.DataFrame) -> np.ndarray:
@@ -133,9 +170,26 @@ def _standard_days(days: pl.Series) -> pl.Series:
     return days.set(~days.str.contains("[0-9]{4}"), None)
 
 
+def _period_starts(text: pl.Series) -> pl.Series:
+    """Months, quarters and weeks, as pandas writes them, as their first days."""
+    if text.str.contains("^[0-9]{4}-?q[1-4]$").any():
+        for quarter in range(4):
+            text = text.str.replace(f"^([0-9]{{4}})-?q{quarter + 1}$", f"${{1}}-{3 * quarter + 1}-1")
+    text = text.str.replace(r"^([0-9]{4}-[0-9]{2}-[0-9]{2})/[0-9]{4}-[0-9]{2}-[0-9]{2}$", "${1}")
+    return text.str.replace(r"^((?:19|20)[0-9]{2}-(?:0[1-9]|1[0-2]))$", "${1}-01")
+
+
+def nanoseconds(text: pl.Series) -> np.ndarray | None:
+    """What each time has beyond whole microseconds, in seconds. None if no time is written so finely."""
+    if not text.str.contains(r":[0-9]{2}[.,][0-9]{7}").any():
+        return None
+    digits = text.str.extract(r":[0-9]{2}[.,][0-9]{6}([0-9]{1,3})").str.pad_end(3, "0")
+    return np.nan_to_num(_floats(digits)) / 1e9
+
+
 def read_dates(text: pl.Series) -> Readings:
     """Folded text as seconds since 1970 in UTC, with the day first ("dmy") or the month first ("mdy")."""
-    text = text.str.replace(r"^((?:19|20)[0-9]{2}-(?:0[1-9]|1[0-2]))$", "${1}-01")
+    text = _period_starts(text)
     text = text.str.replace(r"^([a-z]{3,9})[- ]([0-9]{4})$", "1 ${1} ${2}")
     parts = text.str.extract_groups(f"^{_WEEKDAY}(?<day>{_DAY}){_TIME}").struct.unnest()
     zone = np.nan_to_num(3600 * _floats(parts["zh"])) + np.nan_to_num(60 * _floats(parts["zm"]))
@@ -147,10 +201,6 @@ def read_dates(text: pl.Series) -> Readings:
         seconds = parse_days(standard, (*_DAY_FORMATS, format))
         by[order] = days.replace_strict(distinct, seconds, return_dtype=pl.Float64).to_numpy() + time
     return Readings(by)
-
-
-def has_short_years(text: pl.Series) -> bool:
-    return bool((text.str.contains("[0-9]{4}").not_()).any())
 
 
 def is_value(text: pl.Series) -> np.ndarray:

@@ -9,15 +9,16 @@ import numpy as np
 from .._errors import InputError
 from .._notes import Note
 from .._progress import track
-from .frame import Frame, as_file, quoted
-from .identifiers import counts_rows
-from .load import build_table
+from .frame import MAX_CATEGORIES, Frame, as_file, quoted
+from .identifiers import numbers_rows
+from .load import exact_table
 from .names import match_columns, select
 from .numeric import FILL_OR_IGNORE, numeric_columns, refuse_non_finite
 from .read import as_pieces
 from .read.file import approximate_values
 from .read.pieces import Piece, joined
-from .schema import Schema
+from .round_off import RoundOff
+from .schema import ABSENT, Schema, Source
 from .table import Table
 
 STREAM_ABOVE = 70_000_000  # values, which take 560 MB as float64
@@ -34,24 +35,36 @@ class Partition:
     piece: Piece = field(repr=False)
     names: Sequence[str] = field(repr=False)  # of all the sample's columns, to which the schema points
     schema: Schema = field(repr=False)
+    round_off: RoundOff = field(default_factory=RoundOff, repr=False)
     finite: bool = False
 
     def load(self) -> np.ndarray:
-        """The rows as float64 [row, column]. A category that the subsample lacks has code `len(levels)`."""
+        """The rows as float64 [row, column]. A category that no level names has code `len(levels)`."""
         frame = self.piece.read()
-        indices = [source.indices[self.sample] for source in self.schema.sources]
-        if frame.names != self.names:
-            indices = [_position(frame, self.names[j]) for j in indices]
+        indices = self._indices(frame, self.schema.sources)
         values = self.schema.values(frame, indices, self.sample)
+        self.round_off.merge(values)
         if self.finite:
             refuse_non_finite(values, frame, indices, FILL_OR_IGNORE)
         return values
 
+    def table(self) -> Table:
+        """The same rows with the fields of all this sample's columns."""
+        frame = self.piece.read()
+        others = tuple(source for source in self.schema.others if source.indices[self.sample] != ABSENT)
+        indices = self._indices(frame, (*self.schema.sources, *others))
+        table = replace(self.schema, others=others).table(frame, indices, self.sample)
+        self.round_off.merge(table.values)
+        return table
 
-def _position(frame: Frame, name: str) -> int:
-    if name not in frame.names:
-        raise InputError(f"Only some parts of {frame.label} have {quoted(name)}. Give all the same columns.")
-    return frame.names.index(name)
+    def _indices(self, frame: Frame, sources: Sequence[Source]) -> list[int]:
+        places = {name: j for j, name in enumerate(frame.names)}
+        names = [self.names[source.indices[self.sample]] for source in sources]
+        if absent := next((name for name in names if name not in places), None):
+            raise InputError(
+                f"Only some parts of {frame.label} have {quoted(absent)}. Give all the same columns."
+            )
+        return [places[name] for name in names]
 
 
 @dataclass(frozen=True)
@@ -78,20 +91,23 @@ def _starts(pieces: Sequence[Piece]) -> list[int]:
 
 
 def _pick(_: None, job: tuple[Piece, np.ndarray]) -> Frame:
+    """Some rows of a piece, and what only all of them can show."""
     piece, rows = job
     frame = piece.read()
-    # A subsample of a row number is no longer consecutive, so it is recognised here.
-    numbering = (name for j, name in enumerate(frame.names) if frame.n_rows < 5 or _counts(frame, j))
-    return replace(frame.take(rows), row_numbers=frozenset(numbering))
+    numbering = (name for j, name in enumerate(frame.names) if frame.n_rows < 5 or numbers_rows(frame, j))
+    vocabulary = {
+        name: column.cast(str).unique().head(MAX_CATEGORIES + 1)
+        for name, column in zip(frame.names, frame.columns, strict=True)
+        if _may_be_words(column)
+    }
+    return replace(frame.take(rows), row_numbers=frozenset(numbering), vocabulary=vocabulary)
 
 
-def _counts(frame: Frame, index: int) -> bool:
-    column = frame.columns[index]
-    if not isinstance(column, np.ndarray):
-        if column.head(1).cast(str).cast(int, strict=False).has_nulls():
-            return False
-        column = column.cast(str).cast(float, strict=False).to_numpy()
-    return column.dtype.kind in "iuf" and counts_rows(column[:100] * 1.0) and counts_rows(column * 1.0)
+def _may_be_words(column: Any) -> bool:
+    if isinstance(column, np.ndarray):
+        return False
+    head = column.drop_nulls().head(100)
+    return column.dtype != head.cast(str).dtype or head.cast(float, strict=False).has_nulls()
 
 
 def _subsample(pieces: Sequence[Piece], rows: np.ndarray, workers: Any = None) -> Frame:
@@ -99,17 +115,30 @@ def _subsample(pieces: Sequence[Piece], rows: np.ndarray, workers: Any = None) -
     shares = np.split(rows, np.searchsorted(rows, starts[1:-1]))
     jobs = [(piece, share - start) for piece, share, start in zip(pieces, shares, starts, strict=False)]
     picks = workers.map(_pick, None, jobs) if workers else (_pick(None, job) for job in jobs)
-    frames = list(track(picks, "Sampling rows", len(jobs)))
+    frames = []
+    words: dict[str, Any] = {}
+    for frame in track(picks, "Sampling rows", len(jobs)):
+        for name, more in frame.vocabulary.items():
+            known = words.setdefault(name, more.clear())
+            if len(known) <= MAX_CATEGORIES:
+                words[name] = known.append(more).unique()
+        frames.append(replace(frame, vocabulary={}))
     numbering = frozenset.intersection(*(frame.row_numbers for frame in frames))
-    notes = tuple(dict.fromkeys(note for frame in frames for note in frame.notes))
-    return replace(joined(frames), row_numbers=numbering if starts[-1] >= 5 else frozenset(), notes=notes)
+    return replace(
+        joined(frames),
+        row_numbers=numbering if starts[-1] >= 5 else frozenset(),
+        vocabulary={
+            name: some for name, some in words.items() if len(some) <= min(MAX_CATEGORIES, starts[-1] / 2)
+        },
+        notes=tuple(dict.fromkeys(note for frame in frames for note in frame.notes)),
+    )
 
 
 def _partitions(
-    side: int, pieces: Sequence[Piece], frame: Frame, schema: Schema, finite: bool = False
+    side: int, pieces: Sequence[Piece], frame: Frame, schema: Schema, round_off: RoundOff
 ) -> list[Partition]:
     spans = zip(_starts(pieces), pieces, strict=False)
-    return [Partition(side, start, p.n_rows, p, frame.names, schema, finite) for start, p in spans]
+    return [Partition(side, start, p.n_rows, p, frame.names, schema, round_off) for start, p in spans]
 
 
 def open_stream(
@@ -134,8 +163,12 @@ def open_stream(
     del heads
     shares = rows[rows < n_x], rows[rows >= n_x] - n_x
     frames = [_subsample(pieces, share, workers) for pieces, share in zip(sides, shares, strict=True)]
-    sample, schema = build_table(frames, ignore, include)
-    partitions = [p for side in (0, 1) for p in _partitions(side, sides[side], frames[side], schema)]
+    sample, schema = exact_table(frames, ignore, include, None)
+    round_off = RoundOff.find(sample.values, sample.columns)
+    round_off.merge(sample.values)
+    partitions = [
+        p for side in (0, 1) for p in _partitions(side, sides[side], frames[side], schema, round_off)
+    ]
     return Stream(n_x, n_y, sample, partitions)
 
 
@@ -152,6 +185,8 @@ def numeric_partitions(source: Any, *, ignore: Any = (), include: Any = ()) -> t
     step = max(n_rows * len(pieces[0].read().names) // _TYPING_VALUES, 1)
     frame = _subsample(pieces, np.arange(0, n_rows, step))
     _, schema, notes = numeric_columns(frame, ignore, include)
-    partitions = Partitions(_partitions(0, pieces, frame, schema, finite=True))
+    partitions = Partitions(
+        replace(p, finite=True) for p in _partitions(0, pieces, frame, schema, RoundOff())
+    )
     partitions.notes = notes
     return [column.name for column in schema.columns], partitions

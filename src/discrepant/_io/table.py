@@ -1,13 +1,22 @@
 """Any number of samples as one set of typed columns."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from .._notes import Note
 
-Kind = Literal["number", "date", "boolean", "category"]
+Kind = Literal["number", "date", "boolean", "category", "text"]  # only a column that is left out is text
+Role = Literal[
+    "compared",
+    "row_number",
+    "identifier",
+    "text",
+    "period",  # dates that only say when each sample was taken
+    "empty",
+    "lone",  # some sample lacks it
+]
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,36 @@ class Column:
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()  # a category's names by code, sorted so that codes ignore the row order
+    origin: int = 0  # taken from numbers or seconds that float64 could not otherwise tell apart
+
+
+@dataclass(frozen=True)
+class Part:
+    """One sample's cells of one column.
+
+    Attributes:
+        values: Coded as in `Table.values`. Text is a hash, which holds within one version of Polars.
+        stored: "number", "boolean", "date", "text" or "category", as the file or the data frame held it.
+        text: The stripped cells as a Polars series, if they were stored as text.
+        units: Each cell's unit, currency or percent sign as a Polars series, if any cell has one.
+        unreadable: The cells that are not of the column's kind, if there are any. Their values are NaN.
+    """
+
+    values: np.ndarray
+    stored: str = "number"
+    text: Any = None
+    units: Any = None
+    unreadable: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column that was not ignored, whether or not it is compared. A sample that lacks it has no part."""
+
+    column: Column
+    role: Role
+    left_out: str | None
+    parts: tuple[Part | None, ...]
 
 
 @dataclass(frozen=True)
@@ -40,6 +79,7 @@ class Table:
     groups: np.ndarray | None = None  # a code from 0 for each row; one name has one code in all samples
     types: tuple[ColumnType, ...] = ()
     notes: tuple[Note, ...] = ()
+    fields: tuple[Field, ...] = ()  # those of `columns` in their order, and then the rest
 
     @property
     def sample(self) -> np.ndarray:

@@ -193,7 +193,8 @@ def read_delimited(text: str, file: File, notes: list[Note]) -> Frame:
     separator, file = choose_separator(text[:HEAD_BYTES], file)
     pieces = blocks(io.BytesIO(text.encode()), separator, replace(file, encoding="utf-8"))
     grids = [grid for _, grid in track(pieces, "Reading text", len(text) // BLOCK_BYTES + 1)]
-    return replace(find_table(stacked(grids, file), file, "text", notes), separator=separator)
+    frame = find_table(stacked(grids, file), file, "text", notes)
+    return replace(frame, separator=separator, guessed_encoding=bool(notes))
 
 
 def _read_piece(
@@ -206,7 +207,8 @@ def _read_piece(
     if isinstance(grid, int):
         raise changed(file)
     rows, _ = table_rows(grid, layout, file)
-    return replace(as_table(rows, layout, used, file, "text", notes), separator=separator)
+    frame = as_table(rows, layout, used, file, "text", notes)
+    return replace(frame, separator=separator, guessed_encoding=bool(notes))
 
 
 def cut(file: File) -> list[Piece]:

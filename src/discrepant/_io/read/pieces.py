@@ -47,12 +47,18 @@ def joined(frames: list[Frame]) -> Frame:
             )
     columns = [_chained([piece[name] for piece in pieces]) for name in first.names]
     lines = None if first.lines is None else np.concatenate([f.lines for f in frames if f.lines is not None])
-    return replace(first, columns=columns, n_rows=len(columns[0]), lines=lines, matrix=None)
+    guessed = any(frame.guessed_encoding for frame in frames)
+    return replace(
+        first, columns=columns, n_rows=len(columns[0]), lines=lines, matrix=None, guessed_encoding=guessed
+    )
 
 
 def _chained(pieces: list[Any]) -> Any:
     arrays = all(isinstance(piece, np.ndarray) for piece in pieces)
     if arrays and len({piece.dtype.kind == "M" for piece in pieces}) == 1:
+        floats = [piece.dtype for piece in pieces if piece.dtype.kind == "f"]
+        if len(floats) == len(pieces):  # 0.1 is one value only in the narrowest type
+            return np.concatenate(pieces, dtype=min(floats))
         return np.concatenate(pieces)
     import polars as pl
 

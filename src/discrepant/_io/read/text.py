@@ -13,6 +13,7 @@ _ENCODINGS = ["utf_8", "cp1252", "utf_32", "utf_16", "utf_16_le", "utf_16_be"]
 
 
 def decode(data: bytes, file: File) -> tuple[str, list[Note]]:
+    """The text, and a note if its encoding is a guess."""
     text, notes = (_decode_as(file.encoding, data, file), []) if file.encoding else _detect(data, file)
     if _is_binary(text[:4096]):
         raise _binary(file)

@@ -1,0 +1,112 @@
+"""One column of all the samples: its coding, its values, and whether it is compared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .._errors import InputError
+from .._notes import Note
+from .cells import Cells, read_cells
+from .coding import Coding, encode
+from .frame import MAX_CATEGORIES, Frame, listed, quoted, reading_note
+from .identifiers import ROW_NUMBER, Reason, looks_like_key, reason_to_leave_out
+from .kinds import as_category, decide
+from .schema import Source
+from .table import Column, ColumnType, Part
+
+_EMPTY: Reason = ("empty", "it is empty")
+
+
+@dataclass
+class Examined:
+    type: ColumnType
+    source: Source
+    parts: Sequence[Part | None]
+    notes: list[Note] = field(default_factory=list)
+
+
+def plain_numbers(name: str, frames: Sequence[Frame], indices: tuple[int, ...]) -> Examined:
+    """A column that is known to be measurements, stored as they are coded."""
+    source = Source(Coding(Column(name, "number")), indices, ({},) * len(frames))
+    parts = [Part(frame.columns[j]) for frame, j in zip(frames, indices, strict=True)]
+    return Examined(ColumnType(name, "number"), source, parts)
+
+
+def examine(
+    name: str, frames: Sequence[Frame], indices: tuple[int, ...], category: bool, included: bool
+) -> Examined:
+    """Read a column. The user may have asked for it to be a `category`, or to be `included`."""
+    samples = [read_cells(frame, j) for frame, j in zip(frames, indices, strict=True)]
+    coding, notes = decide(name, samples, category)
+    vocabularies = [cells for cells in map(_vocabulary, samples) if cells]
+    if vocabularies and coding.column.kind == "category":
+        coding = as_category(name, [*samples, *vocabularies])
+    parts = [encode(coding, cells) for cells in samples]
+    column, values = coding.column, [part.values for part in parts]
+
+    reason = None
+    if all(np.isnan(some).all() for some in values):
+        reason = _EMPTY
+    elif not included and all(c.frame.names[c.index] in c.frame.row_numbers for c in samples):
+        reason = ROW_NUMBER
+    elif not included:
+        reason = reason_to_leave_out(column, values, recurs=bool(vocabularies))
+        if reason is None and looks_like_key(column, values):
+            notes.append(f"{quoted(name)} rises with every row. If it is an identifier, ignore it.")
+    elif len(column.levels) > MAX_CATEGORIES:
+        raise InputError(
+            f"Column {quoted(name)} has {len(column.levels):,} categories, and the limit is "
+            f"{MAX_CATEGORIES:,}. Ignore it, or merge its rare categories."
+        )
+    kind = "empty" if reason == _EMPTY else "text" if reason and column.kind == "category" else column.kind
+    long_identifier = reason and reason[0] == "identifier" and any(c.remainder is not None for c in samples)
+    if kind == "text" or long_identifier or (kind == "empty" and any(c.text is not None for c in samples)):
+        coding = replace(coding, column=Column(name, "text"), keys=())
+        parts = [encode(coding, cells) for cells in samples]
+    role, left_out = reason or ("compared", None)
+    # Nothing in the later rows of a column that is not compared may stop the run.
+    coding = replace(coding, lenient=True) if reason else coding
+    source = Source(coding, indices, tuple(cells.conventions for cells in samples), role, left_out)
+    notes += _missing_notes(name, samples, values)
+    doubts = _encoding_doubts(name, samples, values) if kind == "category" else []
+    return Examined(ColumnType(name, kind, left_out), source, parts, [*doubts, *map(reading_note, notes)])
+
+
+def _vocabulary(cells: Cells) -> Cells | None:
+    """The column's distinct words in all rows, if these cells are only some."""
+    name = cells.frame.names[cells.index]
+    words = cells.frame.vocabulary.get(name)
+    if words is None:
+        return None
+    return read_cells(replace(cells.frame, names=[name], columns=[words], lines=None, conventions={}), 0)
+
+
+def _missing_notes(name: str, samples: Sequence[Cells], values: Sequence[np.ndarray]) -> list[str]:
+    words: set[str] = set()
+    for cells, some in zip(samples, values, strict=True):
+        if cells.text is not None and not cells.present.all():
+            from .spelling import PLAIN_MISSING
+
+            unremarkable = ("",) if cells.frame.typed else PLAIN_MISSING
+            found = cells.text.filter(np.isnan(some) & ~cells.present).drop_nulls().unique()
+            words.update(word for word in found if word.lower() not in unremarkable)
+    return [f"In {quoted(name)}, {listed(sorted(words))} is read as missing."] if words else []
+
+
+def _encoding_doubts(name: str, samples: Sequence[Cells], codes: Sequence[np.ndarray]) -> list[Note]:
+    """A doubt for each file whose guessed encoding gives words that the other samples mostly lack."""
+    doubts = []
+    for sample, cells in enumerate(samples):
+        if not cells.frame.guessed_encoding or cells.text is None or len(samples) < 2:
+            continue
+        foreign = cells.text.str.contains("[^[:ascii:]]").fill_null(False).to_numpy() & cells.present
+        others = np.concatenate([some for other, some in enumerate(codes) if other != sample])
+        alone = foreign & ~np.isin(codes[sample], others)
+        if 2 * alone.sum() > foreign.sum():
+            text = (
+                f"A difference in {quoted(name)} may be only garbled text, since an encoding was guessed: "
+                f"{cells.cite(alone.argmax())}. If that looks wrong, give the file's --encoding."
+            )
+            doubts.append(Note(text, "doubt"))
+    return doubts

@@ -1,0 +1,109 @@
+"""Giving one value to numbers that differ only by round-off. The rule sees the pooled values, and no labels.
+
+Ranks magnify the least difference between ties: 0.3 in one sample lies below every 0.1 * 3 in the other.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from .table import Column
+
+# Relative errors: of float64 arithmetic or 15 digits, of a cast to float32, and of float32 arithmetic.
+_TOLERANCES = (2.0**-44, 2.0**-23, 2.0**-20)
+_MOST_VARIANTS = 16  # a longer run of close values is a fine measurement
+_MARGIN = 16  # variants stand apart: few other rows lie within so many times their own width
+_RAREST_TIE = 1 / 5000  # splitting a smaller share of the rows moves no rank that a test could see
+_SCREENED_ROWS = 2**16  # enough to hold a dozen rows of the rarest tie
+_SCREENED_VALUES = 2**20  # at a time, to bound the memory
+
+
+@dataclass(frozen=True)
+class RoundOff:
+    """For each column that has them, sorted variants and the value that each stands for."""
+
+    variants: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    @classmethod
+    def find(cls, values: np.ndarray, columns: Sequence[Column]) -> Self:
+        """Look in pooled rows [row, column]."""
+        numeric = [j for j, column in enumerate(columns) if column.kind == "number"]
+        found = {j: _variants(values[:, j]) for j in _with_ties(values, numeric)}
+        return cls({j: pair for j, pair in found.items() if len(pair[0])})
+
+    def merge(self, values: np.ndarray) -> None:
+        """Replace the variants in these rows, in place."""
+        for j, (variants, targets) in self.variants.items():
+            column = values[:, j]
+            places = np.searchsorted(variants, column).clip(max=len(variants) - 1)
+            values[:, j] = np.where(variants[places] == column, targets[places], column)
+
+
+def _fewest_rows(n_rows: int) -> int:
+    return max(2, int(n_rows * _RAREST_TIE))
+
+
+def _with_ties(values: np.ndarray, columns: list[int]) -> list[int]:
+    """The columns that may have variants. Sorting only these in full keeps large tables quick."""
+    rows = values
+    if len(values) > _SCREENED_ROWS:
+        rows = values[np.sort(np.random.default_rng(0).integers(len(values), size=_SCREENED_ROWS))]
+    run = max(_fewest_rows(len(rows)) // 2, 1)
+    step, kept = max(_SCREENED_VALUES // len(rows), 1), []
+    for start in range(0, len(columns), step):
+        some = np.array(columns[start : start + step])
+        ordered = np.sort(np.ascontiguousarray(rows.T[some]), axis=1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            tied = ordered[:, run:] - ordered[:, :-run] <= _TOLERANCES[0] * np.abs(ordered[:, run:])
+        for j in some[tied.any(axis=1)].tolist():
+            if (values[:, j] > np.floor(values[:, j])).any():
+                kept.append(j)
+    return kept
+
+
+def _variants(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distinct, counts = np.unique(column[np.abs(column) < 1e300], return_counts=True)
+    if len(distinct) < 2:
+        return np.empty(0), np.empty(0)
+    # Centring and scaling leave errors of the size of the column's values, even in a zero.
+    size = np.maximum(np.abs(distinct), np.quantile(np.abs(distinct), 0.75, method="higher"))
+    before, targets = np.r_[0, np.cumsum(counts)], distinct.copy()
+    for tolerance in _TOLERANCES:
+        edges = np.flatnonzero(np.r_[True, np.diff(distinct) > tolerance * size[1:], True])
+        starts, stops = edges[:-1], edges[1:]
+        rows = before[stops] - before[starts]
+        close = (stops - starts > 1) & (stops - starts <= _MOST_VARIANTS) & (rows >= _fewest_rows(before[-1]))
+        if tolerance > _TOLERANCES[0]:
+            close &= rows > stops - starts  # two measurements may well be this close, if neither is a tie
+        if len(starts) == 1:  # with no other value to set the scale, only a cast explains a difference
+            close &= np.ptp(distinct) <= _TOLERANCES[0] * size[0] or np.ptp(_as_float32(distinct)) == 0
+        starts, stops, rows = starts[close], stops[close], rows[close]
+        low, high = distinct[starts], distinct[stops - 1]
+        margin = _MARGIN * (high - low)
+        around = (
+            before[distinct.searchsorted(high + margin, "right")]
+            - before[distinct.searchsorted(low - margin)]
+        )
+        apart = around - rows <= rows / 10
+        for start, stop in zip(starts[apart], stops[apart], strict=True):
+            meant = [i for i in range(start, stop) if _is_meant(distinct[i])]
+            if len(meant) < 2:
+                targets[start:stop] = distinct[meant[0] if meant else start + counts[start:stop].argmax()]
+    return distinct[targets != distinct], targets[targets != distinct]
+
+
+def _as_float32(values: np.ndarray | float) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.asarray(values, np.float32)
+
+
+def _is_meant(value: float) -> bool:
+    """Whether a number is whole or has few digits, which round-off does not bring about."""
+    if value == np.floor(value):
+        return True
+    if value == float(f"{value:.6g}"):
+        return True
+    float32 = _as_float32(value)
+    return value == float(f"{value:.12g}") and value not in (float(float32), float(str(float32)))
