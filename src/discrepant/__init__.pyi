@@ -4,6 +4,7 @@ from . import plots as plots
 from . import testing as testing
 from ._errors import DiscrepantWarning as DiscrepantWarning
 from ._errors import InputError as InputError
+from ._io.options import read as read
 from ._stein.check import check as check
 from ._stein.ksd import ksd_test as ksd_test
 from ._twosample.compare import compare as compare

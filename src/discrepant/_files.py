@@ -3,6 +3,8 @@
 import os
 import secrets
 import shutil
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,17 +39,40 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 
 @contextmanager
+def _removing_if_killed(draft: Path) -> Iterator[None]:
+    """SIGTERM and SIGHUP end Python without running `finally`. A program's own handlers stay as they are."""
+
+    def stop(number: int, _: object) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    numbers = []
+    if threading.current_thread() is threading.main_thread():
+        fatal = (number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP"))
+        numbers = [number for number in fatal if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
 def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a draft path that replaces `path` once the block has succeeded."""
     target, draft = _create_beside(path)
-    try:
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise _refusal(path, error.strerror or error) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with _removing_if_killed(draft):
+        try:
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        except OSError as error:
+            raise _refusal(path, error.strerror or error) from None
+        finally:
+            draft.unlink(missing_ok=True)

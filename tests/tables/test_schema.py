@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from discrepant import InputError
 from discrepant._io.load import build_table, load_table
 from discrepant._io.read import as_frame
 from discrepant._io.schema import Schema
@@ -52,3 +53,14 @@ def test_notes_have_kinds():
     full = {"a": [0.5, 1.5], "b": ["1.5", "?"], "c": [1.5, 2.5]}
     table = load_table(full, full, {"a": [0.5, 2.5], "b": [1, 2]})
     assert [(note.kind, "'c'" in note) for note in table.notes] == [("left_out", True), ("reading", False)]
+
+
+def test_a_lenient_schema_marks_what_a_strict_one_refuses():
+    _, schema = saved({"a": [0.5, 1.5, 2.5], "b": [1.5, 1.5, 3.5]})
+    batch = {"a": ["0.5", "none at all"], "c": ["x", "y"]}
+    with pytest.raises(InputError, match="lacks 'b'"):
+        schema.encode(batch)
+    table = schema.encode(batch, lenient=True)
+    assert_array_equal(table.values, [[0.5, np.nan], [np.nan, np.nan]])
+    a, b, c = table.fields
+    assert (a.parts[0].unreadable.tolist(), b.parts, c.role) == ([False, True], (None,), "lone")

@@ -1,3 +1,4 @@
+import os
 import pickle
 
 import numpy as np
@@ -105,3 +106,59 @@ def test_only_large_files_stream(tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "STREAM_ABOVE", 7 * N)
     assert stream.should_stream(path, path)
     assert not stream.should_stream(path, table(0))
+
+
+def test_partitions_have_the_fields_of_the_table_in_memory(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def export(step, **columns):
+        return pl.DataFrame(
+            {
+                "tenths": rng.integers(10, size=N) * step,
+                "shop": [f"S{k}" for k in rng.integers(250, size=N)],
+                "token": [f"t{k:x}" for k in rng.integers(2**60, size=N)],
+                **columns,
+            }
+        )
+
+    x = export(0.1, size=rng.normal(size=N), old=np.ones(N))
+    y = export(float(np.float32(0.1)), size=["large"] * N)
+    paths = save(x, "parquet", tmp_path / "x"), save(y, "csv", tmp_path / "y")
+    opened, whole = stream.open_stream(*paths, choose=lambda *_: np.arange(0, 2 * N, 4)), load_table(x, y)
+    assert opened.sample.columns == whole.columns and len(np.unique(whole.values[:, 0])) == 10
+    assert [field.role for field in opened.sample.fields] == [field.role for field in whole.fields]
+    assert_array_equal(loaded(opened.partitions), whole.values)
+    for partition in opened.partitions:
+        rows = slice(partition.start, partition.start + partition.n_rows)
+        expected = [field.parts[partition.sample] for field in whole.fields]
+        for field, part in zip(partition.table().fields, filter(None, expected), strict=True):
+            assert_array_equal(field.parts[0].values, part.values[rows])
+            assert (field.parts[0].unreadable is None) == (part.unreadable is None)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "npy"])
+def test_a_file_rewritten_between_passes_is_refused(tmp_path, kind):
+    path = tmp_path / f"a.{kind}"
+
+    def write(value):
+        frame = pl.DataFrame({"a": [value] * N, "b": [value] * N})
+        np.save(path, frame.to_numpy()) if kind == "npy" else save(frame, kind, path)
+
+    write(1.5)
+    os.utime(path, (0, 0))
+    partitions = stream.open_stream(path, path, choose=every_third).partitions
+    write(2.5)
+    with pytest.raises(InputError, match="changed while"):
+        loaded(partitions)
+
+
+def test_comments_and_rows_of_missing_values_stream(tmp_path):
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random((N, 1)) < 0.1, np.nan, rng.normal(size=(N, 2)))
+    values[-1] = 1.5
+    lines = [f"{a},{b}".replace("nan", "") for a, b in values]
+    path = tmp_path / "a.csv"
+    path.write_text("\n".join(["# one", "# two", "a,b", *lines[:300], "# three", *lines[300:]]))
+    partitions = stream.open_stream(path, path, choose=every_third).partitions
+    assert len(partitions) > 6
+    assert_array_equal(loaded(partitions), np.r_[values, values])

@@ -9,12 +9,6 @@ from .options import option
 if TYPE_CHECKING:
     from .._io.frame import File
 
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
-_CHOICES = {
-    "decimal": {"point": "point", ".": "point", "comma": "comma", ",": "comma"},
-    "dates": {"dmy": "dmy", "mdy": "mdy"},
-}
-
 
 @dataclass(frozen=True)
 class ReadingFlags:
@@ -49,34 +43,18 @@ class ReadingFlags:
     ] = None
 
     def files(self, *paths: Any) -> list["File"]:
-        from .._io.frame import File
+        from .._io.options import read
 
         if [str(path) for path in paths].count("-") > 1:
             raise InputError('Standard input ("-") can be read only once. Give a path for the other file.')
         settings: list[dict[str, Any]] = [{} for _ in paths]
         for name in ("sheet", "separator", "decimal", "dates", "encoding", "skip_lines"):
-            values = [_checked(name, value) for value in getattr(self, name) or ()]
+            values = getattr(self, name) or []
             if len(values) > 1 and len(values) != len(paths):
                 raise InputError(f"Give --{name.replace('_', '-')} once, or once for each file.")
             for setting, value in zip(settings, values * len(paths), strict=False):
                 setting[name] = value
-        shared: dict[str, Any] = {
-            "missing": tuple(self.missing or ()),
-            "categories": tuple(self.category or ()),
-        }
-        return [File(str(p), header=self.header, **shared, **s) for p, s in zip(paths, settings, strict=True)]
-
-
-def _checked(name: str, value: Any) -> Any:
-    if name == "separator":
-        value = _SEPARATOR_NAMES.get(value.lower(), value)
-        if len(value) != 1 or value in '"\r\n':
-            raise InputError(f"--separator takes one character, or tab or space, not {value!r}.")
-    elif name in _CHOICES:
-        if value.lower() not in _CHOICES[name]:
-            choices = " or ".join(dict.fromkeys(_CHOICES[name].values()))
-            raise InputError(f"--{name} takes {choices}, not {value!r}.")
-        return _CHOICES[name][value.lower()]
-    elif name == "skip_lines" and value < 0:
-        raise InputError(f"--skip-lines takes a number from 0 up, not {value}.")
-    return value
+        return [
+            read(str(path), header=self.header, missing=self.missing, category=self.category, **setting)
+            for path, setting in zip(paths, settings, strict=True)
+        ]

@@ -17,7 +17,7 @@ MAX_CATEGORIES = 100_000
 
 @dataclass(frozen=True)
 class File:
-    """A local path, or "-" for standard input, and what the user has said about how to read it."""
+    """A local path, or "-" for standard input, and how to read it. `discrepant.read` makes one."""
 
     path: str
     sheet: str | None = None

@@ -14,6 +14,7 @@ from .table import Column
 # Relative errors: of float64 arithmetic or 15 digits, of a cast to float32, and of float32 arithmetic.
 _TOLERANCES = (2.0**-44, 2.0**-23, 2.0**-20)
 _MOST_VARIANTS = 16  # a longer run of close values is a fine measurement
+_WIDEST = 1e-3  # relative, or around zero: so that a huge sentinel does not make all else look close
 _MARGIN = 16  # variants stand apart: few other rows lie within so many times their own width
 _RAREST_TIE = 1 / 5000  # splitting a smaller share of the rows moves no rank that a test could see
 _SCREENED_ROWS = 2**16  # enough to hold a dozen rows of the rarest tie
@@ -67,31 +68,39 @@ def _variants(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distinct, counts = np.unique(column[np.abs(column) < 1e300], return_counts=True)
     if len(distinct) < 2:
         return np.empty(0), np.empty(0)
-    # Centring and scaling leave errors of the size of the column's values, even in a zero.
-    size = np.maximum(np.abs(distinct), np.quantile(np.abs(distinct), 0.75, method="higher"))
     before, targets = np.r_[0, np.cumsum(counts)], distinct.copy()
+    # Centring and scaling leave errors of the size of the column's large values, even in a zero.
+    ends = distinct[before.searchsorted(np.array([0.02, 0.98]) * before[-1]) - 1]
+    size = np.maximum(np.abs(distinct), np.abs(ends).max())
     for tolerance in _TOLERANCES:
         edges = np.flatnonzero(np.r_[True, np.diff(distinct) > tolerance * size[1:], True])
-        starts, stops = edges[:-1], edges[1:]
-        rows = before[stops] - before[starts]
-        close = (stops - starts > 1) & (stops - starts <= _MOST_VARIANTS) & (rows >= _fewest_rows(before[-1]))
-        if tolerance > _TOLERANCES[0]:
-            close &= rows > stops - starts  # two measurements may well be this close, if neither is a tie
-        if len(starts) == 1:  # with no other value to set the scale, only a cast explains a difference
-            close &= np.ptp(distinct) <= _TOLERANCES[0] * size[0] or np.ptp(_as_float32(distinct)) == 0
-        starts, stops, rows = starts[close], stops[close], rows[close]
-        low, high = distinct[starts], distinct[stops - 1]
-        margin = _MARGIN * (high - low)
-        around = (
-            before[distinct.searchsorted(high + margin, "right")]
-            - before[distinct.searchsorted(low - margin)]
-        )
-        apart = around - rows <= rows / 10
-        for start, stop in zip(starts[apart], stops[apart], strict=True):
+        runs = np.flatnonzero(np.diff(edges) > 1)
+        starts, stops = edges[runs], edges[runs + 1]
+        alike = _are_one_value(distinct, before, starts, stops)
+        if tolerance > _TOLERANCES[0] and 4 * len(distinct) > before[-1]:
+            # Among fine measurements two may well be this close, so one of them must be a tie.
+            alike &= before[stops] - before[starts] > stops - starts
+        if tolerance > _TOLERANCES[0] and len(edges) == 2:
+            # With no other value to set the scale, only a cast explains a difference.
+            alike &= np.ptp(_as_float32(distinct)) == 0
+        for start, stop in zip(starts[alike], stops[alike], strict=True):
             meant = [i for i in range(start, stop) if _is_meant(distinct[i])]
             if len(meant) < 2:
                 targets[start:stop] = distinct[meant[0] if meant else start + counts[start:stop].argmax()]
     return distinct[targets != distinct], targets[targets != distinct]
+
+
+def _are_one_value(
+    distinct: np.ndarray, before: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> np.ndarray:
+    """Which runs of close values are short, narrow and apart. `before` counts the rows below each value."""
+    rows, low, high = before[stops] - before[starts], distinct[starts], distinct[stops - 1]
+    size = np.maximum(np.abs(low), np.abs(high))
+    narrow = (high - low <= _WIDEST * size) | (size <= _WIDEST)
+    margin = _MARGIN * (high - low)
+    below, above = distinct.searchsorted(low - margin), distinct.searchsorted(high + margin, "right")
+    apart = before[above] - before[below] - rows <= rows / 10
+    return narrow & apart & (stops - starts <= _MOST_VARIANTS) & (rows >= _fewest_rows(before[-1]))
 
 
 def _as_float32(values: np.ndarray | float) -> np.ndarray:

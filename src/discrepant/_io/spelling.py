@@ -29,7 +29,11 @@ def _number_pattern(decimal: str, group: str) -> str:
 
 
 _POINT, _COMMA = _number_pattern(r"\.", ","), _number_pattern(",", r"\.")
-_CLOCK = r"(?<h>[0-9]{1,2}):(?<min>[0-5][0-9])(?::(?<s>[0-6][0-9](?:[.,][0-9]{1,6})?)(?:[0-9]{1,3})?)? ?(?<half>[ap])?(?:\.?m\.?)?"
+# Digits past the microsecond are read apart, by `nanoseconds`.
+_CLOCK = (
+    r"(?<h>[0-9]{1,2}):(?<min>[0-5][0-9])(?::(?<s>[0-6][0-9](?:[.,][0-9]{1,6})?)[0-9]{0,3})?"
+    r" ?(?<half>[ap])?(?:\.?m\.?)?"
+)
 _TIME = rf"(?:(?:t|,? |_){_CLOCK} ?(?:z|utc|gmt)?(?:(?<sign>[+-])(?<zh>[0-9]{{2}}):?(?<zm>[0-9]{{2}})?)?)?$"
 _SECONDS = r"(?<s>[0-9]+(?:[.,][0-9]+)?)"
 _DURATIONS = (

@@ -1,6 +1,7 @@
 """Writing a table in the format that its name asks for."""
 
 import csv
+import io
 import re
 import sys
 from collections.abc import Mapping
@@ -11,6 +12,8 @@ import numpy as np
 
 from .._errors import InputError
 from .._files import atomic, check_writable
+from .._report.text import safe
+from .read.forks import usable_polars
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".npy")
 _CHUNK_ROWS = 10_000
@@ -33,14 +36,15 @@ def check_table_path(path: Any) -> None:
 def write_table(path: Any, columns: Mapping[str, Any]) -> None:
     """Write columns of equal length as CSV, TSV, Parquet or NPY. "-" is CSV on standard output."""
     if path == "-":
-        _write_text(sys.stdout, columns, ",")
+        _print_table(columns)
         return
     suffix = _suffix(path)
     with atomic(path) as draft:
         if suffix == ".parquet":
-            import polars as pl
-
-            pl.DataFrame(dict(columns), strict=False).write_parquet(draft)
+            # Through memory, since Polars hides a full disk behind errors of its own.
+            encoded = io.BytesIO()
+            usable_polars().DataFrame(dict(columns), strict=False).write_parquet(encoded)
+            draft.write_bytes(encoded.getbuffer())
         elif suffix == ".npy":
             arrays = [np.asarray(values) for values in columns.values()]
             if any(array.dtype.kind not in "biuf" for array in arrays):
@@ -52,6 +56,14 @@ def write_table(path: Any, columns: Mapping[str, Any]) -> None:
         else:
             with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as text:
                 _write_text(text, columns, "," if suffix == ".csv" else "\t")
+
+
+def _print_table(columns: Mapping[str, Any]) -> None:
+    if sys.stdout.isatty():
+        columns = {
+            safe(name): [safe(c) if isinstance(c, str) else c for c in v] for name, v in columns.items()
+        }
+    _write_text(sys.stdout, columns, ",")
 
 
 def _inert(cell: Any) -> Any:

@@ -1,14 +1,11 @@
 """CSV, TSV and their kin: the separator, and text to a grid of cells."""
 
-import csv
 import io
-import os
-import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 from typing import BinaryIO
 
 import numpy as np
@@ -18,89 +15,26 @@ from ..._errors import InputError
 from ..._notes import Note
 from ..._progress import track
 from ..frame import MAX_CELL_CHARACTERS, File, Frame, check_width, positions
-from ..spelling import is_value
+from .dialect import HEAD_LINES, Dialect, LongCell, choose_dialect, has_warm_up, records_of, without_warm_up
 from .layout.find import find_layout, find_table
 from .layout.grid import (
     Grid,
     Layout,
     as_table,
+    empty_rows,
     long_cell,
     ragged_row,
-    skipped_rows_notes,
     table_rows,
     used_columns,
+    with_empty_rows,
 )
 from .local import explaining
-from .pieces import Piece, changed
+from .pieces import Piece, Stamp, changed
 from .text import decode
 
 BLOCK_BYTES = 8 * 2**20
 HEAD_BYTES = 2**18
-_HEAD_LINES = 200  # enough to show the separator and the header
-_SEPARATORS = "\t;|,"  # the first wins a tie, since commas are also decimal marks
 _END = "\ufdd0"  # never a character of real text
-
-
-def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record, with the number of lines before it."""
-    if csv.field_size_limit() < MAX_CELL_CHARACTERS:
-        csv.field_size_limit(MAX_CELL_CHARACTERS)
-    lines: Iterator[str] = io.StringIO(text, newline="")
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines)
-    reader, before = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
-    try:
-        for record in reader:
-            yield before, record
-            before = reader.line_num
-    except csv.Error:
-        raise _LongCell(before) from None
-
-
-class _LongCell(Exception):
-    """The argument is the number of lines before the record."""
-
-
-def choose_separator(head: str, file: File) -> tuple[str, File]:
-    """The separator, and the file with any line that only declares it marked as skipped."""
-    if declared := re.match(r'"?sep=(.)"?[,;]*[\r\n]', head, re.IGNORECASE):
-        return file.separator or declared[1], replace(file, skip_lines=max(file.skip_lines, 1))
-    if file.separator:
-        return file.separator, file
-    lines = head[: HEAD_BYTES // 2].splitlines(keepends=True)[file.skip_lines : file.skip_lines + _HEAD_LINES]
-    sample = "".join(lines[:-1] if len(lines) > 10 else lines)
-    whole = [line.strip() for line in lines if line.strip()]
-    # One column of 1,5 or of 1,234.5 or of dates is not two columns.
-    if len(whole) > 1 and not any(mark in whole[0] for mark in _SEPARATORS) and _value_share(whole[1:]) > 0.9:
-        return "\t", file
-    scores = {mark: score for mark in _SEPARATORS if mark in sample and (score := _score(sample, mark))}
-    # Spaces divide fields only where nothing else does well, and the fields are then mostly values.
-    spaced = " " in sample and max(scores.values(), default=0) < 0.9 and _value_share(whole) < 0.5
-    if spaced and _score(sample, " ") > 1.26:
-        return " ", file
-    if scores:
-        return max(scores, key=scores.__getitem__), file
-    # One column. Unless its header has a separator too, a comma in a cell is only a comma.
-    return next((mark for mark in _SEPARATORS if whole and mark in whole[0]), "\t"), file
-
-
-def _value_share(cells: list[str]) -> float:
-    cells = [cell.strip() for cell in cells[:2000] if cell.strip()]
-    return float(is_value(pl.Series(cells, dtype=pl.String)).mean()) if cells else 0.0
-
-
-def _score(sample: str, separator: str) -> float:
-    """How well a separator gives rows of one width, with values as cells. 0 if it gives one column."""
-    try:
-        records = [record for _, record in islice(_records(sample, separator), _HEAD_LINES) if record]
-    except _LongCell:
-        return 0.0
-    widths = Counter(len(record) for record in records if len(record) > 1)
-    if not widths or 2 * widths.total() < len(records) - 4:
-        return 0.0
-    width, count = widths.most_common(1)[0]
-    cells = [cell for record in records if len(record) == width for cell in record]
-    return count / len(records) + _value_share(cells[-2000:]) / 2
 
 
 def _regular_grid(text: str, separator: str, line: int, file: File) -> Grid | None:
@@ -131,14 +65,15 @@ def _regular_grid(text: str, separator: str, line: int, file: File) -> Grid | No
     return Grid(cells, lines, widths)
 
 
-def parse(text: str, separator: str, line: int, file: File) -> Grid | int:
+def parse(text: str, dialect: Dialect, line: int, file: File) -> Grid | int:
     """Whole lines of text, numbered from `line`. If a quotation stays open, the line that opens it."""
+    text, separator = dialect.uncommented(text), dialect.separator
     if grid := _regular_grid(text, separator, line, file):
         return grid
     try:
         line_end = "" if text.endswith(("\n", "\r")) else "\n"
-        *records, (before, last) = _records(text + line_end + _END, separator)
-    except _LongCell as error:
+        *records, (before, last) = records_of(text + line_end + _END, separator)
+    except LongCell as error:
         raise long_cell(str(file), line + error.args[0]) from None
     if last != [_END]:
         return line + before
@@ -166,13 +101,13 @@ class Block:
     line: int
 
 
-def blocks(stream: BinaryIO, separator: str, file: File) -> Iterator[tuple[Block, Grid]]:
+def blocks(stream: BinaryIO, dialect: Dialect, file: File) -> Iterator[tuple[Block, Grid]]:
     """Parse a file piece by piece. The first piece is small, since titles make it slow."""
     offset, line, data = 0, 1, b""
     while more := stream.read(BLOCK_BYTES if offset or data else HEAD_BYTES) + stream.readline():
         data += more
         text = decode(data, file)[0]
-        grid = parse(text, separator, line, file)
+        grid = parse(text, dialect, line, file)
         if isinstance(grid, Grid):
             yield Block(offset, len(data), line), grid
             line += text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
@@ -190,47 +125,55 @@ def stacked(grids: list[Grid], file: File) -> Grid:
 
 
 def read_delimited(text: str, file: File, notes: list[Note]) -> Frame:
-    separator, file = choose_separator(text[:HEAD_BYTES], file)
-    pieces = blocks(io.BytesIO(text.encode()), separator, replace(file, encoding="utf-8"))
+    guessed = bool(notes)
+    dialect, file = choose_dialect(text[:HEAD_BYTES], file)
+    notes = [*notes, *dialect.notes(file)]
+    if has_warm_up(text[:HEAD_BYTES]):
+        text, more = without_warm_up(text, file)
+        notes += more
+    pieces = blocks(io.BytesIO(text.encode()), dialect, replace(file, encoding="utf-8"))
     grids = [grid for _, grid in track(pieces, "Reading text", len(text) // BLOCK_BYTES + 1)]
     frame = find_table(stacked(grids, file), file, "text", notes)
-    return replace(frame, separator=separator, guessed_encoding=bool(notes))
+    return replace(frame, separator=dialect.separator, guessed_encoding=guessed)
 
 
 def _read_piece(
-    file: File, path: str, separator: str, layout: Layout, used: list[int], block: Block
+    file: File, path: str, dialect: Dialect, layout: Layout, used: list[int], block: Block
 ) -> Frame:
     with explaining(file), open(path, "rb") as stream:
         stream.seek(block.offset)
         text, notes = decode(stream.read(block.size), file)
-    grid = parse(text, separator, block.line, file) if text else 0
+    grid = parse(text, dialect, block.line, file) if text else 0
     if isinstance(grid, int):
         raise changed(file)
-    rows, _ = table_rows(grid, layout, file)
+    rows = table_rows(grid, layout, file)
     frame = as_table(rows, layout, used, file, "text", notes)
-    return replace(frame, separator=separator, guessed_encoding=bool(notes))
+    return replace(frame, separator=dialect.separator, guessed_encoding=bool(notes))
 
 
 def cut(file: File) -> list[Piece]:
     """Read the file once, to find the table in it and count the rows of each block."""
-    with open(file.absolute, "rb") as stream:
-        separator, file = choose_separator(decode(stream.read(HEAD_BYTES) + stream.readline(), file)[0], file)
+    stamp = Stamp.of(file.absolute)
+    with open(stamp.path, "rb") as stream:
+        start = decode(stream.read(HEAD_BYTES) + stream.readline(), file)[0]
+        if has_warm_up(start):
+            return []
+        dialect, file = choose_dialect(start, file)
         stream.seek(0)
-        total = os.path.getsize(file.absolute) // BLOCK_BYTES + 2
-        parsed = track(blocks(stream, separator, file), "Counting rows", total)
+        parsed = track(blocks(stream, dialect, file), "Counting rows", stamp.size // BLOCK_BYTES + 2)
         head = []
         for block, grid in parsed:
             head.append((block, grid))
-            if grid.lines[-1] > file.skip_lines + _HEAD_LINES:
+            if np.count_nonzero(grid.filled()[grid.lines > file.skip_lines]) > HEAD_LINES:
                 break
         layout = replace(find_layout(stacked([grid for _, grid in head], file), file), last_line=2**62)
-        counts: list[tuple[Block, int, int]] = []
+        counts: list[tuple[Block, int, int, np.ndarray]] = []
         used: set[int] = set()
 
         def count(block: Block, grid: Grid) -> None:
-            rows, n_skipped = table_rows(grid, layout, file)
+            rows = table_rows(grid, layout, file)
             used.update(used_columns(rows, layout))
-            counts.append((block, len(rows.lines), n_skipped))
+            counts.append((block, len(rows.lines), int(layout.covers(grid).sum()), empty_rows(grid, layout)))
 
         # The last blocks wait until it is known where the table ends and its notes begin.
         waiting: deque[tuple[Block, Grid]] = deque()
@@ -241,6 +184,9 @@ def cut(file: File) -> list[Piece]:
     layout = find_layout(stacked(list(dict([*head, *waiting]).values()), file), file)
     for item in waiting:
         count(*item)
-    notes = (*skipped_rows_notes(sum(n_skipped for _, _, n_skipped in counts), file), *layout.notes)
-    reader = partial(_read_piece, file, file.absolute, separator, replace(layout, notes=notes), sorted(used))
-    return [Piece(n_rows, partial(reader, block)) for block, n_rows, _ in counts if n_rows]
+    found, filled, covered, empty = zip(*counts, strict=True)
+    layout = with_empty_rows(layout, np.concatenate(empty), sum(filled), sum(covered), file)
+    layout = replace(layout, notes=(*dialect.notes(file), *layout.notes))
+    sizes = [n + len(lines) if layout.keeps_empty_rows else n for n, lines in zip(filled, empty, strict=True)]
+    reader = partial(_read_piece, file, stamp.path, dialect, layout, sorted(used))
+    return [Piece(n, partial(reader, block), stamp) for block, n in zip(found, sizes, strict=True) if n]

@@ -2,58 +2,97 @@
 
 import io
 import logging
+import posixpath
 import re
 import zipfile
 from typing import Any
+from xml.etree import ElementTree
 
 import fastexcel
 import numpy as np
 import polars as pl
 
 from ..._errors import InputError
+from ..._notes import Note
 from ..frame import File, Frame, check_width, listed, quoted, reading_note
 from ..names import lookup
 from .layout.find import find_table
 from .layout.grid import Grid
 
 MAX_SHEET_CELLS = 100_000_000
+_SPARSE_CELLS = 5_000_000  # a rectangle may be so large however empty it is, and takes 400 MB
+_EMPTIEST = 20  # beyond that, one in so many cells must be filled
+_LONGEST_DURATION = 1000  # days; a column of dates this close to day zero holds lengths of time
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^>]* )?r="([A-Z]+)(\d+)"[^>/]*>')
+_ERROR_CELL = re.compile(rb'r="([A-Z]+\d+)"[^>]* t="e"[^>]*>.*?v>(#[^<]*)<')
 
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
-def check_extent(archive: zipfile.ZipFile, file: File) -> None:
-    """A sheet is held as a rectangle, so one stray cell in a far corner would fill the memory."""
-    for member in archive.namelist():
-        if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
-            continue
-        rows, letters = 0, b""
-        with archive.open(member) as sheet:
-            while chunk := sheet.read(2**22):
-                # Only cells with a value count: formats often reach the last row.
-                if found := re.findall(rb'<c r="([A-Z]+)(\d+)"[^>/]*>', chunk):
-                    rows = max(rows, int(found[-1][1]))
-                    letters = max({letters, *(column for column, _ in found)}, key=lambda c: (len(c), c))
-        columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-        if rows * columns > MAX_SHEET_CELLS:
-            raise InputError(
-                f"A sheet of {file} reaches cell {letters.decode()}{rows}, beyond the limit of "
-                f"{MAX_SHEET_CELLS:,} cells. Delete stray cells, or save the table as CSV."
-            )
+def _sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
+    """The member of an xlsx archive that holds each sheet, by the sheet's name."""
+    if "xl/workbook.xml" not in archive.namelist() or "xl/_rels/workbook.xml.rels" not in archive.namelist():
+        return {}
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): posixpath.join("/xl", link.get("Target", "")).lstrip("/") for link in links}
+    members = {}
+    for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet"):
+        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+        members[sheet.get("name", "")] = targets.get(link, "")
+    return {name: member for name, member in members.items() if member in archive.namelist()}
+
+
+def _inspect(archive: zipfile.ZipFile, member: str, name: str, file: File) -> list[Note]:
+    """Refuse a sheet whose rectangle would fill the memory. Note its errors, which look like empty cells."""
+    rows, letters, filled, errors = 0, b"", 0, []
+    with archive.open(member) as sheet:
+        while chunk := sheet.read(2**22):
+            # Only cells with a value count: formats often reach the last row.
+            if found := _FILLED_CELL.findall(chunk):
+                rows, filled = max(rows, int(found[-1][1])), filled + len(found)
+                letters = max({letters, *(column for column, _ in found)}, key=lambda c: (len(c), c))
+            errors += _ERROR_CELL.findall(chunk) if b't="e"' in chunk else []
+    columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    limit = min(max(_SPARSE_CELLS, _EMPTIEST * filled), MAX_SHEET_CELLS)
+    if rows * columns > limit:
+        raise InputError(
+            f"Sheet {quoted(name)} of {file.path} reaches cell {letters.decode()}{rows}, beyond the limit of "
+            f"{limit:,} cells for its {filled:,} values. Delete stray cells, or save the table as CSV."
+        )
+    if not errors:
+        return []
+    cell, error = (text.decode(errors="replace") for text in errors[0])
+    text = f"Errors in {file} are read as missing: {len(errors):,} in all, such as {quoted(error)} in {cell}."
+    return [reading_note(text)]
 
 
 def read_workbook(data: bytes, file: File) -> Frame:
+    errors = {}
     if data.startswith(b"PK"):
-        check_extent(zipfile.ZipFile(io.BytesIO(data)), file)
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        members = _sheet_members(archive)
+        # Choosing a sheet loads them all.
+        names = list(members) if file.sheet is None or not members else [_named_sheet(list(members), file)]
+        errors = {name: _inspect(archive, members[name], name, file) for name in names}
     book = fastexcel.read_excel(data)
-    names, notes = book.sheet_names, []
-    if file.sheet is not None:
-        found = lookup(file.sheet, names)
-        if not found and file.sheet.isdecimal() and 1 <= int(file.sheet) <= len(names):
-            found = [int(file.sheet) - 1]
-        if not found:
-            raise InputError(f"{file.path} has no sheet {quoted(file.sheet)}. It has {listed(names, 20)}.")
-        return find_table(_grid(book, found[0], file), file, "excel")
+    name, notes = (
+        _first_table(book, file) if file.sheet is None else (_named_sheet(book.sheet_names, file), [])
+    )
+    return find_table(_grid(book, name, file), file, "excel", [*notes, *errors.get(name, ())])
 
+
+def _named_sheet(names: list[str], file: File) -> str:
+    wanted = str(file.sheet)
+    found = lookup(wanted, names)
+    if not found and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        found = [int(wanted) - 1]
+    if not found:
+        raise InputError(f"{file.path} has no sheet {quoted(wanted)}. It has {listed(names, 20)}.")
+    return names[found[0]]
+
+
+def _first_table(book: Any, file: File) -> tuple[str, list[Note]]:
+    names, notes = book.sheet_names, []
     sheets = [
         book.load_sheet(index, header_row=None, n_rows=1, dtypes="string") for index in range(len(names))
     ]
@@ -68,12 +107,12 @@ def read_workbook(data: bytes, file: File) -> Frame:
     if others := [names[other] for other in filled if other != index]:
         note = f"Read sheet {quoted(names[index])} of {file}. For {listed(others)}, give --sheet."
         notes.append(reading_note(note))
-    return find_table(_grid(book, index, file), file, "excel", notes)
+    return names[index], notes
 
 
-def _grid(book: Any, index: int, file: File) -> Grid:
+def _grid(book: Any, name: str, file: File) -> Grid:
     def load(dtype: str) -> pl.DataFrame:
-        return book.load_sheet(index, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
     text = load("string")
     if text.is_empty():
@@ -82,6 +121,9 @@ def _grid(book: Any, index: int, file: File) -> Grid:
     cells = pl.DataFrame(
         [_exact(*columns) for columns in zip(text, load("float"), load("boolean"), strict=True)]
     )
+    # The reader writes a time of day or a duration as a date just after day zero, in 1899 or 1904.
+    if any(text.select(pl.all().str.contains(r"^(?:1899|190[0-6])-\d\d-\d\d \d\d:").any()).row(0)):
+        cells = pl.DataFrame([_with_times(*columns) for columns in zip(cells, load("duration"), strict=True)])
     return Grid.tidied(cells, np.arange(1, text.height + 1), np.full(text.height, text.width), str(file))
 
 
@@ -92,5 +134,20 @@ def _exact(text: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
     # A further zero shows that the point in 1.234 does not mark thousands.
     full = numbers.cast(pl.String).str.replace(r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$", "${1}0")
     fraction = (numeric & (numbers != numbers.round())).fill_null(False)
-    # A time of day is stored as a time on day zero.
-    return full.zip_with(fraction, text.str.replace(r"^1899-12-3[01] ", "")).alias(text.name)
+    return full.zip_with(fraction, text).alias(text.name)
+
+
+def _with_times(text: pl.Series, since_day_zero: pl.Series) -> pl.Series:
+    """Times of day and durations as hours:minutes:seconds."""
+    milliseconds = since_day_zero.dt.total_milliseconds()
+    size = milliseconds.abs()
+    days = size.to_numpy() / 86_400_000
+    if np.isnan(days).all():
+        return text
+    is_time = ~np.isnan(days) if np.nanmedian(days) < _LONGEST_DURATION else days < 1
+    within_hour = (size % 3_600_000 * 10**6).cast(pl.Time).dt.to_string("%M:%S%.f")
+    sign = pl.when(milliseconds < 0).then(pl.lit("-")).otherwise(pl.lit(""))
+    clock = pl.select(
+        pl.concat_str(sign, (size // 3_600_000).cast(pl.String).str.zfill(2), pl.lit(":"), within_hour)
+    )
+    return clock.to_series().zip_with(pl.Series(is_time), text).alias(text.name)

@@ -3,28 +3,28 @@
 The readers of text and workbooks are imported where they are used, since they load Polars.
 """
 
-import io
 import math
 import os
 import re
 import sys
 from dataclasses import replace
-from typing import Any
 
 from ..._errors import InputError
-from ..frame import File, Frame, listed
-from . import compressed, npy, parquet
+from ..frame import File, Frame
+from . import arrow, compressed, npy, parquet
+from .arrays import from_array
+from .forks import usable_polars
 from .json_lines import JSON_START, read_json
 from .local import explaining, starts_with
-from .memory import from_array, from_polars
 from .pieces import Piece
 from .text import decode
+from .unsupported import refuse_unsupported
 
-_ARROW_FILE = b"ARROW1"
-_ARROW_STREAM = b"\xff\xff\xff\xff"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-_ARROW_OR_PARQUET = (parquet.MAGIC, _ARROW_FILE, _ARROW_STREAM)
-_NOT_TEXT = (npy.MAGIC, *_ARROW_OR_PARQUET, _OLD_EXCEL, compressed.ZIP, *compressed.OPENERS)
+_ARROW = (arrow.FILE_MAGIC, arrow.STREAM_MAGIC)
+_NOT_TEXT = (npy.MAGIC, parquet.MAGIC, *_ARROW, _OLD_EXCEL, compressed.ZIP, *compressed.OPENERS)
+_HEAD_BYTES = 2**16
+_MOST_WRAPPINGS = 2  # as in .tar.gz; an archive can hold itself
 
 
 def read_file(file: File) -> Frame:
@@ -44,54 +44,66 @@ def read_file(file: File) -> Frame:
     return replace(frame, label=str(file), file=file)
 
 
-def _read_bytes(data: bytes, file: File, unpacked: bool = False) -> Frame:
+def _read_bytes(data: bytes, file: File, wrappings: int = 0) -> Frame:
+    if wrappings > _MOST_WRAPPINGS:
+        raise InputError(f"{file} is an archive within archives. Unpack it, and give one table.")
+    head = data[:_HEAD_BYTES]
     for magic, opener in compressed.OPENERS.items():
-        if data.startswith(magic) and not unpacked:
+        if head.startswith(magic):
             with explaining(file, "a compressed file"):
                 data = compressed.decompressed(data, opener, file)
-            return _read_bytes(data, file, unpacked=True)
-    if data.startswith(npy.MAGIC):
+            return _read_bytes(data, file, wrappings + 1)
+    if compressed.is_tar(head):
+        with explaining(file, "a tar archive"):
+            data = compressed.only_file_in_tar(data, file)
+        return _read_bytes(data, file, wrappings + 1)
+    if head.startswith(npy.MAGIC):
         with explaining(file, "an NPY file"):
             return from_array(npy.read_array(data, file), str(file))
-    if data.startswith(compressed.ZIP):
+    if head.startswith(compressed.ZIP):
         with explaining(file, "a workbook or an archive"):
-            return _read_zip(data, file, unpacked)
-    if data.startswith(_OLD_EXCEL):
-        from .excel import read_workbook
+            return _read_zip(data, file, wrappings)
+    if head.startswith(_OLD_EXCEL):
+        return _read_workbook(data, file)
+    if head.startswith(parquet.MAGIC) and b"\0" in head:
+        return parquet.read_bytes(data, file)
+    if head.startswith(_ARROW) and b"\0" in head:
+        return arrow.read_ipc(data, file)
+    refuse_unsupported(head, file)
+    return _read_text(data, file)
 
-        with explaining(file, "a workbook"):
-            return read_workbook(data, file)
-    if data.startswith(_ARROW_OR_PARQUET) and b"\0" in data[:4096]:
-        import polars as pl
 
-        readers: dict[bytes, Any] = {parquet.MAGIC: pl.read_parquet, _ARROW_STREAM: pl.read_ipc_stream}
-        with explaining(file, "Parquet" if data.startswith(parquet.MAGIC) else "Arrow"):
-            return from_polars(readers.get(data[:4], pl.read_ipc)(io.BytesIO(data)), str(file))
-
+def _read_text(data: bytes, file: File) -> Frame:
+    usable_polars()
     from .delimited import read_delimited
 
     text, notes = decode(data, file)
     if JSON_START.match(text[:4096]):
         with explaining(file, "JSON"):
-            return read_json(text, file)
+            frame = read_json(text, file)
+        return replace(frame, notes=(*notes, *frame.notes), guessed_encoding=bool(notes))
     if re.match(r"\s*<(!doctype|html|\?xml)", text[:100], re.IGNORECASE):
         raise InputError(f"{file} is a web page or XML, not a table. Save the data itself as CSV.")
     return read_delimited(text, file, notes)
 
 
-def _read_zip(data: bytes, file: File, unpacked: bool) -> Frame:
+def _read_workbook(data: bytes, file: File) -> Frame:
+    usable_polars()
+    from .excel import read_workbook
+
+    with explaining(file, "a workbook"):
+        return read_workbook(data, file)
+
+
+def _read_zip(data: bytes, file: File, wrappings: int) -> Frame:
     archive, names = compressed.open_zip(data, file)
     if any(name.startswith("xl/") or name == "content.xml" for name in names):
-        from .excel import read_workbook
-
-        return read_workbook(data, file)
+        return _read_workbook(data, file)
     if names and all(name.endswith(".npy") for name in names):
         return replace(npy.read_npz(archive, [name[:-4] for name in names], file), origin="npz")
-    if len(names) != 1 or unpacked:
-        raise InputError(
-            f"{file} is an archive of {listed(names) or 'nothing'}. Unpack it, and give one table."
-        )
-    return _read_bytes(archive.read(names[0]), file, unpacked=True)
+    if len(names) != 1:
+        raise compressed.not_one_table(names, file)
+    return _read_bytes(archive.read(names[0]), file, wrappings + 1)
 
 
 def _is_plain_text(file: File) -> bool:
@@ -100,6 +112,7 @@ def _is_plain_text(file: File) -> bool:
         return False
     with open(file.absolute, "rb") as stream:
         head = stream.read(2**22)
+    refuse_unsupported(head[:_HEAD_BYTES], file)
     # In UTF-16 and UTF-32, which have zero bytes, the byte of a line end can be part of another character.
     has_lines = b"\n" in head and b"\0" not in head
     return has_lines and not JSON_START.match(head[:4096].decode("utf-8-sig", "replace"))
@@ -124,6 +137,7 @@ def cut_file(file: File) -> list[Piece]:
         if starts_with(file, npy.MAGIC):
             return npy.cut(file)
         if _is_plain_text(file):
+            usable_polars()
             from . import delimited
 
             return delimited.cut(file)

@@ -3,12 +3,14 @@
 import json
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..._errors import InputError
 from ..frame import File, Frame
-from .memory import from_array, from_mapping, from_records
+from ..names import distinct_names
+from .arrays import from_array, from_mapping, from_records
 
 _BETWEEN_RECORDS = r"(?:\s|(?://|#|```).*)*+"  # space, comments and Markdown's fences
 JSON_START = re.compile(_BETWEEN_RECORDS + r'(\{\s*["}]|\[\s*[{\[]|\[[-\d\s.,e]+\]\s*(\[|$))')
@@ -31,8 +33,8 @@ def read_json(text: str, file: File) -> Frame:
         rows.append(row)
         lines.append(line)
     whole = len(rows) == 1
-    if whole and isinstance(rows[0], dict) and rows[0] and all(isinstance(v, list) for v in rows[0].values()):
-        return from_mapping(rows[0], str(file))
+    if whole and isinstance(rows[0], dict) and (table := _table_in(rows[0], str(file))):
+        return table
     if whole and isinstance(rows[0], list):
         rows = rows[0]
     if all(isinstance(row, dict) for row in rows):
@@ -44,3 +46,26 @@ def read_json(text: str, file: File) -> Frame:
     else:
         frame = from_array(np.fromiter(rows, object, len(rows)), str(file))
     return frame if whole else replace(frame, lines=np.array(lines), line_word="line")
+
+
+def _table_in(document: dict[str, Any], label: str) -> Frame | None:
+    """The table that one object holds, in any layout of pandas or under one key. None if it is a row."""
+    values = list(document.values())
+    if document.keys() - {"index"} == {"columns", "data"} and all(isinstance(v, list) for v in values):
+        frame = from_array(np.fromiter(document["data"], object, len(document["data"])), label)
+        if len(frame.names) == len(document["columns"]):
+            names, notes = distinct_names(list(map(str, document["columns"])), label)
+            return replace(frame, names=names, named=names != frame.names, matrix=None, notes=tuple(notes))
+    lists = [value for value in values if isinstance(value, list)]
+    if len(lists) == 1 and lists[0] and all(isinstance(row, dict) for row in lists[0]):
+        return from_records(lists[0], label)
+    if values and len(lists) == len(values):
+        return from_mapping(document, label)
+    if not values or not all(isinstance(value, dict) for value in values):
+        return None
+    inner = dict.fromkeys(key for value in values for key in value)
+    if all(map(str.isdecimal, document)) and not all(map(str.isdecimal, inner)):
+        return from_records(values, label)
+    return from_records(
+        [{name: column.get(row) for name, column in document.items()} for row in inner], label
+    )

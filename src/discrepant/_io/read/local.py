@@ -26,14 +26,26 @@ def explaining(file: File | str, kind: str = "") -> Iterator[None]:
     except BaseException as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-        foreign = type(error).__module__.lstrip("_").startswith(("polars", "fastexcel", "pyo3", "tokenize"))
+        foreign = is_polars_error(error) or _library(error) in ("fastexcel", "tokenize", "tarfile", "xml")
         known = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
         if not kind or not (foreign or isinstance(error, known)):
             raise
-        reason = quoted((str(error).splitlines() or [""])[0], 120)
         raise InputError(
-            f"{file} looks like {kind}, but is damaged or locked ({reason}). Save it again."
+            f"{file} looks like {kind}, but is damaged or locked ({first_line(error)}). Save it again."
         ) from None
+
+
+def _library(error: BaseException) -> str:
+    return type(error).__module__.lstrip("_").split(".")[0]
+
+
+def is_polars_error(error: BaseException) -> bool:
+    """Whether Polars raised this, or panicked, which is no `Exception`."""
+    return _library(error).startswith(("polars", "pyo3"))
+
+
+def first_line(error: BaseException) -> str:
+    return quoted((str(error).splitlines() or [""])[0], 200)
 
 
 def starts_with(file: File, magic: bytes | tuple[bytes, ...]) -> bool:
@@ -41,4 +53,4 @@ def starts_with(file: File, magic: bytes | tuple[bytes, ...]) -> bool:
     if file.path == "-" or not os.path.isfile(file.absolute):
         return False
     with open(file.absolute, "rb") as stream:
-        return stream.read(8).startswith(magic)
+        return stream.read(16).startswith(magic)

@@ -1,26 +1,22 @@
-"""Arrays, lists, tensors and data frames as a `Frame`. Polars is imported only for text and Arrow data."""
+"""A sample that is already in memory, of whatever library."""
 
-import datetime as dt
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..._errors import InputError
-from ..frame import Frame, check_width, flattened, positions, quoted
-from ..names import distinct_names
+from ..frame import Frame
+from .arrays import as_array, assembled, from_array, from_mapping, from_records, numpy_columns
+from .arrow import from_polars, from_pyarrow, from_stream
+from .forks import usable_polars
 
 
 def _is(source: Any, module: str, *classes: str) -> bool:
     """`isinstance` for a library that may not be imported."""
-    return module in sys.modules and isinstance(
-        source, tuple(getattr(sys.modules[module], c) for c in classes)
-    )
+    library = sys.modules.get(module)
+    return library is not None and isinstance(source, tuple(getattr(library, name) for name in classes))
 
 
 def from_memory(source: Any, label: str) -> Frame:
@@ -30,240 +26,51 @@ def from_memory(source: Any, label: str) -> Frame:
         return replace(_from_pandas(sys.modules["pandas"].Series(source).to_frame(), label), named=False)
     if _is(source, "pandas", "DataFrame"):
         return _from_pandas(source, label)
-    if _is(source, "polars", "Series") or _is(source, "pyarrow", "Array", "ChunkedArray"):
-        import polars as pl
-
-        series = pl.Series(source)
-        return replace(from_polars(series.rename(series.name or "0").to_frame(), label), named=False)
-    if _is(source, "polars", "LazyFrame"):
-        source = source.collect()
+    if _is(source, "pyarrow", "Array", "ChunkedArray"):
+        return replace(from_pyarrow(["0"], [source], label), named=False)
+    if _is(source, "pyarrow", "Table", "RecordBatch"):
+        return from_pyarrow(source.column_names, source.columns, label)
+    if _is(source, "polars", "Series", "DataFrame", "LazyFrame"):
+        if isinstance(source, usable_polars().Series):
+            return replace(from_polars([source.rename(source.name or "0")], label), named=False)
+        return from_polars(source.lazy().collect(), label)
     if hasattr(source, "__arrow_c_stream__"):
-        import polars as pl
-
-        return from_polars(pl.DataFrame(source), label)
+        return from_stream(source, label)
     if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
         return from_records(source, label)
     if isinstance(source, Mapping):
         return from_mapping(source, label)
-    return from_array(_as_array(source, label), label)
-
-
-def _as_array(source: Any, label: str) -> np.ndarray:
-    if hasattr(source, "toarray"):
-        return source.toarray()
-    if hasattr(source, "detach"):
-        if str(source.device) != "cpu":
-            raise InputError(f"{label} is a tensor on {source.device}. Move it with .cpu() first.")
-        source = source.detach()
-        if "bfloat" in str(source.dtype):
-            source = source.float()
-    try:
-        array = np.asanyarray(source)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{label} {_raggedness(source) or f'is not an array ({error}).'}") from None
-    # NumPy would turn the numbers in a list of mixed rows into text.
-    return np.array(source, dtype=object) if array.dtype.kind in "US" else array
-
-
-def _raggedness(rows: Any) -> str | None:
-    if not isinstance(rows, list | tuple):
-        return None
-    sizes = [np.asarray(row, dtype=object).size for row in rows]
-    for row, size in enumerate(sizes):
-        if size != sizes[0]:
-            return (
-                f"is ragged: row 0 has {sizes[0]} values and row {row} has {size}. Give every row the same."
-            )
-    return None
-
-
-def from_array(array: np.ndarray, label: str) -> Frame:
-    if array.ndim == 0:
-        raise InputError(
-            f"{label} must be rows of data (an array, a list, a data frame or a path), "
-            f"not {type(array.item()).__name__}."
-        )
-    if array.dtype.names:
-        return from_mapping({name: array[name] for name in array.dtype.names}, label)
-    if isinstance(array, np.ma.MaskedArray):
-        numeric = array.dtype.kind in "biuf"
-        array = np.where(np.ma.getmaskarray(array), np.nan if numeric else None, array.data)  # type: ignore
-    array = np.asarray(array)
-    if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
-        return from_array(_as_array(list(array), label), label)
-    if array.dtype.name == "bfloat16":
-        array = array.astype(np.float32)
-    rows = flattened(array)
-    check_width(label, rows.shape[1])
-    names = positions(rows.shape[1])
-    if array.dtype.kind in "biuf":
-        return Frame(label, names, rows.T, len(rows), named=False, matrix=array)
-    return replace(from_mapping(dict(zip(names, rows.T, strict=True)), label), named=False)
-
-
-def from_records(records: Any, label: str) -> Frame:
-    names = dict.fromkeys(name for record in records for name in record)
-    check_width(label, len(names))
-    columns = {name: np.fromiter((r.get(name) for r in records), object, len(records)) for name in names}
-    return from_mapping(columns, label)
-
-
-def from_mapping(columns: Mapping[Any, Any], label: str) -> Frame:
-    parts: list[tuple[str, Any]] = []
-    for name, values in columns.items():
-        array = _as_array(values, f"Column {quoted(name)} of {label}")
-        if array.ndim == 0:
-            raise InputError(f"Column {quoted(name)} of {label} is one value. Give a list for each column.")
-        parts.extend(_numpy_columns(str(name), array, label))
-    return _assembled(parts, label, "array")
-
-
-def _assembled(parts: list[tuple[str, Any]], label: str, origin: str) -> Frame:
-    check_width(label, len(parts))
-    n_rows = len(parts[0][1]) if parts else 0
-    for name, values in parts:
-        if len(values) != n_rows:
-            raise InputError(
-                f"{label} is ragged: column {quoted(parts[0][0])} has {n_rows} values and "
-                f"{quoted(name)} has {len(values)}. Give every column the same."
-            )
-    names, notes = distinct_names([name for name, _ in parts], label)
-    columns = [values for _, values in parts]
-    named = names != positions(len(names))
-    return Frame(label, names, columns, n_rows, named=named, origin=origin, notes=tuple(notes))
-
-
-def _numpy_columns(name: str, values: np.ndarray, label: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore
-    kind = values.dtype.kind
-    if values.ndim > 1:
-        for j, part in enumerate(flattened(values).T):
-            yield from _numpy_columns(f"{name}[{j}]", part, label)
-    elif kind == "c":
-        raise _complex(name, int(np.argmax(values.imag != 0)) if len(values) else 0, label)
-    elif kind in "biufM":
-        yield name, values
-    elif kind == "m":
-        yield name, values / np.timedelta64(1, "s")
-    else:
-        yield from _object_columns(name, values.tolist(), label)
-
-
-def _complex(name: str, row: int, label: str) -> InputError:
-    return InputError(
-        f"{label} has a complex number in row {row}, column {quoted(name)}. "
-        "Give the real and imaginary parts as separate columns."
-    )
-
-
-def _object_columns(name: str, cells: list[Any], label: str) -> Iterator[tuple[str, Any]]:
-    cells = [None if _is_missing(cell) else cell for cell in cells]
-    types = set(map(type, cells)) - {type(None)}
-
-    def all_are(*classes: type) -> bool:
-        return bool(types) and all(issubclass(some, classes) for some in types)
-
-    if any(issubclass(some, complex | np.complexfloating) for some in types):
-        raise _complex(name, next(i for i, cell in enumerate(cells) if np.iscomplexobj(cell)), label)
-    if all_are(Mapping):
-        for key in dict.fromkeys(key for cell in cells if cell for key in cell):
-            yield from _object_columns(
-                f"{name}.{key}", [cell.get(key) if cell else None for cell in cells], label
-            )
-    elif all_are(list, tuple, np.ndarray) and (width := _vector_width(cells)):
-        check_width(label, width)
-        rows = np.array([np.full(width, np.nan) if cell is None else cell for cell in cells])
-        yield from _numpy_columns(name, rows, label)
-    elif not types or (all_are(Real, Decimal) and bool not in types and _fit_floats(cells)):
-        yield name, np.array([np.nan if cell is None else float(cell) for cell in cells])
-    else:
-        import polars as pl
-
-        text = cells if types == {str} else [None if cell is None else _as_text(cell) for cell in cells]
-        try:
-            yield name, pl.Series(text, dtype=pl.String)
-        except (UnicodeError, TypeError):
-            mended = [cell and cell.encode(errors="backslashreplace").decode() for cell in text]
-            yield name, pl.Series(mended, dtype=pl.String)
-
-
-def _is_missing(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return False
-    if isinstance(cell, float | np.floating | np.datetime64):
-        return bool(cell != cell)
-    return cell is None or type(cell).__name__ in ("NAType", "NaTType", "MaskedConstant")
-
-
-def _fit_floats(cells: list[Any]) -> bool:
-    return not any(isinstance(cell, int) and abs(cell) > 2**53 for cell in cells)
-
-
-def _vector_width(cells: list[Any]) -> int:
-    """The length of the cells, if all are vectors of numbers of one length."""
-    try:
-        vectors = np.array([cell for cell in cells if cell is not None])
-    except ValueError:
-        return 0
-    return vectors.shape[1] if vectors.ndim == 2 and vectors.dtype.kind in "biuf" else 0
-
-
-def _as_text(cell: Any) -> str:
-    if isinstance(cell, bytes):
-        return cell.decode(errors="backslashreplace")
-    if isinstance(cell, dt.timedelta):
-        cell = cell.total_seconds()
-    if isinstance(cell, float | np.floating | Decimal):
-        # A further zero shows that the point in 1.234 does not mark thousands.
-        return re.sub(r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\g<1>0", str(cell))
-    return str(cell)
+    return from_array(as_array(source, label), label)
 
 
 def _from_pandas(table: Any, label: str) -> Frame:
-    pandas = sys.modules["pandas"]
+    """Read column by column, since the Arrow stream of pandas needs pyarrow and refuses mixed columns."""
     parts: list[tuple[str, Any]] = []
     for key, series in table.items():
         name = " ".join(map(str, key)).strip() if isinstance(key, tuple) else str(key)
-        dtype = series.dtype
-        if isinstance(dtype, pandas.CategoricalDtype):
-            import polars as pl
-
-            levels = pl.Series([*map(str, dtype.categories), None], dtype=pl.String)
-            parts.append((name, levels.gather(series.cat.codes.to_numpy()).cast(pl.Categorical)))
-            continue
-        if isinstance(dtype, pandas.PeriodDtype):
-            series = series.dt.to_timestamp()
-        elif isinstance(dtype, pandas.DatetimeTZDtype):
-            series = series.dt.tz_convert(None)
-        elif dtype.kind == "f" and not isinstance(dtype, np.dtype):
-            parts.append((name, series.to_numpy(getattr(dtype, "numpy_dtype", float), na_value=np.nan)))
-            continue
-        values = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.to_numpy(object)
-        parts.extend(_numpy_columns(name, values, label))
-    return _assembled(parts, label, "pandas")
+        parts.extend(_pandas_columns(name, series, label))
+    return assembled(parts, label, "pandas")
 
 
-def from_polars(table: Any, label: str) -> Frame:
-    return _assembled([part for s in table for part in _polars_columns(s.name, s, label)], label, "arrow")
-
-
-def _polars_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, Any]]:
-    import polars as pl
-
-    dtype = series.dtype
-    if dtype == pl.Struct:
-        for part in series.struct.unnest():
-            yield from _polars_columns(f"{name}.{part.name}", part, label)
-    elif dtype in (pl.Categorical, pl.Enum):
-        yield name, series.cast(pl.String).cast(pl.Categorical)
-    elif dtype == pl.String or (dtype == pl.Boolean and series.has_nulls()):
-        yield name, series.cast(pl.String)
-    elif dtype == pl.Time:
-        yield name, series.to_physical().to_numpy() / 1e9
-    elif dtype.is_integer() and series.has_nulls() and (series.max() or 0) > 2**53:
-        yield name, series.cast(pl.String)
-    elif dtype in (pl.Decimal, pl.Null, pl.Int128) or (dtype.is_integer() and series.has_nulls()):
-        yield name, series.cast(pl.Float64).to_numpy()
+def _pandas_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, Any]]:
+    pandas, dtype = sys.modules["pandas"], series.dtype
+    if isinstance(dtype, pandas.CategoricalDtype):
+        if isinstance(dtype.categories, pandas.DatetimeIndex | pandas.PeriodIndex | pandas.TimedeltaIndex):
+            return _pandas_columns(name, series.astype(dtype.categories.dtype), label)
+        pl = usable_polars()
+        levels = pl.Series([*map(str, dtype.categories), None], dtype=pl.String)
+        return iter([(name, levels.gather(series.cat.codes.to_numpy()).cast(pl.Categorical))])
+    if isinstance(dtype, pandas.PeriodDtype):
+        values = series.dt.to_timestamp().to_numpy()
+    elif isinstance(dtype, pandas.DatetimeTZDtype):
+        values = series.dt.tz_convert(None).to_numpy()
+    elif isinstance(dtype, np.dtype):
+        values = series.to_numpy()
+    elif dtype.kind == "f":
+        width = (
+            dtype.subtype if isinstance(dtype, pandas.SparseDtype) else getattr(dtype, "numpy_dtype", float)
+        )
+        values = series.to_numpy(width, na_value=np.nan)
     else:
-        yield from _numpy_columns(name, series.to_numpy(), label)
+        values = series.to_numpy(object, na_value=None)
+    return numpy_columns(name, values, label)

@@ -12,17 +12,20 @@ import numpy as np
 from ..._errors import InputError
 from ..frame import File, Frame, listed, quoted
 from ..names import lookup
+from .arrays import from_array, from_mapping
 from .local import explaining
-from .memory import from_array, from_mapping
-from .pieces import Piece, spans
+from .pieces import Piece, Stamp, spans
 
 MAGIC = b"\x93NUMPY"
+_MAX_HEADER_BYTES = 2**20  # NumPy's own limit holds only some 500 named columns
 
 
 def _header(stream: IO[bytes], file: File) -> tuple[tuple[int, ...], bool, np.dtype]:
     version = np.lib.format.read_magic(stream)
     read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
-    shape, fortran, dtype = read(stream)
+    shape, fortran, dtype = read(stream, max_header_size=_MAX_HEADER_BYTES)
+    if version == (3, 0) and dtype.names:  # it differs from version 2 only in having its names in UTF-8
+        dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
     if dtype.hasobject:
         raise InputError(
             f"{file} holds pickled Python objects, which could run code and are never loaded. "
@@ -77,4 +80,7 @@ def _read_piece(file: File, path: str, rows: range) -> Frame:
 
 
 def cut(file: File) -> list[Piece]:
-    return [Piece(len(r), partial(_read_piece, file, file.absolute, r)) for r in spans(*table_shape(file))]
+    stamp = Stamp.of(file.absolute)
+    return [
+        Piece(len(r), partial(_read_piece, file, stamp.path, r), stamp) for r in spans(*table_shape(file))
+    ]

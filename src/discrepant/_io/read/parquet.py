@@ -1,8 +1,11 @@
 """A Parquet file, or a folder of them."""
 
+import io
 import math
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,10 +15,11 @@ from urllib.parse import unquote
 import numpy as np
 
 from ..._errors import InputError
-from ..frame import File, Frame, check_width
+from ..._notes import Note
+from ..frame import File, Frame, check_width, listed, reading_note
+from .arrow import converting, from_polars
 from .local import explaining, starts_with
-from .memory import from_polars
-from .pieces import Piece, joined, spans
+from .pieces import Piece, Stamp, joined, spans
 
 MAGIC = b"PAR1"
 
@@ -24,15 +28,32 @@ def parts(file: File) -> list[str]:
     """The absolute path of a Parquet file, or of each one in a folder. Empty for any other file."""
     if file.path in ("", "-") or not os.path.isdir(file.absolute):
         return [file.absolute] if starts_with(file, MAGIC) else []
-    paths: list[str] = []
-    for folder, folders, names in os.walk(file.absolute):
-        # Below the top, a data set has only folders like year=2020.
-        folders[:] = sorted(name for name in folders if "=" in name)
-        names = [name for name in names if name.lower().endswith((".parquet", ".pq")) and name[0] not in "._"]
-        paths += [os.path.join(folder, name) for name in sorted(names, key=_natural_order)]
+    paths = list(filter(_is_part, _visible_files(file.absolute)))
     if not paths:
         raise InputError(f"{file} is a folder with no Parquet files in it. Give a file.")
     return paths
+
+
+def _visible_files(root: str) -> Iterator[str]:
+    # Writers keep their logs and unfinished work under names that start with a point or an underscore.
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted((n for n in folders if n[0] not in "._" or "=" in n), key=_natural_order)
+        yield from (os.path.join(folder, n) for n in sorted(names, key=_natural_order) if n[0] not in "._")
+
+
+def _is_part(path: str) -> bool:
+    return path.lower().endswith((".parquet", ".pq")) or starts_with(File(path), MAGIC)
+
+
+def _folder_notes(paths: list[str], file: File) -> tuple[Note, ...]:
+    notes = []
+    if skipped := sorted(set(_visible_files(file.absolute)) - set(paths)):
+        names = listed([os.path.relpath(path, file.absolute) for path in skipped], 3)
+        notes.append(reading_note(f"Skipped {names} in {file}: not Parquet."))
+    if os.path.isdir(os.path.join(file.absolute, "_delta_log")):
+        text = f"{file} is a Delta table, whose deleted rows were read too. Export its current version."
+        notes.append(Note(text, "doubt"))
+    return tuple(notes)
 
 
 def _natural_order(name: str) -> list[Any]:
@@ -59,19 +80,35 @@ def _folder_keys(path: str) -> list[str]:
     return [unquote(name.split("=")[0]) for name in Path(path).parent.parts if "=" in name]
 
 
+@contextmanager
+def _reading(file: File, last_bytes: bytes) -> Iterator[Any]:
+    with explaining(file, "Parquet"), converting(file, whole=last_bytes == MAGIC) as pl:
+        yield pl
+
+
+def _last_bytes(path: str) -> bytes:
+    with explaining(path), open(path, "rb") as stream:
+        stream.seek(max(os.path.getsize(path) - len(MAGIC), 0))
+        return stream.read()
+
+
+def read_bytes(data: bytes, file: File) -> Frame:
+    with _reading(file, data[-len(MAGIC) :]) as pl:
+        return from_polars(pl.read_parquet(io.BytesIO(data)), str(file))
+
+
 def _read_part(file: File, root: str, path: str, start: int = 0, n_rows: int | None = None) -> Frame:
-    with explaining(file, "Parquet"):
+    with _reading(file, _last_bytes(path)):
         return replace(from_polars(_scan(path, root).slice(start, n_rows).collect(), str(file)), file=file)
 
 
 def read(paths: list[str], file: File) -> Frame:
-    return joined([_read_part(file, file.absolute, path) for path in paths])
+    frame = joined([_read_part(file, file.absolute, path) for path in paths])
+    return replace(frame, notes=(*frame.notes, *_folder_notes(paths, file)))
 
 
 def _shape(path: str, file: File) -> tuple[int, int]:
-    import polars as pl
-
-    with explaining(file, "Parquet"):
+    with _reading(file, _last_bytes(path)) as pl:
         scan = _scan(path, file.absolute)
         width = len(scan.collect_schema())
         if any(dtype.is_nested() for dtype in scan.collect_schema().values()):
@@ -83,16 +120,16 @@ def count_values(paths: list[str], file: File) -> int:
     return sum(math.prod(_shape(path, file)) for path in paths)
 
 
-def _read_piece(file: File, root: str, path: str, rows: range, before: int) -> Frame:
+def _read_piece(file: File, root: str, notes: tuple[Note, ...], path: str, rows: range, before: int) -> Frame:
     frame = _read_part(file, root, path, rows.start, len(rows))
-    return replace(frame, lines=before + np.arange(rows.start, rows.stop))
+    return replace(frame, lines=before + np.arange(rows.start, rows.stop), notes=(*frame.notes, *notes))
 
 
 def cut(paths: list[str], file: File) -> list[Piece]:
+    reader = partial(_read_piece, file, file.absolute, _folder_notes(paths, file))
     pieces, before = [], 0
     for path in paths:
-        n_rows, width = _shape(path, file)
-        for rows in spans(n_rows, width):
-            pieces.append(Piece(len(rows), partial(_read_piece, file, file.absolute, path, rows, before)))
+        stamp, (n_rows, width) = Stamp.of(path), _shape(path, file)
+        pieces += [Piece(len(r), partial(reader, path, r, before), stamp) for r in spans(n_rows, width)]
         before += n_rows
     return pieces

@@ -1,23 +1,53 @@
 """A sample as pieces that can each be read alone, by any process that sees the same path."""
 
+import os
+import platform
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..._errors import InputError
 from ..frame import Frame, listed
+from .local import explaining
 
 PIECE_VALUES = 2**21  # 16 MB as float64, and several times that while it is text
+
+
+class Stamp(NamedTuple):
+    """What shows that a file is still the one that was first seen."""
+
+    path: str
+    size: int
+    modified: int
+    host: str
+
+    @classmethod
+    def of(cls, path: str) -> Self:
+        status = os.stat(path)
+        return cls(path, status.st_size, status.st_mtime_ns, platform.node())
+
+    def check(self) -> None:
+        with explaining(self.path):
+            now = self.of(self.path)
+        # Another machine may hold its own copy, made at another time.
+        if now.size != self.size or (now.host == self.host and now.modified != self.modified):
+            raise changed(self.path)
 
 
 class Piece(NamedTuple):
     n_rows: int
     reader: Callable[[], Frame]  # it must pickle
+    stamp: Stamp | None = None
 
     def read(self) -> Frame:
-        frame = self.reader()
+        try:
+            frame = self.reader()
+        finally:
+            # A change explains a failure to read better than that failure does.
+            if self.stamp:
+                self.stamp.check()
         if frame.n_rows != self.n_rows:
             raise changed(frame.label)
         return frame

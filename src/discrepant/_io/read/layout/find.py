@@ -7,8 +7,10 @@ import numpy as np
 from ...._errors import InputError
 from ...._notes import Note
 from ...frame import File, Frame, quoted, reading_note
-from .grid import Grid, Layout, as_table, skipped_rows_notes, table_rows, used_columns
+from .grid import MANY_EMPTY, Grid, Layout, as_table, empty_rows, table_rows, used_columns, with_empty_rows
 from .survey import EDGE, Survey
+
+_MORE_HEADERS = 3  # rows below the names, such as a survey's questions and their codes
 
 
 def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
@@ -38,36 +40,63 @@ def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
             notes.append(f"{file} has no header. If its first {line_word} names the columns, give --header.")
     skipped(0, top, "above the table")
     start = top + (header is not None)
-    wordy = start + 1 < count and survey.strays[start] and not survey.values[start]
-    if header is not None and wordy and survey.typed.sum() > 1:
-        skipped(start, start + 1, "a second header, such as units")
-        start += 1
+    if header is not None and survey.typed.sum() > 1:
+        while start + 1 < count and start <= header + _MORE_HEADERS and survey.is_heading(start):
+            start += 1
+        skipped(header + 1, start, "more of the header, such as units")
 
     stop = count
     while stop > max(start + 1, count - EDGE) and survey.is_footer(stop - 1, start):
         stop -= 1
     skipped(stop, count, "below the table")
+    trailing = (grid.lines > survey.lines[-1]) & (grid.widths >= max(survey.widths[-1], 2))
+    if trailing.sum() >= MANY_EMPTY:
+        notes.append(f"Skipped {trailing.sum():,} empty rows at the end of {file}.")
     if start >= stop:
         raise InputError(f"{file} has a header but no rows. Give a file with rows of data.")
-    widths, counts = np.unique(survey.widths[start:stop], return_counts=True)
-    width = int(widths[counts.argmax()])
-    names = None
-    if header is not None:
-        names = tuple(survey.text[header, : survey.widths[header]])
-        distinct = len(set(survey.text[start:stop, 0])) == stop - start > 1
-        one_more = widths.tolist() == [len(names) + 1] and survey.cells[start:stop, width - 1].any()
-        if one_more and distinct:
-            names = (None, *names)
-            notes.append(
-                f"The header of {file} is one name short, so the first column is taken as row names."
-            )
-        width = len(names)
+    if (second := survey.second_table(start, stop, header)) is not None:
+        line = survey.lines[second]
+        raise InputError(
+            f"{file}, {line_word} {line} starts a second table. Save each table by itself, or give "
+            f"--skip-lines {line - 1} for the second."
+        )
     first, last = survey.lines[[start, stop - 1]].tolist()
-    return Layout(first, last, names, width, tuple(map(reading_note, notes)))
+    if header is None:
+        width = int(np.bincount(survey.widths[start:stop]).argmax())
+        return Layout(first, last, None, width, tuple(map(reading_note, notes)))
+
+    names = tuple(survey.text[header, : survey.widths[header]])
+    if _has_row_names(survey, start, stop, len(names)):
+        names = (None, *names)
+        notes.append(f"The header of {file} is one name short, so the first column is taken as row names.")
+    short_rows = _omits_last_fields(survey, start, stop, len(names))
+    if short_rows:
+        notes.append(f"Some rows of {file} stop short, so their last cells are read as missing.")
+    first = int(survey.lines[start - 1]) + 1  # the first rows may be empty
+    return Layout(first, last, names, len(names), tuple(map(reading_note, notes)), short_rows)
+
+
+def _has_row_names(survey: Survey, start: int, stop: int, n_names: int) -> bool:
+    """Whether every row has a name that the header does not head, as R writes them."""
+    if not (survey.widths[start:stop] == n_names + 1).all() or not survey.cells[start:stop, n_names].any():
+        return False
+    distinct = len(set(survey.text[start:stop, 0])) == stop - start > 1
+    return distinct or bool(survey.word[start:stop, 0].all() and not survey.word[start:stop, 1].any())
+
+
+def _omits_last_fields(survey: Survey, start: int, stop: int, width: int) -> bool:
+    """Whether rows end at their last value: several are short, and none ends in a separator."""
+    widths, cells = survey.widths[start:stop], survey.cells[start:stop]
+    ends_in_value = cells[np.arange(len(widths)), widths - 1].all()
+    return bool(ends_in_value and np.sum(widths < width) >= 3 and (widths == width).any())
 
 
 def find_table(grid: Grid, file: File, origin: str, notes: Sequence[Note] = ()) -> Frame:
     layout = find_layout(grid, file, "line" if origin == "text" else "row")
-    rows, n_skipped = table_rows(grid, layout, file)
-    notes = [*notes, *skipped_rows_notes(n_skipped, file)]
+    rows = table_rows(grid, layout, file)
+    layout = with_empty_rows(
+        layout, empty_rows(grid, layout), len(rows.lines), layout.covers(grid).sum(), file
+    )
+    if layout.keeps_empty_rows:
+        rows = table_rows(grid, layout, file)
     return as_table(rows, layout, used_columns(rows, layout), file, origin, notes)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,8 @@ from ...._errors import InputError
 from ...._notes import Note
 from ...frame import MAX_CELL_CHARACTERS, File, Frame, positions, reading_note
 from ...names import distinct_names
+
+MANY_EMPTY = 20  # rows; a fault in fewer could not be told from chance either
 
 
 @dataclass(frozen=True)
@@ -57,32 +59,73 @@ class Layout:
     header: tuple[str | None, ...] | None
     width: int
     notes: tuple[Note, ...]
+    short_rows: bool = False  # rows stop after their last value
+    keeps_empty_rows: bool = False
+
+    def covers(self, grid: Grid) -> np.ndarray:
+        return (grid.lines >= self.first_line) & (grid.lines <= self.last_line)
 
 
-def table_rows(grid: Grid, layout: Layout, file: File) -> tuple[Grid, int]:
-    """The data in all or part of a file, and the number of empty rows and repeated headers within it."""
-    inside = (grid.lines >= layout.first_line) & (grid.lines <= layout.last_line)
+def _has_values(grid: Grid, layout: Layout) -> np.ndarray:
     # In one column, "" is a missing value and not an empty line.
-    keep = inside & ((grid.filled() > 0) | ((grid.widths == 1) & (layout.width == 1)))
+    return (grid.filled() > 0) | ((grid.widths == 1) & (layout.width == 1))
+
+
+def _could_be_missing_values(grid: Grid, layout: Layout) -> np.ndarray:
+    wide_enough = (grid.widths >= layout.width) | (layout.width == 1)
+    return layout.covers(grid) & wide_enough & ~_has_values(grid, layout)
+
+
+def empty_rows(grid: Grid, layout: Layout) -> np.ndarray:
+    """The lines within the table that have every field and no value."""
+    return grid.lines[_could_be_missing_values(grid, layout)]
+
+
+def are_missing_values(empty_lines: np.ndarray, n_rows: int) -> bool:
+    """Whether empty rows are data. Those that only space a table out are few, or come at even steps."""
+    many = len(empty_lines) >= MANY_EMPTY or len(empty_lines) >= max(n_rows / 4, 5)
+    steps = np.diff(empty_lines)
+    return many and not (steps[0] > 1 and (steps == steps[0]).all())
+
+
+def with_empty_rows(layout: Layout, empty_lines: np.ndarray, n_rows: int, n_lines: int, file: File) -> Layout:
+    """Settle what the empty rows are, in a table of `n_lines` of which `n_rows` have values."""
+    keep, notes = are_missing_values(empty_lines, n_rows), []
+    if keep:
+        n_rows += len(empty_lines)
+        notes.append(
+            f"{len(empty_lines):,} empty rows of {file}, from number {empty_lines[0]} on, are read as "
+            "missing values. If they only space the table out, delete them."
+        )
+    if n_lines > n_rows:
+        notes.append(f"Skipped {_counted(n_lines - n_rows, 'empty or repeated header row')} within {file}.")
+    return replace(layout, keeps_empty_rows=keep, notes=(*map(reading_note, notes), *layout.notes))
+
+
+def table_rows(grid: Grid, layout: Layout, file: File) -> Grid:
+    """The data in all or part of a file, without the repeated headers and the spacing within it."""
+    keep = layout.covers(grid) & _has_values(grid, layout)
+    if layout.keeps_empty_rows:
+        keep |= _could_be_missing_values(grid, layout)
     if layout.header and layout.width <= grid.cells.width:
         first = next(j for j, name in enumerate(layout.header) if name)
         for row in (grid.cells[:, first] == layout.header[first]).arg_true() if layout.width > 1 else ():
             keep[row] &= grid.cells.row(row)[: layout.width] != layout.header
     rows = grid.take(np.flatnonzero(keep))
     needed = max(j + 1 for j, name in enumerate(layout.header) if name) if layout.header else layout.width
-    ragged = rows.widths < needed
+    ragged = (rows.widths < needed) & (rows.widths > 0) & (not layout.short_rows)
     for column in rows.cells[:, layout.width :] if rows.cells.width > layout.width else ():
         ragged |= column.is_not_null().to_numpy()
     if ragged.any():
         raise ragged_row(file, rows.lines[ragged.argmax()], rows.widths[ragged.argmax()], layout.width)
-    return rows, int(inside.sum() - keep.sum())
+    return rows
 
 
 def ragged_row(file: File, line: int, found: int, expected: int) -> InputError:
     remedy = (
         "Put quotation marks around cells that hold the separator"
         if found > expected
-        else "Complete or remove that row"
+        else "If its last cells are empty, keep their separators. Otherwise complete or remove that row"
     )
     return InputError(
         f"{file}, line {line} has {_counted(found, 'field')}, but the table has "
@@ -125,8 +168,3 @@ def as_table(
         line_word="line" if origin == "text" else "row",
         notes=(*notes, *layout.notes, *repeats),
     )
-
-
-def skipped_rows_notes(count: int, file: File) -> list[Note]:
-    text = f"Skipped {_counted(count, 'empty or repeated header row')} within {file}."
-    return [reading_note(text)] if count else []

@@ -10,6 +10,7 @@ from ...spelling import is_missing, is_value
 from .grid import Grid
 
 EDGE = 60  # titles and notes are sought within this many rows of either end
+_FOOTNOTE = re.compile(r"[(\[]?[0-9]{1,2}[.)\]]?")
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|average|mean) ?(:|\(.*\))?", re.IGNORECASE)
 
 
@@ -18,10 +19,12 @@ class Survey:
 
     def __init__(self, grid: Grid, used: np.ndarray) -> None:
         n = len(used)
-        picks = np.r_[np.arange(min(n, EDGE)), np.arange(max(n - EDGE, 0), n), np.arange(0, n, n // EDGE + 1)]
-        rows = used[np.unique(picks)]
+        ends = np.r_[np.arange(min(n, EDGE)), np.arange(max(n - EDGE, 0), n)]
+        after_spaces = np.flatnonzero(np.diff(used) > 1)[:EDGE, None] + np.arange(1, 4)
+        picks = np.unique(np.r_[ends, np.arange(0, n, n // EDGE + 1), after_spaces.ravel().clip(max=n - 1)])
+        rows = used[picks]
         self.lines, self.widths = grid.lines[rows], grid.widths[rows]
-        self.blocks = rows - np.unique(picks)  # rises at each empty row
+        self.blocks = rows - picks  # rises at each empty row
         flat = pl.concat([column.alias("cell") for column in grid.cells[rows]], rechunk=True)
 
         def shaped(values: np.ndarray) -> np.ndarray:
@@ -78,12 +81,34 @@ class Survey:
         if _TOTAL.fullmatch(self.first(row)) and not self.recurring(row) and self.typed.any():
             return True
         last_block = self.blocks[row] > self.blocks[max(start, row - 10)]
+        if self._is_footnote(row) and (last_block or self.strays[row]):
+            return True
         # A name whose measurements are all missing is data, unless notes follow it closely.
         alone = row + 1 == len(self.lines) or self.blocks[row + 1] > self.blocks[row]
         shaped = self.widths[row] == self.widths[start] and not self.strays[row]
         if alone and shaped and not last_block and not self.is_prose(row):
             return False
         return self.is_aside(row, bool(last_block))
+
+    def _is_footnote(self, row: int) -> bool:
+        """Whether a row is a small number and a sentence, in a table that has more than such rows."""
+        mark, *rest = self.text[row, self.cells[row]]
+        sentence = len(rest) == 1 and len(rest[0].split()) > 1 and not self.recurring(row)
+        return bool(sentence and _FOOTNOTE.fullmatch(mark) and (self.typical > 2 or self.strays[row]))
+
+    def is_heading(self, row: int) -> bool:
+        """Whether a row has only words in the columns of numbers and dates."""
+        return bool(self.strays[row] and not self.values[row])
+
+    def second_table(self, start: int, stop: int, header: int | None) -> int | None:
+        """The row, just below an empty one, that heads other columns."""
+        for row in range(start + 1, stop - 1):
+            spaced = self.blocks[row] > self.blocks[max(row - 3, start)]
+            repeated = header is not None and (self.text[row] == self.text[header]).all()
+            headed = self.is_heading(row) and self.filled[row] > 1 and not self.recurring(row)
+            if spaced and headed and not repeated and self.values[row + 1]:
+                return row
+        return None
 
     def header(self) -> int | None:
         if not self.typed.any():
@@ -101,7 +126,7 @@ class Survey:
         return pure, self.filled[row], pure and self.blocks[row], not self.is_prose(row), -row
 
     def _may_name(self, row: int, data: np.ndarray) -> bool:
-        if self.strays[row] and not self.values[row]:
+        if self.is_heading(row):
             return not (data[:row].any() and self.typed.sum() == 1 and self.recurring(row))
         if data[:row].any():
             return False

@@ -1,0 +1,275 @@
+"""Files as other programs write them."""
+
+import bz2
+import gzip
+import io
+import os
+import pickle
+import signal
+import tarfile
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+from numpy.testing import assert_array_equal
+
+import discrepant as dt
+from discrepant._io.load import load_table
+
+VALUES = np.random.default_rng(0).normal(size=(60, 2)).round(4)
+FRAME = pd.DataFrame(VALUES, columns=["a", "b"])
+ROWS = FRAME.to_csv(index=False, header=False)
+CSV = "a,b\n" + ROWS
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "table"
+
+
+@pytest.fixture
+def read(path):
+    def table(content, **options):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_table(dt.read(path, **options))
+
+    return table
+
+
+def tar(*names):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for name in names:
+            member = tarfile.TarInfo(name)
+            member.size = len(CSV)
+            archive.addfile(member, io.BytesIO(CSV.encode()))
+    return packed.getvalue()
+
+
+def workbook(cells, **options):
+    """`cells` maps each (row, column) to a value, or to a value and its format."""
+    packed = io.BytesIO()
+    with xlsxwriter.Workbook(packed, options) as book:
+        sheet = book.add_worksheet()
+        for place, cell in cells.items():
+            if isinstance(cell, tuple):
+                sheet.write(*place, cell[0], book.add_format({"num_format": cell[1]}))
+            elif str(cell).startswith("#"):
+                sheet.write_formula(*place, "=1/0", None, cell)
+            else:
+                sheet.write(*place, cell)
+    return packed.getvalue()
+
+
+SHEET = {(0, 0): "a", (0, 1): "b"} | {(i + 1, j): value for (i, j), value in np.ndenumerate(VALUES)}
+REMARKS = "".join(f"# Remark {k}, about the{' many' * (k % 4)} measurements\n" for k in range(300))
+STAN = "# model = m\n#   save_warmup = {}\na,b\n{}# Adaptation terminated\n# 0.9, 0.06\n{}#\n# Elapsed: 1 s\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(bz2.compress(CSV.encode(), level) for level in (1, 5)),
+        tar("data/._a.csv", "data/a.csv"),
+        REMARKS + CSV,
+        REMARKS + "# a b\n#\n" + ROWS.replace(",", "  "),
+        STAN.format(0, "", ROWS),
+        STAN.format(1, "9.5,9.5\n-7,3\n", ROWS),
+        'a,b\nTime taken,How old are you?\n"{""id"":1}","{""id"":2}"\n' + ROWS,
+        CSV + "\n1,Provisional figures\n2,Weighted by age\n",
+        workbook(SHEET | {(62, 0): 1, (62, 1): "Provisional figures", (63, 0): "2) From the census"}),
+        *(FRAME.to_json(orient=orient) for orient in ("columns", "index", "split", "records", "table")),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_the_same_table_in_other_wrappings(read, content):
+    table = read(content)
+    assert [column.name for column in table.columns] == ["a", "b"]
+    assert_array_equal(table.values, VALUES)
+
+
+def test_comments_that_name_no_columns_are_no_header(read):
+    assert_array_equal(read(REMARKS + ROWS.replace(",", " ")).values, VALUES)
+
+
+def test_cells_that_start_with_a_hash_are_data(read):
+    table = read("# made by hand\n# in May\nc,v\n#ff0000,1.5\n#1,2.5\n#N/A,3.5\n")
+    assert table.values[:, 1].tolist() == [1.5, 2.5, 3.5]
+
+
+def test_row_names_from_r_may_repeat(read):
+    lines = [f'"{("winter", "summer")[i % 2]}" {a} {b}' for i, (a, b) in enumerate(VALUES)]
+    assert_array_equal(read("\n".join(['"a" "b"', *lines])).values[:, 1:], VALUES)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_many_empty_rows_are_missing_values(read, width):
+    values = np.where(np.random.default_rng(1).random((60, 1)) < 0.4, np.nan, VALUES)[:, :width]
+    values[0], values[-1] = np.nan, 1.5
+    text = pd.DataFrame(values, columns=["a", "b"][:width]).to_csv(index=False).replace('""', "")
+    assert_array_equal(read(text).values, values)
+    if width == 2:
+        sheet = {place: v for place, v in SHEET.items() if not place[0] or values[place[0] - 1, 0] > -9}
+        assert_array_equal(np.isnan(read(workbook(sheet)).values), np.isnan(values))
+
+
+def test_empty_rows_at_even_steps_only_space_the_table_out(read):
+    assert_array_equal(read(CSV.replace("\n", "\n,\n")).values, VALUES)
+
+
+def test_rows_may_stop_after_their_last_value(read):
+    table = read("a,b,c\n" + "".join(f"{a},{b}" + ("\n" if a < 0 else ",1.5\n") for a, b in VALUES))
+    assert_array_equal(table.values, np.c_[VALUES, np.where(VALUES[:, 0] < 0, np.nan, 1.5)])
+    assert any("stop short" in note for note in table.notes)
+
+
+@pytest.mark.parametrize("system_1904", [False, True])
+def test_times_and_durations_in_a_workbook_are_seconds(read, system_1904):
+    cells = {(0, 0): "at", (0, 1): "took"}
+    for row, (at, took) in enumerate([(0.75, 0.5), (0.25, 1.625), (0.5, 70.25), (0, -0.25)], 1):
+        cells |= {(row, 0): (at, "hh:mm"), (row, 1): (took, "[h]:mm:ss")}
+    table = read(workbook(cells, date_1904=system_1904))
+    assert_array_equal(table.values / 86400, [[0.75, 0.5], [0.25, 1.625], [0.5, 70.25], [0, -0.25]])
+
+
+def test_errors_in_a_workbook_are_noted(read):
+    table = read(workbook(SHEET | {(3, 1): "#DIV/0!", (9, 0): "#N/A"}))
+    assert np.argwhere(np.isnan(table.values)).tolist() == [[2, 1], [8, 0]]
+    assert any("2 in all, such as '#DIV/0!' in B4" in note for note in table.notes)
+
+
+def test_npy_names_beyond_latin_1(read):
+    packed = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        np.save(packed, np.rec.fromarrays(VALUES.T, names=["温度", "é"]))
+    assert [column.name for column in read(packed.getvalue()).columns] == ["温度", "é"]
+
+
+def parquet(table, **options):
+    packed = io.BytesIO()
+    pq.write_table(table, packed, **options)
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CSV + "\nSecond wave\nc,d\n" + ROWS, "line 64 starts a second table"),
+        (workbook(SHEET | {(1_048_575, 93): 1}), "reaches cell CP1048576"),
+        (tar("a.csv", "b.csv"), "archive of 'a.csv', 'b.csv'"),
+        (gzip.compress(gzip.compress(gzip.compress(b"a"))), "within archives"),
+        (b"\x28\xb5\x2f\xfd\x04\x58", "Zstandard.*zstd -d"),
+        ("% Iris\n@RELATION iris\n@ATTRIBUTE a NUMERIC\n@DATA\n1\n", "ARFF"),
+        (pickle.dumps(FRAME), "pickle"),
+        (parquet(pa.table({"a": pa.array([1, 2]).cast(pa.decimal256(40, 2))})), "Decimal256"),
+        (parquet(pa.table([[1, 2], [3, 4]], names=["a", "a"])), "more than one occurrence"),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_what_is_not_read_is_named(read, content, message):
+    with pytest.raises(dt.InputError, match=message) as caught:
+        read(content)
+    assert "damaged" not in str(caught.value)
+
+
+def test_a_folder_of_parquet_files(path):
+    (path / "late").mkdir(parents=True)
+    (path / "_temporary").mkdir()
+    (path / "README.md").write_text("Our data")
+    frame = FRAME.assign(at=pd.Timestamp("2020-01-01", tz="+05:30"))
+    frame[:20].to_parquet(path / "000002_0")
+    frame[20:40].astype({"a": "float32"}).to_parquet(path / "part.parquet")
+    frame[40:].to_parquet(path / "late" / "0.parquet")
+    frame.to_parquet(path / "_temporary" / "0.parquet")
+    table = load_table(path, frame)
+    assert_array_equal(*table.split(table.values))
+    assert any("'README.md'" in note for note in table.notes)
+
+
+def test_partition_folders_add_columns_below_the_root_only(tmp_path):
+    frame = FRAME.assign(year=np.repeat([2020, 2021], 30), town="a/b c")
+    frame.to_parquet(tmp_path / "run=3" / "data", partition_cols=["year", "town"])
+    table = load_table(tmp_path / "run=3" / "data", frame)
+    assert len(table.types) == 4
+    assert_array_equal(*table.split(table.values))
+
+
+def test_read_takes_every_flag_and_suits_every_function(path):
+    text = "made on Monday\n" + ROWS.replace(",", ":").replace(".", ",")
+    path.write_text(text, encoding="utf-32-be")
+    options = {"separator": ":", "decimal": "comma", "encoding": "utf-32-be", "skip_lines": 1}
+    file = dt.read(path, header=False, dates="dmy", **options)
+    assert dt.mmd2(file, VALUES + 1) == dt.mmd2(VALUES, VALUES + 1)
+    assert_array_equal(*(dt.models.GaussianGraph().fit(x).precision_ for x in (file, VALUES)))
+    table = load_table(dt.read(path, header=False, missing=VALUES[0, 0], category=1, **options))
+    assert np.isnan(table.values[0, 0]) and [column.kind for column in table.types] == ["number", "text"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({}, "There is no file"), ({"decimal": "dot"}, "point or comma"), ({"skip_lines": -1}, "from 0 up")],
+)
+def test_read_refuses_at_once(path, options, message):
+    with pytest.raises(dt.InputError, match=message):
+        dt.read(path, **options)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_reads_or_says_to_spawn(python, path):
+    path.write_text(CSV)
+    finished = python(
+        "import multiprocessing, polars\n"
+        "def work():\n"
+        "    from discrepant._io.load import load_table\n"
+        "    try:\n"
+        f"        print(load_table({str(path)!r}).sizes, flush=True)\n"
+        "    except ValueError as error:\n"
+        "        print(error, flush=True)\n"
+        "for _ in range(2):\n"
+        "    child = multiprocessing.get_context('fork').Process(target=work, daemon=True)\n"
+        "    child.start()\n"
+        "    child.join(60)\n"
+        f"    polars.read_csv({str(path)!r}).lazy().sort('a', 'b').collect()\n"
+    )
+    before, after = finished.stdout.splitlines()
+    assert before == "(60,)" and "spawn" in after
+
+
+def test_a_killed_write_leaves_the_old_file_and_no_draft(python, path):
+    path.write_text("old")
+    finished = python(
+        "import signal\n"
+        "from discrepant._files import atomic\n"
+        f"with atomic({str(path)!r}) as draft:\n"
+        "    draft.write_text('half')\n"
+        "    signal.raise_signal(signal.SIGTERM)\n"
+    )
+    assert finished.returncode == -signal.SIGTERM
+    assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGXFSZ"), reason="needs a limit on the size of files")
+def test_a_full_disk_is_one_error_in_every_format(python, tmp_path):
+    finished = python(
+        "import resource, numpy as np, polars\n"
+        "from discrepant._io.write import write_table\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))\n"
+        "for suffix in ('csv', 'parquet', 'npy'):\n"
+        "    try:\n"
+        "        write_table('a.' + suffix, {'a': np.random.default_rng(0).random(9999)})\n"
+        "    except ValueError as error:\n"
+        "        print(error)\n",
+        cwd=tmp_path,
+    )
+    assert finished.stdout.count("Cannot write a.") == 3, finished.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("header", ["v;who;where\n", ""])
+def test_one_column_of_decimal_commas_is_not_two(read, header):
+    table = read(header + "".join(f"{a};Ann;Rome\n".replace(".", ",") for a in VALUES[:, 0]))
+    assert_array_equal(table.values[:, 0], VALUES[:, 0])
