@@ -2,9 +2,11 @@
 
 import doctest
 import importlib
+import inspect
 from pathlib import Path
 
 import pytest
+from sklearn.base import BaseEstimator
 
 import discrepant
 
@@ -26,3 +28,41 @@ def test_examples_run(module, tmp_path, monkeypatch):
         runner.run(example, out=failures.append)
     assert not failures, "".join(failures)
     assert runner.tries > 0
+
+
+def public_objects():
+    modules = [discrepant]
+    for module in modules:
+        for name in module.__all__:
+            value = getattr(module, name)
+            if inspect.ismodule(value):
+                modules.append(value)
+            else:
+                yield value
+
+
+def missing_sections(function):
+    text = inspect.getdoc(function)
+    if not text:
+        yield "a docstring"
+    elif inspect.signature(function).return_annotation not in (None, "None") and "Returns:" not in text:
+        yield "Returns"
+
+
+def test_every_public_name_says_what_it_returns_and_has_an_example():
+    missing = set()
+    for value in public_objects():
+        if ">>> " not in (value.__doc__ or ""):
+            missing.add(f"{value.__name__} lacks an example")
+        functions = [value]
+        if inspect.isclass(value):
+            methods = inspect.getmembers(value, inspect.isfunction)
+            functions = [method for name, method in methods if not name.startswith("_") and is_ours(method)]
+        for function in functions:
+            missing |= {f"{function.__qualname__} lacks {section}" for section in missing_sections(function)}
+    assert not missing, "\n".join(sorted(missing))
+
+
+def is_ours(method):
+    """Whether we wrote it, rather than inherit it from scikit-learn or replace one of its methods."""
+    return method.__module__.startswith("discrepant") and not hasattr(BaseEstimator, method.__name__)
