@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "src" / "discrepant"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -43,3 +44,10 @@ def test_links_and_commands_exist(page, cli):
     for command, rest in re.findall(r"\bdiscrepant (compare|fit|check|sample|demo)\b([^\n`|]*)", text):
         usage = cli(command, "--help").stdout
         assert all(flag in usage for flag in re.findall(r"--[a-z-]+", rest)), rest
+
+
+def test_the_architecture_page_names_real_files():
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    paths = re.findall(r"`([\w/]+(?:/|\.pyi?|\.txt))`", text)
+    assert len(paths) > 20
+    assert [path for path in paths if not any((top / path).exists() for top in (ROOT, PACKAGE))] == []
