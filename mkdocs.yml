@@ -40,7 +40,7 @@ validation:
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.sections]
+  features: [navigation.sections]
 
 markdown_extensions:
   - pymdownx.highlight

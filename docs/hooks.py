@@ -31,7 +31,9 @@ def annotations(value):
     if not value.is_class:
         return [value.annotation]
     members = [member for name, member in value.all_members.items() if not name.startswith("_")]
-    return [*value.bases, *(member.annotation for member in members if not member.is_class)]
+    # A generic base names the model's density, which is internal.
+    bases = [base for base in value.bases if isinstance(base, griffe.ExprName)]
+    return [*bases, *(member.annotation for member in members if not member.is_class)]
 
 
 def result_classes(package, objects):
