@@ -14,6 +14,7 @@ nav:
       - Comparing: comparing.md
       - Fitting: fitting.md
       - Checking: checking.md
+      - Checking a sampler: mcmc.md
       - Files: files.md
       - Reports: reports.md
       - Scale: scale.md

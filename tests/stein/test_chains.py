@@ -113,7 +113,7 @@ def test_cmdstan_diagnostic_files_need_no_gradients(cli, tmp_path):
     x = chains(8, 3, 300, 2) * [1, 1.5]
     paths = [write_stan(tmp_path / f"{i}.csv", chain, True) for i, chain in enumerate(x)]
     found = json.loads(cli("check", "--draws", *paths, "--json", "--seed", 0).stdout)
-    assert found == dt.ksd_test(paths, rng=0).to_dict()
+    assert found == dt.ksd_test(paths, None, rng=0).to_dict()
     assert found["statistic"] == pytest.approx(dt.ksd_test(x, -x, rng=0).statistic)
     assert (found["n_chains"], found["columns"][0]["name"]) == (3, "tau.1")
     run = cli("check", "--draws", *paths, "--report", tmp_path / "r.html", "--fail-if-different")

@@ -160,7 +160,7 @@ def read_draws(x: Any, grad_log_density: Any, chains: bool | None, ignore: Seque
         )
     stan = _stan_diagnostics(draws)
     if stan and grad_log_density is not None:
-        raise InputError("These draws hold Stan's own gradients. Leave out grad_log_density (--gradients).")
+        raise InputError("These draws hold Stan's own gradients. Pass None for them (leave out --gradients).")
 
     if callable(grad_log_density):
         # A copy in the caller's own shape, so that a function which writes to it harms nothing.

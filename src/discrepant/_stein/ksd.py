@@ -177,7 +177,7 @@ def stein_test(
 
 def ksd_test(
     x: Any,
-    grad_log_density: Any = None,
+    grad_log_density: Any,
     *,
     ordered: bool = False,
     chains: bool | None = None,
@@ -198,7 +198,7 @@ def ksd_test(
             list of tables or files. Stan's own columns, such as lp__, are left out.
         grad_log_density: The gradient of the log density at each row, as an array shaped like x, or a
             function that takes all rows as one NumPy array and returns that. It gets chains end to end.
-            Leave it out for CmdStan's diagnostic files, which hold the gradients.
+            Pass None for CmdStan's diagnostic files, which hold the gradients.
         ordered: The rows are consecutive draws of a Markov chain. Whole blocks then share a sign.
         chains: Whether the first axis of x counts chains, which implies `ordered`. By default it does if x
             has three axes, of which the second is longer than the first and at least 24.
