@@ -5,6 +5,7 @@ from typing import Any
 from ._arguments import Seed
 from ._errors import InputError
 from ._twosample.compare import compare
+from ._twosample.gates import Gates
 from ._twosample.results import CompareResult
 
 __all__ = ["assert_same_distribution"]
@@ -16,6 +17,8 @@ def assert_same_distribution(
     *,
     alpha: float = 0.01,
     min_auc: float | None = None,
+    fail_if_broken: bool = False,
+    max_distance: float | None = None,
     ignore: Any = (),
     include: Any = (),
     groups: Any = None,
@@ -34,13 +37,16 @@ def assert_same_distribution(
         alpha: The chance of failing on fresh samples from one distribution. It is below the usual 0.05,
             because a suite makes many such checks.
         min_auc: Fail only if the samples can also be told apart at least this well, from 0.5 to 1.
+        fail_if_broken: Fail on any break, however few its rows, and on a column that is gone or new.
+        max_distance: Fail if a column's distance is above this, from 0 to 1, or cannot be estimated. A
+            smaller difference then passes, unless `min_auc` or `fail_if_broken` stops it.
         x, y, ignore, include, groups, paired, ordered, n_resamples, rng, n_jobs: As for `compare`.
 
     Returns:
         The result of `compare`, if the assertion holds.
 
     Raises:
-        AssertionError: The samples differ. The message says where and by how much.
+        AssertionError: The samples differ, or a gate fails. The message says where and by how much.
 
     Examples:
         >>> import numpy as np
@@ -55,6 +61,8 @@ def assert_same_distribution(
     __tracebackhide__ = True
     if min_auc is not None and not 0.5 <= min_auc <= 1:
         raise InputError(f"min_auc must lie between 0.5 and 1, such as 0.6, not {min_auc!r}.")
+    if max_distance is not None and not 0 <= max_distance <= 1:
+        raise InputError(f"max_distance must lie between 0 and 1, such as 0.1, not {max_distance!r}.")
     result = compare(
         x,
         y,
@@ -68,6 +76,7 @@ def assert_same_distribution(
         rng=rng,
         n_jobs=n_jobs,
     )
-    if result.reject and not (min_auc is not None and result.effect.auc < min_auc):
-        raise AssertionError(str(result))
+    gates = Gates(max_distance is None or min_auc is not None, min_auc, fail_if_broken, max_distance)
+    if failures := gates.judge(result).failures:
+        raise AssertionError(f"{result}\n\n{' '.join(failures)}")
     return result

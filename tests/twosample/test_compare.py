@@ -202,7 +202,7 @@ def test_json_keys():
         "notes",
     }
     assert set(data["effect"]) == {"auc", "low", "high"}
-    assert set(data["columns"][0]) == {"name", "pvalue", "reject", "summary"}
+    assert set(data["columns"][0]) == {"name", "pvalue", "reject", "summary", "distance", "low", "high"}
     assert set(data["pairs"][0]) == {"names", "pvalue", "reject", "summary"}
     assert set(data["rows"][0]) == {"sample", "index", "witness", "values"}
     assert len(data["null_distribution"]) == 99

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .._arguments import Resampling
     from .._io.frame import File, Frame
     from .._report.report import Report
+    from .._twosample.gates import Ruling
     from .._twosample.results import CompareResult, MMDResult
 
 _KERNELS = {name.lower(): name for name in ("Gaussian", "Laplace", "IMQ", "Matern", "Energy", "Polynomial")}
@@ -41,16 +42,30 @@ class GateFlags:
     min_auc: Annotated[
         float | None, option("--min-auc", "AUC", "Fail only if the difference is also at least this large.")
     ] = None
+    fail_if_broken: Annotated[
+        bool, option("--fail-if-broken", None, "Exit with status 3 if a column is broken, gone or new.")
+    ] = False
+    max_distance: Annotated[
+        float | None,
+        option("--max-distance", "NUMBER", "Exit with status 3 if a column moved further, from 0 to 1."),
+    ] = None
 
     def check(self) -> None:
+        if self.max_distance is not None and not 0 <= self.max_distance <= 1:
+            raise InputError(
+                f"--max-distance must lie between 0 and 1, such as 0.1, not {self.max_distance:g}."
+            )
         if self.min_auc is not None and not self.fail_if_different:
             raise InputError("--min-auc sets when --fail-if-different fails. Give that flag too.")
         if self.min_auc is not None and not 0.5 <= self.min_auc <= 1:
             raise InputError(f"--min-auc must lie between 0.5 and 1, such as 0.6, not {self.min_auc:g}.")
 
-    def excuses(self, result: "CompareResult") -> bool:
-        # An AUC that could not be measured is NaN, which is below nothing.
-        return result.reject and self.min_auc is not None and result.effect.auc < self.min_auc
+    def judge(self, result: "CompareResult") -> "Ruling":
+        from .._twosample.gates import Gates
+
+        return Gates(self.fail_if_different, self.min_auc, self.fail_if_broken, self.max_distance).judge(
+            result
+        )
 
 
 @dataclass(frozen=True)
@@ -84,6 +99,8 @@ class MethodFlags:
             "--paired": design.paired,
             "--ordered": design.ordered,
             "--min-auc": gate.min_auc,
+            "--fail-if-broken": gate.fail_if_broken,
+            "--max-distance": gate.max_distance is not None,
             "--method": name == "deep" and self.method != "auto",
             "--device": name == "deep" and self.device != "cpu",
             "--scheduler": name == "deep" and self.scheduler,
@@ -132,9 +149,9 @@ def compare(
     Examples:
       discrepant compare last_month.csv this_month.csv --report drift.html
       discrepant compare penguins.csv --by species Adelie Gentoo
-      discrepant compare train.parquet live.parquet --fail-if-different --min-auc 0.6
+      discrepant compare train.parquet live.parquet --fail-if-broken --max-distance 0.1
 
-    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a difference under --fail-if-different.
+    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a gate that was asked for has failed.
     """
     with running(notes_repeat_warnings=True):
         if by is None and len(files) != 2:
@@ -159,15 +176,14 @@ def compare(
         result: CompareResult | MMDResult
         if how.kernel is None:
             result = _all_views(samples, design, how, level)
-            report, excused = result.report(samples.names), gate.excuses(result)
+            report, (failures, excuses) = result.report(samples.names), gate.judge(result)
+            failed = bool(failures)
+            remarks = [f"This run fails. {' '.join(failures)}"] if failed else excuses
         else:
             result, report = _one_kernel(samples, how.kernel.lower(), how, level)
-            excused = False
-        remarks = (
-            [f"The AUC is below --min-auc {gate.min_auc:g}, so this run does not fail."] if excused else []
-        )
+            failed, remarks = gate.fail_if_different and result.reject, []
         output.deliver(result, report, remarks)
-    if gate.fail_if_different and result.reject and not excused:
+    if failed:
         raise typer.Exit(GATE_FAILED)
 
 

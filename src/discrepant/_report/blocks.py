@@ -94,6 +94,24 @@ class Finding:
     summary: str
     flagged: bool = True
     histogram: Histogram | None = None
+    distance: tuple[float, float, float] | None = None  # with the ends of its interval
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What broke in one column, in how many rows, and where they are."""
+
+    name: str
+    extent: str
+    summary: str
+    rows: str = ""
+
+
+@dataclass(frozen=True)
+class Faults(Block):
+    """Faults, the gravest first."""
+
+    faults: Sequence[Fault]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from .blocks import Block, Finding, Findings, Paragraph, Row, Section, Table
+from .blocks import Block, Faults, Finding, Findings, Paragraph, Row, Section, Table
 from .text import safe
 
 if TYPE_CHECKING:
@@ -67,16 +67,31 @@ def _parts(blocks: Sequence[Block]) -> Iterator[Line | Grid]:
             case Paragraph():
                 yield Line(text=safe(block.text))
             case Findings():
-                rows = [_finding(finding) for finding in block.findings[:_MOST_FINDINGS]]
+                measured = any(finding.distance for finding in block.findings)
+                rows = [_finding(finding, measured) for finding in block.findings[:_MOST_FINDINGS]]
                 yield from _table(Table((), rows, total=len(block.findings)))
+            case Faults():
+                yield from _faults(block)
             case Table():
                 yield from _table(block)
 
 
-def _finding(finding: Finding) -> Row:
+def _faults(block: Faults) -> list[Line | Grid]:
+    rows = []
+    for fault in block.faults[:_MOST_FINDINGS]:
+        rows.append(_cells([fault.name, fault.summary]))
+        if fault.rows:
+            rows.append(_cells(["", f"{fault.extent}: {fault.rows}"]))
+    return [Grid(rows), *_rest(len(block.faults) - _MOST_FINDINGS, Table.rest)]
+
+
+def _finding(finding: Finding, measured: bool) -> Row:
     limit = _LONGEST_JOINED_NAME if len(finding.names) > 1 else None
     name = " & ".join(safe(name, limit) for name in finding.names)
-    return Row((name, "" if finding.pvalue is None else f"p = {finding.pvalue:.2g}", finding.summary))
+    cells = [name, "" if finding.pvalue is None else f"p = {finding.pvalue:.2g}"]
+    if measured:
+        cells.append(f"distance {finding.distance[0]:.2f}" if finding.distance else "")
+    return Row([*cells, finding.summary])
 
 
 def _table(table: Table) -> list[Line | Grid]:

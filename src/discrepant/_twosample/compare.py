@@ -10,8 +10,16 @@ from .._inference.designs.independent import independent
 from .._io.table import Table
 from .._notes import Note, warn_of_doubts
 from . import cautions
+from .breaks.level import charged
+from .clusters import Clusters
 from .design import choose_design
-from .explain.columns import changed_columns, typical_rows
+from .explain.columns import (
+    changed_columns,
+    describe_columns,
+    examine_columns,
+    typical_rows,
+    unknown_distances,
+)
 from .explain.effect import measure_effect
 from .explain.folds import deal_folds
 from .explain.pairs import changed_pairs
@@ -32,8 +40,8 @@ def compare_columns(
     design.require_reach(alpha)
     with hardware(n_jobs) as machine:
         verdict = reach_verdict(samples, design.units, len(table.values) > LINEAR_ABOVE, machine, rng)
-    surprises = verdict.weighed[verdict.views.columns].surprises
-    return verdict.pvalue, changed_columns(table, surprises, 1.0, verdict.pvalue, alpha)
+        examined = describe_columns(table, verdict.weighed[verdict.views.columns].surprises, machine.threads)
+    return verdict.pvalue, changed_columns(examined, 1.0, verdict.pvalue, alpha)
 
 
 def compare(
@@ -74,7 +82,7 @@ def compare(
         n_jobs: The most threads to use. The default is every core.
 
     Returns:
-        The verdict, with the columns and pairs that differ and how well the samples can be told apart.
+        The verdict, any breaks, the columns and pairs that differ, and the size of the difference.
 
     Examples:
         >>> import numpy as np
@@ -91,7 +99,7 @@ def compare(
     resampling = Resampling.checked(alpha, n_resamples, rng)
     check_method(method, ("auto", "quadratic", "linear"), device)
     # Separate streams, so that a step that only some runs take leaves the others' draws alone.
-    choosing, permuting, fitting, folding = resampling.streams(4)
+    choosing, permuting, fitting, folding, rounding = resampling.streams(5)
     with hardware(n_jobs, device, client) as machine:
         samples = open_samples(
             x, y, ignore=ignore, include=include, groups=groups, machine=machine, rng=choosing
@@ -104,21 +112,27 @@ def compare(
             samples = samples.held()
         design = choose_design(samples, resampling, permuting, paired=paired, ordered=ordered)
         verdict = reach_verdict(samples, design.units, linear, machine, fitting)
-        encoding, views, pvalue = verdict.encoding, verdict.views, verdict.pvalue
+        encoding, views = verdict.encoding, verdict.views
+        surprises = verdict.weighed[views.columns].surprises
+        clusters = Clusters.of(design, samples.sizes, samples.groups)
+        examined = examine_columns(samples, clusters, surprises, alpha, machine)
+        breaks = examined.breaks
+        pvalue = charged(verdict.pvalue, breaks.chance, bool(breaks.tested), resampling, rounding)
 
         # Nothing is named more firmly than the verdict itself.
-        candidates, surprises = views.pairs.candidates, verdict.weighed[views.columns].surprises
+        candidates = views.pairs.candidates
         share = 1 - _PAIRS_SHARE if len(candidates) else 1.0
-        columns = changed_columns(samples.whole or samples.subsample, surprises, share, pvalue, alpha)
+        columns = changed_columns(examined, share, pvalue, alpha)
         pairs = changed_pairs(samples, design, encoding, candidates, _PAIRS_SHARE, pvalue, alpha)
         hashes = cautions.distinct_hashes(samples)
         scored = deal_folds(samples, design, hashes, folding)
         effect, witness = measure_effect(samples.subsample.values, scored, encoding, views, machine.threads)
 
     notes = [*samples.subsample.notes, *design.notes, *cautions.shared_rows(samples, hashes)]
+    notes += unknown_distances(columns)
     if samples.whole is None and samples.is_thinned:
-        used = f"The test used every row. The figures that describe columns come from {len(samples.rows):,}."
-        notes.append(Note(used))
+        described = f"The figures that describe columns come from {len(samples.rows):,}."
+        notes.append(Note(f"The test used every row, as did the search for breaks. {described}"))
     doubts = cautions.autocorrelation(samples, encoding) if design.clusters is None else []
     warn_of_doubts(doubts)
     reject = bool(pvalue <= alpha)
@@ -133,6 +147,7 @@ def compare(
         seed=resampling.seed,
         notes=(*notes, *doubts),
         null_distribution=verdict.statistics[1:],
+        breaks=breaks.found,
         effect=effect,
         columns=columns,
         pairs=pairs,

@@ -8,6 +8,7 @@ import numpy as np
 from .._engine.workers import Workers
 from .._inference.units import Locator, Units
 from .._progress import track
+from .breaks.streamed import Profiles
 from .encoding import Encoding
 from .views.base import View
 
@@ -21,8 +22,8 @@ _BATCHES_PER_JOB = 16
 
 
 class Job(Protocol):
-    def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield rows sorted by unit, with the unit of each."""
+    def chunks(self, profiles: Profiles | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield rows sorted by unit, with the unit of each. Rows read from files are added to `profiles`."""
 
 
 class Jobs(NamedTuple):
@@ -34,7 +35,7 @@ class HeldRows(NamedTuple):
     values: np.ndarray
     unit: np.ndarray
 
-    def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def chunks(self, profiles: Profiles | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield self.values, self.unit
 
 
@@ -44,11 +45,20 @@ class StoredRows(NamedTuple):
     partitions: Sequence["Partition"]
     locate: Locator
 
-    def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def chunks(self, profiles: Profiles | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for partition in self.partitions:
             unit = self.locate(partition.sample, partition.start + np.arange(partition.n_rows))
             order = np.argsort(unit, kind="stable")[np.count_nonzero(unit < 0) :]
-            yield partition.load()[order], unit[order]
+            yield read(partition, profiles)[order], unit[order]
+
+
+def read(partition: "Partition", profiles: Profiles | None) -> np.ndarray:
+    """The partition's values. Counting it for the breaks as well saves a pass over the files."""
+    if profiles is None:
+        return partition.load()
+    table = partition.table()
+    profiles.add(partition.sample, table.fields)
+    return table.values
 
 
 def batch_rows(width: int) -> int:
@@ -69,13 +79,15 @@ class _Work(NamedTuple):
     views: list[View]
     shapes: list[tuple[int, ...]]
     n_units: int
+    profiles: Profiles | None  # with no rows yet
 
 
-def _run(work: _Work, job: Job) -> tuple[np.ndarray, list[np.ndarray]]:
+def _run(work: _Work, job: Job) -> tuple[np.ndarray, list[np.ndarray], Profiles | None]:
     # Untouched pages of these cost no memory.
     totals = [np.zeros((work.n_units, *shape)) for shape in work.shapes]
     touched = np.zeros(work.n_units, bool)
-    for values, unit in job.chunks():
+    profiles = work.profiles and work.profiles.empty()
+    for values, unit in job.chunks(profiles):
         size = batch_rows(values.shape[1])
         for start in range(0, len(values), size):
             present, first = np.unique(unit[start : start + size], return_index=True)
@@ -84,18 +96,27 @@ def _run(work: _Work, job: Job) -> tuple[np.ndarray, list[np.ndarray]]:
             touched[present] = True
             for view, total in zip(work.views, totals, strict=True):
                 total[present] += view.sums(batch, edges)
-    return np.flatnonzero(touched), [total[touched] for total in totals]
+    return np.flatnonzero(touched), [total[touched] for total in totals], profiles
 
 
 def sum_features(
-    encoding: Encoding, views: list[View], jobs: Jobs, units: Units, workers: Workers
+    encoding: Encoding,
+    views: list[View],
+    jobs: Jobs,
+    units: Units,
+    workers: Workers,
+    profiles: Profiles | None = None,
 ) -> dict[View, np.ndarray]:
-    """Each view's sums [unit, block, feature] over the rows of all jobs."""
+    """Each view's sums [unit, block, feature] over the rows of all jobs, which `profiles` counts too."""
     probe = encoding(np.full((1, len(encoding.cells.shares)), np.nan))
     shapes = [view.sums(probe, np.arange(2)).shape[1:] for view in views]
     totals = [np.zeros((len(units.sizes), *shape)) for shape in shapes]
-    results = workers.map(_run, _Work(encoding, views, shapes, len(units.sizes)), jobs.each)
-    for touched, parts in track(results, "Reading rows", jobs.total):
+    results = workers.map(
+        _run, _Work(encoding, views, shapes, len(units.sizes), profiles and profiles.empty()), jobs.each
+    )
+    for touched, parts, counted in track(results, "Reading rows", jobs.total):
+        if profiles and counted:
+            profiles.merge(counted)
         for total, part in zip(totals, parts, strict=True):
             total[touched] += part
     return dict(zip(views, totals, strict=True))

@@ -9,6 +9,8 @@ from .._io.table import ColumnType
 from .._report.blocks import (
     Block,
     Caption,
+    Fault,
+    Faults,
     Finding,
     Findings,
     Interval,
@@ -25,14 +27,14 @@ from .._report.text import count, p_value, safe
 
 if TYPE_CHECKING:
     from .._results import Result
-    from .results import CompareResult, Effect, MMDResult
+    from .results import Break, ColumnResult, CompareResult, Effect, MMDResult
 
 # The limits are the AUCs of normal shifts by 0.2, 0.5, 0.8 and 1.8 standard deviations.
 _SIZES = {"very small": 0.56, "small": 0.64, "moderate": 0.71, "large": 0.9, "very large": math.inf}
 _PLURALS = {"number": "numbers", "category": "categories", "boolean": "booleans", "date": "dates"}
 _LINEAR_METHODS = ("compare-linear", "mmd-linear")
 _NARROW_INTERVAL = 0.04  # Two decimals would hide most of an interval narrower than this.
-_MOST_LEFT_OUT, _LONGEST_VALUE = 6, 40
+_MOST_LEFT_OUT, _LONGEST_VALUE, _LISTED_ROWS = 6, 40, 6
 
 
 def mmd_report(result: "MMDResult", names: Sequence[str], trained: Sequence[int] = ()) -> Report:
@@ -67,7 +69,44 @@ def compare_report(result: "CompareResult", names: Sequence[str]) -> Report:
     if result.rows:
         blocks.append(_typical_rows(result, names))
     blocks += [_against_chance(result), _types(result.types)]
-    return Report(_verdict(result, _size(result)), blocks, facts, result.notes, " against ".join(names))
+    verdict = _verdict(result, _size(result))
+    if result.breaks:
+        blocks.insert(0, _beside_the_breaks(result, verdict))
+        verdict = _broken(result, names)
+    return Report(verdict, blocks, facts, result.notes, " against ".join(names))
+
+
+def _broken(result: "CompareResult", names: Sequence[str]) -> Verdict:
+    columns = count(len({found.column for found in result.breaks}), "column is", "columns are")
+    title = f"The samples differ: {columns} broken" if result.reject else f"{columns} broken"
+    blocks: list[Block] = [Faults([_fault(found, names) for found in result.breaks])]
+    if any(found.rows for found in result.breaks):
+        direction = f"{names[0]} \N{RIGHTWARDS ARROW} {names[1]}"
+        blocks.append(Caption(f"Shares read {direction}. Rows count from 0, without the header."))
+    return Verdict(title, blocks=blocks, alarm=True)
+
+
+def _fault(found: "Break", names: Sequence[str]) -> Fault:
+    if found.kind in ("gone", "new"):
+        return Fault(found.column, "", f"{found.summary}: only {names[found.kind == 'new']} has it")
+    extent = f"{count(found.n_rows, 'row')} of {names[found.sample == 'y']}"
+    listed = found.rows[:_LISTED_ROWS]
+    rows = ", ".join(map(str, listed)) + (", ..." if found.n_rows > len(listed) else "")
+    return Fault(found.column, extent, found.summary, "all" if found.share == 1 else f"rows {rows}")
+
+
+def _beside_the_breaks(result: "CompareResult", verdict: Verdict) -> Section:
+    """The test's own verdict. Its size is that of the whole table, which a few broken rows hardly move."""
+    claim = "They differ" if result.reject else "They show no difference"
+    title = "The tables as a whole" if result.reject else "The columns that were compared"
+    return Section(title, [Paragraph(f"{claim}: {verdict.evidence}."), *verdict.blocks])
+
+
+def _column(column: "ColumnResult") -> Finding:
+    size = None
+    if column.distance is not None and column.low is not None and column.high is not None:
+        size = column.distance, column.low, column.high
+    return Finding([column.name], column.pvalue, column.summary, column.reject, column._histogram, size)
 
 
 def _verdict(result: "Result", size: Sequence[Block]) -> Verdict:
@@ -103,10 +142,10 @@ def _auc(effect: "Effect") -> str:
 
 
 def _changes(result: "CompareResult", names: Sequence[str]) -> list[Block]:
-    columns = [Finding([c.name], c.pvalue, c.summary, c.reject, c._histogram) for c in result.columns]
+    columns = [_column(column) for column in result.columns]
     pairs = [Finding(pair.names, pair.pvalue, pair.summary) for pair in result.pairs if pair.reject]
     changed = sum(column.flagged for column in columns)
-    unexplained = result.reject and not changed and not pairs
+    unexplained = result.reject and not changed and not pairs and not result.breaks
     direction = f"({names[0]} -> {names[1]})"
 
     blocks: list[Block] = []

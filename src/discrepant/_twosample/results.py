@@ -48,14 +48,46 @@ class Effect:
 
 
 @dataclass(frozen=True)
+class Break:
+    """A fault in one column, which counts alone show.
+
+    Attributes:
+        kind: "gone", "new", "type", "missing", "range", "category", "stuck", "duplicates" or "spelling".
+        column: The column's name. It may be one that was left out of the comparison.
+        share: `n_rows` as a share of that sample's rows.
+        summary: What broke. Shares in it read x -> y.
+        sample: The one that holds the rows: "y", or "x" for what y has lost.
+        n_rows: How many rows are affected.
+        rows: The positions of the first 100 of them, from 0. None are listed for a gone or a new column.
+    """
+
+    kind: str
+    column: str
+    share: float
+    summary: str
+    sample: str
+    n_rows: int
+    rows: tuple[int, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class ColumnResult:
-    """One column. `pvalue` is adjusted for the number of columns, and `summary` reads x -> y."""
+    """One column. `pvalue` is adjusted for the number of columns, and `summary` reads x -> y.
+
+    Attributes:
+        distance: How far it moved, from 0 to 1: the largest gap between the distribution functions or, for
+            categories, the total variation beyond chance. None if it cannot be estimated.
+        low, high: The 95% interval of the distance.
+    """
 
     name: str
     pvalue: float
     reject: bool
     summary: str
     _histogram: Histogram | None = field(default=None, repr=False, metadata=NOT_IN_JSON)
+    distance: float | None = None
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +122,7 @@ class CompareResult(Result):
     """The outcome of `compare`. `statistic` is the combined evidence of all views.
 
     Attributes:
+        breaks: Faults in single columns, such as nulls, sentinels or a changed unit, the largest first.
         effect: How well the samples can be told apart.
         columns: Every compared column, strongest evidence first.
         pairs: The pairs of columns with the strongest evidence.
@@ -100,6 +133,7 @@ class CompareResult(Result):
         unit_size: The rows in a bin or a block.
     """
 
+    breaks: tuple[Break, ...] = field(default=(), repr=False)
     effect: Effect
     columns: tuple[ColumnResult, ...] = field(repr=False)
     pairs: tuple[PairResult, ...] = field(repr=False)

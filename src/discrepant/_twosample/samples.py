@@ -11,7 +11,8 @@ from .._engine.hardware import Hardware
 from .._inference.units import Units
 from .._io.load import load_table
 from .._io.table import Column, Table
-from .passes import Jobs, StoredRows, held_jobs
+from .breaks.streamed import Profiles
+from .passes import Jobs, StoredRows, held_jobs, read
 
 if TYPE_CHECKING:
     from .._io.stream import Partition
@@ -69,6 +70,7 @@ class Samples:
     pool: np.ndarray  # the values of rows drawn without regard to the labels, shuffled
     whole: Table | None  # None when streaming
     partitions: Sequence["Partition"] = ()
+    profiles: Profiles | None = None  # of the partitions, filled by the one pass that reads them all
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -101,8 +103,8 @@ class Samples:
         """The same with every row in memory."""
         if self.whole is not None:
             return self
-        values = np.concatenate([self.head(sample, size) for sample, size in enumerate(self.sizes)])
-        return replace(self, whole=replace(self.subsample, values=values, sizes=self.sizes), partitions=())
+        values = np.concatenate([read(partition, self.profiles) for partition in self.partitions])
+        return replace(self, whole=replace(self.subsample, values=values, sizes=self.sizes))
 
     def jobs(self, units: Units, order: np.ndarray | None, most: int | None) -> Jobs:
         """Jobs that cover every row once. Files are read in at most `most` jobs."""
@@ -141,5 +143,6 @@ def open_samples(
                 workers=machine.workers,
             )
             sizes, pool = (opened.n_x, opened.n_y), chooser.pool(opened.sample)
-            return Samples(sizes, opened.sample, chooser.rows, pool, None, opened.partitions)
+            profiles = Profiles.planned(opened.sample, sum(sizes))
+            return Samples(sizes, opened.sample, chooser.rows, pool, None, opened.partitions, profiles)
     return from_table(load_table(x, y, ignore=ignore, include=include, groups=groups), rng)

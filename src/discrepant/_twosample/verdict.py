@@ -38,7 +38,9 @@ def reach_verdict(
     if linear:
         mapped += [ladder.projected() for ladder in views.ladders]
     jobs = samples.jobs(units, order, machine.most_jobs)
-    weighed = evidence(sum_features(encoding, mapped, jobs, units, machine.workers), units, machine.threads)
+    uncounted = samples.profiles if samples.whole is None else None
+    sums = sum_features(encoding, mapped, jobs, units, machine.workers, uncounted)
+    weighed = evidence(sums, units, machine.threads)
     families = [family for view in weighed.values() for family in view.families]
     if not linear:
         assert samples.whole is not None

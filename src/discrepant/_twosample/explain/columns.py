@@ -1,42 +1,114 @@
-"""Where the samples differ: the columns, and the most typical rows."""
+"""Where the samples differ: the columns, their breaks, and the most typical rows."""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from ..._engine.hardware import Hardware
+from ..._engine.workers import Threads
 from ..._inference.pvalues import log_mean_exp, step_down
+from ..._io.frame import listed
 from ..._io.table import Table
-from ..results import ColumnResult, PairResult, TypicalRow
+from ..._notes import Note
+from ..breaks.decide import Breaks, decide
+from ..breaks.locate import HeldSample
+from ..clusters import Clusters
+from ..formats import show
+from ..results import Break, ColumnResult, PairResult, TypicalRow
 from ..samples import Samples
 from ..views.columns import Columns
+from .distance import Dependence
 from .folds import Scored
-from .sentences import histogram, show, summary
+from .survey import Description, Questions, survey
 
-_HISTOGRAMS = 60
+_HISTOGRAMS = 60  # more than a page shows
 _TYPICAL_ROWS = 5
 _SHOWN_COLUMNS = 8
+_NO_BREAKS = Breaks((), frozenset(), 0.0)
 
 
-def changed_columns(
-    table: Table, surprises: np.ndarray, share: float, least: float, alpha: float
-) -> tuple[ColumnResult, ...]:
-    """Every column, strongest first, with step-down p-values that use `share` of alpha and are >= `least`.
+class Examined(NamedTuple):
+    """What is known of the columns before the verdict is final."""
 
-    `surprises` is the column view's [column, family, 1 + resample].
-    """
-    evidence = log_mean_exp(
-        surprises.transpose(1, 0, 2), np.array([family.weight for family in Columns.families])
-    )
-    beaten = step_down(evidence)
-    results: list[ColumnResult] = []
-    for c in np.argsort(-evidence[:, 0], kind="stable"):
-        pvalue = min(max(float(1 + beaten[c] / share) / evidence.shape[1], least), 1.0)
-        column, values = table.columns[c], np.ascontiguousarray(table.values[:, c])
-        x, y = table.split(values)
-        aspects = {family.name: float(surprises[c, f, 0]) for f, family in enumerate(Columns.families)}
-        bars = histogram(column, x, y) if len(results) < _HISTOGRAMS else None
-        results.append(
-            ColumnResult(column.name, pvalue, bool(pvalue <= alpha), summary(column, x, y, aspects), bars)
+    names: list[str]
+    evidence: np.ndarray  # [column, 1 + resample]
+    descriptions: list[Description]
+    breaks: Breaks = _NO_BREAKS
+
+
+def _questions(table: Table, surprises: np.ndarray) -> tuple[np.ndarray, Questions]:
+    """`surprises` is the column view's [column, family, 1 + resample]."""
+    weights = np.array([family.weight for family in Columns.families])
+    evidence = log_mean_exp(surprises.transpose(1, 0, 2), weights)
+    families = [family.name for family in Columns.families]
+    aspects = [dict(zip(families, own, strict=True)) for own in surprises[:, :, 0].tolist()]
+    drawn = frozenset(table.columns[c].name for c in np.argsort(-evidence[:, 0], kind="stable")[:_HISTOGRAMS])
+    return evidence, Questions(table, aspects, drawn, dependence=None, check=False)
+
+
+def describe_columns(table: Table, surprises: np.ndarray, threads: Threads) -> Examined:
+    """For independent rows, and without looking for breaks."""
+    evidence, questions = _questions(table, surprises)
+    return Examined([c.name for c in table.columns], evidence, survey(questions, threads).descriptions)
+
+
+def examine_columns(
+    samples: Samples,
+    clusters: Clusters | None,
+    surprises: np.ndarray,
+    alpha: float,
+    machine: Hardware,
+) -> Examined:
+    """Describe the compared columns, and check all of them for breaks."""
+    table, profiles = samples.whole or samples.subsample, samples.profiles
+    evidence, questions = _questions(table, surprises)
+    if clusters is not None:
+        rows = [np.arange(samples.sizes[s]) if samples.whole else samples.part(s).rows for s in (0, 1)]
+        dependence = Dependence(clusters, [clusters(s, own) for s, own in enumerate(rows)])
+        questions = questions._replace(dependence=dependence)
+    if profiles is None:
+        descriptions, checks = survey(questions._replace(check=True), machine.threads)
+        held = [HeldSample(table, sample) for sample in (0, 1)]
+        breaks = decide(table.fields, checks, held, samples.sizes, clusters, alpha, machine.threads)
+    else:
+        checks = {field.column.name: profiles.check(field) for field in table.fields if all(field.parts)}
+        breaks = decide(
+            table.fields, checks, samples.partitions, samples.sizes, clusters, alpha, machine.workers
         )
-    return tuple(results)
+        descriptions = survey(questions._replace(drawn=questions.drawn | breaks.tested), machine.threads)[0]
+    return Examined([c.name for c in table.columns], evidence, descriptions, breaks)
+
+
+def changed_columns(examined: Examined, share: float, least: float, alpha: float) -> tuple[ColumnResult, ...]:
+    """Every column, strongest first, with step-down p-values that use `share` of alpha and are >= `least`."""
+    evidence, tested = examined.evidence, examined.breaks.tested
+    beaten = step_down(evidence)
+    largest = {found.column: found for found in reversed(examined.breaks.found)}
+    results = []
+    for c in np.argsort(-evidence[:, 0], kind="stable"):
+        name, (words, distance, histogram) = examined.names[c], examined.descriptions[c]
+        pvalue = min(max(float(1 + beaten[c] / share) / evidence.shape[1], least), 1.0)
+        if name in tested:
+            words, pvalue = _with_break(examined.descriptions[c], largest[name], pvalue <= alpha), least
+        size = distance or (None, None, None)
+        results.append(ColumnResult(name, pvalue, bool(pvalue <= alpha), words, histogram, *size))
+    return tuple(sorted(results, key=lambda column: column.pvalue))
+
+
+def _with_break(description: Description, found: Break, significant: bool) -> str:
+    """Ranks do not see how far out a value lies, or how it is spelled, and they can miss a few rows."""
+    unseen = found.kind in ("spelling", "type") or (found.kind == "range" and found.share < 0.5)
+    if significant and not unseen:
+        return description.summary
+    if significant and description.distance and description.distance.low > found.share:
+        return f"{description.summary}; {found.summary}"
+    return found.summary
+
+
+def unknown_distances(columns: tuple[ColumnResult, ...]) -> list[Note]:
+    names = [column.name for column in columns if column.distance is None]
+    reason = "too few independent rows share a value"
+    return [Note(f"No distance could be estimated for {listed(names)}: {reason}.")] if names else []
 
 
 def typical_rows(

@@ -1,0 +1,104 @@
+"""Every check of one column, as a pure function of the two samples' tallies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._engine.workers import Threads
+from ..._io.frame import quoted
+from ..._io.table import Field
+from .duplicates import check_duplicates
+from .findings import Checked, Finding, Marks, Subject
+from .levels import check_categories, check_spelling
+from .ranges import check_range
+from .stuck import check_stuck
+
+_MISSING_ODDS = 3
+_ORDER = "type", "missing", "spelling", "category", "range", "stuck", "duplicates"
+
+
+def check_column(subject: Subject) -> Checked:
+    """A column that is left out differs between samples by its nature, so fewer checks apply to it."""
+    checked, kind, pooled = Checked(), subject.column.kind, subject.pooled
+    _check_absent(subject, checked)
+    if not pooled.present.all() or subject.role == "row_number":
+        return checked
+    if kind == "date" or (kind == "number" and subject.role == "compared"):
+        check_range(subject, checked)
+    if kind in ("category", "boolean") and subject.role == "compared":
+        check_categories(subject, checked)
+    else:
+        check_stuck(subject, checked)
+    check_duplicates(subject, checked)
+    check_spelling(subject, checked)
+    return checked
+
+
+def check_fields(fields: Sequence[Field], threads: Threads) -> dict[str, Checked]:
+    """Check the columns, held in memory, that both samples have."""
+    shared = [field for field in fields if all(field.parts)]
+    checks = threads.map(_check_field, None, shared)
+    return {field.column.name: checked for field, checked in zip(shared, checks, strict=True)}
+
+
+def _check_field(_: None, field: Field) -> Checked:
+    return check_column(Subject.held(field, [part for part in field.parts if part]))
+
+
+def _check_absent(subject: Subject, checked: Checked) -> None:
+    """Cells that are missing, and cells that are not of the column's kind."""
+    pooled = subject.pooled
+    if not pooled.missing.any():
+        return
+    unreadable = np.array([profile.unreadable for profile in subject.profiles])
+    missing = pooled.missing - unreadable
+    pvalues = checked.test("missing", np.c_[missing, unreadable], pooled.sizes, _MISSING_ODDS)
+    for sample, (of_missing, of_type) in enumerate(pvalues):
+        if of_missing < 1:
+            summary = f"missing: {subject.shares(missing)}"
+            rows, marks = int(missing[sample]), Marks("missing")
+            checked.findings.append(Finding("missing", "missing", sample, rows, of_missing, summary, marks))
+        retyped = unreadable[sample] and not pooled.present[sample] and pooled.present[1 - sample]
+        if of_type < 1 or retyped:
+            example = subject.profiles[sample].written.get(("unreadable", 0))
+            what = f"not a {subject.column.kind}" + (
+                "" if example is None else f", such as {quoted(example)}"
+            )
+            summary, rows = f"{what}: {subject.shares(unreadable)}", int(unreadable[sample])
+            checked.findings.append(
+                Finding(
+                    "type",
+                    None if retyped else "missing",
+                    sample,
+                    rows,
+                    of_type,
+                    summary,
+                    Marks("unreadable"),
+                )
+            )
+
+
+def without_echoes(findings: list[Finding], sizes: tuple[int, ...]) -> list[Finding]:
+    """One column's findings, less those that only restate another. x is the reference, so y's come first."""
+
+    def rank(finding: Finding) -> tuple[bool, bool, int, int]:
+        filled = finding.kind == "stuck" and finding.n_rows == sizes[finding.sample]
+        return finding.sample == 0, not filled, _ORDER.index(finding.kind), -finding.n_rows
+
+    kept: list[Finding] = []
+    for finding in sorted(findings, key=rank):
+        if not any(_explains(earlier, finding, sizes) for earlier in kept):
+            kept.append(finding)
+    return kept
+
+
+def _explains(earlier: Finding, later: Finding, sizes: tuple[int, ...]) -> bool:
+    if earlier.marks.facet != later.marks.facet:
+        return False
+    if earlier.sample != later.sample:
+        # What crowds into y leaves less room for all that x holds.
+        crowds = 2 * earlier.n_rows >= sizes[earlier.sample]
+        return crowds or later.kind in ("stuck", "spelling")
+    if later.marks.among is None:
+        return earlier.n_rows == sizes[earlier.sample]
+    return bool(earlier.marks.holds(later.marks.among).mean() > 0.5)

@@ -1,0 +1,91 @@
+"""One look at each column: sort it once, and from its tallies check it, measure it and describe it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._arguments import ceil_div
+from ..._engine.jit import compiled
+from ..._engine.workers import Threads
+from ..._io.table import Table
+from ..._report.blocks import Histogram
+from ..breaks.checks import check_column, check_fields
+from ..breaks.findings import Checked, Subject
+from ..tally import Pooled, Tally
+from .distance import Dependence, Distance, distance
+from .histogram import histogram
+from .sentences import summary
+
+_CACHE_LINE = 8  # columns of float64, which cost no more to read together than one alone
+_JOB_VALUES = 2**17  # A smaller job is not worth handing to a thread.
+
+
+class Description(NamedTuple):
+    summary: str
+    distance: Distance | None
+    histogram: Histogram | None
+
+
+class Survey(NamedTuple):
+    descriptions: list[Description]  # of the compared columns
+    checks: dict[str, Checked]
+
+
+class Questions(NamedTuple):
+    """What to find out about the columns of `table`.
+
+    Attributes:
+        evidence: For each compared column, the surprise of each family of the column view.
+        drawn: The columns that need a histogram even if their checks find nothing.
+        check: Whether the table has all the rows, and is to be checked for breaks.
+    """
+
+    table: Table
+    evidence: Sequence[dict[str, float]]
+    drawn: frozenset[str]
+    dependence: Dependence | None
+    check: bool
+
+
+@compiled
+def _transpose(values: np.ndarray, start: int, columns: np.ndarray) -> None:
+    for row in range(len(values)):
+        for c in range(len(columns)):
+            columns[c, row] = values[row, start + c]
+
+
+def _compared(questions: Questions, span: tuple[int, int]) -> Survey:
+    table, found = questions.table, Survey([], {})
+    block = np.empty((span[1] - span[0], len(table.values)))
+    _transpose(table.values, span[0], block)
+    for c, pooled_rows in enumerate(block, span[0]):
+        column, drawn = table.columns[c], table.columns[c].name in questions.drawn
+        values = pooled_rows[: table.sizes[0]], pooled_rows[table.sizes[0] :]
+        if questions.check:
+            field = table.fields[c]
+            parts = [replace(part, values=own) for part, own in zip(field.parts, values, strict=True) if part]
+            subject = Subject.held(field, parts)
+            pooled, found.checks[column.name] = subject.pooled, check_column(subject)
+            drawn = drawn or bool(found.checks[column.name].findings)
+        else:
+            pooled = Pooled.of(*map(Tally.of, values))
+        moved = distance(column, pooled, values, questions.dependence)
+        words = summary(column, pooled, questions.evidence[c], moved.low if moved else 0.0)
+        found.descriptions.append(Description(words, moved, histogram(column, pooled) if drawn else None))
+    return found
+
+
+def survey(questions: Questions, threads: Threads) -> Survey:
+    table = questions.table
+    n_rows, width = table.values.shape
+    step = max(min(_CACHE_LINE, ceil_div(width, threads.count)), _JOB_VALUES // n_rows)
+    spans = [(start, min(start + step, width)) for start in range(0, width, step)]
+    found = Survey([], {})
+    for some in threads.map(_compared, questions, spans):
+        found.descriptions.extend(some.descriptions)
+        found.checks.update(some.checks)
+    if questions.check:
+        found.checks.update(check_fields(table.fields[width:], threads))
+    return found
