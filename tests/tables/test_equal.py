@@ -126,6 +126,10 @@ TOOK = pd.Series(pd.to_timedelta([-3600, 0.25, 90_000, 10**7], "s"))
         (DAYS, DAYS.dt.strftime("%Y-%m-%d").astype("category")),
         (DAYS, DAYS.dt.tz_localize("UTC").dt.tz_convert("+05:30")),
         *((DAYS, DAYS.dt.as_unit(unit).astype("int64")) for unit in ("s", "ms", "us", "ns")),
+        (
+            DAYS + pd.Timedelta("7s"),
+            (DAYS + pd.Timedelta("7s") - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D"),
+        ),
         (TOOK, TOOK.astype(str)),
         (TOOK, [str(length.to_pytimedelta()) for length in TOOK]),
         (TOOK, [length.isoformat() for length in TOOK]),

@@ -231,6 +231,7 @@ def test_doubt_names_the_place_and_the_flag_that_settles_it(read, content, messa
         ("a,b,c\nx,y,z\nu,v,w\nq,r\n", "line 4 has 2 fields"),
         ('a,b\n1,"2\n3,4\n', "line 2 opens a quotation"),
         ("a,b\n1," + "x" * 1_000_001, "line 2 has a cell beyond the limit"),
+        ("a,b\0\n" + "1,2\n" * 99 + "3", "zero byte"),
         ("," * 200_001, "limit is 200,000"),
         ('{"a": 1}\n{"a": \n', "not valid JSON"),
         (b"PAR1\0\0 and no more", "damaged"),

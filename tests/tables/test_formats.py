@@ -273,3 +273,12 @@ def test_a_full_disk_is_one_error_in_every_format(python, tmp_path):
 def test_one_column_of_decimal_commas_is_not_two(read, header):
     table = read(header + "".join(f"{a};Ann;Rome\n".replace(".", ",") for a in VALUES[:, 0]))
     assert_array_equal(table.values[:, 0], VALUES[:, 0])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_text_that_is_unlike_prose_is_decoded(read, encoding):
+    for word in ("é", "São", "~*^", "\N{RIGHT SINGLE QUOTATION MARK}", "½ °", "\N{MINUS SIGN}", "上海"):
+        if word.encode(encoding, "ignore").decode(encoding) == word:
+            for rows in (2, 3, 200):
+                table = read(("a,b\n" + f"x{word},1.5\n" * rows).encode(encoding))
+                assert table.columns[0].levels == (f"x{word}",)

@@ -64,3 +64,9 @@ def test_a_lenient_schema_marks_what_a_strict_one_refuses():
     assert_array_equal(table.values, [[0.5, np.nan], [np.nan, np.nan]])
     a, b, c = table.fields
     assert (a.parts[0].unreadable.tolist(), b.parts, c.role) == ([False, True], (None,), "lone")
+
+
+@pytest.mark.parametrize("first", [[1, 0, 1], [True, False, True], ["yes", "no", "yes"]])
+@pytest.mark.parametrize("later", [[1.0, 0.0, None], [True, False, None], ["TRUE", "false", ""]])
+def test_booleans_may_be_stored_another_way_later(first, later):
+    assert_array_equal(saved({"b": first})[1].encode({"b": later}).values[:, 0], [1, 0, np.nan])

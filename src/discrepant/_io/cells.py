@@ -146,6 +146,10 @@ def _read_text(frame: Frame, index: int, known: Mapping[str, str]) -> Cells:
     if plain.null_count() == values.null_count() and not _may_mark_thousands(values):
         cells.numbers = plain.to_numpy()
         return cells
+    cells.dates = spelling.read_iso_dates(values)
+    if cells.dates is not None:
+        cells.remainder = spelling.nanoseconds(values)
+        return cells
     values = spelling.folded(values)
     cells.numbers = _settle(cells, spelling.read_numbers(values), "decimal", known)
     if cells.holds("number").any():

@@ -81,7 +81,10 @@ def _from_origin(values: np.ndarray, column: Column, remainder: np.ndarray | Non
 
 
 def _encode_numbers(coding: Coding, cells: Cells) -> np.ndarray:
-    values = np.full(len(cells.present), np.nan) if cells.numbers is None else cells.numbers
+    if cells.numbers is None:
+        # True and false are the numbers 1 and 0, also where they were stored as text.
+        return _codes(category_keys(cells, coding), ("false", "true"))
+    values = cells.numbers
     if coding.percent_as_fraction and cells.units is not None:
         # Dividing by 100 would miss the float that 0.123 is read as.
         sizes, inverse = np.unique(values[cells.percent], return_inverse=True)

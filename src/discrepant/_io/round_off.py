@@ -3,7 +3,7 @@
 Ranks magnify the least difference between ties: 0.3 in one sample lies below every 0.1 * 3 in the other.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -18,7 +18,7 @@ _WIDEST = 1e-3  # relative, or around zero: so that a huge sentinel does not mak
 _MARGIN = 16  # variants stand apart: few other rows lie within so many times their own width
 _RAREST_TIE = 1 / 5000  # splitting a smaller share of the rows moves no rank that a test could see
 _SCREENED_ROWS = 2**16  # enough to hold a dozen rows of the rarest tie
-_SCREENED_VALUES = 2**20  # at a time, to bound the memory
+_BLOCK_VALUES = 2**18  # are sorted at a time, and stay in the cache
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,12 @@ class RoundOff:
     @classmethod
     def find(cls, values: np.ndarray, columns: Sequence[Column]) -> Self:
         """Look in pooled rows [row, column]."""
-        numeric = [j for j, column in enumerate(columns) if column.kind == "number"]
-        found = {j: _variants(values[:, j]) for j in _with_ties(values, numeric)}
+        numeric = np.flatnonzero([column.kind == "number" for column in columns])
+        found = {
+            int(some[j]): _variants(ordered[j])
+            for some, ordered in _sorted_columns(values, _with_ties(values, numeric))
+            for j in _with_near_ties(ordered)
+        }
         return cls({j: pair for j, pair in found.items() if len(pair[0])})
 
     def merge(self, values: np.ndarray) -> None:
@@ -46,27 +50,42 @@ def _fewest_rows(n_rows: int) -> int:
     return max(2, int(n_rows * _RAREST_TIE))
 
 
-def _with_ties(values: np.ndarray, columns: list[int]) -> list[int]:
-    """The columns that may have variants. Sorting only these in full keeps large tables quick."""
-    rows = values
-    if len(values) > _SCREENED_ROWS:
-        rows = values[np.sort(np.random.default_rng(0).integers(len(values), size=_SCREENED_ROWS))]
-    run = max(_fewest_rows(len(rows)) // 2, 1)
-    step, kept = max(_SCREENED_VALUES // len(rows), 1), []
+def _sorted_columns(values: np.ndarray, columns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """A few columns at a time, with their values in order [column, row]."""
+    step = max(_BLOCK_VALUES // len(values), 1)
     for start in range(0, len(columns), step):
-        some = np.array(columns[start : start + step])
-        ordered = np.sort(np.ascontiguousarray(rows.T[some]), axis=1)
-        with np.errstate(invalid="ignore", over="ignore"):
-            tied = ordered[:, run:] - ordered[:, :-run] <= _TOLERANCES[0] * np.abs(ordered[:, run:])
-        for j in some[tied.any(axis=1)].tolist():
-            if (values[:, j] > np.floor(values[:, j])).any():
-                kept.append(j)
-    return kept
+        some = columns[start : start + step]
+        ordered = np.ascontiguousarray(values.T[some])
+        ordered.sort(axis=1)
+        yield some, ordered
+
+
+def _with_ties(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The columns that may have a common value, judged by some rows, so that the rest need not be sorted."""
+    if len(values) <= _SCREENED_ROWS:
+        return columns
+    rows = values[np.sort(np.random.default_rng(0).integers(len(values), size=_SCREENED_ROWS))]
+    run, tied = _fewest_rows(len(rows)) // 2, []
+    for some, ordered in _sorted_columns(rows, columns):
+        tied += some[(ordered[:, run:] == ordered[:, :-run]).any(axis=1)].tolist()
+    return np.array(tied, int)
+
+
+def _with_near_ties(ordered: np.ndarray) -> np.ndarray:
+    """Which sorted columns have two close values that `_variants` might merge. Most have none."""
+    changes = ordered[:, 1:] > ordered[:, :-1]
+    largest = np.fmax(-ordered[:, 0], np.fmax.reduce(ordered, axis=1))
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = np.diff(ordered, axis=1)
+    column, row = np.nonzero(changes & (steps <= _TOLERANCES[-1] * largest[:, None]))
+    beside = np.clip([row - 1, row + 1], 0, changes.shape[1] - 1)
+    tied = ~changes[column, beside].all(axis=0) | (4 * changes.sum(axis=1) < changes.shape[1])[column]
+    return np.unique(column[tied | (steps[column, row] <= _TOLERANCES[0] * largest[column])])
 
 
 def _variants(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distinct, counts = np.unique(column[np.abs(column) < 1e300], return_counts=True)
-    if len(distinct) < 2:
+    if len(distinct) < 2 or (distinct == np.floor(distinct)).all():
         return np.empty(0), np.empty(0)
     before, targets = np.r_[0, np.cumsum(counts)], distinct.copy()
     # Centring and scaling leave errors of the size of the column's large values, even in a zero.

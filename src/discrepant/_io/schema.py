@@ -151,8 +151,8 @@ def sharing_values(table: Table) -> Table:
     fields, samples = list(table.fields), table.split(table.values)
     for j in range(len(table.columns)):
         pairs = zip(fields[j].parts, samples, strict=True)
-        parts = tuple(part and replace(part, values=rows[:, j]) for part, rows in pairs)
-        fields[j] = replace(fields[j], parts=parts)
+        parts = tuple(p and Part(rows[:, j], p.stored, p.text, p.units, p.unreadable) for p, rows in pairs)
+        fields[j] = Field(fields[j].column, "compared", None, parts)
     return replace(table, fields=tuple(fields))
 
 

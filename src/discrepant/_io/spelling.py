@@ -56,6 +56,9 @@ _AMBIGUOUS_FORMATS = {"dmy": "%d-%m-%Y", "mdy": "%m-%d-%Y"}
 
 def folded(text: pl.Series) -> pl.Series:
     """The text without the differences of case, spacing and Unicode form that mean nothing."""
+    # Most text is ASCII with single spaces, and checking that is several times quicker than normalising.
+    if not text.str.contains("[^ -~]|  ").any():
+        return text.str.to_lowercase()
     return text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
 
 
@@ -189,6 +192,17 @@ def nanoseconds(text: pl.Series) -> np.ndarray | None:
         return None
     digits = text.str.extract(r":[0-9]{2}[.,][0-9]{6}([0-9]{1,3})").str.pad_end(3, "0")
     return np.nan_to_num(_floats(digits)) / 1e9
+
+
+def read_iso_dates(text: pl.Series) -> np.ndarray | None:
+    """Seconds since 1970, quickly, if every cell has the same one of the layouts that programs write."""
+    if not text.str.contains(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[ T][0-9]{2}:[0-9]{2}:[0-5][0-9])").all():
+        return None
+    for layout in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
+        if text.drop_nulls().head(1).str.to_datetime(layout, strict=False).is_not_null().any():
+            times = text.str.to_datetime(layout, time_unit="us", strict=False)
+            return times.dt.epoch("us").to_numpy() / 1e6 if times.null_count() == text.null_count() else None
+    return None
 
 
 def read_dates(text: pl.Series) -> Readings:

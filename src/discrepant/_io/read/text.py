@@ -48,8 +48,10 @@ def _detect(data: bytes, file: File) -> tuple[str, list[Note]]:
 
 
 def _implausibility(reading: Any) -> tuple[bool, bool, int]:
-    text = str(reading)
-    return "\n" not in text and "\r" not in text, "\0" in text, _ENCODINGS.index(reading.encoding)
+    """Read in too wide an encoding, text has no line ends. In too narrow a one, each has a zero beside it."""
+    text = str(reading)[: 2**20]
+    lines = max(text.count("\n"), text.count("\r"))
+    return lines == 0, 2 * text.count("\0") > lines, _ENCODINGS.index(reading.encoding)
 
 
 def _is_binary(text: str) -> bool:
