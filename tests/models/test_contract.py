@@ -20,6 +20,7 @@ from discrepant import InputError, models
 from discrepant._io import stream
 from discrepant.models import _rows
 from discrepant.models._base import density_of
+from discrepant.models._reading import Request, open_rows
 
 SAVED = Path(__file__).parent / "format1"
 CLOSED_FORMS = [
@@ -76,7 +77,7 @@ def test_damaged_foreign_and_newer_files_are_refused(tmp_path):
         with pytest.raises(InputError, match="not a model file, or it is damaged"):
             dt.load(path)
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("model.json", '{"format": 2}')
+        archive.writestr("model.json", '{"format": 3}')
     with pytest.raises(InputError, match=r"newer release.*Upgrade"):
         dt.load(path)
     for unreadable in (tmp_path, tmp_path / "absent"):
@@ -105,7 +106,7 @@ def test_chunks_of_a_folder_give_the_same_fit(model, frame, tmp_path, monkeypatc
     for number, start in enumerate(range(0, 400, 67)):
         pl.from_pandas(frame[start : start + 67]).write_parquet(tmp_path / f"{number}.parquet")
     monkeypatch.setattr(stream, "STREAM_ABOVE", 0)
-    assert len(_rows.open_rows(tmp_path, may_stream=True).loaders) > 1
+    assert len(open_rows(tmp_path, model._DENSITY, model.get_params(), Request()).loaders) > 1
     streamed = clone(model).fit(tmp_path)
     assert_allclose(streamed.grad_log_density(frame), whole.grad_log_density(frame), atol=1e-5)
     assert density_of(streamed).was_fitted_to(frame.to_numpy())

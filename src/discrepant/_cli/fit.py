@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -14,15 +14,19 @@ from .reading import ReadingFlags
 from .running import running
 
 if TYPE_CHECKING:
-    from ..models._base import Model
-    from ..models._summary import Edge
+    import numpy as np
 
+    from ..models._base import Model
+    from ..models._graphs.base import Graph
+    from ..models._summary import Edge, FitSummary
+
+_GRAPH = ("--penalty", "--edges", "--stability", "--impute")
 # Each family's class, and the flags that apply to it.
 _FAMILIES = {
-    "gaussian": ("GaussianGraph", ("--penalty", "--edges")),
-    "nonnegative": ("NonNegativeGraph", ("--penalty", "--edges", "--kind")),
-    "torus": ("TorusGraph", ("--penalty", "--edges", "--degrees")),
-    "mrf": ("PairwiseMRF", ("--penalty", "--edges")),
+    "gaussian": ("GaussianGraph", (*_GRAPH, "--transform")),
+    "nonnegative": ("NonNegativeGraph", (*_GRAPH, "--kind")),
+    "torus": ("TorusGraph", (*_GRAPH, "--degrees")),
+    "mrf": ("PairwiseMRF", _GRAPH),
     "kernel": ("KernelExponentialFamily", ("--bandwidth", "--ridge")),
     "neural": ("NeuralEnergy", ()),
 }
@@ -35,6 +39,9 @@ class FamilyFlags:
     penalty: Annotated[
         str | None, option("--penalty", "NUMBER|cv|ebic", "Keep fewer edges. [default: 0, which keeps all]")
     ] = None
+    transform: Annotated[
+        str | None, option("--transform", "rank", "For gaussian: fit ranks, for skew, counts and ratings.")
+    ] = None
     kind: Annotated[
         str | None, option("--kind", "gaussian|sqrt|gamma", "For nonnegative. [default: gaussian]")
     ] = None
@@ -46,6 +53,31 @@ class FamilyFlags:
     ] = None
     ridge: Annotated[float | None, option("--ridge", "NUMBER", "For kernel. [default: chosen]")] = None
     edges: Annotated[str | None, option("--edges", "FILE.csv", "Also write every edge.")] = None
+    stability: Annotated[
+        int | None,
+        option("--stability", "N", "With a penalty: each edge's share of N resamples that keep it."),
+    ] = None
+    impute: Annotated[
+        str | None,
+        option("--impute", "FILE.csv", "Also write the columns, with their blanks drawn from the fit."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class RowFlags:
+    groups: Annotated[
+        str | None, option("--groups", "COLUMN", "Rows that share this column's value are not independent.")
+    ] = None
+    ordered: Annotated[bool, option("--ordered", None, "The rows are a time series.")] = False
+    given: Annotated[
+        list[str] | None, option("--given", "COLUMN", "Adjust for this covariate. Repeatable.")
+    ] = None
+    incomplete: Annotated[
+        str,
+        option(
+            "--incomplete", "error|drop|model", "For rows with blanks; model needs gaussian. [default: error]"
+        ),
+    ] = "error"
 
 
 def fit(
@@ -59,6 +91,7 @@ def fit(
         typer.Option("-o", "--output", metavar="MODEL", help="Save the model, for check and sample."),
     ] = None,
     flags: FamilyFlags,
+    rows: RowFlags,
     ignore: Ignore = None,
     include: Include = None,
     top: Annotated[int, typer.Option("--top", metavar="N", min=0, help="The most edges to print.")] = 10,
@@ -82,35 +115,56 @@ def fit(
       discrepant fit wine.csv -o wine.model
       discrepant fit proteins.csv --family nonnegative --penalty ebic --edges edges.csv
       discrepant fit angles.csv --family torus --degrees --report angles.html
+      discrepant fit survey.csv --transform rank --incomplete model --given age --groups school
     """
     with running():
-        from .._io.write import check_table_path
+        from .._arguments import resolve_seed, whole_number
+        from .._io.read import as_frame
+        from .._io.write import check_table_path, write_table
         from ..models._base import fit_quietly
+        from ..models._graphs.stability import check_stability
+        from ..models._reading import Request
 
-        model, edges = _model(family, flags, seed), flags.edges
-        (source,) = reading.files(data)
-        written = [path for path in (model_path, edges, output.report) if path is not None]
+        model, edges = _model(family, flags, rows.incomplete, seed), flags.edges
+        (file,) = reading.files(data)
+        source: Any = file
+        written = [path for path in (model_path, edges, flags.impute, output.report) if path is not None]
         if "-" in written or len(set(map(os.path.realpath, written))) < len(written):
-            raise InputError("-o, --edges and --report each need a file of their own. Give different names.")
+            raise InputError(
+                "-o, --edges, --impute and --report each need a file of their own. Give different names."
+            )
         for path in written:
             check_output(path, [data])
         if edges is not None:
             if edges.lower().endswith(".npy"):
                 raise InputError("Edges have names, which NPY cannot hold. Use --edges FILE.csv.")
             check_table_path(edges)
+        if flags.impute is not None:
+            check_table_path(flags.impute)
+        if flags.stability is not None:
+            check_stability(model.get_params()["penalty"], whole_number(flags.stability, "--stability", 1))
+        if flags.stability or flags.impute:
+            source, seed = as_frame(source, "x"), resolve_seed(seed)
 
         # The summary's notes hold every reason for doubt, so none is raised as a warning too.
-        fit_quietly(model, source, validate=True, ignore=ignore or (), include=include or ())
+        request = Request(rows.groups, rows.ordered, rows.given or (), ignore or (), include or ())
+        fit_quietly(model, source, request, validate=True)
         summary = model.summary()
+        if flags.stability:
+            shares = cast("Graph", model).stability(source, n_resamples=flags.stability, rng=seed)
+            summary = replace(summary, edges=_with_stability(summary, shares), seed=seed)
+        if flags.impute is not None:
+            write_table(flags.impute, dict(zip(summary.columns, model.impute(source, seed).T, strict=True)))
+            summary = replace(summary, seed=seed)
         if model_path is not None:
             model.save(model_path)
         if edges is not None:
             _write_edges(edges, summary.edges or ())
-        remarks = [f"Wrote {path}" for path in (model_path, edges) if path is not None]
-        output.deliver(summary, summary.report(short_names([source])[0], top=top), remarks)
+        remarks = [f"Wrote {path}" for path in (model_path, edges, flags.impute) if path is not None]
+        output.deliver(summary, summary.report(short_names([file])[0], top=top), remarks)
 
 
-def _model(family: str, flags: FamilyFlags, seed: int | None) -> "Model":
+def _model(family: str, flags: FamilyFlags, incomplete: str, seed: int | None) -> "Model":
     from .. import models
 
     wanted = family.lower().replace("-", "").replace("_", "")
@@ -124,7 +178,8 @@ def _model(family: str, flags: FamilyFlags, seed: int | None) -> "Model":
             homes = [home for home, (_, takes) in _FAMILIES.items() if f"--{flag}" in takes]
             raise InputError(f"--{flag} does not apply to --family {short}, only to {', '.join(homes)}.")
 
-    settings.pop("edges", None)
+    for output in ("edges", "stability", "impute"):
+        settings.pop(output, None)
     if settings.pop("degrees", None):
         settings["units"] = "degrees"
     if flags.penalty is not None:
@@ -134,13 +189,22 @@ def _model(family: str, flags: FamilyFlags, seed: int | None) -> "Model":
             settings["penalty"] = flags.penalty.lower()
     if short == "neural":
         settings |= {"rng": seed, "progress": False}
-    return getattr(models, name)(**settings)
+    return getattr(models, name)(**settings, incomplete=incomplete)
+
+
+def _with_stability(summary: "FitSummary", shares: "np.ndarray") -> tuple["Edge", ...]:
+    place = {name: j for j, name in enumerate(summary.columns)}
+    edges = summary.edges or ()
+    return tuple(replace(e, stability=float(shares[place[e.names[0]], place[e.names[1]]])) for e in edges)
 
 
 def _write_edges(path: str, edges: Sequence["Edge"]) -> None:
     from .._io.write import write_table
 
     columns = {"first": [edge.names[0] for edge in edges], "second": [edge.names[1] for edge in edges]}
-    for field in ("weight", "standard_error", "pvalue"):
+    fields = ["weight", "standard_error", "pvalue"]
+    if any(edge.stability is not None for edge in edges):
+        fields.append("stability")
+    for field in fields:
         columns[field] = [getattr(edge, field) for edge in edges]
     write_table(path, columns)

@@ -8,17 +8,19 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import NotFittedError
 
-from .._arguments import Seed
-from .._errors import DiscrepantWarning
+from .._arguments import Seed, one_of, resolve_seed
+from .._errors import DiscrepantWarning, InputError
 from .._io.frame import positions
 from ._density import Density, by_chunks
-from ._rows import open_rows
+from ._reading import Request, open_rows
 from ._sampling import sample
 from ._sampling.diagnostics import Diagnostics
 from ._storage import save
 from ._summary import FitSummary
 
 D = TypeVar("D", bound=Density)
+# Settings that change the loss itself, and not only the fit.
+_CHANGING_THE_LOSS = ("kind", "support", "weight", "units", "transform", "powers", "cap")
 
 
 class Model(DensityMixin, BaseEstimator, Generic[D]):
@@ -26,13 +28,20 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
 
     _DENSITY: type[D]
     _fitted: D | None = None
+    _searched: tuple[str, ...] = ()
 
-    def fit(self, x: Any, y: None = None) -> Self:
+    def fit(
+        self, x: Any, y: None = None, *, groups: Any = None, ordered: bool = False, given: Any = ()
+    ) -> Self:
         """Fit the model. A fit that fails changes nothing.
 
         Args:
             x: An array, a data frame or the path of a file.
             y: Ignored.
+            groups: A column's name, or a label for each row. Rows of one group, such as a subject's, may
+                depend on each other. Standard errors, p-values and any tuning then follow the groups.
+            ordered: Whether the rows are a time series, whose blocks then take the place of groups.
+            given: The names of covariates to adjust for. They get no edges.
 
         Returns:
             The model itself.
@@ -42,7 +51,7 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             >>> GaussianGraph().fit([1.0, 2.0, 6.0]).location_
             array([3.])
         """
-        for note in fit_quietly(self, x).notes:
+        for note in fit_quietly(self, x, Request(groups, ordered, given)).notes:
             if note.kind in ("doubt", "left_out"):
                 warnings.warn(str(note), DiscrepantWarning, stacklevel=2)
         return self
@@ -103,7 +112,62 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             Hyvärinen (2005), Estimation of non-normalized statistical models by score matching, JMLR 6.
         """
         density = density_of(self)
-        return -density.total_loss(density.column_losses(density.standardise(density.rows(x))))
+        if self._searched:
+            doubt = (
+                f"The loss itself depends on {' and '.join(self._searched)}, so a search cannot choose that "
+                "by `score`. For a NonNegativeGraph's kind, pass scoring=NonNegativeGraph.comparable_score. "
+                "Otherwise test each fit with `check`."
+            )
+            warnings.warn(doubt, DiscrepantWarning, stacklevel=2)
+        return -density.total_loss(density.column_losses(complete_rows(density, x)))
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings, for the next fit.
+
+        Args:
+            **params: Any arguments of the constructor.
+
+        Returns:
+            The model itself.
+        """
+        if self._fitted is None:  # as in a grid search
+            self._searched = tuple(name for name in _CHANGING_THE_LOSS if name in params)
+        return super().set_params(**params)
+
+    def impute(self, x: Any, rng: Seed = None) -> np.ndarray:
+        """Fill each blank with a draw from a graph model, given the rest of its row.
+
+        Draws keep the columns' spread. Average several for a best guess.
+
+        Args:
+            x: Rows with the model's columns, and any covariates.
+            rng: A seed or a NumPy generator.
+
+        Returns:
+            The model's columns, with the values that were present unchanged.
+
+        Examples:
+            >>> import numpy as np
+            >>> from discrepant.models import GaussianGraph
+            >>> x = np.array([[0, 0], [1, 1.01], [2, 1.99], [3, 3], [4, np.nan]])
+            >>> GaussianGraph(incomplete="drop").fit(x).impute(x, rng=0)[-1].round(1)
+            array([4., 4.])
+        """
+        density, generator = density_of(self), np.random.default_rng(resolve_seed(rng))
+        preparation, values = density.preparation, density.values(x)
+        if np.isnan(values[:, values.shape[1] - len(preparation.given) :]).any():
+            raise InputError("A covariate is blank, and the model cannot fill it in. Remove those rows.")
+        prepared, design = preparation.apply(values)
+        blanks, filled = np.isnan(prepared), values[:, : prepared.shape[1]].copy()
+        if len(some := np.flatnonzero(blanks.any(axis=1))):
+            # A draw stands in for each blank, as a family may refuse NaN.
+            stand_ins = density.in_user_units(density.sampler(generator).rows(1))
+            z = density.standardise(np.where(blanks, stand_ins, prepared)[some])
+            drawn = density.in_user_units(density.complete(np.where(blanks[some], np.nan, z), generator))
+            filled[blanks] = preparation.restore(drawn, None if design is None else design[some])[
+                blanks[some]
+            ]
+        return filled
 
     def sample(
         self, n: int, rng: Seed = None, *, return_diagnostics: bool = False
@@ -124,6 +188,7 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             (5, 1)
         """
         rows, diagnostics = sample(density_of(self), n, rng)
+        rows = density_of(self).preparation.restore(rows)
         return (rows, diagnostics) if return_diagnostics else rows
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -159,6 +224,7 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             held_out_loss=density.validation[0],
             baseline_loss=density.validation[1],
             converged=density.converged,
+            given=density.preparation.given,
             notes=density.notes,
             model=self,
             **density.findings(),
@@ -206,9 +272,31 @@ def density_of(model: Model[D]) -> D:
     return model._fitted
 
 
-def fit_quietly(model: Model[D], source: Any, *, validate: bool = False, **reading: Any) -> D:
-    """Fit without warnings, for callers that show the notes. `reading` goes to `open_rows`."""
+def complete_rows(density: Density, source: Any) -> np.ndarray:
+    """`source` as z. Rows with blanks are passed over, if the model was told to expect any."""
+    if density.settings.get("incomplete", "error") == "error":
+        return density.standardise(density.rows(source))
+    values = density.values(source)
+    values = values[~np.isnan(values).any(axis=1)]
+    if not len(values):
+        raise InputError("A score needs complete rows, and x has none. Fill in its blanks with `impute`.")
+    return density.standardise(density.preparation.apply(values)[0])
+
+
+def checked_settings(model: Model[D]) -> dict[str, Any]:
     model._check_settings()
-    rows = open_rows(source, may_stream=model._DENSITY.STREAMS, **reading)
-    model._fitted = model._DENSITY.fit(model.get_params(deep=False), rows, validate)
+    settings = model.get_params(deep=False)
+    incomplete = settings.get("incomplete", "error")
+    one_of(incomplete, "incomplete", ("error", "drop", "model"))
+    if incomplete == "model" and not model._DENSITY.MODELS_BLANKS:
+        raise InputError(f'Only GaussianGraph can model blanks. For {model._DENSITY.FAMILY}, use "drop".')
+    return settings
+
+
+def fit_quietly(model: Model[D], source: Any, request: Request, *, validate: bool = False) -> D:
+    """Fit without warnings, for callers that show the notes."""
+    settings = checked_settings(model)
+    model._fitted = model._DENSITY.fit(
+        settings, open_rows(source, model._DENSITY, settings, request), validate
+    )
     return model._fitted

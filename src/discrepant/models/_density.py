@@ -1,10 +1,10 @@
 """A fit: one frozen object, which is all that checks, samplers, reports and files see of a model.
 
-Rows `x` are in the user's units, and rows `z` are standardised.
+Rows `x` are in the user's units, after any ranks and adjustment, and rows `z` are standardised.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import repeat
 from typing import Any, ClassVar, Literal, Self
@@ -13,13 +13,18 @@ import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 
 from .._errors import InputError
+from .._io.frame import positions
 from .._io.numeric import numeric_table
+from .._io.read import as_frame
 from .._notes import Kind, Note
 from ._domains import Domain
 from ._domains.box import loss_terms, real_line
+from ._preparation import Preparation, numbers_schema
 from ._quadratic import Factor
+from ._reading import reopen_rows
 from ._rows import Rows, Survey, fingerprint, in_memory, is_matrix, slices, survey
 from ._sampling import Sampler
+from ._sampling.integrable import NotIntegrableError
 
 State = dict[str, Any]
 Estimator = Literal["regular", "penalised", "flexible"]
@@ -45,6 +50,10 @@ class Density:
     FAMILY: ClassVar[str]  # the estimator's name
     SAVED: ClassVar[dict[str, str]] = {}  # the family's own keys in a file, and their fields
     STREAMS: ClassVar[bool] = True
+    MODELS_BLANKS: ClassVar[bool] = False
+    CATEGORIES: ClassVar[bool] = False  # whether x may hold the codes of categories
+    # Covariates are regressed out of x, or are its last columns.
+    GIVEN: ClassVar[Literal["refuse", "adjust", "columns"]] = "refuse"
     cheap_refit: ClassVar[bool] = True
 
     settings: dict[str, Any]
@@ -54,6 +63,7 @@ class Density:
     domain: Domain
     n_rows: int
     fingerprint: int
+    preparation: Preparation = field(default_factory=Preparation)
     notes: tuple[Note, ...] = ()
     converged: bool = True
     validation: tuple[float | None, float | None] = (None, None)
@@ -90,6 +100,13 @@ class Density:
         """A source of rows z. Raises NotIntegrableError if there is none."""
         raise NotImplementedError
 
+    def require_integrable(self) -> None:
+        """Raise NotIntegrableError if q is found to have infinite mass."""
+
+    def complete(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw each NaN of z, given the rest of its row."""
+        raise InputError(f"{self.FAMILY} cannot fill in blanks. Use a graph family, such as GaussianGraph.")
+
     @property
     def estimator(self) -> Estimator:
         """Only a `Regular` can be "regular", which means unpenalised and converged."""
@@ -116,6 +133,7 @@ class Density:
             domain=real_line(len(rows.names)),
             n_rows=rows.n,
             fingerprint=found.fingerprint,
+            preparation=rows.preparation,
             notes=rows.notes,
         ).prepare(found)
         density.standardise(np.array([found.low, found.high]))  # Refuses impossible values.
@@ -124,11 +142,16 @@ class Density:
     @classmethod
     def fit(cls, settings: dict[str, Any], rows: Rows, validate: bool = False) -> Self:
         found = survey(rows)
-        return cls.start(settings, rows, found).learn(rows, found, validate)
+        density = cls.start(settings, rows, found).learn(rows, found, validate)
+        try:
+            density.require_integrable()
+        except NotIntegrableError as error:
+            return density.noting(str(error), "doubt")
+        return density
 
     def fit_anew(self, x: np.ndarray) -> Self:
         """A fit to `x` that shares only the settings."""
-        return self.fit(self.settings, in_memory(x, self.names))
+        return self.fit(self.settings, replace(in_memory(x, self.names), preparation=self.preparation))
 
     def refit(self, x: np.ndarray) -> Self:
         """A fit to `x` with the same standardisation and tuning."""
@@ -143,16 +166,38 @@ class Density:
     def rows(self, source: Any) -> np.ndarray:
         """`source` as x: columns are matched by name if both have names, else by position."""
         d = len(self.names)
+        if self.preparation.given:
+            values = self.values(source)
+            if not np.isfinite(values).all():
+                raise InputError("x has a missing (NaN) or infinite value. Fill it in, or remove its row.")
+            return self.preparation.apply(values)[0]
         if isinstance(source, np.ndarray) and source.ndim == 1 and d > 1:
             raise InputError("A vector is read as one column. Reshape your data: for one row, pass x[None].")
         if not is_matrix(source):
-            return np.ascontiguousarray(numeric_table(source, columns=self.names)[0])
+            source = numeric_table(source, columns=self.names)[0]
         if source.shape[1] != d:
             raise InputError(
                 f"X has {source.shape[1]} features, but {self.FAMILY} is expecting "
                 f"{d} features as input. Pass rows with the columns that it was fitted to."
             )
-        return np.ascontiguousarray(source, dtype=np.float64)
+        return self.preparation.apply(np.ascontiguousarray(source, dtype=np.float64))[0]
+
+    def values(self, source: Any) -> np.ndarray:
+        """`source` before any preparation, with NaN for blanks and any covariates last."""
+        frame, preparation = as_frame(source, "x"), self.preparation
+        # An array may hold just the model's columns, though the training table had others.
+        bare = not frame.named and len(frame.names) == len(self.names) and not preparation.given
+        if preparation.schema is None or (bare and not self.CATEGORIES):
+            named = list(self.names) != positions(len(self.names))
+            preparation = replace(preparation, schema=numbers_schema(self.names, named))
+        values = preparation.encode(frame)
+        if np.isinf(values).any():
+            raise InputError("x has an infinite value (inf). Correct it, or blank it.")
+        return values
+
+    def read(self, source: Any, groups: Any = None, ordered: bool = False) -> Rows:
+        """`source` prepared as the training rows were, with its blanks dropped or marked, and its units."""
+        return reopen_rows(source, self, groups, ordered)
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
         z = (x - self.location) / self.scale
@@ -191,12 +236,15 @@ class Density:
 
     def to_state(self) -> State:
         state = {key: getattr(self, name) for key, name in (_SAVED | self.SAVED).items()}
-        return state | {"notes": self.notes, "note_kinds": [note.kind for note in self.notes]}
+        kinds = [note.kind for note in self.notes]
+        return state | {"notes": self.notes, "note_kinds": kinds, "preparation": self.preparation.to_state()}
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: State) -> Self:
         notes = map(Note, state["notes"], state.get("note_kinds", repeat("method")))
         fields = {name: state[key] for key, name in (_SAVED | cls.SAVED).items()}
+        if "preparation" in state:
+            fields["preparation"] = Preparation.from_state(state["preparation"])
         return cls(settings=settings, notes=tuple(notes), **fields)
 
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 from scipy import linalg
 
-from ._rows import Rows, folds_of
+from ._rows import Rows
 
 # A direction is lost when so little of its variance remains, given the others.
 SINGULAR = 1e-11
@@ -81,7 +81,7 @@ def accumulate(
     totals: dict[int, T] = {}
     for start, x in rows.chunks("Summing"):
         z = standardise(x)
-        folds = folds_of(np.arange(start, start + len(z))) if split else np.zeros(len(z), int)
+        folds = rows.folds(np.arange(start, start + len(z))) if split else np.zeros(len(z), int)
         for k in np.unique(folds):
             part = sums_of(z[folds == k] if split else z)
             totals[k] = totals[k].add(part) if k in totals else part

@@ -1,7 +1,7 @@
 """Training rows, in memory or on disk, seen as chunks. Every closed-form fit is a sum over them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,11 @@ from scipy.sparse import issparse
 
 from .._engine.median import row_hashes
 from .._errors import InputError
-from .._io import stream
-from .._io.frame import positions
-from .._io.numeric import numeric_table
+from .._io.schema import Schema
 from .._notes import Note
 from .._progress import track
+from ._preparation import Preparation
+from ._units import members
 
 N_FOLDS = 5
 _CHUNK_VALUES = 2**21
@@ -22,12 +22,40 @@ _SAMPLE_VALUES, _SAMPLE_ROWS = 2**22, 5000
 
 @dataclass(frozen=True)
 class Rows:
-    """Finite numbers in named columns. Each loader returns the next chunk."""
+    """Finite numbers in named columns. Each loader returns the next chunk.
+
+    Attributes:
+        covariates: The design [row, coefficient] that the rows have been adjusted for, if any.
+        blanks: Marks the values that are missing, if any are. The loaders give their column's mean.
+        units: Each row's unit, counted from 0, or None if the rows are independent.
+        fold_labels: Each row's fold, where that cannot follow from its number.
+    """
 
     names: tuple[str, ...]
     n: int
     loaders: Sequence[Callable[[], np.ndarray]]
     notes: tuple[Note, ...] = ()
+    preparation: Preparation = field(default_factory=Preparation)
+    covariates: np.ndarray | None = None
+    blanks: np.ndarray | None = None
+    units: np.ndarray | None = None
+    fold_labels: np.ndarray | None = None
+
+    @property
+    def schema(self) -> Schema | None:
+        return self.preparation.schema
+
+    @property
+    def n_covariates(self) -> int:
+        return 0 if self.covariates is None else self.covariates.shape[1]
+
+    @property
+    def too_few_groups(self) -> bool:
+        """For cross-validation."""
+        return self.preparation.groups is not None and len(np.unique(self.folds(np.arange(self.n)))) < N_FOLDS
+
+    def folds(self, numbers: np.ndarray) -> np.ndarray:
+        return folds_of(numbers) if self.fold_labels is None else self.fold_labels[numbers]
 
     def chunks(self, task: str) -> Iterator[tuple[int, np.ndarray]]:
         """Each chunk, after the number of its first row."""
@@ -40,6 +68,21 @@ class Rows:
 
     def whole(self) -> np.ndarray:
         return np.concatenate([chunk for _, chunk in self.chunks("Reading")])
+
+    def with_blanks(self) -> np.ndarray:
+        return self.whole() if self.blanks is None else np.where(self.blanks, np.nan, self.whole())
+
+    def resampled(self, rng: np.random.Generator) -> "Rows":
+        """As many units, drawn with replacement. Copies of a unit share its fold."""
+        if self.units is None:
+            numbers, units = rng.integers(self.n, size=self.n), None
+        else:
+            parts = members(self.units)
+            drawn = [parts[unit] for unit in rng.integers(len(parts), size=len(parts))]
+            numbers, units = np.concatenate(drawn), np.repeat(np.arange(len(drawn)), list(map(len, drawn)))
+        covariates, blanks = (None if a is None else a[numbers] for a in (self.covariates, self.blanks))
+        rows = replace(in_memory(self.whole()[numbers], self.names), covariates=covariates, blanks=blanks)
+        return replace(rows, units=units, fold_labels=self.folds(numbers))
 
 
 def in_memory(x: np.ndarray, names: Sequence[str], notes: Sequence[Note] = ()) -> Rows:
@@ -60,16 +103,6 @@ def is_matrix(source: Any) -> bool:
     if type(source) is not np.ndarray or source.ndim != 2:
         return False
     return source.dtype.kind in "fiub" and source.size > 0 and bool(np.isfinite(source).all())
-
-
-def open_rows(source: Any, *, may_stream: bool, ignore: Any = (), include: Any = ()) -> Rows:
-    if is_matrix(source):
-        return in_memory(source, positions(source.shape[1]))
-    if may_stream and stream.should_stream(source):
-        names, partitions = stream.numeric_partitions(source, ignore=ignore, include=include)
-        n = sum(partition.n_rows for partition in partitions)
-        return Rows(tuple(names), n, [partition.load for partition in partitions], tuple(partitions.notes))
-    return in_memory(*numeric_table(source, ignore=ignore, include=include))
 
 
 def folds_of(numbers: np.ndarray) -> np.ndarray:
@@ -95,6 +128,7 @@ class Survey:
     high: np.ndarray
     fingerprint: int
     sample: np.ndarray
+    numbers: np.ndarray  # of the sample's rows
 
 
 def survey(rows: Rows) -> Survey:
@@ -122,13 +156,17 @@ def survey(rows: Rows) -> Survey:
 
     sd = np.sqrt(squares / rows.n)
     for name, least, most, spread in zip(rows.names, low, high, sd, strict=True):
-        if most - least <= 1e-14 * abs(most):
-            raise InputError(
-                f"Column {name!r} is constant (always {most:g}), so it has no density. Leave it out."
-            )
+        refuse_constant(name, least, most)
         if not 1e-140 < spread < 1e140:
             raise InputError(f"The values of column {name!r} are too large or small to square. Rescale it.")
-    return Survey(mean, sd, low, high, total % 2**64, sample)
+    return Survey(mean, sd, low, high, total % 2**64, sample, numbers)
+
+
+def refuse_constant(name: str, least: float, most: float) -> None:
+    if most - least <= 1e-14 * abs(most):
+        raise InputError(
+            f"Column {name!r} is constant (always {most:g}), so it has no density. Leave it out."
+        )
 
 
 def grid_steps(z: np.ndarray) -> np.ndarray:

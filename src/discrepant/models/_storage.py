@@ -24,7 +24,9 @@ from ._domains.box import Box
 from ._domains.torus import Torus
 from ._summary import PenaltyPath
 
-FORMAT = 1
+# Format 2 adds ranks, covariates and the settings below. A model with none of them is written as format 1.
+FORMAT = 2
+_LATER_DEFAULTS = {"transform": None, "incomplete": "error"}
 _HEADER = "model.json"
 _CONTAINERS: dict[str, Callable[..., Any]] = {
     "list": lambda *items: list(items),
@@ -79,10 +81,14 @@ def _probe(density: Density) -> np.ndarray:
 
 
 def save(density: Density, path: str | os.PathLike[str]) -> None:
-    settings = density.saved_settings()
+    settings = dict(density.saved_settings())
+    for name, default in _LATER_DEFAULTS.items():
+        if settings.get(name, default) == default:
+            settings.pop(name, None)
+    later = density.preparation.given or settings.keys() & _LATER_DEFAULTS.keys()
     arrays: list[np.ndarray] = []
     header = {
-        "format": FORMAT,
+        "format": FORMAT if later else 1,
         "written_by": f"discrepant {__version__}",
         "family": density.FAMILY,
         "functions": [name for name, value in settings.items() if callable(value)],

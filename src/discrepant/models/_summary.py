@@ -20,12 +20,14 @@ class Edge:
         standard_error: Of the weight, or None where none is valid.
         pvalue: From the unpenalised fit, adjusted by Holm's method for all pairs of columns.
             None where the rows are too few, or the parameters too many, for that fit.
+        stability: The share of resamples that select it, where `discrepant fit --stability` asked for that.
     """
 
     names: tuple[str, str]
     weight: float
     standard_error: float | None
     pvalue: float | None
+    stability: float | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class FitSummary:
         edges: Strongest first, or None for a family that is not a graph.
         path: How the penalty was chosen, if it was.
         seed: Replays a fit that drew random numbers.
+        given: The covariates that were adjusted for.
     """
 
     family: str
@@ -70,6 +73,7 @@ class FitSummary:
     path: PenaltyPath | None = field(default=None, repr=False)
     converged: bool
     seed: int | None = None
+    given: tuple[str, ...] = ()
     notes: tuple[str, ...]
     model: "Model | None" = field(default=None, repr=False, metadata=NOT_IN_JSON)
 

@@ -59,7 +59,7 @@ def _found(summary: "FitSummary") -> Sequence["Edge"]:
 def _settings(summary: "FitSummary") -> str:
     parts = []
     for key, value in summary.settings.items():
-        if key not in ("penalty", "standardise"):
+        if key not in ("penalty", "standardise") and value not in (None, "error"):
             shown = f"{value:.3g}" if isinstance(value, float) else value
             parts.append(f"{key.replace('_', ' ')} {shown}")
     if summary.penalty is not None:
@@ -100,6 +100,8 @@ def _table(family: str, edges: Sequence["Edge"], most: int) -> Table:
         columns["std. error"] = ["-" if error is None else f"{error:.3f}" for error in errors]
     if any(edge.pvalue is not None for edge in shown):
         columns["adjusted p"] = [_pvalue(edge.pvalue) for edge in shown]
+    if any(edge.stability is not None for edge in shown):
+        columns["stability"] = [f"{edge.stability:.0%}" for edge in shown]
     rows = [Row(cells) for cells in zip(*columns.values(), strict=True)]
     return Table(list(columns), rows, numbers=range(2, len(columns)), total=len(edges))
 

@@ -17,6 +17,7 @@ from .._report.text import count
 from ..models._base import Model, density_of
 from ..models._density import Density, by_chunks
 from ..models._graphs.base import Graph, walk
+from ..models._reading import Request
 from ..models._summary import FitSummary
 from ..models._summary_report import found_network
 from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
@@ -116,9 +117,13 @@ def path(model: Model, x: Any, *, ax: Axes | None = None) -> Figure:
         raise InputError(
             f"This figure needs a graph model, such as GaussianGraph, not {type(model).__name__}."
         )
+    request = Request()
+    if model.__sklearn_is_fitted__():
+        was = density_of(model).preparation
+        request = Request(groups=was.groups if isinstance(was.groups, str) else None, given=was.given)
     penalties: list[float] = []
     steps: list[dict[tuple[str, str], float]] = []
-    for _, fitted in walk(model, x):
+    for _, fitted in walk(model, x, request):
         if steps and (len(steps[-1]) > _MOST_PATH_EDGES or fitted.penalty < penalties[0] / 200):
             break
         penalties.append(fitted.penalty)

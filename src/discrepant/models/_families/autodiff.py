@@ -1,20 +1,24 @@
 """What the models written in JAX share. They compute in float64, whatever JAX's global setting."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import jax
 import numpy as np
+from jax.extend.core import subjaxprs
 from scipy.integrate import simpson
 
 from ..._errors import InputError
+from ..._progress import listening, track
 from .._density import Density, unset
 from .._domains.box import Box, boundary_weight, bounds
-from .._rows import Survey
+from .._rows import Rows, Survey
 from .._sampling.chains import Chains
 from .._sampling.hamiltonian import Hamiltonian, nuts
 from .._sampling.integrable import check_tails
+from .._units import FEWEST_UNITS, MOST_UNITS, Spread, merged
 from .loss import POWER, custom_weight, derivatives
 
 # A function of (theta, location, scale) and one standardised row.
@@ -26,6 +30,13 @@ def padded(array: np.ndarray) -> np.ndarray:
     """Repeat the last row up to one of a few lengths, since each new shape costs a compilation."""
     length = 256 if len(array) <= 256 else max(CHUNK_ROWS, 1 << (len(array) - 1).bit_length())
     return array if length == len(array) else array[np.minimum(np.arange(length), len(array) - 1)]
+
+
+def _draw_widths(jaxpr: Any) -> Iterator[int]:
+    """The bits in each random number that a traced function draws."""
+    yield from (step.params["bit_width"] for step in jaxpr.eqns if step.primitive.name == "random_bits")
+    for inner in subjaxprs(jaxpr):
+        yield from _draw_widths(inner)
 
 
 class Compiled:
@@ -50,6 +61,11 @@ class Compiled:
                     raise InputError(
                         "JAX cannot differentiate your function. Write it with jax.numpy in place of NumPy "
                         "or math, and with jnp.where in place of `if`."
+                    ) from error
+                except TypeError as error:
+                    raise InputError(
+                        f"Your function fails on rows and parameters in float64: {error} "
+                        "If it holds float32 constants, convert them with .astype(x.dtype)."
                     ) from error
 
         return call
@@ -77,8 +93,11 @@ class Autodiff(Density):
 
         return log_q
 
-    def sampler(self, rng: np.random.Generator) -> Chains:
+    def require_integrable(self) -> None:
         check_tails(self)
+
+    def sampler(self, rng: np.random.Generator) -> Chains:
+        self.require_integrable()
         return Chains(self, Hamiltonian("nuts", nuts(self), self.domain.line), rng)
 
     def _over_rows(self, name: str, function: AtRow, z: np.ndarray) -> Any:
@@ -112,6 +131,34 @@ class Autodiff(Density):
         scale = np.where(np.isfinite(high - low), found.sd, np.hypot(found.mean - location, found.sd))
         domain = Box((low - location) / scale, (high - location) / scale)
         return replace(self, location=location, scale=scale, domain=domain)
+
+    def _refuse_other_draws(self, row: np.ndarray) -> None:
+        """One JAX key gives other numbers in float64, so the function would not be the user's own."""
+
+        def widths() -> list[int]:
+            return list(_draw_widths(jax.make_jaxpr(self.row_function())(self.theta, row).jaxpr))
+
+        with jax.enable_x64(True):
+            ours = widths()
+        if 64 in ours and widths() != ours:
+            raise InputError(
+                "Your function draws from a JAX key, which gives other numbers in the float64 that models "
+                "use. Draw them once, outside the function, or give the draw dtype=jnp.float32."
+            )
+
+    def _unit_errors(self, rows: Rows, units: np.ndarray) -> tuple[np.ndarray | None, Self]:
+        """The jackknife's standard errors of theta, and this fit with a note if there are none."""
+        x, labels, spread = rows.whole(), merged(units, MOST_UNITS), Spread(self.theta)
+        if labels.max() + 1 < FEWEST_UNITS:
+            return None, self.noting(f"Standard errors need {FEWEST_UNITS} independent groups or blocks.")
+        for unit in track(range(labels.max() + 1), "Leaving out each unit", labels.max() + 1):
+            with listening(None), suppress(InputError):
+                refit = self.refit(x[labels != unit])
+                if refit.converged:
+                    spread.add(refit.theta)
+                    continue
+            return None, self.noting("There are no standard errors: the fit depends on one group or block.")
+        return spread.error(), self
 
     def _refuse_non_finite(self, values: np.ndarray, z: np.ndarray, what: str) -> None:
         """`values` has one or more entries for each row of `z`."""

@@ -161,10 +161,16 @@ class EnergyDensity(Seeded, Regular):
         theta = np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(params)])
         settings = self.settings | {"params": params}
         fit = replace(self, settings=settings, theta=theta, seed=resolve_seed(settings["rng"])).relearn(rows)
+        fit._refuse_other_draws(found.sample[0])
         if settings["method"] != "denoising":
             fit = fit._noting_kinks(self.standardise(found.sample))
         if fit.estimator == "regular":
-            return fit._with_errors(self.standardise(rows.whole()))
+            fit = fit._with_errors(self.standardise(rows.whole()))
+            if rows.units is None:
+                return fit
+            undetermined = np.isinf(np.asarray(fit.errors))
+            errors, fit = fit._unit_errors(rows, rows.units)
+            return replace(fit, errors=None if errors is None else np.where(undetermined, np.inf, errors))
         if self._exact and fit.converged:
             return fit.noting(f"There are no standard errors for more than {_MANY:,} parameters.")
         return fit
@@ -266,6 +272,7 @@ class EnergyModel(Model[EnergyDensity]):
         n_draws: For "sliced" and "denoising", the random vectors for each row. They are drawn once.
         max_iter: The most steps of the optimiser.
         rng: Seeds those draws.
+        incomplete: What to do with rows that have blanks: "error" or "drop".
 
     Examples:
         >>> from discrepant.models import EnergyModel
@@ -288,6 +295,7 @@ class EnergyModel(Model[EnergyDensity]):
         n_draws: int = 4,
         max_iter: int = 1000,
         rng: Seed = 0,
+        incomplete: str = "error",
     ) -> None:
         self._function = log_q
         self.params = params
@@ -298,6 +306,7 @@ class EnergyModel(Model[EnergyDensity]):
         self.n_draws = n_draws
         self.max_iter = max_iter
         self.rng = rng
+        self.incomplete = incomplete
 
     # `log_q` names both a setting and every model's method, so the setting is kept under another name.
 

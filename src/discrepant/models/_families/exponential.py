@@ -86,6 +86,10 @@ class ExponentialDensity(Autodiff, Regular):
             raise InputError("statistics returned nothing. Return at least one number for each row.")
         fit = replace(self, theta=np.zeros(p)).relearn(rows)
         z = fit.standardise(found.sample[: fit.affordable_rows])
+        fit._refuse_other_draws(found.sample[0])
+        if rows.units is not None:
+            errors, fit = fit._unit_errors(rows, rows.units)
+            return replace(fit, errors=errors)._noting_kinks(z)
         squares = sum((psi**2).sum(axis=0) for psi in fit.influences(z))
         return replace(fit, errors=np.sqrt(squares / len(z) / rows.n))._noting_kinks(z)
 
@@ -110,6 +114,7 @@ class ExponentialFamily(Model[ExponentialDensity]):
         base: A JAX function of one row, for a part of log q that has no parameter.
         support: "real", "nonnegative" or `(low, high)`, each a number or one for each column.
         weight: Replaces the loss's weight h; see `score_matching_loss`.
+        incomplete: What to do with rows that have blanks: "error" or "drop".
 
     Examples:
         >>> from discrepant.models import ExponentialFamily
@@ -129,11 +134,13 @@ class ExponentialFamily(Model[ExponentialDensity]):
         base: Callable[[Any], Any] | None = None,
         support: Any = "real",
         weight: Callable[[Any], Any] | None = None,
+        incomplete: str = "error",
     ) -> None:
         self.statistics = statistics
         self.base = base
         self.support = support
         self.weight = weight
+        self.incomplete = incomplete
 
     @property
     def params_(self) -> np.ndarray:

@@ -36,6 +36,7 @@ _MOST_TRIAL_ROWS = 50_000
 @dataclass(frozen=True, kw_only=True, eq=False)
 class KernelDensity(Density):
     FAMILY = "KernelExponentialFamily"
+    GIVEN = "adjust"
     SAVED: ClassVar = {
         key: key for key in ("landmarks", "coefficients", "base_precision", "bandwidth", "ridge")
     }
@@ -98,20 +99,25 @@ class KernelDensity(Density):
         sample = self.standardise(found.sample)
         z, wanted = sample[:_MOST_TRIAL_ROWS], (self.settings["bandwidth"], self.settings["ridge"])
         _, first, copies = np.unique(z, axis=0, return_index=True, return_inverse=True)
-        landmarks = z[np.sort(first)[: self.settings["n_landmarks"]]]
-        fit = replace(self, landmarks=landmarks, base_precision=base_precision(sample))
+        chosen = np.sort(first)[: self.settings["n_landmarks"]]
+        fit = replace(self, landmarks=z[chosen], base_precision=base_precision(sample))
         # Copies of a row share a fold, or a spike on them would seem to predict well.
         # On a coarse grid of values that would leave holes, so a wide kernel prevents the spikes instead.
         tied = 2 * len(first) <= len(z)
         coarse = tied and len(first) < _COARSE_ROWS
         folds = (np.arange(len(z)) if coarse else np.argsort(np.argsort(first))[copies.ravel()]) % N_FOLDS
+        homes = np.arange(len(chosen)) % N_FOLDS
+        if rows.units is not None:
+            folds = rows.folds(found.numbers[: len(z)])
+            homes = folds[chosen]
         parts = [z[folds == k] for k in range(N_FOLDS)]
+        splittable = len(first) >= N_FOLDS and all(map(len, parts))
 
         if "cv" not in wanted:
             fit = replace(fit, bandwidth=float(wanted[0]), ridge=float(wanted[1]))
-        elif len(first) < N_FOLDS:
+        elif not splittable:
             raise InputError(
-                f"Cross-validation needs {N_FOLDS} distinct rows, and the data have {len(first)}. "
+                f"Cross-validation needs {N_FOLDS} distinct rows, and as many of any groups. "
                 "Give bandwidth and ridge as numbers."
             )
         else:
@@ -124,9 +130,9 @@ class KernelDensity(Density):
                     f"Values repeat in column {listed(rough)}, so the bandwidth is kept above their spacing."
                 )
             with one_blas_thread():  # On a busy machine, threads slow these small solves several times over.
-                fit = fit._choose(parts, self._bandwidths(steps, coarse), caution)
-        if validate and len(first) >= N_FOLDS:
-            fit = fit._validate(parts)
+                fit = fit._choose(parts, homes, self._bandwidths(steps, coarse), caution)
+        if validate and splittable:
+            fit = fit._validate(parts, homes)
         return fit.relearn(rows)
 
     def relearn(self, rows: Rows) -> Self:
@@ -136,11 +142,10 @@ class KernelDensity(Density):
         return replace(self, coefficients=coefficients)
 
     def _fold_fits(
-        self, parts: list[np.ndarray], bandwidth: float, ridges: np.ndarray
+        self, parts: list[np.ndarray], homes: np.ndarray, bandwidth: float, ridges: np.ndarray
     ) -> tuple[list[Sums], list[np.ndarray]]:
         folds = [self.sums(part, bandwidth) for part in parts]
         # A held-out row at the very peak of a bump would flatter it, so a fold is fitted without its own.
-        homes = np.arange(len(self.landmarks)) % N_FOLDS
         return folds, [self._solve(without(folds, k), bandwidth, ridges, homes != k) for k in range(N_FOLDS)]
 
     def _bandwidths(self, steps: np.ndarray, coarse: bool) -> list[float]:
@@ -151,11 +156,13 @@ class KernelDensity(Density):
         ladder = _WIDEST * math.sqrt(len(steps)) * _BANDWIDTH_RATIO ** np.arange(_MOST_BANDWIDTHS)
         return [float(ladder[0]), *map(float, ladder[1:][ladder[1:] >= narrowest])]
 
-    def _choose(self, parts: list[np.ndarray], bandwidths: list[float], caution: float) -> Self:
+    def _choose(
+        self, parts: list[np.ndarray], homes: np.ndarray, bandwidths: list[float], caution: float
+    ) -> Self:
         ridges = _RIDGES if self.settings["ridge"] == "cv" else np.array([float(self.settings["ridge"])])
         fit, best, best_step, peaks = self, np.inf, 0, SpuriousPeaks(np.concatenate(parts))
         for step, bandwidth in enumerate(track(bandwidths, "Choosing the bandwidth", len(bandwidths))):
-            folds, fits = self._fold_fits(parts, bandwidth, ridges)
+            folds, fits = self._fold_fits(parts, homes, bandwidth, ridges)
             changes = [
                 np.einsum("rm,rm->r", a, a @ fold.gamma[0] / 2 - fold.g[0])
                 for fold, a in zip(folds, fits, strict=True)
@@ -185,9 +192,9 @@ class KernelDensity(Density):
         bumps = np.exp(-np.minimum(cdist(z, self.landmarks, "sqeuclidean") / bandwidth**2, 100))
         return bumps @ fits.T - np.einsum("nj,nj->n", z @ self.base_precision, z)[:, None] / 2
 
-    def _validate(self, parts: list[np.ndarray]) -> Self:
+    def _validate(self, parts: list[np.ndarray], homes: np.ndarray) -> Self:
         """Row by row, since the user's units need each column's part in the loss."""
-        _, fits = self._fold_fits(parts, self.bandwidth, np.array([self.ridge]))
+        _, fits = self._fold_fits(parts, homes, self.bandwidth, np.array([self.ridge]))
         losses = np.zeros((2, len(self.names)))
         for part, (fit,) in zip(parts, fits, strict=True):
             for loss, coefficients in zip(losses, (fit, 0 * fit), strict=True):
@@ -211,6 +218,7 @@ class KernelExponentialFamily(Model[KernelDensity]):
         n_landmarks: The most rows to use as landmarks.
         bandwidth: In standard deviations, or "cv" to choose it by the loss on held-out rows.
         ridge: `ridge * |f|^2 / 2` is added to the loss, in the kernel's norm; or "cv".
+        incomplete: What to do with rows that have blanks: "error" or "drop".
 
     Examples:
         >>> import numpy as np
@@ -228,11 +236,17 @@ class KernelExponentialFamily(Model[KernelDensity]):
     _DENSITY = KernelDensity
 
     def __init__(
-        self, *, n_landmarks: int = 200, bandwidth: float | str = "cv", ridge: float | str = "cv"
+        self,
+        *,
+        n_landmarks: int = 200,
+        bandwidth: float | str = "cv",
+        ridge: float | str = "cv",
+        incomplete: str = "error",
     ) -> None:
         self.n_landmarks = n_landmarks
         self.bandwidth = bandwidth
         self.ridge = ridge
+        self.incomplete = incomplete
 
     @property
     def bandwidth_(self) -> float:

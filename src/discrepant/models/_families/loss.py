@@ -65,8 +65,13 @@ def numpy_draws(method: str, rng: np.random.Generator, shape: tuple[int, ...]) -
 
 
 def custom_weight(weight: RowFunction, x: Any) -> tuple[Any, Any]:
-    """The user's h at each row, and its derivative. Each h_j depends on column j alone."""
-    return jax.jvp(jax.vmap(lambda row: weight(row) * jnp.ones_like(row)), (x,), (jnp.ones_like(x),))
+    """The user's h at each row, and the derivative of each h_j along column j."""
+
+    def at_row(row: Any) -> tuple[Any, Any]:
+        h, along = jax.linearize(lambda row: weight(row) * jnp.ones_like(row), row)
+        return h, jax.vmap(lambda v: along(v) @ v)(jnp.eye(len(row), dtype=row.dtype))
+
+    return jax.vmap(at_row)(x)
 
 
 def check_weight(weight: Any) -> None:

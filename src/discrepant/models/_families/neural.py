@@ -40,6 +40,11 @@ def _network(layers: list[tuple[Any, Any]], precision: Any, z: Any) -> Any:
     return (hidden @ layers[-1][0])[0] - z @ precision @ z / 2
 
 
+def _by_content(x: np.ndarray) -> np.ndarray:
+    """A fifth of the rows, with the copies of a row on one side."""
+    return (row_hashes(x) >> np.uint64(32)) % np.uint64(N_FOLDS) == 0
+
+
 @contextmanager
 def _progress_bar(wanted: bool) -> Iterator[None]:
     if not (wanted and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
@@ -54,6 +59,7 @@ def _progress_bar(wanted: bool) -> Iterator[None]:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NeuralDensity(Seeded):
     FAMILY = "NeuralEnergy"
+    GIVEN = "adjust"
     SAVED: ClassVar = {key: key for key in ("theta", "widths", "base_precision", "validation_losses", "seed")}
 
     widths: tuple[int, ...] = ()
@@ -83,9 +89,14 @@ class NeuralDensity(Seeded):
         log_q, location, scale = self._standard_function(), self.location, self.scale
         return lambda theta, x: log_q(theta, (x - location) / scale)
 
+    def require_integrable(self) -> None:
+        """The Gaussian term always outgrows the network."""
+
     def held_out(self, x: np.ndarray) -> np.ndarray:
-        """Chosen by content, so that copies of a row stay on one side."""
-        return (row_hashes(x) >> np.uint64(32)) % np.uint64(N_FOLDS) == 0
+        """Units that were held out cannot be told from x alone."""
+        if self.preparation.groups is not None or self.preparation.ordered:
+            return super().held_out(x)
+        return _by_content(x)
 
     def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
         widths = (len(self.names), *map(int, self.settings["hidden"]), 1)
@@ -93,7 +104,8 @@ class NeuralDensity(Seeded):
 
     def relearn(self, rows: Rows, validate: bool = False) -> Self:
         x = rows.whole()
-        held, z, rng = self.held_out(x), self.standardise(x), np.random.default_rng(self.seed)
+        held = _by_content(x) if rows.units is None else rows.folds(np.arange(rows.n)) == 0
+        z, rng = self.standardise(x), np.random.default_rng(self.seed)
         if held.all() or not held.any():
             raise InputError(f"{rows.n} rows are too few, or too alike, to hold some out. Use more rows.")
         train, test = z[~held], rng.permutation(z[held])[:_MOST_VALIDATION_ROWS]
@@ -191,6 +203,7 @@ class NeuralEnergy(Model[NeuralDensity]):
         patience: Training stops after this many steps without a better held-out loss.
         progress: Whether to show a bar, on a terminal or in a notebook.
         rng: Seeds the starting weights and the minibatches.
+        incomplete: What to do with rows that have blanks: "error" or "drop".
 
     Examples:
         >>> import numpy as np
@@ -214,6 +227,7 @@ class NeuralEnergy(Model[NeuralDensity]):
         patience: int = 1000,
         progress: bool = True,
         rng: Seed = 0,
+        incomplete: str = "error",
     ) -> None:
         self.hidden = hidden
         self.method = method
@@ -224,6 +238,7 @@ class NeuralEnergy(Model[NeuralDensity]):
         self.patience = patience
         self.progress = progress
         self.rng = rng
+        self.incomplete = incomplete
 
     @property
     def validation_losses_(self) -> np.ndarray:

@@ -1,17 +1,18 @@
 """The shell that the graph families share."""
 
-import math
 from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ..._arguments import Seed, resolve_seed, whole_number
 from ..._errors import InputError
-from .._base import Model, density_of
-from .._rows import open_rows
+from .._base import Model, checked_settings, density_of
+from .._reading import Request, open_rows
 from .._summary import Edge, PenaltyPath
 from .network import Network
+from .stability import selection_shares
 
 N = TypeVar("N", bound=Network)
 
@@ -47,12 +48,13 @@ class Graph(Model[N]):
         """The penalties that "cv" or "ebic" tried, with their criterion; otherwise None."""
         return density_of(self).path
 
-    def path(self, x: Any, penalties: Iterable[float]) -> np.ndarray:
+    def path(self, x: Any, penalties: Iterable[float], *, given: Any = ()) -> np.ndarray:
         """Fit at several penalties, each fit starting from the one before. This model is left as it is.
 
         Args:
             x: An array, a data frame or the path of a file.
             penalties: Numbers from 0 up.
+            given: The names of covariates to adjust for.
 
         Returns:
             `precision_` or `interactions_` at each penalty, stacked in the order given.
@@ -68,13 +70,46 @@ class Graph(Model[N]):
         if not penalties or not all(map(_is_penalty, penalties)):
             raise InputError("penalties must be a list of numbers from 0 up, such as [0.4, 0.2, 0.1].")
         result = None
-        for i, fitted in walk(self, x, penalties):
+        for i, fitted in walk(self, x, Request(given=given), penalties):
             matrix = fitted.matrix()
             result = np.empty((len(penalties), *matrix.shape)) if result is None else result
             result[i] = matrix
             del matrix
         assert result is not None
         return result
+
+    def stability(
+        self, x: Any, *, groups: Any = None, n_resamples: int = 100, rng: Seed = None
+    ) -> np.ndarray:
+        """Each edge's share of bootstrap resamples in which a penalised fit selects it.
+
+        Whole groups or blocks are resampled if the fit had any, and "cv" or "ebic" chooses again each time.
+
+        Args:
+            x: The table that the model was fitted to.
+            groups: The labels again, if the fit was given labels and not a column's name.
+            n_resamples: The number of refits.
+            rng: A seed or a NumPy generator.
+
+        Returns:
+            A symmetric matrix of shares from 0 to 1, in the order of `strength_`.
+
+        Examples:
+            >>> import numpy as np
+            >>> from discrepant.models import GaussianGraph
+            >>> x = np.random.default_rng(0).normal(size=(200, 3))
+            >>> x[:, 2] += x[:, 0]
+            >>> float(GaussianGraph(0.3).fit(x).stability(x, n_resamples=20, rng=0)[0, 2])
+            1.0
+
+        References:
+            Epskamp, Borsboom and Fried (2018), Estimating psychological networks and their accuracy,
+            Behavior Research Methods 50.
+        """
+        graph, count = density_of(self), whole_number(n_resamples, "n_resamples", 1)
+        if graph.preparation.groups is True and groups is None:
+            raise InputError("This model was fitted with labels for groups. Pass them again, as groups=.")
+        return selection_shares(graph, graph.read(x, groups), count, np.random.default_rng(resolve_seed(rng)))
 
     def _check_settings(self) -> None:
         named = isinstance(self.penalty, str) and self.penalty in ("cv", "ebic")
@@ -89,12 +124,13 @@ class InteractionGraph(Graph[N]):
         return density_of(self).matrix()
 
 
-def walk(model: Graph[N], source: Any, penalties: list[float] | None = None) -> Iterator[tuple[int, N]]:
+def walk(
+    model: Graph[N], source: Any, request: Request, penalties: list[float] | None = None
+) -> Iterator[tuple[int, N]]:
     """Fits from the largest penalty down, each after its place in `penalties`, by default a grid."""
-    settings = model.get_params(deep=False) | {"penalty": 0.0}
-    type(model)(**settings)._check_settings()
-    return model._DENSITY.walk(settings, open_rows(source, may_stream=True), penalties)
+    settings = checked_settings(type(model)(**model.get_params(deep=False) | {"penalty": 0.0}))
+    return model._DENSITY.walk(settings, open_rows(source, model._DENSITY, settings, request), penalties)
 
 
 def _is_penalty(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < 1e100

@@ -9,6 +9,8 @@ from scipy import special
 
 from ..._errors import InputError
 from .._quadratic import Totals
+from .._rows import Rows
+from .._units import FEWEST_UNITS, MOST_UNITS, merged
 from .solver import Problem
 
 if TYPE_CHECKING:
@@ -18,6 +20,8 @@ N = TypeVar("N", bound="Network")
 
 # Standard errors need Gamma whole. A penalised fit is meant to be quick, so it gives up on them sooner.
 _MOST_PARAMETERS, _MOST_PARAMETERS_IF_PENALISED = 6000, 2500
+# Each costs a run of EM. Fewer would widen the t distribution, far out where Holm's method reads it.
+_BLOCKS_FOR_BLANKS = 50
 
 
 class EdgeStatistics(NamedTuple):
@@ -99,23 +103,41 @@ def sandwich(graph: "Network", z: np.ndarray, freedom: int) -> EdgeStatistics:
     return EdgeStatistics(wald, weight_errors, errors + errors.transpose(1, 0, 3, 2))
 
 
-def assess_edges(graph: N, sums: Totals, problem: Problem, z: np.ndarray, obstacle: str | None) -> N:
+def _jackknife_labels(rows: Rows) -> np.ndarray | None:
+    """The units to leave out in turn, or None where the sandwich serves."""
+    if rows.units is not None:
+        return merged(rows.units, MOST_UNITS)
+    if rows.blanks is None:
+        return None
+    return np.random.default_rng(0).permutation(rows.n) % _BLOCKS_FOR_BLANKS
+
+
+def assess_edges(
+    graph: N, rows: Rows, sums: Totals, problem: Problem, z: np.ndarray, obstacle: str | None
+) -> N:
     """Test every pair in the unpenalised fit, which stays valid however the edges were chosen."""
-    needed = math.ceil(graph.ROWS_PER_COEFFICIENT * problem.width) + 10
+    needed = math.ceil(graph.ROWS_PER_COEFFICIENT * problem.width) + 10 + rows.n_covariates
+    labels = _jackknife_labels(rows)
     most = _MOST_PARAMETERS_IF_PENALISED if graph.penalty else _MOST_PARAMETERS
     if sums.n < needed:
         obstacle = f"they need {needed:,} rows for this many columns"
+    elif labels is not None and labels.max() + 1 < FEWEST_UNITS:
+        obstacle = f"they need {FEWEST_UNITS} independent groups or blocks"
     elif not graph.LOOPS and graph.n_parameters > most:
         obstacle = f"the full graph has {graph.n_parameters:,} parameters, and the limit is {most:,}"
     if not obstacle:
         full, fit = graph.solve(sums, problem, 0.0, False, None) if graph.penalty else (graph, None)
-        freedom = sums.n - problem.width
+        freedom = sums.n - problem.width - rows.n_covariates
         try:
             if not (fit.converged if fit else graph.converged):
                 raise InputError
             statistics = full.edge_statistics(z, freedom)
+            if labels is not None:
+                statistics = full.unit_statistics(rows, sums, labels, statistics)
+                freedom = min(freedom, int(labels.max()))
         except InputError:
             obstacle = "some columns nearly determine each other"
+            obstacle += "" if labels is None else ", or vary in only one group or block"
     if obstacle:
         return graph.noting(f"Edges have no standard errors or p-values: {obstacle}.")
     sizes = graph.edge_sizes()[np.triu_indices(problem.d, 1)]

@@ -1,24 +1,50 @@
 """The Gaussian graphical model."""
 
+from dataclasses import replace
+from typing import Any, Self
+
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.sparse import eye_array
 
+from ..._arguments import one_of
+from ..._errors import InputError
+from ..._progress import track
 from .._base import density_of
+from .._em import expected_moments, fill, mean_and_precision, with_ones
 from .._quadratic import Sums
+from .._rows import Rows, Survey
 from .._sampling.diagnostics import Diagnostics
 from .._sampling.integrable import refusal
+from .._units import Spread, members
 from .base import Graph
 from .edges import EdgeStatistics
 from .pairwise import Pairwise, Terms, stack_terms
 
+# A precision of a standardised column beyond this means that the others determine it.
+_DETERMINED = 1e9
+
+
+def _root(precision: np.ndarray) -> np.ndarray:
+    try:
+        return np.linalg.cholesky(precision)
+    except np.linalg.LinAlgError:
+        raise refusal("its precision matrix is not positive definite") from None
+
+
+def _sums(n: int, products: np.ndarray) -> Sums:
+    d = len(products) - 1
+    return Sums(n, products[None], eye_array(d, d + 1, k=1, format="csr") * -n, np.zeros(d))
+
+
+def _squared_t(rho: np.ndarray, inflation: np.ndarray | float, freedom: np.ndarray | int) -> np.ndarray:
+    """The exact statistic of a partial correlation, once its Fisher's z is shrunk for extra variance."""
+    return freedom * np.sinh(np.arctanh(rho) / np.sqrt(inflation)) ** 2
+
 
 class ExactSampler:
     def __init__(self, precision: np.ndarray, linear: np.ndarray, rng: np.random.Generator) -> None:
-        try:
-            self.root = np.linalg.cholesky(precision)
-        except np.linalg.LinAlgError:
-            raise refusal("its precision matrix is not positive definite") from None
+        self.root = _root(precision)
         self.mean, self.rng = np.linalg.solve(precision, linear), rng
 
     def rows(self, n: int) -> np.ndarray:
@@ -31,11 +57,20 @@ class ExactSampler:
 
 class GaussianDensity(Pairwise):
     FAMILY = "GaussianGraph"
+    MODELS_BLANKS = True
+    GIVEN = "adjust"
     LOOPS = True
     ROWS_PER_COEFFICIENT = 1.5
 
     def sampler(self, rng: np.random.Generator) -> ExactSampler:
         return ExactSampler(-self.couplings[:, :, 0, 0], self.nodes[:, 0], rng)
+
+    def require_integrable(self) -> None:
+        if self.penalty:
+            _root(-self.couplings[:, :, 0, 0])
+
+    def complete(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return fill(z, self.sampler(rng).rows(len(z)), -self.couplings[:, :, 0, 0])
 
     def mean(self) -> np.ndarray:
         # The linear term is zero, but for round-off, unless the standardisation came from other rows.
@@ -47,11 +82,32 @@ class GaussianDensity(Pairwise):
         return stack_terms(z, node=[(z, 1, 0)], edge=[(z, 1, 0)])
 
     def sums(self, z: np.ndarray) -> Sums:
-        n, d = z.shape
-        features = np.column_stack([np.ones(n), z])
-        return Sums(
-            n, (features.T @ features)[None], eye_array(d, d + 1, k=1, format="csr") * -n, np.zeros(d)
-        )
+        features = with_ones(z)
+        return _sums(len(z), features.T @ features)
+
+    @classmethod
+    def start(cls, settings: dict[str, Any], rows: Rows, found: Survey) -> Self:
+        graph = super().start(settings, rows, found)
+        if rows.blanks is None:
+            return graph
+        moments = expected_moments(graph.standardise(rows.with_blanks()))
+        mean, sd = moments[0, 1:], np.sqrt(moments.diagonal()[1:] - moments[0, 1:] ** 2)
+        return replace(graph, location=graph.in_user_units(mean), scale=graph.scale * sd)
+
+    def fold_sums(self, rows: Rows, split: bool) -> list[Sums]:
+        if rows.blanks is None:
+            return super().fold_sums(rows, split)
+        z = self.standardise(rows.with_blanks())
+        moments = expected_moments(z)
+        if not split:
+            return [_sums(rows.n, rows.n * moments)]
+        # A fold's sums are what the fit loses without it. Its expected sums would repeat the other folds.
+        folds = rows.folds(np.arange(rows.n))
+        sizes = np.unique(folds, return_counts=True)[1]
+        rests = [z[folds != k] for k in np.unique(folds)]
+        parts = np.array([rows.n * moments - len(rest) * expected_moments(rest, moments) for rest in rests])
+        parts += (sizes / rows.n)[:, None, None] * (rows.n * moments - parts.sum(axis=0))
+        return list(map(_sums, sizes.tolist(), parts))
 
     def grad(self, z: np.ndarray) -> np.ndarray:
         return z @ self.couplings[:, :, 0, 0] + self.nodes[:, 0]
@@ -92,10 +148,40 @@ class GaussianDensity(Pairwise):
         errors = np.diag(squares.std(axis=0) / np.sqrt(freedom))
         errors[pairs] = errors[pairs[::-1]] = np.sqrt(spread)
         errors *= np.outer(root, root)
-        # Skewed columns give a small estimate of the variance just when their correlation is negative by
-        # chance. So the test never uses less than the variance that independent residuals would give.
-        wald = rho**2 / np.maximum(spread, 1 / freedom)
+        # Skewed columns give a small estimate of the variance just when their correlation is large by
+        # chance. So the test never uses less than the variance that Gaussian columns would give.
+        wald = _squared_t(rho, np.maximum(variance / (1 - rho**2) ** 2, 1), freedom)
         return EdgeStatistics(wald, np.sqrt(np.maximum(variance, 0) / freedom), errors[:, :, None, None])
+
+    def unit_statistics(
+        self, rows: Rows, sums: Sums, labels: np.ndarray, independent: EdgeStatistics
+    ) -> EdgeStatistics:
+        """The jackknife of Fisher's z. Each refit is one inverse, and adjusts for the covariates afresh."""
+        d, q, parts = len(self.names), rows.n_covariates, members(labels)
+        pairs, z = np.triu_indices(d, 1), self.standardise(rows.with_blanks())
+        z = z if rows.covariates is None else np.hstack([rows.covariates, z])
+        moments, whole = expected_moments(z), -self.couplings[:, :, 0, 0]
+        rho = self.weights()[pairs]
+        precisions, fishers = Spread(whole), Spread(np.arctanh(rho))
+        for part in track(parts, "Leaving out each unit", len(parts)):
+            if rows.blanks is None:
+                own = with_ones(z[part])
+                rest = (rows.n * moments - own.T @ own) / (rows.n - len(part))
+            else:
+                rest = expected_moments(np.delete(z, part, axis=0), moments)
+            precision = mean_and_precision(rest)[1][q:, q:]
+            if not 0 < precision.diagonal().min() <= precision.diagonal().max() < _DETERMINED:
+                raise InputError
+            root = np.sqrt(precision.diagonal())
+            precisions.add(precision)
+            fishers.add(np.arctanh(-precision[pairs] / (root[pairs[0]] * root[pairs[1]])))
+
+        ceiling = independent.wald
+        if rows.blanks is not None:
+            present = (~rows.blanks).astype(np.float64)
+            ceiling = _squared_t(rho, 1.0, np.maximum((present.T @ present)[pairs] - d - q - 1, 0))
+        wald = np.minimum((np.arctanh(rho) / fishers.error()) ** 2, ceiling)
+        return EdgeStatistics(wald, (1 - rho**2) * fishers.error(), precisions.error()[:, :, None, None])
 
 
 class GaussianGraph(Graph[GaussianDensity]):
@@ -109,6 +195,11 @@ class GaussianGraph(Graph[GaussianDensity]):
             columns minimises `tr(P R P) / 2 - tr(P) + penalty * sum_{j != k} |P_jk|`. As in the graphical
             lasso, the first edge enters at the largest absolute correlation. Unlike there, a penalised P
             need not be positive definite.
+        transform: "rank" fits the columns' normal scores, a Gaussian copula, which suits skew, counts and
+            ratings. Coefficients, `log_q` and its gradient are then those of the scores, and draws map back
+            to the columns' own values.
+        incomplete: What to do with rows that have blanks: "error", "drop", or "model", which uses every
+            value that is present, by maximum likelihood.
 
     Examples:
         >>> import numpy as np
@@ -125,8 +216,33 @@ class GaussianGraph(Graph[GaussianDensity]):
 
     _DENSITY = GaussianDensity
 
-    def __init__(self, penalty: float | str = 0.0) -> None:
+    def __init__(
+        self, penalty: float | str = 0.0, *, transform: str | None = None, incomplete: str = "error"
+    ) -> None:
         self.penalty = penalty
+        self.transform = transform
+        self.incomplete = incomplete
+
+    # scikit-learn takes anything with a `transform` for a transformer, so None is not shown as an attribute.
+
+    @property
+    def transform(self) -> str | None:
+        """The setting, unless it is None."""
+        if vars(self)["transform"] is None:
+            raise AttributeError("This GaussianGraph has no transform.")
+        return vars(self)["transform"]
+
+    @transform.setter
+    def transform(self, value: str | None) -> None:
+        vars(self)["transform"] = value
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings.
+
+        Returns:
+            Each argument of the constructor, by name.
+        """
+        return {"incomplete": self.incomplete, "penalty": self.penalty, "transform": vars(self)["transform"]}
 
     @property
     def precision_(self) -> np.ndarray:
@@ -137,3 +253,8 @@ class GaussianGraph(Graph[GaussianDensity]):
     def location_(self) -> np.ndarray:
         """The mean."""
         return density_of(self).mean()
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if self.get_params()["transform"] is not None:
+            one_of(self.transform, "transform", ("rank",))

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..._errors import InputError
 from .._rows import Survey
-from .._sampling.chains import Chains
 from .._sampling.gibbs import BOUNDED, Gibbs
 from .base import InteractionGraph
 from .pairwise import Pairwise, Terms, stack_terms
@@ -21,19 +20,20 @@ BASE_PRECISION = 0.05
 
 class MRFDensity(Pairwise):
     FAMILY = "PairwiseMRF"
+    GIVEN = "adjust"
     bounded_influence = True
 
     def prepare(self, found: Survey) -> Self:
         d = len(self.names)
         return self if self.settings["standardise"] else replace(self, location=np.zeros(d), scale=np.ones(d))
 
-    def sampler(self, rng: np.random.Generator) -> Chains:
+    def gibbs(self) -> Gibbs:
         # The sampler's edge terms are neither centred nor scaled.
         spreads = np.array([TANH_SD, BUMP_SD])
         couplings = self.couplings / np.outer(spreads, spreads)
         edge = self.nodes[:, 2:] / spreads - BUMP_MEAN * couplings[:, :, :, 1].sum(axis=1)
         own = np.column_stack([edge, self.nodes[:, 0], -(self.nodes[:, 1] + BASE_PRECISION) / 2])
-        return Chains(self, Gibbs(BOUNDED, own, couplings), rng)
+        return Gibbs(BOUNDED, own, couplings)
 
     def terms(self, z: np.ndarray) -> Terms:
         tanh, bump = np.tanh(z), np.exp(-(z**2) / 2) / BUMP_SD
@@ -62,6 +62,7 @@ class PairwiseMRF(InteractionGraph[MRFDensity]):
         penalty: A number, "cv" or "ebic". `4 * penalty * sum(weight)` is added to the loss.
         standardise: Whether z is each column less its mean, over its standard deviation, or the column as
             given. Turn this off to apply a scaling of your own, such as one that resists outliers.
+        incomplete: What to do with rows that have blanks: "error" or "drop".
 
     Examples:
         >>> import numpy as np
@@ -74,9 +75,12 @@ class PairwiseMRF(InteractionGraph[MRFDensity]):
 
     _DENSITY = MRFDensity
 
-    def __init__(self, penalty: float | str = 0.0, *, standardise: bool = True) -> None:
+    def __init__(
+        self, penalty: float | str = 0.0, *, standardise: bool = True, incomplete: str = "error"
+    ) -> None:
         self.penalty = penalty
         self.standardise = standardise
+        self.incomplete = incomplete
 
     def _check_settings(self) -> None:
         super()._check_settings()

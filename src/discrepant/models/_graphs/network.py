@@ -13,8 +13,10 @@ from .._density import Estimator, Regular, unset
 from .._quadratic import T, accumulate, total
 from .._rows import N_FOLDS, Rows, Survey, survey
 from .._summary import Edge, PenaltyPath
+from .._units import design_effects
 from . import selection
 from .edges import EdgeStatistics, assess_edges, sandwich
+from .jackknife import jackknife
 from .solver import Problem, Solution, support
 
 MOST_BYTES = 4e9
@@ -129,6 +131,32 @@ class Network(Regular, Generic[T]):
     def edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
         return sandwich(self, z[: self.affordable_rows], freedom)
 
+    def unit_statistics(
+        self, rows: Rows, sums: T, labels: np.ndarray, independent: EdgeStatistics
+    ) -> EdgeStatistics:
+        return jackknife(self, sums, self.standardise(rows.whole()), labels, independent)
+
+    def sums_without(self, sums: T, z: np.ndarray, left_out: np.ndarray) -> T:
+        """`sums` are those of all the rows z."""
+        return self.sums(z[~left_out])
+
+    def estimates(self) -> np.ndarray:
+        """What `errors` holds the standard errors of."""
+        return self.couplings
+
+    def fold_sums(self, rows: Rows, split: bool) -> list[T]:
+        return accumulate(rows, self.standardise, self.sums, split)
+
+    def effective_rows(self, rows: Rows) -> np.ndarray:
+        """For each column, how many independent and complete rows its edges have to go on."""
+        counts = np.full(len(self.names), float(rows.n - rows.n_covariates))
+        if rows.units is not None:
+            counts /= design_effects(self.standardise(rows.whole()), rows.units)
+        if rows.blanks is not None:
+            present = (~rows.blanks).astype(np.float64)
+            counts *= (present.T @ present).min(axis=1) / rows.n
+        return np.maximum(counts, 1)
+
     def shapes(self, z: np.ndarray) -> np.ndarray:
         """Columns of unit length, equal up to a factor or conjugation where one duplicates another."""
         centred = z - z.mean(axis=0)
@@ -137,29 +165,34 @@ class Network(Regular, Generic[T]):
     # Fitting.
 
     def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
-        z, wanted = self.standardise(found.sample), self.settings["penalty"]
-        split = validate or wanted == "cv"
-        graph = self._empty(z, split)
-        if wanted == "cv" and rows.n < 2 * N_FOLDS:
+        z = self.standardise(found.sample)
+        graph = self._empty(z, split=validate or self.settings["penalty"] == "cv")
+        return graph.select(rows, z, validate=validate)
+
+    def select(self, rows: Rows, z: np.ndarray, *, validate: bool = False, assess: bool = True) -> Self:
+        """Choose the penalty and the edges, and test those. `z` is a random part of the rows."""
+        graph, wanted = self, self.settings["penalty"]
+        if wanted == "cv" and (rows.n < 2 * N_FOLDS or rows.too_few_groups):
             raise InputError(
-                f"Cross-validation needs at least {2 * N_FOLDS} rows. Give the penalty as a number."
+                f"Cross-validation needs at least {2 * N_FOLDS} rows, and {N_FOLDS} of any groups. "
+                "Give the penalty as a number."
             )
-        folds = accumulate(rows, graph.standardise, graph.sums, split)
+        folds = graph.fold_sums(rows, split=validate or wanted == "cv")
         if isinstance(wanted, str):
-            graph = selection.choose_penalty(graph, wanted, folds, z)
+            graph = selection.choose_penalty(graph, wanted, folds, z, graph.effective_rows(rows))
         else:
             graph = replace(graph, penalty=float(wanted))
         sums = total(folds)
         problem = graph.problem(sums)
         obstacle = graph.obstacle(problem)
         graph = graph._fitted(sums, problem, obstacle, None)
-        if len(graph.names) > 1:
-            graph = assess_edges(graph, sums, problem, z, obstacle)
+        if assess and len(graph.names) > 1:
+            graph = assess_edges(graph, rows, sums, problem, z, obstacle)
         del sums, problem
         return selection.validate(graph, folds, bool(obstacle)) if validate else graph
 
     def relearn(self, rows: Rows) -> Self:
-        (sums,) = accumulate(rows, self.standardise, self.sums, split=False)
+        (sums,) = self.fold_sums(rows, split=False)
         problem = self.problem(sums)
         return self._fitted(sums, problem, self.obstacle(problem), self.couplings)
 
@@ -171,7 +204,7 @@ class Network(Regular, Generic[T]):
         graph = cls.start(settings, rows, found)
         graph = graph._empty(graph.standardise(found.sample), split=False)
         del found
-        (sums,) = accumulate(rows, graph.standardise, graph.sums, split=False)
+        (sums,) = graph.fold_sums(rows, split=False)
         problem = graph.problem(sums)
         obstacle, start = graph.obstacle(problem), None
         if penalties is None:

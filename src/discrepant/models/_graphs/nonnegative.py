@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from ..._errors import InputError
-from .._base import density_of
-from .._domains.box import Box, boundary_weight
+from .._base import complete_rows, density_of
+from .._domains.box import Box, boundary_weight, loss_terms
 from .._rows import Survey
-from .._sampling.chains import Chains
 from .._sampling.gibbs import LOGARITHM, Gibbs
 from .._sampling.integrable import negative_direction, refusal
 from .base import InteractionGraph
@@ -20,6 +19,8 @@ from .pairwise import Pairwise, Terms, stack_terms
 _POWERS = {"gaussian": (1.0, 1.0, 1.0), "sqrt": (0.5, 0.5, 1.5), "gamma": (0.5, 0.0, 2.0)}
 # Zeros are moved here. The loss has a finite limit at zero, though its factors have none.
 _NEARLY_ZERO = 1e-60
+# In standard deviations. Scaled by its size, such a column would have a tiny spread and rule the loss.
+_FAR_FROM_ZERO = 4.0
 
 
 def _power(z: np.ndarray, a: float) -> tuple:
@@ -36,13 +37,11 @@ class NonNegativeDensity(Pairwise):
         return self.settings["kind"]
 
     def prepare(self, found: Survey) -> Self:
-        zeros = np.zeros(len(self.names))
-        return replace(
-            self, location=zeros, scale=np.hypot(found.mean, found.sd), domain=Box(zeros, zeros + np.inf)
-        )
+        zeros, size = np.zeros(len(self.names)), np.hypot(found.mean, found.sd)
+        scale = np.where(size > _FAR_FROM_ZERO * found.sd, found.sd, size)
+        return replace(self, location=zeros, scale=scale, domain=Box(zeros, zeros + np.inf))
 
-    def sampler(self, rng: np.random.Generator) -> Chains:
-        self._require_integrable()
+    def gibbs(self) -> Gibbs:
         # z = exp(power t), whose Jacobian adds power t to the log density.
         own, power = np.zeros((len(self.names), 4)), 1 if self.kind == "gaussian" else 2
         own[:, 2], own[:, 3] = power, self.nodes[:, 1]
@@ -50,9 +49,9 @@ class NonNegativeDensity(Pairwise):
             own[:, 2] += power * self.nodes[:, 0]
         else:
             own[:, 0] = self.nodes[:, 0]
-        return Chains(self, Gibbs(LOGARITHM, own, self.couplings, power), rng)
+        return Gibbs(LOGARITHM, own, self.couplings, power)
 
-    def _require_integrable(self) -> None:
+    def require_integrable(self) -> None:
         """Refuse a density that rises without limit, at zero or towards infinity."""
         if self.kind == "gamma" and (self.nodes[:, 0] <= -1).any():
             raise refusal(f"column {self.names[self.nodes[:, 0].argmin()]!r} has infinite mass near zero")
@@ -102,12 +101,13 @@ class NonNegativeGraph(InteractionGraph[NonNegativeDensity]):
     | "sqrt"     | 1/2 | sqrt(x) | exponential, if f has no weight |
     | "gamma"    | 1/2 | log(x)  | gamma, so never exactly 0  |
 
-    Columns are divided by their root mean square, and the loss is weighted by `min(x, 3)^c` with c = 1, 1.5
-    and 2 for the three kinds. An edge's weight is its interaction on those scaled columns, positive when
-    they rise together.
+    Columns are divided by their root mean square or, if that is over four times as large, by their standard
+    deviation. The loss is weighted by `min(x, 3)^c` with c = 1, 1.5 and 2 for the three kinds. An edge's
+    weight is its interaction on those scaled columns, positive when they rise together.
 
     Args:
         penalty: A number, "cv" or "ebic". `2 * penalty * sum |weight|` is added to the loss.
+        incomplete: What to do with rows that have blanks: "error" or "drop".
 
     Examples:
         >>> import numpy as np
@@ -123,15 +123,33 @@ class NonNegativeGraph(InteractionGraph[NonNegativeDensity]):
 
     _DENSITY = NonNegativeDensity
 
-    def __init__(self, penalty: float | str = 0.0, *, kind: str = "gaussian") -> None:
+    def __init__(
+        self, penalty: float | str = 0.0, *, kind: str = "gaussian", incomplete: str = "error"
+    ) -> None:
         self.penalty = penalty
         self.kind = kind
+        self.incomplete = incomplete
 
     @property
     def linear_(self) -> np.ndarray:
         """The coefficients of f(x), in the units of the data."""
         graph = density_of(self)
         return graph.nodes[:, 0] / graph.scale ** _POWERS[graph.kind][1]
+
+    def comparable_score(self, x: Any, y: None = None) -> float:
+        """Like `score`, but with the weight `min(x, 3)^2` for every kind, so that kinds can be compared.
+
+        Args:
+            x: Rows with the model's columns.
+            y: Ignored.
+
+        Returns:
+            Minus the loss on the scaled columns. Higher is better.
+        """
+        graph = density_of(self)
+        z = np.maximum(complete_rows(graph, x), _NEARLY_ZERO)
+        terms = loss_terms(graph.grad(z), graph.curvature(z), *boundary_weight(z, 0.0, np.inf, 2.0))
+        return -float(terms.sum(axis=1).mean())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

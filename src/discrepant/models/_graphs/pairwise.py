@@ -13,6 +13,9 @@ from ..._errors import InputError
 from .._domains.box import loss_terms
 from .._quadratic import Factor, Sums
 from .._rows import N_FOLDS, slices
+from .._sampling import Sampler
+from .._sampling.chains import Chains
+from .._sampling.gibbs import Gibbs
 from .network import MOST_BYTES, Network
 from .solver import QuadraticProblem, node_losses
 
@@ -94,6 +97,21 @@ class Pairwise(Network[Sums]):
 
     def losses(self, sums: Sums) -> np.ndarray:
         return node_losses(sums, self.nodes, self.couplings)
+
+    def sums_without(self, sums: Sums, z: np.ndarray, left_out: np.ndarray) -> Sums:
+        part = self.sums(z[left_out])
+        return Sums(sums.n - part.n, sums.gamma - part.gamma, sums.g - part.g, sums.constant - part.constant)
+
+    def gibbs(self) -> Gibbs:
+        raise NotImplementedError
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        self.require_integrable()
+        return Chains(self, self.gibbs(), rng)
+
+    def complete(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        blanks = np.isnan(z)
+        return self.gibbs().redraw(np.where(blanks, self.sampler(rng).rows(len(z)), z), blanks, rng)
 
     def sums(self, z: np.ndarray) -> Sums:
         (d, m), k = self.nodes.shape, self.couplings.shape[2]

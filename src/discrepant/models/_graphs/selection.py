@@ -87,13 +87,14 @@ def cross_validation(
 
 
 def extended_bic(
-    graph: "Network", sums: Totals, z: np.ndarray, penalties: list[float], singular: bool
+    graph: "Network", sums: Totals, z: np.ndarray, counts: np.ndarray, penalties: list[float], singular: bool
 ) -> Iterator[Step]:
     """The eBIC of each penalty's edges, refitted without the penalty, less that of the empty graph.
 
     The loss is not a log likelihood: a useless coefficient lowers a node's part by `tau chi^2 / 2n`, where
     tau grows as the node is pinned down. So each fall is divided by tau. For the Gaussian, the sum of the
     falls is then the deviance of the pseudo-likelihood, halved because every edge is counted twice.
+    `counts` holds the independent rows that each column is worth.
     """
     problem = graph.problem(sums)
     sizes, edge_cost = graph.edge_sizes(), 4 * _EBIC_GAMMA * math.log(problem.d)
@@ -116,13 +117,13 @@ def extended_bic(
         # The logarithmic mean integrates 1 / tau exactly when tau is linear in the loss.
         growth = np.log(new_tau / tau)
         mean_tau = tau * np.divide(np.expm1(growth), growth, out=np.ones_like(tau), where=growth != 0)
-        deviance += sums.n * ((new_losses - losses) / mean_tau).sum()
+        deviance += (counts * (new_losses - losses) / mean_tau).sum()
         losses, tau = new_losses, new_tau
         count, coefficients = count_edges(start), sizes.sum(where=np.triu(edges, 1))
-        yield deviance + coefficients * math.log(sums.n) + count * edge_cost, count
+        yield deviance + coefficients * math.log(counts.mean()) + count * edge_cost, count
 
 
-def choose_penalty(graph: N, method: str, folds: list[T], z: np.ndarray) -> N:
+def choose_penalty(graph: N, method: str, folds: list[T], z: np.ndarray, counts: np.ndarray) -> N:
     """The graph with the `penalty` that `method` chooses, and the `path` of the search."""
     problem = graph.problem(total(folds))
     singular = bool(graph.obstacle(problem))
@@ -133,7 +134,7 @@ def choose_penalty(graph: N, method: str, folds: list[T], z: np.ndarray) -> N:
     if method == "cv":
         steps = cross_validation(graph, folds, penalties, singular)
     else:
-        steps = extended_bic(graph, total(folds), z[:2000], penalties, singular)
+        steps = extended_bic(graph, total(folds), z[:2000], counts, penalties, singular)
     path = search(method, penalties, steps, len(graph.names))
     if not path.penalties:
         raise InputError(f"The rows are too few to choose a penalty by {method}. Give it as a number.")
@@ -156,6 +157,8 @@ def validate(graph: N, folds: list[T], singular: bool) -> N:
     """Cross-validate the fit's penalty, and the graph without edges."""
     losses = np.zeros((2, len(graph.names)))
     try:
+        if len(folds) < 2:
+            raise InputError
         for k in track(range(len(folds)), "Validating", len(folds)):
             sums = without(folds, k)
             problem = graph.problem(sums)

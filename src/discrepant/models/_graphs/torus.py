@@ -9,7 +9,6 @@ from ..._errors import InputError
 from .._base import density_of
 from .._domains.torus import Torus
 from .._rows import Survey
-from .._sampling.chains import Chains
 from .._sampling.gibbs import ANGLE, Gibbs
 from .base import InteractionGraph
 from .pairwise import Pairwise, Terms, stack_terms
@@ -33,8 +32,8 @@ class TorusDensity(Pairwise):
             return graph.noting(doubt, "doubt")
         return graph
 
-    def sampler(self, rng: np.random.Generator) -> Chains:
-        return Chains(self, Gibbs(ANGLE, np.pad(self.nodes, ((0, 0), (0, 2))), self.couplings), rng)
+    def gibbs(self) -> Gibbs:
+        return Gibbs(ANGLE, np.pad(self.nodes, ((0, 0), (0, 2))), self.couplings)
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
         z, units = super().standardise(x), self.settings["units"]
@@ -66,6 +65,7 @@ class TorusGraph(InteractionGraph[TorusDensity]):
     Args:
         penalty: A number, "cv" or "ebic". `4 * penalty * sum(weight)` is added to the loss in radians.
         units: "radians" or "degrees". Angles lie within one turn of zero.
+        incomplete: What to do with rows that have blanks: "error" or "drop".
 
     Examples:
         >>> import numpy as np
@@ -82,9 +82,12 @@ class TorusGraph(InteractionGraph[TorusDensity]):
 
     _DENSITY = TorusDensity
 
-    def __init__(self, penalty: float | str = 0.0, *, units: str = "radians") -> None:
+    def __init__(
+        self, penalty: float | str = 0.0, *, units: str = "radians", incomplete: str = "error"
+    ) -> None:
         self.penalty = penalty
         self.units = units
+        self.incomplete = incomplete
 
     @property
     def linear_(self) -> np.ndarray:

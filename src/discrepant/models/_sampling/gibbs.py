@@ -14,7 +14,7 @@ from ..._engine.jit import compiled
 ANGLE, LOGARITHM, BOUNDED = range(3)
 _WIDTH = 3.0
 _MOST_WIDTHS = 64
-_WARM_UP_SWEEPS = 48
+_WARM_UP_SWEEPS, _REDRAWING_SWEEPS = 48, 100
 
 
 @compiled
@@ -63,11 +63,15 @@ def _sweeps(
     own: np.ndarray,
     couplings: np.ndarray,
     state: np.ndarray,
+    free: np.ndarray,
     thin: int,
     rng: np.random.Generator,
     out: np.ndarray,
 ) -> None:
-    """Fill out[draw, chain, column]. `own` [column, 4] and `couplings` [column, 2, 2 d] give c."""
+    """Fill out[draw, chain, column]. `own` [column, 4] and `couplings` [column, 2, 2 d] give c.
+
+    Only the `free` entries of `state` move.
+    """
     d = len(own)
     terms, c = np.empty(2 * d), np.empty(4)
     for chain in range(len(state)):
@@ -76,6 +80,8 @@ def _sweeps(
             terms[2 * j], terms[2 * j + 1] = _edge_terms(form, t[j])
         for sweep in range(len(out) * thin):
             for j in range(d):
+                if not free[chain, j]:
+                    continue
                 c[0], c[1], c[2], c[3] = own[j, 0], own[j, 1], own[j, 2], own[j, 3]
                 for a in range(2):
                     field = 0.0
@@ -101,9 +107,17 @@ class Gibbs:
     def warm_up(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.advance(z, 1, _WARM_UP_SWEEPS, rng)[0]
 
-    def advance(self, z: np.ndarray, count: int, thin: int, rng: np.random.Generator) -> np.ndarray:
-        out, logarithmic = np.empty((count, *z.shape)), self.form == LOGARITHM
-        state = np.log(z) / self.power if logarithmic else z
-        _sweeps(self.form, self.own, self.couplings, np.array(state, order="C"), thin, rng, out)
+    def redraw(self, z: np.ndarray, free: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw the `free` entries of z given the rest."""
+        with np.errstate(divide="ignore"):  # A value that is held may be zero.
+            return np.where(free, self.advance(z, 1, _REDRAWING_SWEEPS, rng, free)[0], z)
+
+    def advance(
+        self, z: np.ndarray, count: int, thin: int, rng: np.random.Generator, free: np.ndarray | None = None
+    ) -> np.ndarray:
+        out, logarithmic = np.zeros((count, *z.shape)), self.form == LOGARITHM
+        state = np.array(np.log(z) / self.power if logarithmic else z, order="C")
+        free = np.ones(z.shape, bool) if free is None else np.ascontiguousarray(free)
+        _sweeps(self.form, self.own, self.couplings, state, free, thin, rng, out)
         # A gamma column of tiny shape can underflow, and zero is outside its support.
         return np.maximum(np.exp(self.power * out), 1e-300) if logarithmic else out

@@ -1,0 +1,108 @@
+"""Tables that can be fitted as they are, but probably should not be."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._inference.autocorrelation import looks_autocorrelated
+from .._io.frame import listed
+from .._notes import Note
+
+CAUTION_ROWS = 4096
+_MOST_CODES = 10
+_SUBJECT_WORDS = {"id", "subject", "subj", "participant", "patient", "person", "user", "group", "cluster"}
+# An exponential column has 2 and 6. The excess kurtosis catches tails that are heavy on both sides.
+_SKEWNESS, _KURTOSIS, _FEWEST_ROWS_FOR_SHAPE = 1.5, 6.0, 30
+
+
+class Glance(NamedTuple):
+    """The first rows of a table's columns of numbers, before any preparation, with NaN for blanks."""
+
+    names: Sequence[str]
+    x: np.ndarray
+    settings: dict[str, Any]
+
+
+def cautions(table: Glance) -> list[Note]:
+    checks = (_symmetric, _subjects, _codes, _skew) if table.names else ()
+    return [note for check in checks if (note := check(table))]
+
+
+def neighbours_alike(x: np.ndarray) -> list[Note]:
+    """For rows that were declared independent, after any adjustment."""
+    doubt = (
+        "Neighbouring rows resemble each other. If they share subjects, pass groups= (--groups), "
+        "and if they form a time series, ordered=True (--ordered): otherwise the fit is overconfident, and "
+        "shows edges that are not there. If the rows were only sorted, it stands."
+    )
+    return [Note(doubt, "doubt")] if looks_autocorrelated(x) else []
+
+
+def _symmetric(table: Glance) -> Note | None:
+    n, d = table.x.shape
+    if n != d or n < 3 or not np.allclose(table.x, table.x.T, equal_nan=True):
+        return None
+    return Note(
+        "The table is square and symmetric, like a correlation or covariance matrix, but its lines were "
+        "fitted as observations. Give the rows that it was computed from.",
+        "doubt",
+    )
+
+
+def _whole_columns(table: Glance) -> list[tuple[str, np.ndarray]]:
+    whole = np.flatnonzero(~(table.x > np.floor(table.x)).any(axis=0)).tolist()
+    return [(table.names[j], table.x[~np.isnan(table.x[:, j]), j]) for j in whole]
+
+
+def _subjects(table: Glance) -> Note | None:
+    """Repeated whole numbers that are called subjects, or that each come in one run."""
+    found = []
+    for name, column in _whole_columns(table):
+        distinct = len(np.unique(column))
+        named = _SUBJECT_WORDS & set(re.findall(r"[a-z]+", name.lower())[-1:])
+        in_runs = distinct > _MOST_CODES and np.count_nonzero(np.diff(column)) == distinct - 1
+        if 2 < distinct <= len(column) / 2 and (named or in_runs):
+            found.append(name)
+    if not found:
+        return None
+    return Note(
+        f"{listed(found)} seems to label subjects or groups, but was fitted as a measurement. "
+        f"If so, pass groups={found[0]!r} (--groups), or leave it out.",
+        "doubt",
+    )
+
+
+def _codes(table: Glance) -> Note | None:
+    found = [name for name, column in _whole_columns(table) if 2 < len(np.unique(column)) <= _MOST_CODES]
+    if not found or table.settings.get("transform") or len(table.x) < 3 * _MOST_CODES:
+        return None
+    return Note(
+        f"A few whole numbers make up {listed(found)}, and were fitted as measurements. For ratings or "
+        'counts, use GaussianGraph(transform="rank") (--transform rank). If they code categories, declare '
+        "that (--category), and use MixedGraph or adjust for them with given= (--given).",
+        "reading",
+    )
+
+
+def _skew(table: Glance) -> Note | None:
+    """For a family that could take ranks, and does not."""
+    if table.settings.get("transform", "none to offer") or len(table.x) < _FEWEST_ROWS_FOR_SHAPE:
+        return None
+    with np.errstate(all="ignore"):
+        z = np.ma.masked_invalid(table.x) if np.isnan(table.x).any() else table.x
+        z = z - z.mean(axis=0)
+        z = z / np.sqrt((z * z).mean(axis=0))
+        squares = z * z
+        skewness, kurtosis = (squares * z).mean(axis=0), (squares * squares).mean(axis=0) - 3
+    # Pearson's bound, which only a column of two values reaches. Ranks would leave that as it is.
+    many_values = kurtosis + 2 > skewness**2 + 1e-6
+    found = np.flatnonzero(((np.abs(skewness) > _SKEWNESS) | (kurtosis > _KURTOSIS)) & many_values)
+    if not len(found):
+        return None
+    return Note(
+        f"Skew or heavy tails in {listed([table.names[j] for j in found.tolist()])} let a few rows decide the edges, "
+        'which can both hide and invent them. Use transform="rank" (--transform rank).',
+        "doubt" if table.settings["penalty"] else "method",
+    )

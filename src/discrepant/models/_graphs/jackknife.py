@@ -1,0 +1,45 @@
+"""Edge tests for dependent or incomplete rows, from refits that each leave out one unit.
+
+The usual clustered sandwich understates the variance when units are few or unequal.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..._errors import InputError
+from ..._progress import track
+from .._quadratic import Totals
+from .._units import Spread
+from .edges import EdgeStatistics
+
+if TYPE_CHECKING:
+    from .network import Network
+
+# As a share of an edge's largest deviation. Directions below it are those of its unused coefficients.
+_UNUSED = 1e-6
+
+
+def jackknife(
+    graph: "Network", sums: Totals, z: np.ndarray, labels: np.ndarray, independent: EdgeStatistics
+) -> EdgeStatistics:
+    """For an unpenalised graph. The evidence is never stronger than that of `independent` rows."""
+    count, pairs = labels.max() + 1, np.triu_indices(len(graph.names), 1)
+    couplings, weights, estimates = [], Spread(graph.weights()[pairs]), Spread(graph.estimates())
+    for unit in track(range(count), "Leaving out each unit", count):
+        rest = graph.sums_without(sums, z, labels == unit)
+        problem = graph.problem(rest)
+        if graph.obstacle(problem):
+            raise InputError
+        fit, solution = graph.solve(rest, problem, 0.0, False, graph.couplings)
+        if not solution.converged:
+            raise InputError
+        couplings.append(fit.couplings[pairs])
+        estimates.add(fit.estimates())
+        weights.add(fit.weights()[pairs])
+
+    deviations = (couplings - np.mean(couplings, axis=0)) * np.sqrt(1 - 1 / count)
+    by_edge = deviations.reshape(count, len(pairs[0]), -1).transpose(1, 2, 0)
+    coefficients = graph.couplings[pairs].reshape(len(by_edge), -1, 1)
+    wald = np.square(np.linalg.pinv(by_edge, _UNUSED) @ coefficients).sum(axis=(1, 2))
+    return EdgeStatistics(np.minimum(wald, independent.wald), weights.error(), estimates.error())

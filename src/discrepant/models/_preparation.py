@@ -1,0 +1,162 @@
+"""What is done to a table before a density sees it: normal scores, and then adjusting for covariates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._errors import InputError
+from .._io.coding import Coding
+from .._io.schema import Schema, Source
+from .._io.table import Column, ColumnType
+from ._em import expected_moments, with_ones
+
+# A column with more distinct values keeps those nearest to so many evenly spaced scores.
+_MOST_KNOTS = 4096
+_LEAST_SINGULAR_VALUE = 1e-8  # as a share of the largest; below it, a covariate repeats the others
+
+
+def numbers_schema(names: Sequence[str], named: bool) -> Schema:
+    sources = (Source(Coding(Column(name, "number")), (j,), ({},)) for j, name in enumerate(names))
+    return Schema(tuple(sources), tuple(ColumnType(name, "number") for name in names), named)
+
+
+class Margin(NamedTuple):
+    """A column's distinct values, their normal scores, and the scores at which one gives way to the next."""
+
+    values: np.ndarray
+    scores: np.ndarray
+    thresholds: np.ndarray
+
+    @classmethod
+    def of(cls, column: np.ndarray) -> "Margin":
+        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        n, below = counts.sum(), np.cumsum(counts)
+        scores = ndtri((below - (counts - 1) / 2) / (n + 1))
+        # Ties narrow the scores, and the thresholds must cut a Gaussian of that same spread.
+        mean = np.average(scores, weights=counts)
+        thresholds = mean + np.sqrt(np.average((scores - mean) ** 2, weights=counts)) * ndtri(below / n)
+        if len(values) <= _MOST_KNOTS:
+            return cls(values, scores, thresholds[:-1])
+        kept = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], _MOST_KNOTS)))
+        return cls(values[kept], scores[kept], thresholds[kept[:-1]])
+
+    def score(self, column: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(column), np.nan, np.interp(column, self.values, self.scores))
+
+    def value(self, scores: np.ndarray) -> np.ndarray:
+        return self.values[np.searchsorted(self.thresholds, scores)]
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """The way from a table's values, whose last columns are the covariates, to a density's rows x.
+
+    Attributes:
+        schema: Codes those values. None if the table was a plain array, or was streamed.
+        given: The covariates' names.
+        groups: The column that held the groups, True if they were passed as labels, or None.
+        margins: For ranks, one for each column, or None for a category.
+        centre, basis: `(indicators and numbers - centre) @ basis` is the design, of unit covariance.
+        slopes: x is the rest of the columns less `design @ slopes`. None if nothing is adjusted.
+    """
+
+    schema: Schema | None = None
+    given: tuple[str, ...] = ()
+    groups: str | bool | None = None
+    ordered: bool = False
+    margins: tuple[Margin | None, ...] = ()
+    centre: np.ndarray | None = None
+    basis: np.ndarray | None = None
+    slopes: np.ndarray | None = None
+
+    @property
+    def changes_values(self) -> bool:
+        return bool(self.margins) or self.slopes is not None
+
+    def ranking(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
+        pairs = zip(values.T, columns, strict=True)
+        margins = (None if column.kind == "category" else Margin.of(some) for some, column in pairs)
+        return replace(self, margins=tuple(margins))
+
+    def adjusting(self, values: np.ndarray) -> Self:
+        """Regress every other column on the covariates."""
+        scores = self._scores(values)
+        x, raw = scores[:, : -len(self.given)], self._expanded(scores)
+        centre, spread = raw.mean(axis=0), np.where(np.ptp(raw, axis=0) > 0, raw.std(axis=0), np.inf)
+        _, sizes, axes = np.linalg.svd((raw - centre) / spread, full_matrices=False)
+        kept = sizes > _LEAST_SINGULAR_VALUE * sizes[0]
+        basis = axes[kept].T / spread[:, None] / sizes[kept] * np.sqrt(len(x))
+        design, q = (raw - centre) @ basis, int(kept.sum())
+        if q + 2 >= len(x):
+            raise InputError(
+                f"The covariates have {q:,} coefficients, too many for {len(x):,} rows. Give fewer, or merge "
+                "their categories. If a column names subjects, pass it as groups (--groups)."
+            )
+        scale = np.nanstd(x, axis=0)
+        z = (x - np.nanmean(x, axis=0)) / scale
+        if np.isnan(z).any():
+            products = expected_moments(np.hstack([design, z]))[: 1 + q, 1 + q :]
+        else:
+            products = with_ones(design).T @ z / len(z)
+        return replace(self, centre=centre, basis=basis, slopes=products[1:] * scale)
+
+    def apply(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """x, and the design."""
+        scores = self._scores(values)
+        if self.slopes is None:
+            return scores, None
+        design = (self._expanded(scores) - self.centre) @ self.basis
+        return scores[:, : -len(self.given)] - design @ self.slopes, design
+
+    def restore(self, x: np.ndarray, design: np.ndarray | None = None) -> np.ndarray:
+        """Rows x as the table's values, at the covariates of `design` or else at their means."""
+        x = x if design is None else x + design @ self.slopes
+        if not self.margins:
+            return x
+        pairs = zip(self.margins, x.T, strict=False)
+        return np.column_stack([margin.value(column) if margin else column for margin, column in pairs])
+
+    def encode(self, source: Any) -> np.ndarray:
+        """The values of another table, with NaN for blanks."""
+        assert self.schema is not None
+        table = self.schema.encode(source, "x")
+        for known, found in zip(self.schema.columns, table.columns, strict=True):
+            if new := found.levels[len(known.levels) :]:
+                raise InputError(
+                    f"Column {known.name!r} has the category {new[0]!r}, which the model has not seen. "
+                    "Leave those rows out, or fit again with them."
+                )
+        return table.values
+
+    def _scores(self, values: np.ndarray) -> np.ndarray:
+        if not self.margins:
+            return values
+        pairs = zip(self.margins, values.T, strict=True)
+        return np.column_stack([margin.score(column) if margin else column for margin, column in pairs])
+
+    def _expanded(self, scores: np.ndarray) -> np.ndarray:
+        """The covariates, with an indicator for each category."""
+        assert self.schema is not None
+        count, parts = len(self.given), []
+        for column, some in zip(self.schema.columns[-count:], scores.T[-count:], strict=True):
+            parts.append(some[:, None] == np.arange(len(column.levels)) if column.levels else some)
+        return np.column_stack(parts).astype(np.float64)
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "schema": self.schema and self.schema.to_state(),
+            "given": self.given,
+            "groups": self.groups,
+            "ordered": self.ordered,
+            "margins": self.margins,
+            "regression": (self.centre, self.basis, self.slopes),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        schema = state["schema"] and Schema.from_state(state["schema"])
+        margins = tuple(margin and Margin(*margin) for margin in state["margins"])
+        return cls(schema, state["given"], state["groups"], state["ordered"], margins, *state["regression"])

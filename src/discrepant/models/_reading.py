@@ -1,0 +1,269 @@
+"""From a user's table to the `Rows` that a density is fitted to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._io import stream
+from .._io.frame import Frame, listed, positions
+from .._io.groups import group_codes, is_column_name
+from .._io.load import build_table
+from .._io.names import select
+from .._io.numeric import refuse_non_finite
+from .._io.read import as_frame
+from .._io.table import Column
+from .._notes import Note
+from ._cautions import CAUTION_ROWS, Glance, cautions, neighbours_alike
+from ._preparation import Preparation
+from ._rows import N_FOLDS, Rows, in_memory, is_matrix, refuse_constant
+from ._units import block_labels, merged
+
+if TYPE_CHECKING:
+    from ._density import Density
+
+_FEWEST_SHARED_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a caller says of a table: `fit`'s arguments, and the command's choice of columns."""
+
+    groups: Any = None
+    ordered: bool = False
+    given: Any = ()
+    ignore: Any = ()
+    include: Any = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.ordered, bool | np.bool_):
+            raise InputError(f"ordered must be True or False, not {self.ordered!r}.")
+
+    @property
+    def has_units(self) -> bool:
+        return self.groups is not None or bool(self.ordered)
+
+    @property
+    def has_covariates(self) -> bool:
+        return self.given is not None and (isinstance(self.given, str) or np.size(self.given) > 0)
+
+
+def open_rows(source: Any, family: "type[Density]", settings: dict[str, Any], request: Request) -> Rows:
+    """Read training rows. They stay on disk if they are many, and need no preparation."""
+    if request.has_covariates and family.GIVEN == "refuse":
+        raise InputError(
+            f"{family.FAMILY} cannot adjust for covariates. Fit them as columns, fit each category apart, "
+            "or use GaussianGraph, PairwiseMRF or MixedGraph."
+        )
+    prepared = request.has_covariates or settings.get("transform") or _incomplete(settings) != "error"
+    plain = not (prepared or request.has_units)
+    if plain and is_matrix(source):
+        rows = in_memory(source, positions(source.shape[1]))
+    elif plain and family.STREAMS and not family.CATEGORIES and stream.should_stream(source):
+        rows = _streamed(source, settings, request)
+    else:
+        return _from_table(source, family, settings, request)
+    head = np.asarray(rows.loaders[0]()[:CAUTION_ROWS], np.float64)
+    notes = cautions(Glance(rows.names, head, settings)) + neighbours_alike(head)
+    return replace(rows, notes=(*rows.notes, *notes))
+
+
+def reopen_rows(source: Any, density: "Density", groups: Any = None, ordered: bool = False) -> Rows:
+    """Rows prepared as the training rows were, and by default with units found in the same way."""
+    was, frame = density.preparation, as_frame(source, "x")
+    groups = was.groups if groups is None and isinstance(was.groups, str) else groups
+    codes = None
+    if groups is not None:
+        places = select([groups] if is_column_name(groups) else (), [frame], "to take the groups from")[0]
+        codes = group_codes(groups, [frame], [(j,) for j in places])
+    values = density.values(source if isinstance(source, np.ndarray) else frame)
+    kept, notes = _usable(values, len(was.given), density.settings, frame.label)
+    codes = None if codes is None else codes[kept]
+    return _assembled(values[kept], density.names, was, codes, ordered or was.ordered, notes)
+
+
+def _incomplete(settings: dict[str, Any]) -> str:
+    return settings.get("incomplete", "error")
+
+
+def _streamed(source: Any, settings: dict[str, Any], request: Request) -> Rows:
+    names, partitions = stream.numeric_partitions(source, ignore=request.ignore, include=request.include)
+    n = sum(partition.n_rows for partition in partitions)
+
+    def checked(load: Callable[[], np.ndarray]) -> np.ndarray:
+        try:
+            return load()
+        except InputError as error:
+            kept = np.sum(
+                [_kept(replace(part, finite=False).load(), 0).sum(axis=1) for part in partitions], axis=0
+            )
+            if kept[0] == n:
+                raise
+            raise InputError(f"{error} {_options(kept, n, settings)}.") from None
+
+    loaders = [partial(checked, partition.load) for partition in partitions if partition.n_rows]
+    return Rows(tuple(names), n, loaders, tuple(partitions.notes))
+
+
+def _from_table(source: Any, family: "type[Density]", settings: dict[str, Any], request: Request) -> Rows:
+    is_matrix(source)  # Refuses a sparse one.
+    frame = as_frame(source, "x")
+    values, preparation, codes, notes = _columns(frame, family, request)
+    assert preparation.schema is not None
+    columns, count = preparation.schema.columns, len(preparation.given)
+    indices = [source.indices[0] for source in preparation.schema.sources]
+    if _incomplete(settings) == "error" and np.isnan(values).any():
+        options = _options(_kept(values, count).sum(axis=1), len(values), settings)
+        refuse_non_finite(values, frame, indices, f"Fill it in, or leave the column out. {options}")
+    if np.isinf(values).any():
+        refuse_non_finite(np.where(np.isnan(values), 0, values), frame, indices, "Correct it, or blank it")
+    kept, dropped = _usable(values, count, settings, frame.label)
+    if not kept.all():
+        values, codes = values[kept], None if codes is None else codes[kept]
+
+    modelled = columns[: len(columns) - count]
+    names = [column.name for column in (modelled if family.GIVEN == "adjust" else columns)]
+    numbers = [j for j, column in enumerate(modelled) if column.kind != "category"]
+    head = values[:CAUTION_ROWS, numbers]
+    notes += dropped + cautions(Glance([names[j] for j in numbers], head, settings))
+    if len(values) > 1 and (count or _incomplete(settings) == "model"):
+        _refuse_unfit(values[:, : len(modelled)], modelled)
+    if settings.get("transform"):
+        preparation = preparation.ranking(values, columns)
+    if count and family.GIVEN == "adjust":
+        preparation = preparation.adjusting(values)
+    rows = _assembled(values, names, preparation, codes, request.ordered, notes)
+    if rows.covariates is not None:
+        _refuse_explained(rows, preparation)
+    if not request.has_units:
+        rows = replace(rows, notes=(*rows.notes, *neighbours_alike(rows.loaders[0]())))
+    return rows
+
+
+def _columns(
+    frame: Frame, family: "type[Density]", request: Request
+) -> tuple[np.ndarray, Preparation, np.ndarray | None, list[Note]]:
+    """The values of the usable columns and then of the covariates, how they are coded, and the groups."""
+    (given,), (included,) = (
+        select(names, [frame], purpose)
+        for names, purpose in ((request.given, "to adjust for"), (request.include, "to include"))
+    )
+    wanted = [frame.names[j] for j in given | included]
+    table, schema = build_table([frame], request.ignore, wanted, request.groups)
+    places = [source.indices[0] for source in schema.sources]
+    if lost := given - set(places):
+        raise InputError(
+            f"{listed([frame.names[j] for j in sorted(lost)])} cannot be adjusted for: a covariate must have "
+            "values, and cannot also name the groups."
+        )
+    kinds = ("number", "boolean", "category") if family.CATEGORIES else ("number", "boolean")
+    covariates = [j for j, place in enumerate(places) if place in given]
+    usable = [j for j, place in enumerate(places) if place not in given and table.columns[j].kind in kinds]
+    others, notes = sorted(set(range(len(places))) - {*covariates, *usable}), list(table.notes)
+    if others:
+        names = listed([table.columns[j].name for j in others], 30)
+        taken = "numbers and categories" if family.CATEGORIES else "numbers"
+        if not usable or included & {places[j] for j in others}:
+            what = "dates" if family.CATEGORIES else "text or dates"
+            raise InputError(f"{frame.label} has {what} in {names}, and only {taken} can be used.")
+        notes.append(Note(f"Left out {names}: only {taken} can be used.", "left_out"))
+    if not usable:
+        raise InputError("Every column is a covariate, so none is left to fit. Adjust for fewer.")
+
+    order = usable + covariates
+    groups = str(request.groups) if is_column_name(request.groups) else request.groups is not None or None
+    preparation = Preparation(
+        replace(schema, sources=tuple(schema.sources[j] for j in order)),
+        tuple(table.columns[j].name for j in covariates),
+        groups,
+        bool(request.ordered),
+    )
+    values = table.values[:, order] if others or covariates else table.values
+    return values, preparation, table.groups, notes
+
+
+def _kept(values: np.ndarray, n_given: int) -> np.ndarray:
+    """[option, row]: the rows that "drop" keeps, and those that "model" keeps."""
+    modelled, covariates = np.split(np.isnan(values), [values.shape[1] - n_given], axis=1)
+    return np.array([~modelled.any(axis=1), ~modelled.all(axis=1)]) & ~covariates.any(axis=1)
+
+
+def _options(kept: np.ndarray, n: int, settings: dict[str, Any]) -> str:
+    family = "" if "transform" in settings else " in GaussianGraph"
+    return (
+        f'Or say what to do with blanks: incomplete="drop" (--incomplete drop) keeps {kept[0]:,} of the '
+        f'{n:,} rows, and incomplete="model" (--incomplete model){family} keeps {kept[1]:,}'
+    )
+
+
+def _usable(
+    values: np.ndarray, n_given: int, settings: dict[str, Any], label: str
+) -> tuple[np.ndarray, list[Note]]:
+    """The rows to keep, and what became of the incomplete ones."""
+    n, incomplete, (complete, informative) = len(values), _incomplete(settings), _kept(values, n_given)
+    if complete.all():
+        return complete, []
+    kept = informative if incomplete == "model" else complete
+    if incomplete == "error" or not kept.any():
+        options = _options(np.array([complete.sum(), informative.sum()]), n, settings)
+        raise InputError(f"{label} has blanks (NaN). Fill them in, or leave their columns out. {options}.")
+    notes, partial_rows = [], np.count_nonzero(kept & ~complete)
+    if not kept.all():
+        why = "are empty or lack a covariate" if incomplete == "model" else "have blanks"
+        notes.append(Note(f"Dropped {n - kept.sum():,} of {n:,} rows, which {why}."))
+    if partial_rows:
+        assumption = "This assumes that whether a value is blank depends only on values that are present."
+        notes.append(Note(f"The blanks in {partial_rows:,} rows were modelled. {assumption}"))
+    return kept, notes
+
+
+def _refuse_unfit(x: np.ndarray, columns: Sequence[Column]) -> None:
+    """What would derail a regression, or EM, before the survey could name it."""
+    present = ~np.isnan(x)
+    if not present.all():
+        shared = present.T.astype(np.float64) @ present
+        j, k = np.unravel_index(shared.argmin(), shared.shape)
+        if shared[j, k] < _FEWEST_SHARED_ROWS:
+            names = " and ".join(dict.fromkeys(repr(columns[i].name) for i in (j, k)))
+            raise InputError(
+                f"Only {shared[j, k]:.0f} rows hold {names}, too few to model. Leave a column out."
+            )
+    for column, least, most in zip(columns, np.nanmin(x, axis=0), np.nanmax(x, axis=0), strict=True):
+        refuse_constant(column.name, least, most)
+
+
+def _refuse_explained(rows: Rows, preparation: Preparation) -> None:
+    explained = np.linalg.norm(np.asarray(preparation.slopes), axis=0)
+    for name, left, part in zip(rows.names, rows.whole().std(axis=0), explained, strict=True):
+        if left < 1e-7 * part:
+            raise InputError(f"The covariates determine column {name!r}, so it has no density. Leave it out.")
+
+
+def _assembled(
+    values: np.ndarray,
+    names: Sequence[str],
+    preparation: Preparation,
+    groups: np.ndarray | None,
+    ordered: bool,
+    notes: list[Note],
+) -> Rows:
+    x, design = preparation.apply(values)
+    units = folds = None
+    if groups is not None:
+        units = np.unique(groups, return_inverse=True)[1]
+        folds = merged(units, N_FOLDS)
+    elif ordered:
+        units, folds = block_labels(x), np.arange(len(x)) * N_FOLDS // len(x)
+    if preparation.given:
+        notes = [*notes, Note(f"Adjusted for {listed(preparation.given, 30)}.")]
+    if units is not None:
+        what = "groups" if groups is not None else "blocks of consecutive rows"
+        notes = [*notes, Note(f"The evidence comes from {units.max() + 1:,} {what}, taken as independent.")]
+    blanks = np.isnan(x) if np.isnan(x).any() else None
+    if blanks is not None:
+        x = np.where(blanks, np.ma.masked_array(x, blanks).mean(axis=0).filled(0), x)
+    rows = replace(in_memory(x, names, notes), preparation=preparation, covariates=design, blanks=blanks)
+    return replace(rows, units=units, fold_labels=folds)

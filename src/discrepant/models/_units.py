@@ -1,0 +1,67 @@
+"""Units: the sets of rows that are independent of each other, and that every resampling keeps whole."""
+
+import math
+
+import numpy as np
+
+from .._inference.autocorrelation import correlation_times
+
+# A jackknife refits once for each unit, and more would hardly sharpen its t distribution.
+MOST_UNITS = 100
+# With fewer, a variance between units is mostly noise.
+FEWEST_UNITS = 8
+# A block's length in correlation times: what is wanted, and what is accepted to get enough blocks.
+_WANTED, _SHORTEST, _ENOUGH_BLOCKS = 5.0, 2.5, 20
+
+
+def block_labels(x: np.ndarray) -> np.ndarray:
+    """Cut a time series into consecutive blocks that are nearly independent."""
+    n, time = len(x), float(correlation_times(x).max())
+    count = max(n / (_WANTED * time), min(_ENOUGH_BLOCKS, n / (_SHORTEST * time)), 1)
+    return np.arange(n) * min(math.floor(count), MOST_UNITS) // n
+
+
+def merged(units: np.ndarray, most: int) -> np.ndarray:
+    """Each row's label among at most `most` sets of whole units, which are of similar size."""
+    sizes = np.bincount(units)
+    if len(sizes) <= most:
+        return units
+    labels, loads = np.empty(len(sizes), int), np.zeros(most)
+    for unit in np.argsort(-sizes, kind="stable"):
+        labels[unit] = loads.argmin()
+        loads[labels[unit]] += sizes[unit]
+    return labels[units]
+
+
+def members(labels: np.ndarray) -> list[np.ndarray]:
+    """The row numbers of each label."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+
+class Spread:
+    """The jackknife's standard error of an `estimate`, taking in one refit at a time."""
+
+    def __init__(self, estimate: np.ndarray) -> None:
+        self.estimate, self.count = estimate, 0
+        self.total, self.squares = np.zeros_like(estimate), np.zeros_like(estimate)
+
+    def add(self, refit: np.ndarray) -> None:
+        self.count += 1
+        self.total += refit - self.estimate
+        self.squares += (refit - self.estimate) ** 2
+
+    def error(self) -> np.ndarray:
+        return np.sqrt(np.maximum(self.squares - self.total**2 / self.count, 0) * (1 - 1 / self.count))
+
+
+def design_effects(z: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """For each column, how many rows are worth one independent row, for the worst of its products."""
+    parts = members(merged(units, MOST_UNITS))
+    if len(parts) < FEWEST_UNITS:
+        return np.full(z.shape[1], len(z) / len(parts))
+    z = z - z.mean(axis=0)
+    mean = z.T @ z / len(z)
+    between = sum((z[part].T @ z[part] - len(part) * mean) ** 2 for part in parts)
+    ratios = between / np.maximum((z**2).T @ z**2 - len(z) * mean**2, 1e-300)
+    np.fill_diagonal(ratios, 0)
+    return np.maximum(ratios.max(axis=1) * len(parts) / (len(parts) - 1), 1)
