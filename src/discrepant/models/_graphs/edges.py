@@ -52,6 +52,15 @@ def adjusted_pvalues(wald: np.ndarray, sizes: np.ndarray, freedom: int) -> np.nd
     return pvalues
 
 
+def unskewed(wald: np.ndarray, skew: np.ndarray) -> np.ndarray:
+    """Hall's (1992) transformation, used only to weaken evidence. `skew` is the estimate's, away from zero.
+
+    A sample that lacks the long tail of a skewed influence gets both a far estimate and a small variance.
+    """
+    bend = np.clip(skew * np.sqrt(wald) / 3, -1.5, 0)
+    return wald * (1 + bend + bend**2 / 3) ** 2
+
+
 class EdgeMoments:
     """Sums over rows of the influences on edges of one size. `coefficients` is [edge, coefficient]."""
 
@@ -78,12 +87,9 @@ class EdgeMoments:
     def wald(self, covariance: np.ndarray) -> np.ndarray:
         inverse = np.linalg.pinv(covariance, hermitian=True)
         wald = np.einsum("ea,eab,eb->e", self.coefficients, inverse, self.coefficients)
-        # A sample that happens to lack the long tail of a skewed influence gets both an estimate far from
-        # zero and a small variance. Hall's (1992) transformation undoes that, and only ever weakens evidence.
         variance = np.maximum(self.norm_errors() ** 2 * self.freedom, 1e-200)
         skew = self._third / self.n / variance**1.5 / np.sqrt(self.freedom)
-        bend = np.clip(skew * np.sqrt(wald) / 3, -1.5, 0)
-        return wald * (1 + bend + bend**2 / 3) ** 2
+        return unskewed(wald, skew)
 
 
 def sandwich(graph: "Network", z: np.ndarray, freedom: int) -> EdgeStatistics:

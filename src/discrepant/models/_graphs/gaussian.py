@@ -143,14 +143,16 @@ class GaussianDensity(Pairwise):
         both, each = fourth[pairs], fourth.diagonal()
         spread = np.maximum(both - (u.T @ u)[pairs] ** 2 / len(z) ** 2, 1e-300) / freedom
         # The influence on a partial correlation is -(u_j u_k + rho (u_j^2 + u_k^2) / 2).
-        variance = both + rho * (skewed + skewed.T)[pairs]
-        variance += rho**2 * (each[pairs[0]] + each[pairs[1]] + 2 * both) / 4
+        odd, even = (skewed + skewed.T)[pairs], each[pairs[0]] + each[pairs[1]] + 2 * both
+        variance = both + rho * odd + rho**2 * even / 4
         errors = np.diag(squares.std(axis=0) / np.sqrt(freedom))
         errors[pairs] = errors[pairs[::-1]] = np.sqrt(spread)
         errors *= np.outer(root, root)
-        # Skewed columns give a small estimate of the variance just when their correlation is large by
-        # chance. So the test never uses less than the variance that Gaussian columns would give.
-        wald = _squared_t(rho, np.maximum(variance / (1 - rho**2) ** 2, 1), freedom)
+        # Each ratio is 1 for Gaussian columns. The first is too small just when a few wild rows have made
+        # the edge, so the second takes the residuals as if it were absent, and its mean pools all pairs.
+        absent = ((1 + rho**2) ** 2 * both + 2 * rho * (1 + rho**2) * odd + rho**2 * even) / (1 + 2 * rho**2)
+        ratios = np.clip([variance, absent] / (1 - rho**2) ** 2, 0, len(z))
+        wald = _squared_t(rho, np.maximum(ratios.max(axis=0), max(ratios[1].mean(), 1)), freedom)
         return EdgeStatistics(wald, np.sqrt(np.maximum(variance, 0) / freedom), errors[:, :, None, None])
 
     def unit_statistics(

@@ -11,7 +11,7 @@ from ..._errors import InputError
 from ..._progress import track
 from .._quadratic import Totals
 from .._units import Spread
-from .edges import EdgeStatistics
+from .edges import EdgeStatistics, unskewed
 
 if TYPE_CHECKING:
     from .network import Network
@@ -42,4 +42,6 @@ def jackknife(
     by_edge = deviations.reshape(count, len(pairs[0]), -1).transpose(1, 2, 0)
     coefficients = graph.couplings[pairs].reshape(len(by_edge), -1, 1)
     wald = np.square(np.linalg.pinv(by_edge, _UNUSED) @ coefficients).sum(axis=(1, 2))
+    outward = -(by_edge * coefficients).sum(axis=1)  # A unit pulls against the change that its loss makes.
+    wald = unskewed(wald, (outward**3).sum(axis=1) / np.maximum((outward**2).sum(axis=1) ** 1.5, 1e-300))
     return EdgeStatistics(np.minimum(wald, independent.wald), weights.error(), estimates.error())
