@@ -101,8 +101,9 @@ def _skew(table: Glance) -> Note | None:
     found = np.flatnonzero(((np.abs(skewness) > _SKEWNESS) | (kurtosis > _KURTOSIS)) & many_values)
     if not len(found):
         return None
+    names = listed([table.names[j] for j in found.tolist()])
     return Note(
-        f"Skew or heavy tails in {listed([table.names[j] for j in found.tolist()])} let a few rows decide the edges, "
+        f"Skew or heavy tails in {names} let a few rows decide the edges, "
         'which can both hide and invent them. Use transform="rank" (--transform rank).',
         "doubt" if table.settings["penalty"] else "method",
     )

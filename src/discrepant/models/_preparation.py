@@ -20,7 +20,7 @@ _LEAST_SINGULAR_VALUE = 1e-8  # as a share of the largest; below it, a covariate
 
 def numbers_schema(names: Sequence[str], named: bool) -> Schema:
     sources = (Source(Coding(Column(name, "number")), (j,), ({},)) for j, name in enumerate(names))
-    return Schema(tuple(sources), tuple(ColumnType(name, "number") for name in names), named)
+    return Schema(tuple(sources), (), tuple(ColumnType(name, "number") for name in names), named)
 
 
 class Margin(NamedTuple):

@@ -176,7 +176,7 @@ def _columns(
     order = usable + covariates
     groups = str(request.groups) if is_column_name(request.groups) else request.groups is not None or None
     preparation = Preparation(
-        replace(schema, sources=tuple(schema.sources[j] for j in order)),
+        replace(schema, sources=tuple(schema.sources[j] for j in order), others=()),
         tuple(table.columns[j].name for j in covariates),
         groups,
         bool(request.ordered),

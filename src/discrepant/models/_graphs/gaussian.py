@@ -230,13 +230,13 @@ class GaussianGraph(Graph[GaussianDensity]):
     @property
     def transform(self) -> str | None:
         """The setting, unless it is None."""
-        if vars(self)["transform"] is None:
+        if self.__dict__["transform"] is None:
             raise AttributeError("This GaussianGraph has no transform.")
-        return vars(self)["transform"]
+        return self.__dict__["transform"]
 
     @transform.setter
     def transform(self, value: str | None) -> None:
-        vars(self)["transform"] = value
+        self.__dict__["transform"] = value
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings.
@@ -244,7 +244,11 @@ class GaussianGraph(Graph[GaussianDensity]):
         Returns:
             Each argument of the constructor, by name.
         """
-        return {"incomplete": self.incomplete, "penalty": self.penalty, "transform": vars(self)["transform"]}
+        return {
+            "incomplete": self.incomplete,
+            "penalty": self.penalty,
+            "transform": self.__dict__["transform"],
+        }
 
     @property
     def precision_(self) -> np.ndarray:
