@@ -1,6 +1,5 @@
 """`discrepant compare`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,13 +7,13 @@ import typer
 
 from .._errors import InputError
 from .options import Ignore, Include, Jobs, ResamplingFlags, option
-from .output import OutputFlags, check_output, short_names
+from .output import OutputFlags
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
+from .samples import By, Files, TwoSamples, two_samples
 
 if TYPE_CHECKING:
     from .._arguments import Resampling
-    from .._io.frame import File, Frame
     from .._report.report import Report
     from .._twosample.gates import Ruling
     from .._twosample.results import CompareResult, MMDResult
@@ -110,30 +109,10 @@ class MethodFlags:
                 raise InputError(f"{flag} does not apply to --kernel {self.kernel}. Leave one of them out.")
 
 
-@dataclass(frozen=True)
-class _Samples:
-    """The two samples, what to call them, and which of their columns to use."""
-
-    x: "File | Frame"
-    y: "File | Frame"
-    names: Sequence[str]
-    ignore: Sequence[str]
-    include: Sequence[str]
-
-
 def compare(
     *,
-    files: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="A B",
-            help="Two tables: CSV, TSV, Parquet, Arrow, JSON Lines, Excel, NPY or NPZ. - is standard input.",
-        ),
-    ],
-    by: Annotated[
-        str | None,
-        option("--by", "COLUMN [A B]", "Compare two groups of one file. Name them if there are more."),
-    ] = None,
+    files: Files,
+    by: By = None,
     ignore: Ignore = None,
     include: Include = None,
     design: DesignFlags,
@@ -154,24 +133,10 @@ def compare(
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a gate that was asked for has failed.
     """
     with running(notes_repeat_warnings=True):
-        if by is None and len(files) != 2:
-            raise InputError(f"Give two files, or one file and --by COLUMN. This run has {len(files)}.")
-        if by is not None and len(files) not in (1, 3):
-            raise InputError("--by takes one file, and either no values or two: FILE --by COLUMN [A B].")
         gate.check()
         how.check(design, gate)
         level = resampling.checked()
-        paths = files if by is None else files[:1]
-        sources = reading.files(*paths)
-        check_output(output.report, paths)
-
-        if by is None:
-            samples = _Samples(sources[0], sources[1], short_names(sources), ignore or (), include or ())
-        else:
-            from .._io.groups import split_by
-
-            x, y, column = split_by(sources[0], by, files[1:])
-            samples = _Samples(x, y, [str(x.title), str(y.title)], [*(ignore or ()), column], include or ())
+        samples = two_samples(files, by, ignore or (), include or (), reading, output)
 
         result: CompareResult | MMDResult
         if how.kernel is None:
@@ -188,7 +153,7 @@ def compare(
 
 
 def _all_views(
-    samples: _Samples, design: DesignFlags, how: MethodFlags, level: "Resampling"
+    samples: TwoSamples, design: DesignFlags, how: MethodFlags, level: "Resampling"
 ) -> "CompareResult":
     from .._twosample.compare import compare
 
@@ -211,7 +176,7 @@ def _all_views(
 
 
 def _one_kernel(
-    samples: _Samples, name: str, how: MethodFlags, level: "Resampling"
+    samples: TwoSamples, name: str, how: MethodFlags, level: "Resampling"
 ) -> tuple["MMDResult", "Report"]:
     from .. import kernels
     from .._io.numeric import numeric_pair

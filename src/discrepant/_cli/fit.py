@@ -125,7 +125,7 @@ def fit(
         from ..models._graphs.stability import check_stability
         from ..models._reading import Request
 
-        model, edges = _model(family, flags, rows.incomplete, seed), flags.edges
+        model, edges = build_model(family, flags, rows.incomplete, seed), flags.edges
         (file,) = reading.files(data)
         source: Any = file
         written = [path for path in (model_path, edges, flags.impute, output.report) if path is not None]
@@ -164,7 +164,7 @@ def fit(
         output.deliver(summary, summary.report(short_names([file])[0], top=top), remarks)
 
 
-def _model(family: str, flags: FamilyFlags, incomplete: str, seed: int | None) -> "Model":
+def build_model(family: str, flags: FamilyFlags, incomplete: str, seed: int | None) -> "Model":
     from .. import models
 
     wanted = family.lower().replace("-", "").replace("_", "")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -65,7 +65,8 @@ def open_rows(source: Any, family: "type[Density]", settings: dict[str, Any], re
     elif plain and family.STREAMS and not family.CATEGORIES and stream.should_stream(source):
         rows = _streamed(source, settings, request)
     else:
-        return _from_table(source, family, settings, request)
+        is_matrix(source)  # Refuses a sparse one.
+        return open_samples([as_frame(source, "x")], family, settings, request)[0].rows
     head = np.asarray(rows.loaders[0]()[:CAUTION_ROWS], np.float64)
     notes = cautions(Glance(rows.names, head, settings)) + neighbours_alike(head)
     return replace(rows, notes=(*rows.notes, *notes))
@@ -108,13 +109,46 @@ def _streamed(source: Any, settings: dict[str, Any], request: Request) -> Rows:
     return Rows(tuple(names), n, loaders, tuple(partitions.notes))
 
 
-def _from_table(source: Any, family: "type[Density]", settings: dict[str, Any], request: Request) -> Rows:
-    is_matrix(source)  # Refuses a sparse one.
-    frame = as_frame(source, "x")
-    values, preparation, codes, notes = _columns(frame, family, request)
+class Sample(NamedTuple):
+    rows: Rows
+    groups: np.ndarray | None  # each row's code, which one name has in all samples
+
+
+def open_samples(
+    frames: Sequence[Frame], family: "type[Density]", settings: dict[str, Any], request: Request
+) -> list[Sample]:
+    """Tables with their shared columns coded alike. Each is ranked and adjusted by itself."""
+    values, preparation, codes, notes = _columns(frames, family, request)
+    samples, start = [], 0
+    for sample, frame in enumerate(frames):
+        own = slice(start, start + frame.n_rows)
+        coded = _Coded(values[own], preparation, None if codes is None else codes[own], list(notes))
+        samples.append(_prepared(frame, sample, coded, family, settings, request))
+        start = own.stop
+    return samples
+
+
+class _Coded(NamedTuple):
+    """The values of the usable columns and then of the covariates, how they are coded, and the groups."""
+
+    values: np.ndarray
+    preparation: Preparation
+    groups: np.ndarray | None
+    notes: list[Note]
+
+
+def _prepared(
+    frame: Frame,
+    sample: int,
+    coded: _Coded,
+    family: "type[Density]",
+    settings: dict[str, Any],
+    request: Request,
+) -> Sample:
+    values, preparation, codes, notes = coded
     assert preparation.schema is not None
     columns, count = preparation.schema.columns, len(preparation.given)
-    indices = [source.indices[0] for source in preparation.schema.sources]
+    indices = [source.indices[sample] for source in preparation.schema.sources]
     if _incomplete(settings) == "error" and np.isnan(values).any():
         options = _options(_kept(values, count).sum(axis=1), len(values), settings)
         refuse_non_finite(values, frame, indices, f"Fill it in, or leave the column out. {options}")
@@ -140,19 +174,17 @@ def _from_table(source: Any, family: "type[Density]", settings: dict[str, Any], 
         _refuse_explained(rows, preparation)
     if not request.has_units:
         rows = replace(rows, notes=(*rows.notes, *neighbours_alike(rows.loaders[0]())))
-    return rows
+    return Sample(rows, codes)
 
 
-def _columns(
-    frame: Frame, family: "type[Density]", request: Request
-) -> tuple[np.ndarray, Preparation, np.ndarray | None, list[Note]]:
-    """The values of the usable columns and then of the covariates, how they are coded, and the groups."""
+def _columns(frames: Sequence[Frame], family: "type[Density]", request: Request) -> _Coded:
+    frame = frames[0]
     (given,), (included,) = (
         select(names, [frame], purpose)
         for names, purpose in ((request.given, "to adjust for"), (request.include, "to include"))
     )
     wanted = [frame.names[j] for j in given | included]
-    table, schema = build_table([frame], request.ignore, wanted, request.groups)
+    table, schema = build_table(frames, request.ignore, wanted, request.groups)
     places = [source.indices[0] for source in schema.sources]
     if lost := given - set(places):
         raise InputError(
@@ -182,7 +214,7 @@ def _columns(
         bool(request.ordered),
     )
     values = table.values[:, order] if others or covariates else table.values
-    return values, preparation, table.groups, notes
+    return _Coded(values, preparation, table.groups, notes)
 
 
 def _kept(values: np.ndarray, n_given: int) -> np.ndarray:
