@@ -29,6 +29,8 @@ CLOSED_FORMS = [
     models.TorusGraph("ebic"),
     models.PairwiseMRF(0.02),
     models.KernelExponentialFamily(n_landmarks=20),
+    models.MixedGraph("cv"),
+    models.SimplexGraph(0.01),
 ]
 
 
@@ -37,6 +39,7 @@ def frame():
     return pd.DataFrame(GRAPHS["square root"].draw(np.random.default_rng(0), 400) % 6, columns=list("abc"))
 
 
+@pytest.mark.filterwarnings("ignore:The rows' sums run")
 @pytest.mark.parametrize("model", CLOSED_FORMS, ids=str)
 def test_a_saved_model_is_the_same_model(model, frame, tmp_path):
     model = clone(model).fit(frame)
@@ -100,13 +103,15 @@ def test_a_file_with_pickled_arrays_is_refused(tmp_path):
         dt.load(tmp_path / "model")
 
 
+@pytest.mark.filterwarnings("ignore:The rows' sums run")
 @pytest.mark.parametrize("model", CLOSED_FORMS, ids=str)
 def test_chunks_of_a_folder_give_the_same_fit(model, frame, tmp_path, monkeypatch):
     whole = clone(model).fit(frame)
     for number, start in enumerate(range(0, 400, 67)):
         pl.from_pandas(frame[start : start + 67]).write_parquet(tmp_path / f"{number}.parquet")
     monkeypatch.setattr(stream, "STREAM_ABOVE", 0)
-    assert len(open_rows(tmp_path, model._DENSITY, model.get_params(), Request()).loaders) > 1
+    loaders = open_rows(tmp_path, model._DENSITY, model.get_params(), Request()).loaders
+    assert len(loaders) > 1 or isinstance(model, models.MixedGraph)  # which needs its rows in memory
     streamed = clone(model).fit(tmp_path)
     assert_allclose(streamed.grad_log_density(frame), whole.grad_log_density(frame), atol=1e-5)
     assert density_of(streamed).was_fitted_to(frame.to_numpy())
@@ -238,9 +243,15 @@ def _moments(x):
         models.PairwiseMRF(0.1),  # Some have too few rows for an unpenalised fit.
         models.KernelExponentialFamily(n_landmarks=20),
         models.ExponentialFamily(_moments),
+        models.MixedGraph(),
+        models.SimplexGraph(0.1),
     ],
     ids=lambda model: type(model).__name__,
 )
 def test_scikit_learn_checks(model):
     failed = {r["check_name"] for r in check_estimator(model, on_fail=None) if r["status"] == "failed"}
-    assert failed == set(EXCEPTIONS | (THREE_VALUES if isinstance(model, models.PairwiseMRF) else {}))
+    expected = set(EXCEPTIONS | (THREE_VALUES if isinstance(model, models.PairwiseMRF) else {}))
+    if isinstance(model, models.SimplexGraph):
+        # One column is no composition, and nor is the row of zeros among the whole numbers.
+        expected = expected - {"check_fit1d"} | {"check_estimators_dtypes"}
+    assert failed == expected

@@ -27,6 +27,8 @@ _FAMILIES = {
     "nonnegative": ("NonNegativeGraph", (*_GRAPH, "--kind")),
     "torus": ("TorusGraph", (*_GRAPH, "--degrees")),
     "mrf": ("PairwiseMRF", _GRAPH),
+    "mixed": ("MixedGraph", _GRAPH),
+    "simplex": ("SimplexGraph", ("--penalty", "--edges", "--stability", "--powers", "--cap", "--reference")),
     "kernel": ("KernelExponentialFamily", ("--bandwidth", "--ridge")),
     "neural": ("NeuralEnergy", ()),
 }
@@ -48,6 +50,14 @@ class FamilyFlags:
     degrees: Annotated[bool | None, option("--degrees", None, "For torus: the angles are not radians.")] = (
         None
     )
+    reference: Annotated[
+        str | None,
+        option("--reference", "COLUMN", "For simplex: the part without edges. [default: the last]"),
+    ] = None
+    powers: Annotated[
+        str | None, option("--powers", "NUMBER,...", "For simplex: hold the powers. [default: fitted]")
+    ] = None
+    cap: Annotated[float | None, option("--cap", "NUMBER", "For simplex: Scealy and Wood's weight.")] = None
     bandwidth: Annotated[
         float | None, option("--bandwidth", "NUMBER", "For kernel, in standard deviations. [default: chosen]")
     ] = None
@@ -82,7 +92,7 @@ class RowFlags:
 
 def fit(
     *,
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A table of numbers. - is standard input.")],
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A table. - is standard input.")],
     family: Annotated[
         str, typer.Option("--family", metavar="NAME", help="One of the families above.")
     ] = "gaussian",
@@ -107,6 +117,8 @@ def fit(
       nonnegative  a network for columns that cannot be negative
       torus        a network for angles
       mrf          a network whose edges may be curved
+      mixed        a network for numbers, booleans and categories together
+      simplex      a network for shares of a whole
       kernel       a smooth density of any shape, for a few columns
       neural       the same for many columns; needs the jax extra
 
@@ -114,13 +126,14 @@ def fit(
     Examples:
       discrepant fit wine.csv -o wine.model
       discrepant fit proteins.csv --family nonnegative --penalty ebic --edges edges.csv
+      discrepant fit penguins.csv --family mixed --penalty ebic
       discrepant fit angles.csv --family torus --degrees --report angles.html
       discrepant fit survey.csv --transform rank --incomplete model --given age --groups school
     """
     with running():
         from .._arguments import resolve_seed, whole_number
         from .._io.read import as_frame
-        from .._io.write import check_table_path, write_table
+        from .._io.write import by_column, check_table_path, write_table
         from ..models._base import fit_quietly
         from ..models._graphs.stability import check_stability
         from ..models._reading import Request
@@ -154,7 +167,7 @@ def fit(
             shares = cast("Graph", model).stability(source, n_resamples=flags.stability, rng=seed)
             summary = replace(summary, edges=_with_stability(summary, shares), seed=seed)
         if flags.impute is not None:
-            write_table(flags.impute, dict(zip(summary.columns, model.impute(source, seed).T, strict=True)))
+            write_table(flags.impute, by_column(summary.columns, model.impute(source, seed)))
             summary = replace(summary, seed=seed)
         if model_path is not None:
             model.save(model_path)
@@ -187,6 +200,11 @@ def build_model(family: str, flags: FamilyFlags, incomplete: str, seed: int | No
             settings["penalty"] = float(flags.penalty)
         except ValueError:
             settings["penalty"] = flags.penalty.lower()
+    if flags.powers is not None:
+        try:
+            settings["powers"] = [float(power) for power in flags.powers.split(",")]
+        except ValueError:
+            raise InputError(f"--powers takes numbers with commas between, not {flags.powers!r}.") from None
     if short == "neural":
         settings |= {"rng": seed, "progress": False}
     return getattr(models, name)(**settings, incomplete=incomplete)

@@ -43,7 +43,7 @@ def sample(
     """
     with running():
         from .._arguments import resolve_seed
-        from .._io.write import check_table_path
+        from .._io.write import by_column, check_table_path
         from .._results import SCHEMA, plain
         from ..models._base import density_of
         from ..models._storage import load
@@ -63,7 +63,7 @@ def sample(
                 f"model ({_MOST_VALUES:,} values). Draw the rest in other runs, with other seeds."
             )
         rows, found = fitted.sample(n, seed, return_diagnostics=True)
-        _write(output, dict(zip(names, rows.T, strict=True)))
+        _write(output, by_column(names, rows))
         if as_json:
             print_json({"schema": SCHEMA, "model": type(fitted).__name__, **plain(found), "seed": seed})
             return

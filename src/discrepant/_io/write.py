@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,6 +31,12 @@ def check_table_path(path: Any) -> None:
     if path != "-":
         check_writable(path)
         _suffix(path)
+
+
+def by_column(names: Sequence[str], rows: Any) -> dict[str, np.ndarray]:
+    """An array or a Polars data frame, as `write_table` takes it."""
+    columns = rows.T if isinstance(rows, np.ndarray) else [column.to_numpy() for column in rows]
+    return dict(zip(names, columns, strict=True))
 
 
 def write_table(path: Any, columns: Mapping[str, Any]) -> None:

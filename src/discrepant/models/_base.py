@@ -134,7 +134,7 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             self._searched = tuple(name for name in _CHANGING_THE_LOSS if name in params)
         return super().set_params(**params)
 
-    def impute(self, x: Any, rng: Seed = None) -> np.ndarray:
+    def impute(self, x: Any, rng: Seed = None) -> Any:
         """Fill each blank with a draw from a graph model, given the rest of its row.
 
         Draws keep the columns' spread. Average several for a best guess.
@@ -144,7 +144,7 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             rng: A seed or a NumPy generator.
 
         Returns:
-            The model's columns, with the values that were present unchanged.
+            The model's columns, with the values that were present unchanged, in the form that `sample` gives.
 
         Examples:
             >>> import numpy as np
@@ -162,12 +162,13 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
         if len(some := np.flatnonzero(blanks.any(axis=1))):
             # A draw stands in for each blank, as a family may refuse NaN.
             stand_ins = density.in_user_units(density.sampler(generator).rows(1))
+            stand_ins = np.pad(stand_ins, ((0, 0), (0, prepared.shape[1] - len(density.names))))
             z = density.standardise(np.where(blanks, stand_ins, prepared)[some])
             drawn = density.in_user_units(density.complete(np.where(blanks[some], np.nan, z), generator))
             filled[blanks] = preparation.restore(drawn, None if design is None else design[some])[
                 blanks[some]
             ]
-        return filled
+        return density.presented(filled[:, : len(density.names)])
 
     def sample(
         self, n: int, rng: Seed = None, *, return_diagnostics: bool = False
@@ -180,7 +181,8 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             return_diagnostics: Whether to also return how well the chains mixed.
 
         Returns:
-            An array of `n` rows, or that and its diagnostics.
+            `n` rows, or those and their diagnostics. The rows are an array, or a Polars data frame for a
+            `MixedGraph` that was fitted to categories or booleans.
 
         Examples:
             >>> from discrepant.models import GaussianGraph
@@ -188,7 +190,7 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             (5, 1)
         """
         rows, diagnostics = sample(density_of(self), n, rng)
-        rows = density_of(self).preparation.restore(rows)
+        rows = density_of(self).presented(density_of(self).preparation.restore(rows))
         return (rows, diagnostics) if return_diagnostics else rows
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._errors import InputError
 from .._inference.autocorrelation import looks_autocorrelated
 from .._io.frame import listed
 from .._notes import Note
+from ._domains.simplex import find_composition
 
 CAUTION_ROWS = 4096
 _MOST_CODES = 10
@@ -23,10 +25,11 @@ class Glance(NamedTuple):
     names: Sequence[str]
     x: np.ndarray
     settings: dict[str, Any]
+    compositions: str  # the family's COMPOSITIONS
 
 
 def cautions(table: Glance) -> list[Note]:
-    checks = (_symmetric, _subjects, _codes, _skew) if table.names else ()
+    checks = (_composition, _symmetric, _subjects, _codes, _skew) if table.names else ()
     return [note for check in checks if (note := check(table))]
 
 
@@ -38,6 +41,16 @@ def neighbours_alike(x: np.ndarray) -> list[Note]:
         "shows edges that are not there. If the rows were only sorted, it stands."
     )
     return [Note(doubt, "doubt")] if looks_autocorrelated(x) else []
+
+
+def _composition(table: Glance) -> Note | None:
+    complete = table.x[~np.isnan(table.x).any(axis=1)]
+    found = None if table.compositions == "fit" else find_composition(complete)
+    if found is None:
+        return None
+    if table.compositions == "refuse" and found.certain and not found.indicators:
+        raise InputError(found.remark(table.names))
+    return Note(found.remark(table.names), "doubt")
 
 
 def _symmetric(table: Glance) -> Note | None:
@@ -76,7 +89,8 @@ def _subjects(table: Glance) -> Note | None:
 
 def _codes(table: Glance) -> Note | None:
     found = [name for name, column in _whole_columns(table) if 2 < len(np.unique(column)) <= _MOST_CODES]
-    if not found or table.settings.get("transform") or len(table.x) < 3 * _MOST_CODES:
+    told = table.settings.get("transform") or np.size(table.settings.get("categories", ()))
+    if not found or told or table.compositions == "fit" or len(table.x) < 3 * _MOST_CODES:
         return None
     return Note(
         f"A few whole numbers make up {listed(found)}, and were fitted as measurements. For ratings or "

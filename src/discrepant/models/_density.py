@@ -54,6 +54,8 @@ class Density:
     CATEGORIES: ClassVar[bool] = False  # whether x may hold the codes of categories
     # Covariates are regressed out of x, or are its last columns.
     GIVEN: ClassVar[Literal["refuse", "adjust", "columns"]] = "refuse"
+    # What becomes of columns that have a constant sum.
+    COMPOSITIONS: ClassVar[Literal["refuse", "warn", "fit"]] = "warn"
     cheap_refit: ClassVar[bool] = True
 
     settings: dict[str, Any]
@@ -136,7 +138,9 @@ class Density:
             preparation=rows.preparation,
             notes=rows.notes,
         ).prepare(found)
-        density.standardise(np.array([found.low, found.high]))  # Refuses impossible values.
+        # The columns' extremes make no possible row where the columns constrain each other, or hold codes.
+        if density.domain.kind not in ("sphere", "simplex") and not cls.CATEGORIES:
+            density.standardise(np.array([found.low, found.high]))  # Refuses impossible values.
         return density
 
     @classmethod
@@ -212,6 +216,10 @@ class Density:
 
     def in_user_units(self, z: np.ndarray) -> np.ndarray:
         return self.domain.fold(z) * self.scale + self.location
+
+    def presented(self, x: np.ndarray) -> Any:
+        """Drawn rows as users get them."""
+        return x
 
     def was_fitted_to(self, x: np.ndarray) -> bool:
         return len(x) == self.n_rows and fingerprint(x) == self.fingerprint

@@ -102,6 +102,11 @@ class Factor:
         weak = np.flatnonzero(~(pivots**2 > SINGULAR))
         self.lost: int | None = int(weak[0]) if len(weak) else failed_at - 1 if failed_at else None
 
+    def inverse(self) -> np.ndarray:
+        lower = np.tril(linalg.lapack.dpotri(self.lower, lower=True)[0])
+        lower *= np.outer(self.unit, self.unit)
+        return lower + np.tril(lower, -1).T
+
     def solve(self, right: np.ndarray) -> np.ndarray:
         """The solution for each row of `right`."""
         return linalg.cho_solve((self.lower, True), (right * self.unit).T, check_finite=False).T * self.unit

@@ -68,7 +68,7 @@ def open_rows(source: Any, family: "type[Density]", settings: dict[str, Any], re
         is_matrix(source)  # Refuses a sparse one.
         return open_samples([as_frame(source, "x")], family, settings, request)[0].rows
     head = np.asarray(rows.loaders[0]()[:CAUTION_ROWS], np.float64)
-    notes = cautions(Glance(rows.names, head, settings)) + neighbours_alike(head)
+    notes = cautions(Glance(rows.names, head, settings, family.COMPOSITIONS)) + neighbours_alike(head)
     return replace(rows, notes=(*rows.notes, *notes))
 
 
@@ -162,7 +162,7 @@ def _prepared(
     names = [column.name for column in (modelled if family.GIVEN == "adjust" else columns)]
     numbers = [j for j, column in enumerate(modelled) if column.kind != "category"]
     head = values[:CAUTION_ROWS, numbers]
-    notes += dropped + cautions(Glance([names[j] for j in numbers], head, settings))
+    notes += dropped + cautions(Glance([names[j] for j in numbers], head, settings, family.COMPOSITIONS))
     if len(values) > 1 and (count or _incomplete(settings) == "model"):
         _refuse_unfit(values[:, : len(modelled)], modelled)
     if settings.get("transform"):
@@ -198,10 +198,12 @@ def _columns(frames: Sequence[Frame], family: "type[Density]", request: Request)
     if others:
         names = listed([table.columns[j].name for j in others], 30)
         taken = "numbers and categories" if family.CATEGORIES else "numbers"
+        categories = any(table.columns[j].kind == "category" for j in others)
+        remedy = " To fit categories, use MixedGraph (--family mixed)." if categories else ""
         if not usable or included & {places[j] for j in others}:
             what = "dates" if family.CATEGORIES else "text or dates"
-            raise InputError(f"{frame.label} has {what} in {names}, and only {taken} can be used.")
-        notes.append(Note(f"Left out {names}: only {taken} can be used.", "left_out"))
+            raise InputError(f"{frame.label} has {what} in {names}, and only {taken} can be used.{remedy}")
+        notes.append(Note(f"Left out {names}: only {taken} can be used.{remedy}", "left_out"))
     if not usable:
         raise InputError("Every column is a covariate, so none is left to fit. Adjust for fewer.")
 

@@ -21,6 +21,9 @@ from .._files import atomic
 from ._density import Density
 from ._domains import Domain
 from ._domains.box import Box
+from ._domains.product import Product
+from ._domains.simplex import Simplex
+from ._domains.sphere import Sphere
 from ._domains.torus import Torus
 from ._summary import PenaltyPath
 
@@ -32,6 +35,9 @@ _CONTAINERS: dict[str, Callable[..., Any]] = {
     "list": lambda *items: list(items),
     "tuple": lambda *items: items,
     "domain": lambda low, high, periodic: Torus(low) if periodic else Box(low, high),
+    "product": Product,
+    "simplex": Simplex,
+    "sphere": Sphere,
 }
 
 
@@ -86,6 +92,7 @@ def save(density: Density, path: str | os.PathLike[str]) -> None:
         if settings.get(name, default) == default:
             settings.pop(name, None)
     later = density.preparation.given or settings.keys() & _LATER_DEFAULTS.keys()
+    later = later or density.domain.kind not in ("real", "box", "torus")
     arrays: list[np.ndarray] = []
     header = {
         "format": FORMAT if later else 1,

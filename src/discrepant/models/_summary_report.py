@@ -59,7 +59,7 @@ def _found(summary: "FitSummary") -> Sequence["Edge"]:
 def _settings(summary: "FitSummary") -> str:
     parts = []
     for key, value in summary.settings.items():
-        if key not in ("penalty", "standardise") and value not in (None, "error"):
+        if key not in ("penalty", "standardise", "reference") and str(value) not in ("None", "error", "()"):
             shown = f"{value:.3g}" if isinstance(value, float) else value
             parts.append(f"{key.replace('_', ' ')} {shown}")
     if summary.penalty is not None:

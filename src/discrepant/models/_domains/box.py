@@ -63,8 +63,8 @@ def bounds(support: Any, d: int) -> tuple[np.ndarray, np.ndarray]:
     except (KeyError, TypeError, ValueError):
         pass
     raise InputError(
-        'support must be "real", "nonnegative" or (low, high), with low below high and each a number or '
-        f"one for each of the {d} columns, not {support!r}."
+        'support must be "real", "nonnegative", "sphere" or (low, high), with low below high and each a '
+        f"number or one for each of the {d} columns, not {support!r}."
     )
 
 

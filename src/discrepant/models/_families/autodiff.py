@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import subjaxprs
 from scipy.integrate import simpson
@@ -14,8 +15,9 @@ from ..._errors import InputError
 from ..._progress import listening, track
 from .._density import Density, unset
 from .._domains.box import Box, boundary_weight, bounds
+from .._domains.sphere import Sphere, direction, is_sphere, log_shell, unit_rows
 from .._rows import Rows, Survey
-from .._sampling.chains import Chains
+from .._sampling.chains import Chains, FoldedChains
 from .._sampling.hamiltonian import Hamiltonian, nuts
 from .._sampling.integrable import check_tails
 from .._units import FEWEST_UNITS, MOST_UNITS, Spread, merged
@@ -89,16 +91,25 @@ class Autodiff(Density):
     def standard_log_q(self) -> AtRow:
         def log_q(arguments: Any, z: Any) -> Any:
             theta, location, scale = arguments
-            return self.row_function()(theta, z * scale + location)
+            value = self.row_function()(theta, self.user_row(z, location, scale))
+            return value + log_shell(z, jnp) if self.domain.kind == "sphere" else value
 
         return log_q
 
     def require_integrable(self) -> None:
         check_tails(self)
 
+    def user_row(self, z: Any, location: Any, scale: Any) -> Any:
+        """What the user's function is given."""
+        return direction(z, jnp) if self.domain.kind == "sphere" else z * scale + location
+
+    def standardise(self, x: np.ndarray) -> np.ndarray:
+        return unit_rows(x) if self.domain.kind == "sphere" else super().standardise(x)
+
     def sampler(self, rng: np.random.Generator) -> Chains:
         self.require_integrable()
-        return Chains(self, Hamiltonian("nuts", nuts(self), self.domain.line), rng)
+        chains = FoldedChains if self.domain.kind == "sphere" else Chains
+        return chains(self, Hamiltonian("nuts", nuts(self), self.domain.line), rng)
 
     def _over_rows(self, name: str, function: AtRow, z: np.ndarray) -> Any:
         """`function(arguments, row)` for every row."""
@@ -126,7 +137,10 @@ class Autodiff(Density):
         return h, dh * self.scale
 
     def prepare(self, found: Survey) -> Self:
-        low, high = bounds(self.settings.get("support", "real"), len(found.sd))
+        support, d = self.settings.get("support", "real"), len(found.sd)
+        if is_sphere(support):
+            return replace(self, location=np.zeros(d), scale=np.ones(d), domain=Sphere(d))
+        low, high = bounds(support, d)
         location = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, found.mean))
         scale = np.where(np.isfinite(high - low), found.sd, np.hypot(found.mean - location, found.sd))
         domain = Box((low - location) / scale, (high - location) / scale)

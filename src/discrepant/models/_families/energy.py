@@ -266,7 +266,8 @@ class EnergyModel(Model[EnergyDensity]):
         log_q: A JAX function of the parameters and one row, which is a vector even if there is one column.
         params: The starting values, as any pytree of numbers.
         method: "exact", "sliced" or "denoising"; see `score_matching_loss`.
-        support: "real", "nonnegative" or `(low, high)`, each a number or one for each column.
+        support: "real", "nonnegative", "sphere" for unit vectors, or `(low, high)`, each a number or one for
+            each column.
         weight: Replaces the loss's weight h; see `score_matching_loss`.
         noise: For "denoising", the noise in standard deviations of each column.
         n_draws: For "sliced" and "denoising", the random vectors for each row. They are drawn once.
@@ -337,7 +338,7 @@ class EnergyModel(Model[EnergyDensity]):
         return density_of(self).seed
 
     def _check_settings(self) -> None:
-        check_weight(self.weight)
+        check_weight(self.weight, self.support)
         if not callable(self._function):
             raise InputError(f"log_q must be a function of (params, x), not {self._function!r}.")
         real = isinstance(self.support, str) and self.support == "real"

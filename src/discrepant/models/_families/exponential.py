@@ -14,7 +14,7 @@ from .._density import Estimator, Regular
 from .._domains.box import loss_terms
 from .._quadratic import Factor, Sums, accumulate
 from .._rows import Rows, Survey, slices
-from .autodiff import Autodiff
+from .autodiff import CHUNK_ROWS, Autodiff
 from .loss import as_scalar, check_weight
 
 
@@ -55,7 +55,7 @@ class ExponentialDensity(Autodiff, Regular):
 
             def along(v: Any) -> Any:
                 def slope(r: Any) -> Any:
-                    return jax.jvp(lambda r: terms(r * scale + location), (r,), (v,))[1]
+                    return jax.jvp(lambda r: terms(self.user_row(r, location, scale)), (r,), (v,))[1]
 
                 return jax.jvp(slope, (row,), (v,))
 
@@ -84,6 +84,8 @@ class ExponentialDensity(Autodiff, Regular):
         p = len(self.compiled.once("terms", self.terms())(found.sample[0])) - 1
         if p == 0:
             raise InputError("statistics returned nothing. Return at least one number for each row.")
+        if self.domain.kind == "sphere":
+            self._refuse_constants(self.standardise(found.sample[:CHUNK_ROWS]))
         fit = replace(self, theta=np.zeros(p)).relearn(rows)
         z = fit.standardise(found.sample[: fit.affordable_rows])
         fit._refuse_other_draws(found.sample[0])
@@ -92,6 +94,15 @@ class ExponentialDensity(Autodiff, Regular):
             return replace(fit, errors=errors)._noting_kinks(z)
         squares = sum((psi**2).sum(axis=0) for psi in fit.influences(z))
         return replace(fit, errors=np.sqrt(squares / len(z) / rows.n))._noting_kinks(z)
+
+    def _refuse_constants(self, z: np.ndarray) -> None:
+        """The derivatives of a statistic such as x'x cancel along the sphere only up to round-off."""
+        values = self.compiled.once("all terms", jax.vmap(self.terms()))(z)[:, :-1]
+        constant = np.ptp(values, axis=0) <= 1e-13 * np.abs(values).max(axis=0)
+        if constant.any():
+            raise InputError(
+                f"Statistic {constant.argmax()} (counting from 0) is constant on the sphere. Leave it out."
+            )
 
     def relearn(self, rows: Rows) -> Self:
         (sums,) = accumulate(rows, self.standardise, self.sums, split=False)
@@ -112,7 +123,8 @@ class ExponentialFamily(Model[ExponentialDensity]):
         statistics: A JAX function of one row, which is a vector even if there is one column. It returns an
             array, or a list of arrays, and these are flattened in order.
         base: A JAX function of one row, for a part of log q that has no parameter.
-        support: "real", "nonnegative" or `(low, high)`, each a number or one for each column.
+        support: "real", "nonnegative", "sphere" for unit vectors, or `(low, high)`, each a number or one for
+            each column.
         weight: Replaces the loss's weight h; see `score_matching_loss`.
         incomplete: What to do with rows that have blanks: "error" or "drop".
 
@@ -153,6 +165,6 @@ class ExponentialFamily(Model[ExponentialDensity]):
         return density_of(self).errors
 
     def _check_settings(self) -> None:
-        check_weight(self.weight)
+        check_weight(self.weight, self.support)
         if not callable(self.statistics) or not (self.base is None or callable(self.base)):
             raise InputError("statistics, and base if it is given, must be functions of one row.")

@@ -12,6 +12,7 @@ import numpy as np
 from ..._arguments import whole_number
 from ..._errors import InputError
 from .._domains.box import boundary_weight, bounds, loss_terms
+from .._domains.sphere import direction, is_sphere
 
 METHODS = ("exact", "sliced", "denoising")
 # The least power at which the terms log(x) of gamma and beta densities keep a finite variance.
@@ -74,7 +75,9 @@ def custom_weight(weight: RowFunction, x: Any) -> tuple[Any, Any]:
     return jax.vmap(at_row)(x)
 
 
-def check_weight(weight: Any) -> None:
+def check_weight(weight: Any, support: Any) -> None:
+    if weight is not None and is_sphere(support):
+        raise InputError("The sphere has no boundary, so its loss takes no weight. Leave `weight` out.")
     if weight is not None and not callable(weight):
         raise InputError(f"weight must be a function of one row, or None, not {weight!r}.")
 
@@ -112,7 +115,8 @@ def score_matching_loss(
         x: The rows.
         method: "exact" costs one derivative of s for each column. "sliced" costs one for each draw, and has
             the same expectation. "denoising" needs none, and fits the density smoothed by Gaussian noise.
-        support: "real", "nonnegative" or `(low, high)`, each a number or one for each column.
+        support: "real", "nonnegative", "sphere" for unit vectors, or `(low, high)`, each a number or one for
+            each column. On the sphere, s is the gradient of `log_q(params, row / |row|)`.
         weight: `weight(row)` gives h for each column, and must vanish at the bounds. By default h is 1 on
             the line, `min(t, 3)^2` at distance t from one bound, and `(4t(1 - t))^2` a share t between two.
         key: A JAX random key, for "sliced" and "denoising". Pass a new one at every step.
@@ -136,8 +140,10 @@ def score_matching_loss(
     x = x[:, None] if x.ndim == 1 else x
     if x.ndim != 2 or not x.size:
         raise InputError(f"x must hold rows and columns, not the shape {x.shape}. Reshape it.")
-    low, high = bounds(support, x.shape[1])
-    bounded = any(map(math.isfinite, [*low, *high]))
+    check_weight(weight, support)
+    sphere = is_sphere(support)
+    low, high = bounds("real" if sphere else support, x.shape[1])
+    bounded = sphere or any(map(math.isfinite, [*low, *high]))
     check_method(method, noise, n_draws, bounded or weight is not None)
     if method != "exact" and key is None:
         raise InputError(f"The {method} loss is random. Pass key=jax.random.key(step), new at every step.")
@@ -146,6 +152,8 @@ def score_matching_loss(
     h = jnp.where((x < low) | (x > high), jnp.nan, h)
     draw = jax.random.rademacher if method == "sliced" else jax.random.normal
     draws = None if method == "exact" else draw(key, (len(x), n_draws, x.shape[1]), x.dtype)
-    return row_losses(
-        lambda row: as_scalar(log_q(params, row), "log_q"), method, x, h, dh, draws, noise
-    ).mean()
+
+    def at_row(row: Any) -> Any:
+        return as_scalar(log_q(params, direction(row, jnp) if sphere else row), "log_q")
+
+    return row_losses(at_row, method, x, h, dh, draws, noise).mean()

@@ -3,7 +3,7 @@
 Gamma is a sum of dense blocks, and is never formed whole unless it is small.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -37,13 +37,13 @@ class Blocks(NamedTuple):
         return cls(gamma.ravel(), starts.astype(np.uint32), rows.astype(np.uint64), *small)
 
     @classmethod
-    def packed(cls, gamma: np.ndarray, members: Sequence[np.ndarray], sizes: np.ndarray) -> Self:
-        """From square blocks laid end to end, the coefficients that each covers, and the groups' sizes."""
-        widths = np.array([len(member) for member in members])
+    def packed(
+        cls, gamma: np.ndarray, widths: np.ndarray, coefficients: np.ndarray, sizes: np.ndarray
+    ) -> Self:
+        """From square blocks laid end to end, the coefficient at each of their places, and groups' sizes."""
         starts, corners = np.r_[0, np.cumsum(widths)], np.r_[0, np.cumsum(widths**2)]
-        block = np.repeat(np.arange(len(members)), widths)
+        block, bounds = np.repeat(np.arange(len(widths)), widths), np.r_[0, np.cumsum(sizes)]
         columns = np.arange(len(block)) - starts[block]
-        coefficients, bounds = np.concatenate(members), np.r_[0, np.cumsum(sizes)]
         order, counts = np.argsort(coefficients, kind="stable"), np.bincount(coefficients)
         places = order[np.column_stack([np.cumsum(counts) - counts, np.cumsum(counts) - 1])]
         rows = corners[block] + columns * widths[block]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Self
+from typing import Any, ClassVar, Generic, Literal, Self
 
 import numpy as np
 
@@ -32,6 +32,10 @@ class Network(Regular, Generic[T]):
 
     # Whether couplings[j, j] is a parameter, which lets all nodes share one block of Gamma.
     LOOPS: ClassVar[bool] = False
+    # Every edge between the parts of a whole would be false, whatever the penalty.
+    COMPOSITIONS: ClassVar[Literal["refuse", "warn", "fit"]] = "refuse"
+    # Whether a problem is small enough for cross-validation to keep every fold's.
+    SMALL_PROBLEMS: ClassVar[bool] = False
     # The least rows for each coefficient of one node at which p-values are given.
     ROWS_PER_COEFFICIENT: ClassVar[float] = 5
     SAVED: ClassVar = {
@@ -124,6 +128,10 @@ class Network(Regular, Generic[T]):
         squares = (self.couplings**2).sum(axis=(2, 3))
         return np.sqrt((squares + squares.T) / 2)
 
+    def remarked(self) -> Self:
+        """With the family's own notes on the coefficients that were fitted."""
+        return self
+
     def must_pin(self, nodes: np.ndarray) -> np.ndarray:
         """The node terms that have left their allowed range, and so must be held at zero."""
         return np.zeros(nodes.shape, bool)
@@ -186,7 +194,7 @@ class Network(Regular, Generic[T]):
         problem = graph.problem(sums)
         obstacle = graph.obstacle(problem)
         graph = graph._fitted(sums, problem, obstacle, None)
-        if assess and len(graph.names) > 1:
+        if assess and np.triu(graph.edge_sizes(), 1).any():
             graph = assess_edges(graph, rows, sums, problem, z, obstacle)
         del sums, problem
         return selection.validate(graph, folds, bool(obstacle)) if validate else graph
@@ -241,23 +249,24 @@ class Network(Regular, Generic[T]):
 
     def _empty(self, z: np.ndarray, split: bool) -> Self:
         """The graph without edges, unless these columns cannot be fitted."""
-        self._refuse_duplicates(z)
+        self.refuse_duplicates(z, np.arange(len(self.names)))
         return self.blank(split)
 
-    def _refuse_duplicates(self, z: np.ndarray) -> None:
+    def refuse_duplicates(self, z: np.ndarray, columns: np.ndarray) -> None:
         """The density along two copies of a column is infinite, whatever the penalty."""
         if len(z) < 5:
             return
         # Copies agree on any projection, so sorting by one finds them without comparing all pairs.
-        shapes = self.shapes(z)
+        shapes = self.shapes(z[:, columns])
         keys = np.abs(np.random.default_rng(0).standard_normal(len(z)) @ shapes)
         order = np.argsort(keys)
         for i in np.flatnonzero(np.diff(keys[order]) < 1e-6):
             j, k = sorted(order[i : i + 2])
             a, b = shapes[:, j], shapes[:, k]
             if max(abs(np.vdot(a, b)), abs(a @ b)) > 1 - 1e-12:
+                copy, original = self.names[columns[k]], self.names[columns[j]]
                 raise InputError(
-                    f"Column {self.names[k]!r} duplicates column {self.names[j]!r}, apart from its units, "
+                    f"Column {copy!r} duplicates column {original!r}, apart from its units, "
                     "so the two have no joint density. Leave one out."
                 )
 
@@ -281,4 +290,4 @@ class Network(Regular, Generic[T]):
                 "The rows are too few for this many edges, so their weights keep the extra shrinkage "
                 "under which they were selected."
             )
-        return graph
+        return graph.remarked()

@@ -60,15 +60,19 @@ def cross_validation(
     """The held-out loss at each penalty, for as long as every fold has a fit."""
     n = sum(fold.n for fold in folds)
     starts: list[csr_array | None] = [None] * len(folds)
-    # Only one fold's problem is in memory at a time, and one with a block for each node is slow to form.
-    visit = 1 if graph.LOOPS else 2
+    live: dict[int, tuple[Problem, np.ndarray | None]] = {}
+    # Only one large problem is in memory at a time, and one with a block for each node is slow to form.
+    visit = 1 if graph.LOOPS or graph.SMALL_PROBLEMS else 2
     for first in range(0, len(penalties), visit):
         batch = penalties[first : first + visit]
         losses, edges = np.zeros(len(batch)), np.zeros(len(batch))
         for k, fold in enumerate(folds):
-            problem = graph.problem(without(folds, k))
+            if k in live:
+                problem, start = live[k]
+            else:
+                problem, kept = graph.problem(without(folds, k)), starts[k]
+                start = None if kept is None else kept.toarray().reshape(graph.couplings.shape)
             short = singular or problem.n <= problem.width
-            start = None if (kept := starts[k]) is None else kept.toarray().reshape(graph.couplings.shape)
             for i, penalty in enumerate(batch):
                 if not np.isfinite(losses[: i + 1]).all() or (short and not penalty):
                     losses[i:] = np.inf
@@ -78,7 +82,10 @@ def cross_validation(
                 loss = graph.at(problem, fit.couplings).losses(fold).sum()
                 losses[i] += loss * fold.n / n if fit.converged else np.inf
                 edges[i] += count_edges(fit.couplings) / len(folds)
-            starts[k] = None if start is None else csr_array(start.reshape(problem.d, -1))
+            if graph.SMALL_PROBLEMS:
+                live[k] = problem, start
+            elif start is not None:
+                starts[k] = csr_array(start.reshape(problem.d, -1))
             del problem
         for loss, count in zip(losses, edges, strict=True):
             if not np.isfinite(loss):

@@ -99,3 +99,14 @@ class Chains:
         rows = draws.reshape(-1, draws.shape[2])
         rows = rows[self.rng.choice(len(rows), n, replace=False)]
         return rows, Diagnostics.of_chains(self.mover.method, n, r_hat, time)
+
+
+class FoldedChains(Chains):
+    """Chains that move in a wider space than the domain, to which their rows are brought back."""
+
+    def rows(self, n: int) -> np.ndarray:
+        return self.density.domain.fold(super().rows(n))
+
+    def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
+        rows, diagnostics = super().draw(n)
+        return self.density.domain.fold(rows), diagnostics

@@ -10,11 +10,14 @@ import numpy as np
 
 from ..._engine.jit import compiled
 
-# What is sampled: an angle, the logarithm of y in a non-negative graph, or a PairwiseMRF's column.
-ANGLE, LOGARITHM, BOUNDED = range(3)
+# What is sampled: an angle, the logarithm of y in a non-negative graph, a PairwiseMRF's column, or the
+# log ratio of two shares.
+ANGLE, LOGARITHM, BOUNDED, _LOG_RATIO = range(4)
 _WIDTH = 3.0
 _MOST_WIDTHS = 64
 _WARM_UP_SWEEPS, _REDRAWING_SWEEPS = 48, 100
+# A column with a power near -1 can underflow, and zero is outside its support.
+_SMALLEST = 1e-300
 
 
 @compiled
@@ -28,6 +31,10 @@ def _edge_terms(form: int, t: float) -> tuple[float, float]:
 
 @compiled
 def _log_density(form: int, t: float, c: np.ndarray) -> float:
+    if form == _LOG_RATIO:
+        log_share = min(t, 0.0) - math.log1p(math.exp(-abs(t)))
+        share = math.exp(log_share)
+        return c[0] * share + c[1] * share**2 + c[2] * log_share + c[3] * (log_share - t)
     first, second = _edge_terms(form, t)
     return c[0] * first + c[1] * second + c[2] * t + c[3] * (first if form == LOGARITHM else t) ** 2
 
@@ -93,6 +100,37 @@ def _sweeps(
                 out[sweep // thin, chain, j] = t[j]
 
 
+@compiled
+def _exchange(
+    matrix: np.ndarray,
+    powers: np.ndarray,
+    hub: int,
+    state: np.ndarray,
+    thin: int,
+    rng: np.random.Generator,
+    out: np.ndarray,
+) -> None:
+    """Fill out[draw, chain, part]. Each part in turn divides its sum with a partner afresh."""
+    d, c = len(powers), np.empty(4)
+    for chain in range(len(state)):
+        u = state[chain]
+        for sweep in range(len(out) * thin):
+            for j in range(d):
+                # A large partner lets a part move far, and a random one follows their interaction.
+                k = hub if j != hub and rng.random() < 0.5 else (j + 1 + int((d - 1) * rng.random())) % d
+                t, both = math.log(u[j]) - math.log(u[k]), u[j] + u[k]
+                u[j], u[k], field = 0.0, both, 0.0
+                for other in range(d):
+                    field += (matrix[j, other] - matrix[k, other]) * u[other]
+                c[0], c[1] = 2 * both * field, both**2 * (matrix[j, j] - 2 * matrix[j, k] + matrix[k, k])
+                c[2], c[3] = powers[j] + 1, powers[k] + 1
+                t = _slice(_LOG_RATIO, t, c, rng)
+                u[j] = max(both / (1 + math.exp(-t)), _SMALLEST)
+                u[k] = max(both / (1 + math.exp(t)), _SMALLEST)
+            for j in range(d):
+                out[sweep // thin, chain, j] = u[j]
+
+
 class Gibbs:
     """`own` is [column, function], and `couplings` joins edge terms. For LOGARITHM, z = exp(power t)."""
 
@@ -119,5 +157,21 @@ class Gibbs:
         state = np.array(np.log(z) / self.power if logarithmic else z, order="C")
         free = np.ones(z.shape, bool) if free is None else np.ascontiguousarray(free)
         _sweeps(self.form, self.own, self.couplings, state, free, thin, rng, out)
-        # A gamma column of tiny shape can underflow, and zero is outside its support.
-        return np.maximum(np.exp(self.power * out), 1e-300) if logarithmic else out
+        return np.maximum(np.exp(self.power * out), _SMALLEST) if logarithmic else out
+
+
+class Exchanges:
+    """For `u' matrix u + powers' log u` on the simplex. `hub` is a large part."""
+
+    method = "gibbs"
+
+    def __init__(self, matrix: np.ndarray, powers: np.ndarray, hub: int) -> None:
+        self.matrix, self.powers, self.hub = matrix, np.ascontiguousarray(powers), hub
+
+    def warm_up(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.advance(z, 1, _WARM_UP_SWEEPS, rng)[0]
+
+    def advance(self, z: np.ndarray, count: int, thin: int, rng: np.random.Generator) -> np.ndarray:
+        out = np.empty((count, *z.shape))
+        _exchange(self.matrix, self.powers, self.hub, np.array(z, order="C"), thin, rng, out)
+        return out

@@ -14,7 +14,7 @@ _TRIES = 3
 
 
 def possible(density: "Density") -> bool:
-    return density.domain.kind in ("real", "box", "torus") and len(density.names) <= MOST_COLUMNS
+    return density.domain.kind in ("real", "box", "torus", "sphere") and len(density.names) <= MOST_COLUMNS
 
 
 def _wrapped(angles: np.ndarray) -> np.ndarray:

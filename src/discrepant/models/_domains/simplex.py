@@ -1,0 +1,115 @@
+"""Shares of a whole, and how to recognise them in a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._io.frame import listed
+from .line import Line
+
+# The spread of the parts' sum, over what it would be for independent parts, below which it is suspect.
+_MOST_SPREAD = 0.2
+# Measured parts, such as oxides in a rock, add up to 1 or 100 only this closely.
+_MEASURED = 0.03
+_EXACT = 1e-6  # which float32 passes
+_FEWEST_ROWS = 8  # With fewer, a constant sum can be chance.
+_LARGEST = 1e100  # whose square is finite
+_MOST_ROWS, _MOST_SEARCHED_COLUMNS = 2000, 200
+
+
+@dataclass(frozen=True, eq=False)
+class Simplex:
+    """`d` non-negative columns that sum to 1."""
+
+    d: int
+    kind = "simplex"
+
+    @property
+    def low(self) -> np.ndarray:
+        return np.zeros(self.d)
+
+    @property
+    def high(self) -> np.ndarray:
+        return np.ones(self.d)
+
+    @property
+    def line(self) -> Line:
+        return Line(self.low, self.high)
+
+    def outside(self, z: np.ndarray) -> np.ndarray:
+        return z < 0
+
+    def fold(self, z: np.ndarray) -> np.ndarray:
+        return np.abs(z) / np.abs(z).sum(axis=-1, keepdims=True)
+
+    def embed(self, z: np.ndarray) -> np.ndarray:
+        return z
+
+    def from_unit_cube(self, u: np.ndarray) -> np.ndarray:
+        return self.fold(np.log1p(-u))
+
+    def to_state(self) -> dict[str, list]:
+        return {"simplex": [self.d]}
+
+
+class Composition(NamedTuple):
+    """Columns that add up to `total` in every row. If `certain`, they do so but for their rounding."""
+
+    columns: np.ndarray
+    total: float
+    certain: bool
+    indicators: bool  # whether the parts are only 0 or 1
+
+    def remark(self, names: Sequence[str]) -> str:
+        some = len(self.columns) < len(names)
+        which = listed([names[j] for j in self.columns]) if some else "The columns"
+        fact = f"{which} add up to {'' if self.certain else 'about '}{self.total:.4g} in every row"
+        if self.indicators:
+            return f"{fact}, like indicators of categories. Fit the categories themselves with MixedGraph."
+        return (
+            f"{fact}, so they are a composition, and the constant sum alone would join every pair of them. "
+            f"Fit {'those columns' if some else 'them'} with SimplexGraph (--family simplex)."
+        )
+
+
+def _decimal_step(x: np.ndarray) -> float:
+    """The coarsest power of ten, from 1 down, of which every value is a multiple; or 0."""
+    for digits in range(9):
+        if np.allclose(x, x.round(digits), rtol=_EXACT, atol=0):
+            return 10.0**-digits
+    return 0.0
+
+
+def as_composition(x: np.ndarray, columns: np.ndarray) -> Composition | None:
+    """Whether these columns, taken together, have a constant sum."""
+    parts = x[:_MOST_ROWS, columns]
+    sums = parts.sum(axis=1)
+    total = float(np.median(sums))
+    if (parts < 0).any() or not sums.std() < _MOST_SPREAD * np.sqrt(parts.var(axis=0).sum()):
+        return None
+    whole = next((whole for whole in (1.0, 100.0) if abs(total / whole - 1) < _MEASURED), None)
+    certain = np.ptp(sums) <= _EXACT * total + len(columns) * _decimal_step(parts)
+    if certain or (whole and sums.std() < _MEASURED * whole):
+        return Composition(columns, whole or total, bool(certain), bool(np.isin(parts, (0, 1)).all()))
+    return None
+
+
+def find_composition(x: np.ndarray) -> Composition | None:
+    """Three or more columns with a constant sum: all of them, or some among other measurements."""
+    if len(x) < _FEWEST_ROWS:
+        return None
+    x = x[:_MOST_ROWS]
+    columns = np.flatnonzero((x >= 0).all(axis=0) & (x.max(axis=0) < _LARGEST))
+    columns = columns[x[:, columns].std(axis=0) > 0]
+    if len(columns) < 3:
+        return None
+    found = as_composition(x, columns)
+    if found or len(columns) > min(_MOST_SEARCHED_COLUMNS, len(x) / 2):
+        return found
+    # A constant sum is the direction of least variance, along which each part has the same coefficient.
+    axis = np.linalg.eigh(np.corrcoef(x[:, columns].T))[1][:, 0]
+    coefficients = axis / x[:, columns].std(axis=0)
+    parts = columns[np.abs(coefficients / coefficients[np.abs(axis).argmax()] - 1) < 0.5]
+    return as_composition(x, parts) if len(parts) >= 3 else None

@@ -1,0 +1,257 @@
+"""A fitted mixed graph. In z, a discrete column holds level codes, and any covariates come last."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ...._errors import InputError
+from ...._io.frame import quoted
+from ...._io.table import Column
+from ..._density import State
+from ..._domains.product import Product
+from ..._preparation import numbers_schema
+from ..._quadratic import Factor
+from ..._rows import Rows, Survey, is_matrix
+from ..._sampling import Sampler
+from ..._sampling.chains import Chains
+from ..._units import design_effects
+from ..edges import EdgeStatistics
+from ..network import MOST_BYTES, Network
+from . import edges
+from .columns import Columns
+from .features import Features
+from .loss import MixedLoss
+from .problem import MixedProblem
+from .sampler import MOST_STATES, Enumeration, Potts, fill_in
+
+
+@dataclass
+class Kept:
+    """A log loss has no sufficient sums, so the rows themselves stand in for them."""
+
+    n: int
+    parts: list[np.ndarray]
+
+    def add(self, other: "Kept") -> "Kept":
+        self.n += other.n
+        self.parts += other.parts
+        return self
+
+    def copy(self) -> "Kept":
+        return Kept(self.n, list(self.parts))
+
+    @property
+    def z(self) -> np.ndarray:
+        return np.concatenate(self.parts)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MixedDensity(Network[Kept]):
+    FAMILY = "MixedGraph"
+    STREAMS = False
+    CATEGORIES = True
+    GIVEN = "columns"
+    SMALL_PROBLEMS = True
+
+    coding: Columns = field(default_factory=Columns)
+    features: Features = field(default_factory=Features)
+
+    @cached_property
+    def theta(self) -> np.ndarray:
+        return self.features.theta(self.nodes, self.couplings)
+
+    # Columns.
+
+    @classmethod
+    def start(cls, settings: dict[str, Any], rows: Rows, found: Survey) -> Self:
+        graph, d = super().start(settings, rows, found), len(rows.names) - len(rows.preparation.given)
+        coding = Columns.of(rows.whole(), graph._read_as(), settings["categories"])
+        features = coding.features(d)
+        if features.given:
+            lost = Factor(MixedLoss(features.given, coding.standardise(found.sample)[:, d:]).gram).lost
+            if lost:
+                name = rows.names[d + features.given.owner[lost - 1]]
+                raise InputError(f"The covariate {quoted(name)} repeats the others. Leave it out.")
+        return replace(
+            graph,
+            names=rows.names[:d],
+            location=np.array(coding.location[:d]),
+            scale=np.array(coding.scale[:d]),
+            domain=Product(features.levels),
+            notes=graph.notes + coding.notes(),
+            coding=coding,
+            features=features,
+        )
+
+    def _read_as(self) -> tuple[Column, ...]:
+        return (self.preparation.schema or numbers_schema(self.names, named=False)).columns
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The type of each modelled column of z."""
+        return self.coding.described()[: len(self.names)]
+
+    def rows(self, source: Any) -> np.ndarray:
+        if self.preparation.schema is None or self.preparation.given or is_matrix(source):
+            return super().rows(source)
+        x = self.values(source)
+        if np.isnan(x).any():
+            name = self.names[np.isnan(x).any(axis=0).argmax()]
+            raise InputError(
+                f"Column {quoted(name)} has a missing value (NaN). Fill it in, or remove its row."
+            )
+        return x
+
+    def standardise(self, x: np.ndarray) -> np.ndarray:
+        return self.coding.standardise(x)
+
+    def in_user_units(self, z: np.ndarray) -> np.ndarray:
+        return self.coding.in_user_units(z)
+
+    def presented(self, x: np.ndarray) -> Any:
+        return self.coding.presented(x)
+
+    # The density.
+
+    def _fields(self, design: np.ndarray) -> np.ndarray:
+        return self.features.matrix(self.theta).T @ design
+
+    def log_q(self, z: np.ndarray) -> np.ndarray:
+        features = self.features
+        design = features.design(z)
+        own = features.matrix(self.theta)[: features.lead].T @ design[: features.lead]
+        log_q = (design[features.lead :] * (self._fields(design) + own)).sum(axis=0) / 2
+        for j, shares in features.shares.items():
+            log_q += np.log(shares)[z[:, j].astype(np.intp)]
+        return log_q
+
+    def grad(self, z: np.ndarray) -> np.ndarray:
+        """Zero in the discrete columns."""
+        features = self.features
+        return np.where(features.numeric, self._fields(features.design(z))[features.starts[:-1]].T, 0.0)
+
+    def curvature(self, z: np.ndarray) -> np.ndarray:
+        curvatures = np.zeros(len(self.names))
+        curvatures[self.features.numeric] = self.theta[self.features.curvatures]
+        return np.tile(curvatures, (len(z), 1))
+
+    def conditionals(self, z: np.ndarray) -> dict[int, np.ndarray]:
+        """For each discrete column, [row, level]: the probabilities given the other columns."""
+        probabilities = MixedLoss(self.features, z).at(self.theta).probabilities
+        return {j: probabilities[:, levels] for j, levels in self.features.levels_of.items()}
+
+    def column_losses(self, z: np.ndarray) -> np.ndarray:
+        return MixedLoss(self.features, z).at(self.theta).losses
+
+    def total_loss(self, column_losses: np.ndarray) -> float:
+        """On standardised numbers, as otherwise their units would set their weight against the log losses."""
+        return float(column_losses.sum())
+
+    def require_integrable(self) -> None:
+        Potts(self.features, self.theta, self.features.numeric)
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        """With any covariates at their means."""
+        potts = Potts(self.features, self.theta, self.features.numeric)
+        return Enumeration(potts, rng) if potts.n_states <= MOST_STATES else Chains(self, potts, rng)
+
+    def complete(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return fill_in(self.features, self.theta, z, rng)
+
+    # Fitting.
+
+    def blank(self, split: bool) -> Self:
+        features = self.features
+        needed = 8 * int((features.widths**2).sum()) * features.size**2
+        if needed > MOST_BYTES:
+            raise InputError(
+                f"MixedGraph would need about {needed / 1e9:.0f} GB for {features.d:,} columns with "
+                f"{features.levels.sum():,} categories in all. Fit fewer columns, or merge categories."
+            )
+        theta = np.zeros(features.n_parameters)
+        nodes = features.nodes(theta)
+        return replace(self, nodes=nodes, couplings=features.couplings(theta), pinned=nodes != 0)
+
+    def refuse_duplicates(self, z: np.ndarray, columns: np.ndarray) -> None:
+        super().refuse_duplicates(z, columns[self.features.numeric])
+
+    def sums(self, z: np.ndarray) -> Kept:
+        return Kept(len(z), [z])
+
+    def problem(self, sums: Kept, pinned: np.ndarray | None = None) -> MixedProblem:
+        return MixedProblem(self.features, sums.z, self.theta)
+
+    def losses(self, sums: Kept) -> np.ndarray:
+        return self.column_losses(sums.z)
+
+    def effective_rows(self, rows: Rows) -> np.ndarray:
+        features = self.features
+        counts = np.full(features.d, max(rows.n + 1.0 - features.lead, 1))
+        if rows.units is None:
+            return counts
+        effects = design_effects(
+            features.design(self.standardise(rows.whole()))[features.lead :].T, rows.units
+        )
+        return np.maximum(counts / np.maximum.reduceat(effects, features.starts[:-1]), 1)
+
+    def dispersion(self, z: np.ndarray) -> np.ndarray:
+        return edges.precisions(self.features, self.theta)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.features.n_parameters
+
+    def hessian(self, z: np.ndarray) -> np.ndarray:
+        return edges.hessian(MixedLoss(self.features, z), self.theta)
+
+    def row_gradients(self, z: np.ndarray) -> np.ndarray:
+        loss = MixedLoss(self.features, z)
+        return loss.row_gradients(loss.at(self.theta))
+
+    # Edges.
+
+    def edge_sizes(self) -> np.ndarray:
+        return np.outer(self.features.widths, self.features.widths)
+
+    def weights(self) -> np.ndarray:
+        return edges.edge_weights(self.features, self.theta)
+
+    def edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
+        return edges.edge_statistics(
+            self.features, self.theta, z[: self.affordable_rows], freedom, self._bases()
+        )
+
+    def _bases(self) -> list[np.ndarray]:
+        """For each column, [term, feature]: the features' slopes in the terms that users see."""
+        bases = [np.array([[1 / scale]]) for scale in self.scale]
+        for j, contrasts in self.features.contrasts.items():
+            bases[j] = np.diff(contrasts, axis=0) if len(contrasts) == 2 else contrasts
+        return bases
+
+    def terms(self) -> tuple[str, ...]:
+        names = []
+        for column in self.columns:
+            shown = column.levels[1:] if len(column.levels) == 2 else column.levels
+            names += [f"{column.name}={level}" for level in shown] or [column.name]
+        return tuple(names)
+
+    def matrix(self) -> np.ndarray:
+        basis = block_diag(*self._bases())
+        return basis @ self.features.matrix(self.theta)[self.features.lead :] @ basis.T
+
+    def estimates(self) -> np.ndarray:
+        return self.matrix()
+
+    # Files.
+
+    def to_state(self) -> State:
+        return super().to_state() | {"coding": self.coding.to_state()}
+
+    @classmethod
+    def from_state(cls, settings: dict[str, Any], state: State) -> Self:
+        graph = super().from_state(settings, state)
+        coding = Columns(graph._read_as(), **state["coding"])
+        return replace(graph, coding=coding, features=coding.features(len(graph.names)))

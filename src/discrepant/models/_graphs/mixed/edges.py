@@ -1,0 +1,116 @@
+"""The weights of a mixed graph's edges, their tests, and the tables that users see."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._errors import InputError
+from ..._quadratic import Factor
+from ..._rows import slices
+from ..edges import EdgeMoments, EdgeStatistics
+from ..lasso import GroupLasso
+from .features import Features
+from .loss import MixedLoss
+
+
+def precisions(features: Features, theta: np.ndarray) -> np.ndarray:
+    """Each number's precision given the rest, and 1 for each discrete column."""
+    result = np.ones(features.d)
+    result[features.numeric] = np.abs(theta[features.curvatures])
+    return result
+
+
+def _effects(features: Features, theta: np.ndarray) -> np.ndarray:
+    """[column, column]: each edge's norm, with numbers in their standard deviations given the rest."""
+    roots = np.sqrt(precisions(features, theta))
+    return features.edge_norms(theta) / np.outer(roots, roots)
+
+
+def edge_weights(features: Features, theta: np.ndarray) -> np.ndarray:
+    effects = _effects(features, theta)
+    weights = np.where(np.outer(features.numeric, features.numeric), effects, effects / np.hypot(1, effects))
+    first, single = features.starts[:-1], features.widths == 1
+    negative = features.matrix(theta)[np.ix_(features.lead + first, first)] < 0
+    return np.where(negative & np.outer(single, single) & (weights > 0), -weights, weights)
+
+
+def hessian(loss: MixedLoss, theta: np.ndarray) -> np.ndarray:
+    edges = np.ones((loss.features.d,) * 2, bool)
+    return GroupLasso(loss.hessian(loss.at(theta), edges), loss.ridge).matrix()
+
+
+class _Batch(NamedTuple):
+    """The edges that have one number of coefficients."""
+
+    edges: np.ndarray
+    places: np.ndarray  # [edge, coefficient], into theta
+    moments: EdgeMoments
+
+
+def _batches(features: Features, theta: np.ndarray, freedom: int) -> list[_Batch]:
+    sizes, firsts, batches = features.sizes[features.d :], features.bounds[features.d : -1], []
+    for size in np.unique(sizes):
+        edges = np.flatnonzero(sizes == size)
+        index = firsts[edges, None] + np.arange(size)
+        batches.append(_Batch(edges, index, EdgeMoments(theta[index], freedom)))
+    return batches
+
+
+def _weight_influences(features: Features, theta: np.ndarray, psi: np.ndarray) -> np.ndarray:
+    """[edge, row]: the influence on the size of each weight, from that on theta, [parameter, row]."""
+    (first, second), own = features.pairs, features.bounds[features.d]
+    squares = np.maximum(features.edge_norms(theta)[first, second] ** 2, 1e-300)
+    on_log = np.add.reduceat(psi[own:] * theta[own:, None], features.bounds[features.d : -1] - own)
+    on_log_precision = np.zeros((features.d, psi.shape[1]))
+    on_log_precision[features.numeric] = psi[features.curvatures] / theta[features.curvatures, None]
+    on_log = on_log / squares[:, None] - (on_log_precision[first] + on_log_precision[second]) / 2
+    effects = _effects(features, theta)[first, second]
+    slopes = np.where(features.numeric[first] & features.numeric[second], 1, (1 + effects**2) ** -1.5)
+    return on_log * (effects * slopes)[:, None]
+
+
+def _at_least(covariance: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Each covariance matrix, raised to its floor in every direction in which it falls short."""
+    root = np.linalg.cholesky(floor)
+    inverse = np.linalg.inv(root)
+    values, axes = np.linalg.eigh(inverse @ covariance @ inverse.mT)
+    axes = root @ axes
+    return axes * np.maximum(values, 1)[:, None] @ axes.mT
+
+
+def edge_statistics(
+    features: Features, theta: np.ndarray, z: np.ndarray, freedom: int, bases: list[np.ndarray]
+) -> EdgeStatistics:
+    """Sandwich tests from the rows `z`. `bases[j]` turns column j's features into the terms shown."""
+    factor = Factor(hessian(MixedLoss(features, z), theta), overwrite=True)
+    if factor.lost is not None:
+        raise InputError("These rows do not determine every parameter of the model. Use more rows.")
+    inverse = factor.inverse()
+    batches, (first, second) = _batches(features, theta, freedom), features.pairs
+    weight_squares, own_squares = np.zeros(len(first)), np.zeros(features.d)
+    for part in slices(len(z), features.n_parameters):
+        loss = MixedLoss(features, z[part])
+        psi = -(inverse @ loss.row_gradients(loss.at(theta)).T)
+        for batch in batches:
+            batch.moments.add(psi[batch.places])
+        weight_squares += (_weight_influences(features, theta, psi) ** 2).sum(axis=1)
+        own_squares[features.numeric] += (psi[features.curvatures] ** 2).sum(axis=1)
+
+    wald, dispersions = np.empty(len(first)), precisions(features, theta)
+    ends = np.cumsum([len(basis) for basis in bases])
+    terms = list(map(slice, np.r_[0, ends], ends))
+    errors = np.zeros((ends[-1], ends[-1]))
+    for edges, index, moments in batches:
+        # A rare pair of levels can leave tiny residuals, and so a tiny sandwich. The test never uses less
+        # than the variance that the model expects of an absent edge.
+        spread = (dispersions[first[edges]] + dispersions[second[edges]]) / freedom
+        floor = inverse[index[:, :, None], index[:, None]] * spread[:, None, None]
+        covariance = moments.covariance()
+        wald[edges] = moments.wald(_at_least(covariance, floor))
+        for j, k, block in zip(first[edges], second[edges], _at_least(covariance, floor / 2), strict=True):
+            basis = np.kron(bases[j], bases[k])
+            errors[terms[j], terms[k]].flat = np.sqrt((basis @ block * basis).sum(axis=1))
+    errors += errors.T
+    for j in np.flatnonzero(features.numeric):
+        errors[terms[j], terms[j]] = bases[j] ** 2 * np.sqrt(own_squares[j] / (len(z) * freedom))
+    return EdgeStatistics(wald, np.sqrt(weight_squares / (len(z) * freedom)), errors)

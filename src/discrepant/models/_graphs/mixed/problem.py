@@ -1,0 +1,170 @@
+"""Proximal Newton steps for a mixed graph (Lee, Sun and Saunders 2014): each solves a group lasso."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._quadratic import Factor
+from ..lasso import DIVERGED, GroupLasso
+from ..solver import TOLERANCE, Descend, Problem, Solution, support
+from .features import Features
+from .loss import MixedLoss, Point
+
+_MOST_STEPS, _MOST_HALVINGS = 100, 30
+# The exact Hessian costs many gradients. A cheap or an old one serves while each step shrinks the gradient
+# to this share.
+_SLOWEST_RATE = 0.5
+# How exactly a step solves its own problem, as a share of the gradient that it starts from.
+_FORCING = 0.03
+_ARMIJO = 1e-4
+_ROUND_OFF = 1e-13
+
+
+class _State(NamedTuple):
+    couplings: np.ndarray
+    point: Point
+    gradient: np.ndarray
+
+
+class MixedProblem(Problem):
+    """The loss of the rows `z` as a function of the couplings, with the node terms at their best.
+
+    `guess` is theta from a like problem, or zeros.
+    """
+
+    def __init__(self, features: Features, z: np.ndarray, guess: np.ndarray) -> None:
+        self._guess = guess
+        self.features, self.loss = features, MixedLoss(features, z)
+        self.n, self.d, self.width = len(z), features.d, features.lead + features.size
+        # A path alternates between penalised fits and their unpenalised refits, so it returns to both.
+        self._states: list[_State] = []
+
+    def nodes(self, couplings: np.ndarray) -> np.ndarray:
+        return self.features.nodes(self._state(couplings).point.theta)
+
+    def dependent_column(self) -> int | None:
+        lost = Factor(self.loss.gram).lost
+        return None if lost is None else int(self.features.owner[max(lost - self.features.lead, 0)])
+
+    def empty(self) -> np.ndarray:
+        return self.features.couplings(np.zeros(self.features.n_parameters))
+
+    def entry_penalties(self, couplings: np.ndarray) -> np.ndarray:
+        widths = self.features.widths
+        norms = self.features.edge_norms(self._state(couplings).gradient)
+        return norms / (2 * np.sqrt(np.outer(widths, widths)))
+
+    def unpenalised(self, edges: np.ndarray | None = None) -> Solution:
+        edges = np.ones((self.d, self.d), bool) if edges is None else edges
+        start = self._states[-1].couplings if self._states else self.features.couplings(self._guess)
+        return self._descend(edges, 0.0, start, 0.0, TOLERANCE / 100, 0)
+
+    def restricted(self, edges: np.ndarray, inflation: float = 0.0) -> Descend:
+        return partial(self._descend, edges, inflation)
+
+    def _state(self, couplings: np.ndarray) -> _State:
+        for state in self._states:
+            if state.couplings is couplings:
+                return state
+        # With the couplings held, only the node terms move.
+        theta = self.features.theta(self.features.nodes(self._guess), couplings)
+        if not (theta.any() and np.array_equal(theta, self._guess)):
+            theta = self._numbers_at_best(couplings)
+        start = self._measure(couplings, self.loss.at(theta))
+        return self._remember(
+            self._newton(start, np.zeros((self.d, self.d), bool), 0.0, 0.0, TOLERANCE, 0)[0]
+        )
+
+    def _numbers_at_best(self, couplings: np.ndarray) -> np.ndarray:
+        """theta with the best own terms for each number, which are those of a regression, and no others."""
+        features, gram = self.features, self.loss.gram
+        own = features.lead + features.numbers
+        theta = features.theta(features.nodes(np.zeros(features.n_parameters)), couplings)
+        pulls = gram @ features.matrix(theta)[:, features.numbers]
+        means, along = gram[0, own], pulls[own, np.arange(len(own))]
+        curvatures = -(1 + along - means * pulls[0]) / np.maximum(gram[own, own] - means**2, 1 / self.n)
+        theta[features.where[0, features.numbers]] = -pulls[0] - curvatures * means
+        theta[features.curvatures] = curvatures
+        return theta
+
+    def _measure(self, couplings: np.ndarray, point: Point) -> _State:
+        return _State(couplings, point, self.loss.gradient(point))
+
+    def _remember(self, state: _State) -> _State:
+        self._states = [*self._states[-2:], state]
+        return state
+
+    def _descend(
+        self,
+        edges: np.ndarray,
+        inflation: float,
+        start: np.ndarray,
+        penalty: float,
+        tolerance: float,
+        most_sweeps: int,
+    ) -> Solution:
+        if (support(start) & ~edges).any():
+            start = start * edges[:, :, None, None]
+        state, converged = self._newton(self._state(start), edges, inflation, penalty, tolerance, most_sweeps)
+        state = state._replace(couplings=self.features.couplings(state.point.theta))
+        return Solution(self._remember(state).couplings, converged)
+
+    def _newton(
+        self,
+        state: _State,
+        edges: np.ndarray,
+        inflation: float,
+        penalty: float,
+        tolerance: float,
+        most_sweeps: int,
+    ) -> tuple[_State, bool]:
+        """Move the node terms and `edges`, and hold the rest."""
+        features = self.features
+        groups = np.r_[np.ones(self.d, bool), edges[features.pairs]]
+        sizes, used = features.sizes[groups], np.repeat(groups, features.sizes)
+        firsts, joins = np.cumsum(sizes) - sizes, np.arange(len(sizes)) >= self.d
+        thresholds = 2 * penalty * np.sqrt(sizes) * joins
+        # Only a number's loss can lack a minimum. Each adds about 1 to the curvature of its edges.
+        numeric_ends = features.numeric[np.array(features.pairs)].sum(axis=0)
+        extra = inflation * np.r_[np.zeros(self.d), numeric_ends][groups]
+        ridge = self.loss.ridge[used] + np.repeat(extra, sizes)
+
+        def norms(x: np.ndarray) -> np.ndarray:
+            return np.sqrt(np.add.reduceat(x**2, firsts))
+
+        def objective(point: Point) -> float:
+            x = point.theta[used]
+            return point.losses.sum() + ridge @ x**2 / 2 + thresholds @ norms(x)
+
+        last, lasso = np.inf, None
+        for _ in range(_MOST_STEPS):
+            x = state.point.theta[used]
+            gradient, lengths = state.gradient[used] + ridge * x, norms(x)
+            pull = np.repeat(thresholds / np.where(lengths > 0, lengths, np.inf), sizes) * x
+            violation = (norms(gradient + pull) - thresholds * (lengths == 0)).max()
+            if violation < tolerance:
+                return state, True
+            slow, last = violation > _SLOWEST_RATE * last, violation
+            if lasso is None or slow:
+                lasso = None  # Frees its blocks first.
+                lasso = GroupLasso(self.loss.hessian(state.point, edges, exact=slow), ridge)
+            if penalty:
+                g, goal = lasso.multiply(x) - gradient, max(_FORCING * violation, tolerance / 2)
+                target, solved = lasso.descend(x, g, thresholds, goal / 3, most_sweeps)
+            else:
+                step, solved = lasso.solve(-gradient, _FORCING)
+                target = x + step
+            if not solved or not np.abs(target).max() < DIVERGED:
+                break
+            promised = gradient @ (target - x) + thresholds @ (norms(target) - lengths)
+            before, theta = objective(state.point), state.point.theta.copy()
+            for share in 0.5 ** np.arange(_MOST_HALVINGS):
+                theta[used] = target if share == 1 else x + share * (target - x)
+                point = self.loss.at(theta)
+                if objective(point) <= before + _ARMIJO * share * promised + _ROUND_OFF * (1 + abs(before)):
+                    break
+            else:
+                break
+            state = self._measure(state.couplings, point)
+        return state, False

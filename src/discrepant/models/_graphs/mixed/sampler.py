@@ -1,0 +1,152 @@
+"""Draws from a mixed graph.
+
+Given the discrete columns the numbers are Gaussian, so they can be integrated out. That leaves a Potts model
+on the discrete columns alone, whose chains move freely even where the numbers tell the levels apart.
+"""
+
+import math
+
+import numpy as np
+
+from ...._engine.jit import compiled
+from ..._sampling.diagnostics import Diagnostics
+from ..._sampling.integrable import refusal
+from ..._units import members
+from .features import Features
+
+# Up to this many combinations of levels are listed, which makes the draws exact.
+MOST_STATES = 2**17
+_WARM_UP_SWEEPS = 100
+
+
+@compiled
+def _sweeps(
+    own: np.ndarray,
+    table: np.ndarray,
+    bounds: np.ndarray,
+    state: np.ndarray,
+    free: np.ndarray,
+    thin: int,
+    rng: np.random.Generator,
+    out: np.ndarray,
+) -> None:
+    """Fill out[draw, chain, column] with level codes, by Gibbs sampling of the `free` entries of `state`."""
+    d, weights = state.shape[1], np.empty(len(table))
+    for chain in range(len(state)):
+        codes, logits = state[chain], own[chain].copy()
+        for j in range(d):
+            logits += table[bounds[j] + codes[j]]
+        for sweep in range(len(out) * thin):
+            for j in range(d):
+                if not free[chain, j]:
+                    continue
+                peak, total = logits[bounds[j] : bounds[j + 1]].max(), 0.0
+                for level in range(bounds[j], bounds[j + 1]):
+                    total += math.exp(logits[level] - peak)
+                    weights[level] = total
+                old, new, point = bounds[j] + codes[j], bounds[j], total * rng.random()
+                while weights[new] < point:
+                    new += 1
+                if new != old:
+                    for level in range(len(logits)):
+                        logits[level] += table[new, level] - table[old, level]
+                codes[j] = new - bounds[j]
+            for j in range(d):
+                out[sweep // thin, chain, j] = codes[j]
+
+
+class Potts:
+    """The discrete columns once the numbers `drawn` are integrated out, as `own` and `table` by level.
+
+    `held` is the design of rows with their other numbers and their covariates, and zeros elsewhere. Without
+    it there is one such row, which serves all. Markov chains draw their numbers afresh for each state kept.
+    """
+
+    method = "gibbs"
+
+    def __init__(
+        self, features: Features, theta: np.ndarray, drawn: np.ndarray, held: np.ndarray | None = None
+    ) -> None:
+        self.drawn, self.discrete = drawn, ~features.numeric
+        self.levels, self.bounds = features.levels[self.discrete], features.level_bounds
+        matrix, contrasts, numbers = (
+            features.matrix(theta),
+            features.level_contrasts,
+            features.starts[:-1][drawn],
+        )
+        fields, square = matrix[:1] if held is None else held.T @ matrix, matrix[features.lead :]
+        try:
+            self.root = np.linalg.inv(np.linalg.cholesky(-square[np.ix_(numbers, numbers)]))
+        except np.linalg.LinAlgError:
+            raise refusal("the precision matrix of its numbers is not positive definite") from None
+        covariance, pulls = self.root.T @ self.root, contrasts @ square[:, numbers]
+        self.means, self.shifts = fields[:, numbers] @ covariance, pulls @ covariance
+        self.table = contrasts @ square @ contrasts.T + pulls @ self.shifts.T
+        self.own = (
+            features.log_shares + fields @ contrasts.T + self.means @ pulls.T + self.table.diagonal() / 2
+        )
+        for part in features.levels_of.values():
+            self.table[part, part] = 0
+
+    @property
+    def n_states(self) -> int:
+        return math.prod(self.levels.tolist())
+
+    def rows(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The codes [row, discrete column], beside numbers drawn for them. Other numbers are zero."""
+        z = np.zeros((len(codes), len(self.drawn)))
+        numbers = self.means + rng.standard_normal((len(codes), len(self.root))) @ self.root
+        for column, first in zip(codes.T, self.bounds, strict=False):
+            numbers += self.shifts[first + column]
+        z[:, self.drawn], z[:, self.discrete] = numbers, codes
+        return z
+
+    def warm_up(self, z: np.ndarray, rng: np.random.Generator, free: np.ndarray | None = None) -> np.ndarray:
+        return self.advance(z, 1, _WARM_UP_SWEEPS, rng, free)[0]
+
+    def advance(
+        self, z: np.ndarray, count: int, thin: int, rng: np.random.Generator, free: np.ndarray | None = None
+    ) -> np.ndarray:
+        state = np.ascontiguousarray(z[:, self.discrete], np.intp)
+        free = np.ones(state.shape, bool) if free is None else np.ascontiguousarray(free[:, self.discrete])
+        own, out = self.own + np.zeros((len(z), 1)), np.empty((count, *state.shape), np.intp)
+        _sweeps(own, self.table, self.bounds, state, free, thin, rng, out)
+        return self.rows(out.reshape(count * len(z), state.shape[1]), rng).reshape(count, *z.shape)
+
+
+def fill_in(features: Features, theta: np.ndarray, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw each NaN of z given the rest of its row, which may end in covariates."""
+    blanks, filled = np.isnan(z[:, : features.d]), np.nan_to_num(z)
+    for j, shares in features.shares.items():
+        filled[blanks[:, j], j] = rng.choice(len(shares), blanks[:, j].sum(), p=shares)
+    held = features.design(filled)
+    held[features.lead :][~features.numeric[features.owner]] = 0
+    patterns, which = np.unique(blanks & features.numeric, axis=0, return_inverse=True)
+    for pattern, some in zip(patterns, members(which), strict=True):
+        start = filled[some, : features.d]
+        drawn = Potts(features, theta, pattern, held[:, some]).warm_up(start, rng, blanks[some])
+        filled[some, : features.d] = np.where(blanks[some], drawn, start)
+    return filled
+
+
+class Enumeration:
+    """Exact draws, from a list of every combination of levels."""
+
+    def __init__(self, potts: Potts, rng: np.random.Generator) -> None:
+        self.potts, self.rng = potts, rng
+        self.states = np.indices(potts.levels.tolist(), np.uint8).reshape(len(potts.levels), potts.n_states)
+        logits = np.zeros(potts.n_states)
+        for j, codes in enumerate(self.states):
+            levels = potts.bounds[j] + codes
+            logits += potts.own[0, levels]
+            for k in range(j):
+                logits += potts.table[levels, potts.bounds[k] + self.states[k]]
+        weights = np.exp(logits - logits.max())
+        self.probabilities = weights / weights.sum()
+
+    def rows(self, n: int) -> np.ndarray:
+        chosen = self.rng.choice(len(self.probabilities), n, p=self.probabilities)
+        return self.potts.rows(self.states[:, chosen].T.astype(np.intp), self.rng)
+
+    def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
+        return self.rows(n), Diagnostics("exact", n, None, float(n), True)

@@ -1,0 +1,1 @@
+"""A graph for shares of a whole (Scealy and Wood 2023)."""
