@@ -79,7 +79,7 @@ def _with_near_ties(ordered: np.ndarray) -> np.ndarray:
         steps = np.diff(ordered, axis=1)
     column, row = np.nonzero(changes & (steps <= _TOLERANCES[-1] * largest[:, None]))
     beside = np.clip([row - 1, row + 1], 0, changes.shape[1] - 1)
-    tied = ~changes[column, beside].all(axis=0) | (4 * changes.sum(axis=1) < changes.shape[1])[column]
+    tied = ~changes[column, beside].all(axis=0)
     return np.unique(column[tied | (steps[column, row] <= _TOLERANCES[0] * largest[column])])
 
 
@@ -96,9 +96,9 @@ def _variants(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         runs = np.flatnonzero(np.diff(edges) > 1)
         starts, stops = edges[runs], edges[runs + 1]
         alike = _are_one_value(distinct, before, starts, stops)
-        if tolerance > _TOLERANCES[0] and 4 * len(distinct) > before[-1]:
-            # Among fine measurements two may well be this close, so one of them must be a tie.
-            alike &= before[stops] - before[starts] > stops - starts
+        ties = before[stops] - before[starts] > stops - starts
+        if tolerance > _TOLERANCES[0] and not (alike & ties).any():
+            continue  # two fine measurements may well be this close by chance
         if tolerance > _TOLERANCES[0] and len(edges) == 2:
             # With no other value to set the scale, only a cast explains a difference.
             alike &= np.ptp(_as_float32(distinct)) == 0
