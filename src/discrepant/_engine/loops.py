@@ -113,6 +113,48 @@ def add_gaussians(
 
 
 @compiled
+def add_landmarks(
+    r2: np.ndarray,
+    rates: np.ndarray,
+    limits: np.ndarray,
+    unit: np.ndarray,
+    sums: np.ndarray,
+    densities: np.ndarray,
+) -> None:
+    """Add the float32 values 2^(-rates[k] r2[i, j]) along both axes. Each rate is 4 times the last.
+
+    sums[unit[i], k, j] takes the first columns, and densities[i, k] all in which r2[i, j] >= limits[j].
+    """
+    totals, rung = np.zeros(sums.shape[1:], np.float32), np.empty(r2.shape[1], np.float32)
+    floor, zero = np.float32(1e-9), np.float32(0)
+    for i in range(len(r2)):
+        row = r2[i]
+        for k in range(len(rates)):
+            rate, total, density = rates[k], totals[k], zero
+            if k % _RUNGS_PER_EXP == 0:
+                for j in range(len(row)):
+                    value = _half_power(abs(row[j]) * rate)
+                    rung[j] = value
+                    density += value if row[j] >= limits[j] else zero
+            else:
+                for j in range(len(row)):
+                    value = rung[j] if rung[j] > floor else floor
+                    value *= value
+                    value *= value
+                    rung[j] = value
+                    density += value if row[j] >= limits[j] else zero
+            densities[i, k] = density
+            for j in range(len(total)):
+                total[j] += rung[j]
+        if (i + 1) % _ROWS_PER_FLUSH == 0 or i + 1 == len(r2) or unit[i + 1] != unit[i]:
+            for k in range(len(rates)):
+                total, out = totals[k], sums[unit[i], k]
+                for j in range(len(total)):
+                    out[j] += total[j]
+                    total[j] = 0
+
+
+@compiled
 def repair(r2: np.ndarray, limits: np.ndarray, a: np.ndarray, b: np.ndarray, unit: float) -> None:
     """Recompute from differences each r2[i, j] below limits[i], where the matrix product cancelled."""
     for i in range(r2.shape[0]):

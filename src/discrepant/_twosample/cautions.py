@@ -2,14 +2,10 @@
 
 import numpy as np
 
-from .._engine.median import row_hashes
 from .._inference.autocorrelation import neighbour_correlations
 from .._notes import Note
 from .encoding import Encoding
 from .samples import Samples
-
-# Where more than this share of rows are repeats, two equal rows are no sign of a copy.
-_COMMON_REPEATS = 0.3
 
 
 def autocorrelation(samples: Samples, encoding: Encoding) -> list[Note]:
@@ -30,21 +26,14 @@ def autocorrelation(samples: Samples, encoding: Encoding) -> list[Note]:
     return [Note(doubt, "doubt")]
 
 
-def distinct_hashes(samples: Samples) -> list[np.ndarray]:
-    """Each sample's row hashes, or none if rows repeat so often that a match means nothing."""
-    hashes = samples.subsample.split(row_hashes(samples.subsample.values))
-    repeats = sum(np.count_nonzero(np.diff(np.sort(some)) == 0) for some in hashes)
-    return hashes if repeats < _COMMON_REPEATS * len(samples.rows) else []
-
-
-def shared_rows(samples: Samples, hashes: list[np.ndarray]) -> list[Note]:
-    """A note if two samples have rows in common."""
-    count = int(np.isin(hashes[1], hashes[0]).sum()) if hashes else 0
+def shared_rows(samples: Samples) -> list[Note]:
+    """A note if two samples have more rows in common than their own repeats would explain."""
+    count = samples.copies.shared_beyond_chance()
     if not count:
         return []
-    least, appear = "At least " if samples.is_thinned else "", "appears" if count == 1 else "appear"
+    least = "At least " if samples.is_thinned else ""
     note = (
-        f"{least}{count:,} of the second sample's {samples.sizes[1]:,} rows also {appear} in the first. "
+        f"{least}{count:,} of the second sample's {samples.sizes[1]:,} rows also appear in the first. "
         "Rows copied from one to the other make the samples look more alike than they are."
     )
     return [Note(note)]

@@ -21,8 +21,8 @@ from .explain.columns import (
     unknown_distances,
 )
 from .explain.effect import measure_effect
-from .explain.folds import deal_folds
 from .explain.pairs import changed_pairs
+from .explain.segments import find_segments
 from .results import ColumnResult, CompareResult
 from .samples import from_table, open_samples
 from .verdict import LINEAR_ABOVE, reach_verdict
@@ -40,7 +40,7 @@ def compare_columns(
     design.require_reach(alpha)
     with hardware(n_jobs) as machine:
         verdict = reach_verdict(samples, design.units, len(table.values) > LINEAR_ABOVE, machine, rng)
-        examined = describe_columns(table, verdict.weighed[verdict.views.columns].surprises, machine.threads)
+        examined = describe_columns(table, verdict.columns, machine.threads)
     return verdict.pvalue, changed_columns(examined, 1.0, verdict.pvalue, alpha)
 
 
@@ -113,9 +113,8 @@ def compare(
         design = choose_design(samples, resampling, permuting, paired=paired, ordered=ordered)
         verdict = reach_verdict(samples, design.units, linear, machine, fitting)
         encoding, views = verdict.encoding, verdict.views
-        surprises = verdict.weighed[views.columns].surprises
         clusters = Clusters.of(design, samples.sizes, samples.groups)
-        examined = examine_columns(samples, clusters, surprises, alpha, machine)
+        examined = examine_columns(samples, clusters, verdict.columns, alpha, machine)
         breaks = examined.breaks
         pvalue = charged(verdict.pvalue, breaks.chance, bool(breaks.tested), resampling, rounding)
 
@@ -124,11 +123,10 @@ def compare(
         share = 1 - _PAIRS_SHARE if len(candidates) else 1.0
         columns = changed_columns(examined, share, pvalue, alpha)
         pairs = changed_pairs(samples, design, encoding, candidates, _PAIRS_SHARE, pvalue, alpha)
-        hashes = cautions.distinct_hashes(samples)
-        scored = deal_folds(samples, design, hashes, folding)
-        effect, witness = measure_effect(samples.subsample.values, scored, encoding, views, machine.threads)
+        segments = find_segments(samples, verdict, pvalue, alpha, machine.threads)
+        measured = measure_effect(samples, design, verdict, folding, machine.threads)
 
-    notes = [*samples.subsample.notes, *design.notes, *cautions.shared_rows(samples, hashes)]
+    notes = [*samples.subsample.notes, *design.notes, *cautions.shared_rows(samples), *measured.notes]
     notes += unknown_distances(columns)
     if samples.whole is None and samples.is_thinned:
         described = f"The figures that describe columns come from {len(samples.rows):,}."
@@ -148,10 +146,11 @@ def compare(
         notes=(*notes, *doubts),
         null_distribution=verdict.statistics[1:],
         breaks=breaks.found,
-        effect=effect,
+        effect=measured.effect,
         columns=columns,
         pairs=pairs,
-        rows=typical_rows(samples, scored, witness, columns, pairs) if reject else (),
+        segments=segments,
+        rows=typical_rows(samples, measured.rows, measured.witness, columns, pairs) if reject else (),
         n_x=n_x,
         n_y=n_y,
         types=samples.subsample.types,

@@ -1,10 +1,12 @@
 """Typed columns as the numbers that views work on. Fitted on shuffled pooled rows, never on labels."""
 
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
 from .._engine.jit import compiled
+from .._engine.landmarks import Kernels, Landmarks
 from .._engine.spread import centre_and_scale_sorted
 from .._io.table import Column
 from .cells import CELLS, MISSING, RARE, Cells, look_up, normal_score
@@ -24,16 +26,30 @@ _WHITENING_ROWS = 4096
 Space = Literal["scaled", "whitened"]
 
 
-class Batch(NamedTuple):
-    """Some rows in every form that a view may want."""
+@dataclass(frozen=True)
+class Batch:
+    """Some rows, sorted by unit, in every form that a view may want."""
 
+    edges: np.ndarray  # unit u holds rows edges[u] to edges[u + 1]
+    values: np.ndarray  # [row, column], as in the table
     cells: np.ndarray  # [row, column]
-    scaled: np.ndarray  # a point for each row, with every column on one scale
+    scaled: np.ndarray  # a point for each row, centred, with every column on one scale
     whitened: np.ndarray  # the same with the pooled correlations removed
     scores: np.ndarray  # normal scores of the numbers, and indicators of the common categories
+    _kernels: dict[Space, Kernels] = field(default_factory=dict, init=False)
 
     def points(self, space: Space) -> np.ndarray:
         return self.scaled if space == "scaled" else self.whitened
+
+    def kernels(self, space: Space, landmarks: Landmarks) -> Kernels:
+        """The kernels to the pool's landmarks in this space, computed once for all the views."""
+        if space not in self._kernels:
+            self._kernels[space] = landmarks.kernels(self.points(space), self.edges)
+        return self._kernels[space]
+
+    def by_row(self) -> "Batch":
+        """The same with each row a unit."""
+        return replace(self, edges=np.arange(len(self.values) + 1))
 
 
 @compiled
@@ -88,9 +104,8 @@ def _scores(cells: Cells) -> _Lookup:
 class Whitening:
     """Shrinks each principal axis to one size. On wide data only the leading axes, to stay linear in cost."""
 
-    def __init__(self, points: np.ndarray, rng: np.random.Generator) -> None:
-        self.mean = points.mean(axis=0)
-        centred, width = points - self.mean, points.shape[1]
+    def __init__(self, centred: np.ndarray, rng: np.random.Generator) -> None:
+        count, width = centred.shape
         if width <= _FULL_RANK:
             basis = np.eye(width, dtype=np.float32)
         else:
@@ -98,16 +113,19 @@ class Whitening:
             for _ in range(2):
                 basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
         projected = (centred @ basis).astype(np.float64)
-        variances, rotation = np.linalg.eigh(projected.T @ projected / len(points))
+        variances, rotation = np.linalg.eigh(projected.T @ projected / count)
         variances = np.maximum(variances[::-1], 0)
         self.axes = (basis @ rotation[:, ::-1]).astype(np.float32)
         # The axes that were left out share what remains of the variance, and so share one factor.
-        remaining = max(np.square(centred).sum() / len(points) - variances.sum(), 0)
+        remaining = max(np.square(centred).sum() / count - variances.sum(), 0)
         left_out = width - len(variances)
         self.rest = float((remaining / left_out + _RIDGE) ** -0.5) if left_out else 0.0
         self.changes = (((variances + _RIDGE) ** -0.5 - self.rest) * self.axes).T.astype(np.float32)
+        self.matrix = None if left_out else self.axes @ self.changes
 
     def apply(self, centred: np.ndarray) -> np.ndarray:
+        if self.matrix is not None:
+            return centred @ self.matrix
         return self.rest * centred + (centred @ self.axes) @ self.changes
 
 
@@ -116,12 +134,14 @@ class Encoding:
 
     def __init__(self, columns: tuple[Column, ...], pooled: np.ndarray, rng: np.random.Generator) -> None:
         ordered = np.sort(np.ascontiguousarray(pooled.T), axis=1)
-        self.cells = Cells(columns, pooled, ordered)
+        self.columns, self.cells = columns, Cells(columns, pooled, ordered)
         self.numbers = np.flatnonzero(~self.cells.categorical)
         self.centres, self.spreads = centre_and_scale_sorted(ordered[self.numbers])
         self.embedding, self.scores = _embedding(self.cells, rng), _scores(self.cells)
         some = pooled[:_WHITENING_ROWS]
-        self.whitening = Whitening(self._scaled(some, self.cells(some)), rng)
+        points = self._scaled(some, self.cells(some))
+        self.mean = points.mean(axis=0)
+        self.whitening = Whitening(points - self.mean, rng)
 
     def _scaled(self, values: np.ndarray, cells: np.ndarray) -> np.ndarray:
         out = np.empty((len(values), len(self.numbers) + len(self.embedding.sources)), np.float32)
@@ -129,7 +149,10 @@ class Encoding:
         out[:, len(self.numbers) :] = self.embedding(cells)
         return out
 
-    def __call__(self, values: np.ndarray) -> Batch:
+    def __call__(self, values: np.ndarray, edges: np.ndarray | None = None) -> Batch:
+        """Without `edges`, all the rows are one unit."""
         cells = self.cells(values)
         scaled = self._scaled(values, cells)
-        return Batch(cells, scaled, self.whitening.apply(scaled - self.whitening.mean), self.scores(cells))
+        scaled -= self.mean
+        edges = np.array([0, len(values)]) if edges is None else edges
+        return Batch(edges, values, cells, scaled, self.whitening.apply(scaled), self.scores(cells))

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._engine.workers import Threads
 from .._inference.pvalues import log_mean_exp, surprise
-from .._inference.statistic import Labelling, Statistics, feature_mmd, smaller_side
+from .._inference.statistic import Labelling, Statistics, feature_mmd
 from .._inference.units import Units
 from .views.base import View
 
@@ -23,19 +23,39 @@ class Evidence(NamedTuple):
     values: np.ndarray  # [1 + resample]
 
 
+class ByBlock(NamedTuple):
+    """What each of a view's blocks says by itself."""
+
+    evidence: np.ndarray  # [block, 1 + resample], over all families
+    observed: np.ndarray  # [block, family]: the surprises under the true labels
+
+
 class Weighed(NamedTuple):
     """What one view says."""
 
     families: list[Evidence]
-    surprises: np.ndarray  # [block, family, 1 + resample]; empty unless the view `names_blocks`
+    blocks: ByBlock  # empty unless the view `names_blocks`
 
 
 class _Run(NamedTuple):
     """What a run of one view's blocks says, by family."""
 
-    surprises: np.ndarray
     strongest: np.ndarray
     total: Statistics
+
+    def plus(self, other: "_Run") -> "_Run":
+        total = Statistics(
+            self.total.values + other.total.values, self.total.tolerance + other.total.tolerance
+        )
+        return _Run(np.logaddexp(self.strongest, other.strongest), total)
+
+    def families(self, view: View) -> list[Evidence]:
+        found, all_blocks = [], surprise(*self.total)
+        for f, family in enumerate(view.families):
+            found.append(Evidence(family.weight, self.strongest[f]))
+            if family.spread_weight:
+                found.append(Evidence(family.spread_weight, all_blocks[f]))
+        return found
 
 
 def _statistics(view: View, sums: np.ndarray, units: Units, labelling: Labelling) -> Statistics:
@@ -50,35 +70,30 @@ def _statistics(view: View, sums: np.ndarray, units: Units, labelling: Labelling
     return feature_mmd(centred, mixing, diagonal * units.free[:, None, None], labelling)
 
 
-def _merge(view: View, runs: list[_Run]) -> Weighed:
-    any_block = log_mean_exp(np.array([run.strongest for run in runs]))
-    values = np.sum([run.total.values for run in runs], axis=0)
-    all_blocks = surprise(values, np.sum([run.total.tolerance for run in runs], axis=0))
-    families = []
-    for f, family in enumerate(view.families):
-        families.append(Evidence(family.weight, any_block[f]))
-        if family.spread_weight:
-            families.append(Evidence(family.spread_weight, all_blocks[f]))
-    return Weighed(families, np.concatenate([run.surprises for run in runs]))
-
-
-def evidence(sums: Mapping[View, np.ndarray], units: Units, threads: Threads) -> dict[View, Weighed]:
+def evidence(
+    sums: Mapping[View, np.ndarray], units: Units, labelling: Labelling, threads: Threads
+) -> dict[View, Weighed]:
     """Weigh each view's sums [unit, block, feature] under every labelling of the units."""
-    labelling = smaller_side((units.labels == 0).astype(np.float64), units.sizes)
-    jobs = []
+    n_labellings = units.labels.shape[1]
+    jobs, by_block = [], {}
     for view, some in sums.items():
-        step = max(1, _PRODUCTS_AT_ONCE // (some.shape[2] * len(labelling.m)))
+        step = max(1, _PRODUCTS_AT_ONCE // (some.shape[2] * n_labellings))
         jobs += [(view, slice(start, start + step)) for start in range(0, some.shape[1], step)]
+        named = some.shape[1] if view.names_blocks else 0
+        by_block[view] = ByBlock(np.empty((named, n_labellings)), np.empty((named, len(view.families))))
 
     def weigh(_: None, job: tuple[View, slice]) -> _Run:
         view, blocks = job
         values, tolerance = _statistics(view, sums[view][:, blocks], units, labelling)
         surprises = surprise(values, tolerance)
+        if view.names_blocks:
+            weights = np.array([family.weight for family in view.families])
+            by_block[view].evidence[blocks] = log_mean_exp(surprises.transpose(1, 0, 2), weights)
+            by_block[view].observed[blocks] = surprises[:, :, 0]
         strongest = log_mean_exp(surprises) + np.log(len(values))
-        kept = surprises if view.names_blocks else np.empty(0)
-        return _Run(kept, strongest, Statistics(values.sum(axis=0), tolerance.sum(axis=0)))
+        return _Run(strongest, Statistics(values.sum(axis=0), tolerance.sum(axis=0)))
 
-    runs: dict[View, list[_Run]] = {view: [] for view in sums}
+    runs: dict[View, _Run] = {}
     for (view, _), run in zip(jobs, threads.map(weigh, None, jobs), strict=True):
-        runs[view].append(run)
-    return {view: _merge(view, own) for view, own in runs.items()}
+        runs[view] = runs[view].plus(run) if view in runs else run
+    return {view: Weighed(run.families(view), by_block[view]) for view, run in runs.items()}

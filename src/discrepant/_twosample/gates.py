@@ -1,6 +1,5 @@
 """When a comparison should stop a pipeline. The command and the test assertion share these rules."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -49,7 +48,7 @@ def _judge_difference(result: "CompareResult", min_auc: float | None, ruling: Ru
     auc = result.effect.auc
     if min_auc is None:
         ruling.failures.append("The samples differ.")
-    elif auc is None or math.isnan(auc):
+    elif auc is None:
         ruling.failures.append("The samples differ, and the AUC could not be estimated.")
     elif auc < min_auc:
         ruling.excuses.append(f"The AUC is below --min-auc {min_auc:g}, so this run does not fail.")

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from .._io.stream import Partition
 
 # A batch's features stay near the cache, and a job takes a fraction of a second.
-_BATCH_ROWS = 1024
+_BATCH_ROWS = 2048
 _BATCH_VALUES = 2**17
-_BATCHES_PER_JOB = 16
+_BATCHES_PER_JOB = 8
 
 
 class Job(Protocol):
@@ -91,11 +91,11 @@ def _run(work: _Work, job: Job) -> tuple[np.ndarray, list[np.ndarray], Profiles 
         size = batch_rows(values.shape[1])
         for start in range(0, len(values), size):
             present, first = np.unique(unit[start : start + size], return_index=True)
-            batch = work.encoding(values[start : start + size])
-            edges = np.r_[first, len(batch.cells)]
+            rows = values[start : start + size]
+            batch = work.encoding(rows, np.append(first, len(rows)))
             touched[present] = True
             for view, total in zip(work.views, totals, strict=True):
-                total[present] += view.sums(batch, edges)
+                total[present] += view.sums(batch)
     return np.flatnonzero(touched), [total[touched] for total in totals], profiles
 
 
@@ -107,9 +107,9 @@ def sum_features(
     workers: Workers,
     profiles: Profiles | None = None,
 ) -> dict[View, np.ndarray]:
-    """Each view's sums [unit, block, feature] over the rows of all jobs, which `profiles` counts too."""
+    """Each view's sums, yet to be projected, over the rows of all jobs, which `profiles` counts too."""
     probe = encoding(np.full((1, len(encoding.cells.shares)), np.nan))
-    shapes = [view.sums(probe, np.arange(2)).shape[1:] for view in views]
+    shapes = [view.sums(probe).shape[1:] for view in views]
     totals = [np.zeros((len(units.sizes), *shape)) for shape in shapes]
     results = workers.map(
         _run, _Work(encoding, views, shapes, len(units.sizes), profiles and profiles.empty()), jobs.each

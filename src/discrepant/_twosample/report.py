@@ -27,7 +27,7 @@ from .._report.text import count, p_value, safe
 
 if TYPE_CHECKING:
     from .._results import Result
-    from .results import Break, ColumnResult, CompareResult, Effect, MMDResult
+    from .results import Break, ColumnResult, CompareResult, MMDResult
 
 # The limits are the AUCs of normal shifts by 0.2, 0.5, 0.8 and 1.8 standard deviations.
 _SIZES = {"very small": 0.56, "small": 0.64, "moderate": 0.71, "large": 0.9, "very large": math.inf}
@@ -118,34 +118,33 @@ def _verdict(result: "Result", size: Sequence[Block]) -> Verdict:
 
 def _size(result: "CompareResult") -> list[Block]:
     """How large the difference is, or how large one could have gone unseen."""
-    effect = result.effect
-    if math.isnan(effect.auc):
-        return [Paragraph("There are too few rows to measure the size of a difference.")]
+    auc, low, high = result.effect.auc, result.effect.low, result.effect.high
+    if auc is None or low is None or high is None:
+        return [Paragraph("The size of a difference could not be estimated: see the notes.")]
     if result.reject:
-        low, high = _size_name(effect.low), _size_name(effect.high)
-        claim = f"The difference is {low}" if low == high else f"The difference is {low} to {high}"
+        claim = "The difference is " + " to ".join(dict.fromkeys([_size_name(low), _size_name(high)]))
     else:
         claim = "A difference that these rows cannot show may remain"
     scale = "0.5 means that rows cannot be told apart, and 1 that they always can."
     ticks = {0.5: "0.5 alike", 1.0: "1 distinct"}
-    bar = Interval("The AUC and its interval", effect.auc, effect.low, effect.high, 0.4, 1.0, ticks)
-    return [Paragraph(f"{claim}: {_auc(effect)}. {scale}"), bar]
+    bar = Interval("The AUC and its interval", auc, low, high, 0.4, 1.0, ticks)
+    return [Paragraph(f"{claim}: AUC {auc_text(auc, low, high)}. {scale}"), bar]
 
 
 def _size_name(auc: float) -> str:
     return next(name for name, limit in _SIZES.items() if auc < limit)
 
 
-def _auc(effect: "Effect") -> str:
-    digits = 3 if effect.high - effect.low < _NARROW_INTERVAL else 2
-    return f"AUC {effect.auc:.{digits}f} (95% interval {effect.low:.{digits}f} to {effect.high:.{digits}f})"
+def auc_text(auc: float, low: float, high: float) -> str:
+    digits = 3 if high - low < _NARROW_INTERVAL else 2
+    return f"{auc:.{digits}f} (95% interval {low:.{digits}f} to {high:.{digits}f})"
 
 
 def _changes(result: "CompareResult", names: Sequence[str]) -> list[Block]:
     columns = [_column(column) for column in result.columns]
     pairs = [Finding(pair.names, pair.pvalue, pair.summary) for pair in result.pairs if pair.reject]
     changed = sum(column.flagged for column in columns)
-    unexplained = result.reject and not changed and not pairs and not result.breaks
+    unexplained = result.reject and not changed and not (pairs or result.breaks or result.segments)
     direction = f"({names[0]} -> {names[1]})"
 
     blocks: list[Block] = []
@@ -158,7 +157,20 @@ def _changes(result: "CompareResult", names: Sequence[str]) -> list[Block]:
     if pairs:
         title = f"The dependence changed in {count(len(pairs), 'pair')}"
         blocks.append(Section(title, [Findings(pairs, names, "Columns")], "" if changed else direction))
+    if result.segments:
+        blocks.append(_segments(result, names))
     return blocks
+
+
+def _segments(result: "CompareResult", names: Sequence[str]) -> Section:
+    rows = []
+    for segment in result.segments:
+        sample = int(segment.share_y > segment.share_x)
+        own = segment.rows_y if sample else segment.rows_x
+        listed = ", ".join(map(str, own[:_LISTED_ROWS])) + (", ..." if len(own) > _LISTED_ROWS else "")
+        rows.append(Row([segment.summary, f"{names[sample]}: {listed}"]))
+    table = Table(["Which rows, and their share", "Rows to look at, from 0"], rows)
+    return Section("Where rows appeared or vanished", [table])
 
 
 def _typical_rows(result: "CompareResult", names: Sequence[str]) -> Section:

@@ -39,12 +39,13 @@ class MMDResult(Result):
 class Effect:
     """The chance that the witness ranks a new row of x above a new row of y, with a 95% interval.
 
-    0.5 means that it cannot tell the samples apart, and 1 that it always can.
+    0.5 means that it cannot tell the samples apart, and 1 that it always can. All three are None if
+    the AUC cannot be estimated, and the notes then say why.
     """
 
-    auc: float
-    low: float
-    high: float
+    auc: float | None
+    low: float | None
+    high: float | None
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,26 @@ class PairResult:
 
 
 @dataclass(frozen=True)
+class Segment:
+    """A kind of row that appeared or vanished.
+
+    Attributes:
+        summary: Which rows these are, and their share x -> y.
+        share_x, share_y: Their share of each sample. The segment was chosen for the contrast, so fresh rows
+            would show a little less of it.
+        pvalue: Adjusted for all the neighbourhoods that were searched.
+        rows_x, rows_y: Their positions from 0, up to 10,000 in each sample.
+    """
+
+    summary: str
+    share_x: float
+    share_y: float
+    pvalue: float
+    rows_x: tuple[int, ...] = field(repr=False)
+    rows_y: tuple[int, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class TypicalRow:
     """A row that the witness places firmly on its own side.
 
@@ -126,6 +147,7 @@ class CompareResult(Result):
         effect: How well the samples can be told apart.
         columns: Every compared column, strongest evidence first.
         pairs: The pairs of columns with the strongest evidence.
+        segments: Where rows appeared or vanished, strongest evidence first.
         rows: The rows most typical of each sample, if the samples differ.
         n_x, n_y: The rows in each sample.
         types: Each column that was read, its type, and why it was left out if it was.
@@ -137,6 +159,7 @@ class CompareResult(Result):
     effect: Effect
     columns: tuple[ColumnResult, ...] = field(repr=False)
     pairs: tuple[PairResult, ...] = field(repr=False)
+    segments: tuple[Segment, ...] = field(default=(), repr=False)
     rows: tuple[TypicalRow, ...] = field(repr=False)
     n_x: int
     n_y: int

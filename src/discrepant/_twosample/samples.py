@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._inference.units import Units
 from .._io.load import load_table
 from .._io.table import Column, Table
 from .breaks.streamed import Profiles
+from .copies import Copies, without_copies
 from .passes import Jobs, StoredRows, held_jobs, read
 
 if TYPE_CHECKING:
@@ -52,7 +54,7 @@ class Chooser:
     def pool(self, subsample: Table) -> np.ndarray:
         """The values of the first rows that were drawn, in the order of the draw."""
         count = np.clip(_POOL_VALUES // len(subsample.columns), *_POOL_ROWS)
-        return subsample.values[np.searchsorted(self.rows, self.blind[:count])]
+        return without_copies(subsample.values[np.searchsorted(self.rows, self.blind[:count])])
 
 
 class Part(NamedTuple):
@@ -85,6 +87,11 @@ class Samples:
     def is_thinned(self) -> bool:
         """Whether the subsample lacks some rows."""
         return len(self.rows) < sum(self.sizes)
+
+    @cached_property
+    def copies(self) -> Copies:
+        """Among the rows of the subsample."""
+        return Copies.of(self.subsample.values, self.subsample.sample)
 
     def part(self, sample: int) -> Part:
         table = self.subsample

@@ -6,13 +6,14 @@ import numpy as np
 
 from ..._engine.hardware import Hardware
 from ..._engine.workers import Threads
-from ..._inference.pvalues import log_mean_exp, step_down
+from ..._inference.pvalues import step_down
 from ..._io.frame import listed
 from ..._io.table import Table
 from ..._notes import Note
 from ..breaks.decide import Breaks, decide
 from ..breaks.locate import HeldSample
 from ..clusters import Clusters
+from ..evidence import ByBlock
 from ..formats import show
 from ..results import Break, ColumnResult, PairResult, TypicalRow
 from ..samples import Samples
@@ -36,32 +37,29 @@ class Examined(NamedTuple):
     breaks: Breaks = _NO_BREAKS
 
 
-def _questions(table: Table, surprises: np.ndarray) -> tuple[np.ndarray, Questions]:
-    """`surprises` is the column view's [column, family, 1 + resample]."""
-    weights = np.array([family.weight for family in Columns.families])
-    evidence = log_mean_exp(surprises.transpose(1, 0, 2), weights)
-    families = [family.name for family in Columns.families]
-    aspects = [dict(zip(families, own, strict=True)) for own in surprises[:, :, 0].tolist()]
+def _questions(table: Table, by_column: ByBlock) -> tuple[np.ndarray, Questions]:
+    evidence, families = by_column.evidence, [family.name for family in Columns.families]
+    aspects = [dict(zip(families, own, strict=True)) for own in by_column.observed.tolist()]
     drawn = frozenset(table.columns[c].name for c in np.argsort(-evidence[:, 0], kind="stable")[:_HISTOGRAMS])
     return evidence, Questions(table, aspects, drawn, dependence=None, check=False)
 
 
-def describe_columns(table: Table, surprises: np.ndarray, threads: Threads) -> Examined:
+def describe_columns(table: Table, by_column: ByBlock, threads: Threads) -> Examined:
     """For independent rows, and without looking for breaks."""
-    evidence, questions = _questions(table, surprises)
+    evidence, questions = _questions(table, by_column)
     return Examined([c.name for c in table.columns], evidence, survey(questions, threads).descriptions)
 
 
 def examine_columns(
     samples: Samples,
     clusters: Clusters | None,
-    surprises: np.ndarray,
+    by_column: ByBlock,
     alpha: float,
     machine: Hardware,
 ) -> Examined:
     """Describe the compared columns, and check all of them for breaks."""
     table, profiles = samples.whole or samples.subsample, samples.profiles
-    evidence, questions = _questions(table, surprises)
+    evidence, questions = _questions(table, by_column)
     if clusters is not None:
         rows = [np.arange(samples.sizes[s]) if samples.whole else samples.part(s).rows for s in (0, 1)]
         dependence = Dependence(clusters, [clusters(s, own) for s, own in enumerate(rows)])

@@ -21,29 +21,30 @@ class Scored(NamedTuple):
     fold: np.ndarray
     cluster: np.ndarray
 
+    def counts(self) -> np.ndarray:
+        """The rows in each [fold, sample]."""
+        return np.bincount(2 * self.fold + self.sample, minlength=2 * self.fold.max() + 2).reshape(-1, 2)
 
-def deal_folds(
-    samples: Samples, design: Design, hashes: list[np.ndarray], rng: np.random.Generator
-) -> Scored:
+
+def deal_folds(samples: Samples, design: Design, rng: np.random.Generator) -> Scored:
+    originals = None if design.clusters else samples.subsample.split(samples.copies.originals())
     most = np.clip(_MOST_VALUES // len(samples.columns), *_ROWS)
     chosen, clusters = [], []
     for s, start in enumerate((0, samples.subsample.sizes[0])):
         rows = samples.part(s).rows
         index = rng.permutation(len(rows))[:most]
-        if design.clusters:
+        if originals:  # Copies of a row stay together, or a row's twin would give its label away.
+            cluster = originals[s][index]
+        elif design.clusters:
             cluster = design.clusters(s, rows[index])
             index, cluster = index[cluster >= 0], cluster[cluster >= 0]
-        else:  # Copies of a row stay together, or a row's twin would give its label away.
-            cluster = hashes[s][index] if hashes else start + index
         chosen.append(start + index)
         clusters.append(cluster)
     sample = np.repeat([0, 1], [len(index) for index in chosen])
-    # Numbered by first row, since hashes depend on category codes, which differ when streaming.
-    _, first, cluster = np.unique(np.concatenate(clusters), return_index=True, return_inverse=True)
-    cluster = np.argsort(np.argsort(first))[cluster]
+    cluster = np.unique(np.concatenate(clusters), return_inverse=True)[1]
     # Deal the clusters of X, then the shared ones, then those of Y, so that every fold gets both samples.
     lean = np.sign(np.bincount(cluster, sample)) - np.sign(np.bincount(cluster, 1 - sample))
     dealt = np.argsort(np.lexsort((rng.random(len(lean)), lean)))
-    fold = dealt[cluster] % min(_FOLDS, *(len(np.unique(part)) for part in clusters))
+    fold = dealt[cluster] % max(min(_FOLDS, *(len(np.unique(part)) for part in clusters)), 1)
     order = np.lexsort((sample, fold))
     return Scored(np.concatenate(chosen)[order], sample[order], fold[order], cluster[order])

@@ -6,6 +6,8 @@ from .base import Pool, View
 from .columns import Columns
 from .density import Density
 from .ladder import Ladder
+from .levels import Levels, level_views
+from .neighbourhoods import Neighbourhoods
 from .pairs import Pairs
 from .radius import Radius
 from .residuals import Residuals
@@ -14,17 +16,19 @@ from .spectrum import Spectrum
 
 class Views(NamedTuple):
     columns: Columns
+    levels: tuple[Levels, ...]
     pairs: Pairs
     others: tuple[View, ...]
     ladders: tuple[Ladder, ...]
+    neighbourhoods: Neighbourhoods
 
-    def without_ladders(self) -> list[View]:
-        """The views that always run as feature maps."""
+    def feature_maps(self) -> list[View]:
+        """The views whose statistic is the MMD of their features, whatever the method."""
         pairs = [self.pairs] if len(self.pairs.pairs) else []
-        return [self.columns, *pairs, *self.others]
+        return [self.columns, *self.levels, *pairs, *self.others]
 
 
-def fit_views(pool: Pool) -> Views:
+def fit_views(pool: Pool, n_rows: int) -> Views:
     others = (
         Radius(pool),
         Density(pool, "scaled"),
@@ -33,4 +37,4 @@ def fit_views(pool: Pool) -> Views:
         Residuals(pool),
     )
     ladders = Ladder(pool, "scaled", weight=2.5), Ladder(pool, "whitened", weight=1.5)
-    return Views(Columns(pool), Pairs(pool), others, ladders)
+    return Views(Columns(pool), level_views(pool), Pairs(pool), others, ladders, Neighbourhoods(pool, n_rows))

@@ -7,14 +7,15 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ..._engine.features import Landmarks
-from ..cells import normal_score
+from ..._engine.landmarks import Landmarks, Points
+from ..._engine.median import row_hashes
 from ..encoding import Batch, Encoding, Space
 
 _GEOMETRY_ROWS = 128
-_MOST_RUNGS = 10
-# The standard deviation of max(z - 1, 0) for a normal z.
-_TAIL_SPREAD = 0.26
+# The widest bandwidth, in median distances, and the most halvings that one view takes.
+_WIDEST, _MOST_RUNGS = 2, 10
+# Landmarks in a density, the first of them that are features too, and the rows that show their spacing.
+_LANDMARKS, _SUMMED, _SPACING_ROWS = 512, 256, 2048
 
 
 class Family(NamedTuple):
@@ -36,9 +37,13 @@ class View:
     families: tuple[Family, ...] = ()
     names_blocks = False  # whether each block's own evidence is wanted, to say where the samples differ
 
-    def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
-        """[unit, block, feature]: the features added up over rows edges[u] to edges[u + 1]."""
+    def sums(self, batch: Batch) -> np.ndarray:
+        """[unit, block, feature]: the features added up over each unit's rows."""
         raise NotImplementedError
+
+    def project(self, sums: np.ndarray) -> np.ndarray:
+        """A linear step that completes the features, and is cheaper on the totals than on each batch."""
+        return sums
 
 
 class Geometry(NamedTuple):
@@ -50,7 +55,7 @@ class Geometry(NamedTuple):
     @classmethod
     def of(cls, points: np.ndarray) -> "Geometry":
         some = points[:_GEOMETRY_ROWS]
-        r2 = Landmarks(some, 1.0, 1).squared_distances(points[: 8 * _GEOMETRY_ROWS])
+        r2 = Points(some).squared_distances(points[: 8 * _GEOMETRY_ROWS])
         # Below this, float32 cannot tell a distance from zero.
         apart = r2 > 1e-5 * (np.square(some).sum(axis=1) + 1e-3)
         if not apart.any():
@@ -58,10 +63,15 @@ class Geometry(NamedTuple):
         nearest = np.where(apart, r2, r2.max()).min(axis=0)
         return cls(float(np.median(r2[apart]) ** 0.5), float(np.median(nearest) ** 0.5))
 
-    def ladder(self, top: float, bottom: float) -> tuple[float, int]:
-        """The widest bandwidth, `top` medians, and the halvings that reach `bottom` nearest distances."""
-        widest = top * self.median
-        return widest, min(max(round(math.log2(widest / (bottom * self.nearest))) + 1, 1), _MOST_RUNGS)
+    @property
+    def widest(self) -> float:
+        return _WIDEST * self.median
+
+    def rungs(self, top: float, bottom: float) -> slice:
+        """The halvings of `widest` that run from `top` medians down to `bottom` nearest distances."""
+        first = round(math.log2(_WIDEST / top))
+        count = round(math.log2(top * self.median / (bottom * self.nearest))) + 1
+        return slice(first, first + min(max(count, 1), _MOST_RUNGS))
 
 
 @dataclass(frozen=True)
@@ -71,12 +81,33 @@ class Pool:
     ROWS: ClassVar[int] = 4096
 
     encoding: Encoding
-    rows: Batch
+    values: np.ndarray
     rng: np.random.Generator
+
+    @cached_property
+    def rows(self) -> Batch:
+        """The first `ROWS` of them, encoded."""
+        return self.encoding(self.values[: self.ROWS])
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """The positions in `rows` of the points that are not a copy of an earlier one."""
+        return np.sort(np.unique(row_hashes(self.rows.scaled), return_index=True)[1])
 
     @cached_property
     def geometry(self) -> dict[Space, Geometry]:
         return {"scaled": Geometry.of(self.rows.scaled), "whitened": Geometry.of(self.rows.whitened)}
+
+    @cached_property
+    def landmarks(self) -> dict[Space, Landmarks]:
+        """One set in each space serves every view, so that each distance is computed once."""
+        found = {}
+        for space, geometry in self.geometry.items():
+            points = self.rows.points(space)[self.distinct[:_SPACING_ROWS]]
+            found[space] = Landmarks(
+                points, _LANDMARKS, _SUMMED, geometry.widest, geometry.rungs(0.5, 0.5).stop
+            )
+        return found
 
 
 def only(index: int, size: int) -> np.ndarray:
@@ -88,24 +119,3 @@ def inverse_spread(features: np.ndarray, floor: float = 1e-4) -> np.ndarray:
     """The factors that give the columns unit variance, and silence those that are constant."""
     spread = features.std(axis=0, dtype=np.float64)
     return np.where(spread > floor, 1 / np.maximum(spread, floor), 0).astype(np.float32)
-
-
-class RankFeatures:
-    """Turns each of a few measurements into its pooled normal score, and the two tails of that score."""
-
-    _SHARES = (1 - np.cos(np.pi * (np.arange(48) + 0.5) / 48)) / 2
-
-    def __init__(self, pooled: np.ndarray) -> None:
-        quantiles = np.sort(pooled, axis=0)[(self._SHARES * len(pooled)).astype(int)]
-        self.grids = []
-        for column in quantiles.T:
-            values, which = np.unique(column, return_inverse=True)
-            self.grids.append((values, np.bincount(which, normal_score(self._SHARES)) / np.bincount(which)))
-
-    def __call__(self, measured: np.ndarray) -> np.ndarray:
-        """[row, measurement * 3], ordered as score, low tail, high tail."""
-        z = np.stack(
-            [np.interp(column, *grid) for column, grid in zip(measured.T, self.grids, strict=True)], 1
-        )
-        tails = np.maximum(-z - 1, 0) / _TAIL_SPREAD, np.maximum(z - 1, 0) / _TAIL_SPREAD
-        return np.stack([z, *tails], axis=2).reshape(len(z), -1).astype(np.float32)

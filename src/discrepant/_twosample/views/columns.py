@@ -3,24 +3,26 @@
 import numpy as np
 
 from ..._engine.jit import compiled
-from ..cells import CELLS, MISSING, RARE, Cells, normal_score
+from ..cells import CELLS, MISSING, RARE, normal_score
 from ..encoding import Batch
 from .base import Family, Pool, View, only
 
-_WAVES = 20
-_SIZE = _WAVES + 4
+# Waves in a column of numbers, or categories with a feature to themselves.
+OWN_FEATURES = 20
+_COLUMNS_AT_ONCE = 512
+_SIZE = OWN_FEATURES + 4
 
 
 def _waves(scale: float) -> np.ndarray:
-    return np.r_[0, 0, np.exp(-((np.arange(_WAVES) / scale) ** 2)), 0, 0]
+    return np.r_[0, 0, np.exp(-((np.arange(OWN_FEATURES) / scale) ** 2)), 0, 0]
 
 
-def _number_features(cells: Cells) -> np.ndarray:
-    ranks = cells.ranks()[:, :, None].astype(np.float32)
+def _number_features(ranks: np.ndarray, tied: np.ndarray) -> np.ndarray:
+    ranks = ranks[:, :, None].astype(np.float32)
     z = normal_score(ranks)
-    waves = np.cos(ranks * np.arange(1, _WAVES + 1, dtype=np.float32) * np.pi)
+    waves = np.cos(ranks * np.arange(1, OWN_FEATURES + 1, dtype=np.float32) * np.pi)
     # Halfway to plain ranks, which suit heavy tails as normal scores suit light ones.
-    return np.concatenate([z + 12**0.5 * (ranks - 0.5), z * z, waves, cells.tied[:, :, None], 0 * z], axis=2)
+    return np.concatenate([z + 12**0.5 * (ranks - 0.5), z * z, waves, tied[:, :, None], 0 * z], axis=2)
 
 
 def _category_features(shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -31,7 +33,7 @@ def _category_features(shares: np.ndarray, rng: np.random.Generator) -> np.ndarr
     features[0, 1] = features[RARE, -2] = 1
     # Past the slots, categories share them with random signs, which keeps the chi-square's mean.
     common = np.flatnonzero(shares[:RARE])
-    features[common, 2 + common % _WAVES] = rng.choice([-1, 1], len(common)) / np.sqrt(shares[common])
+    features[common, 2 + common % OWN_FEATURES] = rng.choice([-1, 1], len(common)) / np.sqrt(shares[common])
     return features
 
 
@@ -61,14 +63,17 @@ class Columns(View):
 
     def __init__(self, pool: Pool) -> None:
         cells = pool.encoding.cells
-        features = _number_features(cells).astype(np.float64)
-        for c in np.flatnonzero(cells.categorical):
-            features[c] = _category_features(cells.shares[c], pool.rng)
-        self.table = cells.standardised(features)
+        ranks, self.table = cells.ranks(), np.empty((*cells.shares.shape, _SIZE), np.float32)
+        for start in range(0, len(ranks), _COLUMNS_AT_ONCE):
+            some = slice(start, start + _COLUMNS_AT_ONCE)
+            features = _number_features(ranks[some], cells.tied[some]).astype(np.float64)
+            for c in np.flatnonzero(cells.categorical[some]):
+                features[c] = _category_features(cells.shares[start + c], pool.rng)
+            self.table[some] = cells.standardised(features, some)
         # Missing values and rare categories count even if the pool happens to hold none.
         missing = np.clip(cells.shares[:, MISSING], 1e-4, 1 - 1e-4)
         self.table[:, MISSING, -1] = (missing * (1 - missing)) ** -0.5
         self.table[cells.categorical & (cells.shares[:, RARE] == 0), RARE, -2] = 100
 
-    def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
-        return _add_features(batch.cells, self.table, edges)
+    def sums(self, batch: Batch) -> np.ndarray:
+        return _add_features(batch.cells, self.table, batch.edges)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..._engine.features import Landmarks, unit_sums
 from ..encoding import Batch, Space
-from .base import Family, Pool, RankFeatures, View, only
+from .base import Family, Pool, View, only
+from .ranks import RankFeatures
 
-_LANDMARKS = 512
+_FIT_ROWS = 2048
+_LEAST = np.finfo(np.float32).tiny
 
 
 class Density(View):
@@ -17,15 +18,12 @@ class Density(View):
     )
 
     def __init__(self, pool: Pool, space: Space) -> None:
-        self.space = space
-        points = pool.rows.points(space)[: 4 * _LANDMARKS]
-        ladder = pool.geometry[space].ladder(0.5, 0.5)
-        self.landmarks = Landmarks(points[:_LANDMARKS], *ladder).ignore_themselves(points)
-        self.ranks = RankFeatures(self._densities(points))
+        self.space, self.landmarks = space, pool.landmarks[space]
+        self.rungs = pool.geometry[space].rungs(0.5, 0.5)
+        points = pool.rows.points(space)[:_FIT_ROWS]
+        densities = self.landmarks.kernels(points, np.array([0, len(points)])).densities
+        self.ranks = RankFeatures(np.log(densities[:, self.rungs] + _LEAST))
 
-    def _densities(self, points: np.ndarray) -> np.ndarray:
-        return np.log(self.landmarks.sums(points, np.arange(len(points) + 1), each=False)[:, :, 0])
-
-    def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
-        features = self.ranks(self._densities(batch.points(self.space)))
-        return unit_sums(features, edges).reshape(len(edges) - 1, -1, 3)
+    def sums(self, batch: Batch) -> np.ndarray:
+        densities = batch.kernels(self.space, self.landmarks).densities
+        return self.ranks.sums(np.log(densities[:, self.rungs] + _LEAST), batch.edges)

@@ -76,11 +76,11 @@ class Pairs(View):
         sizes = np.abs(pool.rows.scores[:, self.variables])
         self.typical, self.factors = sizes.mean(axis=0), inverse_spread(sizes)
 
-    def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
-        scores = batch.scores[:, self.variables]
-        sizes = (np.abs(scores) - self.typical) * self.factors
+    def sums(self, batch: Batch) -> np.ndarray:
+        scores = batch.scores.T[self.variables]
+        sizes = (np.abs(scores) - self.typical[:, None]) * self.factors[:, None]
         # A correlation that differs between subpopulations often varies along the leading principal axis.
         trend = np.tanh(batch.whitened @ self.axis) * np.float32(1 / _TANH_SPREAD)
         return _add_products(
-            np.ascontiguousarray(scores.T), np.ascontiguousarray(sizes.T), trend, self.pairs, edges
+            np.ascontiguousarray(scores), np.ascontiguousarray(sizes), trend, self.pairs, batch.edges
         )

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..._engine.features import unit_sums
 from ..encoding import Batch
-from .base import Family, Pool, RankFeatures, View, only
+from .base import Family, Pool, View, only
+from .ranks import RankFeatures
 
 
 class Radius(View):
@@ -15,11 +15,11 @@ class Radius(View):
     )
 
     def __init__(self, pool: Pool) -> None:
-        self.centre = pool.encoding.whitening.mean
-        self.ranks = RankFeatures(self._radii(pool.rows))
+        self.ranks = RankFeatures(_radii(pool.rows))
 
-    def _radii(self, batch: Batch) -> np.ndarray:
-        return np.c_[np.square(batch.scaled - self.centre).sum(axis=1), np.square(batch.whitened).sum(axis=1)]
+    def sums(self, batch: Batch) -> np.ndarray:
+        return self.ranks.sums(_radii(batch), batch.edges)
 
-    def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
-        return unit_sums(self.ranks(self._radii(batch)), edges).reshape(-1, 2, 3)
+
+def _radii(batch: Batch) -> np.ndarray:
+    return np.stack([np.einsum("ij,ij->i", points, points) for points in (batch.scaled, batch.whitened)], 1)

@@ -2,11 +2,26 @@
 
 import numpy as np
 
-from ..._engine.features import unit_sums
+from ..._engine.jit import compiled
 from ..encoding import Batch
 from .base import Family, Pool, View, inverse_spread, only
 
+# In standard deviations. Without it, a few wild rows would be most of the spread.
 _CLIP = 2.5
+
+
+@compiled
+def _add_powers(residuals: np.ndarray, factors: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    out = np.zeros((len(edges) - 1, 2, len(factors)))
+    for u in range(len(out)):
+        first, second = out[u, 0], out[u, 1]
+        for i in range(edges[u], edges[u + 1]):
+            row = residuals[i]
+            for j in range(len(row)):
+                z = min(max(np.float64(row[j] * factors[j]), -_CLIP), _CLIP)
+                first[j] += z
+                second[j] += z * z
+    return out
 
 
 class Residuals(View):
@@ -22,6 +37,7 @@ class Residuals(View):
         # Whitening twice applies the precision matrix, whose rows are the regressions on all other columns.
         return self.whitening.apply(batch.whitened)
 
-    def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
-        z = np.clip(self._residuals(batch) * self.factors, -_CLIP, _CLIP)
-        return np.stack([unit_sums(z, edges), unit_sums(z * z * self.square_factors, edges)], axis=2)
+    def sums(self, batch: Batch) -> np.ndarray:
+        sums = _add_powers(self._residuals(batch), self.factors, batch.edges)
+        sums[:, 1] *= self.square_factors
+        return sums.transpose(0, 2, 1)

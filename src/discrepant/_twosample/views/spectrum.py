@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..._engine.features import Landmarks
 from ..encoding import Batch
 from .base import Family, Pool, View
 
@@ -18,9 +17,10 @@ class Spectrum(View):
     )
 
     def __init__(self, pool: Pool) -> None:
+        self.landmarks, self.rungs = pool.landmarks["scaled"], pool.geometry["scaled"].rungs(1, 2)
         points = pool.rows.scaled[:_FIT_ROWS]
-        self.landmarks = Landmarks(points[:_LANDMARKS], *pool.geometry["scaled"].ladder(1, 2))
-        values = self.landmarks.sums(points, np.arange(len(points) + 1)).transpose(1, 0, 2)
+        values = self.landmarks.kernels(points, np.arange(len(points) + 1)).sums
+        values = values[:, self.rungs, :_LANDMARKS].transpose(1, 0, 2)
         values = values - values.mean(axis=1, keepdims=True)
         self.projections = np.zeros((len(values), values.shape[2], _DIRECTIONS))
         for kernel, projection in zip(values, self.projections, strict=True):
@@ -29,6 +29,8 @@ class Spectrum(View):
             kept = np.flatnonzero(variances > max(1e-6 * variances[-1], 1e-9))[::-1][:_DIRECTIONS]
             projection[:, : len(kept)] = axes[:, kept] / np.sqrt(variances[kept])
 
-    def sums(self, batch: Batch, edges: np.ndarray) -> np.ndarray:
-        kernels = self.landmarks.sums(batch.scaled, edges).transpose(1, 0, 2)
-        return (kernels @ self.projections).transpose(1, 0, 2)
+    def sums(self, batch: Batch) -> np.ndarray:
+        return batch.kernels("scaled", self.landmarks).sums[:, self.rungs, :_LANDMARKS]
+
+    def project(self, sums: np.ndarray) -> np.ndarray:
+        return (sums.transpose(1, 0, 2) @ self.projections).transpose(1, 0, 2)

@@ -1,0 +1,70 @@
+"""Gaussian kernels from rows to a few fixed points, which is how kernels stay linear in the rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from . import loops
+
+# So many rows' distances stay in the cache between the product that makes them and the loop that uses them.
+_TILE_ROWS = 128
+# Relative to a point's squared norm, and absolutely: below this float32 cannot tell a distance from zero.
+_RESOLUTION, _FLOOR = 1e-4, 1e-6
+
+
+class Points:
+    """Fixed float32 points, laid out so that one matrix product gives the squared distances to them."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points, self.norms = points, np.square(points).sum(axis=1)
+        self.right = np.ascontiguousarray(np.c_[-2 * points, self.norms, np.ones_like(self.norms)].T)
+
+    def _left(self, rows: np.ndarray) -> np.ndarray:
+        left = np.empty((len(rows), rows.shape[1] + 2), np.float32)
+        left[:, :-2], left[:, -2], left[:, -1] = rows, 1, np.einsum("ij,ij->i", rows, rows)
+        return left
+
+    def squared_distances(self, rows: np.ndarray) -> np.ndarray:
+        return self._left(rows) @ self.right
+
+    def tiles(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Each tile's first row, and its squared distances, which the next tile overwrites."""
+        left = self._left(rows)
+        size = max(_TILE_ROWS, rows.shape[1])  # Wide rows spend their time in the product, which likes many.
+        tile = np.empty((min(size, len(rows)), len(self.points)), np.float32)
+        for start in range(0, len(rows), size):
+            some = left[start : start + size]
+            yield start, np.matmul(some, self.right, out=tile[: len(some)])
+
+    def nearest(self, rows: np.ndarray) -> np.ndarray:
+        return np.concatenate([tile.argmin(axis=1) for _, tile in self.tiles(rows)])
+
+
+class Kernels(NamedTuple):
+    sums: np.ndarray  # [unit, bandwidth, landmark], for the first landmarks
+    densities: np.ndarray  # [row, bandwidth]: the sum over all landmarks but the row itself
+
+
+class Landmarks(Points):
+    """The first `size` of the distinct `pooled` points, at bandwidths `widest`, half of it, and so on."""
+
+    def __init__(self, pooled: np.ndarray, size: int, summed: int, widest: float, count: int) -> None:
+        super().__init__(pooled[:size])
+        self.summed = min(summed, len(self.points))
+        self.rates = (4.0 ** np.arange(count) / widest**2 / np.log(2)).astype(np.float32)
+        # A landmark and its copies count for nothing in their own density. Otherwise narrow kernels would
+        # measure which rows were picked, and which have a twin in the other sample.
+        r2, least = self.squared_distances(pooled), _RESOLUTION * self.norms + _FLOOR
+        nearest = np.where(r2 > least, r2, np.inf).min(axis=0)
+        self.limits = np.maximum(nearest / 4, least).astype(np.float32)
+
+    def kernels(self, rows: np.ndarray, edges: np.ndarray) -> Kernels:
+        """Unit u holds rows edges[u] to edges[u + 1]."""
+        sums = np.zeros((len(edges) - 1, len(self.rates), self.summed))
+        densities = np.empty((len(rows), len(self.rates)), np.float32)
+        unit = np.repeat(np.arange(len(sums)), np.diff(edges))
+        for start, r2 in self.tiles(rows):
+            some = slice(start, start + len(r2))
+            loops.add_landmarks(r2, self.rates, self.limits, unit[some], sums, densities[some])
+        return Kernels(sums, densities)

@@ -1,0 +1,72 @@
+"""Rows that occur more than once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engine.median import row_hashes
+from .._inference.scan import binomial_log_ratio
+
+# A row that occurs more often is a common value, which independent draws bring about again and again.
+_MOST_COPIES = 4
+# Where more than this share of rows are repeats within their own sample, equal rows are no sign of a copy.
+_COMMON_REPEATS = 0.3
+# Shared rows are reported beyond this log likelihood ratio, which chance reaches about once in 1,000.
+_SURE = 5.0
+# float32 keeps at least ten bits of the differences in a column whose range is this share of its size.
+_NARROW = 2.0**-14
+
+
+def _hashes(values: np.ndarray) -> np.ndarray:
+    """In float32, so that a copy survives round-off, but for columns that float32 would blur."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        single = values.astype(np.float32)
+        low, high = np.fmin.reduce(single[:256]), np.fmax.reduce(single[:256])
+        coarse = (high - low > _NARROW * np.abs(high)) & (high - low > 1e-30) & np.isfinite(high - low)
+    return row_hashes(single if coarse.all() else np.where(coarse, single, values))
+
+
+class Copies(NamedTuple):
+    """Each row's first occurrence, and how often it occurs in each sample."""
+
+    first: np.ndarray  # [row]
+    counts: np.ndarray  # [row, sample], at the first occurrences, and 0 elsewhere
+
+    @classmethod
+    def of(cls, values: np.ndarray, sample: np.ndarray) -> "Copies":
+        _, first, which = np.unique(_hashes(values), return_index=True, return_inverse=True)
+        first, width = first[which], int(sample.max()) + 1
+        return cls(
+            first, np.bincount(width * first + sample, minlength=width * len(first)).reshape(-1, width)
+        )
+
+    def rare(self) -> np.ndarray:
+        return self.counts.sum(axis=1)[self.first] <= _MOST_COPIES
+
+    def originals(self) -> np.ndarray:
+        """For each row, the row that it is a copy of, or itself."""
+        own = np.arange(len(self.first))
+        repeats = np.maximum(self.counts - 1, 0).sum()
+        return own if repeats >= _COMMON_REPEATS * len(own) else np.where(self.rare(), self.first, own)
+
+    def shared_beyond_chance(self) -> int:
+        """How many of the second sample's rows are in the first, or 0 if equal rows fall so by chance."""
+        repeated = self.counts[self.counts.sum(axis=1) > 1]
+        shared = repeated.all(axis=1)
+        shares = self.counts.sum(axis=0) / len(self.first)
+        expected = (1 - (shares ** repeated.sum(axis=1, keepdims=True)).sum(axis=1)).sum()
+        found, total = float(shared.sum()), float(len(shared))
+        if found <= expected or binomial_log_ratio(found, total, expected / total) < _SURE:
+            return 0
+        return int(repeated[shared, 1].sum())
+
+
+def without_copies(values: np.ndarray) -> np.ndarray:
+    """The rows in their order, with each rare one only once.
+
+    What is fitted to a row that both samples hold would fit it twice as closely as the rest, and a table
+    would then differ from its own subsample.
+    """
+    copies = Copies.of(values, np.zeros(len(values), np.int64))
+    kept = (copies.first == np.arange(len(values))) | ~copies.rare()
+    return values if kept.all() else values[kept]
