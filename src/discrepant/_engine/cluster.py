@@ -1,18 +1,22 @@
 """Runs the engine's jobs on a Dask cluster."""
 
+import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from distributed import Client
 
 from .._errors import InputError
-from .workers import one_blas_thread
+from .workers import run_job
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 10
+# A job that takes longer than this has us look at the cluster's health.
+_POLL_SECONDS = 2
 
 
 class _Sealed:
@@ -27,35 +31,105 @@ def _hold(sealed: _Sealed) -> _Sealed:
 
 
 def _call(function: Callable[[Any, Any], T], shared: _Sealed, job: _Sealed) -> T:
-    with one_blas_thread():
-        return function(shared.value, job.value)
+    return run_job(function, shared.value, job.value)
+
+
+def _fingerprinter() -> Callable[[], str | None]:
+    """Hashes the installed sources. Being local, the function travels by value to machines without them."""
+
+    def fingerprint() -> str | None:
+        import hashlib
+        import importlib.util
+        import pathlib
+
+        found = importlib.util.find_spec("discrepant")
+        if found is None or found.origin is None:
+            return None
+        sources = sorted(path.read_text("utf-8") for path in pathlib.Path(found.origin).parent.rglob("*.py"))
+        return hashlib.sha256("".join(sources).encode()).hexdigest()
+
+    return fingerprint
 
 
 class Cluster:
     def __init__(self, client: Client) -> None:
-        self.client = client
+        self.client, self.fingerprint = client, _fingerprinter()()
+        self.checked: set[str] = set()
+        with self._watched():
+            self._require_same_code("scheduler", client.run_on_scheduler(_fingerprinter()))
+            self.slots = max(sum(self._check_workers().values()), 1)
+
+    def _threads(self) -> dict[str, int]:
+        """Each worker's threads. Unlike `Client.nthreads`, this gives up on a scheduler that is silent."""
+        if self.client.status == "running":
+            with suppress(OSError, CancelledError):
+                return self.client.sync(self.client.scheduler.ncores, callback_timeout=_CONNECT_SECONDS)
+        raise InputError(
+            "The connection to the Dask scheduler was lost. Check that `dask scheduler` is running, and "
+            "run again with a new client, or without one."
+        )
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        """Blame a failure on a lost scheduler or a wrong worker, which Dask reports in many ways."""
+        self._threads()
         try:
-            client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-        except TimeoutError:
-            raise InputError(
-                "The Dask cluster has no workers. Start some with: dask worker ADDRESS"
-            ) from None
-        self.slots = max(sum(client.nthreads().values()), 1)
+            yield
+        except InputError:
+            raise
+        except Exception:
+            self._check_workers()
+            raise
+
+    def _require_same_code(self, machine: str, fingerprint: str | None) -> None:
+        if fingerprint != self.fingerprint:
+            fault = "does not have discrepant" if fingerprint is None else "has another version of discrepant"
+            raise InputError(f"The Dask {machine} {fault}. Install this same version there, and restart it.")
+
+    def _check_workers(self) -> dict[str, int]:
+        """Each worker's threads, once there is a worker and all are known to run this code."""
+        deadline = time.monotonic() + 6 * _CONNECT_SECONDS
+        threads = self._threads()
+        while not threads:
+            if time.monotonic() > deadline:
+                raise InputError("The Dask cluster has no workers. Start some with: dask worker ADDRESS")
+            time.sleep(0.1)
+            threads = self._threads()
+        new = sorted(set(threads) - self.checked)
+        # One that has just died gives no answer, and Dask runs its jobs elsewhere.
+        answers = self.client.run(_fingerprinter(), workers=new, on_error="ignore") if new else {}
+        for address, fingerprint in answers.items():
+            self._require_same_code(f"worker at {address}", fingerprint)
+        self.checked.update(new)
+        return threads
+
+    def _result(self, future: Any) -> Any:
+        while not future.done():
+            try:
+                future.exception(timeout=_POLL_SECONDS)
+            except TimeoutError:
+                self._check_workers()
+        return future.result()
 
     def map(self, function: Callable[[Any, Any], T], shared: Any, jobs: Iterable[Any]) -> Iterator[T]:
         name = f"discrepant-{uuid.uuid4().hex}"
-        # A task, not scattered data: the scheduler can make it again if the workers that hold it die.
-        held = self.client.submit(_hold, _Sealed(shared), key=f"{name}-shared")
         queued: deque[Any] = deque()
-        try:
-            for number, job in enumerate(jobs):
-                queued.append(self.client.submit(_call, function, held, _Sealed(job), key=f"{name}-{number}"))
-                if len(queued) > 4 * self.slots:
-                    yield queued.popleft().result()
-            while queued:
-                yield queued.popleft().result()
-        finally:
-            self.client.cancel([*queued, held])
+        with self._watched():
+            # A task, not scattered data: the scheduler can make it again if the workers that hold it die.
+            held = self.client.submit(_hold, _Sealed(shared), key=f"{name}-shared")
+            try:
+                for number, job in enumerate(jobs):
+                    queued.append(
+                        self.client.submit(_call, function, held, _Sealed(job), key=f"{name}-{number}")
+                    )
+                    if len(queued) > 4 * self.slots:
+                        yield self._result(queued.popleft())
+                while queued:
+                    yield self._result(queued.popleft())
+                self._check_workers()  # Others may have joined meanwhile.
+            finally:
+                for future in (*queued, held):
+                    future.release()
 
 
 @contextmanager

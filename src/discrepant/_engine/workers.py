@@ -5,18 +5,14 @@ a fork or under concurrent callers. Results arrive in order, so sums never depen
 """
 
 import os
-import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, Protocol, TypeVar
 
-from threadpoolctl import ThreadpoolController
-
 from .._errors import InputError
+from .blas import one_blas_thread
 
 T = TypeVar("T")
 
@@ -26,43 +22,10 @@ class Workers(Protocol):
         """Yield `function(shared, job)` for each job, in order."""
 
 
-class _BlasLimit:
-    """The limit is process-wide, so the first caller in sets it and the last one out lifts it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.modules_seen = 0
-        self.controller: Any = None
-        self.limiter: Any = None
-
-    @contextmanager
-    def hold(self) -> Iterator[None]:
-        with self.lock:
-            if not self.holders:
-                # Finding the libraries takes milliseconds, and only an import can add one.
-                if self.modules_seen != len(sys.modules):
-                    self.controller, self.modules_seen = ThreadpoolController(), len(sys.modules)
-                self.limiter = self.controller.limit(limits=1, user_api="blas")
-            self.holders += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.holders = max(self.holders - 1, 0)
-                if not self.holders:
-                    self.limiter.restore_original_limits()
-
-    def forget_other_threads(self) -> None:
-        if self.holders:
-            self.limiter.restore_original_limits()
-        self.lock, self.holders = threading.Lock(), 0
-
-
-_blas = _BlasLimit()
-one_blas_thread = _blas.hold
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_blas.forget_other_threads)
+def run_job(function: Callable[[Any, Any], T], shared: Any, job: Any) -> T:
+    """Run one job on a worker's thread, which may have a BLAS limit of its own."""
+    with one_blas_thread():
+        return function(shared, job)
 
 
 class Threads:
@@ -86,7 +49,7 @@ class Threads:
             queued: deque[Future[T]] = deque()
             try:
                 for job in jobs:
-                    queued.append(pool.submit(function, shared, job))
+                    queued.append(pool.submit(run_job, function, shared, job))
                     if len(queued) > 2 * self.count:
                         yield queued.popleft().result()
                 while queued:
