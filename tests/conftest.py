@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -36,3 +38,24 @@ def python():
     return lambda program, **options: subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, timeout=200, **options
     )
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """The device on which Triton runs: a GPU, or else the CPU under Triton's interpreter."""
+    torch = pytest.importorskip("torch")
+    if find_spec("triton") is None:
+        pytest.skip("Triton is not installed")
+    if torch.cuda.is_available():
+        return "cuda"
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    return "cpu"
+
+
+def pytest_collection_finish():
+    """Triton chooses its interpreter once, when it is imported, and `torch.compile` may import it first."""
+    torch = sys.modules.get("torch")
+    if torch is not None and find_spec("triton") is not None and not torch.cuda.is_available():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TRITON_INTERPRET", "1")
+            import_module("triton")

@@ -36,7 +36,7 @@ class MissingExtraError(ImportError):
     """An optional dependency is needed and absent."""
 
 
-_EXTRAS = {"jax": ("jax", "optax", "blackjax"), "dask": ("distributed",)}
+_EXTRAS = {"jax": ("jax", "optax", "blackjax"), "dask": ("distributed",), "torch": ("torch", "triton")}
 
 
 def require_extra(extra: str, purpose: str) -> None:

@@ -4,14 +4,16 @@ A zero MMD means equal distributions only under a *characteristic* kernel. All o
 except `Polynomial`. Any function of two 2-d arrays that returns such a matrix also serves as a kernel.
 So does a subclass, which is always evaluated by calling it.
 
-`bandwidth="median"` is the median of the non-zero distances between the pooled rows.
+`bandwidth="median"` is the median of the non-zero distances between the pooled rows. For `mmd_loss`, a
+bandwidth may also be a PyTorch tensor or JAX array, which gets a gradient, or a list, whose kernels add up.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
 from types import ModuleType
-from typing import Any, ClassVar, TypeGuard
+from typing import Any, ClassVar, TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +27,17 @@ __all__ = ["IMQ", "Energy", "Gaussian", "Laplace", "Matern", "Polynomial"]
 def _check_positive(value: Any, name: str) -> None:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name} must be a positive number, not {value!r}.")
+
+
+def _is_traceable(value: Any) -> bool:
+    """Whether this is a tensor of one or more numbers, which may not be known until it is used."""
+    shape = getattr(value, "shape", None)
+    return (
+        not isinstance(value, (np.generic, np.ndarray))
+        and shape is not None
+        and len(shape) <= 1
+        and 0 not in shape
+    )
 
 
 def _matrix(rows: ArrayLike) -> np.ndarray:
@@ -45,6 +58,18 @@ class _Radial:
         """The unit in which `profile` takes distances."""
         return 1.0
 
+    def _lengths(self) -> list[Any]:
+        """The units of the kernels that `mmd_loss` adds up: numbers and tensors, or none for the median."""
+        return [1.0]
+
+    def _settings(self) -> list[float]:
+        """What `_rebuilt` needs beside the family."""
+        return []
+
+    def _slope(self, r2: Any, xp: ModuleType) -> Any:
+        """The derivative of `profile`, for r2 > 0."""
+        raise NotImplementedError
+
     def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         """Evaluate the kernel at squared distances.
 
@@ -56,6 +81,8 @@ class _Radial:
             The kernel's values, shaped like `r2`.
 
         Examples:
+            >>> import numpy as np
+            >>> from discrepant.kernels import IMQ
             >>> IMQ().profile(np.array([0.0, 3.0]))
             array([1. , 0.5])
         """
@@ -77,11 +104,26 @@ class _Radial:
 class _Scaled(_Radial):
     """A radial kernel with values in (0, 1] and a bandwidth. Each is a mixture of Gaussians exp(-t r^2)."""
 
-    bandwidth: float | str = "median"
+    bandwidth: Any = "median"
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.bandwidth, str) and self.bandwidth == "median"):
-            _check_positive(self.bandwidth, 'bandwidth, unless it is "median",')
+        if isinstance(self.bandwidth, (np.ndarray, list)):
+            values = self.bandwidth.tolist() if isinstance(self.bandwidth, np.ndarray) else self.bandwidth
+            object.__setattr__(self, "bandwidth", tuple(values) if isinstance(values, list) else values)
+        if not self._wants_median():
+            several = isinstance(self.bandwidth, tuple) and len(self.bandwidth) > 0
+            for value in self.bandwidth if several else [self.bandwidth]:
+                if not _is_traceable(value):
+                    _check_positive(value, 'bandwidth, unless it is "median",')
+
+    def _wants_median(self) -> bool:
+        return isinstance(self.bandwidth, str) and self.bandwidth == "median"
+
+    def _lengths(self) -> list[Any]:
+        if self._wants_median():
+            return []
+        values = self.bandwidth if isinstance(self.bandwidth, tuple) else [self.bandwidth]
+        return [value if _is_traceable(value) else float(value) for value in values]
 
     def _length(self) -> float:
         if isinstance(self.bandwidth, str):
@@ -89,7 +131,13 @@ class _Scaled(_Radial):
                 "A median bandwidth is only known inside a test. "
                 "To call the kernel yourself, give it a number, such as a result's `bandwidth`."
             )
-        return float(self.bandwidth)
+        if isinstance(self.bandwidth, tuple) or math.prod(getattr(self.bandwidth, "shape", ())) > 1:
+            raise InputError(
+                "Only mmd_loss takes several bandwidths. Give one, or use compare, which tries many."
+            )
+        length = self.bandwidth.item() if _is_traceable(self.bandwidth) else self.bandwidth
+        _check_positive(length, "bandwidth")
+        return float(length)
 
     def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Draws of t."""
@@ -107,6 +155,8 @@ class _Scaled(_Radial):
             An array of shape `(columns, count)`.
 
         Examples:
+            >>> import numpy as np
+            >>> from discrepant.kernels import IMQ
             >>> w = IMQ(1.0).spectrum(np.random.default_rng(0), count=100_000)
             >>> print(np.cos(w * 3**0.5).mean().round(1))
             0.5
@@ -126,6 +176,7 @@ class Gaussian(_Scaled):
         bandwidth: A positive number, or "median".
 
     Examples:
+        >>> from discrepant.kernels import Gaussian
         >>> Gaussian(2.0)([0.0], [0.0, 2.0]).round(3)
         array([[1.   , 0.368]])
     """
@@ -134,6 +185,9 @@ class Gaussian(_Scaled):
 
     def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return xp.exp(-r2)
+
+    def _slope(self, r2: Any, xp: ModuleType) -> Any:
+        return -xp.exp(-r2)
 
     def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return np.ones(count)
@@ -147,6 +201,7 @@ class Laplace(_Scaled):
         bandwidth: A positive number, or "median".
 
     Examples:
+        >>> from discrepant.kernels import Laplace
         >>> Laplace(5.0)([[0, 0]], [[3, 4]]).round(3)
         array([[0.368]])
     """
@@ -155,6 +210,10 @@ class Laplace(_Scaled):
 
     def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return xp.exp(-xp.sqrt(r2))
+
+    def _slope(self, r2: Any, xp: ModuleType) -> Any:
+        r = xp.sqrt(r2)
+        return xp.exp(-r) / (-2 * r)
 
     def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return 0.5 / rng.chisquare(1, count)
@@ -168,6 +227,7 @@ class IMQ(_Scaled):
         bandwidth: A positive number, or "median".
 
     Examples:
+        >>> from discrepant.kernels import IMQ
         >>> IMQ(3.0)([0.0], [4.0]).round(3)
         array([[0.6]])
     """
@@ -176,6 +236,9 @@ class IMQ(_Scaled):
 
     def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return 1 / xp.sqrt(1 + r2)
+
+    def _slope(self, r2: Any, xp: ModuleType) -> Any:
+        return -0.5 * (1 + r2) ** -1.5
 
     def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return rng.gamma(0.5, size=count)
@@ -192,6 +255,7 @@ class Matern(_Scaled):
         nu: The smoothness: 0.5, 1.5 or 2.5.
 
     Examples:
+        >>> from discrepant.kernels import Matern
         >>> Matern(1.0, nu=2.5)([0.0], [1.0]).round(3)
         array([[0.524]])
 
@@ -214,6 +278,15 @@ class Matern(_Scaled):
             return xp.exp(-s)
         return (1 + s if self.nu == 1.5 else 1 + s + s * s / 3) * xp.exp(-s)
 
+    def _slope(self, r2: Any, xp: ModuleType) -> Any:
+        s = xp.sqrt(2 * float(self.nu) * r2)
+        if self.nu == 0.5:
+            return xp.exp(-s) / (-2 * s)
+        return -self.nu * (1 if self.nu == 1.5 else (1 + s) / 3) * xp.exp(-s)
+
+    def _settings(self) -> list[float]:
+        return [float(self.nu)]
+
     def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return self.nu / rng.chisquare(2 * self.nu, count)
 
@@ -226,6 +299,7 @@ class Energy(_Radial):
     that sum to zero, which is all that MMD needs.
 
     Examples:
+        >>> from discrepant.kernels import Energy
         >>> Energy()([[0, 0]], [[3, 4]])
         array([[-5.]])
 
@@ -238,6 +312,9 @@ class Energy(_Radial):
 
     def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return -xp.sqrt(r2)
+
+    def _slope(self, r2: Any, xp: ModuleType) -> Any:
+        return -0.5 / xp.sqrt(r2)
 
 
 @dataclass(frozen=True)
@@ -253,6 +330,7 @@ class Polynomial:
         offset: Zero or more.
 
     Examples:
+        >>> from discrepant.kernels import Polynomial
         >>> Polynomial()([[1, 1]], [[1, 1], [0, 0]])
         array([[8., 1.]])
 
@@ -274,6 +352,12 @@ class Polynomial:
         if self.offset != 0:
             _check_positive(self.offset, "offset, unless it is 0,")
 
+    def _lengths(self) -> list[Any]:
+        return [1.0]
+
+    def _settings(self) -> list[float]:
+        return [float(self.degree), float(self.scale or 0), float(self.offset)]
+
     def _of_products(self, products: Any, columns: int) -> Any:
         base = products * (self.scale or 1 / columns) + self.offset
         # NumPy's general power is many times slower than repeated products.
@@ -285,6 +369,23 @@ class Polynomial:
 
 
 _BuiltIn = _Radial | Polynomial
+_K = TypeVar("_K")
+
+
+def _rebuilt(family: str, settings: Sequence[float]) -> _BuiltIn:
+    """A kernel of unit bandwidth, from the strings and numbers that a compiler can pass on."""
+    if family == Polynomial._family:
+        degree, scale, offset = settings
+        return Polynomial(int(degree), scale or None, offset)
+    scaled = {kind._family: kind for kind in (Gaussian, Laplace, IMQ, Matern)}
+    return scaled[family](1.0, *settings) if family in scaled else Energy()
+
+
+def _with_median(kernel: _K, median: Callable[[], float]) -> _K:
+    """`kernel`, with a "median" bandwidth turned into a number."""
+    if isinstance(kernel, _Scaled) and kernel._wants_median():
+        return replace(kernel, bandwidth=median())
+    return kernel
 
 
 def _is_built_in(kernel: object) -> TypeGuard[_BuiltIn]:

@@ -1,4 +1,6 @@
-"""The GPU's code, run on JAX's CPU device against float64 sums over every pair."""
+"""The JAX back end, on a GPU or else on JAX's CPU device, against float64 sums over every pair."""
+
+import sys
 
 import jax
 import numpy as np
@@ -6,7 +8,7 @@ import pytest
 
 import discrepant as dt
 from discrepant import kernels
-from discrepant._engine.backends.jax import JaxTiles, find_gpu
+from discrepant._engine.backends.jax import JaxTiles
 from discrepant._engine.forms import quadratic_forms
 from discrepant._engine.workers import Threads
 
@@ -26,7 +28,7 @@ def rows(case):
 
 
 def assert_sums(x, expected_kernels):
-    tiles = JaxTiles(expected_kernels[0], x, len(expected_kernels), jax.devices("cpu")[0])
+    tiles = JaxTiles(expected_kernels[0], x, len(expected_kernels), jax.devices()[0])
     found = quadratic_forms(tiles, OFFSETS, WEIGHTS, Threads(2))
     members = np.repeat(np.eye(5), np.diff(OFFSETS), axis=0)
     for quadratic, row_sums, kernel in zip(*found, expected_kernels, strict=True):
@@ -51,15 +53,37 @@ def test_the_polynomial_kernel():
     assert_sums(rows("plain"), [kernels.Polynomial()])
 
 
-def test_what_a_device_cannot_do_is_refused():
-    device = jax.devices("cpu")[0]
+@pytest.fixture
+def only_jax(monkeypatch):
+    monkeypatch.setattr("discrepant._engine.hardware.has_triton", lambda: False)
+
+
+@pytest.fixture
+def jax_gpu(only_jax, monkeypatch):
+    """JAX's default device, which is a GPU if there is one, stands for the GPU."""
+    monkeypatch.setattr("discrepant._engine.hardware._jax_device", lambda: jax.devices()[0])
+
+
+def test_the_public_functions_need_only_jax(jax_gpu, monkeypatch):
+    for absent in ("optax", "blackjax"):
+        monkeypatch.setitem(sys.modules, absent, None)
+    x, y = rows("plain")[:150], rows("plain")[150:] + 0.1
+    on_cpu, on_gpu = (dt.mmd_test(x, y, device=device, rng=0) for device in ("cpu", "gpu"))
+    np.testing.assert_allclose(on_gpu.null_distribution, on_cpu.null_distribution, atol=1e-6)
+    assert dt.mmd2(x, y, device="gpu") == pytest.approx(on_cpu.statistic, abs=1e-6)
+
+
+def test_what_a_device_cannot_do_is_refused(jax_gpu):
+    x = rows("plain")
     with pytest.raises(dt.InputError, match='device="cpu"'):
-        JaxTiles(lambda a, b: a @ b.T, rows("plain"), 1, device)
+        dt.mmd_test(x, x, kernel=lambda a, b: a @ b.T, device="gpu")
     with pytest.raises(dt.InputError, match="range of float32"):
-        JaxTiles(kernels.Energy(), rows("plain") * 1e20, 1, device)
+        dt.mmd_test(x, x * 1e20, kernel=kernels.Energy(), device="gpu")
+    with pytest.raises(dt.InputError, match="PyTorch"):
+        dt.witness(x, x, x, device="gpu")
 
 
 @pytest.mark.skipif(jax.default_backend() == "gpu", reason="this machine has a GPU")
-def test_a_missing_gpu_is_an_error():
+def test_a_missing_gpu_is_an_error(only_jax):
     with pytest.raises(dt.InputError, match="No GPU"):
-        find_gpu()
+        dt.mmd_test([1, 2], [3, 4], device="gpu")

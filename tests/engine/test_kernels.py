@@ -39,3 +39,14 @@ def test_the_spectrum_averages_to_the_kernel(name):
     np.testing.assert_allclose(
         waves.mean(axis=1), formula(steps, np.zeros((1, 3)))[:, 0], atol=4 / count**0.5
     )
+
+
+@pytest.mark.parametrize("n", [30, 300])
+@pytest.mark.parametrize("method", ["quadratic", "linear"])
+def test_a_bandwidth_that_sees_nothing_gives_no_verdict(method, n):
+    x, y = np.random.default_rng(0).normal(size=(2, n, 2))
+    for kernel in (kernels.Gaussian(1e160), kernels.Laplace(1e20), kernels.Gaussian(1e-20)):
+        with pytest.raises(dt.InputError, match="bandwidth"):
+            dt.mmd_test(x, y + 3, kernel=kernel, method=method)
+    assert dt.mmd_test(x, y + 3, kernel=kernels.Gaussian(1e5), method=method).reject
+    assert dt.mmd_test(0 * x, 0 * y, kernel=kernels.Gaussian(1e160), method=method).pvalue == 1

@@ -7,11 +7,20 @@ from .._errors import InputError
 from . import loops
 
 CENTRE_ROWS = 255
+# Products of fewer rows than this run well below the peak rate.
+_STRIP = 256
 # In float32, a row this many squared lengths from the centre loses the distances to its neighbours.
 _FAR = 4.0
 _MOST_FAR_ROWS = 0.1
+# Within this many squared lengths, a kernel varies too little for float32.
+FLAT = 1e-3
 # Squared distances below these shares of a row's squared norm are recomputed from differences.
-_CANCELS_32, _CANCELS_64 = 0.25, 1e-4
+_CANCELS_32, CANCELS_64 = 0.25, 1e-4
+
+OVERFLOW = (
+    "Some values lie so far from the rest, for this bandwidth, that their squares overflow. "
+    "Remove them or take logarithms; `compare` takes such data as they are."
+)
 
 
 def central_row(rows: np.ndarray) -> np.ndarray:
@@ -33,14 +42,11 @@ class Distances:
         centre = central_row(self.rows)
         norms = loops.centred_norms(self.rows, centre, self.unit)
         if not norms.max() < 1e300:
-            raise InputError(
-                "Some values lie so far from the rest, for this bandwidth, that their squares overflow. "
-                "Remove them or take logarithms; `compare` takes such data as they are."
-            )
+            raise InputError(OVERFLOW)
         far = norms > _FAR * slack
-        single = slack > 0 and far.mean() <= _MOST_FAR_ROWS and norms.max() < 1e30
+        single = slack > 0 and far.mean() <= _MOST_FAR_ROWS and FLAT < norms.max() < 1e30
         self.dtype = np.dtype(np.float32 if single else np.float64)
-        self.limits = (norms * far * _CANCELS_32 if single else norms * _CANCELS_64).astype(self.dtype)
+        self.limits = (norms * far * _CANCELS_32 if single else norms * CANCELS_64).astype(self.dtype)
         self.needs_repair = bool(self.limits.any())
         self.left, self.right = (np.empty((len(rows), rows.shape[1] + 2), self.dtype) for _ in range(2))
         loops.fill_operands(self.rows, centre, self.unit, norms, self.left, self.right)
@@ -50,4 +56,13 @@ class Distances:
         r2 = self.left[rows] @ self.right[columns].T
         if self.needs_repair:
             loops.repair(r2, self.limits[rows], self.rows[rows], self.rows[columns], self.unit)
+        return r2
+
+    def upper_tile(self, rows: slice) -> np.ndarray:
+        """`tile(rows, rows)`, with little work below the diagonal, where the values are arbitrary."""
+        size = rows.stop - rows.start
+        r2 = np.empty((size, size), self.dtype)
+        for start in range(0, size, _STRIP):
+            strip = slice(rows.start + start, min(rows.start + start + _STRIP, rows.stop))
+            r2[start : start + _STRIP, start:] = self.tile(strip, slice(strip.start, rows.stop))
         return r2

@@ -7,7 +7,7 @@ import numpy as np
 from .._arguments import ceil_div
 from .._errors import InputError
 from .._progress import track
-from .tiles import Span, Tiles
+from .tiles import DeviceTiles, Span, Tiles
 from .workers import Workers
 
 # A job is a run of tiles. These bound its memory, and its time to a fraction of a second.
@@ -30,13 +30,14 @@ class _Work(NamedTuple):
 
 
 def _spans(offsets: np.ndarray, side: int) -> list[Span]:
-    spans = []
-    for start in range(0, int(offsets[-1]), side):
-        stop = min(start + side, int(offsets[-1]))
+    spans, start = [], 0
+    while start < offsets[-1]:
         first = int(np.searchsorted(offsets, start, "right")) - 1
+        stop = min(start + side, int(offsets[min(first + _UNITS_PER_JOB, len(offsets) - 1)]))
         last = int(np.searchsorted(offsets, stop, "left"))
         edges = np.clip(offsets[first : last + 1], start, stop) - start
         spans.append(Span(slice(start, stop), slice(first, last), edges.astype(np.int64)))
+        start = stop
     return spans
 
 
@@ -55,12 +56,7 @@ def _run(work: _Work, job: tuple[int, int, int]) -> tuple[slice, slice, np.ndarr
     return a.units, slice(first, last), quadratic, panel.sum(2), panel.sum(1)
 
 
-def quadratic_forms(tiles: Tiles, offsets: np.ndarray, weights: np.ndarray, workers: Workers) -> Forms:
-    """Form w'Gw for each column w of `weights` [unit, resample].
-
-    Unit u holds rows offsets[u] to offsets[u + 1]. G[u, v] sums the kernel over the pairs of rows from
-    units u and v, leaving out each row's pair with itself.
-    """
+def _on_workers(tiles: Tiles, offsets: np.ndarray, weights: np.ndarray, workers: Workers) -> Forms:
     n_rows, n_units = int(offsets[-1]), len(offsets) - 1
     side = min(tiles.side, 64 * ceil_div(n_rows, 64 * _FEWEST_SPANS))
     spans = _spans(offsets, side)
@@ -74,6 +70,19 @@ def quadratic_forms(tiles: Tiles, offsets: np.ndarray, weights: np.ndarray, work
         quadratic += 2 * part
         row_sums[:, row_units] += across
         row_sums[:, column_units] += down
+    return Forms(quadratic, row_sums)
+
+
+def quadratic_forms(tiles: Tiles, offsets: np.ndarray, weights: np.ndarray, workers: Workers) -> Forms:
+    """Form w'Gw for each column w of `weights` [unit, resample].
+
+    Unit u holds rows offsets[u] to offsets[u + 1]. G[u, v] sums the kernel over the pairs of rows from
+    units u and v, leaving out each row's pair with itself.
+    """
+    if isinstance(tiles, DeviceTiles):
+        quadratic, row_sums = tiles.forms(_spans(offsets, tiles.side), weights)
+    else:
+        quadratic, row_sums = _on_workers(tiles, offsets, weights, workers)
     if not (np.isfinite(quadratic).all() and np.isfinite(row_sums).all()):
         raise InputError("The kernel's sums overflowed. Rescale the data, or change the kernel.")
     return Forms(quadratic, row_sums)

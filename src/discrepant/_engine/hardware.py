@@ -1,36 +1,67 @@
 """Where the sums are computed: this machine's cores, its GPU, or a Dask cluster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from .._arguments import one_of
-from .._errors import InputError, require_extra
+from .._errors import InputError, MissingExtraError, require_extra
+from .backends import ONLY_BUILT_IN, has_triton, tensor_device, triton_runs_on
 from .backends.numba import tiles_for
 from .tiles import Kernel, KernelTiles, Tiles
 from .workers import Threads, Workers, one_blas_thread
+
+_NO_GPU = (
+    "No GPU was found that Triton (NVIDIA, compute capability 8.0 or later) or JAX can use. "
+    'Use device="cpu" (--device cpu) and rows on the CPU, or install a CUDA build: '
+    'pip install "discrepant[torch]", or pip install "jax[cuda12]"'
+)
 
 
 @dataclass(frozen=True)
 class Hardware:
     threads: Threads  # for the small steps, which always run here
     workers: Workers  # for the passes over all rows
-    gpu: Callable[[Kernel, np.ndarray, int], Tiles] | None = None
     most_jobs: int | None = None  # each job's result crosses the network, so a cluster wants few of them
+    torch_device: Any = None
+    jax_device: Any = None
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.torch_device is not None or self.jax_device is not None
+
+    def _gpu_tiles(self, kernel: Kernel, rows: np.ndarray, count: int, slack: float) -> Tiles:
+        if not kernels._is_built_in(kernel):
+            raise InputError(ONLY_BUILT_IN)
+        if self.jax_device is not None:
+            from .backends.jax import JaxTiles
+
+            return JaxTiles(kernel, rows, count, self.jax_device)
+        from .backends.triton.points import Points
+        from .backends.triton.tiles import TritonTiles
+
+        return TritonTiles(kernel, Points.from_host(rows, self.torch_device), count, slack)
 
     def place(self, tiles: KernelTiles) -> Tiles:
         """The same sums, on the GPU if there is one."""
-        if self.gpu is None:
-            return tiles
-        return self.gpu(tiles.kernel, tiles.rows, tiles.count)
+        return self._gpu_tiles(tiles.kernel, tiles.rows, tiles.count, tiles.slack) if self.on_gpu else tiles
 
-    def tiles(self, kernel: Kernel, rows: np.ndarray, slack: float) -> Tiles:
+    def tiles(self, kernel: Kernel, rows: np.ndarray, slack: float = 0.0) -> Tiles:
         """Sums of one kernel, on the GPU if there is one."""
-        return tiles_for(kernel, rows, slack) if self.gpu is None else self.gpu(kernel, rows, 1)
+        return self._gpu_tiles(kernel, rows, 1, slack) if self.on_gpu else tiles_for(kernel, rows, slack)
+
+    def require_triton(self, purpose: str) -> None:
+        """Refuse a GPU that only JAX can use."""
+        if self.jax_device is not None:
+            raise InputError(
+                f'On a GPU, {purpose} needs a CUDA build of PyTorch: pip install "discrepant[torch]". '
+                'Or use device="cpu".'
+            )
 
 
 def check_method(method: str, choices: tuple[str, ...], device: str) -> None:
@@ -40,13 +71,52 @@ def check_method(method: str, choices: tuple[str, ...], device: str) -> None:
         raise InputError("The GPU sums pairs of rows, which the linear method avoids. Choose one of the two.")
 
 
-@contextmanager
-def hardware(n_jobs: int | None, device: str = "cpu", client: Any = None) -> Iterator[Hardware]:
-    """Check the user's choices and open them, with BLAS held to one thread."""
-    threads = Threads(n_jobs)
+def device_for(device: str, **samples: Any) -> str:
+    """The `device` argument, or "gpu" if the samples are CUDA tensors."""
     one_of(device, "device", ("cpu", "gpu"))
+    holder = tensor_device(**samples)
+    return "gpu" if holder is not None and holder.type == "cuda" else device
+
+
+def _triton_device(holder: Any) -> Any:
+    """The PyTorch device that holds the samples, or else the current GPU. None if Triton cannot use it."""
+    if holder is not None and holder.type == "cuda":
+        require_extra("torch", "A CUDA tensor")
+        if not triton_runs_on(holder):
+            raise InputError(_NO_GPU)
+        return holder
+    if not has_triton():
+        return None
+    import torch
+
+    device = (
+        torch.device("cuda", torch.cuda.current_device())
+        if torch.cuda.is_available()
+        else torch.device("cpu")
+    )
+    return device if triton_runs_on(device) else None
+
+
+def _jax_device() -> Any:
+    if find_spec("jax") is None:
+        raise InputError(_NO_GPU) if has_triton() else MissingExtraError(_NO_GPU)
+    import jax
+
+    try:
+        return jax.devices("gpu")[0]
+    except RuntimeError:
+        raise InputError(_NO_GPU) from None
+
+
+@contextmanager
+def hardware(
+    n_jobs: int | None, device: str = "cpu", client: Any = None, **samples: Any
+) -> Iterator[Hardware]:
+    """Check the user's choices and open them, with BLAS held to one thread. CUDA `samples` pick the GPU."""
+    threads, device = Threads(n_jobs), device_for(device, **samples)
     if device == "gpu" and client is not None:
         raise InputError("A GPU and a Dask cluster cannot be used together. Choose one.")
+    torch_device = _triton_device(tensor_device(**samples)) if device == "gpu" else None
     with ExitStack() as stack:
         stack.enter_context(one_blas_thread())
         if client is not None:
@@ -55,10 +125,10 @@ def hardware(n_jobs: int | None, device: str = "cpu", client: Any = None) -> Ite
 
             cluster = stack.enter_context(connect(client))
             yield Hardware(threads, cluster, most_jobs=4 * cluster.slots)
-        elif device == "gpu":
-            require_extra("jax", 'device="gpu"')
-            from .backends.jax import JaxTiles, find_gpu
+        elif torch_device is not None:
+            from .backends.torch import using
 
-            yield Hardware(threads, threads, partial(JaxTiles, device=find_gpu()))
+            stack.enter_context(using(torch_device))
+            yield Hardware(threads, threads, torch_device=torch_device)
         else:
-            yield Hardware(threads, threads)
+            yield Hardware(threads, threads, jax_device=_jax_device() if device == "gpu" else None)

@@ -96,7 +96,10 @@ def add_gaussians(
                 row = r2[i, start:]
                 for k in range(len(rates)):
                     rate, total = rates[k], totals[k, start:]
-                    if k % _RUNGS_PER_EXP == 0:
+                    if len(rates) == 1:
+                        for j in range(len(row)):
+                            total[j] += _half_power(abs(row[j]) * rate)
+                    elif k % _RUNGS_PER_EXP == 0:
                         for j in range(len(row)):
                             value = _half_power(abs(row[j]) * rate)
                             rung[j] = value

@@ -33,6 +33,23 @@ class KernelTiles(Tiles, Protocol):
 
     kernel: Kernel  # Each further one of the `count` has half the bandwidth of the last.
     rows: np.ndarray
+    slack: float
+
+
+class DeviceTiles(ABC):
+    """Tiles on a device whose sums are too quick to be worth bringing to the host one by one."""
+
+    count: int
+    width: int
+    side: int
+
+    @abstractmethod
+    def sums(self, a: Span, b: Span) -> np.ndarray:
+        """As in `Tiles`."""
+
+    @abstractmethod
+    def forms(self, spans: list[Span], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`quadratic_forms` over all pairs of `spans`."""
 
 
 class TiledKernel(ABC):

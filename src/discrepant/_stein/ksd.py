@@ -7,6 +7,7 @@ import numpy as np
 
 from .._arguments import Resampling, Seed
 from .._engine.forms import quadratic_forms
+from .._engine.hardware import device_for, hardware
 from .._engine.median import median_distance
 from .._engine.spread import centre_and_scale
 from .._engine.tiles import Tiles
@@ -15,8 +16,8 @@ from .._errors import InputError
 from .._inference.autocorrelation import looks_autocorrelated
 from .._inference.pvalues import combine
 from .._notes import Note, warn_of_doubts
+from .device import stein_tiles
 from .draws import SHORTEST_CHAIN, Draws, read_draws
-from .kernel import SteinTiles
 from .parameters import margins, named
 from .results import KSDResult
 from .signs import (
@@ -108,9 +109,9 @@ def _doubts_of_independence(rows: np.ndarray, stride: int) -> list[Note]:
 
 
 def stein_test(
-    draws: Draws, ordered: bool, bandwidth: Any, resampling: Resampling, threads: Threads
+    draws: Draws, ordered: bool, bandwidth: Any, resampling: Resampling, threads: Threads, gpu: Any = None
 ) -> KSDResult:
-    """`ksd_test`, once its arguments are read."""
+    """`ksd_test`, once its arguments are read. `gpu` is a PyTorch device for the sums over pairs."""
     rows, gradients, generator = draws.rows, draws.gradients, np.random.default_rng(resampling.seed)
     (n, d), fewest = rows.shape, SHORTEST_CHAIN if ordered else _FEWEST_ROWS
     if n < fewest:
@@ -137,9 +138,9 @@ def stein_test(
             bandwidths = np.array([median_distance(scaled, threads)])
         else:
             bandwidths = _given_bandwidths(bandwidth)
-        stein = SteinTiles(scaled, gradients * scales, bandwidths)
+        stein, workers = stein_tiles(scaled, gradients * scales, bandwidths, gpu, threads)
         tiles: Tiles = DistantTiles(stein) if ordered else stein
-        sums = quadratic_forms(tiles, offsets, signs.values, threads).quadratic
+        sums = quadratic_forms(tiles, offsets, signs.values, workers).quadratic
         by_column = margins(rows, gradients, signs, gap)
     values, weights = sums, None
     if bandwidth is None and d > 1:
@@ -185,6 +186,7 @@ def ksd_test(
     n_resamples: int = 999,
     alpha: float = 0.05,
     rng: Seed = None,
+    device: str = "cpu",
     n_jobs: int | None = None,
 ) -> KSDResult:
     """Test whether rows come from a density that is known up to a constant, and name the wrong columns.
@@ -208,6 +210,7 @@ def ksd_test(
         n_resamples: The number of sets of signs. The least p-value is 1 / (1 + n_resamples).
         alpha: The false-alarm rate to allow.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
+        device: "gpu" sums the pairs on a GPU, which needs PyTorch. CUDA tensors choose their own.
         n_jobs: The most threads to use. The default is every core.
 
     Returns:
@@ -228,7 +231,11 @@ def ksd_test(
         Gorham and Mackey (2017), Measuring sample quality with kernels.
     """
     resampling = Resampling.checked(alpha, n_resamples, rng)
+    device = device_for(device, x=x, grad_log_density=grad_log_density)
     draws = read_draws(x, grad_log_density, chains)
-    result = stein_test(draws, bool(ordered) or draws.n_chains > 1, bandwidth, resampling, Threads(n_jobs))
+    with hardware(n_jobs, device, x=x, grad_log_density=grad_log_density) as machine:
+        machine.require_triton("ksd_test")
+        ordered = bool(ordered) or draws.n_chains > 1
+        result = stein_test(draws, ordered, bandwidth, resampling, machine.threads, machine.torch_device)
     warn_of_doubts(note for note in result.notes if isinstance(note, Note))
     return result

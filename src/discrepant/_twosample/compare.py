@@ -77,7 +77,7 @@ def compare(
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
         method: "quadratic" sums kernels over all pairs of rows, and "linear" uses feature maps. Both use
             every row and are exact. "auto" changes to "linear" above 30,000 pooled rows.
-        device: "gpu" sums the pairs with JAX on a GPU.
+        device: "gpu" sums the pairs on a GPU, through PyTorch or else JAX.
         client: A Dask client or a scheduler's address, to run the passes over the rows on a cluster.
         n_jobs: The most threads to use. The default is every core.
 

@@ -16,6 +16,8 @@ from .passes import HeldRows, held_jobs
 
 _FREQUENCIES = 1024
 _ROWS = 128
+# So many bandwidths from the centre, float64 keeps only two digits of a wave's phase.
+_MOST_BANDWIDTHS = 1e14
 
 
 def _sums(shared: tuple[np.ndarray, np.ndarray], job: HeldRows) -> tuple[int, np.ndarray]:
@@ -41,7 +43,10 @@ def fourier_mmd(
             "The linear method needs a Gaussian, Laplace, IMQ or Matern kernel. Choose one, or use quadratic."
         )
     turns = kernel.spectrum(rng, rows.shape[1], _FREQUENCIES) / (2 * np.pi)
-    centre = np.median(rows[:: ceil_div(len(rows), CENTRE_ROWS)], axis=0)
+    some = rows[:: ceil_div(len(rows), CENTRE_ROWS)]
+    centre = np.median(some, axis=0)
+    if np.median(np.abs(some - centre).max(axis=1)) > _MOST_BANDWIDTHS * kernel._length():
+        raise InputError('The bandwidth is far below the distances between rows. Raise it, or use "median".')
     sums = np.zeros((len(units.sizes), 2 * _FREQUENCIES))
     jobs, count = held_jobs(rows, np.arange(len(rows)), units)
     for first, part in track(workers.map(_sums, (centre, turns), jobs), "Reading rows", count):

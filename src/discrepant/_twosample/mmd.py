@@ -1,83 +1,57 @@
 """One kernel on the numbers as given: `mmd2`, `witness` and `mmd_test`."""
 
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import kernels
-from .._arguments import Resampling, Seed, ceil_div, require_two_rows, whole_number
-from .._engine.backends.numba import tiles_for
+from .._arguments import Resampling, Seed, whole_number
+from .._engine.distances import FLAT
 from .._engine.forms import quadratic_forms
-from .._engine.hardware import check_method, hardware
-from .._engine.median import median_distance
-from .._engine.tiles import Kernel, evaluate
-from .._engine.workers import Threads, one_blas_thread
+from .._engine.hardware import Hardware, check_method, device_for, hardware
+from .._engine.tiles import Kernel, Tiles
 from .._errors import InputError
 from .._inference.autocorrelation import looks_autocorrelated
 from .._inference.bins import Bins
 from .._inference.pvalues import critical_value, rank_pvalue
-from .._inference.statistic import mmd_from_sums, resampled_mmd, smaller_side
+from .._inference.statistic import Statistics, mmd_from_sums, resampled_mmd, smaller_side
+from .._inference.units import Units
 from .._io.numeric import numeric_samples
 from .._notes import Note, warn_of_doubts
+from . import mmd_host
 from .fourier import fourier_mmd
+from .mmd_host import checked_kernel, require_pairs, resolve_kernel
 from .results import MMDResult
 
 # Below this, too few pairs are averaged to cancel float32's errors, and float64 is quick anyway.
 _FLOAT32_ROWS = 256
-# A tile of the witness, which stays in the cache.
-_WITNESS_POINTS, _WITNESS_ROWS = 128, 1024
-# A kernel's diagonal costs a whole tile, so those tiles are small.
-_TRACE_ROWS = 64
 # Few rows and columns are probed for autocorrelation, to keep a quick test quick.
 _PROBED = np.s_[:512, :16]
-
-
-def resolve_kernel(kernel: Kernel | None, pooled: np.ndarray, threads: Threads) -> Kernel:
-    """Apply the default, and turn a "median" bandwidth into a number."""
-    if kernel is None:
-        kernel = kernels.Gaussian()
-    if isinstance(kernel, type) or not callable(kernel):
-        raise InputError(
-            f"kernel must be an instance such as discrepant.kernels.Gaussian(), or a function of two "
-            f"arrays of rows, not {kernel!r}."
-        )
-    if isinstance(kernel, kernels._Scaled) and kernel.bandwidth == "median":
-        return replace(kernel, bandwidth=median_distance(pooled, threads))
-    return kernel
-
-
-def require_pairs(x: np.ndarray, y: np.ndarray) -> None:
-    """The unbiased estimate needs a pair of rows in each sample."""
-    require_two_rows("x", len(x))
-    require_two_rows("y", len(y))
-
-
-def pool_rows(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Stack the samples in float64."""
-    return np.concatenate([x, y], dtype=np.float64)
-
-
-def _pool_in_order(x: np.ndarray, y: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """The stacked rows, permuted by `order`, in one copy."""
-    pooled, places = np.empty((len(order), x.shape[1])), np.argsort(order)
-    pooled[places[: len(x)]], pooled[places[len(x) :]] = x, y
-    return pooled
+# The round-off of sums in which every kernel value has underflowed lies below this.
+_VANISHED = 1e-40
 
 
 def mmd2(
-    x: Any, y: Any, *, kernel: Kernel | None = None, biased: bool = False, n_jobs: int | None = None
+    x: Any,
+    y: Any,
+    *,
+    kernel: Kernel | None = None,
+    biased: bool = False,
+    device: str = "cpu",
+    n_jobs: int | None = None,
 ) -> float:
-    """Estimate the squared maximum mean discrepancy between two samples, in float64.
+    """Estimate the squared maximum mean discrepancy between two samples.
 
     The unbiased estimate leaves out each row's pair with itself, so it can fall slightly below zero when
     the distributions are alike. The biased one keeps those pairs, and is never negative.
 
     Args:
-        x, y: Rows of finite numbers: arrays, lists, data frames or CPU tensors. Further axes are flattened.
+        x, y: Rows of finite numbers: arrays, lists, data frames or tensors. Further axes are flattened.
         kernel: One of `discrepant.kernels`, or a function of two arrays of rows that returns the matrix of
             their pairs. The default is `Gaussian("median")`.
         biased: Return the biased estimate.
+        device: "gpu" sums the pairs on a GPU. CUDA tensors choose their own, and stay on it. The CPU sums
+            in float64, and a GPU in float32 unless the rows are float64 and PyTorch is installed.
         n_jobs: The most threads to use. The default is every core.
 
     Returns:
@@ -92,33 +66,35 @@ def mmd2(
     References:
         Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A kernel two-sample test, JMLR 13.
     """
-    threads = Threads(n_jobs)
-    x, y = numeric_samples(x=x, y=y)
-    if not biased:
-        require_pairs(x, y)
-    pooled, sizes = pool_rows(x, y), np.array([len(x), len(y)])
-    labels, m, n = smaller_side(np.array([[1], [0]]), sizes)
-    with one_blas_thread():
-        kernel = resolve_kernel(kernel, pooled, threads)
-        within, row_sums = quadratic_forms(
-            tiles_for(kernel, pooled), np.r_[0, sizes.cumsum()], labels, threads
-        )
+    kernel = checked_kernel(kernel)
+    tiles: Tiles
+    with hardware(n_jobs, device, x=x, y=y) as machine:
+        if machine.torch_device is None:
+            x, y = numeric_samples(x=x, y=y)
+            tiles, sizes, in_x, traces = mmd_host.sample_sums(x, y, kernel, biased, machine)
+        else:
+            from . import mmd_gpu
+
+            samples = mmd_gpu.DeviceSamples(machine.torch_device, x=x, y=y)
+            if not biased:
+                require_pairs(samples.x, samples.y)
+            tiles, sizes, in_x, traces = mmd_gpu.piece_sums(samples, kernel)
+        labels, m, n = smaller_side(in_x[:, None], sizes)
+        within, row_sums = quadratic_forms(tiles, np.r_[0, sizes.cumsum()], labels, machine.workers)
     if biased:
-        diagonal = np.array([[_trace(kernel, rows) for rows in np.split(pooled, [len(x)])]])
-        within, row_sums = within + diagonal @ labels, row_sums + diagonal
+        within, row_sums = within + traces @ labels, row_sums + traces
     value = mmd_from_sums(within, row_sums @ labels, row_sums.sum(), m, n, biased).values.item()
     return max(value, 0.0) if biased and kernels._is_radial(kernel) else value
 
 
-def _trace(kernel: Kernel, rows: np.ndarray) -> float:
-    if kernels._is_radial(kernel):
-        return len(rows) * float(kernel.profile(0.0))
-    parts = np.array_split(rows, ceil_div(len(rows), _TRACE_ROWS))
-    return sum(np.trace(evaluate(kernel, part, part)) for part in parts)
-
-
 def witness(
-    x: Any, y: Any, points: Any, *, kernel: Kernel | None = None, n_jobs: int | None = None
+    x: Any,
+    y: Any,
+    points: Any,
+    *,
+    kernel: Kernel | None = None,
+    device: str = "cpu",
+    n_jobs: int | None = None,
 ) -> np.ndarray:
     """Evaluate f(t) = mean k(t, x) - mean k(t, y) at each row t of `points`.
 
@@ -126,11 +102,11 @@ def witness(
     is the biased MMD^2.
 
     Args:
-        x, y, kernel, n_jobs: As for `mmd2`.
+        x, y, kernel, device, n_jobs: As for `mmd2`. A GPU needs PyTorch.
         points: Rows as wide as those of x.
 
     Returns:
-        One value for each row of `points`.
+        A NumPy array with one value for each row of `points`.
 
     Examples:
         >>> import discrepant as dt
@@ -140,18 +116,14 @@ def witness(
     References:
         Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A kernel two-sample test, JMLR 13, section 2.3.
     """
-    threads = Threads(n_jobs)
-    x, y, points = numeric_samples(x=x, y=y, points=points)
-    pooled = pool_rows(x, y)
-    weights = np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)])
-    starts = range(0, len(pooled), _WITNESS_ROWS)
+    with hardware(n_jobs, device, x=x, y=y, points=points) as machine:
+        machine.require_triton("witness")
+        if machine.torch_device is None:
+            return mmd_host.witness(x, y, points, kernel, machine.threads)
+        from . import mmd_gpu
 
-    def at(kernel: Kernel, some: np.ndarray) -> np.ndarray:
-        parts = (slice(start, start + _WITNESS_ROWS) for start in starts)
-        return np.sum([evaluate(kernel, some, pooled[part]) @ weights[part] for part in parts], axis=0)
-
-    batches = np.array_split(points.astype(np.float64), ceil_div(len(points), _WITNESS_POINTS))
-    return np.concatenate(list(threads.map(at, resolve_kernel(kernel, pooled, threads), batches)))
+        samples = mmd_gpu.DeviceSamples(machine.torch_device, x=x, y=y, points=points)
+        return mmd_gpu.witness(samples, checked_kernel(kernel))
 
 
 def dependence_doubts(x: np.ndarray, y: np.ndarray) -> list[Note]:
@@ -163,6 +135,71 @@ def dependence_doubts(x: np.ndarray, y: np.ndarray) -> list[Note]:
         "is too small: use `compare` with ordered or groups. If they were only sorted, it stands."
     )
     return [Note(doubt, "doubt")]
+
+
+class _Run(NamedTuple):
+    statistics: Statistics
+    kernel: Kernel
+    bins: Bins
+    units: Units
+    rows: Any  # pooled, in an array or a tensor
+    doubts: list[Note]
+
+
+def _refuse_blind(bandwidth: float, rows: Any, tolerance: float) -> None:
+    """Every permutation tied. That is no sign of agreement if the kernel was 0, or 1, for all pairs."""
+    reach = float(abs(rows - rows[0]).max())
+    if tolerance < _VANISHED or 0 < reach < FLAT * bandwidth:
+        raise InputError(
+            f"At bandwidth {bandwidth:.3g} the kernel is the same for all pairs of these rows, so it "
+            'could see no difference. Choose a bandwidth near their distances, or "median".'
+        )
+
+
+def _slack(bins: Bins) -> float:
+    return float(bins.rows.min() > _FLOAT32_ROWS)
+
+
+def _run_from_host(
+    x: Any,
+    y: Any,
+    kernel: Kernel,
+    linear: bool,
+    max_bins: int | None,
+    n_resamples: int,
+    machine: Hardware,
+    rng: np.random.Generator,
+) -> _Run:
+    x, y = numeric_samples(x=x, y=y)
+    require_pairs(x, y)
+    bins = Bins.draw((len(x), len(y)), max_bins, rng)
+    units = bins.units(n_resamples, rng)
+    pooled = mmd_host.pool_in_order(x, y, units.order((len(x), len(y)), rng))
+    kernel = resolve_kernel(kernel, pooled, machine.threads)
+    if linear:
+        statistics = fourier_mmd(kernel, pooled, units, machine.workers, rng)
+    else:
+        statistics = resampled_mmd(machine.tiles(kernel, pooled, _slack(bins)), units, machine.workers)
+    return _Run(statistics, kernel, bins, units, pooled, dependence_doubts(x, y))
+
+
+def _run_on_device(
+    x: Any,
+    y: Any,
+    kernel: Kernel,
+    max_bins: int | None,
+    n_resamples: int,
+    machine: Hardware,
+    rng: np.random.Generator,
+) -> _Run:
+    from . import mmd_gpu
+
+    samples = mmd_gpu.DeviceSamples(machine.torch_device, x=x, y=y)
+    require_pairs(samples.x, samples.y)
+    bins = mmd_gpu.whole_tiles(Bins.draw(samples.sizes, max_bins, rng), samples)
+    tiles, units, kernel = mmd_gpu.binned_tiles(samples, kernel, bins, n_resamples, _slack(bins), rng)
+    statistics = resampled_mmd(tiles, units, machine.workers)
+    return _Run(statistics, kernel, bins, units, tiles.points.rows, dependence_doubts(*samples.head(_PROBED)))
 
 
 def mmd_test(
@@ -193,7 +230,8 @@ def mmd_test(
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
         method: "linear" estimates the kernel with 1,024 random frequencies, in time linear in the rows. The
             level stays exact, and the statistic gains a little noise.
-        device, client: As for `compare`.
+        device: "gpu" sums the pairs on a GPU. CUDA tensors choose their own, and stay on it.
+        client: As for `compare`.
 
     Returns:
         The verdict, with the statistic, its null distribution and the kernel that was used.
@@ -214,22 +252,19 @@ def mmd_test(
     resampling = Resampling.checked(alpha, n_resamples, rng)
     if max_bins is not None:
         max_bins = whole_number(max_bins, "max_bins", 2)
-    check_method(method, ("quadratic", "linear"), device)
+    check_method(method, ("quadratic", "linear"), device_for(device, x=x, y=y))
     (generator,) = resampling.streams(1)
-    with hardware(n_jobs, device, client) as machine:
-        x, y = numeric_samples(x=x, y=y)
-        require_pairs(x, y)
-        bins = Bins.draw((len(x), len(y)), max_bins, generator)
-        units = bins.units(n_resamples, generator)
-        pooled = _pool_in_order(x, y, units.order((len(x), len(y)), generator))
-        kernel = resolve_kernel(kernel, pooled, machine.threads)
-        if method == "linear":
-            (values,), (tolerance,) = fourier_mmd(kernel, pooled, units, machine.workers, generator)
+    with hardware(n_jobs, device, client, x=x, y=y) as machine:
+        if machine.torch_device is None:
+            run = _run_from_host(
+                x, y, checked_kernel(kernel), method == "linear", max_bins, n_resamples, machine, generator
+            )
         else:
-            tiles = machine.tiles(kernel, pooled, slack=float(min(len(x), len(y)) > _FLOAT32_ROWS))
-            (values,), (tolerance,) = resampled_mmd(tiles, units, machine.workers)
+            run = _run_on_device(x, y, checked_kernel(kernel), max_bins, n_resamples, machine, generator)
 
-    notes = dependence_doubts(x, y)
+    ((values,), (tolerance,)), kernel, bins, units, rows, notes = run
+    if isinstance(kernel, kernels._Scaled) and np.ptp(values) <= tolerance:
+        _refuse_blind(kernel._length(), rows, tolerance)
     if units.arrangements * alpha < 1:
         remedy = "Add rows" if bins.size == 1 else "Raise max_bins"
         notes.append(
@@ -254,7 +289,7 @@ def mmd_test(
         bandwidth=kernel._length() if isinstance(kernel, kernels._Scaled) else None,
         kernel=kernel,
         kernel_name=getattr(kernel, "__name__", type(kernel).__name__),
-        n_x=len(x),
-        n_y=len(y),
+        n_x=int(bins.rows[0]),
+        n_y=int(bins.rows[1]),
         bin_size=bins.size,
     )

@@ -10,7 +10,8 @@ from .._arguments import Seed, resolve_seed
 from .._engine.tiles import Kernel, evaluate
 from .._engine.workers import Threads
 from .._io.numeric import numeric_samples
-from .._twosample.mmd import mmd2, mmd_test, pool_rows, require_pairs, resolve_kernel
+from .._twosample.mmd import mmd2, mmd_test
+from .._twosample.mmd_host import pool_rows, require_pairs, resolve_kernel
 from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
 
 _MOST_ROWS = 500

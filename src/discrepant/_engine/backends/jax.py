@@ -1,6 +1,5 @@
 """Block sums on a JAX device, in float32 with no reduced-precision matrix products."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,25 +11,14 @@ from ... import kernels
 from ..._arguments import ceil_div
 from ..._errors import InputError
 from ..distances import central_row
-from ..tiles import Kernel, Span
+from ..tiles import Span
 
 # Tiles are padded to a multiple of this, so that few shapes are compiled.
 _GRAIN = 256
 # A product of float32 rows loses the distances below this share of a row's squared norm.
-_CANCELS = 0.02
+CANCELS = 0.02
 # A smooth kernel forgives that loss in rows within this many squared bandwidths of the centre.
 _NEAR = 4
-
-
-def find_gpu() -> Any:
-    """The first GPU that JAX can use."""
-    try:
-        return jax.devices("gpu")[0]
-    except RuntimeError:
-        raise InputError(
-            'No GPU was found. Use device="cpu" (--device cpu), or install a build of JAX for your GPU, '
-            'such as: pip install "jax[cuda12]"'
-        ) from None
 
 
 def _squared_distances(a: Any, b: Any, counted: Any) -> Any:
@@ -85,7 +73,7 @@ def _within_range(rows: np.ndarray) -> np.ndarray:
 def _operands(rows: np.ndarray, length: float, smooth: bool) -> list[np.ndarray]:
     rows = _within_range((rows.astype(np.float64) - central_row(rows)) / length)
     high, norms = rows.astype(np.float32), np.einsum("ij,ij->i", rows, rows)
-    return [high, rows - high, np.where(smooth & (norms <= _NEAR), 0, _CANCELS * norms)]
+    return [high, rows - high, np.where(smooth & (norms <= _NEAR), 0, CANCELS * norms)]
 
 
 class JaxTiles:
@@ -93,17 +81,13 @@ class JaxTiles:
 
     side = 4096
 
-    def __init__(self, kernel: Kernel, rows: np.ndarray, count: int, device: Any) -> None:
-        if not kernels._is_built_in(kernel):
-            raise InputError(
-                'Only the kernels in discrepant.kernels run on a GPU. Use device="cpu" for this one.'
-            )
+    def __init__(self, kernel: kernels._BuiltIn, rows: np.ndarray, count: int, device: Any) -> None:
         if isinstance(kernel, kernels._Radial):
             data = _operands(rows, kernel._length() / 2 ** (count - 1), kernel._smooth)
         else:
             data = [_within_range(rows)]
         # The bandwidth is in the rows. Left in the kernel, each new one would be compiled anew.
-        self.kernel = replace(kernel, bandwidth=1.0) if isinstance(kernel, kernels._Scaled) else kernel
+        self.kernel = kernels._rebuilt(kernel._family, kernel._settings())
         self.count, self.width = count, rows.shape[1]
         padded = [np.concatenate([a, np.zeros((_GRAIN, *a.shape[1:]))], dtype=np.float32) for a in data]
         self.data = jax.device_put(padded, device)

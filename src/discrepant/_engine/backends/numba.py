@@ -29,14 +29,15 @@ class GaussianTiles:
 
     def __init__(self, rows: np.ndarray, widest: float, count: int = 1, slack: float = 0.0) -> None:
         self.kernel: Kernel = kernels.Gaussian(widest)
-        self.rows, self.count, self.width = rows, count, rows.shape[1]
+        self.rows, self.slack, self.count, self.width = rows, slack, count, rows.shape[1]
         self.side = 512 if self.width < 128 else 1024
         self.distances = Distances(rows, widest / 2 ** (count - 1), slack)
         self.rates = (4.0 ** np.arange(1 - count, 1) / math.log(2)).astype(self.distances.dtype)
 
     def sums(self, a: Span, b: Span) -> np.ndarray:
-        out, r2 = _empty_sums(self.count, a, b), self.distances.tile(a.rows, b.rows)
-        loops.add_gaussians(r2, self.rates, a.rows == b.rows, a.edges, b.edges, out)
+        out, upper = _empty_sums(self.count, a, b), a.rows == b.rows
+        r2 = self.distances.upper_tile(a.rows) if upper else self.distances.tile(a.rows, b.rows)
+        loops.add_gaussians(r2, self.rates, upper, a.edges, b.edges, out)
         return out
 
 

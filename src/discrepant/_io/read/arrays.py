@@ -20,9 +20,9 @@ def as_array(source: Any, label: str) -> np.ndarray:
     if hasattr(source, "toarray"):
         return source.toarray()
     if hasattr(source, "detach"):
-        if str(source.device) != "cpu":
+        if not str(source.device).startswith(("cpu", "cuda")):
             raise InputError(f"{label} is a tensor on {source.device}. Move it with .cpu() first.")
-        source = source.detach()
+        source = source.detach() if str(source.device) == "cpu" else source.detach().cpu()
         if "bfloat" in str(source.dtype):
             source = source.float()
     try:

@@ -1,0 +1,227 @@
+"""`mmd_loss` for PyTorch. The gradient is summed with the value, so nothing of size n x n is ever kept."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import combinations_with_replacement
+from typing import Any
+
+import torch
+
+from ... import kernels
+from ..._arguments import ceil_div
+from ..._errors import InputError
+from ..distances import CANCELS_64, CENTRE_ROWS
+from ..loss import Loss, PairWeights
+from ..median import median_distance
+from ..workers import Threads
+from . import triton_runs_on
+
+# Rows on a side of a tile: within the cache on a CPU, and long enough to hide the launches on a GPU.
+_SIDE = {"cpu": 384, "cuda": 2048}
+_DIFFERENCES_AT_ONCE = 2**22
+
+
+@contextmanager
+def using(device: torch.device) -> Iterator[None]:
+    """Launch work on `device`, and name the remedy if it runs out of memory."""
+    try:
+        with torch.cuda.device(device if device.type == "cuda" else -1):
+            yield
+    except torch.OutOfMemoryError as error:
+        raise GPUMemoryError(
+            "The GPU ran out of memory. This needs room for about four float32 copies of the rows. "
+            'Free other tensors, use fewer rows, or use device="cpu" and rows on the CPU.'
+        ) from error
+
+
+class GPUMemoryError(InputError, torch.OutOfMemoryError):
+    """Still PyTorch's own error, for loops that catch it to shrink their batch."""
+
+
+def _tiles(weights: PairWeights, rows: torch.Tensor) -> Iterator[tuple[slice, slice, float]]:
+    """Tiles on and above the diagonal, each within one pair of samples, and the weight of their pairs."""
+    side = _SIDE[rows.device.type]
+    samples = (0, weights.m), (weights.m, len(rows))
+    spans = [slice(i, min(i + side, stop)) for start, stop in samples for i in range(start, stop, side)]
+    for a, b in combinations_with_replacement(spans, 2):
+        yield a, b, weights.between(a.start, b.start) * (1 if a == b else 2)
+
+
+def _total(values: torch.Tensor, without_diagonal: bool) -> torch.Tensor:
+    return (values.fill_diagonal_(0) if without_diagonal else values).sum()
+
+
+def _polynomial_loss(
+    kernel: kernels.Polynomial, rows: torch.Tensor, weights: PairWeights, with_gradient: bool
+) -> Loss:
+    scale = kernel.scale or 1 / rows.shape[1]
+    value, gradient = rows.new_zeros(()), torch.zeros_like(rows if with_gradient else rows[:0])
+    for a, b, weight in _tiles(weights, rows):
+        base = rows[a] @ rows[b].T * scale + kernel.offset
+        lower = base ** (kernel.degree - 1)
+        if a == b and not weights.biased:
+            lower.fill_diagonal_(0)
+        value += weight * (lower * base).sum()
+        if with_gradient:
+            gradient[a].addmm_(lower, rows[b], alpha=weight * kernel.degree * scale)
+            gradient[b].addmm_(lower.T, rows[a], alpha=weight * kernel.degree * scale)
+    return Loss(value, gradient, rows.new_zeros(0))
+
+
+def _radial_loss(
+    kernel: kernels._Radial,
+    rows: torch.Tensor,
+    lengths: list[float],
+    weights: PairWeights,
+    with_gradient: bool,
+) -> Loss:
+    unit = min(lengths)
+    z = (rows - rows[:: ceil_div(len(rows), CENTRE_ROWS)].median(dim=0).values) / unit
+    norms, rates = z.square().sum(dim=1), [(unit / length) ** 2 for length in lengths]
+    value, stretch = z.new_zeros(()), z.new_zeros(len(rates))
+    gradient = torch.zeros_like(z if with_gradient else z[:0])
+    for a, b, weight in _tiles(weights, rows):
+        r2 = torch.addmm(norms[a, None] + norms[b], z[a], z[b].T, alpha=-2)
+        # The product loses these pairs' distances and their directions, so both come from differences.
+        close = (r2 < CANCELS_64 * norms[a, None]).nonzero()
+        batches = [pairs.T for pairs in close.split(max(_DIFFERENCES_AT_ONCE // z.shape[1], 1))]
+        for i, j in batches:
+            r2[i, j] = ((rows[a][i] - rows[b][j]) / unit).square().sum(dim=1)
+        slopes = torch.zeros_like(r2)
+        for k, rate in enumerate(rates):
+            t = r2 * rate
+            value += weight * _total(kernel.profile(t, torch), a == b and not weights.biased)
+            if with_gradient:
+                # Equal rows pull on each other in no direction, even where the kernel has a corner.
+                slope = kernel._slope(t, torch).masked_fill_(t == 0, 0)
+                slopes.add_(slope, alpha=2 * weight * rate / unit)
+                stretch[k] += weight * torch.dot(slope.view(-1), t.view(-1))
+        if with_gradient:
+            for i, j in batches:
+                pulls = slopes[i, j, None] * (rows[a][i] - rows[b][j]) / unit
+                gradient[a].index_put_((i,), pulls, accumulate=True)
+                gradient[b].index_put_((j,), -pulls, accumulate=True)
+                slopes[i, j] = 0
+            gradient[a] += torch.addmm(slopes.sum(dim=1, keepdim=True) * z[a], slopes, z[b], alpha=-1)
+            gradient[b] += torch.addmm(slopes.sum(dim=0)[:, None] * z[b], slopes.T, z[a], alpha=-1)
+    return Loss(value, gradient, -2 * stretch)
+
+
+def _undefined(rows: torch.Tensor, lengths: list[float], with_gradient: bool) -> Loss:
+    """NaN throughout, as from any other loss. A gradient scaler then skips the step."""
+    shapes = (), (len(rows) if with_gradient else 0, rows.shape[1]), (len(lengths),)
+    return Loss(*(rows.new_full(shape, math.nan) for shape in shapes))
+
+
+def _loss(
+    kernel: kernels._BuiltIn,
+    rows: torch.Tensor,
+    lengths: list[float],
+    weights: PairWeights,
+    with_gradient: bool,
+) -> Loss:
+    """No `lengths` means the median. The fused pass declines what float32 cannot resolve."""
+    if isinstance(kernel, kernels._Radial) and triton_runs_on(rows.device):
+        from .triton import loss, median, points
+
+        prepared = points.Points(rows)
+        if not math.isfinite(prepared.largest):
+            return _undefined(rows, lengths, with_gradient)
+        lengths = lengths or [median.median_distance(prepared)]
+        fused = loss.fused_loss(kernel, prepared, lengths, weights, with_gradient)
+        if fused is not None:
+            return fused
+    if not rows.isfinite().all():
+        return _undefined(rows, lengths, with_gradient)
+    rows = rows.double()
+    if not isinstance(kernel, kernels._Radial):
+        return _polynomial_loss(kernel, rows, weights, with_gradient)
+    lengths = lengths or [median_distance(rows.cpu().numpy(), Threads(1))]
+    return _radial_loss(kernel, rows, lengths, weights, with_gradient)
+
+
+def _result_type(x: torch.Tensor, y: torch.Tensor) -> torch.dtype:
+    return torch.float64 if torch.float64 in (x.dtype, y.dtype) else torch.float32
+
+
+def _evaluate(
+    x: torch.Tensor,
+    y: torch.Tensor,
+    learned: torch.Tensor | None,
+    fixed: list[float],
+    family: str,
+    settings: list[float],
+    biased: bool,
+    with_gradient: bool,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """The loss, its gradient in the pooled rows, and its derivative in each log of `learned`."""
+    lengths = fixed if learned is None else learned.tolist()
+    if any(length <= 0 for length in lengths):
+        raise InputError(f"Bandwidths must be positive, not {lengths}. To learn one, learn its logarithm.")
+    dtype, weights = _result_type(x, y), PairWeights.of(len(x), len(y), biased)
+    with using(x.device):
+        rows = torch.cat([x.to(dtype), y.to(dtype)]).detach()
+        value, by_row, by_log_length = _loss(
+            kernels._rebuilt(family, settings), rows, lengths, weights, with_gradient
+        )
+        by_learned = (
+            rows.new_empty(0) if learned is None else by_log_length.to(learned.device, dtype, copy=True)
+        )
+        return value.to(dtype, copy=True), by_row.to(dtype), by_learned
+
+
+# `torch.compile` keeps an operator whole, where it would otherwise try to trace the loops.
+_operator = torch.library.custom_op("discrepant::mmd_loss", _evaluate, mutates_args=())
+
+
+@_operator.register_fake
+def _shapes(
+    x: Any, y: Any, learned: Any, fixed: Any, family: Any, settings: Any, biased: Any, with_gradient: Any
+) -> Any:
+    dtype = _result_type(x, y)
+    by_row = x.new_empty((x.shape[0] + y.shape[0] if with_gradient else 0, x.shape[1]), dtype=dtype)
+    by_learned = x.new_empty(0, dtype=dtype) if learned is None else torch.empty_like(learned, dtype=dtype)
+    return x.new_empty((), dtype=dtype), by_row, by_learned
+
+
+class _MMD(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: torch.Tensor, y: torch.Tensor, learned: torch.Tensor | None, *rest: Any
+    ) -> torch.Tensor:
+        # Going through the operator would cost a small batch a third of its time.
+        evaluate = _operator if torch.compiler.is_compiling() else _evaluate
+        value, by_row, by_learned = evaluate(x, y, learned, *rest)
+        ctx.save_for_backward(by_row, None if learned is None else by_learned / learned)
+        ctx.m = x.shape[0]
+        return value
+
+    @staticmethod
+    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        if torch.is_grad_enabled() and not torch.compiler.is_compiling():
+            raise InputError(
+                "mmd_loss has first derivatives only. Differentiate it without create_graph=True."
+            )
+        by_row, by_learned = ctx.saved_tensors
+        by_row = by_row * upstream
+        if by_learned is not None:
+            by_learned = by_learned * upstream.to(by_learned.device)
+        return by_row[: ctx.m], by_row[ctx.m :], by_learned, None, None, None, None, None
+
+
+def mmd_loss(
+    x: torch.Tensor, y: torch.Tensor, kernel: kernels._BuiltIn, lengths: list[Any], biased: bool
+) -> torch.Tensor:
+    """The loss for 2-d tensors on one device. `lengths` are numbers and tensors, or none for the median."""
+    if x.device.type not in _SIDE:
+        raise InputError(
+            f"mmd_loss runs on the CPU and on CUDA, not on {x.device}. Move the rows with .cpu()."
+        )
+    tensors = [length for length in lengths if isinstance(length, torch.Tensor)]
+    learned = None
+    if tensors:
+        parts = [torch.as_tensor(length, dtype=torch.float64, device=tensors[0].device) for length in lengths]
+        learned, lengths = torch.cat([part.reshape(-1) for part in parts]), []
+    with_gradient = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in [x, y, *tensors])
+    return _MMD.apply(x, y, learned, lengths, kernel._family, kernel._settings(), biased, with_gradient)

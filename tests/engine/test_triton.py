@@ -1,0 +1,285 @@
+"""The Triton back end against float64 sums over every pair: on a GPU, or else in Triton's interpreter."""
+
+import warnings
+from itertools import combinations
+
+import numpy as np
+import pytest
+from oracles import KERNELS, gaussian, naive_mmd2
+from scipy import stats
+from scipy.spatial.distance import pdist
+from tolerances import assert_uniform
+
+import discrepant as dt
+from discrepant import kernels
+from discrepant._engine.forms import quadratic_forms
+from discrepant._engine.median import median_distance
+from discrepant._engine.tiles import Span
+from discrepant._engine.workers import Threads
+
+torch = pytest.importorskip("torch")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+# The interpreter computes with NumPy, which warns of what a GPU masks silently.
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+BUILT_IN = [name for name in KERNELS if name != "own"]
+OFFSETS = np.array([0, 1, 40, 41, 300])
+WEIGHTS = np.random.default_rng(0).normal(size=(4, 3))
+
+
+def rows(case, width=6):
+    x = np.random.default_rng(1).normal(size=(300, width)) / width**0.5
+    if case == "timestamps":
+        x += 1.7e9
+    if case == "far clusters":
+        x[::3] += 100
+    if case == "beyond float16":
+        x[7] = 1e12
+    if case == "repeats":
+        x[100:] = x[np.arange(200) % 7]
+    if case == "tiny":
+        x *= 1e-4
+    return x
+
+
+def tiles_of(kernel, x, gpu, count=1, slack=1.0):
+    from discrepant._engine.backends.triton.points import Points
+    from discrepant._engine.backends.triton.tiles import TritonTiles
+
+    return TritonTiles(kernel, Points.from_host(x, gpu), count, slack)
+
+
+def assert_sums(tiles, x, formulas, tolerance=1e-6):
+    found = quadratic_forms(tiles, OFFSETS, WEIGHTS, Threads(1))
+    members = np.repeat(np.eye(4), np.diff(OFFSETS), axis=0)
+    for quadratic, row_sums, formula in zip(*found, formulas, strict=True):
+        k = formula(x, x) * (1 - np.eye(len(x)))
+        g, error = members.T @ k @ members, tolerance * np.abs(k).sum()
+        np.testing.assert_allclose(quadratic, np.diag(WEIGHTS.T @ g @ WEIGHTS), rtol=0, atol=error)
+        np.testing.assert_allclose(row_sums, g.sum(axis=1), rtol=0, atol=error)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_each_kernel_matches_the_double_sum(name, gpu):
+    kernel, formula = KERNELS[name]
+    tiles = tiles_of(kernel, rows("plain"), gpu)
+    assert tiles.mode != "exact"
+    assert_sums(tiles, rows("plain"), [formula])
+    x, y = rows("plain")[:40], rows("plain")[40:63] + 0.3
+    for biased in (False, True):
+        found = dt.mmd2(x, y, kernel=kernel, biased=biased, device="gpu")
+        assert found == pytest.approx(naive_mmd2(x, y, formula, biased), abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "case", "mode"),
+    [
+        ("gaussian", "timestamps", "plain"),
+        ("gaussian", "far clusters", "repair"),
+        ("gaussian", "beyond float16", "exact"),
+        ("gaussian", "tiny", "exact"),
+        ("laplace", "repeats", "repair"),
+        ("energy", "far clusters", "repair"),
+        ("polynomial", "timestamps", "exact"),
+    ],
+)
+def test_hard_rows_get_the_right_sums(name, case, mode, gpu):
+    kernel, formula = KERNELS[name]
+    tiles = tiles_of(kernel, rows(case), gpu)
+    assert tiles.mode == mode
+    assert_sums(tiles, rows(case), [formula], 1e-12 if mode == "exact" else 1e-6)
+
+
+@pytest.mark.parametrize("width", [1, 17, 130])
+def test_any_width(width, gpu):
+    assert_sums(tiles_of(kernels.Gaussian(2), rows("plain", width), gpu), rows("plain", width), [gaussian(2)])
+
+
+def test_a_ladder_with_units_that_straddle_tiles(gpu):
+    tiles = tiles_of(kernels.Gaussian(4), rows("plain"), gpu, count=2)
+    tiles.side = 170
+    assert_sums(tiles, rows("plain"), [gaussian(4), gaussian(2)])
+    a, b = (
+        Span(slice(0, 3), slice(0, 1), np.array([0, 3])),
+        Span(slice(3, 9), slice(1, 3), np.array([0, 2, 6])),
+    )
+    k = gaussian(4)(rows("plain")[:3], rows("plain")[3:9])
+    np.testing.assert_allclose(tiles.sums(a, b)[0], [[k[:, :2].sum(), k[:, 2:].sum()]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_tensors_of_each_type(dtype, gpu):
+    x, y, at = (part.to(gpu, dtype) for part in torch.tensor(rows("plain")[:75]).split([45, 25, 5]))
+    a, b, c = (part.double().cpu().numpy() for part in (x, y, at))
+    kernel = gaussian(np.median(pdist(np.r_[a, b])))
+    found = dt.mmd2(x.requires_grad_(), y.view(25, 2, 3), device="gpu")
+    assert found == pytest.approx(naive_mmd2(a, b, kernel), abs=1e-6)
+    expected = kernel(c, a).mean(axis=1) - kernel(c, b).mean(axis=1)
+    np.testing.assert_allclose(dt.witness(x, y, at, device="gpu"), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("case", ["plain", "repeats", "nearly constant"])
+def test_the_median_comes_from_the_same_rows_as_on_the_cpu(case, gpu, monkeypatch):
+    from discrepant._engine.backends.triton import median, points
+
+    monkeypatch.setattr("discrepant._engine.median.MEDIAN_ROWS", 40)
+    monkeypatch.setattr(median, "MEDIAN_ROWS", 40)
+    x = rows(case)[:150]
+    if case == "nearly constant":
+        x[1:] = 0.0
+        x[1::2] = -0.0
+    found = median.median_distance(points.Points.from_host(x, gpu))
+    assert found == pytest.approx(median_distance(x, Threads(1)), rel=1e-12)
+
+
+def test_mmd_test_is_right_and_repeats_exactly(gpu):
+    x, y = np.split(np.random.default_rng(0).normal(size=(570, 3)), [300])
+    first, again = (
+        dt.mmd_test(x, y + 0.5, kernel=kernels.IMQ(3), max_bins=5, device="gpu", rng=1) for _ in "12"
+    )
+    assert first.to_dict() == again.to_dict()
+    assert first.statistic == pytest.approx(naive_mmd2(x, y + 0.5, kernels.IMQ(3)), abs=1e-6)
+    assert first.reject and (first.n_x, first.n_y) == (300, 270)
+
+
+def test_permutations_on_the_device_match_enumeration(gpu):
+    x, y, kernel = np.array([[0.0], [1], [3]]), np.array([[2.0], [7], [12], [5]]), kernels.Gaussian(4)
+    pooled = np.r_[x, y]
+    splits = [list(split) for split in combinations(range(7), 3)]
+    values = np.array([naive_mmd2(pooled[s], np.delete(pooled, s, 0), gaussian(4)) for s in splits])
+    null = dt.mmd_test(x, y, kernel=kernel, n_resamples=6999, device="gpu", rng=0).null_distribution
+    gaps = np.abs(null[:, None] - values)
+    assert gaps.min(axis=1).max() < 1e-12
+    assert stats.chisquare((gaps < 1e-12).sum(axis=0)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("shape", [(6, 2), pytest.param((4000, 10), marks=needs_gpu)])
+def test_compare_gives_the_same_evidence_as_on_the_cpu(shape, gpu):
+    x, y = torch.tensor(np.random.default_rng(0).normal(size=(2, *shape)), device=gpu)
+    on_cpu, on_gpu = (dt.compare(x, y + 1, device=device, rng=0) for device in ("cpu", "gpu"))
+    np.testing.assert_allclose(on_gpu.null_distribution, on_cpu.null_distribution, atol=0.01)
+
+
+@pytest.mark.parametrize(("case", "exact"), [("plain", False), ("timestamps", False), ("far clusters", True)])
+def test_stein_sums_match_the_formula(case, exact, gpu):
+    from discrepant._engine.backends.triton.stein import TritonSteinTiles
+
+    x, s = rows(case), np.random.default_rng(2).normal(size=(300, 6)) + 1
+    step = x[:, None] - x
+
+    def stein(bandwidth):
+        r2, b = (step**2).sum(-1), ((s[:, None] - s) * step).sum(-1) + 6
+        u = 1 + r2 / bandwidth**2
+        h = s @ s.T * u**-0.5 + b * u**-1.5 / bandwidth**2 - 3 * r2 * u**-2.5 / bandwidth**4
+        return lambda *_: h * tiles.length**2
+
+    tiles = TritonSteinTiles(x, s, np.array([0.5, 1.5, 4]), torch.device(gpu))
+    assert tiles.exact == exact
+    assert_sums(tiles, x, [stein(0.5), stein(1.5), stein(4)])
+
+
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
+@pytest.mark.parametrize(
+    ("n", "ordered"), [(10, False), (40, True), pytest.param(5000, False, marks=needs_gpu)]
+)
+def test_ksd_test_gives_the_same_verdict_as_on_the_cpu(n, ordered, gpu):
+    x = torch.tensor(np.random.default_rng(0).normal(size=(n, 2 if n < 100 else 40)))
+    on_cpu = dt.ksd_test(x, 0.5 - x, ordered=ordered, rng=0)
+    on_gpu = dt.ksd_test(x.to(gpu), 0.5 - x.to(gpu), ordered=ordered, device="gpu", rng=0)
+    np.testing.assert_allclose(on_gpu.ksd2, on_cpu.ksd2, rtol=1e-4)
+    np.testing.assert_allclose(on_gpu.null_distribution, on_cpu.null_distribution, atol=0.01)
+
+
+def test_bad_input_is_named(gpu):
+    x, y = torch.tensor(rows("plain")[:40], dtype=torch.float32, device=gpu).split(20)
+    for bad, words in ((np.nan, "missing"), (np.inf, "infinite")):
+        broken = y.clone()
+        broken[3, 2] = bad
+        with pytest.raises(dt.InputError, match=f"y.*{words}"):
+            dt.mmd_test(x, broken, device="gpu")
+    for arguments, words in [
+        ({"y": y.to("meta")}, "different devices"),
+        ({"y": y[:, :2]}, "columns"),
+        ({"y": y[:1]}, "one row"),
+        ({"kernel": lambda a, b: a @ b.T}, 'device="cpu"'),
+        ({"y": torch.cat([y.double(), y[:1].double() * 1e200])}, "overflow"),
+    ]:
+        for function in (dt.mmd2, dt.mmd_test):
+            with pytest.raises(dt.InputError, match=words):
+                function(**{"x": x, "y": y, "device": "gpu", **arguments})
+
+
+def test_running_out_of_memory_names_the_remedy(gpu, monkeypatch):
+    def full(*_, **__):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(torch, "cat", full)
+    with pytest.raises(dt.InputError, match="fewer rows") as caught:
+        dt.mmd2(rows("plain"), rows("plain"), device="gpu")
+    assert isinstance(caught.value, torch.OutOfMemoryError)
+
+
+def float64_mmd2(x, y, kernel):
+    def total(a, b, same):
+        r2 = torch.cdist(a.double(), b.double()).square() / kernel._length() ** 2
+        values = kernel.profile(r2, torch)
+        return (values.fill_diagonal_(0) if same else values).sum().item() / len(a) / (len(b) - same)
+
+    return total(x, x, True) + total(y, y, True) - 2 * total(x, y, False)
+
+
+@needs_gpu
+@pytest.mark.parametrize("shift", [0, 0.3, 3])
+@pytest.mark.parametrize("width", [2, 32, 384, 768])
+def test_large_samples_stay_within_a_millionth(width, shift):
+    x, y = torch.randn(37_001, width, device="cuda", generator=torch.Generator("cuda").manual_seed(0)).split(
+        20_000
+    )
+    for kernel in (kernels.Gaussian(), kernels.Laplace()):
+        first, again = (dt.mmd_test(x, y + shift, kernel=kernel, rng=0) for _ in "12")
+        assert first.to_dict() == again.to_dict()
+        assert first.statistic == pytest.approx(float64_mmd2(x, y + shift, first.kernel), abs=1e-6)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("m", "n", "max_bins"), [(300, 340, 256), (2900, 2500, 36)])
+def test_the_level_is_exact(m, n, max_bins):
+    source, pvalues = torch.Generator("cuda").manual_seed(0), []
+    for seed in range(500):
+        x, y = torch.randn(m + n, 8, device="cuda", generator=source).split([m, n])
+        x = x[x[:, 0].argsort()]  # Row order must not matter.
+        with warnings.catch_warnings(action="ignore", category=dt.DiscrepantWarning):
+            pvalues.append(dt.mmd_test(x, y, max_bins=max_bins, n_resamples=199, rng=seed).pvalue)
+    assert_uniform(pvalues)
+
+
+@needs_gpu
+def test_the_tiles_of_smaller_gpus(monkeypatch):
+    for module in ("tiles", "loss"):
+        monkeypatch.setattr(f"discrepant._engine.backends.triton.{module}.is_roomy", lambda _: False)
+    x, y, kernel = *torch.randn(2, 3000, 200, device="cuda"), kernels.Gaussian(20)
+    assert dt.mmd2(x, y + 1, kernel=kernel) == pytest.approx(float64_mmd2(x, y + 1, kernel), abs=1e-6)
+    loss = dt.mmd_loss(x.requires_grad_(), y + 1, kernel=kernel)
+    assert loss.item() == pytest.approx(float64_mmd2(x, y + 1, kernel), abs=1e-6)
+
+
+@needs_gpu
+def test_a_gpu_that_is_really_full():
+    x = torch.randn(2**18, 256, device="cuda")
+    torch.cuda.empty_cache()
+    total = torch.cuda.get_device_properties(x.device).total_memory
+    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + x.nbytes) / total)
+    try:
+        with pytest.raises(dt.InputError, match="out of memory"):
+            dt.mmd_test(x, x)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def test_importing_the_package_loads_neither_pytorch_nor_jax(python):
+    done = python("""
+import sys, discrepant as dt
+dt.mmd_loss, dt.models.score_matching_loss, dt.ksd_test, dt.mmd2([1, 2], [3, 4])
+print([name for name in ("torch", "triton", "jax") if name in sys.modules])
+""")
+    assert done.stdout == "[]\n", done.stderr
