@@ -18,6 +18,8 @@ nav:
       - Files: files.md
       - Reports: reports.md
       - Scale: scale.md
+      - The GPU: gpu.md
+      - Training losses: losses.md
       - Learned kernels: deep.md
   - Background:
       - Methods: methods.md

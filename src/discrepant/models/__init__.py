@@ -9,7 +9,7 @@ import lazy_loader
 
 from .._errors import require_extra
 
-_NEEDING_JAX = ("EnergyModel", "ExponentialFamily", "NeuralEnergy", "score_matching_loss")
+_NEEDING_JAX = ("EnergyModel", "ExponentialFamily", "NeuralEnergy")
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 

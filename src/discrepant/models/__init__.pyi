@@ -1,7 +1,6 @@
 from ._families.energy import EnergyModel as EnergyModel
 from ._families.exponential import ExponentialFamily as ExponentialFamily
 from ._families.kernel import KernelExponentialFamily as KernelExponentialFamily
-from ._families.loss import score_matching_loss as score_matching_loss
 from ._families.neural import NeuralEnergy as NeuralEnergy
 from ._graphs.gaussian import GaussianGraph as GaussianGraph
 from ._graphs.mixed.model import MixedGraph as MixedGraph
@@ -9,3 +8,4 @@ from ._graphs.mrf import PairwiseMRF as PairwiseMRF
 from ._graphs.nonnegative import NonNegativeGraph as NonNegativeGraph
 from ._graphs.simplex.model import SimplexGraph as SimplexGraph
 from ._graphs.torus import TorusGraph as TorusGraph
+from ._loss import score_matching_loss as score_matching_loss

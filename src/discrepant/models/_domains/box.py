@@ -77,7 +77,7 @@ def boundary_weight(z: Any, low: Any, high: Any, power: float, xp: Any = np) -> 
     below, above = xp.isfinite(low), xp.isfinite(high)
     from_low, from_high = z - xp.where(below, low, 0.0), xp.where(above, high, 0.0) - z
     distance = xp.where(below, from_low, from_high)
-    root = xp.minimum(distance, WEIGHT_CAP)
+    root = xp.clip(distance, None, WEIGHT_CAP)
     slope = xp.where(below, 1.0, -1.0) * (distance < WEIGHT_CAP)
 
     between, bounded = below & above, below | above

@@ -21,7 +21,8 @@ from .._sampling.chains import Chains, FoldedChains
 from .._sampling.hamiltonian import Hamiltonian, nuts
 from .._sampling.integrable import check_tails
 from .._units import FEWEST_UNITS, MOST_UNITS, Spread, merged
-from .loss import POWER, custom_weight, derivatives
+from .loss import custom_weight, derivatives
+from .objective import POWER
 
 # A function of (theta, location, scale) and one standardised row.
 AtRow = Callable[[Any, Any], Any]

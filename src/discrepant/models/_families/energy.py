@@ -17,7 +17,8 @@ from .._base import Model, density_of
 from .._density import Estimator, Regular, State
 from .._rows import Rows, Survey
 from .autodiff import CHUNK_ROWS, Seeded, padded
-from .loss import as_scalar, check_method, check_weight, numpy_draws, row_losses
+from .loss import as_scalar, numpy_draws, row_losses
+from .objective import check_method, check_weight
 from .optimise import FLAT, newton, quasi_newton, spectrum
 
 # Newton's method alone up to the first number of parameters; after L-BFGS up to the second.

@@ -15,7 +15,8 @@ from .._domains.box import loss_terms
 from .._quadratic import Factor, Sums, accumulate
 from .._rows import Rows, Survey, slices
 from .autodiff import CHUNK_ROWS, Autodiff
-from .loss import as_scalar, check_weight
+from .loss import as_scalar
+from .objective import check_weight
 
 
 def _flat(values: Any) -> Any:

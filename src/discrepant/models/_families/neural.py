@@ -25,7 +25,8 @@ from .._base import Model, density_of
 from .._density import unset
 from .._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps
 from .autodiff import Compiled, Seeded
-from .loss import check_method, numpy_draws, row_losses
+from .loss import numpy_draws, row_losses
+from .objective import check_method
 
 _STEPS_PER_ROUND = 50
 _AVERAGING = 0.02  # the share of each step in the running average of the weights
