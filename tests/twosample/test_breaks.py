@@ -10,10 +10,13 @@ from scipy import stats
 
 import discrepant as dt
 from discrepant._arguments import Resampling
+from discrepant._engine.workers import Threads
 from discrepant._io import stream
+from discrepant._io.load import load_table
 from discrepant._io.table import Column, Part
 from discrepant._twosample.breaks import exact, level
 from discrepant._twosample.breaks.checks import check_column
+from discrepant._twosample.breaks.decide import find_breaks
 from discrepant._twosample.breaks.findings import Checked, Subject
 from discrepant._twosample.breaks.profile import Profile, Thinning
 from discrepant._twosample.tally import Tally
@@ -115,6 +118,21 @@ def test_drift_and_harmless_rewrites_are_no_breaks(tmp_path):
     y.to_csv(tmp_path / "y.csv")  # with an index, and everything as text
     result = compare(x, tmp_path / "y.csv")
     assert result.reject and result.breaks == ()
+
+
+def test_a_shift_or_a_new_mix_is_not_called_stuck():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        x, y = ({"v": rng.normal(mean, 30, 5000).round()} for mean in (0, 70))
+        x["zone"], y["zone"] = (
+            rng.choice(list("abcdef"), 5000, p=[p] * 3 + [1 / 3 - p] * 3) for p in (0.01, 0.2)
+        )
+        assert find_breaks(load_table(x, y), 0.05, Threads(1)).found == ()
+
+
+def test_a_consecutive_key_is_checked_but_a_saved_index_is_not():
+    x, y = (orders(s).assign(id=np.arange(N) + s * N, index=np.arange(N)) for s in (0, 1))
+    assert [b.column for b in compare(x, y.drop(columns=["id", "index"])).breaks] == ["id"]
 
 
 def test_a_later_period_is_no_break_but_the_epoch_is():

@@ -31,9 +31,14 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", name).lower())
 
 
+def is_called_index(name: str) -> bool:
+    """Whether this is what programs call the row numbers that they add of their own accord."""
+    return bool(_ROW_NAMES.fullmatch(" ".join(_words(name))))
+
+
 def _is_called_id(name: str) -> bool:
     words = _words(name)
-    return bool(_ROW_NAMES.fullmatch(" ".join(words))) or words[-1] in _ID_WORDS or words[0] == "id"
+    return is_called_index(name) or words[-1] in _ID_WORDS or words[0] == "id"
 
 
 def _are_whole(values: np.ndarray) -> bool:

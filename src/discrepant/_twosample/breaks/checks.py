@@ -6,7 +6,8 @@ import numpy as np
 
 from ..._engine.workers import Threads
 from ..._io.frame import quoted
-from ..._io.table import Field
+from ..._io.identifiers import is_called_index
+from ..._io.table import Column, Field, Role
 from .duplicates import check_duplicates
 from .findings import Checked, Finding, Marks, Subject
 from .levels import check_categories, check_spelling
@@ -17,11 +18,16 @@ _MISSING_ODDS = 3
 _ORDER = "type", "missing", "spelling", "category", "range", "stuck", "duplicates"
 
 
+def is_saved_index(column: Column, role: Role) -> bool:
+    """Such a column comes, goes and starts again with the program that wrote the file. A key does not."""
+    return role == "row_number" and (is_called_index(column.name) or column.name.isdigit())
+
+
 def check_column(subject: Subject) -> Checked:
     """A column that is left out differs between samples by its nature, so fewer checks apply to it."""
     checked, kind, pooled = Checked(), subject.column.kind, subject.pooled
     _check_absent(subject, checked)
-    if not pooled.present.all() or subject.role == "row_number":
+    if not pooled.present.all() or is_saved_index(subject.column, subject.role):
         return checked
     if kind == "date" or (kind == "number" and subject.role == "compared"):
         check_range(subject, checked)

@@ -8,7 +8,7 @@ from ..._engine.workers import Threads, Workers
 from ..._io.table import Field, Table
 from ..clusters import Clusters
 from ..results import Break
-from .checks import check_fields, without_echoes
+from .checks import check_fields, is_saved_index, without_echoes
 from .findings import Checked, Finding
 from .level import thresholds
 from .locate import HeldSample, Piece, locate
@@ -67,10 +67,10 @@ def decide(
 
 
 def _one_sided(fields: Sequence[Field], n_rows: int) -> list[Break]:
-    """The columns that only one sample has. A row number, such as a saved index, comes and goes freely."""
+    """The columns that only one sample has."""
     breaks = []
     for field in fields:
-        if field.role != "row_number" and not all(field.parts):
+        if not all(field.parts) and not is_saved_index(field.column, field.role):
             kind = "gone" if field.parts[1] is None else "new"
             breaks.append(Break(kind, field.column.name, 1.0, f"the column is {kind}", "y", n_rows, ()))
     return breaks

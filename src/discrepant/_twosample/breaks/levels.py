@@ -14,6 +14,7 @@ from .profile import SPELLINGS, Facet
 
 _ODDS = 10  # shares of categories drift, so only a tenfold rise is a break
 _GOOD_TURING = 3  # unseen levels must hold this many times the share that singletons predict
+_ONE_LEVEL = 0.8
 _MOST_NAMED = 3
 
 
@@ -88,14 +89,17 @@ def check_categories(subject: Subject, checked: Checked) -> None:
         # In x, the reference, a level that has merely grown rarer is no break unless it filled the sample.
         swamps = (other > 0) & ((levels.sample == 1) | (own == pooled.present[0]))
         found.append(("category", levels._replace(places=levels.places[other == 0])))
-        found.append(("stuck", levels._replace(places=levels.places[swamps])))
+        # Several levels that grow together are a new mix of rows, and no default.
+        if swamps.any() and own[swamps].max() >= _ONE_LEVEL * own[swamps].sum():
+            found.append(("stuck", levels._replace(places=levels.places[swamps])))
     for kind, levels in found:
         if not len(levels.places):
             continue
         values = pooled.values[_commonest_first(pooled, levels)]
         names = _named([show(subject.column, value) for value in values[:_MOST_NAMED]], len(values))
         noun = "category" if len(values) == 1 else "categories"
-        what = f"stuck at {names}" if kind == "stuck" else f"{('lost', 'new')[levels.sample]} {noun} {names}"
+        words = ("was stuck at", "stuck at") if kind == "stuck" else (f"lost {noun}", f"new {noun}")
+        what = f"{words[levels.sample]} {names}"
         checked.findings.append(_finding(subject, kind, "value", pooled, levels, what))
 
 

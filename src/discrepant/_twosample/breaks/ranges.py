@@ -17,6 +17,7 @@ from .findings import Checked, Finding, Marks, Subject
 
 _FAR = 0.75  # in reaches. Normal and exponential tails stay below it; a normal shift needs about 4 sd.
 _LEAST_LOG = math.log(2)  # On a log scale, far values are also at most half the cut.
+_LOST = 3  # A short batch is narrower than its reference, so the values that y lacks must lie farther out.
 _BAND = 1.5  # one cut is tried each time that the rows beyond it grow by this factor
 _ODDS = 4
 _STRAYS = 0.02  # the share of the other sample that may lie beyond the cut too
@@ -43,13 +44,13 @@ def _place(below: np.ndarray, first: int, step: int, rank: int) -> int:
 @compiled
 def _far_cuts(
     values: np.ndarray, below: np.ndarray, first: int, step: int, log: bool, fewest: int, usual: int
-) -> list[tuple[int, float]]:
-    """The last usual value's place at each cut of one tail, and the gap after it, in reaches.
+) -> list[tuple[int, float, float]]:
+    """For each cut of one tail: the last usual value's place, the gap after it, and how far the rest lie.
 
-    `step` is 1 for the upper tail and -1 for the lower. Only `values[first:]` take part. At least `fewest`
-    rows lie beyond a cut, and at least `usual` do not.
+    The last two are in reaches. `step` is 1 for the upper tail and -1 for the lower. Only `values[first:]`
+    take part. At least `fewest` rows lie beyond a cut, and at least `usual` do not.
     """
-    cuts = [(0, 0.0) for _ in range(0)]
+    cuts = [(0, 0.0, 0.0) for _ in range(0)]
     n = below[-1] - below[first]
     least = fewest
     while least <= n - usual:
@@ -75,7 +76,7 @@ def _far_cuts(
             gap = _position(values[best + step], step, log) - cut
             typical = _position(values[_place(below, first, step, n - 1 - beyond // 2)], step, log)
             if math.isinf(gap) or typical - cut >= max(_FAR * gap / widest, _LEAST_LOG if log else 0.0):
-                cuts.append((best, widest))
+                cuts.append((best, widest, widest if math.isinf(gap) else (typical - cut) * widest / gap))
         least = most + 1
     return cuts
 
@@ -118,13 +119,13 @@ def _tails(subject: Subject, checked: Checked, first: int, step: int, log: bool)
     cuts = _far_cuts(pooled.values, pooled.below[BOTH], first, step, log, fewest_rows(sizes), usual)
     if not cuts:
         return []
-    spans = np.array([(place + 1, len(pooled.values)) if step > 0 else (first, place) for place, _ in cuts])
+    spans = np.array([(place + 1, len(pooled.values)) if step > 0 else (first, place) for place, *_ in cuts])
     counts = pooled.below[:BOTH, spans[:, 1]] - pooled.below[:BOTH, spans[:, 0]]
     pvalues = checked.test("range", counts, sizes, _ODDS)
     tails = [
         _Tail(int(sample), spans[c, 0], spans[c, 1], step, cuts[c][1], pvalues[sample, c])
         for sample, c in zip(*np.nonzero(pvalues < 1), strict=True)
-        if counts[1 - sample, c] <= _STRAYS * sizes[1 - sample]
+        if counts[1 - sample, c] <= _STRAYS * sizes[1 - sample] and (sample == 1 or cuts[c][2] >= _LOST)
     ]
     return [tail for tail in tails if subject.column.kind != "date" or _is_wrong_date(subject, tail)]
 

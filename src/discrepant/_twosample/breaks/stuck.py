@@ -6,12 +6,14 @@ from ..._io.frame import quoted
 from ..._io.table import Column
 from ..formats import DAY, show
 from ..tally import BOTH, Pooled
-from .exact import fewest_rows
+from .exact import fewest_rows, upper_tail
 from .findings import Checked, Family, Finding, Marks, Subject
 
 _ODDS = 4
 _ODDS_OF_TWO = 10  # where there are only two values, a rise in one is ordinary drift
 _SPIKE = 3  # how much more a value must have grown than its neighbours, which grow with it in a shift
+# A shift puts many values in view, and a few of those outgrow their neighbours by luck.
+_NEAR, _SPIKE_PVALUE = 8, 1e-4
 _MOST_NAMED = 3
 
 _NINES = 10.0 ** np.arange(2, 11) - 1
@@ -58,19 +60,29 @@ def check_stuck(subject: Subject, checked: Checked) -> None:
                 )
 
 
-def _is_spike(pooled: Pooled, places: np.ndarray, sample: int) -> np.ndarray:
-    """Whether each value's growth stands out from that of as many rows just below it, and just above."""
+def _around(pooled: Pooled, places: np.ndarray, times: int) -> tuple[np.ndarray, np.ndarray]:
+    """[sample, place]: the rows just below each value, and just above: `times` as many as it has."""
     both = pooled.below[BOTH]
-    rows = both[places + 1] - both[places]
+    rows = times * (both[places + 1] - both[places])
     start = np.maximum(both.searchsorted(both[places] - rows, "right") - 1, 0)
     stop = np.minimum(both.searchsorted(both[places + 1] + rows), len(pooled.values))
+    below = pooled.below[:BOTH]
+    return below[:, places] - below[:, start], below[:, stop] - below[:, places + 1]
 
-    def growth(first: np.ndarray, last: np.ndarray) -> np.ndarray:
-        counts = pooled.below[:BOTH, last] - pooled.below[:BOTH, first]
+
+def _is_spike(pooled: Pooled, places: np.ndarray, sample: int) -> np.ndarray:
+    """Whether each value has grown much more than its neighbours, and by more than chance."""
+
+    def growth(counts: np.ndarray) -> np.ndarray:
         return counts[sample] / (counts[1 - sample] + 1)
 
-    around = np.maximum(growth(start, places), growth(places + 1, stop))
-    return growth(places, places + 1) >= _SPIKE * around
+    counts, (lower, upper) = pooled.counts_at(places), _around(pooled, places, 1)
+    spike = growth(counts) >= _SPIKE * np.maximum(growth(lower), growth(upper))
+    near = counts + sum(_around(pooled, places, _NEAR))
+    for c in np.flatnonzero(spike):
+        pvalue = upper_tail(counts[sample, c], counts[:, c].sum(), near[sample, c], near[1 - sample, c])
+        spike[c] = pvalue <= _SPIKE_PVALUE
+    return spike
 
 
 def _outnumbers_all(subject: Subject, counts: np.ndarray, sample: int) -> np.ndarray:
@@ -92,9 +104,9 @@ def _finding(
         names = ", ".join(quoted(text) for text in known if text is not None) or "one value"
     else:
         names = ", ".join(show(subject.column, value) for value in commonest)
-    what = f"stuck at {names}"
+    what = f"{'stuck' if sample else 'was stuck'} at {names}"
     if len(values) > _MOST_NAMED:
-        what += f" and {len(values) - _MOST_NAMED:,} more values"
+        what += f" and {len(values) - _MOST_NAMED:,} more values, as from rounding or another unit"
     firmest = Marks("value", values[[pvalues.argmin()]])
     summary = f"{what}: {subject.shares(counts.sum(axis=1))}"
     rows, marks = int(counts[sample].sum()), Marks("value", values)
