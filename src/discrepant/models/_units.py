@@ -38,6 +38,12 @@ def members(labels: np.ndarray) -> list[np.ndarray]:
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
+def degrees_of_freedom(labels: np.ndarray) -> int:
+    """One fewer than the units of equal size that these are worth (Kish's effective number)."""
+    sizes = np.bincount(labels).astype(np.float64)
+    return max(round(sizes.sum() ** 2 / (sizes**2).sum()) - 1, 1)
+
+
 class Spread:
     """The jackknife's standard error of an `estimate`, taking in one refit at a time."""
 

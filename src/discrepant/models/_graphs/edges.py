@@ -10,7 +10,7 @@ from scipy import special
 from ..._errors import InputError
 from .._quadratic import Totals
 from .._rows import Rows
-from .._units import FEWEST_UNITS, MOST_UNITS, merged
+from .._units import FEWEST_UNITS, MOST_UNITS, degrees_of_freedom, merged
 from .solver import Problem
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ def assess_edges(
             statistics = full.edge_statistics(z, freedom)
             if labels is not None:
                 statistics = full.unit_statistics(rows, sums, labels, statistics)
-                freedom = min(freedom, int(labels.max()))
+                freedom = min(freedom, degrees_of_freedom(labels))
         except InputError:
             obstacle = "some columns nearly determine each other"
             obstacle += "" if labels is None else ", or vary in only one group or block"
