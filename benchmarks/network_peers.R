@@ -1,18 +1,30 @@
-# Run by network_peers.py. For each FOLDER/x*.csv and peer, write a row of CPU seconds and then the weights.
+# Run by network_peers.py. For each FOLDER/x*.csv and each peer, write a row of CPU seconds, the chosen
+# weights, and a ranking of the edges along the path.
 suppressMessages({library(huge); library(qgraph)})
 folder <- commandArgs(TRUE)[1]
+
 peers <- list(
   huge = function(x) {
     path <- huge(huge.npn(x, verbose = FALSE), method = "glasso", verbose = FALSE)
-    cov2cor(as.matrix(huge.select(path, criterion = "ebic", verbose = FALSE)$opt.icov))
+    list(chosen = huge.select(path, criterion = "ebic", verbose = FALSE)$opt.icov, path = path$icov)
   },
-  qgraph = function(x) suppressWarnings(EBICglasso(cor(huge.npn(x, verbose = FALSE)), nrow(x), verbose = FALSE))
+  qgraph = function(x) {
+    correlation <- cor(huge.npn(x, verbose = FALSE))
+    fit <- suppressWarnings(EBICglasso(correlation, nrow(x), returnAllResults = TRUE, verbose = FALSE))
+    list(chosen = fit$optwi, path = rev(asplit(fit$results$wi, 3)))
+  }
 )
+
+entry_order <- function(path) {
+  last <- abs(as.matrix(path[[length(path)]]))
+  Reduce(`+`, lapply(path, function(fit) as.matrix(fit) != 0)) + last / (1 + max(last))
+}
+
 for (file in list.files(folder, "^x.*csv$")) {
   x <- as.matrix(read.csv(file.path(folder, file), header = FALSE))
   for (name in names(peers)) {
-    seconds <- system.time(weights <- peers[[name]](x))
-    out <- file.path(folder, paste0(name, "_", file))
-    write.table(rbind(sum(seconds[1:2]), weights), out, sep = ",", row.names = FALSE, col.names = FALSE)
+    seconds <- sum(system.time(fit <- peers[[name]](x))[1:2])
+    rows <- rbind(seconds, cov2cor(as.matrix(fit$chosen)), entry_order(fit$path))
+    write.table(rows, file.path(folder, paste0(name, "_", file)), sep = ",", row.names = FALSE, col.names = FALSE)
   }
 }

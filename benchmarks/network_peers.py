@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from _common import print_row, study_parser
+from fit_studies import entry_order
 
 from discrepant import models
 
@@ -24,21 +25,26 @@ SIZES = ((500, 25), (2000, 25), (1000, 100))
 
 
 def ours(x):
+    """The seconds, the chosen weights, and a ranking of the edges along the path that was searched."""
     start = time.process_time()
-    weights = models.GaussianGraph("ebic", transform="rank").fit(x).strength_
-    return time.process_time() - start, weights
+    model = models.GaussianGraph("ebic", transform="rank").fit(x)
+    seconds = time.process_time() - start
+    return seconds, model.strength_, entry_order(model.path(x, model.path_.penalties))
 
 
-def scores(seconds, weights, precision):
+def scores(seconds, weights, ranking, precision):
     upper = np.triu_indices(len(precision), 1)
     kept, true = weights[upper] != 0, precision[upper] != 0
-    return truths.edge_auc(weights, precision), kept[true].mean(), np.sum(kept & ~true), seconds
+    aucs = truths.edge_auc(ranking, precision), truths.edge_auc(weights, precision)
+    return *aucs, kept[true].mean(), np.sum(kept & ~true), seconds
 
 
 def main(rscript, count):
     rng = np.random.default_rng(0)
     ours(rng.normal(size=(50, 3)))  # compiles
-    print_row("Rows x columns", "Method", "Edge AUC", "True edges kept", "False edges", "Seconds")
+    print_row(
+        "Rows x columns", "Method", "AUC, path", "AUC, chosen", "True edges kept", "False edges", "Seconds"
+    )
     for n, d in SIZES:
         precisions = [truths.sparse_precision(rng, d) for _ in range(count)]
         tables = [np.exp(truths.gaussian_rows(rng, n, precision)) for precision in precisions]
@@ -49,11 +55,12 @@ def main(rscript, count):
             subprocess.run([rscript, Path(__file__).with_suffix(".R"), folder], check=True)
             for peer in ("huge", "qgraph"):
                 outputs = [np.loadtxt(f"{folder}/{peer}_x{i}.csv", delimiter=",") for i in range(count)]
-                found[peer] = [(output[0, 0], output[1:]) for output in outputs]
+                found[peer] = [(output[0, 0], *np.split(output[1:], 2)) for output in outputs]
         for name, fits in found.items():
             each = [scores(*fit, precision) for fit, precision in zip(fits, precisions, strict=True)]
-            auc, kept, false, seconds = np.mean(each, axis=0)
-            print_row(f"{n:,} x {d}", name, f"{auc:.3f}", f"{kept:.1%}", f"{false:.1f}", f"{seconds:.3f}")
+            along, chosen, kept, false, seconds = np.mean(each, axis=0)
+            cells = f"{along:.3f}", f"{chosen:.3f}", f"{kept:.1%}", f"{false:.1f}", f"{seconds:.3f}"
+            print_row(f"{n:,} x {d}", name, *cells)
 
 
 if __name__ == "__main__":

@@ -138,7 +138,7 @@ def test_blanks_that_cannot_be_modelled_are_refused(x, rng):
     x[:200, 0] = x[200:, 2] = np.nan
     with pytest.raises(InputError, match="Only 0 rows hold '0' and '2'"):
         GaussianGraph(incomplete="model").fit(x)
-    with pytest.raises(InputError, match='"drop".* keeps 0 of'):
+    with pytest.raises(InputError, match=r'"drop".* keeps 0 of'):
         GaussianGraph(incomplete="drop").fit(x)
 
 

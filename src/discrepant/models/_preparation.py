@@ -36,8 +36,8 @@ class Margin(NamedTuple):
         n, below = counts.sum(), np.cumsum(counts)
         scores = ndtri((below - (counts - 1) / 2) / (n + 1))
         # Ties narrow the scores, and the thresholds must cut a Gaussian of that same spread.
-        mean = np.average(scores, weights=counts)
-        thresholds = mean + np.sqrt(np.average((scores - mean) ** 2, weights=counts)) * ndtri(below / n)
+        mean = scores @ counts / n
+        thresholds = mean + np.sqrt((scores - mean) ** 2 @ counts / n) * ndtri(below / n)
         if len(values) <= _MOST_KNOTS:
             return cls(values, scores, thresholds[:-1])
         kept = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], _MOST_KNOTS)))

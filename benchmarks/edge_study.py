@@ -1,6 +1,6 @@
 """False edges in tables as they come, and what modelling blanks gains.
 
-python benchmarks/network_study.py [false_edges] [selected] [blanks] [--runs N] [--only WORD] [--data FOLDER]
+python benchmarks/edge_study.py [false_edges] [selected] [blanks] [--runs N] [--only WORD] [--data FOLDER]
 """
 
 import sys
@@ -39,11 +39,9 @@ def cases(folder):
         "40 subjects, 15 columns": (gaussian, subjects(15)),
         "40 subjects, given 4 covariates of the subject": (gaussian, covariates),
         "40 subjects, `NonNegativeGraph`": (models.NonNegativeGraph(), subjects(4, np.abs)),
-        "40 subjects, `TorusGraph`": (models.TorusGraph(), subjects(3, lambda x: x % (2 * np.pi))),
         "1,000 AR(1) rows with 0.8, 6 columns": (gaussian, lambda r: (tables.series(r), {"ordered": True})),
         "The same without `ordered`": (gaussian, lambda rng: (tables.series(rng), {})),
         "20% blanks in 500 rows of 6 columns, modelled": (modelled, lambda r: (tables.blanked(r), {})),
-        "20% blanks, dropped": (models.GaussianGraph(incomplete="drop"), lambda r: (tables.blanked(r), {})),
         "30 normal rows of 10 columns": (gaussian, lambda rng: (rng.normal(size=(30, 10)), {})),
         "100 log-normal rows of 10 columns": (gaussian, lambda rng: (rng.lognormal(size=(100, 10)), {})),
         "100 rows of a 10-column t(5)": (gaussian, lambda rng: (tables.student(rng, 100, 10), {})),
