@@ -12,6 +12,7 @@ nav:
   - Start: index.md
   - Manual:
       - Comparing: comparing.md
+      - Breaks and distances: breaks.md
       - Fitting: fitting.md
       - Checking: checking.md
       - Checking a sampler: mcmc.md

@@ -82,7 +82,7 @@ def _broken(result: "CompareResult", names: Sequence[str]) -> Verdict:
     blocks: list[Block] = [Faults([_fault(found, names) for found in result.breaks])]
     if any(found.rows for found in result.breaks):
         direction = f"{names[0]} \N{RIGHTWARDS ARROW} {names[1]}"
-        blocks.append(Caption(f"Shares read {direction}. Rows count from 0, without the header."))
+        blocks.append(Caption(f"Shares read {direction}. Rows count from 0 within each sample."))
     return Verdict(title, blocks=blocks, alarm=True)
 
 
@@ -96,10 +96,11 @@ def _fault(found: "Break", names: Sequence[str]) -> Fault:
 
 
 def _beside_the_breaks(result: "CompareResult", verdict: Verdict) -> Section:
-    """The test's own verdict. Its size is that of the whole table, which a few broken rows hardly move."""
+    """The test's own verdict, and the size of the difference."""
     claim = "They differ" if result.reject else "They show no difference"
     title = "The tables as a whole" if result.reject else "The columns that were compared"
-    return Section(title, [Paragraph(f"{claim}: {verdict.evidence}."), *verdict.blocks])
+    caveat = " Broken rows hardly move the size below, if they are few." if result.reject else ""
+    return Section(title, [Paragraph(f"{claim}: {verdict.evidence}.{caveat}"), *verdict.blocks])
 
 
 def _column(column: "ColumnResult") -> Finding:
