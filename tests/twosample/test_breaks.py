@@ -164,8 +164,16 @@ def test_dependent_rows_need_a_fault_in_many_units(design):
     }[design]
     one, many = y.copy(), y.copy()
     one[subject == 3, 0] = many[5::20, 0] = np.nan
-    assert compare(x, one, **options).breaks == ()
+    result = compare(x, one, **options)
+    assert result.breaks == () and any("look broken" in note for note in result.notes)
     assert [(b.kind, b.n_rows) for b in compare(x, many, **options).breaks] == [("missing", 60)]
+
+
+def test_an_emptied_column_is_a_break_however_few_the_groups():
+    x, y = np.random.default_rng(0).normal(size=(2, 100, 2))
+    y[:, 1], subject = np.nan, np.arange(100) // 20
+    (found,) = compare(x, y, groups=(subject, subject + 5)).breaks
+    assert (found.kind, found.column, found.share) == ("missing", "1", 1.0)
 
 
 def test_categories_that_belong_to_groups_are_no_breaks():

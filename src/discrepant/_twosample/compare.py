@@ -127,7 +127,7 @@ def compare(
         measured = measure_effect(samples, design, verdict, folding, machine.threads)
 
     notes = [*samples.subsample.notes, *design.notes, *cautions.shared_rows(samples), *measured.notes]
-    notes += unknown_distances(columns)
+    notes += [*breaks.notes, *unknown_distances(columns)]
     if samples.whole is None and samples.is_thinned:
         described = f"The figures that describe columns come from {len(samples.rows):,}."
         notes.append(Note(f"The test used every row, as did the search for breaks. {described}"))

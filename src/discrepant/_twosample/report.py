@@ -99,7 +99,8 @@ def _beside_the_breaks(result: "CompareResult", verdict: Verdict) -> Section:
     """The test's own verdict, and the size of the difference."""
     claim = "They differ" if result.reject else "They show no difference"
     title = "The tables as a whole" if result.reject else "The columns that were compared"
-    caveat = " Broken rows hardly move the size below, if they are few." if result.reject else ""
+    understated = result.reject and (result.effect.auc or 1.0) < _SIZES["small"]
+    caveat = " A few broken rows hardly move the AUC." if understated else ""
     return Section(title, [Paragraph(f"{claim}: {verdict.evidence}.{caveat}"), *verdict.blocks])
 
 

@@ -60,27 +60,22 @@ def _check_absent(subject: Subject, checked: Checked) -> None:
     missing = pooled.missing - unreadable
     pvalues = checked.test("missing", np.c_[missing, unreadable], pooled.sizes, _MISSING_ODDS)
     for sample, (of_missing, of_type) in enumerate(pvalues):
-        if of_missing < 1:
-            summary = f"missing: {subject.shares(missing)}"
-            rows, marks = int(missing[sample]), Marks("missing")
-            checked.findings.append(Finding("missing", "missing", sample, rows, of_missing, summary, marks))
-        retyped = unreadable[sample] and not pooled.present[sample] and pooled.present[1 - sample]
-        if of_type < 1 or retyped:
-            example = subject.profiles[sample].written.get(("unreadable", 0))
-            what = f"not a {subject.column.kind}" + (
-                "" if example is None else f", such as {quoted(example)}"
-            )
-            summary, rows = f"{what}: {subject.shares(unreadable)}", int(unreadable[sample])
+        emptied = bool(missing[sample] == pooled.sizes[sample] and not missing[1 - sample])
+        if of_missing < 1 or emptied:
+            summary, rows = f"missing: {subject.shares(missing)}", int(missing[sample])
             checked.findings.append(
                 Finding(
-                    "type",
-                    None if retyped else "missing",
-                    sample,
-                    rows,
-                    of_type,
-                    summary,
-                    Marks("unreadable"),
+                    "missing", "missing", sample, rows, of_missing, summary, Marks("missing"), fact=emptied
                 )
+            )
+        retyped = bool(unreadable[sample] and not pooled.present[sample] and pooled.present[1 - sample])
+        if of_type < 1 or retyped:
+            what = f"not a {subject.column.kind}"
+            if example := subject.profiles[sample].written.get(("unreadable", 0)):
+                what += f", such as {quoted(example)}"
+            summary, rows = f"{what}: {subject.shares(unreadable)}", int(unreadable[sample])
+            checked.findings.append(
+                Finding("type", "missing", sample, rows, of_type, summary, Marks("unreadable"), fact=retyped)
             )
 
 

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..._engine.workers import Threads, Workers
+from ..._io.frame import listed, quoted
 from ..._io.table import Field, Table
+from ..._notes import Note
 from ..clusters import Clusters
 from ..results import Break
 from .checks import check_fields, is_saved_index, without_echoes
@@ -19,6 +21,7 @@ class Breaks(NamedTuple):
     found: tuple[Break, ...]  # y's before x's, and the largest first
     tested: frozenset[str]  # the columns whose break a test found, which is evidence that the samples differ
     chance: float  # a bound on the chance of such a break if they do not
+    notes: tuple[Note, ...] = ()
 
 
 def find_breaks(table: Table, alpha: float, threads: Threads, clusters: Clusters | None = None) -> Breaks:
@@ -43,27 +46,44 @@ def decide(
         (field.column, finding)
         for field in fields
         for finding in checks.get(field.column.name, Checked()).findings
-        if finding.family is None or clusters or finding.pvalue <= limits.by_family[finding.family]
+        if finding.fact or clusters or finding.pvalue <= limits.by_family[finding.family]
     ]
     rows: dict[str, dict[Finding, list[int]]] = defaultdict(dict)
+    tested, confined = set(), {}
     for (column, finding), found in zip(findings, locate(findings, pieces, clusters, workers), strict=True):
-        if clusters and finding.family is not None:
+        pvalue = finding.pvalue
+        if clusters:
             pvalue = unit_pvalue(found.marked, found.sizes, finding.sample, clusters.paired)
-            if pvalue > limits.by_family[finding.family]:
-                continue
+        if pvalue <= limits.by_family[finding.family]:
+            tested.add(column.name)
+        elif not finding.fact:
+            if finding.sample == 1:
+                confined[column.name] = finding.summary
+            continue
         rows[column.name][finding] = found.rows
 
-    breaks, tested = _one_sided(fields, sizes[1]), set()
+    breaks = _one_sided(fields, sizes[1])
     for name, own in rows.items():
         for finding in without_echoes(list(own), sizes):
             share, sample = finding.n_rows / sizes[finding.sample], "xy"[finding.sample]
             breaks.append(
                 Break(finding.kind, name, share, finding.summary, sample, finding.n_rows, tuple(own[finding]))
             )
-            if finding.pvalue < 1:
-                tested.add(name)
     breaks.sort(key=lambda found: (found.sample == "x", -found.share))
-    return Breaks(tuple(breaks), frozenset(tested), limits.chance)
+    notes = _confined_note({name: words for name, words in confined.items() if name not in rows})
+    return Breaks(tuple(breaks), frozenset(tested), limits.chance, notes)
+
+
+def _confined_note(summaries: dict[str, str]) -> tuple[Note, ...]:
+    """What would be a break among independent rows, such as one outage in a series."""
+    if not summaries:
+        return ()
+    names = list(summaries)
+    note = (
+        f"Some rows of {listed(names)} look broken, but lie in too few groups, pairs or blocks to rule out "
+        f"chance. In {quoted(names[0])}: {summaries[names[0]]}."
+    )
+    return (Note(note),)
 
 
 def _one_sided(fields: Sequence[Field], n_rows: int) -> list[Break]:

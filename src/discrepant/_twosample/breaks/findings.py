@@ -76,21 +76,22 @@ class Finding:
     """What is a break if it passes the common level and, for dependent rows, holds by unit too.
 
     Attributes:
-        family: None for a fact, which needs no test.
         sample: The one that holds the rows: 0 for x and 1 for y.
-        pvalue: For independent rows, unadjusted. It is 1 for a fact that no test could show.
+        pvalue: For independent rows, unadjusted.
         marks: The rows.
         fair: For each sample, rows picked by a rule that does not favour either, if `marks` does.
+        fact: The column has lost all its values. Like a column that is gone, that is a break without a test.
     """
 
     kind: Kind
-    family: Family | None
+    family: Family
     sample: int
     n_rows: int
     pvalue: float
     summary: str
     marks: Marks
     fair: tuple[Marks, Marks] | None = None
+    fact: bool = False
 
 
 @dataclass
