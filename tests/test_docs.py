@@ -41,7 +41,9 @@ def test_links_and_commands_exist(page, cli):
         assert (page.parent / link).exists(), link
     for script in re.findall(r"\b(?:benchmarks|examples)/\w+\.py", text):
         assert (ROOT / script).exists(), script
-    for command, rest in re.findall(r"\bdiscrepant (compare|fit|check|sample|demo)\b([^\n`|]*)", text):
+    for command, rest in re.findall(
+        r"\bdiscrepant (compare-networks|compare|fit|check|sample|demo)\b([^\n`|]*)", text
+    ):
         usage = cli(command, "--help").stdout
         assert all(flag in usage for flag in re.findall(r"--[a-z-]+", rest)), rest
 

@@ -17,3 +17,4 @@ from .models._storage import load as load
 
 __version__: str
 from ._stein.thinning import stein_thin as stein_thin
+from .models._differences.compare import compare_networks as compare_networks

@@ -1,11 +1,12 @@
 """`discrepant check`."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from .._errors import InputError
+from .._notes import Note
 from .options import Ignore, Jobs, ResamplingFlags, option
 from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
@@ -15,6 +16,18 @@ if TYPE_CHECKING:
     from .._arguments import Resampling
     from .._io.frame import File
     from .._stein.results import CheckResult, KSDResult
+
+
+@dataclass(frozen=True)
+class ModelFlags:
+    same_rows: Annotated[
+        bool | None,
+        option("--same-rows/--other-rows", None, "Whether MODEL was fitted to DATA. [default: detected]"),
+    ] = None
+    groups: Annotated[
+        str | None,
+        option("--groups", "COLUMN", "Test one row for each value of this column. [default: as in the fit]"),
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -43,17 +56,19 @@ class DrawsFlags:
         ),
     ] = None
 
-    def paths(self, files: list[str], same_rows: bool | None) -> tuple[list[str], list[str]]:
+    def paths(self, files: list[str], fitted: ModelFlags) -> tuple[list[str], list[str]]:
         """The files of draws and of gradients; none if a model is to be checked."""
         draws, gradients = self.draws or [], self.gradients or []
         if len(files) == 2 and not draws and not gradients:
-            if self.ordered or self.chains is not None:
-                raise InputError("--ordered and --chains apply only to --draws. Leave the flag out.")
+            if self.chains is not None:
+                raise InputError("--chains applies only to --draws. Leave the flag out.")
             return [], []
         if not draws:
             raise InputError("Give MODEL DATA, or --draws FILE --gradients FILE.")
-        if same_rows is not None:
-            raise InputError("--same-rows and --other-rows apply only to MODEL DATA. Leave the flag out.")
+        if fitted != ModelFlags():
+            raise InputError(
+                "--same-rows, --other-rows and --groups apply only to MODEL DATA. Leave them out."
+            )
         if gradients and (files or len(gradients) != len(draws)):
             raise InputError("Give MODEL DATA, or --draws FILE --gradients FILE once for each chain.")
         return [*draws, *files], gradients  # A shell's wildcard puts further chains among the arguments.
@@ -69,10 +84,7 @@ def check(
             show_default=False,
         ),
     ] = None,
-    same_rows: Annotated[
-        bool | None,
-        option("--same-rows/--other-rows", None, "Whether MODEL was fitted to DATA. [default: detected]"),
-    ] = None,
+    fitted: ModelFlags,
     sampler: DrawsFlags,
     ignore: Ignore = None,
     output: OutputFlags,
@@ -97,7 +109,7 @@ def check(
         from .._io.frame import File
 
         files = files or []
-        draws, gradients = sampler.paths(files, same_rows)
+        draws, gradients = sampler.paths(files, fitted)
         paths = [*draws, *gradients] or files
         level = resampling.checked()
         check_output(output.report, paths)
@@ -109,7 +121,7 @@ def check(
                 ", ".join(short_names([File(path) for path in part])) for part in (draws, gradients) if part
             ]
         else:
-            result = _model(paths[0], reading.files(paths[1])[0], ignore or [], same_rows, level, jobs)
+            result = _model(paths[0], reading.files(paths[1])[0], fitted, sampler, ignore or [], level, jobs)
             names = short_names([File(path) for path in paths])
         output.deliver(result, result.report(names))
     if fail_if_different and result.reject:
@@ -119,22 +131,31 @@ def check(
 def _model(
     path: str,
     source: "File",
+    flags: ModelFlags,
+    sampler: DrawsFlags,
     ignore: list[str],
-    same_rows: bool | None,
     level: "Resampling",
     jobs: int | None,
 ) -> "CheckResult":
     from .._io.numeric import numeric_table
     from .._stein.check import check
+    from .._stein.subject import needs_table
     from ..models._base import density_of
     from ..models._storage import load
 
     model = load(path)
-    rows, _, notes = numeric_table(source, ignore=ignore, columns=density_of(model).names)
+    density = density_of(model)
+    if sampler.ordered and not density.preparation.ordered:
+        raise InputError("--ordered applies only to --draws. A model that was fitted with it is checked so.")
+    rows: Any = source
+    notes: list[Note] = []
+    if not needs_table(density, flags.groups, ordered=False):
+        rows, _, notes = numeric_table(source, ignore=ignore, columns=density.names)
     result = check(
         model,
         rows,
-        same_rows=same_rows,
+        same_rows=flags.same_rows,
+        groups=flags.groups,
         n_resamples=level.n_resamples,
         alpha=level.alpha,
         rng=level.seed,

@@ -1,6 +1,7 @@
 """Ways to find what a model's Stein statistics would be if the model were right."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,9 +12,12 @@ from .._errors import InputError
 from .._progress import listening, track
 from ..models._density import Density, Regular
 from ..models._sampling import Sampler
-from .columns import ColumnStatistics, column_statistics
+from ..models._sampling.diagnostics import Diagnostics
+from .columns import ColumnStatistics, Statistics, column_statistics
 from .estimation import FitError, complete_fit, corrections, fit_error
 from .kernel import SteinTiles, embed
+from .latent import normal_scores
+from .moments import Waves, operator_of
 from .points import Points, points_of, whitened
 from .signs import Signs
 
@@ -24,13 +28,6 @@ _MEDIAN_ROWS = 256  # The median only sets a scale, so a few of the shuffled row
 # Rows of a simulated training set, as a multiple of the tested rows, beyond which its error hardly counts.
 _MOST_TRAINING_RATIO = 10
 _MOST_FAILURES = 0.25  # Failed refits are drawn again. Beyond this share, the rest would be a biased few.
-
-
-class Statistics(NamedTuple):
-    """Indexed [..., 1 + resample], with the observed values first."""
-
-    kernels: np.ndarray
-    columns: ColumnStatistics
 
 
 def _bandwidths(points: Points, threads: Threads) -> np.ndarray:
@@ -65,6 +62,49 @@ def corrected_bootstrap(density: Regular, z: np.ndarray, signs: Signs, threads: 
     return Statistics(kernels, column_statistics(observed, points, signs, fit))
 
 
+class GivenCovariates:
+    """Draws of a density's own columns at the `covariates` of the tested rows, which follow them in z."""
+
+    def __init__(
+        self, density: Density, source: Sampler, covariates: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        self.density, self.source, self.covariates, self.rng = density, source, covariates, rng
+
+    def rows(self, n: int) -> np.ndarray:
+        unknown = np.full((n, len(self.density.names)), np.nan)
+        return self.density.complete(
+            np.hstack([unknown, self.covariates[np.arange(n) % len(self.covariates)]]), self.rng
+        )
+
+    def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
+        """The diagnostics are of draws at the covariates' means."""
+        return self.rows(n), self.source.draw(n)[1]
+
+
+def _refits(
+    density: Density, n: int, same_rows: bool, source: Sampler, count: int
+) -> Iterator[tuple[Density, np.ndarray]]:
+    """`count` fits to draws from `source`, each with the n rows to test it on."""
+    n_training, failures = n if same_rows else min(density.n_rows, _MOST_TRAINING_RATIO * n), 0
+
+    def draw(size: int) -> np.ndarray:
+        return normal_scores(source.rows(size)) if density.preparation.margins else source.rows(size)
+
+    for _ in track(range(count), "Refitting", count):
+        with listening(None):
+            while True:
+                training = draw(n_training)
+                try:
+                    refitted = density.refit(density.in_user_units(training))
+                    break
+                except InputError as error:
+                    failures += 1
+                    if failures > _MOST_FAILURES * count:
+                        raise InputError(f"The model cannot be refitted to its own draws. {error}") from None
+            tested = training if same_rows else draw(n)
+        yield refitted, tested
+
+
 def parametric_bootstrap(
     density: Density, z: np.ndarray, same_rows: bool, source: Sampler, count: int, threads: Threads
 ) -> Statistics:
@@ -73,7 +113,6 @@ def parametric_bootstrap(
     # An unpenalised fit to few rows exaggerates correlations, so its draws are not shaped like the truth.
     whiten = density.estimator == "regular" and not observed.circular and n > d + 1
     bandwidths = _bandwidths(whitened(observed) if whiten else observed, threads)
-    n_training = n if same_rows else min(density.n_rows, _MOST_TRAINING_RATIO * n)
 
     def measure(points: Points) -> Statistics:
         kernels = _signed_sums(
@@ -81,20 +120,28 @@ def parametric_bootstrap(
         )
         return Statistics(kernels, column_statistics(points, points, Signs.positive(n, n)))
 
-    found, failures = [measure(observed)], 0
-    for _ in track(range(count), "Refitting", count):
-        with listening(None):
-            while True:
-                training = source.rows(n_training)
-                try:
-                    refitted = density.refit(density.in_user_units(training))
-                    break
-                except InputError as error:
-                    failures += 1
-                    if failures > _MOST_FAILURES * count:
-                        raise InputError(f"The model cannot be refitted to its own draws. {error}") from None
-            found.append(measure(points_of(refitted, training if same_rows else source.rows(n))))
+    found = [measure(observed)]
+    found += [measure(points_of(*refit)) for refit in _refits(density, n, same_rows, source, count)]
     shape = np.hstack([one.columns.shape for one in found])
     dependence = np.hstack([one.columns.dependence for one in found])
     columns = ColumnStatistics(shape, dependence, found[0].columns.partners)
-    return Statistics(np.hstack([one.kernels for one in found]), columns)
+    return Statistics(np.hstack([one.joint for one in found]), columns)
+
+
+def parametric_moments(
+    density: Density, z: np.ndarray, same_rows: bool, source: Sampler, count: int, rng: np.random.Generator
+) -> Statistics:
+    """The parametric bootstrap, on the sets that have no Stein kernel here."""
+    observed = operator_of(density, z)
+    waves = Waves.draw(density, observed, rng)
+    refits = _refits(density, len(z), same_rows, source, count)
+    sums = [waves.sums(observed), *(waves.sums(operator_of(*refit)) for refit in refits)]
+    return waves.statistics(np.array(sums), observed)
+
+
+def signed_moments(density: Density, z: np.ndarray, signs: Signs, rng: np.random.Generator) -> Statistics:
+    """Random signs on those sets, for a density that is taken as it is."""
+    observed = operator_of(density, z)
+    waves = Waves.draw(density, observed, rng)
+    by_unit = np.array([waves.sums(observed, slice(*ends)) for ends in pairwise(signs.offsets)])
+    return waves.statistics(np.tensordot(signs.values.T, by_unit, 1), observed)

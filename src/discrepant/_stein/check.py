@@ -8,7 +8,6 @@ import numpy as np
 from .._arguments import Resampling, Seed
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import InputError
-from .._inference.autocorrelation import looks_autocorrelated
 from .._inference.pvalues import combine, log_mean_exp, step_down, surprise
 from .._io.table import Column, Table
 from .._notes import Note, warn_of_doubts
@@ -16,15 +15,26 @@ from .._twosample.compare import compare_columns
 from .._twosample.results import ColumnResult
 from ..models._base import Model, density_of
 from ..models._density import Density, Regular
+from ..models._graphs.mixed.density import MixedDensity
 from ..models._sampling import Sampler, unmixed
 from ..models._sampling.diagnostics import Diagnostics
 from ..models._sampling.integrable import NotIntegrableError
-from .calibration import Statistics, corrected_bootstrap, parametric_bootstrap, sign_bootstrap
+from .calibration import (
+    GivenCovariates,
+    corrected_bootstrap,
+    parametric_bootstrap,
+    parametric_moments,
+    sign_bootstrap,
+    signed_moments,
+)
+from .columns import Statistics
 from .estimation import fit_error
-from .plan import CORRECTED, FEWEST_ROWS, HELD_OUT, PARAMETRIC, Plan, plan
+from .moments import KINDS
+from .plan import CORRECTED, HELD_OUT, PARAMETRIC, Plan, plan
 from .points import points_of
 from .results import CheckResult, ColumnCheck
 from .signs import ROUND_OFF, Signs
+from .subject import Subject, subject_of
 
 # The Stein test's share of alpha. The comparison with draws has the rest.
 _STEIN_SHARE = 0.8
@@ -36,21 +46,24 @@ _TRAINING_ROWS_PER_DRAW, _FEWEST_DRAWS = 6, 8
 # Refits are slow, so there are only this many, or enough to expect five beyond a smaller alpha.
 _REFITS, _REFITS_IN_TAIL = 199, 5
 
-_DEPENDENT = Note(
-    "Neighbouring rows resemble each other. If they form a time series or come in groups, this "
-    "p-value is too small, as `check` needs independent rows. If they were only sorted, it stands.",
-    "doubt",
-)
-_AS_MANY = Note(
-    "These rows differ from the training rows, though they are as many. If they are the same "
-    "rows after rounding, pass same_rows=True (--same-rows)."
-)
-
 
 class _Comparison(NamedTuple):
     pvalue: float | None = None
     columns: tuple[ColumnResult, ...] = ()
     diagnostics: Diagnostics | None = None
+
+
+def _pooled(density: Density, draws: np.ndarray, z: np.ndarray) -> tuple[tuple[Column, ...], np.ndarray]:
+    """The types and the values of the draws and then of the rows."""
+    pooled = np.concatenate([draws, z])[:, : len(density.names)]
+    values = density.in_user_units(pooled)
+    if isinstance(density, MixedDensity):
+        return density.columns, np.where(density.features.levels, pooled, values)
+    if density.domain.kind == "simplex":
+        # A zero stands for a share too small to record, and draws have none.
+        least = z.min(axis=0, where=z > 0, initial=1.0)
+        values = np.maximum(values, np.where((z == 0).any(axis=0), least, 0.0))
+    return tuple(Column(name, "number") for name in density.names), values
 
 
 def _compare_with_draws(
@@ -63,8 +76,7 @@ def _compare_with_draws(
     draws, diagnostics = source.draw(count)
     if not diagnostics.mixed:
         return _Comparison(diagnostics=diagnostics)
-    values = density.in_user_units(np.concatenate([draws, z]))
-    table = Table(tuple(Column(name, "number") for name in density.names), values, (count, len(z)))
+    table = Table(*_pooled(density, draws, z), (count, len(z)))
     pvalue, columns = compare_columns(table, resampling.n_resamples, resampling.alpha, rng, n_jobs)
     return _Comparison(pvalue, columns, diagnostics)
 
@@ -75,8 +87,12 @@ def resample(
     density, z = chosen.density, chosen.z
     if source and chosen.method == PARAMETRIC:
         count = min(resampling.n_resamples, max(_REFITS, math.ceil(_REFITS_IN_TAIL / resampling.alpha) - 1))
+        if density.domain.kind in KINDS:
+            return parametric_moments(density, z, chosen.same_rows, source, count, rng)
         return parametric_bootstrap(density, z, chosen.same_rows, source, count, threads)
     signs = Signs.draw(len(z), resampling.n_resamples, rng)
+    if density.domain.kind in KINDS:
+        return signed_moments(density, z, signs, rng)
     if chosen.method != CORRECTED:
         return sign_bootstrap(points_of(density, z), signs, None, threads)
     assert isinstance(density, Regular)
@@ -99,7 +115,7 @@ def _merged(stein: float, samples: float | None) -> float:
 
 def stein_evidence(statistics: Statistics) -> tuple[np.ndarray, float]:
     """All the Stein statistics as one, and its p-value."""
-    parts = statistics.kernels, statistics.columns.shape, statistics.columns.dependence
+    parts = statistics.joint, statistics.columns.shape, statistics.columns.dependence
     values, counts = np.vstack(parts), [len(part) for part in parts]
     weights = np.repeat(np.divide(_WEIGHTS, counts), counts)
     return combine(values, ROUND_OFF * np.abs(values).max(axis=1), weights)
@@ -158,6 +174,12 @@ def _notes_on_draws(comparison: _Comparison, method: str, resampling: Resampling
     return []
 
 
+def _question(subject: Subject, chosen: Plan) -> str:
+    if chosen.method == HELD_OUT or subject.shrunk:
+        return "density"
+    return "copula" if subject.density.preparation.margins else "family"
+
+
 def _open_sampler(density: Density, rng: np.random.Generator, notes: list[Note]) -> Sampler | None:
     try:
         return density.sampler(rng)
@@ -171,12 +193,14 @@ def check(
     x: Any,
     *,
     same_rows: bool | None = None,
+    groups: Any = None,
+    ordered: bool = False,
     n_resamples: int = 999,
     alpha: float = 0.05,
     rng: Seed = None,
     n_jobs: int | None = None,
 ) -> CheckResult:
-    """Test whether a fitted model fits independent rows, and name the columns that it gets wrong.
+    """Test whether a fitted model fits the rows, and name the columns that it gets wrong.
 
     A Stein test, calibrated for the fitting, gets 0.8 of alpha. Gradients cannot reveal wrong weights on
     separated modes, so a comparison of the rows with the model's draws gets the rest. The level is
@@ -187,6 +211,9 @@ def check(
         x: The rows that it was fitted to, or fresh ones: an array, a data frame or the path of a file.
         same_rows: Whether the model was fitted to these rows. By default a fingerprint of its training rows
             decides. Pass True if they have since been rounded or thinned.
+        groups: A column's name, or a label for each row. One row of each group is then tested. By default
+            the column that the fit used.
+        ordered: Whether the rows are a time series, which is then thinned. A fit with `ordered` implies it.
         n_resamples: The number of resamples. Where each needs a refit, at most 199 are made, or as many
             as a small alpha needs.
         alpha: The false-alarm rate to allow.
@@ -211,22 +238,17 @@ def check(
     """
     resampling, threads = Resampling.checked(alpha, n_resamples, rng), Threads(n_jobs)
     _check_arguments(model, same_rows, resampling)
-    density = density_of(model)
-    rows = density.rows(x)
-    if len(rows) < FEWEST_ROWS:
-        raise InputError(f"A check needs at least {FEWEST_ROWS} rows, and there are {len(rows)}. Add rows.")
-    planning, drawing, signing, comparing = resampling.streams(4)
-    notes = [_DEPENDENT] if looks_autocorrelated(rows) else []
-    if same_rows is None:
-        same_rows = density.was_fitted_to(rows)
-        if not same_rows and len(rows) == density.n_rows:
-            notes.append(_AS_MANY)
-
+    planning, drawing, signing, comparing, preparing = resampling.streams(5)
     with one_blas_thread():
+        subject = subject_of(density_of(model), x, same_rows, groups, bool(ordered), preparing)
+        density, notes = subject.density, subject.notes
         source = _open_sampler(density, drawing, notes)
-        chosen = plan(density, rows, bool(same_rows), source is not None, planning)
+        chosen = plan(density, subject.x, subject.same_rows or subject.refitted, source is not None, planning)
         if source and chosen.method == HELD_OUT and chosen.density is not density:
             source = _open_sampler(chosen.density, drawing, notes)
+        covariates = chosen.z[:, len(density.names) :]
+        if source and covariates.size:
+            source = GivenCovariates(chosen.density, source, covariates, drawing)
         comparison = _Comparison()
         if source:
             comparison = _compare_with_draws(chosen, source, resampling, comparing, n_jobs)
@@ -234,7 +256,8 @@ def check(
             source = None  # Chains that have not mixed cannot stand in for the training rows.
         statistics = resample(chosen, source, resampling, signing, threads)
 
-    notes += _notes_on_draws(comparison, chosen.method, resampling) + chosen.notes
+    notes = chosen.notes + notes + _notes_on_draws(comparison, chosen.method, resampling)
+    notes.sort(key=lambda note: note.kind != "doubt")
     warn_of_doubts(notes)
     evidence, stein_pvalue = stein_evidence(statistics)
     pvalue, diagnostics = _merged(stein_pvalue, comparison.pvalue), comparison.diagnostics
@@ -249,8 +272,8 @@ def check(
         seed=resampling.seed,
         notes=tuple(notes),
         null_distribution=evidence[1:],
-        question="density" if chosen.method == HELD_OUT else "family",
-        same_rows=chosen.same_rows,
+        question=_question(subject, chosen),
+        same_rows=subject.same_rows,
         model=type(model).__name__,
         n=len(chosen.z),
         stein_pvalue=stein_pvalue,

@@ -15,7 +15,7 @@ from .points import Points
 from .signs import Signs
 
 # On the line, in radians a standard deviation: the first sees skew and spread, the second tails and modes.
-_FREQUENCIES = np.array([0.75, 1.5])
+FREQUENCIES = np.array([0.75, 1.5])
 _CIRCULAR_FREQUENCIES = np.array([1.0, 2.0])
 
 
@@ -25,12 +25,19 @@ class ColumnStatistics(NamedTuple):
     partners: np.ndarray  # [column]: which other column that was, in the first resample
 
 
+class Statistics(NamedTuple):
+    """Indexed [..., 1 + resample], with the observed values first."""
+
+    joint: np.ndarray  # of all columns together
+    columns: ColumnStatistics
+
+
 def column_statistics(
     observed: Points, points: Points, signs: Signs, fit: FitError | None = None
 ) -> ColumnStatistics:
     """Sums of squared standardised means: first of `observed`, and then of `points` under the `signs`."""
     n, d = points.rows.shape
-    frequencies = _CIRCULAR_FREQUENCIES if points.circular else _FREQUENCIES
+    frequencies = _CIRCULAR_FREQUENCIES if points.circular else FREQUENCIES
     phases = points.rows[:, :, None] * frequencies
     waves = np.concatenate([np.cos(phases), np.sin(phases)], axis=2)
     slopes = np.concatenate([-np.sin(phases) * frequencies, np.cos(phases) * frequencies], axis=2)

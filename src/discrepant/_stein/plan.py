@@ -9,6 +9,7 @@ from .._errors import InputError
 from .._io.frame import listed
 from .._notes import Note
 from ..models._density import Density, Regular
+from .moments import KINDS
 from .rounding import unround
 
 CORRECTED, PARAMETRIC, HELD_OUT = "corrected-bootstrap", "parametric-bootstrap", "held-out"
@@ -27,18 +28,37 @@ class Plan(NamedTuple):
     method: str
     density: Density  # the one to test
     z: np.ndarray  # standardised rows, shuffled
-    same_rows: bool  # whether the user's model was fitted to them
+    same_rows: bool  # whether the rows that were given are its training rows
     notes: list[Note]
+
+
+def _correctable(density: Regular) -> bool:
+    """Whether random signs can imitate the fit. Its influences know nothing of ranks."""
+    if density.domain.kind in KINDS or density.preparation.margins:
+        return False
+    return density.estimator == "regular" and density.n_parameters <= _MOST_PARAMETERS
+
+
+def most_rows(density: Density) -> int:
+    """How many rows are worth preparing."""
+    method = CORRECTED if isinstance(density, Regular) and _correctable(density) else PARAMETRIC
+    return max(_MOST_ROWS[method], _ROWS_PER_COLUMN * len(density.names))
+
+
+def _refitted(density: Density, z: np.ndarray) -> Density:
+    try:
+        return density.refit(density.in_user_units(z))
+    except InputError as error:
+        raise InputError(
+            f"This fit cannot be checked, as it cannot be repeated on the {len(z):,} rows that the check "
+            f"takes. {error}"
+        ) from None
 
 
 def _method(density: Density, z: np.ndarray, can_sample: bool) -> tuple[str, int, list[Note]]:
     """The method, the most rows that it can afford, and any doubts about it."""
     refits = can_sample and density.cheap_refit
-    if (
-        isinstance(density, Regular)
-        and density.estimator == "regular"
-        and density.n_parameters <= _MOST_PARAMETERS
-    ):
+    if isinstance(density, Regular) and _correctable(density):
         widths = [len(index) for index, _ in density.jacobians(z[:2])]
         most = min(math.isqrt(int(_MOST_PRODUCTS / sum(widths))), _MOST_ROWS[CORRECTED])
         needed = _ROWS_PER_COEFFICIENT * max(widths)
@@ -76,12 +96,14 @@ def plan(
     if len(x) > most:
         notes.append(Note(f"The test used {most:,} of the {len(x):,} rows, chosen at random."))
     z = density.standardise(x[rng.choice(len(x), min(len(x), most), replace=False)])
-    z, rounded = unround(z, density.domain, rng)
+    d, rounded = len(density.names), np.empty(0, int)  # Any further columns are covariates.
+    if density.domain.kind != "simplex":  # Closing shares to a sum of 1 takes them off any grid.
+        z[:, :d], rounded = unround(z[:, :d], density.domain, rng)
     if len(rounded):
         names = listed([density.names[j] for j in rounded])
         notes.append(
             Note(f"The values in {names} are rounded, so they were spread out within their precision.")
         )
-    if method == PARAMETRIC and same_rows and (len(x) > most or len(rounded)):
-        density = density.refit(density.in_user_units(z))
+    if method == PARAMETRIC and same_rows and (len(x) > most or len(rounded) or not density.was_fitted_to(x)):
+        density = _refitted(density, z)
     return Plan(method, density, z, same_rows, notes)

@@ -19,8 +19,13 @@ _METHODS = {
 }
 _QUESTIONS = {
     "family": "Is the model right, apart from the error of estimating it?",
+    "copula": "Are the columns' ranks related as the model says? Their own distributions are not tested.",
     "density": "Is the fitted density itself right? With enough rows, its error of estimation is found too.",
 }
+_OF_THE_DENSITY = (
+    "This tests the estimate, and no estimate is exact. It does not show that the family is wrong, nor that "
+    "the difference is large."
+)
 
 
 def ksd_report(result: "KSDResult", names: Sequence[str]) -> Report:
@@ -43,6 +48,9 @@ def check_report(result: "CheckResult", names: Sequence[str]) -> Report:
     if not result.reject and result.samples_pvalue is None:
         title += " in the gradients, but the model's draws could not be checked"
     verdict = _verdict(result, title, p_value(result.pvalue))
+    if result.reject and result.question == "density":
+        title = "The fitted density itself differs from the rows"
+        verdict = Verdict(title, verdict.evidence, [Paragraph(_OF_THE_DENSITY)], alarm=True)
     blocks = [*_columns(result), _against_chance(result)]
     return Report(verdict, blocks, _facts(result), result.notes, " against ".join(names))
 

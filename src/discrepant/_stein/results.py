@@ -60,7 +60,8 @@ class CheckResult(Result):
         method: How the Stein test was calibrated: "corrected-bootstrap", "parametric-bootstrap" or
             "held-out".
         question: "family" if the test allows for the error of fitting, so that it asks whether some member
-            of the family fits; "density" if it asks whether the fitted density itself is right.
+            of the family fits; "copula" if it asks that of the columns' ranks; "density" if it asks whether
+            the fitted density itself is right, which no estimate is.
         same_rows: Whether the rows were taken to be those that the model was fitted to.
         model: The name of the family.
         n: The rows that were tested.

@@ -95,10 +95,8 @@ def expected_moments(z: np.ndarray, start: np.ndarray | None = None) -> np.ndarr
 
 def expected_products(z: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """The sum over the rows of E[z z'], given the values that are not NaN, for a Gaussian with mean zero."""
-    w, blanks = with_ones(z), np.isnan(z)
-    if not blanks.any():
-        return z.T @ z
-    spread = _expect(w, blanks, np.zeros(len(precision)), np.ascontiguousarray(precision))
+    w = with_ones(z)
+    spread = _expect(w, np.isnan(z), np.zeros(len(precision)), np.ascontiguousarray(precision))
     return (w.T @ w + spread)[1:, 1:]
 
 

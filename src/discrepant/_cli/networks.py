@@ -1,0 +1,63 @@
+"""`discrepant compare-networks`."""
+
+from typing import Annotated
+
+import typer
+
+from .._errors import InputError
+from .fit import FamilyFlags, RowFlags, build_model
+from .options import Ignore, Include, ResamplingFlags, option
+from .output import OutputFlags
+from .reading import ReadingFlags
+from .running import GATE_FAILED, running
+from .samples import By, Files, two_samples
+
+
+def compare_networks(
+    *,
+    files: Files,
+    by: By = None,
+    family: Annotated[
+        str, typer.Option("--family", metavar="gaussian|mixed", help="Numbers only, or categories too.")
+    ] = "gaussian",
+    transform: Annotated[
+        str | None, option("--transform", "rank", "For gaussian: use ranks, for skew, counts and ratings.")
+    ] = None,
+    rows: RowFlags,
+    paired: Annotated[
+        bool, option("--paired", None, "The same groups, or rows, are in both samples.")
+    ] = False,
+    ignore: Ignore = None,
+    include: Include = None,
+    output: OutputFlags,
+    fail_if_different: Annotated[
+        bool, option("--fail-if-different", None, "Exit with status 3 if the networks differ.")
+    ] = False,
+    resampling: ResamplingFlags,
+    reading: ReadingFlags,
+) -> None:
+    """Test whether two tables have the same network, and name the edges that differ.
+
+    \b
+    Examples:
+      discrepant compare-networks control.csv treated.csv --report networks.html
+      discrepant compare-networks survey.csv --by gender --transform rank --incomplete model
+      discrepant compare-networks visits.csv --by arm placebo drug --groups patient
+
+    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a difference under --fail-if-different.
+    """
+    with running(notes_repeat_warnings=True):
+        from .._io.load import read_samples
+        from ..models._differences.compare import compare_frames
+        from ..models._reading import Request
+
+        if family.lower() not in ("gaussian", "mixed"):
+            raise InputError(f"Networks can be compared with --family gaussian or mixed, not {family!r}.")
+        model = build_model(family, FamilyFlags(transform=transform), rows.incomplete, None)
+        level = resampling.checked()
+        samples = two_samples(files, by, ignore or (), include or (), reading, output)
+        request = Request(rows.groups, rows.ordered, rows.given or (), samples.ignore, samples.include)
+        result = compare_frames(read_samples([samples.x, samples.y]), model, request, paired, level)
+        output.deliver(result, result.report(samples.names))
+    if fail_if_different and result.reject:
+        raise typer.Exit(GATE_FAILED)

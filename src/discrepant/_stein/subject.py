@@ -1,0 +1,185 @@
+"""From a fit and a user's table to complete, independent rows and the density that they should follow."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import InputError
+from .._inference.autocorrelation import correlation_times, looks_autocorrelated
+from .._notes import Note
+from ..models._density import Density
+from ..models._graphs.gaussian import GaussianDensity
+from ..models._graphs.network import Network
+from ..models._rows import Rows, in_memory
+from ..models._sampling.integrable import NotIntegrableError
+from .latent import draw_unseen, normal_scores, rank_bounds
+from .plan import FEWEST_ROWS, most_rows
+from .rounding import unround
+
+# Rows of a series this many correlation times apart correlate at about 0.05.
+_TIMES_APART = 1.5
+# If more than this share of a column's pairs are tied, ties weaken its fitted correlations noticeably.
+_TIED_PAIRS = 0.01
+
+_DEPENDENT = Note(
+    "Neighbouring rows resemble each other. If they form a time series or come in groups, this p-value is "
+    "too small: fit with ordered=True or groups= (--ordered, --groups). If they were only sorted, it stands.",
+    "doubt",
+)
+_AS_MANY = Note(
+    "These rows differ from the training rows, though they are as many. If they are the same "
+    "rows after rounding, pass same_rows=True (--same-rows)."
+)
+_RELAXED = Note(
+    "A fixed penalty shrinks the weights on purpose, which is no misfit. So the edges that it chose were "
+    "tested with their weights fitted freely."
+)
+_SHRUNK = Note(
+    "A fixed penalty shrinks the weights on purpose, and on fresh rows that counts against the fit. To ask "
+    "about the family and the edges, check the training rows, or fit these."
+)
+_FRESH_TIES = Note(
+    "Ties weaken the correlations of a fit to ranks, so its weights cannot be checked on fresh rows. They "
+    "were fitted again to these. To test whether they have changed, use compare_networks."
+)
+
+
+class Subject(NamedTuple):
+    density: Density
+    x: np.ndarray
+    same_rows: bool  # whether the user's model was fitted to these rows
+    refitted: bool  # whether `density` was, though the user's model was not
+    shrunk: bool  # whether a penalty's shrinkage counts against the density
+    notes: list[Note]
+
+
+def needs_table(density: Density, groups: Any, ordered: bool) -> bool:
+    """Whether a check needs more of a table than complete numbers in the model's columns."""
+    was = density.preparation
+    has_units = groups is not None or ordered or was.groups is not None or was.ordered
+    has_blanks = density.settings.get("incomplete", "error") != "error"
+    return bool(has_units or has_blanks or was.given or density.CATEGORIES)
+
+
+def _read(density: Density, source: Any, groups: Any, ordered: bool) -> Rows:
+    was = density.preparation
+    if was.groups is True and groups is None:
+        raise InputError(
+            "This model was fitted with labels for its groups, and a check needs them too. Pass groups= "
+            "(--groups COLUMN). If these rows are independent, give each a label of its own."
+        )
+    if needs_table(density, groups, ordered):
+        return density.read(source, groups, ordered)
+    return in_memory(density.rows(source), density.names)
+
+
+def _independent(rows: Rows, grouped: bool, rng: np.random.Generator) -> tuple[np.ndarray, list[Note]]:
+    """The numbers of some rows that do not depend on each other, shuffled if they are not all."""
+    if rows.units is None:
+        return np.arange(rows.n), [_DEPENDENT] if looks_autocorrelated(rows.whole()) else []
+    if grouped:
+        shuffled = rng.permutation(rows.n)
+        kept, which = shuffled[np.unique(rows.units[shuffled], return_index=True)[1]], "one from each group"
+    else:
+        step = math.ceil(_TIMES_APART * correlation_times(rows.whole()).max())
+        kept, which = np.arange(0, rows.n, step), f"one in every {step:,}"
+    if len(kept) < FEWEST_ROWS:
+        raise InputError(
+            f"This fit cannot be checked. A check needs {FEWEST_ROWS} independent rows, and taking {which} "
+            f"leaves {len(kept)}. Add {'groups' if grouped else 'a longer series'}."
+        )
+    text = f"A check needs independent rows, so it took {which}: {len(kept):,} of {rows.n:,}."
+    return kept, [Note(text)]
+
+
+def _has_ties(x: np.ndarray) -> bool:
+    for column in x.T:
+        counts = np.unique(column[~np.isnan(column)].round(9), return_counts=True)[1]
+        if counts @ (counts - 1) > _TIED_PAIRS * counts.sum() ** 2:
+            return True
+    return False
+
+
+def _is_shrunk(density: Density) -> bool:
+    """Whether a penalty that the user fixed shrinks a density which can be drawn from."""
+    if (
+        not isinstance(density, Network)
+        or not density.penalty
+        or isinstance(density.settings["penalty"], str)
+    ):
+        return False
+    try:
+        density.require_integrable()
+    except NotIntegrableError:
+        return False
+    return True
+
+
+def _completed(subject: Subject, rows: Rows, kept: np.ndarray, rng: np.random.Generator) -> Subject:
+    """Draw what ranks and blanks leave unseen."""
+    density, values, design = subject.density, rows.with_blanks(), rows.covariates
+    assert isinstance(density, GaussianDensity)
+    ranked, notes = bool(density.preparation.margins), list(subject.notes)
+    if design is not None:
+        values = values + design @ density.preparation.slopes
+    refitted = ranked and not subject.same_rows and _has_ties(values)
+    if ranked:
+        low, high = rank_bounds(values)
+        notes += [_FRESH_TIES] if refitted else []
+    else:
+        values = unround(values, density.domain, rng)[0]
+        low, high = np.where(np.isnan(values), -np.inf, values), np.where(np.isnan(values), np.inf, values)
+    if rows.blanks is not None:
+        notes.append(
+            Note("Blanks were drawn from the model, so a misfit in the values that they hide goes unseen.")
+        )
+    most = most_rows(density)
+    if len(kept) > most:
+        notes.append(Note(f"The test used {most:,} of the {len(kept):,} rows, chosen at random."))
+        kept = rng.choice(kept, most, replace=False)
+    density.require_integrable()
+    refit, design = subject.same_rows or refitted, None if design is None else design[kept]
+    density, x = draw_unseen(density, (low[kept], high[kept]), design, refit, rng)
+    if ranked:
+        x = density.in_user_units(normal_scores(x))
+        density = density.refit(x) if refit else density
+    return subject._replace(density=density, x=x, refitted=refitted, notes=notes)
+
+
+def subject_of(
+    density: Density,
+    source: Any,
+    same_rows: bool | None,
+    groups: Any,
+    ordered: bool,
+    rng: np.random.Generator,
+) -> Subject:
+    rows = _read(density, source, groups, ordered)
+    x = rows.whole()
+    if rows.n < FEWEST_ROWS:
+        raise InputError(f"A check needs at least {FEWEST_ROWS} rows, and there are {rows.n}. Add rows.")
+    kept, notes = _independent(rows, groups is not None or density.preparation.groups is not None, rng)
+    if same_rows is None:
+        same_rows = density.was_fitted_to(x)
+        if not same_rows and rows.n == density.n_rows:
+            notes.append(_AS_MANY)
+    shrunk = _is_shrunk(density)
+    if shrunk and same_rows:
+        # With "ebic", a refit chooses edges at the penalty and then frees their weights.
+        density = replace(density, settings=density.settings | {"penalty": "ebic"})
+        density = density.refit(x) if rows.blanks is None else density
+    if shrunk:
+        notes.append(_RELAXED if same_rows else _SHRUNK)
+    if not same_rows:
+        # The training rows are not at hand. They are taken to be as dependent, and as incomplete, as these.
+        dependent = density.preparation.groups is not None or density.preparation.ordered
+        worth = len(kept) / rows.n if dependent else 1.0
+        worth *= 1.0 if rows.blanks is None else (1 - rows.blanks.mean()) ** 2
+        density = replace(density, n_rows=math.ceil(worth * density.n_rows))
+
+    subject = Subject(density, x[kept], bool(same_rows), False, shrunk and not same_rows, notes)
+    if density.preparation.margins or rows.blanks is not None:
+        return _completed(subject, rows, kept, rng)
+    return subject

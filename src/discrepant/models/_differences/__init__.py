@@ -1,0 +1,1 @@
+"""Do two samples have the same network, and which edges differ?"""

@@ -1,0 +1,264 @@
+"""`compare_networks`: a score test by permutation, which each edge's own estimates must confirm."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._arguments import Resampling, Seed
+from ..._engine.workers import one_blas_thread
+from ..._errors import InputError
+from ..._inference.autocorrelation import correlation_times
+from ..._inference.designs.base import Design
+from ..._inference.designs.choose import choose
+from ..._inference.pvalues import combine, step_down
+from ..._inference.units import Units
+from ..._io.frame import Frame, quoted
+from ..._io.load import read_samples
+from ..._notes import Note, warn_of_doubts
+from .._base import Model, checked_settings
+from .._graphs.base import Graph
+from .._graphs.gaussian import GaussianDensity, GaussianGraph
+from .._graphs.mixed.density import MixedDensity
+from .._graphs.network import Network
+from .._reading import Request, Sample, open_samples
+from .._rows import Rows, in_memory, survey
+from .influence import linearise
+from .results import EdgeDifference, NetworksResult
+from .statistic import edge_evidence
+
+# The weights of the largest difference, and of the sum of all, which finds many small ones.
+_WEIGHTS = np.array([0.7, 0.3])
+_MOST_VALUES = 5e7  # Edges times resamples: each copy of the resampled statistics then takes 400 MB.
+_SPARE_ROWS = 5  # Beyond the number of columns. With fewer, partial correlations are mostly noise.
+
+
+def _family(model: Model | None) -> tuple[type[Network], dict[str, Any], list[Note]]:
+    model = GaussianGraph() if model is None else model
+    if not isinstance(model, Graph) or model._DENSITY not in (GaussianDensity, MixedDensity):
+        raise InputError(
+            "model must be a GaussianGraph() or a MixedGraph(), whose edges do not depend on units or means, "
+            f'not {type(model).__name__}. For skewed columns or counts, use GaussianGraph(transform="rank").'
+        )
+    settings = checked_settings(model)
+    text = "The penalty was not used: its choice of edges would differ by chance, and bias the weights."
+    return model._DENSITY, settings | {"penalty": 0.0}, [Note(text)] if settings["penalty"] else []
+
+
+def _fit(family: type[Network], settings: dict[str, Any], rows: Rows, label: str) -> Network:
+    """The unpenalised fit, without its edge tests."""
+    needed = len(rows.names) + rows.n_covariates + _SPARE_ROWS
+    if rows.n < needed:
+        raise InputError(
+            f"{label} has {rows.n:,} usable rows, and a network of {len(rows.names):,} columns needs "
+            f"at least {needed:,}. Add rows, or leave columns out."
+        )
+    try:
+        graph = family.start(settings, rows, survey(rows)).blank(split=False)
+        (sums,) = graph.fold_sums(rows, split=False)
+        problem = graph.problem(sums)
+    except InputError as error:
+        raise InputError(f"{label} has no network of its own. {error}") from None
+    if obstacle := graph.obstacle(problem):
+        raise InputError(f"{label} has no network of its own: {obstacle}. Leave it out.")
+    graph, solution = graph.solve(sums, problem, 0.0, False, None)
+    if not solution.converged:
+        raise InputError(
+            f"{label} has no network of its own: some columns nearly determine each other. Leave one out."
+        )
+    return graph
+
+
+def _require_same_levels(fits: Sequence[Network]) -> None:
+    x, y = fits
+    if isinstance(x, MixedDensity) and isinstance(y, MixedDensity):
+        for column, ours, theirs in zip(x.coding.read_as, x.coding.values, y.coding.values, strict=True):
+            if not np.array_equal(ours, theirs):  # type: ignore[arg-type]
+                raise InputError(
+                    f"Column {quoted(column.name)} has a category in one sample only, so its edges cannot be "
+                    "compared. Merge categories, leave those rows out, or ignore the column."
+                )
+
+
+def _evidence(
+    pooled: Network, x: np.ndarray, sample: np.ndarray, units: Units, order: np.ndarray
+) -> np.ndarray:
+    """[edge, 1 + resample], from influences at the pooled fit, which no permutation changes."""
+    z = pooled.standardise(x)
+    scores = linearise(pooled, z[order], units.offsets)
+    evidence = edge_evidence(scores.influence, scores.sizes, units, units.labels)
+
+    # Where the samples differ much, the pooled fit suits neither, and its influences stray for edges that do
+    # not differ. So no edge gets more evidence than the two samples' own fits give it.
+    own_values = np.empty_like(scores.influence)
+    for side in (0, 1):
+        mine, rows = units.labels[:, 0] == side, order[sample[order] == side]
+        own = pooled.relearn(_as_rows(x[sample == side], pooled))
+        found = linearise(own, z[rows], np.r_[0, np.cumsum(units.sizes[mine])])
+        influence = found.influence / _present_shares(z[rows])
+        own_values[mine] = influence + np.outer(units.sizes[mine], found.coefficients)
+    confirmed = edge_evidence(own_values, scores.sizes, units, units.labels[:, :1])
+    evidence[:, 0] = np.minimum(evidence[:, 0], confirmed[:, 0])
+    return evidence
+
+
+def _present_shares(z: np.ndarray) -> np.ndarray | float:
+    """For each edge, about the share of its information that blanks leave."""
+    present = (~np.isnan(z)).astype(np.float64)
+    if present.all():
+        return 1.0
+    return np.maximum(present.T @ present, 1)[np.triu_indices(z.shape[1], 1)] / len(z)
+
+
+def _as_rows(x: np.ndarray, like: Network) -> Rows:
+    blanks = np.isnan(x)
+    names = like.names + (like.preparation.given if like.GIVEN == "columns" else ())
+    rows = in_memory(np.where(blanks, 0.0, x), names)
+    return replace(rows, blanks=blanks if blanks.any() else None, preparation=like.preparation)
+
+
+def _design(
+    samples: Sequence[Sample], resampling: Resampling, rng: np.random.Generator, paired: bool, ordered: bool
+) -> Design:
+    sizes, names = [sample.rows.n for sample in samples], samples[0].rows.names
+    groups = [sample.groups for sample in samples if sample.groups is not None]
+    times = (
+        np.max([correlation_times(sample.rows.whole()) for sample in samples], axis=0) if ordered else None
+    )
+    return choose(sizes, groups, times, names, resampling, rng, paired=paired)
+
+
+def _notes(samples: Sequence[Sample], labels: Sequence[str]) -> list[Note]:
+    """What holds for one sample only is said of it by name."""
+    counts = Counter(note for sample in samples for note in sample.rows.notes)
+    notes = [
+        note if counts[note] > 1 else Note(f"In {label}: {note}", note.kind)
+        for sample, label in zip(samples, labels, strict=True)
+        for note in sample.rows.notes
+    ]
+    return list(dict.fromkeys(notes))
+
+
+def compare_frames(
+    frames: Sequence[Frame], model: Model | None, request: Request, paired: bool, resampling: Resampling
+) -> NetworksResult:
+    """`compare_networks`, once its arguments are read."""
+    family, settings, notes = _family(model)
+    labels, (drawing, shuffling) = [frame.title or frame.label for frame in frames], resampling.streams(2)
+    if paired and request.groups is None and frames[0].n_rows == frames[1].n_rows:
+        # As groups, pairs stay together when incomplete rows are dropped.
+        request = replace(request, groups=[np.arange(frames[0].n_rows)] * 2)
+    samples = open_samples(frames, family, settings, request)
+    sizes, names = [sample.rows.n for sample in samples], samples[0].rows.names
+    names = tuple(name for name in names if name not in samples[0].rows.preparation.given)
+    if len(names) < 2:
+        raise InputError("A network needs at least 2 columns that both samples have, and there is only one.")
+    first, second = np.triu_indices(len(names), 1)
+    if len(first) * resampling.n_resamples > _MOST_VALUES:
+        raise InputError(
+            f"{len(first):,} edges allow at most {int(_MOST_VALUES / len(first)):,} resamples. Use fewer "
+            "resamples, or fewer columns."
+        )
+
+    with one_blas_thread():
+        fits = [_fit(family, settings, one.rows, label) for one, label in zip(samples, labels, strict=True)]
+        _require_same_levels(fits)
+        design = _design(samples, resampling, drawing, paired, request.ordered)
+        x = np.vstack(
+            [fit.standardise(one.rows.with_blanks()) for fit, one in zip(fits, samples, strict=True)]
+        )
+        pooled = _fit(family, settings, _as_rows(x, fits[0]), "The pooled table")
+        order = design.units.order(sizes, shuffling)
+        evidence = _evidence(pooled, x, np.repeat([0, 1], sizes), design.units, order)
+    overall, pvalue = combine(np.stack([evidence.max(axis=0), evidence.sum(axis=0)]), weights=_WEIGHTS)
+    # Nothing is named more firmly than the verdict itself.
+    pvalues = np.maximum((1 + step_down(evidence)) / evidence.shape[1], pvalue)
+    in_x, in_y = (fit.weights()[first, second].tolist() for fit in fits)
+    edges = (
+        EdgeDifference(
+            (names[first[e]], names[second[e]]),
+            in_x[e],
+            in_y[e],
+            float(pvalues[e]),
+            bool(pvalues[e] <= resampling.alpha),
+        )
+        for e in np.argsort(-evidence[:, 0], kind="stable")
+    )
+    return NetworksResult(
+        method="networks",
+        statistic=float(overall[0]),
+        pvalue=pvalue,
+        reject=pvalue <= resampling.alpha,
+        alpha=resampling.alpha,
+        exact=False,
+        n_resamples=resampling.n_resamples,
+        seed=resampling.seed,
+        notes=(*_notes(samples, labels), *design.notes, *notes),
+        null_distribution=overall[1:],
+        edges=tuple(edges),
+        columns=names,
+        model=family.FAMILY,
+        n_x=sizes[0],
+        n_y=sizes[1],
+        unit=design.unit,
+    )
+
+
+def compare_networks(
+    x: Any,
+    y: Any,
+    *,
+    model: Graph | None = None,
+    groups: Any = None,
+    paired: bool = False,
+    ordered: bool = False,
+    given: Any = (),
+    ignore: Any = (),
+    include: Any = (),
+    n_resamples: int = 999,
+    alpha: float = 0.05,
+    rng: Seed = None,
+) -> NetworksResult:
+    """Test whether two samples have the same network, and name the edges that differ.
+
+    The columns' units and means do not matter. The level is approximate.
+
+    Args:
+        x: An array, a data frame or the path of a file.
+        y: Another. Columns are matched by name if both have names, and otherwise by position.
+        model: A `GaussianGraph`, the default, or a `MixedGraph`. Only its settings are used, such as
+            `transform` and `incomplete`, and never its penalty.
+        groups: A column's name, or an array of labels for each sample. Rows of one group, such as a
+            subject's, may depend on each other.
+        paired: The same groups, or without groups the same rows, are in both samples.
+        ordered: Each sample is a time series.
+        given: The names of covariates, which are regressed out of each sample.
+        ignore: Columns to leave out.
+        include: Columns to keep although they look like identifiers.
+        n_resamples: The number of permutations. The least p-value is 1 / (1 + n_resamples).
+        alpha: The false-alarm rate to allow, for the verdict and for all edges together.
+        rng: A seed or a NumPy generator. The result's `seed` replays the run.
+
+    Returns:
+        The verdict, and every edge with its two weights, strongest evidence first.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> x, y = np.random.default_rng(0).normal(size=(2, 300, 4))
+        >>> y[:, 1] += y[:, 0]
+        >>> result = dt.compare_networks(x, 10 * y + 5, rng=0)
+        >>> [edge.names for edge in result.edges if edge.reject]
+        [('0', '1')]
+
+    References:
+        Chung and Romano (2013), Exact and asymptotically robust permutation tests.
+        Westfall and Young (1993), Resampling-based multiple testing.
+    """
+    resampling = Resampling.checked(alpha, n_resamples, rng)
+    request = Request(groups, ordered, given, ignore, include)
+    result = compare_frames(read_samples([x, y]), model, request, bool(paired), resampling)
+    warn_of_doubts(note for note in result.notes if isinstance(note, Note))
+    return result

@@ -1,0 +1,49 @@
+"""Each unit's influence on a graph's edges, in terms that ignore the columns' units and means."""
+
+import numpy as np
+
+from ..._engine.features import unit_sums
+from .._em import expected_products
+from .._graphs.gaussian import GaussianDensity
+from .._graphs.mixed.density import MixedDensity
+from .._graphs.mixed.edges import precisions
+from .._graphs.network import Network
+from .._rows import slices
+from .statistic import Linearised
+
+
+def _gaussian(graph: GaussianDensity, z: np.ndarray, offsets: np.ndarray) -> Linearised:
+    """With u the gradient at unit variance, a row moves rho_jk by u_j u_k + rho (u_j^2 + u_k^2) / 2."""
+    precision, (first, second) = -graph.couplings[:, :, 0, 0], np.triu_indices(z.shape[1], 1)
+    rho, to_u = graph.weights()[first, second], precision / np.sqrt(precision.diagonal())
+    centred = z - graph.standardise(graph.mean())
+    complete, influence = not np.isnan(z).any(), np.empty((len(offsets) - 1, len(rho)))
+    for some in slices(len(influence), precision.size):
+        units = (centred[start:end] for start, end in zip(offsets[:-1][some], offsets[1:][some], strict=True))
+        sums = np.array([rows.T @ rows if complete else expected_products(rows, precision) for rows in units])
+        products = to_u.T @ sums @ to_u
+        squares = products[:, first, first] + products[:, second, second]
+        influence[some] = products[:, first, second] + rho * squares / 2
+    return Linearised(rho, influence, np.ones(len(rho), int))
+
+
+def _mixed(graph: MixedDensity, z: np.ndarray, offsets: np.ndarray) -> Linearised:
+    """Coefficients are taken per standard deviation of each number, given the other columns."""
+    features, theta = graph.features, graph.theta
+    psi = unit_sums(np.ascontiguousarray(graph.influence(z)), offsets)
+    sizes, own = features.sizes[features.d :], features.bounds[features.d]
+    first, second = (np.repeat(ends, sizes) for ends in features.pairs)
+    roots = np.sqrt(precisions(features, theta))
+    on_log_root = np.zeros((len(psi), features.d))
+    on_log_root[:, features.numeric] = psi[:, features.curvatures] / theta[features.curvatures] / 2
+    influence = psi[:, own:] - theta[own:] * (on_log_root[:, first] + on_log_root[:, second])
+    unit = roots[first] * roots[second]
+    return Linearised(theta[own:] / unit, influence / unit, sizes)
+
+
+def linearise(graph: Network, z: np.ndarray, offsets: np.ndarray) -> Linearised:
+    """Unit u holds the rows offsets[u] to offsets[u + 1] of z, in which a Gaussian allows NaN."""
+    if isinstance(graph, MixedDensity):
+        return _mixed(graph, z, offsets)
+    assert isinstance(graph, GaussianDensity)
+    return _gaussian(graph, z, offsets)

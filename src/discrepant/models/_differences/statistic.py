@@ -1,0 +1,61 @@
+"""Studentised differences between two samples' coefficients, from each unit's influence on them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ..._inference.units import Units
+
+_COEFFICIENTS_AT_ONCE = 1024
+# A sample that happens to lack a coefficient's rare large influences understates its variance. So neither
+# sample's is taken to be less than this share of the pooled one.
+_LEAST_VARIANCE = 0.5
+_TAIL_STARTS = 1e-300  # Beyond it, chi-square's tail probability underflows.
+
+
+class Linearised(NamedTuple):
+    """Coefficients that do not depend on the columns' units or means, edge after edge."""
+
+    coefficients: np.ndarray
+    influence: np.ndarray  # [unit, coefficient]: a sum over rows, whose mean over rows is the error
+    sizes: np.ndarray  # [edge]: how many coefficients it has
+
+
+def _squared_t(values: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[coefficient, resample]: Welch's, for the means over rows of `values`, which are sums by unit."""
+    values = values - np.outer(rows, values.sum(axis=0) / rows.sum())
+    squares, crossed = values**2, values * rows[:, None]
+    pooled = squares.sum(axis=0)[:, None] / rows.sum()
+    means, variance = [], np.finfo(float).tiny
+    for member in (1.0 - labels, labels.astype(np.float64)):
+        n, count = rows @ member, member.sum(axis=0)
+        mean = values.T @ member / n
+        residual = squares.T @ member - 2 * mean * (crossed.T @ member) + mean**2 * (rows**2 @ member)
+        residual *= count / np.maximum(count - 1, 1)
+        variance = variance + np.maximum(residual / n, _LEAST_VARIANCE * pooled) / n
+        means.append(mean)
+    return (means[1] - means[0]) ** 2 / variance
+
+
+def _whitened(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Make each edge's coefficients uncorrelated, so that their squares add up to a chi-square."""
+    values, ends = values.copy(), np.cumsum(sizes)
+    for end, size in zip(ends[sizes > 1], sizes[sizes > 1], strict=True):
+        block = values[:, end - size : end]
+        block[:] = block @ np.linalg.eigh(block.T @ block)[1]
+    return values
+
+
+def edge_evidence(values: np.ndarray, sizes: np.ndarray, units: Units, labels: np.ndarray) -> np.ndarray:
+    """[edge, resample]: about -log p, so that edges with many coefficients and with one can be ranked."""
+    values, rows = _whitened(values, sizes), units.sizes.astype(np.float64)
+    squares = np.empty((values.shape[1], labels.shape[1]))
+    for start in range(0, len(squares), _COEFFICIENTS_AT_ONCE):
+        some = slice(start, start + _COEFFICIENTS_AT_ONCE)
+        squares[some] = _squared_t(values[:, some], rows, labels)
+    if (sizes == 1).all():
+        return squares / 2  # The same order, without a million tail probabilities.
+    totals = np.add.reduceat(squares, np.cumsum(sizes) - sizes)
+    tails = chdtrc(sizes[:, None], totals)
+    return np.where(tails > _TAIL_STARTS, -np.log(np.maximum(tails, _TAIL_STARTS)), totals / 2)
