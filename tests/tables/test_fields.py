@@ -55,6 +55,11 @@ def test_another_unit_is_compared_and_recorded(rng, first, second, units):
     assert_array_equal([part.values for part in found.parts], [values, values])
 
 
+def test_missing_values_do_not_hide_a_unit(rng):
+    weights = ["NA", *map("{:.1f} kg".format, rng.normal(70, 9, N))]
+    assert field(weights, weights).column.kind == "number"
+
+
 def test_seats_are_not_numbers_with_units(rng):
     seats = [f"{row}{letter}" for row, letter in zip(rng.integers(30, size=N), "AB" * N, strict=False)]
     assert field(seats, seats).column.kind == "category"

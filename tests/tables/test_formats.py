@@ -109,12 +109,28 @@ def test_row_names_from_r_may_repeat(read):
 @pytest.mark.parametrize("width", [1, 2])
 def test_many_empty_rows_are_missing_values(read, width):
     values = np.where(np.random.default_rng(1).random((60, 1)) < 0.4, np.nan, VALUES)[:, :width]
-    values[0], values[-1] = np.nan, 1.5
+    values[0], values[-1] = np.nan, (1.5 if width == 1 else np.nan)
     text = pd.DataFrame(values, columns=["a", "b"][:width]).to_csv(index=False).replace('""', "")
     assert_array_equal(read(text).values, values)
     if width == 2:
         sheet = {place: v for place, v in SHEET.items() if not place[0] or values[place[0] - 1, 0] > -9}
-        assert_array_equal(np.isnan(read(workbook(sheet)).values), np.isnan(values))
+        last = max(row for row, _ in sheet)
+        assert_array_equal(read(workbook(sheet)).values, values[:last])
+
+
+def test_empty_rows_at_the_end_are_a_doubt(read):
+    table = read(CSV + ",\n" * 30)
+    assert (table.sizes, [note.kind for note in table.notes]) == ((60,), ["doubt"])
+
+
+def test_a_file_of_missing_values_can_be_compared(path):
+    path.write_text("a,b\n" + ",\n" * 30)
+    assert_array_equal(load_table(FRAME, path).values[60:], np.full((30, 2), np.nan))
+
+
+def test_a_first_row_of_words_that_recur_is_data(path):
+    path.write_text("a,b\n" + ("error,error\n" + ROWS[: ROWS.index("\n") + 1]) * 30)
+    assert load_table(FRAME, path).sizes == (60, 60)
 
 
 def test_empty_rows_at_even_steps_only_space_the_table_out(read):

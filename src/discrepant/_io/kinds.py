@@ -37,7 +37,7 @@ def decide(name: str, samples: Sequence[Cells], category: bool = False) -> Decis
     coding = as_category(name, samples)
     if _is_boolean(coding):
         return Coding(Column(name, "boolean"), by_value=coding.by_value), []
-    if "category" not in stored and _have_units(coding.column.levels):
+    if "category" not in stored and _have_units([v for v in coding.column.levels if v not in coding.answers]):
         bare = [without_units(cells) for cells in samples]
         if all(_holds_only(cells, "number") for cells in bare):
             coding, notes = _as_number(name, bare)

@@ -20,7 +20,7 @@ from .layout.find import find_table
 from .layout.grid import Grid
 
 MAX_SHEET_CELLS = 100_000_000
-_SPARSE_CELLS = 5_000_000  # a rectangle may be so large however empty it is, and takes 400 MB
+_SPARSE_CELLS = 5_000_000  # a rectangle may be so large however empty it is
 _EMPTIEST = 20  # beyond that, one in so many cells must be filled
 _LONGEST_DURATION = 1000  # days; a column of dates this close to day zero holds lengths of time
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^>]* )?r="([A-Z]+)(\d+)"[^>/]*>')

@@ -7,7 +7,7 @@ import numpy as np
 from ...._errors import InputError
 from ...._notes import Note
 from ...frame import File, Frame, quoted, reading_note
-from .grid import MANY_EMPTY, Grid, Layout, as_table, empty_rows, table_rows, used_columns, with_empty_rows
+from .grid import FEWEST_EMPTY, Grid, Layout, as_table, empty_rows, table_rows, used_columns, with_empty_rows
 from .survey import EDGE, Survey
 
 _MORE_HEADERS = 3  # rows below the names, such as a survey's questions and their codes
@@ -42,6 +42,8 @@ def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
     start = top + (header is not None)
     if header is not None and survey.typed.sum() > 1:
         while start + 1 < count and start <= header + _MORE_HEADERS and survey.is_heading(start):
+            if survey.recurring(start) and (survey.text[start] != survey.text[header]).any():
+                break
             start += 1
         skipped(header + 1, start, "more of the header, such as units")
 
@@ -49,10 +51,10 @@ def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
     while stop > max(start + 1, count - EDGE) and survey.is_footer(stop - 1, start):
         stop -= 1
     skipped(stop, count, "below the table")
-    trailing = (grid.lines > survey.lines[-1]) & (grid.widths >= max(survey.widths[-1], 2))
-    if trailing.sum() >= MANY_EMPTY:
-        notes.append(f"Skipped {trailing.sum():,} empty rows at the end of {file}.")
-    if start >= stop:
+    # Empty rows with every field may follow the last value, and be rows of missing values too.
+    trailing = grid.lines[(grid.lines > survey.lines[stop - 1]) & (grid.widths >= max(survey.widths[top], 2))]
+    trailing = trailing if stop == count else trailing[:0]
+    if start >= stop and len(trailing) < FEWEST_EMPTY:
         raise InputError(f"{file} has a header but no rows. Give a file with rows of data.")
     if (second := survey.second_table(start, stop, header)) is not None:
         line = survey.lines[second]
@@ -60,10 +62,13 @@ def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
             f"{file}, {line_word} {line} starts a second table. Save each table by itself, or give "
             f"--skip-lines {line - 1} for the second."
         )
-    first, last = survey.lines[[start, stop - 1]].tolist()
+    last_value = int(survey.lines[stop - 1])
+    last = int(trailing.max(initial=last_value))
     if header is None:
         width = int(np.bincount(survey.widths[start:stop]).argmax())
-        return Layout(first, last, None, width, tuple(map(reading_note, notes)))
+        return Layout(
+            int(survey.lines[start]), last_value, last, None, width, tuple(map(reading_note, notes))
+        )
 
     names = tuple(survey.text[header, : survey.widths[header]])
     if _has_row_names(survey, start, stop, len(names)):
@@ -73,12 +78,12 @@ def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
     if short_rows:
         notes.append(f"Some rows of {file} stop short, so their last cells are read as missing.")
     first = int(survey.lines[start - 1]) + 1  # the first rows may be empty
-    return Layout(first, last, names, len(names), tuple(map(reading_note, notes)), short_rows)
+    return Layout(first, last_value, last, names, len(names), tuple(map(reading_note, notes)), short_rows)
 
 
 def _has_row_names(survey: Survey, start: int, stop: int, n_names: int) -> bool:
     """Whether every row has a name that the header does not head, as R writes them."""
-    if not (survey.widths[start:stop] == n_names + 1).all() or not survey.cells[start:stop, n_names].any():
+    if set(survey.widths[start:stop]) != {n_names + 1} or not survey.cells[start:stop, n_names].any():
         return False
     distinct = len(set(survey.text[start:stop, 0])) == stop - start > 1
     return distinct or bool(survey.word[start:stop, 0].all() and not survey.word[start:stop, 1].any())

@@ -13,6 +13,7 @@ from ...frame import MAX_CELL_CHARACTERS, File, Frame, positions, reading_note
 from ...names import distinct_names
 
 MANY_EMPTY = 20  # rows; a fault in fewer could not be told from chance either
+FEWEST_EMPTY = 5  # in a small table
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Layout:
     """Where a table lies: its first and last line of data, and the columns that its header gives."""
 
     first_line: int
+    last_value_line: int
     last_line: int
     header: tuple[str | None, ...] | None
     width: int
@@ -83,23 +85,33 @@ def empty_rows(grid: Grid, layout: Layout) -> np.ndarray:
 
 def are_missing_values(empty_lines: np.ndarray, n_rows: int) -> bool:
     """Whether empty rows are data. Those that only space a table out are few, or come at even steps."""
-    many = len(empty_lines) >= MANY_EMPTY or len(empty_lines) >= max(n_rows / 4, 5)
+    many = len(empty_lines) >= MANY_EMPTY or len(empty_lines) >= max(n_rows / 4, FEWEST_EMPTY)
     steps = np.diff(empty_lines)
     return many and not (steps[0] > 1 and (steps == steps[0]).all())
 
 
 def with_empty_rows(layout: Layout, empty_lines: np.ndarray, n_rows: int, n_lines: int, file: File) -> Layout:
     """Settle what the empty rows are, in a table of `n_lines` of which `n_rows` have values."""
-    keep, notes = are_missing_values(empty_lines, n_rows), []
+    inner = empty_lines[empty_lines < layout.last_value_line]
+    keep, notes = (n_rows == 0 and len(empty_lines) > 0) or are_missing_values(inner, n_rows), []
     if keep:
         n_rows += len(empty_lines)
-        notes.append(
+        text = (
             f"{len(empty_lines):,} empty rows of {file}, from number {empty_lines[0]} on, are read as "
             "missing values. If they only space the table out, delete them."
         )
+        notes.append(reading_note(text))
+    elif (n_trailing := len(empty_lines) - len(inner)) >= MANY_EMPTY:
+        n_lines -= n_trailing
+        text = (
+            f"Skipped {n_trailing:,} empty rows at the end of {file}, as a spreadsheet leaves them. "
+            "If they should hold values, the result does not show that loss."
+        )
+        notes.append(Note(text, "doubt"))
     if n_lines > n_rows:
-        notes.append(f"Skipped {_counted(n_lines - n_rows, 'empty or repeated header row')} within {file}.")
-    return replace(layout, keeps_empty_rows=keep, notes=(*map(reading_note, notes), *layout.notes))
+        skipped = _counted(n_lines - n_rows, "empty or repeated header row")
+        notes.append(reading_note(f"Skipped {skipped} within {file}."))
+    return replace(layout, keeps_empty_rows=keep, notes=(*notes, *layout.notes))
 
 
 def table_rows(grid: Grid, layout: Layout, file: File) -> Grid:
