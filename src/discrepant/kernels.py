@@ -66,8 +66,8 @@ class _Radial:
         """What `_rebuilt` needs beside the family."""
         return []
 
-    def _slope(self, r2: Any, xp: ModuleType) -> Any:
-        """The derivative of `profile`, for r2 > 0."""
+    def _slope(self, r2: Any, value: Any, xp: ModuleType) -> Any:
+        """The derivative of `profile` where it has this `value`. Unless it is smooth, r2 must be above 0."""
         raise NotImplementedError
 
     def profile(self, r2: Any, xp: ModuleType = np) -> Any:
@@ -186,8 +186,8 @@ class Gaussian(_Scaled):
     def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return xp.exp(-r2)
 
-    def _slope(self, r2: Any, xp: ModuleType) -> Any:
-        return -xp.exp(-r2)
+    def _slope(self, r2: Any, value: Any, xp: ModuleType) -> Any:
+        return -value
 
     def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return np.ones(count)
@@ -211,9 +211,8 @@ class Laplace(_Scaled):
     def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return xp.exp(-xp.sqrt(r2))
 
-    def _slope(self, r2: Any, xp: ModuleType) -> Any:
-        r = xp.sqrt(r2)
-        return xp.exp(-r) / (-2 * r)
+    def _slope(self, r2: Any, value: Any, xp: ModuleType) -> Any:
+        return value / (-2 * xp.sqrt(r2))
 
     def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return 0.5 / rng.chisquare(1, count)
@@ -237,8 +236,8 @@ class IMQ(_Scaled):
     def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return 1 / xp.sqrt(1 + r2)
 
-    def _slope(self, r2: Any, xp: ModuleType) -> Any:
-        return -0.5 * (1 + r2) ** -1.5
+    def _slope(self, r2: Any, value: Any, xp: ModuleType) -> Any:
+        return -0.5 * value**3
 
     def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return rng.gamma(0.5, size=count)
@@ -278,10 +277,10 @@ class Matern(_Scaled):
             return xp.exp(-s)
         return (1 + s if self.nu == 1.5 else 1 + s + s * s / 3) * xp.exp(-s)
 
-    def _slope(self, r2: Any, xp: ModuleType) -> Any:
+    def _slope(self, r2: Any, value: Any, xp: ModuleType) -> Any:
         s = xp.sqrt(2 * float(self.nu) * r2)
         if self.nu == 0.5:
-            return xp.exp(-s) / (-2 * s)
+            return value / (-2 * s)
         return -self.nu * (1 if self.nu == 1.5 else (1 + s) / 3) * xp.exp(-s)
 
     def _settings(self) -> list[float]:
@@ -313,8 +312,8 @@ class Energy(_Radial):
     def profile(self, r2: Any, xp: ModuleType = np) -> Any:
         return -xp.sqrt(r2)
 
-    def _slope(self, r2: Any, xp: ModuleType) -> Any:
-        return -0.5 / xp.sqrt(r2)
+    def _slope(self, r2: Any, value: Any, xp: ModuleType) -> Any:
+        return 0.5 / value
 
 
 @dataclass(frozen=True)

@@ -55,21 +55,22 @@ def with_jax(x, y, **options):
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch, request):
     if "large" not in request.node.name:
-        monkeypatch.setattr("discrepant._engine.backends.torch._SIDE", {"cpu": 16, "cuda": 16})
+        monkeypatch.setattr("discrepant._engine.backends.torch_tiles._SIDE", {"cpu": 16, "cuda": 16})
 
 
 @pytest.mark.parametrize("case", ["plain", "repeats", "far clusters"])
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_float64_gets_float64_accuracy(name, case):
+def test_each_type_gets_its_own_accuracy(name, case):
     (kernel, formula), (x, y) = KERNELS[name], samples(case)
     for biased in (False, True):
         found = with_torch(x, y, torch.float64, kernel=kernel, biased=biased)
         assert_matches(found, x, y, formula, 1e-11, biased)
+    assert_matches(with_torch(x, y, torch.float32, "cpu", kernel=kernel), x, y, formula, 2e-6)
 
 
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "polynomial"])
 def test_the_fused_pass(name, gpu, monkeypatch):
-    monkeypatch.delattr("discrepant._engine.backends.torch._radial_loss")
+    monkeypatch.delattr("discrepant._engine.backends.torch.radial_loss")
     (kernel, formula), (x, y) = KERNELS[name], samples(width=300 if name == "gaussian" else 20)
     biased = name in ("imq", "energy")
     assert_matches(

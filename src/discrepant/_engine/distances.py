@@ -10,12 +10,13 @@ CENTRE_ROWS = 255
 # Products of fewer rows than this run well below the peak rate.
 _STRIP = 256
 # In float32, a row this many squared lengths from the centre loses the distances to its neighbours.
-_FAR = 4.0
+FAR = 4.0
 _MOST_FAR_ROWS = 0.1
 # Within this many squared lengths, a kernel varies too little for float32.
 FLAT = 1e-3
-# Squared distances below these shares of a row's squared norm are recomputed from differences.
-_CANCELS_32, CANCELS_64 = 0.25, 1e-4
+# Squared distances below these shares of a row's squared norm are recomputed from differences: in float32
+# for far rows, in float32 for any row under a square root, and in float64.
+CANCELS_FAR, CANCELS_NEAR, CANCELS_64 = 0.25, 0.02, 1e-4
 
 OVERFLOW = (
     "Some values lie so far from the rest, for this bandwidth, that their squares overflow. "
@@ -43,10 +44,10 @@ class Distances:
         norms = loops.centred_norms(self.rows, centre, self.unit)
         if not norms.max() < 1e300:
             raise InputError(OVERFLOW)
-        far = norms > _FAR * slack
+        far = norms > FAR * slack
         single = slack > 0 and far.mean() <= _MOST_FAR_ROWS and FLAT < norms.max() < 1e30
         self.dtype = np.dtype(np.float32 if single else np.float64)
-        self.limits = (norms * far * _CANCELS_32 if single else norms * CANCELS_64).astype(self.dtype)
+        self.limits = (norms * far * CANCELS_FAR if single else norms * CANCELS_64).astype(self.dtype)
         self.needs_repair = bool(self.limits.any())
         self.left, self.right = (np.empty((len(rows), rows.shape[1] + 2), self.dtype) for _ in range(2))
         loops.fill_operands(self.rows, centre, self.unit, norms, self.left, self.right)

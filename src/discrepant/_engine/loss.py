@@ -2,6 +2,9 @@
 
 from typing import Any, NamedTuple
 
+# Within this many of the narrowest squared bandwidth from the centre, float32 keeps about five digits of k.
+NEAR = 64.0
+
 
 class PairWeights(NamedTuple):
     """The weight of an ordered pair of rows. The first `m` pooled rows are x's."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .blas import one_blas_thread
 from .distances import Distances
 from .jit import compiled
 from .workers import Threads
@@ -66,6 +67,7 @@ def _sift_strip(shared: tuple[Distances, float, float], start: int) -> tuple[int
     return _sift(distances.tile(slice(start, start + _STRIP), slice(start, None)), low, high)
 
 
+@one_blas_thread()
 def median_distance(rows: np.ndarray, threads: Threads) -> float:
     """The median of the non-zero distances, or 1 if all rows are identical."""
     sample = subsample(rows, MEDIAN_ROWS)

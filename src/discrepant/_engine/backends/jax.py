@@ -10,15 +10,11 @@ import numpy as np
 from ... import kernels
 from ..._arguments import ceil_div
 from ..._errors import InputError
-from ..distances import central_row
+from ..distances import CANCELS_NEAR, FAR, central_row
 from ..tiles import Span
 
 # Tiles are padded to a multiple of this, so that few shapes are compiled.
 _GRAIN = 256
-# A product of float32 rows loses the distances below this share of a row's squared norm.
-CANCELS = 0.02
-# A smooth kernel forgives that loss in rows within this many squared bandwidths of the centre.
-_NEAR = 4
 
 
 def _squared_distances(a: Any, b: Any, counted: Any) -> Any:
@@ -73,7 +69,7 @@ def _within_range(rows: np.ndarray) -> np.ndarray:
 def _operands(rows: np.ndarray, length: float, smooth: bool) -> list[np.ndarray]:
     rows = _within_range((rows.astype(np.float64) - central_row(rows)) / length)
     high, norms = rows.astype(np.float32), np.einsum("ij,ij->i", rows, rows)
-    return [high, rows - high, np.where(smooth & (norms <= _NEAR), 0, CANCELS * norms)]
+    return [high, rows - high, np.where(smooth & (norms <= FAR), 0, CANCELS_NEAR * norms)]
 
 
 class JaxTiles:

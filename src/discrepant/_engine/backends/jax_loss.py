@@ -9,11 +9,10 @@ import numpy as np
 
 from ... import kernels
 from ..._arguments import ceil_div
-from ..distances import CANCELS_64, CENTRE_ROWS
+from ..distances import CANCELS_64, CANCELS_NEAR, CENTRE_ROWS
 from ..loss import PairWeights
 from ..median import median_distance
 from ..workers import Threads
-from .jax import CANCELS
 
 _SIDE = 512
 
@@ -38,7 +37,7 @@ def _squared_distances(a: Any, b: Any, centre: Any, unit: Any, others: Any) -> A
     def from_differences() -> Any:
         return jax.lax.scan(add_column, jnp.zeros((len(a), len(b)), a.dtype), (a.T, b.T))[0]
 
-    r2, cancels = from_product(), CANCELS_64 if a.dtype == jnp.float64 else CANCELS
+    r2, cancels = from_product(), CANCELS_64 if a.dtype == jnp.float64 else CANCELS_NEAR
     lost = others & (r2 < cancels * (((a - centre) / unit) ** 2).sum(1)[:, None])
     return jnp.where(others, jax.lax.cond(lost.any(), from_differences, lambda: r2), 0)
 

@@ -3,23 +3,17 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import combinations_with_replacement
 from typing import Any
 
 import torch
 
 from ... import kernels
-from ..._arguments import ceil_div
 from ..._errors import InputError
-from ..distances import CANCELS_64, CENTRE_ROWS
 from ..loss import Loss, PairWeights
 from ..median import median_distance
 from ..workers import Threads
 from . import triton_runs_on
-
-# Rows on a side of a tile: within the cache on a CPU, and long enough to hide the launches on a GPU.
-_SIDE = {"cpu": 384, "cuda": 2048}
-_DIFFERENCES_AT_ONCE = 2**22
+from .torch_tiles import polynomial_loss, radial_loss
 
 
 @contextmanager
@@ -37,75 +31,6 @@ def using(device: torch.device) -> Iterator[None]:
 
 class GPUMemoryError(InputError, torch.OutOfMemoryError):
     """Still PyTorch's own error, for loops that catch it to shrink their batch."""
-
-
-def _tiles(weights: PairWeights, rows: torch.Tensor) -> Iterator[tuple[slice, slice, float]]:
-    """Tiles on and above the diagonal, each within one pair of samples, and the weight of their pairs."""
-    side = _SIDE[rows.device.type]
-    samples = (0, weights.m), (weights.m, len(rows))
-    spans = [slice(i, min(i + side, stop)) for start, stop in samples for i in range(start, stop, side)]
-    for a, b in combinations_with_replacement(spans, 2):
-        yield a, b, weights.between(a.start, b.start) * (1 if a == b else 2)
-
-
-def _total(values: torch.Tensor, without_diagonal: bool) -> torch.Tensor:
-    return (values.fill_diagonal_(0) if without_diagonal else values).sum()
-
-
-def _polynomial_loss(
-    kernel: kernels.Polynomial, rows: torch.Tensor, weights: PairWeights, with_gradient: bool
-) -> Loss:
-    scale = kernel.scale or 1 / rows.shape[1]
-    value, gradient = rows.new_zeros(()), torch.zeros_like(rows if with_gradient else rows[:0])
-    for a, b, weight in _tiles(weights, rows):
-        base = rows[a] @ rows[b].T * scale + kernel.offset
-        lower = base ** (kernel.degree - 1)
-        if a == b and not weights.biased:
-            lower.fill_diagonal_(0)
-        value += weight * (lower * base).sum()
-        if with_gradient:
-            gradient[a].addmm_(lower, rows[b], alpha=weight * kernel.degree * scale)
-            gradient[b].addmm_(lower.T, rows[a], alpha=weight * kernel.degree * scale)
-    return Loss(value, gradient, rows.new_zeros(0))
-
-
-def _radial_loss(
-    kernel: kernels._Radial,
-    rows: torch.Tensor,
-    lengths: list[float],
-    weights: PairWeights,
-    with_gradient: bool,
-) -> Loss:
-    unit = min(lengths)
-    z = (rows - rows[:: ceil_div(len(rows), CENTRE_ROWS)].median(dim=0).values) / unit
-    norms, rates = z.square().sum(dim=1), [(unit / length) ** 2 for length in lengths]
-    value, stretch = z.new_zeros(()), z.new_zeros(len(rates))
-    gradient = torch.zeros_like(z if with_gradient else z[:0])
-    for a, b, weight in _tiles(weights, rows):
-        r2 = torch.addmm(norms[a, None] + norms[b], z[a], z[b].T, alpha=-2)
-        # The product loses these pairs' distances and their directions, so both come from differences.
-        close = (r2 < CANCELS_64 * norms[a, None]).nonzero()
-        batches = [pairs.T for pairs in close.split(max(_DIFFERENCES_AT_ONCE // z.shape[1], 1))]
-        for i, j in batches:
-            r2[i, j] = ((rows[a][i] - rows[b][j]) / unit).square().sum(dim=1)
-        slopes = torch.zeros_like(r2)
-        for k, rate in enumerate(rates):
-            t = r2 * rate
-            value += weight * _total(kernel.profile(t, torch), a == b and not weights.biased)
-            if with_gradient:
-                # Equal rows pull on each other in no direction, even where the kernel has a corner.
-                slope = kernel._slope(t, torch).masked_fill_(t == 0, 0)
-                slopes.add_(slope, alpha=2 * weight * rate / unit)
-                stretch[k] += weight * torch.dot(slope.view(-1), t.view(-1))
-        if with_gradient:
-            for i, j in batches:
-                pulls = slopes[i, j, None] * (rows[a][i] - rows[b][j]) / unit
-                gradient[a].index_put_((i,), pulls, accumulate=True)
-                gradient[b].index_put_((j,), -pulls, accumulate=True)
-                slopes[i, j] = 0
-            gradient[a] += torch.addmm(slopes.sum(dim=1, keepdim=True) * z[a], slopes, z[b], alpha=-1)
-            gradient[b] += torch.addmm(slopes.sum(dim=0)[:, None] * z[b], slopes.T, z[a], alpha=-1)
-    return Loss(value, gradient, -2 * stretch)
 
 
 def _undefined(rows: torch.Tensor, lengths: list[float], with_gradient: bool) -> Loss:
@@ -132,13 +57,12 @@ def _loss(
         fused = loss.fused_loss(kernel, prepared, lengths, weights, with_gradient)
         if fused is not None:
             return fused
-    if not rows.isfinite().all():
+    if not math.isfinite(rows.abs().max()):
         return _undefined(rows, lengths, with_gradient)
-    rows = rows.double()
     if not isinstance(kernel, kernels._Radial):
-        return _polynomial_loss(kernel, rows, weights, with_gradient)
-    lengths = lengths or [median_distance(rows.cpu().numpy(), Threads(1))]
-    return _radial_loss(kernel, rows, lengths, weights, with_gradient)
+        return polynomial_loss(kernel, rows, weights, with_gradient)
+    lengths = lengths or [median_distance(rows.cpu().double().numpy(), Threads(1))]
+    return radial_loss(kernel, rows, lengths, weights, with_gradient)
 
 
 def _result_type(x: torch.Tensor, y: torch.Tensor) -> torch.dtype:
@@ -160,7 +84,7 @@ def _evaluate(
     if any(length <= 0 for length in lengths):
         raise InputError(f"Bandwidths must be positive, not {lengths}. To learn one, learn its logarithm.")
     dtype, weights = _result_type(x, y), PairWeights.of(len(x), len(y), biased)
-    with using(x.device):
+    with using(x.device), torch.autocast(x.device.type, enabled=False):
         rows = torch.cat([x.to(dtype), y.to(dtype)]).detach()
         value, by_row, by_log_length = _loss(
             kernels._rebuilt(family, settings), rows, lengths, weights, with_gradient
@@ -214,7 +138,7 @@ def mmd_loss(
     x: torch.Tensor, y: torch.Tensor, kernel: kernels._BuiltIn, lengths: list[Any], biased: bool
 ) -> torch.Tensor:
     """The loss for 2-d tensors on one device. `lengths` are numbers and tensors, or none for the median."""
-    if x.device.type not in _SIDE:
+    if x.device.type not in ("cpu", "cuda"):
         raise InputError(
             f"mmd_loss runs on the CPU and on CUDA, not on {x.device}. Move the rows with .cpu()."
         )

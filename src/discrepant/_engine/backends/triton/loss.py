@@ -6,14 +6,10 @@ import triton.language as tl
 
 from .... import kernels
 from ...._arguments import ceil_div
-from ...loss import Loss, PairWeights
+from ...distances import CANCELS_NEAR
+from ...loss import NEAR, Loss, PairWeights
 from .pairs import products, profile, slope
 from .points import Formula, Points, Shape, is_roomy
-
-# Within this many of the narrowest squared bandwidth from the centre, products keep about five digits of k.
-_NEAR = 64.0
-# Where the slope has a square root, pairs closer than this share of a squared norm need differences.
-_CANCELS = 0.02
 
 
 @triton.jit(do_not_specialize=["m", "n"])
@@ -93,7 +89,7 @@ def _pulls(
 
 def _shape(padded: int, device: torch.device) -> tuple[Shape, int]:
     """A program's tile, and the part of the width that it pulls."""
-    part = min(triton.next_power_of_2(padded), 256 if is_roomy(device) else 64)
+    part = min(triton.next_power_of_2(padded), 128 if is_roomy(device) else 64)
     return Shape(64, 64, min(padded, 64), 4, 2), part
 
 
@@ -103,12 +99,12 @@ def fused_loss(
     """The loss at each of `lengths`, added up, or None for rows whose products float32 cannot resolve."""
     formula, (n, width) = Formula.of(kernel), points.rows.shape
     rates = [points.rate(formula, length) for length in lengths]
-    far = isinstance(kernel, kernels._Scaled) and max(rates) * points.largest > _NEAR * formula.factor
+    far = isinstance(kernel, kernels._Scaled) and max(rates) * points.largest > NEAR * formula.factor
     if points.rows.dtype == torch.float64 or far or not all(map(points.resolves, rates)):
         return None
     shape, part = _shape(points.padded, points.rows.device)
     factor = -4 * weights.across * 2.0**points.exponent
-    settings = [weights.within_x, weights.across, weights.within_y, factor, _CANCELS, *rates]
+    settings = [weights.within_x, weights.across, weights.within_y, factor, CANCELS_NEAR, *rates]
     slots, blocks = triton.next_power_of_2(2 + len(rates)), ceil_div(n, shape.rows)
     gradient = points.rows.new_empty((n if with_gradient else 0, width), dtype=torch.float32)
     totals = points.rows.new_empty((blocks, slots), dtype=torch.float64)

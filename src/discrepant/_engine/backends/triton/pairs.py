@@ -46,7 +46,7 @@ def exact_pairs(DATA, i, j, n, width, scale, RADIAL: tl.constexpr):
 def profile(t, FAMILY: tl.constexpr, ORDER: tl.constexpr):
     """The kernel's value. ORDER is the degree of a polynomial, or of the factor in a Matern kernel."""
     if FAMILY == "gaussian":
-        value = tl.exp2(-t)
+        value = tl.exp2(t * -1.0)  # Triton's -t is 0 - t, which costs an instruction.
     elif FAMILY == "imq":
         value = tl.rsqrt(1 + t)
     elif FAMILY == "energy":

@@ -11,14 +11,11 @@ import triton.language as tl
 from .... import kernels
 from ...._arguments import ceil_div
 from ...._progress import track
+from ...distances import CANCELS_FAR, CANCELS_NEAR, FAR
 from ...tiles import DeviceTiles, Span
 from .pairs import exact_pairs, products, profile
 from .points import Formula, Points, Shape, is_roomy, padded_width, power_of_two
 
-# A smooth kernel forgives cancellation in rows within this many squared bandwidths of the centre.
-_NEAR = 4.0
-# Squared distances below these shares of a row's squared norm are recomputed from differences.
-_CANCELS_FAR, _CANCELS_NEAR = 0.25, 0.02
 # Squared distances below this, for each column, are blurred by float16's subnormals.
 _BLURRED = 2.0**-10
 # A polynomial's values differ too little for float32 where the centre is this many spreads from zero.
@@ -32,7 +29,7 @@ def tile_shape(width: int, device: torch.device, careful: bool = False) -> Shape
     if careful:
         return Shape(64, 64, depth, 4, 2)
     if width <= 64:
-        return Shape(128, 64, depth, 4, 3)
+        return Shape(64, 64, depth, 4, 3)
     return Shape(128, 128, 64, 8, 3) if is_roomy(device) else Shape(128, 64, 32, 4, 3)
 
 
@@ -55,7 +52,9 @@ def _tile_sums(
         if FAMILY == "polynomial":
             t = dot * single + offset.to(tl.float32)
         else:
-            ends = (tl.load(NORMS + i) * single)[:, None] + (tl.load(NORMS + j) * single)[None, :]
+            ends = (tl.load(NORMS + i) * single)[:, None] + (
+                tl.load(NORMS + column + tl.arange(0, COLUMNS)) * single
+            )[None, :]
             t = dot * (-2 * single) + ends
             if MODE == "repair":
                 cancelled = counted & (t < (tl.load(LIMITS + i) * single)[:, None]) & (i < n)[:, None]
@@ -183,12 +182,12 @@ class TritonTiles(TorchTiles):
         points, blurred = self.points, _BLURRED * self.width
         if not (points.resolves(rates[0]) and points.resolves(rates[-1])):
             return "exact"
-        near = _NEAR * slack * self.formula.factor / rates[-1] - blurred
+        near = FAR * slack * self.formula.factor / rates[-1] - blurred
         if kernel._smooth and points.largest <= near:
             return "plain"
         # The energy kernel has no bandwidth for a row to be far in.
         far = (points.norms > near) & isinstance(kernel, kernels._Scaled)
-        limits = points.norms * torch.where(far, _CANCELS_FAR, _CANCELS_NEAR) + blurred
+        limits = points.norms * torch.where(far, CANCELS_FAR, CANCELS_NEAR) + blurred
         self.limits = torch.where(far, limits, -torch.inf) if kernel._smooth else limits
         return "repair"
 
