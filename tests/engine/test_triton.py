@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from oracles import KERNELS, gaussian, naive_mmd2
+from oracles import KERNELS, ar1, gaussian, naive_mmd2
 from scipy import stats
 from scipy.spatial.distance import pdist
 from tolerances import assert_uniform
@@ -16,6 +16,8 @@ from discrepant._engine.forms import quadratic_forms
 from discrepant._engine.median import median_distance
 from discrepant._engine.tiles import Span
 from discrepant._engine.workers import Threads
+from discrepant._inference.autocorrelation import centred_ranks
+from discrepant._inference.bins import Bins
 
 torch = pytest.importorskip("torch")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
@@ -23,12 +25,12 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an N
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 BUILT_IN = [name for name in KERNELS if name != "own"]
-OFFSETS = np.array([0, 1, 40, 41, 300])
-WEIGHTS = np.random.default_rng(0).normal(size=(4, 3))
+OFFSETS = np.array([0, 1, 40, 180])
+WEIGHTS = np.random.default_rng(0).normal(size=(3, 3))
 
 
 def rows(case, width=6):
-    x = np.random.default_rng(1).normal(size=(300, width)) / width**0.5
+    x = np.random.default_rng(1).normal(size=(180, width)) / width**0.5
     if case == "timestamps":
         x += 1.7e9
     if case == "far clusters":
@@ -36,7 +38,7 @@ def rows(case, width=6):
     if case == "beyond float16":
         x[7] = 1e12
     if case == "repeats":
-        x[100:] = x[np.arange(200) % 7]
+        x[100:] = x[np.arange(80) % 7]
     if case == "tiny":
         x *= 1e-4
     return x
@@ -51,7 +53,7 @@ def tiles_of(kernel, x, gpu, count=1, slack=1.0):
 
 def assert_sums(tiles, x, formulas, tolerance=1e-6):
     found = quadratic_forms(tiles, OFFSETS, WEIGHTS, Threads(1))
-    members = np.repeat(np.eye(4), np.diff(OFFSETS), axis=0)
+    members = np.repeat(np.eye(3), np.diff(OFFSETS), axis=0)
     for quadratic, row_sums, formula in zip(*found, formulas, strict=True):
         k = formula(x, x) * (1 - np.eye(len(x)))
         g, error = members.T @ k @ members, tolerance * np.abs(k).sum()
@@ -97,7 +99,7 @@ def test_any_width(width, gpu):
 
 def test_a_ladder_with_units_that_straddle_tiles(gpu):
     tiles = tiles_of(kernels.Gaussian(4), rows("plain"), gpu, count=2)
-    tiles.side = 170
+    tiles.side = 100
     assert_sums(tiles, rows("plain"), [gaussian(4), gaussian(2)])
     a, b = (
         Span(slice(0, 3), slice(0, 1), np.array([0, 3])),
@@ -132,14 +134,40 @@ def test_the_median_comes_from_the_same_rows_as_on_the_cpu(case, gpu, monkeypatc
     assert found == pytest.approx(median_distance(x, Threads(1)), rel=1e-12)
 
 
-def test_mmd_test_is_right_and_repeats_exactly(gpu):
-    x, y = np.split(np.random.default_rng(0).normal(size=(570, 3)), [300])
-    first, again = (
-        dt.mmd_test(x, y + 0.5, kernel=kernels.IMQ(3), max_bins=5, device="gpu", rng=1) for _ in "12"
-    )
+def test_mmd_test_is_right_and_repeats_exactly(gpu, monkeypatch):
+    monkeypatch.setattr("discrepant._twosample.mmd._FLOAT32_ROWS", 50)
+    (x, y), kernel = np.split(np.random.default_rng(0).normal(size=(130, 3)), [70]), kernels.IMQ(3)
+    first, again = (dt.mmd_test(x, y + 1, kernel=kernel, max_bins=5, device="gpu", rng=1) for _ in range(2))
     assert first.to_dict() == again.to_dict()
-    assert first.statistic == pytest.approx(naive_mmd2(x, y + 0.5, kernels.IMQ(3)), abs=1e-6)
-    assert first.reject and (first.n_x, first.n_y) == (300, 270)
+    assert first.statistic == pytest.approx(naive_mmd2(x, y + 1, kernel), abs=1e-6)
+    assert first.reject and (first.n_x, first.n_y) == (70, 60)
+
+
+def test_rows_are_dealt_into_bins_of_whole_tiles_whatever_their_order(gpu):
+    from discrepant._twosample import mmd_gpu
+
+    m, n, rng = 3300, 2700, np.random.default_rng(0)
+    samples = mmd_gpu.DeviceSamples(torch.device(gpu), x=np.arange(m), y=m + np.arange(n))
+    bins = mmd_gpu.whole_tiles(Bins.draw((m, n), 40, rng), samples)
+    tiles, units, _ = mmd_gpu.binned_tiles(samples, kernels.Energy(), bins, 19, 1.0, rng)
+    order = tiles.points.rows.cpu().numpy().ravel()
+    assert sorted(order) == list(range(m + n)) and set(units.sizes[units.free]) == {64}
+    assert ((order >= m) == np.repeat(units.labels[:, 0], units.sizes)).all()
+    assert (units.sizes @ units.labels == n).all()
+    assert (units.labels[~units.free] == units.labels[~units.free, :1]).all()
+    # A bin of neighbours would have a tiny spread, and units in their samples' order would not mix.
+    assert min(part.std() for part in np.split(order, units.offsets[1:-1]) if len(part) == 64) > 400
+    assert np.count_nonzero(np.diff(units.labels[:, 0])) > 20
+
+
+def test_a_time_series_is_doubted_from_the_same_ranks(gpu):
+    from discrepant._twosample.mmd_gpu import DeviceSamples
+
+    x, y = (ar1(np.random.default_rng(seed), 100, 2, 0.9).round() for seed in range(2))
+    found = DeviceSamples(torch.device(gpu), x=x, y=y).ranks(np.s_[:60, :2])
+    np.testing.assert_allclose(list(found), [centred_ranks(x[:60]), centred_ranks(y[:60])], atol=1e-15)
+    with pytest.warns(dt.DiscrepantWarning, match="Neighbouring rows"):
+        dt.mmd_test(x, y, kernel=kernels.Gaussian(2), max_bins=3, device="gpu")
 
 
 def test_permutations_on_the_device_match_enumeration(gpu):
@@ -164,7 +192,7 @@ def test_compare_gives_the_same_evidence_as_on_the_cpu(shape, gpu):
 def test_stein_sums_match_the_formula(case, exact, gpu):
     from discrepant._engine.backends.triton.stein import TritonSteinTiles
 
-    x, s = rows(case), np.random.default_rng(2).normal(size=(300, 6)) + 1
+    x, s = rows(case), np.random.default_rng(2).normal(size=(180, 6)) + 1
     step = x[:, None] - x
 
     def stein(bandwidth):
@@ -251,6 +279,18 @@ def test_the_level_is_exact(m, n, max_bins):
         with warnings.catch_warnings(action="ignore", category=dt.DiscrepantWarning):
             pvalues.append(dt.mmd_test(x, y, max_bins=max_bins, n_resamples=199, rng=seed).pvalue)
     assert_uniform(pvalues)
+
+
+@needs_gpu
+def test_deterministic_mode_and_a_side_stream():
+    x, y = torch.randn(2, 3000, 20, device="cuda")
+    expected = dt.mmd_test(x, y, rng=0).to_dict(), dt.mmd_loss(x, y).item()
+    torch.use_deterministic_algorithms(True)
+    try:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            assert (dt.mmd_test(x, y, rng=0).to_dict(), dt.mmd_loss(x, y).item()) == expected
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 @needs_gpu

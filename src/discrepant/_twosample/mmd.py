@@ -1,5 +1,6 @@
 """One kernel on the numbers as given: `mmd2`, `witness` and `mmd_test`."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._engine.forms import quadratic_forms
 from .._engine.hardware import Hardware, check_method, device_for, hardware
 from .._engine.tiles import Kernel, Tiles
 from .._errors import InputError
-from .._inference.autocorrelation import looks_autocorrelated
+from .._inference.autocorrelation import centred_ranks, neighbour_correlations
 from .._inference.bins import Bins
 from .._inference.pvalues import critical_value, rank_pvalue
 from .._inference.statistic import Statistics, mmd_from_sums, resampled_mmd, smaller_side
@@ -128,7 +129,11 @@ def witness(
 
 def dependence_doubts(x: np.ndarray, y: np.ndarray) -> list[Note]:
     """A note if either sample's rows do not look independent."""
-    if not any(looks_autocorrelated(rows[_PROBED]) for rows in (x, y)):
+    return _doubts_of_ranks(centred_ranks(rows[_PROBED]) for rows in (x, y))
+
+
+def _doubts_of_ranks(samples: Iterable[np.ndarray]) -> list[Note]:
+    if not any(neighbour_correlations(ranks).any() for ranks in samples):
         return []
     doubt = (
         "Neighbouring rows resemble each other. If they are a time series or repeated measures, this p-value "
@@ -199,7 +204,7 @@ def _run_on_device(
     bins = mmd_gpu.whole_tiles(Bins.draw(samples.sizes, max_bins, rng), samples)
     tiles, units, kernel = mmd_gpu.binned_tiles(samples, kernel, bins, n_resamples, _slack(bins), rng)
     statistics = resampled_mmd(tiles, units, machine.workers)
-    return _Run(statistics, kernel, bins, units, tiles.points.rows, dependence_doubts(*samples.head(_PROBED)))
+    return _Run(statistics, kernel, bins, units, tiles.points.rows, _doubts_of_ranks(samples.ranks(_PROBED)))
 
 
 def mmd_test(

@@ -1,5 +1,6 @@
 """The steps of `mmd2`, `witness` and `mmd_test` that touch every row, for rows that stay on a GPU."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -62,9 +63,12 @@ class DeviceSamples:
         """Float64 rows are summed in float64, and others in float32."""
         return float(all(part.dtype != torch.float64 for part in self.rows))
 
-    def head(self, part: tuple[slice, slice]) -> list[np.ndarray]:
-        """This corner of x and of y, on the host."""
-        return [rows[part].double().cpu().numpy() for rows in (self.x, self.y)]
+    def ranks(self, corner: tuple[slice, slice]) -> Iterator[np.ndarray]:
+        """`centred_ranks` of this corner of x and of y. On the host they take milliseconds."""
+        for rows in (self.x, self.y):
+            part = rows[corner]
+            above = part[:, None] > part
+            yield (above.sum(dim=1) - above.sum(dim=0)).cpu().numpy() / (2 * len(part))
 
 
 def _resolved(kernel: Kernel, points: Points) -> kernels._BuiltIn:
@@ -120,7 +124,7 @@ def whole_tiles(bins: Bins, samples: DeviceSamples) -> Bins:
 
 
 def _permuted(bins: Bins, n_resamples: int, source: torch.Generator, rng: np.random.Generator) -> Units:
-    """`bins.units`, drawn on the device. On the host that would take longer than all the pairs."""
+    """`bins.units`, drawn on the device. On the host that takes several milliseconds."""
     sizes, sample, free = bins.layout()
     labels = np.repeat(sample.astype(np.uint8)[:, None], 1 + n_resamples, axis=1)
     moving = torch.as_tensor(labels[free, 0], device=source.device)

@@ -44,7 +44,9 @@ def polynomial_loss(
 
 
 def _centred(rows: torch.Tensor, unit: float) -> torch.Tensor:
-    return (rows - rows[:: ceil_div(len(rows), _CENTRE_ROWS)].median(dim=0).values) / unit
+    # PyTorch refuses `median` on CUDA when it is told to be deterministic.
+    sample = rows[:: ceil_div(len(rows), _CENTRE_ROWS)].sort(dim=0).values
+    return (rows - sample[len(sample) // 2]) / unit
 
 
 def _operands(rows: torch.Tensor, lengths: list[float]) -> tuple[torch.Tensor, torch.Tensor, bool]:

@@ -95,7 +95,7 @@ class Points:
         self.rows = rows.contiguous()
         n, width = rows.shape
         sample = rows[:: ceil_div(n, CENTRE_ROWS)].double()
-        self.centre = sample.median(dim=0).values if centred else sample.new_zeros(width)
+        self.centre = sample.sort(dim=0).values[len(sample) // 2] if centred else sample.new_zeros(width)
         reaches = [
             reach for reach in (sample - self.centre).abs().amax(dim=1).tolist() if 0 < reach < math.inf
         ]
