@@ -13,6 +13,7 @@ nav:
   - Manual:
       - Comparing: comparing.md
       - Breaks and distances: breaks.md
+      - Monitoring: monitoring.md
       - Fitting: fitting.md
       - Checking: checking.md
       - Checking a sampler: mcmc.md

@@ -5,6 +5,7 @@ from . import testing as testing
 from ._errors import DiscrepantWarning as DiscrepantWarning
 from ._errors import InputError as InputError
 from ._io.options import read as read
+from ._loading import load as load
 from ._stein.check import check as check
 from ._stein.ksd import ksd_test as ksd_test
 from ._twosample.compare import compare as compare
@@ -13,7 +14,7 @@ from ._twosample.loss import mmd_loss as mmd_loss
 from ._twosample.mmd import mmd2 as mmd2
 from ._twosample.mmd import mmd_test as mmd_test
 from ._twosample.mmd import witness as witness
-from .models._storage import load as load
+from ._twosample.monitor.monitor import Monitor as Monitor
 
 __version__: str
 from ._stein.thinning import stein_thin as stein_thin

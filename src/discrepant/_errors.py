@@ -16,6 +16,10 @@ class InputError(ValueError):
     """
 
 
+class NoRowsError(InputError):
+    """The input is empty, which to a monitor is a finding."""
+
+
 class DiscrepantWarning(UserWarning):
     """The result stands, but there is a reason to doubt it. The result's `notes` give the same reason.
 

@@ -8,7 +8,7 @@ import typer
 
 from .. import __version__
 from .._errors import InputError
-from . import check, compare, demo, fit, networks, sample
+from . import check, compare, demo, fit, monitor, networks, sample
 from .options import with_flag_groups
 from .running import BAD_INPUT
 from .streams import guard_standard_streams
@@ -21,7 +21,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (compare.compare, fit.fit, networks.compare_networks, check.check, sample.sample, demo.demo):
+for _command in (
+    compare.compare,
+    monitor.monitor,
+    fit.fit,
+    networks.compare_networks,
+    check.check,
+    sample.sample,
+    demo.demo,
+):
     app.command()(with_flag_groups(_command))
 
 
@@ -45,7 +53,7 @@ def _root(
       discrepant compare last_month.csv this_month.csv
 
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a difference under
-    --fail-if-different; 1 a bug.
+    --fail-if-different, or an alarm under --fail-on-alarm; 1 a bug.
     """
 
 

@@ -67,7 +67,7 @@ class Schema:
         the table's fields say so. A new column then has a field too.
         """
         frame = as_frame(batch, label)
-        places = self._places(frame)
+        places = self.places(frame)
         if not lenient and (absent := [c.name for c in self.columns if c.name not in places]):
             raise InputError(f"{frame.label} lacks {listed(absent)}. It has {listed(frame.names, 20)}.")
 
@@ -88,7 +88,8 @@ class Schema:
         schema = replace(self, sources=sources, others=tuple(others))
         return schema.table(frame, [source.indices[0] for source in (*sources, *others)])
 
-    def _places(self, frame: Frame) -> dict[str, int]:
+    def places(self, frame: Frame) -> dict[str, int]:
+        """Where the frame holds each known column that it has."""
         names = [column.name for column in self.types]
         if by_name(names, self.named, frame.names, frame.named):
             return {names[i]: j for i, j in match_names(names, frame.names).items()}

@@ -8,7 +8,7 @@ from .._engine.hardware import Hardware
 from .._inference.pvalues import combine, log_mean_exp, surprise
 from .._inference.statistic import resampled_mmd, smaller_side
 from .._inference.units import Units
-from .encoding import Encoding
+from .encoding import Batch, Encoding
 from .evidence import ByBlock, Evidence, Weighed, evidence
 from .passes import sum_features
 from .samples import Samples
@@ -18,6 +18,16 @@ from .views.neighbourhoods import Scan
 
 # Pooled rows above which all pairs cost several times as much as everything else (docs/scale.md).
 LINEAR_ABOVE = 30_000
+
+
+class Summed(NamedTuple):
+    """All that the test needs of the rows. None of it depends on the labels."""
+
+    encoding: Encoding
+    views: Views
+    features: dict[View, np.ndarray]  # [unit, block, feature]
+    neighbours: np.ndarray | None  # the sums of the neighbourhoods, unless the rows are too few
+    rows: Batch | None  # sorted by unit, if the kernels are to be summed over all pairs
 
 
 class Verdict(NamedTuple):
@@ -38,9 +48,9 @@ def _by_column(views: Views, weighed: dict[View, Weighed]) -> ByBlock:
     return columns
 
 
-def reach_verdict(
+def summarise(
     samples: Samples, units: Units, linear: bool, machine: Hardware, rng: np.random.Generator
-) -> Verdict:
+) -> Summed:
     """Unless `linear`, the kernels are summed over all pairs of rows, which must then be in memory."""
     encoding = Encoding(samples.columns, samples.pool, rng)
     views = fit_views(Pool(encoding, samples.pool, rng), sum(samples.sizes))
@@ -50,20 +60,33 @@ def reach_verdict(
     jobs = samples.jobs(units, order, machine.most_jobs)
     uncounted = samples.profiles if samples.whole is None else None
     sums = sum_features(encoding, [*mapped, *scanned], jobs, units, machine.workers, uncounted)
-
-    labelling = smaller_side((units.labels == 0).astype(np.float64), units.sizes)
-    weighed = evidence({view: view.project(sums[view]) for view in mapped}, units, labelling, machine.threads)
-    families, scan = [family for view in weighed.values() for family in view.families], None
-    for view in scanned:
-        scan = view.scan(sums[view], labelling, machine.threads)
-        families.append(Evidence(view.weight, scan.pooled))
+    features = {view: view.project(sums[view]) for view in mapped}
+    rows = None
     if not linear:
         assert samples.whole is not None
-        batch = encoding(samples.whole.values[order])
+        rows = encoding(samples.whole.values[order])
+    return Summed(encoding, views, features, sums.get(views.neighbourhoods), rows)
+
+
+def weigh(summed: Summed, units: Units, machine: Hardware) -> Verdict:
+    """The same sums serve any labellings of their units."""
+    views, labelling = summed.views, smaller_side((units.labels == 0).astype(np.float64), units.sizes)
+    weighed = evidence(summed.features, units, labelling, machine.threads)
+    families, scan = [family for view in weighed.values() for family in view.families], None
+    if summed.neighbours is not None:
+        scan = views.neighbourhoods.scan(summed.neighbours, labelling, machine.threads)
+        families.append(Evidence(views.neighbourhoods.weight, scan.pooled))
+    if summed.rows is not None:
         for ladder in views.ladders:
-            tiles = machine.place(ladder.tiles(batch))
+            tiles = machine.place(ladder.tiles(summed.rows))
             surprises = surprise(*resampled_mmd(tiles, units, machine.workers))
             families.append(Evidence(ladder.weight, log_mean_exp(surprises)))
     weights = np.array([family.weight for family in families])
     statistics, pvalue = combine(np.array([family.values for family in families]), weights=weights)
-    return Verdict(encoding, views, _by_column(views, weighed), scan, statistics, pvalue)
+    return Verdict(summed.encoding, views, _by_column(views, weighed), scan, statistics, pvalue)
+
+
+def reach_verdict(
+    samples: Samples, units: Units, linear: bool, machine: Hardware, rng: np.random.Generator
+) -> Verdict:
+    return weigh(summarise(samples, units, linear, machine, rng), units, machine)

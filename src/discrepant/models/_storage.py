@@ -113,41 +113,9 @@ def save(density: Density, path: str | os.PathLike[str]) -> None:
                 np.save(file, array, allow_pickle=False)
 
 
-def load(
-    path: str | os.PathLike[str],
-    *,
-    log_q: Callable[..., Any] | None = None,
-    statistics: Callable[..., Any] | None = None,
-    base: Callable[..., Any] | None = None,
-    weight: Callable[..., Any] | None = None,
-    params: Any = None,
-) -> Any:
-    """Open a model that `save` or `discrepant fit` wrote.
-
-    A file holds no code, so a model built on your functions needs them again.
-
-    Args:
-        path: The file.
-        log_q: For an `EnergyModel`, its function.
-        statistics: For an `ExponentialFamily`, its function.
-        base: Likewise, if it had one.
-        weight: For either, if it had one.
-        params: Needed only if the parameters were held in classes of your own. It gives their structure,
-            and its values are ignored.
-
-    Returns:
-        The fitted model.
-
-    Examples:
-        >>> import tempfile
-        >>> import discrepant as dt
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     dt.models.GaussianGraph().fit([1.0, 2.0, 6.0]).save(f"{folder}/my.model")
-        ...     dt.load(f"{folder}/my.model").location_
-        array([3.])
-    """
+def load(path: str | os.PathLike[str], params: Any = None, **given: Callable[..., Any] | None) -> Any:
+    """Open a model. `given` holds the user's functions by name. See `discrepant.load`."""
     name = os.fspath(path)
-    given = {"log_q": log_q, "statistics": statistics, "base": base, "weight": weight}
     functions = {key: function for key, function in given.items() if function is not None}
     try:
         with open(name, "rb") as file:

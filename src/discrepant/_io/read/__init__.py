@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._errors import InputError
+from ..._errors import InputError, NoRowsError
 from ..frame import Frame, as_file
 from .file import cut_file, read_file
 from .memory import from_memory
@@ -20,7 +20,7 @@ def as_frame(source: Any, label: str) -> Frame:
         file = as_file(source)
         frame = read_file(file) if file else from_memory(source, label)
     if frame.n_rows == 0:
-        raise InputError(f"{frame.label} has no rows. Give it at least two.")
+        raise NoRowsError(f"{frame.label} has no rows. Give it at least two.")
     if not frame.names:
         raise InputError(f"{frame.label} has no columns. Give it at least one.")
     return frame

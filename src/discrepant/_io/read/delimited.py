@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from ..._errors import InputError
+from ..._errors import InputError, NoRowsError
 from ..._notes import Note
 from ..._progress import track
 from ..frame import MAX_CELL_CHARACTERS, File, Frame, check_width, positions
@@ -118,7 +118,7 @@ def blocks(stream: BinaryIO, dialect: Dialect, file: File) -> Iterator[tuple[Blo
 
 def stacked(grids: list[Grid], file: File) -> Grid:
     if not grids:
-        raise InputError(f"{file} is empty. Give a file with rows of data.")
+        raise NoRowsError(f"{file} is empty. Give a file with rows of data.")
     lines, widths = (np.concatenate([getattr(grid, name) for grid in grids]) for name in ("lines", "widths"))
     _check_padding(widths, lines, file)
     return Grid(pl.concat([grid.cells for grid in grids], how="diagonal"), lines, widths)

@@ -12,7 +12,7 @@ import fastexcel
 import numpy as np
 import polars as pl
 
-from ..._errors import InputError
+from ..._errors import InputError, NoRowsError
 from ..._notes import Note
 from ..frame import File, Frame, check_width, listed, quoted, reading_note
 from ..names import lookup
@@ -98,7 +98,7 @@ def _first_table(book: Any, file: File) -> tuple[str, list[Note]]:
     ]
     filled = [index for index, sheet in enumerate(sheets) if sheet.total_height]
     if not filled:
-        raise InputError(f"{file} is empty. Give a workbook with rows of data.")
+        raise NoRowsError(f"{file} is empty. Give a workbook with rows of data.")
     # A hidden sheet, or a cover of one column, is not what the user sees as the data.
     index = max(
         filled,
@@ -116,7 +116,7 @@ def _grid(book: Any, name: str, file: File) -> Grid:
 
     text = load("string")
     if text.is_empty():
-        raise InputError(f"{file} is empty. Choose another --sheet.")
+        raise NoRowsError(f"{file} is empty. Choose another --sheet.")
     check_width(str(file), text.width)
     cells = pl.DataFrame(
         [_exact(*columns) for columns in zip(text, load("float"), load("boolean"), strict=True)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...._errors import InputError
+from ...._errors import InputError, NoRowsError
 from ...._notes import Note
 from ...frame import File, Frame, quoted, reading_note
 from .grid import FEWEST_EMPTY, Grid, Layout, as_table, empty_rows, table_rows, used_columns, with_empty_rows
@@ -16,7 +16,7 @@ _MORE_HEADERS = 3  # rows below the names, such as a survey's questions and thei
 def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
     used = np.flatnonzero((grid.filled() > 0) & (grid.lines > file.skip_lines))
     if not len(used):
-        raise InputError(f"{file} is empty. Give a file with rows of data.")
+        raise NoRowsError(f"{file} is empty. Give a file with rows of data.")
     survey = Survey(grid, used)
     count, notes = len(survey.lines), []
 
@@ -55,7 +55,7 @@ def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
     trailing = grid.lines[(grid.lines > survey.lines[stop - 1]) & (grid.widths >= max(survey.widths[top], 2))]
     trailing = trailing if stop == count else trailing[:0]
     if start >= stop and len(trailing) < FEWEST_EMPTY:
-        raise InputError(f"{file} has a header but no rows. Give a file with rows of data.")
+        raise NoRowsError(f"{file} has a header but no rows. Give a file with rows of data.")
     if (second := survey.second_table(start, stop, header)) is not None:
         line = survey.lines[second]
         raise InputError(

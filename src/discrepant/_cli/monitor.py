@@ -1,0 +1,191 @@
+"""`discrepant monitor`."""
+
+import os
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .._errors import InputError
+from .options import Ignore, SeedOption, option
+from .output import OutputFlags, check_output, short_names
+from .reading import ReadingFlags
+from .running import GATE_FAILED, running
+
+if TYPE_CHECKING:
+    from .._io.frame import File
+    from .._twosample.monitor.monitor import Monitor
+    from .._twosample.monitor.steps import Step
+
+
+@dataclass(frozen=True)
+class SettingsFlags:
+    """What is fixed when a monitor starts."""
+
+    time: Annotated[str | None, option("--time", "COLUMN", "The column that holds each row's date.")] = None
+    every: Annotated[
+        str | None,
+        option(
+            "--every",
+            "PERIOD",
+            "hour, day, week, month, or a multiple such as 6h. Without --time, a number of rows.",
+        ),
+    ] = None
+    given: Annotated[
+        list[str] | None,
+        option(
+            "--given",
+            "COLUMN",
+            "Compare like with like: a column, or weekday, weekend, hour or month. Repeatable.",
+        ),
+    ] = None
+    false_alarm_every: Annotated[
+        float | None,
+        option("--false-alarm-every", "N", "Allow one false alarm in so many steps. [default: 100]"),
+    ] = None
+    ignore: Ignore = None
+    include: Annotated[
+        list[str] | None,
+        option("--include", "COLUMN", "Watch a column of dates or identifiers too. Repeatable."),
+    ] = None
+    seed: SeedOption = None
+
+    def arguments(self) -> dict[str, Any]:
+        arguments = {name: value for name, value in vars(self).items() if name != "seed"} | {"rng": self.seed}
+        return arguments | ({"false_alarm_every": 100} if self.false_alarm_every is None else {})
+
+    def require_same(self, monitor: "Monitor", state: str) -> None:
+        """A daily job may repeat the flags that it began with, but they cannot change anything."""
+        from .._twosample.monitor.settings import Settings
+
+        saved = monitor._baseline.settings
+        own = self.arguments()
+        own.update(time=self.time or saved.time, every=self.every or (saved.every and str(saved.every)))
+        asked = Settings.checked(**own)
+        for name, value in vars(self).items():
+            if value is not None and getattr(asked, name) != getattr(saved, name):
+                raise InputError(
+                    f"{state} was started with another --{name.replace('_', '-')}, which cannot change. "
+                    "Leave the flag out, or start a new --state."
+                )
+
+
+def monitor(
+    *,
+    tables: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[TABLE]...", help="The rows to judge, oldest first.", show_default=False),
+    ] = None,
+    reference: Annotated[
+        str | None, option("--reference", "FILE", "What is normal. [default: the early part of TABLE]")
+    ] = None,
+    start: Annotated[
+        str | None,
+        option("--start", "DATE", "Where the early part ends and judging starts. [default: halfway]"),
+    ] = None,
+    until: Annotated[
+        str | None,
+        option("--until", "DATE", "Judge every period that is over by then, even if it has no rows."),
+    ] = None,
+    state: Annotated[
+        str | None,
+        option("--state", "FILE", "Keep the monitor here between runs. It holds some of your rows."),
+    ] = None,
+    accept: Annotated[
+        bool, option("--accept", None, "Take the latest change, or --reference, as the new normal.")
+    ] = False,
+    settings: SettingsFlags,
+    output: OutputFlags,
+    fail_on_alarm: Annotated[
+        bool, option("--fail-on-alarm", None, "Exit with status 3 if any step of this run raises an alarm.")
+    ] = False,
+    reading: ReadingFlags,
+) -> None:
+    """Watch a table over time, and say when to act, since when, and what broke.
+
+    \b
+    Examples:
+      discrepant monitor rides.csv --time pickup --every day --report rides.html
+      discrepant monitor --state rides.monitor --reference 2023.csv --time pickup --every day
+      discrepant monitor today.csv --state rides.monitor --json --fail-on-alarm
+      discrepant monitor --state rides.monitor --accept
+
+    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 an alarm under --fail-on-alarm.
+    """
+    with running(notes_repeat_warnings=True):
+        from .._twosample.monitor import storage
+        from .._twosample.monitor.monitor import Monitor
+
+        paths = [*([] if reference is None else [reference]), *(tables or ())]
+        if accept and (state is None or tables or until):
+            raise InputError(
+                "--accept goes with --state, and with no TABLE. To give new rows, use --reference."
+            )
+        if not tables and state is None:
+            raise InputError("Give a TABLE to judge, or a --state to start or to show.")
+        if start is not None and reference is not None:
+            raise InputError("--start cuts the reference from TABLE. Give it or --reference, not both.")
+        if state is not None and output.report and os.path.realpath(state) == os.path.realpath(output.report):
+            raise InputError("--report would overwrite the --state. Choose another path.")
+        check_output(output.report, paths)
+        files = reading.files(*paths)
+        normal, batches = (None, files) if reference is None else (files[0], files[1:])
+        writes = bool(paths or accept or until)
+        remarks = []
+        with storage.locked(state) if state is not None and writes else nullcontext():
+            fed: list[Step] = []
+            if state is not None and (os.path.exists(state) or accept or not paths):
+                watcher = Monitor._load(state)
+                settings.require_same(watcher, state)
+                if accept:
+                    watcher.accept(normal)
+                elif normal is not None:
+                    remarks.append(f"{state} keeps the reference that it has. To replace it, add --accept.")
+                sources: list[Any] = list(batches)
+            elif normal is not None:
+                watcher, sources = Monitor(normal, **settings.arguments()), list(batches)
+            else:
+                watcher, rest = _from_early_part(batches[0], start, settings, state)
+                sources = [rest, *batches[1:]]
+            for source in sources or ([[]] if until else []):
+                fed += watcher.run(source, until=until if not sources or source is sources[-1] else None)
+            if state is not None and writes:
+                watcher.save(state)
+                remarks.append(f"Wrote {state}")
+        outcome = watcher._outcome(fed or None)
+        output.deliver(outcome, outcome.report(", ".join(short_names(batches)[-1:]) or str(state)), remarks)
+    if fail_on_alarm and outcome.step is not None and outcome.step.alarm:
+        raise typer.Exit(GATE_FAILED)
+
+
+def _from_early_part(
+    file: "File", start: str | None, flags: SettingsFlags, state: str | None
+) -> tuple["Monitor", Any]:
+    """A monitor whose reference is the table's periods before `start`, and the table."""
+    import numpy as np
+
+    from .._io.read import as_frame
+    from .._twosample.monitor.monitor import Monitor
+    from .._twosample.monitor.settings import Settings
+    from .._twosample.monitor.timing import read_timed
+
+    if flags.time is None:
+        missing = "" if state is None else f"{state} does not exist yet. "
+        raise InputError(
+            f"{missing}Say what is normal: give --reference FILE, or --time COLUMN and --every PERIOD."
+        )
+    settings = Settings.checked(**flags.arguments())
+    frame = as_frame(file, "the table")
+    schema, clock, *_ = read_timed(frame, settings)
+    periods = clock.place(frame, schema).period
+    low, high = int(periods.min()), int(periods.max())
+    first = (low + high + 1) // 2 if start is None else clock.period_of(start, "--start")
+    if not low < first <= high:
+        name = clock.every.name
+        raise InputError(
+            f"The rows of {file} run from {name(low)} to {name(high)}, which leaves no periods "
+            f"{'to judge' if first > high else 'for the reference'}. "
+            + ("Give a --start between those." if low < high else "Give a --reference, or a shorter --every.")
+        )
+    return Monitor(frame.take(np.flatnonzero(periods < first)), **flags.arguments()), frame

@@ -1,0 +1,1 @@
+"""`Monitor`: one batch or period after another, judged against a reference."""

@@ -1,0 +1,325 @@
+"""The baseline of periods: a new period is ranked among the reference's own."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..._errors import InputError
+from ..._io.frame import Frame, listed
+from ..._io.names import lookup
+from ..._io.schema import Schema
+from ..._io.table import Table
+from ..._notes import Note
+from ..._progress import track
+from ..._report.text import count
+from ..results import ColumnResult
+from .batches import Held, digest, fingerprints, ignoring, take, written_forms
+from .findings import blame, describe, has_other_columns, period_breaks, usual_range
+from .history import History
+from .reference import Reference, learn
+from .settings import Settings
+from .steps import MOST_COLUMNS, Step, shades, size_break, unreadable_notes
+from .timing import Clock, Placed, read_timed
+
+_MOST_STEPS = 20_000  # from one table; more is a wrong time or a wrong period
+_RECENT = 28  # periods whose summaries are kept, to accept a change from
+_ROUND_OFF = 1e-9
+
+
+@dataclass(frozen=True)
+class Periods:
+    """The periods after `end` have been judged up to `last`. They are the steps from `first_step` on.
+
+    Attributes:
+        rows: A sample of the reference, which only serves to say what broke.
+        recent: The summaries of the latest periods.
+        latest: A sample of the latest period that had rows.
+    """
+
+    settings: Settings
+    schema: Schema
+    reference: Reference
+    rows: Held
+    end: int
+    last: int
+    first_step: int
+    notes: tuple[Note, ...]
+    recent: dict[int, np.ndarray]
+    latest: Held | None = None
+
+    @classmethod
+    def start(cls, frame: Frame, settings: Settings, first_step: int = 0, after: int | None = None) -> Self:
+        """The periods up to `after` have been judged already, against an earlier reference."""
+        schema, clock, given, notes = read_timed(frame, settings)
+        words = [word for entry in settings.given for word in entry.split(",")]
+        cycles = tuple(c for c in clock.every.cycles() if c in words and not lookup(c, frame.names))
+        placed = clock.place(frame, schema)
+        reference, more = learn(schema.encode(frame, lenient=True), placed, clock, given, cycles)
+        reach, noun = len(reference.periods) + 1, clock.every.noun
+        if reach < settings.false_alarm_every:
+            doubt = (
+                f"The reference is too short for one false alarm in {settings.false_alarm_every:g}: its "
+                f"{reach - 1:,} {noun}s can reach one in {reach:,}, which is the rate to expect. For the "
+                f"stated rate, give a reference of {math.ceil(settings.false_alarm_every) - 1:,} {noun}s."
+            )
+            notes.insert(0, Note(doubt, "doubt"))
+        end = int(placed.period.max()) if after is None else max(int(placed.period.max()), after)
+        sound = frame.take(np.flatnonzero(np.isin(placed.period, reference.periods)))
+        rows = Held.sample(sound, schema, settings.rng(), reference=True)
+        return cls(settings, schema, reference, rows, end, end, first_step, (*notes, *more), {})
+
+    @property
+    def reach(self) -> float:
+        return min(self.settings.false_alarm_every, len(self.reference.periods) + 1)
+
+    @property
+    def clock(self) -> Clock:
+        return Clock.of(self.schema, self.reference.summariser.time, self.reference.every)
+
+    def describe(self) -> str:
+        every, periods = self.reference.every, self.reference.periods
+        return (
+            f"{count(len(periods), every.noun)}, from {every.name(periods[0])} to {every.name(periods[-1])}"
+        )
+
+    def _number(self, period: int) -> int:
+        return self.first_step + period - self.end - 1
+
+    def judge(self, frame: Frame | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
+        """The steps of the periods that `frame` brings or skips, and of all that end by `until`."""
+        due = None if until is None else self.clock.period_of(until, "until") - 1
+        if frame is None:
+            return self._without_rows(history, due)
+        every, placed = self.reference.every, self.clock.place(frame, self.schema)
+        last, notes = self._last_due(placed, due)
+        first = min(max(int(placed.period.min()), self.end + 1), self.last + 1)
+        if last < first:
+            raise InputError(self._nothing_to_judge(frame, placed, until))
+        self._require_few(last)
+        rows, cut = placed.cut(first, last, every)
+        whole = self.schema.encode(frame, lenient=True)
+        hashes, summaries = fingerprints(whole), self.reference.summariser(take(whole, rows), cut)
+        by_period = np.split(
+            rows[np.argsort(cut.period, kind="stable")], np.cumsum(cut.total()[:-1], dtype=int)
+        )
+        pieces = dict(zip(range(first, last + 1), by_period, strict=True))
+        wanted, late = self._wanted(pieces, hashes, history)
+        batch = digest(hashes)
+        if not wanted:
+            numbers = [self._number(period) for period, own in pieces.items() if len(own)]
+            return self, self._repeats(frame, [history[number] for number in numbers], batch, late)
+        if late:
+            notes.append(
+                Note(f"{count(late, 'row')} came late, for periods already judged, and did not count.")
+            )
+
+        steps: dict[int, Step] = {}
+        for period in track(wanted, "Judging periods", len(wanted)):
+            step = self._step(period, summaries[period - first], whole, pieces[period], history, steps)
+            source = None if frame.file is None else str(frame.file)
+            step = replace(step, source=source, _digest=digest(hashes[pieces[period]]), _batch=batch)
+            steps[step.number] = step
+        steps[step.number] = replace(step, notes=(*step.notes, *notes, *frame.notes))
+        advanced = self._advanced({period: summaries[period - first] for period in wanted})
+        filled = [period for period in wanted if len(pieces[period]) and period >= self.last]
+        if filled:
+            rng = self.settings.rng(self._number(filled[-1]))
+            advanced = replace(advanced, latest=Held.sample(frame.take(pieces[filled[-1]]), self.schema, rng))
+        return advanced, list(steps.values())
+
+    def _last_due(self, placed: Placed, due: int | None) -> tuple[int, list[Note]]:
+        """The last period to judge. One that is still filling waits, if another new one comes before it."""
+        last, name = int(placed.period.max()), self.reference.every.name
+        if due is not None:
+            return due, []
+        is_alone = not ((self.last < placed.period) & (placed.period < last)).any()
+        if is_alone or placed.end(last) >= self.reference.usual_end:
+            return last, []
+        note = (
+            f"{name(last)} is not judged yet, since its rows stop early. If it is complete, give "
+            f"until={name(last + 1)!r} (--until)."
+        )
+        return last - 1, [Note(note)]
+
+    def _require_few(self, last: int) -> None:
+        if last - self.last > _MOST_STEPS:
+            name = self.reference.every.name
+            raise InputError(
+                f"There are {last - self.last:,} periods from {name(self.last + 1)} to {name(last)}, and one "
+                f"table may bring {_MOST_STEPS:,}. Correct the times, or feed the table in parts."
+            )
+
+    def _nothing_to_judge(self, frame: Frame, placed: Placed, until: Any) -> str:
+        name = self.reference.every.name
+        if placed.period.max() > self.end:
+            return (
+                f"No period of {frame.label} is over by {until}. Give a later until, or feed it when one is."
+            )
+        return (
+            f"The rows of {frame.label} end at {name(placed.period.max())}, and only periods after "
+            f"{name(self.end)} are judged, where the reference ends. Give later rows."
+        )
+
+    def _wanted(
+        self, pieces: dict[int, np.ndarray], hashes: np.ndarray, history: History
+    ) -> tuple[list[int], int]:
+        """The periods that are new or corrected, and how many rows are only late."""
+        wanted, late = [], 0
+        brings_new = max(pieces) > self.last
+        for period, rows in pieces.items():
+            if period > self.last:
+                wanted.append(period)
+                continue
+            earlier = history[self._number(period)]
+            if not len(rows) or digest(hashes[rows]) == earlier._digest:
+                continue
+            if len(rows) >= earlier.n_rows or (earlier.alarm and not brings_new):
+                wanted.append(period)
+            else:
+                late += len(rows)
+        return wanted, late
+
+    def _repeats(self, frame: Frame, steps: list[Step], batch: str, late: int) -> list[Step]:
+        """A retry gets the steps that its first attempt made."""
+        same = [step for step in steps if step._batch == batch]
+        if not steps or (late and not same):
+            raise InputError(
+                f"{frame.label} has only {count(late, 'row')} of periods that were already judged on more. "
+                "Give each period's rows together. To correct a period, give all its rows again."
+            )
+        return [replace(step, repeated=True) for step in same or steps[-1:]]
+
+    def _without_rows(self, history: History, due: int | None) -> tuple[Self, list[Step]]:
+        """An empty batch stands for the periods that are due, or else for the next one."""
+        if self.last > self.end:
+            latest = history[self._number(self.last)]
+            if (latest.alarm and not latest.n_rows) if due is None else due <= self.last:
+                return self, [replace(latest, repeated=True)]
+        last = self.last + 1 if due is None else max(due, self.last + 1)
+        self._require_few(last)
+        summary = np.full(len(self.reference.summariser.keys), np.nan)
+        summary[self.reference.scorer.of["empty"]] = 1
+        steps: dict[int, Step] = {}
+        for period in range(self.last + 1, last + 1):
+            step = self._step(period, summary, self.rows.table, np.empty(0, int), history, steps)
+            steps[step.number] = step
+        return self._advanced(dict.fromkeys(range(self.last + 1, last + 1), summary)), list(steps.values())
+
+    def _advanced(self, summaries: dict[int, np.ndarray]) -> Self:
+        recent = {period: own.copy() for period, own in sorted((self.recent | summaries).items())[-_RECENT:]}
+        return replace(self, last=max(self.last, *summaries), recent=recent)
+
+    def _step(
+        self,
+        period: int,
+        summary: np.ndarray,
+        batch: Table,
+        rows: np.ndarray,
+        history: History,
+        pending: dict[int, Step],
+    ) -> Step:
+        """Judge the period that holds these `rows` of the batch."""
+        reference, keys = self.reference, self.reference.summariser.keys
+        sizes = np.abs(reference.scores(summary, period))
+        sizes[:, reference.scorer.of["given"]] = 0
+        others, own = np.sort(sizes[:-1].max(axis=1)) * (1 + _ROUND_OFF), sizes[-1]
+
+        def pvalue(size: float) -> float:
+            return float(1 + len(others) - others.searchsorted(size)) / (1 + len(others))
+
+        limit = others[-int((len(others) + 1) / self.reach + _ROUND_OFF)]
+        beyond = [key for key, size in zip(keys, own, strict=True) if size > limit]
+        blamed = blame(keys, own, limit)
+        breaks, columns, notes = [], [], []
+        alike = reference.alike(summary, period) if beyond or not len(rows) else reference.summaries
+        if any(not key.column for key in beyond):
+            usual = " to ".join(dict.fromkeys(f"{n:,.0f}" for n in usual_range(alike[:, 0]))) or "none"
+            breaks.append(size_break(len(rows), f"a {reference.every.noun} usually has {usual}"))
+        elif not len(rows):
+            share = alike[:, reference.scorer.of["empty"]].mean()
+            notes.append(f"It has no rows, as {share:.0%} of such periods in the reference had none.")
+        if len(rows) and (beyond or has_other_columns(batch)):
+            table = take(batch, rows)
+            breaks += period_breaks(self.rows.table, table, rows, beyond)
+            notes += unreadable_notes(table, breaks)
+        named = {
+            source.coding.column.name: source.coding.column
+            for source in (*self.schema.sources, *self.schema.others)
+        }
+        for name, places in blamed.items():
+            if places := [s for s in places if own[s] > limit]:
+                words = describe(named[name], [keys[s] for s in places], summary[places], alike[:, places])
+                columns.append(ColumnResult(name, pvalue(own[places[0]]), True, words))
+
+        number, when = self._number(period), reference.every.name(period)
+        if number < len(history):
+            earlier = history[number]
+            raised = "an alarm" if earlier.alarm else "no alarm"
+            notes.append(
+                f"This replaces a judgement of {count(earlier.n_rows, 'row')}, which raised {raised}."
+            )
+        alarm = bool(beyond or breaks)
+        before = pending.get(number - 1) or history[number - 1] if number > self.first_step else None
+        return Step(
+            number=number,
+            when=when,
+            n_rows=len(rows),
+            alarm=alarm,
+            pvalue=pvalue(own.max()),
+            since=None if not alarm else before.since if before and before.alarm else when,
+            columns=tuple(columns[:MOST_COLUMNS]),
+            breaks=tuple(breaks),
+            notes=tuple(notes),
+            _shades=shades({name: pvalue(own[places[0]]) for name, places in blamed.items()}),
+        )
+
+    def restarted(self, frame: Frame, settings: Settings, history: History) -> Self:
+        return self.start(frame, settings, len(history), self.last)
+
+    def accepted(self, change: Sequence[Step], history: History) -> "Periods":
+        """With the columns that changed in these steps, the latest, centred on their new values."""
+        periods = {self.last - (len(history) - 1 - step.number): step for step in change}
+        recent = {
+            period: own for period, own in self.recent.items() if period in periods and periods[period].n_rows
+        }
+        if self.latest is None or not recent:
+            raise InputError(
+                "Periods with no rows cannot be the new normal. Feed one that has rows, and accept then."
+            )
+        breaks = [found for step in change for found in step.breaks]
+        changed = {found.column for found in breaks} | {c.name for step in change for c in step.columns}
+        latest = next(step for step in reversed(change) if step.n_rows)
+        lost = {
+            b.column
+            for b in latest.breaks
+            if b.kind in ("gone", "new") or (b.kind == "type" and b.share == 1)
+        }
+        schema, reference = ignoring(self.schema, lost), self.reference.moved(recent, changed).without(lost)
+        rows = Held.sample(self.latest.frame, schema, self.settings.rng())
+        seen = dict(reference.summariser.seen)
+        for own in rows.table.fields:
+            if own.column.name in seen and own.parts[0] is not None:
+                seen[own.column.name] = sorted({*seen[own.column.name], *written_forms(own)[0]})
+        reference = replace(reference, summariser=replace(reference.summariser, seen=seen))
+        watched = sorted(changed - lost - {""})
+        what = " and ".join(
+            [*(["the number of rows"] if "" in changed else []), *([listed(watched)] if watched else [])]
+        )
+        notes = []
+        if what:
+            text = (
+                f"The reference was moved to fit {what} from {change[0].when} on, by "
+                f"{count(len(recent), reference.every.noun)}. The false-alarm rate is approximate until you "
+                "accept a new reference."
+            )
+            notes.append(Note(text))
+        if lost:
+            text = f"{listed(sorted(lost))} will not be watched until you accept a new reference."
+            notes.append(Note(text, "left_out"))
+        notes = [*self.notes, *notes]
+        return Periods(
+            self.settings, schema, reference, rows, self.last, self.last, len(history), tuple(notes), {}
+        )

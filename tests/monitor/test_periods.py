@@ -1,0 +1,285 @@
+import copy
+
+import numpy as np
+import polars as pl
+import pytest
+from monitor.streams import day, orders
+from tolerances import assert_uniform
+
+import discrepant as dt
+from discrepant._io.load import load_table
+from discrepant._twosample.monitor.calendar import Every, place_rows
+from discrepant._twosample.monitor.scores import _RIDGE, _deleted_residuals
+from discrepant._twosample.monitor.summaries import Cut, Key, Summariser
+
+DAYS = 100
+DAILY = {"time": "placed", "every": "day", "rng": 0}
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return dt.Monitor(orders(np.random.default_rng(0), DAYS), **DAILY)
+
+
+@pytest.fixture
+def monitor(fitted):
+    return copy.deepcopy(fitted)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
+
+
+def found(step):
+    return {(each.kind, each.column) for each in step.breaks}
+
+
+def test_the_p_values_of_days_that_really_differ_are_uniform(rng):
+    pvalues = []
+    for _ in range(150):
+        days = np.arange(20).repeat(12)
+        values = rng.normal(size=(240, 2)) + rng.normal(size=(20, 2))[days]
+        table = {"day": days, "a": values[:, 0], "b": values[:, 1] + values[:, 0]}
+        reference = {name: column[:-12] for name, column in table.items()}
+        step = dt.Monitor(reference, time="day", every=1, false_alarm_every=5).update(table)
+        assert step.alarm == (step.pvalue <= 0.2)
+        pvalues.append(step.pvalue - rng.random() / 20)
+    assert_uniform(pvalues)
+
+
+SOME = pl.int_range(pl.len()) % 4 == 0
+FAULTS = {
+    "unit": (pl.col("amount") * 100, "amount", "range"),
+    "stuck": (pl.lit(9.5).alias("amount"), "amount", "stuck"),
+    "nulls": (pl.when(~SOME).then("amount"), "amount", "missing"),
+    "sentinel": (pl.when(~SOME).then("amount").otherwise(-999), "amount", "range"),
+    "infinite": (pl.when(~SOME).then("amount").otherwise(np.inf), "amount", "range"),
+    "words": (pl.lit("soon").alias("amount"), "amount", "type"),
+    "category": (pl.when(~SOME).then("payment").otherwise(pl.lit("coin")), "payment", "category"),
+    "case": (pl.col("payment").str.to_uppercase(), "payment", "spelling"),
+    "pounds": (pl.col("weight").str.replace("kg", "lb"), "weight", "spelling"),
+    "duplicates": (pl.col("order_id").gather(pl.int_range(pl.len()) // 2), "order_id", "duplicates"),
+    "no time": (pl.when(~SOME).then("placed"), "placed", "missing"),
+    "new": (pl.lit(0.5).alias("tax"), "tax", "new"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_named_on_its_first_day(monitor, rng, fault):
+    change, column, kind = FAULTS[fault]
+    step = monitor.update(orders(rng, 1, DAYS).with_columns(change))
+    assert (step.alarm, step.when, step.since) == (True, day(DAYS), day(DAYS))
+    assert (kind, column) in found(step) and {name for _, name in found(step)} == {column}
+    assert {each.name for each in step.columns} <= {column}
+    assert not monitor.update(orders(rng, 1, DAYS + 1)).alarm
+
+
+def test_a_lost_column_and_a_shuffled_join_are_found(monitor, rng):
+    assert found(monitor.update(orders(rng, 1, DAYS).drop("payment"))) == {("gone", "payment")}
+    step = monitor.update(orders(rng, 1, DAYS + 1).with_columns(pl.col("amount").shuffle(0)))
+    assert {each.name for each in step.columns} == {"amount", "items"}
+    assert step.since == day(DAYS) and "correlation" in step.columns[0].summary
+
+
+def test_a_series_that_is_shuffled_is_found_but_a_table_in_another_order_is_not(rng):
+    walks = rng.normal(size=(42, 60, 3)).cumsum(axis=1).reshape(-1, 3)
+    table = pl.DataFrame(walks, schema=["a", "b", "c"]).with_columns(day=np.arange(42).repeat(60))
+    monitor = dt.Monitor(table[:2400], time="day", every=1, false_alarm_every=40)
+    assert not monitor.update(table[2400:2460].sample(fraction=1, shuffle=True, seed=0)).alarm
+    step = monitor.update(table[2460:].with_columns(pl.col("b").shuffle(0)))
+    assert [column.name for column in step.columns] == ["b"]
+
+
+def test_missing_short_and_long_days_are_findings(monitor, rng):
+    days = [orders(rng, 1, DAYS + 1, rows=12), orders(rng, 1, DAYS + 2, rows=600)]
+    steps = monitor.run(pl.concat(days), until=day(DAYS + 4))
+    assert [found(step) for step in steps] == [{(kind, "")} for kind in ("empty", "rows", "rows", "empty")]
+    assert [step.when for step in steps] == [day(DAYS + n) for n in range(4)]
+
+
+def test_an_empty_batch_is_the_next_period_until_its_rows_come(monitor, rng):
+    rows = orders(rng, 1, DAYS)
+    assert found(monitor.update(rows.clear())) == {("empty", "")}
+    assert monitor.update(rows.clear()).repeated
+    assert not monitor.update(rows).alarm and len(monitor.history) == 1
+
+
+@pytest.mark.parametrize("given", ["weekday", "is_weekend"])
+def test_given_compares_like_with_like(rng, given):
+    def marked(table):
+        return table.with_columns(is_weekend=pl.col("placed").dt.weekday() > 5).select(
+            "placed", "amount", *({given} - {"weekday"})
+        )
+
+    reference = marked(orders(rng, 105, weekend=0.3))
+    plain = dt.Monitor(reference, **DAILY)
+    assert any('given="weekday"' in note for note in plain.notes)
+    adjusted = dt.Monitor(reference, given=given, **DAILY)
+    assert sum(step.alarm for step in adjusted.run(marked(orders(rng, 28, 105, weekend=0.3)))) <= 1
+    thin_monday = adjusted.update(marked(orders(rng, 1, 133, rows=36)))
+    assert found(thin_monday) == {("rows", "")}
+
+
+def test_days_that_are_always_closed_raise_no_alarm(rng):
+    def open_days(table):
+        return table.filter(pl.col("placed").dt.weekday() < 7)
+
+    monitor = dt.Monitor(open_days(orders(rng, 105)), given="weekday", **DAILY)
+    steps = monitor.run(open_days(orders(rng, 8, 105)).filter(pl.col("placed").dt.weekday() != 3))
+    assert [(step.when, step.alarm) for step in steps if not step.n_rows] == [
+        (day(104), False),
+        (day(107), True),
+        (day(111), False),
+    ]
+
+
+def test_a_short_reference_states_the_rate_that_it_reaches_and_still_alarms(rng):
+    with pytest.warns(dt.DiscrepantWarning, match="one in 15"):
+        monitor = dt.Monitor(orders(rng, 14), **DAILY)
+    assert monitor.false_alarm_every == 15
+    assert monitor.update(orders(rng, 1, 14).with_columns(pl.col("amount") * 100)).alarm
+
+
+def test_a_broken_day_in_the_reference_hides_no_milder_fault(rng):
+    broken = pl.col("placed").dt.ordinal_day() == 9
+    reference = orders(rng, 40).with_columns(pl.when(broken).then(pl.col("amount") * 1e4).otherwise("amount"))
+    monitor = dt.Monitor(reference, false_alarm_every=30, **DAILY)
+    assert day(8) in " ".join(monitor.notes)
+    assert monitor.update(orders(rng, 1, 40).with_columns(pl.col("amount") * 3)).alarm
+
+
+def test_a_growing_table_a_retry_and_single_days_give_the_same_history(fitted, rng):
+    later = orders(rng, 4, DAYS).with_columns(pl.col("amount") * 5)
+    whole, growing, daily = (copy.deepcopy(fitted) for _ in range(3))
+    steps = whole.run(later)
+    again = whole.run(later.sample(fraction=1, shuffle=True, seed=0))
+    assert again == steps and all(step.repeated for step in again)
+    for number in range(DAYS + 1, DAYS + 5):
+        so_far = later.filter(pl.col("placed").dt.ordinal_day() <= number)
+        assert len(growing.run(so_far)) == 1
+        daily.update(so_far.filter(pl.col("placed").dt.ordinal_day() == number))
+    verdicts = [[(s.when, s.pvalue, s.since, s.columns) for s in m.history] for m in (whole, growing, daily)]
+    assert verdicts[0] == verdicts[1] == verdicts[2] and steps[-1].since == day(DAYS)
+
+
+def test_late_early_and_misdated_rows_disturb_no_other_day(monitor, rng):
+    monitor.update(orders(rng, 1, DAYS))
+    late, early = orders(rng, 1, DAYS)[-2:], orders(rng, 1, DAYS + 2)[:1]
+    far = orders(rng, 1, 30_000)[:1]
+    (step,) = monitor.run(pl.concat([late, orders(rng, 1, DAYS + 1), far, early]))
+    assert step.when == day(DAYS + 1) and len(step.notes) == 2 and len(monitor.history) == 2
+    with pytest.raises(dt.InputError, match="already judged"):
+        monitor.update(late)
+
+
+def test_a_corrected_day_replaces_its_step(monitor, rng):
+    rows = orders(rng, 1, DAYS)
+    assert monitor.update(pl.concat([rows, rows, rows])).alarm
+    assert not monitor.update(rows).alarm and [step.alarm for step in monitor.history] == [False]
+
+
+def test_accepting_keeps_the_history_and_the_watch(monitor, rng):
+    def changed(days, first):
+        table = orders(rng, days, first, rows=400).drop("weight")
+        return table.with_columns(pl.col("amount") * 100, pl.col("payment").replace("cash", "coin"), tax=0.5)
+
+    with pytest.raises(dt.InputError, match="no change"):
+        monitor.accept()
+    assert all(step.alarm for step in monitor.run(changed(5, DAYS)))
+    monitor.accept()
+    assert sum(step.alarm for step in monitor.run(changed(20, DAYS + 5))) <= 2
+    back = monitor.update(changed(1, DAYS + 25).with_columns(pl.col("amount") / 4))
+    assert [column.name for column in back.columns] == ["amount"]
+    monitor.accept(changed(DAYS, 30))
+    assert monitor.update(changed(1, 130).drop("tax")).when == day(130) and len(monitor.history) == 27
+    assert found(monitor.history[-1]) == {("gone", "tax")}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"every": None}, "length of a period"),
+        ({"time": None}, "name the column"),
+        ({"time": "when"}, "no column 'when'"),
+        ({"time": "payment"}, "holds no dates"),
+        ({"every": "fortnight"}, "every must be"),
+        ({"every": "5ms"}, "every must be"),
+        ({"every": 7}, "needs a unit"),
+        ({"every": "month"}, "at least 4"),
+        ({"every": "1s"}, "longer period"),
+        ({"given": "hour"}, "no column 'hour'"),
+        ({"false_alarm_every": 0.05}, "number of steps"),
+    ],
+)
+def test_wrong_settings_are_refused(rng, options, message):
+    with pytest.raises(dt.InputError, match=message):
+        dt.Monitor(orders(rng, 10, rows=20), **DAILY | options)
+
+
+def test_a_batch_that_cannot_be_placed_is_refused_and_changes_nothing(monitor, rng):
+    batches = {"lacks the time": orders(rng, 1, DAYS).drop("placed"), "later rows": orders(rng, 1, 5)}
+    for message, batch in (batches | {"Correct the times": orders(rng, 1, 40_000)}).items():
+        with pytest.raises(dt.InputError, match=message):
+            monitor.update(batch)
+    assert monitor.history == ()
+
+
+@pytest.mark.parametrize("every", ["15m", "6h", "1d", "1w", "1mo", "1q", "1y"])
+def test_periods_start_where_polars_starts_them(rng, every):
+    seconds = rng.integers(-(10**9), 2 * 10**9, 500)
+    length = Every.parse(every.replace("15m", "15min"))
+    starts = pl.Series(seconds * 1000).cast(pl.Datetime("ms")).dt.truncate(every).dt.epoch("s")
+    assert length.start(length.period(seconds * 1.0)).tolist() == starts.to_list()
+    assert Every.parse(str(length)) == length
+
+
+def test_rows_without_a_usable_time_join_the_row_above():
+    periods, placed = place_rows(np.array([np.nan, 5, 5, -900, 6, np.inf, 7, 8, 9000]), Every(1, "number"))
+    assert periods.tolist() == [5, 5, 5, 5, 6, 6, 7, 8, 8] and placed.sum() == 5
+
+
+def test_summaries_match_a_loop_over_the_periods(rng):
+    from scipy.stats import spearmanr
+
+    values, period = rng.normal(size=(300, 2)).cumsum(axis=1).round(1), rng.choice([0, 1, 3], 300)
+    values[:20, 1] = np.where(period[:20] == 0, np.nan, values[:20, 1])
+    cut, table = Cut(period, np.zeros(300), np.arange(4.0), np.zeros(300, bool)), load_table(values)
+    summariser = Summariser.fit(table, cut, "", ())
+    by_key = dict(zip(summariser.keys, summariser(table, cut).T, strict=True))
+    for number in (0, 1, 3):
+        own = values[period == number, 1]
+        known = own[~np.isnan(own)]
+        expected = {
+            "mean": known.mean(),
+            "sd": known.std(ddof=1),
+            "least": known.min(),
+            "median": np.quantile(known, 0.5, method="nearest"),
+            "missing": np.isnan(own).mean(),
+            "stuck": np.unique(known, return_counts=True)[1].max() / len(known),
+        }
+        assert {aspect: by_key[Key(aspect, "1")][number] for aspect in expected} == pytest.approx(expected)
+    assert by_key[Key("correlation", "0", None, "1")][1] == pytest.approx(spearmanr(values[period == 1])[0])
+    assert by_key[Key("empty")].tolist() == [0, 0, 1, 0]
+
+
+@pytest.mark.parametrize("n_covariates", [0, 2])
+def test_each_residual_is_that_of_a_fit_to_the_other_periods(rng, n_covariates):
+    values, covariates = rng.normal(size=(12, 1)), rng.normal(size=(12, n_covariates))
+    scores = _deleted_residuals(values, np.full((12, 1), 100.0), covariates)
+    design = np.c_[np.ones(12), covariates]
+    ridge = np.diag([0, *[_RIDGE] * n_covariates])
+    for i in range(12):
+        others = np.delete(design, i, axis=0)
+        inverse = np.linalg.inv(others.T @ others + ridge)
+        residual = values[i, 0] - design[i] @ inverse @ others.T @ np.delete(values, i)
+        inflation = min(1 + design[i] @ inverse @ design[i], 2)
+        assert scores[i, 0] == pytest.approx(residual / 100 / inflation**0.5)
+
+
+def test_real_weather_rarely_alarms(data):
+    hours = pl.read_csv(data / "bikes" / "hour.csv")
+    years = [hours.filter(yr=year).select("dteday", "temp", "atemp", "hum", "windspeed") for year in (0, 1)]
+    steps = dt.Monitor(years[0], time="dteday", every="day", false_alarm_every=20).run(years[1])
+    assert len(steps) == 366 and np.mean([step.alarm for step in steps]) <= 0.08
+    assert ("rows", "") in found(next(step for step in steps if step.when == "2012-10-29"))  # a hurricane

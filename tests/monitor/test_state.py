@@ -1,0 +1,177 @@
+import errno
+import json
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from monitor.streams import day, orders
+from typer.testing import CliRunner
+
+import discrepant as dt
+from discrepant._cli import app
+
+FROZEN = Path(__file__).parent / "format1"
+OPTIONS = {
+    "rows": {"ignore": "amount", "false_alarm_every": 20, "rng": 0},
+    "periods": {"time": "placed", "every": "day", "false_alarm_every": 20, "rng": 0},
+}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "orders.monitor"
+
+
+@pytest.fixture
+def saved(rng, path):
+    dt.Monitor(orders(rng, 30, rows=40), **OPTIONS["periods"]).save(path)
+    return path
+
+
+def members(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+@pytest.mark.parametrize("baseline", OPTIONS)
+def test_a_reloaded_monitor_gives_the_same_steps_as_one_that_never_stopped(rng, path, baseline):
+    reference = orders(rng, 30, rows=6 if baseline == "rows" else 40)
+    running = dt.Monitor(reference.with_columns(pl.col("payment").cast(pl.Categorical)), **OPTIONS[baseline])
+    running.save(path)
+    for number in range(30, 35):
+        batch = orders(rng, 1, number, rows=40)
+        if number >= 32:
+            batch = batch.with_columns(pl.col("items") + 10, pl.col("payment").replace("cash", "coin"))
+        batch.write_csv(path.with_name("batch.csv"))
+        with dt.Monitor.open(path) as reloaded:
+            assert reloaded.update(path.with_name("batch.csv")) == running.update(path.with_name("batch.csv"))
+            if number == 33:
+                reloaded.accept(), running.accept()
+    assert dt.load(path).to_dict() == running.to_dict() and running.history[3].alarm
+
+
+@pytest.mark.parametrize("baseline", OPTIONS)
+def test_format_1_opens_and_goes_on(baseline):
+    monitor = dt.load(FROZEN / f"{baseline}.monitor")
+    assert monitor.baseline == baseline and [step.alarm for step in monitor.history] == [False, True]
+    assert monitor.history[1].columns[0].name == "items"
+    step = monitor.update(FROZEN / "next.csv")
+    assert step.since == monitor.history[1].when and step.columns[0].name == "items"
+    monitor.accept()
+
+
+def test_the_state_is_bounded_and_holds_nothing_of_ignored_columns(rng, path):
+    sizes = []
+    for rows in (10_000, 40_000):
+        dt.Monitor({"a": rng.normal(size=rows), "email": ["secret"] * rows}, ignore="email").save(path)
+        sizes.append(path.stat().st_size)
+        assert {Path(name).suffix for name in members(path)} == {".json", ".npy"}
+        assert b"secret" not in b"".join(members(path).values())
+    assert sizes[1] < 1.02 * sizes[0]
+
+
+def test_two_jobs_at_once_lose_nothing(rng, saved):
+    def job(batch):
+        with dt.Monitor.open(saved) as monitor:
+            monitor.update(batch)
+
+    batches = [orders(rng, 1, number, rows=40) for number in range(30, 36)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(job, batches))
+    assert [step.n_rows for step in dt.load(saved).history] == list(map(len, batches))
+
+
+def test_a_stale_monitor_does_not_overwrite_another_jobs_steps(rng, saved):
+    first, second = dt.load(saved), dt.load(saved)
+    first.update(orders(rng, 1, 30, rows=40))
+    first.save(saved)
+    with pytest.raises(dt.InputError, match="Another job"):
+        second.save(saved)
+    assert len(dt.load(saved).history) == 1
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
+def test_a_failed_write_leaves_the_state_as_it_was(rng, saved, monkeypatch, failure):
+    def half(self, content):
+        with self.open("wb") as file:
+            file.write(content[:100])
+        raise failure
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(Path, "write_bytes", half)
+    with pytest.raises((dt.InputError, KeyboardInterrupt)), dt.Monitor.open(saved) as monitor:
+        monitor.update(orders(rng, 1, 30, rows=40))
+    assert saved.read_bytes() == before and not list(saved.parent.glob(".*"))
+
+
+def test_damaged_and_newer_files_are_refused(saved):
+    content, parts = saved.read_bytes(), members(saved)
+    middle = len(content) // 2
+    for damaged in (content[:middle], content[:middle] + bytes(50) + content[middle + 50 :]):
+        saved.write_bytes(damaged)
+        with pytest.raises(dt.InputError, match="damaged"):
+            dt.load(saved)
+    with zipfile.ZipFile(saved, "w") as archive:
+        archive.writestr("monitor.json", json.dumps(json.loads(parts["monitor.json"]) | {"format": 2}))
+    with pytest.raises(dt.InputError, match="newer release"):
+        dt.load(saved)
+
+
+def command(*words):
+    return CliRunner().invoke(app, ["monitor", *map(str, words)])
+
+
+def test_a_daily_job(rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    orders(rng, 30, rows=60).write_csv("past.csv")
+    orders(rng, 1, 30, rows=60).write_csv("good.csv")
+    for name, number in (("bad.csv", 31), ("next.csv", 32)):
+        orders(rng, 1, number, rows=60).with_columns(pl.col("items") + 10).write_csv(name)
+    job = "--state", "state", "--fail-on-alarm"
+    assert "does not exist" in command("good.csv", *job).stderr
+    started = command(*job, "--reference", "past.csv", "--time", "placed", "--every", "day")
+    assert started.exit_code == 0 and "can reach one in 31" in started.stdout
+    assert command("good.csv", *job, "--every", "1d").exit_code == 0
+
+    before = Path("state").read_bytes()
+    Path("other.csv").write_text("a,b\n1,2\n")
+    for words in (["bad.csv", "other.csv"], ["bad.csv", "--every", "week"], ["bad.csv", "--report", "state"]):
+        assert command(*words, *job).exit_code == 2 and Path("state").read_bytes() == before
+
+    for repeated in (False, True):
+        result = command("bad.csv", *job, "--json")
+        data = json.loads(result.stdout)
+        assert (result.exit_code, data["since"], data["repeated"], data["n_steps"]) == (
+            3,
+            day(31),
+            repeated,
+            2,
+        )
+    assert command(*job).exit_code == 3 and command("--state", "state").exit_code == 0
+    assert command(*job, "--accept").exit_code == 0 and command("next.csv", *job).exit_code == 0
+    Path("empty.csv").write_text("placed,items\n")
+    assert "no rows" in command("empty.csv", *job).stdout
+    assert json.loads(command(*job, "--until", day(36), "--json").stdout)["when"] == day(35)
+
+
+def test_one_file_gives_a_timeline_and_a_map(rng, tmp_path):
+    late = pl.col("placed").dt.ordinal_day() > 45
+    table = (
+        orders(rng, 50, rows=40).with_columns(pl.col("amount") * (1 + 99 * late)).rename({"amount": "<b>"})
+    )
+    table.write_parquet(tmp_path / "all.parquet")
+    words = tmp_path / "all.parquet", "--time", "placed", "--every", "day"
+    result = command(*words, "--start", day(40), "--report", tmp_path / "page.html")
+    assert result.exit_code == 0 and f"for a change since {day(45)}" in result.stdout
+    page = (tmp_path / "page.html").read_text()
+    assert "d-steps" in page and "&lt;b&gt;" in page and "<b>:" not in page
+    assert len(json.loads(command(*words, "--json").stdout)["steps"]) == 25
+    assert "no periods to judge" in command(*words, "--start", "2030-01-01").stderr
