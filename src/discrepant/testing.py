@@ -37,7 +37,7 @@ def assert_same_distribution(
         alpha: The chance of failing on fresh samples from one distribution. It is below the usual 0.05,
             because a suite makes many such checks.
         min_auc: Fail only if the samples can also be told apart at least this well, from 0.5 to 1.
-        fail_if_broken: Fail on any break, however few its rows, and on a column that is gone or new.
+        fail_if_broken: Fail on any break, a changed spelling or a column that is gone or new included.
         max_distance: Fail if a column's distance is above this, from 0 to 1, or cannot be estimated. A
             smaller difference then passes, unless `min_auc` or `fail_if_broken` stops it.
         x, y, ignore, include, groups, paired, ordered, n_resamples, rng, n_jobs: As for `compare`.

@@ -77,8 +77,12 @@ def test_a_fault_is_named_with_exactly_its_rows(column, change, kind, words):
     assert (found.kind, found.column, found.sample) == (kind, column, "y")
     assert (found.rows, found.n_rows, found.share) == (tuple(ROWS), 25, 25 / N)
     assert words in found.summary
-    assert result.reject and result.pvalue == 0.01
-    assert str(result).startswith("The samples differ: 1 column is broken")
+    if kind == "spelling":
+        assert result.pvalue == compare(orders(0), orders(1)).pvalue
+        assert str(result).startswith("1 column is broken")
+    else:
+        assert result.reject and result.pvalue == 0.01
+        assert str(result).startswith("The samples differ: 1 column is broken")
 
 
 def test_duplicated_keys_list_both_twins():

@@ -97,7 +97,7 @@ def _fault(found: "Break", names: Sequence[str]) -> Fault:
 
 def _beside_the_breaks(result: "CompareResult", verdict: Verdict) -> Section:
     """The test's own verdict, and the size of the difference."""
-    claim = "They differ" if result.reject else "They show no difference"
+    claim = "They differ" if result.reject else "Their values show no difference"
     title = "The tables as a whole" if result.reject else "The columns that were compared"
     understated = result.reject and (result.effect.auc or 1.0) < _SIZES["small"]
     caveat = " A few broken rows hardly move the AUC." if understated else ""

@@ -12,7 +12,7 @@ from ..clusters import Clusters
 from ..results import Break
 from .checks import check_fields, is_saved_index, without_echoes
 from .findings import Checked, Finding
-from .level import thresholds
+from .level import changes_values, thresholds
 from .locate import HeldSample, Piece, locate
 from .units import unit_pvalue
 
@@ -55,7 +55,8 @@ def decide(
         if clusters:
             pvalue = unit_pvalue(found.marked, found.sizes, finding.sample, clusters.paired)
         if pvalue <= limits.by_family[finding.family]:
-            tested.add(column.name)
+            if changes_values(finding.family):
+                tested.add(column.name)
         elif not finding.fact:
             if finding.sample == 1:
                 confined[column.name] = finding.summary

@@ -14,7 +14,7 @@ from .profile import Facet, Profile, Thinning, spellings
 
 Kind = Literal["gone", "new", "type", "missing", "range", "category", "stuck", "duplicates", "spelling"]
 # Tests that share one part of the level. Customary fill values have their own, apart from all other values.
-Family = Literal["missing", "range", "sentinel", "stuck", "category", "duplicates"]
+Family = Literal["missing", "range", "sentinel", "stuck", "category", "duplicates", "spelling"]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ in place of Bonferroni's count, the chances of firing are added up (Tarone 1990,
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,17 +15,27 @@ from .exact import LARGEST_PVALUE
 from .findings import Checked, Family
 
 LEVEL = 0.01
+# Few columns can have duplicates or spellings, so those need less of it.
+_PARTS: dict[Family, float] = {
+    **dict.fromkeys(("missing", "range", "sentinel", "stuck", "category"), 1 / 6),
+    **dict.fromkeys(("duplicates", "spelling"), 1 / 12),
+}
 _MOST_OF_ALPHA = 0.2  # a break is a verdict too, so a strict alpha makes the checks stricter
 
 
 class Thresholds(NamedTuple):
     by_family: dict[Family, float]  # the largest p-value that is a break
-    chance: float  # a bound on the chance of any break if the samples are alike, given the pooled rows
+    chance: float  # a bound on the chance of a break in the values of like samples, given the pooled rows
+
+
+def changes_values(family: Family) -> bool:
+    """Whether a break bears on the verdict, which compares values however they are spelled."""
+    return family != "spelling"
 
 
 def thresholds(columns: Iterable[Checked], alpha: float, by_unit: bool) -> Thresholds:
-    """Each family gets an equal part of the level. Tests `by_unit` have unknown chances, so count in full."""
-    budget = min(LEVEL, _MOST_OF_ALPHA * alpha) / len(get_args(Family))
+    """Each family gets its part of the level. Tests `by_unit` have unknown chances, so count in full."""
+    level = min(LEVEL, _MOST_OF_ALPHA * alpha)
     made = defaultdict(list)
     for checked in columns:
         for family, tests in checked.chances:
@@ -35,8 +45,9 @@ def thresholds(columns: Iterable[Checked], alpha: float, by_unit: bool) -> Thres
         chances, numbers = np.concatenate(parts, axis=1)
         if by_unit:
             chances = np.full_like(chances, LARGEST_PVALUE)
-        by_family[family] = _threshold(chances, numbers, budget)
-        total += float(numbers @ np.minimum(chances, by_family[family]))
+        by_family[family] = _threshold(chances, numbers, level * _PARTS[family])
+        if changes_values(family):
+            total += float(numbers @ np.minimum(chances, by_family[family]))
     return Thresholds(by_family, total)
 
 

@@ -9,7 +9,7 @@ from ..._io.frame import quoted
 from ..formats import show
 from ..tally import Pooled
 from .exact import LARGEST_PVALUE, chernoff_tail, fewest_rows
-from .findings import Checked, Finding, Kind, Marks, Subject
+from .findings import Checked, Family, Finding, Kind, Marks, Subject
 from .profile import SPELLINGS, Facet
 
 _ODDS = 10  # shares of categories drift, so only a tenfold rise is a break
@@ -27,10 +27,10 @@ class _Levels(NamedTuple):
     fair: np.ndarray  # the places of levels that stand for these by a rule without labels
 
 
-def _common_levels(counts: np.ndarray, sizes: np.ndarray, checked: Checked) -> list[_Levels]:
+def _common_levels(counts: np.ndarray, sizes: np.ndarray, checked: Checked, family: Family) -> list[_Levels]:
     """Each level by itself."""
     tried = np.flatnonzero(counts.sum(axis=0) >= fewest_rows(sizes))
-    pvalues = checked.test("category", counts[:, tried], sizes, _ODDS)
+    pvalues = checked.test(family, counts[:, tried], sizes, _ODDS)
     return [
         _Levels(sample, tried[own < 1], own.min(), tried[[own.argmin()]])
         for sample, own in enumerate(pvalues)
@@ -38,7 +38,7 @@ def _common_levels(counts: np.ndarray, sizes: np.ndarray, checked: Checked) -> l
     ]
 
 
-def _rare_levels(counts: np.ndarray, sizes: np.ndarray, checked: Checked) -> list[_Levels]:
+def _rare_levels(counts: np.ndarray, sizes: np.ndarray, checked: Checked, family: Family) -> list[_Levels]:
     """The levels that are too small to show alone: does one sample have too many of them to itself?"""
     found, totals = [], counts.sum(axis=0)
     for sample in (0, 1):
@@ -46,7 +46,7 @@ def _rare_levels(counts: np.ndarray, sizes: np.ndarray, checked: Checked) -> lis
         rare = totals * log_share > math.log(LARGEST_PVALUE)
         if totals[rare].sum() * log_share > math.log(LARGEST_PVALUE):
             continue
-        checked.record("category")
+        checked.record(family)
         unseen = counts[1 - sample] == 0
         predicted = np.count_nonzero(counts[1 - sample] == 1) / sizes[1 - sample]
         if totals[unseen].sum() <= _GOOD_TURING * predicted * sizes[sample]:
@@ -71,7 +71,8 @@ def _finding(
     marks, fair = (Marks(facet, pooled.values[places]) for places in (levels.places, levels.fair))
     summary = f"{what}: {subject.shares(counts)}"
     rows = int(counts[levels.sample])
-    return Finding(kind, "category", levels.sample, rows, levels.pvalue, summary, marks, (fair, fair))
+    family: Family = "spelling" if kind == "spelling" else "category"
+    return Finding(kind, family, levels.sample, rows, levels.pvalue, summary, marks, (fair, fair))
 
 
 def _commonest_first(pooled: Pooled, levels: _Levels) -> np.ndarray:
@@ -82,9 +83,9 @@ def check_categories(subject: Subject, checked: Checked) -> None:
     pooled = subject.pooled
     counts = pooled.counts
     found: list[tuple[Kind, _Levels]] = [
-        ("category", levels) for levels in _rare_levels(counts, pooled.present, checked)
+        ("category", levels) for levels in _rare_levels(counts, pooled.present, checked, "category")
     ]
-    for levels in _common_levels(counts, pooled.present, checked):
+    for levels in _common_levels(counts, pooled.present, checked, "category"):
         own, other = counts[levels.sample, levels.places], counts[1 - levels.sample, levels.places]
         # In x, the reference, a level that has merely grown rarer is no break unless it filled the sample.
         swamps = (other > 0) & ((levels.sample == 1) | (own == pooled.present[0]))
@@ -119,7 +120,8 @@ def check_spelling(subject: Subject, checked: Checked) -> None:
     if not len(varied):
         return
     counts = pooled.counts[:, varied]
-    found = _rare_levels(counts, pooled.present, checked) + _common_levels(counts, pooled.present, checked)
+    found = _rare_levels(counts, pooled.present, checked, "spelling")
+    found += _common_levels(counts, pooled.present, checked, "spelling")
     for levels in found:
         other = pooled.counts[1 - levels.sample]
         places = varied[levels.places]

@@ -86,8 +86,10 @@ def changed_columns(examined: Examined, share: float, least: float, alpha: float
     for c in np.argsort(-evidence[:, 0], kind="stable"):
         name, (words, distance, histogram) = examined.names[c], examined.descriptions[c]
         pvalue = min(max(float(1 + beaten[c] / share) / evidence.shape[1], least), 1.0)
+        if name in largest:
+            words = _with_break(examined.descriptions[c], largest[name], pvalue <= alpha)
         if name in tested:
-            words, pvalue = _with_break(examined.descriptions[c], largest[name], pvalue <= alpha), least
+            pvalue = least
         size = distance or (None, None, None)
         results.append(ColumnResult(name, pvalue, bool(pvalue <= alpha), words, histogram, *size))
     return tuple(sorted(results, key=lambda column: column.pvalue))
