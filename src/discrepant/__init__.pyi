@@ -10,6 +10,7 @@ from ._stein.check import check as check
 from ._stein.ksd import ksd_test as ksd_test
 from ._twosample.compare import compare as compare
 from ._twosample.deep.mmd import deep_mmd_test as deep_mmd_test
+from ._twosample.groups.compare import compare_groups as compare_groups
 from ._twosample.loss import mmd_loss as mmd_loss
 from ._twosample.mmd import mmd2 as mmd2
 from ._twosample.mmd import mmd_test as mmd_test

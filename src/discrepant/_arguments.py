@@ -15,7 +15,7 @@ Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerat
 # JSON readers hold numbers as doubles.
 _SEED_LIMIT = 2**53
 # Memory grows with the resamples, since each keeps a label for every unit and a value for every statistic.
-MOST_RESAMPLES = 100_000
+MOST_RESAMPLES = 1_000_000
 
 
 def whole_number(value: Any, name: str, least: int) -> int:

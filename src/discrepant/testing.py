@@ -24,6 +24,7 @@ def assert_same_distribution(
     groups: Any = None,
     paired: bool = False,
     ordered: bool = False,
+    given: Any = (),
     n_resamples: int = 999,
     rng: Seed = 0,
     n_jobs: int | None = None,
@@ -40,7 +41,7 @@ def assert_same_distribution(
         fail_if_broken: Fail on any break, a changed spelling or a column that is gone or new included.
         max_distance: Fail if a column's distance is above this, from 0 to 1, or cannot be estimated. A
             smaller difference then passes, unless `min_auc` or `fail_if_broken` stops it.
-        x, y, ignore, include, groups, paired, ordered, n_resamples, rng, n_jobs: As for `compare`.
+        x, y, ignore, include, groups, paired, ordered, given, n_resamples, rng, n_jobs: As for `compare`.
 
     Returns:
         The result of `compare`, if the assertion holds.
@@ -71,6 +72,7 @@ def assert_same_distribution(
         groups=groups,
         paired=paired,
         ordered=ordered,
+        given=given,
         n_resamples=n_resamples,
         alpha=alpha,
         rng=rng,

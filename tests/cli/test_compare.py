@@ -76,7 +76,7 @@ def test_two_groups_of_one_file(cli):
     result = json.loads(cli("compare", "arms.csv", "--by", "ARM", "old", "new", "--json").stdout)
     assert (result["n_x"], result["n_y"]) == (sum(arms == "Old "), sum(arms == "new"))
     assert {column["name"] for column in result["columns"]} == {"size", "age"}
-    assert "'new', 'Old', 'other'" in cli("compare", "arms.csv", "--by", "arm").stderr
+    assert "'new', 'Old', 'other'" in cli("compare", "arms.csv", "--by", "arm", "new", "none").stderr
 
 
 @pytest.mark.parametrize(

@@ -91,8 +91,8 @@ def test_a_signal_during_a_write_leaves_the_old_file_and_no_draft(python, folder
     [
         (f"sample a.model -n {10**18}", "at most 250,000,000 rows"),
         (f"sample a.model -n {HUGE}", "at most 250,000,000 rows"),
-        ("compare a.csv a.csv --resamples 3000000", "the limit is 100,000"),
-        (f"check a.model a.csv --resamples {HUGE}", "the limit is 100,000"),
+        ("compare a.csv a.csv --resamples 3000000", "the limit is 1,000,000"),
+        (f"check a.model a.csv --resamples {HUGE}", "the limit is 1,000,000"),
         ("compare a.csv a.csv --alpha 1e-320", "at least 1e-05"),
         (f"compare a.csv a.csv --jobs {10**18}", "--jobs"),
     ],
@@ -109,4 +109,4 @@ def test_the_limit_on_resamples_holds_in_python_and_can_be_reached():
     assert dt.mmd_test(x, y, n_resamples=100_000, alpha=1e-5, rng=0).reject
     for test, other in ((dt.compare, y), (dt.mmd_test, y), (dt.ksd_test, np.negative)):
         with pytest.raises(dt.InputError, match="Too many resamples"):
-            test(x, other, n_resamples=100_001)
+            test(x, other, n_resamples=1_000_001)

@@ -1,5 +1,6 @@
 """`discrepant compare`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,15 +8,17 @@ import typer
 
 from .._errors import InputError
 from .options import Ignore, Include, Jobs, ResamplingFlags, option
-from .output import OutputFlags
+from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
-from .samples import By, Files, TwoSamples, two_samples
+from .samples import By, Files, TwoSamples, open_files, two_samples
 
 if TYPE_CHECKING:
     from .._arguments import Resampling
+    from .._io.split import Split
     from .._report.report import Report
-    from .._twosample.gates import Ruling
+    from .._twosample.gates import Gates
+    from .._twosample.groups.results import GroupsResult
     from .._twosample.results import CompareResult, MMDResult
 
 _KERNELS = {name.lower(): name for name in ("Gaussian", "Laplace", "IMQ", "Matern", "Energy", "Polynomial")}
@@ -31,6 +34,9 @@ class DesignFlags:
         False
     )
     ordered: Annotated[bool, option("--ordered", None, "The rows are a time series.")] = False
+    given: Annotated[
+        list[str] | None, option("--given", "COLUMN", "Compare beyond the mix of this column. Repeatable.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -59,12 +65,10 @@ class GateFlags:
         if self.min_auc is not None and not 0.5 <= self.min_auc <= 1:
             raise InputError(f"--min-auc must lie between 0.5 and 1, such as 0.6, not {self.min_auc:g}.")
 
-    def judge(self, result: "CompareResult") -> "Ruling":
+    def gates(self) -> "Gates":
         from .._twosample.gates import Gates
 
-        return Gates(self.fail_if_different, self.min_auc, self.fail_if_broken, self.max_distance).judge(
-            result
-        )
+        return Gates(self.fail_if_different, self.min_auc, self.fail_if_broken, self.max_distance)
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,7 @@ class MethodFlags:
             "--groups": design.groups,
             "--paired": design.paired,
             "--ordered": design.ordered,
+            "--given": design.given,
             "--min-auc": gate.min_auc,
             "--fail-if-broken": gate.fail_if_broken,
             "--max-distance": gate.max_distance is not None,
@@ -107,6 +112,22 @@ class MethodFlags:
         for flag, given in unused.items():
             if given:
                 raise InputError(f"{flag} does not apply to --kernel {self.kernel}. Leave one of them out.")
+
+    def check_groups(self, design: DesignFlags, gate: GateFlags, by: str) -> None:
+        unused = {
+            "--kernel": self.kernel,
+            "--paired": design.paired,
+            "--fail-if-broken": gate.fail_if_broken,
+            "--method": self.method not in ("auto", "linear"),
+            "--device": self.device != "cpu",
+            "--scheduler": self.scheduler,
+        }
+        for flag, given in unused.items():
+            if given:
+                raise InputError(
+                    f"{flag} needs two samples, and column {by!r} has more values. Leave the flag out, or "
+                    f"name two of them, as in --by {by!r} A B."
+                )
 
 
 def compare(
@@ -128,6 +149,7 @@ def compare(
     Examples:
       discrepant compare last_month.csv this_month.csv --report drift.html
       discrepant compare penguins.csv --by species Adelie Gentoo
+      discrepant compare visits.csv --by site --given age
       discrepant compare train.parquet live.parquet --fail-if-broken --max-distance 0.1
 
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a gate that was asked for has failed.
@@ -136,20 +158,52 @@ def compare(
         gate.check()
         how.check(design, gate)
         level = resampling.checked()
-        samples = two_samples(files, by, ignore or (), include or (), reading, output)
+        opened = open_files(files, by, reading, output)
 
-        result: CompareResult | MMDResult
-        if how.kernel is None:
+        result: CompareResult | GroupsResult | MMDResult
+        if not isinstance(opened, Sequence) and len(files) == 1 and len(opened.levels) > 2:
+            how.check_groups(design, gate, opened.name)
+            result = _many_groups(opened, ignore or (), include or (), design, how, level)
+            report, ruling = (
+                result.report(short_names(reading.files(*files))),
+                gate.gates().judge_groups(result),
+            )
+        elif how.kernel is None:
+            samples = two_samples(opened, files, ignore or (), include or ())
             result = _all_views(samples, design, how, level)
-            report, (failures, excuses) = result.report(samples.names), gate.judge(result)
-            failed = bool(failures)
-            remarks = [f"This run fails. {' '.join(failures)}"] if failed else excuses
+            report, ruling = result.report(samples.names), gate.gates().judge(result)
         else:
-            result, report = _one_kernel(samples, how.kernel.lower(), how, level)
-            failed, remarks = gate.fail_if_different and result.reject, []
-        output.deliver(result, report, remarks)
+            samples = two_samples(opened, files, ignore or (), include or ())
+            (result, report), ruling = _one_kernel(samples, how.kernel.lower(), how, level), None
+        failed = bool(ruling.failures) if ruling else gate.fail_if_different and result.reject
+        output.deliver(result, report, ruling.remarks() if ruling else [])
     if failed:
         raise typer.Exit(GATE_FAILED)
+
+
+def _many_groups(
+    split: "Split",
+    ignore: Sequence[str],
+    include: Sequence[str],
+    design: DesignFlags,
+    how: MethodFlags,
+    level: "Resampling",
+) -> "GroupsResult":
+    from .._twosample.groups.compare import compare_groups
+
+    return compare_groups(
+        split.frame,
+        split.name,
+        given=design.given,
+        ignore=ignore,
+        include=include,
+        groups=design.groups,
+        ordered=design.ordered,
+        n_jobs=how.jobs,
+        n_resamples=level.n_resamples,
+        alpha=level.alpha,
+        rng=level.seed,
+    )
 
 
 def _all_views(
@@ -165,6 +219,7 @@ def _all_views(
         groups=design.groups,
         paired=design.paired,
         ordered=design.ordered,
+        given=design.given,
         method=how.method,
         device=how.device,
         client=how.scheduler,

@@ -10,7 +10,7 @@ from .options import Ignore, Include, ResamplingFlags, option
 from .output import OutputFlags
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
-from .samples import By, Files, two_samples
+from .samples import By, Files, open_files, two_samples
 
 
 def compare_networks(
@@ -55,7 +55,7 @@ def compare_networks(
             raise InputError(f"Networks can be compared with --family gaussian or mixed, not {family!r}.")
         model = build_model(family, FamilyFlags(transform=transform), rows.incomplete, None)
         level = resampling.checked()
-        samples = two_samples(files, by, ignore or (), include or (), reading, output)
+        samples = two_samples(open_files(files, by, reading, output), files, ignore or (), include or ())
         request = Request(rows.groups, rows.ordered, rows.given or (), samples.ignore, samples.include)
         result = compare_frames(read_samples([samples.x, samples.y]), model, request, paired, level)
         output.deliver(result, result.report(samples.names))

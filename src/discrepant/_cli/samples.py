@@ -13,6 +13,7 @@ from .reading import ReadingFlags
 
 if TYPE_CHECKING:
     from .._io.frame import File, Frame
+    from .._io.split import Split
 
 Files = Annotated[
     list[str],
@@ -22,7 +23,8 @@ Files = Annotated[
     ),
 ]
 By = Annotated[
-    str | None, option("--by", "COLUMN [A B]", "Compare two groups of one file. Name them if there are more.")
+    str | None,
+    option("--by", "COLUMN [A B]", "Split one file by this column. Two of its values may be named."),
 ]
 
 
@@ -37,14 +39,10 @@ class TwoSamples:
     include: Sequence[str]
 
 
-def two_samples(
-    files: list[str],
-    by: str | None,
-    ignore: Sequence[str],
-    include: Sequence[str],
-    reading: ReadingFlags,
-    output: OutputFlags,
-) -> TwoSamples:
+def open_files(
+    files: list[str], by: str | None, reading: ReadingFlags, output: OutputFlags
+) -> "Sequence[File] | Split":
+    """Two files, or with `by` one table that is ready to be split."""
     if by is None and len(files) != 2:
         raise InputError(f"Give two files, or one file and --by COLUMN. This run has {len(files)}.")
     if by is not None and len(files) not in (1, 3):
@@ -53,9 +51,17 @@ def two_samples(
     sources = reading.files(*paths)
     check_output(output.report, paths)
     if by is None:
-        return TwoSamples(sources[0], sources[1], short_names(sources), ignore, include)
+        return sources
 
-    from .._io.groups import split_by
+    from .._io.split import Split
 
-    x, y, column = split_by(sources[0], by, files[1:])
-    return TwoSamples(x, y, [str(x.title), str(y.title)], [*ignore, column], include)
+    return Split.of(sources[0], by)
+
+
+def two_samples(
+    opened: "Sequence[File] | Split", files: list[str], ignore: Sequence[str], include: Sequence[str]
+) -> TwoSamples:
+    if isinstance(opened, Sequence):
+        return TwoSamples(opened[0], opened[1], short_names(opened), ignore, include)
+    x, y = opened.two(files[1:])
+    return TwoSamples(x, y, [str(x.title), str(y.title)], [*ignore, opened.name], include)

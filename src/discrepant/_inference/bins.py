@@ -41,6 +41,11 @@ def keyed_shuffle(rows: np.ndarray, n: int, keys: np.ndarray) -> np.ndarray:
     return out
 
 
+def draw_keys(n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    """The keys of one `keyed_shuffle` for each sample."""
+    return rng.integers(2**64, size=(n_samples, _FEISTEL_ROUNDS), dtype=np.uint64)
+
+
 @dataclass(frozen=True)
 class Bins:
     """Bins of one size in all samples. Each sample's other rows form one unit that never moves."""
@@ -54,7 +59,7 @@ class Bins:
     def draw(cls, sizes: Sequence[int], max_bins: int | None, rng: np.random.Generator) -> "Bins":
         """About twice `max_bins` bins in all; single rows if it is None."""
         rows = np.array(sizes)
-        keys = rng.integers(2**64, size=(len(rows), _FEISTEL_ROUNDS), dtype=np.uint64)
+        keys = draw_keys(len(rows), rng)
         if max_bins is None:
             return cls(rows, 1, rows, keys)
         others = int(rows.sum() - rows.max())

@@ -17,6 +17,9 @@ class Statistics(NamedTuple):
     values: np.ndarray  # [kernel, 1 + resample]
     tolerance: np.ndarray  # [kernel]: values this close differ by round-off alone
 
+    def plus(self, other: "Statistics") -> "Statistics":
+        return Statistics(self.values + other.values, self.tolerance + other.tolerance)
+
 
 class Labelling(NamedTuple):
     labels: np.ndarray  # [unit, 1 + resample]: 1 for the sample that has m rows

@@ -45,6 +45,7 @@ class Units:
     labels: np.ndarray  # [unit, 1 + resample], with the observed labels first
     free: np.ndarray  # whether each unit moves
     arrangements: float  # distinct values that a statistic can take; its reciprocal is the least p-value
+    strata: np.ndarray  # a unit changes places only with those that have its code here
 
     @property
     def offsets(self) -> np.ndarray:
@@ -67,11 +68,13 @@ def renumbered(
     free: np.ndarray,
     arrangements: float,
     rng: np.random.Generator,
+    strata: np.ndarray | None = None,
 ) -> Units:
     """These units in a random order."""
     old = rng.permutation(len(sizes))
     locate = Locator(assign, np.append(np.argsort(old), -1))
-    return Units(locate, sizes[old], labels[old], free[old], arrangements)
+    strata = np.zeros(len(sizes), np.int64) if strata is None else strata
+    return Units(locate, sizes[old], labels[old], free[old], arrangements, strata[old])
 
 
 def count_splits(counts: Sequence[int], symmetric: bool = True) -> float:
@@ -95,6 +98,25 @@ def _observed(sample: np.ndarray, n_resamples: int) -> np.ndarray:
     return np.repeat(labels[:, None], 1 + n_resamples, axis=1)
 
 
+def shuffled_labels(
+    sample: np.ndarray, free: np.ndarray, strata: np.ndarray, n_resamples: int, rng: np.random.Generator
+) -> np.ndarray:
+    """[unit, 1 + resample]: the labels `sample`, then shuffles of them among each stratum's free units."""
+    labels, several = _observed(sample, n_resamples), sample.max() > 1
+    for code in np.unique(strata[free]):
+        members = np.flatnonzero(free & (strata == code))
+        if several:
+            labels[members, 1:] = rng.permuted(labels[members, 1:], axis=0)
+            continue
+        # Selection sampling, for all resamples at once: four times as fast as shuffling each.
+        wanted = np.full(n_resamples, float(np.count_nonzero(sample[members] == 0)))
+        for left, unit in zip(range(len(members), 0, -1), members, strict=True):
+            taken = rng.random(n_resamples) < wanted / left
+            labels[unit, 1:] = ~taken
+            wanted -= taken
+    return labels
+
+
 def permuted_units(
     assign: Assign,
     sizes: np.ndarray,
@@ -102,18 +124,16 @@ def permuted_units(
     free: np.ndarray,
     n_resamples: int,
     rng: np.random.Generator,
+    strata: np.ndarray | None = None,
 ) -> Units:
-    """Shuffle the labels `sample` among the `free` units."""
-    labels = _observed(sample, n_resamples)
-    counts = np.bincount(sample[free], minlength=sample.max() + 1)
-    # Selection sampling, for all resamples at once: four times as fast as shuffling each.
-    # Row s holds how many units samples 0 to s still want.
-    wanted = np.repeat(np.cumsum(counts)[:-1, None], n_resamples, axis=1).astype(np.float64)
-    for left, unit in zip(range(counts.sum(), 0, -1), np.flatnonzero(free), strict=True):
-        taken = rng.random(n_resamples) < wanted / left
-        labels[unit, 1:] = len(taken) - taken.sum(axis=0)
-        wanted -= taken
-    return renumbered(assign, sizes, labels, free, count_splits(counts.tolist(), bool(free.all())), rng)
+    """Shuffle the labels `sample` among the `free` units, within `strata` if there are any."""
+    strata = np.zeros(len(sizes), np.int64) if strata is None else strata
+    labels = shuffled_labels(sample, free, strata, n_resamples, rng)
+    counts = [np.bincount(sample[free & (strata == code)]).tolist() for code in np.unique(strata[free])]
+    # Where all strata hold the samples in equal numbers, exchanging them everywhere changes nothing.
+    symmetric = bool(free.all()) and (len(counts) == 1 or all(len(set(own)) == 1 for own in counts))
+    arrangements = math.prod(count_splits(own, symmetric and not s) for s, own in enumerate(counts))
+    return renumbered(assign, sizes, labels, free, arrangements, rng, strata)
 
 
 def swapped_units(

@@ -1,20 +1,16 @@
-"""Labels that divide rows: the groups that are permuted as wholes, and the two samples within one table."""
+"""The labels of the groups of rows that are permuted as wholes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
-from .._notes import Note
 from .cells import read_cells
 from .coding import encode
-from .frame import Frame, listed, quoted, sample_labels
-from .identifiers import numbers_rows
+from .frame import Frame, quoted, sample_labels
 from .kinds import decide
-from .names import lookup, unknown_column
 from .read import as_frame
 
 
@@ -62,44 +58,3 @@ def _label_frames(groups: Any, sizes: list[int]) -> list[Frame]:
             f"It has {' and '.join(map(str, found))} rows."
         )
     return frames
-
-
-def split_by(source: Any, name: str, wanted: Sequence[str] = ()) -> tuple[Frame, Frame, str]:
-    """The rows of one table that have two values of a column, and that column's own name."""
-    frame = as_frame(source, "the table")
-    found = lookup(name, frame.names)
-    if len(found) != 1:
-        raise unknown_column(name, frame.names, "to split by")
-    name, cells = frame.names[found[0]], read_cells(frame, found[0])
-    coding, _ = decide(name, [cells], category=True)
-    codes, levels = encode(coding, cells).values, coding.column.levels
-    if not wanted and len(levels) != 2:
-        remedy = f"Name two of them, as in --by {quoted(name)} A B" if levels[1:] else "Choose another column"
-        raise InputError(
-            f"Column {quoted(name)} must have two values, but has {listed(levels) or 'none'}. {remedy}."
-        )
-    chosen = [_level(value, levels, name) for value in wanted] or [0, 1]
-    if chosen[0] == chosen[1]:
-        raise InputError(f"Both samples would be the rows with {quoted(levels[chosen[0]])}. Name two values.")
-
-    notes = frame.notes
-    if others := int((~np.isin(codes, chosen)).sum()):
-        note = f"Left out {others:,} of {frame.n_rows:,} rows, where {quoted(name)} is neither value."
-        notes += (Note(note, "left_out"),)
-    # Cutting rows out makes a row number skip, so it is recognised first.
-    row_numbers = frozenset(other for j, other in enumerate(frame.names) if numbers_rows(frame, j))
-    whole = replace(frame, notes=notes, row_numbers=row_numbers)
-    x, y = (
-        replace(whole.take(np.flatnonzero(codes == code)), title=f"{name} = {levels[code]}")
-        for code in chosen
-    )
-    return x, y, name
-
-
-def _level(value: str, levels: Sequence[str], name: str) -> int:
-    found = lookup(value, levels) or lookup(value.removesuffix(".0"), levels)
-    if len(found) != 1:
-        raise InputError(
-            f"No row has {quoted(value)} in column {quoted(name)}. Its values are {listed(levels, 20)}."
-        )
-    return found[0]

@@ -119,16 +119,23 @@ def unknown_column(name: Any, names: Sequence[str], purpose: str) -> InputError:
     return InputError(f"There is no column {quoted(name)} {purpose}. {hint}")
 
 
+def names_of(wanted: Any) -> list[str]:
+    """One name, several or None, as a list."""
+    if wanted is None:
+        return []
+    return (
+        [str(wanted)]
+        if isinstance(wanted, str) or not isinstance(wanted, Iterable)
+        else list(map(str, wanted))
+    )
+
+
 def select(wanted: Any, frames: Sequence[Frame], purpose: str) -> list[set[int]]:
     """For each frame, the positions of the `wanted` columns: one name or several, or "a,b"."""
-    if wanted is None:
-        wanted = ()
-    elif isinstance(wanted, str) or not isinstance(wanted, Iterable):
-        wanted = [wanted]
     chosen: list[set[int]] = [set() for _ in frames]
-    for entry in wanted:
+    for entry in names_of(wanted):
         whole = any(lookup(entry, frame.names) for frame in frames)
-        for name in [entry] if whole else str(entry).split(","):
+        for name in [entry] if whole else entry.split(","):
             found = [lookup(name, frame.names) for frame in frames]
             if not any(found):
                 known = list(dict.fromkeys(other for frame in frames for other in frame.names))

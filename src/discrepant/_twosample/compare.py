@@ -1,31 +1,41 @@
 """`compare`: several views of two tables under one set of permutations."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arguments import Resampling, Seed, require_two_rows
-from .._engine.hardware import check_method, hardware
+from .._engine.hardware import Hardware, check_method, hardware
+from .._errors import InputError
+from .._inference.designs.base import Design
 from .._inference.designs.independent import independent
+from .._io.load import load_table
+from .._io.names import names_of
 from .._io.table import Table
 from .._notes import Note, warn_of_doubts
 from . import cautions
 from .breaks.level import charged
 from .clusters import Clusters
 from .design import choose_design
+from .evidence import require_room
 from .explain.columns import (
+    Examined,
     changed_columns,
     describe_columns,
     examine_columns,
+    examine_matched,
     typical_rows,
     unknown_distances,
 )
 from .explain.effect import measure_effect
 from .explain.pairs import changed_pairs
 from .explain.segments import find_segments
-from .results import ColumnResult, CompareResult
-from .samples import from_table, open_samples
-from .verdict import LINEAR_ABOVE, reach_verdict
+from .given.covariates import Covariates
+from .given.mix import account
+from .results import Adjustment, ColumnResult, CompareResult
+from .samples import Samples, from_table, open_samples
+from .verdict import LINEAR_ABOVE, Verdict, reach_verdict, summarise, weigh
 
 # Columns and pairs share alpha, so that all that is named is right in 1 - alpha of runs.
 _PAIRS_SHARE = 0.2
@@ -44,6 +54,42 @@ def compare_columns(
     return verdict.pvalue, changed_columns(examined, 1.0, verdict.pvalue, alpha)
 
 
+class _Tested(NamedTuple):
+    design: Design
+    verdict: Verdict
+    examined: Examined
+    described: Samples  # whose subsample the explanations come from
+    candidates: np.ndarray  # the pairs of scores that may be named
+    adjustment: Adjustment | None = None
+
+
+def _test_given(
+    samples: Samples,
+    wanted: list[str],
+    plain: Design,
+    clusters: Clusters | None,
+    resampling: Resampling,
+    machine: Hardware,
+    rng: np.random.Generator,
+) -> _Tested:
+    covariates = Covariates(samples, wanted, rng)
+    design, matched = covariates.design(plain, resampling.n_resamples, rng), covariates.matched(samples, rng)
+    if matched is None:
+        raise covariates.no_overlap()
+    design.require_reach(resampling.alpha)
+    summed = covariates.adjusted(summarise(samples, design.units, True, machine, rng), design)
+    verdict = weigh(summed, design.units, machine)
+    examined = examine_matched(
+        covariates.table, matched, clusters, verdict.columns, resampling.alpha, machine.threads
+    )
+    candidates = verdict.views.pairs.candidates
+    candidates = candidates[~covariates.only_covariates(candidates, verdict.encoding)]
+    design = replace(design, notes=(*design.notes, *covariates.notes(design)))
+    return _Tested(
+        design, verdict, examined, matched, candidates, account(samples, matched, covariates, verdict)
+    )
+
+
 def compare(
     x: Any,
     y: Any,
@@ -53,6 +99,7 @@ def compare(
     groups: Any = None,
     paired: bool = False,
     ordered: bool = False,
+    given: Any = (),
     n_resamples: int = 999,
     alpha: float = 0.05,
     rng: Seed = None,
@@ -72,6 +119,8 @@ def compare(
             or a pair of arrays of such labels. Whole groups are permuted.
         paired: The same groups appear in both samples. Without `groups`, rows are paired by position.
         ordered: The rows are time series. Blocks of rows are permuted, and the level is approximate.
+        given: Names of columns to adjust for, such as age or region. The question is then whether the
+            samples differ beyond their mix of these. The rows are held in memory.
         n_resamples: The number of permutations. The least p-value is 1 / (1 + n_resamples).
         alpha: The false-alarm rate to allow.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
@@ -98,41 +147,58 @@ def compare(
     """
     resampling = Resampling.checked(alpha, n_resamples, rng)
     check_method(method, ("auto", "quadratic", "linear"), device)
-    # Separate streams, so that a step that only some runs take leaves the others' draws alone.
-    choosing, permuting, fitting, folding, rounding = resampling.streams(5)
-    with hardware(n_jobs, device, client) as machine:
-        samples = open_samples(
-            x, y, ignore=ignore, include=include, groups=groups, machine=machine, rng=choosing
+    wanted = names_of(given)
+    if wanted and (method == "quadratic" or device == "gpu"):
+        raise InputError(
+            "given adjusts feature maps, so it needs the linear method. Leave out method and device."
         )
+    # Separate streams, so that a step that only some runs take leaves the others' draws alone.
+    choosing, permuting, fitting, folding, rounding, adjusting = resampling.streams(6)
+    with hardware(n_jobs, device, client) as machine:
+        if wanted:
+            table = load_table(x, y, ignore=ignore, include=[*names_of(include), *wanted], groups=groups)
+            samples = from_table(table, choosing)
+        else:
+            samples = open_samples(
+                x, y, ignore=ignore, include=include, groups=groups, machine=machine, rng=choosing
+            )
         n_x, n_y = samples.sizes
         require_two_rows("x", n_x)
         require_two_rows("y", n_y)
-        linear = method == "linear" or (method == "auto" and device == "cpu" and n_x + n_y > LINEAR_ABOVE)
+        require_room(len(samples.columns), n_resamples)
+        many = method == "auto" and device == "cpu" and n_x + n_y > LINEAR_ABOVE
+        linear = method == "linear" or many or bool(wanted)
         if not linear:
             samples = samples.held()
         design = choose_design(samples, resampling, permuting, paired=paired, ordered=ordered)
-        verdict = reach_verdict(samples, design.units, linear, machine, fitting)
-        encoding, views = verdict.encoding, verdict.views
         clusters = Clusters.of(design, samples.sizes, samples.groups)
-        examined = examine_columns(samples, clusters, verdict.columns, alpha, machine)
+        if wanted:
+            tested = _test_given(samples, wanted, design, clusters, resampling, machine, adjusting)
+        else:
+            verdict = reach_verdict(samples, design.units, linear, machine, fitting)
+            examined = examine_columns(samples, clusters, verdict.columns, alpha, machine)
+            tested = _Tested(design, verdict, examined, samples, verdict.views.pairs.candidates)
+        design, verdict, examined, described, candidates, adjustment = tested
         breaks = examined.breaks
         pvalue = charged(verdict.pvalue, breaks.chance, bool(breaks.tested), resampling, rounding)
 
         # Nothing is named more firmly than the verdict itself.
-        candidates = views.pairs.candidates
         share = 1 - _PAIRS_SHARE if len(candidates) else 1.0
         columns = changed_columns(examined, share, pvalue, alpha)
-        pairs = changed_pairs(samples, design, encoding, candidates, _PAIRS_SHARE, pvalue, alpha)
-        segments = find_segments(samples, verdict, pvalue, alpha, machine.threads)
-        measured = measure_effect(samples, design, verdict, folding, machine.threads)
+        if adjustment:
+            columns = tuple(column for column in columns if column.name not in adjustment.given)
+        pairs = changed_pairs(described, design, verdict.encoding, candidates, _PAIRS_SHARE, pvalue, alpha)
+        segments = find_segments(described, verdict, pvalue, alpha, machine.threads)
+        measured = measure_effect(described, design, verdict, folding, machine.threads)
 
     notes = [*samples.subsample.notes, *design.notes, *cautions.shared_rows(samples), *measured.notes]
     notes += [*breaks.notes, *unknown_distances(columns)]
     if samples.whole is None and samples.is_thinned:
-        described = f"The figures that describe columns come from {len(samples.rows):,}."
-        notes.append(Note(f"The test used every row, as did the search for breaks. {described}"))
-    doubts = cautions.autocorrelation(samples, encoding) if design.clusters is None else []
-    warn_of_doubts(doubts)
+        figures = f"The figures that describe columns come from {len(samples.rows):,}."
+        notes.append(Note(f"The test used every row, as did the search for breaks. {figures}"))
+    if design.clusters is None:
+        notes += cautions.autocorrelation(samples, verdict.encoding)
+    warn_of_doubts(notes)
     reject = bool(pvalue <= alpha)
     return CompareResult(
         method="compare-linear" if linear else "compare-quadratic",
@@ -143,14 +209,15 @@ def compare(
         exact=design.exact,
         n_resamples=resampling.n_resamples,
         seed=resampling.seed,
-        notes=(*notes, *doubts),
+        notes=tuple(notes),
         null_distribution=verdict.statistics[1:],
         breaks=breaks.found,
         effect=measured.effect,
         columns=columns,
         pairs=pairs,
         segments=segments,
-        rows=typical_rows(samples, measured.rows, measured.witness, columns, pairs) if reject else (),
+        adjustment=adjustment,
+        rows=typical_rows(described, measured.rows, measured.witness, columns, pairs) if reject else (),
         n_x=n_x,
         n_y=n_y,
         types=samples.subsample.types,

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._io.table import Column
 
+_ROUND_OFF = 1e-12
 DAY = 86400
 _DATE_RANGE = -62135596800, 253402300799  # the years 1 to 9999, in seconds from 1970
 _WHOLE_DIGITS = 15  # all that a float64 is sure to hold
@@ -42,8 +43,8 @@ def change(a: float, b: float, text: Callable[[float, int], str], digits: int = 
 
 def percent(share: float, decimals: int = 0) -> str:
     """With enough decimals that only none reads 0%, and only all 100%."""
-    if share in (0, 1):
-        return f"{share:.0%}"
+    if not _ROUND_OFF < share < 1 - _ROUND_OFF:  # A sum of shares can land on either side of 1.
+        return f"{share:z.0%}"
     while 100 * min(share, 1 - share) < 10.0**-decimals:
         decimals += 1
     return f"{share:.{decimals}%}"

@@ -1,11 +1,13 @@
 """When a comparison should stop a pipeline. The command and the test assertion share these rules."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._report.text import count
 
 if TYPE_CHECKING:
+    from .groups.results import GroupsResult
     from .results import ColumnResult, CompareResult
 
 _MOST_NAMED = 5
@@ -16,6 +18,9 @@ class Ruling(NamedTuple):
 
     failures: list[str]
     excuses: list[str]
+
+    def remarks(self) -> list[str]:
+        return [f"This run fails. {' '.join(self.failures)}"] if self.failures else self.excuses
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,23 @@ class Gates:
             names = list(dict.fromkeys(found.column for found in result.breaks))
             ruling.failures.append(f"{count(len(names), 'column is', 'columns are')} broken: {_some(names)}.")
         if self.max_distance is not None:
-            _judge_distances(result, self.max_distance, ruling)
+            _judge_distances(result.columns, self.max_distance, ruling)
         if self.if_different and result.reject:
-            _judge_difference(result, self.min_auc, ruling)
+            _judge_difference(result.effect.auc, bool(result.breaks), self.min_auc, ruling)
+        return ruling
+
+    def judge_groups(self, result: "GroupsResult") -> Ruling:
+        """By the group that differs most. Breaks need two samples, so `if_broken` is not for groups."""
+        ruling = Ruling([], [])
+        if self.max_distance is not None:
+            cells = [replace(c, name=f"{c.name} of {g.name}") for g in result.groups for c in g.columns]
+            named = {column.name for group in result.groups for column in group.columns}
+            others = [column for column in result.columns if column.name not in named]
+            _judge_distances([*cells, *others], self.max_distance, ruling)
+        if self.if_different and result.reject:
+            aucs = [group.auc for group in result.groups if group.reject] or [g.auc for g in result.groups]
+            known = [auc for auc in aucs if auc is not None]
+            _judge_difference(max(known) if len(known) == len(aucs) else None, False, self.min_auc, ruling)
         return ruling
 
 
@@ -44,26 +63,25 @@ def _some(items: list[str]) -> str:
     return ", ".join(items[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _judge_difference(result: "CompareResult", min_auc: float | None, ruling: Ruling) -> None:
-    auc = result.effect.auc
+def _judge_difference(auc: float | None, broken: bool, min_auc: float | None, ruling: Ruling) -> None:
     if min_auc is None:
         ruling.failures.append("The samples differ.")
     elif auc is None:
         ruling.failures.append("The samples differ, and the AUC could not be estimated.")
     elif auc < min_auc:
         ruling.excuses.append(f"The AUC is below --min-auc {min_auc:g}, so this run does not fail.")
-        if result.breaks:
+        if broken:
             # A fault in 5% of the rows cannot lift the AUC above 0.53.
             ruling.excuses.append("The AUC hardly sees broken rows. To stop them, add --fail-if-broken.")
     else:
         ruling.failures.append(f"The samples differ, with an AUC of at least {min_auc:g}.")
 
 
-def _judge_distances(result: "CompareResult", limit: float, ruling: Ruling) -> None:
+def _judge_distances(columns: Sequence["ColumnResult"], limit: float, ruling: Ruling) -> None:
     unknown: list[str] = []
     moved: list[ColumnResult] = []
     noisy: list[ColumnResult] = []
-    for column in sorted(result.columns, key=lambda column: -(column.distance or 0)):
+    for column in sorted(columns, key=lambda column: -(column.distance or 0)):
         if column.distance is None or column.low is None:
             unknown.append(column.name)
         elif column.distance > limit:

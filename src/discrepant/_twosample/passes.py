@@ -65,6 +65,11 @@ def batch_rows(width: int) -> int:
     return max(16, min(_BATCH_ROWS, _BATCH_VALUES // width))
 
 
+def single_rows(width: int) -> int:
+    """The size of a batch whose features are kept row by row, which takes several times the room."""
+    return min(batch_rows(8 * width), _BATCH_ROWS // 4)
+
+
 def held_jobs(values: np.ndarray, order: np.ndarray, units: Units) -> Jobs:
     """Jobs over the rows `order` of `values`."""
     unit = np.repeat(np.arange(len(units.sizes)), units.sizes)

@@ -3,9 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from .._io.frame import listed
 from .._io.table import ColumnType
+from .._notes import Note
 from .._report.blocks import (
     Block,
     Caption,
@@ -27,13 +30,15 @@ from .._report.text import count, p_value, safe
 
 if TYPE_CHECKING:
     from .._results import Result
-    from .results import Break, ColumnResult, CompareResult, MMDResult
+    from .results import Adjustment, Break, ColumnResult, CompareResult, MMDResult
 
 # The limits are the AUCs of normal shifts by 0.2, 0.5, 0.8 and 1.8 standard deviations.
 _SIZES = {"very small": 0.56, "small": 0.64, "moderate": 0.71, "large": 0.9, "very large": math.inf}
 _PLURALS = {"number": "numbers", "category": "categories", "boolean": "booleans", "date": "dates"}
 _LINEAR_METHODS = ("compare-linear", "mmd-linear")
 _NARROW_INTERVAL = 0.04  # Two decimals would hide most of an interval narrower than this.
+# The share that a mix explains is told to the nearest step, and beyond this it is no noise around 100%.
+_STEP, _REVERSED = 0.05, 1.1
 _MOST_LEFT_OUT, _LONGEST_VALUE, _LISTED_ROWS = 6, 40, 6
 
 
@@ -51,9 +56,9 @@ def mmd_report(result: "MMDResult", names: Sequence[str], trained: Sequence[int]
     if result.bandwidth is not None:
         test += f" of bandwidth {result.bandwidth:.4g}"
     moved = "rows" if result.bin_size == 1 else f"bins of {result.bin_size:,} rows"
-    facts = [("Compared", compared), ("Test", _method(result, test, moved))]
+    facts = [("Compared", compared), ("Test", method_used(result, test, moved))]
     verdict = _verdict(result, [Paragraph(size)])
-    return Report(verdict, [_against_chance(result)], facts, result.notes, " against ".join(names))
+    return Report(verdict, [against_chance(result)], facts, result.notes, " against ".join(names))
 
 
 def compare_report(result: "CompareResult", names: Sequence[str]) -> Report:
@@ -63,17 +68,49 @@ def compare_report(result: "CompareResult", names: Sequence[str]) -> Report:
     facts = [
         ("Compared", _rows_compared(result, names)),
         ("Columns", columns_read(result.types)),
-        ("Test", _method(result, "Several kernel views", moved)),
+        ("Test", method_used(result, "Several kernel views", moved)),
     ]
     blocks = _changes(result, names)
     if result.rows:
         blocks.append(_typical_rows(result, names))
-    blocks += [_against_chance(result), _types(result.types)]
+    blocks += [against_chance(result), types_read(result.types)]
     verdict = _verdict(result, _size(result))
+    if result.adjustment:
+        title = f"{verdict.title} beyond the mix of {listed(result.adjustment.given)}"
+        verdict = replace(
+            verdict, title=title, blocks=[*verdict.blocks, _mix(result.adjustment, result.reject)]
+        )
+        facts.insert(
+            1, ("Given", f"{', '.join(result.adjustment.given)}; figures are for rows matched on these")
+        )
     if result.breaks:
         blocks.insert(0, _beside_the_breaks(result, verdict))
         verdict = _broken(result, names)
-    return Report(verdict, blocks, facts, result.notes, " against ".join(names))
+    return doubts_first(Report(verdict, blocks, facts, result.notes, " against ".join(names)))
+
+
+def doubts_first(report: Report) -> Report:
+    """A reason to distrust an alarm belongs beside it."""
+    doubts = [note for note in report.notes if isinstance(note, Note) and note.kind == "doubt"]
+    if not (doubts and report.verdict.alarm):
+        return report
+    blocks = [*(Paragraph(f"Caution: {doubt}") for doubt in doubts), *report.verdict.blocks]
+    others = [note for note in report.notes if note not in doubts]
+    return replace(report, verdict=replace(report.verdict, blocks=blocks), notes=others)
+
+
+def _mix(adjustment: "Adjustment", differ: bool) -> Paragraph:
+    explained = adjustment.explained
+    if explained is None:
+        words = "Without the adjustment, no column's values have clearly moved."
+    elif differ and explained > _REVERSED:
+        words = "Without the adjustment the difference points the other way: the mix reverses it."
+    elif differ and explained < 1 - _REVERSED:
+        words = "Without the adjustment the difference is smaller: the mix hides part of it."
+    else:
+        share = min(max(round(explained / _STEP) * _STEP, 0), 1)
+        words = f"The mix explains about {share:.0%} of the difference that shows without the adjustment."
+    return Paragraph(words)
 
 
 def _broken(result: "CompareResult", names: Sequence[str]) -> Verdict:
@@ -90,21 +127,23 @@ def _fault(found: "Break", names: Sequence[str]) -> Fault:
     if found.kind in ("gone", "new"):
         return Fault(found.column, "", f"{found.summary}: only {names[found.kind == 'new']} has it")
     extent = f"{count(found.n_rows, 'row')} of {names[found.sample == 'y']}"
-    listed = found.rows[:_LISTED_ROWS]
-    rows = ", ".join(map(str, listed)) + (", ..." if found.n_rows > len(listed) else "")
+    first = found.rows[:_LISTED_ROWS]
+    rows = ", ".join(map(str, first)) + (", ..." if found.n_rows > len(first) else "")
     return Fault(found.column, extent, found.summary, "all" if found.share == 1 else f"rows {rows}")
 
 
 def _beside_the_breaks(result: "CompareResult", verdict: Verdict) -> Section:
     """The test's own verdict, and the size of the difference."""
     claim = "They differ" if result.reject else "Their values show no difference"
+    if result.adjustment:
+        claim += f" beyond the mix of {listed(result.adjustment.given)}"
     title = "The tables as a whole" if result.reject else "The columns that were compared"
     understated = result.reject and (result.effect.auc or 1.0) < _SIZES["small"]
     caveat = " A few broken rows hardly move the AUC." if understated else ""
     return Section(title, [Paragraph(f"{claim}: {verdict.evidence}.{caveat}"), *verdict.blocks])
 
 
-def _column(column: "ColumnResult") -> Finding:
+def column_finding(column: "ColumnResult") -> Finding:
     size = None
     if column.distance is not None and column.low is not None and column.high is not None:
         size = column.distance, column.low, column.high
@@ -143,7 +182,7 @@ def auc_text(auc: float, low: float, high: float) -> str:
 
 
 def _changes(result: "CompareResult", names: Sequence[str]) -> list[Block]:
-    columns = [_column(column) for column in result.columns]
+    columns = [column_finding(column) for column in result.columns]
     pairs = [Finding(pair.names, pair.pvalue, pair.summary) for pair in result.pairs if pair.reject]
     changed = sum(column.flagged for column in columns)
     unexplained = result.reject and not changed and not (pairs or result.breaks or result.segments)
@@ -169,8 +208,8 @@ def _segments(result: "CompareResult", names: Sequence[str]) -> Section:
     for segment in result.segments:
         sample = int(segment.share_y > segment.share_x)
         own = segment.rows_y if sample else segment.rows_x
-        listed = ", ".join(map(str, own[:_LISTED_ROWS])) + (", ..." if len(own) > _LISTED_ROWS else "")
-        rows.append(Row([segment.summary, f"{names[sample]}: {listed}"]))
+        numbers = ", ".join(map(str, own[:_LISTED_ROWS])) + (", ..." if len(own) > _LISTED_ROWS else "")
+        rows.append(Row([segment.summary, f"{names[sample]}: {numbers}"]))
     table = Table(["Which rows, and their share", "Rows to look at, from 0"], rows)
     return Section("Where rows appeared or vanished", [table])
 
@@ -188,11 +227,11 @@ def _typical_rows(result: "CompareResult", names: Sequence[str]) -> Section:
     return Section("Typical rows", [caption, table], only="page")
 
 
-def _against_chance(result: "Result") -> NullDistribution:
+def against_chance(result: "Result") -> NullDistribution:
     return NullDistribution("Against chance", result.null_distribution, result.statistic)
 
 
-def _types(types: Sequence[ColumnType]) -> Section:
+def types_read(types: Sequence[ColumnType]) -> Section:
     rows = [Row([column.name, column.kind, column.left_out or ""]) for column in types]
     table = Table(["Column", "Type", "Left out because"], rows)
     return Section("How each column was read", [table], folded=True)
@@ -214,7 +253,7 @@ def columns_read(types: Sequence[ColumnType]) -> str:
     return text
 
 
-def _method(result: "Result", test: str, moved: str) -> str:
+def method_used(result: "Result", test: str, moved: str) -> str:
     if result.method in _LINEAR_METHODS:
         test += ", in linear time"
     level = "exact" if result.exact else "approximate"

@@ -122,6 +122,23 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class Adjustment:
+    """What the covariates of `given` account for.
+
+    Attributes:
+        given: Their names.
+        explained: The share of the plain difference in the other columns that their mix explains. Below 0
+            the mix hid a difference, and above 1 it reversed one. None if there is no clear plain difference.
+        unmatched_x, unmatched_y: The rows that have no counterpart in the other sample.
+    """
+
+    given: tuple[str, ...]
+    explained: float | None
+    unmatched_x: int
+    unmatched_y: int
+
+
+@dataclass(frozen=True)
 class TypicalRow:
     """A row that the witness places firmly on its own side.
 
@@ -147,6 +164,7 @@ class CompareResult(Result):
         effect: How well the samples can be told apart.
         columns: Every compared column, strongest evidence first.
         pairs: The pairs of columns with the strongest evidence.
+        adjustment: What the covariates account for, or None without `given`.
         segments: Where rows appeared or vanished, strongest evidence first.
         rows: The rows most typical of each sample, if the samples differ.
         n_x, n_y: The rows in each sample.
@@ -159,6 +177,7 @@ class CompareResult(Result):
     effect: Effect
     columns: tuple[ColumnResult, ...] = field(repr=False)
     pairs: tuple[PairResult, ...] = field(repr=False)
+    adjustment: Adjustment | None = None
     segments: tuple[Segment, ...] = field(default=(), repr=False)
     rows: tuple[TypicalRow, ...] = field(repr=False)
     n_x: int

@@ -106,6 +106,10 @@ class Samples:
         first = [part for part in self.partitions if part.sample == sample and part.start < count]
         return np.concatenate([part.load()[: count - part.start] for part in first])
 
+    def narrowed(self, kept: np.ndarray) -> "Samples":
+        """The same with only the sorted rows `kept` of the subsample, and no others at hand."""
+        return replace(self, subsample=_some_rows(self.subsample, kept), rows=self.rows[kept], whole=None)
+
     def held(self) -> "Samples":
         """The same with every row in memory."""
         if self.whole is not None:
@@ -122,13 +126,16 @@ class Samples:
         return Jobs((StoredRows(self.partitions[s : s + size], units.locate) for s in starts), len(starts))
 
 
+def _some_rows(table: Table, rows: np.ndarray) -> Table:
+    sizes = np.diff(np.searchsorted(rows, np.cumsum([0, *table.sizes])))
+    groups = None if table.groups is None else table.groups[rows]
+    return replace(table, values=table.values[rows], sizes=tuple(sizes.tolist()), groups=groups)
+
+
 def from_table(table: Table, rng: np.random.Generator) -> Samples:
     chooser = Chooser(rng)
-    rows, subsample = chooser(table.sizes, max(len(table.types), len(table.columns))), table
-    if len(rows) < len(table.values):
-        sizes = np.diff(np.searchsorted(rows, np.cumsum([0, *table.sizes])))
-        groups = None if table.groups is None else table.groups[rows]
-        subsample = replace(table, values=table.values[rows], sizes=tuple(sizes.tolist()), groups=groups)
+    rows = chooser(table.sizes, max(len(table.types), len(table.columns)))
+    subsample = _some_rows(table, rows) if len(rows) < len(table.values) else table
     return Samples(table.sizes, subsample, rows, chooser.pool(subsample), table)
 
 

@@ -1,12 +1,13 @@
 """One p-value from all views: encode the rows, sum their features by unit, and weigh the sums."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._engine.hardware import Hardware
 from .._inference.pvalues import combine, log_mean_exp, surprise
-from .._inference.statistic import resampled_mmd, smaller_side
+from .._inference.statistic import feature_mmd, resampled_mmd, smaller_side
 from .._inference.units import Units
 from .encoding import Batch, Encoding
 from .evidence import ByBlock, Evidence, Weighed, evidence
@@ -28,6 +29,7 @@ class Summed(NamedTuple):
     features: dict[View, np.ndarray]  # [unit, block, feature]
     neighbours: np.ndarray | None  # the sums of the neighbourhoods, unless the rows are too few
     rows: Batch | None  # sorted by unit, if the kernels are to be summed over all pairs
+    order: np.ndarray | None  # the pooled row numbers by unit, if the rows are in memory
 
 
 class Verdict(NamedTuple):
@@ -65,14 +67,23 @@ def summarise(
     if not linear:
         assert samples.whole is not None
         rows = encoding(samples.whole.values[order])
-    return Summed(encoding, views, features, sums.get(views.neighbourhoods), rows)
+    return Summed(encoding, views, features, sums.get(views.neighbourhoods), rows, order)
+
+
+def conclude(
+    summed: Summed, weighed: dict[View, Weighed], others: list[Evidence], scan: Scan | None = None
+) -> Verdict:
+    families = [*(family for view in weighed.values() for family in view.families), *others]
+    weights = np.array([family.weight for family in families])
+    statistics, pvalue = combine(np.array([family.values for family in families]), weights=weights)
+    return Verdict(summed.encoding, summed.views, _by_column(summed.views, weighed), scan, statistics, pvalue)
 
 
 def weigh(summed: Summed, units: Units, machine: Hardware) -> Verdict:
     """The same sums serve any labellings of their units."""
     views, labelling = summed.views, smaller_side((units.labels == 0).astype(np.float64), units.sizes)
-    weighed = evidence(summed.features, units, labelling, machine.threads)
-    families, scan = [family for view in weighed.values() for family in view.families], None
+    weighed = evidence(summed.features, units, partial(feature_mmd, labelling=labelling), machine.threads)
+    families, scan = [], None
     if summed.neighbours is not None:
         scan = views.neighbourhoods.scan(summed.neighbours, labelling, machine.threads)
         families.append(Evidence(views.neighbourhoods.weight, scan.pooled))
@@ -81,9 +92,7 @@ def weigh(summed: Summed, units: Units, machine: Hardware) -> Verdict:
             tiles = machine.place(ladder.tiles(summed.rows))
             surprises = surprise(*resampled_mmd(tiles, units, machine.workers))
             families.append(Evidence(ladder.weight, log_mean_exp(surprises)))
-    weights = np.array([family.weight for family in families])
-    statistics, pvalue = combine(np.array([family.values for family in families]), weights=weights)
-    return Verdict(summed.encoding, views, _by_column(views, weighed), scan, statistics, pvalue)
+    return conclude(summed, weighed, families, scan)
 
 
 def reach_verdict(

@@ -15,10 +15,12 @@ def grouped(groups: Sequence[np.ndarray], n_resamples: int, rng: np.random.Gener
     names, own_codes = zip(*(np.unique(codes, return_inverse=True) for codes in groups), strict=True)
     shared = np.count_nonzero(np.bincount(np.concatenate(names)) > 1)
     if shared:
+        where, remedy = "both samples", "add paired=True (--paired)"
+        if len(groups) > 2:
+            where, remedy = "several samples", "compare two at a time with paired=True (--paired)"
         raise InputError(
-            f"{shared} group name{'s appear' if shared > 1 else ' appears'} in both samples. If these are "
-            "the same subjects, add paired=True (--paired). If they are unrelated, give them different "
-            "names."
+            f"{shared} group name{'s appear' if shared > 1 else ' appears'} in {where}. If these are the "
+            f"same subjects, {remedy}. If they are unrelated, give them different names."
         )
     bins = draw_bins([len(some) for some in names], rng)
     unit = [bins(sample, codes) for sample, codes in enumerate(own_codes)]

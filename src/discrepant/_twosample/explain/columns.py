@@ -10,7 +10,7 @@ from ..._inference.pvalues import step_down
 from ..._io.frame import listed
 from ..._io.table import Table
 from ..._notes import Note
-from ..breaks.decide import Breaks, decide
+from ..breaks.decide import Breaks, decide, find_breaks
 from ..breaks.locate import HeldSample
 from ..clusters import Clusters
 from ..evidence import ByBlock
@@ -50,6 +50,28 @@ def describe_columns(table: Table, by_column: ByBlock, threads: Threads) -> Exam
     return Examined([c.name for c in table.columns], evidence, survey(questions, threads).descriptions)
 
 
+def _dependence(samples: Samples, clusters: Clusters | None) -> Dependence | None:
+    if clusters is None:
+        return None
+    rows = [np.arange(samples.sizes[s]) if samples.whole else samples.part(s).rows for s in (0, 1)]
+    return Dependence(clusters, [clusters(s, own) for s, own in enumerate(rows)])
+
+
+def examine_matched(
+    table: Table,
+    matched: Samples,
+    clusters: Clusters | None,
+    by_column: ByBlock,
+    alpha: float,
+    threads: Threads,
+) -> Examined:
+    """Describe the `matched` rows. Breaks are facts about the whole `table`, and stay out of the verdict."""
+    evidence, questions = _questions(matched.subsample, by_column)
+    descriptions = survey(questions._replace(dependence=_dependence(matched, clusters)), threads).descriptions
+    breaks = Breaks(find_breaks(table, alpha, threads, clusters).found, frozenset(), 0.0)
+    return Examined([c.name for c in table.columns], evidence, descriptions, breaks)
+
+
 def examine_columns(
     samples: Samples,
     clusters: Clusters | None,
@@ -60,10 +82,7 @@ def examine_columns(
     """Describe the compared columns, and check all of them for breaks."""
     table, profiles = samples.whole or samples.subsample, samples.profiles
     evidence, questions = _questions(table, by_column)
-    if clusters is not None:
-        rows = [np.arange(samples.sizes[s]) if samples.whole else samples.part(s).rows for s in (0, 1)]
-        dependence = Dependence(clusters, [clusters(s, own) for s, own in enumerate(rows)])
-        questions = questions._replace(dependence=dependence)
+    questions = questions._replace(dependence=_dependence(samples, clusters))
     if profiles is None:
         descriptions, checks = survey(questions._replace(check=True), machine.threads)
         held = [HeldSample(table, sample) for sample in (0, 1)]

@@ -14,7 +14,7 @@ import numpy as np
 from ..._arguments import ceil_div
 from ..._engine.workers import Threads
 from ..encoding import Batch, Encoding
-from ..passes import batch_rows
+from ..passes import single_rows
 from ..views import Views
 from ..views.base import View
 from .folds import Scored
@@ -26,8 +26,6 @@ _TAIL_TERM = 1.5
 _SPREAD_MARGIN = 2.5
 # Proposals are much alike, so their blend needs a ridge.
 _RIDGE = 0.02
-# Features of single rows take several times the room of their sums.
-_ROOM_BY_ROW = 8
 
 
 def _shares(view: View, squares: np.ndarray, plain: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -98,7 +96,7 @@ def cross_fitted_witness(
 ) -> np.ndarray:
     """The witness at each of the `rows` of `values`."""
     mapped, counts = views.feature_maps(), rows.counts()
-    size = batch_rows(_ROOM_BY_ROW * values.shape[1])
+    size = single_rows(values.shape[1])
 
     def add_up(_: None, fold: int) -> tuple[list[Batch], list[np.ndarray]]:
         own = np.flatnonzero(rows.fold == fold)

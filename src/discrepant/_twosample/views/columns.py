@@ -52,6 +52,7 @@ def _add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np
 
 class Columns(View):
     names_blocks = True
+    broad_mixing = only(0, _SIZE) + _waves(4) + only(-1, _SIZE)  # location, coarse shape and missing
     families = (
         Family("location", only(0, _SIZE), 2, 1.2),
         Family("spread", only(1, _SIZE), 0.7, 0.3),

@@ -117,7 +117,11 @@ class Neighbourhoods(View):
 
         def weigh(_: None, start: int) -> Scan:
             by_unit = self.counts(by_node, slice(start, start + step)).reshape(-1, len(labels))
-            return Scan(*scan_counts(by_unit.astype(precision) @ labels, by_unit.sum(axis=1)))
+            # Counts that were adjusted for covariates are not whole.
+            totals, counts = np.rint(by_unit.sum(axis=1)), np.rint(by_unit.astype(precision) @ labels)
+            return Scan(
+                *scan_counts(np.clip(counts, 0, totals[:, None].astype(precision), out=counts), totals)
+            )
 
         observed, largest, pooled = [], np.zeros(labels.shape[1]), np.full(labels.shape[1], -np.inf)
         for part in threads.map(weigh, None, range(0, len(self.members), step)):

@@ -1,0 +1,85 @@
+"""Rows, or groups of them, that may change places only within a stratum.
+
+Too many to move singly are cut into small random blocks within their strata. Blocks that hold the same
+number from each sample are then stacked, so that a unit takes one item from each block of its stack.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._errors import InputError
+from ..units import Lookup, permuted_units
+from .base import Design
+
+_MOST_UNITS = 1024
+# A block of b items keeps (b - 1) / b of what its stratum says. Each length divides the one before, so that
+# moves within the blocks that are chosen cannot change the choice.
+_BLOCK_LENGTHS = (32, 16, 8, 4, 2)
+
+
+def in_mixed_strata(stratum: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Whether each item's stratum holds more than one sample. The others say nothing."""
+    some = np.zeros(stratum.max() + 1, sample.dtype)
+    some[stratum] = sample
+    return np.bincount(stratum, sample != some[stratum])[stratum] > 0
+
+
+def _blocks(stratum: np.ndarray, length: int) -> np.ndarray:
+    """Number the blocks of items that are sorted by stratum. What is left over goes by powers of two."""
+    counts = np.bincount(stratum)
+    position, count = np.arange(len(stratum)) - (np.cumsum(counts) - counts)[stratum], counts[stratum]
+    # The highest bit in which a position differs from the count is the largest block that still fits there.
+    own_length = np.minimum(2 ** np.frexp(position ^ count)[1].astype(np.int64) // 2, length)
+    return np.cumsum(position % own_length == 0) - 1
+
+
+def _stacked(stratum: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's stack and its place there, for items sorted by stratum. An unmixed block has stack -1."""
+    width = int(sample.max()) + 1
+    for length in _BLOCK_LENGTHS:
+        block = _blocks(stratum, length)
+        counts = np.bincount(width * block + sample, minlength=width * (block[-1] + 1)).reshape(-1, width)
+        rows = counts.astype(np.uint8).view(f"V{width}").ravel()
+        _, first, pattern, repeats = np.unique(
+            rows, return_index=True, return_inverse=True, return_counts=True
+        )
+        mixed = np.count_nonzero(counts[first], axis=1) > 1
+        lengths = counts[first].sum(axis=1)
+        if lengths[mixed].sum() <= _MOST_UNITS // 2:
+            break
+    # The units that are still free go to further stacks of the common patterns.
+    spare = max(_MOST_UNITS - lengths[mixed].sum(), 0) / max((lengths * repeats)[mixed].sum(), 1)
+    stacks = np.minimum(1 + (spare * repeats).astype(np.int64), repeats)
+    turn = np.argsort(np.argsort(pattern, kind="stable"))
+    stack = np.where(mixed[pattern], (np.cumsum(stacks) - stacks)[pattern] + turn % stacks[pattern], -1)
+    starts = np.cumsum(lengths[pattern]) - lengths[pattern]
+    place = np.argsort(np.argsort(width * block + sample, kind="stable")) - starts[block]
+    return stack[block], place
+
+
+def stratified(
+    stratum: np.ndarray,
+    sample: np.ndarray,
+    items: Sequence[np.ndarray],
+    n_resamples: int,
+    rng: np.random.Generator,
+) -> Design:
+    """`stratum` and `sample` are given for each item, and `items` holds each row's, sample by sample."""
+    used = rng.permutation(np.flatnonzero(in_mixed_strata(stratum, sample)))
+    used = used[np.argsort(stratum[used], kind="stable")]
+    stack, place = stratum[used], np.arange(len(used))
+    if len(used) > _MOST_UNITS:
+        stack, place = _stacked(stratum[used], sample[used])
+        used, stack, place = used[stack >= 0], stack[stack >= 0], place[stack >= 0]
+    if not len(used):
+        raise InputError("No stratum holds more than one sample, so there is nothing to compare.")
+    _, first, which = np.unique(stack * (place.max() + 1) + place, return_index=True, return_inverse=True)
+    unit = np.full(len(stratum), -1)
+    unit[used] = which
+    by_row = [unit[some] for some in items]
+    sizes = np.bincount(np.concatenate(by_row) + 1, minlength=len(first) + 1)[1:]
+
+    free = np.ones(len(first), bool)
+    units = permuted_units(Lookup(by_row), sizes, sample[used[first]], free, n_resamples, rng, stack[first])
+    return Design(units, "row", 1) if sizes.max() == 1 else Design(units, "bin")

@@ -1,0 +1,1 @@
+"""Comparing samples beyond their mix of some columns, the covariates."""

@@ -1,0 +1,55 @@
+"""Rows with like covariates, found without the labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._inference.autocorrelation import centred_ranks
+
+# Strata end up with half of this to all of it. Smaller ones cost power and do not improve the level.
+STRATUM_ROWS = 64
+_MOST_SPLITS = 4096
+
+
+class Strata(NamedTuple):
+    codes: np.ndarray
+    exact: bool  # whether the covariates are constant within each
+
+
+def crossed(columns: np.ndarray) -> np.ndarray:
+    """A code for each combination of values in `columns` [row, column]. Missing is a value."""
+    codes = np.zeros(len(columns), np.int64)
+    for column in columns.T:
+        levels, own = np.unique(column, return_inverse=True)
+        codes = np.unique(codes * len(levels) + own, return_inverse=True)[1]
+    return codes
+
+
+def _halves(ranks: np.ndarray) -> np.ndarray:
+    """Cut near the median of the column that spreads most. Equal values stay together."""
+    column = ranks[:, np.ptp(ranks, axis=0).argmax()]
+    median = np.partition(column, len(column) // 2)[len(column) // 2]
+    below, up_to = column < median, column <= median
+    nearer = abs(below.mean() - 0.5) <= abs(up_to.mean() - 0.5)
+    return below if nearer and below.any() else up_to
+
+
+def stratify(values: np.ndarray, discrete: np.ndarray, size: int = STRATUM_ROWS) -> Strata:
+    """Cross the `discrete` columns of `values`, and halve each cell on the others down to `size` rows."""
+    numbers = values[:, ~discrete]
+    codes = crossed(np.c_[values[:, discrete], np.isnan(numbers)])
+    if not numbers.size:
+        return Strata(codes, True)
+    ranks, size = np.nan_to_num(centred_ranks(numbers)), max(size, len(values) // _MOST_SPLITS)
+    cells = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    count, exact = 0, True
+    while cells:
+        rows = cells.pop()
+        own = ranks[rows]
+        varies = bool((own != own[0]).any())
+        if varies and len(rows) > size:
+            first = _halves(own)
+            cells += [rows[first], rows[~first]]
+        else:
+            codes[rows], count, exact = count, count + 1, exact and not varies
+    return Strata(codes, exact)

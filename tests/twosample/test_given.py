@@ -1,0 +1,157 @@
+"""Comparing beyond a mix of covariates."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from tolerances import assert_uniform
+
+import discrepant as dt
+from discrepant._inference.designs.stratified import stratified
+from discrepant._twosample.given.strata import stratify
+
+OPTIONS = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
+QUICK = {"n_resamples": 39, "n_jobs": 1}
+
+
+def patients(rng, n, severe, gain=0.0):
+    """Severe cases do worse by two standard deviations."""
+    grave = rng.random(n) < severe
+    return pd.DataFrame({"stage": np.where(grave, "severe", "mild"), "score": rng.normal(gain - 2 * grave)})
+
+
+def customers(rng, n, older, shift=0.0):
+    age = rng.normal(older, size=n)
+    return pd.DataFrame({"age": age, "spend": age + 0.3 * age**2 + rng.normal(shift, size=n)})
+
+
+def test_simpsons_paradox_comes_out_right():
+    rng = np.random.default_rng(0)
+    x, y = patients(rng, 600, 0.2), patients(rng, 600, 0.8, gain=0.5)
+    assert y.score.median() < x.score.median()
+    result = dt.compare(x, y, given="stage", **OPTIONS)
+    (score,) = result.columns
+    before, after = map(float, score.summary.removeprefix("median ").split(" -> "))
+    assert (score.name, score.reject, result.exact, after > before) == ("score", True, True, True)
+    assert result.adjustment.explained > 1
+    assert "the mix reverses it" in str(result)
+    assert 0.5 < result.effect.auc < 0.7  # The best possible is 0.64.
+
+
+def test_a_difference_that_the_mix_explains_goes_away():
+    rng = np.random.default_rng(0)
+    x, y = customers(rng, 1200, 0), customers(rng, 800, 0.8)
+    assert dt.compare(x, y, ignore="age", method="linear", **OPTIONS).effect.low > 0.6
+    result = dt.compare(x, y, given=["AGE"], alpha=0.01, **OPTIONS)
+    assert (result.reject, result.exact, result.segments, result.adjustment.given) == (
+        False,
+        False,
+        (),
+        ("age",),
+    )
+    assert result.adjustment.explained == pytest.approx(1, abs=0.2)
+    assert result.effect.low < 0.5
+    assert result.columns[0].distance < 0.08
+
+
+def test_a_change_with_opposite_signs_in_two_strata_is_found():
+    rng = np.random.default_rng(0)
+    x, y = patients(rng, 400, 0.5), patients(rng, 400, 0.5)
+    y["score"] += np.where(y.stage == "mild", -2, 2)  # The two stages change places.
+    result = dt.compare(x, y, given="stage", **OPTIONS)
+    assert [pair.names for pair in result.pairs if pair.reject] == [("stage", "score")]
+    assert "stage" in result.segments[0].summary
+
+
+def test_rows_without_a_counterpart_are_counted_and_change_nothing():
+    rng = np.random.default_rng(0)
+    x, y = patients(rng, 200, 0.5), patients(rng, 200, 0.5)
+    y.loc[::5, ["stage", "score"]] = "terminal", -50
+    result = dt.compare(x, y, given="stage", alpha=0.01, **OPTIONS)
+    assert (result.adjustment.unmatched_x, result.adjustment.unmatched_y, result.reject) == (0, 40, False)
+    assert "40 of 400 rows have no counterpart" in " ".join(result.notes)
+
+
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
+@pytest.mark.parametrize("kind", ["category", "number", "groups"])
+def test_level(kind):
+    pvalues = []
+    for seed in range(50):
+        rng, options = np.random.default_rng(seed), {}
+        if kind == "number":
+            x, y = customers(rng, 90, 0), customers(rng, 60, 0.7)
+        else:
+            x, y = patients(rng, 50, 0.3), patients(rng, 30, 0.7)
+        if kind == "groups":
+            x, y = x.loc[x.index.repeat(3)], y.loc[y.index.repeat(3)]
+            x, y = x.assign(score=rng.normal(x.score, 0.2)), y.assign(score=rng.normal(y.score, 0.2))
+            options = {"groups": np.arange(240) // 3}
+        pvalues.append(dt.compare(x, y, given=x.columns[0], rng=seed, **options, **QUICK).pvalue)
+    assert_uniform(pvalues, at_most=kind == "number")
+
+
+@pytest.mark.parametrize(
+    ("n", "n_strata", "n_samples"), [(300, 7, 2), (9000, 3, 2), (9000, 700, 2), (9000, 40, 6)]
+)
+def test_units_move_only_between_equal_mixes_of_strata(n, n_strata, n_samples):
+    rng = np.random.default_rng(0)
+    sample = np.sort(rng.integers(n_samples, size=n))
+    stratum = (rng.integers(n_strata, size=n) * (1 + sample * rng.random(n))).astype(int) % n_strata
+    rows = [np.flatnonzero(sample == s) for s in range(n_samples)]
+    units = stratified(stratum, sample, rows, 20, rng).units
+    unit = np.concatenate([units.locate(s, np.arange(len(own))) for s, own in enumerate(rows)])
+    used = unit >= 0
+    assert used.mean() > 0.7
+    assert len(units.sizes) <= 1100
+    assert (units.labels[unit[used], 0] == sample[used]).all()
+    tables = [np.bincount(stratum[used] * n_samples + labels[unit[used]]) for labels in units.labels.T]
+    assert all(np.array_equal(table, tables[0]) for table in tables)
+    assert (units.labels[:, 1:] != units.labels[:, :1]).mean() > 0.2
+
+
+def test_strata_keep_equal_values_together_and_know_when_they_are_exact():
+    values = np.random.default_rng(0).integers(12, size=(3000, 1)).astype(float)
+    values[:100] = np.nan
+    codes, exact = stratify(values, np.array([False]))
+    assert (exact, len(set(codes))) == (True, 13)
+    codes, exact = stratify(values + np.linspace(0, 0.5, 3000)[:, None], np.array([False]))
+    assert (exact, np.bincount(codes[100:]).max() <= 64) == (False, True)
+
+
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda y: y.assign(age=y.age + 20), {}, "hardly overlap in 'age'"),
+        (lambda y: y, {"given": "aeg"}, "no column 'aeg'"),
+        (lambda y: y, {"given": "age,spend"}, "none is left"),
+        (lambda y: y, {"method": "quadratic"}, "linear method"),
+        (lambda y: y.drop(columns="age"), {}, "Only x has 'age'"),
+    ],
+)
+def test_refusals(change, options, message):
+    rng = np.random.default_rng(0)
+    with pytest.raises(dt.InputError, match=message):
+        dt.compare(customers(rng, 200, 0), change(customers(rng, 200, 0)), **{"given": "age"} | options)
+
+
+def test_the_command_and_the_assertion(cli, tmp_path):
+    rng = np.random.default_rng(1)
+    x, y = patients(rng, 200, 0.3), patients(rng, 200, 0.6)
+    x.to_csv(tmp_path / "x.csv", index=False)
+    y.to_csv(tmp_path / "y.csv", index=False)
+    words = [
+        "compare",
+        tmp_path / "x.csv",
+        tmp_path / "y.csv",
+        "--fail-if-different",
+        "--alpha",
+        0.01,
+        "--seed",
+        0,
+    ]
+    assert cli(*words).exit_code == 3
+    done = cli(*words, "--given", "stage", "--json")
+    assert (done.exit_code, json.loads(done.stdout)["adjustment"]["given"]) == (0, ["stage"])
+    dt.testing.assert_same_distribution(x, y, given="stage")

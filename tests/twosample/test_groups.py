@@ -1,0 +1,129 @@
+"""Many groups at once."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from tolerances import assert_uniform
+
+import discrepant as dt
+from discrepant._inference.between import Labellings
+from discrepant._inference.designs.tiered import tiered
+from discrepant._twosample.formats import percent
+
+OPTIONS = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
+
+
+def sites(seed, sizes, width=3):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(sum(sizes), width))).add_prefix("v")
+    return frame.assign(site=np.repeat([f"s{g}" for g in range(len(sizes))], sizes))
+
+
+def flagged(entries):
+    return [entry.name for entry in entries if entry.reject]
+
+
+def test_one_far_group_neither_taints_the_others_nor_hides_a_near_one():
+    frame = sites(0, [300] * 6)
+    frame.loc[frame.site == "s2", "v0"] += 6
+    frame.loc[frame.site == "s4", "v0"] += 0.6
+    result = dt.compare_groups(frame, "site", alpha=0.01, **OPTIONS)
+    assert (flagged(result.groups), flagged(result.columns), result.exact) == (["s2", "s4"], ["v0"], True)
+    far, near, *others = result.groups
+    assert (far.auc > 0.99, near.low < 0.66 < near.high, flagged(near.columns)) == (True, True, ["v0"])
+    assert all(group.low < 0.52 and not group.columns for group in others)
+    assert result.columns[0].summary.startswith("s2: median ")
+    json.dumps(result.to_dict(), allow_nan=False)
+
+
+def test_a_small_group_among_large_ones_can_stand_apart():
+    frame = sites(0, [9000, 7000, 15, 1], width=2)
+    frame.loc[frame.site == "s2", "v1"] += 2.5
+    result = dt.compare_groups(frame, "site", **OPTIONS)
+    assert flagged(result.groups) == ["s2"]
+    assert "'s2' can show only a gross difference" in " ".join(result.notes)
+    assert "Left out 1 of 16,016 rows" in " ".join(result.notes)
+
+
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
+@pytest.mark.parametrize("subjects", [False, True])
+def test_level(subjects):
+    pvalues = []
+    for seed in range(40):
+        frame, groups = sites(seed, [6, 12, 30], width=2), None
+        if subjects:
+            frame, groups = frame.loc[frame.index.repeat(2)], np.arange(96) // 2
+        result = dt.compare_groups(frame, "site", groups=groups, n_resamples=39, rng=seed, n_jobs=1)
+        assert result.pvalue <= min(entry.pvalue for entry in (*result.groups, *result.columns))
+        pvalues.append(result.pvalue)
+    assert_uniform(pvalues)
+
+
+def test_given_takes_away_what_the_mix_explains():
+    frame, rng = sites(0, [200] * 4), np.random.default_rng(1)
+    frame["old"] = rng.random(800) < np.where(frame.site == "s1", 0.85, 0.25)
+    frame["v0"] += 2 * frame.old
+    frame.loc[frame.site == "s3", "v2"] += 0.7
+    assert set(flagged(dt.compare_groups(frame, "site", **OPTIONS).groups)) == {"s1", "s3"}
+    result = dt.compare_groups(frame, "site", given="old", alpha=0.01, **OPTIONS)
+    assert (flagged(result.groups), flagged(result.columns), result.given) == (["s3"], ["v2"], ("old",))
+
+
+def test_the_statistic_agrees_with_a_double_loop():
+    rng = np.random.default_rng(0)
+    rows, mixing, labels = rng.normal(size=(12, 2, 3)), rng.random((2, 3)), rng.integers(3, size=(12, 4))
+    values = Labellings(labels, np.ones(12)).by_sample(rows, mixing, rows**2 @ mixing.T).values
+    for block, kernel, sample, b in np.ndindex(values.shape):
+        own = np.flatnonzero(labels[:, b] == sample)
+        total = sum(rows[i, block] * rows[j, block] @ mixing[kernel] for i in own for j in own if i != j)
+        assert values[block, kernel, sample, b] == pytest.approx(total / max(len(own), 1), abs=1e-5)
+
+
+def test_tiers_move_every_sample_and_only_equal_bins():
+    rng = np.random.default_rng(0)
+    for _ in range(25):
+        sizes = np.exp(rng.uniform(0.7, 10, rng.integers(2, 40))).astype(int)
+        units = tiered(sizes, 5, rng).units
+        unit = np.concatenate([units.locate(s, np.arange(size)) for s, size in enumerate(sizes)])
+        assert (np.bincount(unit) == units.sizes).all()
+        assert (units.labels[unit, 0] == np.repeat(np.arange(len(sizes)), sizes)).all()
+        assert all((np.bincount(labels, units.sizes) == sizes).all() for labels in units.labels.T)
+        assert (np.bincount(units.labels[units.free, 0], minlength=len(sizes)) >= np.minimum(sizes, 8)).all()
+        assert len(units.sizes) < 4000
+
+
+@pytest.mark.parametrize(
+    ("by", "options", "message"),
+    [
+        ("v0", {}, "has 300 values, and the limit is 100"),
+        ("one", {}, "needs two values"),
+        ("sight", {}, "no column 'sight'"),
+        (np.arange(300) % 3, {}, "name of a column"),
+        ("site", {"groups": np.arange(300) % 50}, "appear in several samples"),
+        ("site", {"groups": [1, 2]}, "each of the 300 rows"),
+        ("site", {"given": "first"}, "No other group has rows like those of 's0'"),
+    ],
+)
+def test_refusals(by, options, message):
+    with pytest.raises(dt.InputError, match=message):
+        dt.compare_groups(sites(0, [100] * 3).assign(one=1, first=np.arange(300) < 100), by, **options)
+
+
+def test_the_command_takes_all_values_of_by(cli, tmp_path):
+    frame = sites(0, [80] * 4).replace("s1", "<b>s1")
+    frame.loc[frame.site == "<b>s1", "v1"] += 1.5
+    frame.to_csv(tmp_path / "sites.csv", index=False)
+    words = ["compare", tmp_path / "sites.csv", "--by", "site", "--seed", 0, "--resamples", 99]
+    done = cli(*words, "--report", tmp_path / "sites.html", "--fail-if-different")
+    assert (done.exit_code, "1 of 4 groups stands apart" in done.stdout) == (3, True)
+    page = (tmp_path / "sites.html").read_text(encoding="utf-8")
+    assert ("Groups by columns" in page, "<b>s1" in page) == (True, False)
+    assert cli(*words, "--fail-if-different", "--min-auc", 0.99).exit_code == 0
+    assert "v1 of <b>s1" in cli(*words, "--max-distance", 0.3).stdout
+    assert "needs two samples" in cli(*words, "--fail-if-broken").stderr
+
+
+def test_a_sum_of_shares_just_past_one_is_all():
+    assert [percent(share) for share in (1 + 2e-16, 1 - 1e-16, -1e-17)] == ["100%", "100%", "0%"]
