@@ -103,9 +103,11 @@ class Factor:
         self.lost: int | None = int(weak[0]) if len(weak) else failed_at - 1 if failed_at else None
 
     def inverse(self) -> np.ndarray:
-        lower = np.tril(linalg.lapack.dpotri(self.lower, lower=True)[0])
-        lower *= np.outer(self.unit, self.unit)
-        return lower + np.tril(lower, -1).T
+        inverse = linalg.lapack.dpotri(self.lower, lower=True)[0].T  # with zeros below the diagonal
+        inverse *= self.unit
+        inverse *= self.unit[:, None]
+        np.fill_diagonal(inverse, inverse.diagonal() / 2)
+        return inverse + inverse.T
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         """The solution for each row of `right`."""

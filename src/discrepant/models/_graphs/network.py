@@ -34,8 +34,8 @@ class Network(Regular, Generic[T]):
     LOOPS: ClassVar[bool] = False
     # Every edge between the parts of a whole would be false, whatever the penalty.
     COMPOSITIONS: ClassVar[Literal["refuse", "warn", "fit"]] = "refuse"
-    # Whether a problem is small enough for cross-validation to keep every fold's.
-    SMALL_PROBLEMS: ClassVar[bool] = False
+    # Whether a fit takes Newton steps over the rows. Its problems are then small, and slow to solve.
+    NEWTON: ClassVar[bool] = False
     # The least rows for each coefficient of one node at which p-values are given.
     ROWS_PER_COEFFICIENT: ClassVar[float] = 5
     SAVED: ClassVar = {

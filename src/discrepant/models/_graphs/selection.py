@@ -12,7 +12,7 @@ from ..._errors import InputError
 from ..._progress import track
 from .._quadratic import T, Totals, total, without
 from .._summary import PenaltyPath
-from .solver import TRIAL_TOLERANCE, Problem, Solution, count_edges, support
+from .solver import Problem, Solution, count_edges, support
 
 if TYPE_CHECKING:
     from .network import Network
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 N = TypeVar("N", bound="Network")
 
 _RATIO, _STEPS = 0.8, 42  # down to about 1/10,000 of the largest penalty
-_PATIENCE = 4
+_PATIENCE, _FLOOD = 4, 500  # steps, and edges
 _EBIC_GAMMA = 0.5
 
 Step = tuple[float, float]  # the criterion, and the number of edges
@@ -33,8 +33,8 @@ def grid(problem: Problem, singular: bool) -> list[float]:
     return penalties if singular else [*penalties, 0.0]
 
 
-def search(method: str, penalties: list[float], steps: Iterator[Step], d: int) -> PenaltyPath:
-    """Take steps until several in a row fail to improve on the best."""
+def search(method: str, penalties: list[float], steps: Iterator[Step], flood: int) -> PenaltyPath:
+    """Take steps until several in a row fail to improve on the best, or add a `flood` of edges."""
     criterion: list[float] = []
     n_edges: list[int] = []
     for value, count in track(steps, "Choosing the penalty", len(penalties)):
@@ -42,7 +42,7 @@ def search(method: str, penalties: list[float], steps: Iterator[Step], d: int) -
         n_edges.append(round(count))
         best = int(np.argmin(criterion))
         # Dense fits are by far the slowest, so a flood of useless edges ends the search sooner.
-        patience = 1 if n_edges[-1] > 1.5 * n_edges[best] + max(d, 500) else _PATIENCE
+        patience = 1 if n_edges[-1] > 1.5 * n_edges[best] + flood else _PATIENCE
         if len(criterion) - best > patience and n_edges[-1] > n_edges[best]:
             break
     return PenaltyPath(method, tuple(penalties[: len(criterion)]), tuple(criterion), tuple(n_edges))
@@ -51,7 +51,7 @@ def search(method: str, penalties: list[float], steps: Iterator[Step], d: int) -
 def _trial(problem: Problem, penalty: float, start: np.ndarray | None, singular: bool) -> Solution:
     if not penalty:
         return problem.unpenalised()
-    return problem.penalised(penalty, start, singular, min(TRIAL_TOLERANCE, penalty / 1000))
+    return problem.penalised(penalty, start, singular, problem.trial_tolerance(penalty))
 
 
 def cross_validation(
@@ -62,7 +62,7 @@ def cross_validation(
     starts: list[csr_array | None] = [None] * len(folds)
     live: dict[int, tuple[Problem, np.ndarray | None]] = {}
     # Only one large problem is in memory at a time, and one with a block for each node is slow to form.
-    visit = 1 if graph.LOOPS or graph.SMALL_PROBLEMS else 2
+    visit = 1 if graph.LOOPS or graph.NEWTON else 2
     for first in range(0, len(penalties), visit):
         batch = penalties[first : first + visit]
         losses, edges = np.zeros(len(batch)), np.zeros(len(batch))
@@ -82,7 +82,7 @@ def cross_validation(
                 loss = graph.at(problem, fit.couplings).losses(fold).sum()
                 losses[i] += loss * fold.n / n if fit.converged else np.inf
                 edges[i] += count_edges(fit.couplings) / len(folds)
-            if graph.SMALL_PROBLEMS:
+            if graph.NEWTON:
                 live[k] = problem, start
             elif start is not None:
                 starts[k] = csr_array(start.reshape(problem.d, -1))
@@ -142,7 +142,9 @@ def choose_penalty(graph: N, method: str, folds: list[T], z: np.ndarray, counts:
         steps = cross_validation(graph, folds, penalties, singular)
     else:
         steps = extended_bic(graph, total(folds), z[:2000], counts, penalties, singular)
-    path = search(method, penalties, steps, len(graph.names))
+    # The held-out loss is smooth, unlike the eBIC, and Newton steps make even a few useless edges costly.
+    flood = max(len(graph.names), 0 if graph.NEWTON and method == "cv" else _FLOOD)
+    path = search(method, penalties, steps, flood)
     if not path.penalties:
         raise InputError(f"The rows are too few to choose a penalty by {method}. Give it as a number.")
     best = int(np.argmin(path.criterion))

@@ -82,6 +82,10 @@ class Problem:
         """A solver for these edges alone, with the diagonal of their Hessian raised by a share."""
         raise NotImplementedError
 
+    def trial_tolerance(self, penalty: float) -> float:
+        """For a fit that only serves to compare penalties."""
+        return min(TRIAL_TOLERANCE, penalty / 1000)
+
     def penalised(
         self, penalty: float, start: np.ndarray | None, singular: bool, tolerance: float = TOLERANCE
     ) -> Solution:

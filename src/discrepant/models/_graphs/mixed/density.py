@@ -54,7 +54,7 @@ class MixedDensity(Network[Kept]):
     STREAMS = False
     CATEGORIES = True
     GIVEN = "columns"
-    SMALL_PROBLEMS = True
+    NEWTON = True
 
     coding: Columns = field(default_factory=Columns)
     features: Features = field(default_factory=Features)

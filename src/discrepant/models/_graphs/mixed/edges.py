@@ -107,8 +107,9 @@ def edge_statistics(
         floor = inverse[index[:, :, None], index[:, None]] * spread[:, None, None]
         covariance = moments.covariance()
         wald[edges] = moments.wald(_at_least(covariance, floor))
+        # Half the floor spares an ordinary standard error, and still props up one that has collapsed.
         for j, k, block in zip(first[edges], second[edges], _at_least(covariance, floor / 2), strict=True):
-            basis = np.kron(bases[j], bases[k])
+            basis = np.einsum("ia,jb->ijab", bases[j], bases[k]).reshape(-1, len(block))
             errors[terms[j], terms[k]].flat = np.sqrt((basis @ block * basis).sum(axis=1))
     errors += errors.T
     for j in np.flatnonzero(features.numeric):

@@ -60,6 +60,10 @@ class MixedProblem(Problem):
         start = self._states[-1].couplings if self._states else self.features.couplings(self._guess)
         return self._descend(edges, 0.0, start, 0.0, TOLERANCE / 100, 0)
 
+    def trial_tolerance(self, penalty: float) -> float:
+        """Each further digit costs a pass over the rows, and the penalties of a grid are a fifth apart."""
+        return min(penalty, 0.1) / 100
+
     def restricted(self, edges: np.ndarray, inflation: float = 0.0) -> Descend:
         return partial(self._descend, edges, inflation)
 
