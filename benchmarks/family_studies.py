@@ -1,6 +1,6 @@
 """How well MixedGraph, SimplexGraph and the sphere do.
 
-python benchmarks/family_studies.py [false_edges] [accuracy] [ranking] [scale] [--runs N]
+python benchmarks/family_studies.py [false_edges] [subjects] [accuracy] [ranking] [scale] [--runs N]
 """
 
 import argparse
@@ -75,6 +75,19 @@ def false_edges(runs=1000):
             found = [tuple(map(int, edge.names)) for edge in model.fit(draw()).edges_ if edge.pvalue <= 0.05]
             hits += any(edges is None or not edges[pair] for pair in found)
         print_row(name, f"{hits / runs:.1%}")
+
+
+def subjects(runs=200):
+    """The same for 40 subjects of 3 to 39 rows, each with effects of their own on four unrelated columns."""
+    rng, levels, hits = np.random.default_rng(0), [0, 0, 2, 3], np.zeros(2)
+    for _ in range(runs):
+        subject = np.repeat(np.arange(40), rng.integers(3, 40, 40))
+        x = rng.normal(size=(40, 4))[subject] + rng.normal(size=(len(subject), 4))
+        x[:, 2], x[:, 3] = x[:, 2] > 0, np.digitize(x[:, 3], [-0.6, 0.6])
+        fits = (mixed(levels).fit(x, groups=groups) for groups in (None, subject))
+        hits += [min(edge.pvalue for edge in fit.edges_) <= 0.05 for fit in fits]
+    print_row("Without groups", "With groups")
+    print_row(*(f"{share:.1%}" for share in hits / runs))
 
 
 def accuracy(runs=200):
@@ -169,7 +182,7 @@ if __name__ == "__main__":
     parser.add_argument("studies", nargs="*", metavar="STUDY")
     parser.add_argument("--runs", type=int)
     arguments = parser.parse_args()
-    studies = {study.__name__: study for study in (scale, false_edges, accuracy, ranking)}
+    studies = {study.__name__: study for study in (scale, false_edges, subjects, accuracy, ranking)}
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
         for name in arguments.studies or studies:

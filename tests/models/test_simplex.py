@@ -176,7 +176,7 @@ def test_the_command_fits_and_samples(u, cli, tmp_path):
     refused = cli("fit", table)
     assert refused.exit_code == 2 and "--family simplex" in " ".join(refused.stderr.split())
     flags = ["--powers=-0.5,1,0.5,2", "--cap", 0.1, "--reference", "d"]
-    assert "'d' is the reference" in cli("fit", table, "--family", "simplex", *flags, "-o", saved).stdout
+    assert "of 3 pairs" in cli("fit", table, "--family", "simplex", *flags, "-o", saved).stdout
     assert_allclose(dt.load(saved).interactions_, SimplexGraph(powers=POWERS, cap=0.1).fit(u).interactions_)
     assert cli("sample", saved, "-n", 5).stdout.startswith("a,b,c,d")
 

@@ -75,6 +75,7 @@ class FitSummary:
     seed: int | None = None
     given: tuple[str, ...] = ()
     notes: tuple[str, ...]
+    _pairs: int | None = field(default=None, repr=False, metadata=NOT_IN_JSON)  # if not all can be edges
     model: "Model | None" = field(default=None, repr=False, metadata=NOT_IN_JSON)
 
     def to_dict(self) -> dict[str, Any]:

@@ -74,7 +74,8 @@ def _edges(summary: "FitSummary", top: int) -> Section:
     """Text lists the strongest of all edges. A page draws and lists those that were found."""
     found, d = _found(summary), len(summary.columns)
     rule = f"with an adjusted p-value of at most {_EDGE_LEVEL}" if _is_tested(summary) else "kept"
-    title = f"Edges {rule}: {len(found):,} of {count(d * (d - 1) // 2, 'pair')}"
+    pairs = d * (d - 1) // 2 if summary._pairs is None else summary._pairs
+    title = f"Edges {rule}: {len(found):,} of {count(pairs, 'pair')}"
     strongest = _table(summary.family, summary.edges or (), top)
     blocks: list[Block] = [replace(strongest, rest="weaker, which --edges FILE.csv lists", only="text")]
     if found:

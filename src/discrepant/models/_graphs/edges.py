@@ -86,10 +86,12 @@ class EdgeMoments:
 
     def wald(self, covariance: np.ndarray) -> np.ndarray:
         inverse = np.linalg.pinv(covariance, hermitian=True)
-        wald = np.einsum("ea,eab,eb->e", self.coefficients, inverse, self.coefficients)
+        return np.einsum("ea,eab,eb->e", self.coefficients, inverse, self.coefficients)
+
+    def skew(self) -> np.ndarray:
+        """Of each edge's estimated norm."""
         variance = np.maximum(self.norm_errors() ** 2 * self.freedom, 1e-200)
-        skew = self._third / self.n / variance**1.5 / np.sqrt(self.freedom)
-        return unskewed(wald, skew)
+        return self._third / self.n / variance**1.5 / np.sqrt(self.freedom)
 
 
 def sandwich(graph: "Network", z: np.ndarray, freedom: int) -> EdgeStatistics:
@@ -104,7 +106,8 @@ def sandwich(graph: "Network", z: np.ndarray, freedom: int) -> EdgeStatistics:
         moments.add(psi[:, -coefficients.size :].T.reshape(*coefficients.shape, len(psi)))
     covariance, errors = moments.covariance(), np.zeros_like(graph.couplings)
     wald, weight_errors = np.zeros((2, len(possible)))
-    wald[possible], weight_errors[possible] = moments.wald(covariance), moments.norm_errors()
+    wald[possible] = unskewed(moments.wald(covariance), moments.skew())
+    weight_errors[possible] = moments.norm_errors()
     errors[pairs] = np.sqrt(np.einsum("eaa->ea", covariance)).reshape(-1, k, k)
     return EdgeStatistics(wald, weight_errors, errors + errors.transpose(1, 0, 3, 2))
 

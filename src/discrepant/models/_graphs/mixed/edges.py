@@ -101,8 +101,8 @@ def edge_statistics(
     terms = list(map(slice, np.r_[0, ends], ends))
     errors = np.zeros((ends[-1], ends[-1]))
     for edges, index, moments in batches:
-        # A rare pair of levels can leave tiny residuals, and so a tiny sandwich. The test never uses less
-        # than the variance that the model expects of an absent edge.
+        # A rare pair of levels can leave tiny residuals, and a skewed number a sandwich that is small by
+        # chance. So the test never uses less than the variance that the model expects of an absent edge.
         spread = (dispersions[first[edges]] + dispersions[second[edges]]) / freedom
         floor = inverse[index[:, :, None], index[:, None]] * spread[:, None, None]
         covariance = moments.covariance()

@@ -12,7 +12,7 @@ products of two such scaled shares.
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import xlogy
@@ -296,6 +296,9 @@ class SimplexDensity(Network[Sums]):
         h, dh = self.weight(z)
         each = ((h * self.grad(z) + dh) ** 2).sum(axis=0) / h.sum(axis=0)
         return np.full(len(each), np.delete(each, self.reference).mean())
+
+    def findings(self) -> dict[str, Any]:
+        return super().findings() | {"baseline": "no edges", "_pairs": len(self.pairs[0])}
 
     def remarked(self) -> Self:
         if not self.pinned.any():
