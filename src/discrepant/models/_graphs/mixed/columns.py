@@ -11,7 +11,7 @@ from ...._io.frame import listed, quoted
 from ...._io.names import match_names
 from ...._io.table import Column
 from ...._notes import Note
-from .features import Features
+from .features import Features, Levels
 
 # An edge between two such columns already has 2,401 coefficients.
 MOST_LEVELS = 50
@@ -36,12 +36,12 @@ class Columns:
     Attributes:
         read_as: Each column's type in the table.
         values: For a discrete column, the x of each level in order, and None for a number.
-        counts: Likewise, the training rows at each level.
+        levels: Likewise, their shares and contrasts.
     """
 
     read_as: tuple[Column, ...] = ()
     values: tuple[np.ndarray | None, ...] = ()
-    counts: tuple[np.ndarray | None, ...] = ()
+    levels: tuple[Levels | None, ...] = ()
     location: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
 
@@ -54,7 +54,7 @@ class Columns:
             if column.kind in ("number", "date") and len(values) > 2 and j not in named:
                 found.append((None, None, float(some.mean()), float(some.std())))
             elif len(values) <= MOST_LEVELS:
-                found.append((values, counts, 0.0, 1.0))
+                found.append((values, Levels.of(counts), 0.0, 1.0))
             else:
                 raise InputError(
                     f"Column {quoted(column.name)} has {len(values):,} categories, and MixedGraph takes at "
@@ -64,12 +64,11 @@ class Columns:
 
     def features(self, d: int) -> Features:
         """Of the first d columns, given the rest."""
-        shares = [None if counts is None else counts / counts.sum() for counts in self.counts]
-        return Features(shares[:d], Features(shares[d:]) if shares[d:] else None)
+        return Features(self.levels[:d], Features(self.levels[d:]) if self.levels[d:] else None)
 
-    def notes(self) -> tuple[Note, ...]:
-        pairs = zip(self.read_as, self.counts, strict=True)
-        rare = [column.name for column, counts in pairs if counts is not None and counts.min() < _RARE]
+    def notes(self, n: int) -> tuple[Note, ...]:
+        pairs = zip(self.read_as, self.levels, strict=True)
+        rare = [column.name for column, levels in pairs if levels and round(n * levels.shares.min()) < _RARE]
         text = f"Some values of {listed(rare)} occur in fewer than {_RARE} rows, which weakens the tests of "
         return (Note(f"{text}their edges. Merge rare categories if you can."),) if rare else ()
 
@@ -121,7 +120,12 @@ class Columns:
 
     def to_state(self) -> dict[str, Any]:
         """All but `read_as`, which the file holds in its schema."""
-        return {"values": self.values, "counts": self.counts, "location": self.location, "scale": self.scale}
+        return {"values": self.values, "levels": self.levels, "location": self.location, "scale": self.scale}
+
+    @classmethod
+    def from_state(cls, read_as: tuple[Column, ...], state: dict[str, Any]) -> Self:
+        levels = tuple(pair and Levels(*pair) for pair in state["levels"])
+        return cls(read_as, state["values"], levels, state["location"], state["scale"])
 
 
 def _shown(column: Column, value: float) -> str:

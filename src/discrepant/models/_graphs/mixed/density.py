@@ -81,7 +81,7 @@ class MixedDensity(Network[Kept]):
             location=np.array(coding.location[:d]),
             scale=np.array(coding.scale[:d]),
             domain=Product(features.levels),
-            notes=graph.notes + coding.notes(),
+            notes=graph.notes + coding.notes(rows.n),
             coding=coding,
             features=features,
         )
@@ -253,5 +253,5 @@ class MixedDensity(Network[Kept]):
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: State) -> Self:
         graph = super().from_state(settings, state)
-        coding = Columns(graph._read_as(), **state["coding"])
+        coding = Columns.from_state(graph._read_as(), state["coding"])
         return replace(graph, coding=coding, features=coding.features(len(graph.names)))

@@ -12,30 +12,38 @@ fields give its logits.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 
-def _contrasts(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[level, feature], and each contrast's sum of squares about its plain mean over the levels."""
-    root = np.sqrt(shares)
-    basis = np.linalg.qr(root[:, None], mode="complete")[0][:, 1:] / root[:, None]
-    centred = basis - basis.mean(axis=0)
-    # These axes make a ridge on the table of log odds diagonal.
-    spreads, axes = np.linalg.eigh(centred.T @ centred)
-    return basis @ axes, spreads
+class Levels(NamedTuple):
+    """A discrete column. Files hold the contrasts, as another LAPACK may choose other axes."""
+
+    shares: np.ndarray
+    contrasts: np.ndarray  # [level, feature]
+
+    @classmethod
+    def of(cls, counts: np.ndarray) -> "Levels":
+        shares = counts / counts.sum()
+        root = np.sqrt(shares)[:, None]
+        basis = np.linalg.qr(root, mode="complete")[0][:, 1:] / root
+        centred = basis - basis.mean(axis=0)
+        # These axes make a ridge on the table of log odds diagonal.
+        contrasts = basis @ np.linalg.eigh(centred.T @ centred)[1]
+        # So that a boolean's feature rises with it.
+        return cls(shares, contrasts * np.where(contrasts[-1] < contrasts[0], -1, 1))
 
 
 class Features:
-    """From the shares of each discrete column's levels, or None for a number; and any covariates."""
+    """From each discrete column's levels, or None for a number; and the features of any covariates."""
 
-    def __init__(
-        self, shares: Sequence[np.ndarray | None] = (None,), given: "Features | None" = None
-    ) -> None:
-        self.d, self.given = len(shares), given
+    def __init__(self, columns: Sequence[Levels | None] = (None,), given: "Features | None" = None) -> None:
+        self.d, self.given = len(columns), given
         self.lead: int = 1 + (given.size if given else 0)  # the inputs before the features
-        self.shares = {j: share for j, share in enumerate(shares) if share is not None}
-        self.levels = np.array([0 if share is None else len(share) for share in shares])
+        self.shares = {j: levels.shares for j, levels in enumerate(columns) if levels}
+        self.contrasts = {j: levels.contrasts for j, levels in enumerate(columns) if levels}
+        self.levels = np.array([len(levels.shares) if levels else 0 for levels in columns])
         self.numeric = self.levels == 0
         self.widths = np.maximum(self.levels - 1, 1)
         self.starts = np.r_[0, np.cumsum(self.widths)]
@@ -43,12 +51,9 @@ class Features:
         self.owner = np.repeat(np.arange(self.d), self.widths)
         self.within = np.arange(self.size) - self.starts[self.owner]
         self.numbers = self.starts[:-1][self.numeric]  # the features that are numbers
-        self.contrasts: dict[int, np.ndarray] = {}
-        self.spreads = np.ones(self.size)
-        for j, share in self.shares.items():
-            contrasts, self.spreads[self.of(j)] = _contrasts(share)
-            # So that a boolean's feature rises with it.
-            self.contrasts[j] = contrasts * np.where(contrasts[-1] < contrasts[0], -1, 1)
+        self.spreads = np.ones(self.size)  # a contrast's sum of squares about its plain mean over the levels
+        for j, contrasts in self.contrasts.items():
+            self.spreads[self.of(j)] = len(contrasts) * contrasts.var(axis=0)
         self._number_levels()
         self._number_parameters()
 
