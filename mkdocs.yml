@@ -15,6 +15,7 @@ nav:
       - Breaks and distances: breaks.md
       - Monitoring: monitoring.md
       - Fitting: fitting.md
+      - Categories, shares and directions: families.md
       - Checking: checking.md
       - Checking a sampler: mcmc.md
       - Files: files.md

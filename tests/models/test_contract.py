@@ -67,6 +67,21 @@ def test_files_of_format_1_still_open(name):
     assert [edge.pvalue for edge in getattr(model, "edges_", ())] == expected["pvalues"]
 
 
+@pytest.mark.parametrize("name", ["MixedGraph", "SimplexGraph", "sphere"])
+def test_files_on_other_domains_still_open(name):
+    """Nor are these."""
+    folder = SAVED.with_name("format2")
+    model = dt.load(folder / f"{name}.model", **({"statistics": _itself} if name == "sphere" else {}))
+    expected = json.loads((folder / "domains.json").read_text())[name]
+    assert_allclose(model.log_q(expected["x"]), expected["log_q"], rtol=1e-8)
+    assert_allclose(model.grad_log_density(expected["x"]), expected["grad"], rtol=1e-8)
+    assert [edge.pvalue for edge in getattr(model, "edges_", ())] == expected["pvalues"]
+
+
+def _itself(x):
+    return x
+
+
 def test_damaged_foreign_and_newer_files_are_refused(tmp_path):
     good, path = (SAVED / "GaussianGraph.model").read_bytes(), tmp_path / "model"
     for content in (

@@ -296,6 +296,10 @@ def test_bad_input_is_named(model, frame):
         MixedGraph().fit(frame.assign(x4=[f"zone {i % 60}" for i in range(len(frame))]))
     with pytest.raises(InputError, match="'x5' is a function of other columns"):
         MixedGraph().fit(frame.assign(x5=frame.x1 == "level 0"))
+    with pytest.raises(InputError, match="'x5' has one value for each category of 'x4'"):
+        MixedGraph("ebic").fit(frame.assign(x5=frame.x4.str[-1].astype(float) ** 1.5))
+    with pytest.raises(InputError, match="'x1' is always 'level 2'"):
+        MixedGraph().fit(frame[frame.x1 == "level 2"])
     with pytest.raises(InputError, match="categories names 'x9'"):
         MixedGraph(categories=["x9"]).fit(frame)
     with pytest.raises(InputError, match="missing"):

@@ -158,6 +158,11 @@ def _prepared(
     if not kept.all():
         values, codes = values[kept], None if codes is None else codes[kept]
 
+    for column, some in zip(columns, values.T, strict=True):
+        if family.CATEGORIES and column.levels and len(some) > 1 and not np.ptp(some):
+            raise InputError(
+                f"Column {column.name!r} is always {column.levels[int(some[0])]!r}. Leave it out."
+            )
     modelled = columns[: len(columns) - count]
     names = [column.name for column in (modelled if family.GIVEN == "adjust" else columns)]
     numbers = [j for j, column in enumerate(modelled) if column.kind != "category"]

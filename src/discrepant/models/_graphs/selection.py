@@ -149,7 +149,7 @@ def choose_penalty(graph: N, method: str, folds: list[T], z: np.ndarray, counts:
         raise InputError(f"The rows are too few to choose a penalty by {method}. Give it as a number.")
     best = int(np.argmin(path.criterion))
     graph = replace(graph, penalty=penalties[best], path=path)
-    if best == 0:
+    if best == 0 and len(path.penalties) > 1:
         return graph.noting(
             "No edge improved the criterion, so the largest penalty, which keeps none, was chosen."
         )

@@ -176,7 +176,18 @@ class MixedDensity(Network[Kept]):
         return replace(self, nodes=nodes, couplings=features.couplings(theta), pinned=nodes != 0)
 
     def refuse_duplicates(self, z: np.ndarray, columns: np.ndarray) -> None:
-        super().refuse_duplicates(z, columns[self.features.numeric])
+        """Two discrete copies have a joint probability. A number that a category fixes has no density."""
+        features = self.features
+        numbers = columns[features.numeric]
+        super().refuse_duplicates(z, numbers)
+        for j in features.shares:
+            _, firsts, levels = np.unique(z[:, j], return_index=True, return_inverse=True)
+            fixed = numbers[(z[:, numbers] == z[firsts][:, numbers][levels]).all(axis=0)]
+            if len(fixed):
+                raise InputError(
+                    f"Column {quoted(self.names[fixed[0]])} has one value for each category of "
+                    f"{quoted(self.names[j])}, so it has no density. Leave it out."
+                )
 
     def sums(self, z: np.ndarray) -> Kept:
         return Kept(len(z), [z])
