@@ -15,6 +15,7 @@ nav:
       - Breaks and distances: breaks.md
       - Monitoring: monitoring.md
       - Fitting: fitting.md
+      - Networks: networks.md
       - Categories, shares and directions: families.md
       - Checking: checking.md
       - Checking a sampler: mcmc.md
@@ -27,6 +28,7 @@ nav:
   - Background:
       - Methods: methods.md
       - Benchmarks: benchmarks.md
+      - Studies of fits: fit-studies.md
       - Architecture: architecture.md
   - Reference:
       - discrepant: reference/discrepant.md

@@ -72,10 +72,6 @@ class Preparation:
     basis: np.ndarray | None = None
     slopes: np.ndarray | None = None
 
-    @property
-    def changes_values(self) -> bool:
-        return bool(self.margins) or self.slopes is not None
-
     def ranking(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
         pairs = zip(values.T, columns, strict=True)
         margins = (None if column.kind == "category" else Margin.of(some) for some, column in pairs)

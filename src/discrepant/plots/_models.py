@@ -240,6 +240,8 @@ def density(model: Model, x: Any = None, *, ax: Axes | None = None) -> Figure:
     }
 
     figure, ax = new_axes(ax)
+    steps = {"normal score": fit.preparation.margins, "adjusted": fit.preparation.given}
+    suffix = "".join(f", {step}" for step, taken in steps.items() if taken)
     edges = in_units(np.array([low, high]))
     if d == 1:
         if z is not None:
@@ -266,8 +268,8 @@ def density(model: Model, x: Any = None, *, ax: Axes | None = None) -> Figure:
             dots = in_units(z[:: math.ceil(len(z) / _MOST_DOTS)])
             ax.scatter(dots[0], dots[1], s=4, color=Y_COLOUR, alpha=0.5, linewidths=0)
         ax.quiver(*in_units(coarse), *arrows.T, **style)
-        ax.set(ylabel=literal(fit.names[1]), ylim=edges[1])
-    ax.set(xlabel=literal(fit.names[0]), xlim=edges[0], title=type(model).__name__)
+        ax.set(ylabel=literal(fit.names[1]) + suffix, ylim=edges[1])
+    ax.set(xlabel=literal(fit.names[0]) + suffix, xlim=edges[0], title=type(model).__name__)
     return figure
 
 

@@ -44,4 +44,6 @@ def jackknife(
     wald = np.square(np.linalg.pinv(by_edge, _UNUSED) @ coefficients).sum(axis=(1, 2))
     outward = -(by_edge * coefficients).sum(axis=1)  # A unit pulls against the change that its loss makes.
     wald = unskewed(wald, (outward**3).sum(axis=1) / np.maximum((outward**2).sum(axis=1) ** 1.5, 1e-300))
+    # A few dozen units often miss a long tail altogether. A likelihood ratio's form is more guarded.
+    wald = count * np.log1p(wald / count)
     return EdgeStatistics(np.minimum(wald, independent.wald), weights.error(), estimates.error())
