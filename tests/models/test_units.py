@@ -97,6 +97,12 @@ def test_groups_may_be_a_column_or_labels_in_any_order(rng):
     assert_allclose(by_name.standard_errors_, GaussianGraph().fit(x, groups=groups).standard_errors_)
 
 
+def test_an_array_may_hold_its_groups(rng):
+    x, groups = tables.subjects(rng, 3)
+    model = GaussianGraph().fit(np.c_[groups, x], groups=0)
+    assert model.score(np.c_[groups, x]) == pytest.approx(model.score(x))
+
+
 def test_many_groups_are_merged_and_kept_whole(rng):
     x = rng.normal(size=(500, 3))
     copies = GaussianGraph().fit(np.repeat(x, 4, axis=0), groups=np.repeat(np.arange(500), 4))
@@ -179,6 +185,7 @@ def test_covariates_cost_their_degrees_of_freedom(rng):
         (GaussianGraph(), {"given": "a,b,age,site,twice"}, "none is left|only numbers"),
         (GaussianGraph(), {"given": "age,site"}, "determine column 'twice'"),
         (GaussianGraph(), {"groups": [1, 2]}, "one label for each row"),
+        (GaussianGraph(), {"given": np.linspace(0, 1, 300)}, "not their values"),
         (GaussianGraph(), {"ordered": "yes"}, "True or False"),
     ],
 )

@@ -14,7 +14,6 @@ from .running import running, show
 if TYPE_CHECKING:
     import numpy as np
 
-_MOST_VALUES = 10**9  # The rows are held in memory, and these take 8 GB.
 _METHODS = {"gibbs": "Gibbs sampling", "hmc": "Hamiltonian Monte Carlo", "nuts": "the No-U-Turn sampler"}
 
 
@@ -57,11 +56,6 @@ def sample(
             )
         fitted, seed = load(model), resolve_seed(seed)
         names = density_of(fitted).names
-        if n * len(names) > _MOST_VALUES:
-            raise InputError(
-                f"-n is too large: one run draws at most {count(_MOST_VALUES // len(names), 'row')} of this "
-                f"model ({_MOST_VALUES:,} values). Draw the rest in other runs, with other seeds."
-            )
         rows, found = fitted.sample(n, seed, return_diagnostics=True)
         _write(output, by_column(names, rows))
         if as_json:

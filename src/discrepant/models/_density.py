@@ -169,12 +169,13 @@ class Density:
 
     def rows(self, source: Any) -> np.ndarray:
         """`source` as x: columns are matched by name if both have names, else by position."""
-        d = len(self.names)
-        if self.preparation.given:
+        d, was = len(self.names), self.preparation
+        holds_groups = isinstance(was.groups, str) and is_matrix(source) and source.shape[1] > d
+        if was.given or holds_groups:
             values = self.values(source)
             if not np.isfinite(values).all():
                 raise InputError("x has a missing (NaN) or infinite value. Fill it in, or remove its row.")
-            return self.preparation.apply(values)[0]
+            return was.apply(values)[0]
         if isinstance(source, np.ndarray) and source.ndim == 1 and d > 1:
             raise InputError("A vector is read as one column. Reshape your data: for one row, pass x[None].")
         if not is_matrix(source):
@@ -184,7 +185,7 @@ class Density:
                 f"X has {source.shape[1]} features, but {self.FAMILY} is expecting "
                 f"{d} features as input. Pass rows with the columns that it was fitted to."
             )
-        return self.preparation.apply(np.ascontiguousarray(source, dtype=np.float64))[0]
+        return was.apply(np.ascontiguousarray(source, dtype=np.float64))[0]
 
     def values(self, source: Any) -> np.ndarray:
         """`source` before any preparation, with NaN for blanks and any covariates last."""

@@ -17,6 +17,7 @@ from .._io.numeric import refuse_non_finite
 from .._io.read import as_frame
 from .._io.table import Column
 from .._notes import Note
+from .._report import text
 from ._cautions import CAUTION_ROWS, Glance, cautions, neighbours_alike
 from ._preparation import Preparation
 from ._rows import N_FOLDS, Rows, in_memory, is_matrix, refuse_constant
@@ -41,6 +42,9 @@ class Request:
     def __post_init__(self) -> None:
         if not isinstance(self.ordered, bool | np.bool_):
             raise InputError(f"ordered must be True or False, not {self.ordered!r}.")
+        given = np.asarray(self.given)
+        if given.size and (given.ndim > 1 or given.dtype.kind in "fb"):
+            raise InputError("given takes the names of columns, not their values. Add the covariates to x.")
 
     @property
     def has_units(self) -> bool:
@@ -299,8 +303,8 @@ def _assembled(
     if preparation.given:
         notes = [*notes, Note(f"Adjusted for {listed(preparation.given, 30)}.")]
     if units is not None:
-        what = "groups" if groups is not None else "blocks of consecutive rows"
-        notes = [*notes, Note(f"The evidence comes from {units.max() + 1:,} {what}, taken as independent.")]
+        what = text.count(int(units.max()) + 1, "group" if groups is not None else "consecutive block")
+        notes = [*notes, Note(f"The evidence comes from {what}, taken as independent.")]
     blanks = np.isnan(x) if np.isnan(x).any() else None
     if blanks is not None:
         x = np.where(blanks, np.ma.masked_array(x, blanks).mean(axis=0).filled(0), x)

@@ -7,11 +7,13 @@ import numpy as np
 
 from ..._arguments import Seed, resolve_seed, whole_number
 from ..._engine.workers import one_blas_thread
-from ..._errors import DiscrepantWarning
+from ..._errors import DiscrepantWarning, InputError
 from .diagnostics import Diagnostics
 
 if TYPE_CHECKING:
     from .._density import Density
+
+_MOST_VALUES = 10**9  # The rows are held in memory, and these take 8 GB.
 
 
 class Sampler(Protocol):
@@ -34,6 +36,11 @@ def unmixed(diagnostics: Diagnostics) -> str:
 def sample(density: "Density", n: int, rng: Seed) -> tuple[np.ndarray, Diagnostics]:
     """Rows in the user's units."""
     n, generator = whole_number(n, "n", 1), np.random.default_rng(resolve_seed(rng))
+    if n > (most := _MOST_VALUES // len(density.names)):
+        raise InputError(
+            f"n is too large: one run draws at most {most:,} rows of this model ({_MOST_VALUES:,} values). "
+            "Draw the rest in other runs, with other seeds."
+        )
     with one_blas_thread():
         z, diagnostics = density.sampler(generator).draw(n)
     if not diagnostics.mixed:
