@@ -2,6 +2,7 @@
 
 import csv
 import json
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -231,9 +232,9 @@ def test_codes_subjects_and_correlation_matrices_are_noticed(x, rng):
         GaussianGraph(0.5).fit(np.corrcoef(rng.normal(size=(6, 50))))
 
 
-@pytest.mark.filterwarnings("ignore:.*does not integrate")
 @pytest.mark.parametrize("kind", ["gaussian", "sqrt", "gamma"])
 def test_one_column_far_from_zero_does_not_decide_the_graph(rng, kind):
+    warnings.filterwarnings("ignore", ".*does not integrate")  # The kind is wrong on purpose.
     x = GRAPHS["gamma"].draw(rng, 3000)
     x = np.c_[x, 1 + 0.002 * rng.normal(size=3000)]
     for penalty in ("ebic", "cv"):
@@ -249,8 +250,8 @@ def test_a_fit_that_does_not_integrate_says_so(rng):
         NonNegativeGraph().fit(rng.lognormal(0, 1.5, (500, 2)))
 
 
-@pytest.mark.filterwarnings("ignore:.*does not integrate")
 def test_a_search_over_kinds_warns_or_compares_like_with_like(rng):
+    warnings.filterwarnings("ignore", ".*does not integrate")  # The kind is wrong on purpose.
     x, grid = GRAPHS["gamma"].draw(rng, 4000), {"kind": ["gaussian", "gamma"]}
     with pytest.warns(DiscrepantWarning, match="comparable_score"):
         GridSearchCV(NonNegativeGraph(), grid, cv=2).fit(x)
