@@ -91,7 +91,7 @@ def save(density: Density, path: str | os.PathLike[str]) -> None:
     for name, default in _LATER_DEFAULTS.items():
         if settings.get(name, default) == default:
             settings.pop(name, None)
-    later = density.preparation.given or settings.keys() & _LATER_DEFAULTS.keys()
+    later = bool(density.preparation.given or settings.keys() & _LATER_DEFAULTS.keys())
     later = later or density.domain.kind not in ("real", "box", "torus")
     arrays: list[np.ndarray] = []
     header = {
