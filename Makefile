@@ -32,7 +32,7 @@ bench: .venv-bench/.peers
 
 .venv/.dev: .venv/.core
 	$(BIN)/pip install -q $(TORCH)
-	$(BIN)/pip install -q -e ".[jax,torch,dask,dev]"
+	$(BIN)/pip install -q -e ".[jax,torch,dask,embed,dev]"
 	touch $@
 
 .venv/.docs: .venv/.core

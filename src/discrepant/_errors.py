@@ -40,7 +40,12 @@ class MissingExtraError(ImportError):
     """An optional dependency is needed and absent."""
 
 
-_EXTRAS = {"jax": ("jax", "optax", "blackjax"), "dask": ("distributed",), "torch": ("torch", "triton")}
+_EXTRAS = {
+    "jax": ("jax", "optax", "blackjax"),
+    "dask": ("distributed",),
+    "torch": ("torch", "triton"),
+    "embed": ("onnxruntime", "tokenizers", "huggingface_hub"),
+}
 
 
 def require_extra(extra: str, purpose: str) -> None:

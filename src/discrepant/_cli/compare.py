@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .._errors import InputError
-from .options import Ignore, Include, Jobs, ResamplingFlags, option
+from .options import Ignore, Include, ItemFlags, Jobs, ResamplingFlags, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
@@ -89,7 +89,7 @@ class MethodFlags:
     scheduler: Annotated[str | None, option("--scheduler", "ADDRESS", "Run on this Dask cluster.")] = None
     jobs: Jobs = None
 
-    def check(self, design: DesignFlags, gate: GateFlags) -> None:
+    def check(self, items: ItemFlags, design: DesignFlags, gate: GateFlags) -> None:
         name = (self.kernel or "").lower()
         if self.kernel is not None and name not in (*_KERNELS, "deep"):
             raise InputError(f"There is no kernel {self.kernel!r}. Choose {_KERNEL_NAMES}.")
@@ -102,6 +102,8 @@ class MethodFlags:
             "--paired": design.paired,
             "--ordered": design.ordered,
             "--given": design.given,
+            "--text": items.text,
+            "--embed": items.embed is not None,
             "--min-auc": gate.min_auc,
             "--fail-if-broken": gate.fail_if_broken,
             "--max-distance": gate.max_distance is not None,
@@ -136,6 +138,7 @@ def compare(
     by: By = None,
     ignore: Ignore = None,
     include: Include = None,
+    items: ItemFlags,
     design: DesignFlags,
     output: OutputFlags,
     gate: GateFlags,
@@ -150,27 +153,28 @@ def compare(
       discrepant compare last_month.csv this_month.csv --report drift.html
       discrepant compare penguins.csv --by species Adelie Gentoo
       discrepant compare visits.csv --by site --given age
+      discrepant compare real/ generated/ --report images.html
       discrepant compare train.parquet live.parquet --fail-if-broken --max-distance 0.1
 
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a gate that was asked for has failed.
     """
     with running(notes_repeat_warnings=True):
         gate.check()
-        how.check(design, gate)
+        how.check(items, design, gate)
         level = resampling.checked()
         opened = open_files(files, by, reading, output)
 
         result: CompareResult | GroupsResult | MMDResult
         if not isinstance(opened, Sequence) and len(files) == 1 and len(opened.levels) > 2:
             how.check_groups(design, gate, opened.name)
-            result = _many_groups(opened, ignore or (), include or (), design, how, level)
+            result = _many_groups(opened, ignore or (), include or (), items, design, how, level)
             report, ruling = (
                 result.report(short_names(reading.files(*files))),
                 gate.gates().judge_groups(result),
             )
         elif how.kernel is None:
             samples = two_samples(opened, files, ignore or (), include or ())
-            result = _all_views(samples, design, how, level)
+            result = _all_views(samples, items, design, how, level)
             report, ruling = result.report(samples.names), gate.gates().judge(result)
         else:
             samples = two_samples(opened, files, ignore or (), include or ())
@@ -185,6 +189,7 @@ def _many_groups(
     split: "Split",
     ignore: Sequence[str],
     include: Sequence[str],
+    items: ItemFlags,
     design: DesignFlags,
     how: MethodFlags,
     level: "Resampling",
@@ -197,6 +202,8 @@ def _many_groups(
         given=design.given,
         ignore=ignore,
         include=include,
+        text=items.text,
+        embed=items.embed,
         groups=design.groups,
         ordered=design.ordered,
         n_jobs=how.jobs,
@@ -207,7 +214,7 @@ def _many_groups(
 
 
 def _all_views(
-    samples: TwoSamples, design: DesignFlags, how: MethodFlags, level: "Resampling"
+    samples: TwoSamples, items: ItemFlags, design: DesignFlags, how: MethodFlags, level: "Resampling"
 ) -> "CompareResult":
     from .._twosample.compare import compare
 
@@ -216,6 +223,8 @@ def _all_views(
         samples.y,
         ignore=samples.ignore,
         include=samples.include,
+        text=items.text,
+        embed=items.embed,
         groups=design.groups,
         paired=design.paired,
         ordered=design.ordered,

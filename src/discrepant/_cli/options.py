@@ -33,6 +33,17 @@ Include = Annotated[
 
 
 @dataclass(frozen=True)
+class ItemFlags:
+    text: Annotated[
+        list[str] | None, option("--text", "COLUMN", "Compare this column as free text. Repeatable.")
+    ] = None
+    embed: Annotated[
+        str | None,
+        option("--embed", "MODEL", "Embed texts with this ONNX model: a Hugging Face name or a folder."),
+    ] = None
+
+
+@dataclass(frozen=True)
 class ResamplingFlags:
     alpha: Annotated[float, typer.Option("--alpha", help="The false-alarm rate to allow.")] = 0.05
     resamples: Annotated[

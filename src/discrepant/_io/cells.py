@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .frame import Frame, quoted
+from .items.vectors import unpacked
 
 _EXACT = 2**53  # float64 holds every integer up to here
 _FLAGS = {
@@ -21,13 +22,14 @@ class Cells:
     """One column of one sample.
 
     Attributes:
-        stored: "number", "boolean", "date", "text", or "category" where the user has said so.
+        stored: "number", "boolean", "date", "text", "vector", "image", or "category" if the user says so.
         numbers, dates: Each cell read as such, with NaN where it is not one. None if no cell is.
         text: The stripped cells as a Polars series, if they were stored as text.
         remainder: What those floats lack of long integers or of nanoseconds, if the storage can hold such.
         units: Each number's unit, currency or percent sign as a Polars series, if any has one.
         conventions: The decimal mark and the order of dates that were used.
         doubts: For "number" and "date", why reading the column as that would be a guess.
+        vectors: [row, place], if the cells are vectors or images.
     """
 
     frame: Frame
@@ -41,6 +43,7 @@ class Cells:
     units: Any = None
     conventions: dict[str, str] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
+    vectors: np.ndarray | None = None
 
     def holds(self, kind: str) -> np.ndarray:
         values = self.dates if kind == "date" else self.numbers
@@ -67,6 +70,10 @@ class Cells:
 def read_cells(frame: Frame, index: int, known: Mapping[str, str] | None = None) -> Cells:
     """Read one column. `known` holds the conventions that other rows of the same column have shown."""
     column = frame.columns[index]
+    if not isinstance(column, np.ndarray) and column.dtype.is_nested():
+        vectors, files = unpacked(column)
+        stored, present = "vector" if files is None else "image", np.isfinite(vectors).all(axis=1)
+        return Cells(frame, index, stored, present, text=files, vectors=vectors)
     if not isinstance(column, np.ndarray):
         cells = _read_text(frame, index, known or {})
     elif column.dtype.kind == "M":
@@ -193,7 +200,7 @@ def _file_shows(frame: Frame, topic: str) -> str | None:
         read = spelling.read_numbers if topic == "decimal" else spelling.read_dates
         shown: set[str] = set()
         for column in frame.columns:
-            if not isinstance(column, np.ndarray):
+            if not isinstance(column, np.ndarray) and not column.dtype.is_nested():
                 text = spelling.folded(column.unique().cast(str).str.strip_chars())
                 readings = read(text)
                 # A column of words says nothing about how values are written.

@@ -9,6 +9,7 @@ import numpy as np
 from .._errors import InputError
 from .cells import Cells, without_units
 from .frame import quoted
+from .items.keys import text_keys, vector_keys
 from .table import Column, Part
 
 TRUE = ("true", "yes", "t", "y", "1", "wahr", "vrai", "verdadero")
@@ -28,6 +29,7 @@ class Coding:
         has_units: A unit such as kg follows the numbers.
         precision: The narrowest float type that any sample was stored in.
         lenient: A cell of another kind is marked as unreadable, and is no error.
+        width: The length of each vector.
     """
 
     column: Column
@@ -38,11 +40,14 @@ class Coding:
     has_units: bool = False
     precision: str = "float64"
     lenient: bool = False
+    width: int = 0
 
 
 def encode(coding: Coding, cells: Cells) -> Part:
     """The cells as float64, with NaN for missing. A category that `coding` lacks gets the next code."""
     kind = coding.column.kind
+    if coding.width or cells.vectors is not None:
+        return _encode_vectors(coding, cells)
     if coding.has_units:
         cells = without_units(cells)
     if kind in cells.doubts:
@@ -180,8 +185,27 @@ def _encode_booleans(coding: Coding, cells: Cells) -> np.ndarray:
 
 
 def _encode_text(coding: Coding, cells: Cells) -> np.ndarray:
-    keys = category_keys(cells, coding)
-    return np.where(keys.is_null().to_numpy(), np.nan, keys.hash().to_numpy() >> 11)
+    return text_keys(category_keys(cells, coding))
+
+
+def _encode_vectors(coding: Coding, cells: Cells) -> Part:
+    """Where the coding or the cells are vectors. Those of another length cannot be read."""
+    if cells.vectors is not None and cells.vectors.shape[1] == coding.width:
+        keys = vector_keys(cells.vectors, sized=coding.column.kind == "vector")
+        return Part(keys, cells.stored, cells.text, vectors=cells.vectors)
+    if cells.present.any() and not coding.lenient:
+        row = int(cells.present.argmax())
+        held = cells.cite(row)
+        if cells.vectors is not None:
+            held = f"{cells.frame.where(row, cells.index)} holds {cells.vectors.shape[1]:,} numbers"
+        wanted = f"vectors of {coding.width:,}" if coding.width else "single values"
+        raise InputError(
+            f"{held}, where other rows hold {wanted}. "
+            "Make all the vectors with one model, or ignore the column."
+        )
+    vectors = np.broadcast_to(np.float32("nan"), (len(cells.present), coding.width)) if coding.width else None
+    unreadable = cells.present if cells.present.any() else None
+    return Part(np.full(len(cells.present), np.nan), cells.stored, unreadable=unreadable, vectors=vectors)
 
 
 _ENCODERS = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from .._notes import Note
 from .cells import Cells, read_cells
 from .coding import Coding, encode
 from .frame import MAX_CATEGORIES, Frame, listed, quoted, reading_note
-from .identifiers import ROW_NUMBER, Reason, looks_like_key, reason_to_leave_out
+from .identifiers import FREE_TEXT, ROW_NUMBER, Reason, looks_like_key, reason_to_leave_out
 from .kinds import as_category, decide
+from .prose import are_sentences
 from .schema import Source
 from .table import Column, ColumnType, Part
 
@@ -33,11 +35,27 @@ def plain_numbers(name: str, frames: Sequence[Frame], indices: tuple[int, ...]) 
     return Examined(ColumnType(name, "number"), source, parts)
 
 
-def examine(
-    name: str, frames: Sequence[Frame], indices: tuple[int, ...], category: bool, included: bool
-) -> Examined:
-    """Read a column. The user may have asked for it to be a `category`, or to be `included`."""
+class Wishes(NamedTuple):
+    """What the user has said of one column, and whether the caller can compare text at all."""
+
+    category: bool = False
+    included: bool = False
+    text: bool = False
+    takes_text: bool = False
+
+
+def examine(name: str, frames: Sequence[Frame], indices: tuple[int, ...], wishes: Wishes) -> Examined:
+    """Read a column."""
+    category, included = wishes.category, wishes.included
     samples = [read_cells(frame, j) for frame, j in zip(frames, indices, strict=True)]
+    held = next((cells for cells in samples if cells.vectors is not None), None)
+    if held and held.vectors is not None:
+        column = Column(name, "image" if held.stored == "image" else "vector")
+        return _items(Coding(column, width=held.vectors.shape[1]), samples)
+    if wishes.text:
+        if not any(cells.text is not None for cells in samples):
+            raise InputError(f"Column {quoted(name)} holds no text, so it cannot be compared as text.")
+        return _items(Coding(Column(name, "text")), samples)
     coding, notes = decide(name, samples, category)
     vocabularies = [cells for cells in map(_vocabulary, samples) if cells]
     if vocabularies and coding.column.kind == "category":
@@ -45,6 +63,8 @@ def examine(
     parts = [encode(coding, cells) for cells in samples]
     column, values = coding.column, [part.values for part in parts]
 
+    if wishes.takes_text and not category and _is_text(column, values, samples, bool(vocabularies)):
+        return _items(replace(coding, column=Column(name, "text"), keys=()), samples)
     reason = None
     if all(np.isnan(some).all() for some in values):
         reason = _EMPTY
@@ -71,6 +91,27 @@ def examine(
     notes += _missing_notes(name, samples, values)
     doubts = _encoding_doubts(name, samples, values) if kind == "category" else []
     return Examined(ColumnType(name, kind, left_out), source, parts, [*doubts, *map(reading_note, notes)])
+
+
+def _is_text(column: Column, codes: Sequence[np.ndarray], samples: Sequence[Cells], recurs: bool) -> bool:
+    if column.kind != "category":
+        return False
+    if any(cells.frame.origin == "lines" for cells in samples) or are_sentences(column):
+        return True
+    return reason_to_leave_out(column, codes, recurs) == FREE_TEXT
+
+
+def _items(coding: Coding, samples: Sequence[Cells]) -> Examined:
+    """A column of texts, vectors or images."""
+    name, kind = coding.column.name, coding.column.kind
+    parts = [encode(coding, cells) for cells in samples]
+    values = [part.values for part in parts]
+    source = Source(coding, tuple(cells.index for cells in samples), tuple(c.conventions for c in samples))
+    if all(np.isnan(some).all() for some in values):
+        source = replace(source, coding=replace(coding, lenient=True), role=_EMPTY[0], left_out=_EMPTY[1])
+        return Examined(ColumnType(name, "empty", source.left_out), source, parts)
+    notes = list(map(reading_note, _missing_notes(name, samples, values))) if kind == "text" else []
+    return Examined(ColumnType(name, kind), source, parts, [*_encoding_doubts(name, samples, values), *notes])
 
 
 def _vocabulary(cells: Cells) -> Cells | None:

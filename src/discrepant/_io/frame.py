@@ -13,6 +13,8 @@ from .._notes import Note
 MAX_COLUMNS = 200_000
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_CATEGORIES = 100_000
+NO_SEPARATOR = "\n"  # each line is one text
+IMAGE, IMAGE_FILE = "image", "file"  # columns of a folder of images
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Frame:
         vocabulary: The distinct cells of each column of repeated words in that table, as a Polars series.
         guessed_encoding: The bytes were not Unicode, and nobody said what they were.
         separator: What divided the fields, if the sample was delimited text.
+        lists: The columns that were lists of numbers, and are here as name[0], name[1] and so on.
         conventions: A cache of the decimal marks and the orders of dates that the whole sample shows.
     """
 
@@ -81,6 +84,7 @@ class Frame:
     guessed_encoding: bool = False
     separator: str | None = None
     conventions: dict[str, set[str]] = field(default_factory=dict)
+    lists: frozenset[str] = frozenset()
 
     def where(self, row: int, column: int) -> str:
         number = row if self.lines is None else self.lines[row]
@@ -95,7 +99,7 @@ class Frame:
     @property
     def typed(self) -> bool:
         """Whether the format has a missing value of its own, so that the text "NA" is text."""
-        return self.origin not in ("text", "excel")
+        return self.origin not in ("text", "lines", "excel")
 
     def take(self, rows: np.ndarray) -> "Frame":
         lines = rows if self.lines is None else self.lines[rows]

@@ -4,18 +4,19 @@ Left in, they would make any samples differ. These rules are the only part of re
 at which sample a row is in, and they are narrow: a measurement that is left out hides a real change.
 """
 
-import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from .frame import MAX_CATEGORIES, Frame
+from .prose import are_phrases
 from .table import Column, Role
 
 Reason = tuple[Role, str]  # why a column is left out, for the code and for the reader
 
 ROW_NUMBER: Reason = ("row_number", "it numbers the rows")
+FREE_TEXT: Reason = ("text", "it is free text")
 _ID: Reason = ("identifier", "it is an identifier")
 _PERIOD: Reason = ("period", "its dates barely overlap, so it only marks the period")
 _ROW_NAMES = re.compile(r"(unnamed|index level) ?\d*|level \d|index|idx|row ?(id|num|number|no|names?)?|")
@@ -63,7 +64,7 @@ def numbers_rows(frame: Frame, index: int) -> bool:
     if frame.names[index] in frame.row_numbers:
         return True
     if not isinstance(column, np.ndarray):
-        if column.head(1).cast(str).cast(int, strict=False).has_nulls():
+        if column.dtype.is_nested() or column.head(1).cast(str).cast(int, strict=False).has_nulls():
             return False
         column = column.cast(str).cast(float, strict=False).to_numpy()
     if column.dtype.kind not in "iuf" or not _are_whole(column[:8]):
@@ -138,11 +139,10 @@ def _reason_for_text(column: Column, samples: Sequence[np.ndarray]) -> Reason | 
     # Values that recur both within and between the samples are many categories, such as shops.
     shared = np.count_nonzero(np.count_nonzero(counts, axis=0) > 1) >= distinct / 10
     mostly_distinct = 2 * distinct >= present and (unique or not shared or distinct < 100)
-    some = column.levels[:: math.ceil(len(column.levels) / 1000)]
-    if np.mean([len(level.split()) for level in some]) >= 4:
+    if are_phrases(column.levels):
         called_text = not _TEXT_WORDS.isdisjoint(_words(column.name))
         if mostly_distinct or (called_text and not shared and np.sum(pooled == 1) >= present / 20):
-            return "text", "it is free text"
+            return FREE_TEXT
     if mostly_distinct and _is_called_id(column.name):
         return _ID
     return ("identifier", "nearly every row has its own value") if unique and present >= 20 else None

@@ -11,25 +11,34 @@ from .._arguments import require_two_rows
 from .._errors import InputError
 from .._notes import Note
 from .cells import has_long_integers
-from .columns import Examined, examine, plain_numbers
+from .columns import Examined, Wishes, examine, plain_numbers
 from .frame import Frame, flattened, listed, quoted, reading_note, sample_labels
 from .groups import group_codes, is_column_name
+from .items.contents import Contents
 from .names import align_columns, by_name, select
+from .prose import recur_by_sample
 from .read import as_frame
 from .round_off import RoundOff
 from .schema import ABSENT, Schema, fill_columns, lone_source, sharing_values
 from .table import ColumnType, Table
 
 _IGNORED, _GROUPS = "it was ignored", "it names the groups"
+_RECURS = (
+    "its texts recur within each sample and not between them, as when rows share a customer, "
+    "which groups= (--groups) allows for"
+)
 _CAN_BE_INCLUDED = ("row_number", "identifier", "text", "period")
 
 
-def load_table(*samples: Any, ignore: Any = (), include: Any = (), groups: Any = None) -> Table:
+def load_table(
+    *samples: Any, ignore: Any = (), include: Any = (), groups: Any = None, contents: Contents | None = None
+) -> Table:
     """Match the samples' columns, give each a type, and leave out those that only identify rows.
 
     `groups` is a column's name, an array of labels for each sample, or one array over the pooled rows.
+    Without `contents`, free text is left out and a list is a column for each place.
     """
-    return build_table(read_samples(samples), ignore, include, groups)[0]
+    return build_table(read_samples(samples), ignore, include, groups, contents)[0]
 
 
 def read_samples(samples: Sequence[Any]) -> list[Frame]:
@@ -40,32 +49,41 @@ def read_samples(samples: Sequence[Any]) -> list[Frame]:
 
 
 def build_table(
-    frames: Sequence[Frame], ignore: Any = (), include: Any = (), groups: Any = None
+    frames: Sequence[Frame],
+    ignore: Any = (),
+    include: Any = (),
+    groups: Any = None,
+    contents: Contents | None = None,
 ) -> tuple[Table, Schema]:
     """The table of any number of samples, and the schema that codes other rows the same way."""
-    table, schema = exact_table(frames, ignore, include, groups)
+    if contents:
+        frames = contents.prepared(frames, ignore, include, groups=groups)
+    table, schema = exact_table(frames, ignore, include, groups, contents)
     if len(frames) > 1:
         RoundOff.find(table.values, table.columns).merge(table.values)
     return table, schema
 
 
-def exact_table(frames: Sequence[Frame], ignore: Any, include: Any, groups: Any) -> tuple[Table, Schema]:
-    """The same, before values that differ by round-off are merged."""
+def exact_table(
+    frames: Sequence[Frame], ignore: Any, include: Any, groups: Any, contents: Contents | None = None
+) -> tuple[Table, Schema]:
+    """The same, of frames that `contents` has prepared, and before round-off is merged."""
     namer = next((frame for frame in frames if frame.named), frames[0])
     places = align_columns(namer, frames, ABSENT)
     ignored, included = select(ignore, frames, "to ignore"), select(include, frames, "to include")
     grouping = select([groups] if is_column_name(groups) else (), frames, "to take the groups from")
     declared = [name for frame in frames if frame.file for name in frame.file.categories]
     categories = select(declared, frames, "to read as categories")
+    texts = select(contents.text if contents else (), frames, "to compare as text")
     group_columns = [match for match in places.values() if ABSENT not in match and _among(match, grouping)]
     codes = None if groups is None else group_codes(groups, frames, group_columns)
-    pooled = None if declared else _pooled_matrix(frames)
+    pooled = None if declared or any(texts) else _pooled_matrix(frames)
     measured = set() if pooled is None else _plainly_measured(frames[0], pooled)
 
     columns: dict[str, Examined] = {}
     unread = {}
     for name, match in places.items():
-        if _among(match, ignored) and _among(match, included):
+        if _among(match, ignored) and (_among(match, included) or _among(match, texts)):
             raise InputError(f"Column {quoted(name)} is both ignored and included. Choose one.")
         if _among(match, ignored) or _among(match, grouping):
             unread[name] = ColumnType(name, "unread", _GROUPS if _among(match, grouping) else _IGNORED)
@@ -74,8 +92,13 @@ def exact_table(frames: Sequence[Frame], ignore: Any, include: Any, groups: Any)
         elif match[0] in measured:
             columns[name] = plain_numbers(name, frames, match)
         else:
-            columns[name] = examine(name, frames, match, _among(match, categories), _among(match, included))
+            said = (_among(match, chosen) for chosen in (categories, included, texts))
+            columns[name] = examine(name, frames, match, Wishes(*said)._replace(takes_text=bool(contents)))
+    if contents and groups is None:
+        _mind_recurring([c for c in columns.values() if c.source.role == "compared"], [included, texts])
     kept = _keep(list(columns.values()), list(unread.values()))
+    if contents:
+        contents.require_use([column.source.coding.column for column in kept])
     others = [column for column in columns.values() if column.source.role != "compared"]
 
     notes = [note for frame in frames for note in frame.notes]
@@ -85,7 +108,7 @@ def exact_table(frames: Sequence[Frame], ignore: Any, include: Any, groups: Any)
         and not all(by_name(namer.names, True, f.names, f.named) for f in frames)
     ):
         notes.append(reading_note(f"Only {namer.label} names its columns, so they are matched by position."))
-    notes += _left_out_notes(others, any(frame.file for frame in frames))
+    notes += _left_out_notes(others, any(frame.file for frame in frames), bool(contents))
     notes += [note for column in kept for note in column.notes]
     notes = sorted(dict.fromkeys(notes), key=lambda note: note.kind != "doubt")
     in_order = sorted(places, key=lambda name: ABSENT in places[name])
@@ -130,6 +153,28 @@ def _lone(name: str, frames: Sequence[Frame], match: tuple[int, ...], included: 
     return Examined(ColumnType(name, "unread", source.left_out), source, parts)
 
 
+def _mind_recurring(compared: list[Examined], wanted: list[list[set[int]]]) -> None:
+    """Text that belongs to a customer, not to a row, would raise false alarms in a table that is sound."""
+    for column in compared:
+        values = [part.values for part in column.parts if part]
+        if column.type.kind != "text" or not recur_by_sample(values):
+            continue
+        others = any(other.source.role == "compared" and other is not column for other in compared)
+        if others and not any(_among(column.source.indices, chosen) for chosen in wanted):
+            column.source = replace(column.source, role="text", left_out=_RECURS)
+            column.type = replace(column.type, left_out=_RECURS)
+        else:
+            doubt = f"The p-value may be too small, because of {quoted(column.type.name)}: {_RECURS}."
+            column.notes.append(Note(doubt, "doubt"))
+
+
+def _has_words(column: Examined) -> bool:
+    return any(
+        part and part.text is not None and part.text.head(100).str.contains(r"\p{L} \p{L}|[^\x00-\x7f]").any()
+        for part in column.parts
+    )
+
+
 def _can_be_included(column: Examined) -> bool:
     return column.source.role in _CAN_BE_INCLUDED and ABSENT not in column.source.indices
 
@@ -151,7 +196,7 @@ def _keep(columns: list[Examined], unread: list[ColumnType]) -> list[Examined]:
     return kept
 
 
-def _left_out_notes(columns: list[Examined], files: bool) -> list[Note]:
+def _left_out_notes(columns: list[Examined], files: bool, takes_text: bool) -> list[Note]:
     by_reason = defaultdict(list)
     for column in columns:
         by_reason[column.source.left_out].append(column)
@@ -162,6 +207,8 @@ def _left_out_notes(columns: list[Examined], files: bool) -> list[Note]:
         if _can_be_included(some[0]):
             name = quoted(names[0])
             note += f" To use it, give --include {name}." if files else f" To use it, pass include=[{name}]."
+            if takes_text and any(c.source.role == "identifier" and _has_words(c) for c in some):
+                note += f" If it is text, {'give --text' if files else 'name it in text='} instead."
         notes.append(Note(note, "left_out"))
     return notes
 

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from .._errors import InputError
-from .frame import File
+from .frame import NO_SEPARATOR, File
 from .read.local import explaining
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
@@ -33,9 +33,9 @@ def read(
     so a large file is still streamed.
 
     Args:
-        path: A local file or a folder of Parquet files. "-" is standard input.
+        path: A local file, or a folder of Parquet files or of images. "-" is standard input.
         sheet: The name or the number, from 1, of a workbook's sheet, or the name of an array in an NPZ file.
-        separator: The character that divides the fields, or "tab" or "space".
+        separator: The character that divides the fields, or "tab" or "space". "none" reads one text a line.
         decimal: "point" or "comma", where 1,234 could be read in two ways.
         dates: "dmy" or "mdy", where 03/04/2020 could be read in two ways.
         encoding: The text's encoding, if it is not Unicode or Windows-1252.
@@ -84,9 +84,11 @@ def _refusal(name: str, expected: str, value: object) -> InputError:
 
 
 def _separator(value: str) -> str:
+    if str(value).lower() == "none":
+        return NO_SEPARATOR
     character = _SEPARATOR_NAMES.get(str(value).lower(), str(value))
     if len(character) != 1 or character in '"\r\n':
-        raise _refusal("separator", "one character, or tab or space", value)
+        raise _refusal("separator", "one character, or tab, space or none", value)
     return character
 
 

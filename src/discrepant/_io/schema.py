@@ -11,6 +11,7 @@ from .cells import read_cells
 from .coding import Coding, encode, with_levels
 from .frame import Frame, flattened, listed
 from .identifiers import numbers_rows
+from .items.vectors import gathered
 from .names import by_name, match_names
 from .read import as_frame
 from .table import Column, ColumnType, Field, Part, Role, Table
@@ -60,13 +61,23 @@ class Schema:
     def columns(self) -> tuple[Column, ...]:
         return tuple(source.coding.column for source in self.sources)
 
+    @property
+    def vectors(self) -> list[str]:
+        """The columns of vectors or images."""
+        return [s.coding.column.name for s in (*self.sources, *self.others) if s.coding.width]
+
+    def gathered(self, frame: Frame) -> Frame:
+        """The frame with one column for each that this schema reads as vectors, or ignores as a whole."""
+        unread = {column.name for column in self.types if column.kind == "unread"} & frame.lists
+        return gathered(frame, sorted({*self.vectors, *unread}))
+
     def encode(self, batch: Any, label: str = "the batch", *, lenient: bool = False) -> Table:
         """Later rows as a table of these columns. Known categories keep their codes, and new ones follow.
 
         If `lenient`, a column that is gone and a cell of another kind are missing values and no error, and
         the table's fields say so. A new column then has a field too.
         """
-        frame = as_frame(batch, label)
+        frame = self.gathered(as_frame(batch, label))
         places = self.places(frame)
         if not lenient and (absent := [c.name for c in self.columns if c.name not in places]):
             raise InputError(f"{frame.label} lacks {listed(absent)}. It has {listed(frame.names, 20)}.")
@@ -152,7 +163,9 @@ def sharing_values(table: Table) -> Table:
     fields, samples = list(table.fields), table.split(table.values)
     for j in range(len(table.columns)):
         pairs = zip(fields[j].parts, samples, strict=True)
-        parts = tuple(p and Part(rows[:, j], p.stored, p.text, p.units, p.unreadable) for p, rows in pairs)
+        parts = tuple(
+            p and Part(rows[:, j], p.stored, p.text, p.units, p.unreadable, p.vectors) for p, rows in pairs
+        )
         fields[j] = Field(fields[j].column, "compared", None, parts)
     return replace(table, fields=tuple(fields))
 

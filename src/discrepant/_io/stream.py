@@ -11,6 +11,7 @@ from .._notes import Note
 from .._progress import track
 from .frame import MAX_CATEGORIES, Frame, as_file, quoted
 from .identifiers import numbers_rows
+from .items.contents import Contents
 from .load import exact_table
 from .names import match_columns, select
 from .numeric import FILL_OR_IGNORE, numeric_columns, refuse_non_finite
@@ -40,7 +41,7 @@ class Partition:
 
     def load(self) -> np.ndarray:
         """The rows as float64 [row, column]. A category that no level names has code `len(levels)`."""
-        frame = self.piece.read()
+        frame = self.schema.gathered(self.piece.read())
         indices = self._indices(frame, self.schema.sources)
         values = self.schema.values(frame, indices, self.sample)
         self.round_off.merge(values)
@@ -50,7 +51,7 @@ class Partition:
 
     def table(self) -> Table:
         """The same rows with the fields of all this sample's columns."""
-        frame = self.piece.read()
+        frame = self.schema.gathered(self.piece.read())
         others = tuple(source for source in self.schema.others if source.indices[self.sample] != ABSENT)
         indices = self._indices(frame, (*self.schema.sources, *others))
         table = replace(self.schema, others=others).table(frame, indices, self.sample)
@@ -149,6 +150,7 @@ def open_stream(
     include: Any = (),
     choose: Callable[[int, int, int], np.ndarray],
     workers: Any = None,
+    contents: Contents | None = None,
 ) -> Stream:
     """Type two samples by the sorted pooled rows that `choose(n_x, n_y, width)` returns.
 
@@ -163,7 +165,9 @@ def open_stream(
     del heads
     shares = rows[rows < n_x], rows[rows >= n_x] - n_x
     frames = [_subsample(pieces, share, workers) for pieces, share in zip(sides, shares, strict=True)]
-    sample, schema = exact_table(frames, ignore, include, None)
+    if contents:
+        frames = contents.prepared(frames, ignore, include)
+    sample, schema = exact_table(frames, ignore, include, None, contents)
     round_off = RoundOff.find(sample.values, sample.columns)
     round_off.merge(sample.values)
     partitions = [

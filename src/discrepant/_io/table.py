@@ -7,7 +7,8 @@ import numpy as np
 
 from .._notes import Note
 
-Kind = Literal["number", "date", "boolean", "category", "text"]  # only a column that is left out is text
+Kind = Literal["number", "date", "boolean", "category", "text", "vector", "image"]
+ITEM_KINDS = "text", "vector", "image"  # their values are keys, as `items` describes
 Role = Literal[
     "compared",
     "row_number",
@@ -41,11 +42,12 @@ class Part:
     """One sample's cells of one column.
 
     Attributes:
-        values: Coded as in `Table.values`. Text is a hash, which holds within one version of Polars.
-        stored: "number", "boolean", "date", "text" or "category", as the file or the data frame held it.
-        text: The stripped cells as a Polars series, if they were stored as text.
+        values: Coded as in `Table.values`. A text's value holds within one version of Polars.
+        stored: "number", "boolean", "date", "text", "category", "vector" or "image", as it was held.
+        text: The stripped cells as a Polars series, if they were stored as text. For images, their files.
         units: Each cell's unit, currency or percent sign as a Polars series, if any cell has one.
         unreadable: The cells that are not of the column's kind, if there are any. Their values are NaN.
+        vectors: [row, place], in a column of vectors or images.
     """
 
     values: np.ndarray
@@ -53,6 +55,7 @@ class Part:
     text: Any = None
     units: Any = None
     unreadable: np.ndarray | None = None
+    vectors: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ class Table:
     """The pooled rows, one sample after another, each in its original order.
 
     `values` is float64 [row, column], with NaN for missing. Numbers may be infinite. Dates are seconds
-    since 1970, booleans 0 or 1, and categories codes into their `levels`.
+    since 1970, booleans 0 or 1, and categories codes into their `levels`. A text, a vector or an image is
+    its size plus a hash.
     """
 
     columns: tuple[Column, ...]

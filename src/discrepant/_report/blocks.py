@@ -207,6 +207,23 @@ class Timeline(Block):
 
 
 @dataclass(frozen=True)
+class Picture:
+    """A thumbnail as a data URI, and what to call it."""
+
+    source: str = field(repr=False)
+    name: str
+
+
+@dataclass(frozen=True)
+class Examples(Block):
+    """Typical texts under a `title`. Text lists them too where a page shows `pictures` in their place."""
+
+    title: str
+    texts: Sequence[str] = ()
+    pictures: Sequence[Picture] = ()
+
+
+@dataclass(frozen=True)
 class Verdict:
     """The answer, which comes first: `title: evidence.` and then the `blocks` that qualify it."""
 

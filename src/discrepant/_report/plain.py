@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from .blocks import Block, Faults, Finding, Findings, Paragraph, Row, Section, Table
+from .blocks import Block, Examples, Faults, Finding, Findings, Paragraph, Row, Section, Table
 from .text import safe
 
 if TYPE_CHECKING:
     from .report import Report
 
 _MOST_FINDINGS, _MOST_NOTES = 15, 25
+_MOST_EXAMPLES, _LONGEST_EXAMPLE = 4, 100
 # Characters of a cell that has others to its right, and of each name where a cell joins several.
 _LONGEST_CELL, _LONGEST_JOINED_NAME = 48, 22
 
@@ -72,6 +73,11 @@ def _parts(blocks: Sequence[Block]) -> Iterator[Line | Grid]:
                 yield from _table(Table((), rows, total=len(block.findings)))
             case Faults():
                 yield from _faults(block)
+            case Examples():
+                yield Line(text=f"  {safe(block.title)}")
+                yield Grid(
+                    [[safe(text, _LONGEST_EXAMPLE)] for text in block.texts[:_MOST_EXAMPLES]], indent=4
+                )
             case Table():
                 yield from _table(block)
 

@@ -5,18 +5,26 @@ import numpy as np
 from .._inference.autocorrelation import neighbour_correlations
 from .._notes import Note
 from .encoding import Encoding
+from .items.known import TRACED_AXES, item_columns
 from .samples import Samples
 
 
 def autocorrelation(samples: Samples, encoding: Encoding) -> list[Note]:
     """A doubt if, within a sample, neighbouring rows are more alike than chance allows."""
-    heads = (samples.head(sample) for sample in range(len(samples.sizes)))
-    if not len(encoding.scores.sources):
+    items = item_columns(samples.columns)
+    sources = np.r_[encoding.scores.sources, np.repeat(list(items), TRACED_AXES)].astype(np.int64)
+    if not len(sources):
         return []
-    correlations = np.max([neighbour_correlations(encoding.scores(encoding.cells(h))) for h in heads], axis=0)
+
+    def traces(head: np.ndarray) -> np.ndarray:
+        axes = [column.items.traces(head[:, c]) for c, column in items.items()]
+        return np.hstack([encoding.scores(encoding.cells(head)), *axes])
+
+    heads = (samples.head(sample) for sample in range(len(samples.sizes)))
+    correlations = np.max([neighbour_correlations(traces(head)) for head in heads], axis=0)
     if not correlations.any():
         return []
-    name = samples.columns[encoding.scores.sources[correlations.argmax()]].name
+    name = samples.columns[sources[correlations.argmax()]].name
     doubt = (
         f"Rows look autocorrelated: in column {name!r}, neighbours have correlation "
         f"{correlations.max():.2f}. If they are a time series or repeated measures, the p-value is too "

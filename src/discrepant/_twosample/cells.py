@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._engine.jit import compiled
-from .._io.table import Column
+from .._io.table import ITEM_KINDS, Column
 
 CELLS = 128
 MISSING = CELLS - 1
@@ -77,6 +77,8 @@ class Cells:
         self.categorical = np.array([column.kind == "category" for column in columns])
         self.edges = np.full((len(columns), CELLS), np.nan)
         self.tied = np.zeros((len(columns), CELLS), bool)
+        self.sized = [c for c, column in enumerate(columns) if column.kind in ITEM_KINDS]
+        ordered[self.sized] = np.floor(ordered[self.sized])  # An item counts by its size alone.
         _cut(ordered, _QUANTILES, self.edges, self.tied)
         self.cell_of_code = {}
         for c in np.flatnonzero(self.categorical):
@@ -91,6 +93,8 @@ class Cells:
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         out = _search(values, self.edges)
+        if self.sized:
+            out[:, self.sized] = _search(np.floor(values.take(self.sized, axis=1)), self.edges[self.sized])
         for c, cells in self.cell_of_code.items():
             out[:, c] = cells[np.where(np.isnan(values[:, c]), -1, values[:, c]).astype(np.int64)]
         return out

@@ -10,6 +10,7 @@ from .._engine.hardware import Hardware, check_method, hardware
 from .._errors import InputError
 from .._inference.designs.base import Design
 from .._inference.designs.independent import independent
+from .._io.items.contents import Contents
 from .._io.load import load_table
 from .._io.names import names_of
 from .._io.table import Table
@@ -100,6 +101,8 @@ def compare(
     paired: bool = False,
     ordered: bool = False,
     given: Any = (),
+    text: Any = (),
+    embed: Any = None,
     n_resamples: int = 999,
     alpha: float = 0.05,
     rng: Seed = None,
@@ -112,7 +115,8 @@ def compare(
 
     Args:
         x, y: Data frames (pandas, Polars, Arrow), arrays or paths of files. Columns are matched by name, and
-            may hold numbers in any units, categories, booleans, dates and missing values.
+            may hold numbers in any units, categories, booleans, dates, free text, vectors and missing values.
+            A path may also be a folder of images, or a file of one text a line.
         ignore: Names of columns to leave out.
         include: Names of columns to keep although they look like row numbers, IDs or export dates.
         groups: For clustered rows, the name of the column that identifies each row's subject, site or batch,
@@ -121,6 +125,9 @@ def compare(
         ordered: The rows are time series. Blocks of rows are permuted, and the level is approximate.
         given: Names of columns to adjust for, such as age or region. The question is then whether the
             samples differ beyond their mix of these. The rows are held in memory.
+        text: Names of columns to compare as free text, although they look like identifiers or categories.
+        embed: What turns texts into vectors, in place of their letter pieces: the name of an ONNX model on
+            Hugging Face, its folder, or a function from a list of texts or of Pillow images to a matrix.
         n_resamples: The number of permutations. The least p-value is 1 / (1 + n_resamples).
         alpha: The false-alarm rate to allow.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
@@ -155,12 +162,22 @@ def compare(
     # Separate streams, so that a step that only some runs take leaves the others' draws alone.
     choosing, permuting, fitting, folding, rounding, adjusting = resampling.streams(6)
     with hardware(n_jobs, device, client) as machine:
+        contents = Contents.checked(text, embed, machine.threads.count)
         if wanted:
-            table = load_table(x, y, ignore=ignore, include=[*names_of(include), *wanted], groups=groups)
-            samples = from_table(table, choosing)
+            table = load_table(
+                x, y, ignore=ignore, include=[*names_of(include), *wanted], groups=groups, contents=contents
+            )
+            samples = from_table(table, choosing, contents.embedder)
         else:
             samples = open_samples(
-                x, y, ignore=ignore, include=include, groups=groups, machine=machine, rng=choosing
+                x,
+                y,
+                ignore=ignore,
+                include=include,
+                groups=groups,
+                contents=contents,
+                machine=machine,
+                rng=choosing,
             )
         n_x, n_y = samples.sizes
         require_two_rows("x", n_x)

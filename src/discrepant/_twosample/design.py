@@ -6,6 +6,7 @@ from .._arguments import Resampling, ceil_div
 from .._inference.autocorrelation import correlation_times
 from .._inference.designs.base import Design
 from .._inference.designs.choose import choose
+from .items.known import item_columns, with_item_axes
 from .samples import Samples
 
 # A thinned series with a shorter correlation time than this shows only noise.
@@ -15,11 +16,11 @@ _THINNED_TIME = 2
 def _correlation_times(samples: Samples, sample: int) -> np.ndarray:
     """Per column, from the first rows and, for what is slower than those can show, from a thinned series."""
     head, n_rows = samples.head(sample), samples.sizes[sample]
-    times = correlation_times(head)
+    times = with_item_axes(correlation_times, samples.columns, head)
     if n_rows > len(head):
         values = samples.part(sample).values
         values = values[:: ceil_div(len(values), len(head))]
-        thinned = correlation_times(values)
+        thinned = with_item_axes(correlation_times, samples.columns, values)
         times = np.where(thinned > _THINNED_TIME, np.maximum(times, thinned * n_rows / len(values)), times)
     return times
 
@@ -31,4 +32,13 @@ def choose_design(
     if ordered:
         times = np.max([_correlation_times(samples, sample) for sample in range(len(samples.sizes))], axis=0)
     names = [column.name for column in samples.columns]
-    return choose(samples.sizes, samples.groups, times, names, resampling, rng, paired=paired)
+    return choose(
+        samples.sizes,
+        samples.groups,
+        times,
+        names,
+        resampling,
+        rng,
+        paired=paired,
+        fine=bool(item_columns(samples.columns)),
+    )

@@ -1,5 +1,7 @@
 """Typed columns as the numbers that views work on. Fitted on shuffled pooled rows, never on labels."""
 
+import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -8,8 +10,9 @@ import numpy as np
 from .._engine.jit import compiled
 from .._engine.landmarks import Kernels, Landmarks
 from .._engine.spread import centre_and_scale_sorted
-from .._io.table import Column
+from .._io.table import Column, Field
 from .cells import CELLS, MISSING, RARE, Cells, look_up, normal_score
+from .items.known import Items, item_columns, knowing
 
 # In standard deviations. One wild value must not set the scale of every distance.
 _CLIP = 6.0
@@ -22,6 +25,8 @@ _RIDGE = 0.01
 # Wider points are whitened along their leading axes only, which keeps the cost linear.
 _FULL_RANK, _LOW_RANK = 256, 64
 _WHITENING_ROWS = 4096
+# Items are about 1 apart, unless they are all the same but for round-off.
+_LEAST_SPREAD = 1e-3
 
 Space = Literal["scaled", "whitened"]
 
@@ -36,6 +41,9 @@ class Batch:
     scaled: np.ndarray  # a point for each row, centred, with every column on one scale
     whitened: np.ndarray  # the same with the pooled correlations removed
     scores: np.ndarray  # normal scores of the numbers, and indicators of the common categories
+    items: dict[int, "Batch"] = field(
+        default_factory=dict
+    )  # by column, the same rows in the space of its items
     _kernels: dict[Space, Kernels] = field(default_factory=dict, init=False)
 
     def points(self, space: Space) -> np.ndarray:
@@ -49,7 +57,8 @@ class Batch:
 
     def by_row(self) -> "Batch":
         """The same with each row a unit."""
-        return replace(self, edges=np.arange(len(self.values) + 1))
+        items = {c: batch.by_row() for c, batch in self.items.items()}
+        return replace(self, edges=np.arange(len(self.values) + 1), items=items)
 
 
 @compiled
@@ -137,6 +146,10 @@ class Encoding:
         self.columns, self.cells = columns, Cells(columns, pooled, ordered)
         self.numbers = np.flatnonzero(~self.cells.categorical)
         self.centres, self.spreads = centre_and_scale_sorted(ordered[self.numbers])
+        self.spreads[np.isin(self.numbers, self.cells.sized)] = np.inf  # Items have a space of their own.
+        self.items = {
+            c: ItemEncoding(own.items, pooled[:, c], rng) for c, own in item_columns(columns).items()
+        }
         self.embedding, self.scores = _embedding(self.cells, rng), _scores(self.cells)
         some = pooled[:_WHITENING_ROWS]
         points = self._scaled(some, self.cells(some))
@@ -155,4 +168,28 @@ class Encoding:
         scaled = self._scaled(values, cells)
         scaled -= self.mean
         edges = np.array([0, len(values)]) if edges is None else edges
-        return Batch(edges, values, cells, scaled, self.whitening.apply(scaled), self.scores(cells))
+        items = {c: encoding(values[:, c], edges) for c, encoding in self.items.items()}
+        return Batch(edges, values, cells, scaled, self.whitening.apply(scaled), self.scores(cells), items)
+
+    def knowing(self, fields: Sequence[Field]) -> "Encoding":
+        """The same for rows that were read later, and may hold further items."""
+        known = copy.copy(self)
+        known.items = {c: copy.copy(encoding) for c, encoding in self.items.items()}
+        for c, column in item_columns(knowing(self.columns, fields)).items():
+            known.items[c].points = column.items
+        return known
+
+
+class ItemEncoding(Encoding):
+    """Call it on one column's values to get a `Batch` of its items' points, with a mean variance of 1."""
+
+    def __init__(self, items: Items, pooled: np.ndarray, rng: np.random.Generator) -> None:
+        self.points, some = items, items(pooled[:_WHITENING_ROWS])
+        self.mean = some.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self.factor = np.float32(1 / max(np.sqrt(np.square(some - self.mean).mean()), _LEAST_SPREAD))
+        self.whitening = Whitening((some - self.mean) * self.factor, rng)
+
+    def __call__(self, values: np.ndarray, edges: np.ndarray | None = None) -> Batch:
+        scaled, none = (self.points(values) - self.mean) * self.factor, np.empty((len(values), 0))
+        edges = np.array([0, len(values)]) if edges is None else edges
+        return Batch(edges, values, none, scaled, self.whitening.apply(scaled), none)

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from .._io.table import Column
+from .items.known import ItemColumn
 
 _ROUND_OFF = 1e-12
 DAY = 86400
@@ -18,6 +19,8 @@ def show(column: Column, value: float, digits: int = 6) -> str:
     """One value of a column."""
     if np.isnan(value):
         return "missing"
+    if isinstance(column, ItemColumn):
+        return column.show(value)
     if column.kind == "category":
         return column.levels[int(value)] if value < len(column.levels) else "(other)"
     if column.kind == "boolean":

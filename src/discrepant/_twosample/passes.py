@@ -7,6 +7,7 @@ import numpy as np
 
 from .._engine.workers import Workers
 from .._inference.units import Locator, Units
+from .._io.table import Field
 from .._progress import track
 from .breaks.streamed import Profiles
 from .encoding import Encoding
@@ -21,8 +22,14 @@ _BATCH_VALUES = 2**17
 _BATCHES_PER_JOB = 8
 
 
+class Chunk(NamedTuple):
+    values: np.ndarray
+    unit: np.ndarray
+    fields: Sequence[Field] = ()  # of rows that were read from files
+
+
 class Job(Protocol):
-    def chunks(self, profiles: Profiles | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def chunks(self, profiles: Profiles | None) -> Iterator[Chunk]:
         """Yield rows sorted by unit, with the unit of each. Rows read from files are added to `profiles`."""
 
 
@@ -35,8 +42,8 @@ class HeldRows(NamedTuple):
     values: np.ndarray
     unit: np.ndarray
 
-    def chunks(self, profiles: Profiles | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        yield self.values, self.unit
+    def chunks(self, profiles: Profiles | None) -> Iterator[Chunk]:
+        yield Chunk(self.values, self.unit)
 
 
 class StoredRows(NamedTuple):
@@ -45,20 +52,20 @@ class StoredRows(NamedTuple):
     partitions: Sequence["Partition"]
     locate: Locator
 
-    def chunks(self, profiles: Profiles | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def chunks(self, profiles: Profiles | None) -> Iterator[Chunk]:
         for partition in self.partitions:
             unit = self.locate(partition.sample, partition.start + np.arange(partition.n_rows))
             order = np.argsort(unit, kind="stable")[np.count_nonzero(unit < 0) :]
-            yield read(partition, profiles)[order], unit[order]
+            values, fields = read(partition, profiles)
+            yield Chunk(values[order], unit[order], fields)
 
 
-def read(partition: "Partition", profiles: Profiles | None) -> np.ndarray:
-    """The partition's values. Counting it for the breaks as well saves a pass over the files."""
-    if profiles is None:
-        return partition.load()
+def read(partition: "Partition", profiles: Profiles | None) -> tuple[np.ndarray, Sequence[Field]]:
+    """The partition's values and fields. Counting it for the breaks as well saves a pass over the files."""
     table = partition.table()
-    profiles.add(partition.sample, table.fields)
-    return table.values
+    if profiles is not None:
+        profiles.add(partition.sample, table.fields)
+    return table.values, table.fields
 
 
 def batch_rows(width: int) -> int:
@@ -92,12 +99,13 @@ def _run(work: _Work, job: Job) -> tuple[np.ndarray, list[np.ndarray], Profiles 
     totals = [np.zeros((work.n_units, *shape)) for shape in work.shapes]
     touched = np.zeros(work.n_units, bool)
     profiles = work.profiles and work.profiles.empty()
-    for values, unit in job.chunks(profiles):
+    for values, unit, fields in job.chunks(profiles):
+        encoding = work.encoding.knowing(fields) if fields else work.encoding
         size = batch_rows(values.shape[1])
         for start in range(0, len(values), size):
             present, first = np.unique(unit[start : start + size], return_index=True)
             rows = values[start : start + size]
-            batch = work.encoding(rows, np.append(first, len(rows)))
+            batch = encoding(rows, np.append(first, len(rows)))
             touched[present] = True
             for view, total in zip(work.views, totals, strict=True):
                 total[present] += view.sums(batch)

@@ -12,6 +12,7 @@ from .._notes import Note
 from .._report.blocks import (
     Block,
     Caption,
+    Examples,
     Fault,
     Faults,
     Finding,
@@ -34,7 +35,15 @@ if TYPE_CHECKING:
 
 # The limits are the AUCs of normal shifts by 0.2, 0.5, 0.8 and 1.8 standard deviations.
 _SIZES = {"very small": 0.56, "small": 0.64, "moderate": 0.71, "large": 0.9, "very large": math.inf}
-_PLURALS = {"number": "numbers", "category": "categories", "boolean": "booleans", "date": "dates"}
+_PLURALS = {
+    "number": "numbers",
+    "category": "categories",
+    "boolean": "booleans",
+    "date": "dates",
+    "text": "texts",
+    "vector": "vectors",
+    "image": "images",
+}
 _LINEAR_METHODS = ("compare-linear", "mmd-linear")
 _NARROW_INTERVAL = 0.04  # Two decimals would hide most of an interval narrower than this.
 # The share that a mix explains is told to the nearest step, and beyond this it is no noise around 100%.
@@ -204,14 +213,18 @@ def _changes(result: "CompareResult", names: Sequence[str]) -> list[Block]:
 
 
 def _segments(result: "CompareResult", names: Sequence[str]) -> Section:
-    rows = []
+    rows, shown = [], []
     for segment in result.segments:
         sample = int(segment.share_y > segment.share_x)
         own = segment.rows_y if sample else segment.rows_x
         numbers = ", ".join(map(str, own[:_LISTED_ROWS])) + (", ..." if len(own) > _LISTED_ROWS else "")
-        rows.append(Row([segment.summary, f"{names[sample]}: {numbers}"]))
-    table = Table(["Which rows, and their share", "Rows to look at, from 0"], rows)
-    return Section("Where rows appeared or vanished", [table])
+        if segment.examples:
+            title = f"{segment.summary} (in {names[sample]}, rows {numbers})"
+            shown.append(Examples(title, segment.examples, segment._pictures))
+        else:
+            rows.append(Row([segment.summary, f"{names[sample]}: {numbers}"]))
+    tables = [Table(["Which rows, and their share", "Rows to look at, from 0"], rows)] if rows else []
+    return Section("Where rows appeared or vanished", [*shown, *tables])
 
 
 def _typical_rows(result: "CompareResult", names: Sequence[str]) -> Section:
@@ -224,7 +237,9 @@ def _typical_rows(result: "CompareResult", names: Sequence[str]) -> Section:
         values = [safe(value, _LONGEST_VALUE) for value in row.values.values()]
         rows.append(Row([str(row.index), *values], sample="xy".index(row.sample)))
     table = Table(["Row", *result.rows[0].values], rows, samples=names)
-    return Section("Typical rows", [caption, table], only="page")
+    pictures = [[p for row in result.rows if row.sample == side for p in row._pictures] for side in "xy"]
+    shown = [Examples(name, pictures=own) for name, own in zip(names, pictures, strict=True) if own]
+    return Section("Typical rows", [caption, *shown, table], only="page")
 
 
 def against_chance(result: "Result") -> NullDistribution:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._io.table import ColumnType
-from .._report.blocks import Histogram
+from .._report.blocks import Histogram, Picture
 from .._report.report import Report
 from .._results import NOT_IN_JSON, Result
 from .report import compare_report, mmd_report
@@ -111,6 +111,7 @@ class Segment:
             would show a little less of it.
         pvalue: Adjusted for all the neighbourhoods that were searched.
         rows_x, rows_y: Their positions from 0, up to 10,000 in each sample.
+        examples: A few typical texts or image files, if the segment is one of texts or the rows are images.
     """
 
     summary: str
@@ -119,6 +120,8 @@ class Segment:
     pvalue: float
     rows_x: tuple[int, ...] = field(repr=False)
     rows_y: tuple[int, ...] = field(repr=False)
+    examples: tuple[str, ...] = field(default=(), repr=False)
+    _pictures: tuple[Picture, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
@@ -153,6 +156,7 @@ class TypicalRow:
     index: int
     witness: float
     values: dict[str, str]
+    _pictures: tuple[Picture, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -10,10 +10,13 @@ import numpy as np
 from .._arguments import ceil_div
 from .._engine.hardware import Hardware
 from .._inference.units import Units
+from .._io.items.contents import Contents
+from .._io.items.embedder import Embedder
 from .._io.load import load_table
 from .._io.table import Column, Table
 from .breaks.streamed import Profiles
 from .copies import Copies, without_copies
+from .items.known import item_columns, knowing, with_items
 from .passes import Jobs, StoredRows, held_jobs, read
 
 if TYPE_CHECKING:
@@ -30,6 +33,10 @@ _HEAD_ROWS = 2**10, 2**14
 # A sample this many times smaller than the largest gets extra rows in the subsample, up to this share of it.
 _MUCH_SMALLER = 4
 _EXTRA_SHARE = 1 / 8
+
+
+def _head_rows(width: int) -> int:
+    return int(np.clip(_HEAD_VALUES // width, *_HEAD_ROWS))
 
 
 class Chooser:
@@ -100,7 +107,7 @@ class Samples:
 
     def head(self, sample: int, count: int | None = None) -> np.ndarray:
         """The first rows of one sample: by default, enough to show dependence between neighbours."""
-        count = count or int(np.clip(_HEAD_VALUES // len(self.columns), *_HEAD_ROWS))
+        count = count or _head_rows(len(self.columns))
         if self.whole is not None:
             return self.whole.split(self.whole.values)[sample][:count]
         first = [part for part in self.partitions if part.sample == sample and part.start < count]
@@ -114,8 +121,17 @@ class Samples:
         """The same with every row in memory."""
         if self.whole is not None:
             return self
-        values = np.concatenate([read(partition, self.profiles) for partition in self.partitions])
-        return replace(self, whole=replace(self.subsample, values=values, sizes=self.sizes))
+        parts, columns = [], self.columns
+        for partition in self.partitions:
+            values, fields = read(partition, self.profiles)
+            parts.append(values)
+            columns = knowing(columns, fields)
+        subsample = replace(self.subsample, columns=columns)
+        return replace(
+            self,
+            subsample=subsample,
+            whole=replace(subsample, values=np.concatenate(parts), sizes=self.sizes),
+        )
 
     def jobs(self, units: Units, order: np.ndarray | None, most: int | None) -> Jobs:
         """Jobs that cover every row once. Files are read in at most `most` jobs."""
@@ -132,15 +148,27 @@ def _some_rows(table: Table, rows: np.ndarray) -> Table:
     return replace(table, values=table.values[rows], sizes=tuple(sizes.tolist()), groups=groups)
 
 
-def from_table(table: Table, rng: np.random.Generator) -> Samples:
+def from_table(table: Table, rng: np.random.Generator, embedder: Embedder | None = None) -> Samples:
     chooser = Chooser(rng)
     rows = chooser(table.sizes, max(len(table.types), len(table.columns)))
     subsample = _some_rows(table, rows) if len(rows) < len(table.values) else table
-    return Samples(table.sizes, subsample, rows, chooser.pool(subsample), table)
+    pool = chooser.pool(subsample)
+    columns = with_items(table, pool, embedder, rng)
+    return Samples(
+        table.sizes, replace(subsample, columns=columns), rows, pool, replace(table, columns=columns)
+    )
 
 
 def open_samples(
-    x: Any, y: Any, *, ignore: Any, include: Any, groups: Any, machine: Hardware, rng: np.random.Generator
+    x: Any,
+    y: Any,
+    *,
+    ignore: Any,
+    include: Any,
+    groups: Any,
+    contents: Contents,
+    machine: Hardware,
+    rng: np.random.Generator,
 ) -> Samples:
     """Read the samples, or prepare to stream them if they are large files."""
     if groups is None and not all(isinstance(sample, np.ndarray) for sample in (x, y)):
@@ -155,8 +183,15 @@ def open_samples(
                 include=include,
                 choose=lambda m, n, width: chooser((m, n), width),
                 workers=machine.workers,
+                contents=contents,
             )
             sizes, pool = (opened.n_x, opened.n_y), chooser.pool(opened.sample)
             profiles = Profiles.planned(opened.sample, sum(sizes))
-            return Samples(sizes, opened.sample, chooser.rows, pool, None, opened.partitions, profiles)
-    return from_table(load_table(x, y, ignore=ignore, include=include, groups=groups), rng)
+            columns = with_items(opened.sample, pool, contents.embedder, rng)
+            for partition in opened.partitions if item_columns(columns) else ():
+                if partition.start < _head_rows(len(columns)):
+                    columns = knowing(columns, partition.table().fields)
+            subsample = replace(opened.sample, columns=columns)
+            return Samples(sizes, subsample, chooser.rows, pool, None, opened.partitions, profiles)
+    table = load_table(x, y, ignore=ignore, include=include, groups=groups, contents=contents)
+    return from_table(table, rng, contents.embedder)

@@ -15,7 +15,7 @@ from .passes import sum_features
 from .samples import Samples
 from .views import Views, fit_views
 from .views.base import Pool, View
-from .views.neighbourhoods import Scan
+from .views.neighbourhoods import Neighbourhoods, Scan
 
 # Pooled rows above which all pairs cost several times as much as everything else (docs/scale.md).
 LINEAR_ABOVE = 30_000
@@ -27,7 +27,7 @@ class Summed(NamedTuple):
     encoding: Encoding
     views: Views
     features: dict[View, np.ndarray]  # [unit, block, feature]
-    neighbours: np.ndarray | None  # the sums of the neighbourhoods, unless the rows are too few
+    neighbours: dict[Neighbourhoods, np.ndarray]
     rows: Batch | None  # sorted by unit, if the kernels are to be summed over all pairs
     order: np.ndarray | None  # the pooled row numbers by unit, if the rows are in memory
 
@@ -36,17 +36,18 @@ class Verdict(NamedTuple):
     encoding: Encoding
     views: Views
     columns: ByBlock
-    scan: Scan | None  # None if the rows are too few for neighbourhoods
+    scans: dict[Neighbourhoods, Scan]
     statistics: np.ndarray  # [1 + resample]
     pvalue: float
 
 
-def _by_column(views: Views, weighed: dict[View, Weighed]) -> ByBlock:
-    """The column view's evidence, joined by that of each column's many levels."""
+def _by_column(views: Views, weighed: dict[View, Weighed], scans: dict[Neighbourhoods, Scan]) -> ByBlock:
+    """The column view's evidence, joined by that of each column's many levels or items."""
     columns = weighed[views.columns].blocks
     for view in views.levels:
-        both = np.stack([columns.evidence[view.column], weighed[view].blocks.evidence[0]])
-        columns.evidence[view.column] = log_mean_exp(both)
+        own = [columns.evidence[view.column], weighed[view].blocks.evidence[0]]
+        own += [surprise(scan.pooled) for scanned, scan in scans.items() if scanned.column == view.column]
+        columns.evidence[view.column] = log_mean_exp(np.stack(own))
     return columns
 
 
@@ -58,41 +59,40 @@ def summarise(
     views = fit_views(Pool(encoding, samples.pool, rng), sum(samples.sizes))
     order = None if samples.whole is None else units.order(samples.sizes, rng)
     mapped = [*views.feature_maps(), *views.ladders] if linear else views.feature_maps()
-    scanned = [views.neighbourhoods] if len(views.neighbourhoods.sizes) else []
     jobs = samples.jobs(units, order, machine.most_jobs)
     uncounted = samples.profiles if samples.whole is None else None
-    sums = sum_features(encoding, [*mapped, *scanned], jobs, units, machine.workers, uncounted)
+    sums = sum_features(encoding, [*mapped, *views.neighbourhoods], jobs, units, machine.workers, uncounted)
     features = {view: view.project(sums[view]) for view in mapped}
     rows = None
     if not linear:
         assert samples.whole is not None
         rows = encoding(samples.whole.values[order])
-    return Summed(encoding, views, features, sums.get(views.neighbourhoods), rows, order)
+    return Summed(encoding, views, features, {view: sums[view] for view in views.neighbourhoods}, rows, order)
 
 
 def conclude(
-    summed: Summed, weighed: dict[View, Weighed], others: list[Evidence], scan: Scan | None = None
+    summed: Summed, weighed: dict[View, Weighed], others: list[Evidence], scans: dict[Neighbourhoods, Scan]
 ) -> Verdict:
     families = [*(family for view in weighed.values() for family in view.families), *others]
     weights = np.array([family.weight for family in families])
     statistics, pvalue = combine(np.array([family.values for family in families]), weights=weights)
-    return Verdict(summed.encoding, summed.views, _by_column(summed.views, weighed), scan, statistics, pvalue)
+    return Verdict(
+        summed.encoding, summed.views, _by_column(summed.views, weighed, scans), scans, statistics, pvalue
+    )
 
 
 def weigh(summed: Summed, units: Units, machine: Hardware) -> Verdict:
     """The same sums serve any labellings of their units."""
     views, labelling = summed.views, smaller_side((units.labels == 0).astype(np.float64), units.sizes)
     weighed = evidence(summed.features, units, partial(feature_mmd, labelling=labelling), machine.threads)
-    families, scan = [], None
-    if summed.neighbours is not None:
-        scan = views.neighbourhoods.scan(summed.neighbours, labelling, machine.threads)
-        families.append(Evidence(views.neighbourhoods.weight, scan.pooled))
+    scans = {view: view.scan(sums, labelling, machine.threads) for view, sums in summed.neighbours.items()}
+    families = [Evidence(view.weight, scan.pooled) for view, scan in scans.items()]
     if summed.rows is not None:
         for ladder in views.ladders:
             tiles = machine.place(ladder.tiles(summed.rows))
             surprises = surprise(*resampled_mmd(tiles, units, machine.workers))
             families.append(Evidence(ladder.weight, log_mean_exp(surprises)))
-    return conclude(summed, weighed, families, scan)
+    return conclude(summed, weighed, families, scans)
 
 
 def reach_verdict(

@@ -22,6 +22,7 @@ def choose(
     rng: np.random.Generator,
     *,
     paired: bool,
+    fine: bool = False,
 ) -> Design:
     """Decide the units and draw their permutations, or refuse if no outcome could reach alpha.
 
@@ -42,6 +43,6 @@ def choose(
     elif groups:
         design = grouped(groups, count, rng)
     else:
-        design = independent(sizes, count, rng)
+        design = independent(sizes, count, rng, fine)
     design.require_reach(resampling.alpha)
     return design

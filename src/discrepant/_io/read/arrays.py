@@ -86,7 +86,16 @@ def from_mapping(columns: Mapping[Any, Any], label: str) -> Frame:
     return assembled(parts, label, "array")
 
 
+def _places(name: str, values: Any) -> list[tuple[str, Any]]:
+    return (
+        [(name, values)] if len(values.shape) == 1 else [(f"{name}[{j}]", v) for j, v in enumerate(values.T)]
+    )
+
+
 def assembled(parts: list[tuple[str, Any]], label: str, origin: str) -> Frame:
+    """A part may be a matrix of numbers, which gives a column for each place."""
+    lists = frozenset(name for name, values in parts if len(values.shape) > 1)
+    parts = [place for part in parts for place in _places(*part)]
     check_width(label, len(parts))
     n_rows = len(parts[0][1]) if parts else 0
     for name, values in parts:
@@ -98,14 +107,16 @@ def assembled(parts: list[tuple[str, Any]], label: str, origin: str) -> Frame:
     names, notes = distinct_names([name for name, _ in parts], label)
     columns = [values for _, values in parts]
     named = names != positions(len(names))
-    return Frame(label, names, columns, n_rows, named=named, origin=origin, notes=tuple(notes))
+    return Frame(label, names, columns, n_rows, named=named, origin=origin, notes=tuple(notes), lists=lists)
 
 
 def numpy_columns(name: str, values: np.ndarray, label: str) -> Iterator[tuple[str, Any]]:
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore
     kind = values.dtype.kind
-    if values.ndim > 1:
+    if values.ndim > 1 and kind in "biuf":
+        yield name, flattened(values)
+    elif values.ndim > 1:
         for j, part in enumerate(flattened(values).T):
             yield from numpy_columns(f"{name}[{j}]", part, label)
     elif kind == "c":

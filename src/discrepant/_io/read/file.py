@@ -10,7 +10,7 @@ import sys
 from dataclasses import replace
 
 from ..._errors import InputError
-from ..frame import File, Frame
+from ..frame import NO_SEPARATOR, File, Frame
 from . import arrow, compressed, npy, parquet
 from .arrays import from_array
 from .forks import usable_polars
@@ -23,6 +23,7 @@ from .unsupported import refuse_unsupported
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _ARROW = (arrow.FILE_MAGIC, arrow.STREAM_MAGIC)
 _NOT_TEXT = (npy.MAGIC, parquet.MAGIC, *_ARROW, _OLD_EXCEL, compressed.ZIP, *compressed.OPENERS)
+_IMAGE = re.compile(r"\.(png|jpe?g|jfif|webp|bmp|gif|tiff?|p[pgb]m|avif)$", re.IGNORECASE)
 _HEAD_BYTES = 2**16
 _MOST_WRAPPINGS = 2  # as in .tar.gz; an archive can hold itself
 
@@ -33,6 +34,10 @@ def read_file(file: File) -> Frame:
             if sys.stdin is None or sys.stdin.isatty():
                 raise InputError('"-" reads standard input, but nothing is piped in. Give a path.')
             frame = _read_bytes(b"".join(compressed.chunks(sys.stdin.buffer, file)), file)
+        elif images := _images(file):
+            from .images import read_images
+
+            frame = read_images(*images, file)
         elif parts := parquet.parts(file):
             frame = parquet.read(parts, file)
         else:
@@ -42,6 +47,17 @@ def read_file(file: File) -> Frame:
     if file.sheet is not None and frame.origin not in ("excel", "npz"):
         file = replace(file, sheet=None)
     return replace(frame, label=str(file), file=file)
+
+
+def _images(file: File) -> tuple[list[str], list[str]] | None:
+    """The images in a folder that has more of them than of Parquet files, and its other files."""
+    if not file.path or not os.path.isdir(file.absolute):
+        return None
+    paths = list(parquet.visible_files(file.absolute, hidden="."))
+    images = [path for path in paths if _IMAGE.search(path)]
+    if len(images) <= sum(map(parquet.is_part, set(paths) - set(images))):
+        return None
+    return images, sorted(set(paths) - set(images))
 
 
 def _read_bytes(data: bytes, file: File, wrappings: int = 0) -> Frame:
@@ -76,15 +92,16 @@ def _read_bytes(data: bytes, file: File, wrappings: int = 0) -> Frame:
 def _read_text(data: bytes, file: File) -> Frame:
     usable_polars()
     from .delimited import read_delimited
+    from .lines import are_texts, read_lines
 
     text, notes = decode(data, file)
-    if JSON_START.match(text[:4096]):
+    if file.separator != NO_SEPARATOR and JSON_START.match(text[:4096]):
         with explaining(file, "JSON"):
             frame = read_json(text, file)
         return replace(frame, notes=(*notes, *frame.notes), guessed_encoding=bool(notes))
     if re.match(r"\s*<(!doctype|html|\?xml)", text[:100], re.IGNORECASE):
         raise InputError(f"{file} is a web page or XML, not a table. Save the data itself as CSV.")
-    return read_delimited(text, file, notes)
+    return (read_lines if are_texts(text, file) else read_delimited)(text, file, notes)
 
 
 def _read_workbook(data: bytes, file: File) -> Frame:
@@ -115,12 +132,20 @@ def _is_plain_text(file: File) -> bool:
     refuse_unsupported(head[:_HEAD_BYTES], file)
     # In UTF-16 and UTF-32, which have zero bytes, the byte of a line end can be part of another character.
     has_lines = b"\n" in head and b"\0" not in head
-    return has_lines and not JSON_START.match(head[:4096].decode("utf-8-sig", "replace"))
+    start = head[:_HEAD_BYTES].decode("utf-8-sig", "replace")
+    if not has_lines or JSON_START.match(start[:4096]):
+        return False
+    usable_polars()
+    from .lines import are_texts
+
+    return not are_texts(start, file)
 
 
 def approximate_values(file: File) -> int:
     """About how many values a file holds, or 0 if it cannot be read in pieces."""
     with explaining(file):
+        if _images(file):
+            return 0
         if parts := parquet.parts(file):
             return parquet.count_values(parts, file)
         if starts_with(file, npy.MAGIC):
@@ -132,6 +157,8 @@ def approximate_values(file: File) -> int:
 def cut_file(file: File) -> list[Piece]:
     """The file's pieces, or none if it must be read whole."""
     with explaining(file):
+        if _images(file):
+            return []
         if parts := parquet.parts(file):
             return parquet.cut(parts, file)
         if starts_with(file, npy.MAGIC):

@@ -28,26 +28,26 @@ def parts(file: File) -> list[str]:
     """The absolute path of a Parquet file, or of each one in a folder. Empty for any other file."""
     if file.path in ("", "-") or not os.path.isdir(file.absolute):
         return [file.absolute] if starts_with(file, MAGIC) else []
-    paths = list(filter(_is_part, _visible_files(file.absolute)))
+    paths = list(filter(is_part, visible_files(file.absolute)))
     if not paths:
-        raise InputError(f"{file} is a folder with no Parquet files in it. Give a file.")
+        raise InputError(f"{file} is a folder with no Parquet files or images in it. Give a file.")
     return paths
 
 
-def _visible_files(root: str) -> Iterator[str]:
+def visible_files(root: str, hidden: str = "._") -> Iterator[str]:
     # Writers keep their logs and unfinished work under names that start with a point or an underscore.
     for folder, folders, names in os.walk(root):
-        folders[:] = sorted((n for n in folders if n[0] not in "._" or "=" in n), key=_natural_order)
-        yield from (os.path.join(folder, n) for n in sorted(names, key=_natural_order) if n[0] not in "._")
+        folders[:] = sorted((n for n in folders if n[0] not in hidden or "=" in n), key=_natural_order)
+        yield from (os.path.join(folder, n) for n in sorted(names, key=_natural_order) if n[0] not in hidden)
 
 
-def _is_part(path: str) -> bool:
+def is_part(path: str) -> bool:
     return path.lower().endswith((".parquet", ".pq")) or starts_with(File(path), MAGIC)
 
 
 def _folder_notes(paths: list[str], file: File) -> tuple[Note, ...]:
     notes = []
-    if skipped := sorted(set(_visible_files(file.absolute)) - set(paths)):
+    if skipped := sorted(set(visible_files(file.absolute)) - set(paths)):
         names = listed([os.path.relpath(path, file.absolute) for path in skipped], 3)
         notes.append(reading_note(f"Skipped {names} in {file}: not Parquet."))
     if os.path.isdir(os.path.join(file.absolute, "_delta_log")):

@@ -29,6 +29,8 @@ def check_column(subject: Subject) -> Checked:
     _check_absent(subject, checked)
     if not pooled.present.all() or is_saved_index(subject.column, subject.role):
         return checked
+    if kind in ("vector", "image"):  # Round-off would part equal ones, so their repeats are not counted.
+        return checked
     if kind == "date" or (kind == "number" and subject.role == "compared"):
         check_range(subject, checked)
     if kind in ("category", "boolean") and subject.role == "compared":

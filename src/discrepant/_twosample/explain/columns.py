@@ -15,11 +15,13 @@ from ..breaks.locate import HeldSample
 from ..clusters import Clusters
 from ..evidence import ByBlock
 from ..formats import show
+from ..items.known import item_columns
 from ..results import Break, ColumnResult, PairResult, TypicalRow
 from ..samples import Samples
 from ..views.columns import Columns
 from .distance import Dependence
 from .folds import Scored
+from .items import examples
 from .survey import Description, Questions, survey
 
 _HISTOGRAMS = 60  # more than a page shows
@@ -143,6 +145,8 @@ def typical_rows(
     names = list(dict.fromkeys(names + [column.name for column in columns]))[:_SHOWN_COLUMNS]
     table = samples.subsample
     place = {column.name: c for c, column in enumerate(table.columns)}
+    images = {c: column for c, column in item_columns(table.columns).items() if column.kind == "image"}
+    names = [name for name in names if table.columns[place[name]].kind != "vector"]
     found = []
     for side, sign in ((0, 1), (1, -1)):
         own = np.flatnonzero((rows.sample == side) & (sign * witness > 0))
@@ -152,5 +156,8 @@ def typical_rows(
                 for name in names
             }
             index = int(samples.rows[rows.row[i]]) - side * samples.sizes[0]
-            found.append(TypicalRow("xy"[side], index, float(witness[i]), values))
+            pictures = tuple(
+                p for c, own in images.items() for p in examples(own, table.values[[rows.row[i]], c]).pictures
+            )
+            found.append(TypicalRow("xy"[side], index, float(witness[i]), values, pictures))
     return tuple(found)

@@ -115,6 +115,9 @@ def _ranks(values: np.ndarray, clusters: np.ndarray | None, encoding: Encoding, 
 
 def _category_note(samples: Samples, encoding: Encoding, variable: int) -> list[str]:
     source = int(encoding.scores.sources[variable])
+    if source in encoding.items:
+        column = samples.columns[source]
+        return [f"the {'length' if column.kind == 'text' else 'norm'} of {column.name}"]
     if source not in encoding.cells.cell_of_code:
         return []
     code = np.argmax(encoding.cells.cell_of_code[source] == encoding.scores.table[variable].argmax())

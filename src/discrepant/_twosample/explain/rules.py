@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._arguments import ceil_div
 from ..._inference.scan import log_ratio
-from ..._io.table import Column
+from ..._io.table import ITEM_KINDS, Column
 from ..formats import show
 
 # A reader takes in no more at a glance.
@@ -50,6 +50,8 @@ def _quantiles(ordered: np.ndarray) -> np.ndarray:
 
 def _candidates(column: Column, core: np.ndarray, more: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The bounds to try, from sorted values: the missing ones, common levels, or ranges around the median."""
+    if column.kind in ITEM_KINDS:
+        return np.array([np.nan]), np.array([np.nan])
     own = _quantiles(core)
     if column.kind in ("category", "boolean") or not len(own):
         levels, counts = np.unique(core, return_counts=True)

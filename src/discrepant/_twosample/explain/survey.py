@@ -13,9 +13,11 @@ from ..._io.table import Table
 from ..._report.blocks import Histogram
 from ..breaks.checks import check_column, check_fields
 from ..breaks.findings import Checked, Subject
+from ..items.known import ItemColumn
 from ..tally import Pooled, Tally
 from .distance import Dependence, Distance, distance
 from .histogram import histogram
+from .items import item_distance, item_summary
 from .sentences import summary
 
 _CACHE_LINE = 8  # columns of float64, which cost no more to read together than one alone
@@ -71,6 +73,12 @@ def _compared(questions: Questions, span: tuple[int, int]) -> Survey:
             drawn = drawn or bool(found.checks[column.name].findings)
         else:
             pooled = Pooled.of(*map(Tally.of, values))
+        if isinstance(column, ItemColumn):
+            words, bars = item_summary(column, values, questions.evidence[c])
+            found.descriptions.append(
+                Description(words, item_distance(column, values, questions.dependence), bars)
+            )
+            continue
         moved = distance(column, pooled, values, questions.dependence)
         words = summary(column, pooled, questions.evidence[c], moved.low if moved else 0.0)
         found.descriptions.append(Description(words, moved, histogram(column, pooled) if drawn else None))

@@ -9,7 +9,7 @@ from ..._inference.designs.base import Design
 from ..._inference.designs.stratified import in_mixed_strata, stratified
 from ..._io.frame import listed, quoted
 from ..._io.names import lookup, unknown_column
-from ..._io.table import Table
+from ..._io.table import ITEM_KINDS, Table
 from ..._notes import Note
 from ..encoding import Encoding
 from ..samples import Samples
@@ -40,6 +40,11 @@ def _positions(table: Table, wanted: list[str]) -> np.ndarray:
             if not lookup(name, names):
                 raise unknown_column(name, names, "to adjust for")
             found.update(lookup(name, names))
+    if items := [names[c] for c in sorted(found) if table.columns[c].kind in ITEM_KINDS]:
+        raise InputError(
+            f"{listed(items)} cannot be given: texts, vectors and images have no like rows to match. "
+            "Give a category or a number that sums it up, such as a topic."
+        )
     if len(found) == len(names):
         raise InputError("Every column is given, so none is left to compare. Give only those to adjust for.")
     return np.array(sorted(found))
@@ -110,11 +115,11 @@ class Covariates:
             assert summed.order is not None
             regression = Regression(self.basis, self.columns, self.pool)
             by_unit = regression.by_unit(self.table.values, summed.order, design.units)
-            scanned = [] if neighbours is None else [views.neighbourhoods]
-            slopes = regression.slopes([*features, *scanned], summed.encoding)
+            slopes = regression.slopes([*features, *neighbours], summed.encoding)
             features = {view: own - np.tensordot(by_unit, slopes[view], 1) for view, own in features.items()}
-            if neighbours is not None:
-                neighbours = neighbours - np.tensordot(by_unit, slopes[views.neighbourhoods], 1)
+            neighbours = {
+                view: own - np.tensordot(by_unit, slopes[view], 1) for view, own in neighbours.items()
+            }
         features[views.columns][:, self.columns] = 0
         for view in views.levels:
             features[view] *= view.column not in self.columns

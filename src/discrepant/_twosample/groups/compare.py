@@ -14,6 +14,7 @@ from ..._inference.pvalues import log_mean_exp
 from ..._inference.units import Units
 from ..._io.frame import listed, quoted
 from ..._io.groups import is_column_name
+from ..._io.items.contents import Contents
 from ..._io.load import build_table
 from ..._io.names import names_of
 from ..._io.split import Split
@@ -37,7 +38,9 @@ _FEW_ROWS = 20
 _ONE_GROUP_WEIGHT = 15.0
 
 
-def _read(split: Split, ignore: Any, include: list[str], groups: Any) -> tuple[Table, list[str], list[Note]]:
+def _read(
+    split: Split, ignore: Any, include: list[str], groups: Any, contents: Contents
+) -> tuple[Table, list[str], list[Note]]:
     """The table with one sample for each group that has a pair of rows, and their names."""
     if len(split.levels) > MOST_GROUPS:
         raise InputError(
@@ -54,7 +57,7 @@ def _read(split: Split, ignore: Any, include: list[str], groups: Any) -> tuple[T
     if groups is not None and not is_column_name(groups):
         groups = split.labels(groups, kept)
     frames = split.frames(kept, "missing, or has a value that no other row has")
-    table = build_table(frames, [*names_of(ignore), split.name], include, groups)[0]
+    table = build_table(frames, [*names_of(ignore), split.name], include, groups, contents)[0]
     notes = list(table.notes)
     few = [split.levels[level] for level in kept if counts[level] < _FEW_ROWS]
     if few:
@@ -75,7 +78,7 @@ def _require_overlap(units: Units, names: list[str], covariates: Covariates) -> 
 
 def _verdict(summed: Summed, units: Units, first: Round, threads: Threads) -> Verdict:
     weighed = evidence(summed.features, units, Labellings(units.labels, units.sizes).between, threads)
-    return conclude(summed, weighed, [Evidence(_ONE_GROUP_WEIGHT, log_mean_exp(first.groups))])
+    return conclude(summed, weighed, [Evidence(_ONE_GROUP_WEIGHT, log_mean_exp(first.groups))], {})
 
 
 def compare_groups(
@@ -87,6 +90,8 @@ def compare_groups(
     include: Any = (),
     groups: Any = None,
     ordered: bool = False,
+    text: Any = (),
+    embed: Any = None,
     n_resamples: int = 999,
     alpha: float = 0.05,
     rng: Seed = None,
@@ -100,7 +105,7 @@ def compare_groups(
         groups: For clustered rows, the name of the column that identifies each row's subject, or an array of
             such labels. Each subject must lie within one of the groups that are compared.
         ordered: Each group's rows are a time series.
-        given, ignore, include, n_resamples, alpha, rng, n_jobs: As for `compare`.
+        given, ignore, include, text, embed, n_resamples, alpha, rng, n_jobs: As for `compare`.
 
     Returns:
         One verdict, the columns that differ, and the groups that stand apart, with family-wise p-values.
@@ -122,9 +127,10 @@ def compare_groups(
         raise InputError("by must be the name of a column. Add the labels to the table as a column.")
     choosing, permuting, fitting, stepping, explaining, adjusting = resampling.streams(6)
     with hardware(n_jobs) as machine:
+        contents = Contents.checked(text, embed, machine.threads.count)
         split, wanted = Split.of(table, by), names_of(given)
-        pooled, names, notes = _read(split, ignore, [*names_of(include), *wanted], groups)
-        samples = from_table(pooled, choosing)
+        pooled, names, notes = _read(split, ignore, [*names_of(include), *wanted], groups, contents)
+        samples = from_table(pooled, choosing, contents.embedder)
         require_room(len(samples.columns), n_resamples)
         covariates = Covariates(samples, wanted, adjusting) if wanted else None
         if groups is None and not ordered:

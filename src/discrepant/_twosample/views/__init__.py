@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from .base import Pool, View
+from .base import ColumnView, Pool, View
 from .columns import Columns
 from .density import Density
+from .items import item_views
 from .ladder import Ladder
-from .levels import Levels, level_views
+from .levels import level_views
 from .neighbourhoods import Neighbourhoods
 from .pairs import Pairs
 from .radius import Radius
@@ -16,11 +17,11 @@ from .spectrum import Spectrum
 
 class Views(NamedTuple):
     columns: Columns
-    levels: tuple[Levels, ...]
+    levels: tuple[ColumnView, ...]  # of many categories, or of items
     pairs: Pairs
     others: tuple[View, ...]
     ladders: tuple[Ladder, ...]
-    neighbourhoods: Neighbourhoods
+    neighbourhoods: tuple[Neighbourhoods, ...]  # those for which there are enough rows
 
     def feature_maps(self) -> list[View]:
         """The views whose statistic is the MMD of their features, whatever the method."""
@@ -37,4 +38,6 @@ def fit_views(pool: Pool, n_rows: int) -> Views:
         Residuals(pool),
     )
     ladders = Ladder(pool, "scaled", weight=2.5), Ladder(pool, "whitened", weight=1.5)
-    return Views(Columns(pool), level_views(pool), Pairs(pool), others, ladders, Neighbourhoods(pool, n_rows))
+    columns, levels, pairs, items = Columns(pool), level_views(pool), Pairs(pool), item_views(pool, n_rows)
+    scanned = tuple(view for view in (Neighbourhoods(pool, n_rows), *items.topics) if len(view.sizes))
+    return Views(columns, (*levels, *items.contents), pairs, (*others, *items.links), ladders, scanned)

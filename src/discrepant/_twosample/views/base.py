@@ -46,6 +46,13 @@ class View:
         return sums
 
 
+class ColumnView(View):
+    """One block of features of one column, whose evidence joins that of the column view."""
+
+    names_blocks = True
+    column: int
+
+
 class Geometry(NamedTuple):
     """Typical distances in one space, and a ladder of bandwidths that spans them."""
 

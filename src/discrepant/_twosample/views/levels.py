@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._engine.jit import compiled
 from ..encoding import Batch
-from .base import Family, Pool, View
+from .base import ColumnView, Family, Pool
 from .columns import OWN_FEATURES
 
 # Features for all such columns together, and for one. Further levels share them, with random signs.
@@ -29,10 +29,8 @@ def _add_levels(
     return out
 
 
-class Levels(View):
+class Levels(ColumnView):
     """Pearson's chi-square, as a kernel: each level's indicator over the root of its share."""
-
-    names_blocks = True
 
     def __init__(self, pool: Pool, column: int, n_columns: int) -> None:
         self.column, codes = column, pool.values[:, column]

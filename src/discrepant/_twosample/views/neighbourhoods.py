@@ -78,9 +78,10 @@ class Neighbourhoods(View):
     """Its sums count each unit's rows by node. `scan` weighs them, in place of the MMD."""
 
     weight = 4.0
+    column: int | None = None  # whose items are the points, if the rows are not
 
-    def __init__(self, pool: Pool, n_rows: int) -> None:
-        self.axes = np.ascontiguousarray(pool.encoding.whitening.axes[:, :_AXES])
+    def __init__(self, pool: Pool, n_rows: int, n_axes: int = _AXES) -> None:
+        self.axes = np.ascontiguousarray(pool.encoding.whitening.axes[:, :n_axes])
         nodes = pool.distinct[: _NODES if n_rows <= Pool.ROWS else _NODES_OF_MANY]
         self.nodes = Points(pool.rows.scaled[nodes] @ self.axes)
         count, n_centres = len(nodes), min(len(nodes), _CENTRES_BY_NODES // len(nodes))

@@ -1,0 +1,169 @@
+"""The distinct items of one column, and the point that stands for each."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..._engine.landmarks import Points
+from ..._io.items.embedder import Embedder
+from ..._io.table import ITEM_KINDS, Column, Field, Table
+from .reduction import OfModel, OfPieces, OfVectors, Reduction
+
+# Vectors this close to a recurring one, as a share of the usual distance from the centre, are that one.
+# A cast or another GPU moves them less, and would otherwise split one item in two, a part for each sample.
+_SAME = 0.01
+_MOST_ANCHORS = 1024
+# The leading axes on which neighbouring rows are checked for dependence.
+TRACED_AXES = 8
+
+
+class _Distinct(NamedTuple):
+    keys: np.ndarray  # sorted
+    cells: Any  # the text or the file of each, or None
+    items: Any  # what a `Reduction` takes
+
+
+def _distinct(own: Field, known: np.ndarray) -> _Distinct:
+    """The items but for the `known` keys. Of several spellings, the choice does not depend on the rows."""
+    import polars as pl
+
+    parts = [part for part in own.parts if part is not None]
+    values = np.concatenate([part.values for part in parts])
+    rows, cells = np.flatnonzero(~np.isnan(values) & ~np.isin(values, known)), None
+    if own.column.kind != "vector":
+        # A sample whose column is not text at all has only numbers or nothing.
+        each = (pl.repeat("0", len(p.values), eager=True) if p.text is None else p.text for p in parts)
+        cells = pl.concat(list(each))
+        rows = rows[cells.gather(rows).arg_sort().to_numpy()]
+    keys, first = np.unique(values[rows], return_index=True)
+    rows = rows[first]
+    cells = None if cells is None else cells.gather(rows)
+    if own.column.kind == "text":
+        return _Distinct(keys, cells, cells)
+    matrices = [part.vectors for part in parts if part.vectors is not None]
+    vectors, start = np.empty((len(rows), matrices[0].shape[1]), np.result_type(*matrices)), 0
+    for matrix in matrices:
+        here = np.flatnonzero((start <= rows) & (rows < start + len(matrix)))
+        vectors[here] = matrix[rows[here] - start]
+        start += len(matrix)
+    return _Distinct(keys, cells, vectors)
+
+
+@dataclass(frozen=True)
+class Items:
+    """Call it on a column's values to get their points.
+
+    Attributes:
+        keys: The distinct values, sorted.
+        cells: The text or the file of each as a Polars series. None for vectors.
+        points: [key, axis], about 1 from their centre. A last row stands for the missing items.
+        anchors: The points of items that recur.
+    """
+
+    keys: np.ndarray
+    cells: Any
+    points: np.ndarray
+    reduction: Reduction
+    anchors: np.ndarray
+
+    @classmethod
+    def of(cls, own: Field, pooled: np.ndarray, embedder: Embedder | None, rng: np.random.Generator) -> Self:
+        """`pooled` holds the values of rows that were drawn without regard to the labels, shuffled."""
+        keys, cells, items = _distinct(own, np.empty(0))
+        pooled = pooled[~np.isnan(pooled)]
+        distinct, first, counts = np.unique(pooled, return_index=True, return_counts=True)
+        places = np.searchsorted(keys, distinct)
+        fitted = items[places[np.argsort(first)] if len(places) else np.arange(1)]
+        reduction: Reduction
+        if own.column.kind != "text":
+            reduction = OfVectors(fitted, rng)
+        else:
+            reduction = OfModel(embedder, fitted, rng) if embedder else OfPieces(fitted, rng)
+        points = reduction(items)
+        commonest = np.lexsort((first, -counts))[: min(np.count_nonzero(counts > 1), _MOST_ANCHORS)]
+        anchors = points[places[commonest]]
+        points = np.pad(_snapped(points, anchors), ((0, 1), (0, 1)))
+        # As far from every item as they are from each other, so that it is nobody's neighbour.
+        points[-1, -1] = 1
+        return cls(keys, cells, points, reduction, anchors)
+
+    def knowing(self, own: Field) -> Self:
+        """With the items of further rows."""
+        keys, cells, items = _distinct(own, self.keys)
+        if not len(keys):
+            return self
+        order = np.argsort(np.r_[self.keys, keys, np.inf])
+        points = np.pad(_snapped(self.reduction(items), self.anchors), ((0, 0), (0, 1)))
+        points = np.concatenate([self.points[:-1], points, self.points[-1:]])[order]
+        cells = None if cells is None else self.cells.clone().append(cells).gather(order[:-1])
+        return replace(self, keys=np.r_[self.keys, keys][order[:-1]], cells=cells, points=points)
+
+    def places(self, values: np.ndarray) -> np.ndarray:
+        """Each value's place among the keys. A missing one has the place after them."""
+        return np.searchsorted(self.keys, values)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return self.points[self.places(values)]
+
+    def traces(self, values: np.ndarray) -> np.ndarray:
+        """[row, axis]: the first `TRACED_AXES`, of which some may be 0 throughout."""
+        leading = self.points[self.places(values), :TRACED_AXES]
+        return np.pad(leading, ((0, 0), (0, TRACED_AXES - leading.shape[1])))
+
+
+def _snapped(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    for start, r2 in Points(anchors).tiles(points) if len(anchors) else ():
+        close = r2 < _SAME**2
+        rows = np.flatnonzero(close.any(axis=1))
+        points[start + rows] = anchors[close[rows].argmax(axis=1)]
+    return points
+
+
+@dataclass(frozen=True)
+class ItemColumn(Column):
+    """A column whose values stand for these `items`."""
+
+    items: Items = field(kw_only=True, compare=False, repr=False)
+
+    def show(self, value: float) -> str:
+        """A text, or the name of an image's file."""
+        if self.items.cells is None:
+            return "(a vector)"
+        cell = self.items.cells[int(self.items.places(np.array(value)))]
+        return os.path.basename(cell) if self.kind == "image" else cell
+
+
+def with_items(
+    table: Table, pool: np.ndarray, embedder: Embedder | None, rng: np.random.Generator
+) -> tuple[Column, ...]:
+    """The table's columns, with the items of those that have any."""
+    columns = list(table.columns)
+    for c, column in enumerate(columns):
+        parts = table.fields[c].parts if column.kind in ITEM_KINDS else ()
+        if any(part and not np.isnan(part.values).all() for part in parts):
+            items = Items.of(table.fields[c], pool[:, c], embedder, rng)
+            columns[c] = ItemColumn(column.name, column.kind, items=items)
+    return tuple(columns)
+
+
+def item_columns(columns: Sequence[Column]) -> dict[int, ItemColumn]:
+    return {c: column for c, column in enumerate(columns) if isinstance(column, ItemColumn)}
+
+
+def knowing(columns: tuple[Column, ...], fields: Sequence[Field]) -> tuple[Column, ...]:
+    """The columns with the items of further rows."""
+    more = {c: replace(own, items=own.items.knowing(fields[c])) for c, own in item_columns(columns).items()}
+    return tuple(more.get(c, column) for c, column in enumerate(columns)) if more else columns
+
+
+def with_item_axes(
+    measure: Callable[[np.ndarray], np.ndarray], columns: Sequence[Column], values: np.ndarray
+) -> np.ndarray:
+    """`measure` of each column of `values`. For items, the largest over their size and their leading axes."""
+    found = measure(values)
+    for c, column in item_columns(columns).items():
+        found[c] = measure(np.c_[np.floor(values[:, c]), column.items.traces(values[:, c])]).max()
+    return found

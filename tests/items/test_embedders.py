@@ -1,0 +1,167 @@
+import json
+import pickle
+import sys
+
+import corpus
+import numpy as np
+import pytest
+
+import discrepant as dt
+from discrepant._io.items.embedder import Embedder
+
+QUICK = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
+WORDS = ["?", *corpus.FILLERS, *(word for own in corpus.TOPICS.values() for word in own)]
+TABLE = np.random.default_rng(0).normal(size=(len(WORDS), 16)).astype(np.float32)
+TEXTS = ["parcel", "why is my invoice not with the courier", "please reset my password", "Help unknown"]
+
+
+def tokens(text):
+    return TABLE[[WORDS.index(word) if word in WORDS else 0 for word in text.split()]]
+
+
+def bag(texts):
+    return [tokens(text).mean(axis=0) for text in texts]
+
+
+@pytest.fixture
+def model(tmp_path):
+    """The folder of a model that looks each word up in `TABLE`. Call it with its files of settings."""
+    onnx = pytest.importorskip("onnx")
+    pytest.importorskip("onnxruntime")
+    helper, kinds = onnx.helper, onnx.TensorProto
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["table", "input_ids"], ["last_hidden_state"])],
+        "words",
+        [
+            helper.make_tensor_value_info(name, kinds.INT64, ["n", "t"])
+            for name in ("input_ids", "attention_mask")
+        ],
+        [helper.make_tensor_value_info("last_hidden_state", kinds.FLOAT, ["n", "t", 16])],
+        [onnx.numpy_helper.from_array(TABLE, "table")],
+    )
+    folder = tmp_path / "model"
+    (folder / "1_Pooling").mkdir(parents=True)
+    onnx.save(
+        helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 14)]),
+        folder / "model.onnx",
+    )
+    vocabulary = {"type": "WordPiece", "vocab": {word: i for i, word in enumerate(WORDS)}, "unk_token": "?"}
+    vocabulary |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "model": vocabulary,
+    }
+
+    def with_files(files=()):
+        for name, content in {"tokenizer.json": tokenizer, **dict(files)}.items():
+            (folder / name).write_text(json.dumps(content))
+        return folder
+
+    return with_files
+
+
+def stages(*names):
+    return [
+        {"type": f"sentence_transformers.models.{name}", "path": f"{i}_{name}"}
+        for i, name in enumerate(names)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pooling", "expected"),
+    [
+        ({"pooling_mode_mean_tokens": True}, lambda own: own.mean(axis=0)),
+        (
+            {"pooling_mode_cls_token": True, "pooling_mode_max_tokens": True},
+            lambda own: np.r_[own[0], own.max(axis=0)],
+        ),
+        ({"pooling_mode": "lasttoken"}, lambda own: own[-1]),
+    ],
+)
+def test_the_models_own_pooling_and_limit_are_followed(model, pooling, expected):
+    files = {"modules.json": stages("Transformer", "Pooling"), "1_Pooling/config.json": pooling}
+    folder = model(files | {"sentence_bert_config.json": {"max_seq_length": 5, "do_lower_case": True}})
+    wanted = [expected(tokens(text.lower())[:5]) for text in TEXTS]
+    np.testing.assert_allclose(Embedder.of(folder).texts(TEXTS), wanted, atol=1e-6)
+
+
+def test_a_model_that_lists_no_stages_gets_the_normalised_mean_and_runs_none_of_its_code(model):
+    folder = model({"config.json": {"auto_map": {"AutoModel": "custom.Model"}}})
+    (folder / "custom.py").write_text("raise SystemExit('code from the model was run')")
+    embedder = Embedder.of(folder)
+    wanted = bag(TEXTS) / np.linalg.norm(bag(TEXTS), axis=1, keepdims=True)
+    np.testing.assert_allclose(embedder.texts(TEXTS), wanted, atol=1e-6)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(embedder)).texts(TEXTS), embedder.texts(TEXTS))
+
+
+def test_the_command_embeds_with_a_folder(model, tmp_path, cli):
+    rng = np.random.default_rng(0)
+    (tmp_path / "x.txt").write_text("\n".join(corpus.usual(rng, 60)))
+    (tmp_path / "y.txt").write_text("\n".join(corpus.texts(rng, ["login"] * 60)))
+    run = cli("compare", tmp_path / "x.txt", tmp_path / "y.txt", "--embed", model(), "--fail-if-different")
+    assert run.exit_code == 3 and "more '" in run.stdout
+
+
+def test_a_faulty_model_gets_one_clear_message(model, tmp_path):
+    def refusal(embed):
+        with pytest.raises(dt.InputError) as caught:
+            dt.compare(TEXTS, TEXTS, text=0, embed=embed)
+        return str(caught.value)
+
+    assert "needs 'Dense'" in refusal(model({"modules.json": stages("Transformer", "Pooling", "Dense")}))
+    (model() / "model.onnx").write_text("version https://git-lfs")
+    assert "cannot be loaded" in refusal(model())
+    assert "has no onnx/model.onnx" in refusal(tmp_path)
+    assert "neither a folder nor the name" in refusal("./no/such/folder")
+
+
+def test_no_network_gets_one_clear_message(tmp_path, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub.constants")
+    monkeypatch.setattr(hub, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(hub, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(
+        dt.InputError, match=r"no such model could be fetched.*Check the name and the network"
+    ):
+        dt.compare(TEXTS, TEXTS, text=0, embed="owner/model")
+
+
+def test_a_function_sees_each_text_once_in_batches_of_like_length():
+    rng, calls = np.random.default_rng(0), []
+    x, y = corpus.usual(rng, 100), corpus.texts(rng, ["login"] * 100)
+
+    def counted(texts):
+        calls.append(texts)
+        return bag(texts)
+
+    assert dt.compare(x + y[:20], y + x[:20], embed=counted, **QUICK).reject
+    assert [text for call in calls for text in call] == sorted({*x, *y}, key=lambda text: (len(text), text))
+    assert max(map(len, calls)) == 64
+
+
+@pytest.mark.parametrize(
+    ("embed", "message"),
+    [
+        (lambda texts: np.ones(len(texts)), r"returned float64 of shape \(4,\)"),
+        (lambda texts: np.ones((1, 3)), "a row for each item"),
+        (lambda texts: np.full((len(texts), 3), np.nan), "NaN or infinity for 'parcel'"),
+        (3, "not int"),
+    ],
+)
+def test_a_faulty_function_is_refused(embed, message):
+    with pytest.raises(dt.InputError, match=message):
+        dt.compare(TEXTS, TEXTS, text=0, embed=embed)
+
+
+def test_an_embedder_with_nothing_to_embed_is_refused():
+    with pytest.raises(dt.InputError, match="nothing to embed"):
+        dt.compare([1.5, 2, 3], [4.5, 5, 6], embed=bag)
+
+
+def test_without_a_named_model_nothing_that_downloads_is_needed(monkeypatch):
+    for name in ("huggingface_hub", "onnxruntime", "tokenizers"):
+        monkeypatch.setitem(sys.modules, name, None)
+    assert dt.compare(TEXTS * 3, TEXTS * 3, text=0, **QUICK).pvalue == 1
+    with pytest.raises(ImportError, match=r"discrepant\[embed\]"):
+        dt.compare(TEXTS, TEXTS, text=0, embed="owner/model")
