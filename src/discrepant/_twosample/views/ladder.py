@@ -4,7 +4,10 @@ These are what make `compare` consistent against every difference. The quadratic
 pairs of rows, and the linear one projects them on landmarks (Nystrom's method).
 """
 
+from functools import cached_property
+
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from ..._engine.backends.numba import GaussianTiles
 from ..encoding import Batch, Space
@@ -28,10 +31,15 @@ class Ladder(View):
     def sums(self, batch: Batch) -> np.ndarray:
         return batch.kernels(self.space, self.landmarks).sums[:, : self.count]
 
-    def project(self, sums: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _projections(self) -> np.ndarray:
+        """[bandwidth, landmark, feature]: the inverse roots of the landmarks' own kernel matrices."""
         points = self.landmarks.points[: self.landmarks.summed].astype(np.float64)
         norms = np.square(points).sum(axis=1)
         r2 = norms[:, None] + norms - 2 * points @ points.T
         grams = np.exp2(-np.minimum(self.landmarks.rates[: self.count, None, None] * r2, 60))
         roots = np.linalg.cholesky(grams + _JITTER * np.eye(len(points)))
-        return np.linalg.solve(roots, sums.transpose(1, 2, 0)).transpose(2, 0, 1)
+        return np.array([dtrtri(root.T)[0] for root in roots])
+
+    def project(self, sums: np.ndarray) -> np.ndarray:
+        return (np.ascontiguousarray(sums.transpose(1, 0, 2)) @ self._projections).transpose(1, 0, 2)
