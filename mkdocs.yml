@@ -13,6 +13,7 @@ nav:
   - Manual:
       - Comparing: comparing.md
       - Breaks and distances: breaks.md
+      - Adjusting, and many groups: adjusting.md
       - Monitoring: monitoring.md
       - Fitting: fitting.md
       - Networks: networks.md
