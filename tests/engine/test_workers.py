@@ -153,3 +153,10 @@ def test_a_full_disk_only_costs_the_cache(loop, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "replace", full)
     assert loop()(4) == 8
     assert not list(tmp_path.rglob("*.nb*"))
+
+
+def test_preparing_rows_in_ranges_changes_no_bit(monkeypatch):
+    x, y = np.random.default_rng(0).normal(size=(2, 400, 5))
+    whole = dt.mmd_test(x, y[:300], rng=0, n_jobs=1).to_dict()
+    monkeypatch.setattr("discrepant._engine.workers._VALUES_PER_STEP", 500)
+    assert dt.mmd_test(x, y[:300], rng=0, n_jobs=2).to_dict() == whole

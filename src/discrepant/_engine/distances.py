@@ -5,6 +5,7 @@ import numpy as np
 from .._arguments import ceil_div
 from .._errors import InputError
 from . import loops
+from .workers import Threads
 
 CENTRE_ROWS = 255
 # Products of fewer rows than this run well below the peak rate.
@@ -37,11 +38,18 @@ class Distances:
     stays within about 1e-6; larger values allow that many times the error.
     """
 
-    def __init__(self, rows: np.ndarray, length: float, slack: float = 0.0) -> None:
+    def __init__(
+        self, rows: np.ndarray, length: float, slack: float = 0.0, threads: Threads | None = None
+    ) -> None:
+        threads = threads or Threads(1)
         self.rows = np.ascontiguousarray(rows, dtype=np.float64)
         self.unit = 1 / length
         centre = central_row(self.rows)
-        norms = loops.centred_norms(self.rows, centre, self.unit)
+        norms = np.concatenate(
+            threads.over_rows(
+                lambda part: loops.centred_norms(self.rows[part], centre, self.unit), rows.shape
+            )
+        )
         if not norms.max() < 1e300:
             raise InputError(OVERFLOW)
         far = norms > FAR * slack
@@ -50,7 +58,13 @@ class Distances:
         self.limits = (norms * far * CANCELS_FAR if single else norms * CANCELS_64).astype(self.dtype)
         self.needs_repair = bool(self.limits.any())
         self.left, self.right = (np.empty((len(rows), rows.shape[1] + 2), self.dtype) for _ in range(2))
-        loops.fill_operands(self.rows, centre, self.unit, norms, self.left, self.right)
+
+        def fill(part: slice) -> None:
+            loops.fill_operands(
+                self.rows[part], centre, self.unit, norms[part], self.left[part], self.right[part]
+            )
+
+        threads.over_rows(fill, rows.shape)
 
     def tile(self, rows: slice, columns: slice) -> np.ndarray:
         """Squared distances between two ranges of rows. In float32 they may fall slightly below zero."""

@@ -53,7 +53,11 @@ class Hardware:
 
     def tiles(self, kernel: Kernel, rows: np.ndarray, slack: float = 0.0) -> Tiles:
         """Sums of one kernel, on the GPU if there is one."""
-        return self._gpu_tiles(kernel, rows, 1, slack) if self.on_gpu else tiles_for(kernel, rows, slack)
+        return (
+            self._gpu_tiles(kernel, rows, 1, slack)
+            if self.on_gpu
+            else tiles_for(kernel, rows, slack, self.threads)
+        )
 
     def require_triton(self, purpose: str) -> None:
         """Refuse a GPU that only JAX can use."""

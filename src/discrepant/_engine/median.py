@@ -35,9 +35,9 @@ def row_hashes(rows: np.ndarray) -> np.ndarray:
     return _hash_words(np.ascontiguousarray(rows, dtype=np.float64).view(np.uint64))
 
 
-def subsample(rows: np.ndarray, size: int) -> np.ndarray:
+def subsample(rows: np.ndarray, size: int, threads: Threads) -> np.ndarray:
     """At most `size` rows, evenly spaced in the order of their hashes, so repeats keep their share."""
-    hashes = row_hashes(rows)
+    hashes = np.concatenate(threads.over_rows(lambda part: row_hashes(rows[part]), rows.shape))
     order = np.argsort(hashes)
     if len(rows) > size:
         order = order[(2 * np.arange(size) + 1) * len(rows) // (2 * size)]
@@ -70,13 +70,13 @@ def _sift_strip(shared: tuple[Distances, float, float], start: int) -> tuple[int
 @one_blas_thread()
 def median_distance(rows: np.ndarray, threads: Threads) -> float:
     """The median of the non-zero distances, or 1 if all rows are identical."""
-    sample = subsample(rows, MEDIAN_ROWS)
+    sample = subsample(rows, MEDIAN_ROWS, threads)
     # A typical step between rows keeps the squares within range, whatever the units.
     steps = np.abs(sample[1:] / 2 - sample[:-1] / 2).max(axis=1)
     if not steps.any():
         return 1.0
     length = max(float(np.quantile(steps[steps > 0], 0.5)), 1e-300)
-    distances = Distances(sample, length)
+    distances = Distances(sample, length, threads=threads)
 
     # Sorting all pairs would cost more than the test. A few of them bracket the median, mostly.
     brackets = [(5e-324, np.inf)]

@@ -15,6 +15,8 @@ from .._errors import InputError
 from .blas import one_blas_thread
 
 T = TypeVar("T")
+# Copying this many values takes a few times as long as handing them to a thread.
+_VALUES_PER_STEP = 2**19
 
 
 class Workers(Protocol):
@@ -56,3 +58,13 @@ class Threads:
                     yield queued.popleft().result()
             finally:
                 pool.shutdown(cancel_futures=True)
+
+    def over_rows(self, step: Callable[[slice], T], shape: tuple[int, ...]) -> list[T]:
+        """`step(rows)` for consecutive ranges of the rows of an array. A small one stays on this thread."""
+        size = max(_VALUES_PER_STEP // shape[1], 1)
+        ranges = [slice(start, start + size) for start in range(0, shape[0], size)]
+        return (
+            [step(ranges[0])]
+            if len(ranges) == 1
+            else list(self.map(lambda _, rows: step(rows), None, ranges))
+        )

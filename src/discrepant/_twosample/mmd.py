@@ -179,7 +179,7 @@ def _run_from_host(
     require_pairs(x, y)
     bins = Bins.draw((len(x), len(y)), max_bins, rng)
     units = bins.units(n_resamples, rng)
-    pooled = mmd_host.pool_in_order(x, y, units.order((len(x), len(y)), rng))
+    pooled = mmd_host.pool_in_order(x, y, units.order((len(x), len(y)), rng), machine.threads)
     kernel = resolve_kernel(kernel, pooled, machine.threads)
     if linear:
         statistics = fourier_mmd(kernel, pooled, units, machine.workers, rng)

@@ -47,10 +47,15 @@ def pool_rows(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.concatenate([x, y], dtype=np.float64)
 
 
-def pool_in_order(x: np.ndarray, y: np.ndarray, order: np.ndarray) -> np.ndarray:
+def pool_in_order(x: np.ndarray, y: np.ndarray, order: np.ndarray, threads: Threads) -> np.ndarray:
     """The stacked rows, permuted by `order`, in one copy."""
-    pooled, places = np.empty((len(order), x.shape[1])), np.argsort(order)
-    pooled[places[: len(x)]], pooled[places[len(x) :]] = x, y
+    pooled = np.empty((len(order), x.shape[1]))
+
+    def fill(part: slice) -> None:
+        rows, in_x = order[part], order[part] < len(x)
+        pooled[part][in_x], pooled[part][~in_x] = x[rows[in_x]], y[rows[~in_x] - len(x)]
+
+    threads.over_rows(fill, pooled.shape)
     return pooled
 
 

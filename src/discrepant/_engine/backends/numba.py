@@ -9,6 +9,7 @@ from ..._errors import InputError
 from .. import loops
 from ..distances import Distances
 from ..tiles import Kernel, Span, TiledKernel, Tiles, evaluate
+from ..workers import Threads
 
 
 def _empty_sums(count: int, a: Span, b: Span) -> np.ndarray:
@@ -27,11 +28,18 @@ def _block_sums(values: np.ndarray, a: Span, b: Span) -> np.ndarray:
 class GaussianTiles:
     """Gaussian kernels at `widest`, half of it, a quarter, ..., fused with their sums in one pass."""
 
-    def __init__(self, rows: np.ndarray, widest: float, count: int = 1, slack: float = 0.0) -> None:
+    def __init__(
+        self,
+        rows: np.ndarray,
+        widest: float,
+        count: int = 1,
+        slack: float = 0.0,
+        threads: Threads | None = None,
+    ) -> None:
         self.kernel: Kernel = kernels.Gaussian(widest)
         self.rows, self.slack, self.count, self.width = rows, slack, count, rows.shape[1]
         self.side = 512 if self.width < 128 else 1024
-        self.distances = Distances(rows, widest / 2 ** (count - 1), slack)
+        self.distances = Distances(rows, widest / 2 ** (count - 1), slack, threads)
         self.rates = (4.0 ** np.arange(1 - count, 1) / math.log(2)).astype(self.distances.dtype)
 
     def sums(self, a: Span, b: Span) -> np.ndarray:
@@ -85,12 +93,12 @@ class CallableTiles:
         return _block_sums(evaluate(self.kernel, self.rows[a.rows], self.rows[b.rows])[None], a, b)
 
 
-def tiles_for(kernel: Kernel, rows: np.ndarray, slack: float = 0.0) -> Tiles:
+def tiles_for(kernel: Kernel, rows: np.ndarray, slack: float = 0.0, threads: Threads | None = None) -> Tiles:
     """The fastest source for `kernel`. See `Distances` for `slack`."""
     if isinstance(kernel, TiledKernel):
         return kernel._tiles(rows, slack)
     if not kernels._is_radial(kernel):
         return CallableTiles(rows, kernel)
     if kernel._family == "gaussian":
-        return GaussianTiles(rows, kernel._length(), slack=slack)
+        return GaussianTiles(rows, kernel._length(), slack=slack, threads=threads)
     return RadialTiles(rows, kernel, slack)
