@@ -26,7 +26,7 @@ schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 1000)
 judge("Untrained")
 for _ in range(schedule.T_max):
     optimiser.zero_grad()
-    dt.models.score_matching_loss(log_q, real(256)).backward()
+    dt.models.score_matching_loss(log_q, None, real(256)).backward()
     optimiser.step()
     schedule.step()
 judge("Trained")

@@ -45,7 +45,7 @@ def test_values_and_gradients_match_jax(options, monkeypatch):
 
         monkeypatch.setattr("discrepant.models._families.torch_loss._draws", same_draws)
         expected, network = jax.jit(jax.value_and_grad(loss))(W), Network()
-        found = score_matching_loss(network, torch.tensor(X, device=DEVICE).view(7, 1, 2), **options)
+        found = score_matching_loss(network, None, torch.tensor(X, device=DEVICE).view(7, 1, 2), **options)
     found.backward()
     assert found.item() == pytest.approx(float(expected[0]), rel=1e-10)
     np.testing.assert_allclose(network.w.grad.cpu(), expected[1], atol=1e-10)
@@ -55,9 +55,11 @@ def test_values_and_gradients_match_jax(options, monkeypatch):
 def test_the_random_losses_average_to_the_exact_one(method):
     x, network = torch.tensor(X, device=DEVICE), Network()
     with torch.no_grad():
-        exact = score_matching_loss(network, x)
+        exact = score_matching_loss(network, None, x)
         options = {"method": method, "noise": 1e-3, "n_draws": 2, "key": torch.Generator().manual_seed(0)}
-        draws = np.array([score_matching_loss(network, x.repeat(50, 1), **options).item() for _ in range(30)])
+        draws = np.array(
+            [score_matching_loss(network, None, x.repeat(50, 1), **options).item() for _ in range(30)]
+        )
     assert not exact.requires_grad and not x.requires_grad
     assert abs(draws.mean() - exact.item()) < 4 * draws.std() / 30**0.5
 
@@ -67,7 +69,14 @@ def test_a_function_of_parameters_and_one_row():
     # The exponential density has no curvature: with h = 1 on the line, the loss is rate^2 / 2.
     loss = score_matching_loss(lambda rate, row: -rate * row.sum(), rate, torch.ones(4))
     assert (loss.item(), torch.autograd.grad(loss, rate)[0].item()) == (4.5, 3.0)
-    assert score_matching_loss(Network(), -torch.tensor(X, device=DEVICE), support="nonnegative").isnan()
+    assert score_matching_loss(
+        Network(), None, -torch.tensor(X, device=DEVICE), support="nonnegative"
+    ).isnan()
+
+
+def test_given_parameters_stand_in_for_a_modules_own():
+    network, x = Network(), torch.tensor(X, device=DEVICE)
+    assert score_matching_loss(network, {"w": 0 * network.w}, x) == 0 != score_matching_loss(network, None, x)
 
 
 def test_refusals():
@@ -75,9 +84,9 @@ def test_refusals():
     for log_q, words in [
         (torch.nn.Sequential(torch.nn.BatchNorm1d(2), torch.nn.Linear(2, 1)), "LayerNorm"),
         (torch.nn.Linear(2, 2), "one number for each"),
-        (lambda rows: rows.detach().sum(1), "no gradient"),
+        (lambda _, row: row.detach().sum(), "no gradient"),
     ]:
         with pytest.raises(dt.InputError, match=words):
-            score_matching_loss(log_q, x)
+            score_matching_loss(log_q, None, x)
     with torch.inference_mode(), pytest.raises(dt.InputError, match="no_grad"):
-        score_matching_loss(torch.nn.Linear(2, 1), x)
+        score_matching_loss(torch.nn.Linear(2, 1), None, x)

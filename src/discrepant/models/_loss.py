@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from .._engine.backends import is_tensor
-from .._errors import InputError, require_extra
+from .._errors import require_extra
 
 
 def score_matching_loss(
     log_q: Callable[..., Any],
-    params: Any = None,
-    x: Any = None,
+    params: Any,
+    x: Any,
     *,
     method: str = "exact",
     support: Any = "real",
@@ -25,12 +25,12 @@ def score_matching_loss(
     `sum_j h_j (s_j - true s_j)^2`. It can be differentiated, for training loops of your own.
     `x` is used as given, unscaled and unchecked, and a row outside the support makes the result NaN.
 
-    For PyTorch, call `score_matching_loss(module, x)`: the module, or any function, takes a batch of rows of
-    any shape and returns each one's log q. Give it smooth activations, since ReLU has no curvature.
+    For a PyTorch module, call `score_matching_loss(module, None, x)`. The module takes a batch of rows of any
+    shape, and returns each one's log q. Give it smooth activations, since ReLU has no curvature.
 
     Args:
         log_q: A function of the parameters and one row, or a PyTorch module.
-        params: Any pytree. Leave it out for a module.
+        params: Any pytree. For a module, None, or tensors by name to use in place of its own.
         x: The rows. A tensor chooses PyTorch, and anything else JAX.
         method: "exact" costs one derivative of s for each column. "sliced" costs one for each draw, and has
             the same expectation. "denoising" needs none, and fits the density smoothed by Gaussian noise.
@@ -51,24 +51,21 @@ def score_matching_loss(
         >>> float(score_matching_loss(lambda p, x: -p * x @ x / 2, 1.0, [[-1.0], [1.0]]))
         -0.5
         >>> import torch
-        >>> score_matching_loss(lambda x: -x.square().sum(1) / 2, torch.tensor([[-1.0], [1.0]])).item()
-        -0.5
+        >>> module = torch.nn.Sequential(torch.nn.Linear(2, 8), torch.nn.SiLU(), torch.nn.Linear(8, 1))
+        >>> score_matching_loss(module, None, torch.randn(32, 2)).backward()
+        >>> module[0].weight.grad.shape
+        torch.Size([8, 2])
 
     References:
         Hyvärinen (2005), Estimation of non-normalized statistical models by score matching, JMLR 6.
         Song, Garg, Shi and Ermon (2019), Sliced score matching, UAI.
         Vincent (2011), A connection between score matching and denoising autoencoders, Neural Computation 23.
     """
-    rows = params if x is None else x
-    if is_tensor(rows):
+    if is_tensor(x):
         from ._families import torch_loss
 
-        batched = torch_loss.batched(log_q, None if x is None else params, takes_params=x is not None)
-        return torch_loss.mean_loss(batched, rows, method, support, weight, key, noise, n_draws)
-    if x is None:
-        raise InputError(
-            "The rows are missing. Pass (log_q, params, x) for JAX, or (module, tensor) for PyTorch."
-        )
+        batched = torch_loss.batched(log_q, params)
+        return torch_loss.mean_loss(batched, x, method, support, weight, key, noise, n_draws)
     require_extra("jax", "score_matching_loss")
     from ._families.loss import mean_loss
 

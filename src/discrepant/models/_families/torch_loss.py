@@ -15,10 +15,10 @@ from .objective import POWER, checked_bounds
 Batched = Callable[[torch.Tensor], torch.Tensor]
 
 
-def batched(log_q: Any, params: Any, takes_params: bool) -> Batched:
+def batched(log_q: Any, params: Any) -> Batched:
     """`log_q` as a function of a batch alone."""
     if not isinstance(log_q, torch.nn.Module):
-        return torch.vmap(lambda row: log_q(params, row)) if takes_params else log_q
+        return torch.vmap(lambda row: log_q(params, row))
     for name, layer in log_q.named_modules():
         if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm) and (
             layer.training or layer.running_mean is None
