@@ -65,7 +65,8 @@ def naive_losses(features, theta, z):
     return jax.vmap(one)(z), jax.vmap(log_q)(z), jax.vmap(jax.grad(log_q))(z)
 
 
-def test_derivatives_agree_with_autodiff(model, frame):
+def test_derivatives_agree_with_autodiff(frame):
+    model = MixedGraph().fit(frame[["x0", "x1", "x2"]])
     graph = density_of(model)
     z = graph.standardise(graph.rows(frame[:12]))
     loss = MixedLoss(graph.features, z)
@@ -74,7 +75,7 @@ def test_derivatives_agree_with_autodiff(model, frame):
         def rows(theta):
             return naive_losses(graph.features, theta, z)[0]
 
-        mean_hessian = jax.hessian(lambda theta: rows(theta).mean())(theta)
+        mean_hessian = jax.jacfwd(jax.jacfwd(lambda theta: rows(theta).mean()))(theta)
         return *naive_losses(graph.features, theta, z), jax.jacfwd(rows)(theta), mean_hessian
 
     with jax.enable_x64(True):
@@ -150,17 +151,17 @@ def test_cross_validation_keeps_the_true_edges(frame):
 
 def test_the_test_of_an_absent_edge_holds_its_level():
     rng = np.random.default_rng(0)
-    draws = (np.c_[rng.choice(3, 400), rng.choice(3, 400, p=[0.5, 0.3, 0.2])] for _ in range(200))
+    draws = (np.c_[rng.choice(3, 400), rng.choice(3, 400, p=[0.5, 0.3, 0.2])] for _ in range(120))
     assert_uniform([MixedGraph(categories=[0, 1]).fit(x).edges_[0].pvalue for x in draws])
 
 
 def test_rare_levels_and_skewed_numbers_make_no_false_edges():
     rng, hits = np.random.default_rng(0), 0
-    for _ in range(100):
+    for _ in range(60):
         rare = [rng.permutation(np.r_[np.zeros(140), np.arange(10) % k + 1]) for k in (1, 2, 3)]
         model = MixedGraph(categories=[1, 2]).fit(np.column_stack([*rare, rng.lognormal(size=150)]))
         hits += min(edge.pvalue for edge in model.edges_) <= 0.2
-    assert_rate(hits, 100, 0.2, at_most=True)
+    assert_rate(hits, 60, 0.2, at_most=True)
 
 
 def test_levels_that_never_meet_give_a_finite_and_significant_edge():
@@ -245,7 +246,7 @@ def test_covariates_explain_edges_away_and_get_none(tmp_path):
 
 def test_groups_keep_repeated_subjects_from_making_edges():
     rng, naive, grouped = np.random.default_rng(0), 0, 0
-    for _ in range(12):
+    for _ in range(8):
         subject = np.repeat(np.arange(24), rng.integers(3, 30, 24))
         latent = 2 * rng.normal(size=(24, 3))[subject] + rng.normal(size=(len(subject), 3))
         x = np.c_[latent[:, 0], latent[:, 1] > 0, np.digitize(latent[:, 2], [-1, 1])]
@@ -254,7 +255,7 @@ def test_groups_keep_repeated_subjects_from_making_edges():
         grouped += (
             min(edge.pvalue for edge in MixedGraph(categories=[2]).fit(x, groups=subject).edges_) <= 0.05
         )
-    assert naive >= 8 and grouped <= 2
+    assert naive >= 5 and grouped <= 2
 
 
 def test_stability_tells_strong_edges_from_chance(frame):

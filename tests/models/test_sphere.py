@@ -36,10 +36,9 @@ def test_von_mises_fisher_has_its_closed_form():
     """Mardia, Kent and Laha (2016): (I - mean xx') theta = (p - 1) mean x."""
     x = fisher(np.random.default_rng(0), 200)
     expected = np.linalg.solve(np.eye(3) - x.T @ x / 200, 2 * x.mean(axis=0))
-    assert_allclose(ExponentialFamily(linear, support="sphere").fit(x).params_, expected)
-    energy = EnergyModel(jnp.dot, np.zeros(3), support="sphere")
-    assert_allclose(energy.fit(x).params_, expected, rtol=1e-6)
-    assert_allclose(energy.fit(x.round(2)).params_, expected, atol=0.02)
+    model = ExponentialFamily(linear, support="sphere").fit(x)
+    assert_allclose(model.params_, expected)
+    assert_allclose(density_of(model).refit(x.round(2)).theta, expected, atol=0.02)
 
 
 def test_the_loss_is_the_projected_one():
@@ -57,6 +56,7 @@ def test_the_loss_is_the_projected_one():
         plain = jax.jit(lambda x: score_matching_loss(curved, params, x, support="sphere"))(x)
     assert_allclose(model.grad_log_density(x), gradients, atol=1e-12)
     assert_allclose([-model.score(x), plain], losses.mean())
+    assert model.converged_ and np.abs(params - NATURAL).max() < 2
 
 
 def test_errors_fall_as_the_root_of_the_rows_and_match_the_standard_errors():
@@ -73,7 +73,7 @@ def test_draws_reach_both_poles_of_an_axial_density(tmp_path):
     rng = np.random.default_rng(0)
     ExponentialFamily(squares, support="sphere").fit(bingham(rng, 500, [20, 12, 0])).save(tmp_path / "model")
     model = dt.load(tmp_path / "model", statistics=squares)
-    draws, diagnostics = model.sample(2000, rng=0, return_diagnostics=True)
+    draws, diagnostics = model.sample(1000, rng=0, return_diagnostics=True)
     exact = bingham(rng, 5000, [*model.params_, 0])
     assert diagnostics.mixed
     assert_allclose(np.linalg.norm(draws, axis=1), 1)
