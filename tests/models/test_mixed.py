@@ -263,6 +263,17 @@ def test_stability_tells_strong_edges_from_chance(frame):
     assert shares[FIELD.edges].max() == 1 and shares[~FIELD.edges].mean() < 0.2
 
 
+@pytest.mark.parametrize("penalty", [0.0, 0.02])
+def test_categories_that_the_numbers_tell_apart_keep_their_shares(penalty):
+    rng = np.random.default_rng(0)
+    kind = rng.choice(3, 300, p=[0.5, 0.3, 0.2])
+    x = np.c_[rng.integers(2, size=300), 12 * kind + rng.normal(size=300) * (1 + kind / 3), kind]
+    model = MixedGraph(penalty, categories=[2]).fit(x)
+    shares = np.bincount(model.sample(20_000, rng=0)[:, 2].astype(int), minlength=3) / 20_000
+    assert_allclose(shares, np.bincount(kind) / 300, atol=0.015)
+    assert "shares were matched" in model.notes_[-1]
+
+
 def test_draws_come_as_the_data_did(model, frame):
     draws = model.sample(50, rng=0)
     assert draws.dtypes == [pl.Float64, pl.String, pl.Boolean, pl.Float64, pl.String]

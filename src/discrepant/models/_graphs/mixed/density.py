@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ...._errors import InputError
-from ...._io.frame import quoted
+from ...._io.frame import listed, quoted
 from ...._io.table import Column
 from ..._density import State
 from ..._domains.product import Product
@@ -17,10 +17,12 @@ from ..._quadratic import Factor
 from ..._rows import Rows, Survey, is_matrix
 from ..._sampling import Sampler
 from ..._sampling.chains import Chains
+from ..._sampling.integrable import NotIntegrableError
 from ..._units import design_effects
 from ..edges import EdgeStatistics
 from ..network import MOST_BYTES, Network
 from . import edges
+from .balance import balanced_intercepts, determined_columns
 from .columns import Columns
 from .features import Features
 from .loss import MixedLoss
@@ -174,6 +176,33 @@ class MixedDensity(Network[Kept]):
         theta = np.zeros(features.n_parameters)
         nodes = features.nodes(theta)
         return replace(self, nodes=nodes, couplings=features.couplings(theta), pinned=nodes != 0)
+
+    def select(self, rows: Rows, z: np.ndarray, *, validate: bool = False, assess: bool = True) -> Self:
+        graph = super().select(rows, z, validate=validate, assess=assess)
+        return graph._balanced(rows) if assess else graph
+
+    def relearn(self, rows: Rows) -> Self:
+        return super().relearn(rows)._balanced(rows)
+
+    def _balanced(self, rows: Rows) -> Self:
+        """With the right shares for the categories that the other columns tell apart."""
+        features, z = self.features, self.standardise(rows.whole())
+        columns = determined_columns(features, self.column_losses(z))
+        if not columns:
+            return self
+        try:
+            potts = Potts(features, self.theta, features.numeric)
+        except NotIntegrableError:
+            return self
+        fact = f"The other columns nearly determine {listed([self.names[j] for j in columns])}"
+        if features.given or potts.n_states > MOST_STATES:
+            return self.noting(f"{fact}, so draws may hold those categories in the wrong shares.")
+        nodes, shifts = self.nodes.copy(), balanced_intercepts(features, potts, z, columns)
+        if not shifts:
+            return self
+        for j, shift in shifts.items():
+            nodes[j, : len(shift)] += shift
+        return replace(self, nodes=nodes).noting(f"{fact}, so the model's shares were matched to the data's.")
 
     def refuse_duplicates(self, z: np.ndarray, columns: np.ndarray) -> None:
         """Two discrete copies have a joint probability. A number that a category fixes has no density."""

@@ -7,6 +7,7 @@ on the discrete columns alone, whose chains move freely even where the numbers t
 import math
 
 import numpy as np
+from scipy.special import softmax
 
 from ...._engine.jit import compiled
 from ..._sampling.diagnostics import Diagnostics
@@ -92,6 +93,13 @@ class Potts:
     def n_states(self) -> int:
         return math.prod(self.levels.tolist())
 
+    def logits(self) -> np.ndarray:
+        """The log probability of every combination, up to a constant, with one axis for each column."""
+        logits, grids = np.zeros(self.levels), np.ix_(*map(np.arange, self.bounds, self.bounds[1:]))
+        for j, levels in enumerate(grids):
+            logits += self.own[0, levels] + sum(self.table[levels, earlier] for earlier in grids[:j])
+        return logits
+
     def rows(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The codes [row, discrete column], beside numbers drawn for them. Other numbers are zero."""
         z = np.zeros((len(codes), len(self.drawn)))
@@ -134,19 +142,13 @@ class Enumeration:
 
     def __init__(self, potts: Potts, rng: np.random.Generator) -> None:
         self.potts, self.rng = potts, rng
-        self.states = np.indices(potts.levels.tolist(), np.uint8).reshape(len(potts.levels), potts.n_states)
-        logits = np.zeros(potts.n_states)
-        for j, codes in enumerate(self.states):
-            levels = potts.bounds[j] + codes
-            logits += potts.own[0, levels]
-            for k in range(j):
-                logits += potts.table[levels, potts.bounds[k] + self.states[k]]
-        weights = np.exp(logits - logits.max())
-        self.probabilities = weights / weights.sum()
+        self.probabilities = softmax(potts.logits().ravel())
 
     def rows(self, n: int) -> np.ndarray:
         chosen = self.rng.choice(len(self.probabilities), n, p=self.probabilities)
-        return self.potts.rows(self.states[:, chosen].T.astype(np.intp), self.rng)
+        levels = self.potts.levels
+        strides = self.potts.n_states // np.cumprod(levels)
+        return self.potts.rows(chosen[:, None] // strides % levels, self.rng)
 
     def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
         return self.rows(n), Diagnostics("exact", n, None, float(n), True)
