@@ -90,7 +90,14 @@ def shop(rng, first, days, rows=1.0, price=1.0):
 
 def weekends(n_references=40):
     print(f"A shop with weekends: {n_references} references of 105 days, at one in 20 / one in 100")
-    print_row("Given", "Ordinary weekdays", "Ordinary weekends", "Half the rows", "Prices up by half")
+    print_row(
+        "Given",
+        "Ordinary weekdays",
+        "Ordinary weekends",
+        "All ordinary days",
+        "Half the rows",
+        "Prices up by half",
+    )
     for given in ((), "weekday"):
         runs = []
         for seed in range(n_references):
@@ -103,13 +110,7 @@ def weekends(n_references=40):
             " / ".join(f"{np.mean(own <= 1 / rate):.1%}" for rate in RATES)
             for own in (ordinary[:, ~weekend], ordinary[:, weekend], ordinary)
         ]
-        print_row(
-            given or "nothing",
-            *false_alarms[:2],
-            shares(halved),
-            shares(dearer),
-            f"all days: {false_alarms[2]}",
-        )
+        print_row(given or "nothing", *false_alarms, shares(halved), shares(dearer))
 
 
 if __name__ == "__main__":

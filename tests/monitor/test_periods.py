@@ -209,6 +209,7 @@ def test_accepting_keeps_the_history_and_the_watch(monitor, rng):
         ({"every": "month"}, "at least 4"),
         ({"every": "1s"}, "longer period"),
         ({"given": "hour"}, "no column 'hour'"),
+        ({"ignore": "placed"}, "cannot be ignored"),
         ({"false_alarm_every": 0.05}, "number of steps"),
     ],
 )
@@ -222,6 +223,8 @@ def test_a_batch_that_cannot_be_placed_is_refused_and_changes_nothing(monitor, r
     for message, batch in (batches | {"Correct the times": orders(rng, 1, 40_000)}).items():
         with pytest.raises(dt.InputError, match=message):
             monitor.update(batch)
+    with pytest.raises(dt.InputError, match="until must be a date"):
+        monitor.update(orders(rng, 1, DAYS), until="soon")
     assert monitor.history == ()
 
 

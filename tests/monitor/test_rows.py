@@ -92,3 +92,21 @@ def test_run_cuts_by_rows_and_a_short_batch_is_a_finding(rng):
 def test_a_time_series_gets_a_warning_at_the_start(rng):
     with pytest.warns(dt.DiscrepantWarning, match="time series"):
         dt.Monitor(rng.normal(size=500).cumsum())
+
+
+def customers(rng, rows, north, extra=0.0):
+    """The north spends more, and gives no age."""
+    in_north = rng.random(rows) < north
+    spend, age = rng.normal(3 * in_north + extra), np.where(in_north, np.nan, rng.normal(40, 9, rows))
+    return {"region": np.where(in_north, "north", "south"), "spend": spend, "age": age}
+
+
+def test_given_lets_the_mix_change_and_nothing_else(rng):
+    reference, mixed = customers(rng, 200, 0.2), customers(rng, 80, 0.85)
+    assert dt.Monitor(reference, false_alarm_every=20, rng=0).update(mixed).breaks
+    monitor = dt.Monitor(reference, given="region", rng=0)
+    assert not monitor.update(mixed).alarm
+    step = monitor.update(customers(rng, 80, 0.85, extra=-1.5))
+    assert step.alarm and [column.name for column in step.columns] == ["spend"]
+    elsewhere = monitor.update(customers(rng, 80, 0) | {"region": ["west"] * 80})
+    assert elsewhere.alarm and elsewhere.pvalue is None and "counterpart" in elsewhere.notes[0]

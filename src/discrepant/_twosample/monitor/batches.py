@@ -101,16 +101,20 @@ class Held(NamedTuple):
         return cls.of(replace(frame, columns=columns, matrix=None, lines=None, notes=()), schema)
 
 
-def take(table: Table, rows: np.ndarray) -> Table:
-    """Some rows of a table of one sample."""
+def take(table: Table, *rows: np.ndarray) -> Table:
+    """Some `rows` of each sample of a table."""
 
-    def cut(part: Part) -> Part:
+    def cut(part: Part, kept: np.ndarray) -> Part:
         cells = (part.text, part.units, part.unreadable)
-        text, units, unreadable = (None if each is None else each[rows] for each in cells)
-        return Part(part.values[rows], part.stored, text, units, unreadable)
+        text, units, unreadable = (None if each is None else each[kept] for each in cells)
+        return replace(part, values=part.values[kept], text=text, units=units, unreadable=unreadable)
 
-    fields = tuple(replace(f, parts=(f.parts[0] and cut(f.parts[0]),)) for f in table.fields)
-    return replace(table, values=table.values[rows], sizes=(len(rows),), fields=fields)
+    def parts(own: Field) -> tuple[Part | None, ...]:
+        return tuple(part and cut(part, kept) for part, kept in zip(own.parts, rows, strict=True))
+
+    values = [some[kept] for some, kept in zip(table.split(table.values), rows, strict=True)]
+    fields = tuple(replace(own, parts=parts(own)) for own in table.fields)
+    return replace(table, values=np.concatenate(values), sizes=tuple(map(len, rows)), fields=fields)
 
 
 def _recoded(own: Field, levels: dict[str, int]) -> Part | None:

@@ -76,7 +76,10 @@ def _subject(column: Column, key: Key) -> str:
         return f"rank correlation with {quoted(key.other if key.column == column.name else key.column)}"
     if key.aspect == "share":
         return "true:" if column.kind == "boolean" else f"{quoted(key.level)}:"
-    return _WORDS.get(key.aspect, key.aspect)
+    word = _WORDS.get(key.aspect, key.aspect)
+    return (
+        f"{word} time from the period's start" if column.kind == "date" and key.aspect in LOCATIONS else word
+    )
 
 
 def _shown(column: Column, key: Key, value: float) -> str:
@@ -85,7 +88,7 @@ def _shown(column: Column, key: Key, value: float) -> str:
     if key.aspect not in (*LOCATIONS, "sd"):
         return percent(min(max(float(value), 0), 1))
     if column.kind == "date":
-        return f"{value / DAY:,.1f} days" + ("" if key.aspect == "sd" else " from the period's start")
+        return f"{value / DAY:,.1f} days"
     return show(replace(column, origin=0) if key.aspect == "sd" else column, value, 3)
 
 

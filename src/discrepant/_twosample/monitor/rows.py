@@ -7,18 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._engine.workers import Threads
 from ..._errors import InputError
 from ..._inference.autocorrelation import centred_ranks, neighbour_correlations
-from ..._io.frame import Frame, quoted
+from ..._io.frame import Frame, listed, quoted
 from ..._io.schema import Schema
 from ..._io.table import Table
 from ..._notes import Note
 from ..._progress import track
 from ..._report.text import count
-from ..breaks.decide import find_breaks
 from ..breaks.level import charged
+from ..formats import percent
 from ..results import Break, ColumnResult
+from .alike import breaks_given
 from .batches import Held, digest, fingerprints, reference_schema, side_by_side
 from .history import History
 from .settings import Settings, places_of
@@ -67,8 +67,6 @@ class Rows:
         schema, notes = reference_schema(frames, settings, settings.given)
         names = [column.name for column in schema.columns]
         given = tuple(dict.fromkeys(names[j] for entry in settings.given for j in places_of(entry, names)))
-        if given:
-            raise InputError("given needs a time column. Give time= and every= (--time, --every).")
         if len(given) == len(names):
             raise InputError("Every column is given, so none is left to watch. Give fewer.")
         rng = settings.rng()
@@ -116,7 +114,7 @@ class Rows:
         rng = self.settings.rng(number)
         recent = dict([*self.recent.items(), (number, Held.sample(frame, self.schema, rng))][-max(WINDOWS) :])
         baseline, tested = replace(self, recent=recent)._tested(history, rng)
-        step = self._step(batch, tested, history, rng)
+        step = baseline._step(batch, tested, history, rng)
         source = None if frame.file is None else str(frame.file)
         return baseline, [replace(step, source=source, notes=(*step.notes, *frame.notes), _digest=own_digest)]
 
@@ -148,19 +146,21 @@ class Rows:
 
     def _step(self, batch: Table, tested: Tested | None, history: History, rng: np.random.Generator) -> Step:
         number, n_rows, level = len(history), batch.sizes[0], 1 / self.reach
-        found = find_breaks(
-            side_by_side([[held.table for held in self.reference], [batch]]), level, Threads(1)
-        )
-        # A given column's values may change, but it must still be there.
-        breaks = [b for b in found.found if b.column not in self.given or b.kind not in ("category", "stuck")]
-        breaks += self._size_breaks(n_rows, history)
+        table = side_by_side([[held.table for held in self.reference], [batch]])
+        found = breaks_given(table, self.given, level, rng)
+        breaks = [*found.found, *self._size_breaks(n_rows, history)]
         notes = unreadable_notes(batch, breaks)
         pvalue, columns, since = None, tested.columns if tested else (), number
-        if tested is None:
+        like = f"with like {listed(self.given)} in the reference"
+        if tested is None and self.given:
+            notes.append(f"Too few rows have a counterpart {like} for a test.")
+        elif tested is None:
             notes.append("There are too few rows for a test that could raise an alarm. Feed larger batches.")
         else:
-            broken = any(each.column in found.tested for each in breaks)
-            pvalue = charged(tested.pvalue, found.chance, broken, resampling_for(level), rng)
+            if tested.unmatched:
+                share = percent(tested.unmatched / self.recent[number].frame.n_rows)
+                notes.append(f"{share} of the rows have no counterpart {like}.")
+            pvalue = charged(tested.pvalue, found.chance, bool(found.tested), resampling_for(level), rng)
             since = tested.since if tested.pvalue <= level else number
         alarm = pvalue is None or pvalue <= level or bool(breaks)
         before = history[-1] if number > self.first_step else None

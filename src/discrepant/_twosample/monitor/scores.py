@@ -24,6 +24,7 @@ _LEAST_SD = 0.002  # as a share of the usual sd, which keeps the logarithm finit
 _ROUND_OFF = 1e-6
 _MAD_TO_SD = 1.4826
 _RIDGE = 0.1  # in periods: enough to keep a covariate that one period alone has from fitting that period
+_RELATIVE_NOISE = 0.5, 4  # the bounds on a period's variance, as a multiple of the average period's
 _MOST_INFLATION = 2.0  # of the variance, for a period whose covariates few others share
 
 
@@ -145,5 +146,8 @@ def _studentised(
 ) -> np.ndarray:
     deleted = residuals / (1 - leverage)
     squares = np.maximum(np.square(residuals).sum(axis=0) - residuals * deleted, 0)
-    variance = np.maximum(squares / np.maximum(freedom - 1, 1), np.square(sampling))
+    noise = np.square(sampling)
+    # Without this, the periods that have few rows, such as weekends, would raise most of the false alarms.
+    relative = (noise / noise.mean(axis=0)).clip(*_RELATIVE_NOISE)
+    variance = np.maximum(relative * squares / np.maximum(freedom - 1, 1), noise)
     return deleted / np.sqrt(variance * np.minimum(1 / (1 - leverage), _MOST_INFLATION))

@@ -15,7 +15,7 @@ from ..._io.table import Column
 from ..._notes import Note
 from .batches import reference_schema, uncompared
 from .calendar import Every, place_rows
-from .settings import Settings
+from .settings import Settings, places_of
 from .summaries import Cut
 
 
@@ -55,7 +55,8 @@ class Clock:
     def _times(self, frame: Frame, index: int) -> np.ndarray:
         # What the user says of this file outranks what the reference showed.
         known = {k: v for k, v in self.source.conventions[0].items() if not getattr(frame.file, k, None)}
-        part = replace(self.source, conventions=(known,)).read(frame, index)
+        coding = replace(self.source.coding, lenient=True)
+        part = replace(self.source, coding=coding, conventions=(known,)).read(frame, index)
         return part.values + self.source.coding.column.origin
 
     def place(self, frame: Frame, schema: Schema) -> Placed:
@@ -98,6 +99,9 @@ def read_timed(frame: Frame, settings: Settings) -> tuple[Schema, Clock, list[st
         raise InputError(
             f"{quoted(name)} is the time column. To adjust for time, give one of {listed(every.cycles())}."
         )
+    ignored = {frame.names[j] for entry in settings.ignore for j in places_of(entry, frame.names)}
+    if clash := [each for each in (name, *given) if each in ignored]:
+        raise InputError(f"{quoted(clash[0])} is needed as the time or as given, so it cannot be ignored.")
     schema, notes = reference_schema([frame], settings, [name, *given])
     (source,) = (s for s in (*schema.sources, *schema.others) if s.coding.column.name == name)
     if every.unit == "number" and source.coding.column.kind == "date":

@@ -13,18 +13,21 @@ import numpy as np
 from ..._arguments import Resampling, ceil_div
 from ..._engine.hardware import Hardware, hardware
 from ..._inference.bins import Bins
+from ..._inference.designs.base import Design
 from ..._inference.designs.independent import independent
 from ..._inference.pvalues import combine, log_mean_exp, step_down
-from ..._inference.units import Units
+from ..._inference.units import Units, shuffled_labels
 from ..._io.frame import quoted
 from ..._io.table import Table
 from ..evidence import ByBlock
 from ..explain.columns import changed_columns, describe_columns
 from ..explain.pairs import changed_pairs
+from ..given.covariates import Covariates
 from ..results import ColumnResult
 from ..samples import from_table
 from ..verdict import Summed, summarise, weigh
-from .batches import side_by_side
+from .alike import matched, unmatched_rows
+from .batches import side_by_side, take
 
 WINDOWS = 1, 2, 4, 8
 # The units that move: in the reference, in one batch at most, and in the latest at least.
@@ -35,7 +38,8 @@ _LINEAR_ABOVE = 2000
 _FIRST_RESAMPLES, _PROMISING, _PROMISING_LEVELS = 59, 0.1, 3
 _RESAMPLES_PER_STEP = 10  # for each step of `false_alarm_every`; fewer make the threshold noisy
 _RESAMPLES = 199, 19_999  # at least, at most
-_NAMING_LEVEL = 0.05
+_NAMING_LEVEL = 0.05  # once there is an alarm, a rare one, its columns are named at the customary level
+_MOST_UNMATCHED = 0.5  # of the latest batch; a test of fewer of its rows would not speak for it
 
 
 class Tested(NamedTuple):
@@ -44,6 +48,7 @@ class Tested(NamedTuple):
     pvalue: float
     since: int
     shades: dict[str, float]
+    unmatched: int  # rows of the latest batch whose given columns are like none in the reference
     columns: tuple[ColumnResult, ...] = ()
 
 
@@ -73,8 +78,7 @@ def _weigh_windows(
     rng: np.random.Generator,
 ) -> _Weighed:
     """Each window holds the samples from one of `firsts` on."""
-    labels = np.repeat(units.labels[:, :1], 1 + n_resamples, axis=1)
-    labels[units.free, 1:] = rng.permuted(labels[units.free, 1:], axis=0)
+    labels = shuffled_labels(units.labels[:, 0], units.free, units.strata, n_resamples, rng)
     verdicts = [
         weigh(summed, replace(units, labels=(labels >= first).astype(np.uint8)), machine) for first in firsts
     ]
@@ -86,6 +90,21 @@ def _weigh_windows(
     )
 
 
+def _firsts(units: Units, n_samples: int, level: float) -> list[int]:
+    """The first sample of each window. The list is empty unless some window can reach the `level`."""
+    sample = units.labels[:, 0]
+    firsts = sorted({max(n_samples - length, 1) for length in WINDOWS})
+    firsts = [f for f in firsts if min(units.sizes[sample >= f].sum(), units.sizes[sample < f].sum()) >= 2]
+    moving = np.bincount(units.strata, units.free).astype(int)
+
+    def arrangements(first: int) -> int:
+        inside = np.bincount(units.strata, units.free & (sample >= first)).astype(int)
+        return math.prod(map(math.comb, moving.tolist(), inside.tolist()))
+
+    # A window and the rest may be of one size, and then each arrangement has a twin.
+    return firsts if any(arrangements(first) >= 2 / level for first in firsts) else []
+
+
 def compare_windows(
     reference: Sequence[Table],
     batches: Mapping[int, Table],
@@ -93,27 +112,35 @@ def compare_windows(
     level: float,
     rng: np.random.Generator,
 ) -> Tested | None:
-    """None if the rows are too few to reach the `level`. `batches` are by number, oldest first."""
+    """`batches` are by number, oldest first. None if too few rows can be compared to reach the `level`."""
     table = side_by_side([reference, *([batch] for batch in batches.values())])
-    firsts = sorted({max(len(table.sizes) - length, 1) for length in WINDOWS})
-    firsts = [first for first in firsts if min(sum(table.sizes[first:]), sum(table.sizes[:first])) >= 2]
-    units = _bins(table.sizes, rng).units(0, rng)
-    moving = np.bincount(units.labels[units.free, 0], minlength=len(table.sizes))
-    if not any(math.comb(int(moving.sum()), int(moving[first:].sum())) * level >= 2 for first in firsts):
+    samples, design = from_table(table, rng), Design(_bins(table.sizes, rng).units(0, rng), "bin")
+    covariates, unmatched = Covariates(samples, list(given), rng) if given else None, 0
+    if covariates:
+        unmatched = unmatched_rows(covariates)
+        if unmatched > _MOST_UNMATCHED * table.sizes[-1]:
+            return None
+        design = covariates.design(design, 0, rng)
+    units = design.units
+    firsts = _firsts(units, len(table.sizes), level)
+    if not firsts:
         return None
     with hardware(1) as machine:
-        summed = summarise(from_table(table, rng), units, len(table.values) > _LINEAR_ABOVE, machine, rng)
+        summed = summarise(samples, units, bool(given) or len(table.values) > _LINEAR_ABOVE, machine, rng)
+        summed = covariates.adjusted(summed, design) if covariates else summed
         weighed = _weigh_windows(summed, units, firsts, _FIRST_RESAMPLES, machine, rng)
         if weighed.pvalue <= max(_PROMISING, _PROMISING_LEVELS * level):
             weighed = _weigh_windows(summed, units, firsts, resampling_for(level).n_resamples, machine, rng)
         evidence = weighed.columns.evidence
         adjusted = np.maximum((1 + step_down(evidence)) / evidence.shape[1], weighed.pvalue)
         shades = {column.name: float(pvalue) for column, pvalue in zip(table.columns, adjusted, strict=True)}
-        tested = Tested(weighed.pvalue, list(batches)[weighed.strongest - 1], shades)
+        tested = Tested(weighed.pvalue, list(batches)[weighed.strongest - 1], shades, unmatched)
         if weighed.pvalue > level:
             return tested
         window = side_by_side([reference, list(batches.values())[weighed.strongest - 1 :]])
-        return tested._replace(columns=_changed(window, summed, weighed, level, machine, rng))
+        window = take(window, *matched(window, given, rng)) if given else window
+        columns = _changed(window, summed, weighed, max(level, _NAMING_LEVEL), machine, rng)
+        return tested._replace(columns=tuple(column for column in columns if column.name not in given))
 
 
 def _changed(
@@ -127,13 +154,13 @@ def _changed(
     """The columns that changed by themselves or, if none did, those whose dependence on another did."""
     described = describe_columns(window, weighed.columns, machine.threads)
     columns = tuple(
-        column for column in changed_columns(described, 1.0, weighed.pvalue, _naming(level)) if column.reject
+        column for column in changed_columns(described, 1.0, weighed.pvalue, level) if column.reject
     )
     if columns:
         return columns
     samples, design = from_table(window, rng), independent(window.sizes, 1, rng)
     pairs = changed_pairs(
-        samples, design, summed.encoding, summed.views.pairs.candidates, 1.0, weighed.pvalue, _naming(level)
+        samples, design, summed.encoding, summed.views.pairs.candidates, 1.0, weighed.pvalue, level
     )
     found: dict[str, ColumnResult] = {}
     for pair in pairs:
@@ -142,8 +169,3 @@ def _changed(
                 name, ColumnResult(name, pair.pvalue, True, f"with {quoted(other)}: {pair.summary}")
             )
     return tuple(found.values())
-
-
-def _naming(level: float) -> float:
-    """Once there is an alarm, a rare one, its columns are named at the customary level."""
-    return max(level, _NAMING_LEVEL)
