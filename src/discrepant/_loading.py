@@ -25,6 +25,7 @@ def load(
     base: Callable[..., Any] | None = None,
     weight: Callable[..., Any] | None = None,
     params: Any = None,
+    embed: Any = None,
 ) -> Any:
     """Open a model or a monitor that `save`, `discrepant fit` or `discrepant monitor` wrote.
 
@@ -38,6 +39,8 @@ def load(
         weight: For either, if it had one.
         params: Needed only if the parameters were held in classes of your own. It gives their structure,
             and its values are ignored.
+        embed: For a `Monitor` that embeds with a function, that function. For one with a model, where the
+            same model is if it has moved.
 
     Returns:
         The fitted model, or the `Monitor`.
@@ -52,6 +55,10 @@ def load(
     """
     functions = {"log_q": log_q, "statistics": statistics, "base": base, "weight": weight}
     if not _holds_monitor(path):
+        if embed is not None:
+            raise InputError(
+                f"{os.fspath(path)} holds a model, and only a monitor takes embed. Leave it out."
+            )
         from .models import _storage
 
         return _storage.load(path, params, **functions)
@@ -61,4 +68,4 @@ def load(
         )
     from ._twosample.monitor.monitor import Monitor
 
-    return Monitor._load(path)
+    return Monitor._load(path, embed)

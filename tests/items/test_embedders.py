@@ -165,3 +165,15 @@ def test_without_a_named_model_nothing_that_downloads_is_needed(monkeypatch):
     assert dt.compare(TEXTS * 3, TEXTS * 3, text=0, **QUICK).pvalue == 1
     with pytest.raises(ImportError, match=r"discrepant\[embed\]"):
         dt.compare(TEXTS, TEXTS, text=0, embed="owner/model")
+
+
+def test_a_saved_monitor_remembers_its_model(model, tmp_path, cli):
+    rng, state = np.random.default_rng(0), tmp_path / "state"
+    (tmp_path / "x.txt").write_text("\n".join(corpus.usual(rng, 60)))
+    (tmp_path / "y.txt").write_text("\n".join(corpus.texts(rng, ["login"] * 30)))
+    assert (
+        cli("monitor", "--reference", tmp_path / "x.txt", "--state", state, "--embed", model()).exit_code == 0
+    )
+    model().rename(tmp_path / "moved")
+    assert "model' is neither a folder nor" in cli("monitor", tmp_path / "y.txt", "--state", state).stderr
+    assert dt.load(state, embed=tmp_path / "moved").update(tmp_path / "y.txt").alarm

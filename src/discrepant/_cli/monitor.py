@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .._errors import InputError
-from .options import Ignore, SeedOption, option
+from .options import Embed, Ignore, SeedOption, Text, option
 from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
@@ -49,6 +49,8 @@ class SettingsFlags:
         list[str] | None,
         option("--include", "COLUMN", "Watch a column of dates or identifiers too. Repeatable."),
     ] = None
+    text: Text = None
+    embed: Embed = None
     seed: SeedOption = None
 
     def arguments(self) -> dict[str, Any]:
@@ -177,8 +179,9 @@ def _from_early_part(
         )
     settings = Settings.checked(**flags.arguments())
     frame = as_frame(file, "the table")
-    schema, clock, *_ = read_timed(frame, settings)
-    periods = clock.place(frame, schema).period
+    whole = settings.prepared(frame)
+    schema, clock, *_ = read_timed(whole, settings)
+    periods = clock.place(whole, schema).period
     low, high = int(periods.min()), int(periods.max())
     first = (low + high + 1) // 2 if start is None else clock.period_of(start, "--start")
     if not low < first <= high:

@@ -30,17 +30,17 @@ Include = Annotated[
     list[str] | None,
     option("--include", "COLUMN", "Keep a column that looks like an identifier. Repeatable."),
 ]
+Text = Annotated[list[str] | None, option("--text", "COLUMN", "Compare a column as free text. Repeatable.")]
+Embed = Annotated[
+    str | None,
+    option("--embed", "MODEL", "Embed texts with this ONNX model: a Hugging Face name or a folder."),
+]
 
 
 @dataclass(frozen=True)
 class ItemFlags:
-    text: Annotated[
-        list[str] | None, option("--text", "COLUMN", "Compare this column as free text. Repeatable.")
-    ] = None
-    embed: Annotated[
-        str | None,
-        option("--embed", "MODEL", "Embed texts with this ONNX model: a Hugging Face name or a folder."),
-    ] = None
+    text: Text = None
+    embed: Embed = None
 
 
 @dataclass(frozen=True)

@@ -61,15 +61,15 @@ class Schema:
     def columns(self) -> tuple[Column, ...]:
         return tuple(source.coding.column for source in self.sources)
 
-    @property
-    def vectors(self) -> list[str]:
-        """The columns of vectors or images."""
-        return [s.coding.column.name for s in (*self.sources, *self.others) if s.coding.width]
+    def vectors(self, frame: Frame) -> list[str]:
+        """The frame's columns that this schema reads as vectors or images, or leaves unread as a whole."""
+        unread = {column.name for column in self.types if column.kind == "unread"} & frame.lists
+        return sorted(
+            unread.union(s.coding.column.name for s in (*self.sources, *self.others) if s.coding.width)
+        )
 
     def gathered(self, frame: Frame) -> Frame:
-        """The frame with one column for each that this schema reads as vectors, or ignores as a whole."""
-        unread = {column.name for column in self.types if column.kind == "unread"} & frame.lists
-        return gathered(frame, sorted({*self.vectors, *unread}))
+        return gathered(frame, self.vectors(frame))
 
     def encode(self, batch: Any, label: str = "the batch", *, lenient: bool = False) -> Table:
         """Later rows as a table of these columns. Known categories keep their codes, and new ones follow.

@@ -30,6 +30,7 @@ class Contents:
         return [self.with_vectors(frame, vectors) for frame in frames]
 
     def with_vectors(self, frame: Frame, vectors: Iterable[str]) -> Frame:
+        """Each of these lists as one column, and images as the embedder sees them."""
         fresh_images = frame.origin == "images" and IMAGE in frame.lists
         frame = gathered(frame, sorted(vectors))
         if fresh_images and self.embedder and IMAGE in frame.names:

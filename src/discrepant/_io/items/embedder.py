@@ -18,6 +18,7 @@ from .sentence_model import SentenceModel
 _BATCH_TEXTS, _BATCH_CHARACTERS = 64, 2**14
 # The same for images and their pixels.
 _BATCH_IMAGES, _BATCH_PIXELS = 32, 2**25
+_MOST_REMEMBERED = 2**16
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class Embedder:
             )
         return cls(embed)
 
+    def remembering(self) -> Self:
+        return replace(self, remembered={})
+
     def batches(
         self, texts: Sequence[str], width: int | None = None
     ) -> Iterator[tuple[list[int], np.ndarray]]:
@@ -48,6 +52,8 @@ class Embedder:
 
         A batch holds texts of like length, in an order that the texts alone decide.
         """
+        if self.remembered and len(self.remembered) > _MOST_REMEMBERED:
+            self.remembered.clear()
         known = self.remembered or {}
         if old := [i for i, text in enumerate(texts) if text in known]:
             yield old, np.array([known[texts[i]] for i in old])
@@ -61,9 +67,9 @@ class Embedder:
                 self.remembered.update(zip(some, vectors, strict=True))
             yield [new[i] for i in batch], vectors
 
-    def texts(self, texts: Sequence[str]) -> np.ndarray:
+    def texts(self, texts: Sequence[str], width: int | None = None) -> np.ndarray:
         """[text, place] for distinct texts."""
-        places, vectors = zip(*self.batches(texts), strict=True)
+        places, vectors = zip(*self.batches(texts, width), strict=True)
         return np.concatenate(vectors)[np.argsort(np.concatenate(places))]
 
     def with_images(self, frame: Frame) -> Frame:

@@ -1,5 +1,6 @@
 """A sentence model on ONNX Runtime, with the pooling, normalisation and length limit that its files state."""
 
+import json
 import os
 from collections.abc import Callable
 from functools import cached_property
@@ -88,20 +89,22 @@ class SentenceModel:
     @cached_property
     def _loaded(self) -> _Loaded:
         import onnxruntime
-        from tokenizers import Tokenizer, Truncation
+        from tokenizers import Tokenizer
 
         files, options = find_model(self.name), onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads or 0
         options.log_severity_level = 4  # its errors reach the user as exceptions
         try:
             recipe = Recipe.of(files)
-            tokenizer = Tokenizer.from_file(files.folder / "tokenizer.json")
-            tokenizer.padding, tokenizer.truncation = None, Truncation(recipe.limit)
+            cut = {"max_length": recipe.limit, "direction": "Right", "strategy": "LongestFirst", "stride": 0}
+            tokenizer = Tokenizer.from_str(
+                json.dumps(files.settings("tokenizer.json") | {"padding": None, "truncation": cut})
+            )
+            if hasattr(tokenizer, "compile"):  # from tokenizers 1.0, which transformers may hold back
+                tokenizer = tokenizer.compile()
             session = onnxruntime.InferenceSession(files.graph, options, ["CPUExecutionProvider"])
             outputs = [output.name for output in session.get_outputs()]
-            loaded = _Loaded(
-                recipe, tokenizer.compile(), session, _POOLED if _POOLED in outputs else outputs[0]
-            )
+            loaded = _Loaded(recipe, tokenizer, session, _POOLED if _POOLED in outputs else outputs[0])
         except Exception as error:  # Neither library has a base class for its errors.
             raise self._refusal(f"cannot be loaded ({first_line(error)})") from None
         unknown = [*recipe.other_stages, *(mode for mode in recipe.poolings if mode not in _POOLINGS)]

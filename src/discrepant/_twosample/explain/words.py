@@ -8,7 +8,7 @@ import numpy as np
 from ..._arguments import ceil_div
 from ..._inference.scan import log_ratio
 from ..._io.prose import UNSPACED
-from ..items.pieces import plain_form, runs
+from ..items.pieces import plain_form
 
 # Of each set. More would change no share by a digit that is shown.
 _MOST_TEXTS, _MOST_CHARACTERS = 20_000, 2**22
@@ -30,19 +30,18 @@ class Word(NamedTuple):
     stands_out: bool
 
 
+def words_of(texts: Any) -> Any:
+    """From a Polars series of texts to one of lists of their distinct words."""
+    plain = plain_form(texts)
+    shifted = plain.str.replace_all(_FIRST_OF_RUN, "$1").str.extract_all(_PAIR)
+    return plain.str.extract_all(f"{_WORD}|{_PAIR}").list.concat(shifted).list.unique()
+
+
 def _counts(texts: Any) -> tuple[Any, int]:
     """A frame of each word and the number of texts that have it, and how many texts were read."""
-    import polars as pl
-
     size = texts.str.len_chars().sum()
     texts = texts.gather_every(max(ceil_div(len(texts), _MOST_TEXTS), ceil_div(size, _MOST_CHARACTERS), 1))
-    found = []
-    for run in runs(texts):
-        plain = plain_form(texts[run])
-        words = plain.str.extract_all(f"{_WORD}|{_PAIR}")
-        shifted = plain.str.replace_all(_FIRST_OF_RUN, "$1").str.extract_all(_PAIR)
-        found.append(words.list.concat(shifted).list.unique().explode().drop_nulls())
-    return pl.concat(found).alias("word").value_counts(), len(texts)
+    return words_of(texts).explode().drop_nulls().alias("word").value_counts(), len(texts)
 
 
 def changed_words(first: Any, second: Any, most: int) -> list[Word]:

@@ -9,9 +9,10 @@ from ..._inference.designs.base import Design
 from ..._inference.designs.stratified import in_mixed_strata, stratified
 from ..._io.frame import listed, quoted
 from ..._io.names import lookup, unknown_column
-from ..._io.table import ITEM_KINDS, Table
+from ..._io.table import Table
 from ..._notes import Note
 from ..encoding import Encoding
+from ..items.known import refuse_items
 from ..samples import Samples
 from ..verdict import Summed
 from .matching import matched_rows, propensity_bands
@@ -40,11 +41,7 @@ def _positions(table: Table, wanted: list[str]) -> np.ndarray:
             if not lookup(name, names):
                 raise unknown_column(name, names, "to adjust for")
             found.update(lookup(name, names))
-    if items := [names[c] for c in sorted(found) if table.columns[c].kind in ITEM_KINDS]:
-        raise InputError(
-            f"{listed(items)} cannot be given: texts, vectors and images have no like rows to match. "
-            "Give a category or a number that sums it up, such as a topic."
-        )
+    refuse_items([table.columns[c] for c in sorted(found)])
     if len(found) == len(names):
         raise InputError("Every column is given, so none is left to compare. Give only those to adjust for.")
     return np.array(sorted(found))

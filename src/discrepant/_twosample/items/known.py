@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..._engine.landmarks import Points
+from ..._errors import InputError
+from ..._io.frame import listed
 from ..._io.items.embedder import Embedder
 from ..._io.table import ITEM_KINDS, Column, Field, Table
 from .reduction import OfModel, OfPieces, OfVectors, Reduction
@@ -142,7 +144,9 @@ def with_items(
     """The table's columns, with the items of those that have any."""
     columns = list(table.columns)
     for c, column in enumerate(columns):
-        parts = table.fields[c].parts if column.kind in ITEM_KINDS else ()
+        parts = (
+            table.fields[c].parts if column.kind in ITEM_KINDS and not isinstance(column, ItemColumn) else ()
+        )
         if any(part and not np.isnan(part.values).all() for part in parts):
             items = Items.of(table.fields[c], pool[:, c], embedder, rng)
             columns[c] = ItemColumn(column.name, column.kind, items=items)
@@ -151,6 +155,14 @@ def with_items(
 
 def item_columns(columns: Sequence[Column]) -> dict[int, ItemColumn]:
     return {c: column for c, column in enumerate(columns) if isinstance(column, ItemColumn)}
+
+
+def refuse_items(given: Sequence[Column]) -> None:
+    if names := [column.name for column in given if column.kind in ITEM_KINDS]:
+        raise InputError(
+            f"{listed(names)} cannot be given: texts, vectors and images have no like rows to match. "
+            "Give a category or a number that sums it up, such as a topic."
+        )
 
 
 def knowing(columns: tuple[Column, ...], fields: Sequence[Field]) -> tuple[Column, ...]:

@@ -22,7 +22,7 @@ class Reduction(Protocol):
         """float32 [item, axis] from a Polars series of texts, or from a matrix."""
 
 
-def _axes(rows: Any, rng: np.random.Generator) -> np.ndarray:
+def principal_axes(rows: Any, rng: np.random.Generator) -> np.ndarray:
     """[place, axis] for dense or sparse rows, by Halko, Martinsson and Tropp's randomised SVD."""
     count, width = rows.shape
     if width <= _LEADING + _RANDOM:
@@ -48,7 +48,7 @@ class OfVectors:
         self.centre, self.scale = np.median(some, axis=0), 1.0
         radii = _radii(some - self.centre)
         self.scale = float(np.median(radii[radii > 0])) if radii.any() else 1.0
-        self.axes = _axes(self._scaled(some), rng)
+        self.axes = principal_axes(self._scaled(some), rng)
 
     def _scaled(self, vectors: np.ndarray) -> np.ndarray:
         centred = vectors - self.centre
@@ -71,7 +71,7 @@ class OfPieces:
         lengths = pooled.str.len_chars().clip(1, MOST_CHARACTERS).to_numpy()
         some = pooled.head(max(int(np.searchsorted(np.cumsum(lengths), _FIT_CHARACTERS)), _FIT_VECTORS // 4))
         self.pieces = Pieces(some)
-        self.axes = _axes(self.pieces(some), rng)
+        self.axes = principal_axes(self.pieces(some), rng)
 
     def __call__(self, items: Any) -> np.ndarray:
         points = np.empty((len(items), self.axes.shape[1]), np.float32)

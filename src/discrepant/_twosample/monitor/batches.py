@@ -18,6 +18,7 @@ from ..._io.round_off import RoundOff
 from ..._io.schema import Schema
 from ..._io.table import ColumnType, Field, Part, Table
 from ..._notes import Note
+from ..items.known import refuse_items
 from .settings import Settings, places_of
 
 # What is kept of the reference: so many values, but a number of rows within these bounds.
@@ -41,9 +42,12 @@ def reference_schema(
     frames: Sequence[Frame], settings: Settings, needed: Sequence[str]
 ) -> tuple[Schema, list[Note]]:
     """How to code the reference and every batch. The `needed` columns are read whatever they look like."""
-    table, schema = build_table(frames, settings.ignore, [*settings.include, *needed])
+    table, schema = build_table(
+        frames, settings.ignore, [*settings.include, *needed], contents=settings.contents
+    )
     names = [column.name for column in schema.columns]
     wanted = {names[j] for name in (*settings.include, *needed) for j in places_of(name, names)}
+    refuse_items([c for c in schema.columns if any(places_of(name, [c.name]) for name in needed)])
     dates = [c.name for c in schema.columns if c.kind == "date" and c.name not in wanted]
     notes = list(table.notes)
     if dates:
@@ -105,9 +109,9 @@ def take(table: Table, *rows: np.ndarray) -> Table:
     """Some `rows` of each sample of a table."""
 
     def cut(part: Part, kept: np.ndarray) -> Part:
-        cells = (part.text, part.units, part.unreadable)
-        text, units, unreadable = (None if each is None else each[kept] for each in cells)
-        return replace(part, values=part.values[kept], text=text, units=units, unreadable=unreadable)
+        cells = (part.text, part.units, part.unreadable, part.vectors)
+        text, units, unreadable, vectors = (None if each is None else each[kept] for each in cells)
+        return Part(part.values[kept], part.stored, text, units, unreadable, vectors)
 
     def parts(own: Field) -> tuple[Part | None, ...]:
         return tuple(part and cut(part, kept) for part, kept in zip(own.parts, rows, strict=True))
@@ -142,7 +146,9 @@ def _chained(parts: Sequence[Part]) -> Part:
     )
     text, units = series([p.text for p in parts]), series([p.units for p in parts])
     values = np.concatenate([part.values for part in parts])
-    return Part(values, parts[0].stored, text, units, unreadable if unreadable.any() else None)
+    matrices = [part.vectors for part in parts if part.vectors is not None]
+    vectors = np.concatenate(matrices) if matrices else None
+    return Part(values, parts[0].stored, text, units, unreadable if unreadable.any() else None, vectors)
 
 
 def side_by_side(samples: Sequence[Sequence[Table]]) -> Table:

@@ -14,6 +14,7 @@ from ..breaks.level import LEVEL
 from ..formats import DAY, percent, show
 from ..results import Break
 from .batches import side_by_side
+from .contents import SPREAD
 from .scores import LOCATIONS
 from .summaries import Aspect, Key
 
@@ -37,6 +38,7 @@ _WORDS = {
     "stuck": "one value fills",
     "smoothness": "rank correlation with the row before",
     "repeats": "repeats:",
+    "new words": "texts with words that the reference lacks:",
     "misdated": "dates far from the period:",
 }
 
@@ -74,6 +76,12 @@ def describe(column: Column, keys: Sequence[Key], values: np.ndarray, reference:
 def _subject(column: Column, key: Key) -> str:
     if key.aspect == "correlation":
         return f"rank correlation with {quoted(key.other if key.column == column.name else key.column)}"
+    if key.aspect == "word":
+        return f"texts with {quoted(key.level)}:"
+    if key.aspect == "axis":
+        return "spread, in sds:" if key.level == SPREAD else "mean along one direction, in sds:"
+    if column.kind == "text" and key.aspect in ("mean", "sd"):
+        return f"{key.aspect} length"
     if key.aspect == "share":
         return "true:" if column.kind == "boolean" else f"{quoted(key.level)}:"
     word = _WORDS.get(key.aspect, key.aspect)
@@ -83,7 +91,7 @@ def _subject(column: Column, key: Key) -> str:
 
 
 def _shown(column: Column, key: Key, value: float) -> str:
-    if key.aspect in ("correlation", "smoothness"):
+    if key.aspect in ("correlation", "smoothness", "axis"):
         return f"{round(value, 2) + 0.0:.2f}"
     if key.aspect not in (*LOCATIONS, "sd"):
         return percent(min(max(float(value), 0), 1))

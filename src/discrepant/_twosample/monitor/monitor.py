@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from ..._arguments import Seed
 from ..._errors import InputError
+from ..._io.frame import Frame
 from ..._io.load import read_samples
 from ..._io.read import as_frame
 from ..._notes import warn_of_doubts
@@ -38,6 +39,7 @@ class Monitor:
         false_alarm_every: At most one step in so many should alarm when nothing has changed.
         ignore: Names of columns to leave out. Their values are never saved.
         include: Names of columns to watch although they are dates, or look like identifiers.
+        text, embed: As for `compare`. A saved monitor remembers a model's name, and needs a function again.
         rng: A seed or a NumPy generator.
 
     Examples:
@@ -65,11 +67,15 @@ class Monitor:
         false_alarm_every: float = 100,
         ignore: Any = (),
         include: Any = (),
+        text: Any = (),
+        embed: Any = None,
         rng: Seed = None,
     ) -> None:
-        settings = Settings.checked(time, every, given, ignore, include, false_alarm_every, rng)
+        settings = Settings.checked(time, every, given, ignore, include, false_alarm_every, rng, text, embed)
         (frame,) = read_samples([as_frame(reference, "the reference")])
-        self._baseline: Periods | Rows = (Rows if time is None else Periods).start(frame, settings)
+        self._baseline: Periods | Rows = (Rows if time is None else Periods).start(
+            settings.prepared(frame), settings
+        )
         self._history = History()
         self._files: dict[str, str] = {}  # what each file held when this monitor last read or wrote it
         warn_of_doubts(self._baseline.notes)
@@ -118,7 +124,7 @@ class Monitor:
             >>> [found.kind for found in monitor.update(rows[300:] * [1, np.nan]).breaks]
             ['missing']
         """
-        return headline(self._judge(read_batch(batch), until))
+        return headline(self._judge(self._read(batch), until))
 
     def run(self, table: Any, *, until: Any = None) -> list[Step]:
         """Cut a table by `time` and `every`, and judge each part that is new.
@@ -141,10 +147,14 @@ class Monitor:
             >>> [step.when for step in monitor.run(table) if step.alarm]
             ['2024-02-03']
         """
-        frame, every = read_batch(table), self._baseline.settings.every
+        frame, every = self._read(table), self._baseline.settings.every
         if isinstance(self._baseline, Periods) or frame is None or every is None:
             return self._judge(frame, until)
         return [step for part in self._baseline.cut(frame) for step in self._judge(part, until)]
+
+    def _read(self, source: Any) -> Frame | None:
+        frame, baseline = read_batch(source), self._baseline
+        return frame and baseline.settings.contents.with_vectors(frame, baseline.schema.vectors(frame))
 
     def _judge(self, frame: Any, until: Any) -> list[Step]:
         self._baseline, steps = self._baseline.judge(frame, self._history, until)
@@ -172,6 +182,7 @@ class Monitor:
         baseline, history = self._baseline, self._history
         if reference is not None:
             (frame,) = read_samples([as_frame(reference, "the reference")])
+            frame = baseline.settings.prepared(frame)
             self._baseline = baseline.restarted(frame, baseline.settings.for_columns(frame.names), history)
         elif change := history.change():
             self._baseline = baseline.accepted(change, history)
@@ -203,11 +214,12 @@ class Monitor:
 
     @classmethod
     @contextmanager
-    def open(cls, path: str | os.PathLike[str]) -> Iterator["Monitor"]:
+    def open(cls, path: str | os.PathLike[str], *, embed: Any = None) -> Iterator["Monitor"]:
         """Lock a saved monitor and load it. It is saved again if the block succeeds. Other jobs wait.
 
         Args:
             path: A file that `save` or `discrepant monitor --state` wrote.
+            embed: As for `discrepant.load`.
 
         Returns:
             A context manager that gives the monitor.
@@ -223,14 +235,14 @@ class Monitor:
             True
         """
         with storage.locked(path):
-            monitor = cls._load(path)
+            monitor = cls._load(path, embed)
             yield monitor
             monitor.save(path)
 
     @classmethod
-    def _load(cls, path: str | os.PathLike[str]) -> Self:
+    def _load(cls, path: str | os.PathLike[str], embed: Any = None) -> Self:
         monitor = cls.__new__(cls)
-        monitor._baseline, monitor._history, version = storage.read(path)
+        monitor._baseline, monitor._history, version = storage.read(path, embed)
         monitor._files = {os.path.realpath(path): version}
         return monitor
 

@@ -17,6 +17,7 @@ from ..._progress import track
 from ..._report.text import count
 from ..results import ColumnResult
 from .batches import Held, digest, fingerprints, ignoring, take, written_forms
+from .contents import Usage
 from .findings import blame, describe, has_other_columns, period_breaks, usual_range
 from .history import History
 from .reference import Reference, learn
@@ -57,7 +58,9 @@ class Periods:
         words = [word for entry in settings.given for word in entry.split(",")]
         cycles = tuple(c for c in clock.every.cycles() if c in words and not lookup(c, frame.names))
         placed = clock.place(frame, schema)
-        reference, more = learn(schema.encode(frame, lenient=True), placed, clock, given, cycles)
+        reference, more = learn(
+            schema.encode(frame, lenient=True), placed, clock, given, cycles, settings.embedder
+        )
         reach, noun = len(reference.periods) + 1, clock.every.noun
         if reach < settings.false_alarm_every:
             doubt = (
@@ -302,7 +305,8 @@ class Periods:
         seen = dict(reference.summariser.seen)
         for own in rows.table.fields:
             if own.column.name in seen and own.parts[0] is not None:
-                seen[own.column.name] = sorted({*seen[own.column.name], *written_forms(own)[0]})
+                forms = Usage.of(own).words if own.column.kind == "text" else written_forms(own)[0]
+                seen[own.column.name] = sorted({*seen[own.column.name], *forms})
         reference = replace(reference, summariser=replace(reference.summariser, seen=seen))
         watched = sorted(changed - lost - {""})
         what = " and ".join(

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._errors import InputError
 from ..._io.frame import listed, quoted
+from ..._io.items.embedder import Embedder
 from ..._io.table import Table
 from ..._notes import Note
 from .batches import take
@@ -27,6 +28,7 @@ _GROSS, _GROSS_RATIO = 10, 2.5
 _MOST_GROSS = 0.05
 _PATTERN = 0.5  # the share of a summary's variance that makes a cycle or a trend worth a note
 _MOVED = 2  # the score from which a summary is part of an accepted change
+_MEDIAN_VARIANCE = math.pi / 2  # as a multiple of the mean's
 _LIKE = 0.1  # the share of periods that count as having like covariates
 
 
@@ -70,11 +72,13 @@ class Reference:
         for s, key in enumerate(scorer.keys):
             values = summaries[:, s]
             if (
-                key.aspect in ("empty", "given", "unseen")
+                key.aspect in ("empty", "given", "unseen", "new words")
                 or not {key.column, key.other or key.column} & columns
             ):
                 continue
-            if key.aspect in LOCATIONS:
+            if key.aspect in ("word", "axis") and not np.isnan(new[s] + old[s]):
+                values[:] = _recentred(key, values, old[s], new[s], len(recent))
+            elif key.aspect in LOCATIONS:
                 stretch = ratios[scorer.place[Key("sd", key.column)]]
                 if (moves[s] or stretch != 1) and not np.isnan(new[s]):
                     values[:] = new[s] + (values - old[s]) * stretch
@@ -92,6 +96,15 @@ class Reference:
         kept = [s for s, key in enumerate(keys) if not {key.column, key.other} & columns]
         summariser = replace(self.summariser, keys=tuple(keys[s] for s in kept))
         return replace(self, summariser=summariser, summaries=self.summaries[:, kept])
+
+
+def _recentred(key: Key, values: np.ndarray, old: float, new: float, n_periods: int) -> np.ndarray:
+    """A column has hundreds of such summaries, so each must allow for the noise in its `new` centre."""
+    widening = math.sqrt(1 + _MEDIAN_VARIANCE / n_periods)
+    if key.aspect == "axis":
+        return new + (values - old) * widening
+    angles = math.asin(new**0.5) + (np.arcsin(values**0.5) - math.asin(old**0.5)) * widening
+    return np.sin(angles.clip(-np.pi / 2, np.pi / 2)) ** 2
 
 
 def whole_periods(placed: Placed, clock: Clock) -> tuple[int, int, float, list[Note]]:
@@ -123,12 +136,17 @@ def whole_periods(placed: Placed, clock: Clock) -> tuple[int, int, float, list[N
 
 
 def learn(
-    table: Table, placed: Placed, clock: Clock, given: list[str], cycles: tuple[str, ...]
+    table: Table,
+    placed: Placed,
+    clock: Clock,
+    given: list[str],
+    cycles: tuple[str, ...],
+    embedder: Embedder | None,
 ) -> tuple[Reference, list[Note]]:
     first, last, usual_end, notes = whole_periods(placed, clock)
     rows, cut = placed.cut(first, last, clock.every)
     table = take(table, rows)
-    summariser = Summariser.fit(table, cut, clock.name, given)
+    summariser = Summariser.fit(table, cut, clock.name, given, embedder)
     kept = slice(-max(_MOST_SUMMARIES // len(summariser.keys), _FEWEST_PERIODS), None)
     summaries, periods = summariser(table, cut, reference=True)[kept], np.arange(first, last + 1)[kept]
     if periods[0] > placed.period.min() + 1:

@@ -128,7 +128,7 @@ class Rows:
 
         def since(first: int, against: Sequence[Table] = reference, level: float = level) -> Tested | None:
             batches = {number: held.table for number, held in self.recent.items() if number >= first}
-            return compare_windows(against, batches, self.given, level, rng)
+            return compare_windows(against, batches, self.given, level, rng, self.settings.embedder)
 
         tested, number = since(self.recovered), len(history)
         if tested is None or tested.pvalue > level:

@@ -13,7 +13,7 @@ import numpy as np
 from .summaries import Aspect, Key
 
 LOCATIONS = ("mean", "median", "least", "greatest")
-_SHARES = ("missing", "unreadable", "share", "unseen", "stuck", "repeats", "misdated")
+_SHARES = ("missing", "unreadable", "share", "unseen", "stuck", "repeats", "misdated", "word", "new words")
 # However many rows a period has, a change below this is no news: in sds of the column, radians of a share's
 # angle, or the logarithm of a count.
 _LEAST_NOISE = 0.01
@@ -56,14 +56,14 @@ class Scorer:
         usual = nan_median(summaries)
         steady, sampling = np.full((2, *summaries.shape), np.nan)
         rows = summaries[:, self.of["rows"]]
-        measured = self.places(*LOCATIONS, *_SHARES, "sd", "correlation", "smoothness")
+        measured = self.places(*LOCATIONS, *_SHARES, "sd", "correlation", "smoothness", "axis")
         present = rows * (1 - summaries[:, self.beside(measured, "missing")])
         sampling[:, measured] = 1 / np.sqrt(np.maximum(present, 1))
         sampling[:, self.places("missing", "unreadable")] = 1 / np.sqrt(rows)
 
         at = self.of["rows"]
         steady[:, at], sampling[:, at] = np.log(rows), 1 / np.sqrt(usual[at])
-        at = self.of["empty"]
+        at = self.places("empty", "axis")
         steady[:, at] = summaries[:, at]
         at = self.places(*_SHARES)
         steady[:, at] = 2 * np.arcsin(np.sqrt(summaries[:, at].clip(0, 1)))

@@ -9,6 +9,9 @@ import numpy as np
 
 from ..._arguments import Seed, resolve_seed
 from ..._errors import InputError
+from ..._io.frame import Frame
+from ..._io.items.contents import Contents
+from ..._io.items.embedder import Embedder
 from ..._io.names import lookup
 from .calendar import Every
 
@@ -36,10 +39,21 @@ class Settings:
     include: tuple[str, ...]
     false_alarm_every: float
     seed: int
+    text: tuple[str, ...] = ()
+    embedder: Embedder | None = None
 
     @classmethod
     def checked(
-        cls, time: Any, every: Any, given: Any, ignore: Any, include: Any, false_alarm_every: Any, rng: Seed
+        cls,
+        time: Any,
+        every: Any,
+        given: Any,
+        ignore: Any,
+        include: Any,
+        false_alarm_every: Any,
+        rng: Seed,
+        text: Any = (),
+        embed: Any = None,
     ) -> Self:
         if not isinstance(false_alarm_every, Real) or not 2 <= float(false_alarm_every) <= RAREST_ALARM:
             raise InputError(
@@ -56,7 +70,22 @@ class Settings:
             )
         name = None if time is None else str(time)
         rate = float(false_alarm_every)
-        return cls(name, length, _names(given), _names(ignore), _names(include), rate, resolve_seed(rng))
+        embedder = None if embed is None else Embedder.of(embed).remembering()
+        wishes = _names(given), _names(ignore), _names(include)
+        return cls(name, length, *wishes, rate, resolve_seed(rng), _names(text), embedder)
+
+    @property
+    def embed(self) -> Any:
+        """The model's name, or the function."""
+        return self.embedder and (self.embedder.name or self.embedder.function)
+
+    @property
+    def contents(self) -> Contents:
+        return Contents(self.text, self.embedder)
+
+    def prepared(self, reference: Frame) -> Frame:
+        """With each column of vectors or images as one."""
+        return self.contents.prepared([reference], self.ignore, self.include, self.given)[0]
 
     def for_columns(self, names: Sequence[str]) -> Self:
         """Without the wishes about columns that a later reference lacks."""
@@ -64,7 +93,7 @@ class Settings:
         def known(entries: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(names[j] for entry in entries for j in places_of(entry, names))
 
-        return replace(self, ignore=known(self.ignore), include=known(self.include))
+        return replace(self, ignore=known(self.ignore), include=known(self.include), text=known(self.text))
 
     def rng(self, *step: int) -> np.random.Generator:
         """A generator that depends on the step alone, so that stopping and reloading changes nothing."""

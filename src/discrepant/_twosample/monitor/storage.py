@@ -11,21 +11,23 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ... import __version__
-from ..._errors import InputError
+from ..._errors import InputError, MissingExtraError
 from ..._files import MONITOR_HEADER, atomic, check_writable
 from ..._io.frame import File, Frame
+from ..._io.items.embedder import Embedder
 from ..._io.schema import Schema
 from ..._notes import Note
 from ..results import Break, ColumnResult
 from .batches import Held
 from .calendar import Every
+from .contents import Axes
 from .history import History
 from .periods import Periods
 from .reference import Reference
@@ -77,13 +79,14 @@ def write(path: StatePath, baseline: Periods | Rows, history: History, known: st
     """Replace the file, unless it is no longer the `known` version. Returns its new version."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
-        writer = _Writer(archive)
+        writer, embedder = _Writer(archive), baseline.settings.embedder
         state = writer.rows(baseline) if isinstance(baseline, Rows) else writer.periods(baseline)
         header = {
             "format": FORMAT,
             "written_by": f"discrepant {__version__}",
             "baseline": "rows" if isinstance(baseline, Rows) else "periods",
-            "settings": asdict(baseline.settings),
+            "settings": asdict(replace(baseline.settings, embedder=None))
+            | {"embedder": embedder and {"name": embedder.name}},
             "schema": baseline.schema.to_state(),
             "notes": [(note, note.kind) for note in baseline.notes],
             "accepted": history.accepted,
@@ -145,9 +148,10 @@ class _Writer:
 
             content = io.BytesIO()
             # A categorical column is written without the categories that these rows lack.
-            pl.DataFrame({j: column.cast(pl.String) for j, column in texts.items()}).write_parquet(content)
+            plain = {j: own if own.dtype.is_nested() else own.cast(pl.String) for j, own in texts.items()}
+            pl.DataFrame(plain).write_parquet(content)
             state["text"] = self.member(f"{len(self.archive.filelist)}.parquet", content.getvalue())
-            state["categorical"] = [j for j, column in texts.items() if column.dtype != pl.String]
+            state["categorical"] = [j for j, column in texts.items() if column.dtype != plain[j].dtype]
         return state
 
     def rows(self, baseline: Rows) -> dict[str, Any]:
@@ -165,6 +169,7 @@ class _Writer:
             "keys": reference.summariser.keys,
             "seen": reference.summariser.seen,
             "time": reference.summariser.time,
+            "axes": {name: list(map(self.array, own)) for name, own in reference.summariser.axes.items()},
             "summaries": self.array(reference.summaries),
             "periods": self.array(reference.periods),
             "cycles": reference.cycles,
@@ -178,7 +183,20 @@ class _Writer:
         }
 
 
-def read(path: StatePath) -> tuple[Periods | Rows, History, str]:
+def _embedder(path: StatePath, saved: dict[str, Any] | None, embed: Any) -> Embedder | None:
+    if saved is None:
+        if embed is not None:
+            raise InputError(f"{path} was started without embed=, which cannot change. Leave it out.")
+        return None
+    if embed is None and saved["name"] is None:
+        raise InputError(
+            f"{path} embeds with a function of yours, and a file holds no code. "
+            "Give the function again in Python: discrepant.load(path, embed=function)."
+        )
+    return Embedder.of(saved["name"] if embed is None else embed).remembering()
+
+
+def read(path: StatePath, embed: Any = None) -> tuple[Periods | Rows, History, str]:
     """The baseline, the history, and the version of the file."""
     try:
         content = Path(path).read_bytes()
@@ -192,11 +210,11 @@ def read(path: StatePath) -> tuple[Periods | Rows, History, str]:
                     f"{path} comes from a newer release: it holds a monitor of format {header['format']}, "
                     f"and this release reads up to format {FORMAT}. Upgrade discrepant to open it."
                 )
-            reader = _Reader(archive, header)
+            reader = _Reader(archive, header, _embedder(path, header["settings"].get("embedder"), embed))
             baseline = reader.rows() if header["baseline"] == "rows" else reader.periods()
             steps = map(_step_from, json.loads(archive.read(_HISTORY)))
             return baseline, History(steps, header["accepted"]), _version(content)
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, MissingExtraError):
         raise
     except Exception as error:  # Damage can surface in the zip, JSON, NumPy or Parquet reader, in many ways.
         raise InputError(
@@ -218,10 +236,11 @@ def _step_from(state: dict[str, Any]) -> Step:
 
 
 class _Reader:
-    def __init__(self, archive: zipfile.ZipFile, header: dict[str, Any]) -> None:
+    def __init__(self, archive: zipfile.ZipFile, header: dict[str, Any], embedder: Embedder | None) -> None:
         self.archive, self.state = archive, header["state"]
         settings = _tuples(header["settings"])
         settings["every"] = settings["every"] and Every(**settings["every"])
+        settings["embedder"] = embedder
         self.settings = Settings(**settings)
         self.schema = Schema.from_state(header["schema"])
         self.notes = tuple(Note(text, kind) for text, kind in header["notes"])
@@ -259,7 +278,9 @@ class _Reader:
     def periods(self) -> Periods:
         state, every = self.state, self.settings.every
         assert every is not None
-        summariser = Summariser(tuple(Key(*key) for key in state["keys"]), state["seen"], state["time"])
+        axes = {name: Axes(*map(self.array, own)) for name, own in state.get("axes", {}).items()}
+        keys = tuple(Key(*key) for key in state["keys"])
+        summariser = Summariser(keys, state["seen"], state["time"], axes, self.settings.embedder)
         summaries, periods = self.array(state["summaries"]), self.array(state["periods"])
         return Periods(
             self.settings,

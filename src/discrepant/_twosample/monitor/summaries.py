@@ -6,9 +6,11 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from ..._io.table import Field, Table
+from ..._io.items.embedder import Embedder
+from ..._io.table import ITEM_KINDS, Field, Table
 from ..formats import DAY
 from .batches import take, written_forms
+from .contents import Axes, Usage, vectors_of
 
 Aspect = Literal[
     "rows",
@@ -27,9 +29,14 @@ Aspect = Literal[
     "misdated",  # the share of dates that lie far from the period
     "correlation",
     "smoothness",  # the correlation of each value with the one before it in time
+    "word",  # the share of texts that have one
+    "new words",  # the share of texts with a word that no other period of the reference has
+    "axis",  # the mean of one measurement of the vectors, in sds of the reference
     "given",  # a covariate, which is not judged
 ]
 
+_OF_TEXTS: tuple[Aspect, ...] = "stuck", "new words", "mean", "sd"  # the last two of their length
+_OF_CONTENTS = "word", "new words", "axis"
 _MOST_LEVELS = 24  # of one column, whose shares are followed or adjusted for
 _FEW_VALUES = 20  # the median of a column with no more than these only jumps between them
 _MOST_PAIRS = 100
@@ -137,6 +144,11 @@ def _column_keys(own: Field, cut: Cut, given: bool) -> list[Key]:
     if own.role != "compared":
         aspects: list[Aspect] = ["misdated"] if own.role == "period" else ["repeats", "stuck"]
         return keys + [Key(aspect, name) for aspect in aspects]
+    if kind == "text":
+        keys += [Key(aspect, name) for aspect in _OF_TEXTS]
+        return keys + [Key("word", name, word) for word in Usage.of(own).commonest()]
+    if kind in ITEM_KINDS:
+        return keys
     n_distinct = len(np.unique(values))
     if given and kind != "category" and n_distinct > _MOST_LEVELS:
         return [*keys, Key("given", name)]
@@ -184,20 +196,32 @@ class Summariser:
     keys: tuple[Key, ...]
     seen: dict[str, list[str]]
     time: str
+    axes: dict[str, Axes]
+    embedder: Embedder | None
 
     @classmethod
-    def fit(cls, table: Table, cut: Cut, time: str, given: Collection[str]) -> Self:
+    def fit(
+        cls, table: Table, cut: Cut, time: str, given: Collection[str], embedder: Embedder | None
+    ) -> Self:
         keys = [Key("rows"), Key("empty")]
         for own in table.fields:
             keys += _column_keys(own, cut, own.column.name in given)
         unseen = {key.column for key in keys if key.aspect == "unseen"}
         seen = {f.column.name: written_forms(f)[0] for f in table.fields if f.column.name in unseen}
+        axes = {}
+        for own in table.fields[: len(table.columns)]:
+            name = own.column.name
+            if own.column.kind == "text":
+                seen[name] = Usage.of(own).words.unique().sort().to_list()
+            if own.column.kind in ITEM_KINDS and len(vectors := vectors_of(own, embedder)[1]):
+                axes[name] = Axes.of(vectors, np.random.default_rng(0))  # Any axes serve.
+                keys += [Key("axis", name, axis) for axis in axes[name].names]
         numbers = {key.column for key in keys if key.aspect == "median"}
         series = _smoothness([own for own in table.fields if own.column.name in numbers], cut)
         keys += [
             key for key, own in series.items() if np.median(np.nan_to_num(own[cut.total() > 0])) > _SMOOTH
         ]
-        return cls((*keys, *_pair_keys(table, cut, keys)), seen, time)
+        return cls((*keys, *_pair_keys(table, cut, keys)), seen, time, axes, embedder)
 
     def __call__(self, table: Table, cut: Cut, *, reference: bool = False) -> np.ndarray:
         """[period, key], with NaN for what a period has too few rows to show."""
@@ -248,7 +272,23 @@ class Summariser:
             far = cut.strays & present if own.column.name == self.time else np.abs(values) > _FAR_DATE
             return cut.share(far, present)
 
-        return {key: summary(key) for key in keys}
+        found = {key: summary(key) for key in keys if key.aspect not in _OF_CONTENTS}
+        return found | self._of_contents(own, cut, keys, reference)
+
+    def _of_contents(self, own: Field, cut: Cut, keys: list[Key], reference: bool) -> dict[Key, np.ndarray]:
+        name, present, found = own.column.name, ~np.isnan(_values(own, cut)), {}
+        if Key("new words", name) in keys:
+            usage, words = Usage.of(own), [str(key.level) for key in keys if key.aspect == "word"]
+            for word, counts in zip(words, usage.counts(words, cut.period, len(cut.starts)), strict=True):
+                found[Key("word", name, word)] = _ratio(counts, cut.total(present))
+            unseen = usage.unseen(cut.period, None if reference else self.seen[name])
+            found[Key("new words", name)] = cut.share(unseen, present)
+        if name in self.axes:
+            rows, vectors = vectors_of(own, self.embedder, len(self.axes[name].centre))
+            some = cut._replace(period=cut.period[rows])
+            for axis, values in zip(self.axes[name].names, self.axes[name](vectors).T, strict=True):
+                found[Key("axis", name, axis)] = some.share(values)
+        return found
 
     def _unseen(self, own: Field, cut: Cut, reference: bool) -> np.ndarray:
         """A period of the reference is measured against the others, as a new one is against them all."""

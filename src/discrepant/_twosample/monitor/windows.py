@@ -18,11 +18,13 @@ from ..._inference.designs.independent import independent
 from ..._inference.pvalues import combine, log_mean_exp, step_down
 from ..._inference.units import Units, shuffled_labels
 from ..._io.frame import quoted
+from ..._io.items.embedder import Embedder
 from ..._io.table import Table
 from ..evidence import ByBlock
 from ..explain.columns import changed_columns, describe_columns
 from ..explain.pairs import changed_pairs
 from ..given.covariates import Covariates
+from ..items.known import item_columns
 from ..results import ColumnResult
 from ..samples import from_table
 from ..verdict import Summed, summarise, weigh
@@ -111,10 +113,11 @@ def compare_windows(
     given: Sequence[str],
     level: float,
     rng: np.random.Generator,
+    embedder: Embedder | None = None,
 ) -> Tested | None:
     """`batches` are by number, oldest first. None if too few rows can be compared to reach the `level`."""
     table = side_by_side([reference, *([batch] for batch in batches.values())])
-    samples, design = from_table(table, rng), Design(_bins(table.sizes, rng).units(0, rng), "bin")
+    samples, design = from_table(table, rng, embedder), Design(_bins(table.sizes, rng).units(0, rng), "bin")
     covariates, unmatched = Covariates(samples, list(given), rng) if given else None, 0
     if covariates:
         unmatched = unmatched_rows(covariates)
@@ -152,6 +155,8 @@ def _changed(
     rng: np.random.Generator,
 ) -> tuple[ColumnResult, ...]:
     """The columns that changed by themselves or, if none did, those whose dependence on another did."""
+    items = item_columns(summed.encoding.columns)
+    window = replace(window, columns=tuple(items.get(c, own) for c, own in enumerate(window.columns)))
     described = describe_columns(window, weighed.columns, machine.threads)
     columns = tuple(
         column for column in changed_columns(described, 1.0, weighed.pvalue, level) if column.reject
