@@ -13,7 +13,7 @@ from ..report import against_chance, column_finding, columns_read, doubts_first,
 if TYPE_CHECKING:
     from .results import GroupResult, GroupsResult
 
-_NAMED_COLUMNS, _SHOWN_GROUPS = 3, 12
+_NAMED_COLUMNS = 3
 # The darkest shade is at least this distance, so that noise alone gives a pale map.
 _LEAST_DARK = 0.3
 
@@ -73,8 +73,10 @@ def _table(groups: Sequence["GroupResult"]) -> Table:
             words.append(f"and {len(group.columns) - _NAMED_COLUMNS:,} more")
         if group.reject and not words:
             words = ["no one column stands out"]
-        rows.append(Row([group.name, f"{group.n_rows:,}", f"{group.pvalue:.2g}", auc, "; ".join(words)]))
-    return Table(["Group", "Rows", "p", "AUC", "Where"], rows, numbers=(1, 2), shown=_SHOWN_GROUPS)
+        first, *others = words or [""]
+        rows.append(Row([group.name, f"{group.n_rows:,}", f"{group.pvalue:.2g}", auc, first]))
+        rows += [Row(["", "", "", "", more]) for more in others]
+    return Table(["Group", "Rows", "p", "AUC", "Where"], rows, numbers=(1, 2))
 
 
 def _map(result: "GroupsResult") -> Section:
