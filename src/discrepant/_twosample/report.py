@@ -204,11 +204,11 @@ def _changes(result: "CompareResult", names: Sequence[str]) -> list[Block]:
         )
     title = f"{changed:,} of {count(len(columns), 'column')} changed"
     blocks += columns_sections(columns, names, title, direction, closest_in_text=unexplained)
+    if result.segments:
+        blocks.append(_segments(result, names))
     if pairs:
         title = f"The dependence changed in {count(len(pairs), 'pair')}"
         blocks.append(Section(title, [Findings(pairs, names, "Columns")], "" if changed else direction))
-    if result.segments:
-        blocks.append(_segments(result, names))
     return blocks
 
 
