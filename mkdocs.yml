@@ -14,6 +14,7 @@ nav:
       - Comparing: comparing.md
       - Breaks and distances: breaks.md
       - Adjusting, and many groups: adjusting.md
+      - Text, vectors and images: text.md
       - Monitoring: monitoring.md
       - Fitting: fitting.md
       - Networks: networks.md

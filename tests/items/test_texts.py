@@ -10,6 +10,7 @@ import discrepant as dt
 from discrepant._io import stream
 from discrepant._io.read import pieces
 from discrepant._twosample import samples as sampling
+from discrepant._twosample.items import known
 from discrepant._twosample.items.pieces import Pieces
 
 QUICK = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
@@ -101,6 +102,18 @@ def test_text_settles_a_doubt(rng):
     assert result.columns[0].name == "code" and "more 'blue' (0% -> 100%)" in result.columns[0].summary
     with pytest.raises(dt.InputError, match="'n' holds no text"):
         dt.compare(x, y, text="n")
+
+
+def test_short_texts_that_are_included_are_compared_as_text(rng):
+    x, y = ({"query": [f"{word} {rng.integers(10**9):x}z" for _ in range(60)]} for word in ("red", "blue"))
+    assert dt.compare(x, y, include="query", **QUICK).reject
+
+
+def test_points_that_are_too_many_to_hold_give_the_same_result(drifted, monkeypatch):
+    x, y = drifted[0], [None, *drifted[1], *drifted[0][:3]]
+    held = dt.compare(x, y, **QUICK)
+    monkeypatch.setattr(known, "_MOST_HELD", 10)
+    assert dt.compare(x, y, **QUICK).to_dict() == held.to_dict()
 
 
 def test_an_address_that_several_rows_share_raises_no_alarm(rng):

@@ -13,7 +13,7 @@ from .coding import Coding, encode
 from .frame import MAX_CATEGORIES, Frame, listed, quoted, reading_note
 from .identifiers import FREE_TEXT, ROW_NUMBER, Reason, looks_like_key, reason_to_leave_out
 from .kinds import as_category, decide
-from .prose import are_sentences
+from .prose import are_sentences, have_words
 from .schema import Source
 from .table import Column, ColumnType, Part
 
@@ -63,7 +63,7 @@ def examine(name: str, frames: Sequence[Frame], indices: tuple[int, ...], wishes
     parts = [encode(coding, cells) for cells in samples]
     column, values = coding.column, [part.values for part in parts]
 
-    if wishes.takes_text and not category and _is_text(column, values, samples, bool(vocabularies)):
+    if wishes.takes_text and not category and _is_text(column, values, samples, bool(vocabularies), included):
         return _items(replace(coding, column=Column(name, "text"), keys=()), samples)
     reason = None
     if all(np.isnan(some).all() for some in values):
@@ -93,12 +93,16 @@ def examine(name: str, frames: Sequence[Frame], indices: tuple[int, ...], wishes
     return Examined(ColumnType(name, kind, left_out), source, parts, [*doubts, *map(reading_note, notes)])
 
 
-def _is_text(column: Column, codes: Sequence[np.ndarray], samples: Sequence[Cells], recurs: bool) -> bool:
+def _is_text(
+    column: Column, codes: Sequence[np.ndarray], samples: Sequence[Cells], recurs: bool, included: bool
+) -> bool:
     if column.kind != "category":
         return False
     if any(cells.frame.origin == "lines" for cells in samples) or are_sentences(column):
         return True
-    return reason_to_leave_out(column, codes, recurs) == FREE_TEXT
+    reason = reason_to_leave_out(column, codes, recurs)
+    # As categories, names or queries that never recur could show nothing.
+    return reason == FREE_TEXT or bool(reason and included and have_words(column.levels))
 
 
 def _items(coding: Coding, samples: Sequence[Cells]) -> Examined:

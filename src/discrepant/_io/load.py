@@ -108,7 +108,7 @@ def exact_table(
         and not all(by_name(namer.names, True, f.names, f.named) for f in frames)
     ):
         notes.append(reading_note(f"Only {namer.label} names its columns, so they are matched by position."))
-    notes += _left_out_notes(others, any(frame.file for frame in frames), bool(contents))
+    notes += _left_out_notes(others, any(frame.file for frame in frames))
     notes += [note for column in kept for note in column.notes]
     notes = sorted(dict.fromkeys(notes), key=lambda note: note.kind != "doubt")
     in_order = sorted(places, key=lambda name: ABSENT in places[name])
@@ -168,13 +168,6 @@ def _mind_recurring(compared: list[Examined], wanted: list[list[set[int]]]) -> N
             column.notes.append(Note(doubt, "doubt"))
 
 
-def _has_words(column: Examined) -> bool:
-    return any(
-        part and part.text is not None and part.text.head(100).str.contains(r"\p{L} \p{L}|[^\x00-\x7f]").any()
-        for part in column.parts
-    )
-
-
 def _can_be_included(column: Examined) -> bool:
     return column.source.role in _CAN_BE_INCLUDED and ABSENT not in column.source.indices
 
@@ -196,7 +189,7 @@ def _keep(columns: list[Examined], unread: list[ColumnType]) -> list[Examined]:
     return kept
 
 
-def _left_out_notes(columns: list[Examined], files: bool, takes_text: bool) -> list[Note]:
+def _left_out_notes(columns: list[Examined], files: bool) -> list[Note]:
     by_reason = defaultdict(list)
     for column in columns:
         by_reason[column.source.left_out].append(column)
@@ -207,8 +200,6 @@ def _left_out_notes(columns: list[Examined], files: bool, takes_text: bool) -> l
         if _can_be_included(some[0]):
             name = quoted(names[0])
             note += f" To use it, give --include {name}." if files else f" To use it, pass include=[{name}]."
-            if takes_text and any(c.source.role == "identifier" and _has_words(c) for c in some):
-                note += f" If it is text, {'give --text' if files else 'name it in text='} instead."
         notes.append(Note(note, "left_out"))
     return notes
 

@@ -15,6 +15,7 @@ _WORD = rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+"
 _JUDGED = 1000
 # The mean words of a phrase, and how many of them hold more than a number does.
 _PHRASE, _LETTERED = 4, 2
+_SEVERAL = 1.5
 # So many different texts of so many words are free text however often they recur, as frequent questions do.
 _SENTENCES, _SENTENCE = 500, 7
 # Texts keep to their own sample if so many recur, in this share of each sample's rows, and of those that
@@ -35,6 +36,11 @@ def mean_words(texts: Sequence[str]) -> tuple[float, float]:
 def are_phrases(texts: Sequence[str]) -> bool:
     words, lettered = mean_words(texts)
     return words >= _PHRASE and lettered >= _LETTERED
+
+
+def have_words(texts: Sequence[str]) -> bool:
+    """Whether the texts are too short to be taken for free text unasked, but not single tokens."""
+    return bool(texts) and mean_words(texts)[1] >= _SEVERAL
 
 
 def are_sentences(column: Column) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 # Steps of a vector's size for each doubling of its norm. They are coarse, so that round-off changes none.
 _STEPS_PER_DOUBLING = 16
+_NORMS = 2.0**-64, 2.0**64  # at least, at most
 _VECTORS_AT_ONCE = 4096
 
 
@@ -35,7 +36,7 @@ def vector_keys(vectors: np.ndarray, sized: bool) -> np.ndarray:
         # A product carries bits only upward, and a short float has none at the low end.
         hashes = (bits ^ (bits >> 29)) @ odd
         with np.errstate(over="ignore", invalid="ignore"):
-            norms = np.clip(np.linalg.norm(some, axis=1), 2.0**-64, 2.0**64)
+            norms = np.clip(np.linalg.norm(some, axis=1), *_NORMS)
         own = _keys(sized * np.rint(_STEPS_PER_DOUBLING * np.log2(norms)), hashes)
         keys[start : start + len(some)] = np.where(np.isfinite(some).all(axis=1), own, np.nan)
     return keys
@@ -43,4 +44,5 @@ def vector_keys(vectors: np.ndarray, sized: bool) -> np.ndarray:
 
 def norm_of(size: float) -> float:
     """The norm of the vectors of that size, to about 2%."""
-    return 2 ** (size / _STEPS_PER_DOUBLING)
+    norm = 2 ** (size / _STEPS_PER_DOUBLING)
+    return norm if norm > _NORMS[0] else 0.0

@@ -1,6 +1,7 @@
 """A column of lists as one column of a frame. Readers give a column for each place, as models need."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,9 +13,10 @@ from ..read.forks import usable_polars
 
 # Shorter lists are positions, colours or boxes, whose parts each have a meaning and a unit.
 SHORTEST = 5
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|-?inf)"
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|-?inf)"
 _WRITTEN = re.compile(rf"\s*\[\s*(?:(?:{_NUMBER})[\s,]+){{{SHORTEST - 1},}}(?:{_NUMBER})\s*\]\s*")
-_HEAD_ROWS = 20
+# Of the first cells that are not empty, this share must be lists of one length.
+_HEAD_ROWS, _SEARCHED_ROWS, _ONE_LENGTH = 20, 10_000, 0.75
 
 
 def vector_names(frames: Sequence[Frame]) -> set[str]:
@@ -29,10 +31,16 @@ def written_vector_names(frames: Sequence[Frame]) -> set[str]:
     for frame in frames:
         for name, column in zip(frame.names, frame.columns, strict=True) if frame.matrix is None else ():
             if not isinstance(column, np.ndarray) and not column.dtype.is_nested():
-                head = column.cast(str).filter(column.cast(str) != "").head(_HEAD_ROWS)
-                if 2 * sum(bool(_WRITTEN.fullmatch(cell)) for cell in head) > len(head):
+                cells = column.head(_SEARCHED_ROWS).cast(str)
+                if _are_written(cells.filter(cells != "").head(_HEAD_ROWS).to_list()):
                     names.add(name)
     return names
+
+
+def _are_written(cells: list[str]) -> bool:
+    """Lists of many lengths, such as of tokens, are no vectors."""
+    lengths = Counter(len(re.findall(_NUMBER, cell)) for cell in cells if _WRITTEN.fullmatch(cell))
+    return max(lengths.values(), default=0) > _ONE_LENGTH * len(cells)
 
 
 def gathered(frame: Frame, vectors: Collection[str]) -> Frame:

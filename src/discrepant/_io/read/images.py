@@ -126,7 +126,10 @@ def read_images(paths: Sequence[str], strays: Sequence[str], file: File) -> Fram
     faults = defaultdict(list)
     for row, path in enumerate(track(paths, "Reading images", len(paths))):
         try:
+            path.encode()
             measures[row], looks[row] = _described(path)
+        except UnicodeEncodeError:
+            faults["its name is not valid Unicode"].append(path)
         except _Enormous:
             faults[f"over the limit of {MAX_PIXELS:,} pixels"].append(path)
         except MemoryError:
@@ -143,6 +146,6 @@ def read_images(paths: Sequence[str], strays: Sequence[str], file: File) -> Fram
     notes = [f"Counted {named(some)} in {file} as missing: {fault}." for fault, some in faults.items()]
     if strays:
         notes.append(f"Skipped {named(strays)} in {file}: not {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}.")
-    files = usable_polars().Series(paths)
+    files = usable_polars().Series([path.encode(errors="replace").decode() for path in paths])
     parts = [(IMAGE, looks), (IMAGE_FILE, files), *zip(_MEASURES, measures.T, strict=True)]
     return replace(assembled(parts, str(file), "images"), notes=tuple(map(reading_note, notes)))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..._io.frame import quoted
 from ..._io.items.keys import norm_of
 from ..._io.table import Column
 from ..._report.blocks import Histogram, Picture
-from ..formats import change, share_change
+from ..formats import change, share_change, show
 from ..items.known import ItemColumn
 from ..tally import Pooled, Tally
 from .distance import Dependence, Distance, distance
@@ -120,9 +121,7 @@ def _of_vectors(column: ItemColumn, present: Sequence[np.ndarray], resized: bool
         phrases = [f"the mean moved by {moved:.2f} of the spread", f"spread x{spread:.2f}"]
     norms = [norm_of(np.median(np.floor(own))) for own in present]
     if resized and norms[0] != norms[1]:
-        phrases.append(
-            f"median norm about {change(norms[0], norms[1], lambda v, digits: f'{v:.{digits}g}', 2)}"
-        )
+        phrases.append(f"median norm about {change(norms[0], norms[1], partial(show, _NUMBER), 2)}")
     return phrases
 
 

@@ -18,6 +18,8 @@ from .reduction import OfModel, OfPieces, OfVectors, Reduction
 # A cast or another GPU moves them less, and would otherwise split one item in two, a part for each sample.
 _SAME = 0.01
 _MOST_ANCHORS = 1024
+# Points take 512 bytes each. Beyond so many, those that are cheap to make are made whenever they are needed.
+_MOST_HELD = 2**18
 # The leading axes on which neighbouring rows are checked for dependence.
 TRACED_AXES = 8
 
@@ -25,7 +27,7 @@ TRACED_AXES = 8
 class _Distinct(NamedTuple):
     keys: np.ndarray  # sorted
     cells: Any  # the text or the file of each, or None
-    items: Any  # what a `Reduction` takes
+    sources: Any  # what a `Reduction` takes
 
 
 def _distinct(own: Field, known: np.ndarray) -> _Distinct:
@@ -61,58 +63,75 @@ class Items:
     Attributes:
         keys: The distinct values, sorted.
         cells: The text or the file of each as a Polars series. None for vectors.
-        points: [key, axis], about 1 from their centre. A last row stands for the missing items.
+        sources: The text or the vector of each.
         anchors: The points of items that recur.
+        points: The point of each, unless they are too many to hold.
     """
 
     keys: np.ndarray
     cells: Any
-    points: np.ndarray
+    sources: Any
     reduction: Reduction
     anchors: np.ndarray
+    points: np.ndarray | None = None
 
     @classmethod
     def of(cls, own: Field, pooled: np.ndarray, embedder: Embedder | None, rng: np.random.Generator) -> Self:
         """`pooled` holds the values of rows that were drawn without regard to the labels, shuffled."""
-        keys, cells, items = _distinct(own, np.empty(0))
-        pooled = pooled[~np.isnan(pooled)]
-        distinct, first, counts = np.unique(pooled, return_index=True, return_counts=True)
+        keys, cells, sources = _distinct(own, np.empty(0))
+        distinct, first, counts = np.unique(pooled[~np.isnan(pooled)], return_index=True, return_counts=True)
         places = np.searchsorted(keys, distinct)
-        fitted = items[places[np.argsort(first)] if len(places) else np.arange(1)]
+        fitted = sources[places[np.argsort(first)] if len(places) else np.arange(1)]
         reduction: Reduction
         if own.column.kind != "text":
             reduction = OfVectors(fitted, rng)
         else:
             reduction = OfModel(embedder, fitted, rng) if embedder else OfPieces(fitted, rng)
-        points = reduction(items)
-        commonest = np.lexsort((first, -counts))[: min(np.count_nonzero(counts > 1), _MOST_ANCHORS)]
-        anchors = points[places[commonest]]
-        points = np.pad(_snapped(points, anchors), ((0, 1), (0, 1)))
-        # As far from every item as they are from each other, so that it is nobody's neighbour.
-        points[-1, -1] = 1
-        return cls(keys, cells, points, reduction, anchors)
+        recurring = places[np.lexsort((first, -counts))[: min(np.count_nonzero(counts > 1), _MOST_ANCHORS)]]
+        if reduction.cheap and len(keys) > _MOST_HELD:
+            return cls(keys, cells, sources, reduction, reduction(sources[recurring]))
+        points = reduction(sources)
+        anchors = points[recurring]
+        return cls(keys, cells, sources, reduction, anchors, _snapped(points, anchors))
 
     def knowing(self, own: Field) -> Self:
         """With the items of further rows."""
-        keys, cells, items = _distinct(own, self.keys)
-        if not len(keys):
+        more = _distinct(own, self.keys)
+        if not len(more.keys):
             return self
-        order = np.argsort(np.r_[self.keys, keys, np.inf])
-        points = np.pad(_snapped(self.reduction(items), self.anchors), ((0, 0), (0, 1)))
-        points = np.concatenate([self.points[:-1], points, self.points[-1:]])[order]
-        cells = None if cells is None else self.cells.clone().append(cells).gather(order[:-1])
-        return replace(self, keys=np.r_[self.keys, keys][order[:-1]], cells=cells, points=points)
+        order, points = np.argsort(np.r_[self.keys, more.keys]), None
+
+        def joined(known: Any, new: Any) -> Any:
+            if isinstance(known, np.ndarray):
+                return np.concatenate([known, new])[order]
+            return None if known is None else known.clone().append(new).gather(order)
+
+        if not self.reduction.cheap:
+            points = joined(self.points, _snapped(self.reduction(more.sources), self.anchors))
+        keys, cells, sources = map(joined, (self.keys, self.cells, self.sources), more)
+        return replace(self, keys=keys, cells=cells, sources=sources, points=points)
 
     def places(self, values: np.ndarray) -> np.ndarray:
-        """Each value's place among the keys. A missing one has the place after them."""
+        """The place among the keys of each value that is not missing."""
         return np.searchsorted(self.keys, values)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        return self.points[self.places(values)]
+        """[row, axis], about 1 from their centre. On a last axis, missing items lie apart from all others."""
+        missing = np.isnan(values)
+        places, out = (
+            self.places(values[~missing]),
+            np.zeros((len(values), self.anchors.shape[1] + 1), np.float32),
+        )
+        if self.points is not None:
+            out[~missing, :-1] = self.points[places]
+        else:
+            out[~missing, :-1] = _snapped(self.reduction(self.sources[places]), self.anchors)
+        out[:, -1] = missing
+        return out
 
     def traces(self, values: np.ndarray) -> np.ndarray:
         """[row, axis]: the first `TRACED_AXES`, of which some may be 0 throughout."""
-        leading = self.points[self.places(values), :TRACED_AXES]
+        leading = self(values)[:, :TRACED_AXES]
         return np.pad(leading, ((0, 0), (0, TRACED_AXES - leading.shape[1])))
 
 

@@ -59,7 +59,7 @@ def runs(texts: Any) -> list[slice]:
     """Runs of texts whose pieces fit in memory together."""
     ends = np.cumsum(texts.str.len_chars().clip(1, MOST_CHARACTERS).to_numpy(), dtype=np.int64)
     cuts = [0, *(np.flatnonzero(np.diff(ends // _CHARACTERS_AT_ONCE)) + 1).tolist(), len(texts)]
-    return list(map(slice, cuts[:-1], cuts[1:]))
+    return list(map(slice, cuts[:-1], cuts[1:])) if len(texts) else []
 
 
 class Pieces:

@@ -18,6 +18,8 @@ _CLIP = 6.0
 
 
 class Reduction(Protocol):
+    cheap: bool  # whether an item may as well be reduced again as kept
+
     def __call__(self, items: Any) -> np.ndarray:
         """float32 [item, axis] from a Polars series of texts, or from a matrix."""
 
@@ -43,6 +45,8 @@ def principal_axes(rows: Any, rng: np.random.Generator) -> np.ndarray:
 class OfVectors:
     """One centre and one scale serve all the places, so the geometry is kept."""
 
+    cheap = True
+
     def __init__(self, pooled: np.ndarray, rng: np.random.Generator) -> None:
         some = pooled[:_FIT_VECTORS].astype(np.float64)
         self.centre, self.scale = np.median(some, axis=0), 1.0
@@ -55,7 +59,7 @@ class OfVectors:
         return (centred / np.maximum(_radii(centred) / _CLIP, self.scale)[:, None]).astype(np.float32)
 
     def __call__(self, items: np.ndarray) -> np.ndarray:
-        starts = range(0, len(items), _VECTORS_AT_ONCE)
+        starts = range(0, max(len(items), 1), _VECTORS_AT_ONCE)
         return np.concatenate([self._scaled(items[s : s + _VECTORS_AT_ONCE]) @ self.axes for s in starts])
 
 
@@ -66,6 +70,8 @@ def _radii(centred: np.ndarray) -> np.ndarray:
 
 class OfPieces:
     """Latent semantic analysis of the texts' pieces. Points have length 1, so distance follows the cosine."""
+
+    cheap = True
 
     def __init__(self, pooled: Any, rng: np.random.Generator) -> None:
         lengths = pooled.str.len_chars().clip(1, MOST_CHARACTERS).to_numpy()
@@ -83,6 +89,8 @@ class OfPieces:
 
 class OfModel:
     """The vectors that an embedder gives the texts."""
+
+    cheap = False
 
     def __init__(self, embedder: Embedder, pooled: Any, rng: np.random.Generator) -> None:
         self.embedder = embedder
