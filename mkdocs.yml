@@ -19,6 +19,7 @@ nav:
       - Fitting: fitting.md
       - Networks: networks.md
       - Categories, shares and directions: families.md
+      - Comparing networks: differences.md
       - Checking: checking.md
       - Checking a sampler: mcmc.md
       - Files: files.md

@@ -1,15 +1,20 @@
 """False alarms and power of `check`. Every run draws fresh rows, fits them, and checks the fit.
 
-python benchmarks/check_study.py [parametric | others | power] [--runs N] [--only PATTERN]
+python benchmarks/check_study.py [parametric | others | tables | power] [--runs N] [--only PATTERN]
 """
 
 import argparse
+import copy
 import re
 import warnings
+from functools import partial
 
+import network_study as tables_of
 import numpy as np
 from _common import print_row
 from _truths import FAMILIES, truth
+from scipy.special import softmax
+from scipy.stats import vonmises_fisher
 
 import discrepant as dt
 from discrepant import models
@@ -64,7 +69,9 @@ def _refitting(make):
     def fit(x):
         if not first:
             first.append(make().fit(x))
-        return first[0]._refit(x)
+        model = copy.copy(first[0])
+        model._fitted = model._fitted.refit(x)
+        return model
 
     return fit
 
@@ -112,6 +119,84 @@ def others(options):
     _rates(cases, options)
 
 
+def _spoilt(x):
+    """Make the last column a folded function of the first, which no pairwise linear model has."""
+    x = x.copy()
+    x[:, -1] += 0.8 * np.abs(x[:, 0])
+    return x
+
+
+def tables(options):
+    """At alpha = 0.2, which needs fewer refits and fewer runs for the same precision."""
+    gaussian, mixed, simplex = models.GaussianGraph, models.MixedGraph(), models.SimplexGraph()
+    ranks, blanks = gaussian(transform="rank"), gaussian(incomplete="model")
+
+    def of(draw, n):
+        return lambda rng: draw(rng, n, False)
+
+    def ratings(rng):
+        return np.digitize(tables_of.linked(rng.normal(size=(500, 6)), False), [-0.5, 0.3, 0.8, 1.3]), None
+
+    def shares(decimals):
+        return lambda rng: (rng.dirichlet([0.5, 1, 2, 3], 300).round(decimals), None)
+
+    def directions(rng):
+        return vonmises_fisher([0, 0, 1], 3).rvs(200, rng), None
+
+    def folded(rng):
+        return _spoilt(rng.normal(size=(300, 4))), None
+
+    def three_way(rng):
+        x = rng.random((300, 5)) < 0.5
+        x[:, 2] = x[:, 0] ^ x[:, 1] ^ (rng.random(300) < 0.38)
+        return x, None
+
+    def logistic_normal(rng):
+        return softmax(rng.normal(size=(300, 4)), axis=1), None
+
+    sphere = _refitting(lambda: models.ExponentialFamily(lambda row: row, support="sphere"))
+    cases = [
+        ("40 subjects of 3 to 39 rows", gaussian().fit, of(tables_of.subjects, 40), False),
+        ("100 such subjects, fresh ones", gaussian().fit, of(tables_of.subjects, 100), True),
+        (
+            "1,000 AR(1) rows with 0.8",
+            partial(gaussian().fit, ordered=True),
+            of(tables_of.series, 1000),
+            False,
+        ),
+        ("300 rows with 20% blanks", blanks.fit, of(tables_of.blanks, 300), False),
+        ("The same, fresh rows", blanks.fit, of(tables_of.blanks, 300), True),
+        (
+            "200 rows with blanks that depend on a column",
+            blanks.fit,
+            of(tables_of.selective_blanks, 200),
+            False,
+        ),
+        ("200 rows of skewed counts, ranks", ranks.fit, of(tables_of.counts, 200), False),
+        ("500 rows of ratings, ranks", ranks.fit, ratings, False),
+        ("200 log-normal rows, ranks, fresh rows", ranks.fit, of(tables_of.log_normal, 200), True),
+        ("MixedGraph, 300 rows", mixed.fit, of(tables_of.mixed, 300), False),
+        ("SimplexGraph, 300 rows rounded to 3 decimals", simplex.fit, shares(3), False),
+        ("ExponentialFamily on the sphere, 200 rows", sphere, directions, False),
+        ("Misfit: a folded relation, ranks, 300 rows", ranks.fit, folded, False),
+        ("Misfit: a three-way interaction of booleans, 300 rows", mixed.fit, three_way, False),
+        ("Misfit: logistic normal shares, 300 rows", simplex.fit, logistic_normal, False),
+    ]
+    print_row("Case", "Rejected at 20%", "Runs")
+    for name, fit, draw, fresh in cases:
+        if not re.search(options.only, name):
+            continue
+        rng, rejected = np.random.default_rng(300), []
+        for seed in range(options.runs // 4 if name.startswith("Misfit") else options.runs):
+            x, groups = draw(rng)
+            model = fit(x) if groups is None else fit(x, groups=groups)
+            x, groups = draw(rng) if fresh else (x, groups)
+            rejected.append(
+                dt.check(model, x, groups=groups, n_resamples=24, alpha=0.2, rng=seed, n_jobs=1).reject
+            )
+        print_row(name, f"{np.mean(rejected):.0%}", len(rejected))
+
+
 def _one_skewed(rng, n):
     return np.c_[rng.normal(size=(n, 9)), rng.gamma(6, size=n)]
 
@@ -136,9 +221,9 @@ def power(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["parametric", "others", "power"])
+    parser.add_argument("study", choices=["parametric", "others", "tables", "power"])
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--only", default="", help="run only the cases whose name matches this pattern")
     options = parser.parse_args()
     warnings.simplefilter("ignore", dt.DiscrepantWarning)
-    {"parametric": parametric, "others": others, "power": power}[options.study](options)
+    {"parametric": parametric, "others": others, "tables": tables, "power": power}[options.study](options)

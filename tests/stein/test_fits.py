@@ -56,7 +56,7 @@ def selective_blanks(rng):
         (models.GaussianGraph(), series, {"ordered": True}),
         (models.GaussianGraph(incomplete="model"), selective_blanks, {}),
         (models.GaussianGraph(transform="rank"), lambda rng: np.digitize(normal(rng, 100), [0, 1]), {}),
-        (models.GaussianGraph(0.3), lambda rng: normal(rng, 100), {}),
+        (models.GaussianGraph(0.45), lambda rng: normal(rng, 300), {}),
         (models.MixedGraph(), lambda rng: mixed(rng, 100), {}),
     ],
     ids=["groups", "ordered", "blanks", "ratings", "penalty", "mixed"],
