@@ -178,3 +178,15 @@ def test_the_command_follows_a_fits_groups(cli, tmp_path):
     cli("fit", tmp_path / "rows.csv", "--groups", "subject", "-o", tmp_path / "model")
     found = json.loads(cli("check", tmp_path / "model", tmp_path / "rows.csv", "--json").stdout)
     assert (found["n"], found["same_rows"]) == (60, True)
+
+
+def test_a_model_whose_refits_fail_still_gets_a_verdict(monkeypatch):
+    def refuse(density, x):
+        raise dt.InputError("no fit")
+
+    x = np.random.default_rng(11).exponential(size=(300, 2))
+    model = models.GaussianGraph("ebic").fit(np.log(x))
+    monkeypatch.setattr(type(density_of(model)), "refit", refuse)
+    with pytest.warns(dt.DiscrepantWarning, match="could not be refitted"):
+        result = check(model, x[:200] - 1)
+    assert (result.method, result.question, result.reject) == ("uncorrected", "density", True)

@@ -30,6 +30,10 @@ _MOST_TRAINING_RATIO = 10
 _MOST_FAILURES = 0.25  # Failed refits are drawn again. Beyond this share, the rest would be a biased few.
 
 
+class RefitError(Exception):
+    """Too many of a model's own draws cannot be fitted, as when they lack a category."""
+
+
 def _bandwidths(points: Points, threads: Threads) -> np.ndarray:
     median = median_distance(embed(points.rows[:_MEDIAN_ROWS], points.circular), threads)
     return np.geomspace(median / 9, max(median, _WIDEST), 4)
@@ -100,7 +104,7 @@ def _refits(
                 except InputError as error:
                     failures += 1
                     if failures > _MOST_FAILURES * count:
-                        raise InputError(f"The model cannot be refitted to its own draws. {error}") from None
+                        raise RefitError from error
             tested = training if same_rows else draw(n)
         yield refitted, tested
 

@@ -21,6 +21,7 @@ from ..models._sampling.diagnostics import Diagnostics
 from ..models._sampling.integrable import NotIntegrableError
 from .calibration import (
     GivenCovariates,
+    RefitError,
     corrected_bootstrap,
     parametric_bootstrap,
     parametric_moments,
@@ -30,7 +31,7 @@ from .calibration import (
 from .columns import Statistics
 from .estimation import fit_error
 from .moments import KINDS
-from .plan import CORRECTED, HELD_OUT, PARAMETRIC, Plan, plan
+from .plan import CORRECTED, HELD_OUT, PARAMETRIC, UNCORRECTED, Plan, plan
 from .points import points_of
 from .results import CheckResult, ColumnCheck
 from .signs import ROUND_OFF, Signs
@@ -46,6 +47,12 @@ _TRAINING_ROWS_PER_DRAW, _FEWEST_DRAWS = 6, 8
 # Refits are slow, so there are only this many, or enough to expect five beyond a smaller alpha.
 _REFITS, _REFITS_IN_TAIL = 199, 5
 
+_NO_REFITS = Note(
+    "The model could not be refitted to its own draws, as happens when they lack a category. So the Stein "
+    "test takes the fit as it is, which on the training rows can miss a misfit.",
+    "doubt",
+)
+
 
 class _Comparison(NamedTuple):
     pvalue: float | None = None
@@ -59,10 +66,10 @@ def _pooled(density: Density, draws: np.ndarray, z: np.ndarray) -> tuple[tuple[C
     values = density.in_user_units(pooled)
     if isinstance(density, MixedDensity):
         return density.columns, np.where(density.features.levels, pooled, values)
-    if density.domain.kind == "simplex":
-        # A zero stands for a share too small to record, and draws have none.
-        least = z.min(axis=0, where=z > 0, initial=1.0)
-        values = np.maximum(values, np.where((z == 0).any(axis=0), least, 0.0))
+    if density.domain.kind == "simplex" and not z.all():
+        # Zeros show that the shares are rounded, about as finely as the least one. Draws are not.
+        step = z[z > 0].min()
+        values = np.maximum(np.round(values / step), 1) * step
     return tuple(Column(name, "number") for name in density.names), values
 
 
@@ -175,7 +182,7 @@ def _notes_on_draws(comparison: _Comparison, method: str, resampling: Resampling
 
 
 def _question(subject: Subject, chosen: Plan) -> str:
-    if chosen.method == HELD_OUT or subject.shrunk:
+    if chosen.method in (HELD_OUT, UNCORRECTED) or subject.shrunk:
         return "density"
     return "copula" if subject.density.preparation.margins else "family"
 
@@ -254,7 +261,11 @@ def check(
             comparison = _compare_with_draws(chosen, source, resampling, comparing, n_jobs)
         if comparison.pvalue is None and chosen.method != PARAMETRIC:
             source = None  # Chains that have not mixed cannot stand in for the training rows.
-        statistics = resample(chosen, source, resampling, signing, threads)
+        try:
+            statistics = resample(chosen, source, resampling, signing, threads)
+        except RefitError:
+            chosen = chosen._replace(method=UNCORRECTED, notes=[*chosen.notes, _NO_REFITS])
+            statistics = resample(chosen, source, resampling, signing, threads)
 
     notes = chosen.notes + notes + _notes_on_draws(comparison, chosen.method, resampling)
     notes.sort(key=lambda note: note.kind != "doubt")

@@ -57,8 +57,8 @@ class CheckResult(Result):
     could not be compared with draws, it is `stein_pvalue`.
 
     Attributes:
-        method: How the Stein test was calibrated: "corrected-bootstrap", "parametric-bootstrap" or
-            "held-out".
+        method: How the Stein test was calibrated: "corrected-bootstrap", "parametric-bootstrap",
+            "held-out" or, if its refits fail, "uncorrected".
         question: "family" if the test allows for the error of fitting, so that it asks whether some member
             of the family fits; "copula" if it asks that of the columns' ranks; "density" if it asks whether
             the fitted density itself is right, which no estimate is.
