@@ -14,7 +14,6 @@ from ..._inference.autocorrelation import correlation_times
 from ..._inference.designs.base import Design
 from ..._inference.designs.choose import choose
 from ..._inference.pvalues import combine, step_down
-from ..._inference.units import Units
 from ..._io.frame import Frame, quoted
 from ..._io.load import read_samples
 from ..._notes import Note, warn_of_doubts
@@ -25,13 +24,14 @@ from .._graphs.mixed.density import MixedDensity
 from .._graphs.network import Network
 from .._reading import Request, Sample, open_samples
 from .._rows import Rows, in_memory, survey
-from .influence import linearise
+from .influence import leverages, linearise
 from .results import EdgeDifference, NetworksResult
 from .statistic import edge_evidence
 
 # The weights of the largest difference, and of the sum of all, which finds many small ones.
 _WEIGHTS = np.array([0.7, 0.3])
 _MOST_VALUES = 5e7  # Edges times resamples: each copy of the resampled statistics then takes 400 MB.
+_MOST_LEVERAGE = 0.5  # Beyond it, one group is most of a sample, and no correction is reliable.
 _SPARE_ROWS = 5  # Beyond the number of columns. With fewer, partial correlations are mostly noise.
 
 
@@ -83,10 +83,10 @@ def _require_same_levels(fits: Sequence[Network]) -> None:
 
 
 def _evidence(
-    pooled: Network, x: np.ndarray, sample: np.ndarray, units: Units, order: np.ndarray
+    pooled: Network, x: np.ndarray, sample: np.ndarray, design: Design, order: np.ndarray
 ) -> np.ndarray:
     """[edge, 1 + resample], from influences at the pooled fit, which no permutation changes."""
-    z = pooled.standardise(x)
+    z, units = pooled.standardise(x), design.units
     scores = linearise(pooled, z[order], units.offsets)
     evidence = edge_evidence(scores.influence, scores.sizes, units, units.labels)
 
@@ -96,8 +96,12 @@ def _evidence(
     for side in (0, 1):
         mine, rows = units.labels[:, 0] == side, order[sample[order] == side]
         own = pooled.relearn(_as_rows(x[sample == side], pooled))
-        found = linearise(own, z[rows], np.r_[0, np.cumsum(units.sizes[mine])])
+        offsets = np.r_[0, np.cumsum(units.sizes[mine])]
+        found = linearise(own, z[rows], offsets)
         influence = found.influence / _present_shares(z[rows])
+        if design.unit == "group":
+            # A large group draws the fit towards itself. This is about what leaving it out would do.
+            influence /= 1 - np.minimum(leverages(own, z[rows], offsets), _MOST_LEVERAGE)[:, None]
         own_values[mine] = influence + np.outer(units.sizes[mine], found.coefficients)
     confirmed = edge_evidence(own_values, scores.sizes, units, units.labels[:, :1])
     evidence[:, 0] = np.minimum(evidence[:, 0], confirmed[:, 0])
@@ -171,7 +175,7 @@ def compare_frames(
         )
         pooled = _fit(family, settings, _as_rows(x, fits[0]), "The pooled table")
         order = design.units.order(sizes, shuffling)
-        evidence = _evidence(pooled, x, np.repeat([0, 1], sizes), design.units, order)
+        evidence = _evidence(pooled, x, np.repeat([0, 1], sizes), design, order)
     overall, pvalue = combine(np.stack([evidence.max(axis=0), evidence.sum(axis=0)]), weights=_WEIGHTS)
     # Nothing is named more firmly than the verdict itself.
     pvalues = np.maximum((1 + step_down(evidence)) / evidence.shape[1], pvalue)

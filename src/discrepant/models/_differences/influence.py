@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._engine.features import unit_sums
-from .._em import expected_products
+from .._em import expected_products, with_ones
 from .._graphs.gaussian import GaussianDensity
 from .._graphs.mixed.density import MixedDensity
 from .._graphs.mixed.edges import precisions
@@ -47,3 +47,10 @@ def linearise(graph: Network, z: np.ndarray, offsets: np.ndarray) -> Linearised:
         return _mixed(graph, z, offsets)
     assert isinstance(graph, GaussianDensity)
     return _gaussian(graph, z, offsets)
+
+
+def leverages(graph: Network, z: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Each unit's largest share in the second moments along any direction, as in a regression."""
+    design = graph.features.design(z).T if isinstance(graph, MixedDensity) else with_ones(np.nan_to_num(z))
+    basis = np.linalg.qr(design)[0]
+    return np.array([np.linalg.norm(rows, 2) ** 2 for rows in np.split(basis, offsets[1:-1])])
