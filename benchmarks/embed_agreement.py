@@ -5,31 +5,18 @@ python benchmarks/embed_agreement.py
 Needs the embed extra, those two packages, and Hugging Face.
 """
 
-import shutil
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import torch
 from _common import print_row
-from huggingface_hub import snapshot_download
 from sentence_transformers import SentenceTransformer
 from torchmetrics.image.kid import KernelInceptionDistance
 
 import discrepant as dt
 from discrepant._io.items.embedder import Embedder
-from discrepant._io.items.model_files import find_model
 
 ONNX, ORIGINAL = "Xenova/all-MiniLM-L6-v2", "sentence-transformers/all-MiniLM-L6-v2"
-SHORT = [
-    "Where is my card?",
-    "PIN",
-    "Größe, café — naïve!",
-    "我的银行卡在哪里",
-    "Где моя карта? 🙂",
-    "refund " * 200,
-]
-LONG = ["The transfer is late. " * 55 + "Also my card was stolen. " * 60]
+TEXTS = ["Where is my card?", "PIN", "Größe, café, naïve!", "我的银行卡在哪里", "Где карта? 🙂"]
+TEXTS += ["refund " * 200, "The transfer is late. " * 55 + "Also my card was stolen. " * 60]
 
 
 def report(name, ours, theirs):
@@ -38,14 +25,7 @@ def report(name, ours, theirs):
 
 def main():
     print_row("Ours", "Largest difference")
-    peer, named = SentenceTransformer(ORIGINAL, device="cpu"), Embedder.of(ONNX)
-    report(f"{ONNX}, up to 256 tokens", named.texts(SHORT), peer.encode(SHORT))
-    report(f"{ONNX}, 635 tokens", named.texts(LONG), peer.encode(LONG))
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(snapshot_download(ORIGINAL, allow_patterns="*.json"), folder, dirs_exist_ok=True)
-        Path(folder, "model.onnx").symlink_to(find_model(ONNX).graph)
-        ours = Embedder.of(folder).texts(SHORT + LONG)
-    report(f"That graph with the settings of {ORIGINAL}, all texts", ours, peer.encode(SHORT + LONG))
+    report(ONNX, Embedder.of(ONNX).texts(TEXTS), SentenceTransformer(ORIGINAL, device="cpu").encode(TEXTS))
 
     real, made = np.random.default_rng(0).gamma([[[2.0]], [[2.1]]], 0.2, (2, 500, 2048))
     identity = torch.nn.Identity()

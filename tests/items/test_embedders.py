@@ -96,6 +96,18 @@ def test_a_model_that_lists_no_stages_gets_the_normalised_mean_and_runs_none_of_
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(embedder)).texts(TEXTS), embedder.texts(TEXTS))
 
 
+def test_an_export_on_the_hub_takes_the_settings_of_its_original(model, tmp_path, monkeypatch):
+    folders = {
+        "exporter/model": model({"config.json": {"_name_or_path": "author/model"}}),
+        "author/model": tmp_path,
+    }
+    (tmp_path / "modules.json").write_text(json.dumps(stages("Transformer", "Pooling")))
+    (tmp_path / "sentence_bert_config.json").write_text('{"max_seq_length": 2}')
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, allow_patterns: folders[name])
+    wanted = [tokens(text)[:2].mean(axis=0) for text in TEXTS]
+    np.testing.assert_allclose(Embedder.of("exporter/model").texts(TEXTS), wanted, atol=1e-6)
+
+
 def test_the_command_embeds_with_a_folder(model, tmp_path, cli):
     rng = np.random.default_rng(0)
     (tmp_path / "x.txt").write_text("\n".join(corpus.usual(rng, 60)))
