@@ -45,3 +45,17 @@ def shared_rows(samples: Samples) -> list[Note]:
         "Rows copied from one to the other make the samples look more alike than they are."
     )
     return [Note(note)]
+
+
+def repeated_rows(samples: Samples) -> list[Note]:
+    """A note if one sample repeats its rows far more than the other does."""
+    notes = []
+    for sample, name in enumerate(("first", "second")):
+        count = samples.copies.repeats_beyond_chance(sample)
+        if count:
+            least = "At least " if samples.is_thinned else ""
+            notes.append(
+                f"{least}{count:,} of the {name} sample's {samples.sizes[sample]:,} rows repeat an earlier "
+                "row, far more than in the other. If some were loaded twice, remove the repeats."
+            )
+    return list(map(Note, notes))

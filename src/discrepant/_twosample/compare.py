@@ -214,7 +214,7 @@ def compare(
         figures = f"The figures that describe columns come from {len(samples.rows):,}."
         notes.append(Note(f"The test used every row, as did the search for breaks. {figures}"))
     if design.clusters is None:
-        notes += cautions.autocorrelation(samples, verdict.encoding)
+        notes += cautions.repeated_rows(samples) + cautions.autocorrelation(samples, verdict.encoding)
     warn_of_doubts(notes)
     reject = bool(pvalue <= alpha)
     return CompareResult(

@@ -11,7 +11,7 @@ from .._inference.scan import binomial_log_ratio
 _MOST_COPIES = 4
 # Where more than this share of rows are repeats within their own sample, equal rows are no sign of a copy.
 _COMMON_REPEATS = 0.3
-# Shared rows are reported beyond this log likelihood ratio, which chance reaches about once in 1,000.
+# Copies are reported beyond this log likelihood ratio, which chance reaches about once in 1,000.
 _SURE = 5.0
 # float32 keeps at least ten bits of the differences in a column whose range is this share of its size.
 _NARROW = 2.0**-14
@@ -49,16 +49,28 @@ class Copies(NamedTuple):
         repeats = np.maximum(self.counts - 1, 0).sum()
         return own if repeats >= _COMMON_REPEATS * len(own) else np.where(self.rare(), self.first, own)
 
+    def _repeated(self) -> tuple[np.ndarray, np.ndarray]:
+        """The counts of the rows that occur more than once, and the chance that one sample has them all."""
+        repeated = self.counts[self.counts.sum(axis=1) > 1]
+        shares = self.counts.sum(axis=0) / len(self.first)
+        return repeated, shares ** repeated.sum(axis=1, keepdims=True)
+
     def shared_beyond_chance(self) -> int:
         """How many of the second sample's rows are in the first, or 0 if equal rows fall so by chance."""
-        repeated = self.counts[self.counts.sum(axis=1) > 1]
-        shared = repeated.all(axis=1)
-        shares = self.counts.sum(axis=0) / len(self.first)
-        expected = (1 - (shares ** repeated.sum(axis=1, keepdims=True)).sum(axis=1)).sum()
-        found, total = float(shared.sum()), float(len(shared))
-        if found <= expected or binomial_log_ratio(found, total, expected / total) < _SURE:
-            return 0
-        return int(repeated[shared, 1].sum())
+        repeated, alone = self._repeated()
+        shared = repeated.min(axis=1) > 0
+        return int(repeated[shared, 1].sum()) if _beyond_chance(shared, 1 - alone.sum(axis=1)) else 0
+
+    def repeats_beyond_chance(self, sample: int) -> int:
+        """How many of a sample's rows repeat an earlier one, or 0 if the others' repeats explain them."""
+        repeated, alone = self._repeated()
+        own = repeated[:, sample] == repeated.sum(axis=1)
+        return int((repeated[own, sample] - 1).sum()) if _beyond_chance(own, alone[:, sample]) else 0
+
+
+def _beyond_chance(happened: np.ndarray, chances: np.ndarray) -> bool:
+    found, expected, total = float(happened.sum()), float(chances.sum()), float(len(happened))
+    return found > expected and binomial_log_ratio(found, total, expected / total) >= _SURE
 
 
 def without_copies(values: np.ndarray) -> np.ndarray:

@@ -222,8 +222,8 @@ def _segments(result: "CompareResult", names: Sequence[str]) -> Section:
             title = f"{segment.summary} (in {names[sample]}, rows {numbers})"
             shown.append(Examples(title, segment.examples, segment._pictures))
         else:
-            rows.append(Row([segment.summary, f"{names[sample]}: {numbers}"]))
-    tables = [Table(["Which rows, and their share", "Rows to look at, from 0"], rows)] if rows else []
+            rows.append(Row([f"{numbers} of {names[sample]}", segment.summary]))
+    tables = [Table(["Rows to look at, from 0", "Which rows, and their share"], rows)] if rows else []
     return Section("Where rows appeared or vanished", [*shown, *tables])
 
 
