@@ -97,6 +97,14 @@ def test_any_width(width, gpu):
     assert_sums(tiles_of(kernels.Gaussian(2), rows("plain", width), gpu), rows("plain", width), [gaussian(2)])
 
 
+def test_wide_clusters_avoid_long_truncated_sums(gpu):
+    x, kernel = rows("plain", 400), kernels.Gaussian(1.5)
+    assert tiles_of(kernel, x, gpu).mode == "plain"
+    x[::2] += 0.12
+    assert tiles_of(kernel, x, gpu).mode == "repair"
+    assert_sums(tiles_of(kernel, x, gpu), x, [kernel])
+
+
 def test_a_ladder_with_units_that_straddle_tiles(gpu):
     tiles = tiles_of(kernels.Gaussian(4), rows("plain"), gpu, count=2)
     tiles.side = 100

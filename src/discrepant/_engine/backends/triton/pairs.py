@@ -11,8 +11,12 @@ import triton.language as tl
 def products(
     A_HIGH, A_LOW, B_HIGH, B_LOW, row, column,
     PADDED: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr,
+    ROUNDED: tl.constexpr = False,
 ):  # fmt: skip
-    """Inner products between ROWS points of A from `row` and COLUMNS points of B from `column`."""
+    """Inner products between ROWS points of A from `row` and COLUMNS points of B from `column`.
+
+    Tensor cores truncate as they add, which shrinks a long sum. If ROUNDED, they add one step at a time.
+    """
     left = row.to(tl.int64) * PADDED + (tl.arange(0, ROWS)[:, None] * PADDED + tl.arange(0, DEPTH)[None, :])
     right = column.to(tl.int64) * PADDED + (
         tl.arange(0, COLUMNS)[:, None] * PADDED + tl.arange(0, DEPTH)[None, :]
@@ -20,9 +24,11 @@ def products(
     total = tl.zeros([ROWS, COLUMNS], tl.float32)
     for k in range(0, PADDED, DEPTH):
         a, b = tl.load(A_HIGH + left + k), tl.trans(tl.load(B_HIGH + right + k))
-        total = tl.dot(tl.load(A_LOW + left + k), b, total)
-        total = tl.dot(a, tl.trans(tl.load(B_LOW + right + k)), total)
-        total = tl.dot(a, b, total)
+        step = tl.zeros([ROWS, COLUMNS], tl.float32) if ROUNDED else total
+        step = tl.dot(tl.load(A_LOW + left + k), b, step)
+        step = tl.dot(a, tl.trans(tl.load(B_LOW + right + k)), step)
+        step = tl.dot(a, b, step)
+        total = total + step if ROUNDED else step
     return total
 
 

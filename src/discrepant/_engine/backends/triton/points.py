@@ -19,6 +19,8 @@ _SPARE_ROWS = 256
 # A typical row's largest value is scaled to about this: far from float16's subnormals, and from its top.
 _TYPICAL = 64.0
 _FLOAT16_TOP = 65_000.0
+# A truncating addition loses half of float32's last place: about this share of the sum.
+_TRUNCATED = 4e-8
 # Tiles in three stages of the widest shape need this many bytes of shared memory.
 _ROOMY = 200_000
 
@@ -127,6 +129,14 @@ class Points:
     @property
     def fit_float16(self) -> bool:
         return self.largest < _FLOAT16_TOP**2
+
+    def truncation(self) -> float:
+        """About how far tensor cores move a typical squared distance, which is far only within clusters."""
+        if self.padded <= 64:
+            return 0.0
+        sample = self.high[: len(self.rows) : ceil_div(len(self.rows), CENTRE_ROWS)].double()
+        additions = 3 * self.padded // 16
+        return additions * _TRUNCATED * float((sample @ sample.T).abs().mean())
 
     def require_finite(self) -> None:
         if not self.largest < 1e300:

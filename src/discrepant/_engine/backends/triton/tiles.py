@@ -20,6 +20,8 @@ from .points import Formula, Points, Shape, is_roomy, padded_width, power_of_two
 _BLURRED = 2.0**-10
 # A polynomial's values differ too little for float32 where the centre is this many spreads from zero.
 _OFF_CENTRE = 10.0
+# The most that truncation may move a typical squared distance, in squared bandwidths.
+_MOST_DRIFT = 1e-6
 _RESAMPLES_AT_ONCE = 4096
 
 
@@ -45,10 +47,8 @@ def _tile_sums(
     if MODE == "exact":
         t = exact_pairs(DATA, i, j, n, width, scale, FAMILY != "polynomial") * rate + offset
     else:
-        dot, single = (
-            products(HIGH, LOW, HIGH, LOW, row, column, PADDED, ROWS, COLUMNS, DEPTH),
-            rate.to(tl.float32),
-        )
+        dot = products(HIGH, LOW, HIGH, LOW, row, column, PADDED, ROWS, COLUMNS, DEPTH, MODE == "repair")
+        single = rate.to(tl.float32)
         if FAMILY == "polynomial":
             t = dot * single + offset.to(tl.float32)
         else:
@@ -183,7 +183,8 @@ class TritonTiles(TorchTiles):
         if not (points.resolves(rates[0]) and points.resolves(rates[-1])):
             return "exact"
         near = FAR * slack * self.formula.factor / rates[-1] - blurred
-        if kernel._smooth and points.largest <= near:
+        drift = points.truncation() * rates[-1] / self.formula.factor
+        if kernel._smooth and points.largest <= near and drift <= _MOST_DRIFT * slack:
             return "plain"
         # The energy kernel has no bandwidth for a row to be far in.
         far = (points.norms > near) & isinstance(kernel, kernels._Scaled)
