@@ -9,7 +9,7 @@ from ...._arguments import ceil_div
 from ...distances import CANCELS_NEAR
 from ...loss import NEAR, Loss, PairWeights
 from .pairs import products, profile, slope
-from .points import Formula, Points, Shape, is_roomy
+from .points import FMA, Formula, Points, Shape, is_roomy
 
 
 @triton.jit(do_not_specialize=["m", "n"])
@@ -112,7 +112,7 @@ def fused_loss(
         points.high, points.low, points.norms, totals.new_tensor(settings), gradient, totals,
         weights.m, n, width, formula.family, formula.order, kernel._smooth, len(rates), slots,
         with_gradient, points.padded, shape.rows, shape.columns, shape.depth, part,
-        num_warps=shape.warps, num_stages=shape.stages,
+        num_warps=shape.warps, num_stages=shape.stages, **FMA,
     )  # fmt: skip
     totals = totals.sum(dim=0)
     if not kernel._smooth and totals[1]:

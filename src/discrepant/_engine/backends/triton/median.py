@@ -7,7 +7,7 @@ import triton.language as tl
 from ...._arguments import ceil_div
 from ...median import MEDIAN_ROWS
 from .pairs import exact_pairs
-from .points import Points, power_of_two
+from .points import FMA, Points, power_of_two
 
 _TILE = 32
 
@@ -42,7 +42,7 @@ def _squared_distances(DATA, OUT, n, width, exponent, TILE: tl.constexpr):
 def _median_of_pairs(rows: torch.Tensor, exponent: int) -> float | None:
     n, width = rows.shape
     r2 = rows.new_empty(n * (n - 1) // 2, dtype=torch.float64)
-    _squared_distances[ceil_div(n, _TILE), ceil_div(n, _TILE)](rows, r2, n, width, exponent, _TILE)
+    _squared_distances[ceil_div(n, _TILE), ceil_div(n, _TILE)](rows, r2, n, width, exponent, _TILE, **FMA)
     r2 = r2.sort().values
     positive = int(torch.count_nonzero(r2))
     if not positive:
@@ -57,7 +57,7 @@ def median_distance(points: Points) -> float:
     if n <= MEDIAN_ROWS:
         return _median_of_pairs(rows, points.exponent) or 1.0
     hashes = rows.new_empty(n, dtype=torch.int64)
-    _hashes[(ceil_div(n, _TILE),)](rows, hashes, n, width, _TILE)
+    _hashes[(ceil_div(n, _TILE),)](rows, hashes, n, width, _TILE, **FMA)
     order = hashes.argsort()
     chosen = order[torch.arange(n, 2 * MEDIAN_ROWS * n, 2 * n, device=rows.device) // (2 * MEDIAN_ROWS)]
     median = _median_of_pairs(rows[chosen], points.exponent)

@@ -21,6 +21,8 @@ _TYPICAL = 64.0
 _FLOAT16_TOP = 65_000.0
 # A truncating addition loses half of float32's last place: about this share of the sum.
 _TRUNCATED = 4e-8
+# Every launch asks for fused multiply-adds. Triton 3.9 warns that they will cease to be its default.
+FMA = {"enable_fp_fusion": True}
 # Tiles in three stages of the widest shape need this many bytes of shared memory.
 _ROOMY = 200_000
 
@@ -108,18 +110,9 @@ class Points:
         self.high, self.low = rows.new_empty((2, 32 * blocks, self.padded), dtype=torch.float16)
         norms = rows.new_empty(32 * blocks, dtype=torch.float64)
         _split[(blocks,)](
-            self.rows,
-            self.centre,
-            self.high,
-            self.low,
-            norms,
-            n,
-            width,
-            self.exponent,
-            self.padded,
-            32,
-            min(self.padded, 64),
-        )
+            self.rows, self.centre, self.high, self.low, norms, n, width, self.exponent,
+            self.padded, 32, min(self.padded, 64), **FMA,
+        )  # fmt: skip
         self.norms, self.largest = norms.float(), float(norms.max())
 
     @classmethod

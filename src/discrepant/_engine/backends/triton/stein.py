@@ -10,7 +10,7 @@ import triton.language as tl
 from ...._arguments import ceil_div
 from ...distances import central_row
 from .pairs import products
-from .points import Points
+from .points import FMA, Points
 from .tiles import TorchTiles
 
 _TILE = 64
@@ -106,6 +106,6 @@ class TritonSteinTiles(TorchTiles):
             x.rows, x.high, x.low, x.norms, s.rows, s.high, s.low, self.own, self.settings, edges, out,
             rows.start, n_rows, len(x.rows), self.width,
             self.exact, self.count, triton.next_power_of_2(self.count), x.padded, tile, min(x.padded, 32),
-            num_stages=2,
+            num_stages=2, **FMA,
         )  # fmt: skip
         return iter(out)

@@ -14,7 +14,7 @@ from ...._progress import track
 from ...distances import CANCELS_FAR, CANCELS_NEAR, FAR
 from ...tiles import DeviceTiles, Span
 from .pairs import exact_pairs, products, profile
-from .points import Formula, Points, Shape, is_roomy, padded_width, power_of_two
+from .points import FMA, Formula, Points, Shape, is_roomy, padded_width, power_of_two
 
 # Squared distances below this, for each column, are blurred by float16's subnormals.
 _BLURRED = 2.0**-10
@@ -126,7 +126,7 @@ class TorchTiles(DeviceTiles):
         out = torch.empty((self.count, across, down), dtype=torch.float64, device=self.device)
         for rung, values in enumerate(self.row_sums(rows, column_edges)):
             _add_by_unit[down, ceil_div(across, 16)](
-                values, row_edges, out[rung], across, values.shape[1], down, 16, 64
+                values, row_edges, out[rung], across, values.shape[1], down, 16, 64, **FMA
             )
         return out.mT
 
@@ -211,6 +211,6 @@ class TritonTiles(TorchTiles):
                 points.rows, points.high, points.low, points.norms, self.limits, settings, edges, out,
                 rows.start, n_rows, len(points.rows), self.width, points.exponent,
                 self.formula.family, self.formula.order, self.mode, points.padded,
-                shape.rows, shape.columns, shape.depth, num_warps=shape.warps, num_stages=shape.stages,
+                shape.rows, shape.columns, shape.depth, num_warps=shape.warps, num_stages=shape.stages, **FMA,
             )  # fmt: skip
             yield out
