@@ -159,8 +159,7 @@ def compare(
         raise InputError(
             "given adjusts feature maps, so it needs the linear method. Leave out method and device."
         )
-    # Separate streams, so that a step that only some runs take leaves the others' draws alone.
-    choosing, permuting, fitting, folding, rounding, adjusting = resampling.streams(6)
+    (choosing,) = resampling.streams(1)
     with hardware(n_jobs, device, client) as machine:
         contents = Contents.checked(text, embed, machine.threads.count)
         if wanted:
@@ -182,31 +181,53 @@ def compare(
         n_x, n_y = samples.sizes
         require_two_rows("x", n_x)
         require_two_rows("y", n_y)
-        require_room(len(samples.columns), n_resamples)
         many = method == "auto" and device == "cpu" and n_x + n_y > LINEAR_ABOVE
-        linear = method == "linear" or many or bool(wanted)
-        if not linear:
-            samples = samples.held()
-        design = choose_design(samples, resampling, permuting, paired=paired, ordered=ordered)
-        clusters = Clusters.of(design, samples.sizes, samples.groups)
-        if wanted:
-            tested = _test_given(samples, wanted, design, clusters, resampling, machine, adjusting)
-        else:
-            verdict = reach_verdict(samples, design.units, linear, machine, fitting)
-            examined = examine_columns(samples, clusters, verdict.columns, alpha, machine)
-            tested = _Tested(design, verdict, examined, samples, verdict.views.pairs.candidates)
-        design, verdict, examined, described, candidates, adjustment = tested
-        breaks = examined.breaks
-        pvalue = charged(verdict.pvalue, breaks.chance, bool(breaks.tested), resampling, rounding)
+        linear = method == "linear" or many
+        result = compare_samples(
+            samples, resampling, machine, linear=linear, given=wanted, paired=paired, ordered=ordered
+        )
+    warn_of_doubts(note for note in result.notes if isinstance(note, Note))
+    return result
 
-        # Nothing is named more firmly than the verdict itself.
-        share = 1 - _PAIRS_SHARE if len(candidates) else 1.0
-        columns = changed_columns(examined, share, pvalue, alpha)
-        if adjustment:
-            columns = tuple(column for column in columns if column.name not in adjustment.given)
-        pairs = changed_pairs(described, design, verdict.encoding, candidates, _PAIRS_SHARE, pvalue, alpha)
-        segments = find_segments(described, verdict, pvalue, alpha, machine.threads)
-        measured = measure_effect(described, design, verdict, folding, machine.threads)
+
+def compare_samples(
+    samples: Samples,
+    resampling: Resampling,
+    machine: Hardware,
+    *,
+    linear: bool,
+    given: list[str],
+    paired: bool = False,
+    ordered: bool = False,
+) -> CompareResult:
+    """`compare` once the samples are open, which takes the first of the random streams. It never warns."""
+    # Separate streams, so that a step that only some runs take leaves the others' draws alone.
+    _, permuting, fitting, folding, rounding, adjusting = resampling.streams(6)
+    alpha, (n_x, n_y) = resampling.alpha, samples.sizes
+    require_room(len(samples.columns), resampling.n_resamples)
+    linear = linear or bool(given)
+    if not linear:
+        samples = samples.held()
+    design = choose_design(samples, resampling, permuting, paired=paired, ordered=ordered)
+    clusters = Clusters.of(design, samples.sizes, samples.groups)
+    if given:
+        tested = _test_given(samples, given, design, clusters, resampling, machine, adjusting)
+    else:
+        verdict = reach_verdict(samples, design.units, linear, machine, fitting)
+        examined = examine_columns(samples, clusters, verdict.columns, alpha, machine)
+        tested = _Tested(design, verdict, examined, samples, verdict.views.pairs.candidates)
+    design, verdict, examined, described, candidates, adjustment = tested
+    breaks = examined.breaks
+    pvalue = charged(verdict.pvalue, breaks.chance, bool(breaks.tested), resampling, rounding)
+
+    # Nothing is named more firmly than the verdict itself.
+    share = 1 - _PAIRS_SHARE if len(candidates) else 1.0
+    columns = changed_columns(examined, share, pvalue, alpha)
+    if adjustment:
+        columns = tuple(column for column in columns if column.name not in adjustment.given)
+    pairs = changed_pairs(described, design, verdict.encoding, candidates, _PAIRS_SHARE, pvalue, alpha)
+    segments = find_segments(described, verdict, pvalue, alpha, machine.threads)
+    measured = measure_effect(described, design, verdict, folding, machine.threads)
 
     notes = [*samples.subsample.notes, *design.notes, *cautions.shared_rows(samples), *measured.notes]
     notes += [*breaks.notes, *unknown_distances(columns)]
@@ -215,7 +236,6 @@ def compare(
         notes.append(Note(f"The test used every row, as did the search for breaks. {figures}"))
     if design.clusters is None:
         notes += cautions.repeated_rows(samples) + cautions.autocorrelation(samples, verdict.encoding)
-    warn_of_doubts(notes)
     reject = bool(pvalue <= alpha)
     return CompareResult(
         method="compare-linear" if linear else "compare-quadratic",

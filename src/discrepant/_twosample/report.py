@@ -125,14 +125,14 @@ def _mix(adjustment: "Adjustment", differ: bool) -> Paragraph:
 def _broken(result: "CompareResult", names: Sequence[str]) -> Verdict:
     columns = count(len({found.column for found in result.breaks}), "column is", "columns are")
     title = f"The samples differ: {columns} broken" if result.reject else f"{columns} broken"
-    blocks: list[Block] = [Faults([_fault(found, names) for found in result.breaks])]
+    blocks: list[Block] = [Faults([break_fault(found, names) for found in result.breaks])]
     if any(found.rows for found in result.breaks):
         direction = f"{names[0]} \N{RIGHTWARDS ARROW} {names[1]}"
         blocks.append(Caption(f"Shares read {direction}. Rows count from 0 within each sample."))
     return Verdict(title, blocks=blocks, alarm=True)
 
 
-def _fault(found: "Break", names: Sequence[str]) -> Fault:
+def break_fault(found: "Break", names: Sequence[str]) -> Fault:
     if found.kind in ("gone", "new"):
         return Fault(found.column, "", f"{found.summary}: only {names[found.kind == 'new']} has it")
     extent = f"{count(found.n_rows, 'row')} of {names[found.sample == 'y']}"
