@@ -8,6 +8,7 @@ from ._io.options import read as read
 from ._loading import load as load
 from ._stein.check import check as check
 from ._stein.ksd import ksd_test as ksd_test
+from ._twosample.audit.audit import audit as audit
 from ._twosample.compare import compare as compare
 from ._twosample.deep.mmd import deep_mmd_test as deep_mmd_test
 from ._twosample.groups.compare import compare_groups as compare_groups

@@ -1,0 +1,213 @@
+"""How often `audit` flags honest and copying generators, how it ranks them, and its speed beside SDMetrics.
+
+python benchmarks/audit_study.py flags --data FOLDER
+python benchmarks/audit_study.py ranks --data FOLDER
+python benchmarks/audit_study.py students --data FOLDER    (needs sdmetrics)
+python benchmarks/audit_study.py speed                     (skips sdmetrics if it is not installed)
+"""
+
+import warnings
+from collections import Counter, defaultdict
+from importlib.util import find_spec
+
+import numpy as np
+import pandas as pd
+from _common import peak_megabytes, print_row, say_skipped, seconds, study_parser
+
+import discrepant as dt
+from discrepant._engine.workers import Threads
+from discrepant._io.items.contents import Contents
+from discrepant._twosample.audit.copying import judge_copying
+from discrepant._twosample.audit.inputs import Choice, Reference, read_frame
+
+NOISE = 0.05  # in standard deviations
+
+
+def wines(data):
+    return pd.read_csv(data / "wine" / "winequality-white.csv", sep=";").to_numpy()
+
+
+def answers(data):
+    """Eight items of a questionnaire, each on six points, read as categories."""
+    return pd.read_csv(data / "personality" / "bfi.csv")[
+        ["A1", "A2", "A3", "A4", "A5", "C1", "C2", "C3"]
+    ].dropna()
+
+
+def split(rows, rng, n_train, n_holdout):
+    return np.split(rng.permutation(rows), [n_train, n_train + n_holdout])
+
+
+def mixture(train, components, rng):
+    from sklearn.mixture import GaussianMixture
+
+    centre, scale = train.mean(axis=0), train.std(axis=0)
+    model = GaussianMixture(components, tol=0.02, random_state=int(rng.integers(2**31)))
+    return centre + scale * model.fit((train - centre) / scale).sample(len(train))[0]
+
+
+def mixed_in(honest, copies, rng):
+    """2% of the rows are copies."""
+    count = len(honest) // 50
+    return np.r_[honest[count:], rng.permutation(copies)[:count]]
+
+
+def wine_generators(train, fresh, rng):
+    noisy = train + NOISE * train.std(axis=0) * rng.normal(size=train.shape)
+    scrambled = np.c_[rng.permutation(train[:, 0]), train[:, 1:]]
+    fitted = mixture(train, 10, rng)
+    return {
+        "Fresh rows": fresh,
+        "Mixture of 10 Gaussians": fitted,
+        "Shuffled columns": rng.permuted(train, axis=0),
+        "Exact copies": train,
+        "Noisy copies": noisy,
+        "Copies rounded to whole numbers": train.round(),
+        "2% exact copies in the mixture": mixed_in(fitted, train, rng),
+        "2% noisy copies in the mixture": mixed_in(fitted, noisy, rng),
+        "2% with one column scrambled, in the mixture": mixed_in(fitted, scrambled, rng),
+        "2% noisy copies in fresh rows": mixed_in(fresh, noisy, rng),
+        "2% exact copies in fresh rows": mixed_in(fresh, train, rng),
+    }
+
+
+def chain(train, rng):
+    """Each column is drawn given the one before it."""
+    drawn = np.empty_like(train)
+    drawn[:, 0] = rng.choice(train[:, 0], len(train))
+    for c in range(1, train.shape[1]):
+        for level in np.unique(drawn[:, c - 1]):
+            here = drawn[:, c - 1] == level
+            drawn[here, c] = rng.choice(train[train[:, c - 1] == level, c], here.sum())
+    return drawn
+
+
+def answer_generators(train, fresh, rng):
+    return {"Fresh rows": fresh, "A fitted Markov chain": chain(train, rng), "Exact copies": train}
+
+
+def verdicts(train, holdout, generators, rng):
+    """The copying test alone, as `audit` runs it on one generator."""
+    first = read_frame(train, "train")
+    reference = Reference.of(
+        first, read_frame(holdout, "holdout"), Choice([], [], []), None, (), Contents(), 1
+    )
+    for name, table in generators.items():
+        candidate = reference.candidate(read_frame(table, name))
+        yield name, judge_copying(reference, candidate, 0.05, True, None, rng, Threads(1)).leaks
+
+
+def flags(data, runs):
+    problems = {
+        "Wines": (wines(data), 2000, 1000, wine_generators),
+        "Answers": (np.array(list("-abcdef"))[answers(data).to_numpy(int)], 1000, 500, answer_generators),
+    }
+    print_row("Table", "Generator", "Flagged", "Not judged", "Runs")
+    for title, (rows, n_train, n_holdout, make) in problems.items():
+        counts = defaultdict(Counter)
+        for run in range(runs):
+            rng = np.random.default_rng(run)
+            train, holdout, fresh = split(rows, rng, n_train, n_holdout)
+            for name, leaks in verdicts(train, holdout, make(train, fresh, rng), rng):
+                counts[name][leaks] += 1
+        for name, count in counts.items():
+            print_row(title, name, count[True], count[None], runs)
+
+
+def ranks(data, runs):
+    rows = wines(data)
+    print_row("Run", "Generators, best first, with their AUC")
+    for run in range(runs):
+        rng = np.random.default_rng(run)
+        train, holdout, fresh = split(rows, rng, 2000, 1000)
+        every = wine_generators(train, fresh, rng)
+        some = {name: every[name] for name in ("Exact copies", "Shuffled columns", "Fresh rows")}
+        result = dt.audit(train, some, holdout=holdout, n_resamples=199, rng=run)
+        print_row(run, ", ".join(f"{g.rank or '-'}. {g.name} {g.auc:.2f}" for g in result.generators))
+
+
+def sdmetrics_columns(table):
+    def sdtype(column):
+        if pd.api.types.is_datetime64_any_dtype(column):
+            return "datetime"
+        return "numerical" if column.dtype.kind in "if" else "categorical"
+
+    return {"columns": {name: {"sdtype": sdtype(column)} for name, column in table.items()}}
+
+
+def nearest_row_check(train, synthetic, holdout):
+    """1 is best: no more rows lie nearer to the training rows than to the holdout."""
+    from sdmetrics.single_table import DCROverfittingProtection
+
+    return DCROverfittingProtection.compute(train, synthetic, holdout, *sdmetrics_metadata(train))
+
+
+def sdmetrics_metadata(table):
+    return {"tables": {"table": sdmetrics_columns(table)}}, "table"
+
+
+def students(data, runs):
+    from sdmetrics.reports.single_table import QualityReport
+
+    real, published = (
+        pd.read_csv(
+            data / "synthetic" / f"student_placements_{name}.csv", parse_dates=["start_date", "end_date"]
+        )
+        for name in ("real", "synthetic")
+    )
+    real = real.drop(columns="student_id").sample(frac=1, random_state=0, ignore_index=True)
+    train, holdout, fresh = real[:72], real[72:144], real[144:]
+    rng = np.random.default_rng(0)
+    generators = {
+        "The published table": published[real.columns],
+        "Fresh rows": fresh,
+        "Shuffled columns": pd.DataFrame({name: rng.permutation(cells) for name, cells in fresh.items()}),
+        "Exact copies": train,
+    }
+    print_row("Generator", "Rank", "AUC", "Leaks", "SDMetrics' quality", "Its nearest-row score")
+    for found in dt.audit(train, generators, holdout=holdout, rng=0).generators:
+        table, report = generators[found.name], QualityReport()
+        report.generate(train, table, sdmetrics_columns(train), verbose=False)
+        scores = report.get_score(), nearest_row_check(train, table, holdout)
+        print_row(found.name, found.rank, f"{found.auc:.2f}", found.leaks, *(f"{s:.2f}" for s in scores))
+
+
+def made_up(n_rows, rng):
+    """Eight correlated numbers and four categories."""
+    numbers = rng.normal(size=(n_rows, 8)) + rng.normal(size=(n_rows, 1))
+    labels = {f"c{c}": rng.choice(list("abcde"), n_rows) for c in range(4)}
+    return pd.DataFrame(numbers).add_prefix("x").assign(**labels)
+
+
+def speed(data, runs):
+    rng = np.random.default_rng(0)
+
+    def tables(n_rows):
+        return [made_up(n_rows, rng) for _ in range(3)]
+
+    def run(train, synthetic, holdout):
+        return dt.audit(train, synthetic, holdout=holdout, rng=0)
+
+    small, large = tables(5000), tables(50_000)
+    run(*small)
+    ours = seconds(lambda: run(*small), 2)
+    print_row("Rows in each table", "Tool", "Seconds", "Peak MB")
+    print_row("5,000", "audit", f"{ours:.2f}", f"{peak_megabytes():.0f}")
+    print_row("50,000", "audit", f"{seconds(lambda: run(*large), 1):.1f}", f"{peak_megabytes():.0f}")
+    if find_spec("sdmetrics"):
+        nearest_row_check(*(table[:50] for table in small))
+        theirs = seconds(lambda: nearest_row_check(*small), 1)
+        print_row("5,000", "DCROverfittingProtection", f"{theirs:.1f} ({theirs / ours:.1f} times)", "")
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (flags, ranks, students, speed)}
+    parser = study_parser(__doc__)
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--runs", type=int, default=40)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    if options.data or options.study == "speed":
+        studies[options.study](options.data, options.runs)
+    else:
+        say_skipped(options.study)

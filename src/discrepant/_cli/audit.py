@@ -1,0 +1,81 @@
+"""`discrepant audit`."""
+
+from typing import Annotated
+
+import typer
+
+from .._errors import InputError
+from .options import Ignore, Include, ItemFlags, Jobs, ResamplingFlags, option
+from .output import OutputFlags, check_output, short_names
+from .reading import ReadingFlags
+from .running import GATE_FAILED, running
+
+
+def audit(
+    *,
+    train: Annotated[str, typer.Argument(metavar="TRAIN", help="The rows that the generators learned from.")],
+    synthetic: Annotated[
+        list[str], typer.Argument(metavar="SYNTHETIC...", help="A table from each generator.")
+    ],
+    holdout: Annotated[
+        str, option("--holdout", "FILE", "Real rows that no generator saw, split off at random.")
+    ],
+    ignore: Ignore = None,
+    include: Include = None,
+    items: ItemFlags,
+    groups: Annotated[
+        str | None, option("--groups", "COLUMN", "Names each row's subject, if whole subjects were held out.")
+    ] = None,
+    given: Annotated[
+        list[str] | None, option("--given", "COLUMN", "A column that the generators were handed. Repeatable.")
+    ] = None,
+    output: OutputFlags,
+    fail_if_leaks: Annotated[
+        bool, option("--fail-if-leaks", None, "Exit with status 3 if a generator copies or cannot be judged.")
+    ] = False,
+    resampling: ResamplingFlags,
+    jobs: Jobs = None,
+    reading: ReadingFlags,
+) -> None:
+    """Rank generators of synthetic data, and flag those that copy their training rows.
+
+    Passing is no guarantee of privacy. A reading flag that is given once for each file goes in the order
+    TRAIN, SYNTHETIC..., holdout.
+
+    \b
+    Examples:
+      discrepant audit train.csv ctgan.csv copula.csv --holdout test.csv --report audit.html
+      discrepant audit train.parquet release.parquet --holdout test.parquet --fail-if-leaks
+
+    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 not passed, under --fail-if-leaks.
+    """
+    with running(notes_repeat_warnings=True):
+        from .._twosample.audit.audit import audit as run_audit
+        from .._twosample.audit.report import failures
+
+        level = resampling.checked()
+        check_output(output.report, [train, *synthetic, holdout])
+        first, *generated, last = reading.files(train, *synthetic, holdout)
+        sources = dict(zip(short_names(generated), generated, strict=True))
+        if len(sources) < len(generated):
+            raise InputError("A synthetic table is given twice. Give each once.")
+        result = run_audit(
+            first,
+            sources,
+            holdout=last,
+            ignore=ignore,
+            include=include,
+            groups=groups,
+            given=given,
+            text=items.text,
+            embed=items.embed,
+            n_resamples=level.n_resamples,
+            alpha=level.alpha,
+            rng=level.seed,
+            n_jobs=jobs,
+        )
+        failed = fail_if_leaks and not result.passed
+        remarks = [f"This run fails: {'; '.join(failures(result))}."] if failed else []
+        output.deliver(result, result.report(short_names([first, last])), remarks)
+    if failed:
+        raise typer.Exit(GATE_FAILED)

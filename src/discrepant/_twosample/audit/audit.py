@@ -1,0 +1,224 @@
+"""`audit`: each generator against the holdout, and against the split of the real rows."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._arguments import Resampling, Seed
+from ..._engine.hardware import Hardware, hardware
+from ..._io.frame import Frame, listed
+from ..._io.items.contents import Contents
+from ..._io.load import build_table
+from ..._io.names import names_of
+from ..._io.table import Table
+from ..._notes import Note, warn_of_doubts
+from ..compare import compare_samples
+from ..copies import Copies
+from ..formats import percent
+from ..report import auc_text
+from ..results import CompareResult
+from ..samples import from_table
+from .copying import Judged, judge_copying
+from .inputs import Candidate, Choice, Reference, named_sources, read_frame
+from .results import AuditResult, GeneratorResult
+
+# The holdout is doubted at this share of alpha, since a sound split should seldom be.
+_HOLDOUT_SHARE = 0.2
+# An audit makes several comparisons, so it changes to linear time at fewer pooled rows than `compare`.
+_LINEAR_ABOVE = 4000
+
+
+def audit(
+    train: Any,
+    synthetic: Any,
+    *,
+    holdout: Any,
+    ignore: Any = (),
+    include: Any = (),
+    groups: Any = None,
+    given: Any = (),
+    text: Any = (),
+    embed: Any = None,
+    n_resamples: int = 999,
+    alpha: float = 0.05,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+) -> AuditResult:
+    """Rank generators of synthetic data by their likeness to real rows, and flag those that copy.
+
+    Passing is no guarantee of privacy: a generator can reveal much about its training rows without
+    repeating one.
+
+    Args:
+        train: The real rows that the generators learned from: a data frame, an array or the path of a file.
+        synthetic: A mapping from each generator's name to its table, or one table.
+        holdout: Real rows that no generator saw, split from the training rows at random.
+        ignore: Names of columns to leave out altogether. Identifiers that are left out by default are still
+            searched for verbatim copies, and these are not.
+        groups: The name of the column that identifies each row's subject, if whole subjects were held out.
+        given: Names of columns that the generators were handed. Likeness is judged beyond their mix, and they
+            are not searched for copies.
+        alpha: The chance to allow that any generator is flagged although none copies.
+        include, text, embed, n_resamples, rng, n_jobs: As for `compare`.
+
+    Returns:
+        The generators, best first, each with its AUC against the holdout, its faults, and whether it copies.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> train, holdout, fresh = np.random.default_rng(0).normal(size=(3, 100, 5))
+        >>> result = dt.audit(train, {"copier": train + 0.01, "honest": fresh}, holdout=holdout, rng=0)
+        >>> [(generator.name, generator.leaks) for generator in result.generators]
+        [('honest', False), ('copier', True)]
+
+    References:
+        Platzer and Reutterer (2021), Holdout-based empirical assessment of mixed-type synthetic data.
+    """
+    resampling = Resampling.checked(alpha, n_resamples, rng)
+    sources = named_sources(synthetic)
+    with hardware(n_jobs) as machine:
+        contents = Contents.checked(text, embed, machine.threads.count)
+        first = read_frame(train, "train")
+        choice = Choice(names_of(ignore), names_of(include), names_of(text))
+        second = read_frame(holdout, "holdout", first)
+        reference = Reference.of(first, second, choice, groups, given, contents, len(sources))
+        # All are read first, so that a bad file stops the run before the work.
+        frames = {name: read_frame(source, name, first) for name, source in sources.items()}
+
+        baseline = _compared(reference, first, None, resampling, machine)
+        comparable = baseline.pvalue > max(_HOLDOUT_SHARE * alpha, 1 / (1 + n_resamples))
+        notes = [*reference.table.notes, *_cautions(reference, baseline, comparable)]
+        found = []
+        for name, frame in frames.items():
+            candidate = reference.candidate(frame)
+            # Each starts from the same seed, so that its figures do not depend on the order of the names.
+            searching = np.random.default_rng([resampling.seed, 1])
+            embedder = reference.embedder(candidate.choice)
+            judged = judge_copying(
+                reference, candidate, alpha / len(frames), comparable, embedder, searching, machine.threads
+            )
+            comparison = _compared(reference, frame, candidate, resampling, machine)
+            found.append(_generator(name, candidate, judged, comparison))
+            notes += [note for note in candidate.table.notes if note.kind != "left_out"]
+
+    notes = list(dict.fromkeys(notes))
+    warn_of_doubts(notes)
+    generators = _ranked(found)
+    return AuditResult(
+        generators=generators,
+        passed=all(generator.rank for generator in generators),
+        baseline=baseline.effect,
+        n_train=first.n_rows,
+        n_holdout=second.n_rows,
+        given=tuple(reference.given),
+        alpha=resampling.alpha,
+        seed=resampling.seed,
+        notes=tuple(notes),
+        types=reference.table.types,
+    )
+
+
+def _compared(
+    reference: Reference, frame: Frame, candidate: Candidate | None, resampling: Resampling, machine: Hardware
+) -> CompareResult:
+    """The holdout against a generator or, with no candidate, against the training rows."""
+    frames, real = [reference.holdout, frame], reference.table
+    if candidate:
+        choice, groups, given = candidate.choice, candidate.groups, reference.given
+    else:
+        choice, given = reference.choice(*frames), []
+        groups = None if real.groups is None else real.split(real.groups)[::-1]
+    contents = Contents(choice.text, reference.embedder(choice))
+    table = build_table(frames, choice.ignore, choice.include, groups, contents)[0]
+    samples = from_table(table, resampling.streams(1)[0], contents.embedder)
+    return compare_samples(
+        samples, resampling, machine, linear=len(table.values) > _LINEAR_ABOVE, given=given
+    )
+
+
+def _cautions(reference: Reference, baseline: CompareResult, comparable: bool) -> list[Note]:
+    """What is wrong with the holdout, and what was not searched."""
+    notes, table = [], reference.table
+    if not comparable:
+        auc, low, high = baseline.effect.auc, baseline.effect.low, baseline.effect.high
+        size = "" if auc is None or low is None or high is None else f", with AUC {auc_text(auc, low, high)}"
+        moved = [column.name for column in baseline.columns if column.reject]
+        where = f", in {listed(moved, 3)}" if moved else ""
+        text = (
+            f"The holdout differs from the training rows{size}{where}. A faithful generator will differ from "
+            "it too. Split the real rows at random or, if subjects were held out, give groups= (--groups)."
+        )
+        notes.append(Note(text, "doubt"))
+    shared = Copies.of(table.values, table.sample).shared_beyond_chance()
+    if shared:
+        text = (
+            f"{shared:,} of the holdout's {table.sizes[1]:,} rows are training rows too. Copies of those "
+            "cannot be seen, and they flatter a copier's AUC. Remove them from the holdout."
+        )
+        notes.append(Note(text, "doubt"))
+    periods = [field.column.name for field in table.fields if field.role == "period"]
+    unsearched = [*reference.ignored, *reference.given, *periods]
+    if unsearched:
+        notes.append(Note(f"Not searched for copies: {listed(unsearched)}.", "left_out"))
+    return notes
+
+
+def _never_produced(table: Table, alpha: float) -> list[str]:
+    """The real categories that so many synthetic rows would hardly all miss by chance."""
+    n_real, n_rows = sum(table.sizes[:-1]), table.sizes[-1]
+    categories = {c: column for c, column in enumerate(table.columns) if column.kind == "category"}
+    n_levels, found = sum(len(column.levels) for column in categories.values()), []
+    for c, column in categories.items():
+        real, own = (
+            np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=len(column.levels))
+            for codes in np.split(table.values[:, c], [n_real])
+        )
+        chance = (n_real / (n_real + n_rows)) ** real
+        absent = np.flatnonzero((own == 0) & (chance * n_levels <= alpha))
+        if len(absent):
+            names = [column.levels[level] for level in absent[np.argsort(-real[absent], kind="stable")]]
+            share = percent(real[absent].sum() / n_real)
+            found.append(f"{column.name} is never {listed(names)}: {share} of the real rows")
+    return found
+
+
+def _generator(name: str, candidate: Candidate, judged: Judged, comparison: CompareResult) -> GeneratorResult:
+    lost = _never_produced(candidate.table, comparison.alpha)
+    lost += [
+        f"{b.column}: {b.summary}" for b in comparison.breaks if b.sample == "x" and b.kind != "category"
+    ]
+    vanished = [segment.summary for segment in comparison.segments if segment.share_y < segment.share_x]
+    return GeneratorResult(
+        name=name,
+        rank=None,
+        n_rows=candidate.frame.n_rows,
+        auc=comparison.effect.auc,
+        low=comparison.effect.low,
+        high=comparison.effect.high,
+        **judged._asdict(),
+        columns=tuple(column for column in comparison.columns if column.reject),
+        pairs=tuple(pair for pair in comparison.pairs if pair.reject),
+        breaks=tuple(found for found in comparison.breaks if found.sample == "y"),
+        gone=tuple(candidate.gone),
+        lacks=(*lost, *vanished),
+        comparison=comparison,
+    )
+
+
+def _ranked(generators: list[GeneratorResult]) -> tuple[GeneratorResult, ...]:
+    """By the top of the AUC's interval, so that few rows are no advantage. Nor are fewer columns."""
+
+    def is_sound(generator: GeneratorResult) -> bool:
+        return generator.leaks is False and generator.high is not None
+
+    def key(generator: GeneratorResult) -> tuple[bool, bool, int, float]:
+        high = math.inf if generator.high is None else generator.high
+        return bool(generator.leaks), not is_sound(generator), len(generator.gone), high
+
+    ordered = enumerate(sorted(generators, key=key), 1)
+    return tuple(
+        replace(generator, rank=rank if is_sound(generator) else None) for rank, generator in ordered
+    )

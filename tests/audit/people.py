@@ -1,0 +1,39 @@
+"""Made-up people, and the copying test without the comparisons."""
+
+import numpy as np
+
+from discrepant._engine.workers import Threads
+from discrepant._io.items.contents import Contents
+from discrepant._twosample.audit.copying import judge_copying
+from discrepant._twosample.audit.inputs import Choice, Reference, read_frame
+
+
+def people(rng, n):
+    age = rng.normal(45, 12, n)
+    return {
+        "email": np.array([f"{rng.bytes(6).hex()}@example.org" for _ in range(n)]),
+        "age": age,
+        "income": np.exp(rng.normal(10 + age / 100, 0.5)),
+        "height": rng.normal(1.7, 0.1, n),
+        "weight": np.where(rng.random(n) < 0.1, np.nan, rng.normal(75, 12, n)),
+        "pulse": rng.normal(70, 9, n),
+        "score": rng.normal(0, 1, n),
+        "region": rng.choice(["north", "south", "east", "west"], n),
+        "member": rng.random(n) < 0.3,
+    }
+
+
+def rows(table, chosen):
+    return {name: column[chosen] for name, column in table.items()}
+
+
+def joined(*tables):
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def copying(train, synthetic, holdout, *, groups=None, alpha=0.05, comparable=True, seed=0):
+    first = read_frame(train, "train")
+    second, third = read_frame(holdout, "holdout", first), read_frame(synthetic, "synthetic", first)
+    reference = Reference.of(first, second, Choice([], [], []), groups, (), Contents(), 1)
+    rng = np.random.default_rng(seed)
+    return judge_copying(reference, reference.candidate(third), alpha, comparable, None, rng, Threads(1))

@@ -1,0 +1,131 @@
+"""`audit` as a whole, and its command."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from audit.people import people, rows
+
+import discrepant as dt
+
+QUICK = {"n_resamples": 199, "rng": 0}
+
+
+@pytest.fixture(scope="module")
+def real():
+    rng = np.random.default_rng(0)
+    tables = people(rng, 300), people(rng, 200), people(rng, 300)
+    return [table | {"score": table["age"] / 12 + table["score"] / 3} for table in tables]
+
+
+@pytest.fixture(scope="module")
+def result(real):
+    train, holdout, fresh = real
+    rng = np.random.default_rng(1)
+    generators = {
+        "<copier>": train,
+        "few": rows(fresh, slice(4)),
+        "narrow": {name: cells for name, cells in fresh.items() if name != "pulse"},
+        "shuffled": {name: rng.permutation(cells) for name, cells in fresh.items()},
+        "no west": rows(fresh, fresh["region"] != "west"),
+        "fresh": fresh,
+    }
+    return dt.audit(train, generators, holdout=holdout, **QUICK)
+
+
+def test_the_ranking(result):
+    names = [generator.name for generator in result.generators]
+    assert (names[0], names[3:]) == ("fresh", ["narrow", "few", "<copier>"])
+    assert [generator.rank for generator in result.generators] == [1, 2, 3, 4, None, None]
+    assert [generator.leaks for generator in result.generators] == [False] * 4 + [None, True]
+    assert not result.passed
+
+
+def test_each_fault_is_named(result):
+    found = {generator.name: generator for generator in result.generators}
+    assert set(found["shuffled"].pairs[0].names) == {"age", "score"}
+    assert found["no west"].lacks[0].startswith("region is never 'west'")
+    assert found["narrow"].gone == ("pulse",)
+    assert not (found["fresh"].columns or found["fresh"].pairs or found["fresh"].lacks)
+
+
+def test_the_figures_are_those_of_compare(real, result):
+    compared, fresh = dt.compare(real[1], real[2], **QUICK), result.generators[0]
+    assert (fresh.auc, fresh.comparison.pvalue) == (compared.effect.auc, compared.pvalue)
+
+
+def test_the_report(result):
+    page = result.report().to_html()
+    assert "no guarantee of privacy" in page
+    assert "&lt;copier&gt;" in page
+    assert "<copier>" not in page
+    assert str(result).startswith("<copier> copies training rows; few cannot be judged")
+
+
+def test_a_doubtful_holdout_is_called_so(real):
+    train, holdout, fresh = real
+    with pytest.warns(dt.DiscrepantWarning, match="holdout differs.*'pulse'"):
+        dt.audit(train, {"g": fresh}, holdout=holdout | {"pulse": holdout["pulse"] + 20}, **QUICK)
+    with pytest.warns(dt.DiscrepantWarning, match="200 of the holdout's 200 rows are training rows"):
+        assert not dt.audit(train, {"g": train}, holdout=rows(train, slice(200)), **QUICK).passed
+
+
+def test_columns_that_were_handed_over_are_no_copies():
+    rng = np.random.default_rng(0)
+
+    def draw(age):
+        return {"age": age, "dose": age + rng.normal(0, 0.001, len(age)), "other": rng.normal(size=len(age))}
+
+    train, holdout = draw(rng.normal(size=300)), draw(rng.normal(size=200))
+    handed = {name: train[name] for name in ("age", "dose")} | {"other": rng.normal(size=300)}
+    older = rows(handed, handed["age"] > -0.5)
+    (generator,) = dt.audit(train, {"g": older}, holdout=holdout, given=["age", "dose"], **QUICK).generators
+    assert generator.leaks is False
+    assert not generator.comparison.reject
+
+
+def test_groups():
+    rng = np.random.default_rng(0)
+
+    def draw(start, count):
+        values = np.repeat(rng.normal(size=(count, 4)), 5, axis=0) + rng.normal(0, 0.3, (5 * count, 4))
+        return {"subject": np.repeat(start + np.arange(count), 5), **dict(zip("abcd", values.T, strict=True))}
+
+    train, holdout, fresh = draw(0, 40), draw(40, 25), draw(0, 40)
+    anonymous = {name: train[name] for name in "abcd"}
+    found = dt.audit(train, {"fresh": fresh, "copier": anonymous}, holdout=holdout, groups="subject", **QUICK)
+    assert [(g.leaks, g.comparison.unit) for g in found.generators] == [(False, "group"), (True, "group")]
+    with pytest.raises(dt.InputError, match="40 groups are in both"):
+        dt.audit(train, {"g": fresh}, holdout=fresh, groups="subject")
+
+
+def test_bad_input_names_the_cause(real):
+    train, holdout, fresh = real
+    with pytest.raises(dt.InputError, match="at least one synthetic table"):
+        dt.audit(train, {}, holdout=holdout)
+    with pytest.raises(dt.InputError, match="by name"):
+        dt.audit(train, [pl.DataFrame(fresh)] * 2, holdout=holdout)
+    with pytest.raises(dt.InputError, match="holdout lacks 'age'"):
+        dt.audit(train, {"g": fresh}, holdout={n: cells for n, cells in holdout.items() if n != "age"})
+    with pytest.raises(dt.InputError, match="g has none of the columns"):
+        dt.audit(train, {"g": {"email": fresh["email"]}}, holdout=holdout)
+
+
+def test_the_command(cli, real, tmp_path):
+    train, holdout, fresh, page = (tmp_path / name for name in ("t.csv", "h.csv", "f.csv", "audit.html"))
+    for table, path in zip(real, (train, holdout, fresh), strict=True):
+        pl.DataFrame(table).write_csv(path)
+    common = "--holdout", holdout, "--seed", 0, "--resamples", 199
+
+    passed = cli("audit", train, fresh, *common, "--fail-if-leaks", "--report", page)
+    assert passed.exit_code == 0
+    assert "no guarantee of privacy" in passed.stdout
+    assert "No copying was found" in page.read_text()
+    failed = cli("audit", train, train, *common, "--fail-if-leaks", "--json")
+    assert failed.exit_code == 3
+    (copier,) = json.loads(failed.stdout)["generators"]
+    assert (copier["name"], copier["leaks"], copier["copied"], copier["rank"]) == ("t.csv", True, 1, None)
+    assert cli("audit", train, train, *common).exit_code == 0
+    assert cli("audit", train, fresh, fresh, *common).exit_code == 2
+    assert cli("audit", train, fresh, *common, "--report", holdout).exit_code == 2
