@@ -89,7 +89,9 @@ def with_error(values):
 def delays(results):
     alarms, scores, changed = zip(*results, strict=True)
     alarms = np.array(alarms)
-    rate, error = alarms.mean(), alarms.mean(axis=1).std(ddof=1) / len(alarms) ** 0.5
+    # Alarms come in runs. A few references alone would show the error too poorly, so their quarters do.
+    quarters = alarms.reshape(-1, STEPS // 4).mean(axis=1)
+    rate, error = alarms.mean(), quarters.std(ddof=1) / len(quarters) ** 0.5
     print(f"False alarms in {alarms.size:,} steps: {rate:.2%} ± {error:.2%}, against {1 / RATE:.0%} stated")
     print("In each quarter of the steps:", *(f"{part.mean():.1%}" for part in np.split(alarms, 4, axis=1)))
     # The peer's thresholds are moved to give the monitor's measured rate on the same streams.

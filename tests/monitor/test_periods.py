@@ -248,7 +248,7 @@ def test_summaries_match_a_loop_over_the_periods(rng):
     values, period = rng.normal(size=(300, 2)).cumsum(axis=1).round(1), rng.choice([0, 1, 3], 300)
     values[:20, 1] = np.where(period[:20] == 0, np.nan, values[:20, 1])
     cut, table = Cut(period, np.zeros(300), np.arange(4.0), np.zeros(300, bool)), load_table(values)
-    summariser = Summariser.fit(table, cut, "", ())
+    summariser = Summariser.fit(table, cut, "", (), None)
     by_key = dict(zip(summariser.keys, summariser(table, cut).T, strict=True))
     for number in (0, 1, 3):
         own = values[period == number, 1]

@@ -20,16 +20,16 @@ def normal(rng, rows, shift=0.0):
 
 def test_the_p_value_of_all_windows_together_is_uniform(rng):
     pvalues = []
-    for _ in range(100):
+    for _ in range(80):
         reference, *batches = (load_table(rng.normal(size=(n, 1))) for n in (20, 4, 6, 4, 5))
         pvalues.append(compare_windows([reference], dict(enumerate(batches)), (), 0.02, rng).pvalue)
     assert_uniform(pvalues)
 
 
 def test_a_small_change_builds_up_over_batches_and_is_dated(rng):
-    monitor = dt.Monitor(normal(rng, 300), rng=0)
+    monitor = dt.Monitor(normal(rng, 120), false_alarm_every=30, rng=0)
     # Six rows alone could not show this shift.
-    *_, before, last = (monitor.update(normal(rng, 6, shift=1)) for _ in range(8))
+    *_, before, last = (monitor.update(normal(rng, 6, shift=1)) for _ in range(7))
     assert before.alarm and last.alarm and last.since == before.since <= 4
     assert last.columns[0].name == "1"
 

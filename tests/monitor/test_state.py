@@ -43,10 +43,10 @@ def members(path):
 
 @pytest.mark.parametrize("baseline", OPTIONS)
 def test_a_reloaded_monitor_gives_the_same_steps_as_one_that_never_stopped(rng, path, baseline):
-    reference = orders(rng, 30, rows=6 if baseline == "rows" else 40)
+    reference = orders(rng, 31, rows=3 if baseline == "rows" else 40)
     running = dt.Monitor(reference.with_columns(pl.col("payment").cast(pl.Categorical)), **OPTIONS[baseline])
     running.save(path)
-    for number in range(30, 35):
+    for number in range(31, 35):
         batch = orders(rng, 1, number, rows=40)
         if number >= 32:
             batch = batch.with_columns(pl.col("items") + 10, pl.col("payment").replace("cash", "coin"))
@@ -55,7 +55,7 @@ def test_a_reloaded_monitor_gives_the_same_steps_as_one_that_never_stopped(rng, 
             assert reloaded.update(path.with_name("batch.csv")) == running.update(path.with_name("batch.csv"))
             if number == 33:
                 reloaded.accept(), running.accept()
-    assert dt.load(path).to_dict() == running.to_dict() and running.history[3].alarm
+    assert dt.load(path).to_dict() == running.to_dict() and running.history[-2].alarm
 
 
 @pytest.mark.parametrize("baseline", OPTIONS)
