@@ -21,6 +21,7 @@ COLUMNS, REFERENCE_ROWS, BATCH_ROWS = 5, 400, 20
 STEPS, RATE = 200, 50
 FORKS = 60, 130, 199  # the steps after which a copy of each detector meets each change
 LONGEST = 20  # batches after a change; a longer delay counts as this
+ROWS_HISTORIES, PERIODS_HISTORIES = (10, 200), (10, 3000)  # the steps before updates are timed
 PEER_WINDOWS = (20, 60) if find_spec("alibi_detect") else ()
 
 
@@ -130,13 +131,13 @@ def speed():
     rows, periods = dt.Monitor(reference, rng=0), dt.Monitor(table(np.arange(100)), time="day", every=1)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "state"
-        for steps in (10, 200):
+        for steps in ROWS_HISTORIES:
             while len(rows.history) < steps:
                 rows.update(rng.normal(size=(BATCH_ROWS, COLUMNS)))
             taken = update_time(rows, rng.normal(size=(21, BATCH_ROWS, COLUMNS)))
             rows.save(path)
             print_row("Rows", steps, taken, path.stat().st_size // 1000)
-        for steps in (10, 3000):
+        for steps in PERIODS_HISTORIES:
             periods.run(table(np.arange(100 + len(periods.history), 100 + steps)))
             taken = update_time(periods, [table(np.array([100 + steps + n])) for n in range(21)])
             periods.save(path.with_name("other"))

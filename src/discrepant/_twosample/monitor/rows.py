@@ -149,7 +149,7 @@ class Rows:
         table = side_by_side([[held.table for held in self.reference], [batch]])
         found = breaks_given(table, self.given, level, rng)
         breaks = [*found.found, *self._size_breaks(n_rows, history)]
-        notes = unreadable_notes(batch, breaks)
+        notes = [*unreadable_notes(batch, breaks), *found.notes]
         pvalue, columns, since = None, tested.columns if tested else (), number
         like = f"with like {listed(self.given)} in the reference"
         if tested is None and self.given:
