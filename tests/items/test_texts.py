@@ -85,11 +85,16 @@ def test_pieces_give_the_cosines_of_a_plain_count(rng):
     np.testing.assert_allclose(rows @ rows.T, plain @ plain.T, atol=1e-5)
 
 
-def test_the_level_holds_though_each_text_has_its_own_serial_number(rng):
-    def sample(start):
-        return [f"ticket {start + i}: {text}" for i, text in enumerate(corpus.usual(rng, 15))]
+def test_the_level_holds_though_the_texts_hold_dates(rng):
+    def sample(day):
+        return [f"{day}: {text}" for text in corpus.usual(rng, 15)]
 
-    assert_uniform([dt.compare(sample(0), sample(5000), n_resamples=39, rng=run).pvalue for run in range(30)])
+    assert_uniform(
+        [
+            dt.compare(sample("1/3/99"), sample("28/11/2024"), n_resamples=39, rng=run).pvalue
+            for run in range(30)
+        ]
+    )
 
 
 def test_text_settles_a_doubt(rng):

@@ -48,7 +48,7 @@ _LINEAR_METHODS = ("compare-linear", "mmd-linear")
 _NARROW_INTERVAL = 0.04  # Two decimals would hide most of an interval narrower than this.
 # The share that a mix explains is told to the nearest step, and beyond this it is no noise around 100%.
 _STEP, _REVERSED = 0.05, 1.1
-_MOST_LEFT_OUT, _LONGEST_VALUE, _LISTED_ROWS = 6, 40, 6
+_MOST_LEFT_OUT, _LONGEST_VALUE, _LONGEST_ROW, _LISTED_ROWS = 6, 40, 100, 6
 
 
 def mmd_report(result: "MMDResult", names: Sequence[str], trained: Sequence[int] = ()) -> Report:
@@ -234,7 +234,9 @@ def _typical_rows(result: "CompareResult", names: Sequence[str]) -> Section:
     )
     rows = []
     for row in result.rows:
-        values = [safe(value, _LONGEST_VALUE) for value in row.values.values()]
+        values = [
+            safe(value, max(_LONGEST_VALUE, _LONGEST_ROW // len(row.values))) for value in row.values.values()
+        ]
         rows.append(Row([str(row.index), *values], sample="xy".index(row.sample)))
     table = Table(["Row", *result.rows[0].values], rows, samples=names)
     pictures = [[p for row in result.rows if row.sample == side for p in row._pictures] for side in "xy"]
