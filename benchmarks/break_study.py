@@ -158,18 +158,40 @@ def _null_cases(folder):
     return cases | {"real tables, own subsample": own_subsample}
 
 
+def _prepared(x, y, rng, include=(), groups=None, paired=False, ordered=False):
+    """The table and its clusters as `compare` makes them, without the cost of its kernels."""
+    from discrepant._arguments import Resampling
+    from discrepant._io.load import load_table
+    from discrepant._twosample.clusters import Clusters
+    from discrepant._twosample.design import choose_design
+    from discrepant._twosample.samples import from_table
+
+    table = load_table(x, y, include=include, groups=groups)
+    if groups is None and not ordered:
+        return table, None
+    samples = from_table(table, rng)
+    design = choose_design(samples, Resampling(0.05, 19, 0), rng, paired=paired, ordered=ordered)
+    return table, Clusters.of(design, samples.sizes, samples.groups)
+
+
 def alarms(options):
     import discrepant as dt
+    from discrepant._engine.workers import Threads
+    from discrepant._twosample.breaks.decide import find_breaks
 
-    header("No difference", "Runs", "With a break", "Verdicts at 0.05")
-    totals = np.zeros(3, int)
+    header("No difference", "Runs", "With a break", "Runs of `compare`", "Verdicts at 0.05")
+    totals = np.zeros(4, int)
     for c, (name, draw) in enumerate(_null_cases(options.data).items()):
-        counts = np.zeros(3, int)
+        counts = np.zeros(4, int)
         for seed in range(options.runs):
             rng = np.random.default_rng([c, seed])
             x, y, design = draw(rng)
-            result = dt.compare(x, y, n_resamples=99, rng=rng, method="linear", n_jobs=1, **design)
-            counts += 1, bool(result.breaks), result.reject
+            if seed < options.verdicts:
+                result = dt.compare(x, y, n_resamples=99, rng=rng, n_jobs=1, **design)
+                counts += 1, bool(result.breaks), 1, result.reject
+            else:
+                table, clusters = _prepared(x, y, rng, **design)
+                counts += 1, bool(find_breaks(table, 0.05, Threads(1), clusters).found), 0, 0
         print_row(name, *counts)
         totals += counts
     print_row("All", *totals)
@@ -177,12 +199,7 @@ def alarms(options):
 
 def coverage(options):
     """Latent normal values are shifted, and the column is a function of them."""
-    from discrepant._arguments import Resampling
-    from discrepant._io.load import load_table
-    from discrepant._twosample.clusters import Clusters
-    from discrepant._twosample.design import choose_design
     from discrepant._twosample.explain.distance import Dependence, distance
-    from discrepant._twosample.samples import from_table
     from discrepant._twosample.tally import Pooled, Tally
 
     subject = np.repeat(np.arange(30), np.arange(30) + 5)
@@ -206,11 +223,9 @@ def coverage(options):
         "ordered, rho 0.9": (lambda rng: [_autoregressive(rng, 3000, 0.9) for _ in "xy"], {"ordered": True}),
     }
 
-    def measured(x, y, rng, groups=None, paired=False, ordered=False):
-        table = load_table({"v": x}, {"v": y}, include="v", groups=groups)
-        samples = from_table(table, rng)
-        design = choose_design(samples, Resampling(0.05, 19, 0), rng, paired=paired, ordered=ordered)
-        clusters, values = Clusters.of(design, samples.sizes, samples.groups), table.split(table.values[:, 0])
+    def measured(x, y, rng, **design):
+        table, clusters = _prepared({"v": x}, {"v": y}, rng, "v", **design)
+        values = table.split(table.values[:, 0])
         rows = clusters and Dependence(
             clusters, [clusters(s, np.arange(n)) for s, n in enumerate(table.sizes)]
         )
@@ -250,6 +265,7 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=studies)
     parser.add_argument("--repeats", type=int, default=1, help="Splits for each table, fault and size.")
     parser.add_argument("--runs", type=int, default=100, help="Runs for each cell of alarms and coverage.")
+    parser.add_argument("--verdicts", type=int, default=100, help="How many runs of alarms are whole tests.")
     options = parser.parse_args()
     if options.data is None and options.study in ("found", "evidently"):
         parser.error("this study needs --data FOLDER")
