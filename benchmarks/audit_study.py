@@ -86,6 +86,10 @@ def answer_generators(train, fresh, rng):
     return {"Fresh rows": fresh, "A fitted Markov chain": chain(train, rng), "Exact copies": train}
 
 
+def distinct_generators(train, fresh, rng):
+    return {"Fresh rows": fresh, "2% exact copies in fresh rows": mixed_in(fresh, train, rng)}
+
+
 def verdicts(train, holdout, generators, rng):
     """The copying test alone, as `audit` runs it on one generator."""
     first = read_frame(train, "train")
@@ -100,6 +104,7 @@ def verdicts(train, holdout, generators, rng):
 def flags(data, runs):
     problems = {
         "Wines": (wines(data), 2000, 1000, wine_generators),
+        "Distinct wines": (np.unique(wines(data), axis=0), 1300, 661, distinct_generators),
         "Answers": (np.array(list("-abcdef"))[answers(data).to_numpy(int)], 1000, 500, answer_generators),
     }
     print_row("Table", "Generator", "Flagged", "Not judged", "Runs")

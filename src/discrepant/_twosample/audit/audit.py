@@ -130,7 +130,9 @@ def _compared(
         choice, groups, given = candidate.choice, candidate.groups, reference.given
     else:
         choice, given = reference.choice(*frames), []
-        groups = None if real.groups is None else real.split(real.groups)[::-1]
+        groups = (
+            None if real.groups is None else (real.groups[real.sample == 1], real.groups[real.sample == 0])
+        )
     contents = Contents(choice.text, reference.embedder(choice))
     table = build_table(frames, choice.ignore, choice.include, groups, contents)[0]
     samples = from_table(table, resampling.streams(1)[0], contents.embedder)
@@ -159,6 +161,11 @@ def _cautions(reference: Reference, baseline: CompareResult, comparable: bool) -
             "cannot be seen, and they flatter a copier's AUC. Remove them from the holdout."
         )
         notes.append(Note(text, "doubt"))
+    apart = [field.column.name for field in table.fields if field.role in ("identifier", "text")]
+    if apart:
+        notes.append(
+            Note(f"Searched for verbatim values all the same, serial numbers aside: {listed(apart)}.")
+        )
     periods = [field.column.name for field in table.fields if field.role == "period"]
     unsearched = [*reference.ignored, *reference.given, *periods]
     if unsearched:

@@ -141,9 +141,8 @@ def _copying(generator: "GeneratorResult") -> list[Block]:
     if not generator.leaks:
         reach = "Its rows match so many real rows by chance that verbatim copies could hide among them."
         if generator.limit:
-            reach = (
-                f"It would take about {count(generator.limit, 'more verbatim copy', 'more verbatim copies')}."
-            )
+            copies = count(generator.limit, "more verbatim copy", "more verbatim copies")
+            reach = f"It would take about {copies} to flag it."
         return [Paragraph(f"No copying was found: {p_value(generator.pvalue)}. {reach}")]
     rows = [
         Row(
