@@ -16,6 +16,7 @@ nav:
       - Adjusting, and many groups: adjusting.md
       - Text, vectors and images: text.md
       - Monitoring: monitoring.md
+      - Synthetic data: audit.md
       - Fitting: fitting.md
       - Networks: networks.md
       - Categories, shares and directions: families.md

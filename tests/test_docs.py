@@ -42,7 +42,7 @@ def test_links_and_commands_exist(page, cli):
     for script in re.findall(r"\b(?:benchmarks|examples)/\w+\.py", text):
         assert (ROOT / script).exists(), script
     for command, rest in re.findall(
-        r"\bdiscrepant (compare-networks|compare|fit|check|sample|demo)\b([^\n`|]*)", text
+        r"\bdiscrepant (compare-networks|compare|audit|fit|check|sample|demo)\b([^\n`|]*)", text
     ):
         usage = cli(command, "--help").stdout
         assert all(flag in usage for flag in re.findall(r"--[a-z-]+", rest)), rest

@@ -85,6 +85,15 @@ def test_columns_that_were_handed_over_are_no_copies():
     assert not generator.comparison.reject
 
 
+def test_ignored_columns_are_not_searched_and_may_be_the_generators_own(real):
+    train, holdout, fresh = real
+    table = fresh | {"email": train["email"], "batch": np.ones(300)}
+    found = dt.audit(train, {"g": table}, holdout=holdout, ignore=["email", "batch"], **QUICK)
+    assert found.passed
+    assert not found.generators[0].breaks
+    assert "Not searched for copies: 'email'." in found.notes
+
+
 def test_groups():
     rng = np.random.default_rng(0)
 

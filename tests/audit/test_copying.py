@@ -139,8 +139,9 @@ def test_texts_and_vectors_are_matched():
         "review": [f"{text} too" for text in train["review"]],
         "embedding": (np.array(train["embedding"]) + 0.01).tolist(),
     }
-    assert copying(train, edited, holdout).copying[0].kind == "near"
-    assert copying(train, edited, holdout).leaks
+    assert "near" in [test.kind for test in copying(train, edited, holdout).copying if test.reject]
+    tests = copying(train, fresh | {"review": edited["review"]}, holdout).copying
+    assert [(test.kind, test.columns) for test in tests if test.reject] == [("similar", ("review",))]
 
 
 def categories(rng, n, width):

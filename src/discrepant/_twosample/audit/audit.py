@@ -21,7 +21,7 @@ from ..report import auc_text
 from ..results import CompareResult
 from ..samples import from_table
 from .copying import Judged, judge_copying
-from .inputs import Candidate, Choice, Reference, named_sources, read_frame
+from .inputs import Candidate, Choice, Reference, added_columns, named_sources, read_frame
 from .results import AuditResult, GeneratorResult
 
 # The holdout is doubted at this share of alpha, since a sound split should seldom be.
@@ -82,11 +82,16 @@ def audit(
     with hardware(n_jobs) as machine:
         contents = Contents.checked(text, embed, machine.threads.count)
         first = read_frame(train, "train")
-        choice = Choice(names_of(ignore), names_of(include), names_of(text))
         second = read_frame(holdout, "holdout", first)
-        reference = Reference.of(first, second, choice, groups, given, contents, len(sources))
         # All are read first, so that a bad file stops the run before the work.
         frames = {name: read_frame(source, name, first) for name, source in sources.items()}
+        added = added_columns(names_of(ignore), [first, second], list(frames.values()))
+        choice = Choice(
+            [name for name in names_of(ignore) if name not in added], names_of(include), names_of(text)
+        )
+        reference = replace(
+            Reference.of(first, second, choice, groups, given, contents, len(frames)), added=added
+        )
 
         baseline = _compared(reference, first, None, resampling, machine)
         comparable = baseline.pvalue > max(_HOLDOUT_SHARE * alpha, 1 / (1 + n_resamples))

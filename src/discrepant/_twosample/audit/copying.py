@@ -15,7 +15,7 @@ from ..formats import percent, show
 from ..samples import from_table
 from .disguises import undisguised
 from .inputs import Candidate, Reference
-from .matches import Match, RowMatches, match_rows, match_values, never_coincide
+from .matches import Match, RowMatches, match_items, match_rows, match_values, never_coincide
 from .membership import NONE
 from .results import CloseRow, Copying
 
@@ -59,6 +59,7 @@ def judge_copying(
         kept, stacked = [columns[c] for c in other.kept], np.r_[other.real, other.synthetic]
         searches.append(match_rows(kept, stacked, real, rng, threads, other.changed))
     by_value = [match for field in candidate.personal if (match := match_values(field, real))]
+    by_value += match_items(columns, values, real, rng, threads)
     matches = [*(match for search in searches for match in search.matches), *by_value]
 
     level = alpha / len(matches)
@@ -123,7 +124,7 @@ def _suspicion(matches: Sequence[Match], real: np.ndarray) -> str | None:
     """Copies that the split cannot show: of a few rows only, or of the holdout too."""
     for match in filter(_unnatural, matches):
         counted, (natural, tried) = match.membership.count(match.hits), match.natural
-        what = f"repeat a real {quoted(match.columns[0])}" if match.kind == "value" else "lie on real rows"
+        what = f"repeat a real {quoted(match.columns[0])}" if match.columns else "lie on real rows"
         return (
             f"{percent(match.lone / len(match.hits))} of its rows {what}, where {percent(natural / tried)} "
             f"of the real rows do, but the split cannot prove copying: they match {counted.train:,} in the "

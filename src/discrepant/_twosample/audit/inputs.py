@@ -45,6 +45,12 @@ def read_frame(source: Any, label: str, like: Frame | None = None) -> Frame:
     return replace(frame, names=like.names, named=like.named)
 
 
+def added_columns(names: list[str], real: list[Frame], synthetic: list[Frame]) -> tuple[str, ...]:
+    """Those of `names` that only generators have."""
+    absent = [name for name in names if not any(_has(frame, name) for frame in real)]
+    return tuple(name for name in absent if any(_has(frame, name) for frame in synthetic))
+
+
 @dataclass(frozen=True)
 class Choice:
     """The arguments of `compare` that say which columns to use, and how."""
@@ -85,6 +91,7 @@ class Reference:
     given: list[str]
     grouping: list[str]
     n_generators: int
+    added: tuple[str, ...] = ()  # ignored columns that only generators have
 
     @classmethod
     def of(
@@ -129,7 +136,7 @@ class Reference:
         columns = [column for column in self.table.columns if all(_has(f, column.name) for f in frames)]
         unused = [column.name for column in self.table.types if column.left_out]
         return Choice(
-            [name for name in unused if any(_has(frame, name) for frame in frames)],
+            [name for name in (*unused, *self.added) if any(_has(frame, name) for frame in frames)],
             [column.name for column in columns if column.kind not in ITEM_KINDS],
             [column.name for column in columns if column.kind == "text"],
         )

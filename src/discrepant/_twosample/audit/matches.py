@@ -1,7 +1,7 @@
 """The ways in which a synthetic row can repeat a real one. Each gives the real point of every row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..copies import Copies
 from .membership import NONE, Membership
 from .nearest import Found, Nearest, Search
 
-Kind = Literal["exact", "near", "partial", "value"]
+Kind = Literal["exact", "near", "partial", "value", "similar"]
 
 # Every fitted generator leans a little toward its training rows. That hardly shows among the rows whose
 # nearest real row is this many times closer than the second.
@@ -41,7 +41,7 @@ class Match:
         hits: Each synthetic row's point, or NONE.
         lone: How many synthetic rows match, in this way or more closely, a real row that has no twin.
         natural: The same for some training rows among the other real rows, and how many were tried.
-        columns: For "value", the column. Otherwise those whose disguise was undone first.
+        columns: For "value" and "similar", the column. Otherwise those whose disguise was undone first.
     """
 
     kind: Kind
@@ -140,6 +140,18 @@ def match_values(field: Field, real: Real) -> Match | None:
     return Match(
         "value", membership, hits, int((membership.counts[hits] == 1).sum()), natural, (field.column.name,)
     )
+
+
+def match_items(
+    columns: Sequence[Column], values: np.ndarray, real: Real, rng: np.random.Generator, threads: Threads
+) -> list[Match]:
+    """Each column of texts, vectors or images alone, since an edited one may stand in a new row."""
+    found = []
+    for c, column in enumerate(columns):
+        if column.kind in ITEM_KINDS and len(columns) > 1:
+            near = match_rows([column], values[:, [c]], real, rng, threads).matches[1:]
+            found += [replace(match, kind="similar", columns=(column.name,)) for match in near]
+    return found
 
 
 def _serial(part: Part) -> bool:

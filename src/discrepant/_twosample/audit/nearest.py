@@ -110,7 +110,7 @@ class Search:
         """One column's part of the squared distances from cells [row, 1] to cells [row, candidate]."""
         column, blank = self.columns[c], np.isnan(own) | np.isnan(theirs)
         if isinstance(column, ItemColumn):
-            gaps = column.items(theirs) - column.items(own)
+            gaps = column.items(theirs.ravel()).reshape(*theirs.shape, -1) - column.items(own[:, 0])[:, None]
             squared = np.einsum("ijk,ijk->ij", gaps, gaps) + _OTHER_ITEM * (own != theirs)
         elif c in self.levels or column.kind in ITEM_KINDS:
             squared = _APART * (own != theirs)

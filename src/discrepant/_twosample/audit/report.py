@@ -31,6 +31,7 @@ NO_GUARANTEE = (
     "repeating one."
 )
 _WAYS = {"exact": "equal", "near": "nearly equal", "partial": "nearly equal but for one column"}
+_CELLS = {"value": "the same", "similar": "nearly the same"}
 _UNKNOWN = "\N{EN DASH}"
 _SHOWN_PAIRS, _LONGEST_VALUE, _MOST_NAMED = 5, 60, 4
 
@@ -130,8 +131,8 @@ def _generator(generator: "GeneratorResult", names: Sequence[str]) -> list[Block
 
 
 def _way(test: "Copying") -> str:
-    if test.kind == "value":
-        return f"the same {test.columns[0]}"
+    if test.kind in _CELLS:
+        return f"{_CELLS[test.kind]} {test.columns[0]}"
     return _WAYS[test.kind] + (f", allowing for changes to {_some(test.columns)}" if test.columns else "")
 
 
@@ -183,7 +184,7 @@ def _closest(generator: "GeneratorResult", train: str) -> list[Block]:
     )
     table = Table(["Row", "Ratio", *closest[0].values], rows, samples=(train, generator.name))
     title = f"The closest rows of {generator.name}"
-    copies_rows = any(test.reject and test.kind != "value" for test in generator.copying)
+    copies_rows = any(test.reject and test.kind in _WAYS for test in generator.copying)
     cleared = generator.leaks is not None and not copies_rows
     blocks: list[Block] = [Section(title, [caption, table], folded=cleared, only="page")]
     if not cleared:
