@@ -72,7 +72,16 @@ def test_one_chain_is_not_taken_for_several(rho):
 def test_chains_that_disagree_draw_a_warning():
     x = chains(4, 2, 300, 1) + np.array([-5, 5])[:, None, None]
     with pytest.warns(dt.DiscrepantWarning, match="chains disagree"):
-        dt.ksd_test(x, 5 * np.sign(x) - x)
+        assert dt.ksd_test(x, 5 * np.sign(x) - x).reject
+
+
+@pytest.mark.parametrize(("shift", "spread"), [(100, 1), (4, 1), (0.7, 1), (0, 2), (0, 0)])
+def test_one_odd_chain_is_rejected_and_named(shift, spread):
+    x = chains(13, 4, 1000, 3, 0.3)
+    x[2, :, 1] = spread * x[2, :, 1] + shift
+    with pytest.warns(dt.DiscrepantWarning, match="chain 3 of 4 differs from the rest in '1'"):
+        result = dt.ksd_test(x, -x, n_resamples=199, rng=0)
+    assert result.reject and result.columns[0].name == "1"
 
 
 def test_one_wide_parameter_of_fifty_is_found_and_named():

@@ -25,8 +25,12 @@ class Draws(NamedTuple):
     rows: np.ndarray
     gradients: np.ndarray
     names: tuple[str, ...]
-    n_chains: int
+    lengths: tuple[int, ...]
     notes: tuple[Note, ...]
+
+    @property
+    def n_chains(self) -> int:
+        return len(self.lengths)
 
 
 class _Chains(NamedTuple):
@@ -122,9 +126,7 @@ def _stan_diagnostics(table: _Chains) -> Draws | None:
     if not d or table.names != tuple(prefix + name for prefix in ("", "p_", "g_") for name in names):
         return None
     note = Note("The draws and gradients are Stan's own, on its unconstrained scale.", "reading")
-    return Draws(
-        table.values[:, :d], -table.values[:, 2 * d :], names, len(table.lengths), (*table.notes, note)
-    )
+    return Draws(table.values[:, :d], -table.values[:, 2 * d :], names, table.lengths, (*table.notes, note))
 
 
 def _matched(draws: _Chains, gradients: _Chains) -> tuple[np.ndarray, tuple[Note, ...]]:
@@ -187,4 +189,4 @@ def read_draws(x: Any, grad_log_density: Any, chains: bool | None, ignore: Seque
             "If the model has bounds, the two do not belong together: check its diagnostic_file instead."
         )
         notes += (Note(text, "doubt"),)
-    return Draws(draws.values, gradients, draws.names, len(draws.lengths), (*notes, *draws.notes, *matching))
+    return Draws(draws.values, gradients, draws.names, draws.lengths, (*notes, *draws.notes, *matching))

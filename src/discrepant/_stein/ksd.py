@@ -16,6 +16,7 @@ from .._errors import InputError
 from .._inference.autocorrelation import looks_autocorrelated
 from .._inference.pvalues import combine
 from .._notes import Note, warn_of_doubts
+from .agreement import find_disagreement
 from .device import stein_tiles
 from .draws import SHORTEST_CHAIN, Draws, read_draws
 from .parameters import margins, named
@@ -119,8 +120,10 @@ def stein_test(
     stride = interleaved_chains(rows) if draws.n_chains == 1 else 1
     order = np.argsort(np.arange(n) % stride, kind="stable") if ordered else generator.permutation(n)
     rows, gradients = rows[order], gradients[order]
+    lengths = np.bincount(np.arange(n) % stride).tolist() if ordered and stride > 1 else draws.lengths
+    odd = find_disagreement(rows if ordered else draws.rows, lengths)
     if ordered:
-        blocks = plan_blocks(rows, gradients)
+        blocks = plan_blocks(rows, gradients, odd.correlation_time if odd else None)
         offsets, gap = even_offsets(n, blocks.n_blocks), round(blocks.correlation_time)
         notes = _doubts_of_chains(blocks, draws, stride)
     else:
@@ -148,6 +151,14 @@ def stein_test(
         share = _MARGINS_SHARE if n >= _FEW_DRAWS * max(gap, 1) else _MARGINS_SHARE_IF_FEW
         weights = np.repeat([(1 - share) / len(sums), share / d], [len(sums), d])
     evidence, pvalue = combine(values, ROUND_OFF * np.abs(values).max(axis=1), weights)
+    if odd:
+        pvalue = 1 / (1 + resampling.n_resamples)
+        text = (
+            f"The chains disagree: chain {odd.chain + 1} of {len(lengths)} differs from the rest in "
+            f"{draws.names[odd.column]!r}, far beyond chance, and that alone decides the verdict. Look for "
+            "warm-up, a stuck chain or separate modes."
+        )
+        notes.insert(0, Note(text, "doubt"))
 
     # Pairs within a block, or from neighbouring blocks, are left out of a chain's sums.
     pairs = n * n - (sizes @ sizes + 2 * sizes[1:] @ sizes[:-1] if ordered else n)

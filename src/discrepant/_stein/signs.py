@@ -78,9 +78,9 @@ def interleaved_chains(rows: np.ndarray) -> int:
     return int(peaks.argmax()) + 1
 
 
-def plan_blocks(rows: np.ndarray, gradients: np.ndarray) -> Blocks:
+def plan_blocks(rows: np.ndarray, gradients: np.ndarray, time: float | None = None) -> Blocks:
     """Split a series into blocks so long that those which are not neighbours are nearly independent."""
-    time = float(correlation_times(np.hstack([_probed(rows), _probed(gradients)])).max())
+    time = time or float(correlation_times(np.hstack([_probed(rows), _probed(gradients)])).max())
     count = int(len(rows) / (_TIMES_PER_BLOCK * time))
     return Blocks(min(max(count, _FEWEST_BLOCKS), MOST_UNITS), time, count >= _FEWEST_BLOCKS)
 
