@@ -71,6 +71,8 @@ def combine(
 def step_down(evidence: np.ndarray) -> np.ndarray:
     """For each row of `evidence`, the resamples that beat it in Westfall and Young's step-down max-T."""
     order = np.argsort(evidence[:, 0], kind="stable")
-    maxima = np.maximum.accumulate(evidence[order, 1:], axis=0)
-    beaten = (maxima >= evidence[order, :1] - EVIDENCE_TOLERANCE).sum(axis=1)
+    maxima, beaten = np.full(evidence.shape[1] - 1, -np.inf), np.empty(len(order), np.int64)
+    for place, row in enumerate(order):
+        np.maximum(maxima, evidence[row, 1:], out=maxima)
+        beaten[place] = np.count_nonzero(maxima >= evidence[row, 0] - EVIDENCE_TOLERANCE)
     return np.maximum.accumulate(beaten[::-1])[::-1][np.argsort(order)]

@@ -44,7 +44,8 @@ def _add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np
         for c in range(cells.shape[1]):
             total = out[u, c]
             for i in range(edges[u], edges[u + 1]):
-                features = table[c, cells[i, c]]
+                cell = np.int64(cells[i, c])
+                features = table[c, cell - CELLS if cell >= RARE else cell]
                 for f in range(len(features)):
                     total[f] += features[f]
     return out
@@ -64,17 +65,20 @@ class Columns(View):
 
     def __init__(self, pool: Pool) -> None:
         cells = pool.encoding.cells
-        ranks, self.table = cells.ranks(), np.empty((*cells.shares.shape, _SIZE), np.float32)
+        # Few rows make few cells, and a wide table has no room for the rest. The last two stay last.
+        used = min(np.count_nonzero(~np.isnan(cells.edges), axis=1).max() + 1, RARE)
+        kept = np.r_[np.arange(RARE if cells.categorical.any() else used), RARE, MISSING]
+        ranks, self.table = cells.ranks(), np.empty((len(cells.shares), len(kept), _SIZE), np.float32)
         for start in range(0, len(ranks), _COLUMNS_AT_ONCE):
             some = slice(start, start + _COLUMNS_AT_ONCE)
             features = _number_features(ranks[some], cells.tied[some]).astype(np.float64)
             for c in np.flatnonzero(cells.categorical[some]):
                 features[c] = _category_features(cells.shares[start + c], pool.rng)
-            self.table[some] = cells.standardised(features, some)
+            self.table[some] = cells.standardised(features, some)[:, kept]
         # Missing values and rare categories count even if the pool happens to hold none.
         missing = np.clip(cells.shares[:, MISSING], 1e-4, 1 - 1e-4)
-        self.table[:, MISSING, -1] = (missing * (1 - missing)) ** -0.5
-        self.table[cells.categorical & (cells.shares[:, RARE] == 0), RARE, -2] = 100
+        self.table[:, MISSING - CELLS, -1] = (missing * (1 - missing)) ** -0.5
+        self.table[cells.categorical & (cells.shares[:, RARE] == 0), RARE - CELLS, -2] = 100
 
     def sums(self, batch: Batch) -> np.ndarray:
         return _add_features(batch.cells, self.table, batch.edges)
