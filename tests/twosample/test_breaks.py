@@ -147,6 +147,34 @@ def test_a_later_period_is_no_break_but_the_epoch_is():
     assert [b.column for b in compare(x, y).breaks] == ["placed"]
 
 
+def test_too_few_absurd_rows_for_a_break_get_a_note():
+    y = orders(1)
+    y.loc[[5, 70, 200], "price"] = 1e9
+    result = compare(orders(0), y)
+    assert result.breaks == () and any(
+        "'price' in 3 rows of the second sample (5, 70, 200" in n for n in result.notes
+    )
+    assert not any("Look at" in note for note in compare(orders(0), orders(1)).notes)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_dates_that_belong_together_may_move_only_together(tmp_path, monkeypatch, streamed):
+    def breaks(y):
+        y.to_parquet(tmp_path / "y.parquet")
+        return [(b.column, b.n_rows) for b in compare(tmp_path / "x.parquet", tmp_path / "y.parquet").breaks]
+
+    x, y = (orders(s)[["price", "placed"]] for s in (0, 1))
+    y["placed"] += pd.Timedelta(days=200)
+    x["paid"], y["paid"] = (t.placed + pd.to_timedelta(t.price.round(), "m") for t in (x, y))
+    x.to_parquet(tmp_path / "x.parquet")
+    if streamed:
+        monkeypatch.setattr(stream, "STREAM_ABOVE", 0)
+    broken = [("minutes from placed to paid", N)]
+    assert breaks(y) == []
+    assert breaks(y.assign(placed=y.placed - pd.DateOffset(years=70))) == broken
+    assert breaks(y.assign(placed=y.paid, paid=y.placed)) == broken
+
+
 def test_a_few_wild_rows_decide_the_verdict():
     x, y = np.random.default_rng(0).normal(size=(2, 20_000, 2))
     y[:20, 1] = 1e9

@@ -187,6 +187,7 @@ def test_gates_fail_closed(tables):
     names = [f"n{i}" for i in range(100)]
     result = dt.compare({"v": names[:50]}, {"v": names[50:]}, include="v", n_resamples=99, rng=0)
     assert result.columns[0].distance is None and any("No distance" in note for note in result.notes)
-    assert Gates(max_distance=1.0).judge(result).failures == ["The distance could not be estimated in v."]
+    (failure,) = Gates(max_distance=1.0).judge(result).failures
+    assert failure.startswith("The distance could not be estimated in v. Ignore")
     result = replace(result, reject=True, effect=replace(result.effect, auc=None))
     assert Gates(if_different=True, min_auc=1.0).judge(result).failures

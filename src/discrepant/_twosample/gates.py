@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .results import ColumnResult, CompareResult
 
 _MOST_NAMED = 5
+_REMEDY = "Ignore such a column, merge its rare values, or give more independent rows."
 
 
 class Ruling(NamedTuple):
@@ -98,4 +99,4 @@ def _judge_distances(columns: Sequence["ColumnResult"], limit: float, ruling: Ru
     if noisy:
         ruling.excuses.append(f"{above(noisy)}, but with so few rows that may be chance.")
     if unknown:
-        ruling.failures.append(f"The distance could not be estimated in {_some(unknown)}.")
+        ruling.failures.append(f"The distance could not be estimated in {_some(unknown)}. {_REMEDY}")

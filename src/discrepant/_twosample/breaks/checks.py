@@ -10,8 +10,9 @@ from ..._io.identifiers import is_called_index
 from ..._io.table import Column, Field, Role
 from .duplicates import check_duplicates
 from .findings import Checked, Finding, Marks, Subject
+from .gaps import Gap
 from .levels import check_categories, check_spelling
-from .ranges import check_range
+from .ranges import check_range, note_strays
 from .stuck import check_stuck
 
 _MISSING_ODDS = 3
@@ -26,6 +27,10 @@ def is_saved_index(column: Column, role: Role) -> bool:
 def check_column(subject: Subject) -> Checked:
     """A column that is left out differs between samples by its nature, so fewer checks apply to it."""
     checked, kind, pooled = Checked(), subject.column.kind, subject.pooled
+    if isinstance(subject.column, Gap):  # Its dates have their own checks for all else.
+        if pooled.present.all():
+            check_range(subject, checked)
+        return checked
     _check_absent(subject, checked)
     if not pooled.present.all() or is_saved_index(subject.column, subject.role):
         return checked
@@ -33,6 +38,7 @@ def check_column(subject: Subject) -> Checked:
         return checked
     if kind == "date" or (kind == "number" and subject.role == "compared"):
         check_range(subject, checked)
+        note_strays(subject, checked)
     if kind in ("category", "boolean") and subject.role == "compared":
         check_categories(subject, checked)
     else:
@@ -101,7 +107,7 @@ def _explains(earlier: Finding, later: Finding, sizes: tuple[int, ...]) -> bool:
     if earlier.sample != later.sample:
         # What crowds into y leaves less room for all that x holds.
         crowds = 2 * earlier.n_rows >= sizes[earlier.sample]
-        return crowds or later.kind in ("stuck", "spelling")
+        return crowds or later.kind in ("stuck", "spelling") or earlier.kind == later.kind == "range"
     if later.marks.among is None:
         return earlier.n_rows == sizes[earlier.sample]
     return bool(earlier.marks.holds(later.marks.among).mean() > 0.5)

@@ -1,20 +1,24 @@
 """From every column's findings to the breaks: the common level, the test by unit, and the rows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..._engine.workers import Threads, Workers
 from ..._io.frame import listed, quoted
 from ..._io.table import Field, Table
 from ..._notes import Note
+from ..._report.text import count
 from ..clusters import Clusters
 from ..results import Break
 from .checks import check_fields, is_saved_index, without_echoes
 from .findings import Checked, Finding
+from .gaps import Gap
 from .level import changes_values, thresholds
 from .locate import HeldSample, Piece, locate
 from .units import unit_pvalue
+
+_MOST_STRAYS, _LISTED_ROWS = 5, 6  # that notes name
 
 
 class Breaks(NamedTuple):
@@ -34,7 +38,7 @@ def find_breaks(table: Table, alpha: float, threads: Threads, clusters: Clusters
 def decide(
     fields: Sequence[Field],
     checks: dict[str, Checked],
-    pieces: Iterable[Piece],
+    pieces: Sequence[Piece],
     sizes: tuple[int, ...],
     clusters: Clusters | None,
     alpha: float,
@@ -63,6 +67,10 @@ def decide(
             continue
         rows[column.name][finding] = found.rows
 
+    for gap in (field.column for field in fields if isinstance(field.column, Gap)):
+        if gap.start in rows or gap.end in rows:  # The date's own break says more.
+            rows.pop(gap.name, None)
+
     breaks = _one_sided(fields, sizes[1])
     for name, own in rows.items():
         for finding in without_echoes(list(own), sizes):
@@ -72,7 +80,23 @@ def decide(
             )
     breaks.sort(key=lambda found: (found.sample == "x", -found.share))
     notes = _confined_note({name: words for name, words in confined.items() if name not in rows})
+    strays = [
+        (field.column, finding)
+        for field in fields
+        for finding in checks.get(field.column.name, Checked()).strays
+        if field.column.name not in rows and field.column.name not in confined
+    ][:_MOST_STRAYS]
+    for (column, finding), found in zip(strays, locate(strays, pieces, None, workers), strict=True):
+        notes += (_stray_note(column.name, finding, found.rows),)
     return Breaks(tuple(breaks), frozenset(tested), limits.chance, notes)
+
+
+def _stray_note(name: str, finding: Finding, rows: list[int]) -> Note:
+    some = ", ".join(map(str, rows[:_LISTED_ROWS])) + (", ..." if finding.n_rows > _LISTED_ROWS else "")
+    return Note(
+        f"Look at {quoted(name)} in {count(finding.n_rows, 'row')} of the second sample ({some}, from "
+        f"0): {finding.summary}. So few rows could be chance, so they are no break and fail no gate."
+    )
 
 
 def _confined_note(summaries: dict[str, str]) -> tuple[Note, ...]:

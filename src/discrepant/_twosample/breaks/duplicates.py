@@ -9,6 +9,7 @@ from .findings import Checked, Finding, Marks, Subject
 # A column is a key if no more than this share of one sample's rows have a twin, as times to the second do.
 MOST_TWINS = 0.02
 _RISE = 10
+_BUNCHED = 5  # rows to a value: more than a repeated load or a join would usually give
 
 
 def is_discrete(kind: str, values: np.ndarray) -> bool:
@@ -42,7 +43,12 @@ def check_duplicates(subject: Subject, checked: Checked) -> None:
         if pvalue <= LARGEST_PVALUE:
             x, y = (Marks("value", pooled.values[pooled.repeated[own]]) for own in repeats)
             estimate = np.round(shares * subject.pooled.present)
-            summary = f"duplicates, in a column of unique values: {subject.shares(estimate)}"
+            what = "duplicates, in a column of unique values"
+            if sample == 0:
+                what = "values that repeated are now nearly all different; rows with a twin"
+            elif shares[1] > 0.5 and rows[1] > _BUNCHED * repeats[1].sum():
+                what = "unique values fell to a few, as from rounding; rows with a twin"
+            summary = f"{what}: {subject.shares(estimate)}"
             if sampled < 1:
                 summary += f", judged by 1 key in {1 / sampled:,.0f}"
             marks, n_rows = (x, y)[sample], int(estimate[sample])

@@ -100,6 +100,7 @@ class Checked:
 
     findings: list[Finding] = field(default_factory=list)
     chances: list[tuple[Family, np.ndarray]] = field(default_factory=list)  # see `fisher_tests`
+    strays: list[Finding] = field(default_factory=list)  # untested, and never more than a note
 
     def test(self, family: Family, counts: np.ndarray, sizes: np.ndarray, ratio: float) -> np.ndarray:
         """Test candidates [sample, candidate] and put them on record. A p-value below 1 has fired."""

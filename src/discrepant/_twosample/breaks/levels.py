@@ -1,6 +1,7 @@
 """Categories that only one sample has or that swamp it, and cells whose case, unit or currency changed."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ _ODDS = 10  # shares of categories drift, so only a tenfold rise is a break
 _GOOD_TURING = 3  # unseen levels must hold this many times the share that singletons predict
 _ONE_LEVEL = 0.8
 _MOST_NAMED = 3
+_MOST_SPELLED = 2000  # names whose letters are compared, to pick examples
 
 
 class _Levels(NamedTuple):
@@ -79,6 +81,23 @@ def _commonest_first(pooled: Pooled, levels: _Levels) -> np.ndarray:
     return levels.places[np.argsort(-pooled.counts[levels.sample, levels.places], kind="stable")]
 
 
+def _strangest_first(subject: Subject, unseen: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """By the share of a name's letter pairs that no known level has."""
+
+    def pairs(value: float) -> set[tuple[str, str]]:
+        return set(pairwise(f" {show(subject.column, value)} "))
+
+    familiar = set().union(*map(pairs, known[:_MOST_SPELLED]))
+    strangeness = [len(own - familiar) / len(own) for own in map(pairs, unseen[:_MOST_SPELLED])]
+    return np.r_[unseen[np.argsort(np.negative(strangeness), kind="stable")], unseen[_MOST_SPELLED:]]
+
+
+def _reads_as_null(name: str) -> bool:
+    from ..._io.spelling import MISSING
+
+    return name.lower() in MISSING
+
+
 def check_categories(subject: Subject, checked: Checked) -> None:
     pooled = subject.pooled
     counts = pooled.counts
@@ -97,10 +116,20 @@ def check_categories(subject: Subject, checked: Checked) -> None:
         if not len(levels.places):
             continue
         values = pooled.values[_commonest_first(pooled, levels)]
+        # Where the other sample has singletons, some of many unseen levels are merely rare.
+        some_by_chance = (
+            kind == "category" and len(values) > _MOST_NAMED and (counts[1 - levels.sample] == 1).any()
+        )
+        if some_by_chance:
+            values = _strangest_first(subject, values, pooled.values[counts[1 - levels.sample] > 0])
         names = _named([show(subject.column, value) for value in values[:_MOST_NAMED]], len(values))
         noun = "category" if len(values) == 1 else "categories"
         words = ("was stuck at", "stuck at") if kind == "stuck" else (f"lost {noun}", f"new {noun}")
         what = f"{words[levels.sample]} {names}"
+        if some_by_chance:
+            what += ", some perhaps merely rare"
+        elif kind == "category" and levels.sample == 1 and _reads_as_null(show(subject.column, values[0])):
+            what += ", which may be how nulls are written"
         checked.findings.append(_finding(subject, kind, "value", pooled, levels, what))
 
 

@@ -21,6 +21,8 @@ _LOST = 3  # A short batch is narrower than its reference, so the values that y 
 _BAND = 1.5  # one cut is tried each time that the rows beyond it grow by this factor
 _ODDS = 4
 _STRAYS = 0.02  # the share of the other sample that may lie beyond the cut too
+_ABSURD = 3  # times the whole range of x, beyond its end
+_FEWEST_USUAL = 20  # rows of x that show its range
 _USUAL = np.array([0.005, 0.995])
 # Samples from two periods lie apart by nature, and holidays leave gaps within them.
 _PERIOD_GAP = 180 * DAY
@@ -108,6 +110,23 @@ def check_range(subject: Subject, checked: Checked) -> None:
             clean = [tail for tail in own if tail.gap >= 1]
             best = min(clean or own, key=lambda tail: (tail.pvalue, tail.start - tail.stop))
             checked.findings.append(_finding(subject, best))
+
+
+def note_strays(subject: Subject, checked: Checked) -> None:
+    """Absurd values in y. A few rows could all fall in one sample by chance, but deserve a look."""
+    pooled, own = subject.pooled, subject.profiles[0].values.values
+    low, high = float(own[0]), float(own[-1])
+    if pooled.present[0] < _FEWEST_USUAL or not 0 < high - low < math.inf:
+        return
+    margin, size = _ABSURD * (high - low), len(pooled.values)
+    above, below = (
+        pooled.values.searchsorted(high + margin, "right"),
+        pooled.values.searchsorted(low - margin),
+    )
+    for start, stop, step in ((int(above), size, 1), (0, int(below), -1)):
+        tail = _Tail(1, start, stop, step, _ABSURD, 1.0)
+        if start < stop and (subject.column.kind != "date" or _is_wrong_date(subject, tail)):
+            checked.strays.append(_finding(subject, tail))
 
 
 def _tails(subject: Subject, checked: Checked, first: int, step: int, log: bool) -> list[_Tail]:

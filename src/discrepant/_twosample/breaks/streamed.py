@@ -9,6 +9,7 @@ from ..tally import BOTH, Pooled, Tally
 from .checks import check_column
 from .duplicates import MOST_TWINS, is_discrete
 from .findings import Checked, Subject
+from .gaps import Gap, gap_fields, tied_dates
 from .profile import Profile, Thinning
 from .stuck import sentinels
 
@@ -23,12 +24,15 @@ class Profiles:
     """The profile of each column in each sample, from the pieces that have been added."""
 
     thinnings: dict[str, Thinning | None]  # None for categories, whose levels bound their tally
+    gaps: tuple[Gap, ...] = ()
     found: dict[tuple[int, str], Profile] = field(default_factory=dict)
 
     @classmethod
     def planned(cls, subsample: Table, n_rows: int) -> "Profiles":
         """Choose what to count exactly from a random `subsample` of all `n_rows`."""
         shared = [each for each in subsample.fields if all(each.parts)]
+        gaps = tied_dates(shared)
+        shared += gap_fields(shared, gaps)
         count = int(np.clip(_ALL_KNOTS // len(shared), *_KNOTS))
         knots, keys = {}, set()
         for each in shared:
@@ -39,14 +43,14 @@ class Profiles:
                     keys.add(each.column.name)
         share = min(_ALL_KEYS / (max(len(keys), 1) * n_rows), 1.0)
         thinnings = {name: Thinning(own, share if name in keys else 0.0) for name, own in knots.items()}
-        return cls({each.column.name: thinnings.get(each.column.name) for each in shared})
+        return cls({each.column.name: thinnings.get(each.column.name) for each in shared}, gaps)
 
     def empty(self) -> "Profiles":
-        return Profiles(self.thinnings)
+        return Profiles(self.thinnings, self.gaps)
 
     def add(self, sample: int, fields: tuple[Field, ...]) -> None:
         """Count one piece of one sample."""
-        for each in fields:
+        for each in fields + gap_fields(fields, self.gaps):
             name, part = each.column.name, each.parts[0]
             if name in self.thinnings and part is not None:
                 profile, thinning = Profile.of(each.column, part), self.thinnings[name]

@@ -105,6 +105,8 @@ def _finding(
     else:
         names = ", ".join(show(subject.column, value) for value in commonest)
     what = f"{'stuck' if sample else 'was stuck'} at {names}"
+    if sample == 0 and 2 * counts[0].sum() < subject.pooled.present[0]:
+        what = f"lost {'value' if len(values) == 1 else 'values'} {names}"
     if len(values) > _MOST_NAMED:
         what += f" and {len(values) - _MOST_NAMED:,} more values, as from rounding or another unit"
     firmest = Marks("value", values[[pvalues.argmin()]])

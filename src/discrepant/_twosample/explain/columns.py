@@ -1,5 +1,6 @@
 """Where the samples differ: the columns, their breaks, and the most typical rows."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,9 @@ from ..._inference.pvalues import step_down
 from ..._io.frame import listed
 from ..._io.table import Table
 from ..._notes import Note
+from ..breaks.checks import check_fields
 from ..breaks.decide import Breaks, decide, find_breaks
+from ..breaks.gaps import WithGaps, gap_fields, tied_dates
 from ..breaks.locate import HeldSample
 from ..clusters import Clusters
 from ..evidence import ByBlock
@@ -85,15 +88,18 @@ def examine_columns(
     table, profiles = samples.whole or samples.subsample, samples.profiles
     evidence, questions = _questions(table, by_column)
     questions = questions._replace(dependence=_dependence(samples, clusters))
+    gaps = tied_dates(table.fields) if profiles is None else profiles.gaps
+    derived = gap_fields(table.fields, gaps)
+    fields = table.fields + derived
     if profiles is None:
         descriptions, checks = survey(questions._replace(check=True), machine.threads)
-        held = [HeldSample(table, sample) for sample in (0, 1)]
-        breaks = decide(table.fields, checks, held, samples.sizes, clusters, alpha, machine.threads)
+        checks |= check_fields(derived, machine.threads)
+        held = [HeldSample(replace(table, fields=fields), sample) for sample in (0, 1)]
+        breaks = decide(fields, checks, held, samples.sizes, clusters, alpha, machine.threads)
     else:
-        checks = {field.column.name: profiles.check(field) for field in table.fields if all(field.parts)}
-        breaks = decide(
-            table.fields, checks, samples.partitions, samples.sizes, clusters, alpha, machine.workers
-        )
+        checks = {field.column.name: profiles.check(field) for field in fields if all(field.parts)}
+        pieces = [WithGaps(partition, gaps) for partition in samples.partitions]
+        breaks = decide(fields, checks, pieces, samples.sizes, clusters, alpha, machine.workers)
         descriptions = survey(questions._replace(drawn=questions.drawn | breaks.tested), machine.threads)[0]
     return Examined([c.name for c in table.columns], evidence, descriptions, breaks)
 
