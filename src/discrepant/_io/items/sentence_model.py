@@ -97,7 +97,7 @@ class SentenceModel:
         try:
             recipe = Recipe.of(files)
             cut = {"max_length": recipe.limit, "direction": "Right", "strategy": "LongestFirst", "stride": 0}
-            tokenizer = Tokenizer.from_str(
+            tokenizer: Any = Tokenizer.from_str(
                 json.dumps(files.settings("tokenizer.json") | {"padding": None, "truncation": cut})
             )
             if hasattr(tokenizer, "compile"):  # from tokenizers 1.0, which transformers may hold back
