@@ -90,7 +90,7 @@ def distinct_generators(train, fresh, rng):
     return {"Fresh rows": fresh, "2% exact copies in fresh rows": mixed_in(fresh, train, rng)}
 
 
-def verdicts(train, holdout, generators, rng):
+def verdicts(train, holdout, generators, rng, n_jobs=1):
     """The copying test alone, as `audit` runs it on one generator."""
     first = read_frame(train, "train")
     reference = Reference.of(
@@ -98,7 +98,7 @@ def verdicts(train, holdout, generators, rng):
     )
     for name, table in generators.items():
         candidate = reference.candidate(read_frame(table, name))
-        yield name, judge_copying(reference, candidate, 0.05, True, None, rng, Threads(1)).leaks
+        yield name, judge_copying(reference, candidate, 0.05, True, None, rng, Threads(n_jobs)).leaks
 
 
 def flags(data, runs):
@@ -198,6 +198,8 @@ def speed(data, runs):
     ours = seconds(lambda: run(*small), 2)
     print_row("Rows in each table", "Tool", "Seconds", "Peak MB")
     print_row("5,000", "audit", f"{ours:.2f}", f"{peak_megabytes():.0f}")
+    alone = seconds(lambda: list(verdicts(small[0], small[2], {"g": small[1]}, rng, n_jobs=None)), 2)
+    print_row("5,000", "Its copying test alone", f"{alone:.2f}", "")
     print_row("50,000", "audit", f"{seconds(lambda: run(*large), 1):.1f}", f"{peak_megabytes():.0f}")
     if find_spec("sdmetrics"):
         nearest_row_check(*(table[:50] for table in small))

@@ -8,24 +8,21 @@ import numpy as np
 
 from ..._arguments import Resampling, Seed
 from ..._engine.hardware import Hardware, hardware
-from ..._io.frame import Frame, listed
+from ..._io.frame import listed
 from ..._io.items.contents import Contents
 from ..._io.load import build_table
 from ..._io.names import names_of
 from ..._io.table import Table
 from ..._notes import Note, warn_of_doubts
 from ..compare import compare_samples
-from ..copies import Copies
 from ..formats import percent
-from ..report import auc_text
 from ..results import CompareResult
 from ..samples import from_table
 from .copying import Judged, judge_copying
+from .holdout import check_holdout
 from .inputs import Candidate, Choice, Reference, added_columns, named_sources, read_frame
 from .results import AuditResult, GeneratorResult
 
-# The holdout is doubted at this share of alpha, since a sound split should seldom be.
-_HOLDOUT_SHARE = 0.2
 # An audit makes several comparisons, so it changes to linear time at fewer pooled rows than `compare`.
 _LINEAR_ABOVE = 4000
 
@@ -93,9 +90,8 @@ def audit(
             Reference.of(first, second, choice, groups, given, contents, len(frames)), added=added
         )
 
-        baseline = _compared(reference, first, None, resampling, machine)
-        comparable = baseline.pvalue > max(_HOLDOUT_SHARE * alpha, 1 / (1 + n_resamples))
-        notes = [*reference.table.notes, *_cautions(reference, baseline, comparable)]
+        checked = check_holdout(reference, resampling, machine)
+        notes = [*checked.doubts, *reference.table.notes, *_coverage(reference)]
         found = []
         for name, frame in frames.items():
             candidate = reference.candidate(frame)
@@ -103,9 +99,15 @@ def audit(
             searching = np.random.default_rng([resampling.seed, 1])
             embedder = reference.embedder(candidate.choice)
             judged = judge_copying(
-                reference, candidate, alpha / len(frames), comparable, embedder, searching, machine.threads
+                reference,
+                candidate,
+                alpha / len(frames),
+                checked.comparable,
+                embedder,
+                searching,
+                machine.threads,
             )
-            comparison = _compared(reference, frame, candidate, resampling, machine)
+            comparison = _compared(reference, candidate, resampling, machine)
             found.append(_generator(name, candidate, judged, comparison))
             notes += [note for note in candidate.table.notes if note.kind != "left_out"]
 
@@ -115,7 +117,7 @@ def audit(
     return AuditResult(
         generators=generators,
         passed=all(generator.rank for generator in generators),
-        baseline=baseline.effect,
+        holdout_pvalue=checked.pvalue,
         n_train=first.n_rows,
         n_holdout=second.n_rows,
         given=tuple(reference.given),
@@ -127,45 +129,19 @@ def audit(
 
 
 def _compared(
-    reference: Reference, frame: Frame, candidate: Candidate | None, resampling: Resampling, machine: Hardware
+    reference: Reference, candidate: Candidate, resampling: Resampling, machine: Hardware
 ) -> CompareResult:
-    """The holdout against a generator or, with no candidate, against the training rows."""
-    frames, real = [reference.holdout, frame], reference.table
-    if candidate:
-        choice, groups, given = candidate.choice, candidate.groups, reference.given
-    else:
-        choice, given = reference.choice(*frames), []
-        groups = (
-            None if real.groups is None else (real.groups[real.sample == 1], real.groups[real.sample == 0])
-        )
+    frames, choice = [reference.holdout, candidate.frame], candidate.choice
     contents = Contents(choice.text, reference.embedder(choice))
-    table = build_table(frames, choice.ignore, choice.include, groups, contents)[0]
+    table = build_table(frames, choice.ignore, choice.include, candidate.groups, contents)[0]
     samples = from_table(table, resampling.streams(1)[0], contents.embedder)
-    return compare_samples(
-        samples, resampling, machine, linear=len(table.values) > _LINEAR_ABOVE, given=given
-    )
+    linear = len(table.values) > _LINEAR_ABOVE
+    return compare_samples(samples, resampling, machine, linear=linear, given=reference.given)
 
 
-def _cautions(reference: Reference, baseline: CompareResult, comparable: bool) -> list[Note]:
-    """What is wrong with the holdout, and what was not searched."""
+def _coverage(reference: Reference) -> list[Note]:
+    """Which of the columns that are left out were searched, and which were not."""
     notes, table = [], reference.table
-    if not comparable:
-        auc, low, high = baseline.effect.auc, baseline.effect.low, baseline.effect.high
-        size = "" if auc is None or low is None or high is None else f", with AUC {auc_text(auc, low, high)}"
-        moved = [column.name for column in baseline.columns if column.reject]
-        where = f", in {listed(moved, 3)}" if moved else ""
-        text = (
-            f"The holdout differs from the training rows{size}{where}. A faithful generator will differ from "
-            "it too. Split the real rows at random or, if subjects were held out, give groups= (--groups)."
-        )
-        notes.append(Note(text, "doubt"))
-    shared = Copies.of(table.values, table.sample).shared_beyond_chance()
-    if shared:
-        text = (
-            f"{shared:,} of the holdout's {table.sizes[1]:,} rows are training rows too. Copies of those "
-            "cannot be seen, and they flatter a copier's AUC. Remove them from the holdout."
-        )
-        notes.append(Note(text, "doubt"))
     apart = [field.column.name for field in table.fields if field.role in ("identifier", "text")]
     if apart:
         notes.append(

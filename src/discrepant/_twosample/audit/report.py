@@ -42,6 +42,7 @@ def audit_report(result: "AuditResult", names: Sequence[str]) -> Report:
         blocks += _generator(generator, names)
     blocks.append(types_read(result.types))
     rows = f"{count(result.n_train, 'row')} of {names[0]} and {count(result.n_holdout, 'row')} of {names[1]}"
+    rows += f"; that they are alike, {p_value(result.holdout_pvalue)}"
     facts = [("Real rows", rows), ("Columns", columns_read(result.types))]
     if result.given:
         facts.append(("Given", ", ".join(result.given)))
@@ -100,10 +101,6 @@ def _ranking(result: "AuditResult") -> Section:
             copies = f"yes, {percent(g.copied)} of its rows" if g.copied else "yes"
         cells = [str(g.rank or _UNKNOWN), g.name, f"{g.n_rows:,}", _auc(g.auc, g.low, g.high), copies]
         rows.append(Row(cells, flagged=g.rank is None))
-    real = result.baseline
-    rows.append(
-        Row(["", "(the training rows)", f"{result.n_train:,}", _auc(real.auc, real.low, real.high), ""])
-    )
     caption = Caption(
         "The AUC says how well rows can be told from the holdout: 0.5 is not at all, and 1 always. The rank "
         "goes by the top of its 95% interval, and a generator that lacks columns comes after the others."

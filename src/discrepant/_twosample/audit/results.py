@@ -7,7 +7,7 @@ from typing import Any
 from ..._io.table import ColumnType
 from ..._report.report import Report
 from ..._results import SCHEMA, plain
-from ..results import Break, ColumnResult, CompareResult, Effect, PairResult
+from ..results import Break, ColumnResult, CompareResult, PairResult
 from .report import audit_report
 
 
@@ -101,7 +101,7 @@ class AuditResult:
     Attributes:
         generators: Best first. After those with a rank come those that cannot be judged, then the copiers.
         passed: Whether every generator has a rank. That is no guarantee of privacy.
-        baseline: How well the training rows themselves can be told from the holdout.
+        holdout_pvalue: That the holdout is drawn like the training rows, as the audit assumes.
         given: The columns that were adjusted for.
         types: Each real column, its type, and why it was left out of the comparison if it was.
         seed: Pass it as `rng` to replay the run.
@@ -110,7 +110,7 @@ class AuditResult:
     method: str = "audit"
     generators: tuple[GeneratorResult, ...]
     passed: bool
-    baseline: Effect
+    holdout_pvalue: float
     n_train: int
     n_holdout: int
     given: tuple[str, ...]
