@@ -57,6 +57,19 @@ def test_words_that_rose_and_fell_come_with_their_true_shares(rng):
     assert column.distance > 0.95
 
 
+def test_a_flood_of_one_message_heads_its_segment(rng):
+    x, y = corpus.usual(rng, 200), corpus.usual(rng, 200)
+    y[::2] = ["Sorry, something went wrong on our side"] * 100
+    top = dt.compare(x, y, text=0, **QUICK).segments[0]
+    assert top.examples[0] == y[0] and all(row % 2 == 0 for row in top.rows_y[:100])
+
+
+def test_segments_of_canned_texts_hold_none_of_the_other_sample(rng):
+    x, y = rng.choice(corpus.usual(rng, 30), 300), rng.choice(corpus.usual(rng, 16), 300)
+    segments = dt.compare(x, y, text=0, **QUICK).segments
+    assert segments and all(min(segment.share_x, segment.share_y) == 0 for segment in segments)
+
+
 def test_a_script_without_spaces(drifted):
     (x, pairs), (y, _) = map(corpus.in_chinese_script, drifted)
     result = dt.compare(x, y, **QUICK)

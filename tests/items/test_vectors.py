@@ -77,6 +77,7 @@ def test_missing_and_wild_vectors(drifted):
     y[:20], y[20] = [None] * 20, [1e300] * 48
     result = dt.compare({"v": pd.Series(x)}, {"v": pd.Series(y)}, **QUICK)
     assert (result.breaks[0].kind, result.breaks[0].n_rows) == ("missing", 20)
+    assert "over 100 times the usual in 1 row of the second sample, such as row 20." in str(result)
 
 
 def test_a_vector_column_that_is_gone_or_ignored_counts_once(drifted):

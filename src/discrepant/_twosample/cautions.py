@@ -3,10 +3,16 @@
 import numpy as np
 
 from .._inference.autocorrelation import neighbour_correlations
+from .._io.frame import quoted
+from .._io.items.keys import norm_of, size_of
 from .._notes import Note
+from .._report import text
 from .encoding import Encoding
 from .items.known import TRACED_AXES, item_columns
 from .samples import Samples
+
+# A vector is wild if its norm is so many times that below which this share of all lie.
+_WILD, _ORDINARY = 100, 0.9
 
 
 def autocorrelation(samples: Samples, encoding: Encoding) -> list[Note]:
@@ -45,6 +51,26 @@ def shared_rows(samples: Samples) -> list[Note]:
         "Rows copied from one to the other make the samples look more alike than they are."
     )
     return [Note(note)]
+
+
+def wild_vectors(samples: Samples) -> list[Note]:
+    """A note on a few vectors of enormous norm, which the test counts as no more than far out."""
+    table, notes = samples.whole or samples.subsample, []
+    for c, column in item_columns(table.columns).items():
+        if column.kind != "vector" or np.isnan(table.values[:, c]).all():
+            continue
+        sizes = np.floor(table.values[:, c])
+        usual = np.nanquantile(sizes, _ORDINARY, method="lower")
+        wild = sizes > usual + size_of(_WILD) if norm_of(usual) else np.zeros(len(sizes), bool)
+        for sample, own in enumerate(table.split(wild)):
+            rows = np.flatnonzero(own) if samples.whole else samples.part(sample).rows[own]
+            if len(rows):
+                notes.append(
+                    f"In {quoted(column.name)}, the norm is over {_WILD} times the usual in "
+                    f"{text.count(len(rows), 'row')} of the {('first', 'second')[sample]} sample, "
+                    f"such as row {rows[0]}."
+                )
+    return list(map(Note, notes))
 
 
 def repeated_rows(samples: Samples) -> list[Note]:

@@ -230,6 +230,7 @@ def compare_samples(
     measured = measure_effect(described, design, verdict, folding, machine.threads)
 
     notes = [*samples.subsample.notes, *design.notes, *cautions.shared_rows(samples), *measured.notes]
+    notes += cautions.wild_vectors(samples)
     notes += [*breaks.notes, *unknown_distances(columns)]
     if samples.whole is None and samples.is_thinned:
         figures = f"The figures that describe columns come from {len(samples.rows):,}."

@@ -42,6 +42,10 @@ def vector_keys(vectors: np.ndarray, sized: bool) -> np.ndarray:
     return keys
 
 
+def size_of(norm: float) -> float:
+    return _STEPS_PER_DOUBLING * float(np.log2(norm))
+
+
 def norm_of(size: float) -> float:
     """The norm of the vectors of that size, to about 2%."""
     norm = 2 ** (size / _STEPS_PER_DOUBLING)

@@ -21,6 +21,7 @@ from .words import Word, changed_words
 _MOST_ROWS = 20_000  # of each sample
 _NAMED_WORDS, _DRAWN_WORDS = 3, 5  # each way
 _TEXTS, _PICTURES = 4, 12
+_RECURRING = 3  # rows; a pair may be chance
 # A surprise of the column view, -log p, from which the size or the missing share is worth a mention.
 _CLEAR = 6
 _RIDGE = 0.2  # of the mean variance, since there may be fewer rows than axes
@@ -141,6 +142,21 @@ def item_summary(
     if evidence["missing"] > _CLEAR:
         phrases.insert(0, missing)
     return "; ".join(phrases), histogram if histogram and histogram.labels else None
+
+
+def by_typicality(column: ItemColumn, values: np.ndarray, richer: np.ndarray, ratio: float) -> np.ndarray:
+    """The places of a segment's items: those that recur first, and then the most central.
+
+    `richer` marks the rows of the sample that has more of them, which is `ratio` times the other's size.
+    An item that recurs in the other sample instead only lies near by, and is left out.
+    """
+    distinct, item = np.unique(values, return_inverse=True)
+    own, other = (np.bincount(item[rows], minlength=len(distinct)) for rows in (richer, ~richer))
+    excess, points = own - ratio * other, column.items(distinct)
+    distances = np.square(points - own @ points / max(own.sum(), 1)).sum(axis=1)
+    order = np.lexsort((distances[item], -np.where(own >= _RECURRING, excess, 0)[item]))
+    belongs = (other < _RECURRING) | (excess >= 0)
+    return order[belongs[item[order]]] if belongs.any() else order
 
 
 def kind_of_items(column: ItemColumn, inside: np.ndarray, outside: np.ndarray) -> str | None:

@@ -13,7 +13,7 @@ from ..results import Segment
 from ..samples import Samples
 from ..verdict import Verdict
 from ..views.neighbourhoods import Neighbourhoods
-from .items import Shown, examples, kind_of_items
+from .items import Shown, by_typicality, examples, kind_of_items
 from .rules import describe, find_rule
 
 _MOST_SEGMENTS = 4
@@ -52,14 +52,23 @@ def _explain(
             return describe(rule, table.columns, table.values), np.flatnonzero(rule.holds(table.values))
     rows = np.flatnonzero(inside)
     rows = rows[np.argsort(rank[rows], kind="stable")]
+    if column:
+        values = table.values[:, table.columns.index(column)]
+        rows = rows[
+            by_typicality(
+                column,
+                values[rows],
+                table.sample[rows] == richer,
+                table.sizes[richer] / table.sizes[1 - richer],
+            )
+        ]
     typical = rows[np.argmax(table.sample[rows] == richer)]
     sample = int(table.sample[typical])
     number = samples.rows[typical] - sum(samples.sizes[:sample])
     like = f"like row {number} of the {('first', 'second')[sample]} sample"
     if column is None:
         return f"rows {like}", rows
-    values = table.values[:, table.columns.index(column)]
-    return kind_of_items(column, values[inside], values[~inside]) or f"{column.name} {like}", rows
+    return kind_of_items(column, values[rows], np.delete(values, rows)) or f"{column.name} {like}", rows
 
 
 def _segment(
