@@ -35,6 +35,7 @@ def test_simpsons_paradox_comes_out_right():
     before, after = map(float, score.summary.removeprefix("median ").split(" -> "))
     assert (score.name, score.reject, result.exact, after > before) == ("score", True, True, True)
     assert result.adjustment.explained > 1
+    assert (result.adjustment.reversed, result.breaks) == (("score",), ())
     assert "the mix reverses it" in str(result)
     assert 0.5 < result.effect.auc < 0.7  # The best possible is 0.64.
 
@@ -116,7 +117,7 @@ def test_strata_keep_equal_values_together_and_know_when_they_are_exact():
     codes, exact = stratify(values, np.array([False]))
     assert (exact, len(set(codes))) == (True, 13)
     codes, exact = stratify(values + np.linspace(0, 0.5, 3000)[:, None], np.array([False]))
-    assert (exact, np.bincount(codes[100:]).max() <= 64) == (False, True)
+    assert (exact, np.bincount(codes[100:]).max() <= 16) == (False, True)
 
 
 @pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")

@@ -15,7 +15,7 @@ from .samples import Samples
 _WILD, _ORDINARY = 100, 0.9
 
 
-def autocorrelation(samples: Samples, encoding: Encoding) -> list[Note]:
+def autocorrelation(samples: Samples, encoding: Encoding, given: tuple[str, ...] = ()) -> list[Note]:
     """A doubt if, within a sample, neighbouring rows are more alike than chance allows."""
     items = item_columns(samples.columns)
     sources = np.r_[encoding.scores.sources, np.repeat(list(items), TRACED_AXES)].astype(np.int64)
@@ -28,6 +28,7 @@ def autocorrelation(samples: Samples, encoding: Encoding) -> list[Note]:
 
     heads = (samples.head(sample) for sample in range(len(samples.sizes)))
     correlations = np.max([neighbour_correlations(traces(head)) for head in heads], axis=0)
+    correlations *= [samples.columns[c].name not in given for c in encoding.scores.sources]
     if not correlations.any():
         return []
     name = samples.columns[sources[correlations.argmax()]].name

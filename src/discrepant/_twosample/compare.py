@@ -16,6 +16,7 @@ from .._io.names import names_of
 from .._io.table import Table
 from .._notes import Note, warn_of_doubts
 from . import cautions
+from .breaks.decide import find_breaks
 from .breaks.level import charged
 from .clusters import Clusters
 from .design import choose_design
@@ -33,7 +34,7 @@ from .explain.effect import measure_effect
 from .explain.pairs import changed_pairs
 from .explain.segments import find_segments
 from .given.covariates import Covariates
-from .given.mix import account
+from .given.mix import account, beyond_the_mix
 from .results import Adjustment, ColumnResult, CompareResult
 from .samples import Samples, from_table, open_samples
 from .verdict import LINEAR_ABOVE, Verdict, reach_verdict, summarise, weigh
@@ -80,9 +81,7 @@ def _test_given(
     design.require_reach(resampling.alpha)
     summed = covariates.adjusted(summarise(samples, design.units, True, machine, rng), design)
     verdict = weigh(summed, design.units, machine)
-    examined = examine_matched(
-        covariates.table, matched, clusters, verdict.columns, resampling.alpha, machine.threads
-    )
+    examined = examine_matched(matched, clusters, verdict.columns, machine.threads)
     candidates = verdict.views.pairs.candidates
     candidates = candidates[~covariates.only_covariates(candidates, verdict.encoding)]
     design = replace(design, notes=(*design.notes, *covariates.notes(design)))
@@ -225,6 +224,8 @@ def compare_samples(
     columns = changed_columns(examined, share, pvalue, alpha)
     if adjustment:
         columns = tuple(column for column in columns if column.name not in adjustment.given)
+        assert samples.whole is not None
+        breaks = beyond_the_mix(find_breaks(samples.whole, alpha, machine.threads, clusters), columns)
     pairs = changed_pairs(described, design, verdict.encoding, candidates, _PAIRS_SHARE, pvalue, alpha)
     segments = find_segments(described, verdict, pvalue, alpha, machine.threads)
     measured = measure_effect(described, design, verdict, folding, machine.threads)
@@ -236,7 +237,9 @@ def compare_samples(
         figures = f"The figures that describe columns come from {len(samples.rows):,}."
         notes.append(Note(f"The test used every row, as did the search for breaks. {figures}"))
     if design.clusters is None:
-        notes += cautions.repeated_rows(samples) + cautions.autocorrelation(samples, verdict.encoding)
+        notes += cautions.repeated_rows(samples) + cautions.autocorrelation(
+            samples, verdict.encoding, adjustment.given if adjustment else ()
+        )
     reject = bool(pvalue <= alpha)
     return CompareResult(
         method="compare-linear" if linear else "compare-quadratic",

@@ -46,8 +46,8 @@ _PLURALS = {
 }
 _LINEAR_METHODS = ("compare-linear", "mmd-linear")
 _NARROW_INTERVAL = 0.04  # Two decimals would hide most of an interval narrower than this.
-# The share that a mix explains is told to the nearest step, and beyond this it is no noise around 100%.
-_STEP, _REVERSED = 0.05, 1.1
+# The share that a mix explains is told to the nearest step.
+_STEP = 0.05
 _MOST_LEFT_OUT, _LONGEST_VALUE, _LONGEST_ROW, _LISTED_ROWS = 6, 40, 100, 6
 
 
@@ -112,13 +112,17 @@ def _mix(adjustment: "Adjustment", differ: bool) -> Paragraph:
     explained = adjustment.explained
     if explained is None:
         words = "Without the adjustment, no column's values have clearly moved."
-    elif differ and explained > _REVERSED:
-        words = "Without the adjustment the difference points the other way: the mix reverses it."
-    elif differ and explained < 1 - _REVERSED:
+    elif differ and adjustment.reversed:
+        words = (
+            f"Without the adjustment {listed(adjustment.reversed)} moves the other way: the mix reverses it."
+        )
+    elif differ and explained < -2 * _STEP:
         words = "Without the adjustment the difference is smaller: the mix hides part of it."
     else:
         share = min(max(round(explained / _STEP) * _STEP, 0), 1)
         words = f"The mix explains about {share:.0%} of the difference that shows without the adjustment."
+        if differ and share >= 1 - 2 * _STEP:
+            words += " What differs beyond the mix is small beside that, or lies elsewhere."
     return Paragraph(words)
 
 
@@ -129,6 +133,8 @@ def _broken(result: "CompareResult", names: Sequence[str]) -> Verdict:
     if any(found.rows for found in result.breaks):
         direction = f"{names[0]} \N{RIGHTWARDS ARROW} {names[1]}"
         blocks.append(Caption(f"Shares read {direction}. Rows count from 0 within each sample."))
+    if result.adjustment:
+        blocks.append(Paragraph("Breaks are counted on all rows, so a new mix can be their cause."))
     return Verdict(title, blocks=blocks, alarm=True)
 
 

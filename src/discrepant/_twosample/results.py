@@ -132,11 +132,13 @@ class Adjustment:
         given: Their names.
         explained: The share of the plain difference in the other columns that their mix explains. Below 0
             the mix hid a difference, and above 1 it reversed one. None if there is no clear plain difference.
+        reversed: The columns that moved one way overall, and the other way among like rows.
         unmatched_x, unmatched_y: The rows that have no counterpart in the other sample.
     """
 
     given: tuple[str, ...]
     explained: float | None
+    reversed: tuple[str, ...]
     unmatched_x: int
     unmatched_y: int
 

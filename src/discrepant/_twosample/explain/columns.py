@@ -12,7 +12,7 @@ from ..._io.frame import listed
 from ..._io.table import Table
 from ..._notes import Note
 from ..breaks.checks import check_fields
-from ..breaks.decide import Breaks, decide, find_breaks
+from ..breaks.decide import Breaks, decide
 from ..breaks.gaps import WithGaps, gap_fields, tied_dates
 from ..breaks.locate import HeldSample
 from ..clusters import Clusters
@@ -63,18 +63,12 @@ def _dependence(samples: Samples, clusters: Clusters | None) -> Dependence | Non
 
 
 def examine_matched(
-    table: Table,
-    matched: Samples,
-    clusters: Clusters | None,
-    by_column: ByBlock,
-    alpha: float,
-    threads: Threads,
+    matched: Samples, clusters: Clusters | None, by_column: ByBlock, threads: Threads
 ) -> Examined:
-    """Describe the `matched` rows. Breaks are facts about the whole `table`, and stay out of the verdict."""
+    """Describe the `matched` rows alone."""
     evidence, questions = _questions(matched.subsample, by_column)
     descriptions = survey(questions._replace(dependence=_dependence(matched, clusters)), threads).descriptions
-    breaks = Breaks(find_breaks(table, alpha, threads, clusters).found, frozenset(), 0.0)
-    return Examined([c.name for c in table.columns], evidence, descriptions, breaks)
+    return Examined([c.name for c in matched.columns], evidence, descriptions)
 
 
 def examine_columns(

@@ -101,7 +101,7 @@ class Covariates:
         varying = scores(self.basis.encoding.cells(values))[:, ~steady[scores.sources]]
         means = [np.bincount(group, column) / np.bincount(group) for column in varying.T]
         discrete = np.r_[self.discrete[steady], np.zeros(len(means), bool)]
-        size = int(np.clip(len(typical) // _GROUP_STRATA, _FEWEST_GROUPS, STRATUM_ROWS))
+        size = int(np.clip(len(typical) // _GROUP_STRATA, _FEWEST_GROUPS, STRATUM_ROWS[-1]))
         stratum, exact = stratify(np.column_stack([typical[:, steady], *means]), discrete, size)
         return Strata(stratum, exact and bool(steady.all()))
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..._inference.autocorrelation import centred_ranks
 
-# Strata end up with half of this to all of it. Smaller ones cost power and do not improve the level.
-STRATUM_ROWS = 64
+# Strata end up with half of this to all of it, for one number, two, and more. Small ones cost a little power,
+# and pay only where they are narrow: in few numbers, they contain a sharp step in the mix.
+STRATUM_ROWS = 16, 32, 64
 _MOST_SPLITS = 4096
 
 
@@ -34,13 +35,14 @@ def _halves(ranks: np.ndarray) -> np.ndarray:
     return below if nearer and below.any() else up_to
 
 
-def stratify(values: np.ndarray, discrete: np.ndarray, size: int = STRATUM_ROWS) -> Strata:
+def stratify(values: np.ndarray, discrete: np.ndarray, size: int = STRATUM_ROWS[-1]) -> Strata:
     """Cross the `discrete` columns of `values`, and halve each cell on the others down to `size` rows."""
     numbers = values[:, ~discrete]
     codes = crossed(np.c_[values[:, discrete], np.isnan(numbers)])
     if not numbers.size:
         return Strata(codes, True)
-    ranks, size = np.nan_to_num(centred_ranks(numbers)), max(size, len(values) // _MOST_SPLITS)
+    size = max(min(size, STRATUM_ROWS[min(numbers.shape[1], 3) - 1]), len(values) // _MOST_SPLITS)
+    ranks = np.nan_to_num(centred_ranks(numbers))
     cells = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     count, exact = 0, True
     while cells:

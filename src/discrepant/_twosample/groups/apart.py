@@ -114,7 +114,10 @@ def stand_apart(
         if pvalues.min() > alpha:
             return standing
         if len(left) == 2:  # Nothing says which of the last two is the odd one.
+            # No group is left to be the rule, so each is shown beside all the others, as in the first round.
             standing.groups[left] = pvalues.min()
+            cells = np.maximum(_pvalues(first.cells, first.strongest_cell), standing.groups)
+            standing = standing._replace(cells=cells, cell_strength=first.cells)
             return standing
         order = np.argsort(-observed, kind="stable")[: max(int(_MOST_AT_ONCE * len(left)), 1)]
         aside = order[(pvalues[order] <= alpha) & (observed[order] >= _AS_STRONG * observed.max())]

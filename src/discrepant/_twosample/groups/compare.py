@@ -161,7 +161,7 @@ def compare_groups(
             Note(f"No AUC could be estimated for {listed(unknown)}: too few independent rows to compare.")
         )
     if design.clusters is None:
-        notes += cautions.autocorrelation(samples, verdict.encoding)
+        notes += cautions.autocorrelation(samples, verdict.encoding, covariates.names if covariates else ())
     warn_of_doubts(notes)
     return GroupsResult(
         method="compare-groups",
