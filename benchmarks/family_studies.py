@@ -1,6 +1,7 @@
 """How well MixedGraph, SimplexGraph and the sphere do.
 
-python benchmarks/family_studies.py [false_edges] [subjects] [accuracy] [ranking] [scale] [--runs N]
+python benchmarks/family_studies.py [false_edges] [dirichlet] [subjects] [accuracy] [ranking] [scale]
+    [--runs N]
 """
 
 import argparse
@@ -61,12 +62,6 @@ def false_edges(runs=1000):
         ),
         "Beside true edges, 500 rows": (mixed(levels), from_field(field, 500), field.edges),
         "Ising, beside true edges, 300 rows": (mixed([]), from_field(ising, 300), ising.edges),
-        "Dirichlet(2, ..., 2), 300 rows": (models.SimplexGraph(), lambda: rng.dirichlet([2] * 6, 300), None),
-        "Sparse Dirichlet at 3 decimals, 500 rows": (
-            models.SimplexGraph(),
-            lambda: rng.dirichlet([0.2, 0.3, 0.5, 1, 2, 8], 500).round(3),
-            None,
-        ),
     }
     print_row("Rows", "Any false edge")
     for name, (model, draw, edges) in problems.items():
@@ -75,6 +70,22 @@ def false_edges(runs=1000):
             found = [tuple(map(int, edge.names)) for edge in model.fit(draw()).edges_ if edge.pvalue <= 0.05]
             hits += any(edges is None or not edges[pair] for pair in found)
         print_row(name, f"{hits / runs:.1%}")
+
+
+def dirichlet(runs=200):
+    """The same for Dirichlet shares, which have no edges."""
+    rng, model = np.random.default_rng(0), models.SimplexGraph()
+    problems = {
+        "Dirichlet(2, ..., 2), 300 rows": lambda: rng.dirichlet([2] * 6, 300),
+        "Sparse Dirichlet at 3 decimals, 500 rows": lambda: rng.dirichlet(
+            [0.2, 0.3, 0.5, 1, 2, 8], 500
+        ).round(3),
+        "Dirichlet(0.15, 0.2, 1, 1, 20), 92 rows": lambda: rng.dirichlet([0.15, 0.2, 1, 1, 20], 92),
+    }
+    print_row("Rows", "Any false edge")
+    for name, draw in problems.items():
+        hits = [any((e.pvalue or 1) <= 0.05 for e in model.fit(draw()).edges_) for _ in range(runs)]
+        print_row(name, f"{np.mean(hits):.1%}")
 
 
 def subjects(runs=200):
@@ -182,7 +193,9 @@ if __name__ == "__main__":
     parser.add_argument("studies", nargs="*", metavar="STUDY")
     parser.add_argument("--runs", type=int)
     arguments = parser.parse_args()
-    studies = {study.__name__: study for study in (scale, false_edges, subjects, accuracy, ranking)}
+    studies = {
+        study.__name__: study for study in (scale, false_edges, dirichlet, subjects, accuracy, ranking)
+    }
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
         for name in arguments.studies or studies:

@@ -221,6 +221,14 @@ def test_skew_names_ranks(x):
     assert GaussianGraph().fit(np.c_[x[:, :2], x[:, 2] > 1.5]).notes_ == ()
 
 
+def test_small_counts_are_no_exact_shares(rng):
+    shares = rng.dirichlet([2, 3, 20], 1100)
+    with pytest.warns(DiscrepantWarning, match="counts of '0', '1' are mostly below"):
+        dt.models.SimplexGraph().fit(rng.multinomial(100, shares))
+    large = dt.models.SimplexGraph().fit(rng.multinomial(10_000, shares))
+    assert "doubt" not in [note.kind for note in large.notes_]
+
+
 def test_codes_subjects_and_correlation_matrices_are_noticed(x, rng):
     frame = pd.DataFrame(x, columns=list("abc"))
     assert "'region'" in GaussianGraph().fit(frame.assign(region=rng.integers(1, 4, 400))).notes_[0]

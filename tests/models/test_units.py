@@ -40,6 +40,7 @@ def residuals(x, covariates):
 
 def test_gaussian_errors_are_those_of_a_plain_jackknife_that_adjusts_afresh(rng):
     x, groups = tables.subjects(rng, 4, 12)
+    x[:, 3] = x[:, 3] > 0
     x[:, 1] += x[:, 0] + x[:, 3]
     model = GaussianGraph().fit(x, groups=groups, given=[3])
     rests = [x[groups != g] for g in range(12)]
@@ -128,10 +129,13 @@ def test_alike_neighbours_warn_unless_they_are_declared_or_explained(rng):
 
 def test_too_few_units_give_no_pvalue(rng):
     x, groups = tables.subjects(rng, 3, 4)
-    for model in (
-        GaussianGraph().fit(x, groups=groups),
-        GaussianGraph().fit(rng.normal(size=(300, 3)).cumsum(axis=0), ordered=True),
-    ):
+    walk = np.c_[rng.normal(size=(300, 2)), rng.normal(size=300).cumsum() + np.arange(300)]
+    with pytest.warns(DiscrepantWarning, match=r"in '2', about.*difference"):
+        series = GaussianGraph().fit(walk, ordered=True)
+    for penalty in ("cv", "ebic"):
+        with pytest.raises(InputError, match=r"groups or blocks.*in '2', about"):
+            GaussianGraph(penalty).fit(walk, ordered=True)
+    for model in (GaussianGraph().fit(x, groups=groups), series):
         assert [edge.pvalue for edge in model.edges_] == [None] * 3 and "8 independent" in model.notes_[-1]
     with pytest.raises(InputError, match="5 of any groups"):
         GaussianGraph("cv").fit(x, groups=groups)
@@ -171,6 +175,35 @@ def test_covariates_are_regressed_out_and_remembered(confounded, tmp_path):
     assert PairwiseMRF().fit(confounded, given=["site", "age"]).edges_[0].pvalue > 0.05
 
 
+@pytest.mark.parametrize("transform", [None, "rank"])
+def test_a_curved_effect_that_two_columns_share_is_no_edge(rng, transform, tmp_path):
+    pvalues = []
+    for _ in range(60):
+        z = rng.lognormal(size=(1000, 1)) if transform else rng.normal(size=(1000, 1))
+        x = np.c_[(z if transform else np.cos(2 * z)) + rng.normal(size=(1000, 2)), z]
+        model = GaussianGraph(transform=transform).fit(x, given=[2])
+        pvalues.append(model.edges_[0].pvalue)
+    assert_uniform(pvalues, at_most=True)
+    model.save(tmp_path / "model")
+    assert "spline in '2'" in model.notes_[0] and dt.load(tmp_path / "model").score(x) == model.score(x)
+
+
+def test_the_groups_as_a_covariate_give_the_edges_within_them(rng):
+    x, groups = tables.subjects(rng, 2)
+    frame = pd.DataFrame(x, columns=list("ab")).assign(who=groups)
+    model = GaussianGraph().fit(frame, groups="who", given="who")
+    centred = (frame - frame.groupby("who").transform("mean"))[["a", "b"]]
+    assert_allclose(model.precision_, np.linalg.inv(centred.cov(ddof=0)))
+    assert model.edges_[0].standard_error == pytest.approx(len(x) ** -0.5, rel=0.4)
+    assert_allclose(model.grad_log_density(frame[50:90]), -centred[50:90] @ model.precision_, atol=1e-9)
+
+
+def test_copies_of_rows_warn_unless_chance_explains_them(rng):
+    with pytest.warns(DiscrepantWarning, match="100% of the distinct rows occur more than once"):
+        GaussianGraph().fit(rng.permutation(np.tile(rng.normal(size=(100, 4)), (3, 1))))
+    GaussianGraph().fit((rng.normal(size=(2000, 6)) + rng.normal(size=(2000, 1))).round())
+
+
 def test_covariates_cost_their_degrees_of_freedom(rng):
     fits = (GaussianGraph().fit(rng.normal(size=(60, 37)), given=range(2, 37)) for _ in range(150))
     assert_uniform([model.edges_[0].pvalue for model in fits], at_most=True)
@@ -181,7 +214,6 @@ def test_covariates_cost_their_degrees_of_freedom(rng):
     [
         (NonNegativeGraph(), {"given": "age"}, "cannot adjust"),
         (GaussianGraph(), {"given": "agee"}, "Did you mean 'age'"),
-        (GaussianGraph(), {"given": "site", "groups": "site"}, "cannot also name the groups"),
         (GaussianGraph(), {"given": "a,b,age,site,twice"}, "none is left|only numbers"),
         (GaussianGraph(), {"given": "age,site"}, "determine column 'twice'"),
         (GaussianGraph(), {"groups": [1, 2]}, "one label for each row"),

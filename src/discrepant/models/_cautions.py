@@ -6,14 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._engine.median import row_hashes
 from .._errors import InputError
-from .._inference.autocorrelation import looks_autocorrelated
+from .._inference.autocorrelation import correlation_times, looks_autocorrelated
 from .._io.frame import listed
 from .._notes import Note
 from ._domains.simplex import find_composition
 
 CAUTION_ROWS = 4096
 _MOST_CODES = 10
+_COPY_ROWS, _MANY_COPIES, _BEYOND_CHANCE = 65_536, 0.1, 50
+# Below this median count, sampling noise is over a fifth of a part's typical share.
+_SMALL_COUNT = 25
 _SUBJECT_WORDS = {"id", "subject", "subj", "participant", "patient", "person", "user", "group", "cluster"}
 # An exponential column has 2 and 6. The excess kurtosis catches tails that are heavy on both sides.
 _SKEWNESS, _KURTOSIS, _FEWEST_ROWS_FOR_SHAPE = 1.5, 6.0, 30
@@ -29,12 +33,44 @@ class Glance(NamedTuple):
 
 
 def cautions(table: Glance) -> list[Note]:
-    checks = (_composition, _symmetric, _subjects, _codes, _skew) if table.names else ()
+    checks = (_composition, _small_counts, _symmetric, _subjects, _codes, _skew) if table.names else ()
     return [note for check in checks if (note := check(table))]
 
 
-def neighbours_alike(x: np.ndarray) -> list[Note]:
+def too_slow(x: np.ndarray, names: Sequence[str]) -> Note:
+    """For a series that makes too few blocks."""
+    times = correlation_times(x)
+    return Note(
+        f"The series is too short for its slowest column: in {names[int(times.argmax())]!r}, about "
+        f"{times.max():,.0f} consecutive rows are worth one independent row. Leave out or difference columns "
+        "with a trend or a season, or adjust for the time with given= (--given).",
+        "doubt",
+    )
+
+
+def dependent_rows(x: np.ndarray) -> list[Note]:
     """For rows that were declared independent, after any adjustment."""
+    return _copies(x[:_COPY_ROWS]) or _neighbours_alike(x)
+
+
+def _copies(x: np.ndarray) -> list[Note]:
+    def repeated(rows: np.ndarray) -> float:
+        return float(np.mean(np.unique(row_hashes(rows), return_counts=True)[1] > 1))
+
+    share = repeated(x)
+    # Columns of few values repeat rows by chance, and still do when each is shuffled.
+    if share < _MANY_COPIES or share < _BEYOND_CHANCE * repeated(
+        np.random.default_rng(0).permuted(x, axis=0)
+    ):
+        return []
+    doubt = (
+        f"{share:.0%} of the distinct rows occur more than once. If those are copies, remove them: each "
+        "counts as new evidence, so the fit is overconfident, and shows edges that are not there."
+    )
+    return [Note(doubt, "doubt")]
+
+
+def _neighbours_alike(x: np.ndarray) -> list[Note]:
     doubt = (
         "Neighbouring rows resemble each other. If they share subjects, pass groups= (--groups), "
         "and if they form a time series, ordered=True (--ordered): otherwise the fit is overconfident, and "
@@ -51,6 +87,19 @@ def _composition(table: Glance) -> Note | None:
     if table.compositions == "refuse" and found.certain and not found.indicators:
         raise InputError(found.remark(table.names))
     return Note(found.remark(table.names), "doubt")
+
+
+def _small_counts(table: Glance) -> Note | None:
+    parts = _whole_columns(table) if table.compositions == "fit" else []
+    small = [name for name, column in parts if np.median(column) < _SMALL_COUNT]
+    if len(parts) < len(table.names) or not small:
+        return None
+    return Note(
+        f"The counts of {listed(small)} are mostly below {_SMALL_COUNT}, and were fitted as exact shares. "
+        "Their sampling noise alone can give edges, the more surely the more rows there are. Merge rare "
+        "parts, or keep the rows with larger totals.",
+        "doubt",
+    )
 
 
 def _symmetric(table: Glance) -> Note | None:

@@ -12,6 +12,7 @@ from .._io.coding import Coding
 from .._io.schema import Schema, Source
 from .._io.table import Column, ColumnType
 from ._em import expected_moments, with_ones
+from ._splines import curves, knots_if_curved
 
 # A column with more distinct values keeps those nearest to so many evenly spaced scores.
 _MOST_KNOTS = 4096
@@ -61,6 +62,7 @@ class Preparation:
         margins: For ranks, one for each column, or None for a category.
         centre, basis: `(indicators and numbers - centre) @ basis` is the design, of unit covariance.
         slopes: x is the rest of the columns less `design @ slopes`. None if nothing is adjusted.
+        knots: For each covariate, those of its spline, or None if its effects are straight.
     """
 
     schema: Schema | None = None
@@ -71,14 +73,26 @@ class Preparation:
     centre: np.ndarray | None = None
     basis: np.ndarray | None = None
     slopes: np.ndarray | None = None
+    knots: tuple[np.ndarray | None, ...] = ()
 
     def ranking(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
         pairs = zip(values.T, columns, strict=True)
         margins = (None if column.kind == "category" else Margin.of(some) for some, column in pairs)
         return replace(self, margins=tuple(margins))
 
-    def adjusting(self, values: np.ndarray) -> Self:
-        """Regress every other column on the covariates."""
+    def adjusting(self, values: np.ndarray, groups: np.ndarray | None) -> Self:
+        """Regress every other column on the covariates, by a spline in those whose effect is curved."""
+        assert self.schema is not None
+        straight, count = self._regressed(values), len(self.given)
+        design = with_ones(np.asarray(straight.apply(values)[1])) / np.sqrt(len(values))
+        x, covariates = np.hsplit(self._scores(values), [-count])
+        knots = tuple(
+            None if column.levels else knots_if_curved(some, design, x, count, groups)
+            for column, some in zip(self.schema.columns[-count:], covariates.T, strict=True)
+        )
+        return straight if all(k is None for k in knots) else replace(self, knots=knots)._regressed(values)
+
+    def _regressed(self, values: np.ndarray) -> Self:
         scores = self._scores(values)
         x, raw = scores[:, : -len(self.given)], self._expanded(scores)
         centre, spread = raw.mean(axis=0), np.where(np.ptp(raw, axis=0) > 0, raw.std(axis=0), np.inf)
@@ -134,11 +148,13 @@ class Preparation:
         return np.column_stack([margin.score(column) if margin else column for margin, column in pairs])
 
     def _expanded(self, scores: np.ndarray) -> np.ndarray:
-        """The covariates, with an indicator for each category."""
+        """The covariates, with an indicator for each category, and then any splines."""
         assert self.schema is not None
         count, parts = len(self.given), []
         for column, some in zip(self.schema.columns[-count:], scores.T[-count:], strict=True):
             parts.append(some[:, None] == np.arange(len(column.levels)) if column.levels else some)
+        splines = zip(scores.T[-count:], self.knots, strict=False)
+        parts += [curves(some, knots) for some, knots in splines if knots is not None]
         return np.column_stack(parts).astype(np.float64)
 
     def to_state(self) -> dict[str, Any]:
@@ -149,10 +165,12 @@ class Preparation:
             "ordered": self.ordered,
             "margins": self.margins,
             "regression": (self.centre, self.basis, self.slopes),
+            "knots": self.knots,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         schema = state["schema"] and Schema.from_state(state["schema"])
         margins = tuple(margin and Margin(*margin) for margin in state["margins"])
-        return cls(schema, state["given"], state["groups"], state["ordered"], margins, *state["regression"])
+        linear = cls(schema, state["given"], state["groups"], state["ordered"], margins, *state["regression"])
+        return replace(linear, knots=state.get("knots", ()))

@@ -9,19 +9,23 @@ import numpy as np
 
 from .._errors import InputError
 from .._io import stream
+from .._io.cells import read_cells
+from .._io.coding import encode
 from .._io.frame import Frame, listed, positions
 from .._io.groups import group_codes, is_column_name
+from .._io.kinds import decide
 from .._io.load import build_table
-from .._io.names import select
+from .._io.names import lookup, select
 from .._io.numeric import refuse_non_finite
 from .._io.read import as_frame
-from .._io.table import Column
+from .._io.schema import Schema, Source
+from .._io.table import Column, Table
 from .._notes import Note
 from .._report import text
-from ._cautions import CAUTION_ROWS, Glance, cautions, neighbours_alike
+from ._cautions import CAUTION_ROWS, Glance, cautions, dependent_rows, too_slow
 from ._preparation import Preparation
 from ._rows import N_FOLDS, Rows, in_memory, is_matrix, refuse_constant
-from ._units import block_labels, merged
+from ._units import FEWEST_UNITS, block_labels, merged
 
 if TYPE_CHECKING:
     from ._density import Density
@@ -72,7 +76,7 @@ def open_rows(source: Any, family: "type[Density]", settings: dict[str, Any], re
         is_matrix(source)  # Refuses a sparse one.
         return open_samples([as_frame(source, "x")], family, settings, request)[0].rows
     head = np.asarray(rows.loaders[0]()[:CAUTION_ROWS], np.float64)
-    notes = cautions(Glance(rows.names, head, settings, family.COMPOSITIONS)) + neighbours_alike(head)
+    notes = cautions(Glance(rows.names, head, settings, family.COMPOSITIONS)) + dependent_rows(head)
     return replace(rows, notes=(*rows.notes, *notes))
 
 
@@ -177,12 +181,12 @@ def _prepared(
     if settings.get("transform"):
         preparation = preparation.ranking(values, columns)
     if count and family.GIVEN == "adjust":
-        preparation = preparation.adjusting(values)
+        preparation = preparation.adjusting(values, codes)
     rows = _assembled(values, names, preparation, codes, request.ordered, notes)
     if rows.covariates is not None:
         _refuse_explained(rows, preparation)
     if not request.has_units:
-        rows = replace(rows, notes=(*rows.notes, *neighbours_alike(rows.loaders[0]())))
+        rows = replace(rows, notes=(*rows.notes, *dependent_rows(rows.loaders[0]())))
     return Sample(rows, codes)
 
 
@@ -192,13 +196,17 @@ def _columns(frames: Sequence[Frame], family: "type[Density]", request: Request)
         select(names, [frame], purpose)
         for names, purpose in ((request.given, "to adjust for"), (request.include, "to include"))
     )
-    wanted = [frame.names[j] for j in given | included]
+    names_groups = [request.groups] if is_column_name(request.groups) else ()
+    within = given & select(names_groups, [frame], "to take the groups from")[0]
+    wanted = [frame.names[j] for j in (given - within) | included]
     table, schema = build_table(frames, request.ignore, wanted, request.groups)
+    if within:
+        table, schema = _with_category(table, schema, frames, frame.names[min(within)])
     places = [source.indices[0] for source in schema.sources]
     if lost := given - set(places):
         raise InputError(
             f"{listed([frame.names[j] for j in sorted(lost)])} cannot be adjusted for: a covariate must have "
-            "values, and cannot also name the groups."
+            "values, in every table."
         )
     kinds = ("number", "boolean", "category") if family.CATEGORIES else ("number", "boolean")
     covariates = [j for j, place in enumerate(places) if place in given]
@@ -226,6 +234,17 @@ def _columns(frames: Sequence[Frame], family: "type[Density]", request: Request)
     )
     values = table.values[:, order] if others or covariates else table.values
     return _Coded(values, preparation, table.groups, notes)
+
+
+def _with_category(table: Table, schema: Schema, frames: Sequence[Frame], name: str) -> tuple[Table, Schema]:
+    """Add the column that names the groups, as a category even if it holds numbers."""
+    indices = tuple(lookup(name, frame.names)[0] for frame in frames)
+    cells = list(map(read_cells, frames, indices))
+    coding, _ = decide(name, cells, category=True)
+    source = Source(coding, indices, tuple(some.conventions for some in cells))
+    schema = replace(schema, sources=(*schema.sources, source))
+    codes = np.concatenate([encode(coding, some).values for some in cells])
+    return replace(table, columns=schema.columns, values=np.column_stack([table.values, codes])), schema
 
 
 def _kept(values: np.ndarray, n_given: int) -> np.ndarray:
@@ -301,10 +320,16 @@ def _assembled(
     elif ordered:
         units, folds = block_labels(x), np.arange(len(x)) * N_FOLDS // len(x)
     if preparation.given:
-        notes = [*notes, Note(f"Adjusted for {listed(preparation.given, 30)}.")]
+        curved = [
+            name for name, k in zip(preparation.given, preparation.knots, strict=False) if k is not None
+        ]
+        how = f", with a spline in {listed(curved, 30)}" if curved else ""
+        notes = [*notes, Note(f"Adjusted for {listed(preparation.given, 30)}{how}.")]
     if units is not None:
         what = text.count(int(units.max()) + 1, "group" if groups is not None else "consecutive block")
         notes = [*notes, Note(f"The evidence comes from {what}, taken as independent.")]
+        if groups is None and units.max() + 1 < FEWEST_UNITS:
+            notes.append(too_slow(x, names))
     blanks = np.isnan(x) if np.isnan(x).any() else None
     if blanks is not None:
         x = np.where(blanks, np.ma.masked_array(x, blanks).mean(axis=0).filled(0), x)

@@ -49,10 +49,9 @@ class Rows:
     def n_covariates(self) -> int:
         return 0 if self.covariates is None else self.covariates.shape[1]
 
-    @property
-    def too_few_groups(self) -> bool:
-        """For cross-validation."""
-        return self.preparation.groups is not None and len(np.unique(self.folds(np.arange(self.n)))) < N_FOLDS
+    def has_fewer_units(self, count: int) -> bool:
+        """Of groups or blocks, if there are any."""
+        return self.units is not None and self.units.max() + 1 < count
 
     def folds(self, numbers: np.ndarray) -> np.ndarray:
         return folds_of(numbers) if self.fold_labels is None else self.fold_labels[numbers]

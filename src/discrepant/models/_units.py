@@ -63,8 +63,6 @@ class Spread:
 def design_effects(z: np.ndarray, units: np.ndarray) -> np.ndarray:
     """For each column, how many rows are worth one independent row, for the worst of its products."""
     parts = members(merged(units, MOST_UNITS))
-    if len(parts) < FEWEST_UNITS:
-        return np.full(z.shape[1], len(z) / len(parts))
     z = z - z.mean(axis=0)
     mean = z.T @ z / len(z)
     between = sum((z[part].T @ z[part] - len(part) * mean) ** 2 for part in parts)

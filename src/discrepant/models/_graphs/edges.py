@@ -20,8 +20,8 @@ N = TypeVar("N", bound="Network")
 
 # Standard errors need Gamma whole. A penalised fit is meant to be quick, so it gives up on them sooner.
 _MOST_PARAMETERS, _MOST_PARAMETERS_IF_PENALISED = 6000, 2500
-# Each costs a run of EM. Fewer would widen the t distribution, far out where Holm's method reads it.
-_BLOCKS_FOR_BLANKS = 50
+# Each costs a refit. Fewer would widen the t distribution, far out where Holm's method reads it.
+_RANDOM_BLOCKS = 50
 
 
 class EdgeStatistics(NamedTuple):
@@ -112,13 +112,13 @@ def sandwich(graph: "Network", z: np.ndarray, freedom: int) -> EdgeStatistics:
     return EdgeStatistics(wald, weight_errors, errors + errors.transpose(1, 0, 3, 2))
 
 
-def _jackknife_labels(rows: Rows) -> np.ndarray | None:
+def _jackknife_labels(rows: Rows, small: int) -> np.ndarray | None:
     """The units to leave out in turn, or None where the sandwich serves."""
     if rows.units is not None:
         return merged(rows.units, MOST_UNITS)
-    if rows.blanks is None:
+    if rows.blanks is None and rows.n > small:
         return None
-    return np.random.default_rng(0).permutation(rows.n) % _BLOCKS_FOR_BLANKS
+    return np.random.default_rng(0).permutation(rows.n) % _RANDOM_BLOCKS
 
 
 def assess_edges(
@@ -126,7 +126,7 @@ def assess_edges(
 ) -> N:
     """Test every pair in the unpenalised fit, which stays valid however the edges were chosen."""
     needed = math.ceil(graph.ROWS_PER_COEFFICIENT * problem.width) + 10 + rows.n_covariates
-    labels = _jackknife_labels(rows)
+    labels = _jackknife_labels(rows, graph.JACKKNIFE_ROWS)
     most = _MOST_PARAMETERS_IF_PENALISED if graph.penalty else _MOST_PARAMETERS
     if sums.n < needed:
         obstacle = f"they need {needed:,} rows for this many columns"

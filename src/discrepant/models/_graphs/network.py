@@ -9,11 +9,12 @@ import numpy as np
 
 from ..._errors import InputError
 from ..._progress import track
+from .._cautions import too_slow
 from .._density import Estimator, Regular, unset
 from .._quadratic import T, accumulate, total
 from .._rows import N_FOLDS, Rows, Survey, survey
 from .._summary import Edge, PenaltyPath
-from .._units import design_effects
+from .._units import FEWEST_UNITS, design_effects
 from . import selection
 from .edges import EdgeStatistics, assess_edges, sandwich
 from .jackknife import jackknife
@@ -38,6 +39,8 @@ class Network(Regular, Generic[T]):
     NEWTON: ClassVar[bool] = False
     # The least rows for each coefficient of one node at which p-values are given.
     ROWS_PER_COEFFICIENT: ClassVar[float] = 5
+    # Up to so many independent rows, a few can rule an edge, and the sandwich then understates its variance.
+    JACKKNIFE_ROWS: ClassVar[int] = 0
     SAVED: ClassVar = {
         key: key
         for key in ("nodes", "couplings", "pinned", "penalty", "path", "pvalues", "errors", "weight_errors")
@@ -180,11 +183,18 @@ class Network(Regular, Generic[T]):
     def select(self, rows: Rows, z: np.ndarray, *, validate: bool = False, assess: bool = True) -> Self:
         """Choose the penalty and the edges, and test those. `z` is a random part of the rows."""
         graph, wanted = self, self.settings["penalty"]
-        if wanted == "cv" and (rows.n < 2 * N_FOLDS or rows.too_few_groups):
+        if wanted == "cv" and rows.n < 2 * N_FOLDS:
             raise InputError(
-                f"Cross-validation needs at least {2 * N_FOLDS} rows, and {N_FOLDS} of any groups. "
-                "Give the penalty as a number."
+                f"Cross-validation needs at least {2 * N_FOLDS} rows. Give the penalty as a number."
             )
+        needed = N_FOLDS if wanted == "cv" else FEWEST_UNITS
+        if isinstance(wanted, str) and rows.has_fewer_units(needed):
+            series = f" {too_slow(rows.with_blanks(), rows.names)}" if rows.preparation.groups is None else ""
+            raise InputError(
+                f'Choosing the penalty by "{wanted}" needs {needed} of any groups or blocks, and there are '
+                f"fewer. Give the penalty as a number.{series}"
+            )
+        validate = validate and not rows.has_fewer_units(N_FOLDS)
         folds = graph.fold_sums(rows, split=validate or wanted == "cv")
         if isinstance(wanted, str):
             graph = selection.choose_penalty(graph, wanted, folds, z, graph.effective_rows(rows))
@@ -287,7 +297,7 @@ class Network(Regular, Generic[T]):
             )
         if not fit.refitted:
             graph = graph.noting(
-                "The rows are too few for this many edges, so their weights keep the extra shrinkage "
-                "under which they were selected."
+                "The rows are too few for this many edges, or some columns determine each other. So the "
+                "weights keep the extra shrinkage under which they were selected."
             )
         return graph.remarked()

@@ -41,6 +41,7 @@ class SimplexDensity(Network[Sums]):
     """`means` and `spreads` are of the training shares, and `unit` scales a capped weight to about 1."""
 
     FAMILY = "SimplexGraph"
+    JACKKNIFE_ROWS = 1000
     COMPOSITIONS = "fit"
     SAVED: ClassVar = Network.SAVED | {key: key for key in ("reference", "means", "spreads", "unit")}
 
