@@ -28,7 +28,7 @@ def autocorrelation(samples: Samples, encoding: Encoding, given: tuple[str, ...]
 
     heads = (samples.head(sample) for sample in range(len(samples.sizes)))
     correlations = np.max([neighbour_correlations(traces(head)) for head in heads], axis=0)
-    correlations *= [samples.columns[c].name not in given for c in encoding.scores.sources]
+    correlations *= [samples.columns[c].name not in given for c in sources]
     if not correlations.any():
         return []
     name = samples.columns[sources[correlations.argmax()]].name
