@@ -196,6 +196,42 @@ def test_accepting_keeps_the_history_and_the_watch(monitor, rng):
     assert found(monitor.history[-1]) == {("gone", "tax")}
 
 
+@pytest.mark.parametrize("meant", [1, 5])
+def test_accepting_adopts_no_fault_that_has_ended(monitor, rng, meant):
+    def changed(number, factor):
+        return orders(rng, 1, number).with_columns(pl.col("amount") * factor, pl.col("items") + 10)
+
+    for offset, factor in enumerate([1000, 1000, meant]):
+        assert monitor.update(changed(DAYS + offset, factor)).alarm
+    monitor.accept()
+    assert any(f"'items' from {day(DAYS)} on, by 3 days" in note for note in monitor.notes)
+    assert not monitor.update(changed(DAYS + 3, meant)).alarm
+    assert [column.name for column in monitor.update(changed(DAYS + 4, 1000)).columns] == ["amount"]
+
+
+def test_a_batch_far_ahead_counts_only_if_until_confirms_it(monitor, rng):
+    today, ahead = orders(rng, 1, DAYS), orders(rng, 1, DAYS + 20)
+    for batch in (ahead, pl.concat([today, ahead])):
+        with pytest.raises(dt.InputError, match="Correct the times"):
+            monitor.update(batch)
+    step = monitor.update(ahead, until=day(DAYS + 1))
+    assert step.alarm and len(monitor.history) == 1 and f"{len(ahead)} rows dated" in step.notes[-1]
+    assert monitor.run(ahead, until=day(DAYS + 21))[-1].n_rows == len(ahead)
+
+
+def test_a_stale_or_empty_feed_never_passes(monitor, rng):
+    stale, ahead = orders(rng, 1, DAYS), orders(rng, 1, DAYS + 5)
+    monitor.run(pl.concat([stale, ahead]))
+    for batch in (stale, stale.clear(), ahead, orders(rng, 1, DAYS + 1)):
+        step = monitor.update(batch, until=day(DAYS + 4))
+        assert (step.alarm, step.when) == (True, day(DAYS + 3)) and "history runs to" in step.notes[-1]
+    for batch in (stale, stale.clear()):
+        with pytest.raises(dt.InputError, match="stale"):
+            monitor.update(batch, until=day(DAYS + 6))
+    assert not monitor.update(ahead, until=day(DAYS + 6)).alarm
+    assert all(monitor.update(ahead, until=day(DAYS + 7)).alarm for _ in range(2))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

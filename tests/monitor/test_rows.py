@@ -32,12 +32,22 @@ def test_a_small_change_builds_up_over_batches_and_is_dated(rng):
     *_, before, last = (monitor.update(normal(rng, 6, shift=1)) for _ in range(7))
     assert before.alarm and last.alarm and last.since == before.since <= 4
     assert last.columns[0].name == "1"
+    assert "to 6 together" in last.columns[0].summary and "6 rows and the batches before" in str(monitor)
 
 
 def test_one_bad_batch_raises_one_alarm(rng):
     monitor = dt.Monitor(normal(rng, 200), rng=0)
     steps = [monitor.update(normal(rng, 40, 3 * (number == 1))) for number in range(5)]
     assert [step.alarm for step in steps] == [False, True, False, False, False]
+
+
+@pytest.mark.parametrize("shift", [0.4, 0.5, 0.6, 1.5])
+def test_a_batch_unlike_the_bad_one_is_judged_by_itself(rng, shift):
+    monitor = dt.Monitor(normal(rng, 200), rng=0)
+    assert monitor.update(normal(rng, 40) + np.array([50, 0])).alarm
+    step = monitor.update(normal(rng, 40, shift))
+    assert [column.name for column in step.columns] == (["1"] if step.alarm else [])
+    assert step.since in (None, 1) and (step.alarm or shift < 1)
 
 
 def test_a_shuffled_join_names_its_columns(rng):

@@ -162,6 +162,16 @@ def test_a_daily_job(rng, tmp_path, monkeypatch):
     assert json.loads(command(*job, "--until", day(36), "--json").stdout)["when"] == day(35)
 
 
+def test_until_bounds_every_table_and_alone_checks_that_the_periods_came(rng, saved):
+    misdated, good = saved.with_name("misdated.csv"), saved.with_name("good.csv")
+    orders(rng, 1, 33, rows=40).write_csv(misdated)
+    orders(rng, 1, 30, rows=40).write_csv(good)
+    job = "--state", saved, "--fail-on-alarm", "--until"
+    assert command(misdated, good, *job, day(31)).exit_code == 2 and not dt.load(saved).history
+    assert command(good, *job, day(31)).exit_code == 0
+    assert [command(*job, day(number)).exit_code for number in (31, 32)] == [0, 3]
+
+
 def test_one_file_gives_a_timeline_and_a_map(rng, tmp_path):
     late = pl.col("placed").dt.ordinal_day() > 45
     table = (

@@ -16,7 +16,6 @@ from .running import GATE_FAILED, running
 if TYPE_CHECKING:
     from .._io.frame import File
     from .._twosample.monitor.monitor import Monitor
-    from .._twosample.monitor.steps import Step
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,6 @@ def monitor(
         writes = bool(paths or accept or until)
         remarks = []
         with storage.locked(state) if state is not None and writes else nullcontext():
-            fed: list[Step] = []
             if state is not None and (os.path.exists(state) or accept or not paths):
                 watcher = Monitor._load(state)
                 settings.require_same(watcher, state)
@@ -150,8 +148,7 @@ def monitor(
             else:
                 watcher, rest = _from_early_part(batches[0], start, settings, state)
                 sources = [rest, *batches[1:]]
-            for source in sources or ([[]] if until else []):
-                fed += watcher.run(source, until=until if not sources or source is sources[-1] else None)
+            fed = watcher._run_all(sources, until)
             if state is not None and writes:
                 watcher.save(state)
                 remarks.append(f"Wrote {state}")

@@ -1,7 +1,7 @@
 """`Monitor`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, Self
 
@@ -17,7 +17,7 @@ from .batches import read_batch
 from .history import History
 from .outcome import Outcome
 from .periods import Periods
-from .rows import Rows
+from .rows import NO_UNTIL, Rows
 from .settings import Settings
 from .steps import Step, headline
 
@@ -111,7 +111,7 @@ class Monitor:
         Args:
             batch: The new rows, in any form that the reference may take. It may be empty.
             until: With a time column, the present. Every period that is over by then is judged, even if it
-                has no rows, and later rows wait.
+                has no rows, and later rows wait. Rows that skip far ahead are refused without it.
 
         Returns:
             The batch's step. If it spans several periods, the latest with an alarm, or else the latest.
@@ -161,12 +161,33 @@ class Monitor:
         self._history.record(steps)
         return steps
 
+    def _run_all(self, tables: Sequence[Any], until: Any) -> list[Step]:
+        """Judge tables, oldest first. `until` bounds them all, and closes its periods after the last."""
+        fed: list[Step] = []
+        for table in tables[:-1]:
+            if isinstance(self._baseline, Periods):
+                self._baseline, steps = self._baseline.judge_part(self._read(table), self._history, until)
+                self._history.record(steps)
+                fed += steps
+            else:
+                fed += self.run(table, until=until)
+        if tables:
+            return fed + self.run(tables[-1], until=until)
+        if until is None:
+            return []
+        if isinstance(self._baseline, Rows):
+            raise InputError(NO_UNTIL)
+        self._baseline, steps = self._baseline.close(self._history, until)
+        self._history.record(steps)
+        return steps
+
     def accept(self, reference: Any = None) -> None:
         """Take a change as the new normal. The history stays.
 
         Args:
             reference: A new reference. Without one, the latest step must have raised an alarm. The batches
-                since that change become the reference, or the reference's periods are moved to fit them.
+                since that change become the reference, or the reference's periods are moved to fit the
+                columns that are still changed in the latest one.
 
         Examples:
             >>> import numpy as np

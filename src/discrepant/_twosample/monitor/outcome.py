@@ -108,9 +108,8 @@ class Outcome:
             )
         blocks = []
         if step.repeated:
-            blocks.append(
-                Paragraph("These rows were fed before. This is that judgement, and nothing new was counted.")
-            )
+            what = "These rows were fed" if isinstance(self.baseline, Rows) else "This period was judged"
+            blocks.append(Paragraph(f"{what} before. This is that judgement, and it was not counted again."))
         if self.fed and len(self.fed) > 1:
             alarms = sum(each.alarm for each in self.fed)
             title = f"{alarms:,} of {self._counted(len(self.fed))} raised an alarm"
@@ -129,7 +128,10 @@ class Outcome:
             blocks.insert(0, Paragraph(f"The change seems to have begun with {_name(step.since)}."))
         blocks += self._advice(step)
         title = f"{'Alarm' if step.alarm else 'No alarm'} for {_name(step.when)}"
-        return Verdict(title, f"{evidence}, on {count(step.n_rows, 'row')}", blocks, step.alarm)
+        rows = count(step.n_rows, "row")
+        if isinstance(self.baseline, Rows) and step.alarm and step.since != step.when:
+            rows += " and the batches before"
+        return Verdict(title, f"{evidence}, on {rows}", blocks, step.alarm)
 
     def _advice(self, step: Step) -> list[Paragraph]:
         earlier = self.history.steps[max(step.number - _LASTING, 0) : step.number]

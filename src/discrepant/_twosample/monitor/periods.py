@@ -17,9 +17,12 @@ from ..._progress import track
 from ..._report.text import count
 from ..results import ColumnResult
 from .batches import Held, digest, fingerprints, ignoring, take, written_forms
+from .calendar import Every
 from .contents import Usage
+from .due import early_rows, noted, require_near, require_no_pass
 from .findings import blame, describe, has_other_columns, period_breaks, usual_range
 from .history import History
+from .lasting import lasting_changes
 from .reference import Reference, learn
 from .settings import Settings
 from .steps import MOST_COLUMNS, Step, shades, size_break, unreadable_notes
@@ -93,11 +96,72 @@ class Periods:
 
     def judge(self, frame: Frame | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
         """The steps of the periods that `frame` brings or skips, and of all that end by `until`."""
-        due = None if until is None else self.clock.period_of(until, "until") - 1
+        if until is None:
+            return self.judge_part(frame, history)
         if frame is None:
+            advanced, steps = self.close(history, until)
+            require_no_pass("the batch", steps[-1])
+            return advanced, steps
+        due, placed = self._due(until), self.clock.place(frame, self.schema)
+        notes = early_rows(placed, due, self.reference.every)
+        advanced, steps = self, list[Step]()
+        if due > self.last or (placed.period <= due).any():
+            advanced, steps = self._judged(frame, placed, due, history, until)
+        if not steps or steps[-1].number != self._number(due):
+            steps.append(replace(history[self._number(due)], repeated=True))
+        if all(step.repeated for step in steps) and due not in placed.period:
+            require_no_pass(frame.label, steps[-1])
+        return advanced, noted(steps, [*notes, *self._overrun(due)])
+
+    def judge_part(self, frame: Frame | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
+        """The steps of the periods that `frame` brings or skips. `until` only bounds them."""
+        if frame is None:
+            if self.last > self.end and history[-1].alarm and not history[-1].n_rows:
+                return self, [replace(history[-1], repeated=True)]
+            return self._without_rows(history, self.last + 1)
+        placed = self.clock.place(frame, self.schema)
+        if until is None:
+            require_near(frame, placed, self.last, self.reference)
+            last, notes = self._last_whole(placed)
+        else:
+            due = self._due(until)
+            last = int(placed.period[placed.period <= due].max(initial=self.end))
+            notes = early_rows(placed, due, self.reference.every)
+        advanced, steps = self._judged(frame, placed, last, history, until)
+        return advanced, noted(steps, notes)
+
+    def close(self, history: History, until: Any) -> tuple[Self, list[Step]]:
+        """The steps of the periods that end by `until` and never came, or else of the last that did end."""
+        due = self._due(until)
+        if due > self.last:
             return self._without_rows(history, due)
-        every, placed = self.reference.every, self.clock.place(frame, self.schema)
-        last, notes = self._last_due(placed, due)
+        return self, noted([replace(history[self._number(due)], repeated=True)], self._overrun(due))
+
+    def _due(self, until: Any) -> int:
+        """The last period that is over by `until`."""
+        due = self.clock.period_of(until, "until") - 1
+        if due <= self.end:
+            raise InputError(
+                f"No period after {self.reference.every.name(self.end)}, where the reference ends, is over "
+                f"by {until}. Give a later until, or feed the rows when one is."
+            )
+        return due
+
+    def _overrun(self, due: int) -> list[Note]:
+        if self.last <= due:
+            return []
+        name = self.reference.every.name
+        text = (
+            f"The history runs to {name(self.last)}, past {name(due)}, the last period that is over by "
+            "until. If until is the present, an earlier batch was misdated."
+        )
+        return [Note(text)]
+
+    def _judged(
+        self, frame: Frame, placed: Placed, last: int, history: History, until: Any
+    ) -> tuple[Self, list[Step]]:
+        """The steps of the new and corrected periods up to `last`, or else those of an earlier attempt."""
+        every, notes = self.reference.every, []
         first = min(max(int(placed.period.min()), self.end + 1), self.last + 1)
         if last < first:
             raise InputError(self._nothing_to_judge(frame, placed, until))
@@ -112,6 +176,8 @@ class Periods:
         wanted, late = self._wanted(pieces, hashes, history)
         batch = digest(hashes)
         if not wanted:
+            if placed.period.max() <= self.end:
+                raise InputError(self._nothing_to_judge(frame, placed, until))
             numbers = [self._number(period) for period, own in pieces.items() if len(own)]
             return self, self._repeats(frame, [history[number] for number in numbers], batch, late)
         if late:
@@ -133,11 +199,9 @@ class Periods:
             advanced = replace(advanced, latest=Held.sample(frame.take(pieces[filled[-1]]), self.schema, rng))
         return advanced, list(steps.values())
 
-    def _last_due(self, placed: Placed, due: int | None) -> tuple[int, list[Note]]:
+    def _last_whole(self, placed: Placed) -> tuple[int, list[Note]]:
         """The last period to judge. One that is still filling waits, if another new one comes before it."""
         last, name = int(placed.period.max()), self.reference.every.name
-        if due is not None:
-            return due, []
         is_alone = not ((self.last < placed.period) & (placed.period < last)).any()
         if is_alone or placed.end(last) >= self.reference.usual_end:
             return last, []
@@ -195,13 +259,8 @@ class Periods:
             )
         return [replace(step, repeated=True) for step in same or steps[-1:]]
 
-    def _without_rows(self, history: History, due: int | None) -> tuple[Self, list[Step]]:
-        """An empty batch stands for the periods that are due, or else for the next one."""
-        if self.last > self.end:
-            latest = history[self._number(self.last)]
-            if (latest.alarm and not latest.n_rows) if due is None else due <= self.last:
-                return self, [replace(latest, repeated=True)]
-        last = self.last + 1 if due is None else max(due, self.last + 1)
+    def _without_rows(self, history: History, last: int) -> tuple[Self, list[Step]]:
+        """The steps of the new periods up to `last`, which have no rows."""
         self._require_few(last)
         summary = np.full(len(self.reference.summariser.keys), np.nan)
         summary[self.reference.scorer.of["empty"]] = 1
@@ -283,7 +342,7 @@ class Periods:
         return self.start(frame, settings, len(history), self.last)
 
     def accepted(self, change: Sequence[Step], history: History) -> "Periods":
-        """With the columns that changed in these steps, the latest, centred on their new values."""
+        """With the columns that are still changed in the last of these steps centred on their new values."""
         periods = {self.last - (len(history) - 1 - step.number): step for step in change}
         recent = {
             period: own for period, own in self.recent.items() if period in periods and periods[period].n_rows
@@ -292,15 +351,19 @@ class Periods:
             raise InputError(
                 "Periods with no rows cannot be the new normal. Feed one that has rows, and accept then."
             )
-        breaks = [found for step in change for found in step.breaks]
-        changed = {found.column for found in breaks} | {c.name for step in change for c in step.columns}
         latest = next(step for step in reversed(change) if step.n_rows)
         lost = {
             b.column
             for b in latest.breaks
             if b.kind in ("gone", "new") or (b.kind == "type" and b.share == 1)
         }
-        schema, reference = ignoring(self.schema, lost), self.reference.moved(recent, changed).without(lost)
+        reference, notes = self.reference, []
+        for first, changed in lasting_changes(reference, recent, periods).items():
+            own_periods = {period: summary for period, summary in recent.items() if period >= first}
+            reference = reference.moved(own_periods, changed)
+            if changed - lost:
+                notes.append(_moved_note(changed - lost, first, len(own_periods), reference.every))
+        schema, reference = ignoring(self.schema, lost), reference.without(lost)
         rows = Held.sample(self.latest.frame, schema, self.settings.rng())
         seen = dict(reference.summariser.seen)
         for own in rows.table.fields:
@@ -308,18 +371,6 @@ class Periods:
                 forms = Usage.of(own).words if own.column.kind == "text" else written_forms(own)[0]
                 seen[own.column.name] = sorted({*seen[own.column.name], *forms})
         reference = replace(reference, summariser=replace(reference.summariser, seen=seen))
-        watched = sorted(changed - lost - {""})
-        what = " and ".join(
-            [*(["the number of rows"] if "" in changed else []), *([listed(watched)] if watched else [])]
-        )
-        notes = []
-        if what:
-            text = (
-                f"The reference was moved to fit {what} from {change[0].when} on, by "
-                f"{count(len(recent), reference.every.noun)}. The false-alarm rate is approximate until you "
-                "accept a new reference."
-            )
-            notes.append(Note(text))
         if lost:
             text = f"{listed(sorted(lost))} will not be watched until you accept a new reference."
             notes.append(Note(text, "left_out"))
@@ -327,3 +378,14 @@ class Periods:
         return Periods(
             self.settings, schema, reference, rows, self.last, self.last, len(history), tuple(notes), {}
         )
+
+
+def _moved_note(columns: set[str], first: int, n_periods: int, every: Every) -> Note:
+    what = ["the number of rows"] if "" in columns else []
+    if named := sorted(columns - {""}):
+        what.append(listed(named))
+    return Note(
+        f"The reference was moved to fit {' and '.join(what)} from {every.name(first)} on, by "
+        f"{count(n_periods, every.noun)}. The false-alarm rate is approximate until you accept a new "
+        "reference."
+    )

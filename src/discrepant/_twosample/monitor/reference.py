@@ -28,6 +28,7 @@ _GROSS, _GROSS_RATIO = 10, 2.5
 _MOST_GROSS = 0.05
 _PATTERN = 0.5  # the share of a summary's variance that makes a cycle or a trend worth a note
 _MOVED = 2  # the score from which a summary is part of an accepted change
+UNMOVED = "empty", "given", "unseen", "new words"  # the aspects that have no centre to move
 _MEDIAN_VARIANCE = math.pi / 2  # as a multiple of the mean's
 _LIKE = 0.1  # the share of periods that count as having like covariates
 
@@ -71,10 +72,7 @@ class Reference:
         ratios = np.divide(new, old, out=np.ones(len(new)), where=moves & (old > 0))
         for s, key in enumerate(scorer.keys):
             values = summaries[:, s]
-            if (
-                key.aspect in ("empty", "given", "unseen", "new words")
-                or not {key.column, key.other or key.column} & columns
-            ):
+            if key.aspect in UNMOVED or not {key.column, key.other or key.column} & columns:
                 continue
             if key.aspect in ("word", "axis") and not np.isnan(new[s] + old[s]):
                 values[:] = _recentred(key, values, old[s], new[s], len(recent))

@@ -31,6 +31,7 @@ _SIZE_FACTOR, _SIZE_SDS = 3, 6
 _FEWEST_SIZES, _MOST_SIZES = 7, 100
 _RECOVERY_LEVEL = 0.05
 _HEAD_ROWS = 4096  # enough to show dependence between neighbours
+NO_UNTIL = "until applies only to a monitor that has a time column. Leave it out."
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Rows:
 
     Attributes:
         recent: A sample of each of the latest batches, by the number of its step.
-        recovered: The step at which a change last ended. The batches before it raise no further alarm.
+        recovered: The step at which a change last ended or gave way to another. The batches before it
+            raise no further alarm.
     """
 
     settings: Settings
@@ -90,7 +92,7 @@ class Rows:
 
     def judge(self, frame: Frame | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
         if until is not None:
-            raise InputError("until applies only to a monitor that has a time column. Leave it out.")
+            raise InputError(NO_UNTIL)
         number = len(history)
         if frame is None:
             if number > self.first_step and not history[-1].n_rows:
@@ -138,10 +140,15 @@ class Rows:
         blamed = [held.table for n, held in self.recent.items() if tested.since <= n < number]
         if tested.pvalue <= level and blamed and any(history[n].alarm for n in range(tested.since, number)):
             alone = since(number)
-            if alone and alone.pvalue > max(_RECOVERY_LEVEL, level):
-                turned = since(number, blamed, _RECOVERY_LEVEL)
-                if turned and turned.pvalue <= _RECOVERY_LEVEL:
-                    return replace(self, recovered=number), alone
+            if alone is None:
+                return self, tested
+            # A batch that leans away from the reference may be more of the same, so it takes more evidence.
+            needed = _RECOVERY_LEVEL if alone.pvalue > _RECOVERY_LEVEL else min(_RECOVERY_LEVEL, level)
+            turned = since(number, blamed, needed)
+            if turned and turned.pvalue <= needed:
+                return replace(self, recovered=number), alone._replace(
+                    pvalue=max(alone.pvalue, tested.pvalue)
+                )
         return self, tested
 
     def _step(self, batch: Table, tested: Tested | None, history: History, rng: np.random.Generator) -> Step:
@@ -163,6 +170,11 @@ class Rows:
             pvalue = charged(tested.pvalue, found.chance, bool(found.tested), resampling_for(level), rng)
             since = tested.since if tested.pvalue <= level else number
         alarm = pvalue is None or pvalue <= level or bool(breaks)
+        if since < number:
+            span = f"batches {since} to {number} together"
+            columns = tuple(replace(column, summary=f"{column.summary} ({span})") for column in columns)
+            pooled = n_rows + sum(step.n_rows for step in history.steps[since:])
+            notes.append(f"The evidence and the columns' figures are for {span}, {count(pooled, 'row')}.")
         before = history[-1] if number > self.first_step else None
         # A change can outlast the longest window, and the shortest window sees a break as well as any.
         if before and before.alarm and (since < number or _share_a_cause(before, breaks, columns)):
@@ -205,11 +217,13 @@ class Rows:
         def faults(step: Step) -> set[tuple[str, str]]:
             return {(found.kind, found.column) for found in step.breaks}
 
-        # A batch that broke in another way was not normal, even by the new standard.
+        # A batch that broke or changed in another way was not normal, even by the new standard.
         numbers = [
             step.number
             for step in change
-            if step.number in self.recent and faults(step) <= faults(change[-1])
+            if step.number in self.recent
+            and step.number >= self.recovered
+            and faults(step) <= faults(change[-1])
         ]
         frames = [f for f in (self.recent[n].frame for n in numbers) if set(f.names) == set(latest.names)]
         unread = [t.name for t in self.schema.types if t.kind == "unread" and t.name in latest.names]
