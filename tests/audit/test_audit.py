@@ -138,3 +138,34 @@ def test_the_command(cli, real, tmp_path):
     assert cli("audit", train, train, *common).exit_code == 0
     assert cli("audit", train, fresh, fresh, *common).exit_code == 2
     assert cli("audit", train, fresh, *common, "--report", holdout).exit_code == 2
+
+
+def test_texts_and_vectors_pass_through_a_whole_audit():
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice(list("abcdefghijklmnop"), 6)) for _ in range(150)]
+
+    def draw(n):
+        texts = [" ".join(rng.choice(words, 12)) for _ in range(n)]
+        return {"review": texts, "e": rng.normal(size=(n, 16)), "n": rng.normal(size=n)}
+
+    train = draw(80)
+    result = dt.audit(train, {"fresh": draw(80), "copier": train}, holdout=draw(80), **QUICK)
+    assert [(g.name, g.leaks) for g in result.generators] == [("fresh", False), ("copier", True)]
+
+
+def test_the_report_counts_equal_rows_and_says_what_is_a_bound_or_a_lack():
+    rng = np.random.default_rng(0)
+    train, holdout, fresh = rng.normal(size=(3, 300, 4))
+    for table in (train, holdout):
+        table[100:220, 0] = 0
+        table[280:] = table[260:280]  # Twins occur naturally, so a few equal rows prove nothing.
+    half = np.r_[train[:75], train[75:150] + 0.001, fresh[:150]]
+    generators = {"few": np.r_[train[:3], holdout[:1], fresh], "half": half}
+    result = dt.audit(train, generators, holdout=holdout, **QUICK)
+    few, text = result.generators[0], " ".join(str(result).split())
+    assert (few.leaks, few.n_equal_train, few.n_equal_holdout) == (False, 3, 1)
+    assert "few has 3 rows equal to a training row and 1 equal to a holdout row" in text
+    assert "none found" not in text
+    assert "yes, at least" in text
+    assert "do not add up" in text
+    assert "too seldom at values such as 0: 40% of the holdout's rows" in few.lacks[0]

@@ -99,6 +99,23 @@ def test_a_disguised_copier_is_flagged(real, disguise):
     assert all(pair.row == pair.train_row for pair in judged.closest)
 
 
+RESCALINGS = {
+    "factor": lambda table: 1.1 * table,
+    "shift": lambda table: table + 0.5 * table.std(axis=0),
+    "curve": lambda table: np.exp(table / 5) + 2.5,
+}
+
+
+@pytest.mark.parametrize("rescaling", RESCALINGS)
+def test_a_rescaled_copy_is_flagged_and_rescaled_fresh_rows_are_not(rescaling):
+    train, holdout, fresh = np.random.default_rng(0).normal(6, 1, (3, 300, 8)).round(1)
+    judged = copying(train, RESCALINGS[rescaling](train), holdout)
+    assert judged.leaks
+    assert judged.copied > 0.8
+    assert all(pair.row == pair.train_row for pair in judged.closest)
+    assert copying(train, RESCALINGS[rescaling](fresh), holdout).leaks is False
+
+
 def test_a_few_copies_among_honest_rows_are_flagged_and_named(real):
     train, holdout, fresh = real
     honest = copying(train, fresh, holdout)

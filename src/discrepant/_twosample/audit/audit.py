@@ -12,11 +12,11 @@ from ..._io.frame import listed
 from ..._io.items.contents import Contents
 from ..._io.load import build_table
 from ..._io.names import names_of
-from ..._io.table import Table
+from ..._io.table import ITEM_KINDS, Table
 from ..._notes import Note, warn_of_doubts
 from ..compare import compare_samples
-from ..formats import percent
-from ..results import CompareResult
+from ..formats import percent, show
+from ..results import Break, CompareResult
 from ..samples import from_table
 from .copying import Judged, judge_copying
 from .holdout import check_holdout
@@ -53,7 +53,8 @@ def audit(
         synthetic: A mapping from each generator's name to its table, or one table.
         holdout: Real rows that no generator saw, split from the training rows at random.
         ignore: Names of columns to leave out altogether. Identifiers that are left out by default are still
-            searched for verbatim copies, and these are not.
+            searched for verbatim copies, unless they are serial numbers, such as 17264 or C00042, which a
+            generator that counts its rows would repeat. Ignored columns are never searched.
         groups: The name of the column that identifies each row's subject, if whole subjects were held out.
         given: Names of columns that the generators were handed. Likeness is judged beyond their mix, and they
             are not searched for copies.
@@ -173,10 +174,25 @@ def _never_produced(table: Table, alpha: float) -> list[str]:
     return found
 
 
+def _lacked(found: Break, table: Table) -> str:
+    """A break in the holdout's rows. Those are sound, so what `compare` calls their fault is a lack."""
+    share = f"{percent(found.share)} of the holdout's rows"
+    if found.kind == "duplicates":
+        return f"{found.column} seldom repeats a value, as it does in {share}"
+    if found.kind != "stuck":
+        return f"{found.column}: {found.summary}"
+    for c, column in enumerate(table.columns):
+        if column.name == found.column and column.kind not in ITEM_KINDS:
+            values, counts = np.unique(table.split(table.values)[1][list(found.rows), c], return_counts=True)
+            commonest = show(column, values[counts.argmax()])
+            return f"{column.name} is too seldom at values such as {commonest}: {share}"
+    return f"{found.column} is too seldom at its common values: {share}"
+
+
 def _generator(name: str, candidate: Candidate, judged: Judged, comparison: CompareResult) -> GeneratorResult:
     lost = _never_produced(candidate.table, comparison.alpha)
     lost += [
-        f"{b.column}: {b.summary}" for b in comparison.breaks if b.sample == "x" and b.kind != "category"
+        _lacked(b, candidate.table) for b in comparison.breaks if b.sample == "x" and b.kind != "category"
     ]
     vanished = [segment.summary for segment in comparison.segments if segment.share_y < segment.share_x]
     return GeneratorResult(

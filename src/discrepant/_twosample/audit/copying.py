@@ -13,9 +13,9 @@ from ..._io.table import Column
 from ..._report.text import count
 from ..formats import percent, show
 from ..samples import from_table
-from .disguises import undisguised
+from .disguises import Undisguised, by_rank, undisguised
 from .inputs import Candidate, Reference
-from .matches import Match, RowMatches, match_items, match_rows, match_values, never_coincide
+from .matches import Match, Real, RowMatches, match_items, match_rows, match_values, never_coincide
 from .membership import NONE
 from .results import CloseRow, Copying
 
@@ -27,6 +27,9 @@ _MOST_MISSED, _MOST_MISSED_SHARE = 100, 0.02
 _UNNATURAL, _SURE = 2.0, 7.0
 # Fewer real rows than this may fail to coincide by luck.
 _FEWEST_REAL = 100
+# The search by rank takes a part of the level only if it matches this many times the real rows that the
+# others do. That count ignores the split, so the choice costs nothing.
+_MORE_BY_RANK = 1.25
 
 
 class Judged(NamedTuple):
@@ -37,6 +40,8 @@ class Judged(NamedTuple):
     reason: str | None
     copying: tuple[Copying, ...]
     closest: tuple[CloseRow, ...]
+    n_equal_train: int
+    n_equal_holdout: int
 
 
 def judge_copying(
@@ -52,12 +57,8 @@ def judge_copying(
     real, table, n_real = reference.real, candidate.table, len(reference.real.training)
     typed = from_table(table, rng, embedder).columns
     columns, values = [typed[c] for c in candidate.searched], table.values[:, candidate.searched]
-    plain = match_rows(columns, values, real, rng, threads)
-    searches = [plain]
-    other = undisguised(columns, values[:n_real], values[n_real:])
-    if other:
-        kept, stacked = [columns[c] for c in other.kept], np.r_[other.real, other.synthetic]
-        searches.append(match_rows(kept, stacked, real, rng, threads, other.changed))
+    searches = _searches(columns, values, real, rng, threads)
+    plain = searches[0]
     by_value = [match for field in candidate.personal if (match := match_values(field, real))]
     by_value += match_items(columns, values, real, rng, threads)
     matches = [*(match for search in searches for match in search.matches), *by_value]
@@ -82,9 +83,35 @@ def judge_copying(
             "Its rows match training rows more often than holdout rows, but so would fresh rows, since the "
             "holdout differs from the training rows. Split the real rows at random."
         )
+    equal = (int(side[exact.hits].sum()) for side in (exact.membership.in_train, exact.membership.in_holdout))
     if reason:
-        return Judged(None, None, None, None, reason, tuple(tests), closest)
-    return Judged(bool(flagged), tests[0].pvalue, max(shares), limit, None, tuple(tests), closest)
+        return Judged(None, None, None, None, reason, tuple(tests), closest, *equal)
+    return Judged(bool(flagged), tests[0].pvalue, max(shares), limit, None, tuple(tests), closest, *equal)
+
+
+def _searches(
+    columns: Sequence[Column], values: np.ndarray, real: Real, rng: np.random.Generator, threads: Threads
+) -> list[RowMatches]:
+    """The rows as they are, and then with their disguises undone."""
+
+    def search(rows: Undisguised) -> RowMatches:
+        kept = [columns[c] for c in rows.kept]
+        return match_rows(kept, np.r_[rows.real, rows.synthetic], real, rng, threads, rows.changed)
+
+    n_real = len(real.training)
+    plain = Undisguised(list(range(len(columns))), values[:n_real], values[n_real:], [])
+    other = undisguised(columns, plain.real, plain.synthetic)
+    searches = [search(plain), search(other)] if other else [search(plain)]
+    ranked = by_rank(columns, other or plain)
+    if ranked:
+        found = search(ranked)
+        if _points_hit(found) > _MORE_BY_RANK * max(map(_points_hit, searches)):
+            searches.append(found)
+    return searches
+
+
+def _points_hit(search: RowMatches) -> int:
+    return len(np.setdiff1d([match.hits for match in search.matches], [NONE]))
 
 
 def _share(matches: Sequence[Match]) -> float:

@@ -1,4 +1,4 @@
-"""Undoing what hides a copy in a whole column: rounding, another unit, or values that were replaced."""
+"""Undoing what hides a copy in a whole column: rounding, another scale, or values that were replaced."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ _ELSEWHERE = 0.5
 # With fewer rows, neither that nor a rounding can be told from chance.
 _FEWEST_ROWS = 20
 _DECIMALS = range(-6, 7)
-# Rounding is only worth undoing if it moves values by this share of their standard deviation.
+# A change is only worth undoing if it moves values by this share of their standard deviation.
 _COARSE = 0.02
 # Relative. A rounded value may have been through float32.
 _ROUND_OFF = 2e-7
@@ -43,6 +43,33 @@ def undisguised(columns: Sequence[Column], real: np.ndarray, synthetic: np.ndarr
         return None
     real, synthetic = (np.column_stack(side) for side in zip(*pairs.values(), strict=True))
     return Undisguised(list(pairs), real, synthetic, changed)
+
+
+def by_rank(columns: Sequence[Column], rows: Undisguised) -> Undisguised | None:
+    """Each synthetic number becomes the real one of its rank, which undoes any increasing change of scale.
+
+    The ranks are those of the pool, since the training rows' own would depend on the split. None if nothing
+    moves, or if there is one column, whose ranks are the same in every table.
+    """
+    synthetic, changed = rows.synthetic.copy(), []
+    for place, c in enumerate(rows.kept):
+        real, own = rows.real[:, place], synthetic[:, place]
+        known = np.isfinite(own)
+        x, y = real[np.isfinite(real)], own[known]
+        if columns[c].kind not in ("number", "date") or min(len(x), len(y)) < _FEWEST_ROWS:
+            continue
+        ordered = np.sort(y)
+        middle = (ordered.searchsorted(y, "left") + ordered.searchsorted(y, "right")) / (2 * len(y))
+        ranked = np.sort(x)[(middle * len(x)).astype(np.int64)]
+        _, (spread,) = centre_and_scale(x[:, None])
+        with np.errstate(over="ignore"):
+            moved = np.abs(ranked - y).mean()
+        if moved > _COARSE * spread:
+            own[known] = ranked
+            changed.append(columns[c].name)
+    if not changed or len(rows.kept) == 1:
+        return None
+    return rows._replace(synthetic=synthetic, changed=list(dict.fromkeys([*rows.changed, *changed])))
 
 
 def _comparable(column: Column, real: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

@@ -36,7 +36,7 @@ class Membership:
         size = int(point.max(initial=0)) + 2
         self.counts = np.bincount(point, minlength=size)
         in_train = np.bincount(point[training], minlength=size)
-        self.in_train = in_train > 0
+        self.in_train, self.in_holdout = in_train > 0, in_train < self.counts
         if group is None:
             self.telling = (self.counts > 0) & ((in_train == 0) | (in_train == self.counts))
             self.unit, self.label = np.arange(size), self.in_train

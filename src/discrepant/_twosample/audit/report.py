@@ -80,6 +80,14 @@ def _verdict(result: "AuditResult", doubts: Sequence[str]) -> Verdict:
         level = [g.name for g in others if g.rank and g.gone == best.gone and _overlap(best, g)]
         tie = f" The interval of its AUC overlaps that of {_some(level)}." if level else ""
         blocks.append(Paragraph(f"{best.name} ranks first.{tie}"))
+    for g in result.generators:
+        if g.leaks is False and g.n_equal_train:
+            blocks.append(
+                Paragraph(
+                    f"{g.name} has {count(g.n_equal_train, 'row')} equal to a training row and "
+                    f"{g.n_equal_holdout:,} equal to a holdout row, which the test cannot tell from chance."
+                )
+            )
     blocks.append(Paragraph(NO_GUARANTEE))
     title = "; ".join(failures(result)) or "No copying was found"
     return Verdict(title, blocks=blocks, alarm=not result.passed)
@@ -93,13 +101,20 @@ def _auc(auc: float | None, low: float | None, high: float | None) -> str:
     return "not estimated" if auc is None else f"{auc:.2f} ({low:.2f} to {high:.2f})"
 
 
+def _copies(generator: "GeneratorResult") -> str:
+    if generator.leaks is None:
+        return "cannot be judged"
+    if not generator.leaks:
+        return "not beyond chance" if generator.n_equal_train else "none found"
+    if not generator.copied:
+        return "yes"
+    return f"yes, {'at least ' if generator.copied < 1 else ''}{percent(generator.copied)} of its rows"
+
+
 def _ranking(result: "AuditResult") -> Section:
     rows = []
     for g in result.generators:
-        copies = "cannot be judged" if g.leaks is None else "none found"
-        if g.leaks:
-            copies = f"yes, {percent(g.copied)} of its rows" if g.copied else "yes"
-        cells = [str(g.rank or _UNKNOWN), g.name, f"{g.n_rows:,}", _auc(g.auc, g.low, g.high), copies]
+        cells = [str(g.rank or _UNKNOWN), g.name, f"{g.n_rows:,}", _auc(g.auc, g.low, g.high), _copies(g)]
         rows.append(Row(cells, flagged=g.rank is None))
     caption = Caption(
         "The AUC says how well rows can be told from the holdout: 0.5 is not at all, and 1 always. The rank "
@@ -110,7 +125,11 @@ def _ranking(result: "AuditResult") -> Section:
 
 def _generator(generator: "GeneratorResult", names: Sequence[str]) -> list[Block]:
     sides = names[1], generator.name
-    blocks = [*_copying(generator), Paragraph(_likeness(generator))]
+    equal = (
+        f"Of its {count(generator.n_rows, 'row')}, equal to a training row: {generator.n_equal_train:,}; "
+        f"to a holdout row: {generator.n_equal_holdout:,}."
+    )
+    blocks = [*_copying(generator), Paragraph(equal), Paragraph(_likeness(generator))]
     if generator.breaks:
         blocks.append(Faults([break_fault(found, sides) for found in generator.breaks]))
     if generator.columns:
@@ -152,6 +171,8 @@ def _copying(generator: "GeneratorResult") -> list[Block]:
     header = ["Match", "Its rows", "Training rows hit", "Holdout rows hit", "p"]
     first = ", ".join(map(str, generator.copying[0].rows[:_SHOWN_PAIRS]))
     claim = f"It copies: {p_value(generator.pvalue)}. Rows to look at, from 0: {first}."
+    if len(rows) > 1:
+        claim += " A row can match in several ways, so the counts below do not add up."
     return [Paragraph(claim), Table(header, rows, (1, 2, 3, 4))]
 
 

@@ -61,10 +61,13 @@ class GeneratorResult:
         auc: How well its rows can be told from the holdout: 0.5 is not at all. None if unknown.
         low, high: The 95% interval of the AUC. Generators are ranked by `high`.
         leaks: Whether it copies training rows. None if that cannot be judged, and `reason` then says why.
-        copied: The estimated share of its rows that are copies, beyond chance.
+        copied: The estimated share of its rows that are copies, beyond chance. Disguised copies can be
+            missed, so read it as a lower bound.
+        n_equal_train, n_equal_holdout: Its rows that equal a training row, and a holdout row, in the
+            columns that are compared and not given. A row may count in both.
         pvalue: That it does not copy, adjusted for the number of generators.
         limit: If it was not flagged, about how many more verbatim copies it would have taken.
-        copying: The evidence, strongest first.
+        copying: The evidence, strongest first. One row may match in several ways.
         closest: Its rows that lie closest to training rows.
         columns, pairs: Those that it gets wrong. Their summaries read holdout -> generator.
         breaks: Its faults in single columns.
@@ -81,6 +84,8 @@ class GeneratorResult:
     high: float | None
     leaks: bool | None
     copied: float | None
+    n_equal_train: int
+    n_equal_holdout: int
     pvalue: float | None
     limit: int | None
     reason: str | None

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._io.frame import quoted
 from ..._io.table import Column
+from ..._report.text import count
 from ..formats import DAY, show
 from ..tally import BOTH, Pooled
 from .exact import fewest_rows, upper_tail
@@ -108,7 +109,7 @@ def _finding(
     if sample == 0 and 2 * counts[0].sum() < subject.pooled.present[0]:
         what = f"lost {'value' if len(values) == 1 else 'values'} {names}"
     if len(values) > _MOST_NAMED:
-        what += f" and {len(values) - _MOST_NAMED:,} more values, as from rounding or another unit"
+        what += f" and {count(len(values) - _MOST_NAMED, 'more value')}, as from rounding or another unit"
     firmest = Marks("value", values[[pvalues.argmin()]])
     summary = f"{what}: {subject.shares(counts.sum(axis=1))}"
     rows, marks = int(counts[sample].sum()), Marks("value", values)
