@@ -128,6 +128,15 @@ def test_a_few_copies_among_honest_rows_are_flagged_and_named(real):
     assert all(pair.row - 400 == pair.train_row - 100 for pair in judged.closest)
 
 
+def test_natural_near_twins_do_not_drown_noisy_copies():
+    rng = np.random.default_rng(0)
+    train, holdout, fresh = rng.normal(size=(3, 400, 8))
+    twins = np.r_[train[:300], holdout[:300]] + np.r_[0.02, 0.02, 0.02, np.zeros(5)]
+    copies = train[300:315] + rng.normal(0, 0.02, (15, 8))
+    tests = copying(train, np.r_[fresh, twins, copies], holdout).copying
+    assert [(test.kind, test.rows) for test in tests if test.reject] == [("noisy", tuple(range(1000, 1015)))]
+
+
 def test_identifiers_are_searched_although_they_are_left_out(real):
     train, holdout, fresh = real
     judged = copying(train, fresh | {"email": train["email"]}, holdout)

@@ -115,7 +115,7 @@ def _points_hit(search: RowMatches) -> int:
 
 
 def _share(matches: Sequence[Match]) -> float:
-    """`matches` have one membership, and no row is in two of them."""
+    """`matches` have one membership, and give a row the same point or none."""
     return matches[0].membership.count(np.max([match.hits for match in matches], axis=0)).share
 
 

@@ -13,13 +13,17 @@ from ..copies import Copies
 from .membership import NONE, Membership
 from .nearest import Found, Nearest, Search
 
-Kind = Literal["exact", "near", "partial", "value", "similar"]
+Kind = Literal["exact", "near", "partial", "noisy", "value", "similar"]
 
 # Every fitted generator leans a little toward its training rows. That hardly shows among the rows whose
 # nearest real row is this many times closer than the second.
 CLOSER = 3
 # With fewer columns, too little of a row remains once one is forgiven.
 _FEWEST_TO_TRIM = 4
+# Real rows that lie close still share many cells. Noise in every column leaves less than this share equal.
+_FEW_EQUAL = 0.25
+# Fewer rows than this could neither be flagged nor drown others.
+_FEWEST_NOISY = 5
 # The training rows that show how often real rows lie close to each other.
 _NATURAL_ROWS = 2000
 # Identifiers that fill this share of their range, in so few patterns, are serial numbers: easy to guess.
@@ -123,8 +127,22 @@ def match_rows(
             np.where(partial, found.trimmed.point, point),
             np.where(partial, found.trimmed.ratio, ratio),
         )
+    matches += _noisy(matches[1], values[n_real:], values[rows])
     nearest = Nearest(np.where(exact == NONE, point, exact), np.where(exact == NONE, ratio, 0))
     return RowMatches(matches, nearest, rows, n_distinct)
+
+
+def _noisy(near: Match, synthetic: np.ndarray, points: np.ndarray) -> list[Match]:
+    """The near rows with few equal cells, which natural near twins would drown.
+
+    It takes a part of the level only if it divides the near rows, and that choice ignores the split.
+    """
+    few_equal = (synthetic == points[near.hits]).mean(axis=1) < _FEW_EQUAL
+    hits = np.where(few_equal, near.hits, NONE)
+    n_noisy, n_near = (hits != NONE).sum(), (near.hits != NONE).sum()
+    if _FEWEST_NOISY <= n_noisy <= n_near - _FEWEST_NOISY:
+        return [replace(near, kind="noisy", hits=hits)]
+    return []
 
 
 def match_values(field: Field, real: Real) -> Match | None:

@@ -30,7 +30,12 @@ NO_GUARANTEE = (
     "Passing is no guarantee of privacy: a generator can reveal much about its training rows without "
     "repeating one."
 )
-_WAYS = {"exact": "equal", "near": "nearly equal", "partial": "nearly equal but for one column"}
+_WAYS = {
+    "exact": "equal",
+    "near": "nearly equal",
+    "noisy": "nearly equal, with few cells the same",
+    "partial": "nearly equal but for one column",
+}
 _CELLS = {"value": "the same", "similar": "nearly the same"}
 _UNKNOWN = "\N{EN DASH}"
 _SHOWN_PAIRS, _LONGEST_VALUE, _MOST_NAMED = 5, 60, 4

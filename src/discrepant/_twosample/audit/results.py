@@ -17,7 +17,8 @@ class Copying:
 
     Attributes:
         kind: "exact", "near" (three times closer than any other real row), "partial" (near but for one
-            column), "value" (a verbatim identifier, text or vector), or "similar" (a near text or vector).
+            column), "noisy" (near, with few cells equal), "value" (a verbatim identifier, text or vector), or
+            "similar" (a near text or vector).
         columns: For the last two, the column. Otherwise those that were rounded, rescaled or dropped.
         n_rows: The synthetic rows that repeat a row which only the training rows have.
         n_train, n_holdout: The distinct rows of each that are repeated, and that the other lacks.
