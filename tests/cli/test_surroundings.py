@@ -93,7 +93,7 @@ def test_a_signal_during_a_write_leaves_the_old_file_and_no_draft(python, folder
         (f"sample a.model -n {HUGE}", "at most 250,000,000 rows"),
         ("compare a.csv a.csv --resamples 3000000", "the limit is 1,000,000"),
         (f"check a.model a.csv --resamples {HUGE}", "the limit is 1,000,000"),
-        ("compare a.csv a.csv --alpha 1e-320", "at least 1e-05"),
+        ("compare a.csv a.csv --alpha 1e-320", "at least 1e-06"),
         (f"compare a.csv a.csv --jobs {10**18}", "--jobs"),
     ],
     ids=lambda value: value[:40],

@@ -184,7 +184,7 @@ def test_closed_forms_never_import_jax(python, tmp_path):
     done = python(
         "import sys, numpy, discrepant as dt\n"
         "x = numpy.random.default_rng(0).random((50, 2))\n"
-        "for name in set(dt.models.__all__) - set(dt.models._NEEDING_JAX):\n"
+        "for name in set(dt.models.__all__) - {*dt.models._NEEDING_JAX, 'score_matching_loss'}:\n"
         "    getattr(dt.models, name)().fit(x).save('model'); dt.load('model').score(x)\n"
         "print('jax' in sys.modules)",
         cwd=tmp_path,

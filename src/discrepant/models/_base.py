@@ -149,7 +149,7 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
         Examples:
             >>> import numpy as np
             >>> from discrepant.models import GaussianGraph
-            >>> x = np.array([[0, 0], [1, 1.01], [2, 1.99], [3, 3], [4, np.nan]])
+            >>> x = np.array([[2, 1.99], [0, 0], [3, 3], [0.9, 0.91], [4.0, np.nan]])
             >>> GaussianGraph(incomplete="drop").fit(x).impute(x, rng=0)[-1].round(1)
             array([4., 4.])
         """
