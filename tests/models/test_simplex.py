@@ -89,7 +89,9 @@ def test_errors_fall_as_the_root_of_the_rows_and_match_the_standard_errors(setti
 
 def test_a_dirichlet_has_no_edges():
     rng = np.random.default_rng(0)
-    assert_uniform([SimplexGraph().fit(rng.dirichlet([0.7, 2, 5], 1100)).edges_[0].pvalue for _ in range(200)])
+    assert_uniform(
+        [SimplexGraph().fit(rng.dirichlet([0.7, 2, 5], 1100)).edges_[0].pvalue for _ in range(200)]
+    )
 
 
 def test_penalties_find_the_true_edges():

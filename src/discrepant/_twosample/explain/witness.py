@@ -61,6 +61,14 @@ class _Proposals:
         self.proposals = list(_shares(view, difference**2 / noise, plain))
         self.difference, self.centre = difference, means.mean(axis=1)
 
+    def like(self, tested: "_Proposals") -> "_Proposals":
+        """Without the proposals that `tested` does not make for a fold, which its blend cannot use."""
+        pairs = zip(self.proposals, tested.proposals, strict=True)
+        self.proposals = [
+            (share * (made.max(axis=1) > 0)[:, None], mixing) for (share, mixing), (made, _) in pairs
+        ]
+        return self
+
     def score(self, batch: Batch) -> np.ndarray:
         """[row, proposal, fold]."""
         scores = np.zeros((len(batch.values), len(self.proposals), self.n_folds))
@@ -68,6 +76,8 @@ class _Proposals:
             return scores
         features = self.view.project(self.view.sums(batch))
         for p, (share, mixing) in enumerate(self.proposals):
+            if not share.any():
+                continue
             blocks, used = np.flatnonzero(share.any(axis=0))[:, None], np.flatnonzero(mixing)
             slopes = self.difference[:, blocks, used] * share[:, blocks] * mixing[used]
             scores[:, p] = np.tensordot(features[:, blocks, used], slopes, ((1, 2), (1, 2)))
@@ -117,10 +127,19 @@ def cross_fitted_witness(
         rest[fold] += by_fold[fold]
         return rest
 
+    def propose(view: View, own: np.ndarray, rows: np.ndarray) -> _Proposals:
+        return _Proposals(view, own, rows, plain=view is views.columns)
+
+    tested = [
+        propose(view, own.sum(axis=0) - own, counts.sum(axis=0) - counts)
+        for view, own in zip(mapped, by_view, strict=True)
+    ]
+
     def score(_: None, fold: int) -> np.ndarray:
         proposals = [
-            _Proposals(view, without(own, fold), without(counts, fold), plain=view is views.columns)
-            for view, own in zip(mapped, by_view, strict=True)
+            propose(made.view, without(own, fold), without(counts, fold)).like(made)
+            for made, own in zip(tested, by_view, strict=True)
+            if any(share.any() for share, _ in made.proposals)
         ]
         single = (batch.by_row() for batch in batches[fold])
         return np.concatenate([np.hstack([some.score(batch) for some in proposals]) for batch in single])

@@ -100,6 +100,9 @@ def _recentred(key: Key, values: np.ndarray, old: float, new: float, n_periods: 
     """A column has hundreds of such summaries, so each must allow for the noise in its `new` centre."""
     widening = math.sqrt(1 + _MEDIAN_VARIANCE / n_periods)
     if key.aspect == "axis":
+        if np.count_nonzero(np.isclose(values, old, rtol=0, atol=1e-4)) > len(values) / 2:
+            # The reference never varied this way, so only the move itself gives a scale.
+            return new + (new - old) * np.linspace(-1, 1, len(values))
         return new + (values - old) * widening
     angles = math.asin(new**0.5) + (np.arcsin(values**0.5) - math.asin(old**0.5)) * widening
     return np.sin(angles.clip(-np.pi / 2, np.pi / 2)) ** 2

@@ -21,7 +21,7 @@ from .base import Pool, View
 _AXES = 32
 # A small pool makes every row a node. A larger one is well covered by fewer, which each row must be tried on.
 _NODES, _NODES_OF_MANY = 1024, 512
-_CENTRES_BY_NODES = 2**18
+_CENTRES_BY_NODES, _CENTRES_OF_MANY = 2**18, 256
 _LINKS, _STEPS = 6, 6
 # Fewer rows could not stand out among so many neighbourhoods, and other views see a larger share.
 _FEWEST_ROWS, _LARGEST_SHARE = 8, 1 / 6
@@ -85,6 +85,8 @@ class Neighbourhoods(View):
         nodes = pool.distinct[: _NODES if n_rows <= Pool.ROWS else _NODES_OF_MANY]
         self.nodes = Points(pool.rows.scaled[nodes] @ self.axes)
         count, n_centres = len(nodes), min(len(nodes), _CENTRES_BY_NODES // len(nodes))
+        if n_rows > Pool.ROWS:
+            n_centres = min(n_centres, _CENTRES_OF_MANY)
         fewest, most = math.ceil(_FEWEST_ROWS * count / n_rows), max(_LARGEST_SHARE * count, 1)
         steps = np.arange(math.floor(math.log(most / fewest, _GROWTH)) + 1)
         self.sizes = np.unique(np.rint(fewest * _GROWTH**steps)).astype(np.int64)
