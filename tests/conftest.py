@@ -59,3 +59,8 @@ def pytest_collection_finish():
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TRITON_INTERPRET", "1")
             import_module("triton")
+
+
+def pytest_make_parametrize_id(val):
+    """Archives hold the time of their making, and workers that name a test differently refuse to run."""
+    return "bytes" if isinstance(val, bytes) else None

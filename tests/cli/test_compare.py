@@ -116,7 +116,7 @@ def test_a_reading_flag_can_be_given_for_each_file(cli, folder):
         (b"", "b.csv --encoding klingon", "no encoding"),
         (b"", "b.csv --alpha 2", "alpha"),
     ],
-    ids=lambda value: repr(value)[:30],
+    ids=lambda value: None if isinstance(value, bytes) else repr(value)[:30],
 )
 def test_bad_input_exits_2_with_one_message(cli, folder, content, words, message):
     (folder / "bad").write_bytes(content)

@@ -241,7 +241,7 @@ def test_doubt_names_the_place_and_the_flag_that_settles_it(read, content, messa
         (b"\x93NUMPY\x01\0\x10\0{'descr': '<f8',", "damaged"),
         (gzip.compress(b"a,b\n1,2\n" * 99, mtime=0)[:-9], "damaged"),
     ],
-    ids=lambda value: repr(value)[:30],
+    ids=lambda value: None if isinstance(value, bytes) else repr(value)[:30],
 )
 def test_broken_files_are_refused(read, content, message):
     with pytest.raises(InputError, match=message):

@@ -84,7 +84,7 @@ STAN = "# model = m\n#   save_warmup = {}\na,b\n{}# Adaptation terminated\n# 0.9
         workbook(SHEET | {(62, 0): 1, (62, 1): "Provisional figures", (63, 0): "2) From the census"}),
         *(FRAME.to_json(orient=orient) for orient in ("columns", "index", "split", "records", "table")),
     ],
-    ids=lambda value: repr(value)[:20],
+    ids=lambda value: None if isinstance(value, bytes) else repr(value)[:20],
 )
 def test_the_same_table_in_other_wrappings(read, content):
     table = read(content)
@@ -184,7 +184,7 @@ def parquet(table, **options):
         (parquet(pa.table({"a": pa.array([1, 2]).cast(pa.decimal256(40, 2))})), "Decimal256"),
         (parquet(pa.table([[1, 2], [3, 4]], names=["a", "a"])), "more than one occurrence"),
     ],
-    ids=lambda value: repr(value)[:20],
+    ids=lambda value: None if isinstance(value, bytes) else repr(value)[:20],
 )
 def test_what_is_not_read_is_named(read, content, message):
     with pytest.raises(dt.InputError, match=message) as caught:
