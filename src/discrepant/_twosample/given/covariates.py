@@ -139,6 +139,8 @@ class Covariates:
             notes.append(f"The adjustment for {names} rests on a regression, so the level is approximate.")
         if np.count_nonzero(~self.discrete) > _MOST_NUMBERS:
             notes.append(f"Given more than {_MOST_NUMBERS} numbers, treat a borderline p-value with caution.")
+        if design.clusters and not design.exact:
+            notes.append("With dependent rows, false alarms can then double: doubt a borderline p-value.")
         return list(map(Note, notes))
 
     def matched(self, samples: Samples, rng: np.random.Generator) -> Samples | None:
