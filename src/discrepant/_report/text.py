@@ -1,6 +1,7 @@
 """Numbers and users' text, as every report words them."""
 
 import math
+from collections.abc import Sequence
 
 # Python calls these unprintable, but Persian, Indic scripts and emoji are spelt with them.
 _JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"
@@ -35,3 +36,9 @@ def p_value(pvalue: float, n_resamples: int | None = None) -> str:
     if n_resamples is not None and pvalue <= 1 / (1 + n_resamples):
         text += f" (the floor: {n_resamples:,} resamples cannot give less)"
     return text
+
+
+def first_rows(rows: Sequence[int], total: int, most: int = 6) -> str:
+    """The first few of some row numbers, with dots if there are more among `total`."""
+    first = rows[:most]
+    return ", ".join(map(str, first)) + (", ..." if total > len(first) else "")

@@ -27,7 +27,7 @@ from .._report.blocks import (
 )
 from .._report.report import Report
 from .._report.sections import columns_sections
-from .._report.text import count, p_value, safe
+from .._report.text import count, first_rows, p_value, safe
 
 if TYPE_CHECKING:
     from .._results import Result
@@ -48,7 +48,7 @@ _LINEAR_METHODS = ("compare-linear", "mmd-linear")
 _NARROW_INTERVAL = 0.04  # Two decimals would hide most of an interval narrower than this.
 # The share that a mix explains is told to the nearest step.
 _STEP = 0.05
-_MOST_LEFT_OUT, _LONGEST_VALUE, _LONGEST_ROW, _LISTED_ROWS = 6, 40, 100, 6
+_MOST_LEFT_OUT, _LONGEST_VALUE, _LONGEST_ROW = 6, 40, 100
 
 
 def mmd_report(result: "MMDResult", names: Sequence[str], trained: Sequence[int] = ()) -> Report:
@@ -142,8 +142,7 @@ def break_fault(found: "Break", names: Sequence[str]) -> Fault:
     if found.kind in ("gone", "new"):
         return Fault(found.column, "", f"{found.summary}: only {names[found.kind == 'new']} has it")
     extent = f"{count(found.n_rows, 'row')} of {names[found.sample == 'y']}"
-    first = found.rows[:_LISTED_ROWS]
-    rows = ", ".join(map(str, first)) + (", ..." if found.n_rows > len(first) else "")
+    rows = first_rows(found.rows, found.n_rows)
     return Fault(found.column, extent, found.summary, "all" if found.share == 1 else f"rows {rows}")
 
 
@@ -223,7 +222,7 @@ def _segments(result: "CompareResult", names: Sequence[str]) -> Section:
     for segment in result.segments:
         sample = int(segment.share_y > segment.share_x)
         own = segment.rows_y if sample else segment.rows_x
-        numbers = ", ".join(map(str, own[:_LISTED_ROWS])) + (", ..." if len(own) > _LISTED_ROWS else "")
+        numbers = first_rows(own, len(own))
         if segment.examples:
             title = f"{segment.summary} (in {names[sample]}, rows {numbers})"
             shown.append(Examples(title, segment.examples, segment._pictures))

@@ -8,7 +8,7 @@ from ..._engine.workers import Threads, Workers
 from ..._io.frame import listed, quoted
 from ..._io.table import Field, Table
 from ..._notes import Note
-from ..._report.text import count
+from ..._report.text import count, first_rows
 from ..clusters import Clusters
 from ..results import Break
 from .checks import check_fields, is_saved_index, without_echoes
@@ -18,7 +18,7 @@ from .level import changes_values, thresholds
 from .locate import HeldSample, Piece, locate
 from .units import unit_pvalue
 
-_MOST_STRAYS, _LISTED_ROWS = 5, 6  # that notes name
+_MOST_STRAYS = 5  # that notes name
 
 
 class Breaks(NamedTuple):
@@ -92,7 +92,7 @@ def decide(
 
 
 def _stray_note(name: str, finding: Finding, rows: list[int]) -> Note:
-    some = ", ".join(map(str, rows[:_LISTED_ROWS])) + (", ..." if finding.n_rows > _LISTED_ROWS else "")
+    some = first_rows(rows, finding.n_rows)
     return Note(
         f"Look at {quoted(name)} in {count(finding.n_rows, 'row')} of the second sample ({some}, from "
         f"0): {finding.summary}. So few rows could be chance, so they are no break and fail no gate."

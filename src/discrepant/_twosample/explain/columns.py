@@ -43,8 +43,7 @@ class Examined(NamedTuple):
 
 
 def _questions(table: Table, by_column: ByBlock) -> tuple[np.ndarray, Questions]:
-    evidence, families = by_column.evidence, [family.name for family in Columns.families]
-    aspects = [dict(zip(families, own, strict=True)) for own in by_column.observed.tolist()]
+    evidence, aspects = by_column.evidence, Columns.aspects(by_column.observed)
     drawn = frozenset(table.columns[c].name for c in np.argsort(-evidence[:, 0], kind="stable")[:_HISTOGRAMS])
     return evidence, Questions(table, aspects, drawn, dependence=None, check=False)
 

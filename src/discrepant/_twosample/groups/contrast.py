@@ -31,11 +31,9 @@ class Contrast(NamedTuple):
     design: Design
 
     def describe(self, columns: list[int], verdict: Verdict, drawn: frozenset[str]) -> list[Description]:
-        whole, families = self.samples.subsample, [family.name for family in Columns.families]
+        whole = self.samples.subsample
         table = Table(tuple(whole.columns[c] for c in columns), whole.values[:, columns], whole.sizes)
-        aspects = [
-            dict(zip(families, own, strict=True)) for own in verdict.columns.observed[columns].tolist()
-        ]
+        aspects = Columns.aspects(verdict.columns.observed[columns])
         dependence = None
         if self.design.clusters:
             own = [self.design.clusters(s, self.samples.part(s).rows) for s in (0, 1)]

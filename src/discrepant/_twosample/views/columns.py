@@ -80,5 +80,11 @@ class Columns(View):
         self.table[:, MISSING - CELLS, -1] = (missing * (1 - missing)) ** -0.5
         self.table[cells.categorical & (cells.shares[:, RARE] == 0), RARE - CELLS, -2] = 100
 
+    @classmethod
+    def aspects(cls, observed: np.ndarray) -> list[dict[str, float]]:
+        """Each column's surprises [column, family], by the name of the family."""
+        names = [family.name for family in cls.families]
+        return [dict(zip(names, own, strict=True)) for own in observed.tolist()]
+
     def sums(self, batch: Batch) -> np.ndarray:
         return _add_features(batch.cells, self.table, batch.edges)
