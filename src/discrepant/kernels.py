@@ -31,13 +31,10 @@ def _check_positive(value: Any, name: str) -> None:
 
 def _is_traceable(value: Any) -> bool:
     """Whether this is a tensor of one or more numbers, which may not be known until it is used."""
+    if isinstance(value, (int, float, np.generic, np.ndarray)):
+        return False
     shape = getattr(value, "shape", None)
-    return (
-        not isinstance(value, (np.generic, np.ndarray))
-        and shape is not None
-        and len(shape) <= 1
-        and 0 not in shape
-    )
+    return shape is not None and len(shape) <= 1 and 0 not in shape
 
 
 def _matrix(rows: ArrayLike) -> np.ndarray:

@@ -125,6 +125,23 @@ def test_torch_compile_takes_it_in_one_graph():
     torch.testing.assert_close(found, expected)
 
 
+def test_a_compiled_loss_refuses_a_gradient_penalty_too():
+    loss = torch.compile(dt.mmd_loss, fullgraph=True, backend="aot_eager")
+    x, y, weight = (torch.tensor(part, requires_grad=True) for part in (*samples(), np.eye(3)))
+    with pytest.raises(RuntimeError, match=r"double backward|create_graph"):
+        (slope,) = torch.autograd.grad(loss(x @ weight, y @ weight), x, create_graph=True)
+        torch.autograd.grad(slope.square().sum(), weight)
+
+
+def test_a_compiled_loss_takes_a_number_that_changes():
+    def loss(x, y, bandwidth):
+        return dt.mmd_loss(x, y, kernel=kernels.Gaussian([bandwidth, 3.0]))
+
+    compiled, (x, y) = torch.compile(loss, fullgraph=True, backend="aot_eager"), map(torch.tensor, samples())
+    for bandwidth in (1.0, 2.0):
+        assert compiled(x, y, bandwidth) == loss(x, y, bandwidth)
+
+
 def test_only_the_gradient_is_kept_for_the_backward_pass():
     kept = []
     x, y = (torch.tensor(rows, requires_grad=True) for rows in samples())
@@ -145,6 +162,7 @@ def test_refusals():
     for arguments, words in [
         ({"y": y.to("meta")}, "different devices"),
         ({"y": y[:, :2]}, "columns"),
+        ({"x": x[:, None], "y": y[:, :, None]}, "same axes"),
         ({"y": y[:1]}, "one row"),
         ({"y": y[:0]}, "rows of real numbers"),
         ({"y": samples()[1]}, "two PyTorch tensors"),
@@ -172,6 +190,22 @@ def test_jax(name, case, monkeypatch):
     with jax.enable_x64(name == "laplace"):
         found = with_jax(x, y, kernel=kernel, biased=name == "imq")
     assert_matches(found, x, y, formula, 1e-11 if name == "laplace" else 2e-6, name == "imq")
+
+
+@pytest.mark.parametrize("kernel", [kernels.Gaussian(2.0), kernels.Matern(2.0, nu=2.5)])
+def test_jax_has_the_curvature_of_equal_rows(kernel):
+    jax, rows, step = pytest.importorskip("jax"), samples()[1][:5], 1e-3
+    with jax.enable_x64():
+        found = jax.jit(
+            jax.grad(jax.grad(lambda t: dt.mmd_loss(rows + t, rows, kernel=kernel, biased=True)))
+        )(0.0)
+    assert float(found) == pytest.approx(2 * naive_mmd2(rows + step, rows, kernel, True) / step**2, rel=1e-3)
+
+
+def test_jax_keeps_a_polynomial_far_from_zero_in_float32():
+    x, y = ((rows + 1000).astype(np.float32) for rows in samples())
+    expected = naive_mmd2(x.astype(float), y.astype(float), kernels.Polynomial())
+    assert float(with_jax(x, y, kernel=kernels.Polynomial())[0]) == pytest.approx(expected, rel=1e-4)
 
 
 def test_jax_gives_a_bandwidth_its_gradient_in_linear_memory():

@@ -79,14 +79,34 @@ def test_given_parameters_stand_in_for_a_modules_own():
     assert score_matching_loss(network, {"w": 0 * network.w}, x) == 0 != score_matching_loss(network, None, x)
 
 
+def test_dropout_does_not_undo_the_opposite_pairs():
+    torch.manual_seed(0)
+    layers = torch.nn.Linear(2, 32), torch.nn.SiLU(), torch.nn.Dropout(0.2), torch.nn.Linear(32, 1)
+    network, x = torch.nn.Sequential(*layers), torch.randn(256, 2)
+    losses = [score_matching_loss(network, None, x, method="denoising", noise=1e-3).item() for _ in range(9)]
+    assert np.std(losses) < 0.05
+
+
+class Standardising(torch.nn.Module):
+    def forward(self, rows):
+        return -(rows - rows.mean(dim=0)).square().sum(dim=1)
+
+
 def test_refusals():
     x = torch.tensor(X, dtype=torch.float32)
     for log_q, words in [
         (torch.nn.Sequential(torch.nn.BatchNorm1d(2), torch.nn.Linear(2, 1)), "LayerNorm"),
+        (Standardising(), "other rows"),
         (torch.nn.Linear(2, 2), "one number for each"),
         (lambda _, row: row.detach().sum(), "no gradient"),
     ]:
         with pytest.raises(dt.InputError, match=words):
             score_matching_loss(log_q, None, x)
+    with pytest.raises(dt.InputError, match="no parameter 'weigth'"):
+        score_matching_loss(torch.nn.Linear(2, 1), {"weigth": torch.ones(1, 2)}, x)
+    with pytest.raises(dt.InputError, match="as a tensor"):
+        score_matching_loss(torch.nn.Linear(2, 1), None, X)
+    with pytest.raises(dt.InputError, match="gradients themselves"):
+        dt.ksd_test(x, torch.nn.Linear(2, 2))
     with torch.inference_mode(), pytest.raises(dt.InputError, match="no_grad"):
         score_matching_loss(torch.nn.Linear(2, 1), None, x)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._engine.backends import is_torch_module
 from .._errors import InputError
 from .._io.frame import Frame, as_file, listed, positions
 from .._io.numeric import numeric_samples, numeric_table
@@ -167,7 +168,15 @@ def read_draws(x: Any, grad_log_density: Any, chains: bool | None, ignore: Seque
     if callable(grad_log_density):
         # A copy in the caller's own shape, so that a function which writes to it harms nothing.
         shape = x.shape if isinstance(x, np.ndarray) and not split else draws.values.shape
-        grad_log_density = grad_log_density(draws.values.reshape(shape).copy())
+        try:
+            grad_log_density = grad_log_density(draws.values.reshape(shape).copy())
+        except TypeError as error:
+            if not is_torch_module(grad_log_density):
+                raise
+            raise InputError(
+                "A function for the gradients gets NumPy rows, which this PyTorch module cannot take. Pass "
+                "the gradients themselves, as a tensor."
+            ) from error
         draws = draws._replace(order=None)
     if not stan and (grad_log_density is None or isinstance(grad_log_density, Number)):
         raise InputError(

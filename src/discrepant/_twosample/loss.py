@@ -69,7 +69,15 @@ def mmd_loss(x: Any, y: Any, *, kernel: Any = None, biased: bool = False) -> Any
             f"mmd_loss takes two PyTorch tensors or two JAX arrays, not {type(x).__name__} and "
             f"{type(y).__name__}. Convert them, or use mmd2 if you need no gradient."
         )
+    lengths, is_foreign = kernel._lengths(), is_jax_array if is_tensor(x) else is_tensor
+    if any(is_foreign(length) for length in lengths):
+        raise InputError("The bandwidth and the rows are of different libraries. Give it as one of theirs.")
+    if min(x.ndim, y.ndim) > 2 and x.shape[1:] != y.shape[1:]:
+        raise InputError(
+            f"The rows of x have the shape {tuple(x.shape[1:])}, and those of y {tuple(y.shape[1:])}. "
+            "Give both the same axes in the same order."
+        )
     x, y = _as_rows(x, "x", biased), _as_rows(y, "y", biased)
     if x.shape[1] != y.shape[1]:
         raise InputError(f"x has {x.shape[1]} columns and y has {y.shape[1]}. Give both the same.")
-    return loss(x, y, kernel, kernel._lengths(), bool(biased))
+    return loss(x, y, kernel, lengths, bool(biased))

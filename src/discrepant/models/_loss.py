@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._engine.backends import is_tensor
-from .._errors import require_extra
+from .._engine.backends import is_tensor, is_torch_module
+from .._errors import InputError, require_extra
 
 
 def score_matching_loss(
@@ -64,8 +64,11 @@ def score_matching_loss(
     if is_tensor(x):
         from ._families import torch_loss
 
-        batched = torch_loss.batched(log_q, params)
-        return torch_loss.mean_loss(batched, x, method, support, weight, key, noise, n_draws)
+        return torch_loss.mean_loss(log_q, params, x, method, support, weight, key, noise, n_draws)
+    if is_torch_module(log_q):
+        raise InputError(
+            f"A PyTorch module needs its rows as a tensor, not as {type(x).__name__}. Convert them."
+        )
     require_extra("jax", "score_matching_loss")
     from ._families.loss import mean_loss
 

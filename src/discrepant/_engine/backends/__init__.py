@@ -18,6 +18,10 @@ def is_tensor(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+def is_torch_module(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
+
+
 def is_jax_array(value: Any) -> bool:
     """Whether `value` is a JAX array, traced or not."""
     return "jax" in sys.modules and isinstance(value, sys.modules["jax"].Array)

@@ -43,10 +43,32 @@ def _squared_distances(a: Any, b: Any, centre: Any, unit: Any, others: Any) -> A
 
 
 def _radial_values(kernel: kernels._Radial, r2: Any, rates: Any) -> Any:
-    # Equal rows pull on each other in no direction, even where the kernel has a corner.
+    if kernel._smooth:
+        return sum(kernel.profile(r2 * rate, jnp) for rate in rates)
+    # A square root has no derivative at zero, so equal rows take the tangent. At a corner they exert no pull.
+    with np.errstate(divide="ignore"):
+        slope = kernel._slope(np.float64(0), kernel.profile(np.float64(0)), np)
+    top, slope = float(kernel.profile(0.0)), float(slope) if np.isfinite(slope) else 0.0
     equal = r2 <= 0
     apart = jnp.where(equal, 1, r2)
-    return sum(jnp.where(equal, kernel.profile(0.0), kernel.profile(apart * rate, jnp)) for rate in rates)
+    return sum(jnp.where(equal, top + slope * r2 * rate, kernel.profile(apart * rate, jnp)) for rate in rates)
+
+
+def _polynomial_values(kernel: kernels.Polynomial, a: Any, b: Any, centre: Any) -> Any:
+    """k(a, b) - k(a, c) - k(c, b) + k(c, c) for the `centre` c, which gives the same MMD as k.
+
+    The terms that depend on one row alone are never formed, since far from zero they would swamp the rest.
+    """
+    scale, dot = kernel.scale or 1 / len(centre), partial(jnp.matmul, precision="highest")
+    u, v = a - centre, b - centre
+    # The kernel is (t + p + q + w)^degree. Each power is split by the rows that its terms depend on.
+    t, w = scale * dot(centre, centre) + kernel.offset, scale * dot(u, v.T)
+    p, q = scale * dot(u, centre)[:, None], scale * dot(v, centre)
+    neither, first, second, both = t, p, q, w
+    for _ in range(kernel.degree - 1):
+        both = both * (t + p + q + w) + first * (q + w) + second * (p + w) + neither * w
+        neither, first, second = neither * t, first * (t + p) + neither * p, second * (t + q) + neither * q
+    return both
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -69,7 +91,7 @@ def _loss(kernel: kernels._BuiltIn, weights: PairWeights, rows: Any, lengths: An
                 kernel, _squared_distances(a, b, centre, unit, others), (unit / lengths) ** 2
             )
         else:
-            values = kernel._of_products(jnp.matmul(a, b.T, precision="highest"), width)
+            values = _polynomial_values(kernel, a, b, centre)
         weight = table[(i >= weights.m).astype(int)[:, None] + (j >= weights.m)]
         return jnp.where(present if weights.biased else others, weight * values, 0).sum()
 

@@ -109,6 +109,17 @@ def _shapes(
     return x.new_empty((), dtype=dtype), by_row, by_learned
 
 
+@torch.library.custom_op("discrepant::times_upstream", mutates_args=())
+def _times_upstream(
+    gradient: torch.Tensor, upstream: torch.Tensor, inputs: list[torch.Tensor]
+) -> torch.Tensor:
+    """A compiled graph refuses second derivatives only in the `inputs` that its backward pass takes."""
+    return gradient * upstream
+
+
+_times_upstream.register_fake(lambda gradient, upstream, inputs: torch.empty_like(gradient))
+
+
 class _MMD(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -117,7 +128,8 @@ class _MMD(torch.autograd.Function):
         # Going through the operator would cost a small batch a third of its time.
         evaluate = _operator if torch.compiler.is_compiling() else _evaluate
         value, by_row, by_learned = evaluate(x, y, learned, *rest)
-        ctx.save_for_backward(by_row, None if learned is None else by_learned / learned)
+        inputs = [own for own in (x, y, learned) if own is not None and torch.compiler.is_compiling()]
+        ctx.save_for_backward(by_row, None if learned is None else by_learned / learned, *inputs)
         ctx.m = x.shape[0]
         return value
 
@@ -127,8 +139,8 @@ class _MMD(torch.autograd.Function):
             raise InputError(
                 "mmd_loss has first derivatives only. Differentiate it without create_graph=True."
             )
-        by_row, by_learned = ctx.saved_tensors
-        by_row = by_row * upstream
+        by_row, by_learned, *inputs = ctx.saved_tensors
+        by_row = _times_upstream(by_row, upstream, inputs) if inputs else by_row * upstream
         if by_learned is not None:
             by_learned = by_learned * upstream.to(by_learned.device)
         return by_row[: ctx.m], by_row[ctx.m :], by_learned, None, None, None, None, None

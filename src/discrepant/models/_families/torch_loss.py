@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 
 from ..._errors import InputError
+from ..._io.frame import listed
 from .._domains.box import boundary_weight, loss_terms
 from .._domains.sphere import direction, is_sphere
 from .objective import POWER, checked_bounds
@@ -15,7 +17,19 @@ from .objective import POWER, checked_bounds
 Batched = Callable[[torch.Tensor], torch.Tensor]
 
 
-def batched(log_q: Any, params: Any) -> Batched:
+# The modules whose rows have been seen not to affect each other, and whether they were training then.
+_checked: WeakKeyDictionary[torch.nn.Module, bool] = WeakKeyDictionary()
+_PROBED_ROWS = 4
+
+
+def _mixes_rows(log_q: Batched, x: torch.Tensor) -> bool:
+    with torch.enable_grad():
+        rows = (x[:_PROBED_ROWS].detach() * 1.0).requires_grad_()
+        values = log_q(rows if rows.ndim > 1 else rows[:, None]).reshape(-1)
+        return bool(_gradient(values[0], rows)[1:].nan_to_num().any())
+
+
+def _batched(log_q: Any, params: Any, x: torch.Tensor) -> Batched:
     """`log_q` as a function of a batch alone."""
     if not isinstance(log_q, torch.nn.Module):
         return torch.vmap(lambda row: log_q(params, row))
@@ -27,7 +41,23 @@ def batched(log_q: Any, params: Any) -> Batched:
                 f"Layer {name!r} normalises over the batch, so a row's log q depends on the others and its "
                 "gradient is not that row's score. Use LayerNorm or GroupNorm."
             )
-    return log_q if params is None else lambda rows: torch.func.functional_call(log_q, params, (rows,))
+    own = dict(log_q.named_parameters(remove_duplicate=False)) | dict(
+        log_q.named_buffers(remove_duplicate=False)
+    )
+    if unknown := [name for name in params or () if name not in own]:
+        raise InputError(f"The module has no parameter {listed(unknown)}. Choose among {listed(list(own))}.")
+
+    def function(rows: torch.Tensor) -> torch.Tensor:
+        return log_q(rows) if params is None else torch.func.functional_call(log_q, params, (rows,))
+
+    if len(x) > 1 and _checked.get(log_q) != log_q.training:
+        if _mixes_rows(function, x):
+            raise InputError(
+                "A row's log q depends on the other rows of its batch, so its gradient is not that row's "
+                "score. Standardise by fixed numbers, not by the batch's own."
+            )
+        _checked[log_q] = log_q.training
+    return function
 
 
 def _gradient(total: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
@@ -70,9 +100,12 @@ def row_losses(
 ) -> torch.Tensor:
     """Each row's loss. `draws` is indexed [row, draw, column], and holds signs or standard normal noise."""
     if method == "denoising":
-        # Opposite pairs cancel the term of order 1 / noise, which would swamp the rest.
-        pairs = torch.cat([draws, -draws], dim=1)
-        grads = scores((x[:, None] + noise * pairs).flatten(0, 1)).view_as(pairs)
+        # Opposite pairs cancel the term of order 1 / noise, which would swamp the rest. For that they must
+        # share their dropout masks.
+        with torch.random.fork_rng([x.device] if x.is_cuda else []):
+            up = scores((x[:, None] + noise * draws).flatten(0, 1)).view_as(draws)
+        down = scores((x[:, None] - noise * draws).flatten(0, 1)).view_as(draws)
+        grads, pairs = torch.cat([up, down], dim=1), torch.cat([draws, -draws], dim=1)
         return (grads**2 / 2 + grads * pairs / noise).sum(dim=2).mean(dim=1)
     grad = scores(x)
     if method == "exact":
@@ -83,7 +116,8 @@ def row_losses(
 
 
 def mean_loss(
-    log_q: Batched,
+    log_q: Any,
+    params: Any,
     x: torch.Tensor,
     method: str,
     support: Any,
@@ -103,6 +137,7 @@ def mean_loss(
         )
     row_shape, training = x.shape[1:] or torch.Size([1]), torch.is_grad_enabled()
     ends = np.array(checked_bounds(support, row_shape.numel(), method, weight, noise, n_draws))
+    function = _batched(log_q, params, x)
     with torch.enable_grad():
         x = (x.reshape(len(x), -1) * 1.0).requires_grad_()
         low, high = x.new_tensor(ends)
@@ -113,6 +148,6 @@ def mean_loss(
             dh = _gradient(h.sum(), x)
         h = torch.where((x < low) | (x > high), torch.nan, h)
         draws = None if method == "exact" else _draws(method, (len(x), n_draws, x.shape[1]), x, key)
-        scores = partial(_scores, log_q, row_shape=row_shape, sphere=is_sphere(support))
+        scores = partial(_scores, function, row_shape=row_shape, sphere=is_sphere(support))
         loss = row_losses(scores, method, x, h, dh, draws, noise).mean()
     return loss if training else loss.detach()
