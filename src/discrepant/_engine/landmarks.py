@@ -44,14 +44,23 @@ class Points:
 class Kernels(NamedTuple):
     sums: np.ndarray  # [unit, bandwidth, landmark], for the first landmarks
     densities: np.ndarray  # [row, bandwidth]: the sum over all landmarks but the row itself
+    nearest: np.ndarray  # [row]: the nearest landmark, if that was asked for
 
 
 class Landmarks(Points):
     """The first `size` of the distinct `pooled` points, at bandwidths `widest`, half of it, and so on."""
 
-    def __init__(self, pooled: np.ndarray, size: int, summed: int, widest: float, count: int) -> None:
+    def __init__(
+        self,
+        pooled: np.ndarray,
+        size: int,
+        summed: int,
+        widest: float,
+        count: int,
+        finds_nearest: bool = False,
+    ) -> None:
         super().__init__(pooled[:size])
-        self.summed = min(summed, len(self.points))
+        self.summed, self.finds_nearest = min(summed, len(self.points)), finds_nearest
         self.rates = (4.0 ** np.arange(count) / widest**2 / np.log(2)).astype(np.float32)
         # A landmark and its copies count for nothing in their own density. Otherwise narrow kernels would
         # measure which rows were picked, and which have a twin in the other sample.
@@ -64,7 +73,10 @@ class Landmarks(Points):
         sums = np.zeros((len(edges) - 1, len(self.rates), self.summed))
         densities = np.empty((len(rows), len(self.rates)), np.float32)
         unit = np.repeat(np.arange(len(sums)), np.diff(edges))
+        nearest = np.empty(len(rows) if self.finds_nearest else 0, np.intp)
         for start, r2 in self.tiles(rows):
             some = slice(start, start + len(r2))
             loops.add_landmarks(r2, self.rates, self.limits, unit[some], sums, densities[some])
-        return Kernels(sums, densities)
+            if self.finds_nearest:
+                r2.argmin(axis=1, out=nearest[some])
+        return Kernels(sums, densities, nearest)

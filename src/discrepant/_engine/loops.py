@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import types
 from numba.extending import intrinsic
 
 from .jit import compiled
@@ -50,6 +51,18 @@ def _half_power(context: Any, t: Any) -> Any:
     return t(t), generate
 
 
+@intrinsic
+def _use_widest_vectors(context: Any) -> Any:
+    """Let the calling loop use AVX-512, which LLVM otherwise avoids. It saves a quarter of the time."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # llvmlite's own `add` admits only attributes without a value.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
 @compiled
 def _flush(totals: np.ndarray, column_edges: np.ndarray, out: np.ndarray) -> None:
     for b in range(len(column_edges) - 1):
@@ -86,6 +99,7 @@ def add_gaussians(
     out: np.ndarray,
 ) -> None:
     """Like `add_values`, for out[k] and the values 2^(-rates[k] r2). Each rate is 4 times the last."""
+    _use_widest_vectors()
     totals = np.zeros((len(rates), r2.shape[1]), r2.dtype)
     rung = np.empty(r2.shape[1], r2.dtype)
     floor = r2.dtype.type(1e-9)  # Its fourth power is still a normal float32.
@@ -128,6 +142,7 @@ def add_landmarks(
 
     sums[unit[i], k, j] takes the first columns, and densities[i, k] all in which r2[i, j] >= limits[j].
     """
+    _use_widest_vectors()
     totals, rung = np.zeros(sums.shape[1:], np.float32), np.empty(r2.shape[1], np.float32)
     floor, zero = np.float32(1e-9), np.float32(0)
     for i in range(len(r2)):

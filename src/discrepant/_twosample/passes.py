@@ -83,7 +83,9 @@ def held_jobs(values: np.ndarray, order: np.ndarray, units: Units) -> Jobs:
     size = batch_rows(values.shape[1])
     size *= min(max(len(order) // (8 * size), 1), _BATCHES_PER_JOB)
     starts = range(0, len(order), size)
-    return Jobs((HeldRows(values[order[s : s + size]], unit[s : s + size]) for s in starts), len(starts))
+    return Jobs(
+        (HeldRows(values.take(order[s : s + size], axis=0), unit[s : s + size]) for s in starts), len(starts)
+    )
 
 
 class _Work(NamedTuple):

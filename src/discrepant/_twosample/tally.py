@@ -25,36 +25,39 @@ def _runs(ordered: np.ndarray, counts: np.ndarray) -> int:
 
 
 @compiled
-def _merge(
-    x: np.ndarray,
-    x_counts: np.ndarray,
-    y: np.ndarray,
-    y_counts: np.ndarray,
-    values: np.ndarray,
-    below: np.ndarray,
-    repeated: np.ndarray,
-) -> tuple[int, int]:
-    """Fill the last three as in `Pooled`, and return the numbers of values and of repeated ones."""
-    i = j = size = n_repeated = in_x = in_y = 0
+def _merge(x: np.ndarray, y: np.ndarray, values: np.ndarray, below: np.ndarray) -> int:
+    """Fill `values`, and return their number. `below` takes the numbers of each sample's distinct values."""
+    # Each step waits for the last, so it does the least it can: unsigned indices need no check for wrapping
+    # around, and arithmetic stands in for branches, which would be mispredicted every other time.
+    i = j = size = np.uint64(0)
+    one, n_x, n_y = np.uint64(1), np.uint64(len(x)), np.uint64(len(y))
     below[:, 0] = 0
-    while i < len(x) or j < len(y):
-        if i < len(x) and j < len(y):
-            # Arithmetic in place of branches, which would be mispredicted every other time.
-            from_x, from_y = x[i] <= y[j], y[j] <= x[i]
-            values[size] = min(x[i], y[j])
-            new_x, new_y = x_counts[i] * from_x, y_counts[j] * from_y
-        elif i < len(x):
-            from_x, from_y = True, False
-            values[size], new_x, new_y = x[i], x_counts[i], 0
-        else:
-            from_x, from_y = False, True
-            values[size], new_x, new_y = y[j], 0, y_counts[j]
-        repeated[n_repeated] = size
-        n_repeated += new_x + new_y > 1
-        i, j, size = i + from_x, j + from_y, size + 1
-        in_x, in_y = in_x + new_x, in_y + new_y
-        below[0, size], below[1, size], below[BOTH, size] = in_x, in_y, in_x + in_y
-    return size, n_repeated
+    while i < n_x and j < n_y:
+        values[size] = min(x[i], y[j])
+        i, j, size = i + np.uint64(x[i] <= y[j]), j + np.uint64(y[j] <= x[i]), size + one
+        below[0, size], below[1, size] = i, j
+    while i < n_x or j < n_y:
+        values[size] = x[i] if i < n_x else y[j]
+        i, j, size = i + np.uint64(i < n_x), j + np.uint64(j < n_y), size + one
+        below[0, size], below[1, size] = i, j
+    return int(size)
+
+
+@compiled
+def _count_rows(
+    x_counts: np.ndarray, y_counts: np.ndarray, size: int, below: np.ndarray, repeated: np.ndarray
+) -> int:
+    """Turn the numbers of values in `below` into numbers of rows. Fill `repeated`, and return its length."""
+    i = j = in_x = in_y = n_repeated = 0
+    for k in range(1, size + 1):
+        new_x = (below[0, k] - i) * (x_counts[i] if i < len(x_counts) else 0)
+        new_y = (below[1, k] - j) * (y_counts[j] if j < len(y_counts) else 0)
+        i, j, in_x, in_y = below[0, k], below[1, k], in_x + new_x, in_y + new_y
+        below[0, k], below[1, k], below[BOTH, k] = in_x, in_y, in_x + in_y
+        if new_x + new_y > 1:
+            repeated[n_repeated] = k - 1
+            n_repeated += 1
+    return n_repeated
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,8 @@ class Pooled:
         most = len(x.values) + len(y.values)
         values, repeated = np.empty(most), np.empty(most, np.int64)
         below = np.empty((3, most + 1), np.int64)
-        size, n_repeated = _merge(x.values, x.counts, y.values, y.counts, values, below, repeated)
+        size = _merge(x.values, y.values, values, below)
+        n_repeated = _count_rows(x.counts, y.counts, size, below, repeated)
         return cls(
             values[:size], below[:, : size + 1], repeated[:n_repeated], np.array([x.missing, y.missing])
         )

@@ -58,30 +58,34 @@ def _transpose(values: np.ndarray, start: int, columns: np.ndarray) -> None:
             columns[c, row] = values[row, start + c]
 
 
+def _column(questions: Questions, c: int, pooled_rows: np.ndarray) -> tuple[Description, Checked | None]:
+    table, checked = questions.table, None
+    column, values = table.columns[c], (pooled_rows[: table.sizes[0]], pooled_rows[table.sizes[0] :])
+    if questions.check:
+        field = table.fields[c]
+        parts = [replace(part, values=own) for part, own in zip(field.parts, values, strict=True) if part]
+        subject = Subject.held(field, parts)
+        pooled, checked = subject.pooled, check_column(subject)
+    else:
+        pooled = Pooled.of(*map(Tally.of, values))
+    if isinstance(column, ItemColumn):
+        words, bars = item_summary(column, values, questions.evidence[c])
+        return Description(words, item_distance(column, values, questions.dependence), bars), checked
+    moved = distance(column, pooled, values, questions.dependence)
+    words = summary(column, pooled, questions.evidence[c], moved.low if moved else 0.0)
+    drawn = column.name in questions.drawn or (checked is not None and bool(checked.findings))
+    return Description(words, moved, histogram(column, pooled) if drawn else None), checked
+
+
 def _compared(questions: Questions, span: tuple[int, int]) -> Survey:
     table, found = questions.table, Survey([], {})
     block = np.empty((span[1] - span[0], len(table.values)))
     _transpose(table.values, span[0], block)
     for c, pooled_rows in enumerate(block, span[0]):
-        column, drawn = table.columns[c], table.columns[c].name in questions.drawn
-        values = pooled_rows[: table.sizes[0]], pooled_rows[table.sizes[0] :]
-        if questions.check:
-            field = table.fields[c]
-            parts = [replace(part, values=own) for part, own in zip(field.parts, values, strict=True) if part]
-            subject = Subject.held(field, parts)
-            pooled, found.checks[column.name] = subject.pooled, check_column(subject)
-            drawn = drawn or bool(found.checks[column.name].findings)
-        else:
-            pooled = Pooled.of(*map(Tally.of, values))
-        if isinstance(column, ItemColumn):
-            words, bars = item_summary(column, values, questions.evidence[c])
-            found.descriptions.append(
-                Description(words, item_distance(column, values, questions.dependence), bars)
-            )
-            continue
-        moved = distance(column, pooled, values, questions.dependence)
-        words = summary(column, pooled, questions.evidence[c], moved.low if moved else 0.0)
-        found.descriptions.append(Description(words, moved, histogram(column, pooled) if drawn else None))
+        description, checked = _column(questions, c, pooled_rows)
+        found.descriptions.append(description)
+        if checked is not None:
+            found.checks[table.columns[c].name] = checked
     return found
 
 

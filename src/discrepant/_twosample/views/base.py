@@ -111,9 +111,8 @@ class Pool:
         found = {}
         for space, geometry in self.geometry.items():
             points = self.rows.points(space)[self.distinct[:_SPACING_ROWS]]
-            found[space] = Landmarks(
-                points, _LANDMARKS, _SUMMED, geometry.widest, geometry.rungs(0.5, 0.5).stop
-            )
+            count = geometry.rungs(0.5, 0.5).stop
+            found[space] = Landmarks(points, _LANDMARKS, _SUMMED, geometry.widest, count, space == "scaled")
         return found
 
 

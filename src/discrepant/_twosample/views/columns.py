@@ -40,14 +40,22 @@ def _category_features(shares: np.ndarray, rng: np.random.Generator) -> np.ndarr
 @compiled
 def _add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np.ndarray:
     out = np.zeros((len(edges) - 1, cells.shape[1], _SIZE))
+    counts = np.zeros(CELLS, np.int64)
     for u in range(len(out)):
+        rows = cells[edges[u] : edges[u + 1]]
+        counted = len(rows) > 2 * CELLS  # A long unit adds each cell's features once, times its count.
         for c in range(cells.shape[1]):
             total = out[u, c]
-            for i in range(edges[u], edges[u + 1]):
-                cell = np.int64(cells[i, c])
-                features = table[c, cell - CELLS if cell >= RARE else cell]
-                for f in range(len(features)):
-                    total[f] += features[f]
+            if counted:
+                counts[:] = 0
+                for i in range(len(rows)):
+                    counts[rows[i, c]] += 1
+            for i in range(CELLS if counted else len(rows)):
+                cell, count = (i, counts[i]) if counted else (np.int64(rows[i, c]), 1)
+                if count:
+                    features = table[c, cell - CELLS if cell >= RARE else cell]
+                    for f in range(len(features)):
+                        total[f] += count * features[f]
     return out
 
 

@@ -110,9 +110,6 @@ class Topics(Neighbourhoods):
         r2 = self.nodes.squared_distances(self.nodes.points[-len(self.members) :])
         self.members = np.r_[self.members, np.argsort(r2, axis=1)[:, : self.members.shape[1]]]
 
-    def node_of(self, batch: Batch) -> np.ndarray:
-        return super().node_of(batch.items[self.column])
-
 
 class Links(View):
     """Products of the items' axes with those of the other columns. Finds items in the wrong rows."""

@@ -84,6 +84,9 @@ class Neighbourhoods(View):
         self.axes = np.ascontiguousarray(pool.encoding.whitening.axes[:, :n_axes])
         nodes = pool.distinct[: _NODES if n_rows <= Pool.ROWS else _NODES_OF_MANY]
         self.nodes = Points(pool.rows.scaled[nodes] @ self.axes)
+        # On all the axes, distances are those of the scaled space, which other views compute anyway.
+        landmarks = pool.landmarks["scaled"] if self.axes.shape[0] == self.axes.shape[1] else None
+        self.landmarks = landmarks if landmarks and len(landmarks.points) == len(nodes) else None
         count, n_centres = len(nodes), min(len(nodes), _CENTRES_BY_NODES // len(nodes))
         if n_rows > Pool.ROWS:
             n_centres = min(n_centres, _CENTRES_OF_MANY)
@@ -99,12 +102,20 @@ class Neighbourhoods(View):
         np.fill_diagonal(keys, -np.inf)
         self.members = np.ascontiguousarray(np.argsort(keys, axis=1)[:, : self.sizes.max(initial=0)])
 
+    def _points(self, batch: Batch) -> Batch:
+        return batch if self.column is None else batch.items[self.column]
+
     def node_of(self, batch: Batch) -> np.ndarray:
-        return self.nodes.nearest(batch.scaled @ self.axes)
+        scaled = self._points(batch).scaled
+        return self.landmarks.nearest(scaled) if self.landmarks else self.nodes.nearest(scaled @ self.axes)
 
     def sums(self, batch: Batch) -> np.ndarray:
         n_units, n_nodes = len(batch.edges) - 1, len(self.nodes.points)
-        cell = np.repeat(n_nodes * np.arange(n_units), np.diff(batch.edges)) + self.node_of(batch)
+        if self.landmarks:
+            node = self._points(batch).kernels("scaled", self.landmarks).nearest
+        else:
+            node = self.node_of(batch)
+        cell = np.repeat(n_nodes * np.arange(n_units), np.diff(batch.edges)) + node
         return np.bincount(cell, minlength=n_units * n_nodes).reshape(n_units, 1, n_nodes)
 
     def counts(self, by_node: np.ndarray, centres: slice = slice(None)) -> np.ndarray:

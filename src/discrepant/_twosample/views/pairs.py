@@ -10,6 +10,7 @@ MOST_PAIRS = 512
 _SCREENED_TOGETHER = 2048
 _FIT_ROWS = 1024
 _SIZE = 5
+_ROWS_PER_FLUSH = 512  # are summed in float32, and then added in float64
 # The standard deviation of tanh(z) for a normal z.
 _TANH_SPREAD = 0.625
 
@@ -43,20 +44,28 @@ def _add_products(
     scores: np.ndarray, sizes: np.ndarray, trend: np.ndarray, pairs: np.ndarray, edges: np.ndarray
 ) -> np.ndarray:
     """Arguments are [variable, row], so that the sums run along memory."""
-    out = np.empty((len(edges) - 1, len(pairs), _SIZE))
-    for p in range(len(pairs)):
-        first, second = pairs[p]
-        a, b, size_a, size_b = scores[first], scores[second], sizes[first], sizes[second]
-        for u in range(len(out)):
-            both = bent_a = bent_b = spread = varying = 0.0
-            for i in range(np.uint64(edges[u]), np.uint64(edges[u + 1])):
-                both += a[i] * b[i]
-                bent_a += size_a[i] * b[i]
-                bent_b += a[i] * size_b[i]
-                spread += size_a[i] * size_b[i]
-                varying += a[i] * b[i] * trend[i]
-            out[u, p, 0], out[u, p, 1], out[u, p, 2] = both, bent_a, bent_b
-            out[u, p, 3], out[u, p, 4] = spread, varying
+    out = np.zeros((len(edges) - 1, len(pairs), _SIZE))
+    for u in range(len(out)):
+        for start in range(edges[u], edges[u + 1], _ROWS_PER_FLUSH):
+            rows = slice(start, min(start + _ROWS_PER_FLUSH, edges[u + 1]))
+            trends = trend[rows]
+            for p in range(len(pairs)):
+                first, second = pairs[p, 0], pairs[p, 1]
+                a, b, size_a, size_b = (
+                    scores[first, rows],
+                    scores[second, rows],
+                    sizes[first, rows],
+                    sizes[second, rows],
+                )
+                both = bent_a = bent_b = spread = varying = np.float32(0)
+                for i in range(len(trends)):
+                    both += a[i] * b[i]
+                    bent_a += size_a[i] * b[i]
+                    bent_b += a[i] * size_b[i]
+                    spread += size_a[i] * size_b[i]
+                    varying += a[i] * b[i] * trends[i]
+                for f, total in enumerate((both, bent_a, bent_b, spread, varying)):
+                    out[u, p, f] += total
     return out
 
 
@@ -77,10 +86,8 @@ class Pairs(View):
         self.typical, self.factors = sizes.mean(axis=0), inverse_spread(sizes)
 
     def sums(self, batch: Batch) -> np.ndarray:
-        scores = batch.scores.T[self.variables]
+        scores = np.ascontiguousarray(batch.scores.T[self.variables])
         sizes = (np.abs(scores) - self.typical[:, None]) * self.factors[:, None]
         # A correlation that differs between subpopulations often varies along the leading principal axis.
         trend = np.tanh(batch.whitened @ self.axis) * np.float32(1 / _TANH_SPREAD)
-        return _add_products(
-            np.ascontiguousarray(scores), np.ascontiguousarray(sizes), trend, self.pairs, batch.edges
-        )
+        return _add_products(scores, sizes, trend, self.pairs, batch.edges)
