@@ -39,13 +39,13 @@ def naming(shift, seed):
     return groups[0].name == "s3" and groups[0].reject, any(g.reject for g in groups if g.name != "s3")
 
 
-def timings(rows, shifted):
+def timings(rows, shifted, least):
     """Seconds for 2 and for 20 groups of the same rows, with a change in the `shifted` first of the 20."""
     columns = table(np.random.default_rng(0), [rows // 20] * 20, 10)
     group = np.arange(rows) // (rows // 20)
-    columns["v0"] += np.where(group < shifted, 1 + group / 2, 0)
+    columns["v0"] += np.where(group < shifted, least * (1 + group / 2), 0)
     halves = columns | {"site": np.where(group < 10, "a", "b")}
-    return [seconds(partial(dt.compare_groups, own, "site", rng=0), 2) for own in (halves, columns)]
+    return [seconds(partial(dt.compare_groups, own, "site", rng=0), 5) for own in (halves, columns)]
 
 
 def main():
@@ -62,15 +62,16 @@ def main():
             )
     elif arguments.study == "naming":
         print_row("Shift, in sd", "Named first", "Another is named")
-        for shift in (0.6, 3):
+        for shift in (0.6, 0.8, 3):
             shares = np.mean(in_parallel(naming, [(shift, seed) for seed in range(runs)]), axis=0)
             print_row(shift, *(f"{share:.1%}" for share in shares))
     else:
         warnings.simplefilter("ignore", dt.DiscrepantWarning)
-        print_row("Rows", "Groups that differ", "2 groups, seconds", "20 groups", "Ratio")
-        for rows, shifted in ((10_000, 0), (10_000, 1), (10_000, 20), (200_000, 1)):
-            two, twenty = timings(rows, shifted)
-            print_row(f"{rows:,}", shifted, f"{two:.2f}", f"{twenty:.2f}", f"{twenty / two:.1f}")
+        print_row("Rows", "Groups that differ", "Least shift", "2 groups, seconds", "20 groups", "Ratio")
+        cases = (10_000, 0, 0), (10_000, 1, 1), (10_000, 20, 1), (10_000, 20, 0.1), (200_000, 1, 1)
+        for rows, shifted, least in cases:
+            two, twenty = timings(rows, shifted, least)
+            print_row(f"{rows:,}", shifted, least, f"{two:.2f}", f"{twenty:.2f}", f"{twenty / two:.1f}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import discrepant as dt
 from discrepant._inference.between import Labellings
 from discrepant._inference.designs.tiered import tiered
 from discrepant._twosample.formats import percent
+from discrepant._twosample.groups.apart import set_aside
 
 OPTIONS = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 
@@ -36,6 +37,14 @@ def test_one_far_group_neither_taints_the_others_nor_hides_a_near_one():
     assert all(group.low < 0.52 and not group.columns for group in others)
     assert result.columns[0].summary.startswith("s2: median ")
     json.dumps(result.to_dict(), allow_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("leading", "expected"), [([8, 12], [1]), ([80, 120], [0, 1]), ([40, 120], [1]), ([90] * 4, [0, 1, 2])]
+)
+def test_only_a_group_that_chance_cannot_explain_is_set_aside_with_the_strongest(leading, expected):
+    evidence = np.pad(np.array(leading, float), (0, 10 - len(leading)))
+    assert set_aside(evidence, evidence > 6).tolist() == expected
 
 
 def test_a_small_group_among_large_ones_can_stand_apart():

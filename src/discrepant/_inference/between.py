@@ -5,21 +5,26 @@ import numpy as np
 from .._engine.jit import compiled
 from .statistic import Statistics
 
-_SUMS_AT_ONCE = 2**19
+_SUMS_AT_ONCE = 2**17
 # Of float32 sums, relative to the size of the terms.
 _ROUND_OFF = 1e-5
 
 
 @compiled
-def _add_by_label(features: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    """[labelling, sample, feature]. A unit goes to one sample, so more samples cost no more."""
-    out = np.zeros((len(labels), count, features.shape[1]), np.float32)
+def _add_by_label(features: np.ndarray, labels: np.ndarray, squared: np.ndarray, out: np.ndarray) -> None:
+    """Fill out[labelling, sample, feature] with sums, of which some are then `squared`.
+
+    A unit goes to one sample, so more samples cost little more.
+    """
     for b in range(len(labels)):
+        out[b] = 0
         for u in range(len(features)):
             total, row = out[b, labels[b, u]], features[u]
             for f in range(len(row)):
                 total[f] += row[f]
-    return out
+        for total in out[b]:
+            for f in range(len(total)):
+                total[f] *= total[f] if squared[f] else np.float32(1)
 
 
 class Labellings:
@@ -32,16 +37,19 @@ class Labellings:
     def by_sample(self, centred: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray) -> Statistics:
         """Each sample's term [block, kernel, sample, 1 + resample]. See `feature_forms`."""
         n_units, n_blocks, size = centred.shape
-        features = np.hstack([centred.reshape(n_units, -1), diagonal.reshape(n_units, -1)], dtype=np.float32)
-        terms = np.empty((len(self.labels), self.count, n_blocks, len(mixing)), np.float32)
+        # Beside each block's features lies its diagonal, which the product that mixes the squares takes off.
+        features = np.concatenate([centred, diagonal], axis=2, dtype=np.float32).reshape(n_units, -1)
+        weights = np.hstack([mixing, -np.eye(len(mixing))], dtype=np.float32)
+        squared = np.tile(np.arange(weights.shape[1]) < size, n_blocks)
+        terms = np.empty((len(mixing), len(self.labels), self.count, n_blocks), np.float32)
         step = max(_SUMS_AT_ONCE // (self.count * features.shape[1]), 1)
-        for start in range(0, len(terms), step):
-            out = terms[start : start + step]
-            sums = _add_by_label(features, self.labels[start : start + step], self.count)
-            squares = np.square(sums[:, :, : n_blocks * size]).reshape(-1, size)
-            out[:] = (squares @ mixing.T.astype(np.float32)).reshape(out.shape)
-            out -= sums[:, :, n_blocks * size :].reshape(out.shape)
-        values = np.ascontiguousarray(terms.transpose(2, 3, 1, 0)) / np.maximum(self.rows, 1)
+        room = np.empty((step, self.count, features.shape[1]), np.float32)
+        for start in range(0, len(self.labels), step):
+            labels, out = self.labels[start : start + step], terms[:, start : start + step]
+            sums = room[: len(labels)]
+            _add_by_label(features, labels, squared, sums)
+            out[:] = (weights @ sums.reshape(-1, weights.shape[1]).T).reshape(out.shape)
+        values = np.ascontiguousarray(terms.transpose(3, 0, 2, 1)) / np.maximum(self.rows, 1)
         tolerance = _ROUND_OFF * diagonal.sum(axis=0) / self.rows[:, 0].sum()
         return Statistics(values, np.repeat(tolerance[:, :, None], self.count, axis=2))
 

@@ -22,6 +22,8 @@ from ..views.base import View
 # One round sets aside the groups with at least this share of the strongest one's evidence, up to this share
 # of all. What an odd group lends to the others is far weaker than that.
 _AS_STRONG, _MOST_AT_ONCE = 0.5, 1 / 3
+# Beside a weak odd group, chance can make up the rest. So evidence below this waits for a round of its own.
+_BEYOND_CHANCE = 30.0
 
 
 class Round(NamedTuple):
@@ -91,6 +93,13 @@ def _among(units: Units, left: np.ndarray, rng: np.random.Generator) -> tuple[np
     return kept, replace(units, sizes=units.sizes[kept], labels=labels, free=free, strata=strata)
 
 
+def set_aside(evidence: np.ndarray, significant: np.ndarray) -> np.ndarray:
+    """The strongest group, and any others that need no round of their own."""
+    order = np.argsort(-evidence, kind="stable")[: max(int(_MOST_AT_ONCE * len(evidence)), 1)]
+    strong = evidence[order] >= max(_AS_STRONG * evidence.max(), _BEYOND_CHANCE)
+    return np.union1d(order[strong & significant[order]], order[:1])
+
+
 def stand_apart(
     first: Round,
     summed: Summed,
@@ -119,9 +128,7 @@ def stand_apart(
             cells = np.maximum(_pvalues(first.cells, first.strongest_cell), standing.groups)
             standing = standing._replace(cells=cells, cell_strength=first.cells)
             return standing
-        order = np.argsort(-observed, kind="stable")[: max(int(_MOST_AT_ONCE * len(left)), 1)]
-        aside = order[(pvalues[order] <= alpha) & (observed[order] >= _AS_STRONG * observed.max())]
-        aside = np.union1d(aside, order[:1])
+        aside = set_aside(observed, pvalues <= alpha)
         least, left = float(pvalues[aside].max()), np.delete(left, aside)
         kept, fewer = _among(units, left, rng)
         found = weigh_groups(

@@ -14,6 +14,8 @@ from .results import GroupResult
 
 # The columns of the map, with the strongest evidence. They are also those that get a histogram.
 _MAPPED_COLUMNS = 24
+# A smaller table is explained in many short calls, over which threads only fight for the GIL.
+_THREADED_VALUES = 2**20
 
 
 def explain_groups(
@@ -55,6 +57,8 @@ def explain_groups(
         )
         return group, cells
 
+    if contrasts.table.values.size < _THREADED_VALUES:
+        threads = Threads(1)
     groups, cells = zip(*threads.map(explain, None, range(len(names))), strict=True)
     beaten, results = step_down(evidence), []
     for c in ranked:
