@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 from _common import in_parallel, print_row
+from scipy.signal import lfilter
 
 import discrepant as dt
 
@@ -19,6 +20,23 @@ def categories(rng, second, shift):
     outcome = np.cos(region) + online + (0.75 + 0.1 * region) * rng.normal(shift, size=500)
     columns = {"region": np.array(list("abcdef"))[region], "online": online}
     return columns | {"outcome": outcome, "other": rng.gamma(1 + region)}, ["region", "online"], None
+
+
+def hours(rng, second, shift):
+    """Three rush hours of 24 have more of the second sample's rows and a higher outcome. Warmth moves too."""
+    rush = np.isin(np.arange(24), [8, 17, 18])
+    weights = 1 + 3 * rush * second
+    hour, warmth = rng.choice(24, 500, p=weights / weights.sum()), rng.normal(0.7 * second, size=500)
+    outcome = 2 * rush[hour] + np.sin(warmth) + rng.normal(shift, size=500)
+    return {"hour": hour, "warmth": warmth, "outcome": outcome}, ["hour", "warmth"], None
+
+
+def series(rng, second, shift):
+    """One covariate as in `numbers`. It and the noise have a correlation of 0.7 with the row before."""
+    z, own, other = lfilter([0.51**0.5], [1, -0.7], rng.normal(size=(3, 550)))[:, 50:]
+    z = z + 0.7 * second
+    outcome = z + 0.4 * z**2 + np.sin(2 * z) + shift + own
+    return {"z": z, "outcome": outcome, "other": np.exp((np.tanh(z) * z + other) / 2)}, ["z"], None
 
 
 def numbers(count, rows_each=1):
@@ -45,7 +63,10 @@ CASES = {
     "two": numbers(2),
     "three": numbers(3),
     "six": numbers(6),
+    "hours": hours,
     "subjects": numbers(1, rows_each=5),
+    "series": series,
+    "pairs": numbers(1),
 }
 
 
@@ -54,7 +75,8 @@ def rejects(case, shift, seed):
     rng = np.random.default_rng([seed, *case.encode()])
     (x, given, groups_x), (y, _, groups_y) = CASES[case](rng, False, 0), CASES[case](rng, True, shift)
     groups = None if groups_x is None else (groups_x, groups_y)
-    return dt.compare(x, y, given=given, groups=groups, n_resamples=99, rng=seed, n_jobs=1).reject
+    design = {"groups": groups, "ordered": case == "series", "paired": case == "pairs"}
+    return dt.compare(x, y, given=given, **design, n_resamples=99, rng=seed, n_jobs=1).reject
 
 
 def main():

@@ -75,6 +75,11 @@ def test_a_fault_is_named_on_its_first_day(monitor, rng, fault):
     assert not monitor.update(orders(rng, 1, DAYS + 1)).alarm
 
 
+def test_a_stuck_fraction_has_no_spread(monitor, rng):
+    step = monitor.update(orders(rng, 1, DAYS).with_columns(amount=0.2424))
+    assert "sd 0," in step.columns[0].summary
+
+
 def test_a_lost_column_and_a_shuffled_join_are_found(monitor, rng):
     assert found(monitor.update(orders(rng, 1, DAYS).drop("payment"))) == {("gone", "payment")}
     step = monitor.update(orders(rng, 1, DAYS + 1).with_columns(pl.col("amount").shuffle(0)))
@@ -171,6 +176,52 @@ def test_late_early_and_misdated_rows_disturb_no_other_day(monitor, rng):
     assert step.when == day(DAYS + 1) and len(step.notes) == 2 and len(monitor.history) == 2
     with pytest.raises(dt.InputError, match="already judged"):
         monitor.update(late)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.45])
+def test_a_placeholder_in_many_times_is_a_break(monitor, rng, share):
+    batch = orders(rng, 1, DAYS)
+    wrong = pl.Series(rng.permutation(len(batch)) < share * len(batch))
+    step = monitor.update(
+        batch.with_columns(placed=pl.when(wrong).then(0).otherwise("placed").cast(pl.Datetime("ms")))
+    )
+    assert (step.n_rows, found(step)) == (len(batch), {("range", "placed")})
+
+
+def test_rows_dated_within_the_reference_are_counted(monitor, rng):
+    step = monitor.update(pl.concat([orders(rng, 1, DAYS - 9).head(20), orders(rng, 1, DAYS)]))
+    assert "20 rows came late" in " ".join(step.notes)
+
+
+def test_a_load_that_ran_twice_under_new_identifiers_is_found(monitor, rng):
+    batch = orders(rng, 1, DAYS)
+    twice = pl.concat([batch[::2], batch[::2]]).head(len(batch)).with_columns(batch["order_id"])
+    assert ("duplicates", "placed") in found(monitor.update(twice))
+
+
+def test_a_mix_that_the_reference_never_had_is_named_first(rng):
+    def days(number, first, cash):
+        table = orders(rng, number, first)
+        is_cash = rng.random(len(table)) < cash
+        tip = np.where(is_cash, 0, rng.gamma(4, size=len(table)))
+        return table.with_columns(payment=np.where(is_cash, "cash", "card"), tip=tip)
+
+    monitor = dt.Monitor(days(40, 0, 0.25), given="payment", false_alarm_every=20, **DAILY)
+    step = monitor.update(days(1, 40, 0.85))
+    assert (step.columns[0].name, step.breaks) == ("payment", ())
+    assert "such a mix" in " ".join(step.notes)
+
+
+def test_an_empty_day_cannot_be_accepted_and_an_accepted_one_can_be_fed_again(monitor, rng):
+    dear = orders(rng, 1, DAYS).with_columns(pl.col("amount") * 100)
+    monitor.update(dear)
+    other = copy.deepcopy(monitor)
+    other.update(dear.clear())
+    with pytest.raises(dt.InputError, match="no rows"):
+        other.accept()
+    monitor.accept()
+    step = monitor.update(dear)
+    assert (step.repeated, step.when, len(monitor.history)) == (True, day(DAYS), 1)
 
 
 def test_a_corrected_day_replaces_its_step(monitor, rng):

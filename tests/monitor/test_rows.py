@@ -118,5 +118,9 @@ def test_given_lets_the_mix_change_and_nothing_else(rng):
     assert not monitor.update(mixed).alarm
     step = monitor.update(customers(rng, 80, 0.85, extra=-1.5))
     assert step.alarm and [column.name for column in step.columns] == ["spend"]
+    broken = customers(rng, 80, 0.2)
+    broken["region"][:30], broken["spend"][:30] = "west", -9999
+    breaks = dt.Monitor(reference, given="region", rng=0).update(broken).breaks
+    assert {(found.kind, found.column) for found in breaks} == {("category", "region"), ("range", "spend")}
     elsewhere = monitor.update(customers(rng, 80, 0) | {"region": ["west"] * 80})
     assert elsewhere.alarm and elsewhere.pvalue is None and "counterpart" in elsewhere.notes[0]

@@ -1,5 +1,6 @@
 import errno
 import json
+import signal
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -110,6 +111,25 @@ def test_a_failed_write_leaves_the_state_as_it_was(rng, saved, monkeypatch, fail
     with pytest.raises((dt.InputError, KeyboardInterrupt)), dt.Monitor.open(saved) as monitor:
         monitor.update(orders(rng, 1, 30, rows=40))
     assert saved.read_bytes() == before and not list(saved.parent.glob(".*"))
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="there is no SIGKILL")
+def test_a_job_killed_in_mid_write_leaves_the_state_and_the_lock_to_the_next(rng, saved, python):
+    before = saved.read_bytes()
+    killed = python(
+        "import os, pathlib, signal, discrepant as dt\n"
+        "write = pathlib.Path.write_bytes\n"
+        "def half(path, content):\n"
+        "    write(path, content[:100])\n"
+        "    os.kill(os.getpid(), signal.SIGKILL)\n"
+        "pathlib.Path.write_bytes = half\n"
+        f"with dt.Monitor.open({str(saved)!r}) as monitor:\n"
+        "    monitor.update({'placed': []})\n"
+    )
+    assert (killed.returncode, saved.read_bytes()) == (-signal.SIGKILL, before)
+    with dt.Monitor.open(saved) as monitor:
+        monitor.update(orders(rng, 1, 30, rows=40))
+    assert len(dt.load(saved).history) == 1
 
 
 def test_damaged_and_newer_files_are_refused(saved):

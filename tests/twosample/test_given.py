@@ -65,6 +65,103 @@ def test_a_change_with_opposite_signs_in_two_strata_is_found():
     assert "stage" in result.segments[0].summary
 
 
+def accounts(rng, n, firms):
+    """Firms have no age, spend far more, and alone pay by invoice."""
+    firm = np.arange(n) < firms
+    return pd.DataFrame(
+        {
+            "kind": np.where(firm, "firm", "person"),
+            "age": np.where(firm, np.nan, rng.normal(40, 9, n)),
+            "spend": rng.normal(np.where(firm, 5000, 50), 10),
+        }
+    ).sample(frac=1, random_state=0)
+
+
+def broken(result):
+    return {(found.kind, found.column) for found in result.breaks if found.column != "kind"}
+
+
+def test_breaks_that_the_mix_accounts_for_become_notes():
+    rng = np.random.default_rng(0)
+    x, y = accounts(rng, 600, 12), accounts(rng, 600, 250)
+    assert broken(dt.compare(x, y, **OPTIONS)) == {("missing", "age"), ("range", "spend")}
+    result = dt.compare(x, y, given="kind", **OPTIONS)
+    assert (broken(result), result.reject) == (set(), False)
+    assert "The mix accounts for this in 'age'" in " ".join(result.notes)
+    y.loc[y.index[::3], "age"] = np.nan
+    assert broken(dt.compare(x, y, given="kind", **OPTIONS)) == {("missing", "age")}
+
+
+def test_a_value_that_the_mix_made_common_is_not_stuck_in_a_column_that_changed():
+    rng = np.random.default_rng(0)
+
+    def rides(cash, more):
+        is_cash = rng.random(600) < cash
+        return {"cash": is_cash, "tip": np.where(is_cash, 0, more * rng.gamma(9, size=600))}
+
+    result = dt.compare(rides(0.15, 1), rides(0.7, 1.3), given="cash", **OPTIONS)
+    assert (result.columns[0].reject, result.breaks) == (True, ())
+
+
+def split_by(rng, frame, chance):
+    second = rng.random(len(frame)) < chance
+    return frame[~second], frame[second]
+
+
+@pytest.mark.parametrize(
+    ("values", "as_date", "others"),
+    [(24, False, ["age"]), (300, False, []), (300, True, []), (150, False, ["age"])],
+)
+def test_a_number_that_acts_like_a_category_is_matched_like_one(values, as_date, others):
+    """Rush hours and weekends: both the mix and the outcome jump from one value to the next."""
+    pvalues = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        when, busy = rng.integers(values, size=1000), rng.random(values) < 0.3
+        frame = customers(rng, 1000, 0)[others].assign(load=rng.normal(2 * busy[when]))
+        frame["when"] = np.datetime64("2024-01-01") + when if as_date else when
+        x, y = split_by(rng, frame, np.where(busy[when], 0.8, 0.3))
+        pvalues.append(dt.compare(x, y, given=["when", *others], rng=seed, **QUICK).pvalue)
+    assert np.median(pvalues) > 0.1
+
+
+def test_a_cycle_too_quick_to_follow_is_a_doubt():
+    rng, hour = np.random.default_rng(0), np.arange(1500)
+    night = hour % 24 < 6
+    x, y = split_by(rng, pd.DataFrame({"t": hour / 24, "load": rng.normal(3 * night)}), 0.3 + 0.6 * night)
+    with pytest.warns(dt.DiscrepantWarning) as caught:
+        dt.compare(x, y, given="t", rng=0, **QUICK)
+    assert any("abruptly along 't'" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
+def test_a_covariate_that_the_samples_round_differently_is_still_compared():
+    rng = np.random.default_rng(0)
+    x, y = customers(rng, 900, 0), customers(rng, 300, 0)
+    x["age"], y["age"] = np.round(x.age * 50) * 2, np.round(y.age * 50) * 2 + 1
+    assert dt.compare(x, y, given="age", rng=0, **QUICK).adjustment.unmatched_y < 150
+
+
+def test_breaks_among_rows_without_a_counterpart_stand():
+    rng = np.random.default_rng(0)
+    result = dt.compare(accounts(rng, 600, 0), accounts(rng, 600, 250), given="kind", **OPTIONS)
+    assert broken(result) == {("missing", "age"), ("range", "spend")}
+
+
+def test_two_dates_that_come_apart_are_a_break_here_and_in_a_monitor():
+    rng = np.random.default_rng(0)
+
+    def rides(late):
+        start = np.datetime64("2024-01-01T00:00") + rng.integers(50_000, size=300)
+        end = start + rng.integers(5, 30, size=300) + late
+        return patients(rng, 300, 0.5).assign(start=start, end=end)
+
+    x, y = rides(0), rides(600)
+    result, step = dt.compare(x, y, given="stage", **OPTIONS), dt.Monitor(x, rng=0).update(y)
+    for breaks in (result.breaks, step.breaks):
+        assert {found.column for found in breaks} == {"minutes from start to end"}
+
+
 def test_rows_without_a_counterpart_are_counted_and_change_nothing():
     rng = np.random.default_rng(0)
     x, y = patients(rng, 200, 0.5), patients(rng, 200, 0.5)

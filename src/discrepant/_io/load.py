@@ -147,7 +147,7 @@ def _lone(name: str, frames: Sequence[Frame], match: tuple[int, ...], included: 
     owners = [frame.label for frame, j in zip(frames, match, strict=True) if j != ABSENT]
     who_has = f"{' and '.join(owners)} {'has' if len(owners) == 1 else 'have'}"
     if included:
-        raise InputError(f"Only {who_has} {quoted(name)}, so it cannot be included.")
+        raise InputError(f"Only {who_has} {quoted(name)}, so it cannot be included or given.")
     source = lone_source(name, frames, match, f"only {who_has} it")
     parts = [None if j == ABSENT else source.read(frame, j) for frame, j in zip(frames, match, strict=True)]
     return Examined(ColumnType(name, "unread", source.left_out), source, parts)

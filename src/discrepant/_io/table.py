@@ -1,6 +1,6 @@
 """Any number of samples as one set of typed columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -57,6 +57,11 @@ class Part:
     unreadable: np.ndarray | None = None
     vectors: np.ndarray | None = None
 
+    def take(self, rows: np.ndarray) -> "Part":
+        cells = (self.text, self.units, self.unreadable, self.vectors)
+        text, units, unreadable, vectors = (None if each is None else each[rows] for each in cells)
+        return Part(self.values[rows], self.stored, text, units, unreadable, vectors)
+
 
 @dataclass(frozen=True)
 class Field:
@@ -93,3 +98,13 @@ class Table:
     def split(self, by_row: np.ndarray) -> list[np.ndarray]:
         """Each sample's part of an array that has one entry for each pooled row."""
         return np.split(by_row, np.cumsum(self.sizes)[:-1])
+
+    def take(self, *rows: np.ndarray) -> "Table":
+        """Some `rows` of each sample, without their groups."""
+
+        def parts(field: Field) -> tuple[Part | None, ...]:
+            return tuple(part and part.take(kept) for part, kept in zip(field.parts, rows, strict=True))
+
+        values = np.concatenate([own[kept] for own, kept in zip(self.split(self.values), rows, strict=True)])
+        fields = tuple(replace(field, parts=parts(field)) for field in self.fields)
+        return replace(self, values=values, sizes=tuple(map(len, rows)), groups=None, fields=fields)

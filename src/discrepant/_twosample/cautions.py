@@ -75,14 +75,14 @@ def wild_vectors(samples: Samples) -> list[Note]:
 
 
 def repeated_rows(samples: Samples) -> list[Note]:
-    """A note if one sample repeats its rows far more than the other does."""
-    notes = []
-    for sample, name in enumerate(("first", "second")):
-        count = samples.copies.repeats_beyond_chance(sample)
+    """A note if one sample repeats its rows far more than the other does, or each has repeats of its own."""
+    notes, counts = [], [samples.copies.repeats_beyond_chance(sample) for sample in (0, 1)]
+    how = "and seldom one of the other sample" if all(counts) else "far more than in the other"
+    for sample, (name, count) in enumerate(zip(("first", "second"), counts, strict=True)):
         if count:
             least = "At least " if samples.is_thinned else ""
             notes.append(
                 f"{least}{count:,} of the {name} sample's {samples.sizes[sample]:,} rows repeat an earlier "
-                "row, far more than in the other. If some were loaded twice, remove the repeats."
+                f"row, {how}. If some were loaded twice, remove the repeats."
             )
     return list(map(Note, notes))

@@ -63,6 +63,7 @@ class _Tested(NamedTuple):
     described: Samples  # whose subsample the explanations come from
     candidates: np.ndarray  # the pairs of scores that may be named
     adjustment: Adjustment | None = None
+    covariates: Covariates | None = None
 
 
 def _test_given(
@@ -74,7 +75,7 @@ def _test_given(
     machine: Hardware,
     rng: np.random.Generator,
 ) -> _Tested:
-    covariates = Covariates(samples, wanted, rng)
+    covariates = Covariates(samples, wanted, rng, independent=plain.clusters is None)
     design, matched = covariates.design(plain, resampling.n_resamples, rng), covariates.matched(samples, rng)
     if matched is None:
         raise covariates.no_overlap()
@@ -85,9 +86,8 @@ def _test_given(
     candidates = verdict.views.pairs.candidates
     candidates = candidates[~covariates.only_covariates(candidates, verdict.encoding)]
     design = replace(design, notes=(*design.notes, *covariates.notes(design)))
-    return _Tested(
-        design, verdict, examined, matched, candidates, account(samples, matched, covariates, verdict)
-    )
+    adjustment = account(samples, matched, covariates, verdict)
+    return _Tested(design, verdict, examined, matched, candidates, adjustment, covariates)
 
 
 def compare(
@@ -215,18 +215,21 @@ def compare_samples(
         verdict = reach_verdict(samples, design.units, linear, machine, fitting)
         examined = examine_columns(samples, clusters, verdict.columns, alpha, machine)
         tested = _Tested(design, verdict, examined, samples, verdict.views.pairs.candidates)
-    design, verdict, examined, described, candidates, adjustment = tested
+    design, verdict, examined, described, candidates, adjustment, covariates = tested
     breaks = examined.breaks
     pvalue = charged(verdict.pvalue, breaks.chance, bool(breaks.tested), resampling, rounding)
 
     # Nothing is named more firmly than the verdict itself.
     share = 1 - _PAIRS_SHARE if len(candidates) else 1.0
     columns = changed_columns(examined, share, pvalue, alpha)
-    if adjustment:
-        columns = tuple(column for column in columns if column.name not in adjustment.given)
-        assert samples.whole is not None
-        breaks = beyond_the_mix(find_breaks(samples.whole, alpha, machine.threads, clusters), columns)
-    pairs = changed_pairs(described, design, verdict.encoding, candidates, _PAIRS_SHARE, pvalue, alpha)
+    if covariates:
+        columns = tuple(column for column in columns if column.name not in covariates.names)
+        breaks = find_breaks(covariates.table, alpha, machine.threads, clusters)
+        changed = {column.name for column in columns if column.reject}
+        breaks = beyond_the_mix(breaks, changed, covariates, described, alpha, machine.threads)
+    pairs = changed_pairs(
+        described, design, verdict.encoding, candidates, _PAIRS_SHARE, pvalue, alpha, machine.threads
+    )
     segments = find_segments(described, verdict, pvalue, alpha, machine.threads)
     measured = measure_effect(described, design, verdict, folding, machine.threads)
 
@@ -237,7 +240,7 @@ def compare_samples(
         figures = f"The figures that describe columns come from {len(samples.rows):,}."
         notes.append(Note(f"The test used every row, as did the search for breaks. {figures}"))
     if design.clusters is None:
-        notes += cautions.repeated_rows(samples) + cautions.autocorrelation(
+        notes += cautions.repeated_rows(described) + cautions.autocorrelation(
             samples, verdict.encoding, adjustment.given if adjustment else ()
         )
     reject = bool(pvalue <= alpha)

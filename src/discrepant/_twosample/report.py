@@ -134,7 +134,7 @@ def _broken(result: "CompareResult", names: Sequence[str]) -> Verdict:
         direction = f"{names[0]} \N{RIGHTWARDS ARROW} {names[1]}"
         blocks.append(Caption(f"Shares read {direction}. Rows count from 0 within each sample."))
     if result.adjustment:
-        blocks.append(Paragraph("Breaks are counted on all rows, so a new mix can be their cause."))
+        blocks.append(Paragraph("Breaks are counted on all rows, those without a counterpart too."))
     return Verdict(title, blocks=blocks, alarm=True)
 
 

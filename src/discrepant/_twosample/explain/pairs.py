@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from ..._arguments import ceil_div
+from ..._engine.workers import Threads
 from ..._inference.autocorrelation import centred_ranks
 from ..._inference.designs.base import Design
 from ..encoding import Encoding
@@ -69,7 +70,7 @@ class _Ranks:
     def estimate(self, pair: np.ndarray, squared: tuple[int, int]) -> tuple[float, np.ndarray] | None:
         """The correlation over complete rows, and each row's or cluster's influence on its Fisher's z."""
         complete = ~np.isnan(self.ranks[pair]).any(axis=0)
-        ranks, n = self.ranks[pair][:, complete], int(complete.sum())
+        ranks, n = self.ranks[pair].compress(complete, axis=1), int(complete.sum())
         forms = np.array([u**2 if square else u for u, square in zip(ranks, squared, strict=True)])
         if n < _FEWEST_ROWS or (spreads := forms.std(axis=1)).min() < 1e-9:
             return None
@@ -133,25 +134,29 @@ def changed_pairs(
     share: float,
     least: float,
     alpha: float,
+    threads: Threads,
 ) -> tuple[PairResult, ...]:
     """The strongest `candidates`, with Bonferroni p-values that use `share` of alpha and are >= `least`."""
     if not len(candidates):
         return ()
     variables, pairs = np.unique(candidates, return_inverse=True)
     pairs = pairs.reshape(-1, 2)
-    sides = []
-    for sample in (0, 1):
+
+    def ranks(_: None, sample: int) -> _Ranks:
         values, rows = samples.part(sample)
-        sides.append(
-            _ranks(values, design.clusters(sample, rows) if design.clusters else None, encoding, variables)
-        )
+        return _ranks(values, design.clusters(sample, rows) if design.clusters else None, encoding, variables)
+
+    sides = list(threads.map(ranks, None, (0, 1)))
     change = np.abs(sides[0].rough(pairs) - sides[1].rough(pairs))
     change *= [[relation.priority] for relation in _RELATIONS]
     found = []
     # Examining only the likeliest keeps the bound, since the correction still counts them all.
-    for flat in np.argsort(-change, axis=None)[: min(_EXAMINED, np.count_nonzero(~np.isnan(change)))]:
-        relation, pair = _RELATIONS[flat // len(pairs)], pairs[flat % len(pairs)]
-        x, y = (side.estimate(pair, relation.squared) for side in sides)
+    likeliest = np.argsort(-change, axis=None)[: min(_EXAMINED, np.count_nonzero(~np.isnan(change)))]
+    examined = [(_RELATIONS[flat // len(pairs)], pairs[flat % len(pairs)]) for flat in likeliest]
+    estimates = threads.map(
+        lambda _, side: [side.estimate(pair, relation.squared) for relation, pair in examined], None, sides
+    )
+    for (relation, pair), x, y in zip(examined, *estimates, strict=True):
         if x and y:
             pvalue = _pvalue([x, y], [side.ranks.shape[1] for side in sides])
             first, second = (samples.columns[c].name for c in encoding.scores.sources[variables[pair]])

@@ -15,12 +15,11 @@ from ..encoding import Encoding
 from ..items.known import refuse_items
 from ..samples import Samples
 from ..verdict import Summed
+from .grain import Grain
 from .matching import matched_rows, propensity_bands
 from .regression import Basis, Regression
 from .strata import STRATUM_ROWS, Strata, crossed, stratify
 
-# A number with no more values than this is crossed like a category, which keeps the level exact.
-_FEW_VALUES = 8
 # With more numbers than this, strata are wide and false alarms creep up.
 _MOST_NUMBERS = 3
 # With fewer matched rows a side, or a smaller share of the smaller sample, the samples only touch.
@@ -52,17 +51,17 @@ class Covariates:
 
     Attributes:
         columns: Their positions in the table.
-        discrete: Whether each is crossed, not cut.
-        unmatched: Each sample's rows in strata that hold no other sample.
+        lone: For each row, whether its stratum holds no other sample.
+        unmatched: How many such rows each sample has.
     """
 
-    def __init__(self, samples: Samples, wanted: list[str], rng: np.random.Generator) -> None:
+    def __init__(
+        self, samples: Samples, wanted: list[str], rng: np.random.Generator, independent: bool = True
+    ) -> None:
         assert samples.whole is not None
         self.table, self.pool, self.columns = samples.whole, samples.pool, _positions(samples.whole, wanted)
         own, pooled = tuple(samples.columns[c] for c in self.columns), samples.pool[:, self.columns]
         self.names = tuple(column.name for column in own)
-        few = np.array([len(np.unique(values)) <= _FEW_VALUES for values in pooled.T])
-        self.discrete = few | [column.kind == "category" for column in own]
 
         # An item is what a permutation moves: a row, or a group.
         values, groups = self.table.values[:, self.columns], self.table.groups
@@ -70,11 +69,12 @@ class Covariates:
         self.sample = np.empty(self.item.max() + 1, np.int64)
         self.sample[self.item] = self.table.sample
         self.basis = Basis(own, pooled, len(self.sample), rng)
-        self.strata = (
-            stratify(values, self.discrete) if groups is None else self._group_strata(values, groups)
-        )
-        lone = ~in_mixed_strata(self.strata.codes[self.item], self.table.sample)
-        self.unmatched = [int(some.sum()) for some in self.table.split(lone)]
+        self.grain = Grain(own, pooled, values, self.table.sample, len(self.sample))
+        self.strata = self.grain.strata() if groups is None else self._group_strata(values, groups)
+        if independent and not self.strata.exact:
+            self.strata = self.grain.refined(self.strata, self.basis, self.table.values, self.columns)
+        self.lone = ~in_mixed_strata(self.strata.codes[self.item], self.table.sample)
+        self.unmatched = [int(some.sum()) for some in self.table.split(self.lone)]
 
     def no_overlap(self) -> InputError:
         return InputError(
@@ -100,7 +100,7 @@ class Covariates:
         scores = self.basis.encoding.scores
         varying = scores(self.basis.encoding.cells(values))[:, ~steady[scores.sources]]
         means = [np.bincount(group, column) / np.bincount(group) for column in varying.T]
-        discrete = np.r_[self.discrete[steady], np.zeros(len(means), bool)]
+        discrete = np.r_[self.grain.discrete[steady], np.zeros(len(means), bool)]
         size = int(np.clip(len(typical) // _GROUP_STRATA, _FEWEST_GROUPS, STRATUM_ROWS[-1]))
         stratum, exact = stratify(np.column_stack([typical[:, steady], *means]), discrete, size)
         return Strata(stratum, exact and bool(steady.all()))
@@ -110,7 +110,9 @@ class Covariates:
         views, features, neighbours = summed.views, summed.features, summed.neighbours
         if not design.exact:
             assert summed.order is not None
-            regression = Regression(self.basis, self.columns, self.pool)
+            # Dependent rows are not held in strata of their own values, so each value needs its own term.
+            factors = self.columns[self.grain.discrete & bool(design.clusters)]
+            regression = Regression(self.basis, self.columns, self.pool, factors)
             by_unit = regression.by_unit(self.table.values, summed.order, design.units)
             slopes = regression.slopes([*features, *neighbours], summed.encoding)
             features = {view: own - np.tensordot(by_unit, slopes[view], 1) for view, own in features.items()}
@@ -137,19 +139,27 @@ class Covariates:
             notes.append(f"{lone} have no counterpart with like {names}, so the result says nothing of them.")
         if not design.exact:
             notes.append(f"The adjustment for {names} rests on a regression, so the level is approximate.")
-        if np.count_nonzero(~self.discrete) > _MOST_NUMBERS:
+        if np.count_nonzero(~self.grain.discrete) > _MOST_NUMBERS:
             notes.append(f"Given more than {_MOST_NUMBERS} numbers, treat a borderline p-value with caution.")
-        if design.clusters and not design.exact:
-            notes.append("With dependent rows, false alarms can then double: doubt a borderline p-value.")
-        return list(map(Note, notes))
+        return [*map(Note, notes), *self.doubts()]
+
+    def doubts(self) -> tuple[Note, ...]:
+        if not self.grain.abrupt:
+            return ()
+        names = listed([self.names[j] for j in self.grain.abrupt])
+        doubt = (
+            f"The p-value may be too small: the rows change so abruptly along {names} that even neighbours "
+            "are unlike. Give what lies behind that in its place, such as the hour or the weekday."
+        )
+        return (Note(doubt, "doubt"),)
 
     def matched(self, samples: Samples, rng: np.random.Generator) -> Samples | None:
         """Two samples whose subsample holds only matched rows, or None if too few have a match."""
         table = samples.subsample
         values, second = table.values[:, self.columns], table.sample == 1
-        keys = values[:, self.discrete]
-        if not self.discrete.all():
+        keys = self.grain.keys(values)[:, self.grain.discrete]
+        if not self.grain.discrete.all():
             keys = np.c_[keys, propensity_bands(self.basis, values, second)]
         kept = matched_rows(crossed(keys), second, rng)
-        fewest = 2 if self.discrete.all() else max(_FEWEST_MATCHED, _LEAST_MATCHED_SHARE * min(table.sizes))
+        fewest = max(_FEWEST_MATCHED, _LEAST_MATCHED_SHARE * min(table.sizes)) if self.grain.n_numbers else 2
         return samples.narrowed(kept) if len(kept) >= 2 * fewest else None

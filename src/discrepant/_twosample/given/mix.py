@@ -1,10 +1,15 @@
 """How much of a difference the mix of covariates accounts for."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from ..._arguments import ceil_div
-from ..breaks.decide import Breaks
-from ..results import Adjustment, ColumnResult
+from ..._engine.workers import Threads
+from ..._io.frame import quoted
+from ..._notes import Note
+from ..breaks.decide import Breaks, find_breaks
+from ..results import Adjustment, Break
 from ..samples import Samples
 from ..verdict import Verdict
 from .covariates import Covariates
@@ -14,6 +19,11 @@ _MOST_ROWS = 2**14
 _CLEAR = 3.0
 # No mix puts so nearly all rows on one value.
 _ALL_STUCK = 0.95
+# The kinds of break that can come from more rows of a sort that was always so.
+_OF_A_MIX = "category", "missing", "range", "stuck"
+# Fewer of a break's rows could fail to show it among the matched ones.
+_ENOUGH_MATCHED = 30
+_MOST_NOTES = 5
 
 
 def _gaps(samples: Samples, verdict: Verdict, columns: np.ndarray) -> tuple[np.ndarray, float]:
@@ -46,8 +56,51 @@ def account(samples: Samples, matched: Samples, covariates: Covariates, verdict:
     )
 
 
-def beyond_the_mix(breaks: Breaks, columns: tuple[ColumnResult, ...]) -> Breaks:
-    """Without the stuck values that a new mix accounts for. `columns` are those tested beyond the mix."""
-    changed = {column.name for column in columns if column.reject}
-    kept = [b for b in breaks.found if b.kind != "stuck" or b.column in changed or b.share >= _ALL_STUCK]
-    return breaks._replace(found=tuple(kept))
+def _is_of_the_mix(found: Break, changed: Collection[str], covariates: Covariates, matched: Samples) -> bool:
+    """Whether a new mix could account for a break, unless it remains among the `matched` rows."""
+    table, sample, rows = covariates.table, "xy".index(found.sample), list(found.rows)
+    if found.kind not in _OF_A_MIX:
+        return False
+    if found.column in covariates.names:
+        values = table.split(table.values[:, covariates.columns[covariates.names.index(found.column)]])
+        is_known = np.isin(values[sample][rows], values[1 - sample]).all()
+        return bool(found.kind == "stuck" and found.share < _ALL_STUCK and is_known)
+    n_matched = found.n_rows * np.isin(rows, matched.part(sample).rows).mean()
+    # Nothing speaks for rows without a counterpart, so their breaks stand.
+    is_alone = table.split(covariates.lone)[sample][rows].mean() > 0.5
+    return bool(n_matched >= _ENOUGH_MATCHED or not (is_alone or found.column in changed))
+
+
+def _remains(found: Break, alike: Breaks, matched: Samples) -> bool:
+    """Whether a break of the same kind and in the same rows is among those of the `matched` rows."""
+    rows = matched.part("xy".index(found.sample)).rows
+    own = np.flatnonzero(np.isin(rows, found.rows))
+    return any(
+        (other.kind, other.column, other.sample) == (found.kind, found.column, found.sample)
+        and (not len(own) or np.isin(own, other.rows).any())
+        for other in alike.found
+    )
+
+
+def beyond_the_mix(
+    breaks: Breaks,
+    changed: Collection[str],
+    covariates: Covariates,
+    matched: Samples,
+    alpha: float,
+    threads: Threads,
+) -> Breaks:
+    """Without the breaks that a new mix accounts for. The `changed` columns differ beyond the mix."""
+    doubted = [found for found in breaks.found if _is_of_the_mix(found, changed, covariates, matched)]
+    if not doubted:
+        return breaks
+    alike = find_breaks(covariates.table.take(matched.part(0).rows, matched.part(1).rows), alpha, threads)
+    dropped = [found for found in doubted if not _remains(found, alike, matched)]
+    notes = [
+        Note(f"The mix accounts for this in {quoted(found.column)}, so it is no break: {found.summary}.")
+        for found in dropped
+        if found.column not in covariates.names
+    ]
+    kept = tuple(found for found in breaks.found if found not in dropped)
+    tested = breaks.tested & {found.column for found in kept}
+    return Breaks(kept, tested, breaks.chance, (*breaks.notes, *notes[:_MOST_NOTES]))

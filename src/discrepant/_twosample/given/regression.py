@@ -20,6 +20,7 @@ _FREQUENCIES = (0.7, 1.6)
 # Directions of the basis with less than this variance are dropped.
 _WEAKEST = 1e-5
 _FIT_ROWS, _FIT_VALUES = 2**13, 2**20
+_MOST_LEVELS = 64
 _ROWS_AT_ONCE = 2**14
 
 
@@ -42,18 +43,29 @@ class Basis:
 
 
 class Regression:
-    """Least squares on the basis, fitted to some `pooled` rows in which the covariates are the `columns`."""
+    """Least squares on the basis, fitted to some `pooled` rows in which the covariates are the `columns`.
 
-    def __init__(self, basis: Basis, columns: np.ndarray, pooled: np.ndarray) -> None:
+    The commonest values of the columns `factors` each have an indicator too.
+    """
+
+    def __init__(self, basis: Basis, columns: np.ndarray, pooled: np.ndarray, factors: np.ndarray) -> None:
         self.basis, self.columns = basis, columns
         self.rows = pooled[: max(min(_FIT_ROWS, _FIT_VALUES // pooled.shape[1]), 1024)]
-        functions = basis(self.rows[:, columns])
+        self.levels = {}
+        for c in factors.tolist():
+            values, counts = np.unique(self.rows[:, c], return_counts=True)
+            self.levels[c] = values[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
+        functions = self._functions(self.rows)
         self.mean = functions.mean(axis=0)
         variances, axes = np.linalg.eigh((functions - self.mean).T @ (functions - self.mean) / len(functions))
         self.axes = axes[:, variances > _WEAKEST] / np.sqrt(variances[variances > _WEAKEST])
 
+    def _functions(self, rows: np.ndarray) -> np.ndarray:
+        indicators = [rows[:, [c]] == levels for c, levels in self.levels.items()]
+        return np.hstack([self.basis(rows[:, self.columns]), *indicators])
+
     def _orthonormal(self, rows: np.ndarray) -> np.ndarray:
-        return (self.basis(rows[:, self.columns]) - self.mean) @ self.axes
+        return (self._functions(rows) - self.mean) @ self.axes
 
     def by_unit(self, values: np.ndarray, order: np.ndarray, units: Units) -> np.ndarray:
         """[unit, function]: the basis summed over the rows `order`, and centred so that totals stay."""

@@ -132,8 +132,9 @@ def compare_groups(
         pooled, names, notes = _read(split, ignore, [*names_of(include), *wanted], groups, contents)
         samples = from_table(pooled, choosing, contents.embedder)
         require_room(len(samples.columns), n_resamples)
-        covariates = Covariates(samples, wanted, adjusting) if wanted else None
-        if groups is None and not ordered:
+        independent = groups is None and not ordered
+        covariates = Covariates(samples, wanted, adjusting, independent) if wanted else None
+        if independent:
             design = tiered(samples.sizes, n_resamples, permuting)
         else:
             design = choose_design(samples, resampling, permuting, paired=False, ordered=ordered)

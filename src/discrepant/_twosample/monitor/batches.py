@@ -105,22 +105,6 @@ class Held(NamedTuple):
         return cls.of(replace(frame, columns=columns, matrix=None, lines=None, notes=()), schema)
 
 
-def take(table: Table, *rows: np.ndarray) -> Table:
-    """Some `rows` of each sample of a table."""
-
-    def cut(part: Part, kept: np.ndarray) -> Part:
-        cells = (part.text, part.units, part.unreadable, part.vectors)
-        text, units, unreadable, vectors = (None if each is None else each[kept] for each in cells)
-        return Part(part.values[kept], part.stored, text, units, unreadable, vectors)
-
-    def parts(own: Field) -> tuple[Part | None, ...]:
-        return tuple(part and cut(part, kept) for part, kept in zip(own.parts, rows, strict=True))
-
-    values = [some[kept] for some, kept in zip(table.split(table.values), rows, strict=True)]
-    fields = tuple(replace(own, parts=parts(own)) for own in table.fields)
-    return replace(table, values=np.concatenate(values), sizes=tuple(map(len, rows)), fields=fields)
-
-
 def _recoded(own: Field, levels: dict[str, int]) -> Part | None:
     """The part with codes into `levels`, which gains the categories that it lacks."""
     part = own.parts[0]

@@ -25,6 +25,7 @@ _MONTHS = {"mo|month|monthly": 1, "q|quarter|quarterly": 3, "y|year|yearly": 12}
 _LAST_SECOND = 253402300799  # of the year 9999
 # Rows that lie beyond so many empty periods, and further than half the table spans, have a wrong time.
 _LONGEST_GAP = 31
+_PLACEHOLDER_GAP = 400  # periods: so long a gap is believed only where half the periods with rows span more
 
 CYCLES = ("weekday", "weekend", "hour", "month")
 
@@ -132,7 +133,10 @@ def place_rows(times: np.ndarray, every: Every) -> tuple[np.ndarray, np.ndarray]
     periods = every.period(np.where(placed, times, 0))
     low, middle, high = np.quantile(periods[placed], [0.25, 0.5, 0.75], method="lower")
     distinct = np.unique(periods[placed])
-    stretch = np.r_[0, np.cumsum(np.diff(distinct) > max(_LONGEST_GAP, high - low) + 1)]
+    # A placeholder can fill a quarter of the rows, but not of the periods.
+    spread = np.ptp(np.quantile(distinct, [0.25, 0.75], method="lower"))
+    longest = np.clip(high - low, _LONGEST_GAP, max(spread, _PLACEHOLDER_GAP))
+    stretch = np.r_[0, np.cumsum(np.diff(distinct) > longest + 1)]
     main = distinct[stretch == stretch[distinct.searchsorted(middle)]]
     placed &= (main[0] <= periods) & (periods <= main[-1])
     above = np.maximum.accumulate(np.where(placed, np.arange(len(times)), placed.argmax()))

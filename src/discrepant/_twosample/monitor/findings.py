@@ -6,19 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._engine.workers import Threads
 from ..._io.frame import quoted
 from ..._io.table import Column, Table
-from ..breaks.decide import find_breaks
 from ..breaks.level import LEVEL
 from ..formats import DAY, percent, show
 from ..results import Break
+from .alike import breaks_given
 from .batches import side_by_side
 from .contents import SPREAD
 from .scores import LOCATIONS
 from .summaries import Aspect, Key
 
 _USUAL = 0.025, 0.975
+_INFINITE = 1e140  # Summaries count infinity as a little more than this.
 _MOST_ASPECTS = 2  # in one column's sentence
 # A check on rows fires on ordinary periods too, so its break counts only where one of these stands out.
 _SHOWN_BY: dict[str, tuple[Aspect, ...]] = {
@@ -82,6 +82,10 @@ def _subject(column: Column, key: Key) -> str:
         return "spread, in sds:" if key.level == SPREAD else "mean along one direction, in sds:"
     if column.kind == "text" and key.aspect in ("mean", "sd"):
         return f"{key.aspect} length"
+    if key.aspect == "given":
+        return "mean" if key.level is None else f"{quoted(key.level)}:"
+    if key.aspect == "repeats" and column.kind == "date":
+        return "rows that repeat an earlier one:"
     if key.aspect == "share":
         return "true:" if column.kind == "boolean" else f"{quoted(key.level)}:"
     word = _WORDS.get(key.aspect, key.aspect)
@@ -93,8 +97,10 @@ def _subject(column: Column, key: Key) -> str:
 def _shown(column: Column, key: Key, value: float) -> str:
     if key.aspect in ("correlation", "smoothness", "axis"):
         return f"{round(value, 2) + 0.0:.2f}"
-    if key.aspect not in (*LOCATIONS, "sd"):
+    if key.aspect not in (*LOCATIONS, "sd") and not (key.aspect == "given" and key.level is None):
         return percent(min(max(float(value), 0), 1))
+    if abs(value) > _INFINITE:
+        return "infinite"
     if column.kind == "date":
         return f"{value / DAY:,.1f} days"
     return show(replace(column, origin=0) if key.aspect == "sd" else column, value, 3)
@@ -109,9 +115,12 @@ def has_other_columns(table: Table) -> bool:
     return False
 
 
-def period_breaks(reference: Table, period: Table, rows: np.ndarray, beyond: Sequence[Key]) -> list[Break]:
+def period_breaks(
+    reference: Table, period: Table, rows: np.ndarray, beyond: Sequence[Key], given: Sequence[str]
+) -> list[Break]:
     """The breaks in a period that its summaries `beyond` the limit bear out. `rows` are its batch's."""
-    found = find_breaks(side_by_side([[reference], [period]]), 1 - LEVEL, Threads(1)).found
+    table, rng = side_by_side([[reference], [period]]), np.random.default_rng(0)  # Any matching serves.
+    found = breaks_given(table, given, (), 1 - LEVEL, rng).found
     stands_out = {(key.column, key.aspect) for key in beyond}
 
     def counts(each: Break) -> bool:

@@ -2,9 +2,17 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from ..._io.frame import listed
+from ..._io.table import Table
+from ..._notes import Note
+from ..._report.text import count
+from .batches import written_forms
+from .calendar import Every
+from .contents import Usage
 from .reference import UNMOVED, Reference
 from .steps import Step
 
@@ -15,7 +23,7 @@ def _changed(step: Step) -> set[str]:
     return {found.column for found in step.breaks} | {column.name for column in step.columns}
 
 
-def lasting_changes(
+def _lasting_changes(
     reference: Reference, recent: Mapping[int, np.ndarray], steps: Mapping[int, Step]
 ) -> dict[int, set[str]]:
     """The columns that changed in the latest period, by the first period of their change.
@@ -38,3 +46,45 @@ def lasting_changes(
     return {
         first: {name for name, own in firsts.items() if own == first} for first in sorted({*firsts.values()})
     }
+
+
+def _moved_note(columns: set[str], first: int, n_periods: int, every: Every) -> Note:
+    what = ["the number of rows"] if "" in columns else []
+    if named := sorted(columns - {""}):
+        what.append(listed(named))
+    return Note(
+        f"The reference was moved to fit {' and '.join(what)} from {every.name(first)} on, by "
+        f"{count(n_periods, every.noun)}. The false-alarm rate is approximate until you accept a new "
+        "reference."
+    )
+
+
+def lost_columns(step: Step) -> set[str]:
+    """Those whose summaries cannot be moved, since the step and the reference share none."""
+    return {b.column for b in step.breaks if b.kind in ("gone", "new") or (b.kind == "type" and b.share == 1)}
+
+
+def adopt(
+    reference: Reference, recent: Mapping[int, np.ndarray], steps: Mapping[int, Step], lost: set[str]
+) -> tuple[Reference, list[Note]]:
+    """The reference moved by each lasting change, and without the `lost` columns."""
+    notes = []
+    for first, changed in _lasting_changes(reference, recent, steps).items():
+        own_periods = {period: summary for period, summary in recent.items() if period >= first}
+        reference = reference.moved(own_periods, changed)
+        if changed - lost:
+            notes.append(_moved_note(changed - lost, first, len(own_periods), reference.every))
+    if lost:
+        text = f"{listed(sorted(lost))} will not be watched until you accept a new reference."
+        notes.append(Note(text, "left_out"))
+    return reference.without(lost), notes
+
+
+def having_seen(reference: Reference, table: Table) -> Reference:
+    """The reference, to which the table's words and spellings are no longer new."""
+    seen = dict(reference.summariser.seen)
+    for own in table.fields:
+        if own.column.name in seen and own.parts[0] is not None:
+            forms = Usage.of(own).words if own.column.kind == "text" else written_forms(own)[0]
+            seen[own.column.name] = sorted({*seen[own.column.name], *forms})
+    return replace(reference, summariser=replace(reference.summariser, seen=seen))

@@ -73,10 +73,15 @@ class Outcome:
         }
 
     def _notes(self) -> list[str]:
-        """The reference's, and those of the last step that was fed if another has the headline."""
-        if not self.fed or self.fed[-1] is self.step:
-            return list(self.baseline.notes)
-        return [*(f"{_name(self.fed[-1].when)}: {note}" for note in self.fed[-1].notes), *self.baseline.notes]
+        """The reference's, and those of the last new step and the last step, if another has the headline."""
+        fed = self.fed or []
+        steps = [step for step in fed if not step.repeated][-1:] + [
+            step for step in fed[-1:] if step.repeated
+        ]
+        others = [
+            f"{_name(step.when)}: {note}" for step in steps if step is not self.step for note in step.notes
+        ]
+        return [*others, *self.baseline.notes]
 
     def _counted(self, number: int) -> str:
         if isinstance(self.baseline, Rows):
@@ -107,7 +112,7 @@ class Outcome:
                 "Nothing has been judged " + ("against the new normal yet" if len(self.history) else "yet")
             )
         blocks = []
-        if step.repeated:
+        if step.repeated and all(each.repeated for each in self.fed or ()):
             what = "These rows were fed" if isinstance(self.baseline, Rows) else "This period was judged"
             blocks.append(Paragraph(f"{what} before. This is that judgement, and it was not counted again."))
         if self.fed and len(self.fed) > 1:

@@ -8,29 +8,25 @@ from typing import Any, Self
 import numpy as np
 
 from ..._errors import InputError
-from ..._io.frame import Frame, listed
+from ..._io.frame import Frame
 from ..._io.names import lookup
 from ..._io.schema import Schema
 from ..._io.table import Table
 from ..._notes import Note
 from ..._progress import track
 from ..._report.text import count
-from ..results import ColumnResult
-from .batches import Held, digest, fingerprints, ignoring, take, written_forms
-from .calendar import Every
-from .contents import Usage
+from .batches import Held, digest, fingerprints, ignoring
 from .due import early_rows, noted, require_near, require_no_pass
-from .findings import blame, describe, has_other_columns, period_breaks, usual_range
 from .history import History
-from .lasting import lasting_changes
+from .lasting import adopt, having_seen, lost_columns
+from .ranking import Standard, rank_period
 from .reference import Reference, learn
 from .settings import Settings
-from .steps import MOST_COLUMNS, Step, shades, size_break, unreadable_notes
+from .steps import Step
 from .timing import Clock, Placed, read_timed
 
 _MOST_STEPS = 20_000  # from one table; more is a wrong time or a wrong period
 _RECENT = 28  # periods whose summaries are kept, to accept a change from
-_ROUND_OFF = 1e-9
 
 
 @dataclass(frozen=True)
@@ -96,6 +92,8 @@ class Periods:
 
     def judge(self, frame: Frame | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
         """The steps of the periods that `frame` brings or skips, and of all that end by `until`."""
+        if frame is not None and (earlier := self._before_accepting(frame, history, until)):
+            return self, earlier
         if until is None:
             return self.judge_part(frame, history)
         if frame is None:
@@ -137,6 +135,15 @@ class Periods:
             return self._without_rows(history, due)
         return self, noted([replace(history[self._number(due)], repeated=True)], self._overrun(due))
 
+    def _before_accepting(self, frame: Frame, history: History, until: Any) -> list[Step]:
+        """The steps of a batch that was judged before the latest new normal, if it is only fed again."""
+        if not self.first_step or (until is not None and self.clock.period_of(until, "until") - 1 > self.end):
+            return []
+        if self.clock.place(frame, self.schema).period.max() > self.end:
+            return []
+        batch = digest(fingerprints(self.schema.encode(frame, lenient=True)))
+        return [replace(step, repeated=True) for step in history.steps if step._batch == batch]
+
     def _due(self, until: Any) -> int:
         """The last period that is over by `until`."""
         due = self.clock.period_of(until, "until") - 1
@@ -168,7 +175,7 @@ class Periods:
         self._require_few(last)
         rows, cut = placed.cut(first, last, every)
         whole = self.schema.encode(frame, lenient=True)
-        hashes, summaries = fingerprints(whole), self.reference.summariser(take(whole, rows), cut)
+        hashes, summaries = fingerprints(whole), self.reference.summariser(whole.take(rows), cut)
         by_period = np.split(
             rows[np.argsort(cut.period, kind="stable")], np.cumsum(cut.total()[:-1], dtype=int)
         )
@@ -180,10 +187,10 @@ class Periods:
                 raise InputError(self._nothing_to_judge(frame, placed, until))
             numbers = [self._number(period) for period, own in pieces.items() if len(own)]
             return self, self._repeats(frame, [history[number] for number in numbers], batch, late)
+        if self.end not in placed.period:  # Otherwise the batch is the whole table, reference and all.
+            late += int(np.count_nonzero(placed.period < self.end))
         if late:
-            notes.append(
-                Note(f"{count(late, 'row')} came late, for periods already judged, and did not count.")
-            )
+            notes.append(Note(f"{count(late, 'row')} came late, for earlier periods, and did not count."))
 
         steps: dict[int, Step] = {}
         for period in track(wanted, "Judging periods", len(wanted)):
@@ -284,59 +291,16 @@ class Periods:
         pending: dict[int, Step],
     ) -> Step:
         """Judge the period that holds these `rows` of the batch."""
-        reference, keys = self.reference, self.reference.summariser.keys
-        sizes = np.abs(reference.scores(summary, period))
-        sizes[:, reference.scorer.of["given"]] = 0
-        others, own = np.sort(sizes[:-1].max(axis=1)) * (1 + _ROUND_OFF), sizes[-1]
-
-        def pvalue(size: float) -> float:
-            return float(1 + len(others) - others.searchsorted(size)) / (1 + len(others))
-
-        limit = others[-int((len(others) + 1) / self.reach + _ROUND_OFF)]
-        beyond = [key for key, size in zip(keys, own, strict=True) if size > limit]
-        blamed = blame(keys, own, limit)
-        breaks, columns, notes = [], [], []
-        alike = reference.alike(summary, period) if beyond or not len(rows) else reference.summaries
-        if any(not key.column for key in beyond):
-            usual = " to ".join(dict.fromkeys(f"{n:,.0f}" for n in usual_range(alike[:, 0]))) or "none"
-            breaks.append(size_break(len(rows), f"a {reference.every.noun} usually has {usual}"))
-        elif not len(rows):
-            share = alike[:, reference.scorer.of["empty"]].mean()
-            notes.append(f"It has no rows, as {share:.0%} of such periods in the reference had none.")
-        if len(rows) and (beyond or has_other_columns(batch)):
-            table = take(batch, rows)
-            breaks += period_breaks(self.rows.table, table, rows, beyond)
-            notes += unreadable_notes(table, breaks)
-        named = {
-            source.coding.column.name: source.coding.column
-            for source in (*self.schema.sources, *self.schema.others)
-        }
-        for name, places in blamed.items():
-            if places := [s for s in places if own[s] > limit]:
-                words = describe(named[name], [keys[s] for s in places], summary[places], alike[:, places])
-                columns.append(ColumnResult(name, pvalue(own[places[0]]), True, words))
-
-        number, when = self._number(period), reference.every.name(period)
+        number = self._number(period)
+        standard = Standard(self.reference, self.schema, self.rows.table, self.reach)
+        step = rank_period(standard, number, period, summary, batch, rows)
         if number < len(history):
             earlier = history[number]
             raised = "an alarm" if earlier.alarm else "no alarm"
-            notes.append(
-                f"This replaces a judgement of {count(earlier.n_rows, 'row')}, which raised {raised}."
-            )
-        alarm = bool(beyond or breaks)
+            note = f"This replaces a judgement of {count(earlier.n_rows, 'row')}, which raised {raised}."
+            step = replace(step, notes=(*step.notes, note))
         before = pending.get(number - 1) or history[number - 1] if number > self.first_step else None
-        return Step(
-            number=number,
-            when=when,
-            n_rows=len(rows),
-            alarm=alarm,
-            pvalue=pvalue(own.max()),
-            since=None if not alarm else before.since if before and before.alarm else when,
-            columns=tuple(columns[:MOST_COLUMNS]),
-            breaks=tuple(breaks),
-            notes=tuple(notes),
-            _shades=shades({name: pvalue(own[places[0]]) for name, places in blamed.items()}),
-        )
+        return replace(step, since=before.since) if step.alarm and before and before.alarm else step
 
     def restarted(self, frame: Frame, settings: Settings, history: History) -> Self:
         return self.start(frame, settings, len(history), self.last)
@@ -347,45 +311,15 @@ class Periods:
         recent = {
             period: own for period, own in self.recent.items() if period in periods and periods[period].n_rows
         }
-        if self.latest is None or not recent:
+        if self.latest is None or not recent or not change[-1].n_rows:
             raise InputError(
                 "Periods with no rows cannot be the new normal. Feed one that has rows, and accept then."
             )
-        latest = next(step for step in reversed(change) if step.n_rows)
-        lost = {
-            b.column
-            for b in latest.breaks
-            if b.kind in ("gone", "new") or (b.kind == "type" and b.share == 1)
-        }
-        reference, notes = self.reference, []
-        for first, changed in lasting_changes(reference, recent, periods).items():
-            own_periods = {period: summary for period, summary in recent.items() if period >= first}
-            reference = reference.moved(own_periods, changed)
-            if changed - lost:
-                notes.append(_moved_note(changed - lost, first, len(own_periods), reference.every))
-        schema, reference = ignoring(self.schema, lost), reference.without(lost)
+        lost = lost_columns(change[-1])
+        reference, notes = adopt(self.reference, recent, periods, lost)
+        schema = ignoring(self.schema, lost)
         rows = Held.sample(self.latest.frame, schema, self.settings.rng())
-        seen = dict(reference.summariser.seen)
-        for own in rows.table.fields:
-            if own.column.name in seen and own.parts[0] is not None:
-                forms = Usage.of(own).words if own.column.kind == "text" else written_forms(own)[0]
-                seen[own.column.name] = sorted({*seen[own.column.name], *forms})
-        reference = replace(reference, summariser=replace(reference.summariser, seen=seen))
-        if lost:
-            text = f"{listed(sorted(lost))} will not be watched until you accept a new reference."
-            notes.append(Note(text, "left_out"))
-        notes = [*self.notes, *notes]
+        reference, notes = having_seen(reference, rows.table), [*self.notes, *notes]
         return Periods(
             self.settings, schema, reference, rows, self.last, self.last, len(history), tuple(notes), {}
         )
-
-
-def _moved_note(columns: set[str], first: int, n_periods: int, every: Every) -> Note:
-    what = ["the number of rows"] if "" in columns else []
-    if named := sorted(columns - {""}):
-        what.append(listed(named))
-    return Note(
-        f"The reference was moved to fit {' and '.join(what)} from {every.name(first)} on, by "
-        f"{count(n_periods, every.noun)}. The false-alarm rate is approximate until you accept a new "
-        "reference."
-    )

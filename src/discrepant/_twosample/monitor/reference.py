@@ -12,7 +12,6 @@ from ..._io.frame import listed, quoted
 from ..._io.items.embedder import Embedder
 from ..._io.table import Table
 from ..._notes import Note
-from .batches import take
 from .calendar import Every
 from .scores import LOCATIONS, Scorer, nan_median
 from .settings import RAREST_ALARM
@@ -146,7 +145,7 @@ def learn(
 ) -> tuple[Reference, list[Note]]:
     first, last, usual_end, notes = whole_periods(placed, clock)
     rows, cut = placed.cut(first, last, clock.every)
-    table = take(table, rows)
+    table = table.take(rows)
     summariser = Summariser.fit(table, cut, clock.name, given, embedder)
     kept = slice(-max(_MOST_SUMMARIES // len(summariser.keys), _FEWEST_PERIODS), None)
     summaries, periods = summariser(table, cut, reference=True)[kept], np.arange(first, last + 1)[kept]

@@ -154,7 +154,8 @@ class Rows:
     def _step(self, batch: Table, tested: Tested | None, history: History, rng: np.random.Generator) -> Step:
         number, n_rows, level = len(history), batch.sizes[0], 1 / self.reach
         table = side_by_side([[held.table for held in self.reference], [batch]])
-        found = breaks_given(table, self.given, level, rng)
+        changed = [column.name for column in tested.columns] if tested else []
+        found = breaks_given(table, self.given, changed, level, rng)
         breaks = [*found.found, *self._size_breaks(n_rows, history)]
         notes = [*unreadable_notes(batch, breaks), *found.notes]
         pvalue, columns, since = None, tested.columns if tested else (), number
@@ -164,6 +165,7 @@ class Rows:
         elif tested is None:
             notes.append("There are too few rows for a test that could raise an alarm. Feed larger batches.")
         else:
+            notes += tested.doubts
             if tested.unmatched:
                 share = percent(tested.unmatched / self.recent[number].frame.n_rows)
                 notes.append(f"{share} of the rows have no counterpart {like}.")

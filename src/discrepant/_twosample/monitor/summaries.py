@@ -1,7 +1,7 @@
 """Each period as a few numbers for each column and for the most dependent pairs of columns."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ..._io.items.embedder import Embedder
 from ..._io.table import ITEM_KINDS, Field, Table
 from ..formats import DAY
-from .batches import take, written_forms
+from .batches import fingerprints, written_forms
 from .contents import Axes, Usage, vectors_of
 
 Aspect = Literal[
@@ -25,7 +25,7 @@ Aspect = Literal[
     "share",  # of one category
     "unseen",  # the share of categories, spellings or units that no other period of the reference has
     "stuck",  # the share of the commonest value
-    "repeats",  # the share of an identifier's rows that repeat an earlier one
+    "repeats",  # the share of an identifier's values that repeat an earlier one; for the time, of whole rows
     "misdated",  # the share of dates that lie far from the period
     "correlation",
     "smoothness",  # the correlation of each value with the one before it in time
@@ -99,6 +99,7 @@ class _Sorted:
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         mean = _ratio(self.cut.total(self.values), self.counts)
         squares = self.cut.total(np.square(self.values - mean[self.cut.period]))
+        squares *= self.quantile(0) != self.quantile(1)  # The round-off of a mean is no spread.
         return mean, np.sqrt(_ratio(squares, self.counts - 1))
 
     def commonest_share(self) -> np.ndarray:
@@ -175,7 +176,7 @@ def _pair_keys(table: Table, cut: Cut, keys: list[Key]) -> list[Key]:
         return []
     rows = np.argsort(cut.period, kind="stable")
     rows = rows[:: max(len(rows) // _PAIRING_ROWS, 1)]
-    some, fields = cut._replace(period=cut.period[rows]), {f.column.name: f for f in take(table, rows).fields}
+    some, fields = cut._replace(period=cut.period[rows]), {f.column.name: f for f in table.take(rows).fields}
     ranks = np.array(
         [_Sorted(_values(fields[n], some, level), some).ranks(len(rows)) for n, level in variables]
     )
@@ -203,7 +204,7 @@ class Summariser:
     def fit(
         cls, table: Table, cut: Cut, time: str, given: Collection[str], embedder: Embedder | None
     ) -> Self:
-        keys = [Key("rows"), Key("empty")]
+        keys = [Key("rows"), Key("empty"), Key("repeats", time)]
         for own in table.fields:
             keys += _column_keys(own, cut, own.column.name in given)
         unseen = {key.column for key in keys if key.aspect == "unseen"}
@@ -234,6 +235,10 @@ class Summariser:
                 by_column.setdefault(key.column, []).append(key)
         for name, keys in by_column.items():
             found |= self._of_column(fields[name], cut, keys, reference)
+        # A load that ran twice may renew the identifiers, but not the time and the values.
+        kept = tuple(own for own in table.fields if own.role == "compared" or own.column.name == self.time)
+        rows = fingerprints(replace(table, fields=kept)).astype(np.float64)
+        found[Key("repeats", self.time)] = _Sorted(rows, cut).repeated_share()
         found |= _correlations(fields, cut, [key for key in self.keys if key.aspect == "correlation"])
         if series := _smoothness(
             [fields[key.column] for key in self.keys if key.aspect == "smoothness"], cut

@@ -20,6 +20,7 @@ from ..._inference.units import Units, shuffled_labels
 from ..._io.frame import quoted
 from ..._io.items.embedder import Embedder
 from ..._io.table import Table
+from ..._notes import Note
 from ..evidence import ByBlock
 from ..explain.columns import changed_columns, describe_columns
 from ..explain.pairs import changed_pairs
@@ -29,7 +30,7 @@ from ..results import ColumnResult
 from ..samples import from_table
 from ..verdict import Summed, summarise, weigh
 from .alike import matched, unmatched_rows
-from .batches import side_by_side, take
+from .batches import side_by_side
 
 WINDOWS = 1, 2, 4, 8
 # The units that move: in the reference, in one batch at most, and in the latest at least.
@@ -52,6 +53,7 @@ class Tested(NamedTuple):
     shades: dict[str, float]
     unmatched: int  # rows of the latest batch whose given columns are like none in the reference
     columns: tuple[ColumnResult, ...] = ()
+    doubts: tuple[Note, ...] = ()
 
 
 class _Weighed(NamedTuple):
@@ -141,9 +143,10 @@ def compare_windows(
         if weighed.pvalue > level:
             return tested
         window = side_by_side([reference, list(batches.values())[weighed.strongest - 1 :]])
-        window = take(window, *matched(window, given, rng)) if given else window
+        window = window.take(*matched(window, given, rng)) if given else window
         columns = _changed(window, summed, weighed, max(level, _NAMING_LEVEL), machine, rng)
-        return tested._replace(columns=tuple(column for column in columns if column.name not in given))
+        columns = tuple(column for column in columns if column.name not in given)
+        return tested._replace(columns=columns, doubts=covariates.doubts() if covariates else ())
 
 
 def _changed(
@@ -165,7 +168,14 @@ def _changed(
         return columns
     samples, design = from_table(window, rng), independent(window.sizes, 1, rng)
     pairs = changed_pairs(
-        samples, design, summed.encoding, summed.views.pairs.candidates, 1.0, weighed.pvalue, level
+        samples,
+        design,
+        summed.encoding,
+        summed.views.pairs.candidates,
+        1.0,
+        weighed.pvalue,
+        level,
+        machine.threads,
     )
     found: dict[str, ColumnResult] = {}
     for pair in pairs:
