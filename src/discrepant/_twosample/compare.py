@@ -35,7 +35,7 @@ from .explain.pairs import changed_pairs
 from .explain.segments import find_segments
 from .given.covariates import Covariates
 from .given.mix import account, beyond_the_mix
-from .results import Adjustment, ColumnResult, CompareResult
+from .results import ColumnResult, CompareResult
 from .samples import Samples, from_table, open_samples
 from .verdict import LINEAR_ABOVE, Verdict, reach_verdict, summarise, weigh
 
@@ -62,7 +62,6 @@ class _Tested(NamedTuple):
     examined: Examined
     described: Samples  # whose subsample the explanations come from
     candidates: np.ndarray  # the pairs of scores that may be named
-    adjustment: Adjustment | None = None
     covariates: Covariates | None = None
 
 
@@ -86,8 +85,7 @@ def _test_given(
     candidates = verdict.views.pairs.candidates
     candidates = candidates[~covariates.only_covariates(candidates, verdict.encoding)]
     design = replace(design, notes=(*design.notes, *covariates.notes(design)))
-    adjustment = account(samples, matched, covariates, verdict)
-    return _Tested(design, verdict, examined, matched, candidates, adjustment, covariates)
+    return _Tested(design, verdict, examined, matched, candidates, covariates)
 
 
 def compare(
@@ -215,7 +213,7 @@ def compare_samples(
         verdict = reach_verdict(samples, design.units, linear, machine, fitting)
         examined = examine_columns(samples, clusters, verdict.columns, alpha, machine)
         tested = _Tested(design, verdict, examined, samples, verdict.views.pairs.candidates)
-    design, verdict, examined, described, candidates, adjustment, covariates = tested
+    design, verdict, examined, described, candidates, covariates = tested
     breaks = examined.breaks
     pvalue = charged(verdict.pvalue, breaks.chance, bool(breaks.tested), resampling, rounding)
 
@@ -241,7 +239,7 @@ def compare_samples(
         notes.append(Note(f"The test used every row, as did the search for breaks. {figures}"))
     if design.clusters is None:
         notes += cautions.repeated_rows(described) + cautions.autocorrelation(
-            samples, verdict.encoding, adjustment.given if adjustment else ()
+            samples, verdict.encoding, covariates.names if covariates else ()
         )
     reject = bool(pvalue <= alpha)
     return CompareResult(
@@ -260,7 +258,7 @@ def compare_samples(
         columns=columns,
         pairs=pairs,
         segments=segments,
-        adjustment=adjustment,
+        adjustment=account(samples, described, covariates, verdict) if covariates else None,
         rows=typical_rows(described, measured.rows, measured.witness, columns, pairs) if reject else (),
         n_x=n_x,
         n_y=n_y,

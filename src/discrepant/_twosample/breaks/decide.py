@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from ..._engine.workers import Threads, Workers
@@ -14,7 +13,7 @@ from ..clusters import Clusters
 from ..results import Break
 from .checks import check_fields, is_saved_index, without_echoes
 from .findings import Checked, Finding
-from .gaps import Gap, gap_fields, tied_dates
+from .gaps import Gap, tied_dates, with_gaps
 from .level import changes_values, thresholds
 from .locate import HeldSample, Piece, locate
 from .units import unit_pvalue
@@ -31,7 +30,7 @@ class Breaks(NamedTuple):
 
 def find_breaks(table: Table, alpha: float, threads: Threads, clusters: Clusters | None = None) -> Breaks:
     """The breaks between the two samples of a table in memory. Only its `fields` and `sizes` matter."""
-    table = replace(table, fields=table.fields + gap_fields(table.fields, tied_dates(table.fields)))
+    table = with_gaps(table, tied_dates(table.fields))
     pieces = [HeldSample(table, sample) for sample in (0, 1)]
     checks = check_fields(table.fields, threads)
     return decide(table.fields, checks, pieces, table.sizes, clusters, alpha, threads)

@@ -76,6 +76,10 @@ def gap_fields(fields: Sequence[Field], gaps: Sequence[Gap]) -> tuple[Field, ...
     return tuple(found)
 
 
+def with_gaps(table: Table, gaps: Sequence[Gap]) -> Table:
+    return replace(table, fields=table.fields + gap_fields(table.fields, gaps))
+
+
 class WithGaps(NamedTuple):
     """A piece whose table has the gaps' fields too."""
 
@@ -91,5 +95,4 @@ class WithGaps(NamedTuple):
         return self.piece.start
 
     def table(self) -> Table:
-        table = self.piece.table()
-        return replace(table, fields=table.fields + gap_fields(table.fields, self.gaps))
+        return with_gaps(self.piece.table(), self.gaps)

@@ -91,7 +91,7 @@ class _Unexplained:
         for j in worst:
             for size in _SCALES:
                 band = _codes(_in_bands(self.values[:, j], _band_edges(self.values[:, j], size)))
-                cell = _codes(band * (stratum.max() + 1) + stratum)
+                cell = crossed(np.c_[band, stratum])
                 sds, covariance = np.transpose([_clumping(own, stratum, cell, band) for own in residuals.T])
                 # Crossing equal values costs only some power, so it takes less evidence.
                 limit = 1 + np.sqrt(2 * np.log(len(sds))) if size == 1 and j in tied else _ABRUPT

@@ -29,6 +29,13 @@ def _mixes_rows(log_q: Batched, x: torch.Tensor) -> bool:
         return bool(_gradient(values[0], rows)[1:].nan_to_num().any())
 
 
+def _require_known(module: torch.nn.Module, params: Any) -> None:
+    own = dict(module.named_parameters(remove_duplicate=False))
+    own |= dict(module.named_buffers(remove_duplicate=False))
+    if unknown := [name for name in params if name not in own]:
+        raise InputError(f"The module has no parameter {listed(unknown)}. Choose among {listed(list(own))}.")
+
+
 def _batched(log_q: Any, params: Any, x: torch.Tensor) -> Batched:
     """`log_q` as a function of a batch alone."""
     if not isinstance(log_q, torch.nn.Module):
@@ -41,11 +48,8 @@ def _batched(log_q: Any, params: Any, x: torch.Tensor) -> Batched:
                 f"Layer {name!r} normalises over the batch, so a row's log q depends on the others and its "
                 "gradient is not that row's score. Use LayerNorm or GroupNorm."
             )
-    own = dict(log_q.named_parameters(remove_duplicate=False)) | dict(
-        log_q.named_buffers(remove_duplicate=False)
-    )
-    if unknown := [name for name in params or () if name not in own]:
-        raise InputError(f"The module has no parameter {listed(unknown)}. Choose among {listed(list(own))}.")
+    if params:
+        _require_known(log_q, params)
 
     def function(rows: torch.Tensor) -> torch.Tensor:
         return log_q(rows) if params is None else torch.func.functional_call(log_q, params, (rows,))
