@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
 from typer.testing import CliRunner
 
 import discrepant as dt
@@ -107,6 +108,74 @@ def compare_groups():
     return dt.compare(x, y, groups="site", **SEEDED)
 
 
+def with_sentinel(table):
+    return table.with_columns(weight=pl.when(pl.col("row") % 8 == 0).then(-999).otherwise("weight"))
+
+
+def sites():
+    """Four sites, of which the last is odd."""
+    shifts = {"north": 0, "south": 0, "east": 0, "west": 0.8}
+    tables = (
+        orders(seed, shift).with_columns(site=pl.lit(site))
+        for seed, (site, shift) in enumerate(shifts.items())
+    )
+    return pl.concat(tables).drop("row")
+
+
+def rides():
+    """Forty days, with every fare doubled on one of the last."""
+    rng, day = stream(7), np.arange(40).repeat(40)
+    return pl.DataFrame(
+        {
+            "day": np.datetime64("2024-01-01") + day,
+            "fare": rng.normal(20, 4, len(day)) * (1 + (day == 37)),
+            "payment": rng.choice(["card", "cash"], len(day)),
+        }
+    )
+
+
+def questions(seed, topic):
+    rng, words = stream(seed), ["why", "is", "my", "the", "not", "here", "please", "help", "today", *topic]
+    return {"question": [" ".join(rng.choice(words, 9)) for _ in range(120)]}
+
+
+def watch(monitor, steps):
+    monitor.save("saved")
+    return {"steps": steps, "loaded": dt.load("saved").history, "reach": monitor.false_alarm_every}
+
+
+@case("Monitor-rows")
+def monitor_rows(**options):
+    monitor = dt.Monitor(orders(0, 0), false_alarm_every=20, rng=1, **options)
+    batches = orders(1, 0), with_sentinel(orders(2, 0)), orders(3, 0.8)
+    return watch(monitor, [monitor.update(batch) for batch in batches])
+
+
+@case("Monitor-periods")
+def monitor_periods():
+    monitor = dt.Monitor(rides().head(35 * 40), time="day", every="day", false_alarm_every=30, rng=1)
+    return watch(monitor, monitor.run(rides()))
+
+
+@case("audit")
+def audit():
+    generators = {"copier": orders(0, 0), "honest": orders(2, 0), "poor": with_sentinel(orders(3, 0.8))}
+    return dt.audit(orders(0, 0), generators, holdout=orders(1, 0), **SEEDED)
+
+
+CASES |= {
+    "compare-breaks": lambda: dt.compare(orders(0, 0), with_sentinel(orders(1, 0)), **SEEDED),
+    "compare-given": lambda: dt.compare(orders(0, 0), orders(1, 0.8), given="channel", **SEEDED),
+    "compare-text": lambda: dt.compare(questions(0, ["parcel"]), questions(1, ["invoice"]), **SEEDED),
+    "compare_groups": lambda: dt.compare_groups(sites(), "site", **SEEDED),
+    "compare_groups-given": lambda: dt.compare_groups(sites(), "site", given="gift", **SEEDED),
+    "compare_networks": lambda: dt.compare_networks(X, normal(1) * [1, -1, 1], n_resamples=199, rng=1),
+    "Monitor-given": lambda: monitor_rows(given="gift"),
+    "mmd_loss": lambda: float(dt.mmd_loss(*map(pytest.importorskip("torch").tensor, (X, Y)))),
+    "stein_thin": lambda: dt.stein_thin(REAL, -REAL, 10),
+}
+
+
 def log_q(params, x):
     return -0.5 * (params["precision"] * (x - params["centre"]) ** 2).sum()
 
@@ -124,6 +193,8 @@ FAMILIES = {
     "NonNegativeGraph-sqrt": lambda: (dt.models.NonNegativeGraph(0.02, kind="sqrt"), POSITIVE),
     "NonNegativeGraph-gamma": lambda: (dt.models.NonNegativeGraph(kind="gamma"), POSITIVE),
     "TorusGraph": lambda: (dt.models.TorusGraph(), ANGLES),
+    "MixedGraph": lambda: (dt.models.MixedGraph(), np.c_[REAL[:, :2], REAL[:, 2] > REAL[:, 0]]),
+    "SimplexGraph": lambda: (dt.models.SimplexGraph(), POSITIVE / POSITIVE.sum(axis=1, keepdims=True)),
     "PairwiseMRF": lambda: (dt.models.PairwiseMRF(), REAL),
     "KernelExponentialFamily": lambda: (dt.models.KernelExponentialFamily(n_landmarks=20), POSITIVE),
     "ExponentialFamily": lambda: (dt.models.ExponentialFamily(statistics), REAL),
@@ -185,6 +256,11 @@ COMMANDS = {
     "compare-kernel": f"compare x.csv y.csv --kernel gaussian {TESTING}",
     "compare-no-file": "compare absent.csv new.csv",
     "compare-no-flag": "compare old.csv new.csv --absent",
+    "compare-by-many": f"compare sites.csv --by site {TESTING}",
+    "compare-broken": f"compare old.csv broken.csv --fail-if-broken --max-distance 0.9 {TESTING}",
+    "compare-networks": "compare-networks x.csv y.csv --json --seed 1 --resamples 199",
+    "audit": f"audit old.csv broken.csv --holdout new.csv --fail-if-leaks {TESTING}",
+    "monitor": "monitor rides.csv --reference history.csv --time day --every day --fail-on-alarm --json --seed 1",
     "fit": "fit x.csv --penalty ebic --json --seed 1",
     "fit-no-file": "fit absent.csv",
     "check": f"check x.model x.csv {TESTING}",
@@ -202,6 +278,10 @@ def command(name):
         pl.DataFrame(rows, schema=list("abc")).write_csv(f"{file}.csv")
     orders(0, 0).write_csv("old.csv")
     orders(1, 0.8).write_csv("new.csv")
+    with_sentinel(orders(0, 0)).write_csv("broken.csv")
+    sites().write_csv("sites.csv")
+    rides().write_csv("rides.csv")
+    rides().head(35 * 40).write_csv("history.csv")
     dt.models.GaussianGraph().fit(Path("x.csv")).save("x.model")
     run = CliRunner().invoke(app, COMMANDS[name].split(), catch_exceptions=False)
     return {"status": run.exit_code, "json": json.loads(run.stdout) if "--json" in COMMANDS[name] else None}
