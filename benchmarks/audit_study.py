@@ -16,9 +16,9 @@ from _common import peak_megabytes, print_row, say_skipped, seconds, study_parse
 
 import discrepant as dt
 from discrepant._engine.workers import Threads
-from discrepant._io.items.contents import Contents
-from discrepant._twosample.audit.copying import judge_copying
-from discrepant._twosample.audit.inputs import Choice, Reference, read_frame
+from discrepant._table.items.contents import Contents
+from discrepant._tasks.audit.copying import judge_copying
+from discrepant._tasks.audit.inputs import Choice, RealRows, read_frame
 
 NOISE = 0.05  # in standard deviations
 
@@ -93,7 +93,7 @@ def distinct_generators(train, fresh, rng):
 def verdicts(train, holdout, generators, rng, n_jobs=1):
     """The copying test alone, as `audit` runs it on one generator."""
     first = read_frame(train, "train")
-    reference = Reference.of(
+    reference = RealRows.of(
         first, read_frame(holdout, "holdout"), Choice([], [], []), None, (), Contents(), 1
     )
     for name, table in generators.items():

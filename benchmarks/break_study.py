@@ -37,7 +37,7 @@ def print_counts(outcomes, titles):
 
 def found(options):
     import discrepant as dt
-    from discrepant._twosample.gates import Gates
+    from discrepant._tasks.gates import Gates
 
     outcomes, wrong = defaultdict(list), 0
     for case in broken(tables(options.data), options.repeats):
@@ -161,10 +161,10 @@ def _null_cases(folder):
 def _prepared(x, y, rng, include=(), groups=None, paired=False, ordered=False):
     """The table and its clusters as `compare` makes them, without the cost of its kernels."""
     from discrepant._arguments import Resampling
-    from discrepant._io.load import load_table
-    from discrepant._twosample.clusters import Clusters
-    from discrepant._twosample.design import choose_design
-    from discrepant._twosample.samples import from_table
+    from discrepant._inference.clusters import Clusters
+    from discrepant._pipeline.design import choose_design
+    from discrepant._table.dataset import from_table
+    from discrepant._table.load import load_table
 
     table = load_table(x, y, include=include, groups=groups)
     if groups is None and not ordered:
@@ -176,8 +176,8 @@ def _prepared(x, y, rng, include=(), groups=None, paired=False, ordered=False):
 
 def alarms(options):
     import discrepant as dt
+    from discrepant._checks.decide import find_breaks
     from discrepant._engine.workers import Threads
-    from discrepant._twosample.breaks.decide import find_breaks
 
     header("No difference", "Runs", "With a break", "Runs of `compare`", "Verdicts at 0.05")
     totals = np.zeros(4, int)
@@ -199,8 +199,8 @@ def alarms(options):
 
 def coverage(options):
     """Latent normal values are shifted, and the column is a function of them."""
-    from discrepant._twosample.explain.distance import Dependence, distance
-    from discrepant._twosample.tally import Pooled, Tally
+    from discrepant._explain.distance import Dependence, distance
+    from discrepant._table.tally import Pooled, Tally
 
     subject = np.repeat(np.arange(30), np.arange(30) + 5)
 

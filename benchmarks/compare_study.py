@@ -14,9 +14,9 @@ from _common import in_parallel, print_row, say_skipped, study_parser
 from scipy.signal import lfilter
 
 import discrepant as dt
-from discrepant._io import stream
-from discrepant._io.load import build_table
-from discrepant._io.read import as_frame
+from discrepant._sources.source import as_frame
+from discrepant._table import stream
+from discrepant._table.load import build_table
 
 PARTS = ("naming", "dependent", "subjects", "tables", "digits", "sorted")
 TABLES = (

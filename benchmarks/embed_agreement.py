@@ -12,7 +12,7 @@ from sentence_transformers import SentenceTransformer
 from torchmetrics.image.kid import KernelInceptionDistance
 
 import discrepant as dt
-from discrepant._io.items.embedder import Embedder
+from discrepant._table.items.embedder import Embedder
 
 ONNX, ORIGINAL = "Xenova/all-MiniLM-L6-v2", "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["Where is my card?", "PIN", "Größe, café, naïve!", "我的银行卡在哪里", "Где карта? 🙂"]

@@ -16,7 +16,7 @@ from _common import print_row, say_skipped, study_parser
 from PIL import Image, ImageFilter, ImageOps
 
 import discrepant as dt
-from discrepant._io.read import as_frame
+from discrepant._sources.source import as_frame
 
 ROWS, PLAIN, ALTERED = 500, 2500, 150
 FAULTS = {"blur": lambda image: image.filter(ImageFilter.GaussianBlur(1)), "inversion": ImageOps.invert}

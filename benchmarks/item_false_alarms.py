@@ -14,7 +14,7 @@ from image_study import write_images
 from text_study import model_vectors
 
 import discrepant as dt
-from discrepant._io.read import as_frame
+from discrepant._sources.source import as_frame
 
 
 def main():

@@ -74,7 +74,7 @@ def beside_noise(questions, problem, run):
 
 def model_vectors(questions, path):
     if path is None or not path.exists():
-        from discrepant._io.items.embedder import Embedder
+        from discrepant._table.items.embedder import Embedder
 
         texts, which = np.unique(questions.text.str.strip().to_numpy(), return_inverse=True)
         vectors = Embedder.of(MODEL).texts(texts.tolist())[which]

@@ -66,6 +66,6 @@ def load(
         raise InputError(
             f"{os.fspath(path)} holds a monitor, which takes no function. Call discrepant.load(path)."
         )
-    from ._twosample.monitor.monitor import Monitor
+    from ._tasks.monitor.monitor import Monitor
 
     return Monitor._load(path, embed)

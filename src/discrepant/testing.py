@@ -4,9 +4,9 @@ from typing import Any
 
 from ._arguments import Seed
 from ._errors import InputError
-from ._twosample.compare import compare
-from ._twosample.gates import Gates
-from ._twosample.results import CompareResult
+from ._tasks.compare.compare import compare
+from ._tasks.compare.results import CompareResult
+from ._tasks.gates import Gates
 
 __all__ = ["assert_same_distribution"]
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from discrepant._engine.workers import Threads
-from discrepant._io.items.contents import Contents
-from discrepant._twosample.audit.copying import judge_copying
-from discrepant._twosample.audit.inputs import Choice, Reference, read_frame
+from discrepant._table.items.contents import Contents
+from discrepant._tasks.audit.copying import judge_copying
+from discrepant._tasks.audit.inputs import Choice, RealRows, read_frame
 
 
 def people(rng, n):
@@ -34,6 +34,6 @@ def joined(*tables):
 def copying(train, synthetic, holdout, *, groups=None, alpha=0.05, comparable=True, seed=0):
     first = read_frame(train, "train")
     second, third = read_frame(holdout, "holdout", first), read_frame(synthetic, "synthetic", first)
-    reference = Reference.of(first, second, Choice([], [], []), groups, (), Contents(), 1)
+    reference = RealRows.of(first, second, Choice([], [], []), groups, (), Contents(), 1)
     rng = np.random.default_rng(seed)
     return judge_copying(reference, reference.candidate(third), alpha, comparable, None, rng, Threads(1))

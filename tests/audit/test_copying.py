@@ -7,9 +7,9 @@ import pytest
 from audit.people import copying, joined, people, rows
 
 from discrepant._engine.workers import Threads
-from discrepant._io.table import Column
-from discrepant._twosample.audit.membership import NONE, Membership
-from discrepant._twosample.audit.nearest import Search
+from discrepant._table.table import Column
+from discrepant._tasks.audit.membership import NONE, Membership
+from discrepant._tasks.audit.nearest import Search
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ import pytest
 import discrepant
 from discrepant._cli import running
 from discrepant._progress import track
-from discrepant._twosample import compare as comparing
+from discrepant._tasks.compare import compare as comparing
 
 AWKWARD = ["<script>alert(1)</script>", "[bold]", "$x_$", "=1+1"]
 

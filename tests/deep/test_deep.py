@@ -9,8 +9,8 @@ from scipy.ndimage import correlate
 from tolerances import assert_rate, assert_uniform
 
 import discrepant as dt
-from discrepant._twosample.deep import networks as deep_networks
-from discrepant._twosample.deep import training as deep_training
+from discrepant._tasks.deep import networks as deep_networks
+from discrepant._tasks.deep import training as deep_training
 
 
 def pair(seed, n, rho):
@@ -59,7 +59,7 @@ def test_the_kernel_is_the_stated_formula_on_every_path(learned):
 
     h = (k[:20, :20] + k[20:, 20:] - k[:20, 20:] - k[20:, :20]) * (1 - np.eye(20))
     criterion = h.sum() / 380 / np.sqrt(4 * (h.sum(axis=1) / 19).var() + 1e-8)
-    samples = (deep_training.Rows(part, part) for part in np.split(z.astype(np.float32), 2))
+    samples = (deep_training.TrainingRows(part, part) for part in np.split(z.astype(np.float32), 2))
     assert -deep_training._kernel_loss(kernel._network, w, *samples) == pytest.approx(criterion, rel=1e-3)
 
 

@@ -45,10 +45,10 @@ def rows(case, width=6):
 
 
 def tiles_of(kernel, x, gpu, count=1, slack=1.0):
-    from discrepant._engine.backends.triton.points import Points
+    from discrepant._engine.backends.triton.points import DevicePoints
     from discrepant._engine.backends.triton.tiles import TritonTiles
 
-    return TritonTiles(kernel, Points.from_host(x, gpu), count, slack)
+    return TritonTiles(kernel, DevicePoints.from_host(x, gpu), count, slack)
 
 
 def assert_sums(tiles, x, formulas, tolerance=1e-6):
@@ -138,12 +138,12 @@ def test_the_median_comes_from_the_same_rows_as_on_the_cpu(case, gpu, monkeypatc
     if case == "nearly constant":
         x[1:] = 0.0
         x[1::2] = -0.0
-    found = median.median_distance(points.Points.from_host(x, gpu))
+    found = median.median_distance(points.DevicePoints.from_host(x, gpu))
     assert found == pytest.approx(median_distance(x, Threads(1)), rel=1e-12)
 
 
 def test_mmd_test_is_right_and_repeats_exactly(gpu, monkeypatch):
-    monkeypatch.setattr("discrepant._twosample.mmd._FLOAT32_ROWS", 50)
+    monkeypatch.setattr("discrepant._tasks.mmd.mmd._FLOAT32_ROWS", 50)
     (x, y), kernel = np.split(np.random.default_rng(0).normal(size=(130, 3)), [70]), kernels.IMQ(3)
     first, again = (dt.mmd_test(x, y + 1, kernel=kernel, max_bins=5, device="gpu", rng=1) for _ in range(2))
     assert first.to_dict() == again.to_dict()
@@ -152,7 +152,7 @@ def test_mmd_test_is_right_and_repeats_exactly(gpu, monkeypatch):
 
 
 def test_rows_are_dealt_into_bins_of_whole_tiles_whatever_their_order(gpu):
-    from discrepant._twosample import mmd_gpu
+    from discrepant._tasks.mmd import gpu as mmd_gpu
 
     m, n, rng = 3300, 2700, np.random.default_rng(0)
     samples = mmd_gpu.DeviceSamples(torch.device(gpu), x=np.arange(m), y=m + np.arange(n))
@@ -169,7 +169,7 @@ def test_rows_are_dealt_into_bins_of_whole_tiles_whatever_their_order(gpu):
 
 
 def test_a_time_series_is_doubted_from_the_same_ranks(gpu):
-    from discrepant._twosample.mmd_gpu import DeviceSamples
+    from discrepant._tasks.mmd.gpu import DeviceSamples
 
     x, y = (ar1(np.random.default_rng(seed), 100, 2, 0.9).round() for seed in range(2))
     found = DeviceSamples(torch.device(gpu), x=x, y=y).ranks(np.s_[:60, :2])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import discrepant as dt
-from discrepant._io.items.embedder import Embedder
+from discrepant._table.items.embedder import Embedder
 
 QUICK = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 WORDS = ["?", *corpus.FILLERS, *(word for own in corpus.TOPICS.values() for word in own)]

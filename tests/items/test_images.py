@@ -9,7 +9,8 @@ from PIL import Image, ImageFilter, ImageOps
 from tolerances import assert_uniform
 
 import discrepant as dt
-from discrepant._io.read import as_frame, images
+from discrepant._sources import images
+from discrepant._sources.source import as_frame
 
 QUICK = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 pytestmark = pytest.mark.filterwarnings("ignore:Rows look autocorrelated")  # The odd images come first.

@@ -7,11 +7,11 @@ import pytest
 from tolerances import assert_uniform
 
 import discrepant as dt
-from discrepant._io import stream
-from discrepant._io.read import pieces
-from discrepant._twosample import samples as sampling
-from discrepant._twosample.items import known
-from discrepant._twosample.items.pieces import Pieces
+from discrepant._sources import pieces
+from discrepant._table import dataset as sampling
+from discrepant._table import stream
+from discrepant._table.items import known
+from discrepant._table.items.pieces import Pieces
 
 QUICK = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 pytestmark = pytest.mark.filterwarnings("ignore:Rows look autocorrelated")  # Some samples are sorted.

@@ -7,7 +7,7 @@ import pytest
 from tolerances import assert_uniform
 
 import discrepant as dt
-from discrepant._twosample.items.reduction import OfVectors
+from discrepant._table.items.reduction import OfVectors
 
 QUICK = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import discrepant as dt
 from discrepant import InputError, models
-from discrepant._io import stream
+from discrepant._table import stream
 from discrepant.models import _rows
 from discrepant.models._base import density_of
 from discrepant.models._reading import Request, open_rows

@@ -20,7 +20,7 @@ from tolerances import assert_uniform
 
 import discrepant as dt
 from discrepant import DiscrepantWarning, InputError
-from discrepant._io import stream
+from discrepant._table import stream
 from discrepant.models import EnergyModel, ExponentialFamily, GaussianGraph, NonNegativeGraph, TorusGraph
 
 pytestmark = pytest.mark.filterwarnings("error::discrepant.DiscrepantWarning")

@@ -7,10 +7,10 @@ from monitor.streams import day, orders
 from tolerances import assert_uniform
 
 import discrepant as dt
-from discrepant._io.load import load_table
-from discrepant._twosample.monitor.calendar import Every, place_rows
-from discrepant._twosample.monitor.scores import _RIDGE, _deleted_residuals
-from discrepant._twosample.monitor.summaries import Cut, Key, Summariser
+from discrepant._table.load import load_table
+from discrepant._tasks.monitor.calendar import Every, place_rows
+from discrepant._tasks.monitor.scores import _RIDGE, _deleted_residuals
+from discrepant._tasks.monitor.summaries import Cut, Key, Summariser
 
 DAYS = 100
 DAILY = {"time": "placed", "every": "day", "rng": 0}

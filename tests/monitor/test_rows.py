@@ -5,8 +5,8 @@ from monitor.streams import orders
 from tolerances import assert_uniform
 
 import discrepant as dt
-from discrepant._io.load import load_table
-from discrepant._twosample.monitor.windows import compare_windows
+from discrepant._table.load import load_table
+from discrepant._tasks.monitor.windows import compare_windows
 
 
 @pytest.fixture

@@ -260,7 +260,7 @@ COMMANDS = {
     "compare-broken": f"compare old.csv broken.csv --fail-if-broken --max-distance 0.9 {TESTING}",
     "compare-networks": "compare-networks x.csv y.csv --json --seed 1 --resamples 199",
     "audit": f"audit old.csv broken.csv --holdout new.csv --fail-if-leaks {TESTING}",
-    "monitor": "monitor rides.csv --reference history.csv --time day --every day --fail-on-alarm --json --seed 1",
+    "monitor": "monitor rides.csv --reference jan.csv --time day --every day --fail-on-alarm --json --seed 1",
     "fit": "fit x.csv --penalty ebic --json --seed 1",
     "fit-no-file": "fit absent.csv",
     "check": f"check x.model x.csv {TESTING}",
@@ -281,7 +281,7 @@ def command(name):
     with_sentinel(orders(0, 0)).write_csv("broken.csv")
     sites().write_csv("sites.csv")
     rides().write_csv("rides.csv")
-    rides().head(35 * 40).write_csv("history.csv")
+    rides().head(35 * 40).write_csv("jan.csv")
     dt.models.GaussianGraph().fit(Path("x.csv")).save("x.model")
     run = CliRunner().invoke(app, COMMANDS[name].split(), catch_exceptions=False)
     return {"status": run.exit_code, "json": json.loads(run.stdout) if "--json" in COMMANDS[name] else None}

@@ -9,17 +9,17 @@ from discrepant._report.blocks import (
     Caption,
     Cards,
     Cell,
-    Finding,
+    Change,
+    Headline,
     Heatmap,
     Histogram,
     Link,
-    Network,
+    NetworkChart,
     Paragraph,
     Row,
     Section,
-    Table,
+    TableBlock,
     Timeline,
-    Verdict,
 )
 from discrepant._report.charts import distribution
 from discrepant._report.network import lay_out
@@ -36,9 +36,9 @@ def on_a_terminal(report, monkeypatch, width):
 
 
 def test_every_medium_keeps_text_as_text_in_every_place(monkeypatch):
-    table = Table([AWKWARD, "n"], [Row([AWKWARD, "1"])])
-    blocks = [Paragraph(AWKWARD), table, Cards([Finding([AWKWARD], None, AWKWARD)], ["x", "y"])]
-    report = Report(Verdict(AWKWARD, AWKWARD), [Section(AWKWARD, blocks)], [("Fact", AWKWARD)], [AWKWARD])
+    table = TableBlock([AWKWARD, "n"], [Row([AWKWARD, "1"])])
+    blocks = [Paragraph(AWKWARD), table, Cards([Change([AWKWARD], None, AWKWARD)], ["x", "y"])]
+    report = Report(Headline(AWKWARD, AWKWARD), [Section(AWKWARD, blocks)], [("Fact", AWKWARD)], [AWKWARD])
     page = report.to_html()
     assert "[red]<b>" not in page
     for text in (plain.render(report), on_a_terminal(report, monkeypatch, 100), html.unescape(page)):
@@ -54,14 +54,14 @@ def test_blocks_keep_to_their_medium():
         Section("=folded", [], folded=True),
         Caption("=caption"),
     ]
-    report = Report(Verdict("Title"), blocks)
+    report = Report(Headline("Title"), blocks)
     assert re.findall(r"=(\w+)", plain.render(report)) == ["both", "text"]
     assert re.findall(r">=(\w+)", report.to_html()) == ["both", "page", "inside", "folded", "caption"]
 
 
 def test_a_table_says_how_many_rows_it_leaves_out():
-    table = Table(["n"], [Row([str(n)]) for n in range(5)], shown=2, total=9, rest="others")
-    report = Report(Verdict("Title"), [table])
+    table = TableBlock(["n"], [Row([str(n)]) for n in range(5)], shown=2, total=9, rest="others")
+    report = Report(Headline("Title"), [table])
     assert plain.render(report) == "Title.\n\n  n\n  0\n  1\n  and 7 others"
     assert "The next 3" in report.to_html() and "the first 5 of 9" in report.to_html()
 
@@ -69,8 +69,8 @@ def test_a_table_says_how_many_rows_it_leaves_out():
 @pytest.mark.parametrize("width", [60, 80, 200])
 def test_a_terminal_wraps_to_its_width_and_loses_no_word(monkeypatch, width):
     prose = " ".join(f"word{n}" for n in range(60))
-    findings = [Finding(["a_name_that_must_stay_whole"], 0.01, prose), Finding(["温度"], 0.01, "short")]
-    report = Report(Verdict("Title", prose), [Cards(findings, ["x", "y"])], [("Fact", prose)], [prose])
+    findings = [Change(["a_name_that_must_stay_whole"], 0.01, prose), Change(["温度"], 0.01, "short")]
+    report = Report(Headline("Title", prose), [Cards(findings, ["x", "y"])], [("Fact", prose)], [prose])
     text = on_a_terminal(report, monkeypatch, width)
     assert max(map(len, text.splitlines())) <= min(width, 110)
     assert text.split() == plain.render(report).split()
@@ -84,7 +84,7 @@ def test_only_the_bins_that_say_so_leave_the_axis():
 
 
 def test_linked_nodes_sit_side_by_side_and_the_weakest_links_give_way():
-    network = Network("abcdef", [Link(("a", "d"), 0.9), Link(("b", "e"), -0.6), Link(("c", "f"), 0.3)])
+    network = NetworkChart("abcdef", [Link(("a", "d"), 0.9), Link(("b", "e"), -0.6), Link(("c", "f"), 0.3)])
     layout = lay_out(network, most_links=10)
     assert [abs(arc.start.angle - arc.end.angle) for arc in layout.arcs] == pytest.approx([60] * 3)
     assert [arc.weight for arc in lay_out(network, most_links=10, most_nodes=5).arcs] == [-0.6, 0.9]
@@ -94,7 +94,7 @@ def test_maps_draw_every_cell_and_keep_text_as_text():
     cells = [Cell(0.0, text=AWKWARD), Cell(1.0, flagged=True), Cell(None)]
     labels = [AWKWARD, "b", "c"]
     blocks = [Heatmap([AWKWARD], labels, [cells]), Timeline(labels, cells, AWKWARD, 0.5, AWKWARD)]
-    report = Report(Verdict("Title"), blocks)
+    report = Report(Headline("Title"), blocks)
     page = report.to_html()
     assert re.findall(r'<i class="([^"]*)" title', page) == ["d-s0", "d-s4 d-flag", "d-blank"]
     assert re.findall(r"height:([\d.]+)%", page) == ["0", "100.0", "0"]
@@ -104,5 +104,5 @@ def test_maps_draw_every_cell_and_keep_text_as_text():
 
 def test_a_map_says_what_it_leaves_out():
     names = [str(n) for n in range(120)]
-    page = Report(Verdict("Title"), [Heatmap(names, ["a"], [[Cell(0.5)]] * 120)]).to_html()
+    page = Report(Headline("Title"), [Heatmap(names, ["a"], [[Cell(0.5)]] * 120)]).to_html()
     assert "the first 100 of 120 rows" in page

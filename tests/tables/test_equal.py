@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from discrepant._io.load import load_table
+from discrepant._table.load import load_table
 
 
 def standardised_and_back(values, dtype):

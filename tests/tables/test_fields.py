@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError
-from discrepant._io.load import load_table
+from discrepant._table.load import load_table
 
 N = 400
 

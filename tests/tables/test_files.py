@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError, compare
-from discrepant._io.frame import File
-from discrepant._io.load import build_table, load_table
-from discrepant._io.read import compressed, delimited
-from discrepant._io.read.file import read_file
-from discrepant._io.write import write_table
+from discrepant._sources import compressed, delimited
+from discrepant._sources.file import read_file
+from discrepant._sources.frame import File
+from discrepant._sources.write import write_table
+from discrepant._table.load import build_table, load_table
 
 NAN = np.nan
 

@@ -18,7 +18,7 @@ import xlsxwriter
 from numpy.testing import assert_array_equal
 
 import discrepant as dt
-from discrepant._io.load import load_table
+from discrepant._table.load import load_table
 
 VALUES = np.random.default_rng(0).normal(size=(60, 2)).round(4)
 FRAME = pd.DataFrame(VALUES, columns=["a", "b"])
@@ -240,7 +240,7 @@ def test_a_forked_child_reads_or_says_to_spawn(python, path):
     finished = python(
         "import multiprocessing, polars\n"
         "def work():\n"
-        "    from discrepant._io.load import load_table\n"
+        "    from discrepant._table.load import load_table\n"
         "    try:\n"
         f"        print(load_table({str(path)!r}).sizes, flush=True)\n"
         "    except ValueError as error:\n"
@@ -272,7 +272,7 @@ def test_a_killed_write_leaves_the_old_file_and_no_draft(python, path):
 def test_a_full_disk_is_one_error_in_every_format(python, tmp_path):
     finished = python(
         "import resource, numpy as np, polars\n"
-        "from discrepant._io.write import write_table\n"
+        "from discrepant._sources.write import write_table\n"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))\n"
         "for suffix in ('csv', 'parquet', 'npy'):\n"
         "    try:\n"

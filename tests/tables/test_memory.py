@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError
-from discrepant._io.load import load_table
-from discrepant._io.numeric import numeric_samples, numeric_table
+from discrepant._table.load import load_table
+from discrepant._table.numeric import numeric_samples, numeric_table
 
 MIXED = {
     "size": [1.5, None, -3.0, 4.25],
@@ -228,7 +228,7 @@ def test_numeric_table_keeps_numbers_and_says_what_went():
 def test_arrays_need_no_data_frame_library(python):
     finished = python(
         "import sys, numpy as np\n"
-        "from discrepant._io.load import load_table\n"
+        "from discrepant._table.load import load_table\n"
         "load_table(np.eye(9), np.eye(9, dtype='uint8').tolist(), groups=np.arange(18) // 2)\n"
         "print({'polars', 'pandas', 'narwhals'} & set(sys.modules))"
     )

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError
-from discrepant._io.load import build_table, load_table
-from discrepant._io.read import as_frame
-from discrepant._io.schema import Schema
+from discrepant._sources.source import as_frame
+from discrepant._table.load import build_table, load_table
+from discrepant._table.schema import Schema
 
 
 def saved(source):

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError
-from discrepant._io import stream
-from discrepant._io.load import load_table
-from discrepant._io.read import delimited, pieces
+from discrepant._sources import delimited, pieces
+from discrepant._table import stream
+from discrepant._table.load import load_table
 
 N = 600
 

@@ -10,16 +10,16 @@ from scipy import stats
 
 import discrepant as dt
 from discrepant._arguments import Resampling
+from discrepant._checks import exact, level
+from discrepant._checks.checks import check_column
+from discrepant._checks.decide import find_breaks
+from discrepant._checks.findings import Checked, TalliedColumn
+from discrepant._checks.profile import Profile, Thinning
 from discrepant._engine.workers import Threads
-from discrepant._io import stream
-from discrepant._io.load import load_table
-from discrepant._io.table import Column, Part
-from discrepant._twosample.breaks import exact, level
-from discrepant._twosample.breaks.checks import check_column
-from discrepant._twosample.breaks.decide import find_breaks
-from discrepant._twosample.breaks.findings import Checked, Subject
-from discrepant._twosample.breaks.profile import Profile, Thinning
-from discrepant._twosample.tally import Tally
+from discrepant._table import stream
+from discrepant._table.load import load_table
+from discrepant._table.table import Column, Part
+from discrepant._table.tally import Tally
 
 N = 400
 ROWS = np.arange(7, N, 16)  # 25 of them
@@ -291,15 +291,15 @@ def test_breaks_appear_by_chance_no_more_often_than_their_bound(monkeypatch):
     """At the real threshold no quick test could see an excess, so it is raised, in the uncompiled code."""
     for name in ("upper_tail", "_is_gross", "_chance", "_log_choose"):
         monkeypatch.setattr(exact, name, getattr(exact, name).py_func)
-    monkeypatch.setattr("discrepant._twosample.breaks.findings.fisher_tests", exact.fisher_tests.py_func)
+    monkeypatch.setattr("discrepant._checks.findings.fisher_tests", exact.fisher_tests.py_func)
     for module in ("exact", "findings", "levels", "duplicates"):
-        monkeypatch.setattr(f"discrepant._twosample.breaks.{module}.LARGEST_PVALUE", 0.03)
+        monkeypatch.setattr(f"discrepant._checks.{module}.LARGEST_PVALUE", 0.03)
     rng, runs = np.random.default_rng(0), 600
     values = np.r_[rng.normal(size=270), [np.nan] * 10, [-999] * 10, [0.5] * 10]
     column, fired = Column("v", "number"), 0
     for _ in range(runs):
         x, y = (Profile.of(column, Part(part)) for part in np.split(rng.permutation(values), [180]))
-        checked = check_column(Subject.of(column, "compared", x, y))
+        checked = check_column(TalliedColumn.of(column, "compared", x, y))
         fired += bool(checked.findings)
     bound = sum(chances @ numbers for _, (chances, numbers) in checked.chances)
     assert bound / 5 < fired / runs < bound + 3 * math.sqrt(bound / runs)

@@ -12,13 +12,13 @@ from typer.testing import CliRunner
 
 import discrepant as dt
 from discrepant._cli import app
+from discrepant._explain.distance import Dependence, chance_variation, distance
+from discrepant._explain.histogram import histogram
+from discrepant._inference.clusters import Clusters
 from discrepant._inference.units import Lookup
-from discrepant._io.table import Column
-from discrepant._twosample.clusters import Clusters
-from discrepant._twosample.explain.distance import Dependence, chance_variation, distance
-from discrepant._twosample.explain.histogram import histogram
-from discrepant._twosample.gates import Gates
-from discrepant._twosample.tally import Pooled, Tally
+from discrepant._table.table import Column
+from discrepant._table.tally import Pooled, Tally
+from discrepant._tasks.gates import Gates
 from discrepant.testing import assert_same_distribution
 
 NUMBER, CATEGORY = Column("v", "number"), Column("v", "category")

@@ -9,7 +9,7 @@ from tolerances import assert_uniform
 
 import discrepant as dt
 from discrepant._inference.designs.stratified import stratified
-from discrepant._twosample.given.strata import stratify
+from discrepant._pipeline.given.strata import stratify
 
 OPTIONS = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 QUICK = {"n_resamples": 39, "n_jobs": 1}

@@ -10,8 +10,8 @@ from tolerances import assert_uniform
 import discrepant as dt
 from discrepant._inference.between import Labellings
 from discrepant._inference.designs.tiered import tiered
-from discrepant._twosample.formats import percent
-from discrepant._twosample.groups.apart import set_aside
+from discrepant._table.show import percent
+from discrepant._tasks.groups.apart import set_aside
 
 OPTIONS = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import discrepant as dt
-from discrepant._io import stream
-from discrepant._twosample import samples
+from discrepant._table import dataset as samples
+from discrepant._table import stream
 
 OPTIONS = {"method": "linear", "n_resamples": 99, "rng": 1}
 

@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from discrepant._io.items.contents import Contents
-from discrepant._io.load import load_table
-from discrepant._twosample.encoding import Encoding
-from discrepant._twosample.samples import from_table
-from discrepant._twosample.tally import Pooled, Tally
-from discrepant._twosample.views import fit_views
-from discrepant._twosample.views.base import Pool
+from discrepant._table.dataset import from_table
+from discrepant._table.items.contents import Contents
+from discrepant._table.load import load_table
+from discrepant._table.tally import Pooled, Tally
+from discrepant._views import fit_views
+from discrepant._views.base import Pool
+from discrepant._views.encoding import Encoding
 
 
 @pytest.fixture(scope="module")

@@ -50,8 +50,8 @@ def audit(
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 not passed, under --fail-if-leaks.
     """
     with running(notes_repeat_warnings=True):
-        from .._twosample.audit.audit import audit as run_audit
-        from .._twosample.audit.report import failures
+        from .._tasks.audit.audit import audit as run_audit
+        from .._tasks.audit.report import failures
 
         level = resampling.checked()
         check_output(output.report, [train, *synthetic, holdout])

@@ -14,7 +14,7 @@ from .running import GATE_FAILED, running
 
 if TYPE_CHECKING:
     from .._arguments import Resampling
-    from .._io.frame import File
+    from .._sources.frame import File
     from .._stein.results import CheckResult, KSDResult
 
 
@@ -106,7 +106,7 @@ def check(
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a misfit under --fail-if-different.
     """
     with running(notes_repeat_warnings=True):
-        from .._io.frame import File
+        from .._sources.frame import File
 
         files = files or []
         draws, gradients = sampler.paths(files, fitted)
@@ -137,9 +137,9 @@ def _model(
     level: "Resampling",
     jobs: int | None,
 ) -> "CheckResult":
-    from .._io.numeric import numeric_table
     from .._stein.check import check
     from .._stein.subject import needs_table
+    from .._table.numeric import numeric_table
     from ..models._base import density_of
     from ..models._storage import load
 

@@ -15,11 +15,12 @@ from .samples import By, Files, TwoSamples, open_files, two_samples
 
 if TYPE_CHECKING:
     from .._arguments import Resampling
-    from .._io.split import Split
     from .._report.report import Report
-    from .._twosample.gates import Gates
-    from .._twosample.groups.results import GroupsResult
-    from .._twosample.results import CompareResult, MMDResult
+    from .._table.split import Split
+    from .._tasks.compare.results import CompareResult
+    from .._tasks.gates import Gates
+    from .._tasks.groups.results import GroupsResult
+    from .._tasks.mmd.results import MMDResult
 
 _KERNELS = {name.lower(): name for name in ("Gaussian", "Laplace", "IMQ", "Matern", "Energy", "Polynomial")}
 _KERNEL_NAMES = f"{', '.join(_KERNELS)} or deep"
@@ -66,7 +67,7 @@ class GateFlags:
             raise InputError(f"--min-auc must lie between 0.5 and 1, such as 0.6, not {self.min_auc:g}.")
 
     def gates(self) -> "Gates":
-        from .._twosample.gates import Gates
+        from .._tasks.gates import Gates
 
         return Gates(self.fail_if_different, self.min_auc, self.fail_if_broken, self.max_distance)
 
@@ -194,7 +195,7 @@ def _many_groups(
     how: MethodFlags,
     level: "Resampling",
 ) -> "GroupsResult":
-    from .._twosample.groups.compare import compare_groups
+    from .._tasks.groups.compare import compare_groups
 
     return compare_groups(
         split.frame,
@@ -216,7 +217,7 @@ def _many_groups(
 def _all_views(
     samples: TwoSamples, items: ItemFlags, design: DesignFlags, how: MethodFlags, level: "Resampling"
 ) -> "CompareResult":
-    from .._twosample.compare import compare
+    from .._tasks.compare.compare import compare
 
     return compare(
         samples.x,
@@ -243,14 +244,14 @@ def _one_kernel(
     samples: TwoSamples, name: str, how: MethodFlags, level: "Resampling"
 ) -> tuple["MMDResult", "Report"]:
     from .. import kernels
-    from .._io.numeric import numeric_pair
-    from .._twosample.mmd import mmd_test
-    from .._twosample.report import columns_read
+    from .._table.numeric import numeric_pair
+    from .._tasks.compare.report import columns_read
+    from .._tasks.mmd.mmd import mmd_test
 
     x, y, table = numeric_pair(samples.x, samples.y, ignore=samples.ignore, include=samples.include)
     result: MMDResult
     if name == "deep":
-        from .._twosample.deep.mmd import deep_mmd_test
+        from .._tasks.deep.mmd import deep_mmd_test
 
         result = deep_mmd_test(
             x, y, n_jobs=how.jobs, n_resamples=level.n_resamples, alpha=level.alpha, rng=level.seed

@@ -132,8 +132,8 @@ def fit(
     """
     with running():
         from .._arguments import resolve_seed, whole_number
-        from .._io.read import as_frame
-        from .._io.write import by_column, check_table_path, write_table
+        from .._sources.source import as_frame
+        from .._sources.write import by_column, check_table_path, write_table
         from ..models._base import fit_quietly
         from ..models._graphs.stability import check_stability
         from ..models._reading import Request
@@ -217,7 +217,7 @@ def _with_stability(summary: "FitSummary", shares: "np.ndarray") -> tuple["Edge"
 
 
 def _write_edges(path: str, edges: Sequence["Edge"]) -> None:
-    from .._io.write import write_table
+    from .._sources.write import write_table
 
     columns = {"first": [edge.names[0] for edge in edges], "second": [edge.names[1] for edge in edges]}
     fields = ["weight", "standard_error", "pvalue"]

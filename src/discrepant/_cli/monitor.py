@@ -14,8 +14,8 @@ from .reading import ReadingFlags
 from .running import GATE_FAILED, running
 
 if TYPE_CHECKING:
-    from .._io.frame import File
-    from .._twosample.monitor.monitor import Monitor
+    from .._sources.frame import File
+    from .._tasks.monitor.monitor import Monitor
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class SettingsFlags:
 
     def require_same(self, monitor: "Monitor", state: str) -> None:
         """A daily job may repeat the flags that it began with, but they cannot change anything."""
-        from .._twosample.monitor.settings import Settings
+        from .._tasks.monitor.settings import Settings
 
         saved = monitor._baseline.settings
         own = self.arguments()
@@ -115,8 +115,8 @@ def monitor(
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 an alarm under --fail-on-alarm.
     """
     with running(notes_repeat_warnings=True):
-        from .._twosample.monitor import storage
-        from .._twosample.monitor.monitor import Monitor
+        from .._tasks.monitor import storage
+        from .._tasks.monitor.monitor import Monitor
 
         paths = [*([] if reference is None else [reference]), *(tables or ())]
         if accept and (state is None or tables or until):
@@ -164,10 +164,10 @@ def _from_early_part(
     """A monitor whose reference is the table's periods before `start`, and the table."""
     import numpy as np
 
-    from .._io.read import as_frame
-    from .._twosample.monitor.monitor import Monitor
-    from .._twosample.monitor.settings import Settings
-    from .._twosample.monitor.timing import read_timed
+    from .._sources.source import as_frame
+    from .._tasks.monitor.monitor import Monitor
+    from .._tasks.monitor.settings import Settings
+    from .._tasks.monitor.timing import read_timed
 
     if flags.time is None:
         missing = "" if state is None else f"{state} does not exist yet. "

@@ -47,7 +47,7 @@ def compare_networks(
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a difference under --fail-if-different.
     """
     with running(notes_repeat_warnings=True):
-        from .._io.load import read_samples
+        from .._table.load import read_samples
         from ..models._differences.compare import compare_frames
         from ..models._reading import Request
 

@@ -16,11 +16,11 @@ from .options import Json, option
 from .running import show
 
 if TYPE_CHECKING:
-    from .._io.frame import File
     from .._report.report import Report
+    from .._sources.frame import File
 
 
-class Outcome(Protocol):
+class Reportable(Protocol):
     """A test's result, or the summary of a fit."""
 
     @property
@@ -36,7 +36,7 @@ class OutputFlags:
     ] = None
     as_json: Json = False
 
-    def deliver(self, outcome: Outcome, report: "Report", remarks: Sequence[str] = ()) -> None:
+    def deliver(self, outcome: Reportable, report: "Report", remarks: Sequence[str] = ()) -> None:
         """Write the page, and then print. `remarks` are last lines about the run, for people only."""
         from .._report import terminal
 

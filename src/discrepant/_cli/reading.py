@@ -7,7 +7,7 @@ from .._errors import InputError
 from .options import option
 
 if TYPE_CHECKING:
-    from .._io.frame import File
+    from .._sources.frame import File
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class ReadingFlags:
     ] = None
 
     def files(self, *paths: Any) -> list["File"]:
-        from .._io.options import read
+        from .._sources.options import read
 
         if [str(path) for path in paths].count("-") > 1:
             raise InputError('Standard input ("-") can be read only once. Give a path for the other file.')

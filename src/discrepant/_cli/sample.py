@@ -42,8 +42,8 @@ def sample(
     """
     with running():
         from .._arguments import resolve_seed
-        from .._io.write import by_column, check_table_path
         from .._results import SCHEMA, plain
+        from .._sources.write import by_column, check_table_path
         from ..models._base import density_of
         from ..models._storage import load
 
@@ -73,7 +73,7 @@ def sample(
 
 
 def _write(path: str, columns: dict[str, "np.ndarray"]) -> None:
-    from .._io.write import write_table
+    from .._sources.write import write_table
 
     if path == "-" and sys.stdout.isatty():  # A terminal would obey the control characters in a name.
         columns = {safe(name): values for name, values in columns.items()}

@@ -12,8 +12,8 @@ from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
 
 if TYPE_CHECKING:
-    from .._io.frame import File, Frame
-    from .._io.split import Split
+    from .._sources.frame import File, Frame
+    from .._table.split import Split
 
 Files = Annotated[
     list[str],
@@ -53,7 +53,7 @@ def open_files(
     if by is None:
         return sources
 
-    from .._io.split import Split
+    from .._table.split import Split
 
     return Split.of(sources[0], by)
 

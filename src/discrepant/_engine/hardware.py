@@ -42,10 +42,10 @@ class Hardware:
             from .backends.jax import JaxTiles
 
             return JaxTiles(kernel, rows, count, self.jax_device)
-        from .backends.triton.points import Points
+        from .backends.triton.points import DevicePoints
         from .backends.triton.tiles import TritonTiles
 
-        return TritonTiles(kernel, Points.from_host(rows, self.torch_device), count, slack)
+        return TritonTiles(kernel, DevicePoints.from_host(rows, self.torch_device), count, slack)
 
     def place(self, tiles: KernelTiles) -> Tiles:
         """The same sums, on the GPU if there is one."""

@@ -54,7 +54,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table(Block):
+class TableBlock(Block):
     """Rows under a header.
 
     Attributes:
@@ -86,7 +86,7 @@ class Histogram:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Change:
     """What was found in one column or in several. `summary` reads from the first sample -> the second."""
 
     names: Sequence[str]
@@ -115,16 +115,16 @@ class Faults(Block):
 
 
 @dataclass(frozen=True)
-class Findings(Block):
+class Changes(Block):
     """Findings as a table, strongest first. `label` says what their names are."""
 
-    findings: Sequence[Finding]
+    findings: Sequence[Change]
     samples: Sequence[str]
     label: str = "Column"
 
 
 @dataclass(frozen=True)
-class Cards(Findings):
+class Cards(Changes):
     """Findings that a page shows one to a card, with their histograms."""
 
 
@@ -159,7 +159,7 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Network(Block):
+class NetworkChart(Block):
     """Nodes and their links, strongest first. `total` counts the links, if `links` holds only the first."""
 
     nodes: Sequence[str]
@@ -224,7 +224,7 @@ class Examples(Block):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Headline:
     """The answer, which comes first: `title: evidence.` and then the `blocks` that qualify it."""
 
     title: str

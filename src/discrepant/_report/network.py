@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .blocks import Link, Network
+from .blocks import Link, NetworkChart
 
 # With more nodes than this, those that have no link are left out.
 _MOST_WITH_LONE_NODES = 60
@@ -32,14 +32,14 @@ class Arc:
 
 
 @dataclass(frozen=True)
-class Layout:
+class NodePlaces:
     """The strongest arc is last, so that it is drawn on top."""
 
     nodes: list[Node]
     arcs: list[Arc]
 
 
-def lay_out(network: Network, most_links: int, most_nodes: float = math.inf) -> Layout:
+def lay_out(network: NetworkChart, most_links: int, most_nodes: float = math.inf) -> NodePlaces:
     """The strongest links that fit, with strongly linked nodes side by side so that few arcs cross."""
     links: list[Link] = []
     linked: set[str] = set()
@@ -60,7 +60,7 @@ def lay_out(network: Network, most_links: int, most_nodes: float = math.inf) -> 
         Arc(nodes[link.names[0]], nodes[link.names[1]], link.weight, abs(link.weight) / largest)
         for link in reversed(links)
     ]
-    return Layout(list(nodes.values()), arcs)
+    return NodePlaces(list(nodes.values()), arcs)
 
 
 def _clustered(names: list[str], links: list[Link], largest: float) -> list[str]:

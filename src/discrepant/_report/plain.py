@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from .blocks import Block, Examples, Faults, Finding, Findings, Paragraph, Row, Section, Table
+from .blocks import Block, Change, Changes, Examples, Faults, Paragraph, Row, Section, TableBlock
 from .text import safe
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _LONGEST_CELL, _LONGEST_JOINED_NAME = 48, 22
 
 
 @dataclass(frozen=True)
-class Line:
+class TextLine:
     """`lead` is stressed, as an `alarm` or a heading, and `text` follows it."""
 
     lead: str = ""
@@ -27,7 +27,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextGrid:
     """Aligned cells, `gap` spaces apart. The columns numbered in `right` are aligned to the right."""
 
     rows: Sequence[Sequence[str]]
@@ -41,57 +41,57 @@ class Grid:
         return [max(map(_width, column)) for column in zip(*self.rows, strict=True)]
 
 
-def outline(report: "Report") -> list[list[Line | Grid]]:
+def outline(report: "Report") -> list[list[TextLine | TextGrid]]:
     """What text shows of a report, in groups that blank lines divide. Its strings are safe to print."""
     verdict = report.verdict
     evidence = f": {verdict.evidence}." if verdict.evidence else "."
-    groups = [[Line(safe(verdict.title), safe(evidence), verdict.alarm), *_parts(verdict.blocks)]]
+    groups = [[TextLine(safe(verdict.title), safe(evidence), verdict.alarm), *_parts(verdict.blocks)]]
     groups += [list(_parts([block])) for block in report.blocks]
     if report.facts:
-        groups.append([Grid([_cells(fact) for fact in report.facts], indent=0)])
+        groups.append([TextGrid([_cells(fact) for fact in report.facts], indent=0)])
     if report.notes:
-        notes = Grid([("-", safe(note)) for note in report.notes[:_MOST_NOTES]], gap=1)
+        notes = TextGrid([("-", safe(note)) for note in report.notes[:_MOST_NOTES]], gap=1)
         groups.append(
-            [Line("Notes"), notes, *_rest(len(report.notes) - _MOST_NOTES, "more, which --json lists")]
+            [TextLine("Notes"), notes, *_rest(len(report.notes) - _MOST_NOTES, "more, which --json lists")]
         )
     return [group for group in groups if group]
 
 
-def _parts(blocks: Sequence[Block]) -> Iterator[Line | Grid]:
+def _parts(blocks: Sequence[Block]) -> Iterator[TextLine | TextGrid]:
     for block in blocks:
         if block.only == "page":
             continue
         match block:
             case Section(folded=False):
-                yield Line(safe(block.title), safe(f" {block.aside}").rstrip())
+                yield TextLine(safe(block.title), safe(f" {block.aside}").rstrip())
                 yield from _parts(block.blocks)
             case Paragraph():
-                yield Line(text=safe(block.text))
-            case Findings():
+                yield TextLine(text=safe(block.text))
+            case Changes():
                 measured = any(finding.distance for finding in block.findings)
                 rows = [_finding(finding, measured) for finding in block.findings[:_MOST_FINDINGS]]
-                yield from _table(Table((), rows, total=len(block.findings)))
+                yield from _table(TableBlock((), rows, total=len(block.findings)))
             case Faults():
                 yield from _faults(block)
             case Examples():
-                yield Line(text=f"  {safe(block.title)}")
-                yield Grid(
+                yield TextLine(text=f"  {safe(block.title)}")
+                yield TextGrid(
                     [[safe(text, _LONGEST_EXAMPLE)] for text in block.texts[:_MOST_EXAMPLES]], indent=4
                 )
-            case Table():
+            case TableBlock():
                 yield from _table(block)
 
 
-def _faults(block: Faults) -> list[Line | Grid]:
+def _faults(block: Faults) -> list[TextLine | TextGrid]:
     rows = []
     for fault in block.faults[:_MOST_FINDINGS]:
         rows.append(_cells([fault.name, fault.summary]))
         if fault.rows:
             rows.append(_cells(["", f"{fault.extent}: {fault.rows}"]))
-    return [Grid(rows), *_rest(len(block.faults) - _MOST_FINDINGS, Table.rest)]
+    return [TextGrid(rows), *_rest(len(block.faults) - _MOST_FINDINGS, TableBlock.rest)]
 
 
-def _finding(finding: Finding, measured: bool) -> Row:
+def _finding(finding: Change, measured: bool) -> Row:
     limit = _LONGEST_JOINED_NAME if len(finding.names) > 1 else None
     name = " & ".join(safe(name, limit) for name in finding.names)
     cells = [name, "" if finding.pvalue is None else f"p = {finding.pvalue:.2g}"]
@@ -100,31 +100,31 @@ def _finding(finding: Finding, measured: bool) -> Row:
     return Row([*cells, finding.summary])
 
 
-def _table(table: Table) -> list[Line | Grid]:
+def _table(table: TableBlock) -> list[TextLine | TextGrid]:
     rows = [_cells(row.cells) for row in table.rows[: table.shown]]
     if not rows:
         return []
     header = [_cells(table.header)] if table.header else []
     left_out = (table.total or len(table.rows)) - len(rows)
-    return [Grid(header + rows, bool(header), table.numbers), *_rest(left_out, table.rest)]
+    return [TextGrid(header + rows, bool(header), table.numbers), *_rest(left_out, table.rest)]
 
 
 def _cells(cells: Sequence[str]) -> list[str]:
     return [*(safe(cell, _LONGEST_CELL) for cell in cells[:-1]), safe(cells[-1])]
 
 
-def _rest(left_out: int, description: str) -> list[Line]:
-    return [Line(text=f"  and {left_out:,} {description}")] if left_out > 0 else []
+def _rest(left_out: int, description: str) -> list[TextLine]:
+    return [TextLine(text=f"  and {left_out:,} {description}")] if left_out > 0 else []
 
 
 def render(report: "Report") -> str:
     return "\n\n".join(
-        "\n".join(_aligned(part) if isinstance(part, Grid) else part.lead + part.text for part in group)
+        "\n".join(_aligned(part) if isinstance(part, TextGrid) else part.lead + part.text for part in group)
         for group in outline(report)
     )
 
 
-def _aligned(grid: Grid) -> str:
+def _aligned(grid: TextGrid) -> str:
     widths, lines = grid.widths, []
     for row in grid.rows:
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import terminal
-from .blocks import Block, Verdict
+from .blocks import Block, Headline
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +25,7 @@ class Report:
         ('The samples differ', 'old against new')
     """
 
-    verdict: Verdict
+    verdict: Headline
     blocks: Sequence[Block] = ()
     facts: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()

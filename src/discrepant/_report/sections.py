@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from .blocks import Block, Caption, Cards, Finding, Findings, Section
+from .blocks import Block, Caption, Cards, Change, Changes, Section
 from .text import count
 
 _CLOSEST = 3
 
 
 def columns_sections(
-    columns: Sequence[Finding], samples: Sequence[str], title: str, aside: str, *, closest_in_text: bool
+    columns: Sequence[Change], samples: Sequence[str], title: str, aside: str, *, closest_in_text: bool
 ) -> list[Block]:
     """The flagged columns under `title`, or else those that come closest. A page also lists them all."""
     flagged = [column for column in columns if column.flagged]
@@ -24,4 +24,4 @@ def columns_sections(
     if len(columns) <= _CLOSEST and len(flagged) in (0, len(columns)):
         return [first]
     title = f"All {count(len(columns), 'column')}, strongest evidence first"
-    return [first, Section(title, [Findings(columns, samples)], folded=True)]
+    return [first, Section(title, [Changes(columns, samples)], folded=True)]

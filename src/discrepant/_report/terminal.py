@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from . import plain
-from .plain import Grid, Line
+from .plain import TextGrid, TextLine
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -23,10 +23,10 @@ def render(report: "Report", *, colour: bool = True) -> str:
 
 
 def heading(text: str) -> str:
-    return _drawn([Line(text)], colour=True) if sys.stdout.isatty() else text
+    return _drawn([TextLine(text)], colour=True) if sys.stdout.isatty() else text
 
 
-def _drawn(parts: list[Line | Grid], colour: bool) -> str:
+def _drawn(parts: list[TextLine | TextGrid], colour: bool) -> str:
     from rich.console import Console
 
     # Under NO_COLOR, Rich alone would still write the escapes for bold.
@@ -42,20 +42,20 @@ def _drawn(parts: list[Line | Grid], colour: bool) -> str:
     return "\n".join(lines)
 
 
-def _least_width(part: Line | Grid) -> int:
-    if isinstance(part, Line):
+def _least_width(part: TextLine | TextGrid) -> int:
+    if isinstance(part, TextLine):
         return 1
     *names, last = part.widths
     return part.indent + sum(names) + part.gap * len(names) + min(last, _NARROWEST_LAST_COLUMN)
 
 
-def _renderable(part: Line | Grid) -> "RenderableType":
+def _renderable(part: TextLine | TextGrid) -> "RenderableType":
     """Every string goes in as a `Text`, in which Rich reads no markup. Only a grid's last column wraps."""
     from rich.padding import Padding
     from rich.table import Table
     from rich.text import Text
 
-    if isinstance(part, Line):
+    if isinstance(part, TextLine):
         return Text.assemble((part.lead, "bold red" if part.alarm else "bold"), part.text)
     table = Table.grid(padding=(0, part.gap, 0, 0))
     last = len(part.rows[0]) - 1

@@ -42,3 +42,14 @@ def first_rows(rows: Sequence[int], total: int, most: int = 6) -> str:
     """The first few of some row numbers, with dots if there are more among `total`."""
     first = rows[:most]
     return ", ".join(map(str, first)) + (", ..." if total > len(first) else "")
+
+
+def quoted(text: object, limit: int = 60) -> str:
+    """Users' text inside a message: short, on one line, and free of control characters."""
+    text = str(text)
+    return repr(text if len(text) <= limit else text[: limit - 1] + "…")
+
+
+def listed(names: Sequence[object], limit: int = 8) -> str:
+    shown = ", ".join(quoted(name) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"

@@ -13,12 +13,12 @@ from .._progress import listening, track
 from ..models._density import Density, Regular
 from ..models._sampling import Sampler
 from ..models._sampling.diagnostics import Diagnostics
-from .columns import ColumnStatistics, Statistics, column_statistics
+from .columns import ColumnStatistics, SteinStatistics, column_statistics
 from .estimation import FitError, complete_fit, corrections, fit_error
 from .kernel import SteinTiles, embed
 from .latent import normal_scores
 from .moments import Waves, operator_of
-from .points import Points, points_of, whitened
+from .points import SteinPoints, points_of, whitened
 from .signs import Signs
 
 # In standard deviations. Once the fit is taken out, much wider kernels leave only high moments, whose
@@ -34,26 +34,28 @@ class RefitError(Exception):
     """Too many of a model's own draws cannot be fitted, as when they lack a category."""
 
 
-def _bandwidths(points: Points, threads: Threads) -> np.ndarray:
+def _bandwidths(points: SteinPoints, threads: Threads) -> np.ndarray:
     median = median_distance(embed(points.rows[:_MEDIAN_ROWS], points.circular), threads)
     return np.geomspace(median / 9, max(median, _WIDEST), 4)
 
 
-def _signed_sums(points: Points, bandwidths: np.ndarray, signs: Signs, threads: Threads) -> np.ndarray:
+def _signed_sums(points: SteinPoints, bandwidths: np.ndarray, signs: Signs, threads: Threads) -> np.ndarray:
     tiles = SteinTiles(points.rows, points.gradients, bandwidths, points.circular)
     return quadratic_forms(tiles, signs.offsets, signs.values, threads).quadratic / tiles.length**2
 
 
-def sign_bootstrap(points: Points, signs: Signs, fit: FitError | None, threads: Threads) -> Statistics:
+def sign_bootstrap(
+    points: SteinPoints, signs: Signs, fit: FitError | None, threads: Threads
+) -> SteinStatistics:
     """Random signs on rows that the density was not fitted to. Without `fit`, it is taken as it is."""
     bandwidths = _bandwidths(points, threads)
     kernels = _signed_sums(points, bandwidths, signs, threads)
     if fit:
         kernels += corrections(points, bandwidths, fit, signs, threads)
-    return Statistics(kernels, column_statistics(points, points, signs, fit))
+    return SteinStatistics(kernels, column_statistics(points, points, signs, fit))
 
 
-def corrected_bootstrap(density: Regular, z: np.ndarray, signs: Signs, threads: Threads) -> Statistics:
+def corrected_bootstrap(density: Regular, z: np.ndarray, signs: Signs, threads: Threads) -> SteinStatistics:
     """Random signs on the rows of the fit, each set with the error of fitting that it would have caused."""
     points = points_of(density, z)
     bandwidths = _bandwidths(points, threads)
@@ -63,7 +65,7 @@ def corrected_bootstrap(density: Regular, z: np.ndarray, signs: Signs, threads: 
     # The sums leave out each row's pair with itself, |s|^2 + d / l^2, and here the two sets differ in it.
     kernels += np.sum(points.gradients**2 - observed.gradients**2)
     kernels[:, :1] = _signed_sums(observed, bandwidths, Signs.positive(len(z), 1), threads)
-    return Statistics(kernels, column_statistics(observed, points, signs, fit))
+    return SteinStatistics(kernels, column_statistics(observed, points, signs, fit))
 
 
 class GivenCovariates:
@@ -111,30 +113,30 @@ def _refits(
 
 def parametric_bootstrap(
     density: Density, z: np.ndarray, same_rows: bool, source: Sampler, count: int, threads: Threads
-) -> Statistics:
+) -> SteinStatistics:
     """Draw from the model, refit and test again, `count` times."""
     (n, d), observed = z.shape, points_of(density, z)
     # An unpenalised fit to few rows exaggerates correlations, so its draws are not shaped like the truth.
     whiten = density.estimator == "regular" and not observed.circular and n > d + 1
     bandwidths = _bandwidths(whitened(observed) if whiten else observed, threads)
 
-    def measure(points: Points) -> Statistics:
+    def measure(points: SteinPoints) -> SteinStatistics:
         kernels = _signed_sums(
             whitened(points) if whiten else points, bandwidths, Signs.positive(n, 1), threads
         )
-        return Statistics(kernels, column_statistics(points, points, Signs.positive(n, n)))
+        return SteinStatistics(kernels, column_statistics(points, points, Signs.positive(n, n)))
 
     found = [measure(observed)]
     found += [measure(points_of(*refit)) for refit in _refits(density, n, same_rows, source, count)]
     shape = np.hstack([one.columns.shape for one in found])
     dependence = np.hstack([one.columns.dependence for one in found])
     columns = ColumnStatistics(shape, dependence, found[0].columns.partners)
-    return Statistics(np.hstack([one.joint for one in found]), columns)
+    return SteinStatistics(np.hstack([one.joint for one in found]), columns)
 
 
 def parametric_moments(
     density: Density, z: np.ndarray, same_rows: bool, source: Sampler, count: int, rng: np.random.Generator
-) -> Statistics:
+) -> SteinStatistics:
     """The parametric bootstrap, on the sets that have no Stein kernel here."""
     observed = operator_of(density, z)
     waves = Waves.draw(density, observed, rng)
@@ -143,7 +145,9 @@ def parametric_moments(
     return waves.statistics(np.array(sums), observed)
 
 
-def signed_moments(density: Density, z: np.ndarray, signs: Signs, rng: np.random.Generator) -> Statistics:
+def signed_moments(
+    density: Density, z: np.ndarray, signs: Signs, rng: np.random.Generator
+) -> SteinStatistics:
     """Random signs on those sets, for a density that is taken as it is."""
     observed = operator_of(density, z)
     waves = Waves.draw(density, observed, rng)

@@ -8,11 +8,11 @@ import numpy as np
 from .._arguments import Resampling, Seed
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import InputError
+from .._explain.results import ColumnResult
 from .._inference.pvalues import combine, log_mean_exp, step_down, surprise
-from .._io.table import Column, Table
 from .._notes import Note, warn_of_doubts
-from .._twosample.compare import compare_columns
-from .._twosample.results import ColumnResult
+from .._table.table import Column, Table
+from .._tasks.compare.compare import compare_columns
 from ..models._base import Model, density_of
 from ..models._density import Density, Regular
 from ..models._graphs.mixed.density import MixedDensity
@@ -28,7 +28,7 @@ from .calibration import (
     sign_bootstrap,
     signed_moments,
 )
-from .columns import Statistics
+from .columns import SteinStatistics
 from .estimation import fit_error
 from .moments import KINDS
 from .plan import CORRECTED, HELD_OUT, PARAMETRIC, UNCORRECTED, Plan, plan
@@ -90,7 +90,7 @@ def _compare_with_draws(
 
 def resample(
     chosen: Plan, source: Sampler | None, resampling: Resampling, rng: np.random.Generator, threads: Threads
-) -> Statistics:
+) -> SteinStatistics:
     density, z = chosen.density, chosen.z
     if source and chosen.method == PARAMETRIC:
         count = min(resampling.n_resamples, max(_REFITS, math.ceil(_REFITS_IN_TAIL / resampling.alpha) - 1))
@@ -120,7 +120,7 @@ def _merged(stein: float, samples: float | None) -> float:
     return round(min(stein / _STEIN_SHARE, samples / (1 - _STEIN_SHARE), 1.0), 12)
 
 
-def stein_evidence(statistics: Statistics) -> tuple[np.ndarray, float]:
+def stein_evidence(statistics: SteinStatistics) -> tuple[np.ndarray, float]:
     """All the Stein statistics as one, and its p-value."""
     parts = statistics.joint, statistics.columns.shape, statistics.columns.dependence
     values, counts = np.vstack(parts), [len(part) for part in parts]
@@ -129,7 +129,7 @@ def stein_evidence(statistics: Statistics) -> tuple[np.ndarray, float]:
 
 
 def _columns(
-    names: tuple[str, ...], statistics: Statistics, comparison: _Comparison, overall: float, alpha: float
+    names: tuple[str, ...], statistics: SteinStatistics, comparison: _Comparison, overall: float, alpha: float
 ) -> tuple[ColumnCheck, ...]:
     shape, dependence = surprise(statistics.columns.shape), surprise(statistics.columns.dependence)
     evidence = log_mean_exp(np.stack([shape, dependence]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._engine.features import unit_sums
 from .estimation import FitError
-from .points import Points
+from .points import SteinPoints
 from .signs import Signs
 
 # On the line, in radians a standard deviation: the first sees skew and spread, the second tails and modes.
@@ -25,7 +25,7 @@ class ColumnStatistics(NamedTuple):
     partners: np.ndarray  # [column]: which other column that was, in the first resample
 
 
-class Statistics(NamedTuple):
+class SteinStatistics(NamedTuple):
     """Indexed [..., 1 + resample], with the observed values first."""
 
     joint: np.ndarray  # of all columns together
@@ -33,7 +33,7 @@ class Statistics(NamedTuple):
 
 
 def column_statistics(
-    observed: Points, points: Points, signs: Signs, fit: FitError | None = None
+    observed: SteinPoints, points: SteinPoints, signs: Signs, fit: FitError | None = None
 ) -> ColumnStatistics:
     """Sums of squared standardised means: first of `observed`, and then of `points` under the `signs`."""
     n, d = points.rows.shape

@@ -8,10 +8,11 @@ import numpy as np
 
 from .._engine.backends import is_torch_module
 from .._errors import InputError
-from .._io.frame import Frame, as_file, listed, positions
-from .._io.numeric import numeric_samples, numeric_table
-from .._io.read import as_frame
 from .._notes import Note
+from .._report.text import listed
+from .._sources.frame import Frame, as_file, positions
+from .._sources.source import as_frame
+from .._table.numeric import numeric_samples, numeric_table
 
 # Random signs on blocks of two draws have too few patterns to reach a verdict in a shorter chain.
 SHORTEST_CHAIN = 24

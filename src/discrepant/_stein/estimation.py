@@ -18,7 +18,7 @@ from .._engine.workers import Threads
 from .._progress import track
 from ..models._density import Regular
 from .kernel import embed
-from .points import Points
+from .points import SteinPoints
 from .signs import Signs
 
 # A strip of the kernel matrix stays in the cache, but is tall enough for an efficient product.
@@ -41,7 +41,7 @@ class FitError(NamedTuple):
 
 
 def fit_error(
-    density: Regular, z: np.ndarray, points: Points, signs: Signs, training: np.ndarray
+    density: Regular, z: np.ndarray, points: SteinPoints, signs: Signs, training: np.ndarray
 ) -> FitError:
     """At the rows z, the errors of a fit to as many `training` rows."""
     indices, jacobians = zip(*density.jacobians(z), strict=True)
@@ -52,8 +52,8 @@ def fit_error(
 
 
 def complete_fit(
-    density: Regular, z: np.ndarray, points: Points, fit: FitError
-) -> tuple[Points, Points, FitError]:
+    density: Regular, z: np.ndarray, points: SteinPoints, fit: FitError
+) -> tuple[SteinPoints, SteinPoints, FitError]:
     """For a model fitted to these rows: the points to test, and the points and errors to resample.
 
     A Newton step first completes the fit, in case z is only a part or a rounded copy of the training rows.
@@ -64,7 +64,7 @@ def complete_fit(
     loss_weights = density.weight(z)[0] / np.maximum(points.slopes, 1e-150) ** 2
     unit = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
-    def moved(points: Points, fit: FitError, steps: np.ndarray) -> tuple[Points, FitError]:
+    def moved(points: SteinPoints, fit: FitError, steps: np.ndarray) -> tuple[SteinPoints, FitError]:
         gradients, pulls = points.gradients.copy(), np.zeros_like(fit.influence)
         for j, (index, jacobian) in enumerate(zip(fit.indices, fit.jacobians, strict=True)):
             change = np.einsum("ip,ip->i", jacobian, steps[:, index][unit])
@@ -79,7 +79,7 @@ def complete_fit(
 
 
 def corrections(
-    points: Points, bandwidths: np.ndarray, fit: FitError, signs: Signs, threads: Threads
+    points: SteinPoints, bandwidths: np.ndarray, fit: FitError, signs: Signs, threads: Threads
 ) -> np.ndarray:
     """[bandwidth, resample]: what the errors add to the signed sums of the Stein kernel."""
     n, widths = len(points.rows), [len(index) for index in fit.indices]

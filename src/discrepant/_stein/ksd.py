@@ -24,8 +24,8 @@ from .results import KSDResult
 from .signs import (
     MOST_UNITS,
     ROUND_OFF,
-    Blocks,
     DistantTiles,
+    SignBlocks,
     Signs,
     even_offsets,
     interleaved_chains,
@@ -75,7 +75,7 @@ def _hard_edge(draws: Draws) -> list[Note]:
     return []
 
 
-def _doubts_of_chains(blocks: Blocks, draws: Draws, stride: int) -> list[Note]:
+def _doubts_of_chains(blocks: SignBlocks, draws: Draws, stride: int) -> list[Note]:
     doubts = []
     if stride > 1:
         doubts.append(

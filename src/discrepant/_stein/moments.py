@@ -22,7 +22,7 @@ from .._engine.spread import centre_and_scale
 from ..models._density import Density
 from ..models._graphs.mixed.density import MixedDensity
 from ..models._graphs.simplex.density import SimplexDensity
-from .columns import FREQUENCIES, ColumnStatistics, Statistics
+from .columns import FREQUENCIES, ColumnStatistics, SteinStatistics
 
 KINDS = ("sphere", "simplex", "product")
 
@@ -107,7 +107,7 @@ class Waves:
         cos, sin = np.cos(phases.astype(np.float32)), np.sin(phases.astype(np.float32))
         return (moments(cos, -sin) + 1j * moments(sin, cos)).astype(np.complex64)
 
-    def statistics(self, sums: np.ndarray, observed: Operator) -> Statistics:
+    def statistics(self, sums: np.ndarray, observed: Operator) -> SteinStatistics:
         """From `sums` [1 + resample, coordinate, wave]."""
         squares = np.abs(sums - sums.mean(axis=0)) ** 2
         unfitted = np.square(observed.drift).sum(axis=0)[:, None]
@@ -127,4 +127,4 @@ class Waves:
             by_partner /= by_partner.std(axis=1, keepdims=True) + 1e-30
             dependence[j], partners[j] = by_partner.max(axis=0), by_partner[:, 0].argmax()
             totals += np.stack([single, ~single]) @ by_wave.T
-        return Statistics(totals, ColumnStatistics(shape, dependence, partners))
+        return SteinStatistics(totals, ColumnStatistics(shape, dependence, partners))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._errors import InputError
-from .._io.frame import listed
 from .._notes import Note
+from .._report.text import listed
 from ..models._density import Density, Regular
 from .moments import KINDS
 from .rounding import unround

@@ -13,14 +13,14 @@ from .._errors import InputError
 from ..models._density import Density
 
 
-class Points(NamedTuple):
+class SteinPoints(NamedTuple):
     rows: np.ndarray
     gradients: np.ndarray
     slopes: np.ndarray  # dz / d(rows): what multiplies a change in the model's gradient
     circular: bool
 
 
-def points_of(density: Density, z: np.ndarray) -> Points:
+def points_of(density: Density, z: np.ndarray) -> SteinPoints:
     """Standardised rows z on the real line at unit spread, or on the circle as they are."""
     circular = density.domain.kind == "torus"
     rows, slopes, bend = z, np.ones_like(z), 0.0
@@ -38,10 +38,10 @@ def points_of(density: Density, z: np.ndarray) -> Points:
             f"The model's gradient is not finite at some rows, in column {column!r}. "
             f"Remove rows outside the model's support, or make log_q smooth there."
         )
-    return Points(rows, gradients, slopes, circular)
+    return SteinPoints(rows, gradients, slopes, circular)
 
 
-def whitened(points: Points) -> Points:
+def whitened(points: SteinPoints) -> SteinPoints:
     """The same rows and gradients in coordinates where the rows are uncorrelated. `slopes` is not changed."""
     centred = points.rows - points.rows.mean(axis=0)
     variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._report.blocks import Block, Finding, Findings, NullDistribution, Paragraph, Section, Verdict
+from .._report.blocks import Block, Change, Changes, Headline, NullDistribution, Paragraph, Section
 from .._report.report import Report
 from .._report.sections import columns_sections
 from .._report.text import count, p_value
@@ -51,39 +51,39 @@ def check_report(result: "CheckResult", names: Sequence[str]) -> Report:
     verdict = _verdict(result, title, p_value(result.pvalue))
     if result.reject and result.question == "density":
         title = "The fitted density itself differs from the rows"
-        verdict = Verdict(title, verdict.evidence, [Paragraph(_OF_THE_DENSITY)], alarm=True)
+        verdict = Headline(title, verdict.evidence, [Paragraph(_OF_THE_DENSITY)], alarm=True)
     blocks = [*_columns(result), _against_chance(result)]
     return Report(verdict, blocks, _facts(result), result.notes, " against ".join(names))
 
 
-def _verdict(result: "Result", title: str, evidence: str) -> Verdict:
+def _verdict(result: "Result", title: str, evidence: str) -> Headline:
     if result.reject:
-        return Verdict(title, evidence, alarm=True)
+        return Headline(title, evidence, alarm=True)
     caveat = Paragraph("A fault too small for these rows to show may remain.")
-    return Verdict(title, f"{evidence}, above alpha = {result.alpha:g}", [caveat])
+    return Headline(title, f"{evidence}, above alpha = {result.alpha:g}", [caveat])
 
 
 def _parameters(result: "KSDResult") -> list[Block]:
-    columns = [Finding([c.name], c.pvalue, c.summary, c.reject) for c in result.columns]
+    columns = [Change([c.name], c.pvalue, c.summary, c.reject) for c in result.columns]
     wrong, samples = [column for column in columns if column.flagged], ("the target", "the draws")
     blocks: list[Block] = []
     if wrong:
         title = (
             f"{len(wrong):,} of {count(len(columns), 'parameter')} {'is' if len(wrong) == 1 else 'are'} off"
         )
-        blocks.append(Section(title, [Findings(wrong, samples, "Parameter")]))
+        blocks.append(Section(title, [Changes(wrong, samples, "Parameter")]))
     elif result.reject and len(columns) > 1:
         blocks.append(
             Paragraph("No one parameter accounts for it: the fault is joint, or spread over several.")
         )
     if len(wrong) < len(columns):
         title = f"All {count(len(columns), 'parameter')}, strongest evidence first"
-        blocks.append(Section(title, [Findings(columns, samples, "Parameter")], folded=True))
+        blocks.append(Section(title, [Changes(columns, samples, "Parameter")], folded=True))
     return blocks
 
 
 def _columns(result: "CheckResult") -> list[Block]:
-    columns = [Finding([c.name], c.pvalue, c.summary, c.reject, c._histogram) for c in result.columns]
+    columns = [Change([c.name], c.pvalue, c.summary, c.reject, c._histogram) for c in result.columns]
     wrong = sum(column.flagged for column in columns)
     blocks: list[Block] = []
     if result.reject and not wrong:

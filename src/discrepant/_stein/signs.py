@@ -49,7 +49,7 @@ class Signs(NamedTuple):
         return cls(even_offsets(n_rows, n_units), np.ones((n_units, 1)))
 
 
-class Blocks(NamedTuple):
+class SignBlocks(NamedTuple):
     n_blocks: int
     correlation_time: float
     long_enough: bool
@@ -78,11 +78,11 @@ def interleaved_chains(rows: np.ndarray) -> int:
     return int(peaks.argmax()) + 1
 
 
-def plan_blocks(rows: np.ndarray, gradients: np.ndarray, time: float | None = None) -> Blocks:
+def plan_blocks(rows: np.ndarray, gradients: np.ndarray, time: float | None = None) -> SignBlocks:
     """Split a series into blocks so long that those which are not neighbours are nearly independent."""
     time = time or float(correlation_times(np.hstack([_probed(rows), _probed(gradients)])).max())
     count = int(len(rows) / (_TIMES_PER_BLOCK * time))
-    return Blocks(min(max(count, _FEWEST_BLOCKS), MOST_UNITS), time, count >= _FEWEST_BLOCKS)
+    return SignBlocks(min(max(count, _FEWEST_BLOCKS), MOST_UNITS), time, count >= _FEWEST_BLOCKS)
 
 
 class DistantTiles:

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from .._arguments import Seed, one_of, resolve_seed
 from .._errors import DiscrepantWarning, InputError
-from .._io.frame import positions
+from .._sources.frame import positions
 from ._density import Density, by_chunks
 from ._reading import Request, open_rows
 from ._sampling import sample

@@ -9,8 +9,8 @@ import numpy as np
 from .._engine.median import row_hashes
 from .._errors import InputError
 from .._inference.autocorrelation import correlation_times, looks_autocorrelated
-from .._io.frame import listed
 from .._notes import Note
+from .._report.text import listed
 from ._domains.simplex import find_composition
 
 CAUTION_ROWS = 4096

@@ -13,10 +13,10 @@ import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 
 from .._errors import InputError
-from .._io.frame import positions
-from .._io.numeric import numeric_table
-from .._io.read import as_frame
 from .._notes import Kind, Note
+from .._sources.frame import positions
+from .._sources.source import as_frame
+from .._table.numeric import numeric_table
 from ._domains import Domain
 from ._domains.box import loss_terms, real_line
 from ._preparation import Preparation, numbers_schema

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._errors import InputError
-from .._io.coding import Coding
-from .._io.schema import Schema, Source
-from .._io.table import Column, ColumnType
+from .._table.coding import Coding
+from .._table.schema import Schema, SchemaColumn
+from .._table.table import Column, ColumnType
 from ._em import expected_moments, with_ones
 from ._splines import curves, knots_if_curved
 
@@ -20,7 +20,7 @@ _LEAST_SINGULAR_VALUE = 1e-8  # as a share of the largest; below it, a covariate
 
 
 def numbers_schema(names: Sequence[str], named: bool) -> Schema:
-    sources = (Source(Coding(Column(name, "number")), (j,), ({},)) for j, name in enumerate(names))
+    sources = (SchemaColumn(Coding(Column(name, "number")), (j,), ({},)) for j, name in enumerate(names))
     return Schema(tuple(sources), (), tuple(ColumnType(name, "number") for name in names), named)
 
 

@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._errors import InputError
-from .._io import stream
-from .._io.cells import read_cells
-from .._io.coding import encode
-from .._io.frame import Frame, listed, positions
-from .._io.groups import group_codes, is_column_name
-from .._io.kinds import decide
-from .._io.load import build_table
-from .._io.names import lookup, select
-from .._io.numeric import refuse_non_finite
-from .._io.read import as_frame
-from .._io.schema import Schema, Source
-from .._io.table import Column, Table
 from .._notes import Note
 from .._report import text
+from .._report.text import listed
+from .._sources.frame import Frame, positions
+from .._sources.names import lookup, select
+from .._sources.source import as_frame
+from .._table import stream
+from .._table.cells import read_cells
+from .._table.coding import encode
+from .._table.groups import group_codes, is_column_name
+from .._table.kinds import decide
+from .._table.load import build_table
+from .._table.numeric import refuse_non_finite
+from .._table.schema import Schema, SchemaColumn
+from .._table.table import Column, Table
 from ._cautions import CAUTION_ROWS, Glance, cautions, dependent_rows, too_slow
 from ._preparation import Preparation
 from ._rows import N_FOLDS, Rows, in_memory, is_matrix, refuse_constant
@@ -241,7 +242,7 @@ def _with_category(table: Table, schema: Schema, frames: Sequence[Frame], name: 
     indices = tuple(lookup(name, frame.names)[0] for frame in frames)
     cells = list(map(read_cells, frames, indices))
     coding, _ = decide(name, cells, category=True)
-    source = Source(coding, indices, tuple(some.conventions for some in cells))
+    source = SchemaColumn(coding, indices, tuple(some.conventions for some in cells))
     schema = replace(schema, sources=(*schema.sources, source))
     codes = np.concatenate([encode(coding, some).values for some in cells])
     return replace(table, columns=schema.columns, values=np.column_stack([table.values, codes])), schema

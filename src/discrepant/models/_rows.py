@@ -9,9 +9,9 @@ from scipy.sparse import issparse
 
 from .._engine.median import row_hashes
 from .._errors import InputError
-from .._io.schema import Schema
 from .._notes import Note
 from .._progress import track
+from .._table.schema import Schema
 from ._preparation import Preparation
 from ._units import members
 

@@ -4,7 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from .._report.blocks import MOST_ROWS, Block, Caption, Link, Network, Paragraph, Row, Section, Table, Verdict
+from .._report.blocks import (
+    MOST_ROWS,
+    Block,
+    Caption,
+    Headline,
+    Link,
+    NetworkChart,
+    Paragraph,
+    Row,
+    Section,
+    TableBlock,
+)
 from .._report.report import Report
 from .._report.text import count, number
 
@@ -26,7 +37,7 @@ def fit_report(summary: "FitSummary", name: str, top: int) -> Report:
         against = f"against {number(summary.baseline_loss, 5)} for {summary.baseline}"
         lines.append(f"Held-out loss: {number(summary.held_out_loss, 5)}, {against}. Lower is better.")
     title = f"Fitted {summary.family} to {size} of {name}"
-    verdict = Verdict(title, blocks=[Paragraph(line) for line in lines], alarm=not summary.converged)
+    verdict = Headline(title, blocks=[Paragraph(line) for line in lines], alarm=not summary.converged)
 
     blocks: list[Block] = []
     if summary.edges is not None and len(summary.columns) > 1:
@@ -39,9 +50,9 @@ def fit_report(summary: "FitSummary", name: str, top: int) -> Report:
     return Report(verdict, blocks, notes=summary.notes)
 
 
-def found_network(summary: "FitSummary", most_links: int) -> Network:
+def found_network(summary: "FitSummary", most_links: int) -> NetworkChart:
     found = _found(summary)
-    return Network(summary.columns, [Link(e.names, e.weight) for e in found[:most_links]], len(found))
+    return NetworkChart(summary.columns, [Link(e.names, e.weight) for e in found[:most_links]], len(found))
 
 
 def _is_tested(summary: "FitSummary") -> bool:
@@ -89,7 +100,7 @@ def _edges(summary: "FitSummary", top: int) -> Section:
     return Section(title, blocks)
 
 
-def _table(family: str, edges: Sequence["Edge"], most: int) -> Table:
+def _table(family: str, edges: Sequence["Edge"], most: int) -> TableBlock:
     shown = edges[:most]
     columns = {
         "strongest": [edge.names[0] for edge in shown],
@@ -104,7 +115,7 @@ def _table(family: str, edges: Sequence["Edge"], most: int) -> Table:
     if any(edge.stability is not None for edge in shown):
         columns["stability"] = [f"{edge.stability:.0%}" for edge in shown]
     rows = [Row(cells) for cells in zip(*columns.values(), strict=True)]
-    return Table(list(columns), rows, numbers=range(2, len(columns)), total=len(edges))
+    return TableBlock(list(columns), rows, numbers=range(2, len(columns)), total=len(edges))
 
 
 def _pvalue(pvalue: float | None) -> str:
@@ -119,4 +130,4 @@ def _path(path: "PenaltyPath", chosen: float | None) -> Section:
         for penalty, criterion, n_edges in zip(path.penalties, path.criterion, path.n_edges, strict=True)
     ]
     header = ["Penalty", "Held-out loss" if path.method == "cv" else "Extended BIC", "Edges"]
-    return Section("How the penalty was chosen", [Table(header, rows)], folded=True)
+    return Section("How the penalty was chosen", [TableBlock(header, rows)], folded=True)

@@ -50,7 +50,7 @@ def _loss(
     if isinstance(kernel, kernels._Radial) and triton_runs_on(rows.device):
         from .triton import loss, median, points
 
-        prepared = points.Points(rows)
+        prepared = points.DevicePoints(rows)
         if not math.isfinite(prepared.largest):
             return _undefined(rows, lengths, with_gradient)
         lengths = lengths or [median.median_distance(prepared)]

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._arguments import Resampling, ceil_div
 from ..._errors import InputError
-from ..._io.frame import listed
 from ..._notes import Note
+from ..._report.text import listed
 from ..units import count_splits, permuted_units
 from .base import MOST_UNITS, Design
 

@@ -14,9 +14,10 @@ from ..._inference.autocorrelation import correlation_times
 from ..._inference.designs.base import Design
 from ..._inference.designs.choose import choose
 from ..._inference.pvalues import combine, step_down
-from ..._io.frame import Frame, quoted
-from ..._io.load import read_samples
 from ..._notes import Note, warn_of_doubts
+from ..._report.text import quoted
+from ..._sources.frame import Frame
+from ..._table.load import read_samples
 from .._base import Model, checked_settings
 from .._graphs.base import Graph
 from .._graphs.gaussian import GaussianDensity, GaussianGraph

@@ -54,11 +54,11 @@ class NetworksResult(Result):
         samples = names or ("x", "y")
         evidence = p_value(self.pvalue, self.n_resamples)
         if self.reject:
-            verdict = blocks.Verdict("The networks differ", evidence, alarm=True)
+            verdict = blocks.Headline("The networks differ", evidence, alarm=True)
         else:
             caveat = blocks.Paragraph("A difference too small for these rows to show may remain.")
             evidence += f", above alpha = {self.alpha:g}"
-            verdict = blocks.Verdict("No difference between the networks was found", evidence, [caveat])
+            verdict = blocks.Headline("No difference between the networks was found", evidence, [caveat])
         weight = "partial correlations" if self.model == "GaussianGraph" else "as in its fit"
         permutations = f"{self.n_resamples:,} permutations of {self.unit}s"
         facts = [
@@ -75,7 +75,11 @@ class NetworksResult(Result):
         if different:
             links = [blocks.Link(edge.names, edge.y - edge.x) for edge in different[:_DRAWN_EDGES]]
             caption = blocks.Caption(f"Each line is the weight in {samples[1]} less that in {samples[0]}.")
-            parts = [_table(different, samples), caption, blocks.Network(self.columns, links, len(different))]
+            parts = [
+                _table(different, samples),
+                caption,
+                blocks.NetworkChart(self.columns, links, len(different)),
+            ]
             verb = "differs" if len(different) == 1 else "differ"
             title = f"{len(different):,} of {count(len(self.edges), 'edge')} {verb}"
             sections.append(blocks.Section(title, parts))
@@ -91,11 +95,11 @@ class NetworksResult(Result):
         return sections
 
 
-def _table(edges: Sequence[EdgeDifference], samples: Sequence[str]) -> blocks.Table:
+def _table(edges: Sequence[EdgeDifference], samples: Sequence[str]) -> blocks.TableBlock:
     rows = [
         blocks.Row(
             [" & ".join(edge.names), f"{edge.x:z.2f}", f"{edge.y:z.2f}", f"{edge.pvalue:.2g}"], edge.reject
         )
         for edge in edges[: blocks.MOST_ROWS]
     ]
-    return blocks.Table(["Edge", *samples, "p"], rows, (1, 2, 3), _SHOWN_EDGES, len(edges))
+    return blocks.TableBlock(["Edge", *samples, "p"], rows, (1, 2, 3), _SHOWN_EDGES, len(edges))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._io.frame import listed
+from ..._report.text import listed
 from .line import Line
 
 # The spread of the parts' sum, over what it would be for independent parts, below which it is suspect.

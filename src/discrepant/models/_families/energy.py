@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 
 from ..._arguments import Seed, resolve_seed, whole_number
 from ..._errors import InputError
-from ..._io.frame import listed
+from ..._report.text import listed
 from .._base import Model, density_of
 from .._density import Estimator, Regular, State
 from .._rows import Rows, Survey

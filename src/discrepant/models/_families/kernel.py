@@ -13,8 +13,8 @@ from scipy.spatial.distance import cdist
 from ..._arguments import whole_number
 from ..._engine.workers import one_blas_thread
 from ..._errors import InputError
-from ..._io.frame import listed
 from ..._progress import track
+from ..._report.text import listed
 from .._base import Model, density_of
 from .._density import Density, unset
 from .._quadratic import Sums, accumulate, total, without

@@ -19,8 +19,8 @@ from rich.progress import Progress
 from ..._arguments import Seed, resolve_seed, whole_number
 from ..._engine.median import row_hashes
 from ..._errors import InputError
-from ..._io.frame import listed
 from ..._progress import listening, track
+from ..._report.text import listed
 from .._base import Model, density_of
 from .._density import unset
 from .._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ..._errors import InputError
-from ..._io.frame import listed
+from ..._report.text import listed
 from .._domains.box import boundary_weight, loss_terms
 from .._domains.sphere import direction, is_sphere
 from .objective import POWER, checked_bounds

@@ -9,7 +9,7 @@ from ...._arguments import ceil_div
 from ...distances import CANCELS_NEAR
 from ...loss import NEAR, Loss, PairWeights
 from .pairs import products, profile, slope
-from .points import FMA, Formula, Points, Shape, is_roomy
+from .points import FMA, DevicePoints, Formula, Shape, is_roomy
 
 
 @triton.jit(do_not_specialize=["m", "n"])
@@ -94,7 +94,11 @@ def _shape(padded: int, device: torch.device) -> tuple[Shape, int]:
 
 
 def fused_loss(
-    kernel: kernels._Radial, points: Points, lengths: list[float], weights: PairWeights, with_gradient: bool
+    kernel: kernels._Radial,
+    points: DevicePoints,
+    lengths: list[float],
+    weights: PairWeights,
+    with_gradient: bool,
 ) -> Loss | None:
     """The loss at each of `lengths`, added up, or None for rows whose products float32 cannot resolve."""
     formula, (n, width) = Formula.of(kernel), points.rows.shape

@@ -7,7 +7,7 @@ import triton.language as tl
 from ...._arguments import ceil_div
 from ...median import MEDIAN_ROWS
 from .pairs import exact_pairs
-from .points import FMA, Points, power_of_two
+from .points import FMA, DevicePoints, power_of_two
 
 _TILE = 32
 
@@ -51,7 +51,7 @@ def _median_of_pairs(rows: torch.Tensor, exponent: int) -> float | None:
     return sum(value**0.5 for value in middle) / len(middle) * 2.0**-exponent
 
 
-def median_distance(points: Points) -> float:
+def median_distance(points: DevicePoints) -> float:
     """The median of the non-zero distances, or 1 if all rows are identical."""
     rows, (n, width) = points.rows, points.rows.shape
     if n <= MEDIAN_ROWS:

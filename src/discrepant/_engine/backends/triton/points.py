@@ -89,7 +89,7 @@ def power_of_two(exponent):
     return ((tl.cast(exponent, tl.int64) + 1023) << 52).to(tl.float64, bitcast=True)
 
 
-class Points:
+class DevicePoints:
     """`rows`, less a centre and times 2^exponent, as two float16 halves. Their order must be label-blind.
 
     `largest` is the greatest squared norm, or NaN if a value is not finite.
@@ -116,7 +116,7 @@ class Points:
         self.norms, self.largest = norms.float(), float(norms.max())
 
     @classmethod
-    def from_host(cls, rows: np.ndarray, device: torch.device, centred: bool = True) -> "Points":
+    def from_host(cls, rows: np.ndarray, device: torch.device, centred: bool = True) -> "DevicePoints":
         return cls(torch.tensor(np.ascontiguousarray(rows), device=device), centred)
 
     @property

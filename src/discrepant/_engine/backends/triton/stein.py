@@ -10,7 +10,7 @@ import triton.language as tl
 from ...._arguments import ceil_div
 from ...distances import central_row
 from .pairs import products
-from .points import FMA, Points
+from .points import FMA, DevicePoints
 from .tiles import TorchTiles
 
 _TILE = 64
@@ -85,8 +85,8 @@ class TritonSteinTiles(TorchTiles):
         self.count, self.width, self.device = len(bandwidths), rows.shape[1], device
         self.length = float(np.sort(bandwidths)[len(bandwidths) // 2])
         # Centred before it is divided, so that large values keep their differences.
-        self.x = x = Points.from_host((rows - central_row(rows)) / self.length, device, centred=False)
-        self.s = s = Points.from_host(gradients * self.length, device, centred=False)
+        self.x = x = DevicePoints.from_host((rows - central_row(rows)) / self.length, device, centred=False)
+        self.s = s = DevicePoints.from_host(gradients * self.length, device, centred=False)
         x.require_finite()
         x_unit, s_unit = 2.0**-x.exponent, 2.0**-s.exponent
         rates = ((self.length / bandwidths) ** 2).tolist()

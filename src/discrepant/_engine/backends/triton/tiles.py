@@ -14,7 +14,7 @@ from ...._progress import track
 from ...distances import CANCELS_FAR, CANCELS_NEAR, FAR
 from ...tiles import DeviceTiles, Span
 from .pairs import exact_pairs, products, profile
-from .points import FMA, Formula, Points, Shape, is_roomy, padded_width, power_of_two
+from .points import FMA, DevicePoints, Formula, Shape, is_roomy, padded_width, power_of_two
 
 # Squared distances below this, for each column, are blurred by float16's subnormals.
 _BLURRED = 2.0**-10
@@ -159,7 +159,9 @@ class TritonTiles(TorchTiles):
     Rows whose products would cancel are repaired, and those that float16 cannot hold are summed in float64.
     """
 
-    def __init__(self, kernel: kernels._BuiltIn, points: Points, count: int = 1, slack: float = 0.0) -> None:
+    def __init__(
+        self, kernel: kernels._BuiltIn, points: DevicePoints, count: int = 1, slack: float = 0.0
+    ) -> None:
         points.require_finite()
         self.count, self.width, self.device = count, points.rows.shape[1], points.rows.device
         self.formula, self.limits = Formula.of(kernel), points.norms
@@ -168,7 +170,7 @@ class TritonTiles(TorchTiles):
             rates = [points.rate(self.formula, kernel._length() / 2**rung) for rung in range(count)]
             self.mode = self._radial_mode(kernel, rates, slack)
         else:
-            self.points, offset = Points(points.rows, centred=False), kernel.offset
+            self.points, offset = DevicePoints(points.rows, centred=False), kernel.offset
             length = (kernel.scale or 1 / self.width) ** -0.5
             rates = [self.points.rate(self.formula, length)]
             self.mode = self._polynomial_mode(points, points.rate(self.formula, length), rates[0], offset)
@@ -192,7 +194,7 @@ class TritonTiles(TorchTiles):
         self.limits = torch.where(far, limits, -torch.inf) if kernel._smooth else limits
         return "repair"
 
-    def _polynomial_mode(self, centred: Points, centred_rate: float, rate: float, offset: float) -> str:
+    def _polynomial_mode(self, centred: DevicePoints, centred_rate: float, rate: float, offset: float) -> str:
         spread = centred_rate * float(centred.norms[: len(centred.rows)].median())
         typical = rate * float(self.points.norms[: len(centred.rows)].median()) + offset
         extremes = np.array([typical, rate * self.points.largest + offset])

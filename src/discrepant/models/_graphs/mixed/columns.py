@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from ...._errors import InputError
-from ...._io.frame import listed, quoted
-from ...._io.names import match_names
-from ...._io.table import Column
 from ...._notes import Note
+from ...._report.text import listed, quoted
+from ...._sources.names import match_names
+from ...._table.table import Column
 from .features import Features, Levels
 
 # An edge between two such columns already has 2,401 coefficients.

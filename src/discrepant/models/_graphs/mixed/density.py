@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ...._errors import InputError
-from ...._io.frame import listed, quoted
-from ...._io.table import Column
+from ...._report.text import listed, quoted
+from ...._table.table import Column
 from ..._density import State
 from ..._domains.product import Product
 from ..._preparation import numbers_schema

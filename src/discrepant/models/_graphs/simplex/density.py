@@ -18,8 +18,8 @@ import numpy as np
 from scipy.special import xlogy
 
 from ...._errors import InputError
-from ...._io.frame import listed, quoted
-from ...._io.names import match_names
+from ...._report.text import listed, quoted
+from ...._sources.names import match_names
 from ..._density import unset
 from ..._domains.box import loss_terms
 from ..._domains.simplex import Simplex, as_composition

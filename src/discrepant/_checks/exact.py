@@ -1,0 +1,106 @@
+"""Tests on counts. A candidate is a set of rows that was chosen without the labels.
+
+It is a break in one sample if it is grossly more common there, and too much so for chance. Each test also
+gives its chance of firing when the samples are alike, which is what the checks' common level adds up.
+"""
+
+import math
+
+import numpy as np
+
+from .._engine.jit import compiled
+
+# No larger p-value is a break. It takes 16 rows against none, in samples of one size.
+LARGEST_PVALUE = 2e-5
+_NEGLIGIBLE = 1e-12  # of a sum, for the next term
+_TILTS = np.geomspace(0.02, 40, 60)[:, None]  # the Chernoff bound is flat enough between these
+
+
+@compiled
+def _log_choose(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+@compiled
+def upper_tail(count: int, total: int, own: int, other: int) -> float:
+    """The chance that `count` or more of `total` marked rows fall among `own` rows and not among `other`."""
+    if count > min(total, own):
+        return 0.0
+    if count * (own + other) <= total * own:
+        return 1.0  # No more than expected. The exact value is of no use, and slow to sum.
+    term = math.exp(
+        _log_choose(own, count) + _log_choose(other, total - count) - _log_choose(own + other, total)
+    )
+    tail = term
+    while term > _NEGLIGIBLE * tail:
+        term *= (own - count) / (count + 1) * (total - count) / (other - total + count + 1)
+        tail += term
+        count += 1
+    return min(tail, 1.0)
+
+
+@compiled
+def _is_gross(count: int, total: int, own: int, other: int, ratio: float) -> bool:
+    rest = total - count
+    return count > 1 and float(count) * (other - rest) >= ratio * rest * (own - count)
+
+
+@compiled
+def _chance(total: int, own: int, other: int, ratio: float) -> float:
+    low, high = max(total - other, 0), min(total, own) + 1
+    while low < high:  # Bisect for the least count that fires.
+        middle = (low + high) // 2
+        gross = _is_gross(middle, total, own, other, ratio)
+        if gross and upper_tail(middle, total, own, other) <= LARGEST_PVALUE:
+            high = middle
+        else:
+            low = middle + 1
+    return upper_tail(low, total, own, other)
+
+
+@compiled
+def fisher_tests(counts: np.ndarray, sizes: np.ndarray, ratio: float) -> tuple[np.ndarray, np.ndarray]:
+    """Fisher's one-sided test of each candidate, where the odds in one sample are `ratio` times the other's.
+
+    Args:
+        counts: [sample, candidate], the marked rows.
+        sizes: [sample], the rows that could have been marked.
+
+    Returns:
+        The p-values [sample, candidate], with 1 where the test does not fire. And [chance or number, test]:
+        the tests' chances of firing, and how many tests have each.
+    """
+    pvalues = np.ones(counts.shape)
+    totals = counts[0] + counts[1]
+    chances = np.zeros((2, 2 * len(totals)))
+    filled = 0
+    order = np.argsort(totals)
+    for sample in range(2):
+        own, other, previous = sizes[sample], sizes[1 - sample], -1
+        for c in order:
+            if totals[c] != previous:
+                previous = totals[c]
+                chances[0, filled] = _chance(previous, own, other, ratio)
+                filled += 1
+            chances[1, filled - 1] += 1
+            if _is_gross(counts[sample, c], previous, own, other, ratio):
+                tail = upper_tail(counts[sample, c], previous, own, other)
+                pvalues[sample, c] = tail if tail <= LARGEST_PVALUE else 1.0
+    return pvalues, chances[:, :filled].copy()
+
+
+def chernoff_tail(count: int, chances: np.ndarray, numbers: np.ndarray) -> float:
+    """A bound on the chance of `count` or more events, of which `numbers` have each of the `chances`.
+
+    It holds for independent events, and for negatively associated ones, such as "all rows of this level fell
+    in y" under a random split.
+    """
+    logs = np.log1p(chances * np.expm1(_TILTS)) @ numbers - _TILTS[:, 0] * count
+    return min(math.exp(logs.min()), 1.0)
+
+
+def fewest_rows(sizes: np.ndarray) -> int:
+    """No candidate with fewer rows can fire."""
+    smaller = min(sizes) / sum(sizes)
+    # Drawing without replacement can beat the binomial bound, but not by half.
+    return max(int(math.log(LARGEST_PVALUE) / math.log(smaller) / 2), 2)

@@ -1,0 +1,116 @@
+"""All that the checks need to know of one column of one sample, in a form that adds up over pieces."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from .._table.table import Column, Part
+from .._table.tally import Tally
+
+Facet = Literal["value", "missing", "unreadable", "spelling"]
+
+# A spelling's code is its level's code times this, plus a hash of the text. The sum is exact in float64.
+SPELLINGS = 2**24
+_NAMED_VALUES = 3  # of a text column, whose values are hashes: the commonest, which a sentence may quote
+_NOTHING = Tally(np.empty(0), np.empty(0, np.int64))
+
+
+def spellings(column: Column, part: Part) -> np.ndarray | None:
+    """A code for how each cell is written: its unit, its category's exact text, or an identifier's case."""
+    if column.kind == "number" and part.units is not None:
+        return np.where(part.units.is_null().to_numpy(), np.nan, (part.units.hash() % SPELLINGS).to_numpy())
+    if column.kind == "category" and part.text is not None:
+        return part.values * SPELLINGS + (part.text.hash() % SPELLINGS).to_numpy()
+    if column.kind == "text" and part.text is not None:
+        lower, upper = (part.text.str.contains(rf"\p{{{case}}}").fill_null(False) for case in ("Ll", "Lu"))
+        cases = lower.to_numpy() + 2.0 * upper.to_numpy()
+        return np.where((cases > 0) & ~np.isnan(part.values), cases, np.nan)
+    return None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One column of one sample, or of a piece of it.
+
+    Attributes:
+        unreadable: The cells that are not of the column's kind. `values` counts them as missing.
+        written: A cell's text for each code of `spellings`, and for the commonest values of a text column.
+        keys: Where `values` is thinned, exact counts of the values that `Thinning` samples.
+    """
+
+    values: Tally
+    unreadable: int = 0
+    spellings: Tally = _NOTHING
+    written: dict[tuple[Facet, float], str] = field(default_factory=dict)
+    keys: Tally = _NOTHING
+
+    @classmethod
+    def of(cls, column: Column, part: Part) -> "Profile":
+        values = Tally.of(part.values)
+        written: dict[tuple[Facet, float], str] = {}
+        unreadable = 0 if part.unreadable is None else int(part.unreadable.sum())
+        if unreadable and part.unreadable is not None and part.text is not None:
+            written["unreadable", 0] = part.text[int(part.unreadable.argmax())]
+        if column.kind == "text" and part.text is not None:
+            repeated = np.flatnonzero(values.counts > 1)
+            for value in values.values[repeated[np.argsort(-values.counts[repeated])[:_NAMED_VALUES]]]:
+                written["value", value] = part.text[int((part.values == value).argmax())]
+        codes = spellings(column, part)
+        if codes is None:
+            return cls(values, unreadable, written=written)
+        import polars as pl
+
+        firsts = pl.Series(codes).arg_unique().to_numpy()
+        firsts = firsts[~np.isnan(codes[firsts])]
+        cells = part.units if column.kind == "number" else part.text
+        assert cells is not None
+        written |= {("spelling", code): text for code, text in zip(codes[firsts], cells[firsts], strict=True)}
+        return cls(values, unreadable, Tally.of(codes), written)
+
+    def __add__(self, other: "Profile") -> "Profile":
+        return Profile(
+            self.values + other.values,
+            self.unreadable + other.unreadable,
+            self.spellings + other.spellings,
+            other.written | self.written,
+            self.keys + other.keys,
+        )
+
+
+@dataclass(frozen=True)
+class Thinning:
+    """How to keep one column's profile small, however many rows it has.
+
+    Attributes:
+        knots: The values that are counted exactly. Every row between two knots still counts, in one cell.
+        key_share: The share of all possible values whose repeats are counted, chosen by a hash.
+    """
+
+    knots: np.ndarray
+    key_share: float
+
+    def samples(self, values: np.ndarray) -> np.ndarray:
+        """Whether each value is among the sampled keys."""
+        bits = (values + 0.0).view(np.uint64)
+        # The finaliser of SplitMix64.
+        for shift, odd in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(odd)
+        return bits < self.key_share * 2.0**64
+
+    def start(self, profile: Profile) -> Profile:
+        """Thin the exact profile of a piece."""
+        keys = profile.values.where(self.samples(profile.values.values)) if self.key_share else _NOTHING
+        return replace(profile, values=profile.values.thinned(self.knots), keys=keys)
+
+    def add(self, first: Profile, second: Profile) -> Profile:
+        total = first + second
+        return replace(total, values=total.values.thinned(self.knots))
+
+    def align(self, x: Profile, y: Profile) -> tuple[Profile, Profile]:
+        """Let one value stand for each cell in both samples."""
+        both = (x.values + y.values).thinned(self.knots)
+        return (
+            replace(x, values=x.values.thinned(self.knots, both)),
+            replace(y, values=y.values.thinned(self.knots, both)),
+        )

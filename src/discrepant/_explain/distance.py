@@ -1,0 +1,156 @@
+"""How far one column moved, from 0 to 1, with a 95% interval. Missing counts as a value.
+
+For numbers and dates it is the largest gap between the two distribution functions (Kolmogorov's distance).
+For categories it is the total variation, less what a random split of the same rows would show.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engine.jit import compiled
+from .._inference.clusters import Clusters
+from .._table.table import Column
+from .._table.tally import BOTH, Pooled
+
+_TAIL = 0.025
+_Z = NormalDist().inv_cdf(1 - _TAIL)
+_KOLMOGOROV = 2.96  # the 97.5% point of the largest gap, in standard errors of the gap at the median
+_HOPELESS = 0.9  # where a random split shows this much, nearly every row has a category to itself
+_CUTS = np.linspace(0.1, 0.9, 9)  # the quantiles at which the dependence between rows is measured
+_SPLITS = 16
+
+
+class Distance(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+class Dependence(NamedTuple):
+    """The cluster of each row of each sample."""
+
+    clusters: Clusters
+    of_rows: Sequence[np.ndarray]
+
+
+@compiled
+def _largest_gap(x: np.ndarray, y: np.ndarray, m: int, n: int) -> float:
+    """From the rows below each value. The missing ones come last, or first if that gives more."""
+    highest = lowest = 0.0
+    for i in range(len(x)):
+        gap = x[i] * (1 / m) - y[i] * (1 / n)
+        if gap > highest:
+            highest = gap
+        elif gap < lowest:
+            lowest = gap
+    last = x[-1] / m - y[-1] / n
+    return max(highest, -lowest, highest - last, last - lowest)
+
+
+@compiled
+def chance_variation(totals: np.ndarray, m: int, n: int) -> float:
+    """The mean total variation over all splits into m and n rows, from the hypergeometric mean deviation."""
+    size, deviation = m + n, 0.0
+    for total in totals:
+        k = int(total * (m / size)) + 1
+        if k <= min(total, m) and total - k <= n:
+            log_ways = math.lgamma(m + 1) - math.lgamma(k + 1) - math.lgamma(m - k + 1)
+            log_ways += math.lgamma(n + 1) - math.lgamma(total - k + 1) - math.lgamma(n - total + k + 1)
+            log_ways -= math.lgamma(size + 1) - math.lgamma(total + 1) - math.lgamma(size - total + 1)
+            deviation += 2 * k * ((n - total + k) / size) * math.exp(log_ways)
+    return deviation * (1 / m + 1 / n) / 2
+
+
+def distance(
+    column: Column, pooled: Pooled, values: Sequence[np.ndarray], dependence: Dependence | None
+) -> Distance | None:
+    """None if it cannot be estimated. `values` are each sample's rows, which only dependent rows need."""
+    m, n = pooled.sizes.tolist()
+    error = _standard_error(pooled)
+    if dependence is not None:
+        error *= _widening(column, pooled, values, dependence)
+        if math.isinf(error):
+            return None
+    if column.kind != "category":
+        gap = min(round(_largest_gap(pooled.below[0], pooled.below[1], m, n), 12), 1.0)
+        # The largest of many gaps is too large. Among few values, Bonferroni's bound on that is the tighter.
+        cuts = (len(pooled.values) + 1) * 2 if pooled.missing.any() else len(pooled.values) - 1
+        excess = min(NormalDist().inv_cdf(1 - _TAIL / max(cuts, 1)), _KOLMOGOROV)
+        return Distance(gap, max(gap - excess * error, 0.0), min(gap + _Z * error, 1.0))
+
+    counts = np.c_[pooled.counts, pooled.missing]
+    seen = _total_variation(counts)
+    if dependence is None:
+        chance = chance_variation(counts.sum(axis=0), m, n)
+    else:
+        chance = _chance_by_cluster(pooled, values, dependence)
+    if chance > _HOPELESS:
+        return None
+    # Noise adds between nothing and `chance` to the variation that is seen. The estimate takes off all of it
+    # from equal samples, and none from disjoint ones.
+    low, high = max(seen - chance - _Z * error, 0.0), min(seen + _Z * error, 1.0)
+    return Distance(min(max((seen - chance) / (1 - chance), low), high), low, high)
+
+
+def _total_variation(counts: np.ndarray) -> float:
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    return float(np.abs(shares[0] - shares[1]).sum() / 2)
+
+
+def _standard_error(pooled: Pooled) -> float:
+    """The most that it can be for the difference in the share of any set of values."""
+    commonest = np.maximum(pooled.counts_at(pooled.repeated).max(axis=1, initial=0), pooled.missing)
+    # Agresti and Coull's two rows of each kind keep the error above zero.
+    share = np.maximum((commonest + 2) / (pooled.sizes + 4), 0.5)
+    return math.sqrt((share * (1 - share) / pooled.sizes).sum())
+
+
+def _widening(column: Column, pooled: Pooled, values: Sequence[np.ndarray], dependence: Dependence) -> float:
+    """How much wider dependence makes the interval: the root of the design effect, and Student's t."""
+    from scipy.special import stdtrit
+
+    if column.kind == "category":
+        cuts = np.sort(pooled.values[np.argsort(-pooled.counts.sum(axis=0), kind="stable")[: len(_CUTS)]])
+    else:
+        cuts = np.unique(pooled.quantiles(BOTH, _CUTS)) if len(pooled.values) else np.empty(0)
+    edges = np.r_[np.union1d(cuts, np.nextafter(cuts, -np.inf)), np.inf]  # NaN falls past the last
+    count, width = dependence.clusters.count, len(edges) + 1
+    residuals, independent, fewest = np.zeros((count, width)), np.zeros(width), math.inf
+    for sign, own, clusters in zip((1, -1), values, dependence.of_rows, strict=True):
+        cells = np.bincount(clusters * width + edges.searchsorted(own), minlength=(count + 1) * width)
+        counts = cells.reshape(count + 1, width)[:-1]  # [cluster, bin]
+        rows = counts.sum(axis=1)
+        if np.count_nonzero(rows) < 2:
+            return math.inf
+        if column.kind != "category":
+            counts = counts.cumsum(axis=1)
+        shares = counts.sum(axis=0) / rows.sum()
+        residuals += sign * (counts - np.outer(rows, shares)) / rows.sum()
+        independent += shares * (1 - shares) / rows.sum()
+        fewest = min(fewest, max(rows.sum() ** 2 / np.square(rows).sum(), 2))  # Kish's effective number
+    clustered = np.square(residuals).sum(axis=0).max() * fewest / (fewest - 1)
+    effect = max(clustered / independent.max(), 1.0) if independent.any() else 1.0
+    return math.sqrt(effect) * float(stdtrit(fewest - 1, 1 - _TAIL)) / _Z
+
+
+def _chance_by_cluster(pooled: Pooled, values: Sequence[np.ndarray], dependence: Dependence) -> float:
+    """The mean total variation when whole clusters change sides."""
+    rng = np.random.default_rng(0)  # An average of a few splits needs no stream of its own.
+    clusters, width = dependence.clusters, len(pooled.values) + 1
+    sample = np.repeat([0, 1], pooled.sizes)
+    cluster, level = np.concatenate(dependence.of_rows), pooled.values.searchsorted(np.concatenate(values))
+    sample, level, cluster = (part[cluster < clusters.count] for part in (sample, level, cluster))
+    _, first, cluster = np.unique(cluster, return_index=True, return_inverse=True)
+    variations = []
+    for _ in range(_SPLITS):
+        if clusters.paired:
+            side = sample ^ rng.integers(2, size=len(first))[cluster]
+        else:
+            side = rng.permutation(sample[first])[cluster]
+        counts = np.bincount(side * width + level, minlength=2 * width).reshape(2, width)
+        variations.append(_total_variation(counts) if counts.any(axis=1).all() else 1.0)
+    return float(np.mean(variations))

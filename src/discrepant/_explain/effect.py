@@ -1,0 +1,70 @@
+"""How much the samples differ: the AUC of a witness that never saw the rows it scores."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from .._engine.workers import Threads
+from .._inference.autocorrelation import centred_ranks
+from .._inference.designs.base import Design
+from .._notes import Note
+from .._pipeline.verdict import Verdict
+from .._table.dataset import Dataset
+from .folds import Scored, deal_folds
+from .results import Effect
+from .witness import cross_fitted_witness
+
+# With fewer groups or blocks in a sample, a witness cannot tell their quirks from that sample's.
+_FEWEST_CLUSTERS = 4
+
+
+class Measured(NamedTuple):
+    effect: Effect
+    rows: Scored
+    witness: np.ndarray  # at each of the rows
+    notes: tuple[Note, ...] = ()
+
+
+def auc_interval(witness: np.ndarray, rows: Scored) -> Effect:
+    """The AUC within folds, with DeLong's standard error by cluster and Wilson's interval."""
+    beaten, counted = np.zeros(len(witness)), np.zeros(len(witness), bool)
+    for k in np.unique(rows.fold):
+        here = rows.fold == k
+        sides = [here & (rows.sample == side) for side in (0, 1)]
+        if all(side.any() for side in sides):
+            counted |= here
+            beaten[here] = centred_ranks(witness[here, None])[:, 0] * here.sum()
+            for sign, side, other in zip((1, -1), sides, sides[::-1], strict=True):
+                own = centred_ranks(witness[side, None])[:, 0] * side.sum()
+                beaten[side] = 0.5 + sign * (beaten[side] - own) / other.sum()
+    beaten, side, cluster = beaten[counted], rows.sample[counted], rows.cluster[counted]
+    counts = np.bincount(side)
+    means = np.bincount(side, beaten) / counts
+    auc = float(np.clip(means.mean(), 0, 1))
+    fewest = min(len(np.unique(cluster[side == s])) for s in (0, 1))
+    variance = np.square(np.bincount(cluster, (beaten - means[side]) / counts[side])).sum()
+    # Folds are dependent, since each is scored by the others; under the null that doubles the variance.
+    variance *= 2 * fewest / max(fewest - 1, 1)
+    trials = auc * (1 - auc) / variance if variance > 1e-12 and 0 < auc < 1 else fewest
+    t = float(stdtrit(max(fewest - 1, 1), 0.975))
+    pull = t * t / trials
+    centre = (auc + pull / 2) / (1 + pull)
+    half = math.sqrt(pull * auc * (1 - auc) + pull * pull / 4) / (1 + pull)
+    return Effect(auc, float(np.clip(centre - half, 0, auc)), float(np.clip(centre + half, auc, 1)))
+
+
+def measure_effect(
+    samples: Dataset, design: Design, verdict: Verdict, rng: np.random.Generator, threads: Threads
+) -> Measured:
+    """The effect, or a null one and the reason."""
+    rows = deal_folds(samples, design, rng)
+    counts = rows.counts()
+    fewest = min(len(np.unique(rows.cluster[rows.sample == s])) for s in (0, 1))
+    if (design.clusters and fewest < _FEWEST_CLUSTERS) or (counts == counts.sum(axis=0)).any():
+        unit = design.unit if design.clusters else "row"
+        note = f"The AUC cannot be estimated, since one sample has too few {unit}s ({fewest}). Add more."
+        return Measured(Effect(None, None, None), rows, np.zeros(len(rows.row)), (Note(note),))
+    witness = cross_fitted_witness(samples.subsample.values, rows, verdict.encoding, verdict.views, threads)
+    return Measured(auc_interval(witness, rows), rows, witness)

@@ -1,0 +1,50 @@
+"""The rows that the witness is fitted to and scored on, in folds that are independent of each other."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._inference.designs.base import Design
+from .._table.dataset import Dataset
+
+_FOLDS = 5
+# The rows a side. More would narrow the interval by less than a user cares about.
+_ROWS = 500, 5000  # at least, at most
+_MOST_VALUES = 2**20
+
+
+class Scored(NamedTuple):
+    """Rows sorted by fold and then by sample."""
+
+    row: np.ndarray  # in the subsample
+    sample: np.ndarray
+    fold: np.ndarray
+    cluster: np.ndarray
+
+    def counts(self) -> np.ndarray:
+        """The rows in each [fold, sample]."""
+        return np.bincount(2 * self.fold + self.sample, minlength=2 * self.fold.max() + 2).reshape(-1, 2)
+
+
+def deal_folds(samples: Dataset, design: Design, rng: np.random.Generator) -> Scored:
+    originals = None if design.clusters else samples.subsample.split(samples.copies.originals())
+    most = np.clip(_MOST_VALUES // len(samples.columns), *_ROWS)
+    chosen, clusters = [], []
+    for s, start in enumerate((0, samples.subsample.sizes[0])):
+        rows = samples.part(s).rows
+        index = rng.permutation(len(rows))[:most]
+        if originals:  # Copies of a row stay together, or a row's twin would give its label away.
+            cluster = originals[s][index]
+        elif design.clusters:
+            cluster = design.clusters(s, rows[index])
+            index, cluster = index[cluster >= 0], cluster[cluster >= 0]
+        chosen.append(start + index)
+        clusters.append(cluster)
+    sample = np.repeat([0, 1], [len(index) for index in chosen])
+    cluster = np.unique(np.concatenate(clusters), return_inverse=True)[1]
+    # Deal the clusters of X, then the shared ones, then those of Y, so that every fold gets both samples.
+    lean = np.sign(np.bincount(cluster, sample)) - np.sign(np.bincount(cluster, 1 - sample))
+    dealt = np.argsort(np.lexsort((rng.random(len(lean)), lean)))
+    fold = dealt[cluster] % max(min(_FOLDS, *(len(np.unique(part)) for part in clusters)), 1)
+    order = np.lexsort((sample, fold))
+    return Scored(np.concatenate(chosen)[order], sample[order], fold[order], cluster[order])

@@ -1,0 +1,147 @@
+"""A few conditions on columns that pick out the rows in which one sample exceeds the other."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arguments import ceil_div
+from .._inference.scan import log_ratio
+from .._table.show import show
+from .._table.table import ITEM_KINDS, Column
+
+# A reader takes in no more at a glance.
+_MOST_CONDITIONS = 3
+# The columns in which the rows in question are most alike, judged on so many rows.
+_COLUMNS_TRIED, _SCREENED_ROWS = 16, 2000
+_LEVELS_TRIED = 3
+_QUANTILES = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 1])
+# What the choice of its two bounds can add to a condition's log likelihood ratio by chance.
+_BOUNDS_PENALTY = 3.0
+
+
+class Condition(NamedTuple):
+    """low <= value <= high. Both are NaN for the missing values."""
+
+    column: int
+    low: float
+    high: float
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        own = values[:, self.column]
+        return np.isnan(own) if math.isnan(self.low) else (self.low <= own) & (own <= self.high)
+
+
+class Rule(NamedTuple):
+    conditions: tuple[Condition, ...]
+    evidence: float  # the log likelihood ratio, less what the search could have found by chance
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        met = np.ones(len(values), bool)
+        for condition in self.conditions:
+            met &= condition.holds(values)
+        return met
+
+
+def _quantiles(ordered: np.ndarray) -> np.ndarray:
+    present = ordered[: np.searchsorted(ordered, np.nan)]
+    return present[(_QUANTILES * (len(present) - 1)).astype(int)] if len(present) else present
+
+
+def _candidates(column: Column, core: np.ndarray, more: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds to try, from sorted values: the missing ones, common levels, or ranges around the median."""
+    if column.kind in ITEM_KINDS:
+        return np.array([np.nan]), np.array([np.nan])
+    own = _quantiles(core)
+    if column.kind in ("category", "boolean") or not len(own):
+        levels, counts = np.unique(core, return_counts=True)
+        common = levels[np.argsort(-counts, kind="stable")[:_LEVELS_TRIED]]
+        return common, common
+    cuts, median = np.unique(np.r_[-np.inf, own, _quantiles(more), np.inf]), own[len(own) // 2]
+    lows, highs = np.meshgrid(cuts[cuts <= median], cuts[cuts >= median][::-1])
+    return np.append(lows, np.nan), np.append(highs, np.nan)
+
+
+class _RuleSearch(NamedTuple):
+    columns: tuple[Column, ...]
+    core: np.ndarray
+    more: np.ndarray
+    fewer: np.ndarray
+
+    def extend(self, given: tuple[Condition, ...], tried: list[int]) -> Rule:
+        """The best rule that adds a condition on one of the columns `tried` and keeps half of the core."""
+        kept = [Rule(given, 0).holds(rows) for rows in (self.core, self.more, self.fewer)]
+        penalty = (len(given) + 1) * (math.log(len(self.columns)) + _BOUNDS_PENALTY)
+        best = Rule(given, -math.inf)
+        for c in tried:
+            parts = [np.sort(rows[:, c][met]) for rows, met in zip(self[1:], kept, strict=True)]
+            lows, highs = _candidates(self.columns[c], parts[0], parts[1])
+            core, more, fewer = (p.searchsorted(highs, "right") - p.searchsorted(lows) for p in parts)
+            sound = (2 * core >= len(self.core)) & (more * len(self.fewer) > fewer * len(self.more))
+            ratios = np.where(sound, log_ratio(more, fewer, len(self.more), len(self.fewer)), -np.inf)
+            k = int(ratios.argmax())
+            if ratios[k] - penalty > best.evidence:
+                best = Rule(
+                    (*given, Condition(c, float(lows[k]), float(highs[k]))), float(ratios[k] - penalty)
+                )
+        return best
+
+    def likely_columns(self) -> list[int]:
+        if len(self.columns) <= _COLUMNS_TRIED:
+            return list(range(len(self.columns)))
+        ordered = np.sort(self.core, axis=0)
+        low, high = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
+        others = self.fewer[:: ceil_div(len(self.fewer), _SCREENED_ROWS)]
+        alike = np.where(np.isnan(low), np.isnan(others), (others >= low) & ~(others > high))
+        return np.argsort(alike.mean(axis=0), kind="stable")[:_COLUMNS_TRIED].tolist()
+
+
+def find_rule(columns: tuple[Column, ...], core: np.ndarray, more: np.ndarray, fewer: np.ndarray) -> Rule:
+    """A rule that `more` meets more often than `fewer`, and that covers most of `core`, a part of `more`."""
+    search = _RuleSearch(columns, core, more, fewer)
+    tried, rule = search.likely_columns(), Rule((), -math.inf)
+    for _ in range(_MOST_CONDITIONS):
+        used = [condition.column for condition in rule.conditions]
+        longer = search.extend(rule.conditions, [c for c in tried if c not in used])
+        # Earlier bounds were set before the later conditions narrowed the rows.
+        for c in used if len(longer.conditions) > len(used) else ():
+            others = tuple(condition for condition in longer.conditions if condition.column != c)
+            longer = max(longer, search.extend(others, [c]), key=lambda found: found.evidence)
+        if longer.evidence <= rule.evidence:
+            break
+        rule = longer
+    return rule
+
+
+def _bound(column: Column, value: float, beyond: float) -> str:
+    """The fewest digits, from three, that lie between `value` and the nearest value `beyond` it."""
+    for digits in range(3, 16):
+        rounded = float(f"{value:.{digits}g}")
+        if rounded == value or min(value, beyond) < rounded < max(value, beyond):
+            break
+    return show(column, value if column.kind == "date" or column.origin else rounded, max(digits, 6))
+
+
+def describe(rule: Rule, columns: tuple[Column, ...], values: np.ndarray) -> str:
+    """The rule in words, which pick out the same rows of `values`."""
+    words = []
+    for condition in sorted(rule.conditions):
+        others = Rule(tuple(other for other in rule.conditions if other is not condition), 0)
+        column, met = columns[condition.column], others.holds(values)
+        own = values[met, condition.column]
+        inside = own[condition.holds(values)[met]]
+        if math.isnan(condition.low) or inside.min() == inside.max():
+            words.append(f"{column.name} {show(column, inside[0], 15)}")
+            continue
+        below, above = own[own < condition.low], own[own > condition.high]
+        low = _bound(column, inside.min(), below.max(initial=-np.inf))
+        high = _bound(column, inside.max(), above.min(initial=np.inf))
+        if not len(below) and not len(above):
+            words.append(f"{column.name} present")
+        elif not len(above):
+            words.append(f"{column.name} from {low}")
+        elif not len(below):
+            words.append(f"{column.name} up to {high}")
+        else:
+            words.append(f"{column.name} {low} to {high}")
+    return " and ".join(words)

@@ -1,0 +1,152 @@
+"""A score for each row, high for x, from a witness that never saw that row's fold.
+
+The witness is a difference of feature means, as in MMD. Each family of each view proposes one, shrunk
+towards zero where its features show only noise, and a non-negative least-squares fit blends them. The blend
+for one fold is fitted to the other folds, each scored by proposals that saw neither it nor that fold. Scores
+on their own training rows would favour whatever memorises a group or a stretch of a series.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._arguments import ceil_div
+from .._engine.workers import Threads
+from .._pipeline.passes import single_rows
+from .._views import Views
+from .._views.base import View
+from .._views.encoding import Batch, Encoding
+from .folds import Scored
+
+# A block proposes a witness beyond about the largest chi-square that noise gives among so many blocks. This
+# is the tail bound's term that is linear in the log odds.
+_TAIL_TERM = 1.5
+# All blocks together propose one beyond this many standard deviations of their noise.
+_SPREAD_MARGIN = 2.5
+# Proposals are much alike, so their blend needs a ridge.
+_RIDGE = 0.02
+
+
+def _shares(view: View, squares: np.ndarray, plain: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each proposal: how much of each block's difference to keep [fold, block], and its features' weights.
+
+    `squares` holds the squared differences in units of their noise. If `plain`, the first two proposals are
+    the first family unshrunk, and its strongest block alone.
+    """
+    n_blocks = squares.shape[1]
+    if plain:
+        mixing = view.families[0].mixing
+        yield np.ones(squares.shape[:2]), mixing
+        yield 1.0 * (np.arange(n_blocks) == (squares @ mixing).argmax(axis=1)[:, None]), mixing
+    for family in view.families:
+        size, total = family.mixing.sum(), np.maximum(squares @ family.mixing, 1e-12)
+        spread, odds = math.sqrt(2 * family.mixing @ family.mixing), math.log(n_blocks) + 1
+        stands_out = total > size + spread * math.sqrt(odds) + _TAIL_TERM * odds
+        yield np.where(stands_out, 1 - size / total, 0), family.mixing
+        if family.spread_weight:
+            noise = n_blocks * size + _SPREAD_MARGIN * spread * math.sqrt(n_blocks)
+            share = np.maximum(1 - noise / total.sum(axis=1, keepdims=True), 0)
+            yield np.broadcast_to(share, total.shape), family.mixing
+
+
+class _Proposals:
+    """One view's witnesses, each fitted to the `sums` [fold, sample, block, feature] of `counts` rows."""
+
+    def __init__(self, view: View, sums: np.ndarray, counts: np.ndarray, plain: bool) -> None:
+        self.view, self.n_folds = view, len(sums)
+        means = sums / np.maximum(counts, 1)[:, :, None, None]
+        difference = (means[:, 0] - means[:, 1]) * (counts.min(axis=1) > 0)[:, None, None]
+        noise = (1 / np.maximum(counts, 1)).sum(axis=1)[:, None, None]
+        self.proposals = list(_shares(view, difference**2 / noise, plain))
+        self.difference, self.centre = difference, means.mean(axis=1)
+
+    def like(self, tested: "_Proposals") -> "_Proposals":
+        """Without the proposals that `tested` does not make for a fold, which its blend cannot use."""
+        pairs = zip(self.proposals, tested.proposals, strict=True)
+        self.proposals = [
+            (share * (made.max(axis=1) > 0)[:, None], mixing) for (share, mixing), (made, _) in pairs
+        ]
+        return self
+
+    def score(self, batch: Batch) -> np.ndarray:
+        """[row, proposal, fold]."""
+        scores = np.zeros((len(batch.values), len(self.proposals), self.n_folds))
+        if not any(share.any() for share, _ in self.proposals):
+            return scores
+        features = self.view.project(self.view.sums(batch))
+        for p, (share, mixing) in enumerate(self.proposals):
+            if not share.any():
+                continue
+            blocks, used = np.flatnonzero(share.any(axis=0))[:, None], np.flatnonzero(mixing)
+            slopes = self.difference[:, blocks, used] * share[:, blocks] * mixing[used]
+            scores[:, p] = np.tensordot(features[:, blocks, used], slopes, ((1, 2), (1, 2)))
+            scores[:, p] -= (self.centre[:, blocks, used] * slopes).sum(axis=(1, 2))
+        return scores
+
+
+def _blend(scores: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Non-negative weights for the columns of `scores`, which fall back on a little of the first."""
+    from scipy.optimize import nnls
+
+    weight = 0.5 / np.bincount(sample)[sample]
+    centred = scores - weight @ scores
+    gram, target = (centred.T * weight) @ centred, (weight * (1 - 2 * sample)) @ centred
+    spread = np.sqrt(np.diag(gram))
+    factors = np.where(spread > 1e-9, 1 / np.maximum(spread, 1e-9), 0)
+    root = np.linalg.cholesky(gram * np.outer(factors, factors) + _RIDGE * np.eye(len(gram)))
+    blend = factors * nnls(root.T, np.linalg.solve(root, target * factors))[0]
+    if not blend.any():
+        blend[0] = 1e-3 * (factors[0] or 1)
+    return blend
+
+
+def cross_fitted_witness(
+    values: np.ndarray, rows: Scored, encoding: Encoding, views: Views, threads: Threads
+) -> np.ndarray:
+    """The witness at each of the `rows` of `values`."""
+    mapped, counts = views.feature_maps(), rows.counts()
+    size = single_rows(values.shape[1])
+
+    def add_up(_: None, fold: int) -> tuple[list[Batch], list[np.ndarray]]:
+        own = np.flatnonzero(rows.fold == fold)
+        batches, totals = [], [np.zeros(())] * len(mapped)
+        for some in np.array_split(own, ceil_div(len(own), size)):
+            batch = encoding(values[rows.row[some]], np.searchsorted(rows.sample[some], [0, 1, 2]))
+            totals = [total + view.sums(batch) for view, total in zip(mapped, totals, strict=True)]
+            batches.append(batch)
+        return batches, [view.project(total) for view, total in zip(mapped, totals, strict=True)]
+
+    folds = range(len(counts))
+    batches, sums = zip(*threads.map(add_up, None, folds), strict=True)
+    by_view = [np.array(own) for own in zip(*sums, strict=True)]
+
+    def without(by_fold: np.ndarray, fold: int) -> np.ndarray:
+        """For each fold k, the total without k and without `fold`."""
+        rest = by_fold.sum(axis=0) - by_fold[fold] - by_fold
+        rest[fold] += by_fold[fold]
+        return rest
+
+    def propose(view: View, own: np.ndarray, rows: np.ndarray) -> _Proposals:
+        return _Proposals(view, own, rows, plain=view is views.columns)
+
+    tested = [
+        propose(view, own.sum(axis=0) - own, counts.sum(axis=0) - counts)
+        for view, own in zip(mapped, by_view, strict=True)
+    ]
+
+    def score(_: None, fold: int) -> np.ndarray:
+        proposals = [
+            propose(made.view, without(own, fold), without(counts, fold)).like(made)
+            for made, own in zip(tested, by_view, strict=True)
+            if any(share.any() for share, _ in made.proposals)
+        ]
+        single = (batch.by_row() for batch in batches[fold])
+        return np.concatenate([np.hstack([some.score(batch) for some in proposals]) for batch in single])
+
+    scores = np.concatenate(list(threads.map(score, None, folds)))
+    witness = np.empty(len(scores))
+    for k in folds:
+        own = rows.fold == k
+        witness[own] = scores[own, :, k] @ _blend(scores[~own, :, k], rows.sample[~own])
+    return witness

@@ -1,0 +1,165 @@
+"""The columns that a comparison is given, and the design and the matched rows that follow from them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._errors import InputError
+from ..._inference.designs.base import Design
+from ..._inference.designs.stratified import in_mixed_strata, stratified
+from ..._notes import Note
+from ..._report.text import listed, quoted
+from ..._sources.names import lookup, unknown_column
+from ..._table.dataset import Dataset
+from ..._table.items.known import refuse_items
+from ..._table.table import Table
+from ..._views.encoding import Encoding
+from ..verdict import Summed
+from .grain import Grain
+from .matching import matched_rows, propensity_bands
+from .regression import Basis, Regression
+from .strata import STRATUM_ROWS, Strata, crossed, stratify
+
+# With more numbers than this, strata are wide and false alarms creep up.
+_MOST_NUMBERS = 3
+# With fewer matched rows a side, or a smaller share of the smaller sample, the samples only touch.
+_FEWEST_MATCHED, _LEAST_MATCHED_SHARE = 10, 0.03
+# Groups are fewer than rows, so their strata are smaller: this many, but of at least so many groups.
+_GROUP_STRATA, _FEWEST_GROUPS = 8, 8
+
+
+def _positions(table: Table, wanted: list[str]) -> np.ndarray:
+    names, found = [column.name for column in table.columns], set()
+    for entry in wanted:
+        for name in [entry] if lookup(entry, names) else entry.split(","):
+            unused = [column for column in table.types if column.left_out and lookup(name, [column.name])]
+            if unused:
+                raise InputError(
+                    f"{quoted(name)} cannot be given: {unused[0].left_out}. Choose another column."
+                )
+            if not lookup(name, names):
+                raise unknown_column(name, names, "to adjust for")
+            found.update(lookup(name, names))
+    refuse_items([table.columns[c] for c in sorted(found)])
+    if len(found) == len(names):
+        raise InputError("Every column is given, so none is left to compare. Give only those to adjust for.")
+    return np.array(sorted(found))
+
+
+class Covariates:
+    """Of samples that are held in memory.
+
+    Attributes:
+        columns: Their positions in the table.
+        lone: For each row, whether its stratum holds no other sample.
+        unmatched: How many such rows each sample has.
+    """
+
+    def __init__(
+        self, samples: Dataset, wanted: list[str], rng: np.random.Generator, independent: bool = True
+    ) -> None:
+        assert samples.whole is not None
+        self.table, self.pool, self.columns = samples.whole, samples.pool, _positions(samples.whole, wanted)
+        own, pooled = tuple(samples.columns[c] for c in self.columns), samples.pool[:, self.columns]
+        self.names = tuple(column.name for column in own)
+
+        # An item is what a permutation moves: a row, or a group.
+        values, groups = self.table.values[:, self.columns], self.table.groups
+        self.item = np.arange(len(values)) if groups is None else groups
+        self.sample = np.empty(self.item.max() + 1, np.int64)
+        self.sample[self.item] = self.table.sample
+        self.basis = Basis(own, pooled, len(self.sample), rng)
+        self.grain = Grain(own, pooled, values, self.table.sample, len(self.sample))
+        self.strata = self.grain.strata() if groups is None else self._group_strata(values, groups)
+        if independent and not self.strata.exact:
+            self.strata = self.grain.refined(self.strata, self.basis, self.table.values, self.columns)
+        self.lone = ~in_mixed_strata(self.strata.codes[self.item], self.table.sample)
+        self.unmatched = [int(some.sum()) for some in self.table.split(self.lone)]
+
+    def no_overlap(self) -> InputError:
+        return InputError(
+            f"The samples hardly overlap in {listed(self.names)}, so no rows can be compared like with like. "
+            "Give fewer or coarser columns, or compare without them."
+        )
+
+    def design(self, plain: Design, n_resamples: int, rng: np.random.Generator) -> Design:
+        """`plain` within strata. It is exact only if the covariates are constant in each."""
+        if sum(self.unmatched) == len(self.item):
+            raise self.no_overlap()
+        if plain.unit in ("pair", "block"):  # These cannot be cut into strata, so the regression does it all.
+            return replace(plain, exact=False)
+        design = stratified(self.strata.codes, self.sample, self.table.split(self.item), n_resamples, rng)
+        if plain.clusters:
+            design = replace(plain, units=design.units)
+        return replace(design, exact=self.strata.exact)
+
+    def _group_strata(self, values: np.ndarray, group: np.ndarray) -> Strata:
+        """By each group's own values. Of a covariate that varies within groups, by its mean."""
+        typical = values[np.unique(group, return_index=True)[1]]
+        steady = ((values == typical[group]) | (np.isnan(values) & np.isnan(typical[group]))).all(axis=0)
+        scores = self.basis.encoding.scores
+        varying = scores(self.basis.encoding.cells(values))[:, ~steady[scores.sources]]
+        means = [np.bincount(group, column) / np.bincount(group) for column in varying.T]
+        discrete = np.r_[self.grain.discrete[steady], np.zeros(len(means), bool)]
+        size = int(np.clip(len(typical) // _GROUP_STRATA, _FEWEST_GROUPS, STRATUM_ROWS[-1]))
+        stratum, exact = stratify(np.column_stack([typical[:, steady], *means]), discrete, size)
+        return Strata(stratum, exact and bool(steady.all()))
+
+    def adjusted(self, summed: Summed, design: Design) -> Summed:
+        """The sums less what the covariates predict, and without the features of the covariates alone."""
+        views, features, neighbours = summed.views, summed.features, summed.neighbours
+        if not design.exact:
+            assert summed.order is not None
+            # Dependent rows are not held in strata of their own values, so each value needs its own term.
+            factors = self.columns[self.grain.discrete & bool(design.clusters)]
+            regression = Regression(self.basis, self.columns, self.pool, factors)
+            by_unit = regression.by_unit(self.table.values, summed.order, design.units)
+            slopes = regression.slopes([*features, *neighbours], summed.encoding)
+            features = {view: own - np.tensordot(by_unit, slopes[view], 1) for view, own in features.items()}
+            neighbours = {
+                view: own - np.tensordot(by_unit, slopes[view], 1) for view, own in neighbours.items()
+            }
+        features[views.columns][:, self.columns] = 0
+        for view in views.levels:
+            features[view] *= view.column not in self.columns
+        if views.pairs in features:
+            own = views.pairs.candidates[: len(views.pairs.pairs)]
+            features[views.pairs][:, self.only_covariates(own, summed.encoding)] = 0
+        return summed._replace(features=features, neighbours=neighbours)
+
+    def only_covariates(self, pairs: np.ndarray, encoding: Encoding) -> np.ndarray:
+        """For each of the `pairs` of scores, whether both are of covariates."""
+        first, second = np.isin(encoding.scores.sources[pairs], self.columns).T
+        return first & second
+
+    def notes(self, design: Design) -> list[Note]:
+        notes, names = [], listed(self.names)
+        if sum(self.unmatched):
+            lone = f"{sum(self.unmatched):,} of {len(self.item):,} rows"
+            notes.append(f"{lone} have no counterpart with like {names}, so the result says nothing of them.")
+        if not design.exact:
+            notes.append(f"The adjustment for {names} rests on a regression, so the level is approximate.")
+        if np.count_nonzero(~self.grain.discrete) > _MOST_NUMBERS:
+            notes.append(f"Given more than {_MOST_NUMBERS} numbers, treat a borderline p-value with caution.")
+        return [*map(Note, notes), *self.doubts()]
+
+    def doubts(self) -> tuple[Note, ...]:
+        if not self.grain.abrupt:
+            return ()
+        names = listed([self.names[j] for j in self.grain.abrupt])
+        doubt = (
+            f"The p-value may be too small: the rows change so abruptly along {names} that even neighbours "
+            "are unlike. Give what lies behind that in its place, such as the hour or the weekday."
+        )
+        return (Note(doubt, "doubt"),)
+
+    def matched(self, samples: Dataset, rng: np.random.Generator) -> Dataset | None:
+        """Two samples whose subsample holds only matched rows, or None if too few have a match."""
+        table = samples.subsample
+        values, second = table.values[:, self.columns], table.sample == 1
+        keys = self.grain.keys(values)[:, self.grain.discrete]
+        if not self.grain.discrete.all():
+            keys = np.c_[keys, propensity_bands(self.basis, values, second)]
+        kept = matched_rows(crossed(keys), second, rng)
+        fewest = max(_FEWEST_MATCHED, _LEAST_MATCHED_SHARE * min(table.sizes)) if self.grain.n_numbers else 2
+        return samples.narrowed(kept) if len(kept) >= 2 * fewest else None

@@ -1,0 +1,202 @@
+"""Arrays, lists and tensors as a `Frame`. Polars is imported only for text."""
+
+import datetime as dt
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._report.text import quoted
+from .forks import usable_polars
+from .frame import Frame, check_width, flattened, positions
+from .names import distinct_names
+
+
+def as_array(source: Any, label: str) -> np.ndarray:
+    if hasattr(source, "toarray"):
+        return source.toarray()
+    if hasattr(source, "detach"):
+        if not str(source.device).startswith(("cpu", "cuda")):
+            raise InputError(f"{label} is a tensor on {source.device}. Move it with .cpu() first.")
+        source = source.detach() if str(source.device) == "cpu" else source.detach().cpu()
+        if "bfloat" in str(source.dtype):
+            source = source.float()
+    try:
+        array = np.asanyarray(source)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{label} {_raggedness(source) or f'is not an array ({error}).'}") from None
+    # NumPy would turn the numbers in a list of mixed rows into text.
+    return np.array(source, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _raggedness(rows: Any) -> str | None:
+    if not isinstance(rows, list | tuple):
+        return None
+    sizes = [np.asarray(row, dtype=object).size for row in rows]
+    for row, size in enumerate(sizes):
+        if size != sizes[0]:
+            return (
+                f"is ragged: row 0 has {sizes[0]} values and row {row} has {size}. Give every row the same."
+            )
+    return None
+
+
+def from_array(array: np.ndarray, label: str) -> Frame:
+    if array.ndim == 0:
+        raise InputError(
+            f"{label} must be rows of data (an array, a list, a data frame or a path), "
+            f"not {type(array.item()).__name__}."
+        )
+    if array.dtype.names:
+        return from_mapping({name: array[name] for name in array.dtype.names}, label)
+    if isinstance(array, np.ma.MaskedArray):
+        numeric = array.dtype.kind in "biuf"
+        array = np.where(np.ma.getmaskarray(array), np.nan if numeric else None, array.data)  # type: ignore
+    array = np.asarray(array)
+    if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
+        return from_array(as_array(list(array), label), label)
+    if array.dtype.name == "bfloat16":
+        array = array.astype(np.float32)
+    rows = flattened(array)
+    check_width(label, rows.shape[1])
+    names = positions(rows.shape[1])
+    if array.dtype.kind in "biuf":
+        return Frame(label, names, rows.T, len(rows), named=False, matrix=array)
+    return replace(from_mapping(dict(zip(names, rows.T, strict=True)), label), named=False)
+
+
+def from_records(records: Any, label: str) -> Frame:
+    names = dict.fromkeys(name for record in records for name in record)
+    check_width(label, len(names))
+    columns = {name: np.fromiter((r.get(name) for r in records), object, len(records)) for name in names}
+    return from_mapping(columns, label)
+
+
+def from_mapping(columns: Mapping[Any, Any], label: str) -> Frame:
+    parts: list[tuple[str, Any]] = []
+    for name, values in columns.items():
+        array = as_array(values, f"Column {quoted(name)} of {label}")
+        if array.ndim == 0:
+            raise InputError(f"Column {quoted(name)} of {label} is one value. Give a list for each column.")
+        parts.extend(numpy_columns(str(name), array, label))
+    return assembled(parts, label, "array")
+
+
+def _places(name: str, values: Any) -> list[tuple[str, Any]]:
+    return (
+        [(name, values)] if len(values.shape) == 1 else [(f"{name}[{j}]", v) for j, v in enumerate(values.T)]
+    )
+
+
+def assembled(parts: list[tuple[str, Any]], label: str, origin: str) -> Frame:
+    """A part may be a matrix of numbers, which gives a column for each place."""
+    lists = frozenset(name for name, values in parts if len(values.shape) > 1)
+    parts = [place for part in parts for place in _places(*part)]
+    check_width(label, len(parts))
+    n_rows = len(parts[0][1]) if parts else 0
+    for name, values in parts:
+        if len(values) != n_rows:
+            raise InputError(
+                f"{label} is ragged: column {quoted(parts[0][0])} has {n_rows} values and "
+                f"{quoted(name)} has {len(values)}. Give every column the same."
+            )
+    names, notes = distinct_names([name for name, _ in parts], label)
+    columns = [values for _, values in parts]
+    named = names != positions(len(names))
+    return Frame(label, names, columns, n_rows, named=named, origin=origin, notes=tuple(notes), lists=lists)
+
+
+def numpy_columns(name: str, values: np.ndarray, label: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore
+    kind = values.dtype.kind
+    if values.ndim > 1 and kind in "biuf":
+        yield name, flattened(values)
+    elif values.ndim > 1:
+        for j, part in enumerate(flattened(values).T):
+            yield from numpy_columns(f"{name}[{j}]", part, label)
+    elif kind == "c":
+        raise _complex(name, int(np.argmax(values.imag != 0)) if len(values) else 0, label)
+    elif kind in "biufM":
+        yield name, values
+    elif kind == "m":
+        yield name, values / np.timedelta64(1, "s")
+    else:
+        yield from object_columns(name, values.tolist(), label)
+
+
+def _complex(name: str, row: int, label: str) -> InputError:
+    return InputError(
+        f"{label} has a complex number in row {row}, column {quoted(name)}. "
+        "Give the real and imaginary parts as separate columns."
+    )
+
+
+def object_columns(name: str, cells: list[Any], label: str) -> Iterator[tuple[str, Any]]:
+    types = set(map(type, cells)) - {type(None)}
+    if types != {str}:
+        cells = [None if _is_missing(cell) else cell for cell in cells]
+        types = set(map(type, cells)) - {type(None)}
+
+    def all_are(*classes: type) -> bool:
+        return bool(types) and all(issubclass(some, classes) for some in types)
+
+    if any(issubclass(some, complex | np.complexfloating) for some in types):
+        raise _complex(name, next(i for i, cell in enumerate(cells) if np.iscomplexobj(cell)), label)
+    if all_are(Mapping):
+        for key in dict.fromkeys(key for cell in cells if cell for key in cell):
+            yield from object_columns(
+                f"{name}.{key}", [cell.get(key) if cell else None for cell in cells], label
+            )
+    elif all_are(list, tuple, np.ndarray) and (width := _vector_width(cells)):
+        check_width(label, width)
+        rows = np.array([np.full(width, np.nan) if cell is None else cell for cell in cells])
+        yield from numpy_columns(name, rows, label)
+    elif not types or (all_are(Real, Decimal) and bool not in types and _fit_floats(cells)):
+        yield name, np.array([np.nan if cell is None else float(cell) for cell in cells])
+    else:
+        pl = usable_polars()
+        text = cells if types == {str} else [None if cell is None else _as_text(cell) for cell in cells]
+        try:
+            yield name, pl.Series(text, dtype=pl.String)
+        except (UnicodeError, TypeError):
+            mended = [cell and cell.encode(errors="backslashreplace").decode() for cell in text]
+            yield name, pl.Series(mended, dtype=pl.String)
+
+
+def _is_missing(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return False
+    if isinstance(cell, float | np.floating | np.datetime64):
+        return bool(cell != cell)
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType", "MaskedConstant")
+
+
+def _fit_floats(cells: list[Any]) -> bool:
+    exact = (cell for cell in cells if isinstance(cell, int | np.integer | Decimal) and cell == cell)
+    return all(-(2**53) <= cell <= 2**53 for cell in exact)
+
+
+def _vector_width(cells: list[Any]) -> int:
+    """The length of the cells, if all are vectors of numbers of one length."""
+    try:
+        vectors = np.array([cell for cell in cells if cell is not None])
+    except ValueError:
+        return 0
+    return vectors.shape[1] if vectors.ndim == 2 and vectors.dtype.kind in "biuf" else 0
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if isinstance(cell, dt.timedelta):
+        cell = cell.total_seconds()
+    if isinstance(cell, float | np.floating | Decimal):
+        # A further zero shows that the point in 1.234 does not mark thousands.
+        return re.sub(r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\g<1>0", str(cell))
+    return str(cell)

@@ -1,0 +1,192 @@
+"""CSV, TSV and their kin: the separator, and text to a grid of cells."""
+
+import io
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, zip_longest
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from .._errors import InputError, NoRowsError
+from .._notes import Note
+from .._progress import track
+from .dialect import HEAD_LINES, Dialect, LongCell, choose_dialect, has_warm_up, records_of, without_warm_up
+from .frame import MAX_CELL_CHARACTERS, File, Frame, check_width, positions
+from .layout.find import find_layout, find_table
+from .layout.grid import (
+    Grid,
+    Layout,
+    as_table,
+    empty_rows,
+    long_cell,
+    ragged_row,
+    table_rows,
+    used_columns,
+    with_empty_rows,
+)
+from .local import explaining
+from .pieces import Piece, Stamp, changed
+from .text import decode
+
+BLOCK_BYTES = 8 * 2**20
+HEAD_BYTES = 2**18
+_END = "\ufdd0"  # never a character of real text
+
+
+def _regular_grid(text: str, separator: str, line: int, file: File) -> Grid | None:
+    """Polars is many times faster, but silent about short rows, so its result is checked by counting."""
+    if separator == " " or len(text) < HEAD_BYTES // 8 or not separator.isascii():
+        return None
+    count = text.count("\n") + (not text.endswith("\n"))
+    if "\r" in text and text.count("\r") != text.count("\r\n"):
+        return None
+    check_width(str(file), text.count(separator, 0, text.find("\n")) // 2)
+    try:
+        cells = pl.read_csv(text.encode(), has_header=False, separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    inner = 0
+    if '"' in text:
+        if any(cells.select(pl.all().str.contains('"', literal=True).any()).row(0)):
+            return None
+        inner = sum(cells.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0))
+    if cells.width < 2 or cells.height != count or text.count(separator) != count * (cells.width - 1) + inner:
+        return None
+    check_width(str(file), cells.width)
+    lines, widths = line + np.arange(count), np.full(count, cells.width)
+    padded = not text.isascii() or any(mark in text for mark in ' \t"' if mark != separator)
+    if padded or max(map(len, text.split("\n"))) > MAX_CELL_CHARACTERS:
+        return Grid.tidied(cells, lines, widths, str(file))
+    cells.columns = positions(cells.width)
+    return Grid(cells, lines, widths)
+
+
+def parse(text: str, dialect: Dialect, line: int, file: File) -> Grid | int:
+    """Whole lines of text, numbered from `line`. If a quotation stays open, the line that opens it."""
+    text, separator = dialect.uncommented(text), dialect.separator
+    if grid := _regular_grid(text, separator, line, file):
+        return grid
+    try:
+        line_end = "" if text.endswith(("\n", "\r")) else "\n"
+        *records, (before, last) = records_of(text + line_end + _END, separator)
+    except LongCell as error:
+        raise long_cell(str(file), line + error.args[0]) from None
+    if last != [_END]:
+        return line + before
+    lines = line + np.array([before for before, _ in records], dtype=np.int64)
+    widths = np.array([len(record) for _, record in records], dtype=np.int64)
+    check_width(str(file), widths.max())
+    _check_padding(widths, lines, file)
+    columns = list(zip_longest(*(record for _, record in records))) or [(None,) * len(records)]
+    cells = pl.DataFrame([pl.Series(str(j), column, pl.String) for j, column in enumerate(columns)])
+    return Grid.tidied(cells, lines, widths, str(file))
+
+
+def _check_padding(widths: np.ndarray, lines: np.ndarray, file: File) -> None:
+    """Refuse one very long row now, since padding every other row to its length would fill the memory."""
+    if len(widths) * int(widths.max()) > 10 * int(widths.sum()) + 10**7:
+        raise ragged_row(file, lines[widths.argmax()], widths.max(), int(np.median(widths)))
+
+
+@dataclass(frozen=True)
+class ByteRange:
+    """Whole records of a file: where their bytes lie, and the number of their first line."""
+
+    offset: int
+    size: int
+    line: int
+
+
+def blocks(stream: BinaryIO, dialect: Dialect, file: File) -> Iterator[tuple[ByteRange, Grid]]:
+    """Parse a file piece by piece. The first piece is small, since titles make it slow."""
+    offset, line, data = 0, 1, b""
+    while more := stream.read(BLOCK_BYTES if offset or data else HEAD_BYTES) + stream.readline():
+        data += more
+        text = decode(data, file)[0]
+        grid = parse(text, dialect, line, file)
+        if isinstance(grid, Grid):
+            yield ByteRange(offset, len(data), line), grid
+            line += text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+            offset, data = offset + len(data), b""
+    if data:
+        raise InputError(f"{file}, line {grid} opens a quotation that never closes. Close or remove it.")
+
+
+def stacked(grids: list[Grid], file: File) -> Grid:
+    if not grids:
+        raise NoRowsError(f"{file} is empty. Give a file with rows of data.")
+    lines, widths = (np.concatenate([getattr(grid, name) for grid in grids]) for name in ("lines", "widths"))
+    _check_padding(widths, lines, file)
+    return Grid(pl.concat([grid.cells for grid in grids], how="diagonal"), lines, widths)
+
+
+def read_delimited(text: str, file: File, notes: list[Note]) -> Frame:
+    guessed = bool(notes)
+    dialect, file = choose_dialect(text[:HEAD_BYTES], file)
+    notes = [*notes, *dialect.notes(file)]
+    if has_warm_up(text[:HEAD_BYTES]):
+        text, more = without_warm_up(text, file)
+        notes += more
+    pieces = blocks(io.BytesIO(text.encode()), dialect, replace(file, encoding="utf-8"))
+    grids = [grid for _, grid in track(pieces, "Reading text", len(text) // BLOCK_BYTES + 1)]
+    frame = find_table(stacked(grids, file), file, "text", notes)
+    return replace(frame, separator=dialect.separator, guessed_encoding=guessed)
+
+
+def _read_piece(
+    file: File, path: str, dialect: Dialect, layout: Layout, used: list[int], block: ByteRange
+) -> Frame:
+    with explaining(file), open(path, "rb") as stream:
+        stream.seek(block.offset)
+        text, notes = decode(stream.read(block.size), file)
+    grid = parse(text, dialect, block.line, file) if text else 0
+    if isinstance(grid, int):
+        raise changed(file)
+    rows = table_rows(grid, layout, file)
+    frame = as_table(rows, layout, used, file, "text", notes)
+    return replace(frame, separator=dialect.separator, guessed_encoding=bool(notes))
+
+
+def cut(file: File) -> list[Piece]:
+    """Read the file once, to find the table in it and count the rows of each block."""
+    stamp = Stamp.of(file.absolute)
+    with open(stamp.path, "rb") as stream:
+        start = decode(stream.read(HEAD_BYTES) + stream.readline(), file)[0]
+        if has_warm_up(start):
+            return []
+        dialect, file = choose_dialect(start, file)
+        stream.seek(0)
+        parsed = track(blocks(stream, dialect, file), "Counting rows", stamp.size // BLOCK_BYTES + 2)
+        head = []
+        for block, grid in parsed:
+            head.append((block, grid))
+            if np.count_nonzero(grid.filled()[grid.lines > file.skip_lines]) > HEAD_LINES:
+                break
+        layout = replace(find_layout(stacked([grid for _, grid in head], file), file), last_line=2**62)
+        counts: list[tuple[ByteRange, int, int, np.ndarray]] = []
+        used: set[int] = set()
+
+        def count(block: ByteRange, grid: Grid) -> None:
+            rows = table_rows(grid, layout, file)
+            used.update(used_columns(rows, layout))
+            counts.append((block, len(rows.lines), int(layout.covers(grid).sum()), empty_rows(grid, layout)))
+
+        # The last blocks wait until it is known where the table ends and its notes begin.
+        waiting: deque[tuple[ByteRange, Grid]] = deque()
+        for item in chain(head, parsed):
+            waiting.append(item)
+            if len(waiting) > 2:
+                count(*waiting.popleft())
+    layout = find_layout(stacked(list(dict([*head, *waiting]).values()), file), file)
+    for item in waiting:
+        count(*item)
+    found, filled, covered, empty = zip(*counts, strict=True)
+    layout = with_empty_rows(layout, np.concatenate(empty), sum(filled), sum(covered), file)
+    layout = replace(layout, notes=(*dialect.notes(file), *layout.notes))
+    sizes = [n + len(lines) if layout.keeps_empty_rows else n for n, lines in zip(filled, empty, strict=True)]
+    reader = partial(_read_piece, file, stamp.path, dialect, layout, sorted(used))
+    return [Piece(n, partial(reader, block), stamp) for block, n in zip(found, sizes, strict=True) if n]

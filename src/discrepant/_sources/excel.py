@@ -1,0 +1,154 @@
+"""One sheet of a workbook."""
+
+import io
+import logging
+import posixpath
+import re
+import zipfile
+from typing import Any
+from xml.etree import ElementTree
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from .._errors import InputError, NoRowsError
+from .._notes import Note
+from .._report.text import listed, quoted
+from .frame import File, Frame, check_width, reading_note
+from .layout.find import find_table
+from .layout.grid import Grid
+from .names import lookup
+
+MAX_SHEET_CELLS = 100_000_000
+_SPARSE_CELLS = 5_000_000  # a rectangle may be so large however empty it is
+_EMPTIEST = 20  # beyond that, one in so many cells must be filled
+_LONGEST_DURATION = 1000  # days; a column of dates this close to day zero holds lengths of time
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^>]* )?r="([A-Z]+)(\d+)"[^>/]*>')
+_ERROR_CELL = re.compile(rb'r="([A-Z]+\d+)"[^>]* t="e"[^>]*>.*?v>(#[^<]*)<')
+
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
+
+
+def _sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
+    """The member of an xlsx archive that holds each sheet, by the sheet's name."""
+    if "xl/workbook.xml" not in archive.namelist() or "xl/_rels/workbook.xml.rels" not in archive.namelist():
+        return {}
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): posixpath.join("/xl", link.get("Target", "")).lstrip("/") for link in links}
+    members = {}
+    for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet"):
+        link = next((value for key, value in sheet.items() if key.endswith("}id")), None)
+        members[sheet.get("name", "")] = targets.get(link, "")
+    return {name: member for name, member in members.items() if member in archive.namelist()}
+
+
+def _inspect(archive: zipfile.ZipFile, member: str, name: str, file: File) -> list[Note]:
+    """Refuse a sheet whose rectangle would fill the memory. Note its errors, which look like empty cells."""
+    rows, letters, filled, errors = 0, b"", 0, []
+    with archive.open(member) as sheet:
+        while chunk := sheet.read(2**22):
+            # Only cells with a value count: formats often reach the last row.
+            if found := _FILLED_CELL.findall(chunk):
+                rows, filled = max(rows, int(found[-1][1])), filled + len(found)
+                letters = max({letters, *(column for column, _ in found)}, key=lambda c: (len(c), c))
+            errors += _ERROR_CELL.findall(chunk) if b't="e"' in chunk else []
+    columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    limit = min(max(_SPARSE_CELLS, _EMPTIEST * filled), MAX_SHEET_CELLS)
+    if rows * columns > limit:
+        raise InputError(
+            f"Sheet {quoted(name)} of {file.path} reaches cell {letters.decode()}{rows}, beyond the limit of "
+            f"{limit:,} cells for its {filled:,} values. Delete stray cells, or save the table as CSV."
+        )
+    if not errors:
+        return []
+    cell, error = (text.decode(errors="replace") for text in errors[0])
+    text = f"Errors in {file} are read as missing: {len(errors):,} in all, such as {quoted(error)} in {cell}."
+    return [reading_note(text)]
+
+
+def read_workbook(data: bytes, file: File) -> Frame:
+    errors = {}
+    if data.startswith(b"PK"):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        members = _sheet_members(archive)
+        # Choosing a sheet loads them all.
+        names = list(members) if file.sheet is None or not members else [_named_sheet(list(members), file)]
+        errors = {name: _inspect(archive, members[name], name, file) for name in names}
+    book = fastexcel.read_excel(data)
+    name, notes = (
+        _first_table(book, file) if file.sheet is None else (_named_sheet(book.sheet_names, file), [])
+    )
+    return find_table(_grid(book, name, file), file, "excel", [*notes, *errors.get(name, ())])
+
+
+def _named_sheet(names: list[str], file: File) -> str:
+    wanted = str(file.sheet)
+    found = lookup(wanted, names)
+    if not found and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        found = [int(wanted) - 1]
+    if not found:
+        raise InputError(f"{file.path} has no sheet {quoted(wanted)}. It has {listed(names, 20)}.")
+    return names[found[0]]
+
+
+def _first_table(book: Any, file: File) -> tuple[str, list[Note]]:
+    names, notes = book.sheet_names, []
+    sheets = [
+        book.load_sheet(index, header_row=None, n_rows=1, dtypes="string") for index in range(len(names))
+    ]
+    filled = [index for index, sheet in enumerate(sheets) if sheet.total_height]
+    if not filled:
+        raise NoRowsError(f"{file} is empty. Give a workbook with rows of data.")
+    # A hidden sheet, or a cover of one column, is not what the user sees as the data.
+    index = max(
+        filled,
+        key=lambda i: (sheets[i].visible == "visible", sheets[i].width > 1, sheets[i].total_height > 2),
+    )
+    if others := [names[other] for other in filled if other != index]:
+        note = f"Read sheet {quoted(names[index])} of {file}. For {listed(others)}, give --sheet."
+        notes.append(reading_note(note))
+    return names[index], notes
+
+
+def _grid(book: Any, name: str, file: File) -> Grid:
+    def load(dtype: str) -> pl.DataFrame:
+        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+    text = load("string")
+    if text.is_empty():
+        raise NoRowsError(f"{file} is empty. Choose another --sheet.")
+    check_width(str(file), text.width)
+    cells = pl.DataFrame(
+        [_exact(*columns) for columns in zip(text, load("float"), load("boolean"), strict=True)]
+    )
+    # The reader writes a time of day or a duration as a date just after day zero, in 1899 or 1904.
+    if any(text.select(pl.all().str.contains(r"^(?:1899|190[0-6])-\d\d-\d\d \d\d:").any()).row(0)):
+        cells = pl.DataFrame([_with_times(*columns) for columns in zip(cells, load("duration"), strict=True)])
+    return Grid.tidied(cells, np.arange(1, text.height + 1), np.full(text.height, text.width), str(file))
+
+
+def _exact(text: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
+    """The reader rounds numbers when it gives them as text, so they are written out again in full."""
+    # Text that looks like a number converts to a float too, but not to a boolean.
+    numeric = text.cast(pl.Float64, strict=False).is_not_null() & truths.is_not_null()
+    # A further zero shows that the point in 1.234 does not mark thousands.
+    full = numbers.cast(pl.String).str.replace(r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$", "${1}0")
+    fraction = (numeric & (numbers != numbers.round())).fill_null(False)
+    return full.zip_with(fraction, text).alias(text.name)
+
+
+def _with_times(text: pl.Series, since_day_zero: pl.Series) -> pl.Series:
+    """Times of day and durations as hours:minutes:seconds."""
+    milliseconds = since_day_zero.dt.total_milliseconds()
+    size = milliseconds.abs()
+    days = size.to_numpy() / 86_400_000
+    if np.isnan(days).all():
+        return text
+    is_time = ~np.isnan(days) if np.nanmedian(days) < _LONGEST_DURATION else days < 1
+    within_hour = (size % 3_600_000 * 10**6).cast(pl.Time).dt.to_string("%M:%S%.f")
+    sign = pl.when(milliseconds < 0).then(pl.lit("-")).otherwise(pl.lit(""))
+    clock = pl.select(
+        pl.concat_str(sign, (size // 3_600_000).cast(pl.String).str.zfill(2), pl.lit(":"), within_hour)
+    )
+    return clock.to_series().zip_with(pl.Series(is_time), text).alias(text.name)

@@ -1,0 +1,74 @@
+"""A plain file of one text a line."""
+
+import csv
+import os
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from .._errors import InputError
+from .._notes import Note
+from .frame import MAX_CELL_CHARACTERS, NO_SEPARATOR, File, Frame
+from .layout.grid import long_cell
+from .prose import mean_words
+
+_TABLES = ".csv", ".tsv", ".tab", ".psv"
+_JUDGED_CHARACTERS, _JUDGED_LINES = 2**16, 200
+# The least words with letters in a mean line, and their least share of all its words.
+_WORDS, _LETTERED = 2, 0.7
+# In a table this share of the lines have one number of fields. Titles and notes are the rest.
+_REGULAR, _REGULAR_WORDS = 0.6, 0.9
+
+
+def are_texts(head: str, file: File) -> bool:
+    """Whether the lines are words that no separator cuts into the same number of fields."""
+    if file.separator is not None:
+        return file.separator == NO_SEPARATOR
+    if any(ending in os.path.basename(file.path).lower() for ending in _TABLES):
+        return False
+    lines = [line for line in head[:_JUDGED_CHARACTERS].splitlines()[file.skip_lines :] if line.strip()]
+    lines = [line for line in lines if not line.startswith("#")][:_JUDGED_LINES]
+    if not lines:
+        return False
+    words, lettered = mean_words(lines)
+    if lettered < max(_WORDS, _LETTERED * words) or all(line.startswith('"') for line in lines[1:]):
+        return False
+    return all(_reads_as_prose(lines, mark) or not _is_regular(lines, mark) for mark in ",\t;| ")
+
+
+def _is_regular(lines: list[str], separator: str) -> bool:
+    records = (next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines)
+    width, count = Counter(map(len, records)).most_common(1)[0]
+    return width > 1 and count >= (_REGULAR_WORDS if separator == " " else _REGULAR) * len(lines)
+
+
+def _reads_as_prose(lines: list[str], separator: str) -> bool:
+    """Sentences may each have one comma or one length, but a table starts with a row of short names."""
+    if separator == " ":
+        return all(line.rstrip().endswith((".", "?", "!")) for line in lines[:2])
+    return separator == "," and ", " in lines[0] and len(lines[0].split()) > 2 * (lines[0].count(",") + 1)
+
+
+def read_lines(text: str, file: File, notes: list[Note]) -> Frame:
+    """One column, called "text" unless the first line is said to name it. Blank lines are no rows."""
+    lines = pl.Series(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), dtype=pl.String)
+    numbers = np.flatnonzero((lines.str.strip_chars() != "").to_numpy())
+    numbers = numbers[numbers >= file.skip_lines]
+    if not len(numbers):
+        raise InputError(f"{file} is empty. Give a file with rows of data.")
+    lengths = lines.str.len_chars().to_numpy()
+    if lengths.max() > MAX_CELL_CHARACTERS:
+        raise long_cell(str(file), int(lengths.argmax()) + 1)
+    name, numbers = (lines[int(numbers[0])].strip(), numbers[1:]) if file.header else ("text", numbers)
+    return Frame(
+        str(file),
+        [name],
+        [lines.gather(numbers)],
+        len(numbers),
+        origin="lines",
+        lines=numbers + 1,
+        line_word="line",
+        notes=tuple(notes),
+        guessed_encoding=bool(notes),
+    )

@@ -1,0 +1,146 @@
+"""Matching columns by name, whatever their order, case and spacing."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from .._errors import InputError
+from .._notes import Note
+from .._report.text import listed, quoted
+from .frame import Frame, reading_note
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _squeezed(name: str) -> str:
+    # A mark between digits or before one may be a decimal point or a sign.
+    return re.sub(r"(?<!\d)[ _]|[ _](?!\d)|[.-](?!\d)", "", _folded(name))
+
+
+_LOOSER_AND_LOOSER: tuple[Callable[[str], str], ...] = (str, _folded, _squeezed)
+
+
+def distinct_names(names: Sequence[str], label: str) -> tuple[list[str], list[Note]]:
+    """Number the repeats of a name. Returns the names and a note about them."""
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if not repeated:
+        return list(names), []
+    taken, seen, result = set(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
+            seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    note = f"{label} has several columns called {listed(repeated)}. They are numbered in order."
+    return result, [reading_note(note)]
+
+
+def match_names(first: Sequence[str], second: Sequence[str]) -> dict[int, int]:
+    """Pair the positions of names that mean the same, in the order of `first`."""
+    pairs: dict[int, int] = {}
+    for key in _LOOSER_AND_LOOSER:
+        used = set(pairs.values())
+        mine = _alone({i: key(name) for i, name in enumerate(first) if i not in pairs})
+        theirs = _alone({j: key(name) for j, name in enumerate(second) if j not in used})
+        pairs.update({i: theirs[name] for name, i in mine.items() if name in theirs})
+    return dict(sorted(pairs.items()))
+
+
+def _alone(keys: dict[int, str]) -> dict[str, int]:
+    counts = Counter(keys.values())
+    return {key: position for position, key in keys.items() if counts[key] == 1}
+
+
+def by_name(first: Sequence[str], first_named: bool, second: Sequence[str], second_named: bool) -> bool:
+    """Whether names say which column is which. So do the numbers 0, 1, 2 once they are moved or dropped."""
+    if first_named == second_named:
+        return first_named
+    return set(first) <= set(second) if first_named else set(second) <= set(first)
+
+
+def match_columns(x: Frame, y: Frame) -> dict[int, int]:
+    """Pair the columns of two samples: by name if both have names, otherwise by position."""
+    if by_name(x.names, x.named, y.names, y.named):
+        pairs = match_names(x.names, y.names)
+        if not pairs:
+            raise InputError(
+                f"{x.label} and {y.label} have no column in common. The first has {listed(x.names, 5)}, "
+                f"and the second has {listed(y.names, 5)}. Give matching columns the same name."
+            )
+        return pairs
+    if len(x.names) != len(y.names):
+        raise InputError(
+            f"The samples have different numbers of columns: {len(x.names):,} in {x.label} and "
+            f"{len(y.names):,} in {y.label}. Give both the same columns, or names to match them by."
+        )
+    check_row_shapes(x.label, x.matrix, y.label, y.matrix)
+    return {j: j for j in range(len(x.names))}
+
+
+def align_columns(first: Frame, frames: Sequence[Frame], absent: int) -> dict[str, tuple[int, ...]]:
+    """Each column's position in each frame, or `absent`, under its name in `first` if it is there."""
+    places: dict[str, list[int]] = defaultdict(lambda: [absent] * len(frames))
+    for sample, frame in enumerate(frames):
+        pairs = {} if frame is first else match_columns(first, frame)
+        names = {j: first.names[i] for i, j in pairs.items()}
+        for j, name in enumerate(frame.names):
+            places[names.get(j, name)][sample] = j
+    return {name: tuple(where) for name, where in places.items()}
+
+
+def check_row_shapes(x_label: str, x: Any, y_label: str, y: Any) -> None:
+    """Refuse images that flatten to one width but whose pixels do not correspond."""
+    if x is not None and y is not None:
+        first, second = ([length for length in array.shape[1:] if length > 1] for array in (x, y))
+        if len(first) > 1 and len(second) > 1 and first != second:
+            raise InputError(
+                f"The rows of {x_label} have shape {x.shape[1:]} and those of {y_label} {y.shape[1:]}. "
+                "Put their axes in the same order."
+            )
+
+
+def lookup(name: Any, names: Sequence[str]) -> list[int]:
+    """The positions that a user may mean by `name`. A column of lists stands for all its parts."""
+    name = str(name)
+    for key in _LOOSER_AND_LOOSER:
+        wanted = key(name)
+        if found := [j for j, other in enumerate(names) if key(other) == wanted]:
+            return found
+    return [j for j, other in enumerate(names) if other.startswith(f"{name}[")]
+
+
+def unknown_column(name: Any, names: Sequence[str], purpose: str) -> InputError:
+    close = difflib.get_close_matches(str(name), names[:5000], 1)
+    hint = f"Did you mean {quoted(close[0])}?" if close else f"The columns are {listed(names, 20)}."
+    return InputError(f"There is no column {quoted(name)} {purpose}. {hint}")
+
+
+def names_of(wanted: Any) -> list[str]:
+    """One name, several or None, as a list."""
+    if wanted is None:
+        return []
+    return (
+        [str(wanted)]
+        if isinstance(wanted, str) or not isinstance(wanted, Iterable)
+        else list(map(str, wanted))
+    )
+
+
+def select(wanted: Any, frames: Sequence[Frame], purpose: str) -> list[set[int]]:
+    """For each frame, the positions of the `wanted` columns: one name or several, or "a,b"."""
+    chosen: list[set[int]] = [set() for _ in frames]
+    for entry in names_of(wanted):
+        whole = any(lookup(entry, frame.names) for frame in frames)
+        for name in [entry] if whole else entry.split(","):
+            found = [lookup(name, frame.names) for frame in frames]
+            if not any(found):
+                known = list(dict.fromkeys(other for frame in frames for other in frame.names))
+                raise unknown_column(name, known, purpose)
+            for some, more in zip(chosen, found, strict=True):
+                some.update(more)
+    return chosen

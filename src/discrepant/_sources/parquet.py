@@ -1,0 +1,136 @@
+"""A Parquet file, or a folder of them."""
+
+import io
+import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from .._errors import InputError
+from .._notes import Note
+from .._report.text import listed
+from .arrow import converting, from_polars
+from .frame import File, Frame, check_width, reading_note
+from .local import explaining, starts_with
+from .pieces import Piece, Stamp, joined, spans
+
+MAGIC = b"PAR1"
+
+
+def parts(file: File) -> list[str]:
+    """The absolute path of a Parquet file, or of each one in a folder. Empty for any other file."""
+    if file.path in ("", "-") or not os.path.isdir(file.absolute):
+        return [file.absolute] if starts_with(file, MAGIC) else []
+    paths = list(filter(is_part, visible_files(file.absolute)))
+    if not paths:
+        raise InputError(f"{file} is a folder with no Parquet files or images in it. Give a file.")
+    return paths
+
+
+def visible_files(root: str, hidden: str = "._") -> Iterator[str]:
+    # Writers keep their logs and unfinished work under names that start with a point or an underscore.
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted((n for n in folders if n[0] not in hidden or "=" in n), key=_natural_order)
+        yield from (os.path.join(folder, n) for n in sorted(names, key=_natural_order) if n[0] not in hidden)
+
+
+def is_part(path: str) -> bool:
+    return path.lower().endswith((".parquet", ".pq")) or starts_with(File(path), MAGIC)
+
+
+def _folder_notes(paths: list[str], file: File) -> tuple[Note, ...]:
+    notes = []
+    if skipped := sorted(set(visible_files(file.absolute)) - set(paths)):
+        names = listed([os.path.relpath(path, file.absolute) for path in skipped], 3)
+        notes.append(reading_note(f"Skipped {names} in {file}: not Parquet."))
+    if os.path.isdir(os.path.join(file.absolute, "_delta_log")):
+        text = f"{file} is a Delta table, whose deleted rows were read too. Export its current version."
+        notes.append(Note(text, "doubt"))
+    return tuple(notes)
+
+
+def _natural_order(name: str) -> list[Any]:
+    return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]
+
+
+def _scan(path: str, root: str) -> Any:
+    """One part, with the columns that its folders below `root` name."""
+    import polars as pl
+
+    scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    stored = scan.collect_schema()
+    check_width(path, len(stored))
+    added = [key for key in _folder_keys(os.path.relpath(path, root)) if key not in stored]
+    if not added:
+        return scan
+    # Polars also reads the folders above the root, and would type each part's keys by their one value.
+    types = {key: stored.get(key, pl.String) for key in _folder_keys(path)}
+    scan = pl.scan_parquet(path, glob=False, hive_partitioning=True, hive_schema=types)
+    return scan.select(pl.selectors.by_name([*stored, *added]))
+
+
+def _folder_keys(path: str) -> list[str]:
+    return [unquote(name.split("=")[0]) for name in Path(path).parent.parts if "=" in name]
+
+
+@contextmanager
+def _reading(file: File, last_bytes: bytes) -> Iterator[Any]:
+    with explaining(file, "Parquet"), converting(file, whole=last_bytes == MAGIC) as pl:
+        yield pl
+
+
+def _last_bytes(path: str) -> bytes:
+    with explaining(path), open(path, "rb") as stream:
+        stream.seek(max(os.path.getsize(path) - len(MAGIC), 0))
+        return stream.read()
+
+
+def read_bytes(data: bytes, file: File) -> Frame:
+    with _reading(file, data[-len(MAGIC) :]) as pl:
+        return from_polars(pl.read_parquet(io.BytesIO(data)), str(file))
+
+
+def _read_part(file: File, root: str, path: str, start: int = 0, n_rows: int | None = None) -> Frame:
+    with _reading(file, _last_bytes(path)):
+        return replace(from_polars(_scan(path, root).slice(start, n_rows).collect(), str(file)), file=file)
+
+
+def read(paths: list[str], file: File) -> Frame:
+    frame = joined([_read_part(file, file.absolute, path) for path in paths])
+    return replace(frame, notes=(*frame.notes, *_folder_notes(paths, file)))
+
+
+def _shape(path: str, file: File) -> tuple[int, int]:
+    with _reading(file, _last_bytes(path)) as pl:
+        scan = _scan(path, file.absolute)
+        width = len(scan.collect_schema())
+        if any(dtype.is_nested() for dtype in scan.collect_schema().values()):
+            width = len(_read_part(file, file.absolute, path, 0, 10).names)
+        return scan.select(pl.len()).collect().item(), width
+
+
+def count_values(paths: list[str], file: File) -> int:
+    return sum(math.prod(_shape(path, file)) for path in paths)
+
+
+def _read_piece(file: File, root: str, notes: tuple[Note, ...], path: str, rows: range, before: int) -> Frame:
+    frame = _read_part(file, root, path, rows.start, len(rows))
+    return replace(frame, lines=before + np.arange(rows.start, rows.stop), notes=(*frame.notes, *notes))
+
+
+def cut(paths: list[str], file: File) -> list[Piece]:
+    reader = partial(_read_piece, file, file.absolute, _folder_notes(paths, file))
+    pieces, before = [], 0
+    for path in paths:
+        stamp, (n_rows, width) = Stamp.of(path), _shape(path, file)
+        pieces += [Piece(len(r), partial(reader, path, r, before), stamp) for r in spans(n_rows, width)]
+        before += n_rows
+    return pieces

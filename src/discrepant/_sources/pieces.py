@@ -1,0 +1,98 @@
+"""A sample as pieces that can each be read alone, by any process that sees the same path."""
+
+import os
+import platform
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._errors import InputError
+from .._report.text import listed
+from .frame import Frame
+from .local import explaining
+
+PIECE_VALUES = 2**21  # 16 MB as float64, and several times that while it is text
+
+
+class Stamp(NamedTuple):
+    """What shows that a file is still the one that was first seen."""
+
+    path: str
+    size: int
+    modified: int
+    host: str
+
+    @classmethod
+    def of(cls, path: str) -> Self:
+        status = os.stat(path)
+        return cls(path, status.st_size, status.st_mtime_ns, platform.node())
+
+    def check(self) -> None:
+        with explaining(self.path):
+            now = self.of(self.path)
+        # Another machine may hold its own copy, made at another time.
+        if now.size != self.size or (now.host == self.host and now.modified != self.modified):
+            raise changed(self.path)
+
+
+class Piece(NamedTuple):
+    n_rows: int
+    reader: Callable[[], Frame]  # it must pickle
+    stamp: Stamp | None = None
+
+    def read(self) -> Frame:
+        try:
+            frame = self.reader()
+        finally:
+            # A change explains a failure to read better than that failure does.
+            if self.stamp:
+                self.stamp.check()
+        if frame.n_rows != self.n_rows:
+            raise changed(frame.label)
+        return frame
+
+
+def changed(label: object) -> InputError:
+    return InputError(f"{label} changed while it was being read. Run again once it is complete.")
+
+
+def spans(n_rows: int, width: int) -> list[range]:
+    """The rows of each piece."""
+    step = max(PIECE_VALUES // max(width, 1), 1)
+    return [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def joined(frames: list[Frame]) -> Frame:
+    """Pieces of one table, one below the other."""
+    frames = [frame for frame in frames if frame.n_rows] or frames[:1]
+    first = frames[0]
+    if len(frames) == 1:
+        return first
+    pieces = [dict(zip(frame.names, frame.columns, strict=True)) for frame in frames]
+    for piece in pieces:
+        if differing := sorted(piece.keys() ^ pieces[0].keys()):
+            raise InputError(
+                f"Only some parts of {first.label} have {listed(differing)}. Give all the same columns."
+            )
+    columns = [_chained([piece[name] for piece in pieces]) for name in first.names]
+    lines = None if first.lines is None else np.concatenate([f.lines for f in frames if f.lines is not None])
+    guessed = any(frame.guessed_encoding for frame in frames)
+    return replace(
+        first, columns=columns, n_rows=len(columns[0]), lines=lines, matrix=None, guessed_encoding=guessed
+    )
+
+
+def _chained(pieces: list[Any]) -> Any:
+    arrays = all(isinstance(piece, np.ndarray) for piece in pieces)
+    if arrays and len({piece.dtype.kind == "M" for piece in pieces}) == 1:
+        floats = [piece.dtype for piece in pieces if piece.dtype.kind == "f"]
+        if len(floats) == len(pieces):  # 0.1 is one value only in the narrowest type
+            return np.concatenate(pieces, dtype=min(floats))
+        return np.concatenate(pieces)
+    import polars as pl
+
+    series = [pl.Series("", piece) for piece in pieces]
+    text = pl.concat([some.cast(pl.String) for some in series])
+    return text.cast(pl.Categorical) if any(some.dtype == pl.Categorical for some in series) else text

@@ -1,0 +1,156 @@
+"""Columns that say which row this is, rather than what was measured.
+
+Left in, they would make any samples differ. These rules are the only part of reading that may look
+at which sample a row is in, and they are narrow: a measurement that is left out hides a real change.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._sources.frame import MAX_CATEGORIES, Frame
+from .._sources.prose import are_phrases
+from .table import Column, Role
+
+Reason = tuple[Role, str]  # why a column is left out, for the code and for the reader
+
+ROW_NUMBER: Reason = ("row_number", "it numbers the rows")
+FREE_TEXT: Reason = ("text", "it is free text")
+_ID: Reason = ("identifier", "it is an identifier")
+_PERIOD: Reason = ("period", "its dates barely overlap, so it only marks the period")
+_ROW_NAMES = re.compile(r"(unnamed|index level) ?\d*|level \d|index|idx|row ?(id|num|number|no|names?)?|")
+_ID_WORDS = {"id", "uuid", "guid", "uid", "identifier"}
+_TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
+_STRAGGLERS = 0.025  # at each end of a period, such as rides that end after midnight
+_DAY = 86400
+# Dates that were never set, or were read in too fine a unit: early 1970, up to 1900, and after 2200.
+_PLACEHOLDERS = ((-_DAY, 31 * _DAY), (-np.inf, -25_500 * _DAY), (84_000 * _DAY, np.inf))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", name).lower())
+
+
+def is_called_index(name: str) -> bool:
+    """Whether this is what programs call the row numbers that they add of their own accord."""
+    return bool(_ROW_NAMES.fullmatch(" ".join(_words(name))))
+
+
+def _is_called_id(name: str) -> bool:
+    words = _words(name)
+    return is_called_index(name) or words[-1] in _ID_WORDS or words[0] == "id"
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool(np.isfinite(values).all() and (values == np.round(values)).all())
+
+
+def counts_rows(values: np.ndarray) -> bool:
+    """Whether these are consecutive integers: in order, or too many to be so by chance, a few aside."""
+    if len(values) < 5 or not _are_whole(values):
+        return False
+    if (np.diff(values) == 1).all():
+        return True
+    if len(values) < 20 or np.ptp(values) < len(values) - 1:
+        return False
+    steps = np.diff(np.sort(values))
+    return bool(steps.min() == 1 and np.mean(steps == 1) >= 0.85)
+
+
+def numbers_rows(frame: Frame, index: int) -> bool:
+    """Whether a stored column numbers the frame's rows."""
+    column = frame.columns[index]
+    if frame.names[index] in frame.row_numbers:
+        return True
+    if not isinstance(column, np.ndarray):
+        if column.dtype.is_nested() or column.head(1).cast(str).cast(int, strict=False).has_nulls():
+            return False
+        column = column.cast(str).cast(float, strict=False).to_numpy()
+    if column.dtype.kind not in "iuf" or not _are_whole(column[:8]):
+        return False
+    return counts_rows(column * 1.0) or _is_index(frame.names[index], [column * 1.0])
+
+
+def _is_index(name: str, samples: Sequence[np.ndarray]) -> bool:
+    """Whether this is a data frame's index, which starts again wherever frames were joined."""
+    words = _words(name)
+    if not _ROW_NAMES.fullmatch(" ".join(words)) or not all(len(v) >= 5 and _are_whole(v) for v in samples):
+        return False
+    rising = all(np.mean(np.diff(values) > 0) >= 0.8 for values in samples)
+    shuffled = words[:1] == ["unnamed"] and all(len(np.unique(v)) >= max(len(v) / 10, 20) for v in samples)
+    return rising or shuffled
+
+
+def reason_to_leave_out(column: Column, samples: Sequence[np.ndarray], recurs: bool = False) -> Reason | None:
+    """Why the column identifies rows, or None if it may be a measurement.
+
+    `recurs` says that its words are known to repeat in the whole samples, of which these are a part.
+    """
+    if column.kind == "boolean":
+        return None
+    if column.kind == "number" and any((v[:8] > np.floor(v[:8])).any() for v in samples):
+        return None
+    samples = [values[~np.isnan(values)] for values in samples]
+    if column.kind == "date":
+        return _PERIOD if _are_periods(samples, column.origin) else None
+    if column.kind == "category":
+        if len(column.levels) > MAX_CATEGORIES:
+            return _reason_for_text(column, samples) or (
+                "identifier",
+                f"it has over {MAX_CATEGORIES:,} values",
+            )
+        return None if recurs else _reason_for_text(column, samples)
+    samples, pooled = [values for values in samples if len(values)], np.concatenate(samples)
+    if all(map(counts_rows, samples)) or _is_index(column.name, samples):
+        return ROW_NUMBER
+    if len(pooled) >= 20 and counts_rows(np.sort(pooled)):
+        return ROW_NUMBER
+    if len(pooled) >= 10 and _is_called_id(column.name) and _are_whole(pooled):
+        distinct = len(np.unique(pooled))
+        if distinct >= 0.9 * len(pooled) or all(len(np.unique(v)) == len(v) for v in samples):
+            return _ID
+    return None
+
+
+def _are_periods(samples: Sequence[np.ndarray], origin: int) -> bool:
+    if len(samples) < 2 or not all(map(len, samples)):
+        return False
+    ranges = np.array([(dates.min(), dates.max()) for dates in samples])
+    ends = np.ravel(sorted(ranges.tolist()))
+    inner = np.array(sorted(np.quantile(d, [_STRAGGLERS, 1 - _STRAGGLERS]).tolist() for d in samples))
+    in_turn = (np.diff(ends) >= 0).all() and ends[0] < ends[-1]
+    if not (in_turn or (inner[:-1, 1] < inner[1:, 0]).all()):
+        return False
+    # Dates that have all fallen to a placeholder, or stuck where they used to vary, are a fault.
+    fallen = {any(low <= a + origin and b + origin <= high for low, high in _PLACEHOLDERS) for a, b in inner}
+    stuck = any(len(dates) >= 20 and np.ptp(dates) == 0 for dates in samples)
+    varied = stuck and any(len(np.unique(dates)) > max(len(dates) / 2, 100) for dates in samples)
+    return len(fallen) == 1 and not varied
+
+
+def _reason_for_text(column: Column, samples: Sequence[np.ndarray]) -> Reason | None:
+    counts = np.array([np.bincount(codes.astype(int), minlength=len(column.levels)) for codes in samples])
+    pooled = counts.sum(axis=0)
+    present, distinct = pooled.sum(), np.count_nonzero(pooled)
+    if distinct < 6:
+        return None
+    unique = (np.count_nonzero(counts, axis=1) >= 0.95 * counts.sum(axis=1)).all()
+    # Values that recur both within and between the samples are many categories, such as shops.
+    shared = np.count_nonzero(np.count_nonzero(counts, axis=0) > 1) >= distinct / 10
+    mostly_distinct = 2 * distinct >= present and (unique or not shared or distinct < 100)
+    if are_phrases(column.levels):
+        called_text = not _TEXT_WORDS.isdisjoint(_words(column.name))
+        if mostly_distinct or (called_text and not shared and np.sum(pooled == 1) >= present / 20):
+            return FREE_TEXT
+    if mostly_distinct and _is_called_id(column.name):
+        return _ID
+    return ("identifier", "nearly every row has its own value") if unique and present >= 20 else None
+
+
+def looks_like_key(column: Column, samples: Sequence[np.ndarray]) -> bool:
+    """Whether a column that stays in deserves a warning: integers that rise with every row of each sample."""
+    return column.kind == "number" and all(
+        len(v) >= 20 and (v[1:20] > v[:19]).all() and _are_whole(v) and (np.diff(v) > 0).all()
+        for v in samples
+    )

@@ -1,0 +1,191 @@
+"""Choosing a column's kind and coding from the pooled cells."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._report.text import listed, quoted
+from .cells import Cells, without_units
+from .coding import FALSE, TRUE, Coding, as_dates, category_keys, stray_cell, stray_remedy, with_levels
+from .table import Column, Kind
+
+Decision = tuple[Coding, list[str]]  # with what a reader should know about it
+
+_ANSWERS = ("none", "NONE", "nil", "Nil")  # among categories these are not missing, unlike Python's None
+_FEW_NUMBERS = 12  # so few beside a common word are grades, such as 1, 2, 3+
+_MOST_UNITS = 3  # more endings than this are part of a name, as in 12A or 3rd
+_UNLIKELY = 1e-3  # words that chance would so seldom keep out of a whole sample show a change of type
+
+
+def decide(name: str, samples: Sequence[Cells], category: bool = False) -> Decision:
+    """Choose a coding for one column. `category` says that the user has asked for categories."""
+    filled = [cells for cells in samples if cells.present.any()]
+    stored = {cells.stored for cells in filled}
+    if category or stored == {"category"}:
+        return as_category(name, samples), []
+    if stored == {"boolean"}:
+        return Coding(Column(name, "boolean")), []
+    if all(_holds_only(cells, "number") for cells in filled):
+        whole = all(_are_whole(cells) for cells in filled) if "category" in stored else False
+        return (as_category(name, samples), []) if whole else _as_number(name, samples)
+    dated = any(cells.holds("date").any() for cells in filled)
+    if dated and all((np.isnan(as_dates(cells)) != cells.present).all() for cells in filled):
+        return _as_date(name, samples)
+
+    coding = as_category(name, samples)
+    if _is_boolean(coding):
+        return Coding(Column(name, "boolean"), by_value=coding.by_value), []
+    if "category" not in stored and _have_units([v for v in coding.column.levels if v not in coding.answers]):
+        bare = [without_units(cells) for cells in samples]
+        if all(_holds_only(cells, "number") for cells in bare):
+            coding, notes = _as_number(name, bare)
+            if len(units := _units(bare)) == 1:
+                notes.append(f"{quoted(name)} is read as numbers of {listed(units)}.")
+            return replace(coding, has_units=True), notes
+    return _as_mixed(coding, samples, "category" in stored)
+
+
+def _holds_only(cells: Cells, kind: str) -> bool:
+    return bool((cells.holds(kind) == cells.present).all())
+
+
+def _are_whole(cells: Cells) -> bool:
+    return cells.numbers is not None and not (cells.numbers > np.floor(cells.numbers)).any()
+
+
+def as_category(name: str, samples: Sequence[Cells]) -> Coding:
+    by_value = any(cells.stored == "number" and cells.present.any() for cells in samples)
+    # What is text in a data frame is text in the CSV file beside it.
+    answers = {word for cells in samples if cells.frame.typed for word in cells.words_like_missing()}
+    if any(cells.text is not None and (cells.text == "+").any() for cells in samples):
+        answers.add("-")
+    coding = Coding(Column(name, "category"), by_value=by_value, answers=(*_ANSWERS, *sorted(answers)))
+    return with_levels(coding, samples)
+
+
+def _is_boolean(coding: Coding) -> bool:
+    keys = set(coding.keys)
+    # Single letters are often codes for something else, so they must come as a pair.
+    letters = {key for key in keys if len(key) == 1 and key.isalpha()}
+    return keys <= {*TRUE, *FALSE} and not keys <= {"0", "1"} and letters in (set(), {"t", "f"}, {"y", "n"})
+
+
+def _have_units(levels: Sequence[str]) -> bool:
+    """Whether there are many values such as "12 kg", which would otherwise pass for names."""
+    from .._sources.spelling import UNIT
+
+    if len(levels) <= _FEW_NUMBERS:
+        return False
+    endings = set()
+    for level in levels:
+        found = re.fullmatch(rf"[+-]?[\d.,]+( ?{UNIT})?", level)
+        if not found:
+            return False
+        endings.add(found[1] or "")
+    units = {ending.strip() for ending in endings} - {""}
+    lettered = any(len(ending) == 1 and ending.isalpha() for ending in endings)
+    return len(units) == 1 or (0 < len(units) <= _MOST_UNITS and not lettered)
+
+
+def _units(samples: Sequence[Cells]) -> list[str]:
+    return sorted({unit for c in samples if c.units is not None for unit in c.units.drop_nulls().unique()})
+
+
+def _as_mixed(coding: Coding, samples: Sequence[Cells], categorical: bool) -> Decision:
+    """A column with words, and perhaps values: categories, a change of type, or an error."""
+    name = coding.column.name
+    present = sum(int(cells.present.sum()) for cells in samples)
+    numbers, dates = (sum(int(c.holds(kind).sum()) for c in samples) for kind in ("number", "date"))
+    kind: Kind = "date" if dates >= numbers else "number"
+    n_values = max(numbers, dates)
+    n_words = present - n_values
+    in_clean_samples = sum(int(cells.present.sum()) for cells in samples if _holds_only(cells, kind))
+    separate = in_clean_samples == n_values > 2 * _FEW_NUMBERS
+    retyped = separate or (n_values / present) ** in_clean_samples < _UNLIKELY
+    if not retyped and (categorical or n_values < present / 4):
+        return coding, []
+
+    strays = [cells.present & ~cells.holds(kind) for cells in samples]
+    words = [category_keys(cells, coding).filter(rows) for cells, rows in zip(samples, strays, strict=True)]
+    distinct_words = len(set().union(*(some.unique() for some in words)))
+    few_values = len(coding.keys) - distinct_words <= _FEW_NUMBERS
+    grades = few_values and n_words >= max(3 * distinct_words, present / 100)
+    cells, row = next((c, int(rows.argmax())) for c, rows in zip(samples, strays, strict=True) if rows.any())
+    if retyped and not grades:
+        coding = Coding(Column(name, kind), precision=_precision(samples), lenient=True)
+        note = (
+            f"{n_words:,} cells of {quoted(name)} are not {kind}s, and count as missing: "
+            f"{cells.cite(row)}. {stray_remedy(cells, row)}"
+        )
+        return coding, [note]
+    few_words = n_words <= present / 10 or (distinct_words <= 5 and n_words <= present / 2)
+    if few_words and not grades and not categorical and n_values >= 5:
+        raise stray_cell(cells, row, kind)
+    return coding, [
+        f"{quoted(name)} mixes {kind}s and words, so it is read as categories: {cells.cite(row)}."
+    ]
+
+
+def _precision(samples: Sequence[Cells]) -> str:
+    """0.1 in float32 is not 0.1 in float64, and ranks would tell such samples apart by their ties."""
+    types = [c.frame.columns[c.index].dtype for c in samples if c.stored == "number" and c.present.any()]
+    return min((dtype for dtype in types if dtype.kind == "f"), default=np.dtype(float)).name
+
+
+def _conflated(samples: Sequence[Cells], kind: Kind) -> np.ndarray | None:
+    """The pooled floats in order, if some that are equal stand for different values."""
+    filled = [cells for cells in samples if cells.present.any()]
+    if not filled or any(cells.remainder is None or not _holds_only(cells, kind) for cells in filled):
+        return None
+    remainders = np.concatenate([c.remainder[c.present] for c in filled if c.remainder is not None])
+    if not remainders.any():
+        return None
+    floats = np.concatenate([np.asarray(c.dates if kind == "date" else c.numbers)[c.present] for c in filled])
+    order = np.argsort(floats)
+    floats, remainders = floats[order], remainders[order]
+    return floats if ((floats[1:] == floats[:-1]) & (remainders[1:] != remainders[:-1])).any() else None
+
+
+def _as_number(name: str, samples: Sequence[Cells]) -> Decision:
+    coding, notes = Coding(Column(name, "number"), precision=_precision(samples)), []
+    floats = _conflated(samples, "number")
+    if floats is not None:
+        # Long integers that recur are labels, such as account numbers.
+        labels = as_category(name, samples)
+        if 2 * len(labels.keys) <= len(floats):
+            return labels, []
+        return Coding(Column(name, "number", origin=int(floats[len(floats) // 2]))), []
+    units = _units(samples)
+    if len(set(units) - {"%"}) > 1:
+        notes.append(f"{quoted(name)} mixes the units {listed(units)}. Amounts are not converted.")
+    if "%" in units:
+        sizes = np.abs(np.concatenate([c.numbers for c in samples if c.numbers is not None]))
+        percent = np.concatenate([c.percent for c in samples if c.numbers is not None])
+        signed, bare = sizes[percent & (sizes > 0)], sizes[~percent & (sizes > 0)]
+        if len(signed) and len(bare):
+            fraction = bool(np.median(signed) > 10 * np.median(bare))
+            coding = replace(coding, percent_as_fraction=fraction)
+            notes.append(
+                f"Only some cells of {quoted(name)} have a percent sign. "
+                f"To match the others, 12% is read as {0.12 if fraction else 12}."
+            )
+    return coding, notes
+
+
+def _as_date(name: str, samples: Sequence[Cells]) -> Decision:
+    notes = []
+    for cells in samples:
+        if (
+            cells.text is not None
+            and not cells.text.filter(cells.holds("date")).str.contains("[0-9]{4}").all()
+        ):
+            notes = [f"The two-digit years in {quoted(name)} are read as 1969 to 2068."]
+    for cells in samples:
+        if cells.holds("number").any():
+            row = cells.holds("number").argmax()
+            day = np.datetime64(int(as_dates(cells)[row] // 86400), "D")
+            notes.append(f"Numbers beside dates are read as dates: {cells.cite(row)}, which is {day}.")
+    floats = _conflated(samples, "date")
+    return Coding(Column(name, "date", origin=0 if floats is None else int(floats[len(floats) // 2]))), notes

@@ -1,0 +1,216 @@
+"""Samples as they come -> one `Table` of matched, typed columns."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._arguments import require_two_rows
+from .._errors import InputError
+from .._notes import Note
+from .._report.text import listed, quoted
+from .._sources.frame import Frame, flattened, reading_note, sample_labels
+from .._sources.names import align_columns, by_name, select
+from .._sources.prose import recur_by_sample
+from .._sources.source import as_frame
+from .cells import has_long_integers
+from .columns import TypedColumn, Wishes, examine, plain_numbers
+from .groups import group_codes, is_column_name
+from .items.contents import Contents
+from .round_off import RoundOff
+from .schema import ABSENT, Schema, fill_columns, lone_source, sharing_values
+from .table import ColumnType, Table
+
+_IGNORED, _GROUPS = "it was ignored", "it names the groups"
+_RECURS = (
+    "its texts recur within each sample and not between them, as when rows share a customer, "
+    "which groups= (--groups) allows for"
+)
+_CAN_BE_INCLUDED = ("row_number", "identifier", "text", "period")
+
+
+def load_table(
+    *samples: Any, ignore: Any = (), include: Any = (), groups: Any = None, contents: Contents | None = None
+) -> Table:
+    """Match the samples' columns, give each a type, and leave out those that only identify rows.
+
+    `groups` is a column's name, an array of labels for each sample, or one array over the pooled rows.
+    Without `contents`, free text is left out and a list is a column for each place.
+    """
+    return build_table(read_samples(samples), ignore, include, groups, contents)[0]
+
+
+def read_samples(samples: Sequence[Any]) -> list[Frame]:
+    frames = list(map(as_frame, samples, sample_labels(len(samples))))
+    for frame in frames:
+        require_two_rows(frame.title or frame.label, frame.n_rows)
+    return frames
+
+
+def build_table(
+    frames: Sequence[Frame],
+    ignore: Any = (),
+    include: Any = (),
+    groups: Any = None,
+    contents: Contents | None = None,
+) -> tuple[Table, Schema]:
+    """The table of any number of samples, and the schema that codes other rows the same way."""
+    if contents:
+        frames = contents.prepared(frames, ignore, include, groups=groups)
+    table, schema = exact_table(frames, ignore, include, groups, contents)
+    if len(frames) > 1:
+        RoundOff.find(table.values, table.columns).merge(table.values)
+    return table, schema
+
+
+def exact_table(
+    frames: Sequence[Frame], ignore: Any, include: Any, groups: Any, contents: Contents | None = None
+) -> tuple[Table, Schema]:
+    """The same, of frames that `contents` has prepared, and before round-off is merged."""
+    namer = next((frame for frame in frames if frame.named), frames[0])
+    places = align_columns(namer, frames, ABSENT)
+    ignored, included = select(ignore, frames, "to ignore"), select(include, frames, "to include")
+    grouping = select([groups] if is_column_name(groups) else (), frames, "to take the groups from")
+    declared = [name for frame in frames if frame.file for name in frame.file.categories]
+    categories = select(declared, frames, "to read as categories")
+    texts = select(contents.text if contents else (), frames, "to compare as text")
+    group_columns = [match for match in places.values() if ABSENT not in match and _among(match, grouping)]
+    codes = None if groups is None else group_codes(groups, frames, group_columns)
+    pooled = None if declared or any(texts) else _pooled_matrix(frames)
+    measured = set() if pooled is None else _plainly_measured(frames[0], pooled)
+
+    columns: dict[str, TypedColumn] = {}
+    unread = {}
+    for name, match in places.items():
+        if _among(match, ignored) and (_among(match, included) or _among(match, texts)):
+            raise InputError(f"Column {quoted(name)} is both ignored and included. Choose one.")
+        if _among(match, ignored) or _among(match, grouping):
+            unread[name] = ColumnType(name, "unread", _GROUPS if _among(match, grouping) else _IGNORED)
+        elif ABSENT in match:
+            columns[name] = _lone(name, frames, match, _among(match, included))
+        elif match[0] in measured:
+            columns[name] = plain_numbers(name, frames, match)
+        else:
+            said = (_among(match, chosen) for chosen in (categories, included, texts))
+            columns[name] = examine(name, frames, match, Wishes(*said)._replace(takes_text=bool(contents)))
+    if contents and groups is None:
+        _mind_recurring([c for c in columns.values() if c.source.role == "compared"], [included, texts])
+    kept = _keep(list(columns.values()), list(unread.values()))
+    if contents:
+        contents.require_use([column.source.coding.column for column in kept])
+    others = [column for column in columns.values() if column.source.role != "compared"]
+
+    notes = [note for frame in frames for note in frame.notes]
+    if (
+        namer.named
+        and len(places) > 1
+        and not all(by_name(namer.names, True, f.names, f.named) for f in frames)
+    ):
+        notes.append(reading_note(f"Only {namer.label} names its columns, so they are matched by position."))
+    notes += _left_out_notes(others, any(frame.file for frame in frames))
+    notes += [note for column in kept for note in column.notes]
+    notes = sorted(dict.fromkeys(notes), key=lambda note: note.kind != "doubt")
+    in_order = sorted(places, key=lambda name: ABSENT in places[name])
+    types = tuple(unread.get(name) or columns[name].type for name in in_order)
+    schema = Schema(tuple(c.source for c in kept), tuple(c.source for c in others), types, namer.named)
+    sizes = tuple(frame.n_rows for frame in frames)
+    fields = tuple(column.source.field(column.parts) for column in (*kept, *others))
+    table = Table(schema.columns, _values(sizes, kept, pooled), sizes, codes, types, tuple(notes), fields)
+    return sharing_values(table), schema
+
+
+def _among(match: Sequence[int], chosen: list[set[int]]) -> bool:
+    return any(map(set.__contains__, chosen, match))
+
+
+def _pooled_matrix(frames: Sequence[Frame]) -> np.ndarray | None:
+    """All the values at once, where the samples are plain arrays of one type that float64 holds."""
+    matrices = [flattened(frame.matrix) for frame in frames if frame.matrix is not None]
+    if len(matrices) < len(frames) or len({matrix.dtype for matrix in matrices}) > 1:
+        return None
+    if matrices[0].dtype == bool or any(frame.missing for frame in frames):
+        return None
+    if matrices[0].dtype.kind in "iu" and any(map(has_long_integers, matrices)):
+        return None
+    return np.concatenate(matrices, dtype=np.float64)
+
+
+def _plainly_measured(first: Frame, pooled: np.ndarray) -> set[int]:
+    """The columns whose first rows already rule out an identifier, by a fraction or by a repeat."""
+    head = np.sort(pooled[: min(first.n_rows, 64)], axis=0)
+    measured = (head > np.floor(head)).any(axis=0) | (head[1:] == head[:-1]).any(axis=0)
+    return {j for j in np.flatnonzero(measured).tolist() if first.names[j] not in first.row_numbers}
+
+
+def _lone(name: str, frames: Sequence[Frame], match: tuple[int, ...], included: bool) -> TypedColumn:
+    owners = [frame.label for frame, j in zip(frames, match, strict=True) if j != ABSENT]
+    who_has = f"{' and '.join(owners)} {'has' if len(owners) == 1 else 'have'}"
+    if included:
+        raise InputError(f"Only {who_has} {quoted(name)}, so it cannot be included or given.")
+    source = lone_source(name, frames, match, f"only {who_has} it")
+    parts = [None if j == ABSENT else source.read(frame, j) for frame, j in zip(frames, match, strict=True)]
+    return TypedColumn(ColumnType(name, "unread", source.left_out), source, parts)
+
+
+def _mind_recurring(compared: list[TypedColumn], wanted: list[list[set[int]]]) -> None:
+    """Text that belongs to a customer, not to a row, would raise false alarms in a table that is sound."""
+    for column in compared:
+        values = [part.values for part in column.parts if part]
+        if column.type.kind != "text" or not recur_by_sample(values):
+            continue
+        others = any(other.source.role == "compared" and other is not column for other in compared)
+        if others and not any(_among(column.source.indices, chosen) for chosen in wanted):
+            column.source = replace(column.source, role="text", left_out=_RECURS)
+            column.type = replace(column.type, left_out=_RECURS)
+        else:
+            doubt = f"The p-value may be too small, because of {quoted(column.type.name)}: {_RECURS}."
+            column.notes.append(Note(doubt, "doubt"))
+
+
+def _can_be_included(column: TypedColumn) -> bool:
+    return column.source.role in _CAN_BE_INCLUDED and ABSENT not in column.source.indices
+
+
+def _keep(columns: list[TypedColumn], unread: list[ColumnType]) -> list[TypedColumn]:
+    shared = [column for column in columns if ABSENT not in column.source.indices]
+    # Where there is nothing else, numbers or dates must be what the user means.
+    if not unread and all(_can_be_included(c) and c.source.coding.column.kind != "text" for c in shared):
+        for column in shared:
+            coding = replace(column.source.coding, lenient=False)
+            column.source = replace(column.source, coding=coding, role="compared", left_out=None)
+            column.type = replace(column.type, left_out=None)
+    kept = [column for column in shared if column.source.role == "compared"]
+    if not kept:
+        types = [*(column.type for column in shared), *unread]
+        reasons = "; ".join(f"{quoted(column.name)}: {column.left_out}" for column in types[:6])
+        remedy = "Include one with --include or include=" if any(map(_can_be_included, shared)) else "Add one"
+        raise InputError(f"No column is left to use ({reasons}). {remedy}.")
+    return kept
+
+
+def _left_out_notes(columns: list[TypedColumn], files: bool) -> list[Note]:
+    by_reason = defaultdict(list)
+    for column in columns:
+        by_reason[column.source.left_out].append(column)
+    notes = []
+    for reason, some in by_reason.items():
+        names = [column.type.name for column in some]
+        note = f"Left out {listed(names, 30)}: {'for each, ' if len(names) > 1 else ''}{reason}."
+        if _can_be_included(some[0]):
+            name = quoted(names[0])
+            note += f" To use it, give --include {name}." if files else f" To use it, pass include=[{name}]."
+        notes.append(Note(note, "left_out"))
+    return notes
+
+
+def _values(sizes: Sequence[int], kept: list[TypedColumn], pooled: np.ndarray | None) -> np.ndarray:
+    if pooled is not None:
+        indices = [column.source.indices[0] for column in kept]
+        return pooled if len(kept) == pooled.shape[1] else pooled.take(indices, axis=1)
+    values = np.empty((sum(sizes), len(kept)))
+    by_sample = zip(*(column.parts for column in kept), strict=True)
+    for rows, parts in zip(np.split(values, np.cumsum(sizes)[:-1]), by_sample, strict=True):
+        fill_columns(rows, [part.values for part in parts])
+    return values

@@ -1,0 +1,180 @@
+"""How each column is coded, kept so that later rows are coded the same way."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .._errors import InputError
+from .._report.text import listed
+from .._sources.frame import Frame, flattened
+from .._sources.names import by_name, match_names
+from .._sources.source import as_frame
+from .cells import read_cells
+from .coding import Coding, encode, with_levels
+from .identifiers import numbers_rows
+from .items.vectors import gathered
+from .table import Column, ColumnType, Field, Part, Role, Table
+
+ABSENT = -1  # in place of the index of a column that a sample lacks
+_CACHED_ROWS = 4096  # so many rows of a matrix stay in the cache while its columns are filled
+
+
+@dataclass(frozen=True)
+class SchemaColumn:
+    """Where a column lies in each sample, how its cells were read there, and why it is left out if it is."""
+
+    coding: Coding
+    indices: tuple[int, ...]
+    conventions: tuple[dict[str, str], ...]
+    role: Role = "compared"
+    left_out: str | None = None
+
+    def read(self, frame: Frame, index: int, sample: int = 0) -> Part:
+        if _is_plain(frame, index, self.coding):
+            return Part(frame.columns[index].astype(np.float64, copy=False))
+        return encode(self.coding, read_cells(frame, index, self.conventions[sample]))
+
+    def field(self, parts: Sequence[Part | None]) -> Field:
+        return Field(self.coding.column, self.role, self.left_out, tuple(parts))
+
+
+def lone_source(name: str, frames: Sequence[Frame], indices: Sequence[int], reason: str) -> SchemaColumn:
+    """A column that some sample lacks. It is not compared, so nothing in it may stop the run."""
+    held = [(frame, j) for frame, j in zip(frames, indices, strict=True) if j != ABSENT]
+    numeric = all(isinstance(f.columns[j], np.ndarray) and f.columns[j].dtype.kind in "biuf" for f, j in held)
+    role: Role = "row_number" if all(numbers_rows(frame, j) for frame, j in held) else "lone"
+    coding = Coding(Column(name, "number" if numeric else "text"), lenient=True)
+    return SchemaColumn(coding, tuple(indices), ({},) * len(frames), role, reason)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The source of each column of a table, and of each that is left out but not ignored."""
+
+    sources: tuple[SchemaColumn, ...]
+    others: tuple[SchemaColumn, ...]
+    types: tuple[ColumnType, ...]
+    named: bool  # false if the names are only positions
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(source.coding.column for source in self.sources)
+
+    def vectors(self, frame: Frame) -> list[str]:
+        """The frame's columns that this schema reads as vectors or images, or leaves unread as a whole."""
+        unread = {column.name for column in self.types if column.kind == "unread"} & frame.lists
+        return sorted(
+            unread.union(s.coding.column.name for s in (*self.sources, *self.others) if s.coding.width)
+        )
+
+    def gathered(self, frame: Frame) -> Frame:
+        return gathered(frame, self.vectors(frame))
+
+    def encode(self, batch: Any, label: str = "the batch", *, lenient: bool = False) -> Table:
+        """Later rows as a table of these columns. Known categories keep their codes, and new ones follow.
+
+        If `lenient`, a column that is gone and a cell of another kind are missing values and no error, and
+        the table's fields say so. A new column then has a field too.
+        """
+        frame = self.gathered(as_frame(batch, label))
+        places = self.places(frame)
+        if not lenient and (absent := [c.name for c in self.columns if c.name not in places]):
+            raise InputError(f"{frame.label} lacks {listed(absent)}. It has {listed(frame.names, 20)}.")
+
+        def adapted(source: SchemaColumn) -> SchemaColumn:
+            coding = replace(source.coding, lenient=lenient or source.role != "compared")
+            index = places.get(coding.column.name, ABSENT)
+            # What the user says of this file outranks what the first sample showed.
+            known = {k: v for k, v in source.conventions[0].items() if not getattr(frame.file, k, None)}
+            if coding.column.kind == "category" and index != ABSENT:
+                coding = with_levels(coding, [read_cells(frame, index, known)])
+            return replace(source, coding=coding, indices=(index,), conventions=(known,))
+
+        sources, others = tuple(map(adapted, self.sources)), []
+        if lenient:
+            others = list(map(adapted, self.others))
+            for j in sorted(set(range(len(frame.names))) - set(places.values())):
+                others.append(lone_source(frame.names[j], [frame], [j], f"only {frame.label} has it"))
+        schema = replace(self, sources=sources, others=tuple(others))
+        return schema.table(frame, [source.indices[0] for source in (*sources, *others)])
+
+    def places(self, frame: Frame) -> dict[str, int]:
+        """Where the frame holds each known column that it has."""
+        names = [column.name for column in self.types]
+        if by_name(names, self.named, frame.names, frame.named):
+            return {names[i]: j for i, j in match_names(names, frame.names).items()}
+        if len(frame.names) != len(names):
+            raise InputError(
+                f"{frame.label} has {len(frame.names):,} columns, and {len(names):,} are needed. "
+                "Give the same columns in the same order."
+            )
+        return {name: j for j, name in enumerate(names)}
+
+    def values(self, frame: Frame, indices: Sequence[int], sample: int = 0) -> np.ndarray:
+        """Rows of one sample as float64 [row, column]. `indices` are the places of `sources` in the frame."""
+        places = list(zip(self.sources, indices, strict=True))
+        if frame.matrix is not None and all(_is_plain(frame, j, source.coding) for source, j in places):
+            return flattened(frame.matrix).take(indices, axis=1).astype(np.float64, copy=False)
+        columns = [source.read(frame, j, sample).values for source, j in places]
+        return fill_columns(np.empty((frame.n_rows, len(columns))), columns)
+
+    def table(self, frame: Frame, indices: Sequence[int], sample: int = 0) -> Table:
+        """The same with its fields. `indices` are the places of `sources` and then of `others`."""
+        sources = (*self.sources, *self.others)
+        places = zip(sources, indices, strict=True)
+        parts = [None if j == ABSENT else source.read(frame, j, sample) for source, j in places]
+        gone = np.full(frame.n_rows, np.nan)
+        columns = [part.values if part else gone for part in parts[: len(self.sources)]]
+        values = fill_columns(np.empty((frame.n_rows, len(columns))), columns)
+        fields = [source.field([part]) for source, part in zip(sources, parts, strict=True)]
+        table = Table(self.columns, values, (frame.n_rows,), None, self.types, frame.notes, tuple(fields))
+        return sharing_values(table)
+
+    def to_state(self) -> dict[str, Any]:
+        """The schema as values that JSON can hold. Files keep these keys, so they must not change."""
+        return asdict(self)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        sources, others = (tuple(map(_source_from_state, state[key])) for key in ("sources", "others"))
+        return cls(sources, others, tuple(ColumnType(**entry) for entry in state["types"]), state["named"])
+
+
+def _source_from_state(state: dict[str, Any]) -> SchemaColumn:
+    def fields(entry: dict[str, Any], **parts: Any) -> dict[str, Any]:
+        return {key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()} | parts
+
+    column = Column(**fields(state["coding"]["column"]))
+    return SchemaColumn(**fields(state, coding=Coding(**fields(state["coding"], column=column))))
+
+
+def _is_plain(frame: Frame, index: int, coding: Coding) -> bool:
+    """Whether the stored values are already their own codes."""
+    column = frame.columns[index]
+    if not isinstance(column, np.ndarray) or column.dtype.kind not in "iuf" or frame.missing:
+        return False
+    exact = coding.precision == "float64" or coding.precision == column.dtype
+    return coding.column.kind == "number" and exact and not coding.column.origin
+
+
+def sharing_values(table: Table) -> Table:
+    """Make the compared fields views of the table's values, so that no column is held twice."""
+    fields, samples = list(table.fields), table.split(table.values)
+    for j in range(len(table.columns)):
+        pairs = zip(fields[j].parts, samples, strict=True)
+        parts = tuple(
+            p and Part(rows[:, j], p.stored, p.text, p.units, p.unreadable, p.vectors) for p, rows in pairs
+        )
+        fields[j] = Field(fields[j].column, "compared", None, parts)
+    return replace(table, fields=tuple(fields))
+
+
+def fill_columns(matrix: np.ndarray, columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Copy columns into a matrix [row, column]."""
+    for start in range(0, len(matrix), _CACHED_ROWS):
+        rows = slice(start, start + _CACHED_ROWS)
+        for j, column in enumerate(columns):
+            matrix[rows, j] = column[rows]
+    return matrix

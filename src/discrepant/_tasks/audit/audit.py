@@ -1,0 +1,229 @@
+"""`audit`: each generator against the holdout, and against the split of the real rows."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._arguments import Resampling, Seed
+from ..._checks.results import Break
+from ..._engine.hardware import Hardware, hardware
+from ..._notes import Note, warn_of_doubts
+from ..._report.text import listed
+from ..._sources.names import names_of
+from ..._table.dataset import from_table
+from ..._table.items.contents import Contents
+from ..._table.load import build_table
+from ..._table.show import percent, show
+from ..._table.table import ITEM_KINDS, Table
+from ..compare.compare import compare_samples
+from ..compare.results import CompareResult
+from .copying import Judged, judge_copying
+from .holdout import check_holdout
+from .inputs import Candidate, Choice, RealRows, added_columns, named_sources, read_frame
+from .results import AuditResult, GeneratorResult
+
+# An audit makes several comparisons, so it changes to linear time at fewer pooled rows than `compare`.
+_LINEAR_ABOVE = 4000
+
+
+def audit(
+    train: Any,
+    synthetic: Any,
+    *,
+    holdout: Any,
+    ignore: Any = (),
+    include: Any = (),
+    groups: Any = None,
+    given: Any = (),
+    text: Any = (),
+    embed: Any = None,
+    n_resamples: int = 999,
+    alpha: float = 0.05,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+) -> AuditResult:
+    """Rank generators of synthetic data by their likeness to real rows, and flag those that copy.
+
+    Passing is no guarantee of privacy: a generator can reveal much about its training rows without
+    repeating one.
+
+    Args:
+        train: The real rows that the generators learned from: a data frame, an array or the path of a file.
+        synthetic: A mapping from each generator's name to its table, or one table.
+        holdout: Real rows that no generator saw, split from the training rows at random.
+        ignore: Names of columns to leave out altogether. Identifiers that are left out by default are still
+            searched for verbatim copies, unless they are serial numbers, such as 17264 or C00042, which a
+            generator that counts its rows would repeat. Ignored columns are never searched.
+        groups: The name of the column that identifies each row's subject, if whole subjects were held out.
+        given: Names of columns that the generators were handed. Likeness is judged beyond their mix, and they
+            are not searched for copies.
+        alpha: The chance to allow that any generator is flagged although none copies.
+        include, text, embed, n_resamples, rng, n_jobs: As for `compare`.
+
+    Returns:
+        The generators, best first, each with its AUC against the holdout, its faults, and whether it copies.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> train, holdout, fresh = np.random.default_rng(0).normal(size=(3, 100, 5))
+        >>> result = dt.audit(train, {"copier": train + 0.01, "honest": fresh}, holdout=holdout, rng=0)
+        >>> [(generator.name, generator.leaks) for generator in result.generators]
+        [('honest', False), ('copier', True)]
+
+    References:
+        Platzer and Reutterer (2021), Holdout-based empirical assessment of mixed-type synthetic data.
+    """
+    resampling = Resampling.checked(alpha, n_resamples, rng)
+    sources = named_sources(synthetic)
+    with hardware(n_jobs) as machine:
+        contents = Contents.checked(text, embed, machine.threads.count)
+        first = read_frame(train, "train")
+        second = read_frame(holdout, "holdout", first)
+        # All are read first, so that a bad file stops the run before the work.
+        frames = {name: read_frame(source, name, first) for name, source in sources.items()}
+        added = added_columns(names_of(ignore), [first, second], list(frames.values()))
+        choice = Choice(
+            [name for name in names_of(ignore) if name not in added], names_of(include), names_of(text)
+        )
+        reference = replace(
+            RealRows.of(first, second, choice, groups, given, contents, len(frames)), added=added
+        )
+
+        checked = check_holdout(reference, resampling, machine)
+        notes = [*checked.doubts, *reference.table.notes, *_coverage(reference)]
+        found = []
+        for name, frame in frames.items():
+            candidate = reference.candidate(frame)
+            # Each starts from the same seed, so that its figures do not depend on the order of the names.
+            searching = np.random.default_rng([resampling.seed, 1])
+            embedder = reference.embedder(candidate.choice)
+            judged = judge_copying(
+                reference,
+                candidate,
+                alpha / len(frames),
+                checked.comparable,
+                embedder,
+                searching,
+                machine.threads,
+            )
+            comparison = _compared(reference, candidate, resampling, machine)
+            found.append(_generator(name, candidate, judged, comparison))
+            notes += [note for note in candidate.table.notes if note.kind != "left_out"]
+
+    notes = list(dict.fromkeys(notes))
+    warn_of_doubts(notes)
+    generators = _ranked(found)
+    return AuditResult(
+        generators=generators,
+        passed=all(generator.rank for generator in generators),
+        holdout_pvalue=checked.pvalue,
+        n_train=first.n_rows,
+        n_holdout=second.n_rows,
+        given=tuple(reference.given),
+        alpha=resampling.alpha,
+        seed=resampling.seed,
+        notes=tuple(notes),
+        types=reference.table.types,
+    )
+
+
+def _compared(
+    reference: RealRows, candidate: Candidate, resampling: Resampling, machine: Hardware
+) -> CompareResult:
+    frames, choice = [reference.holdout, candidate.frame], candidate.choice
+    contents = Contents(choice.text, reference.embedder(choice))
+    table = build_table(frames, choice.ignore, choice.include, candidate.groups, contents)[0]
+    samples = from_table(table, resampling.streams(1)[0], contents.embedder)
+    linear = len(table.values) > _LINEAR_ABOVE
+    return compare_samples(samples, resampling, machine, linear=linear, given=reference.given)
+
+
+def _coverage(reference: RealRows) -> list[Note]:
+    """Which of the columns that are left out were searched, and which were not."""
+    notes, table = [], reference.table
+    apart = [field.column.name for field in table.fields if field.role in ("identifier", "text")]
+    if apart:
+        notes.append(
+            Note(f"Searched for verbatim values all the same, serial numbers aside: {listed(apart)}.")
+        )
+    periods = [field.column.name for field in table.fields if field.role == "period"]
+    unsearched = [*reference.ignored, *reference.given, *periods]
+    if unsearched:
+        notes.append(Note(f"Not searched for copies: {listed(unsearched)}.", "left_out"))
+    return notes
+
+
+def _never_produced(table: Table, alpha: float) -> list[str]:
+    """The real categories that so many synthetic rows would hardly all miss by chance."""
+    n_real, n_rows = sum(table.sizes[:-1]), table.sizes[-1]
+    categories = {c: column for c, column in enumerate(table.columns) if column.kind == "category"}
+    n_levels, found = sum(len(column.levels) for column in categories.values()), []
+    for c, column in categories.items():
+        real, own = (
+            np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=len(column.levels))
+            for codes in np.split(table.values[:, c], [n_real])
+        )
+        chance = (n_real / (n_real + n_rows)) ** real
+        absent = np.flatnonzero((own == 0) & (chance * n_levels <= alpha))
+        if len(absent):
+            names = [column.levels[level] for level in absent[np.argsort(-real[absent], kind="stable")]]
+            share = percent(real[absent].sum() / n_real)
+            found.append(f"{column.name} is never {listed(names)}: {share} of the real rows")
+    return found
+
+
+def _lacked(found: Break, table: Table) -> str:
+    """A break in the holdout's rows. Those are sound, so what `compare` calls their fault is a lack."""
+    share = f"{percent(found.share)} of the holdout's rows"
+    if found.kind == "duplicates":
+        return f"{found.column} seldom repeats a value, as it does in {share}"
+    if found.kind != "stuck":
+        return f"{found.column}: {found.summary}"
+    for c, column in enumerate(table.columns):
+        if column.name == found.column and column.kind not in ITEM_KINDS:
+            values, counts = np.unique(table.split(table.values)[1][list(found.rows), c], return_counts=True)
+            commonest = show(column, values[counts.argmax()])
+            return f"{column.name} is too seldom at values such as {commonest}: {share}"
+    return f"{found.column} is too seldom at its common values: {share}"
+
+
+def _generator(name: str, candidate: Candidate, judged: Judged, comparison: CompareResult) -> GeneratorResult:
+    lost = _never_produced(candidate.table, comparison.alpha)
+    lost += [
+        _lacked(b, candidate.table) for b in comparison.breaks if b.sample == "x" and b.kind != "category"
+    ]
+    vanished = [segment.summary for segment in comparison.segments if segment.share_y < segment.share_x]
+    return GeneratorResult(
+        name=name,
+        rank=None,
+        n_rows=candidate.frame.n_rows,
+        auc=comparison.effect.auc,
+        low=comparison.effect.low,
+        high=comparison.effect.high,
+        **judged._asdict(),
+        columns=tuple(column for column in comparison.columns if column.reject),
+        pairs=tuple(pair for pair in comparison.pairs if pair.reject),
+        breaks=tuple(found for found in comparison.breaks if found.sample == "y"),
+        gone=tuple(candidate.gone),
+        lacks=(*lost, *vanished),
+        comparison=comparison,
+    )
+
+
+def _ranked(generators: list[GeneratorResult]) -> tuple[GeneratorResult, ...]:
+    """By the top of the AUC's interval, so that few rows are no advantage. Nor are fewer columns."""
+
+    def is_sound(generator: GeneratorResult) -> bool:
+        return generator.leaks is False and generator.high is not None
+
+    def key(generator: GeneratorResult) -> tuple[bool, bool, int, float]:
+        high = math.inf if generator.high is None else generator.high
+        return bool(generator.leaks), not is_sound(generator), len(generator.gone), high
+
+    ordered = enumerate(sorted(generators, key=key), 1)
+    return tuple(
+        replace(generator, rank=rank if is_sound(generator) else None) for rank, generator in ordered
+    )

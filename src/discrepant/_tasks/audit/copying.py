@@ -1,0 +1,206 @@
+"""Whether one generator copies: every way of matching under one level, and when there can be no verdict."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._engine.workers import Threads
+from ..._inference.scan import binomial_log_ratio
+from ..._report.text import count, quoted
+from ..._table.dataset import from_table
+from ..._table.items.embedder import Embedder
+from ..._table.show import percent, show
+from ..._table.table import Column
+from .disguises import Undisguised, by_rank, undisguised
+from .inputs import Candidate, RealRows
+from .matches import Match, Real, RowMatches, match_items, match_rows, match_values, never_coincide
+from .membership import NONE
+from .results import CloseRow, Copying
+
+_CLOSEST_ROWS, _LISTED_ROWS, _SHOWN_COLUMNS = 10, 100, 30
+# A holdout is too small if it would let this many verbatim copies pass, and this share of the rows.
+_MOST_MISSED, _MOST_MISSED_SHARE = 100, 0.02
+# Matches are unnatural at this many times the rate among real rows, and beyond this log likelihood ratio,
+# which chance reaches about once in 10,000.
+_UNNATURAL, _SURE = 2.0, 7.0
+# Fewer real rows than this may fail to coincide by luck.
+_FEWEST_REAL = 100
+# The search by rank takes a part of the level only if it matches this many times the real rows that the
+# others do. That count ignores the split, so the choice costs nothing.
+_MORE_BY_RANK = 1.25
+
+
+class Judged(NamedTuple):
+    leaks: bool | None
+    pvalue: float | None
+    copied: float | None
+    limit: int | None
+    reason: str | None
+    copying: tuple[Copying, ...]
+    closest: tuple[CloseRow, ...]
+    n_equal_train: int
+    n_equal_holdout: int
+
+
+def judge_copying(
+    reference: RealRows,
+    candidate: Candidate,
+    alpha: float,
+    comparable: bool,
+    embedder: Embedder | None,
+    rng: np.random.Generator,
+    threads: Threads,
+) -> Judged:
+    """`alpha` is this generator's part of the level. `comparable` says that the holdout passed its check."""
+    real, table, n_real = reference.real, candidate.table, len(reference.real.training)
+    typed = from_table(table, rng, embedder).columns
+    columns, values = [typed[c] for c in candidate.searched], table.values[:, candidate.searched]
+    searches = _searches(columns, values, real, rng, threads)
+    plain = searches[0]
+    by_value = [match for field in candidate.personal if (match := match_values(field, real))]
+    by_value += match_items(columns, values, real, rng, threads)
+    matches = [*(match for search in searches for match in search.matches), *by_value]
+
+    level = alpha / len(matches)
+    pvalues = [min(match.membership.pvalue(match.hits, level, rng) * len(matches), 1.0) for match in matches]
+    flagged = [match for match, pvalue in zip(matches, pvalues, strict=True) if pvalue <= alpha]
+    tests = [
+        _copying(match, pvalue, alpha, reference) for match, pvalue in zip(matches, pvalues, strict=True)
+    ]
+    tests.sort(key=lambda test: (test.pvalue, -test.n_rows))
+    shares = [_share(search.matches) for search in searches] + [_share([match]) for match in by_value]
+    best = searches[int(np.argmax(shares[: len(searches)]))]
+    closest = _closest(best, columns, values[:n_real], values[n_real:])
+
+    exact, limit, reason = plain.matches[0], None, None
+    if not flagged:
+        reason = _suspicion([*plain.matches, *by_value], values[:n_real]) or _weakness(plain, level, rng)
+        limit = exact.membership.fewest_found(exact.hits, level, rng)
+    elif not comparable and not any(map(_unnatural, flagged)):
+        reason = (
+            "Its rows match training rows more often than holdout rows, but so would fresh rows, since the "
+            "holdout differs from the training rows. Split the real rows at random."
+        )
+    equal = (int(side[exact.hits].sum()) for side in (exact.membership.in_train, exact.membership.in_holdout))
+    if reason:
+        return Judged(None, None, None, None, reason, tuple(tests), closest, *equal)
+    return Judged(bool(flagged), tests[0].pvalue, max(shares), limit, None, tuple(tests), closest, *equal)
+
+
+def _searches(
+    columns: Sequence[Column], values: np.ndarray, real: Real, rng: np.random.Generator, threads: Threads
+) -> list[RowMatches]:
+    """The rows as they are, and then with their disguises undone."""
+
+    def search(rows: Undisguised) -> RowMatches:
+        kept = [columns[c] for c in rows.kept]
+        return match_rows(kept, np.r_[rows.real, rows.synthetic], real, rng, threads, rows.changed)
+
+    n_real = len(real.training)
+    plain = Undisguised(list(range(len(columns))), values[:n_real], values[n_real:], [])
+    other = undisguised(columns, plain.real, plain.synthetic)
+    searches = [search(plain), search(other)] if other else [search(plain)]
+    ranked = by_rank(columns, other or plain)
+    if ranked:
+        found = search(ranked)
+        if _points_hit(found) > _MORE_BY_RANK * max(map(_points_hit, searches)):
+            searches.append(found)
+    return searches
+
+
+def _points_hit(search: RowMatches) -> int:
+    return len(np.setdiff1d([match.hits for match in search.matches], [NONE]))
+
+
+def _share(matches: Sequence[Match]) -> float:
+    """`matches` have one membership, and give a row the same point or none."""
+    return matches[0].membership.count(np.max([match.hits for match in matches], axis=0)).share
+
+
+def _copying(match: Match, pvalue: float, alpha: float, reference: RealRows) -> Copying:
+    membership, hits = match.membership, match.hits
+    counted = membership.count(hits)
+    rows = np.flatnonzero(membership.telling[hits] & membership.in_train[hits])[:_LISTED_ROWS]
+    adjusted = min(pvalue * reference.n_generators, 1.0)
+    return Copying(
+        kind=match.kind,
+        columns=match.columns,
+        n_rows=counted.n_rows,
+        n_train=counted.train,
+        n_holdout=counted.holdout,
+        pvalue=adjusted,
+        reject=pvalue <= alpha,
+        rows=tuple(rows.tolist()),
+    )
+
+
+def _unnatural(match: Match) -> bool:
+    """Whether synthetic rows lie on real rows far more often than real rows lie on each other."""
+    natural, tried = match.natural
+    total, expected = match.lone + natural, _UNNATURAL * len(match.hits)
+    share = expected / (expected + tried)
+    if match.lone <= share * total:
+        return False
+    plain_share = len(match.hits) / (len(match.hits) + tried)
+    return bool(binomial_log_ratio(float(match.lone), float(total), plain_share) > _SURE)
+
+
+def _suspicion(matches: Sequence[Match], real: np.ndarray) -> str | None:
+    """Copies that the split cannot show: of a few rows only, or of the holdout too."""
+    for match in filter(_unnatural, matches):
+        counted, (natural, tried) = match.membership.count(match.hits), match.natural
+        what = f"repeat a real {quoted(match.columns[0])}" if match.columns else "lie on real rows"
+        return (
+            f"{percent(match.lone / len(match.hits))} of its rows {what}, where {percent(natural / tried)} "
+            f"of the real rows do, but the split cannot prove copying: they match {counted.train:,} in the "
+            f"training rows and {counted.holdout:,} in the holdout. It may have seen the holdout, or copied "
+            "a few rows only, or the holdout is too small."
+        )
+    exact = matches[0]
+    verbatim = int((exact.hits != NONE).sum())
+    if verbatim and len(real) >= _FEWEST_REAL and never_coincide(real):
+        return (
+            f"{count(verbatim, 'row is a real row', 'rows are real rows')} verbatim. That is too few for the "
+            "test, but no two real rows agree even in half of the columns. Look at the closest rows."
+        )
+    return None
+
+
+def _weakness(plain: RowMatches, level: float, rng: np.random.Generator) -> str | None:
+    """A test that would pass a copier says nothing."""
+    exact = plain.matches[0]
+    fewest = exact.membership.fewest_found(exact.hits[:0], level, rng)
+    if fewest is None or fewest > max(_MOST_MISSED, _MOST_MISSED_SHARE * len(exact.hits)):
+        missed = (
+            "a verbatim copy of every training row" if fewest is None else f"{fewest - 1:,} verbatim copies"
+        )
+        return (
+            f"The test would pass {missed}: too few real rows or groups are in the holdout alone. It is too "
+            "small, or overlaps the training rows, or the columns allow few distinct rows."
+        )
+    if fewest > plain.n_distinct:
+        return (
+            f"It has {count(plain.n_distinct, 'distinct row')}, and the test needs {fewest:,} to flag even "
+            "verbatim copies. Generate more."
+        )
+    return None
+
+
+def _closest(
+    search: RowMatches, columns: Sequence[Column], real: np.ndarray, synthetic: np.ndarray
+) -> tuple[CloseRow, ...]:
+    """One synthetic row for each training row, and those that the holdout has too come last."""
+    membership, (point, ratio) = search.matches[0].membership, search.nearest
+    order = np.lexsort((ratio, ~membership.telling[point]))
+    order = order[membership.in_train[point[order]]]
+    firsts = np.sort(np.unique(point[order], return_index=True)[1])
+
+    def cells(row: np.ndarray) -> dict[str, str]:
+        return {column.name: show(column, row[c]) for c, column in enumerate(columns[:_SHOWN_COLUMNS])}
+
+    rows = []
+    for row in order[firsts[:_CLOSEST_ROWS]].tolist():
+        source = int(search.rows[point[row]])
+        rows.append(CloseRow(row, source, float(ratio[row]), cells(synthetic[row]), cells(real[source])))
+    return tuple(rows)

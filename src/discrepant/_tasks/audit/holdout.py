@@ -1,0 +1,60 @@
+"""Whether the holdout is what the test of the split assumes: drawn like the training rows, and apart."""
+
+from typing import NamedTuple
+
+from ..._arguments import Resampling
+from ..._engine.hardware import Hardware
+from ..._notes import Note
+from ..._pipeline.design import choose_design
+from ..._pipeline.verdict import reach_verdict
+from ..._report.text import listed
+from ..._table.copies import Copies
+from ..._table.dataset import from_table
+from ..._views.evidence import require_room
+from ..compare.compare import compare_samples
+from ..compare.report import auc_text
+from ..compare.results import CompareResult
+from .inputs import RealRows
+
+# The holdout is doubted at this share of alpha, since a sound split should seldom be.
+_SHARE_OF_ALPHA = 0.2
+
+
+class HoldoutCheck(NamedTuple):
+    pvalue: float
+    comparable: bool
+    doubts: list[Note]
+
+
+def check_holdout(reference: RealRows, resampling: Resampling, machine: Hardware) -> HoldoutCheck:
+    """The test of `compare`, whose explanations are worked out only if it finds a difference."""
+    table = reference.table
+    choosing, permuting, fitting = resampling.streams(3)
+    samples = from_table(table, choosing, reference.contents.embedder)
+    require_room(len(samples.columns), resampling.n_resamples)
+    design = choose_design(samples, resampling, permuting, paired=False, ordered=False)
+    pvalue = reach_verdict(samples, design.units, True, machine, fitting).pvalue
+    comparable = pvalue > max(_SHARE_OF_ALPHA * resampling.alpha, 1 / (1 + resampling.n_resamples))
+    doubts = []
+    if not comparable:
+        doubts.append(_differs(compare_samples(samples, resampling, machine, linear=True, given=[])))
+    shared = Copies.of(table.values, table.sample).shared_beyond_chance()
+    if shared:
+        text = (
+            f"{shared:,} of the holdout's {table.sizes[1]:,} rows are training rows too. Copies of those "
+            "cannot be seen, and they flatter a copier's AUC. Remove them from the holdout."
+        )
+        doubts.append(Note(text, "doubt"))
+    return HoldoutCheck(pvalue, comparable, doubts)
+
+
+def _differs(comparison: CompareResult) -> Note:
+    auc, low, high = comparison.effect.auc, comparison.effect.low, comparison.effect.high
+    size = "" if auc is None or low is None or high is None else f", with AUC {auc_text(auc, low, high)}"
+    moved = [column.name for column in comparison.columns if column.reject]
+    where = f", in {listed(moved, 3)}" if moved else ""
+    text = (
+        f"The holdout differs from the training rows{size}{where}. A faithful generator will differ from "
+        "it too. Split the real rows at random or, if subjects were held out, give groups= (--groups)."
+    )
+    return Note(text, "doubt")

@@ -1,0 +1,189 @@
+"""The ways in which a synthetic row can repeat a real one. Each gives the real point of every row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..._engine.median import row_hashes
+from ..._engine.workers import Threads
+from ..._table.copies import Copies
+from ..._table.table import ITEM_KINDS, Column, Field, Part
+from .membership import NONE, Membership
+from .nearest import Found, Nearest, Search
+
+Kind = Literal["exact", "near", "partial", "noisy", "value", "similar"]
+
+# Every fitted generator leans a little toward its training rows. That hardly shows among the rows whose
+# nearest real row is this many times closer than the second.
+CLOSER = 3
+# With fewer columns, too little of a row remains once one is forgiven.
+_FEWEST_TO_TRIM = 4
+# Real rows that lie close still share many cells. Noise in every column leaves less than this share equal.
+_FEW_EQUAL = 0.25
+# Fewer rows than this could neither be flagged nor drown others.
+_FEWEST_NOISY = 5
+# The training rows that show how often real rows lie close to each other.
+_NATURAL_ROWS = 2000
+# Identifiers that fill this share of their range, in so few patterns, are serial numbers: easy to guess.
+_DENSE, _MOST_PATTERNS = 0.1, 3
+
+
+class Real(NamedTuple):
+    """What is known of each real row. The training rows come first."""
+
+    training: np.ndarray
+    groups: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Match:
+    """One way of matching.
+
+    Attributes:
+        hits: Each synthetic row's point, or NONE.
+        lone: How many synthetic rows match, in this way or more closely, a real row that has no twin.
+        natural: The same for some training rows among the other real rows, and how many were tried.
+        columns: For "value" and "similar", the column. Otherwise those whose disguise was undone first.
+    """
+
+    kind: Kind
+    membership: Membership
+    hits: np.ndarray
+    lone: int
+    natural: tuple[int, int]
+    columns: tuple[str, ...] = ()
+
+
+class RowMatches(NamedTuple):
+    matches: list[Match]  # the exact ones first
+    nearest: Nearest  # each synthetic row's nearest point
+    rows: np.ndarray  # each point's first real row
+    n_distinct: int  # among the synthetic rows
+
+
+def _points(values: np.ndarray, n_real: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
+    """Each row's point or NONE, each point's first row, and the number of distinct synthetic rows."""
+    first = Copies.of(values, np.zeros(len(values), np.int64)).first
+    # Shuffled, or else ties in the search would go to the training rows.
+    rows = rng.permutation(np.unique(first[:n_real]))
+    point = np.full(len(values), NONE)
+    point[rows] = np.arange(len(rows))
+    return point[first], rows, len(np.unique(first[n_real:]))
+
+
+def _plain(columns: Sequence[Column], values: np.ndarray) -> np.ndarray:
+    """Equal cells with equal bits, and items as codes, which float32 can tell apart."""
+    plain = np.where(np.isnan(values), np.nan, values + 0.0)
+    for c, column in enumerate(columns):
+        if column.kind in ITEM_KINDS:
+            plain[:, c] = np.unique(plain[:, c], return_inverse=True)[1]
+    return plain
+
+
+def _tiers(exact: np.ndarray, found: Found, trims: bool) -> dict[Kind, np.ndarray]:
+    """Each row falls in one tier at most, so that natural twins do not drown noisy copies."""
+    near = (exact == NONE) & (CLOSER * found.whole.ratio < 1)
+    tiers: dict[Kind, np.ndarray] = {"exact": exact, "near": np.where(near, found.whole.point, NONE)}
+    if trims:
+        partial = (exact == NONE) & ~near & (CLOSER * found.trimmed.ratio < 1)
+        tiers["partial"] = np.where(partial, found.trimmed.point, NONE)
+    return tiers
+
+
+def match_rows(
+    columns: Sequence[Column],
+    values: np.ndarray,
+    real: Real,
+    rng: np.random.Generator,
+    threads: Threads,
+    changed: Sequence[str] = (),
+) -> RowMatches:
+    """`values` holds the real rows and then the synthetic ones."""
+    n_real = len(real.training)
+    point, rows, n_distinct = _points(_plain(columns, values), n_real, rng)
+    membership, exact = Membership(point[:n_real], real.training, real.groups), point[n_real:]
+    if len(rows) < 2:
+        nearest = Nearest(np.zeros(len(exact), np.int64), np.ones(len(exact)))
+        return RowMatches([Match("exact", membership, exact, 0, (0, 1))], nearest, rows, n_distinct)
+    search, trims = Search(columns, values[rows], rng), len(columns) >= _FEWEST_TO_TRIM
+    found = search(values[n_real:], threads)
+
+    tried = rng.permutation(membership.training_points)[:_NATURAL_ROWS]
+    twinned = membership.counts[tried] > 1
+    natural = _tiers(np.where(twinned, tried, NONE), search(values[rows[tried]], threads, tried), trims)
+    matches, lone, natural_lone = [], 0, 0
+    for kind, hits in _tiers(exact, found, trims).items():
+        lone += int((membership.counts[hits] == 1).sum())
+        # A row that is tried is no twin of its own point.
+        natural_lone += int((membership.counts[natural[kind]] == (2 if kind == "exact" else 1)).sum())
+        matches.append(Match(kind, membership, hits, lone, (natural_lone, len(tried)), tuple(changed)))
+
+    point, ratio = found.whole
+    if trims:
+        partial = matches[-1].hits != NONE
+        point, ratio = (
+            np.where(partial, found.trimmed.point, point),
+            np.where(partial, found.trimmed.ratio, ratio),
+        )
+    matches += _noisy(matches[1], values[n_real:], values[rows])
+    nearest = Nearest(np.where(exact == NONE, point, exact), np.where(exact == NONE, ratio, 0))
+    return RowMatches(matches, nearest, rows, n_distinct)
+
+
+def _noisy(near: Match, synthetic: np.ndarray, points: np.ndarray) -> list[Match]:
+    """The near rows with few equal cells, which natural near twins would drown.
+
+    It takes a part of the level only if it divides the near rows, and that choice ignores the split.
+    """
+    few_equal = (synthetic == points[near.hits]).mean(axis=1) < _FEW_EQUAL
+    hits = np.where(few_equal, near.hits, NONE)
+    n_noisy, n_near = (hits != NONE).sum(), (near.hits != NONE).sum()
+    if _FEWEST_NOISY <= n_noisy <= n_near - _FEWEST_NOISY:
+        return [replace(near, kind="noisy", hits=hits)]
+    return []
+
+
+def match_values(field: Field, real: Real) -> Match | None:
+    """Verbatim cells of one column. None if the generator lacks it, or if it only holds serial numbers."""
+    parts = [part for part in field.parts if part is not None]
+    if len(parts) < len(field.parts) or (field.column.kind not in ("vector", "image") and _serial(parts[0])):
+        return None
+    values, n_real = np.concatenate([part.values for part in parts]), len(real.training)
+    known = np.unique(values[:n_real])
+    point = np.where(np.isin(values, known), np.searchsorted(known, values), NONE)
+    membership, hits = Membership(point[:n_real], real.training, real.groups), point[n_real:]
+    natural = int((membership.counts[membership.training_points] == 2).sum()), int(real.training.sum())
+    return Match(
+        "value", membership, hits, int((membership.counts[hits] == 1).sum()), natural, (field.column.name,)
+    )
+
+
+def match_items(
+    columns: Sequence[Column], values: np.ndarray, real: Real, rng: np.random.Generator, threads: Threads
+) -> list[Match]:
+    """Each column of texts, vectors or images alone, since an edited one may stand in a new row."""
+    found = []
+    for c, column in enumerate(columns):
+        if column.kind in ITEM_KINDS and len(columns) > 1:
+            near = match_rows([column], values[:, [c]], real, rng, threads).matches[1:]
+            found += [replace(match, kind="similar", columns=(column.name,)) for match in near]
+    return found
+
+
+def _serial(part: Part) -> bool:
+    numbers = part.values
+    if part.text is not None:
+        if part.text.drop_nulls().str.replace_all(r"\d+", "0").n_unique() > _MOST_PATTERNS:
+            return False
+        numbers = part.text.str.replace_all(r"\D", "").cast(float, strict=False).to_numpy()
+    numbers = np.unique(numbers[np.isfinite(numbers)])
+    return len(numbers) > 1 and bool(np.median(np.diff(numbers)) <= 1 / _DENSE) and not (numbers % 1).any()
+
+
+def never_coincide(real: np.ndarray) -> bool:
+    """Whether no two real rows agree even in half of the columns, so that none agrees in all by chance."""
+    by_variety = np.argsort([len(np.unique(column)) for column in real.T])
+    halves = by_variety[::2], by_variety[1::2]
+    return all(len(half) and len(np.unique(row_hashes(real[:, half]))) == len(real) for half in halves)

@@ -1,0 +1,148 @@
+"""Each synthetic row's nearest real row, and how much nearer it is than the second.
+
+Matrix products pick a few candidates, and their distances are then worked out column by column. Nothing
+here knows which real rows are training rows.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._engine.jit import compiled
+from ..._engine.landmarks import Points
+from ..._engine.spread import centre_and_scale
+from ..._engine.workers import Threads
+from ..._progress import track
+from ..._table.items.known import ItemColumn
+from ..._table.table import ITEM_KINDS, Column
+
+# Enough that a row with one wrong cell usually has its source among them.
+CANDIDATES = 16
+# Real rows in one product, which then stays in the cache, and synthetic rows in one job.
+_BLOCK, _JOB = 2048, 512
+# The squared distance of two categories, or of a value and a missing one. Two numbers are as far on average.
+_APART = 2.0
+# A column with more categories gets this many random coordinates in the search for candidates.
+_CATEGORY_AXES = 16
+# In standard deviations. Further values are drawn in, yet stay distinct: outliers are the rows most at risk.
+_KNEE, _WILDEST = 3.0, 1e6
+# Added for two items that differ, since their points may not: texts lose their numbers, for one.
+_OTHER_ITEM = 1e-4
+
+
+class Nearest(NamedTuple):
+    point: np.ndarray  # [row]: the nearest real row
+    ratio: np.ndarray  # its distance over that of the second nearest, from 0 to 1
+
+    @classmethod
+    def among(cls, candidates: np.ndarray, squared: np.ndarray) -> "Nearest":
+        order = np.argsort(squared, axis=1)[:, :2]
+        first, second = np.take_along_axis(squared, order, axis=1).T
+        known = (second > 0) & np.isfinite(second)
+        ratio = np.sqrt(np.divide(first, second, out=np.ones(len(first)), where=known))
+        return cls(np.take_along_axis(candidates, order[:, :1], axis=1)[:, 0], ratio)
+
+
+class Found(NamedTuple):
+    whole: Nearest
+    trimmed: Nearest  # when each pair of rows is forgiven the column in which it differs most
+
+
+@compiled
+def _keep_nearest(r2: np.ndarray, offset: int, distances: np.ndarray, indices: np.ndarray) -> None:
+    """Merge a tile into each row's sorted list of candidates."""
+    last = distances.shape[1] - 1
+    for i in range(len(r2)):
+        row, worst = r2[i], distances[i, last]
+        for j in range(len(row)):
+            if row[j] < worst:
+                k = last
+                while k > 0 and distances[i, k - 1] > row[j]:
+                    distances[i, k], indices[i, k] = distances[i, k - 1], indices[i, k - 1]
+                    k -= 1
+                distances[i, k], indices[i, k] = row[j], offset + j
+                worst = distances[i, last]
+
+
+class Search:
+    """Call it on rows of a table. `real` holds distinct rows, in an order that ignores the split."""
+
+    def __init__(self, columns: Sequence[Column], real: np.ndarray, rng: np.random.Generator) -> None:
+        self.columns = columns
+        self.numbers = [c for c, column in enumerate(columns) if column.kind in ("number", "date")]
+        self.centres, self.spreads = centre_and_scale(real[:, self.numbers])
+        self.with_blanks = [c for c in self.numbers if np.isnan(real[:, c]).any()]
+        self.levels = {
+            c: _level_points(max(len(column.levels), 2) + 1, rng)
+            for c, column in enumerate(columns)
+            if column.kind in ("category", "boolean")
+        }
+        self.real = self._scaled(real)
+        starts = range(0, len(real), _BLOCK)
+        self.blocks = {s: Points(self._points(self.real[s : s + _BLOCK])) for s in starts}
+
+    def _scaled(self, values: np.ndarray) -> np.ndarray:
+        scaled = values.copy()
+        with np.errstate(over="ignore"):
+            scores = np.clip((values[:, self.numbers] - self.centres) / self.spreads, -_WILDEST, _WILDEST)
+        scaled[:, self.numbers] = _KNEE * np.arcsinh(scores / _KNEE)
+        return scaled
+
+    def _points(self, scaled: np.ndarray) -> np.ndarray:
+        parts = [np.nan_to_num(scaled[:, self.numbers]), _APART**0.5 * np.isnan(scaled[:, self.with_blanks])]
+        for c, points in self.levels.items():
+            parts.append(points[np.nan_to_num(scaled[:, c], nan=-1).astype(np.int64)])
+        parts += [
+            own.items(scaled[:, c]) for c, own in enumerate(self.columns) if isinstance(own, ItemColumn)
+        ]
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def _candidates(self, scaled: np.ndarray) -> np.ndarray:
+        points, shape = self._points(scaled), (len(scaled), min(CANDIDATES, len(self.real)))
+        distances, indices = np.full(shape, np.inf, np.float32), np.zeros(shape, np.int64)
+        for offset, block in self.blocks.items():
+            for start, r2 in block.tiles(points):
+                _keep_nearest(r2, offset, distances[start:], indices[start:])
+        return indices
+
+    def _squared(self, c: int, own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        """One column's part of the squared distances from cells [row, 1] to cells [row, candidate]."""
+        column, blank = self.columns[c], np.isnan(own) | np.isnan(theirs)
+        if isinstance(column, ItemColumn):
+            gaps = column.items(theirs.ravel()).reshape(*theirs.shape, -1) - column.items(own[:, 0])[:, None]
+            squared = np.einsum("ijk,ijk->ij", gaps, gaps) + _OTHER_ITEM * (own != theirs)
+        elif c in self.levels or column.kind in ITEM_KINDS:
+            squared = _APART * (own != theirs)
+        else:
+            squared = np.square(own - theirs)
+        return np.where(blank, _APART * (np.isnan(own) != np.isnan(theirs)), squared)
+
+    def _job(self, job: tuple[np.ndarray, np.ndarray]) -> Found:
+        scaled, barred = self._scaled(job[0]), job[1]
+        candidates = self._candidates(scaled)
+        largest, rest = np.zeros(candidates.shape), np.where(candidates == barred[:, None], np.inf, 0.0)
+        for c in range(len(self.columns)):
+            squared = self._squared(c, scaled[:, c, None], self.real[candidates, c])
+            rest += np.minimum(squared, largest)
+            largest = np.maximum(squared, largest)
+        return Found(Nearest.among(candidates, rest + largest), Nearest.among(candidates, rest))
+
+    def __call__(self, values: np.ndarray, threads: Threads, barred: np.ndarray | None = None) -> Found:
+        """`barred` holds, for each row, a real row that does not count: itself, if the rows are real."""
+        barred = np.full(len(values), -1) if barred is None else barred
+        starts = range(0, len(values), _JOB)
+        jobs = ((values[s : s + _JOB], barred[s : s + _JOB]) for s in starts)
+        parts = list(track(threads.map(Search._job, self, jobs), "Searching for copies", len(starts)))
+        return Found(_joined([part.whole for part in parts]), _joined([part.trimmed for part in parts]))
+
+
+def _joined(parts: list[Nearest]) -> Nearest:
+    return Nearest(np.concatenate([p.point for p in parts]), np.concatenate([p.ratio for p in parts]))
+
+
+def _level_points(count: int, rng: np.random.Generator) -> np.ndarray:
+    """[level, axis], `_APART` from each other exactly or on average. The last stands for a missing value."""
+    if count <= _CATEGORY_AXES:
+        return np.eye(count, dtype=np.float32)
+    return (rng.choice([-1, 1], (count, _CATEGORY_AXES)) / _CATEGORY_AXES**0.5).astype(np.float32)

@@ -1,0 +1,102 @@
+"""The report of `compare_groups`: who stands apart, in what, and a map of groups by columns."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..._report.blocks import Block, Caption, Cell, Headline, Heatmap, Paragraph, Row, Section, TableBlock
+from ..._report.report import Report
+from ..._report.sections import columns_sections
+from ..._report.text import count, listed, p_value
+from ..compare.report import (
+    against_chance,
+    column_finding,
+    columns_read,
+    doubts_first,
+    method_used,
+    types_read,
+)
+
+if TYPE_CHECKING:
+    from .results import GroupResult, GroupsResult
+
+_NAMED_COLUMNS = 3
+# The darkest shade is at least this distance, so that noise alone gives a pale map.
+_LEAST_DARK = 0.3
+
+
+def groups_report(result: "GroupsResult", names: Sequence[str]) -> Report:
+    apart = [group for group in result.groups if group.reject]
+    blocks: list[Block] = []
+    if apart:
+        verb = "stands" if len(apart) == 1 else "stand"
+        title = f"{len(apart):,} of {len(result.groups):,} groups {verb} apart"
+        blocks.append(Section(title, [_table(apart)], "(the rest -> the group)"))
+    blocks.append(_map(result))
+    columns = [column_finding(column) for column in result.columns]
+    changed = sum(column.flagged for column in columns)
+    title = f"{changed:,} of {count(len(columns), 'column')} {'differs' if changed == 1 else 'differ'}"
+    sides = "the rest", "the group named"
+    blocks += columns_sections(
+        columns, sides, title, "(in the group that differs most)", closest_in_text=False
+    )
+    blocks.append(Section(f"All {count(len(result.groups), 'group')}", [_table(result.groups)], folded=True))
+    blocks += [against_chance(result), types_read(result.types)]
+
+    rows = count(sum(group.n_rows for group in result.groups), "row")
+    facts = [("Compared", f"{rows} in {count(len(result.groups), 'group')} by {result.by}")]
+    if result.given:
+        facts.append(("Given", ", ".join(result.given)))
+    facts.append(("Columns", columns_read(result.types)))
+    facts.append(("Test", method_used(result, "Several kernel views, in linear time", f"{result.unit}s")))
+    subject = " ".join([*names, f"by {result.by}"])
+    return doubts_first(Report(_verdict(result), blocks, facts, result.notes, subject))
+
+
+def _verdict(result: "GroupsResult") -> Headline:
+    evidence = p_value(result.pvalue, result.n_resamples)
+    beyond = f" beyond the mix of {listed(result.given)}" if result.given else ""
+    if not result.reject:
+        caveat = Paragraph("A difference that these rows cannot show may remain.")
+        return Headline(
+            f"No difference was found{beyond}", f"{evidence}, above alpha = {result.alpha:g}", [caveat]
+        )
+    blocks = []
+    if not any(group.reject for group in result.groups):
+        blocks.append(Paragraph("No one group stands apart, so the difference may be spread over several."))
+    elif all(group.reject for group in result.groups):
+        blocks.append(Paragraph("No two groups were found alike, so each is set beside all the others."))
+    return Headline(f"The groups differ{beyond}", evidence, blocks, alarm=True)
+
+
+def _table(groups: Sequence["GroupResult"]) -> TableBlock:
+    rows = []
+    for group in groups:
+        auc = "not estimated"
+        if group.auc is not None and group.low is not None and group.high is not None:
+            auc = f"{group.auc:.2f} ({group.low:.2f} to {group.high:.2f})"
+        words = [f"{column.name}: {column.summary}" for column in group.columns[:_NAMED_COLUMNS]]
+        if len(group.columns) > _NAMED_COLUMNS:
+            words.append(f"and {len(group.columns) - _NAMED_COLUMNS:,} more")
+        if group.reject and not words:
+            words = ["no one column stands out"]
+        first, *others = words or [""]
+        rows.append(Row([group.name, f"{group.n_rows:,}", f"{group.pvalue:.2g}", auc, first]))
+        rows += [Row(["", "", "", "", more]) for more in others]
+    return TableBlock(["Group", "Rows", "p", "AUC", "Where"], rows, numbers=(1, 2))
+
+
+def _map(result: "GroupsResult") -> Section:
+    """Shaded by the lower end of each distance's interval, which a small group does not reach by chance."""
+    names = [column.name for column in max((group._cells for group in result.groups), key=len)]
+    darkest = max([_LEAST_DARK, *(cell.low or 0 for group in result.groups for cell in group._cells)])
+    cells = []
+    for group in result.groups:
+        own = [
+            Cell(None if cell.low is None else cell.low / darkest, cell.reject, cell.summary)
+            for cell in group._cells
+        ]
+        cells.append(own or [Cell(None, text="no rows to compare with")] * len(names))
+    scale = "like the rest", f"a distance of at least {darkest:.2f}"
+    chart = Heatmap([group.name for group in result.groups], names, cells, scale, "differs beyond chance")
+    caption = Caption("How far each group lies from the groups that do not stand apart, column by column.")
+    return Section("Groups by columns", [caption, chart], only="page")

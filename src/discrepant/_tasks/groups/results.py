@@ -1,0 +1,57 @@
+"""What `compare_groups` returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..._explain.results import ColumnResult
+from ..._report.report import Report
+from ..._results import NOT_IN_JSON, Result
+from ..._table.table import ColumnType
+from .report import groups_report
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    """One group, beside those that do not stand apart.
+
+    Attributes:
+        pvalue: That it is like the rest, adjusted for the number of groups.
+        auc: How well its rows can be told from theirs, from 0.5 to 1, or None if that cannot be estimated.
+        low, high: The 95% interval of the AUC.
+        columns: The columns in which it differs, strongest first. Their summaries read the rest -> the group.
+    """
+
+    name: str
+    n_rows: int
+    pvalue: float
+    reject: bool
+    auc: float | None
+    low: float | None
+    high: float | None
+    columns: tuple[ColumnResult, ...] = field(repr=False)
+    _cells: tuple[ColumnResult, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GroupsResult(Result):
+    """The outcome of `compare_groups`. `statistic` is the combined evidence of all views.
+
+    Attributes:
+        by: The column that names the groups.
+        given: The columns that were adjusted for.
+        groups: Every group that was compared, strongest evidence first.
+        columns: Every compared column, strongest evidence first. Its summary and its distance are those of
+            the group that differs most in it.
+        types: Each column that was read, its type, and why it was left out if it was.
+        unit: What the permutations moved: "row", "bin", "group" or "block".
+    """
+
+    by: str
+    given: tuple[str, ...]
+    groups: tuple[GroupResult, ...] = field(repr=False)
+    columns: tuple[ColumnResult, ...] = field(repr=False)
+    types: tuple[ColumnType, ...] = field(repr=False)
+    unit: str
+
+    def report(self, names: Sequence[str] = ()) -> Report:
+        return groups_report(self, names)

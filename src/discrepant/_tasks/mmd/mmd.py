@@ -1,0 +1,300 @@
+"""One kernel on the numbers as given: `mmd2`, `witness` and `mmd_test`."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import kernels
+from ..._arguments import Resampling, Seed, whole_number
+from ..._engine.distances import FLAT
+from ..._engine.forms import quadratic_forms
+from ..._engine.hardware import Hardware, check_method, device_for, hardware
+from ..._engine.tiles import Kernel, Tiles
+from ..._errors import InputError
+from ..._inference.autocorrelation import centred_ranks, neighbour_correlations
+from ..._inference.bins import Bins
+from ..._inference.pvalues import critical_value, rank_pvalue
+from ..._inference.statistic import Statistics, mmd_from_sums, resampled_mmd, smaller_side
+from ..._inference.units import Units
+from ..._notes import Note, warn_of_doubts
+from ..._table.numeric import numeric_samples
+from . import host as mmd_host
+from .fourier import fourier_mmd
+from .host import checked_kernel, require_pairs, resolve_kernel
+from .results import MMDResult
+
+# Below this, too few pairs are averaged to cancel float32's errors, and float64 is quick anyway.
+_FLOAT32_ROWS = 256
+# Few rows and columns are probed for autocorrelation, to keep a quick test quick.
+_PROBED = np.s_[:512, :16]
+# The round-off of sums in which every kernel value has underflowed lies below this.
+_VANISHED = 1e-40
+
+
+def mmd2(
+    x: Any,
+    y: Any,
+    *,
+    kernel: Kernel | None = None,
+    biased: bool = False,
+    device: str = "cpu",
+    n_jobs: int | None = None,
+) -> float:
+    """Estimate the squared maximum mean discrepancy between two samples.
+
+    The unbiased estimate leaves out each row's pair with itself, so it can fall slightly below zero when
+    the distributions are alike. The biased one keeps those pairs, and is never negative.
+
+    Args:
+        x, y: Rows of finite numbers: arrays, lists, data frames or tensors. Further axes are flattened.
+        kernel: One of `discrepant.kernels`, or a function of two arrays of rows that returns the matrix of
+            their pairs. The default is `Gaussian("median")`.
+        biased: Return the biased estimate.
+        device: "gpu" sums the pairs on a GPU. CUDA tensors choose their own, and stay on it. The CPU sums
+            in float64, and a GPU in float32 unless the rows are float64 and PyTorch is installed.
+        n_jobs: The most threads to use. The default is every core.
+
+    Returns:
+        The estimate of MMD^2.
+
+    Examples:
+        >>> import discrepant as dt
+        >>> x, y, kernel = [0, 1, 2, 4], [1, 3, 5, 8], dt.kernels.Gaussian(8**0.5)
+        >>> round(dt.mmd2(x, y, kernel=kernel), 4), round(dt.mmd2(x, y, kernel=kernel, biased=True), 4)
+        (-0.0556, 0.2295)
+
+    References:
+        Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A kernel two-sample test, JMLR 13.
+    """
+    kernel = checked_kernel(kernel)
+    tiles: Tiles
+    with hardware(n_jobs, device, x=x, y=y) as machine:
+        if machine.torch_device is None:
+            x, y = numeric_samples(x=x, y=y)
+            tiles, sizes, in_x, traces = mmd_host.sample_sums(x, y, kernel, biased, machine)
+        else:
+            from . import gpu as mmd_gpu
+
+            samples = mmd_gpu.DeviceSamples(machine.torch_device, x=x, y=y)
+            if not biased:
+                require_pairs(samples.x, samples.y)
+            tiles, sizes, in_x, traces = mmd_gpu.piece_sums(samples, kernel)
+        labels, m, n = smaller_side(in_x[:, None], sizes)
+        within, row_sums = quadratic_forms(tiles, np.r_[0, sizes.cumsum()], labels, machine.workers)
+    if biased:
+        within, row_sums = within + traces @ labels, row_sums + traces
+    value = mmd_from_sums(within, row_sums @ labels, row_sums.sum(), m, n, biased).values.item()
+    return max(value, 0.0) if biased and kernels._is_radial(kernel) else value
+
+
+def witness(
+    x: Any,
+    y: Any,
+    points: Any,
+    *,
+    kernel: Kernel | None = None,
+    device: str = "cpu",
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """Evaluate f(t) = mean k(t, x) - mean k(t, y) at each row t of `points`.
+
+    It is positive where x has more mass than y. It is not normalised: its mean over x less its mean over y
+    is the biased MMD^2.
+
+    Args:
+        x, y, kernel, device, n_jobs: As for `mmd2`. A GPU needs PyTorch.
+        points: Rows as wide as those of x.
+
+    Returns:
+        A NumPy array with one value for each row of `points`.
+
+    Examples:
+        >>> import discrepant as dt
+        >>> dt.witness([0, 0], [4, 4], [0, 2, 4], kernel=dt.kernels.Gaussian(1.0)).round(3)
+        array([ 1.,  0., -1.])
+
+    References:
+        Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A kernel two-sample test, JMLR 13, section 2.3.
+    """
+    with hardware(n_jobs, device, x=x, y=y, points=points) as machine:
+        machine.require_triton("witness")
+        if machine.torch_device is None:
+            return mmd_host.witness(x, y, points, kernel, machine.threads)
+        from . import gpu as mmd_gpu
+
+        samples = mmd_gpu.DeviceSamples(machine.torch_device, x=x, y=y, points=points)
+        return mmd_gpu.witness(samples, checked_kernel(kernel))
+
+
+def dependence_doubts(x: np.ndarray, y: np.ndarray) -> list[Note]:
+    """A note if either sample's rows do not look independent."""
+    return _doubts_of_ranks(centred_ranks(rows[_PROBED]) for rows in (x, y))
+
+
+def _doubts_of_ranks(samples: Iterable[np.ndarray]) -> list[Note]:
+    if not any(neighbour_correlations(ranks).any() for ranks in samples):
+        return []
+    doubt = (
+        "Neighbouring rows resemble each other. If they are a time series or repeated measures, this p-value "
+        "is too small: use `compare` with ordered or groups. If they were only sorted, it stands."
+    )
+    return [Note(doubt, "doubt")]
+
+
+class _Run(NamedTuple):
+    statistics: Statistics
+    kernel: Kernel
+    bins: Bins
+    units: Units
+    rows: Any  # pooled, in an array or a tensor
+    doubts: list[Note]
+
+
+def _refuse_blind(bandwidth: float, rows: Any, tolerance: float) -> None:
+    """Every permutation tied. That is no sign of agreement if the kernel was 0, or 1, for all pairs."""
+    reach = float(abs(rows - rows[0]).max())
+    if tolerance < _VANISHED or 0 < reach < FLAT * bandwidth:
+        raise InputError(
+            f"At bandwidth {bandwidth:.3g} the kernel is the same for all pairs of these rows, so it "
+            'could see no difference. Choose a bandwidth near their distances, or "median".'
+        )
+
+
+def _slack(bins: Bins) -> float:
+    return float(bins.rows.min() > _FLOAT32_ROWS)
+
+
+def _run_from_host(
+    x: Any,
+    y: Any,
+    kernel: Kernel,
+    linear: bool,
+    max_bins: int | None,
+    n_resamples: int,
+    machine: Hardware,
+    rng: np.random.Generator,
+) -> _Run:
+    x, y = numeric_samples(x=x, y=y)
+    require_pairs(x, y)
+    bins = Bins.draw((len(x), len(y)), max_bins, rng)
+    units = bins.units(n_resamples, rng)
+    pooled = mmd_host.pool_in_order(x, y, units.order((len(x), len(y)), rng), machine.threads)
+    kernel = resolve_kernel(kernel, pooled, machine.threads)
+    if linear:
+        statistics = fourier_mmd(kernel, pooled, units, machine.workers, rng)
+    else:
+        statistics = resampled_mmd(machine.tiles(kernel, pooled, _slack(bins)), units, machine.workers)
+    return _Run(statistics, kernel, bins, units, pooled, dependence_doubts(x, y))
+
+
+def _run_on_device(
+    x: Any,
+    y: Any,
+    kernel: Kernel,
+    max_bins: int | None,
+    n_resamples: int,
+    machine: Hardware,
+    rng: np.random.Generator,
+) -> _Run:
+    from . import gpu as mmd_gpu
+
+    samples = mmd_gpu.DeviceSamples(machine.torch_device, x=x, y=y)
+    require_pairs(samples.x, samples.y)
+    bins = mmd_gpu.whole_tiles(Bins.draw(samples.sizes, max_bins, rng), samples)
+    tiles, units, kernel = mmd_gpu.binned_tiles(samples, kernel, bins, n_resamples, _slack(bins), rng)
+    statistics = resampled_mmd(tiles, units, machine.workers)
+    return _Run(statistics, kernel, bins, units, tiles.points.rows, _doubts_of_ranks(samples.ranks(_PROBED)))
+
+
+def mmd_test(
+    x: Any,
+    y: Any,
+    *,
+    kernel: Kernel | None = None,
+    n_resamples: int = 999,
+    alpha: float = 0.05,
+    max_bins: int | None = 256,
+    rng: Seed = None,
+    method: str = "quadratic",
+    device: str = "cpu",
+    client: Any = None,
+    n_jobs: int | None = None,
+) -> MMDResult:
+    """Test whether two samples of independent rows come from one distribution, with one kernel.
+
+    The statistic is the unbiased MMD^2 over all rows, and the p-value comes from permutations, so the
+    level is exact. The numbers are taken as given: for tables with mixed units or types, use `compare`.
+
+    Args:
+        x, y, kernel, n_jobs: As for `mmd2`.
+        n_resamples: The number of permutations. The least p-value is 1 / (1 + n_resamples).
+        alpha: The false-alarm rate to allow.
+        max_bins: Larger samples are permuted in random bins of rows, about this many a sample. The
+            statistic and the level are unchanged. None permutes single rows at any size.
+        rng: A seed or a NumPy generator. The result's `seed` replays the run.
+        method: "linear" estimates the kernel with 1,024 random frequencies, in time linear in the rows. The
+            level stays exact, and the statistic gains a little noise.
+        device: "gpu" sums the pairs on a GPU. CUDA tensors choose their own, and stay on it.
+        client: As for `compare`.
+
+    Returns:
+        The verdict, with the statistic, its null distribution and the kernel that was used.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> x, y = np.random.default_rng(0).normal(size=(2, 100, 3))
+        >>> result = dt.mmd_test(x, y + 1, rng=0)
+        >>> result.reject, result.pvalue
+        (True, 0.001)
+
+    References:
+        Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A kernel two-sample test, JMLR 13.
+
+        Domingo-Enrich, Dwivedi and Mackey (2025), Cheap permutation testing, arXiv:2502.07672.
+    """
+    resampling = Resampling.checked(alpha, n_resamples, rng)
+    if max_bins is not None:
+        max_bins = whole_number(max_bins, "max_bins", 2)
+    check_method(method, ("quadratic", "linear"), device_for(device, x=x, y=y))
+    (generator,) = resampling.streams(1)
+    with hardware(n_jobs, device, client, x=x, y=y) as machine:
+        if machine.torch_device is None:
+            run = _run_from_host(
+                x, y, checked_kernel(kernel), method == "linear", max_bins, n_resamples, machine, generator
+            )
+        else:
+            run = _run_on_device(x, y, checked_kernel(kernel), max_bins, n_resamples, machine, generator)
+
+    ((values,), (tolerance,)), kernel, bins, units, rows, notes = run
+    if isinstance(kernel, kernels._Scaled) and np.ptp(values) <= tolerance:
+        _refuse_blind(kernel._length(), rows, tolerance)
+    if units.arrangements * alpha < 1:
+        remedy = "Add rows" if bins.size == 1 else "Raise max_bins"
+        notes.append(
+            Note(f"There are too few ways to split these samples to reach alpha = {alpha}. {remedy}.")
+        )
+    if not getattr(kernel, "characteristic", True):
+        notes.append(Note("This kernel is not characteristic: some differences give an MMD of zero."))
+    warn_of_doubts(notes)
+    pvalue = rank_pvalue(values, tolerance)
+    return MMDResult(
+        method="mmd-linear" if method == "linear" else "mmd",
+        statistic=float(values[0]),
+        pvalue=pvalue,
+        reject=bool(pvalue <= alpha),
+        alpha=resampling.alpha,
+        exact=True,
+        n_resamples=resampling.n_resamples,
+        seed=resampling.seed,
+        notes=tuple(notes),
+        null_distribution=values[1:],
+        critical_value=critical_value(values, alpha, tolerance),
+        bandwidth=kernel._length() if isinstance(kernel, kernels._Scaled) else None,
+        kernel=kernel,
+        kernel_name=getattr(kernel, "__name__", type(kernel).__name__),
+        n_x=int(bins.rows[0]),
+        n_y=int(bins.rows[1]),
+        bin_size=bins.size,
+    )

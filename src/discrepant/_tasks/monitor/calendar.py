@@ -1,0 +1,143 @@
+"""Cutting time into periods, which are numbered from 1970."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from numbers import Real
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from ..._errors import InputError
+from ..._table.show import DAY
+
+_HOUR, _WEEK = 3600, 7 * DAY
+_FIRST_MONDAY = 4 * DAY
+_SECONDS = {
+    "s|sec|second": 1,
+    "min|minute": 60,
+    "h|hour|hourly": _HOUR,
+    "d|day|daily": DAY,
+    "w|week|weekly": _WEEK,
+}
+_MONTHS = {"mo|month|monthly": 1, "q|quarter|quarterly": 3, "y|year|yearly": 12}
+_LAST_SECOND = 253402300799  # of the year 9999
+# Rows that lie beyond so many empty periods, and further than half the table spans, have a wrong time.
+_LONGEST_GAP = 31
+_PLACEHOLDER_GAP = 400  # periods: so long a gap is believed only where half the periods with rows span more
+
+CYCLES = ("weekday", "weekend", "hour", "month")
+
+
+@dataclass(frozen=True)
+class Every:
+    """The length of a period: in seconds, in calendar months, or in the time column's own numbers."""
+
+    length: float
+    unit: Literal["second", "month", "number"]
+
+    @classmethod
+    def parse(cls, every: Any) -> Self:
+        if isinstance(every, timedelta) and every.total_seconds() >= 1:
+            return cls(round(every.total_seconds()), "second")
+        text = str(every).strip().lower()
+        is_number = isinstance(every, Real) and not isinstance(every, bool)
+        if (is_number or re.fullmatch(r"\d+\.?\d*", text)) and 0 < float(every) < math.inf:
+            return cls(float(every), "number")
+        for lengths in (_SECONDS, _MONTHS):
+            for words, length in lengths.items():
+                match = re.fullmatch(rf"([1-9]\d{{0,5}})? ?(?:{words})s?", text.replace("ms", "?"))
+                if match:
+                    return cls(int(match[1] or 1) * length, "second" if lengths is _SECONDS else "month")
+        raise InputError(
+            "every must be hour, day, week, month, quarter or year, a multiple such as 15min, 6h or 2w, or a "
+            f"positive number, not {every!r}."
+        )
+
+    def __str__(self) -> str:
+        if self.unit == "number":
+            return f"{self.length:.15g}"
+        units = {"year": 12, "quarter": 3, "month": 1}
+        if self.unit == "second":
+            units = {"week": _WEEK, "day": DAY, "hour": _HOUR, "minute": 60, "second": 1}
+        word, size = next((word, size) for word, size in units.items() if self.length % size == 0)
+        return word if self.length == size else f"{self.length / size:.0f} {word}s"
+
+    @property
+    def noun(self) -> str:
+        """What to call one period."""
+        return str(self) if str(self).isalpha() else "period"
+
+    @property
+    def _shift(self) -> float:
+        return _FIRST_MONDAY if self.unit == "second" and self.length % _WEEK == 0 else 0
+
+    def usable(self, times: np.ndarray) -> np.ndarray:
+        return np.abs(times) <= (2**53 * self.length if self.unit == "number" else _LAST_SECOND)
+
+    def period(self, times: np.ndarray) -> np.ndarray:
+        if self.unit == "month":
+            times = np.floor(times).astype(np.int64).astype("M8[s]").astype("M8[M]").astype(np.int64)
+        # Rounding first keeps 0.3 / 0.1 from falling short of 3.
+        return np.floor(np.round((times - self._shift) / self.length, 9)).astype(np.int64)
+
+    def start(self, periods: np.ndarray) -> np.ndarray:
+        starts = periods * float(self.length) + self._shift
+        if self.unit == "month":
+            return starts.astype(np.int64).astype("M8[M]").astype("M8[s]").astype(np.float64)
+        return starts
+
+    def progress(self, times: np.ndarray, periods: np.ndarray) -> np.ndarray:
+        """How far into its period each time lies, from 0 to 1."""
+        starts = self.start(periods)
+        return (times - starts) / (self.start(periods + 1) - starts)
+
+    def name(self, period: int) -> str:
+        start = float(self.start(np.array(period)))
+        if self.unit == "number":
+            return f"{start:.15g}"
+        finest = "D" if self.length % DAY == 0 else "m" if self.length % 60 == 0 else "s"
+        moment = np.datetime64(int(start), "s").astype(f"M8[{'M' if self.unit == 'month' else finest}]")
+        return str(moment).replace("T", " ")
+
+    def cycles(self) -> tuple[str, ...]:
+        """The cycles of the calendar that are longer than a period."""
+        if self.unit == "number":
+            return ()
+        if self.unit == "month" or self.length >= _WEEK:
+            return ("month",)
+        return CYCLES if self.length < DAY else ("weekday", "weekend", "month")
+
+    def phase(self, cycle: str, periods: np.ndarray) -> np.ndarray:
+        """[period, phase]: where in one of the `CYCLES` each period starts, as indicators."""
+        starts = self.start(periods).astype(np.int64)
+        weekday = (starts - _FIRST_MONDAY) // DAY % 7
+        month = starts.astype("M8[s]").astype("M8[M]").astype(np.int64) % 12
+        phases = {
+            "weekday": (weekday, 7),
+            "weekend": (weekday // 5, 2),
+            "hour": (starts // _HOUR % 24, 24),
+            "month": (month, 12),
+        }
+        phase, count = phases[cycle]
+        return np.eye(count)[phase]
+
+
+def place_rows(times: np.ndarray, every: Every) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's period, and whether its own time put it there. Some time must be `usable`.
+
+    A row whose time is missing, or is a placeholder far from the rest, joins the row above it.
+    """
+    placed = every.usable(times)
+    periods = every.period(np.where(placed, times, 0))
+    low, middle, high = np.quantile(periods[placed], [0.25, 0.5, 0.75], method="lower")
+    distinct = np.unique(periods[placed])
+    # A placeholder can fill a quarter of the rows, but not of the periods.
+    spread = np.ptp(np.quantile(distinct, [0.25, 0.75], method="lower"))
+    longest = np.clip(high - low, _LONGEST_GAP, max(spread, _PLACEHOLDER_GAP))
+    stretch = np.r_[0, np.cumsum(np.diff(distinct) > longest + 1)]
+    main = distinct[stretch == stretch[distinct.searchsorted(middle)]]
+    placed &= (main[0] <= periods) & (periods <= main[-1])
+    above = np.maximum.accumulate(np.where(placed, np.arange(len(times)), placed.argmax()))
+    return periods[above], placed

@@ -1,0 +1,116 @@
+"""Texts, vectors and images as measurements of each row, whose means summarise a period.
+
+`compare` fits its points to the pooled rows. A period is ranked among summaries that were taken long before,
+so these measurements are fixed. Only means are taken: on axes fitted to the reference, its own periods vary a
+little more than new ones, which errs toward no alarm.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..._explain.words import words_of
+from ..._table.items.embedder import Embedder
+from ..._table.items.reduction import principal_axes
+from ..._table.table import Field
+
+# Words whose shares are followed, and the texts that one must be in.
+_MOST_WORDS, _FEWEST_TEXTS = 300, 5
+# Principal axes of the reference, and random ones for what it never held.
+_LEADING, _RANDOM = 24, 24
+_FIT_ROWS = 4096
+_CLIP = 6.0  # standard deviations
+SPREAD = "spread"  # names the last measurement of `Axes`
+
+
+class Usage(NamedTuple):
+    """Each pair of a row and a word that its text has. `words` is a Polars series."""
+
+    rows: np.ndarray
+    words: Any
+
+    @classmethod
+    def of(cls, own: Field) -> Self:
+        import polars as pl
+
+        part = own.parts[0]
+        if part is None or part.text is None or np.isnan(part.values).all():
+            return cls(np.empty(0, np.int64), pl.Series(dtype=pl.String))
+        rows = np.flatnonzero(~np.isnan(part.values))
+        lists = words_of(part.text.gather(rows))
+        return cls(np.repeat(rows, lists.list.len().to_numpy()), lists.explode().drop_nulls())
+
+    def commonest(self) -> list[str]:
+        counts = self.words.alias("word").value_counts().sort("count", "word", descending=[True, False])
+        return counts.filter(counts["count"] >= _FEWEST_TEXTS)["word"].head(_MOST_WORDS).to_list()
+
+    def counts(self, words: list[str], period: np.ndarray, n_periods: int) -> np.ndarray:
+        """[word, period]: the texts that have each of these words."""
+        import polars as pl
+
+        code = self.words.cast(pl.Enum(words), strict=False).to_physical().cast(int).fill_null(len(words))
+        cells = code.to_numpy() * n_periods + period[self.rows]
+        return np.bincount(cells, minlength=(len(words) + 1) * n_periods).reshape(-1, n_periods)[:-1]
+
+    def unseen(self, period: np.ndarray, seen: list[str] | None) -> np.ndarray:
+        """Whether each row has a word that is not among those `seen`, or without them in no other period."""
+        import polars as pl
+
+        if seen is None:
+            pairs = pl.DataFrame({"word": self.words, "period": period[self.rows]})
+            new = pairs.select(pl.col("period").n_unique().over("word") == 1).to_series()
+        else:
+            new = ~self.words.is_in(seen)
+        return np.bincount(self.rows[new.to_numpy()], minlength=len(period)) > 0
+
+
+def vectors_of(
+    own: Field, embedder: Embedder | None, width: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have an item, and its vector. Texts have one only from an `embedder`."""
+    part = own.parts[0]
+    rows = np.empty(0, np.int64) if part is None else np.flatnonzero(~np.isnan(part.values))
+    if part is not None and part.vectors is not None:
+        return rows, part.vectors[rows]
+    if part is None or part.text is None or embedder is None or not len(rows):
+        return rows[:0], np.empty((0, width or 0))
+    texts = part.text.gather(rows)
+    distinct = texts.unique().sort()
+    return rows, embedder.texts(distinct.to_list(), width)[distinct.search_sorted(texts).to_numpy()]
+
+
+class Axes(NamedTuple):
+    """Call it on vectors for their places on some axes, and the log of their distance from the centre.
+
+    `usual` holds the mean and the standard deviation of each in the reference, which become 0 and 1.
+    """
+
+    centre: np.ndarray
+    directions: np.ndarray
+    usual: np.ndarray
+
+    @classmethod
+    def of(cls, vectors: np.ndarray, rng: np.random.Generator) -> Self:
+        some = vectors[rng.permutation(len(vectors))[:_FIT_ROWS]].astype(np.float64)
+        centre = np.median(some, axis=0)
+        lengths = np.maximum(np.abs(some - centre).max(axis=1, keepdims=True), np.finfo(float).tiny)
+        leading = principal_axes(((some - centre) / lengths).astype(np.float32), rng)[:, :_LEADING]
+        directions = np.c_[leading, rng.standard_normal((len(centre), _RANDOM)) / len(centre) ** 0.5]
+        low, middle, high = np.quantile(_measured(some - centre, directions), [0.025, 0.5, 0.975], axis=0)
+        # A measurement that does not vary is judged on the scale of its round-off.
+        least = 1e-4 * np.r_[np.full(directions.shape[1], np.abs(centre).max() or 1), 1]
+        return cls(centre, directions, np.array([middle, np.maximum((high - low) / 4, least)]))
+
+    @property
+    def names(self) -> list[str]:
+        return [*map(str, range(self.directions.shape[1])), SPREAD]
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        starts = range(0, max(len(vectors), 1), _FIT_ROWS)
+        found = [_measured(vectors[s : s + _FIT_ROWS] - self.centre, self.directions) for s in starts]
+        return np.clip((np.concatenate(found) - self.usual[0]) / self.usual[1], -_CLIP, _CLIP)
+
+
+def _measured(centred: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    centred = centred.clip(-1e100, 1e100)  # so that squares stay finite
+    return np.c_[centred @ directions, np.log(np.linalg.norm(centred, axis=1) + 1e-12)]

@@ -1,0 +1,132 @@
+"""From one period's scores to the columns that changed, in words, and to what broke in them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..._checks.level import LEVEL
+from ..._checks.results import Break
+from ..._report.text import quoted
+from ..._table.show import DAY, percent, show
+from ..._table.table import Column, Table
+from .alike import breaks_given
+from .batches import side_by_side
+from .contents import SPREAD
+from .scores import LOCATIONS
+from .summaries import Aspect, Key
+
+_USUAL = 0.025, 0.975
+_INFINITE = 1e140  # Summaries count infinity as a little more than this.
+_MOST_ASPECTS = 2  # in one column's sentence
+# A check on rows fires on ordinary periods too, so its break counts only where one of these stands out.
+_SHOWN_BY: dict[str, tuple[Aspect, ...]] = {
+    "missing": ("missing",),
+    "range": ("least", "greatest", "misdated"),
+    "category": ("unseen",),
+    "spelling": ("unseen",),
+    "stuck": ("stuck",),
+    "duplicates": ("repeats",),
+}
+_WORDS = {
+    "least": "minimum",
+    "greatest": "maximum",
+    "unreadable": "not readable as this column's type:",
+    "missing": "missing:",
+    "unseen": "categories, spellings or units that the reference lacks:",
+    "stuck": "one value fills",
+    "smoothness": "rank correlation with the row before",
+    "repeats": "repeats:",
+    "new words": "texts with words that the reference lacks:",
+    "misdated": "dates far from the period:",
+}
+
+
+def blame(keys: Sequence[Key], sizes: np.ndarray, limit: float) -> dict[str, list[int]]:
+    """Each column's summaries, largest first. A pair beyond the `limit` goes to the likelier culprit."""
+    beyond = [key for key, size in zip(keys, sizes, strict=True) if size > limit]
+    suspicion = Counter(name for key in beyond if key.other for name in (key.column, key.other))
+    suspicion.update({key.column: len(keys) for key in beyond if not key.other})
+    found = defaultdict(list)
+    for s in np.argsort(-sizes, kind="stable").tolist():
+        names = [name for name in (keys[s].column, keys[s].other) if name and keys[s].aspect != "given"]
+        for name in names:
+            if suspicion[name] == max(suspicion[other] for other in names):
+                found[name].append(s)
+    return dict(found)
+
+
+def usual_range(values: np.ndarray) -> np.ndarray:
+    values = values[~np.isnan(values)]
+    return np.quantile(values, _USUAL, method="nearest") if len(values) else values
+
+
+def describe(column: Column, keys: Sequence[Key], values: np.ndarray, reference: np.ndarray) -> str:
+    """The largest of one column's summaries beside their usual values. `reference` is [period, key]."""
+    phrases: dict[str, str] = {}
+    for key, value, others in zip(keys, values, reference.T, strict=True):
+        kind = "location" if key.aspect in LOCATIONS else key.aspect
+        if kind not in phrases and len(phrases) < _MOST_ASPECTS:
+            usual = " to ".join(dict.fromkeys(_shown(column, key, end) for end in usual_range(others)))
+            phrases[kind] = f"{_subject(column, key)} {_shown(column, key, value)}, usually {usual or 'none'}"
+    return "; ".join(phrases.values())
+
+
+def _subject(column: Column, key: Key) -> str:
+    if key.aspect == "correlation":
+        return f"rank correlation with {quoted(key.other if key.column == column.name else key.column)}"
+    if key.aspect == "word":
+        return f"texts with {quoted(key.level)}:"
+    if key.aspect == "axis":
+        return "spread, in sds:" if key.level == SPREAD else "mean along one direction, in sds:"
+    if column.kind == "text" and key.aspect in ("mean", "sd"):
+        return f"{key.aspect} length"
+    if key.aspect == "given":
+        return "mean" if key.level is None else f"{quoted(key.level)}:"
+    if key.aspect == "repeats" and column.kind == "date":
+        return "rows that repeat an earlier one:"
+    if key.aspect == "share":
+        return "true:" if column.kind == "boolean" else f"{quoted(key.level)}:"
+    word = _WORDS.get(key.aspect, key.aspect)
+    return (
+        f"{word} time from the period's start" if column.kind == "date" and key.aspect in LOCATIONS else word
+    )
+
+
+def _shown(column: Column, key: Key, value: float) -> str:
+    if key.aspect in ("correlation", "smoothness", "axis"):
+        return f"{round(value, 2) + 0.0:.2f}"
+    if key.aspect not in (*LOCATIONS, "sd") and not (key.aspect == "given" and key.level is None):
+        return percent(min(max(float(value), 0), 1))
+    if abs(value) > _INFINITE:
+        return "infinite"
+    if column.kind == "date":
+        return f"{value / DAY:,.1f} days"
+    return show(replace(column, origin=0) if key.aspect == "sd" else column, value, 3)
+
+
+def has_other_columns(table: Table) -> bool:
+    """Whether a batch may have lost a column, gained one, or changed one's type."""
+    for own in table.fields:
+        part = own.parts[0]
+        if part is None or own.role == "lone" or part.unreadable is not None:
+            return True
+    return False
+
+
+def period_breaks(
+    reference: Table, period: Table, rows: np.ndarray, beyond: Sequence[Key], given: Sequence[str]
+) -> list[Break]:
+    """The breaks in a period that its summaries `beyond` the limit bear out. `rows` are its batch's."""
+    table, rng = side_by_side([[reference], [period]]), np.random.default_rng(0)  # Any matching serves.
+    found = breaks_given(table, given, (), 1 - LEVEL, rng).found
+    stands_out = {(key.column, key.aspect) for key in beyond}
+
+    def counts(each: Break) -> bool:
+        if each.kind in ("gone", "new", "type"):
+            return True
+        return any((each.column, aspect) in stands_out for aspect in _SHOWN_BY[each.kind])
+
+    kept = [each for each in found if each.sample == "y" and counts(each)]
+    return [replace(each, rows=tuple(rows[list(each.rows)].tolist())) for each in kept]

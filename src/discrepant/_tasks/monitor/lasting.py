@@ -1,0 +1,89 @@
+"""Each column's change that is still going on in the latest period, which is all that `accept` adopts."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ..._notes import Note
+from ..._report.text import count, listed
+from ..._table.table import Table
+from .batches import written_forms
+from .calendar import Every
+from .contents import Usage
+from .reference import UNMOVED, ReferencePeriods
+from .steps import Step
+
+_OF_A_DIFFERENCE = math.sqrt(2)  # two periods differ by this many times the sd of one
+
+
+def _changed(step: Step) -> set[str]:
+    return {found.column for found in step.breaks} | {column.name for column in step.columns}
+
+
+def _lasting_changes(
+    reference: ReferencePeriods, recent: Mapping[int, np.ndarray], steps: Mapping[int, Step]
+) -> dict[int, set[str]]:
+    """The columns that changed in the latest period, by the first period of their change.
+
+    A change reaches back for as long as the column stood out, and was as it is in the latest period. The
+    number of rows counts as a column with no name.
+    """
+    latest, *earlier = sorted(recent, reverse=True)
+    going_on = _changed(steps[latest])
+    firsts = dict.fromkeys(going_on, latest)
+    moved = reference.moved({latest: recent[latest]}, going_on)
+    for period in earlier:
+        sizes = np.abs(moved.scores(recent[period], period))
+        sizes[:, moved.scorer.places(*UNMOVED)] = 0
+        limit = _OF_A_DIFFERENCE * sizes[:-1].max()
+        unlike = [key for key, size in zip(moved.scorer.keys, sizes[-1], strict=True) if size > limit]
+        otherwise = {key.column for key in unlike} | {key.other for key in unlike if key.other}
+        going_on = (going_on & _changed(steps[period])) - otherwise
+        firsts.update(dict.fromkeys(going_on, period))
+    return {
+        first: {name for name, own in firsts.items() if own == first} for first in sorted({*firsts.values()})
+    }
+
+
+def _moved_note(columns: set[str], first: int, n_periods: int, every: Every) -> Note:
+    what = ["the number of rows"] if "" in columns else []
+    if named := sorted(columns - {""}):
+        what.append(listed(named))
+    return Note(
+        f"The reference was moved to fit {' and '.join(what)} from {every.name(first)} on, by "
+        f"{count(n_periods, every.noun)}. The false-alarm rate is approximate until you accept a new "
+        "reference."
+    )
+
+
+def lost_columns(step: Step) -> set[str]:
+    """Those whose summaries cannot be moved, since the step and the reference share none."""
+    return {b.column for b in step.breaks if b.kind in ("gone", "new") or (b.kind == "type" and b.share == 1)}
+
+
+def adopt(
+    reference: ReferencePeriods, recent: Mapping[int, np.ndarray], steps: Mapping[int, Step], lost: set[str]
+) -> tuple[ReferencePeriods, list[Note]]:
+    """The reference moved by each lasting change, and without the `lost` columns."""
+    notes = []
+    for first, changed in _lasting_changes(reference, recent, steps).items():
+        own_periods = {period: summary for period, summary in recent.items() if period >= first}
+        reference = reference.moved(own_periods, changed)
+        if changed - lost:
+            notes.append(_moved_note(changed - lost, first, len(own_periods), reference.every))
+    if lost:
+        text = f"{listed(sorted(lost))} will not be watched until you accept a new reference."
+        notes.append(Note(text, "left_out"))
+    return reference.without(lost), notes
+
+
+def having_seen(reference: ReferencePeriods, table: Table) -> ReferencePeriods:
+    """The reference, to which the table's words and spellings are no longer new."""
+    seen = dict(reference.summariser.seen)
+    for own in table.fields:
+        if own.column.name in seen and own.parts[0] is not None:
+            forms = Usage.of(own).words if own.column.kind == "text" else written_forms(own)[0]
+            seen[own.column.name] = sorted({*seen[own.column.name], *forms})
+    return replace(reference, summariser=replace(reference.summariser, seen=seen))

@@ -1,0 +1,307 @@
+"""`Monitor`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal, Self
+
+from ..._arguments import Seed
+from ..._errors import InputError
+from ..._notes import warn_of_doubts
+from ..._report.report import Report
+from ..._sources.frame import Frame
+from ..._sources.source import as_frame
+from ..._table.load import read_samples
+from . import storage
+from .batches import read_batch
+from .history import History
+from .outcome import Outcome
+from .periods import PeriodBaseline
+from .rows import NO_UNTIL, RowBaseline
+from .settings import Settings
+from .steps import Step, headline
+
+
+class Monitor:
+    """Watch batches or periods of a table for drift and breaks, at a false-alarm rate that you state.
+
+    With `time` and `every`, each new period is ranked among the reference's own periods, so the ordinary
+    differences between days raise no alarm. Without them, the rows are taken as independent, and the latest
+    1, 2, 4 and 8 batches are tested against the reference with the kernels of `compare`.
+
+    Args:
+        reference: What is normal: a data frame, an array or the path of a file.
+        time: The column that holds each row's date, or a number that counts time.
+        every: The length of a period: "hour", "day", "week", "month", "quarter", "year", a multiple such as
+            "6h", or a number if `time` holds numbers. Without `time`, the rows in each batch of `run`.
+        given: Columns whose mix may change without an alarm. With `time`, also "weekday", "weekend", "hour"
+            and "month", so that a Sunday is compared with Sundays.
+        false_alarm_every: At most one step in so many should alarm when nothing has changed.
+        ignore: Names of columns to leave out. Their values are never saved.
+        include: Names of columns to watch although they are dates, or look like identifiers.
+        text, embed: As for `compare`. A saved monitor remembers a model's name, and needs a function again.
+        rng: A seed or a NumPy generator.
+
+    Examples:
+        >>> import numpy as np
+        >>> import discrepant as dt
+        >>> rng = np.random.default_rng(0)
+        >>> monitor = dt.Monitor(rng.normal(size=(500, 3)), rng=0)
+        >>> monitor.update(rng.normal(size=(100, 3))).alarm
+        False
+        >>> step = monitor.update(rng.normal(size=(100, 3)) + [0, 1, 0])
+        >>> step.alarm, step.since, [column.name for column in step.columns]
+        (True, 1, ['1'])
+
+    References:
+        Vovk, Gammerman and Shafer (2005), Algorithmic Learning in a Random World, for the ranks of periods.
+    """
+
+    def __init__(
+        self,
+        reference: Any,
+        *,
+        time: Any = None,
+        every: Any = None,
+        given: Any = (),
+        false_alarm_every: float = 100,
+        ignore: Any = (),
+        include: Any = (),
+        text: Any = (),
+        embed: Any = None,
+        rng: Seed = None,
+    ) -> None:
+        settings = Settings.checked(time, every, given, ignore, include, false_alarm_every, rng, text, embed)
+        (frame,) = read_samples([as_frame(reference, "the reference")])
+        self._baseline: PeriodBaseline | RowBaseline = (
+            RowBaseline if time is None else PeriodBaseline
+        ).start(settings.prepared(frame), settings)
+        self._history = History()
+        self._files: dict[str, str] = {}  # what each file held when this monitor last read or wrote it
+        warn_of_doubts(self._baseline.notes)
+
+    @property
+    def baseline(self) -> Literal["rows", "periods"]:
+        """What a new batch is judged against."""
+        return "rows" if isinstance(self._baseline, RowBaseline) else "periods"
+
+    @property
+    def false_alarm_every(self) -> float:
+        """The rate that holds: the stated one, or what the reference can reach if it is too short."""
+        return self._baseline.reach
+
+    @property
+    def history(self) -> tuple[Step, ...]:
+        """Every step so far, oldest first."""
+        return tuple(self._history.steps)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of any step should know about the reference."""
+        return self._baseline.notes
+
+    @property
+    def seed(self) -> int:
+        """Pass it as `rng` to replay the run."""
+        return self._baseline.settings.seed
+
+    def update(self, batch: Any, *, until: Any = None) -> Step:
+        """Judge one batch. Rows that were fed before count once. An error leaves the monitor as it was.
+
+        Args:
+            batch: The new rows, in any form that the reference may take. It may be empty.
+            until: With a time column, the present. Every period that is over by then is judged, even if it
+                has no rows, and later rows wait. Rows that skip far ahead are refused without it.
+
+        Returns:
+            The batch's step. If it spans several periods, the latest with an alarm, or else the latest.
+
+        Examples:
+            >>> import numpy as np
+            >>> import discrepant as dt
+            >>> rows = np.random.default_rng(0).normal(size=(400, 2))
+            >>> monitor = dt.Monitor(rows[:300], rng=0)
+            >>> [found.kind for found in monitor.update(rows[300:] * [1, np.nan]).breaks]
+            ['missing']
+        """
+        return headline(self._judge(self._read(batch), until))
+
+    def run(self, table: Any, *, until: Any = None) -> list[Step]:
+        """Cut a table by `time` and `every`, and judge each part that is new.
+
+        Args:
+            table: Later rows. It may repeat earlier periods, as a table that grows does.
+            until: As in `update`.
+
+        Returns:
+            The steps, oldest first. A period that has no rows gets one too.
+
+        Examples:
+            >>> import numpy as np
+            >>> import discrepant as dt
+            >>> days = np.datetime64("2024-01-01") + np.arange(35).repeat(50)
+            >>> table = {"day": days, "fare": np.random.default_rng(0).normal(20, 5, len(days))}
+            >>> table["fare"][days == np.datetime64("2024-02-03")] *= 100
+            >>> january = {name: values[: 31 * 50] for name, values in table.items()}
+            >>> monitor = dt.Monitor(january, time="day", every="day", false_alarm_every=30)
+            >>> [step.when for step in monitor.run(table) if step.alarm]
+            ['2024-02-03']
+        """
+        frame, every = self._read(table), self._baseline.settings.every
+        if isinstance(self._baseline, PeriodBaseline) or frame is None or every is None:
+            return self._judge(frame, until)
+        return [step for part in self._baseline.cut(frame) for step in self._judge(part, until)]
+
+    def _read(self, source: Any) -> Frame | None:
+        frame, baseline = read_batch(source), self._baseline
+        return frame and baseline.settings.contents.with_vectors(frame, baseline.schema.vectors(frame))
+
+    def _judge(self, frame: Any, until: Any) -> list[Step]:
+        self._baseline, steps = self._baseline.judge(frame, self._history, until)
+        self._history.record(steps)
+        return steps
+
+    def _run_all(self, tables: Sequence[Any], until: Any) -> list[Step]:
+        """Judge tables, oldest first. `until` bounds them all, and closes its periods after the last."""
+        fed: list[Step] = []
+        for table in tables[:-1]:
+            if isinstance(self._baseline, PeriodBaseline):
+                self._baseline, steps = self._baseline.judge_part(self._read(table), self._history, until)
+                self._history.record(steps)
+                fed += steps
+            else:
+                fed += self.run(table, until=until)
+        if tables:
+            return fed + self.run(tables[-1], until=until)
+        if until is None:
+            return []
+        if isinstance(self._baseline, RowBaseline):
+            raise InputError(NO_UNTIL)
+        self._baseline, steps = self._baseline.close(self._history, until)
+        self._history.record(steps)
+        return steps
+
+    def accept(self, reference: Any = None) -> None:
+        """Take a change as the new normal. The history stays.
+
+        Args:
+            reference: A new reference. Without one, the latest step must have raised an alarm. The batches
+                since that change become the reference, or the reference's periods are moved to fit the
+                columns that are still changed in the latest one.
+
+        Examples:
+            >>> import numpy as np
+            >>> import discrepant as dt
+            >>> rng = np.random.default_rng(0)
+            >>> monitor = dt.Monitor(rng.normal(size=300), rng=0)
+            >>> monitor.update(rng.normal(2, size=300)).alarm
+            True
+            >>> monitor.accept()
+            >>> monitor.update(rng.normal(2, size=300)).alarm, len(monitor.history)
+            (False, 2)
+        """
+        baseline, history = self._baseline, self._history
+        if reference is not None:
+            (frame,) = read_samples([as_frame(reference, "the reference")])
+            frame = baseline.settings.prepared(frame)
+            self._baseline = baseline.restarted(frame, baseline.settings.for_columns(frame.names), history)
+        elif change := history.change():
+            self._baseline = baseline.accepted(change, history)
+        else:
+            raise InputError(
+                "There is no change to accept: the latest step raised no alarm, or was accepted already. "
+                "To replace the reference, give a new one."
+            )
+        history.accepted.append(len(history))
+        warn_of_doubts(self._baseline.notes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the state, which `discrepant.load` opens. It holds a sample of your rows.
+
+        The file is replaced whole or not at all. If another job has changed it since this monitor was
+        loaded from it, nothing is written and an `InputError` says so.
+
+        Args:
+            path: The file.
+
+        Examples:
+            >>> import discrepant as dt
+            >>> dt.Monitor([1.5, 2.5, 0.5, 3.0], rng=7).save("orders.monitor")
+            >>> dt.load("orders.monitor").seed
+            7
+        """
+        place = os.path.realpath(path)
+        self._files[place] = storage.write(path, self._baseline, self._history, self._files.get(place))
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: str | os.PathLike[str], *, embed: Any = None) -> Iterator["Monitor"]:
+        """Lock a saved monitor and load it. It is saved again if the block succeeds. Other jobs wait.
+
+        Args:
+            path: A file that `save` or `discrepant monitor --state` wrote.
+            embed: As for `discrepant.load`.
+
+        Returns:
+            A context manager that gives the monitor.
+
+        Examples:
+            >>> import numpy as np
+            >>> import discrepant as dt
+            >>> rows = np.random.default_rng(0).normal(size=(250, 2))
+            >>> dt.Monitor(rows[:200], rng=0).save("orders.monitor")
+            >>> with dt.Monitor.open("orders.monitor") as monitor:
+            ...     step = monitor.update(rows[200:])
+            >>> dt.load("orders.monitor").history == (step,)
+            True
+        """
+        with storage.locked(path):
+            monitor = cls._load(path, embed)
+            yield monitor
+            monitor.save(path)
+
+    @classmethod
+    def _load(cls, path: str | os.PathLike[str], embed: Any = None) -> Self:
+        monitor = cls.__new__(cls)
+        monitor._baseline, monitor._history, version = storage.read(path, embed)
+        monitor._files = {os.path.realpath(path): version}
+        return monitor
+
+    def _outcome(self, steps: list[Step] | None = None) -> Outcome:
+        return Outcome(self._baseline, self._history, steps)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the monitor to the data that `--json` prints.
+
+        Returns:
+            JSON-ready data: the settings, the latest step's findings, and every step.
+
+        Examples:
+            >>> import discrepant as dt
+            >>> data = dt.Monitor([1.5, 2.5, 0.5, 3.0]).to_dict()
+            >>> data["baseline"], data["alarm"], data["steps"]
+            ('rows', None, [])
+        """
+        return self._outcome().to_dict()
+
+    def report(self) -> Report:
+        """Put the latest step and the history in words and figures.
+
+        Returns:
+            A report, which prints as the command's text and has `to_html()` for the command's page.
+
+        Examples:
+            >>> import discrepant as dt
+            >>> dt.Monitor([1.5, 2.5, 0.5, 3.0]).report().verdict.title
+            'Nothing has been judged yet'
+        """
+        return self._outcome().report()
+
+    def __repr__(self) -> str:
+        return f"<Monitor of {self.baseline}: {self._baseline.describe()}; {len(self._history):,} steps>"
+
+    def __str__(self) -> str:
+        return str(self.report())
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()

@@ -1,0 +1,325 @@
+"""The baseline of periods: a new period is ranked among the reference's own."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..._errors import InputError
+from ..._notes import Note
+from ..._progress import track
+from ..._report.text import count
+from ..._sources.frame import Frame
+from ..._sources.names import lookup
+from ..._table.schema import Schema
+from ..._table.table import Table
+from .batches import Held, digest, fingerprints, ignoring
+from .due import early_rows, noted, require_near, require_no_pass
+from .history import History
+from .lasting import adopt, having_seen, lost_columns
+from .ranking import Standard, rank_period
+from .reference import ReferencePeriods, learn
+from .settings import Settings
+from .steps import Step
+from .timing import Clock, Placed, read_timed
+
+_MOST_STEPS = 20_000  # from one table; more is a wrong time or a wrong period
+_RECENT = 28  # periods whose summaries are kept, to accept a change from
+
+
+@dataclass(frozen=True)
+class PeriodBaseline:
+    """The periods after `end` have been judged up to `last`. They are the steps from `first_step` on.
+
+    Attributes:
+        rows: A sample of the reference, which only serves to say what broke.
+        recent: The summaries of the latest periods.
+        latest: A sample of the latest period that had rows.
+    """
+
+    settings: Settings
+    schema: Schema
+    reference: ReferencePeriods
+    rows: Held
+    end: int
+    last: int
+    first_step: int
+    notes: tuple[Note, ...]
+    recent: dict[int, np.ndarray]
+    latest: Held | None = None
+
+    @classmethod
+    def start(cls, frame: Frame, settings: Settings, first_step: int = 0, after: int | None = None) -> Self:
+        """The periods up to `after` have been judged already, against an earlier reference."""
+        schema, clock, given, notes = read_timed(frame, settings)
+        words = [word for entry in settings.given for word in entry.split(",")]
+        cycles = tuple(c for c in clock.every.cycles() if c in words and not lookup(c, frame.names))
+        placed = clock.place(frame, schema)
+        reference, more = learn(
+            schema.encode(frame, lenient=True), placed, clock, given, cycles, settings.embedder
+        )
+        reach, noun = len(reference.periods) + 1, clock.every.noun
+        if reach < settings.false_alarm_every:
+            doubt = (
+                f"The reference is too short for one false alarm in {settings.false_alarm_every:g}: its "
+                f"{reach - 1:,} {noun}s can reach one in {reach:,}, which is the rate to expect. For the "
+                f"stated rate, give a reference of {math.ceil(settings.false_alarm_every) - 1:,} {noun}s."
+            )
+            notes.insert(0, Note(doubt, "doubt"))
+        end = int(placed.period.max()) if after is None else max(int(placed.period.max()), after)
+        sound = frame.take(np.flatnonzero(np.isin(placed.period, reference.periods)))
+        rows = Held.sample(sound, schema, settings.rng(), reference=True)
+        return cls(settings, schema, reference, rows, end, end, first_step, (*notes, *more), {})
+
+    @property
+    def reach(self) -> float:
+        return min(self.settings.false_alarm_every, len(self.reference.periods) + 1)
+
+    @property
+    def clock(self) -> Clock:
+        return Clock.of(self.schema, self.reference.summariser.time, self.reference.every)
+
+    def describe(self) -> str:
+        every, periods = self.reference.every, self.reference.periods
+        return (
+            f"{count(len(periods), every.noun)}, from {every.name(periods[0])} to {every.name(periods[-1])}"
+        )
+
+    def _number(self, period: int) -> int:
+        return self.first_step + period - self.end - 1
+
+    def judge(self, frame: Frame | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
+        """The steps of the periods that `frame` brings or skips, and of all that end by `until`."""
+        if frame is not None and (earlier := self._before_accepting(frame, history, until)):
+            return self, earlier
+        if until is None:
+            return self.judge_part(frame, history)
+        if frame is None:
+            advanced, steps = self.close(history, until)
+            require_no_pass("the batch", steps[-1])
+            return advanced, steps
+        due, placed = self._due(until), self.clock.place(frame, self.schema)
+        notes = early_rows(placed, due, self.reference.every)
+        advanced, steps = self, list[Step]()
+        if due > self.last or (placed.period <= due).any():
+            advanced, steps = self._judged(frame, placed, due, history, until)
+        if not steps or steps[-1].number != self._number(due):
+            steps.append(replace(history[self._number(due)], repeated=True))
+        if all(step.repeated for step in steps) and due not in placed.period:
+            require_no_pass(frame.label, steps[-1])
+        return advanced, noted(steps, [*notes, *self._overrun(due)])
+
+    def judge_part(self, frame: Frame | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
+        """The steps of the periods that `frame` brings or skips. `until` only bounds them."""
+        if frame is None:
+            if self.last > self.end and history[-1].alarm and not history[-1].n_rows:
+                return self, [replace(history[-1], repeated=True)]
+            return self._without_rows(history, self.last + 1)
+        placed = self.clock.place(frame, self.schema)
+        if until is None:
+            require_near(frame, placed, self.last, self.reference)
+            last, notes = self._last_whole(placed)
+        else:
+            due = self._due(until)
+            last = int(placed.period[placed.period <= due].max(initial=self.end))
+            notes = early_rows(placed, due, self.reference.every)
+        advanced, steps = self._judged(frame, placed, last, history, until)
+        return advanced, noted(steps, notes)
+
+    def close(self, history: History, until: Any) -> tuple[Self, list[Step]]:
+        """The steps of the periods that end by `until` and never came, or else of the last that did end."""
+        due = self._due(until)
+        if due > self.last:
+            return self._without_rows(history, due)
+        return self, noted([replace(history[self._number(due)], repeated=True)], self._overrun(due))
+
+    def _before_accepting(self, frame: Frame, history: History, until: Any) -> list[Step]:
+        """The steps of a batch that was judged before the latest new normal, if it is only fed again."""
+        if not self.first_step or (until is not None and self.clock.period_of(until, "until") - 1 > self.end):
+            return []
+        if self.clock.place(frame, self.schema).period.max() > self.end:
+            return []
+        batch = digest(fingerprints(self.schema.encode(frame, lenient=True)))
+        return [replace(step, repeated=True) for step in history.steps if step._batch == batch]
+
+    def _due(self, until: Any) -> int:
+        """The last period that is over by `until`."""
+        due = self.clock.period_of(until, "until") - 1
+        if due <= self.end:
+            raise InputError(
+                f"No period after {self.reference.every.name(self.end)}, where the reference ends, is over "
+                f"by {until}. Give a later until, or feed the rows when one is."
+            )
+        return due
+
+    def _overrun(self, due: int) -> list[Note]:
+        if self.last <= due:
+            return []
+        name = self.reference.every.name
+        text = (
+            f"The history runs to {name(self.last)}, past {name(due)}, the last period that is over by "
+            "until. If until is the present, an earlier batch was misdated."
+        )
+        return [Note(text)]
+
+    def _judged(
+        self, frame: Frame, placed: Placed, last: int, history: History, until: Any
+    ) -> tuple[Self, list[Step]]:
+        """The steps of the new and corrected periods up to `last`, or else those of an earlier attempt."""
+        every, notes = self.reference.every, []
+        first = min(max(int(placed.period.min()), self.end + 1), self.last + 1)
+        if last < first:
+            raise InputError(self._nothing_to_judge(frame, placed, until))
+        self._require_few(last)
+        rows, cut = placed.cut(first, last, every)
+        whole = self.schema.encode(frame, lenient=True)
+        hashes, summaries = fingerprints(whole), self.reference.summariser(whole.take(rows), cut)
+        by_period = np.split(
+            rows[np.argsort(cut.period, kind="stable")], np.cumsum(cut.total()[:-1], dtype=int)
+        )
+        pieces = dict(zip(range(first, last + 1), by_period, strict=True))
+        wanted, late = self._wanted(pieces, hashes, history)
+        batch = digest(hashes)
+        if not wanted:
+            if placed.period.max() <= self.end:
+                raise InputError(self._nothing_to_judge(frame, placed, until))
+            numbers = [self._number(period) for period, own in pieces.items() if len(own)]
+            return self, self._repeats(frame, [history[number] for number in numbers], batch, late)
+        if self.end not in placed.period:  # Otherwise the batch is the whole table, reference and all.
+            late += int(np.count_nonzero(placed.period < self.end))
+        if late:
+            notes.append(Note(f"{count(late, 'row')} came late, for earlier periods, and did not count."))
+
+        steps: dict[int, Step] = {}
+        for period in track(wanted, "Judging periods", len(wanted)):
+            step = self._step(period, summaries[period - first], whole, pieces[period], history, steps)
+            source = None if frame.file is None else str(frame.file)
+            step = replace(step, source=source, _digest=digest(hashes[pieces[period]]), _batch=batch)
+            steps[step.number] = step
+        steps[step.number] = replace(step, notes=(*step.notes, *notes, *frame.notes))
+        advanced = self._advanced({period: summaries[period - first] for period in wanted})
+        filled = [period for period in wanted if len(pieces[period]) and period >= self.last]
+        if filled:
+            rng = self.settings.rng(self._number(filled[-1]))
+            advanced = replace(advanced, latest=Held.sample(frame.take(pieces[filled[-1]]), self.schema, rng))
+        return advanced, list(steps.values())
+
+    def _last_whole(self, placed: Placed) -> tuple[int, list[Note]]:
+        """The last period to judge. One that is still filling waits, if another new one comes before it."""
+        last, name = int(placed.period.max()), self.reference.every.name
+        is_alone = not ((self.last < placed.period) & (placed.period < last)).any()
+        if is_alone or placed.end(last) >= self.reference.usual_end:
+            return last, []
+        note = (
+            f"{name(last)} is not judged yet, since its rows stop early. If it is complete, give "
+            f"until={name(last + 1)!r} (--until)."
+        )
+        return last - 1, [Note(note)]
+
+    def _require_few(self, last: int) -> None:
+        if last - self.last > _MOST_STEPS:
+            name = self.reference.every.name
+            raise InputError(
+                f"There are {last - self.last:,} periods from {name(self.last + 1)} to {name(last)}, and one "
+                f"table may bring {_MOST_STEPS:,}. Correct the times, or feed the table in parts."
+            )
+
+    def _nothing_to_judge(self, frame: Frame, placed: Placed, until: Any) -> str:
+        name = self.reference.every.name
+        if placed.period.max() > self.end:
+            return (
+                f"No period of {frame.label} is over by {until}. Give a later until, or feed it when one is."
+            )
+        return (
+            f"The rows of {frame.label} end at {name(placed.period.max())}, and only periods after "
+            f"{name(self.end)} are judged, where the reference ends. Give later rows."
+        )
+
+    def _wanted(
+        self, pieces: dict[int, np.ndarray], hashes: np.ndarray, history: History
+    ) -> tuple[list[int], int]:
+        """The periods that are new or corrected, and how many rows are only late."""
+        wanted, late = [], 0
+        brings_new = max(pieces) > self.last
+        for period, rows in pieces.items():
+            if period > self.last:
+                wanted.append(period)
+                continue
+            earlier = history[self._number(period)]
+            if not len(rows) or digest(hashes[rows]) == earlier._digest:
+                continue
+            if len(rows) >= earlier.n_rows or (earlier.alarm and not brings_new):
+                wanted.append(period)
+            else:
+                late += len(rows)
+        return wanted, late
+
+    def _repeats(self, frame: Frame, steps: list[Step], batch: str, late: int) -> list[Step]:
+        """A retry gets the steps that its first attempt made."""
+        same = [step for step in steps if step._batch == batch]
+        if not steps or (late and not same):
+            raise InputError(
+                f"{frame.label} has only {count(late, 'row')} of periods that were already judged on more. "
+                "Give each period's rows together. To correct a period, give all its rows again."
+            )
+        return [replace(step, repeated=True) for step in same or steps[-1:]]
+
+    def _without_rows(self, history: History, last: int) -> tuple[Self, list[Step]]:
+        """The steps of the new periods up to `last`, which have no rows."""
+        self._require_few(last)
+        summary = np.full(len(self.reference.summariser.keys), np.nan)
+        summary[self.reference.scorer.of["empty"]] = 1
+        steps: dict[int, Step] = {}
+        for period in range(self.last + 1, last + 1):
+            step = self._step(period, summary, self.rows.table, np.empty(0, int), history, steps)
+            steps[step.number] = step
+        return self._advanced(dict.fromkeys(range(self.last + 1, last + 1), summary)), list(steps.values())
+
+    def _advanced(self, summaries: dict[int, np.ndarray]) -> Self:
+        recent = {period: own.copy() for period, own in sorted((self.recent | summaries).items())[-_RECENT:]}
+        return replace(self, last=max(self.last, *summaries), recent=recent)
+
+    def _step(
+        self,
+        period: int,
+        summary: np.ndarray,
+        batch: Table,
+        rows: np.ndarray,
+        history: History,
+        pending: dict[int, Step],
+    ) -> Step:
+        """Judge the period that holds these `rows` of the batch."""
+        number = self._number(period)
+        standard = Standard(self.reference, self.schema, self.rows.table, self.reach)
+        step = rank_period(standard, number, period, summary, batch, rows)
+        if number < len(history):
+            earlier = history[number]
+            raised = "an alarm" if earlier.alarm else "no alarm"
+            note = f"This replaces a judgement of {count(earlier.n_rows, 'row')}, which raised {raised}."
+            step = replace(step, notes=(*step.notes, note))
+        before = pending.get(number - 1) or history[number - 1] if number > self.first_step else None
+        return replace(step, since=before.since) if step.alarm and before and before.alarm else step
+
+    def restarted(self, frame: Frame, settings: Settings, history: History) -> Self:
+        return self.start(frame, settings, len(history), self.last)
+
+    def accepted(self, change: Sequence[Step], history: History) -> "PeriodBaseline":
+        """With the columns that are still changed in the last of these steps centred on their new values."""
+        periods = {self.last - (len(history) - 1 - step.number): step for step in change}
+        recent = {
+            period: own for period, own in self.recent.items() if period in periods and periods[period].n_rows
+        }
+        if self.latest is None or not recent or not change[-1].n_rows:
+            raise InputError(
+                "Periods with no rows cannot be the new normal. Feed one that has rows, and accept then."
+            )
+        lost = lost_columns(change[-1])
+        reference, notes = adopt(self.reference, recent, periods, lost)
+        schema = ignoring(self.schema, lost)
+        rows = Held.sample(self.latest.frame, schema, self.settings.rng())
+        reference, notes = having_seen(reference, rows.table), [*self.notes, *notes]
+        return PeriodBaseline(
+            self.settings, schema, reference, rows, self.last, self.last, len(history), tuple(notes), {}
+        )

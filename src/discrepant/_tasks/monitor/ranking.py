@@ -1,0 +1,93 @@
+"""One period's summaries, ranked among those of the reference's periods."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._explain.results import ColumnResult
+from ..._report.text import quoted
+from ..._table.schema import Schema
+from ..._table.table import Table
+from .findings import blame, describe, has_other_columns, period_breaks, usual_range
+from .reference import ReferencePeriods
+from .steps import MOST_COLUMNS, Step, shades, size_break, unreadable_notes
+
+_ROUND_OFF = 1e-9
+_FAR_MIX = 0.5  # beyond the reference's range, in widths of that range
+
+
+class Standard(NamedTuple):
+    """What a period is judged by."""
+
+    reference: ReferencePeriods
+    schema: Schema
+    sample: Table  # of the reference's rows
+    reach: float  # one false alarm in so many periods
+
+
+def _unseen_mixes(reference: ReferencePeriods, summary: np.ndarray) -> dict[str, int]:
+    """The given columns that lie far outside every period of the reference, with their farthest summary."""
+    places = reference.scorer.of["given"]
+    known = reference.summaries[:, places]
+    low, high = np.fmin.reduce(known), np.fmax.reduce(known)
+    outside = np.fmax(low - summary[places], summary[places] - high) - _FAR_MIX * (high - low)
+    farthest_last = places[np.argsort(outside)][np.sort(outside) > 0]
+    return {reference.summariser.keys[s].column: s for s in farthest_last.tolist()}
+
+
+def rank_period(
+    standard: Standard, number: int, period: int, summary: np.ndarray, batch: Table, rows: np.ndarray
+) -> Step:
+    """The step of the period that holds these `rows` of the batch, as if none had come before it."""
+    reference, schema, sample, reach = standard
+    keys = reference.summariser.keys
+    sizes = np.abs(reference.scores(summary, period))
+    sizes[:, reference.scorer.of["given"]] = 0
+    others, own = np.sort(sizes[:-1].max(axis=1)) * (1 + _ROUND_OFF), sizes[-1]
+
+    def pvalue(size: float) -> float:
+        return float(1 + len(others) - others.searchsorted(size)) / (1 + len(others))
+
+    limit = others[-int((len(others) + 1) / reach + _ROUND_OFF)]
+    beyond = [key for key, size in zip(keys, own, strict=True) if size > limit]
+    blamed = blame(keys, own, limit)
+    given = list(dict.fromkeys(key.column for key in keys if key.aspect == "given"))
+    breaks, columns, notes = [], [], []
+    alike = reference.alike(summary, period) if beyond or not len(rows) else reference.summaries
+    if any(not key.column for key in beyond):
+        usual = " to ".join(dict.fromkeys(f"{n:,.0f}" for n in usual_range(alike[:, 0]))) or "none"
+        breaks.append(size_break(len(rows), f"a {reference.every.noun} usually has {usual}"))
+    elif not len(rows):
+        share = alike[:, reference.scorer.of["empty"]].mean()
+        notes.append(f"It has no rows, as {share:.0%} of such periods in the reference had none.")
+    if len(rows) and (beyond or has_other_columns(batch)):
+        table = batch.take(rows)
+        breaks += period_breaks(sample, table, rows, beyond, given)
+        notes += unreadable_notes(table, breaks)
+    named = {source.coding.column.name: source.coding.column for source in (*schema.sources, *schema.others)}
+    for name, s in _unseen_mixes(reference, summary).items() if beyond else ():
+        words = describe(named[name], [keys[s]], summary[[s]], reference.summaries[:, [s]])
+        columns.append(ColumnResult(name, pvalue(math.inf), True, words))
+        notes.append(
+            f"No period of the reference has such a mix of {quoted(name)}, so the adjustment for it is a "
+            "guess. What stands out in other columns may only follow from it."
+        )
+    for name, places in blamed.items():
+        if places := [s for s in places if own[s] > limit]:
+            words = describe(named[name], [keys[s] for s in places], summary[places], alike[:, places])
+            columns.append(ColumnResult(name, pvalue(own[places[0]]), True, words))
+
+    alarm, when = bool(beyond or breaks), reference.every.name(period)
+    return Step(
+        number=number,
+        when=when,
+        n_rows=len(rows),
+        alarm=alarm,
+        pvalue=pvalue(own.max()),
+        since=when if alarm else None,
+        columns=tuple(columns[:MOST_COLUMNS]),
+        breaks=tuple(breaks),
+        notes=tuple(notes),
+        _shades=shades({name: pvalue(own[places[0]]) for name, places in blamed.items()}),
+    )

@@ -1,0 +1,100 @@
+"""What the user asks of a monitor, checked once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from ..._arguments import Seed, resolve_seed
+from ..._errors import InputError
+from ..._sources.frame import Frame
+from ..._sources.names import lookup
+from ..._table.items.contents import Contents
+from ..._table.items.embedder import Embedder
+from .calendar import Every
+
+# A step that may alarm takes several resamples for each of these, and a reference holds no more periods.
+RAREST_ALARM = 10_000
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    if names is None:
+        return ()
+    return tuple(map(str, [names] if isinstance(names, str) or not isinstance(names, Iterable) else names))
+
+
+def places_of(entry: str, names: Sequence[str]) -> list[int]:
+    """The columns that one name means, or "a,b"."""
+    return lookup(entry, names) or [j for name in entry.split(",") for j in lookup(name, names)]
+
+
+@dataclass(frozen=True)
+class Settings:
+    time: str | None
+    every: Every | None
+    given: tuple[str, ...]
+    ignore: tuple[str, ...]
+    include: tuple[str, ...]
+    false_alarm_every: float
+    seed: int
+    text: tuple[str, ...] = ()
+    embedder: Embedder | None = None
+
+    @classmethod
+    def checked(
+        cls,
+        time: Any,
+        every: Any,
+        given: Any,
+        ignore: Any,
+        include: Any,
+        false_alarm_every: Any,
+        rng: Seed,
+        text: Any = (),
+        embed: Any = None,
+    ) -> Self:
+        if not isinstance(false_alarm_every, Real) or not 2 <= float(false_alarm_every) <= RAREST_ALARM:
+            raise InputError(
+                f"false_alarm_every must be a number of steps from 2 to {RAREST_ALARM:,}, such as 100, "
+                f"not {false_alarm_every!r}."
+            )
+        length = None if every is None else Every.parse(every)
+        if time is not None and length is None:
+            raise InputError('A time column needs the length of a period. Give every="day" (--every day).')
+        if time is None and length and (length.unit != "number" or length.length % 1):
+            raise InputError(
+                f"To cut the rows by {length}, name the column that holds their time with time= (--time). "
+                "Without one, every must be a whole number of rows."
+            )
+        name = None if time is None else str(time)
+        rate = float(false_alarm_every)
+        embedder = None if embed is None else Embedder.of(embed).remembering()
+        wishes = _names(given), _names(ignore), _names(include)
+        return cls(name, length, *wishes, rate, resolve_seed(rng), _names(text), embedder)
+
+    @property
+    def embed(self) -> Any:
+        """The model's name, or the function."""
+        return self.embedder and (self.embedder.name or self.embedder.function)
+
+    @property
+    def contents(self) -> Contents:
+        return Contents(self.text, self.embedder)
+
+    def prepared(self, reference: Frame) -> Frame:
+        """With each column of vectors or images as one."""
+        return self.contents.prepared([reference], self.ignore, self.include, self.given)[0]
+
+    def for_columns(self, names: Sequence[str]) -> Self:
+        """Without the wishes about columns that a later reference lacks."""
+
+        def known(entries: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(names[j] for entry in entries for j in places_of(entry, names))
+
+        return replace(self, ignore=known(self.ignore), include=known(self.include), text=known(self.text))
+
+    def rng(self, *step: int) -> np.random.Generator:
+        """A generator that depends on the step alone, so that stopping and reloading changes nothing."""
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(len(step), *step)))

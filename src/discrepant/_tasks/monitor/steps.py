@@ -1,0 +1,97 @@
+"""What the monitor says of one batch or period."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._checks.results import Break
+from ..._explain.results import ColumnResult
+from ..._report.text import count, quoted
+from ..._results import NOT_IN_JSON, SCHEMA, plain
+from ..._table.table import Table
+
+# What a step keeps for the map, so that the history of a wide table stays small.
+MOST_COLUMNS = 50
+_WORTH_SHADING = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """The judgement of one batch, or of one period.
+
+    Attributes:
+        number: Its place in the monitor's history, from 0.
+        when: The start of the period, such as "2024-03-01". Without a time column, it is `number`.
+        alarm: Whether to act: the p-value is small enough, or something broke.
+        pvalue: None if there were too few rows for a test, which is an alarm too.
+        since: The `when` of the step at which the change seems to have begun. None without an alarm.
+        columns: Those that changed, strongest first, with p-values adjusted for their number. At most 50.
+        breaks: As in `compare`. The kinds "empty" and "rows" are about the count of rows, in no column.
+        source: The file that the rows came from, if any.
+        repeated: These rows had been fed before, so this is the earlier judgement and nothing was counted.
+        notes: What a reader of this step should know.
+    """
+
+    number: int
+    when: str | int
+    n_rows: int
+    alarm: bool
+    pvalue: float | None
+    since: str | int | None = None
+    columns: tuple[ColumnResult, ...] = ()
+    breaks: tuple[Break, ...] = ()
+    source: str | None = None
+    repeated: bool = field(default=False, compare=False)
+    notes: tuple[str, ...] = ()
+    # The columns' p-values that are worth shading on a map; the hashes of the rows and of their whole batch.
+    _shades: dict[str, float] = field(default_factory=dict, repr=False, metadata=NOT_IN_JSON)
+    _digest: str = field(default="", repr=False, metadata=NOT_IN_JSON)
+    _batch: str = field(default="", repr=False, compare=False, metadata=NOT_IN_JSON)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the step to the data that `--json` prints for it.
+
+        Returns:
+            JSON-ready data, with a `schema` number.
+
+        Examples:
+            >>> import numpy as np
+            >>> import discrepant as dt
+            >>> rows = np.random.default_rng(0).normal(size=(250, 2))
+            >>> data = dt.Monitor(rows[:200], rng=0).update(rows[200:]).to_dict()
+            >>> data["when"], data["n_rows"], data["alarm"]
+            (0, 50, False)
+        """
+        return {"schema": SCHEMA, **plain(self)}
+
+
+def shades(pvalues: dict[str, float]) -> dict[str, float]:
+    strongest = sorted(pvalues.items(), key=lambda item: item[1])[:MOST_COLUMNS]
+    return {name: pvalue for name, pvalue in strongest if pvalue <= _WORTH_SHADING}
+
+
+def size_break(n_rows: int, usual: str) -> Break:
+    """Too few rows, too many or none, where `usual` describes the ordinary number."""
+    rows = count(n_rows, "row") if n_rows else "no rows"
+    return Break("rows" if n_rows else "empty", "", 1.0, f"{rows}, where {usual}", "y", n_rows, ())
+
+
+def headline(steps: Sequence[Step]) -> Step:
+    """The latest of the steps that raised an alarm, or else the latest."""
+    return next((step for step in reversed(steps) if step.alarm), steps[-1])
+
+
+def unreadable_notes(table: Table, breaks: Sequence[Break]) -> list[str]:
+    """Cells of another type that are too few to be a break."""
+    notes, broken = [], {found.column for found in breaks if found.kind == "type"}
+    for own in table.fields:
+        part = own.parts[0]
+        if part and part.unreadable is not None and part.unreadable.any() and own.column.name not in broken:
+            example = (
+                "" if part.text is None else f", such as {quoted(part.text[int(part.unreadable.argmax())])}"
+            )
+            cells = count(int(part.unreadable.sum()), "cell")
+            notes.append(
+                f"{quoted(own.column.name)} has {cells} with no {own.column.kind}{example}, read as missing."
+            )
+    return notes

@@ -1,0 +1,303 @@
+"""State files: a zip archive of JSON, NumPy arrays and Parquet. Nothing in one is ever executed.
+
+Every release must open the files of every earlier one. A change to what is saved needs a new FORMAT, and
+code here that reads the old ones.
+"""
+
+import hashlib
+import io
+import json
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ... import __version__
+from ..._checks.results import Break
+from ..._errors import InputError, MissingExtraError
+from ..._explain.results import ColumnResult
+from ..._files import MONITOR_HEADER, atomic, check_writable
+from ..._notes import Note
+from ..._sources.frame import File, Frame
+from ..._table.items.embedder import Embedder
+from ..._table.schema import Schema
+from .batches import Held
+from .calendar import Every
+from .contents import Axes
+from .history import History
+from .periods import PeriodBaseline
+from .reference import ReferencePeriods
+from .rows import RowBaseline
+from .settings import Settings
+from .steps import Step
+from .summaries import Key, Summariser
+
+FORMAT = 1
+_HISTORY = "history.json"
+_PATIENCE = 600  # seconds to wait for another job
+_FRAME_KEYS = "label", "names", "n_rows", "named", "origin", "guessed_encoding", "separator"
+_COLUMN_KEYS = "name", "pvalue", "reject", "summary", "distance", "low", "high"
+_STEP_KEYS = "number", "when", "n_rows", "alarm", "pvalue", "since", "source", "notes"
+_HIDDEN_STEP_KEYS = "shades", "digest", "batch"
+
+StatePath = str | os.PathLike[str]
+
+
+@contextmanager
+def locked(path: StatePath) -> Iterator[None]:
+    """Keep other jobs from the file. The system releases the lock if this one is killed."""
+    from filelock import FileLock, Timeout
+
+    check_writable(path)
+    # One object for each path lets `save` take the lock again inside `Monitor.open`.
+    lock = FileLock(f"{os.path.realpath(path)}.lock", is_singleton=True)
+    try:
+        lock.acquire(_PATIENCE)
+    except Timeout:
+        raise InputError(
+            f"Another job has held {path} for {_PATIENCE} seconds. Try again when it ends."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot lock {path} with {lock.lock_file}: {error.strerror}. Choose another path."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _version(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def write(
+    path: StatePath, baseline: PeriodBaseline | RowBaseline, history: History, known: str | None
+) -> str:
+    """Replace the file, unless it is no longer the `known` version. Returns its new version."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        writer, embedder = _Writer(archive), baseline.settings.embedder
+        state = writer.rows(baseline) if isinstance(baseline, RowBaseline) else writer.periods(baseline)
+        header = {
+            "format": FORMAT,
+            "written_by": f"discrepant {__version__}",
+            "baseline": "rows" if isinstance(baseline, RowBaseline) else "periods",
+            "settings": asdict(replace(baseline.settings, embedder=None))
+            | {"embedder": embedder and {"name": embedder.name}},
+            "schema": baseline.schema.to_state(),
+            "notes": [(note, note.kind) for note in baseline.notes],
+            "accepted": history.accepted,
+            "state": state,
+        }
+        writer.member(MONITOR_HEADER, json.dumps(header, allow_nan=False).encode())
+        writer.member(_HISTORY, json.dumps(list(map(_step_state, history.steps)), allow_nan=False).encode())
+    with locked(path), atomic(path) as draft:
+        if known is not None and os.path.exists(path) and _version(Path(path).read_bytes()) != known:
+            raise InputError(
+                f"Another job has changed {path} since this monitor was loaded, and saving would lose its "
+                "steps. Update it inside `with discrepant.Monitor.open(path)`, which waits its turn."
+            )
+        draft.write_bytes(content.getvalue())
+    return _version(content.getvalue())
+
+
+def _step_state(step: Step) -> dict[str, Any]:
+    return {
+        **{key: getattr(step, key) for key in _STEP_KEYS},
+        **{key: getattr(step, f"_{key}") for key in _HIDDEN_STEP_KEYS},
+        "columns": [{key: getattr(column, key) for key in _COLUMN_KEYS} for column in step.columns],
+        "breaks": [vars(found) for found in step.breaks],
+    }
+
+
+class _Writer:
+    """Each method returns JSON data, in which a string names a member of the archive."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self.archive = archive
+
+    def member(self, name: str, content: bytes) -> str:
+        # A ZipInfo has a fixed date, so that one state always gives the same bytes.
+        self.archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+        return name
+
+    def array(self, values: np.ndarray) -> str:
+        content = io.BytesIO()
+        np.save(content, values, allow_pickle=False)
+        return self.member(f"{len(self.archive.filelist)}.npy", content.getvalue())
+
+    def held(self, held: Held) -> dict[str, Any]:
+        frame, texts = held.frame, {}
+        by_type: dict[str, list[int]] = {}
+        for j, column in enumerate(frame.columns):
+            if isinstance(column, np.ndarray):
+                by_type.setdefault(column.dtype.str, []).append(j)
+            else:
+                texts[str(j)] = column
+        state = {key: getattr(frame, key) for key in _FRAME_KEYS}
+        state["file"] = frame.file and asdict(frame.file)
+        state["conventions"] = {key: sorted(values) for key, values in frame.conventions.items()}
+        state["arrays"] = [
+            (js, self.array(np.array([frame.columns[j] for j in js]))) for js in by_type.values()
+        ]
+        if texts:
+            import polars as pl
+
+            content = io.BytesIO()
+            # A categorical column is written without the categories that these rows lack.
+            plain = {j: own if own.dtype.is_nested() else own.cast(pl.String) for j, own in texts.items()}
+            pl.DataFrame(plain).write_parquet(content)
+            state["text"] = self.member(f"{len(self.archive.filelist)}.parquet", content.getvalue())
+            state["categorical"] = [j for j, column in texts.items() if column.dtype != plain[j].dtype]
+        return state
+
+    def rows(self, baseline: RowBaseline) -> dict[str, Any]:
+        return {
+            "reference": list(map(self.held, baseline.reference)),
+            "recent": [(number, self.held(held)) for number, held in baseline.recent.items()],
+            "given": baseline.given,
+            "first_step": baseline.first_step,
+            "recovered": baseline.recovered,
+        }
+
+    def periods(self, baseline: PeriodBaseline) -> dict[str, Any]:
+        reference = baseline.reference
+        return {
+            "keys": reference.summariser.keys,
+            "seen": reference.summariser.seen,
+            "time": reference.summariser.time,
+            "axes": {name: list(map(self.array, own)) for name, own in reference.summariser.axes.items()},
+            "summaries": self.array(reference.summaries),
+            "periods": self.array(reference.periods),
+            "cycles": reference.cycles,
+            "usual_end": reference.usual_end,
+            "rows": self.held(baseline.rows),
+            "end": baseline.end,
+            "last": baseline.last,
+            "first_step": baseline.first_step,
+            "recent": [(period, self.array(summary)) for period, summary in baseline.recent.items()],
+            "latest": baseline.latest and self.held(baseline.latest),
+        }
+
+
+def _embedder(path: StatePath, saved: dict[str, Any] | None, embed: Any) -> Embedder | None:
+    if saved is None:
+        if embed is not None:
+            raise InputError(f"{path} was started without embed=, which cannot change. Leave it out.")
+        return None
+    if embed is None and saved["name"] is None:
+        raise InputError(
+            f"{path} embeds with a function of yours, and a file holds no code. "
+            "Give the function again in Python: discrepant.load(path, embed=function)."
+        )
+    return Embedder.of(saved["name"] if embed is None else embed).remembering()
+
+
+def read(path: StatePath, embed: Any = None) -> tuple[PeriodBaseline | RowBaseline, History, str]:
+    """The baseline, the history, and the version of the file."""
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a saved monitor.") from None
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            header = json.loads(archive.read(MONITOR_HEADER))
+            if header["format"] > FORMAT:
+                raise InputError(
+                    f"{path} comes from a newer release: it holds a monitor of format {header['format']}, "
+                    f"and this release reads up to format {FORMAT}. Upgrade discrepant to open it."
+                )
+            reader = _Reader(archive, header, _embedder(path, header["settings"].get("embedder"), embed))
+            baseline = reader.rows() if header["baseline"] == "rows" else reader.periods()
+            steps = map(_step_from, json.loads(archive.read(_HISTORY)))
+            return baseline, History(steps, header["accepted"]), _version(content)
+    except (InputError, MemoryError, MissingExtraError):
+        raise
+    except Exception as error:  # Damage can surface in the zip, JSON, NumPy or Parquet reader, in many ways.
+        raise InputError(
+            f"{path} is not a monitor's state, or it is damaged. Restore it from a copy, or use another path."
+        ) from error
+
+
+def _tuples(state: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in state.items()}
+
+
+def _step_from(state: dict[str, Any]) -> Step:
+    return Step(
+        **_tuples({key: state[key] for key in _STEP_KEYS}),
+        **{f"_{key}": state[key] for key in _HIDDEN_STEP_KEYS},
+        columns=tuple(ColumnResult(**column) for column in state["columns"]),
+        breaks=tuple(Break(**_tuples(found)) for found in state["breaks"]),
+    )
+
+
+class _Reader:
+    def __init__(self, archive: zipfile.ZipFile, header: dict[str, Any], embedder: Embedder | None) -> None:
+        self.archive, self.state = archive, header["state"]
+        settings = _tuples(header["settings"])
+        settings["every"] = settings["every"] and Every(**settings["every"])
+        settings["embedder"] = embedder
+        self.settings = Settings(**settings)
+        self.schema = Schema.from_state(header["schema"])
+        self.notes = tuple(Note(text, kind) for text, kind in header["notes"])
+
+    def array(self, name: str) -> np.ndarray:
+        # Reading a member whole verifies its checksum.
+        return np.load(io.BytesIO(self.archive.read(name)), allow_pickle=False)
+
+    def held(self, state: dict[str, Any]) -> Held:
+        columns: dict[int, Any] = {}
+        for places, name in state["arrays"]:
+            columns.update(zip(places, self.array(name), strict=True))
+        if "text" in state:
+            import polars as pl
+
+            for column in pl.read_parquet(self.archive.read(state["text"])):
+                columns[int(column.name)] = (
+                    column.cast(pl.Categorical) if column.name in state["categorical"] else column
+                )
+        frame = Frame(
+            **{key: state[key] for key in _FRAME_KEYS},
+            columns=[columns[j] for j in range(len(state["names"]))],
+            file=state["file"] and File(**_tuples(state["file"])),
+            conventions={key: set(values) for key, values in state["conventions"].items()},
+        )
+        return Held.of(frame, self.schema)
+
+    def rows(self) -> RowBaseline:
+        state = self.state
+        reference = tuple(map(self.held, state["reference"]))
+        recent = {number: self.held(held) for number, held in state["recent"]}
+        given, first_step, recovered = tuple(state["given"]), state["first_step"], state["recovered"]
+        return RowBaseline(
+            self.settings, self.schema, given, reference, self.notes, first_step, recent, recovered
+        )
+
+    def periods(self) -> PeriodBaseline:
+        state, every = self.state, self.settings.every
+        assert every is not None
+        axes = {name: Axes(*map(self.array, own)) for name, own in state.get("axes", {}).items()}
+        keys = tuple(Key(*key) for key in state["keys"])
+        summariser = Summariser(keys, state["seen"], state["time"], axes, self.settings.embedder)
+        summaries, periods = self.array(state["summaries"]), self.array(state["periods"])
+        return PeriodBaseline(
+            self.settings,
+            self.schema,
+            ReferencePeriods(
+                summariser, summaries, periods, every, tuple(state["cycles"]), state["usual_end"]
+            ),
+            self.held(state["rows"]),
+            state["end"],
+            state["last"],
+            state["first_step"],
+            self.notes,
+            {period: self.array(name) for period, name in state["recent"]},
+            state["latest"] and self.held(state["latest"]),
+        )

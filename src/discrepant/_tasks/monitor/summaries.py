@@ -1,0 +1,336 @@
+"""Each period as a few numbers for each column and for the most dependent pairs of columns."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from ..._table.items.embedder import Embedder
+from ..._table.show import DAY
+from ..._table.table import ITEM_KINDS, Field, Table
+from .batches import fingerprints, written_forms
+from .contents import Axes, Usage, vectors_of
+
+Aspect = Literal[
+    "rows",
+    "empty",
+    "mean",
+    "median",
+    "sd",
+    "least",
+    "greatest",
+    "missing",
+    "unreadable",
+    "share",  # of one category
+    "unseen",  # the share of categories, spellings or units that no other period of the reference has
+    "stuck",  # the share of the commonest value
+    "repeats",  # the share of an identifier's values that repeat an earlier one; for the time, of whole rows
+    "misdated",  # the share of dates that lie far from the period
+    "correlation",
+    "smoothness",  # the correlation of each value with the one before it in time
+    "word",  # the share of texts that have one
+    "new words",  # the share of texts with a word that no other period of the reference has
+    "axis",  # the mean of one measurement of the vectors, in sds of the reference
+    "given",  # a covariate, which is not judged
+]
+
+_OF_TEXTS: tuple[Aspect, ...] = "stuck", "new words", "mean", "sd"  # the last two of their length
+_OF_CONTENTS = "word", "new words", "axis"
+_MOST_LEVELS = 24  # of one column, whose shares are followed or adjusted for
+_FEW_VALUES = 20  # the median of a column with no more than these only jumps between them
+_MOST_PAIRS = 100
+_PAIRED_LEVELS = 2  # of each category column
+_MOST_PAIRED = 1000  # variables, among which pairs are sought in up to `_PAIRING_ROWS` rows
+_PAIRING_ROWS = 10_000
+_FEWEST_FOR_CORRELATION = 5
+_SMOOTH = 0.5  # the correlation of neighbours from which a column counts as a series
+_FAR_DATE = 365 * DAY
+_LARGEST = 1e150  # infinity counts as this, so that squares stay finite
+
+
+class Key(NamedTuple):
+    """Names one summary. A correlation has an `other` column."""
+
+    aspect: Aspect
+    column: str = ""
+    level: str | None = None
+    other: str = ""
+    other_level: str | None = None
+
+
+class Cut(NamedTuple):
+    """Each row's period, counted from 0, and how far into it the row lies; when each period starts."""
+
+    period: np.ndarray
+    progress: np.ndarray
+    starts: np.ndarray
+    strays: np.ndarray  # the rows that have no usable time
+
+    def total(self, weights: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(self.period, weights, len(self.starts)).astype(np.float64)
+
+    def share(self, marked: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
+        return _ratio(self.total(marked), self.total(among))
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(len(top), np.nan), where=bottom > 0)
+
+
+class _Sorted:
+    """One column's values without the missing ones, sorted within each period."""
+
+    def __init__(self, values: np.ndarray, cut: Cut) -> None:
+        rows = np.flatnonzero(~np.isnan(values))
+        self.rows = rows[np.lexsort((values[rows], cut.period[rows]))]
+        self.values = values[self.rows].clip(-_LARGEST, _LARGEST)
+        self.cut = cut._replace(period=cut.period[self.rows])
+        self.counts = self.cut.total()
+        self.firsts = np.cumsum(self.counts) - self.counts
+        changes = (np.diff(self.values, prepend=np.nan) != 0) | (np.diff(self.cut.period, prepend=-1) != 0)
+        self.runs = np.flatnonzero(changes)
+        self.lengths = np.diff(np.r_[self.runs, len(rows)])
+
+    def quantile(self, share: float) -> np.ndarray:
+        places = np.where(self.counts > 0, self.firsts + np.round(share * (self.counts - 1)), -1)
+        return np.r_[self.values, np.nan][places.astype(np.int64)]
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        mean = _ratio(self.cut.total(self.values), self.counts)
+        squares = self.cut.total(np.square(self.values - mean[self.cut.period]))
+        squares *= self.quantile(0) != self.quantile(1)  # The round-off of a mean is no spread.
+        return mean, np.sqrt(_ratio(squares, self.counts - 1))
+
+    def commonest_share(self) -> np.ndarray:
+        longest = np.zeros(len(self.counts))
+        np.maximum.at(longest, self.cut.period[self.runs], self.lengths)
+        return _ratio(longest, self.counts)
+
+    def repeated_share(self) -> np.ndarray:
+        return 1 - _ratio(np.bincount(self.cut.period[self.runs], minlength=len(self.counts)), self.counts)
+
+    def ranks(self, n_rows: int) -> np.ndarray:
+        """Each row's rank in its period, from -0.5 to 0.5. Ties share one, and a missing value has 0."""
+        middle = np.repeat(self.runs + self.lengths / 2, self.lengths)
+        ranks = np.zeros(n_rows)
+        ranks[self.rows] = (middle - self.firsts[self.cut.period]) / self.counts[self.cut.period] - 0.5
+        return ranks
+
+
+def _values(own: Field, cut: Cut, level: str | None = None) -> np.ndarray:
+    """A column's numbers, or the indicator of one of its levels. A date counts from its period's start."""
+    part = own.parts[0]
+    if part is None:
+        return np.full(len(cut.period), np.nan)
+    if level is not None:
+        code = own.column.levels.index(level) if own.column.kind == "category" else float(level)
+        return np.where(np.isnan(part.values), np.nan, part.values == code)
+    if own.column.kind == "date":
+        return part.values + own.column.origin - cut.starts[cut.period]
+    return part.values
+
+
+def _common_levels(own: Field, values: np.ndarray) -> list[str]:
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    common = distinct[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]].tolist()
+    return [own.column.levels[int(v)] if own.column.kind == "category" else repr(v) for v in common]
+
+
+def _column_keys(own: Field, cut: Cut, given: bool) -> list[Key]:
+    name, kind, values = own.column.name, own.column.kind, _values(own, cut)
+    if own.role == "row_number":
+        return []
+    keys = [Key("missing", name), Key("unreadable", name)]
+    if own.role != "compared":
+        aspects: list[Aspect] = ["misdated"] if own.role == "period" else ["repeats", "stuck"]
+        return keys + [Key(aspect, name) for aspect in aspects]
+    if kind == "text":
+        keys += [Key(aspect, name) for aspect in _OF_TEXTS]
+        return keys + [Key("word", name, word) for word in Usage.of(own).commonest()]
+    if kind in ITEM_KINDS:
+        return keys
+    n_distinct = len(np.unique(values))
+    if given and kind != "category" and n_distinct > _MOST_LEVELS:
+        return [*keys, Key("given", name)]
+    if given:
+        return keys + [Key("given", name, level) for level in _common_levels(own, values)]
+    if kind == "boolean":
+        return [*keys, Key("share", name, "1.0")]
+    keys += [Key("unseen", name), Key("stuck", name)]
+    if kind == "category":
+        return keys + [Key("share", name, level) for level in _common_levels(own, values)]
+    aspects = ["mean", "sd", "least", "greatest"]
+    return keys + [Key(a, name) for a in (["median", *aspects] if n_distinct > _FEW_VALUES else aspects)]
+
+
+def _pair_keys(table: Table, cut: Cut, keys: list[Key]) -> list[Key]:
+    """The pairs that depend on each other most within periods, which a wrong join would pull apart."""
+    variables: list[tuple[str, str | None]] = []
+    for key in keys:
+        recent = [name for name, _ in variables[-_PAIRED_LEVELS:]]
+        if key.aspect == "mean" or (key.aspect == "share" and recent.count(key.column) < _PAIRED_LEVELS):
+            variables.append((key.column, key.level))
+    variables = variables[:_MOST_PAIRED]
+    if len(variables) < 2:
+        return []
+    rows = np.argsort(cut.period, kind="stable")
+    rows = rows[:: max(len(rows) // _PAIRING_ROWS, 1)]
+    some, fields = cut._replace(period=cut.period[rows]), {f.column.name: f for f in table.take(rows).fields}
+    ranks = np.array(
+        [_Sorted(_values(fields[n], some, level), some).ranks(len(rows)) for n, level in variables]
+    )
+    ranks /= np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), np.finfo(float).tiny)
+    names = np.array([name for name, _ in variables])
+    strength = np.triu(np.abs(ranks @ ranks.T) * (names[:, None] != names))
+    firsts, seconds = np.unravel_index(
+        np.argsort(-strength, axis=None, kind="stable")[:_MOST_PAIRS], strength.shape
+    )
+    pairs = [(a, b) for a, b in zip(firsts, seconds, strict=True) if strength[a, b] > 0]
+    return [Key("correlation", *variables[a], *variables[b]) for a, b in pairs]
+
+
+@dataclass(frozen=True)
+class Summariser:
+    """Which summaries are taken, and the categories, spellings and units that the reference has shown."""
+
+    keys: tuple[Key, ...]
+    seen: dict[str, list[str]]
+    time: str
+    axes: dict[str, Axes]
+    embedder: Embedder | None
+
+    @classmethod
+    def fit(
+        cls, table: Table, cut: Cut, time: str, given: Collection[str], embedder: Embedder | None
+    ) -> Self:
+        keys = [Key("rows"), Key("empty"), Key("repeats", time)]
+        for own in table.fields:
+            keys += _column_keys(own, cut, own.column.name in given)
+        unseen = {key.column for key in keys if key.aspect == "unseen"}
+        seen = {f.column.name: written_forms(f)[0] for f in table.fields if f.column.name in unseen}
+        axes = {}
+        for own in table.fields[: len(table.columns)]:
+            name = own.column.name
+            if own.column.kind == "text":
+                seen[name] = Usage.of(own).words.unique().sort().to_list()
+            if own.column.kind in ITEM_KINDS and len(vectors := vectors_of(own, embedder)[1]):
+                axes[name] = Axes.of(vectors, np.random.default_rng(0))  # Any axes serve.
+                keys += [Key("axis", name, axis) for axis in axes[name].names]
+        numbers = {key.column for key in keys if key.aspect == "median"}
+        series = _smoothness([own for own in table.fields if own.column.name in numbers], cut)
+        keys += [
+            key for key, own in series.items() if np.median(np.nan_to_num(own[cut.total() > 0])) > _SMOOTH
+        ]
+        return cls((*keys, *_pair_keys(table, cut, keys)), seen, time, axes, embedder)
+
+    def __call__(self, table: Table, cut: Cut, *, reference: bool = False) -> np.ndarray:
+        """[period, key], with NaN for what a period has too few rows to show."""
+        fields = {own.column.name: own for own in table.fields}
+        counts = cut.total()
+        found = {Key("rows"): np.where(counts > 0, counts, np.nan), Key("empty"): 1.0 * (counts == 0)}
+        by_column: dict[str, list[Key]] = {}
+        for key in self.keys:
+            if key.column and key.aspect not in ("correlation", "smoothness"):
+                by_column.setdefault(key.column, []).append(key)
+        for name, keys in by_column.items():
+            found |= self._of_column(fields[name], cut, keys, reference)
+        # A load that ran twice may renew the identifiers, but not the time and the values.
+        kept = tuple(own for own in table.fields if own.role == "compared" or own.column.name == self.time)
+        rows = fingerprints(replace(table, fields=kept)).astype(np.float64)
+        found[Key("repeats", self.time)] = _Sorted(rows, cut).repeated_share()
+        found |= _correlations(fields, cut, [key for key in self.keys if key.aspect == "correlation"])
+        if series := _smoothness(
+            [fields[key.column] for key in self.keys if key.aspect == "smoothness"], cut
+        ):
+            # Where most series turn rough at once, the rows only came in another order.
+            in_order = np.mean([own > _SMOOTH for own in series.values()], axis=0) >= 1 / 2
+            found |= {key: np.where(in_order, own, np.nan) for key, own in series.items()}
+        return np.column_stack([found[key] for key in self.keys])
+
+    def _of_column(self, own: Field, cut: Cut, keys: list[Key], reference: bool) -> dict[Key, np.ndarray]:
+        values, part = _values(own, cut), own.parts[0]
+        present, ordered = ~np.isnan(values), _Sorted(values, cut)
+        unreadable = np.zeros(len(values)) if part is None or part.unreadable is None else part.unreadable
+        mean, sd = ordered.moments()
+
+        def summary(key: Key) -> np.ndarray:
+            match key.aspect:
+                case "share" | "given" if key.level is not None:
+                    return cut.share(_values(own, cut, key.level) == 1, present)
+                case "mean" | "given":
+                    return mean
+                case "sd":
+                    return sd
+                case "least" | "median" | "greatest":
+                    return ordered.quantile({"least": 0, "median": 0.5, "greatest": 1}[key.aspect])
+                case "missing":
+                    return cut.share(~present)
+                case "unreadable":
+                    return cut.share(unreadable)
+                case "unseen":
+                    return cut.share(self._unseen(own, cut, reference), present)
+                case "stuck":
+                    return ordered.commonest_share()
+                case "repeats":
+                    return ordered.repeated_share()
+            far = cut.strays & present if own.column.name == self.time else np.abs(values) > _FAR_DATE
+            return cut.share(far, present)
+
+        found = {key: summary(key) for key in keys if key.aspect not in _OF_CONTENTS}
+        return found | self._of_contents(own, cut, keys, reference)
+
+    def _of_contents(self, own: Field, cut: Cut, keys: list[Key], reference: bool) -> dict[Key, np.ndarray]:
+        name, present, found = own.column.name, ~np.isnan(_values(own, cut)), {}
+        if Key("new words", name) in keys:
+            usage, words = Usage.of(own), [str(key.level) for key in keys if key.aspect == "word"]
+            for word, counts in zip(words, usage.counts(words, cut.period, len(cut.starts)), strict=True):
+                found[Key("word", name, word)] = _ratio(counts, cut.total(present))
+            unseen = usage.unseen(cut.period, None if reference else self.seen[name])
+            found[Key("new words", name)] = cut.share(unseen, present)
+        if name in self.axes:
+            rows, vectors = vectors_of(own, self.embedder, len(self.axes[name].centre))
+            some = cut._replace(period=cut.period[rows])
+            for axis, values in zip(self.axes[name].names, self.axes[name](vectors).T, strict=True):
+                found[Key("axis", name, axis)] = some.share(values)
+        return found
+
+    def _unseen(self, own: Field, cut: Cut, reference: bool) -> np.ndarray:
+        """A period of the reference is measured against the others, as a new one is against them all."""
+        if own.parts[0] is None:
+            return np.zeros(len(cut.period))
+        forms, form = written_forms(own)
+        if reference:
+            meetings = np.unique(form * len(cut.starts) + cut.period)
+            unseen = np.bincount(meetings[meetings >= 0] // len(cut.starts), minlength=len(forms)) == 1
+        else:
+            seen = set(self.seen[own.column.name])
+            unseen = np.array([text not in seen for text in forms], bool)
+        return np.r_[unseen, False][form] & ~np.isnan(own.parts[0].values)
+
+
+def _smoothness(fields: list[Field], cut: Cut) -> dict[Key, np.ndarray]:
+    """Rows with equal times keep the order that they came in."""
+    order = np.lexsort((cut.progress, cut.period))
+    follows = np.diff(cut.period[order], prepend=-1) == 0
+    enough, found = cut.total() >= _FEWEST_FOR_CORRELATION, {}
+    for own in fields:
+        ranks = _Sorted(_values(own, cut), cut).ranks(len(order))
+        before = np.zeros(len(order))
+        before[order] = follows * np.roll(ranks[order], 1)
+        found[Key("smoothness", own.column.name)] = _ratio(
+            cut.total(ranks * before), enough * cut.total(ranks**2)
+        )
+    return found
+
+
+def _correlations(fields: dict[str, Field], cut: Cut, keys: list[Key]) -> dict[Key, np.ndarray]:
+    variables = {pair for key in keys for pair in ((key.column, key.level), (key.other, key.other_level))}
+    ranks = {v: _Sorted(_values(fields[v[0]], cut, v[1]), cut).ranks(len(cut.period)) for v in variables}
+    enough = cut.total() >= _FEWEST_FOR_CORRELATION
+    sizes = {variable: enough * np.sqrt(cut.total(own * own)) for variable, own in ranks.items()}
+    found = {}
+    for key in keys:
+        a, b = (key.column, key.level), (key.other, key.other_level)
+        found[key] = _ratio(cut.total(ranks[a] * ranks[b]), sizes[a] * sizes[b])
+    return found

@@ -1,0 +1,116 @@
+"""Every column, whatever its type, as a small whole number: a cell of pooled ranks, or a category."""
+
+import numpy as np
+
+from .._engine.jit import compiled
+from .._table.table import ITEM_KINDS, Column
+
+CELLS = 128
+MISSING = CELLS - 1
+RARE = CELLS - 2  # categories seen too seldom to have a cell of their own, or never
+_FEWEST_ROWS = 3
+
+# Chebyshev spacing gives the tails the finest cells. With a second edge for each tie they still fit.
+_QUANTILES = (1 - np.cos(np.pi * np.arange(1, 63) / 63)) / 2
+
+
+def normal_score(share: np.ndarray) -> np.ndarray:
+    """The normal quantile, by Tukey's lambda approximation. Any increasing function would be valid."""
+    return 4.91 * (share**0.14 - (1 - share) ** 0.14)
+
+
+@compiled
+def _cut(ordered: np.ndarray, quantiles: np.ndarray, edges: np.ndarray, tied: np.ndarray) -> None:
+    """Find each sorted column's cell edges. A value that many rows share gets a cell to itself."""
+    for c in range(len(ordered)):
+        column, n, used, stop = ordered[c], ordered.shape[1], 0, 0
+        while n and np.isnan(column[n - 1]):
+            n -= 1
+        for quantile in quantiles:
+            start = int(quantile * n)
+            if start < stop or not n:
+                continue
+            value, stop = column[start], start
+            while start and column[start - 1] == value:
+                start -= 1
+            while stop < n and column[stop] == value:
+                stop += 1
+            edges[c, used] = value
+            used += 1
+            if stop - start >= max(_FEWEST_ROWS, n // 100):
+                tied[c, used] = True
+                edges[c, used] = np.nextafter(value, np.inf)
+                used += 1
+
+
+@compiled
+def _search(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    out = np.empty(values.shape, np.uint8)
+    for i in range(len(values)):
+        for c in range(values.shape[1]):
+            value, cell = values[i, c], np.uint64(0)
+            for step in (64, 32, 16, 8, 4, 2, 1):  # Unused edges are NaN, and so never passed.
+                cell += np.uint64(step) * np.uint64(edges[c, cell + np.uint64(step - 1)] <= value)
+            out[i, c] = np.uint64(MISSING) if np.isnan(value) else cell
+    return out
+
+
+@compiled
+def look_up(cells: np.ndarray, sources: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """out[i, v] = table[v, cells[i, sources[v]]]."""
+    out = np.empty((len(cells), len(sources)), np.float32)
+    for i in range(len(cells)):
+        for v in range(len(sources)):
+            out[i, v] = table[v, cells[i, sources[v]]]
+    return out
+
+
+class RankCells:
+    """Fitted on pooled rows. Category cells run from the most common down.
+
+    Attributes:
+        shares: [column, cell], the pooled share of rows.
+        tied: [column, cell], whether the cell is one number that many rows share.
+    """
+
+    def __init__(self, columns: tuple[Column, ...], pooled: np.ndarray, ordered: np.ndarray) -> None:
+        self.categorical = np.array([column.kind == "category" for column in columns])
+        self.edges = np.full((len(columns), CELLS), np.nan)
+        self.tied = np.zeros((len(columns), CELLS), bool)
+        self.sized = [c for c, column in enumerate(columns) if column.kind in ITEM_KINDS]
+        ordered[self.sized] = np.floor(ordered[self.sized])  # An item counts by its size alone.
+        _cut(ordered, _QUANTILES, self.edges, self.tied)
+        self.cell_of_code = {}
+        for c in np.flatnonzero(self.categorical):
+            codes = pooled[~np.isnan(pooled[:, c]), c].astype(np.int64)
+            counts = np.bincount(codes, minlength=len(columns[c].levels) + 1)
+            common = np.argsort(-counts, kind="stable")[: min(RARE, np.count_nonzero(counts >= _FEWEST_ROWS))]
+            cells = np.r_[np.full(len(counts), RARE), MISSING].astype(np.uint8)
+            cells[common] = np.arange(len(common))
+            self.cell_of_code[int(c)] = cells
+        flat = (self(pooled) + CELLS * np.arange(len(columns))).ravel()
+        self.shares = np.bincount(flat, minlength=self.edges.size).reshape(self.edges.shape) / len(pooled)
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        out = _search(values, self.edges)
+        if self.sized:
+            out[:, self.sized] = _search(np.floor(values.take(self.sized, axis=1)), self.edges[self.sized])
+        for c, cells in self.cell_of_code.items():
+            out[:, c] = cells[np.where(np.isnan(values[:, c]), -1, values[:, c]).astype(np.int64)]
+        return out
+
+    def ranks(self) -> np.ndarray:
+        """[column, cell]: the mid-rank on (0, 1) among the values that are present."""
+        present = self.shares * (np.arange(CELLS) != MISSING)
+        total = np.maximum(present.sum(axis=1, keepdims=True), 1e-300)
+        return np.clip((np.cumsum(present, axis=1) - present / 2) / total, 1e-5, 1 - 1e-5)
+
+    def standardised(self, table: np.ndarray, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Give `table` [column, cell, feature] mean 0 and variance 1, with 0 for the missing values."""
+        shares = self.shares[columns, None, :MISSING]
+        mean = shares @ table[:, :MISSING] / np.maximum(shares.sum(axis=2, keepdims=True), 1e-300)
+        centred = table - mean
+        centred[:, MISSING] = 0
+        variance = shares @ centred[:, :MISSING] ** 2
+        factors = np.where(variance > 1e-12, np.maximum(variance, 1e-12) ** -0.5, 0)
+        return (centred * factors).astype(np.float32)

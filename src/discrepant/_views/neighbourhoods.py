@@ -1,0 +1,144 @@
+"""The rows near each of many centres. Finds a kind of row that appears or vanishes.
+
+Each row counts towards its nearest node, a distinct pooled row. A neighbourhood is the nodes that a short
+random walk from its centre reaches most easily, so it follows a class of any shape and stops at its border.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engine.jit import compiled
+from .._engine.landmarks import Points
+from .._engine.workers import Threads
+from .._inference.scan import scan_counts
+from .._inference.statistic import Labelling
+from .base import Pool, View
+from .encoding import Batch
+
+# Leading principal axes. In wide rows the others hold mostly noise, which blurs who is a neighbour.
+_AXES = 32
+# A small pool makes every row a node. A larger one is well covered by fewer, which each row must be tried on.
+_NODES, _NODES_OF_MANY = 1024, 512
+_CENTRES_BY_NODES, _CENTRES_OF_MANY = 2**18, 256
+_LINKS, _STEPS = 6, 6
+# Fewer rows could not stand out among so many neighbourhoods, and other views see a larger share.
+_FEWEST_ROWS, _LARGEST_SHARE = 8, 1 / 6
+_GROWTH = 1.6
+_COUNTS_AT_ONCE = 2**18
+
+
+@compiled
+def _walk(links: np.ndarray, n_centres: int) -> np.ndarray:
+    """[node, centre]: the chance that a walk over the `links` [node, neighbour] ends at that centre."""
+    chance, degrees = np.zeros((len(links), n_centres), np.float32), np.zeros(len(links), np.float32)
+    for i in range(len(links)):
+        if i < n_centres:
+            chance[i, i] = 1
+        for j in links[i]:
+            degrees[i] += 1
+            degrees[j] += 1
+    for _ in range(_STEPS):
+        before, chance = chance, np.zeros_like(chance)
+        for i in range(len(links)):
+            for j in links[i]:
+                for source, target in ((i, j), (j, i)):
+                    share, row, total = 1 / degrees[target], before[source], chance[target]
+                    for c in range(n_centres):
+                        total[c] += np.float32(share) * row[c]
+    return chance
+
+
+@compiled
+def _gather(by_node: np.ndarray, members: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    out = np.zeros((len(members), len(sizes), by_node.shape[1]))
+    for c in range(len(members)):
+        total, start = np.zeros(by_node.shape[1]), 0
+        for s in range(len(sizes)):
+            for node in members[c, start : sizes[s]]:
+                row = by_node[node]
+                for u in range(len(row)):
+                    total[u] += row[u]
+            for u in range(len(total)):
+                out[c, s, u] = total[u]
+            start = sizes[s]
+    return out
+
+
+class Scan(NamedTuple):
+    """Log likelihood ratios that a neighbourhood holds more of one sample than its share."""
+
+    observed: np.ndarray  # [centre, size]
+    largest: np.ndarray  # [1 + resample]
+    pooled: np.ndarray  # [1 + resample]: the log of the sum of the ratios
+
+
+class Neighbourhoods(View):
+    """Its sums count each unit's rows by node. `scan` weighs them, in place of the MMD."""
+
+    weight = 4.0
+    column: int | None = None  # whose items are the points, if the rows are not
+
+    def __init__(self, pool: Pool, n_rows: int, n_axes: int = _AXES) -> None:
+        self.axes = np.ascontiguousarray(pool.encoding.whitening.axes[:, :n_axes])
+        nodes = pool.distinct[: _NODES if n_rows <= Pool.ROWS else _NODES_OF_MANY]
+        self.nodes = Points(pool.rows.scaled[nodes] @ self.axes)
+        # On all the axes, distances are those of the scaled space, which other views compute anyway.
+        landmarks = pool.landmarks["scaled"] if self.axes.shape[0] == self.axes.shape[1] else None
+        self.landmarks = landmarks if landmarks and len(landmarks.points) == len(nodes) else None
+        count, n_centres = len(nodes), min(len(nodes), _CENTRES_BY_NODES // len(nodes))
+        if n_rows > Pool.ROWS:
+            n_centres = min(n_centres, _CENTRES_OF_MANY)
+        fewest, most = math.ceil(_FEWEST_ROWS * count / n_rows), max(_LARGEST_SHARE * count, 1)
+        steps = np.arange(math.floor(math.log(most / fewest, _GROWTH)) + 1)
+        self.sizes = np.unique(np.rint(fewest * _GROWTH**steps)).astype(np.int64)
+        r2 = self.nodes.squared_distances(self.nodes.points)
+        n_links = min(1 + _LINKS, count)
+        links = np.ascontiguousarray(np.argpartition(r2, n_links - 1, axis=1)[:, :n_links])
+        reach = _walk(links, n_centres).T
+        # The centre comes first, and nodes that no walk reaches come last, by their distance.
+        keys = np.where(reach > 0, -reach, np.abs(r2[:n_centres]))
+        np.fill_diagonal(keys, -np.inf)
+        self.members = np.ascontiguousarray(np.argsort(keys, axis=1)[:, : self.sizes.max(initial=0)])
+
+    def _points(self, batch: Batch) -> Batch:
+        return batch if self.column is None else batch.items[self.column]
+
+    def node_of(self, batch: Batch) -> np.ndarray:
+        scaled = self._points(batch).scaled
+        return self.landmarks.nearest(scaled) if self.landmarks else self.nodes.nearest(scaled @ self.axes)
+
+    def sums(self, batch: Batch) -> np.ndarray:
+        n_units, n_nodes = len(batch.edges) - 1, len(self.nodes.points)
+        if self.landmarks:
+            node = self._points(batch).kernels("scaled", self.landmarks).nearest
+        else:
+            node = self.node_of(batch)
+        cell = np.repeat(n_nodes * np.arange(n_units), np.diff(batch.edges)) + node
+        return np.bincount(cell, minlength=n_units * n_nodes).reshape(n_units, 1, n_nodes)
+
+    def counts(self, by_node: np.ndarray, centres: slice = slice(None)) -> np.ndarray:
+        """From counts [node, any] to [centre, size, any]."""
+        return _gather(np.ascontiguousarray(by_node, dtype=np.float64), self.members[centres], self.sizes)
+
+    def scan(self, sums: np.ndarray, labelling: Labelling, threads: Threads) -> Scan:
+        by_node = np.ascontiguousarray(sums[:, 0].T)
+        # Whole numbers are exact in float32 up to 2^24.
+        precision: type[np.floating] = np.float32 if by_node.sum() <= 2**24 else np.float64
+        labels = labelling.labels.astype(precision)
+        step = max(_COUNTS_AT_ONCE // (len(self.sizes) * labels.shape[1]), 1)
+
+        def weigh(_: None, start: int) -> Scan:
+            by_unit = self.counts(by_node, slice(start, start + step)).reshape(-1, len(labels))
+            # Counts that were adjusted for covariates are not whole.
+            totals, counts = np.rint(by_unit.sum(axis=1)), np.rint(by_unit.astype(precision) @ labels)
+            return Scan(
+                *scan_counts(np.clip(counts, 0, totals[:, None].astype(precision), out=counts), totals)
+            )
+
+        observed, largest, pooled = [], np.zeros(labels.shape[1]), np.full(labels.shape[1], -np.inf)
+        for part in threads.map(weigh, None, range(0, len(self.members), step)):
+            observed.append(part.observed)
+            largest, pooled = np.maximum(largest, part.largest), np.logaddexp(pooled, part.pooled)
+        return Scan(np.concatenate(observed).reshape(-1, len(self.sizes)), largest, pooled)

@@ -1,0 +1,93 @@
+"""Products of two columns' scores. Finds a changed dependence, monotone or not."""
+
+import numpy as np
+
+from .._engine.jit import compiled
+from .base import Family, Pool, View, inverse_spread, only
+from .encoding import Batch
+
+MOST_PAIRS = 512
+_SCREENED_TOGETHER = 2048
+_FIT_ROWS = 1024
+_SIZE = 5
+_ROWS_PER_FLUSH = 512  # are summed in float32, and then added in float64
+# The standard deviation of tanh(z) for a normal z.
+_TANH_SPREAD = 0.625
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean(axis=0)) * inverse_spread(values)
+
+
+def screen(pool: Pool, most: int) -> np.ndarray:
+    """[pair, 2]: the pairs of scores that depend most on each other in the pooled rows, strongest first.
+
+    A correlation that flips its sign pools to zero, but the sizes of the two scores still go together.
+    """
+    scores, sources = pool.rows.scores[: 2 * _FIT_ROWS], pool.encoding.scores.sources
+    pairs, strengths = [np.empty((0, 2), np.int64)], [np.empty(0, np.float32)]
+    # Very wide tables are screened in runs of columns, which keeps the cost linear.
+    for start in range(0, len(sources), _SCREENED_TOGETHER):
+        some = slice(start, start + _SCREENED_TOGETHER)
+        values, sizes = _standardised(scores[:, some]), _standardised(np.abs(scores[:, some]))
+        strength = np.maximum(np.abs(values.T @ values), sizes.T @ sizes)
+        strength[sources[some, None] >= sources[some]] = -1
+        cut = max(strength.size - most, 0)
+        first, second = np.nonzero(strength >= max(np.partition(strength, cut, axis=None)[cut], 0))
+        pairs.append(np.c_[first, second] + start)
+        strengths.append(strength[first, second])
+    return np.concatenate(pairs)[np.argsort(-np.concatenate(strengths), kind="stable")[:most]]
+
+
+@compiled
+def _add_products(
+    scores: np.ndarray, sizes: np.ndarray, trend: np.ndarray, pairs: np.ndarray, edges: np.ndarray
+) -> np.ndarray:
+    """Arguments are [variable, row], so that the sums run along memory."""
+    out = np.zeros((len(edges) - 1, len(pairs), _SIZE))
+    for u in range(len(out)):
+        for start in range(edges[u], edges[u + 1], _ROWS_PER_FLUSH):
+            rows = slice(start, min(start + _ROWS_PER_FLUSH, edges[u + 1]))
+            trends = trend[rows]
+            for p in range(len(pairs)):
+                first, second = pairs[p, 0], pairs[p, 1]
+                a, b, size_a, size_b = (
+                    scores[first, rows],
+                    scores[second, rows],
+                    sizes[first, rows],
+                    sizes[second, rows],
+                )
+                both = bent_a = bent_b = spread = varying = np.float32(0)
+                for i in range(len(trends)):
+                    both += a[i] * b[i]
+                    bent_a += size_a[i] * b[i]
+                    bent_b += a[i] * size_b[i]
+                    spread += size_a[i] * size_b[i]
+                    varying += a[i] * b[i] * trends[i]
+                for f, total in enumerate((both, bent_a, bent_b, spread, varying)):
+                    out[u, p, f] += total
+    return out
+
+
+class Pairs(View):
+    families = (
+        Family("correlation", only(0, _SIZE), 0.8, 0.3),
+        Family("curvature", only(1, _SIZE) + only(2, _SIZE), 0.3, 0.1),
+        Family("joint spread", only(3, _SIZE), 0.2, 0.3),
+        Family("varying correlation", only(4, _SIZE), 0.2),
+    )
+
+    def __init__(self, pool: Pool) -> None:
+        self.candidates = screen(pool, 4 * MOST_PAIRS)
+        self.variables, pairs = np.unique(self.candidates[:MOST_PAIRS], return_inverse=True)
+        self.pairs = pairs.reshape(-1, 2)
+        self.axis = pool.encoding.whitening.axes[:, 0].copy()
+        sizes = np.abs(pool.rows.scores[:, self.variables])
+        self.typical, self.factors = sizes.mean(axis=0), inverse_spread(sizes)
+
+    def sums(self, batch: Batch) -> np.ndarray:
+        scores = np.ascontiguousarray(batch.scores.T[self.variables])
+        sizes = (np.abs(scores) - self.typical[:, None]) * self.factors[:, None]
+        # A correlation that differs between subpopulations often varies along the leading principal axis.
+        trend = np.tanh(batch.whitened @ self.axis) * np.float32(1 / _TANH_SPREAD)
+        return _add_products(scores, sizes, trend, self.pairs, batch.edges)

@@ -1,0 +1,36 @@
+"""Kernel principal components, all given one weight. Finds fine structure inside clusters."""
+
+import numpy as np
+
+from .base import Family, Pool, View
+from .encoding import Batch
+
+_LANDMARKS = 128
+_DIRECTIONS = 64
+_FIT_ROWS = 1024
+
+
+class Spectrum(View):
+    families = tuple(
+        Family(f"top {count}", (np.arange(_DIRECTIONS) < count) * 1.0, weight)
+        for count, weight in ((4, 0.4), (16, 0.7), (64, 1.0))
+    )
+
+    def __init__(self, pool: Pool) -> None:
+        self.landmarks, self.rungs = pool.landmarks["scaled"], pool.geometry["scaled"].rungs(1, 2)
+        points = pool.rows.scaled[:_FIT_ROWS]
+        values = self.landmarks.kernels(points, np.arange(len(points) + 1)).sums
+        values = values[:, self.rungs, :_LANDMARKS].transpose(1, 0, 2)
+        values = values - values.mean(axis=1, keepdims=True)
+        self.projections = np.zeros((len(values), values.shape[2], _DIRECTIONS))
+        for kernel, projection in zip(values, self.projections, strict=True):
+            variances, axes = np.linalg.eigh(kernel.T @ kernel / len(points))
+            # Weaker directions hold mostly round-off.
+            kept = np.flatnonzero(variances > max(1e-6 * variances[-1], 1e-9))[::-1][:_DIRECTIONS]
+            projection[:, : len(kept)] = axes[:, kept] / np.sqrt(variances[kept])
+
+    def sums(self, batch: Batch) -> np.ndarray:
+        return batch.kernels("scaled", self.landmarks).sums[:, self.rungs, :_LANDMARKS]
+
+    def project(self, sums: np.ndarray) -> np.ndarray:
+        return (sums.transpose(1, 0, 2) @ self.projections).transpose(1, 0, 2)
