@@ -50,6 +50,9 @@ def quoted(text: object, limit: int = 60) -> str:
     return repr(text if len(text) <= limit else text[: limit - 1] + "…")
 
 
-def listed(names: Sequence[object], limit: int = 8) -> str:
-    shown = ", ".join(quoted(name) for name in names[:limit])
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
+def listed(names: Sequence[object], limit: int = 8, *, quote: bool = True, total: int | None = None) -> str:
+    """Return "'a', 'b' and 3 more". Give `total` if `names` holds only the first few of a longer list."""
+    shown = names[:limit]
+    left_out = (len(names) if total is None else total) - len(shown)
+    text = ", ".join(map(quoted if quote else str, shown))
+    return f"{text} and {left_out:,} more" if left_out > 0 else text
