@@ -11,9 +11,6 @@ from pathlib import Path
 
 from ._errors import InputError
 
-# The member by which a monitor's state is told from a model's file. Both are zip archives.
-MONITOR_HEADER = "monitor.json"
-
 
 def _refusal(path: str | os.PathLike[str], reason: object) -> InputError:
     return InputError(f"Cannot write {os.fspath(path)}: {reason}. Choose another path.")

@@ -6,13 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ._errors import InputError
-from ._files import MONITOR_HEADER
 
 
 def _holds_monitor(path: str | os.PathLike[str]) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            return MONITOR_HEADER in archive.namelist()
+            return "monitor.json" in archive.namelist()
     except Exception:  # Whatever is wrong with the file, the reader of models says so.
         return False
 

@@ -191,15 +191,9 @@ def test_the_command_takes_a_survey_as_python_does(cli, survey, tmp_path, monkey
     assert np.corrcoef(survey.age[rows], filled[np.isnan(items)])[0, 1] > 0.5
 
 
-def test_only_a_model_that_old_readers_would_misread_has_format_2(survey, tmp_path):
-    def written(model, table, **options):
-        model.fit(table, groups="school", **options).save(tmp_path / "model")
-        return json.loads(zipfile.ZipFile(tmp_path / "model").read("model.json"))
-
-    plain = written(GaussianGraph(), survey.dropna())
-    assert plain["format"] == 1 and plain["settings"] == {"dict": [["penalty", 0.0]]}
-    assert written(GaussianGraph(), survey.dropna(), given="age")["format"] == 2
-    assert written(GaussianGraph(transform="rank"), survey.dropna())["format"] == 2
+def test_every_model_is_written_in_the_current_format(x, tmp_path):
+    GaussianGraph().fit(x).save(tmp_path / "model")
+    assert json.loads(zipfile.ZipFile(tmp_path / "model").read("model.json"))["format"] == 2
 
 
 def test_a_file_of_format_2_still_opens():

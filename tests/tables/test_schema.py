@@ -1,10 +1,12 @@
 import json
+from dataclasses import asdict
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError
+from discrepant._archive import from_json
 from discrepant._sources.source import as_frame
 from discrepant._table.load import build_table, load_table
 from discrepant._table.schema import Schema
@@ -12,7 +14,7 @@ from discrepant._table.schema import Schema
 
 def saved(source):
     table, schema = build_table([as_frame(source, "x")])
-    again = Schema.from_state(json.loads(json.dumps(schema.to_state())))
+    again = from_json(json.loads(json.dumps(asdict(schema))), Schema)
     assert again == schema
     return table, again
 

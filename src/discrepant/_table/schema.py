@@ -1,8 +1,8 @@
 """How each column is coded, kept so that later rows are coded the same way."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +51,10 @@ def lone_source(name: str, frames: Sequence[Frame], indices: Sequence[int], reas
 
 @dataclass(frozen=True)
 class Schema:
-    """The source of each column of a table, and of each that is left out but not ignored."""
+    """The source of each column of a table, and of each that is left out but not ignored.
+
+    Saved files hold the names of its fields and of its parts' fields, so those must not change.
+    """
 
     sources: tuple[SchemaColumn, ...]
     others: tuple[SchemaColumn, ...]
@@ -131,23 +134,6 @@ class Schema:
         fields = [source.field([part]) for source, part in zip(sources, parts, strict=True)]
         table = Table(self.columns, values, (frame.n_rows,), None, self.types, frame.notes, tuple(fields))
         return sharing_values(table)
-
-    def to_state(self) -> dict[str, Any]:
-        """The schema as values that JSON can hold. Files keep these keys, so they must not change."""
-        return asdict(self)
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        sources, others = (tuple(map(_source_from_state, state[key])) for key in ("sources", "others"))
-        return cls(sources, others, tuple(ColumnType(**entry) for entry in state["types"]), state["named"])
-
-
-def _source_from_state(state: dict[str, Any]) -> SchemaColumn:
-    def fields(entry: dict[str, Any], **parts: Any) -> dict[str, Any]:
-        return {key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()} | parts
-
-    column = Column(**fields(state["coding"]["column"]))
-    return SchemaColumn(**fields(state, coding=Coding(**fields(state["coding"], column=column))))
 
 
 def _is_plain(frame: Frame, index: int, coding: Coding) -> bool:

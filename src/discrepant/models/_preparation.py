@@ -1,12 +1,13 @@
 """What is done to a table before a density sees it: normal scores, and then adjusting for covariates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
 
+from .._archive import from_json
 from .._errors import InputError
 from .._table.coding import Coding
 from .._table.schema import Schema, SchemaColumn
@@ -159,7 +160,7 @@ class Preparation:
 
     def to_state(self) -> dict[str, Any]:
         return {
-            "schema": self.schema and self.schema.to_state(),
+            "schema": self.schema and asdict(self.schema),
             "given": self.given,
             "groups": self.groups,
             "ordered": self.ordered,
@@ -170,7 +171,7 @@ class Preparation:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        schema = state["schema"] and Schema.from_state(state["schema"])
+        schema = state["schema"] and from_json(state["schema"], Schema)
         margins = tuple(margin and Margin(*margin) for margin in state["margins"])
         linear = cls(schema, state["given"], state["groups"], state["ordered"], margins, *state["regression"])
         return replace(linear, knots=state.get("knots", ()))

@@ -34,7 +34,7 @@ CYCLES = ("weekday", "weekend", "hour", "month")
 class Every:
     """The length of a period: in seconds, in calendar months, or in the time column's own numbers."""
 
-    length: float
+    length: int | float  # a saved whole number must come back as one
     unit: Literal["second", "month", "number"]
 
     @classmethod

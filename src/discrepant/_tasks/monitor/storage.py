@@ -1,8 +1,4 @@
-"""State files: a zip archive of JSON, NumPy arrays and Parquet. Nothing in one is ever executed.
-
-Every release must open the files of every earlier one. A change to what is saved needs a new FORMAT, and
-code here that reads the old ones.
-"""
+"""How a monitor is written to an archive, and rebuilt from one."""
 
 import hashlib
 import io
@@ -12,22 +8,20 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ... import __version__
-from ..._checks.results import Break
-from ..._errors import InputError, MissingExtraError
-from ..._explain.results import ColumnResult
-from ..._files import MONITOR_HEADER, atomic, check_writable
+from ..._archive import MONITOR, ArchiveWriter, from_json, opened, read_array, read_bytes
+from ..._errors import InputError
+from ..._files import atomic, check_writable
 from ..._notes import Note
 from ..._sources.frame import File, Frame
 from ..._table.items.embedder import Embedder
 from ..._table.schema import Schema
 from .batches import Held
-from .calendar import Every
 from .contents import Axes
 from .history import History
 from .periods import PeriodBaseline
@@ -37,7 +31,6 @@ from .settings import Settings
 from .steps import Step
 from .summaries import Key, Summariser
 
-FORMAT = 1
 _HISTORY = "history.json"
 _PATIENCE = 600  # seconds to wait for another job
 _FRAME_KEYS = "label", "names", "n_rows", "named", "origin", "guessed_encoding", "separator"
@@ -81,22 +74,20 @@ def write(
 ) -> str:
     """Replace the file, unless it is no longer the `known` version. Returns its new version."""
     content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        writer, embedder = _Writer(archive), baseline.settings.embedder
+    with _Writer(content, "w") as writer:
+        embedder = baseline.settings.embedder
         state = writer.rows(baseline) if isinstance(baseline, RowBaseline) else writer.periods(baseline)
         header = {
-            "format": FORMAT,
-            "written_by": f"discrepant {__version__}",
             "baseline": "rows" if isinstance(baseline, RowBaseline) else "periods",
             "settings": asdict(replace(baseline.settings, embedder=None))
             | {"embedder": embedder and {"name": embedder.name}},
-            "schema": baseline.schema.to_state(),
+            "schema": asdict(baseline.schema),
             "notes": [(note, note.kind) for note in baseline.notes],
             "accepted": history.accepted,
             "state": state,
         }
-        writer.member(MONITOR_HEADER, json.dumps(header, allow_nan=False).encode())
-        writer.member(_HISTORY, json.dumps(list(map(_step_state, history.steps)), allow_nan=False).encode())
+        writer.add_header(MONITOR, header)
+        writer.add_json(_HISTORY, list(map(_step_state, history.steps)))
     with locked(path), atomic(path) as draft:
         if known is not None and os.path.exists(path) and _version(Path(path).read_bytes()) != known:
             raise InputError(
@@ -116,21 +107,8 @@ def _step_state(step: Step) -> dict[str, Any]:
     }
 
 
-class _Writer:
+class _Writer(ArchiveWriter):
     """Each method returns JSON data, in which a string names a member of the archive."""
-
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self.archive = archive
-
-    def member(self, name: str, content: bytes) -> str:
-        # A ZipInfo has a fixed date, so that one state always gives the same bytes.
-        self.archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
-        return name
-
-    def array(self, values: np.ndarray) -> str:
-        content = io.BytesIO()
-        np.save(content, values, allow_pickle=False)
-        return self.member(f"{len(self.archive.filelist)}.npy", content.getvalue())
 
     def held(self, held: Held) -> dict[str, Any]:
         frame, texts = held.frame, {}
@@ -144,7 +122,7 @@ class _Writer:
         state["file"] = frame.file and asdict(frame.file)
         state["conventions"] = {key: sorted(values) for key, values in frame.conventions.items()}
         state["arrays"] = [
-            (js, self.array(np.array([frame.columns[j] for j in js]))) for js in by_type.values()
+            (js, self.add_array(np.array([frame.columns[j] for j in js]))) for js in by_type.values()
         ]
         if texts:
             import polars as pl
@@ -153,7 +131,7 @@ class _Writer:
             # A categorical column is written without the categories that these rows lack.
             plain = {j: own if own.dtype.is_nested() else own.cast(pl.String) for j, own in texts.items()}
             pl.DataFrame(plain).write_parquet(content)
-            state["text"] = self.member(f"{len(self.archive.filelist)}.parquet", content.getvalue())
+            state["text"] = self.add(f"{len(self.filelist)}.parquet", content.getvalue())
             state["categorical"] = [j for j, column in texts.items() if column.dtype != plain[j].dtype]
         return state
 
@@ -172,16 +150,16 @@ class _Writer:
             "keys": reference.summariser.keys,
             "seen": reference.summariser.seen,
             "time": reference.summariser.time,
-            "axes": {name: list(map(self.array, own)) for name, own in reference.summariser.axes.items()},
-            "summaries": self.array(reference.summaries),
-            "periods": self.array(reference.periods),
+            "axes": {name: list(map(self.add_array, own)) for name, own in reference.summariser.axes.items()},
+            "summaries": self.add_array(reference.summaries),
+            "periods": self.add_array(reference.periods),
             "cycles": reference.cycles,
             "usual_end": reference.usual_end,
             "rows": self.held(baseline.rows),
             "end": baseline.end,
             "last": baseline.last,
             "first_step": baseline.first_step,
-            "recent": [(period, self.array(summary)) for period, summary in baseline.recent.items()],
+            "recent": [(period, self.add_array(summary)) for period, summary in baseline.recent.items()],
             "latest": baseline.latest and self.held(baseline.latest),
         }
 
@@ -201,56 +179,25 @@ def _embedder(path: StatePath, saved: dict[str, Any] | None, embed: Any) -> Embe
 
 def read(path: StatePath, embed: Any = None) -> tuple[PeriodBaseline | RowBaseline, History, str]:
     """The baseline, the history, and the version of the file."""
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give the path of a saved monitor.") from None
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            header = json.loads(archive.read(MONITOR_HEADER))
-            if header["format"] > FORMAT:
-                raise InputError(
-                    f"{path} comes from a newer release: it holds a monitor of format {header['format']}, "
-                    f"and this release reads up to format {FORMAT}. Upgrade discrepant to open it."
-                )
-            reader = _Reader(archive, header, _embedder(path, header["settings"].get("embedder"), embed))
-            baseline = reader.rows() if header["baseline"] == "rows" else reader.periods()
-            steps = map(_step_from, json.loads(archive.read(_HISTORY)))
-            return baseline, History(steps, header["accepted"]), _version(content)
-    except (InputError, MemoryError, MissingExtraError):
-        raise
-    except Exception as error:  # Damage can surface in the zip, JSON, NumPy or Parquet reader, in many ways.
-        raise InputError(
-            f"{path} is not a monitor's state, or it is damaged. Restore it from a copy, or use another path."
-        ) from error
-
-
-def _tuples(state: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in state.items()}
+    content = read_bytes(path, MONITOR)
+    with opened(content, os.fspath(path), MONITOR) as (archive, header):
+        reader = _Reader(archive, header, _embedder(path, header["settings"].get("embedder"), embed))
+        baseline = reader.rows() if header["baseline"] == "rows" else reader.periods()
+        steps = map(_step_from, json.loads(archive.read(_HISTORY)))
+        return baseline, History(steps, header["accepted"]), _version(content)
 
 
 def _step_from(state: dict[str, Any]) -> Step:
-    return Step(
-        **_tuples({key: state[key] for key in _STEP_KEYS}),
-        **{f"_{key}": state[key] for key in _HIDDEN_STEP_KEYS},
-        columns=tuple(ColumnResult(**column) for column in state["columns"]),
-        breaks=tuple(Break(**_tuples(found)) for found in state["breaks"]),
-    )
+    return from_json(state | {f"_{key}": state[key] for key in _HIDDEN_STEP_KEYS}, Step)
 
 
 class _Reader:
     def __init__(self, archive: zipfile.ZipFile, header: dict[str, Any], embedder: Embedder | None) -> None:
-        self.archive, self.state = archive, header["state"]
-        settings = _tuples(header["settings"])
-        settings["every"] = settings["every"] and Every(**settings["every"])
-        settings["embedder"] = embedder
-        self.settings = Settings(**settings)
-        self.schema = Schema.from_state(header["schema"])
+        self.archive, self.array, self.state = archive, partial(read_array, archive), header["state"]
+        settings = from_json(header["settings"] | {"embedder": None}, Settings)
+        self.settings = replace(settings, embedder=embedder)
+        self.schema = from_json(header["schema"], Schema)
         self.notes = tuple(Note(text, kind) for text, kind in header["notes"])
-
-    def array(self, name: str) -> np.ndarray:
-        # Reading a member whole verifies its checksum.
-        return np.load(io.BytesIO(self.archive.read(name)), allow_pickle=False)
 
     def held(self, state: dict[str, Any]) -> Held:
         columns: dict[int, Any] = {}
@@ -266,7 +213,7 @@ class _Reader:
         frame = Frame(
             **{key: state[key] for key in _FRAME_KEYS},
             columns=[columns[j] for j in range(len(state["names"]))],
-            file=state["file"] and File(**_tuples(state["file"])),
+            file=state["file"] and from_json(state["file"], File),
             conventions={key: set(values) for key, values in state["conventions"].items()},
         )
         return Held.of(frame, self.schema)
