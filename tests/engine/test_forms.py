@@ -11,9 +11,10 @@ from discrepant._engine.backends.numba import GaussianTiles
 from discrepant._engine.features import feature_forms
 from discrepant._engine.forms import quadratic_forms
 from discrepant._engine.workers import Threads
-from discrepant._inference.autocorrelation import centred_ranks, correlation_times
+from discrepant._inference.autocorrelation import correlation_times
 from discrepant._inference.bins import Bins, keyed_shuffle
 from discrepant._inference.pvalues import combine, step_down, surprise
+from discrepant._inference.ranks import centred_ranks
 
 
 @pytest.mark.parametrize(("slack", "tolerance"), [(0, 1e-11), (1e4, 2e-4)])

@@ -16,8 +16,8 @@ from discrepant._engine.forms import quadratic_forms
 from discrepant._engine.median import median_distance
 from discrepant._engine.tiles import Span
 from discrepant._engine.workers import Threads
-from discrepant._inference.autocorrelation import centred_ranks
 from discrepant._inference.bins import Bins
+from discrepant._inference.ranks import centred_ranks
 
 torch = pytest.importorskip("torch")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
@@ -174,7 +174,7 @@ def test_a_time_series_is_doubted_from_the_same_ranks(gpu):
     x, y = (ar1(np.random.default_rng(seed), 100, 2, 0.9).round() for seed in range(2))
     found = DeviceSamples(torch.device(gpu), x=x, y=y).ranks(np.s_[:60, :2])
     np.testing.assert_allclose(list(found), [centred_ranks(x[:60]), centred_ranks(y[:60])], atol=1e-15)
-    with pytest.warns(dt.DiscrepantWarning, match="Neighbouring rows"):
+    with pytest.warns(dt.DiscrepantWarning, match="Rows look autocorrelated"):
         dt.mmd_test(x, y, kernel=kernels.Gaussian(2), max_bins=3, device="gpu")
 
 

@@ -186,7 +186,7 @@ def test_linear_method_estimates_the_same_statistic(name):
 
 def test_autocorrelated_rows_draw_a_warning():
     x, y = np.random.default_rng(0).normal(size=(2, 200, 3))
-    with pytest.warns(dt.DiscrepantWarning, match="Neighbouring rows"):
+    with pytest.warns(dt.DiscrepantWarning, match="Rows look autocorrelated"):
         assert dt.mmd_test(x, y.cumsum(axis=0), rng=0).notes
     rare = np.zeros((200, 3))
     rare[[7, 8], 0] = 1

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from .._engine.workers import Threads
-from .._inference.autocorrelation import centred_ranks
 from .._inference.designs.base import Design
+from .._inference.ranks import centred_ranks
 from .._notes import Note
 from .._pipeline.verdict import Verdict
 from .._table.dataset import Dataset

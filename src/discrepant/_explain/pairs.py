@@ -13,8 +13,8 @@ from scipy.special import stdtr
 
 from .._arguments import ceil_div
 from .._engine.workers import Threads
-from .._inference.autocorrelation import centred_ranks
 from .._inference.designs.base import Design
+from .._inference.ranks import centred_ranks
 from .._table.dataset import Dataset
 from .._views.encoding import Encoding
 from .results import PairResult

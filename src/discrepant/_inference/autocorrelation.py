@@ -1,20 +1,21 @@
 """How far dependence reaches along the rows of a series."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
+
+from .._notes import Note
+from .._report.text import quoted
+from .ranks import centred_ranks
 
 _COLUMNS_AT_ONCE = 32
 
 
-def centred_ranks(series: np.ndarray) -> np.ndarray:
-    """Mid-ranks within each column, on (-1/2, 1/2). NaN stays NaN."""
-    ranks = np.full(series.shape[::-1], np.nan)
-    for column, out in zip(np.ascontiguousarray(series.T), ranks, strict=True):
-        order = np.argsort(column)[: np.count_nonzero(~np.isnan(column))]
-        if len(order):
-            values = column[order]
-            starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
-            out[order] = np.repeat((starts[:-1] + starts[1:]) / (2 * len(order)), np.diff(starts)) - 0.5
-    return ranks.T
+def autocovariance(centred: np.ndarray) -> np.ndarray:
+    """Return the sums of lagged products along the first axis, for each lag from 0."""
+    size = 1 << (2 * len(centred) - 1).bit_length()
+    spectrum = np.fft.rfft(centred, size, axis=0)
+    return np.fft.irfft(spectrum.real**2 + spectrum.imag**2, size, axis=0)[: len(centred)]
 
 
 def geyer_time(correlation: np.ndarray) -> np.ndarray:
@@ -25,10 +26,7 @@ def geyer_time(correlation: np.ndarray) -> np.ndarray:
 
 
 def _integrated_time(series: np.ndarray) -> np.ndarray:
-    n = len(series)
-    size = 1 << (2 * n - 1).bit_length()
-    spectrum = np.fft.rfft(series - series.mean(axis=0), size, axis=0)
-    covariance = np.fft.irfft(spectrum.real**2 + spectrum.imag**2, size, axis=0)[:n]
+    covariance = autocovariance(series - series.mean(axis=0))
     return geyer_time(covariance / np.maximum(covariance[0], 1e-9))
 
 
@@ -55,9 +53,27 @@ def neighbour_correlations(scores: np.ndarray) -> np.ndarray:
     correlation = total / np.maximum(np.square(scores).sum(axis=0), 1e-3)
     # Studentised, so that two rare values side by side are not enough. About 1 false warning in 1,000.
     z = total / np.sqrt(np.maximum(np.square(products).sum(axis=0), 1e-6))
-    return correlation * (correlation > 0.1) * (z >= np.sqrt(2 * np.log(300 * len(z))))
+    return correlation * (correlation > 0.1) * (z >= np.sqrt(2 * np.log(300 * max(len(z), 1))))
 
 
-def looks_autocorrelated(rows: np.ndarray) -> bool:
-    """Whether neighbours resemble each other, among the leading rows and columns."""
-    return bool(neighbour_correlations(centred_ranks(rows[:4096, :64])).any())
+def leading_ranks(rows: np.ndarray) -> np.ndarray:
+    """Return ranks of the first rows and columns, which are enough for `autocorrelation_doubt`."""
+    return np.nan_to_num(centred_ranks(rows[:4096, :64]))
+
+
+def autocorrelation_doubt(
+    samples: Iterable[np.ndarray], advice: str, names: Sequence[str] = ()
+) -> list[Note]:
+    """Return a doubt if neighbouring rows of any sample are more alike than chance allows.
+
+    Args:
+        samples: For each sample, bounded scores [row, column] of consecutive rows, such as `leading_ranks`.
+        advice: Sentences that say what dependent rows do to the caller's result, and what the remedy is.
+        names: The name of each column of the scores, if the doubt should name the worst.
+    """
+    correlations = np.max([neighbour_correlations(s) for s in samples], axis=0)
+    if not correlations.any():
+        return []
+    where = f"in column {quoted(names[int(correlations.argmax())])}, " if len(names) else ""
+    fact = f"Rows look autocorrelated: {where}neighbours have correlation {correlations.max():.2f}."
+    return [Note(f"{fact} {advice} If the rows are independent and merely sorted, all is well.", "doubt")]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inference.autocorrelation import centred_ranks, correlation_times
+from .._inference.autocorrelation import correlation_times
+from .._inference.ranks import centred_ranks
 
 # Far enough out to leave the level alone, even where short chains understate their correlation times.
 _STANDARD_ERRORS = 6.0

@@ -13,7 +13,7 @@ from .._engine.spread import centre_and_scale
 from .._engine.tiles import Tiles
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import InputError
-from .._inference.autocorrelation import looks_autocorrelated
+from .._inference.autocorrelation import autocorrelation_doubt, leading_ranks
 from .._inference.pvalues import combine
 from .._notes import Note, warn_of_doubts
 from .agreement import find_disagreement
@@ -93,20 +93,15 @@ def _doubts_of_chains(blocks: SignBlocks, draws: Draws, stride: int) -> list[Not
     return [Note(doubt, "doubt") for doubt in doubts]
 
 
-def _doubts_of_independence(rows: np.ndarray, stride: int) -> list[Note]:
+def _doubts_of_independence(draws: Draws, stride: int) -> list[Note]:
     if stride > 1:
         text = (
             f"Rows resemble those {stride} places away, as if {stride} chains were interleaved. If so, this "
             "p-value is too small: give an array indexed (chain, draw, column), or one file for each chain."
         )
-    elif looks_autocorrelated(rows):
-        text = (
-            "Neighbouring rows resemble each other. If they come from a Markov chain or a time series, "
-            "this p-value is too small: use ordered=True. If they were only sorted, it stands."
-        )
-    else:
-        return []
-    return [Note(text, "doubt")]
+        return [Note(text, "doubt")]
+    advice = "If they come from a Markov chain or a time series, this p-value is too small: use ordered=True."
+    return autocorrelation_doubt([leading_ranks(draws.rows)], advice, draws.names)
 
 
 def stein_test(
@@ -128,7 +123,7 @@ def stein_test(
         notes = _doubts_of_chains(blocks, draws, stride)
     else:
         offsets, gap = even_offsets(n, MOST_UNITS), 0
-        notes = _doubts_of_independence(draws.rows, stride)
+        notes = _doubts_of_independence(draws, stride)
     sizes = np.diff(offsets).astype(np.float64)
     signs = Signs(offsets, random_signs(len(sizes), resampling.n_resamples, generator))
 

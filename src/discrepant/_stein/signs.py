@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._engine.tiles import Span, Tiles
-from .._inference.autocorrelation import centred_ranks, correlation_times
+from .._inference.autocorrelation import autocovariance, correlation_times
+from .._inference.designs.blocks import count_blocks
+from .._inference.ranks import centred_ranks
 
 # More units add no power, and each costs a product with every resample.
 MOST_UNITS = 256
 ROUND_OFF = 1e-12  # Signed sums that differ by less than this share of the largest are ties.
-# A block spans this many correlation times, unless that leaves fewer blocks than can reach a verdict.
-_TIMES_PER_BLOCK = 5
-_FEWEST_BLOCKS = 12
+_FEWEST_BLOCKS = 12  # Random signs on fewer cannot reach a verdict.
 _PROBED_COLUMNS = 64  # The slowest of so many stands for the rest.
 # Interleaving is sought in the leading rows, among chains that have each had this many turns there.
 _PROBED_ROWS, _FEWEST_TURNS = 16_384, 8
@@ -68,8 +68,7 @@ def interleaved_chains(rows: np.ndarray) -> int:
     n, lags = len(ranks), len(ranks) // _FEWEST_TURNS
     if lags < 2:
         return 1
-    power = np.abs(np.fft.rfft(ranks, 2 * n, axis=0)) ** 2
-    covariance = np.fft.irfft(power, axis=0)[: lags + 1]
+    covariance = autocovariance(ranks)[: lags + 1]
     correlation = covariance[1:] / np.maximum(covariance[0], 1e-9)  # [lag - 1, column]
     # Bartlett's standard error of each correlation, if those at shorter lags were the only ones.
     shorter = np.cumsum(correlation**2, axis=0) - correlation**2
@@ -81,7 +80,7 @@ def interleaved_chains(rows: np.ndarray) -> int:
 def plan_blocks(rows: np.ndarray, gradients: np.ndarray, time: float | None = None) -> SignBlocks:
     """Split a series into blocks so long that those which are not neighbours are nearly independent."""
     time = time or float(correlation_times(np.hstack([_probed(rows), _probed(gradients)])).max())
-    count = int(len(rows) / (_TIMES_PER_BLOCK * time))
+    count = count_blocks(len(rows), time)
     return SignBlocks(min(max(count, _FEWEST_BLOCKS), MOST_UNITS), time, count >= _FEWEST_BLOCKS)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import InputError
-from .._inference.autocorrelation import correlation_times, looks_autocorrelated
+from .._inference.autocorrelation import autocorrelation_doubt, correlation_times, leading_ranks
 from .._notes import Note
 from ..models._density import Density
 from ..models._graphs.gaussian import GaussianDensity
@@ -23,10 +23,9 @@ _TIMES_APART = 1.5
 # If more than this share of a column's pairs are tied, ties weaken its fitted correlations noticeably.
 _TIED_PAIRS = 0.01
 
-_DEPENDENT = Note(
-    "Neighbouring rows resemble each other. If they form a time series or come in groups, this p-value is "
-    "too small: fit with ordered=True or groups= (--ordered, --groups). If they were only sorted, it stands.",
-    "doubt",
+_IF_DEPENDENT = (
+    "If they form a time series or come in groups, this p-value is too small: fit with ordered=True or "
+    "groups= (--ordered, --groups)."
 )
 _AS_MANY = Note(
     "These rows differ from the training rows, though they are as many. If they are the same "
@@ -78,7 +77,9 @@ def _read(density: Density, source: Any, groups: Any, ordered: bool) -> Rows:
 def _independent(rows: Rows, grouped: bool, rng: np.random.Generator) -> tuple[np.ndarray, list[Note]]:
     """The numbers of some rows that do not depend on each other, shuffled if they are not all."""
     if rows.units is None:
-        return np.arange(rows.n), [_DEPENDENT] if looks_autocorrelated(rows.whole()) else []
+        return np.arange(rows.n), autocorrelation_doubt(
+            [leading_ranks(rows.whole())], _IF_DEPENDENT, rows.names
+        )
     if grouped:
         shuffled = rng.permutation(rows.n)
         kept, which = shuffled[np.unique(rows.units[shuffled], return_index=True)[1]], "one from each group"

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._engine.median import row_hashes
 from .._errors import InputError
-from .._inference.autocorrelation import correlation_times, looks_autocorrelated
+from .._inference.autocorrelation import autocorrelation_doubt, correlation_times, leading_ranks
 from .._notes import Note
 from .._report.text import listed
 from ._domains.simplex import find_composition
@@ -48,9 +48,13 @@ def too_slow(x: np.ndarray, names: Sequence[str]) -> Note:
     )
 
 
-def dependent_rows(x: np.ndarray) -> list[Note]:
-    """For rows that were declared independent, after any adjustment."""
-    return _copies(x[:_COPY_ROWS]) or _neighbours_alike(x)
+def dependent_rows(x: np.ndarray, names: Sequence[str]) -> list[Note]:
+    """Return a doubt if rows that were declared independent repeat, or resemble their neighbours."""
+    advice = (
+        "If they share subjects, pass groups= (--groups), and if they form a time series, ordered=True "
+        "(--ordered): otherwise the fit is overconfident, and shows edges that are not there."
+    )
+    return _copies(x[:_COPY_ROWS]) or autocorrelation_doubt([leading_ranks(x)], advice, names)
 
 
 def _copies(x: np.ndarray) -> list[Note]:
@@ -68,15 +72,6 @@ def _copies(x: np.ndarray) -> list[Note]:
         "counts as new evidence, so the fit is overconfident, and shows edges that are not there."
     )
     return [Note(doubt, "doubt")]
-
-
-def _neighbours_alike(x: np.ndarray) -> list[Note]:
-    doubt = (
-        "Neighbouring rows resemble each other. If they share subjects, pass groups= (--groups), "
-        "and if they form a time series, ordered=True (--ordered): otherwise the fit is overconfident, and "
-        "shows edges that are not there. If the rows were only sorted, it stands."
-    )
-    return [Note(doubt, "doubt")] if looks_autocorrelated(x) else []
 
 
 def _composition(table: Glance) -> Note | None:

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from .._archive import from_json
 from .._errors import InputError
+from .._inference.ranks import mid_ranks
 from .._table.coding import Coding
 from .._table.schema import Schema, SchemaColumn
 from .._table.table import Column, ColumnType
@@ -36,7 +37,7 @@ class Margin(NamedTuple):
     def of(cls, column: np.ndarray) -> "Margin":
         values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
         n, below = counts.sum(), np.cumsum(counts)
-        scores = ndtri((below - (counts - 1) / 2) / (n + 1))
+        scores = ndtri((mid_ranks(counts) + 0.5) / (n + 1))
         # Ties narrow the scores, and the thresholds must cut a Gaussian of that same spread.
         mean = scores @ counts / n
         thresholds = mean + np.sqrt((scores - mean) ** 2 @ counts / n) * ndtri(below / n)

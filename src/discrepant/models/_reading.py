@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._errors import InputError
+from .._inference.autocorrelation import correlation_times
+from .._inference.designs.blocks import count_blocks
 from .._notes import Note
 from .._report import text
 from .._report.text import listed
@@ -26,12 +28,13 @@ from .._table.table import Column, Table
 from ._cautions import CAUTION_ROWS, Glance, cautions, dependent_rows, too_slow
 from ._preparation import Preparation
 from ._rows import N_FOLDS, Rows, in_memory, is_matrix, refuse_constant
-from ._units import FEWEST_UNITS, block_labels, merged
+from ._units import FEWEST_UNITS, MOST_UNITS, merged
 
 if TYPE_CHECKING:
     from ._density import Density
 
 _FEWEST_SHARED_ROWS = 3
+_ENOUGH_BLOCKS = 20  # A short series gets shorter blocks, until there are this many.
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,9 @@ def open_rows(source: Any, family: "type[Density]", settings: dict[str, Any], re
         is_matrix(source)  # Refuses a sparse one.
         return open_samples([as_frame(source, "x")], family, settings, request)[0].rows
     head = np.asarray(rows.loaders[0]()[:CAUTION_ROWS], np.float64)
-    notes = cautions(Glance(rows.names, head, settings, family.COMPOSITIONS)) + dependent_rows(head)
+    notes = cautions(Glance(rows.names, head, settings, family.COMPOSITIONS)) + dependent_rows(
+        head, rows.names
+    )
     return replace(rows, notes=(*rows.notes, *notes))
 
 
@@ -187,7 +192,7 @@ def _prepared(
     if rows.covariates is not None:
         _refuse_explained(rows, preparation)
     if not request.has_units:
-        rows = replace(rows, notes=(*rows.notes, *dependent_rows(rows.loaders[0]())))
+        rows = replace(rows, notes=(*rows.notes, *dependent_rows(rows.loaders[0](), names)))
     return Sample(rows, codes)
 
 
@@ -319,7 +324,8 @@ def _assembled(
         units = np.unique(groups, return_inverse=True)[1]
         folds = merged(units, N_FOLDS)
     elif ordered:
-        units, folds = block_labels(x), np.arange(len(x)) * N_FOLDS // len(x)
+        count = min(count_blocks(len(x), correlation_times(x).max(), _ENOUGH_BLOCKS), MOST_UNITS)
+        units, folds = np.arange(len(x)) * count // len(x), np.arange(len(x)) * N_FOLDS // len(x)
     if preparation.given:
         curved = [
             name for name, k in zip(preparation.given, preparation.knots, strict=False) if k is not None

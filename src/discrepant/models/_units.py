@@ -1,24 +1,11 @@
 """Units: the sets of rows that are independent of each other, and that every resampling keeps whole."""
 
-import math
-
 import numpy as np
-
-from .._inference.autocorrelation import correlation_times
 
 # A jackknife refits once for each unit, and more would hardly sharpen its t distribution.
 MOST_UNITS = 100
 # With fewer, a variance between units is mostly noise.
 FEWEST_UNITS = 8
-# A block's length in correlation times: what is wanted, and what is accepted to get enough blocks.
-_WANTED, _SHORTEST, _ENOUGH_BLOCKS = 5.0, 2.5, 20
-
-
-def block_labels(x: np.ndarray) -> np.ndarray:
-    """Cut a time series into consecutive blocks that are nearly independent."""
-    n, time = len(x), float(correlation_times(x).max())
-    count = max(n / (_WANTED * time), min(_ENOUGH_BLOCKS, n / (_SHORTEST * time)), 1)
-    return np.arange(n) * min(math.floor(count), MOST_UNITS) // n
 
 
 def merged(units: np.ndarray, most: int) -> np.ndarray:

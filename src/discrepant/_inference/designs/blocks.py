@@ -1,4 +1,4 @@
-"""Each sample is a time series, and stretches of it are nearly independent."""
+"""Cutting a time series into blocks so long that they are nearly independent, and permuting those."""
 
 import math
 from collections.abc import Sequence
@@ -16,10 +16,18 @@ from .base import MOST_UNITS, Design
 # Lengths of a block with its gap, in correlation times: what is wanted, what still gives a sound level,
 # and the least that is accepted.
 _WANTED, _SOUND, _SHORTEST = 5.0, 2.5, 1.5
-# Arrangements beyond the bare 1 / alpha, without which only the most extreme outcome could be significant.
+# With only 1 / alpha arrangements, just the most extreme could be significant, so this multiple is sought.
 _AMPLE = 20
-# Long series get longer blocks, but the shortest keeps this many.
+# Long series get longer blocks, so long as the shortest sample keeps this many.
 _FEWEST_BLOCKS = 8
+
+
+def count_blocks(n_rows: int, time: float, enough: int = 0) -> int:
+    """Return how many blocks one series makes, if `time` is its correlation time.
+
+    Blocks shrink from the wanted length to the least sound one, as far as is needed to have `enough`.
+    """
+    return math.floor(max(n_rows / (_WANTED * time), min(enough, n_rows / (_SOUND * time)), 1))
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ def _splits(sizes: Sequence[int], period: int) -> float:
 
 
 def _period(sizes: Sequence[int], time: float, alpha: float) -> int:
-    """The rows from one block's start to the next: as many as wanted, if enough blocks then remain."""
+    """Return the rows from one block's start to the next, shortened until alpha can be reached."""
     roomy = min(ceil_div(sum(sizes), 2 * MOST_UNITS), min(sizes) // _FEWEST_BLOCKS)
     period = max(math.ceil(_WANTED * time), roomy)
     for shortest, needed in ((_SOUND, _AMPLE / alpha), (_SHORTEST, 1 / alpha)):
@@ -71,7 +79,7 @@ def blocks(
     resampling: Resampling,
     rng: np.random.Generator,
 ) -> Design:
-    """`times` holds the correlation time of each of the columns `names`."""
+    """Return the design that permutes blocks. `times` holds the correlation time of each of `names`."""
     time = float(times.max())
     period = _period(sizes, time, resampling.alpha)
     if _splits(sizes, period) * resampling.alpha < 1:

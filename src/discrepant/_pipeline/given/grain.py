@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ..._inference.autocorrelation import centred_ranks
+from ..._inference.ranks import centred_ranks
 from ..._table.table import Column
 from .regression import Basis
 from .strata import Strata, crossed, stratify

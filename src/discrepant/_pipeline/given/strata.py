@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._inference.autocorrelation import centred_ranks
+from ..._inference.ranks import centred_ranks
 
 # Strata end up with half of this to all of it, for one number, two, and more. Small ones cost a little power,
 # and pay only where they are narrow: in few numbers, they contain a sharp step in the mix.

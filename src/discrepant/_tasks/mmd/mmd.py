@@ -12,9 +12,10 @@ from ..._engine.forms import quadratic_forms
 from ..._engine.hardware import Hardware, check_method, device_for, hardware
 from ..._engine.tiles import Kernel, Tiles
 from ..._errors import InputError
-from ..._inference.autocorrelation import centred_ranks, neighbour_correlations
+from ..._inference.autocorrelation import autocorrelation_doubt
 from ..._inference.bins import Bins
 from ..._inference.pvalues import critical_value, rank_pvalue
+from ..._inference.ranks import centred_ranks
 from ..._inference.statistic import Statistics, mmd_from_sums, resampled_mmd, smaller_side
 from ..._inference.units import Units
 from ..._notes import Note, warn_of_doubts
@@ -133,13 +134,11 @@ def dependence_doubts(x: np.ndarray, y: np.ndarray) -> list[Note]:
 
 
 def _doubts_of_ranks(samples: Iterable[np.ndarray]) -> list[Note]:
-    if not any(neighbour_correlations(ranks).any() for ranks in samples):
-        return []
-    doubt = (
-        "Neighbouring rows resemble each other. If they are a time series or repeated measures, this p-value "
-        "is too small: use `compare` with ordered or groups. If they were only sorted, it stands."
+    return autocorrelation_doubt(
+        samples,
+        "If they are a time series or repeated measures, this p-value is too small: use `compare` with "
+        "ordered or groups.",
     )
-    return [Note(doubt, "doubt")]
 
 
 class _Run(NamedTuple):

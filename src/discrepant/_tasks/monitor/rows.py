@@ -11,7 +11,8 @@ from ..._checks.level import charged
 from ..._checks.results import Break
 from ..._errors import InputError
 from ..._explain.results import ColumnResult
-from ..._inference.autocorrelation import centred_ranks, neighbour_correlations
+from ..._inference.autocorrelation import neighbour_correlations
+from ..._inference.ranks import centred_ranks
 from ..._notes import Note
 from ..._progress import track
 from ..._report.text import count, listed, quoted

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from ..._inference.autocorrelation import centred_ranks, geyer_time
+from ..._inference.autocorrelation import autocovariance, geyer_time
+from ..._inference.ranks import centred_ranks
 
 MOST_R_HAT = 1.05
 _LEAST_EFFICIENCY = 0.25
@@ -40,8 +41,7 @@ def _r_hat_and_time(series: np.ndarray) -> tuple[float, float]:
     length = len(series) // 2
     halves = np.concatenate([series[:length], series[length : 2 * length]], axis=1)
     means = halves.mean(axis=0)
-    spectrum = np.fft.rfft(halves - means, 2 * length, axis=0)
-    covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), axis=0)[:length] / length
+    covariance = autocovariance(halves - means).mean(axis=1) / length
     within = np.maximum(covariance[0] * length / (length - 1), 1e-12)
     total = np.maximum(covariance[0] + means.var(axis=0, ddof=1), 1e-9)
     correlation = 1 - (within - covariance) / total
