@@ -60,7 +60,7 @@ STYLES = st.fixed_dictionaries(
         "truths": st.sampled_from([("False", "True"), ("no", "YES"), ("0", "1"), ("N", "Y")]),
         "missing": st.sampled_from(["", "NA", "NaN", "null", "#N/A", "?", "-"]),
         "case": st.sampled_from([str, str.upper, " {} ".format]),
-        "encoding": st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"]),
+        "encoding": st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]),
         "end": st.sampled_from(["\n", "\r\n", "\r"]),
         "above": st.sampled_from([[], ["Sales report, 2020", ""], ["# exported by hand"]]),
         "below": st.sampled_from([[], ["", ""], ["", "Source: our shop"], ["Prices include tax"]]),

@@ -291,10 +291,18 @@ def test_one_column_of_decimal_commas_is_not_two(read, header):
     assert_array_equal(table.values[:, 0], VALUES[:, 0])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_text_that_is_unlike_prose_is_decoded(read, encoding):
     for word in ("é", "São", "~*^", "\N{RIGHT SINGLE QUOTATION MARK}", "½ °", "\N{MINUS SIGN}", "上海"):
         if word.encode(encoding, "ignore").decode(encoding) == word:
             for rows in (2, 3, 200):
                 table = read(("a,b\n" + f"x{word},1.5\n" * rows).encode(encoding))
                 assert table.columns[0].levels == (f"x{word}",)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_needs_a_byte_order_mark_or_the_option(read, encoding):
+    with pytest.raises(dt.InputError, match=f"byte-order mark.*--encoding.*{encoding}"):
+        read(CSV.encode(encoding))
+    assert_array_equal(read(CSV.encode(encoding), encoding=encoding).values, VALUES)
+    assert_array_equal(read(("\ufeff" + CSV).encode(encoding)).values, VALUES)
