@@ -6,42 +6,65 @@ use_directory_urls: false
 exclude_docs: "*.py"
 hooks:
   - docs/hooks.py
-watch: [README.md, src]
+watch: [README.md, CHANGELOG.md, src]
 
 nav:
-  - Start: index.md
-  - Manual:
-      - Comparing: comparing.md
-      - Breaks and distances: breaks.md
-      - Adjusting, and many groups: adjusting.md
-      - Text, vectors and images: text.md
-      - Monitoring: monitoring.md
-      - Synthetic data: audit.md
-      - Fitting: fitting.md
-      - Networks: networks.md
-      - Categories, shares and directions: families.md
-      - Comparing networks: differences.md
-      - Checking: checking.md
-      - Checking a sampler: mcmc.md
-      - Files: files.md
-      - Reports: reports.md
-      - Scale: scale.md
-      - The GPU: gpu.md
-      - Training losses: losses.md
-      - Learned kernels: deep.md
-  - Background:
-      - Methods: methods.md
-      - Benchmarks: benchmarks.md
-      - Studies of fits: fit-studies.md
-      - Architecture: architecture.md
+  - Start:
+      - index.md
+      - tutorial.md
+  - Compare:
+      - comparing.md
+      - pipeline.md
+      - adjusting.md
+      - groups.md
+      - dependent-rows.md
+      - text.md
+      - monitoring.md
+      - audit.md
+      - kernels.md
+      - deep.md
+  - Fit and check:
+      - networks.md
+      - families.md
+      - differences.md
+      - fitting.md
+      - checking.md
+      - mcmc.md
+      - losses.md
+  - Read, share and scale:
+      - files.md
+      - reports.md
+      - scale.md
+      - gpu.md
+  - Help:
+      - glossary.md
+      - troubleshooting.md
+      - CHANGELOG.md
   - Reference:
-      - discrepant: reference/discrepant.md
-      - discrepant.models: reference/models.md
-      - discrepant.kernels: reference/kernels.md
-      - discrepant.plots: reference/plots.md
-      - discrepant.testing: reference/testing.md
-      - Results: reference/results.md
-      - The command: reference/command.md
+      - reference/index.md
+      - reference/output.md
+      - reference/formats.md
+      - reference/two-sample.md
+      - reference/breaks.md
+      - reference/items.md
+      - reference/monitors.md
+      - reference/audits.md
+      - reference/models.md
+      - reference/networks.md
+      - reference/stein.md
+      - reference/computing.md
+  - API:
+      - discrepant: api/discrepant.md
+      - discrepant.models: api/models.md
+      - discrepant.kernels: api/kernels.md
+      - discrepant.plots: api/plots.md
+      - discrepant.testing: api/testing.md
+      - Result classes: api/results.md
+      - The command: api/command.md
+  - The project:
+      - results.md
+      - reference/studies.md
+      - architecture.md
 
 validation:
   omitted_files: warn

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-WHERE_FROM = "docs/benchmarks.md says where to get them"
+WHERE_FROM = "docs/reference/studies.md says where to get them"
 
 
 def study_parser(description):

@@ -1,4 +1,4 @@
-"""Pages that MkDocs builds from elsewhere: the README, the public names, and the command's help."""
+"""Pages that MkDocs builds from elsewhere: the README, the changelog, the public names and the help."""
 
 import importlib
 from pathlib import Path
@@ -58,7 +58,10 @@ def is_for_users(value):
 
 
 def results_page(paths):
-    lines = ["# Results", "What the functions and models return. These classes are not meant to be imported."]
+    lines = [
+        "# Result classes",
+        "What the functions and models return. These classes are not meant to be imported.",
+    ]
     options = "options: {show_root_full_path: false, merge_init_into_class: false, inherited_members: false}"
     lines += [f"::: {path}\n    {options}" for path in paths]
     return "\n\n".join(lines)
@@ -79,12 +82,13 @@ def on_files(files, config):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     pages = {
         "index.md": readme.replace("](docs/", "](").replace("](LICENSE)", "](LICENSE.txt)"),
+        "CHANGELOG.md": (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"),
         "LICENSE.txt": (ROOT / "LICENSE").read_text(encoding="utf-8"),
-        "reference/results.md": results_page(result_classes(package, everything)),
-        "reference/command.md": command_page(),
+        "api/results.md": results_page(result_classes(package, everything)),
+        "api/command.md": command_page(),
     }
     for module, objects in public.items():
-        pages[f"reference/{module.rpartition('.')[2]}.md"] = module_page(module, objects)
+        pages[f"api/{module.rpartition('.')[2]}.md"] = module_page(module, objects)
     for path, content in pages.items():
         files.append(File.generated(config, path, content=content))
     return files
