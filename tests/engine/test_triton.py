@@ -156,9 +156,8 @@ def test_rows_are_dealt_into_bins_of_whole_tiles_whatever_their_order(gpu):
 
     m, n, rng = 3300, 2700, np.random.default_rng(0)
     samples = mmd_gpu.DeviceSamples(torch.device(gpu), x=np.arange(m), y=m + np.arange(n))
-    bins = mmd_gpu.whole_tiles(Bins.draw((m, n), 40, rng), samples)
-    tiles, units, _ = mmd_gpu.binned_tiles(samples, kernels.Energy(), bins, 19, 1.0, rng)
-    order = tiles.points.rows.cpu().numpy().ravel()
+    _, units, rows = samples.deal(Bins.draw((m, n), 40, rng), 19, rng)
+    order = rows.cpu().numpy().ravel()
     assert sorted(order) == list(range(m + n)) and set(units.sizes[units.free]) == {64}
     assert ((order >= m) == np.repeat(units.labels[:, 0], units.sizes)).all()
     assert (units.sizes @ units.labels == n).all()

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from discrepant._report import plain, terminal
+from discrepant._report import terminal
 from discrepant._report.blocks import (
     Caption,
     Cards,
@@ -41,7 +41,7 @@ def test_every_medium_keeps_text_as_text_in_every_place(monkeypatch):
     report = Report(Headline(AWKWARD, AWKWARD), [Section(AWKWARD, blocks)], [("Fact", AWKWARD)], [AWKWARD])
     page = report.to_html()
     assert "[red]<b>" not in page
-    for text in (plain.render(report), on_a_terminal(report, monkeypatch, 100), html.unescape(page)):
+    for text in (terminal.render(report), on_a_terminal(report, monkeypatch, 100), html.unescape(page)):
         assert text.count(r"[red]<b>:smile:\x1b[2J") >= 10
         assert "\x1b" not in text
 
@@ -55,14 +55,14 @@ def test_blocks_keep_to_their_medium():
         Caption("=caption"),
     ]
     report = Report(Headline("Title"), blocks)
-    assert re.findall(r"=(\w+)", plain.render(report)) == ["both", "text"]
+    assert re.findall(r"=(\w+)", terminal.render(report)) == ["both", "text"]
     assert re.findall(r">=(\w+)", report.to_html()) == ["both", "page", "inside", "folded", "caption"]
 
 
 def test_a_table_says_how_many_rows_it_leaves_out():
     table = TableBlock(["n"], [Row([str(n)]) for n in range(5)], shown=2, total=9, rest="others")
     report = Report(Headline("Title"), [table])
-    assert plain.render(report) == "Title.\n\n  n\n  0\n  1\n  and 7 others"
+    assert terminal.render(report) == "Title.\n\n  n\n  0\n  1\n  and 7 others"
     assert "The next 3" in report.to_html() and "the first 5 of 9" in report.to_html()
 
 
@@ -71,9 +71,9 @@ def test_a_terminal_wraps_to_its_width_and_loses_no_word(monkeypatch, width):
     prose = " ".join(f"word{n}" for n in range(60))
     findings = [Change(["a_name_that_must_stay_whole"], 0.01, prose), Change(["温度"], 0.01, "short")]
     report = Report(Headline("Title", prose), [Cards(findings, ["x", "y"])], [("Fact", prose)], [prose])
-    text = on_a_terminal(report, monkeypatch, width)
+    piped, text = terminal.render(report), on_a_terminal(report, monkeypatch, width)
     assert max(map(len, text.splitlines())) <= min(width, 110)
-    assert text.split() == plain.render(report).split()
+    assert text.split() == piped.split()
 
 
 def test_only_the_bins_that_say_so_leave_the_axis():
@@ -99,7 +99,7 @@ def test_maps_draw_every_cell_and_keep_text_as_text():
     assert re.findall(r'<i class="([^"]*)" title', page) == ["d-s0", "d-s4 d-flag", "d-blank"]
     assert re.findall(r"height:([\d.]+)%", page) == ["0", "100.0", "0"]
     assert "[red]<b>" not in page and "\x1b" not in page
-    assert plain.render(report) == "Title."
+    assert terminal.render(report) == "Title."
 
 
 def test_a_map_says_what_it_leaves_out():

@@ -6,8 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
+from dask.core import literal
 from distributed import Client
 
 from .._errors import InputError
@@ -15,37 +17,25 @@ from .workers import run_job
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 10
-# A job that takes longer than this has us look at the cluster's health.
+# While a job is unfinished, the cluster's health is checked this often.
 _POLL_SECONDS = 2
 
 
-class _Sealed:
-    """Keeps Dask from searching a value for tasks, and taking its tuples apart."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _hold(sealed: _Sealed) -> _Sealed:
-    return sealed
-
-
-def _call(function: Callable[[Any, Any], T], shared: _Sealed, job: _Sealed) -> T:
-    return run_job(function, shared.value, job.value)
-
-
 def _fingerprinter() -> Callable[[], str | None]:
-    """Hashes the installed sources. Being local, the function travels by value to machines without them."""
+    """Return a function that hashes the installed sources.
+
+    It is nested so that it is pickled by value, and runs even on a machine that lacks this package.
+    """
 
     def fingerprint() -> str | None:
         import hashlib
         import importlib.util
         import pathlib
 
-        found = importlib.util.find_spec("discrepant")
-        if found is None or found.origin is None:
+        spec = importlib.util.find_spec("discrepant")
+        if spec is None or spec.origin is None:
             return None
-        sources = sorted(path.read_text("utf-8") for path in pathlib.Path(found.origin).parent.rglob("*.py"))
+        sources = sorted(path.read_text("utf-8") for path in pathlib.Path(spec.origin).parent.rglob("*.py"))
         return hashlib.sha256("".join(sources).encode()).hexdigest()
 
     return fingerprint
@@ -60,7 +50,7 @@ class Cluster:
             self.slots = max(sum(self._check_workers().values()), 1)
 
     def _threads(self) -> dict[str, int]:
-        """Each worker's threads. Unlike `Client.nthreads`, this gives up on a scheduler that is silent."""
+        """Return each worker's threads. Unlike `Client.nthreads`, this gives up on a silent scheduler."""
         if self.client.status == "running":
             with suppress(OSError, CancelledError):
                 return self.client.sync(self.client.scheduler.ncores, callback_timeout=_CONNECT_SECONDS)
@@ -87,7 +77,7 @@ class Cluster:
             raise InputError(f"The Dask {machine} {fault}. Install this same version there, and restart it.")
 
     def _check_workers(self) -> dict[str, int]:
-        """Each worker's threads, once there is a worker and all are known to run this code."""
+        """Wait for a worker, check that all run this version, and return their numbers of threads."""
         deadline = time.monotonic() + 6 * _CONNECT_SECONDS
         threads = self._threads()
         while not threads:
@@ -96,7 +86,7 @@ class Cluster:
             time.sleep(0.1)
             threads = self._threads()
         new = sorted(set(threads) - self.checked)
-        # One that has just died gives no answer, and Dask runs its jobs elsewhere.
+        # A worker that has just died gives no answer, and Dask runs its jobs elsewhere.
         answers = self.client.run(_fingerprinter(), workers=new, on_error="ignore") if new else {}
         for address, fingerprint in answers.items():
             self._require_same_code(f"worker at {address}", fingerprint)
@@ -115,13 +105,13 @@ class Cluster:
         name = f"discrepant-{uuid.uuid4().hex}"
         queued: deque[Any] = deque()
         with self._watched():
-            # A task, not scattered data: the scheduler can make it again if the workers that hold it die.
-            held = self.client.submit(_hold, _Sealed(shared), key=f"{name}-shared")
+            # Unlike scattered data, a task can be run again if the workers that hold its result die.
+            # Dask would search an argument for tasks, so values travel inside the functions.
+            held = self.client.submit(literal(shared), key=f"{name}-shared")
             try:
                 for number, job in enumerate(jobs):
-                    queued.append(
-                        self.client.submit(_call, function, held, _Sealed(job), key=f"{name}-{number}")
-                    )
+                    task = partial(run_job, function, job=job)
+                    queued.append(self.client.submit(task, held, key=f"{name}-{number}"))
                     if len(queued) > 4 * self.slots:
                         yield self._result(queued.popleft())
                 while queued:
@@ -141,11 +131,11 @@ def connect(client: Any) -> Iterator[Cluster]:
     if not isinstance(client, str):
         raise InputError(f"client must be a Dask Client or a scheduler's address, not {client!r}.")
     try:
-        own = Client(client, timeout=_CONNECT_SECONDS, set_as_default=False)
+        opened = Client(client, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot reach a Dask scheduler at {client!r} ({error}). Check the address, such as "
             "tcp://127.0.0.1:8786, and that `dask scheduler` is running."
         ) from None
-    with own:
-        yield Cluster(own)
+    with opened:
+        yield Cluster(opened)

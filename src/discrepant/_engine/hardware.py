@@ -12,8 +12,8 @@ from .. import kernels
 from .._arguments import one_of
 from .._errors import InputError, MissingExtraError, require_extra
 from .backends import ONLY_BUILT_IN, has_triton, tensor_device, triton_runs_on
-from .backends.numba import tiles_for
-from .tiles import Kernel, KernelTiles, Tiles
+from .backends.numba import GaussianTiles, tiles_for
+from .tiles import Kernel, Tiles
 from .workers import Threads, Workers, one_blas_thread
 
 _NO_GPU = (
@@ -47,17 +47,15 @@ class Hardware:
 
         return TritonTiles(kernel, DevicePoints.from_host(rows, self.torch_device), count, slack)
 
-    def place(self, tiles: KernelTiles) -> Tiles:
-        """The same sums, on the GPU if there is one."""
+    def place(self, tiles: GaussianTiles) -> Tiles:
+        """Return tiles that give the same sums on the GPU, or else `tiles` themselves."""
         return self._gpu_tiles(tiles.kernel, tiles.rows, tiles.count, tiles.slack) if self.on_gpu else tiles
 
     def tiles(self, kernel: Kernel, rows: np.ndarray, slack: float = 0.0) -> Tiles:
-        """Sums of one kernel, on the GPU if there is one."""
-        return (
-            self._gpu_tiles(kernel, rows, 1, slack)
-            if self.on_gpu
-            else tiles_for(kernel, rows, slack, self.threads)
-        )
+        """Return tiles of one kernel, on the GPU if there is one."""
+        if self.on_gpu:
+            return self._gpu_tiles(kernel, rows, 1, slack)
+        return tiles_for(kernel, rows, slack, self.threads)
 
     def require_triton(self, purpose: str) -> None:
         """Refuse a GPU that only JAX can use."""
@@ -93,11 +91,9 @@ def _triton_device(holder: Any) -> Any:
         return None
     import torch
 
-    device = (
-        torch.device("cuda", torch.cuda.current_device())
-        if torch.cuda.is_available()
-        else torch.device("cpu")
-    )
+    device = torch.device("cpu")  # where Triton's interpreter runs
+    if torch.cuda.is_available():
+        device = torch.device("cuda", torch.cuda.current_device())
     return device if triton_runs_on(device) else None
 
 

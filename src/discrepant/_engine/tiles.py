@@ -1,8 +1,11 @@
-"""Sources of block sums. Each sums its kernels over one tile of pairs; none knows what the sums are for."""
+"""The interface of the back ends, which sum kernels over the pairs of rows, one tile at a time.
+
+A tile pairs one range of rows with another. A block is the part of a tile that pairs one unit with another.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -28,28 +31,12 @@ class Tiles(Protocol):
         """Return [kernel, unit of a, unit of b]: the sums over pairs of rows i < j."""
 
 
-class KernelTiles(Tiles, Protocol):
-    """Tiles that say what they sum, so that another back end can take over."""
+@runtime_checkable
+class DeviceTiles(Protocol):
+    """Tiles that finish the work on their device, since copying each tile's sums back would be slower."""
 
-    kernel: Kernel  # Each further one of the `count` has half the bandwidth of the last.
-    rows: np.ndarray
-    slack: float
-
-
-class DeviceTiles(ABC):
-    """Tiles on a device whose sums are too quick to be worth bringing to the host one by one."""
-
-    count: int
-    width: int
-    side: int
-
-    @abstractmethod
-    def sums(self, a: Span, b: Span) -> np.ndarray:
-        """As in `Tiles`."""
-
-    @abstractmethod
     def forms(self, spans: list[Span], weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`quadratic_forms` over all pairs of `spans`."""
+        """Return what `quadratic_forms` does, over all pairs of `spans`."""
 
 
 class TiledKernel(ABC):

@@ -19,17 +19,10 @@ _PAGE_CARDS, _NOTEBOOK_CARDS = 24, 6
 _NOTEBOOK_ROWS = 50
 
 
-def page(report: "Report", command: str) -> str:
-    return _template().render(
-        report=report, command=command, page=True, most_cards=_PAGE_CARDS, most_rows=MOST_ROWS
-    )
-
-
-def fragment(report: "Report") -> str:
-    """A shorter form of the page, whose styles reach nothing outside it."""
-    return _template().render(
-        report=report, command="", page=False, most_cards=_NOTEBOOK_CARDS, most_rows=_NOTEBOOK_ROWS
-    )
+def render(report: "Report", command: str = "", *, page: bool) -> str:
+    """Return a whole page, or a shorter fragment for a notebook, whose styles reach nothing outside it."""
+    cards, rows = (_PAGE_CARDS, MOST_ROWS) if page else (_NOTEBOOK_CARDS, _NOTEBOOK_ROWS)
+    return _template().render(report=report, command=command, page=page, most_cards=cards, most_rows=rows)
 
 
 def _percent(share: float) -> str:
@@ -37,7 +30,7 @@ def _percent(share: float) -> str:
 
 
 def _printable(value: object) -> object:
-    """The marked-up output of macros passes as it is, and users' text loses its control characters."""
+    """Escape the control characters in users' text, but leave the markup that macros return as it is."""
     return safe(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

@@ -48,7 +48,7 @@ class Report:
         """
         from . import html
 
-        return html.page(self, command)
+        return html.render(self, command, page=True)
 
     def __repr__(self) -> str:
         return terminal.render(self, colour=False)
@@ -56,4 +56,4 @@ class Report:
     def _repr_html_(self) -> str:
         from . import html
 
-        return html.fragment(self)
+        return html.render(self, page=False)

@@ -10,7 +10,7 @@ from .._arguments import Seed, resolve_seed
 from .._engine.tiles import Kernel, evaluate
 from .._engine.workers import Threads
 from .._table.numeric import numeric_samples
-from .._tasks.mmd.host import pool_rows, require_pairs, resolve_kernel
+from .._tasks.mmd.host import require_pairs, resolve_kernel
 from .._tasks.mmd.mmd import mmd2, mmd_test
 from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
 
@@ -23,12 +23,12 @@ _MOST_EIGENVALUES = 100  # The rest add little to the variance.
 def _prepare(
     x: Any, y: Any, kernel: Kernel | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, int, Kernel]:
-    """The pooled rows that are drawn, how many are from x, and the kernel for the whole samples."""
+    """Return a pooled subsample, how many of its rows are from x, and the kernel for the whole samples."""
     x, y = numeric_samples(x=x, y=y)
     require_pairs(x, y)
-    kernel = resolve_kernel(kernel, pool_rows(x, y), Threads())
+    kernel = resolve_kernel(kernel, np.concatenate([x, y], dtype=float), Threads())
     x, y = (rows[np.sort(rng.permutation(len(rows))[:_MOST_ROWS])] for rows in (x, y))
-    return pool_rows(x, y), len(x), kernel
+    return np.concatenate([x, y], dtype=float), len(x), kernel
 
 
 def kernel_heatmap(

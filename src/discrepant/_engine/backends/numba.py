@@ -12,21 +12,15 @@ from ..tiles import Kernel, Span, TiledKernel, Tiles, evaluate
 from ..workers import Threads
 
 
-def _empty_sums(count: int, a: Span, b: Span) -> np.ndarray:
-    """Zeros of the shape that `Tiles.sums` returns."""
-    return np.zeros((count, len(a.edges) - 1, len(b.edges) - 1))
-
-
 def _block_sums(values: np.ndarray, a: Span, b: Span) -> np.ndarray:
-    """`Tiles.sums` for a tile whose values [kernel, row of a, row of b] are at hand."""
-    out = _empty_sums(len(values), a, b)
-    for tile, sums in zip(values, out, strict=True):
-        loops.add_values(np.ascontiguousarray(tile), a.rows == b.rows, a.edges, b.edges, sums)
-    return out
+    """Return `Tiles.sums` for one kernel, from its values [row of a, row of b]."""
+    out = np.zeros((len(a.edges) - 1, len(b.edges) - 1))
+    loops.add_values(np.ascontiguousarray(values), a.rows == b.rows, a.edges, b.edges, out)
+    return out[None]
 
 
 class GaussianTiles:
-    """Gaussian kernels at `widest`, half of it, a quarter, ..., fused with their sums in one pass."""
+    """Gaussian kernels of bandwidth `widest`, half of it, a quarter and so on, all summed in one pass."""
 
     def __init__(
         self,
@@ -44,7 +38,7 @@ class GaussianTiles:
         self.rates = (4.0 ** np.arange(1 - count, 1) / math.log(2)).astype(self.distances.dtype)
 
     def sums(self, a: Span, b: Span) -> np.ndarray:
-        out, upper = _empty_sums(self.count, a, b), a.rows == b.rows
+        out, upper = np.zeros((self.count, len(a.edges) - 1, len(b.edges) - 1)), a.rows == b.rows
         r2 = self.distances.upper_tile(a.rows) if upper else self.distances.tile(a.rows, b.rows)
         loops.add_gaussians(r2, self.rates, upper, a.edges, b.edges, out)
         return out
@@ -65,7 +59,7 @@ class RadialTiles:
 
     def sums(self, a: Span, b: Span) -> np.ndarray:
         r2 = self.distances.tile(a.rows, b.rows)
-        return _block_sums(self.kernel.profile(r2.astype(np.float32) if self.single else r2)[None], a, b)
+        return _block_sums(self.kernel.profile(r2.astype(np.float32) if self.single else r2), a, b)
 
 
 class CallableTiles:
@@ -76,7 +70,8 @@ class CallableTiles:
     def __init__(self, rows: np.ndarray, kernel: Kernel) -> None:
         self.rows, self.kernel = rows, kernel
         self.width = 64 * rows.shape[1]  # Its cost is unknown, so keep jobs short for Ctrl-C.
-        # Only one triangle is summed. The two sizes differ so as to expose a row-by-row function too.
+        # Only one triangle is summed, so the kernel must be symmetric. The two sizes differ, which also
+        # exposes a function that pairs a[i] only with b[i].
         a, b = rows[:8], rows[1:8]
         try:
             forward, backward = evaluate(kernel, a, b), evaluate(kernel, b, a)
@@ -91,11 +86,11 @@ class CallableTiles:
             raise InputError("The kernel is not symmetric. Make k(a, b) equal the transpose of k(b, a).")
 
     def sums(self, a: Span, b: Span) -> np.ndarray:
-        return _block_sums(evaluate(self.kernel, self.rows[a.rows], self.rows[b.rows])[None], a, b)
+        return _block_sums(evaluate(self.kernel, self.rows[a.rows], self.rows[b.rows]), a, b)
 
 
 def tiles_for(kernel: Kernel, rows: np.ndarray, slack: float = 0.0, threads: Threads | None = None) -> Tiles:
-    """The fastest source for `kernel`. See `Distances` for `slack`."""
+    """Return the fastest tiles for `kernel` on the CPU. See `Distances` for `slack`."""
     if isinstance(kernel, TiledKernel):
         return kernel._tiles(rows, slack)
     if not kernels._is_radial(kernel):

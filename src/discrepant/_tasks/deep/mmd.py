@@ -11,6 +11,7 @@ import numpy as np
 from ... import kernels
 from ..._arguments import Seed, check_level, resolve_seed, whole_number
 from ..._engine.backends.numba import GaussianTiles
+from ..._engine.hardware import Hardware
 from ..._engine.median import median_distance
 from ..._engine.spread import centre_and_scale
 from ..._engine.tiles import Span, TiledKernel
@@ -18,13 +19,13 @@ from ..._engine.workers import Threads
 from ..._errors import InputError, require_extra
 from ..._notes import warn_of_doubts
 from ..._report.report import Report
-from ..._table.numeric import numeric_samples
 from ..compare.report import mmd_report
+from ..mmd.host import HostSamples
 from ..mmd.mmd import dependence_doubts, mmd_test
 from ..mmd.results import MMDResult
 
 _FEWEST_TRAINING_ROWS = 15
-# In spreads from the centre. A wild value would swamp a batch's gradient.
+# Standardised values are clipped to this size, since one outlier would swamp a batch's gradient.
 _CLIP = 30.0
 
 
@@ -45,7 +46,7 @@ class DeepMMDResult(MMDResult):
 
 @dataclass(frozen=True, eq=False)
 class _Inputs:
-    """How rows reach the network and q."""
+    """Prepares rows twice: in their own shape for the network, and flat and standardised for q."""
 
     shape: tuple[int, ...]
     centre: np.ndarray
@@ -65,6 +66,8 @@ class _Inputs:
 
 
 class _MixedTiles:
+    """Block sums of a weighted sum of unit Gaussian kernels, each on different points."""
+
     def __init__(self, parts: list[tuple[float, np.ndarray]], slack: float) -> None:
         self.parts = [(share, GaussianTiles(rows, 1.0, slack=slack)) for share, rows in parts]
         self.count, self.width, self.side = 1, 2 * self.parts[0][1].width, self.parts[0][1].side
@@ -82,7 +85,7 @@ class DeepKernel(TiledKernel):
     _weights: Any = field(repr=False)
 
     def _parts(self, rows: Any) -> list[tuple[float, np.ndarray]]:
-        """k as a mixture of two unit Gaussian kernels: each one's share, and the points that it takes."""
+        """Write k as a sum of two unit Gaussian kernels. Return the weight and the points of each."""
         from .training import features
 
         weights, (shaped, flat) = self._weights, self._inputs(rows)
@@ -171,10 +174,10 @@ def deep_mmd_test(
 
     seed, threads = resolve_seed(rng), Threads(n_jobs)
     generator = np.random.default_rng(seed)
-    rows_x, rows_y = numeric_samples(x=x, y=y)
-    shape = _row_shape(x, rows_x.shape[1])
-    train_x, test_x = _split(rows_x, "x", train_fraction, generator)
-    train_y, test_y = _split(rows_y, "y", train_fraction, generator)
+    whole = HostSamples(Hardware(threads, threads), x=x, y=y)
+    shape = _row_shape(x, whole.x.shape[1])
+    train_x, test_x = _split(whole.x, "x", train_fraction, generator)
+    train_y, test_y = _split(whole.y, "y", train_fraction, generator)
 
     pooled = np.concatenate([train_x, train_y], dtype=np.float64)
     # Pixels share one scale, or the noise in a blank corner would count as much as the subject.
@@ -193,7 +196,7 @@ def deep_mmd_test(
     result = mmd_test(
         test_x, test_y, kernel=kernel, n_resamples=n_resamples, alpha=alpha, rng=generator, n_jobs=n_jobs
     )
-    doubts = dependence_doubts(rows_x, rows_y)
+    doubts = dependence_doubts(whole)
     warn_of_doubts(doubts)
     notes = tuple(dict.fromkeys([*doubts, *result.notes]))
     values = {f.name: getattr(result, f.name) for f in fields(result)}

@@ -1,6 +1,6 @@
 """The steps of `mmd2`, `witness` and `mmd_test` that touch every row, for rows in NumPy arrays."""
 
-from collections.abc import Sized
+from collections.abc import Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,19 @@ from ..._engine.median import median_distance
 from ..._engine.tiles import Kernel, Tiles, evaluate
 from ..._engine.workers import Threads
 from ..._errors import InputError
+from ..._inference.bins import Bins
+from ..._inference.ranks import centred_ranks
+from ..._inference.units import Units
 from ..._table.numeric import numeric_samples
 
-# A tile of the witness, which stays in the cache.
+# The witness is evaluated in tiles of this shape, which fit in the processor's cache.
 _WITNESS_POINTS, _WITNESS_ROWS = 128, 1024
-# A kernel's diagonal costs a whole tile, so those tiles are small.
+# Getting k(row, row) means evaluating a whole square tile, so those tiles are small.
 _TRACE_ROWS = 64
 
 
 def checked_kernel(kernel: Kernel | None) -> Kernel:
+    """Return the default kernel for None, and refuse what cannot be a kernel."""
     if kernel is None:
         return kernels.Gaussian()
     if isinstance(kernel, type) or not callable(kernel):
@@ -37,38 +41,66 @@ def resolve_kernel(kernel: Kernel | None, pooled: np.ndarray, threads: Threads) 
 
 
 def require_pairs(x: Sized, y: Sized) -> None:
-    """The unbiased estimate needs a pair of rows in each sample."""
+    """Refuse a sample of one row, since the unbiased estimate needs a pair of rows in each."""
     require_two_rows("x", len(x))
     require_two_rows("y", len(y))
 
 
-def pool_rows(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Stack the samples in float64."""
-    return np.concatenate([x, y], dtype=np.float64)
+class HostSamples:
+    """Samples as 2-d arrays: x, y, and for the witness its points. `DeviceSamples` has the same methods."""
 
+    def __init__(self, machine: Hardware, **samples: Any) -> None:
+        self.machine, self.rows = machine, numeric_samples(**samples)
+        self.x, self.y = self.rows[:2]
+        self.sizes = len(self.x), len(self.y)
 
-def pool_in_order(x: np.ndarray, y: np.ndarray, order: np.ndarray, threads: Threads) -> np.ndarray:
-    """The stacked rows, permuted by `order`, in one copy."""
-    pooled = np.empty((len(order), x.shape[1]))
+    def pooled(self, kernel: Kernel | None) -> tuple[np.ndarray, Kernel]:
+        """Return x above y in float64, and the kernel with its bandwidth fixed."""
+        rows = np.concatenate([self.x, self.y], dtype=np.float64)
+        return rows, resolve_kernel(kernel, rows, self.machine.threads)
 
-    def fill(part: slice) -> None:
-        rows, in_x = order[part], order[part] < len(x)
-        pooled[part][in_x], pooled[part][~in_x] = x[rows[in_x]], y[rows[~in_x] - len(x)]
+    def ranks(self, corner: tuple[slice, slice]) -> Iterator[np.ndarray]:
+        """Yield the centred ranks of this corner of x, and then of y."""
+        return (centred_ranks(rows[corner]) for rows in (self.x, self.y))
 
-    threads.over_rows(fill, pooled.shape)
-    return pooled
+    def parts(self, kernel: Kernel, biased: bool) -> tuple[Tiles, np.ndarray, np.ndarray, np.ndarray]:
+        """Return tiles over the pooled rows, and for each part its size, 1 if it is in x, and its trace.
 
+        A trace is the sum of k(row, row), which only the biased estimate needs. Here a part is a sample.
+        """
+        rows, kernel = self.pooled(kernel)
+        traces = [_trace(kernel, part) if biased else 0.0 for part in np.split(rows, [len(self.x)])]
+        return self.machine.tiles(kernel, rows), np.array(self.sizes), np.array([1, 0]), np.array(traces)
 
-def sample_sums(
-    x: np.ndarray, y: np.ndarray, kernel: Kernel, biased: bool, machine: Hardware
-) -> tuple[Tiles, np.ndarray, np.ndarray, np.ndarray]:
-    """For `mmd2`: tiles, and each sample's rows, whether it is x, and its sum of k(row, row) if wanted."""
-    if not biased:
-        require_pairs(x, y)
-    pooled = pool_rows(x, y)
-    kernel = resolve_kernel(kernel, pooled, machine.threads)
-    traces = [_trace(kernel, rows) if biased else 0.0 for rows in np.split(pooled, [len(x)])]
-    return machine.tiles(kernel, pooled), np.array([len(x), len(y)]), np.array([1, 0]), np.array(traces)
+    def witness(self, kernel: Kernel) -> np.ndarray:
+        """Return the witness at the rows of the third sample."""
+        (rows, kernel), points = self.pooled(kernel), self.rows[2].astype(np.float64)
+        weights = np.repeat([1 / len(self.x), -1 / len(self.y)], self.sizes)
+        parts = [slice(start, start + _WITNESS_ROWS) for start in range(0, len(rows), _WITNESS_ROWS)]
+
+        def at(kernel: Kernel, batch: np.ndarray) -> np.ndarray:
+            return np.sum([evaluate(kernel, batch, rows[part]) @ weights[part] for part in parts], axis=0)
+
+        batches = np.array_split(points, ceil_div(len(points), _WITNESS_POINTS))
+        return np.concatenate(list(self.machine.threads.map(at, kernel, batches)))
+
+    def deal(self, bins: Bins, n_resamples: int, rng: np.random.Generator) -> tuple[Bins, Units, np.ndarray]:
+        """Deal the rows at random into bins. Return the bins, their units, and the rows sorted by unit."""
+        x, y, units = self.x, self.y, bins.units(n_resamples, rng)
+        order = units.order(self.sizes, rng)
+        pooled = np.empty((len(order), x.shape[1]))
+
+        def fill(part: slice) -> None:
+            rows, in_x = order[part], order[part] < len(x)
+            pooled[part][in_x], pooled[part][~in_x] = x[rows[in_x]], y[rows[~in_x] - len(x)]
+
+        self.machine.threads.over_rows(fill, pooled.shape)
+        return bins, units, pooled
+
+    def tiles(self, kernel: Kernel, rows: np.ndarray, slack: float) -> tuple[Tiles, Kernel]:
+        """Return tiles over pooled `rows`, and the kernel with its bandwidth fixed."""
+        kernel = resolve_kernel(kernel, rows, self.machine.threads)
+        return self.machine.tiles(kernel, rows, slack), kernel
 
 
 def _trace(kernel: Kernel, rows: np.ndarray) -> float:
@@ -76,17 +108,3 @@ def _trace(kernel: Kernel, rows: np.ndarray) -> float:
         return len(rows) * float(kernel.profile(0.0))
     parts = np.array_split(rows, ceil_div(len(rows), _TRACE_ROWS))
     return sum(np.trace(evaluate(kernel, part, part)) for part in parts)
-
-
-def witness(x: Any, y: Any, points: Any, kernel: Kernel | None, threads: Threads) -> np.ndarray:
-    x, y, points = numeric_samples(x=x, y=y, points=points)
-    pooled = pool_rows(x, y)
-    weights = np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)])
-    starts = range(0, len(pooled), _WITNESS_ROWS)
-
-    def at(kernel: Kernel, some: np.ndarray) -> np.ndarray:
-        parts = (slice(start, start + _WITNESS_ROWS) for start in starts)
-        return np.sum([evaluate(kernel, some, pooled[part]) @ weights[part] for part in parts], axis=0)
-
-    batches = np.array_split(points.astype(np.float64), ceil_div(len(points), _WITNESS_POINTS))
-    return np.concatenate(list(threads.map(at, resolve_kernel(kernel, pooled, threads), batches)))

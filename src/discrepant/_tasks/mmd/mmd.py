@@ -1,7 +1,6 @@
 """One kernel on the numbers as given: `mmd2`, `witness` and `mmd_test`."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,27 +9,34 @@ from ..._arguments import Resampling, Seed, whole_number
 from ..._engine.distances import FLAT
 from ..._engine.forms import quadratic_forms
 from ..._engine.hardware import Hardware, check_method, device_for, hardware
-from ..._engine.tiles import Kernel, Tiles
+from ..._engine.tiles import Kernel
 from ..._errors import InputError
 from ..._inference.autocorrelation import autocorrelation_doubt
 from ..._inference.bins import Bins
 from ..._inference.pvalues import critical_value, rank_pvalue
-from ..._inference.ranks import centred_ranks
-from ..._inference.statistic import Statistics, mmd_from_sums, resampled_mmd, smaller_side
-from ..._inference.units import Units
+from ..._inference.statistic import mmd_from_sums, resampled_mmd, smaller_side
 from ..._notes import Note, warn_of_doubts
-from ..._table.numeric import numeric_samples
-from . import host as mmd_host
 from .fourier import fourier_mmd
-from .host import checked_kernel, require_pairs, resolve_kernel
+from .host import HostSamples, checked_kernel, require_pairs, resolve_kernel
 from .results import MMDResult
 
-# Below this, too few pairs are averaged to cancel float32's errors, and float64 is quick anyway.
+if TYPE_CHECKING:
+    from .gpu import DeviceSamples
+
+# With fewer rows, too few pairs are averaged to cancel float32's errors, and float64 is quick anyway.
 _FLOAT32_ROWS = 256
 # Few rows and columns are probed for autocorrelation, to keep a quick test quick.
 _PROBED = np.s_[:512, :16]
-# The round-off of sums in which every kernel value has underflowed lies below this.
+# A tolerance for round-off that is below this shows that every kernel value has underflowed.
 _VANISHED = 1e-40
+
+
+def _samples(machine: Hardware, **samples: Any) -> "HostSamples | DeviceSamples":
+    if machine.torch_device is None:
+        return HostSamples(machine, **samples)
+    from .gpu import DeviceSamples
+
+    return DeviceSamples(machine.torch_device, **samples)
 
 
 def mmd2(
@@ -69,18 +75,11 @@ def mmd2(
         Gretton, Borgwardt, Rasch, Schölkopf and Smola (2012), A kernel two-sample test, JMLR 13.
     """
     kernel = checked_kernel(kernel)
-    tiles: Tiles
     with hardware(n_jobs, device, x=x, y=y) as machine:
-        if machine.torch_device is None:
-            x, y = numeric_samples(x=x, y=y)
-            tiles, sizes, in_x, traces = mmd_host.sample_sums(x, y, kernel, biased, machine)
-        else:
-            from . import gpu as mmd_gpu
-
-            samples = mmd_gpu.DeviceSamples(machine.torch_device, x=x, y=y)
-            if not biased:
-                require_pairs(samples.x, samples.y)
-            tiles, sizes, in_x, traces = mmd_gpu.piece_sums(samples, kernel)
+        samples = _samples(machine, x=x, y=y)
+        if not biased:
+            require_pairs(samples.x, samples.y)
+        tiles, sizes, in_x, traces = samples.parts(kernel, biased)
         labels, m, n = smaller_side(in_x[:, None], sizes)
         within, row_sums = quadratic_forms(tiles, np.r_[0, sizes.cumsum()], labels, machine.workers)
     if biased:
@@ -120,90 +119,26 @@ def witness(
     """
     with hardware(n_jobs, device, x=x, y=y, points=points) as machine:
         machine.require_triton("witness")
-        if machine.torch_device is None:
-            return mmd_host.witness(x, y, points, kernel, machine.threads)
-        from . import gpu as mmd_gpu
-
-        samples = mmd_gpu.DeviceSamples(machine.torch_device, x=x, y=y, points=points)
-        return mmd_gpu.witness(samples, checked_kernel(kernel))
+        return _samples(machine, x=x, y=y, points=points).witness(checked_kernel(kernel))
 
 
-def dependence_doubts(x: np.ndarray, y: np.ndarray) -> list[Note]:
-    """A note if either sample's rows do not look independent."""
-    return _doubts_of_ranks(centred_ranks(rows[_PROBED]) for rows in (x, y))
-
-
-def _doubts_of_ranks(samples: Iterable[np.ndarray]) -> list[Note]:
+def dependence_doubts(samples: "HostSamples | DeviceSamples") -> list[Note]:
+    """Return a note if either sample's rows do not look independent."""
     return autocorrelation_doubt(
-        samples,
+        samples.ranks(_PROBED),
         "If they are a time series or repeated measures, this p-value is too small: use `compare` with "
         "ordered or groups.",
     )
 
 
-class _Run(NamedTuple):
-    statistics: Statistics
-    kernel: Kernel
-    bins: Bins
-    units: Units
-    rows: Any  # pooled, in an array or a tensor
-    doubts: list[Note]
-
-
 def _refuse_blind(bandwidth: float, rows: Any, tolerance: float) -> None:
-    """Every permutation tied. That is no sign of agreement if the kernel was 0, or 1, for all pairs."""
+    """Refuse a result in which all permutations tied only because the kernel was 0, or 1, for all pairs."""
     reach = float(abs(rows - rows[0]).max())
     if tolerance < _VANISHED or 0 < reach < FLAT * bandwidth:
         raise InputError(
             f"At bandwidth {bandwidth:.3g} the kernel is the same for all pairs of these rows, so it "
             'could see no difference. Choose a bandwidth near their distances, or "median".'
         )
-
-
-def _slack(bins: Bins) -> float:
-    return float(bins.rows.min() > _FLOAT32_ROWS)
-
-
-def _run_from_host(
-    x: Any,
-    y: Any,
-    kernel: Kernel,
-    linear: bool,
-    max_bins: int | None,
-    n_resamples: int,
-    machine: Hardware,
-    rng: np.random.Generator,
-) -> _Run:
-    x, y = numeric_samples(x=x, y=y)
-    require_pairs(x, y)
-    bins = Bins.draw((len(x), len(y)), max_bins, rng)
-    units = bins.units(n_resamples, rng)
-    pooled = mmd_host.pool_in_order(x, y, units.order((len(x), len(y)), rng), machine.threads)
-    kernel = resolve_kernel(kernel, pooled, machine.threads)
-    if linear:
-        statistics = fourier_mmd(kernel, pooled, units, machine.workers, rng)
-    else:
-        statistics = resampled_mmd(machine.tiles(kernel, pooled, _slack(bins)), units, machine.workers)
-    return _Run(statistics, kernel, bins, units, pooled, dependence_doubts(x, y))
-
-
-def _run_on_device(
-    x: Any,
-    y: Any,
-    kernel: Kernel,
-    max_bins: int | None,
-    n_resamples: int,
-    machine: Hardware,
-    rng: np.random.Generator,
-) -> _Run:
-    from . import gpu as mmd_gpu
-
-    samples = mmd_gpu.DeviceSamples(machine.torch_device, x=x, y=y)
-    require_pairs(samples.x, samples.y)
-    bins = mmd_gpu.whole_tiles(Bins.draw(samples.sizes, max_bins, rng), samples)
-    tiles, units, kernel = mmd_gpu.binned_tiles(samples, kernel, bins, n_resamples, _slack(bins), rng)
-    statistics = resampled_mmd(tiles, units, machine.workers)
-    return _Run(statistics, kernel, bins, units, tiles.points.rows, _doubts_of_ranks(samples.ranks(_PROBED)))
 
 
 def mmd_test(
@@ -259,14 +194,18 @@ def mmd_test(
     check_method(method, ("quadratic", "linear"), device_for(device, x=x, y=y))
     (generator,) = resampling.streams(1)
     with hardware(n_jobs, device, client, x=x, y=y) as machine:
-        if machine.torch_device is None:
-            run = _run_from_host(
-                x, y, checked_kernel(kernel), method == "linear", max_bins, n_resamples, machine, generator
-            )
+        kernel, samples = checked_kernel(kernel), _samples(machine, x=x, y=y)
+        require_pairs(samples.x, samples.y)
+        bins, units, rows = samples.deal(
+            Bins.draw(samples.sizes, max_bins, generator), n_resamples, generator
+        )
+        if method == "linear":
+            kernel = resolve_kernel(kernel, rows, machine.threads)
+            (values,), (tolerance,) = fourier_mmd(kernel, rows, units, machine.workers, generator)
         else:
-            run = _run_on_device(x, y, checked_kernel(kernel), max_bins, n_resamples, machine, generator)
-
-    ((values,), (tolerance,)), kernel, bins, units, rows, notes = run
+            tiles, kernel = samples.tiles(kernel, rows, slack=float(min(samples.sizes) > _FLOAT32_ROWS))
+            (values,), (tolerance,) = resampled_mmd(tiles, units, machine.workers)
+        notes = dependence_doubts(samples)
     if isinstance(kernel, kernels._Scaled) and np.ptp(values) <= tolerance:
         _refuse_blind(kernel._length(), rows, tolerance)
     if units.arrangements * alpha < 1:

@@ -1,6 +1,6 @@
 """Sums of a built-in kernel: for each row and each unit, and then by the rows' units."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +12,7 @@ from .... import kernels
 from ...._arguments import ceil_div
 from ...._progress import track
 from ...distances import CANCELS_FAR, CANCELS_NEAR, FAR
-from ...tiles import DeviceTiles, Span
+from ...tiles import Span
 from .pairs import exact_pairs, products, profile
 from .points import FMA, DevicePoints, Formula, Shape, is_roomy, padded_width, power_of_two
 
@@ -107,11 +107,12 @@ def _add_by_unit(VALUES, EDGES, OUT, n_lines, n_rows, n_units, LINES: tl.constex
     tl.store(OUT + lines * n_units + unit, tl.sum(total, 1), lines < n_lines)
 
 
-class TorchTiles(DeviceTiles):
+class TorchTiles(ABC):
     """Block sums that stay on the device until they are quadratic forms. Subclasses sum each row."""
 
     # With the 1,024 units that a side may hold, a tile's row sums then take 256 MB at most.
     side = 2**15
+    count: int
     device: torch.device
 
     @abstractmethod
