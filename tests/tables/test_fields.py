@@ -123,3 +123,10 @@ def test_a_guessed_encoding_that_may_explain_a_difference_is_the_first_note(tmp_
     first = load_table(tmp_path / "utf-8", tmp_path / "gbk").notes[0]
     assert first.kind == "doubt" and "'town'" in first and "--encoding" in first
     assert "doubt" not in {note.kind for note in load_table(tmp_path / "gbk", tmp_path / "gbk").notes}
+
+
+def test_integers_that_always_rise_stay_in_with_a_note(rng):
+    x, y = ({"ticket": rng.integers(2, 9, N).cumsum(), "v": rng.normal(size=N)} for _ in range(2))
+    table = load_table(x, y)
+    assert [column.name for column in table.columns] == ["ticket", "v"]
+    assert any("'ticket' rises with every row" in note for note in table.notes)

@@ -194,6 +194,26 @@ def test_layouts(read, content, names, values):
     assert_array_equal(table.values, values)
 
 
+BODY = "x,1.5\ny,2.5\nx,3.5\ny,4.5\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("k,a\nTotal,9.5\n" + BODY + "Total,7.5\n", 6),
+        ("k,a\n" + BODY + "\nk,a\n" + BODY, 8),
+        ("k,a\n" + BODY + "\nx,5.5\n", 5),
+        ("n,remark\n1,came late\n2,all is well\n\n3,box was torn\n", 3),
+        ("0,1\n3,0\n1,1\n2,7\n", 4),
+        ("1,2,3\n4,9,2\n8,0,5\n", 3),
+        ("1,2,3,4,5,6\n2,4,6,8,10,12\n9,2,5,1,7,7\n", 3),
+    ],
+)
+def test_data_that_resemble_a_header_or_a_note_are_kept(tmp_path, content, rows):
+    (tmp_path / "a.csv").write_text(content)
+    assert read_file(File(str(tmp_path / "a.csv"))).n_rows == rows
+
+
 def test_skipped_rows_and_odd_missing_values_are_noted(read):
     notes = " ".join(read("Our survey\na,b\n1,?\n\n3,4\n5,6\nThanks to all\n").notes)
     for expected in ("line 1 of", "'Our survey'", "line 7 of", "1 empty", "'?' is read as missing"):

@@ -87,16 +87,16 @@ def from_mapping(columns: Mapping[Any, Any], label: str) -> Frame:
     return assembled(parts, label, "array")
 
 
-def _places(name: str, values: Any) -> list[tuple[str, Any]]:
-    return (
-        [(name, values)] if len(values.shape) == 1 else [(f"{name}[{j}]", v) for j, v in enumerate(values.T)]
-    )
+def _by_position(name: str, values: Any) -> list[tuple[str, Any]]:
+    if len(values.shape) == 1:
+        return [(name, values)]
+    return [(f"{name}[{j}]", column) for j, column in enumerate(values.T)]
 
 
 def assembled(parts: list[tuple[str, Any]], label: str, origin: str) -> Frame:
-    """A part may be a matrix of numbers, which gives a column for each place."""
+    """Make a frame of named columns. A matrix of numbers becomes the columns name[0], name[1] and so on."""
     lists = frozenset(name for name, values in parts if len(values.shape) > 1)
-    parts = [place for part in parts for place in _places(*part)]
+    parts = [column for part in parts for column in _by_position(*part)]
     check_width(label, len(parts))
     n_rows = len(parts[0][1]) if parts else 0
     for name, values in parts:
@@ -144,9 +144,9 @@ def object_columns(name: str, cells: list[Any], label: str) -> Iterator[tuple[st
         types = set(map(type, cells)) - {type(None)}
 
     def all_are(*classes: type) -> bool:
-        return bool(types) and all(issubclass(some, classes) for some in types)
+        return bool(types) and all(issubclass(cell_type, classes) for cell_type in types)
 
-    if any(issubclass(some, complex | np.complexfloating) for some in types):
+    if any(issubclass(cell_type, complex | np.complexfloating) for cell_type in types):
         raise _complex(name, next(i for i, cell in enumerate(cells) if np.iscomplexobj(cell)), label)
     if all_are(Mapping):
         for key in dict.fromkeys(key for cell in cells if cell for key in cell):
@@ -183,7 +183,7 @@ def _fit_floats(cells: list[Any]) -> bool:
 
 
 def _vector_width(cells: list[Any]) -> int:
-    """The length of the cells, if all are vectors of numbers of one length."""
+    """Return the length of the cells if all are vectors of numbers of one length, and otherwise 0."""
     try:
         vectors = np.array([cell for cell in cells if cell is not None])
     except ValueError:
@@ -197,6 +197,6 @@ def _as_text(cell: Any) -> str:
     if isinstance(cell, dt.timedelta):
         cell = cell.total_seconds()
     if isinstance(cell, float | np.floating | Decimal):
-        # A further zero shows that the point in 1.234 does not mark thousands.
+        # An extra zero shows that the point in 1.234 does not mark thousands.
         return re.sub(r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\g<1>0", str(cell))
     return str(cell)

@@ -18,20 +18,20 @@ from .local import explaining, first_line, is_polars_error
 
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
 _NOT_IN_POLARS = ("decimal256", "run_end_encoded", "list_view", "union", "interval")
-# The unit of a pandas Period's number, how many it spans, and where period 0 starts.
+# By the frequency of a pandas Period: a unit of NumPy's, the units in a period, and the start of period 0.
 _PERIODS = {"Y-DEC": ("Y", 1, 0), "Q-DEC": ("M", 3, 0), "M": ("M", 1, 0), "W-SUN": ("D", 7, -10)}
 _PERIODS |= {"D": ("D", 1, 0), "h": ("h", 1, 0), "min": ("m", 1, 0), "s": ("s", 1, 0)}
 
 
 @contextmanager
-def converting(label: object, whole: bool = True) -> Iterator[Any]:
-    """Yield Polars, and explain its refusal of a table. A file that is not `whole` has another fault."""
+def converting(label: object, complete: bool = True) -> Iterator[Any]:
+    """Yield Polars, and blame its errors on an unsupported type, unless the file is truncated."""
     # Polars refuses a zone such as +05:30, and has only this switch. Times are used in UTC anyway.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     try:
         yield usable_polars()
     except BaseException as error:
-        if not (whole and is_polars_error(error)):
+        if not (complete and is_polars_error(error)):
             raise
         raise InputError(
             f"{label} has a type or an encoding that Polars cannot read ({first_line(error)}). Such are "
@@ -41,14 +41,14 @@ def converting(label: object, whole: bool = True) -> Iterator[Any]:
 
 
 def read_ipc(data: bytes, file: File) -> Frame:
-    whole = data.endswith((FILE_MAGIC, STREAM_MAGIC + bytes(4)))
-    with explaining(file, "Arrow"), converting(file, whole) as pl:
+    complete = data.endswith((FILE_MAGIC, STREAM_MAGIC + bytes(4)))
+    with explaining(file, "Arrow"), converting(file, complete) as pl:
         read = pl.read_ipc if data.startswith(FILE_MAGIC) else pl.read_ipc_stream
         return from_polars(read(io.BytesIO(data)), str(file))
 
 
 def from_stream(source: Any, label: str) -> Frame:
-    """Any table or column that offers the Arrow stream."""
+    """Read any table or column that offers the Arrow stream."""
     with converting(label) as pl:
         return from_polars(pl.DataFrame(source), label)
 

@@ -31,7 +31,7 @@ def _check_size(size: int, file: File) -> None:
 
 
 def chunks(stream: IO[bytes], file: File) -> Iterator[bytes]:
-    """The stream's bytes, up to the limit."""
+    """Yield the stream's bytes, and fail once they pass the limit."""
     size = 0
     while chunk := stream.read(2**22):
         size += len(chunk)
@@ -41,14 +41,14 @@ def chunks(stream: IO[bytes], file: File) -> Iterator[bytes]:
 
 def decompressed(data: bytes, opener: Callable[..., Any], file: File) -> bytes:
     with opener(io.BytesIO(data)) as stream:
-        # Counting first keeps a small file that unpacks without end from filling the memory.
+        # The bytes are counted before any is kept, so that a decompression bomb cannot fill the memory.
         size = sum(map(len, chunks(stream, file)))
         stream.seek(0)
         return stream.read(size)
 
 
 def open_zip(data: bytes, file: File) -> tuple[zipfile.ZipFile, list[str]]:
-    """The archive, and the names of the files in it."""
+    """Return the archive, and the names of the files in it."""
     archive = zipfile.ZipFile(io.BytesIO(data))
     _check_size(sum(member.file_size for member in archive.infolist()), file)
     return archive, [name for name in archive.namelist() if _is_content(name)]
@@ -56,8 +56,8 @@ def open_zip(data: bytes, file: File) -> tuple[zipfile.ZipFile, list[str]]:
 
 def _is_content(name: str) -> bool:
     """False for a folder, and for what macOS adds to an archive."""
-    own_name = name.rsplit("/", 1)[-1]
-    return bool(own_name) and not name.startswith("__MACOSX") and not own_name.startswith(("._", ".DS_Store"))
+    base = name.rsplit("/", 1)[-1]
+    return bool(base) and not name.startswith("__MACOSX") and not base.startswith(("._", ".DS_Store"))
 
 
 def is_tar(head: bytes) -> bool:

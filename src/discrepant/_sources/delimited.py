@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin: the separator, and text to a grid of cells."""
+"""Reading CSV and other delimited text, whole or in pieces."""
 
 import io
 from collections import deque
@@ -12,9 +12,8 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError, NoRowsError
-from .._notes import Note
 from .._progress import track
-from .dialect import HEAD_LINES, Dialect, LongCell, choose_dialect, has_warm_up, records_of, without_warm_up
+from .dialect import HEAD_LINES, Dialect, choose_dialect, has_warm_up, records_of, without_warm_up
 from .frame import MAX_CELL_CHARACTERS, File, Frame, check_width, positions
 from .layout.find import find_layout, find_table
 from .layout.grid import (
@@ -22,7 +21,6 @@ from .layout.grid import (
     Layout,
     as_table,
     empty_rows,
-    long_cell,
     ragged_row,
     table_rows,
     used_columns,
@@ -34,11 +32,15 @@ from .text import decode
 
 BLOCK_BYTES = 8 * 2**20
 HEAD_BYTES = 2**18
-_END = "\ufdd0"  # never a character of real text
+# No real text has this character. It is appended as a last record, which an open quotation would swallow.
+_END = "\ufdd0"
 
 
 def _regular_grid(text: str, separator: str, line: int, file: File) -> Grid | None:
-    """Polars is many times faster, but silent about short rows, so its result is checked by counting."""
+    """Parse with Polars, which is many times faster than `csv`. Return None unless all rows have one width.
+
+    Polars pads a short row without a word, so its result is checked by counting lines and separators.
+    """
     if separator == " " or len(text) < HEAD_BYTES // 8 or not separator.isascii():
         return None
     count = text.count("\n") + (not text.endswith("\n"))
@@ -66,18 +68,15 @@ def _regular_grid(text: str, separator: str, line: int, file: File) -> Grid | No
 
 
 def parse(text: str, dialect: Dialect, line: int, file: File) -> Grid | int:
-    """Whole lines of text, numbered from `line`. If a quotation stays open, the line that opens it."""
+    """Parse whole lines, numbered from `line`. If a quotation stays open, return the line that opens it."""
     text, separator = dialect.uncommented(text), dialect.separator
     if grid := _regular_grid(text, separator, line, file):
         return grid
-    try:
-        line_end = "" if text.endswith(("\n", "\r")) else "\n"
-        *records, (before, last) = records_of(text + line_end + _END, separator)
-    except LongCell as error:
-        raise long_cell(str(file), line + error.args[0]) from None
+    line_end = "" if text.endswith(("\n", "\r")) else "\n"
+    *records, (last_line, last) = records_of(text + line_end + _END, separator, line, str(file))
     if last != [_END]:
-        return line + before
-    lines = line + np.array([before for before, _ in records], dtype=np.int64)
+        return last_line
+    lines = np.array([number for number, _ in records], dtype=np.int64)
     widths = np.array([len(record) for _, record in records], dtype=np.int64)
     check_width(str(file), widths.max())
     _check_padding(widths, lines, file)
@@ -102,7 +101,7 @@ class ByteRange:
 
 
 def blocks(stream: BinaryIO, dialect: Dialect, file: File) -> Iterator[tuple[ByteRange, Grid]]:
-    """Parse a file piece by piece. The first piece is small, since titles make it slow."""
+    """Parse a file block by block. The first block is small, since a title sends it down the slow path."""
     offset, line, data = 0, 1, b""
     while more := stream.read(BLOCK_BYTES if offset or data else HEAD_BYTES) + stream.readline():
         data += more
@@ -124,17 +123,15 @@ def stacked(grids: list[Grid], file: File) -> Grid:
     return Grid(pl.concat([grid.cells for grid in grids], how="diagonal"), lines, widths)
 
 
-def read_delimited(text: str, file: File, notes: list[Note]) -> Frame:
-    guessed = bool(notes)
+def read_delimited(text: str, file: File) -> Frame:
     dialect, file = choose_dialect(text[:HEAD_BYTES], file)
-    notes = [*notes, *dialect.notes(file)]
+    notes = dialect.notes(file)
     if has_warm_up(text[:HEAD_BYTES]):
         text, more = without_warm_up(text, file)
         notes += more
     pieces = blocks(io.BytesIO(text.encode()), dialect, replace(file, encoding="utf-8"))
     grids = [grid for _, grid in track(pieces, "Reading text", len(text) // BLOCK_BYTES + 1)]
-    frame = find_table(stacked(grids, file), file, "text", notes)
-    return replace(frame, separator=dialect.separator, guessed_encoding=guessed)
+    return replace(find_table(stacked(grids, file), file, "text", notes), separator=dialect.separator)
 
 
 def _read_piece(
@@ -146,13 +143,12 @@ def _read_piece(
     grid = parse(text, dialect, block.line, file) if text else 0
     if isinstance(grid, int):
         raise changed(file)
-    rows = table_rows(grid, layout, file)
-    frame = as_table(rows, layout, used, file, "text", notes)
+    frame = as_table(table_rows(grid, layout, file), layout, used, file, "text", notes)
     return replace(frame, separator=dialect.separator, guessed_encoding=bool(notes))
 
 
 def cut(file: File) -> list[Piece]:
-    """Read the file once, to find the table in it and count the rows of each block."""
+    """Return a piece for each block. The file is read once, to find the table and count its rows."""
     stamp = Stamp.of(file.absolute)
     with open(stamp.path, "rb") as stream:
         start = decode(stream.read(HEAD_BYTES) + stream.readline(), file)[0]
@@ -184,9 +180,9 @@ def cut(file: File) -> list[Piece]:
     layout = find_layout(stacked(list(dict([*head, *waiting]).values()), file), file)
     for item in waiting:
         count(*item)
-    found, filled, covered, empty = zip(*counts, strict=True)
+    ranges, filled, covered, empty = zip(*counts, strict=True)
     layout = with_empty_rows(layout, np.concatenate(empty), sum(filled), sum(covered), file)
     layout = replace(layout, notes=(*dialect.notes(file), *layout.notes))
     sizes = [n + len(lines) if layout.keeps_empty_rows else n for n, lines in zip(filled, empty, strict=True)]
     reader = partial(_read_piece, file, stamp.path, dialect, layout, sorted(used))
-    return [Piece(n, partial(reader, block), stamp) for block, n in zip(found, sizes, strict=True) if n]
+    return [Piece(n, partial(reader, block), stamp) for block, n in zip(ranges, sizes, strict=True) if n]

@@ -1,4 +1,4 @@
-"""How a text file marks its fields and its comments."""
+"""Detecting how a text file marks its fields and its comments."""
 
 import csv
 import io
@@ -13,12 +13,13 @@ import polars as pl
 
 from .._notes import Note
 from .frame import MAX_CELL_CHARACTERS, File, reading_note
+from .layout.grid import long_cell
 from .spelling import is_value
 
 HEAD_LINES = 200  # enough to show the separator and the header
 _SAMPLE_CHARACTERS = 2**17
 _SEPARATORS = "\t;|,"  # the first wins a tie, since commas are also decimal marks
-_EVEN_AND_MOSTLY_VALUES = 1.26  # the score of rows of one width in which just over half are values
+_EVEN_AND_MOSTLY_VALUES = 1.26  # the score if all rows have one width and just over half the cells are values
 _COMMENT = re.compile(r"(?<![^\r\n])#(?![^\s#])[^\r\n]*")  # not #1 or #N/A
 _STAN_WARM_UP = re.compile(r"^#\s+save_warmup ?= ?(?:1|true)\b", re.MULTILINE)
 
@@ -26,11 +27,11 @@ _STAN_WARM_UP = re.compile(r"^#\s+save_warmup ?= ?(?:1|true)\b", re.MULTILINE)
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    comments: bool = False  # lines that start with # are comments, as the file opens with one
+    comments: bool = False  # Lines that start with # are comments only in a file that opens with one.
     header: str | None = None  # the comment that names the columns
 
     def uncommented(self, text: str) -> str:
-        """The text with its comments as empty lines."""
+        """Return the text with its comments emptied, so that line numbers stay right."""
         if not self.comments or "#" not in text:
             return text
         return _COMMENT.sub(lambda line: line[0].lstrip("# \t") if line[0] == self.header else "", text)
@@ -40,13 +41,13 @@ class Dialect:
 
 
 def choose_dialect(head: str, file: File) -> tuple[Dialect, File]:
-    """The dialect, and the file with any line that only declares the separator marked as skipped."""
+    """Return the dialect, and the file's options, which now skip a first line such as Excel's "sep=;"."""
     if declared := re.match(r'"?sep=(.)"?[,;]*[\r\n]', head, re.IGNORECASE):
         return Dialect(file.separator or declared[1]), replace(file, skip_lines=max(file.skip_lines, 1))
     lines = head[:_SAMPLE_CHARACTERS].splitlines(keepends=True)[file.skip_lines :]
     body = [line for line in lines if not _COMMENT.match(line)]
     first = next((line for line in body if line.strip()), None)
-    # One such line is a title or a header like any other.
+    # A single line that starts with # is treated as a title or a header, and not as a comment.
     if first is None or len(lines) - len(body) < 2 or not _COMMENT.match("".join(lines).lstrip()):
         return Dialect(file.separator or _choose_separator(lines[:HEAD_LINES])), file
     separator = file.separator or _choose_separator(body[:HEAD_LINES])
@@ -56,16 +57,14 @@ def choose_dialect(head: str, file: File) -> tuple[Dialect, File]:
 
 
 def _names_fields(comment: str, row: str, separator: str) -> bool:
-    try:
-        (_, names), (_, cells) = next(records_of(comment, separator)), next(records_of(row, separator))
-    except LongCell:
-        return False
+    """Whether a comment holds a name for each field of the row below it, and is not a remark."""
+    (_, names), (_, cells) = next(records_of(comment, separator)), next(records_of(row, separator))
     worded = not comment.endswith(".") and not {":", "="} & set(comment) and _value_share(names) == 0
     return len(names) == len(cells) > 1 and worded and _value_share(cells) > 0
 
 
 def has_warm_up(head: str) -> bool:
-    """Whether this is Stan's output with the draws from before the sampler had settled."""
+    """Whether this is Stan's output, saved with its warm-up draws."""
     return head.startswith("#") and bool(_STAN_WARM_UP.search(head))
 
 
@@ -77,30 +76,26 @@ def without_warm_up(text: str, file: File) -> tuple[str, list[Note]]:
     return before + mark + after, [reading_note(f"Skipped the {count:,} warm-up draws of {file}.")]
 
 
-def records_of(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record, with the number of lines before it."""
+def records_of(text: str, separator: str, line: int = 1, label: str = "") -> Iterator[tuple[int, list[str]]]:
+    """Yield each record's line number and its cells. The text starts at `line` of the file `label`."""
     if csv.field_size_limit() < MAX_CELL_CHARACTERS:
         csv.field_size_limit(MAX_CELL_CHARACTERS)
     lines: Iterator[str] = io.StringIO(text, newline="")
     if separator == " ":
-        lines = (line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines)
+        lines = (raw.replace("\t", " ").strip().removeprefix("# ") + "\n" for raw in lines)
     reader, before = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
     try:
         for record in reader:
-            yield before, record
+            yield line + before, record
             before = reader.line_num
     except csv.Error:
-        raise LongCell(before) from None
-
-
-class LongCell(Exception):
-    """The argument is the number of lines before the record."""
+        raise long_cell(label, line + before) from None
 
 
 def _choose_separator(lines: list[str]) -> str:
     sample = "".join(lines[:-1] if len(lines) > 10 else lines)
     whole = [line.strip() for line in lines if line.strip()]
-    # One column of 1,5 or of 1,234.5 or of dates is not two columns.
+    # A single column of values such as 1,5 or 1,234.5 must not be split. A tab splits nothing here.
     if len(whole) > 1 and not any(mark in whole[0] for mark in _SEPARATORS) and _value_share(whole[1:]) > 0.9:
         return "\t"
     fits = {mark: _fit(sample, mark) for mark in _SEPARATORS if mark in sample}
@@ -113,16 +108,17 @@ def _choose_separator(lines: list[str]) -> str:
         return " "
     if scores:
         return max(scores, key=scores.__getitem__)
-    # One column. Unless its header has a separator too, a comma in a cell is only a comma.
+    # The file has one column, and a comma in a cell is part of that cell, unless the header has one too.
     return next((mark for mark in _SEPARATORS if whole and mark in whole[0]), "\t")
 
 
 def _value_share(cells: list[str]) -> float:
+    """Return the share of the filled cells that are numbers or dates."""
     cells = [cell.strip() for cell in cells[:2000] if cell.strip()]
     return float(is_value(pl.Series(cells, dtype=pl.String)).mean()) if cells else 0.0
 
 
-class _Fit(NamedTuple):
+class _SeparatorFit(NamedTuple):
     """How well a separator suits some text. Both shares are 0 if it gives one column."""
 
     even: float = 0.0  # the share of rows that have the usual width
@@ -133,21 +129,18 @@ class _Fit(NamedTuple):
         return self.even + self.values / 2
 
 
-def _has_decimal_commas(sample: str, fits: dict[str, _Fit]) -> bool:
-    """Splitting 1,5 makes two values, so commas can score well where another separator is plainly meant."""
+def _has_decimal_commas(sample: str, fits: dict[str, _SeparatorFit]) -> bool:
+    """Whether another separator splits the rows as evenly. Commas score well by splitting 1,5 in two."""
     other = max((fit.even for mark, fit in fits.items() if mark != ","), default=0.0)
     in_numbers = len(re.findall("(?<=[0-9]),[0-9]", sample)) >= 0.9 * sample.count(",")
     return other > 0.9 and (other > fits[","].even or (other == fits[","].even and in_numbers))
 
 
-def _fit(sample: str, separator: str) -> _Fit:
-    try:
-        records = [record for _, record in islice(records_of(sample, separator), HEAD_LINES) if record]
-    except LongCell:
-        return _Fit()
+def _fit(sample: str, separator: str) -> _SeparatorFit:
+    records = [record for _, record in islice(records_of(sample, separator), HEAD_LINES) if record]
     widths = Counter(len(record) for record in records if len(record) > 1)
     if not widths or 2 * widths.total() < len(records) - 4:
-        return _Fit()
+        return _SeparatorFit()
     width, count = widths.most_common(1)[0]
     cells = [cell for record in records if len(record) == width for cell in record]
-    return _Fit(count / len(records), _value_share(cells[-2000:]))
+    return _SeparatorFit(count / len(records), _value_share(cells[-2000:]))

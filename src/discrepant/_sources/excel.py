@@ -21,8 +21,8 @@ from .layout.grid import Grid
 from .names import lookup
 
 MAX_SHEET_CELLS = 100_000_000
-_SPARSE_CELLS = 5_000_000  # a rectangle may be so large however empty it is
-_EMPTIEST = 20  # beyond that, one in so many cells must be filled
+# In a sheet whose rectangle has over 5 million cells, at least one cell in 20 must be filled.
+_SPARSE_CELLS, _EMPTIEST = 5_000_000, 20
 _LONGEST_DURATION = 1000  # days; a column of dates this close to day zero holds lengths of time
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^>]* )?r="([A-Z]+)(\d+)"[^>/]*>')
 _ERROR_CELL = re.compile(rb'r="([A-Z]+\d+)"[^>]* t="e"[^>]*>.*?v>(#[^<]*)<')
@@ -31,7 +31,7 @@ logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 def _sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
-    """The member of an xlsx archive that holds each sheet, by the sheet's name."""
+    """Map the name of each sheet to the member of the xlsx archive that holds it."""
     if "xl/workbook.xml" not in archive.namelist() or "xl/_rels/workbook.xml.rels" not in archive.namelist():
         return {}
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
@@ -48,10 +48,10 @@ def _inspect(archive: zipfile.ZipFile, member: str, name: str, file: File) -> li
     rows, letters, filled, errors = 0, b"", 0, []
     with archive.open(member) as sheet:
         while chunk := sheet.read(2**22):
-            # Only cells with a value count: formats often reach the last row.
-            if found := _FILLED_CELL.findall(chunk):
-                rows, filled = max(rows, int(found[-1][1])), filled + len(found)
-                letters = max({letters, *(column for column, _ in found)}, key=lambda c: (len(c), c))
+            # Only cells with a value count, since formatting often reaches the sheet's last row.
+            if matches := _FILLED_CELL.findall(chunk):
+                rows, filled = max(rows, int(matches[-1][1])), filled + len(matches)
+                letters = max({letters, *(column for column, _ in matches)}, key=lambda c: (len(c), c))
             errors += _ERROR_CELL.findall(chunk) if b't="e"' in chunk else []
     columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
     limit = min(max(_SPARSE_CELLS, _EMPTIEST * filled), MAX_SHEET_CELLS)
@@ -72,7 +72,7 @@ def read_workbook(data: bytes, file: File) -> Frame:
     if data.startswith(b"PK"):
         archive = zipfile.ZipFile(io.BytesIO(data))
         members = _sheet_members(archive)
-        # Choosing a sheet loads them all.
+        # Unless a sheet is named, all are loaded to choose one, so all are inspected.
         names = list(members) if file.sheet is None or not members else [_named_sheet(list(members), file)]
         errors = {name: _inspect(archive, members[name], name, file) for name in names}
     book = fastexcel.read_excel(data)
@@ -84,12 +84,12 @@ def read_workbook(data: bytes, file: File) -> Frame:
 
 def _named_sheet(names: list[str], file: File) -> str:
     wanted = str(file.sheet)
-    found = lookup(wanted, names)
-    if not found and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        found = [int(wanted) - 1]
-    if not found:
+    matches = lookup(wanted, names)
+    if not matches and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        matches = [int(wanted) - 1]
+    if not matches:
         raise InputError(f"{file.path} has no sheet {quoted(wanted)}. It has {listed(names, 20)}.")
-    return names[found[0]]
+    return names[matches[0]]
 
 
 def _first_table(book: Any, file: File) -> tuple[str, list[Note]]:
@@ -122,24 +122,24 @@ def _grid(book: Any, name: str, file: File) -> Grid:
     cells = pl.DataFrame(
         [_exact(*columns) for columns in zip(text, load("float"), load("boolean"), strict=True)]
     )
-    # The reader writes a time of day or a duration as a date just after day zero, in 1899 or 1904.
+    # fastexcel writes a time of day or a duration as a date just after day zero, in 1899 or 1904.
     if any(text.select(pl.all().str.contains(r"^(?:1899|190[0-6])-\d\d-\d\d \d\d:").any()).row(0)):
         cells = pl.DataFrame([_with_times(*columns) for columns in zip(cells, load("duration"), strict=True)])
     return Grid.tidied(cells, np.arange(1, text.height + 1), np.full(text.height, text.width), str(file))
 
 
 def _exact(text: pl.Series, numbers: pl.Series, truths: pl.Series) -> pl.Series:
-    """The reader rounds numbers when it gives them as text, so they are written out again in full."""
+    """Return the cells as text, with every digit of the numbers, which fastexcel's own text rounds."""
     # Text that looks like a number converts to a float too, but not to a boolean.
     numeric = text.cast(pl.Float64, strict=False).is_not_null() & truths.is_not_null()
-    # A further zero shows that the point in 1.234 does not mark thousands.
+    # An extra zero shows that the point in 1.234 does not mark thousands.
     full = numbers.cast(pl.String).str.replace(r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$", "${1}0")
     fraction = (numeric & (numbers != numbers.round())).fill_null(False)
     return full.zip_with(fraction, text).alias(text.name)
 
 
 def _with_times(text: pl.Series, since_day_zero: pl.Series) -> pl.Series:
-    """Times of day and durations as hours:minutes:seconds."""
+    """Rewrite times of day and durations as hours:minutes:seconds."""
     milliseconds = since_day_zero.dt.total_milliseconds()
     size = milliseconds.abs()
     days = size.to_numpy() / 86_400_000

@@ -25,7 +25,7 @@ _ARROW = (arrow.FILE_MAGIC, arrow.STREAM_MAGIC)
 _NOT_TEXT = (npy.MAGIC, parquet.MAGIC, *_ARROW, _OLD_EXCEL, compressed.ZIP, *compressed.OPENERS)
 _IMAGE = re.compile(r"\.(png|jpe?g|jfif|webp|bmp|gif|tiff?|p[pgb]m|avif)$", re.IGNORECASE)
 _HEAD_BYTES = 2**16
-_MOST_WRAPPINGS = 2  # as in .tar.gz; an archive can hold itself
+_MOST_WRAPPINGS = 2  # as in .tar.gz. There is a limit because an archive can hold itself.
 
 
 def read_file(file: File) -> Frame:
@@ -50,7 +50,7 @@ def read_file(file: File) -> Frame:
 
 
 def _images(file: File) -> tuple[list[str], list[str]] | None:
-    """The images in a folder that has more of them than of Parquet files, and its other files."""
+    """Return a folder's images and its other files, or None unless images outnumber Parquet files."""
     if not file.path or not os.path.isdir(file.absolute):
         return None
     paths = list(parquet.visible_files(file.absolute, hidden="."))
@@ -98,10 +98,11 @@ def _read_text(data: bytes, file: File) -> Frame:
     if file.separator != NO_SEPARATOR and JSON_START.match(text[:4096]):
         with explaining(file, "JSON"):
             frame = read_json(text, file)
-        return replace(frame, notes=(*notes, *frame.notes), guessed_encoding=bool(notes))
-    if re.match(r"\s*<(!doctype|html|\?xml)", text[:100], re.IGNORECASE):
+    elif re.match(r"\s*<(!doctype|html|\?xml)", text[:100], re.IGNORECASE):
         raise InputError(f"{file} is a web page or XML, not a table. Save the data itself as CSV.")
-    return (read_lines if are_texts(text, file) else read_delimited)(text, file, notes)
+    else:
+        frame = (read_lines if are_texts(text, file) else read_delimited)(text, file)
+    return replace(frame, notes=(*notes, *frame.notes), guessed_encoding=bool(notes))
 
 
 def _read_workbook(data: bytes, file: File) -> Frame:
@@ -142,7 +143,7 @@ def _is_plain_text(file: File) -> bool:
 
 
 def approximate_values(file: File) -> int:
-    """About how many values a file holds, or 0 if it cannot be read in pieces."""
+    """Return about how many values a file holds, or 0 if it cannot be read in pieces."""
     with explaining(file):
         if _images(file):
             return 0
@@ -155,7 +156,7 @@ def approximate_values(file: File) -> int:
 
 
 def cut_file(file: File) -> list[Piece]:
-    """The file's pieces, or none if it must be read whole."""
+    """Return the file's pieces, or none if it must be read whole."""
     with explaining(file):
         if _images(file):
             return []

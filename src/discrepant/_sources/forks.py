@@ -1,4 +1,4 @@
-"""Polars in a forked process, where it waits for ever on threads that stayed with the parent."""
+"""A guard against Polars in a forked process, where it waits for ever on threads that were not copied."""
 
 import multiprocessing
 import os
@@ -14,7 +14,7 @@ _PATIENCE = 2.0  # seconds, for a query that takes a millisecond
 
 
 def usable_polars() -> Any:
-    """The `polars` module, or an error if it would hang in this process."""
+    """Return the `polars` module, or raise an error if it would hang in this process."""
     if "polars" in sys.modules and not _answers(os.getpid()):
         raise InputError(
             "Files and text cannot be read in a forked process once its parent has used Polars. "
@@ -27,6 +27,7 @@ def usable_polars() -> Any:
 
 @cache
 def _answers(process: int) -> bool:
+    """Whether Polars finishes a trial query. The result is cached for each process."""
     forked_worker = multiprocessing.parent_process() and multiprocessing.get_start_method() == "fork"
     if process == _FIRST_PROCESS and not forked_worker:
         return True

@@ -43,7 +43,7 @@ class File:
 
 
 def as_file(source: Any) -> File | None:
-    """The file that `source` names, or None if it is data."""
+    """Return the file that `source` names, or None if it is data."""
     if isinstance(source, str | os.PathLike):
         return File(os.fsdecode(source))
     return source if isinstance(source, File) else None

@@ -1,4 +1,4 @@
-"""A folder of images as a table: a row for each, with its measurements and a short vector of its looks."""
+"""A folder of images as a table: a row for each, with its measurements and a short feature vector."""
 
 import base64
 import io
@@ -22,7 +22,7 @@ from .frame import IMAGE, IMAGE_FILE, File, Frame, reading_note
 _FORMATS = "PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF"
 MAX_PIXELS = 80_000_000  # 240 MB in colour
 _MEASURES = "width", "height", "brightness", "sharpness"
-# Sharpness is measured with the longer side at most this, and the looks on a square of the second.
+# Sharpness is measured at up to 512 pixels a side, and the features on a square of 32.
 _MEASURED_SIDE, _SIDE = 512, 32
 _GRID, _DIRECTIONS = 4, 8
 _THUMBNAIL = 96, 96
@@ -30,22 +30,22 @@ _QUARTER_TURNS = 5, 6, 7, 8  # EXIF orientations that swap width and height
 _ORIENTATION = 0x0112
 
 
-class _Enormous(Exception):
+class _TooManyPixels(Exception):
     pass
 
 
 def _opened(path: str, side: int | None) -> tuple[Image.Image, tuple[int, int]]:
-    """The image upright and in RGB, no larger than `side`, and its own width and height."""
+    """Return the image upright, in RGB and no larger than `side`, with its original width and height."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of odd metadata, and of sizes, for which there is a limit here
         try:
             stored = Image.open(path, formats=_FORMATS)
         except Image.DecompressionBombError:
-            raise _Enormous from None
+            raise _TooManyPixels from None
         with stored:
             width, height = stored.size
             if width * height > MAX_PIXELS:
-                raise _Enormous
+                raise _TooManyPixels
             if stored.getexif().get(_ORIENTATION) in _QUARTER_TURNS:
                 width, height = height, width
             # JPEG could be decoded at a smaller size, but would then differ from the same pixels in a PNG.
@@ -58,10 +58,11 @@ def _opened(path: str, side: int | None) -> tuple[Image.Image, tuple[int, int]]:
 def _in_colour(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Converting would clip 16 bits, and floats from 0 to 1.
         levels = np.nan_to_num(np.asarray(image, np.float32))
-        top = (
-            65535 if image.mode.startswith("I;16") or levels.max() > 255 else 1 if image.mode == "F" else 255
-        )
-        top = 255 if top == 1 and levels.max() > 1 else top
+        top = 255
+        if image.mode.startswith("I;16") or levels.max() > 255:
+            top = 65535
+        elif image.mode == "F" and levels.max() <= 1:
+            top = 1
         image = Image.fromarray(np.rint(np.clip(levels / top, 0, 1) * 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -69,12 +70,12 @@ def _in_colour(image: Image.Image) -> Image.Image:
 
 
 def open_image(path: str) -> Image.Image:
-    """An image that `read_images` has read, at its full size."""
+    """Open an image that `read_images` has read, at its full size."""
     return _opened(path, None)[0]
 
 
 def thumbnail(path: str) -> str | None:
-    """A small PNG as a data URI, or None if the file cannot be read any more."""
+    """Return a small PNG as a data URI, or None if the file cannot be read any more."""
     content = io.BytesIO()
     try:
         image = _opened(path, max(_THUMBNAIL))[0]
@@ -86,13 +87,13 @@ def thumbnail(path: str) -> str | None:
 
 
 def _sharpness(grey: np.ndarray) -> float:
-    """The size of the second differences beside that of the first, which contrast and content hardly move."""
+    """Return the ratio of second to first differences, which hardly depends on contrast or content."""
     first, second = (sum(np.square(np.diff(grey, order, axis)).sum() for axis in (0, 1)) for order in (1, 2))
     return float(np.sqrt(second / first) / 2) if first else 0.0
 
 
 def _edges(grey: np.ndarray) -> np.ndarray:
-    """How much of the gradient points each way in each square of a grid, as in HOG."""
+    """Return a histogram of oriented gradients (HOG) for each square of a grid."""
     down, across = np.gradient(grey)
     turns = np.arctan2(down, across) / (2 * np.pi) * _DIRECTIONS
     gaps = (turns[..., None] - np.arange(_DIRECTIONS) + _DIRECTIONS / 2) % _DIRECTIONS - _DIRECTIONS / 2
@@ -104,49 +105,51 @@ def _edges(grey: np.ndarray) -> np.ndarray:
     return np.sqrt(totals / (totals.sum() + 1))
 
 
-def _looks(image: Image.Image) -> np.ndarray:
-    """Edges, shades on 8 by 8 squares, and hues on 4 by 4."""
+def _features(image: Image.Image) -> np.ndarray:
+    """Return the edges, the grey levels on an 8 by 8 grid, and the colours on a 4 by 4 grid."""
     small = np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR), np.float32) / 255
     grey = small.mean(axis=2)
-    shades = grey.reshape(8, _SIDE // 8, 8, -1).mean(axis=(1, 3))
+    greys = grey.reshape(8, _SIDE // 8, 8, -1).mean(axis=(1, 3))
     hues = (small - grey[..., None]).reshape(4, _SIDE // 4, 4, -1, 3).mean(axis=(1, 3))
-    # Each part is then at most about 1 long.
-    return np.r_[_edges(grey), shades.ravel() / 4, hues.ravel() / 4]
+    # The divisors give each part a norm of at most about 1.
+    return np.r_[_edges(grey), greys.ravel() / 4, hues.ravel() / 4]
 
 
 def _described(path: str) -> tuple[list[float], np.ndarray]:
     image, size = _opened(path, _MEASURED_SIDE)
     grey = np.asarray(image.convert("L"), np.float64) / 255
-    return [*size, grey.mean(), _sharpness(grey)], _looks(image)
+    return [*size, grey.mean(), _sharpness(grey)], _features(image)
 
 
 def read_images(paths: Sequence[str], strays: Sequence[str], file: File) -> Frame:
-    """One image is held at a time. One that cannot be read keeps its row, with missing values."""
+    """Read the images one at a time. An unreadable one keeps its row, with missing values."""
     measures = np.full((len(paths), len(_MEASURES)), np.nan)
-    looks = np.full((len(paths), len(_looks(Image.new("RGB", (1, 1))))), np.nan, np.float32)
+    features = np.full((len(paths), len(_features(Image.new("RGB", (1, 1))))), np.nan, np.float32)
     faults = defaultdict(list)
     for row, path in enumerate(track(paths, "Reading images", len(paths))):
         try:
             path.encode()
-            measures[row], looks[row] = _described(path)
+            measures[row], features[row] = _described(path)
         except UnicodeEncodeError:
             faults["its name is not valid Unicode"].append(path)
-        except _Enormous:
+        except _TooManyPixels:
             faults[f"over the limit of {MAX_PIXELS:,} pixels"].append(path)
         except MemoryError:
             raise
         except Exception:  # Pillow's decoders raise errors of many types.
             faults["damaged or unreadable"].append(path)
 
-    def named(some: Sequence[str]) -> str:
-        return listed([os.path.relpath(path, file.absolute) for path in some], 5)
+    def named(affected: Sequence[str]) -> str:
+        return listed([os.path.relpath(path, file.absolute) for path in affected], 5)
 
     if np.isnan(measures).all():
-        why = "; ".join(f"{named(some)}: {fault}" for fault, some in faults.items())
+        why = "; ".join(f"{named(affected)}: {fault}" for fault, affected in faults.items())
         raise InputError(f"No image in {file} can be read ({why}). Give a folder of images that open.")
-    notes = [f"Counted {named(some)} in {file} as missing: {fault}." for fault, some in faults.items()]
+    notes = [
+        f"Counted {named(affected)} in {file} as missing: {fault}." for fault, affected in faults.items()
+    ]
     if strays:
         notes.append(f"Skipped {named(strays)} in {file}: not {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}.")
     files = usable_polars().Series([path.encode(errors="replace").decode() for path in paths])
-    parts = [(IMAGE, looks), (IMAGE_FILE, files), *zip(_MEASURES, measures.T, strict=True)]
+    parts = [(IMAGE, features), (IMAGE_FILE, files), *zip(_MEASURES, measures.T, strict=True)]
     return replace(assembled(parts, str(file), "images"), notes=tuple(map(reading_note, notes)))

@@ -17,7 +17,7 @@ JSON_START = re.compile(_BETWEEN_RECORDS + r'(\{\s*["}]|\[\s*[{\[]|\[[-\d\s.,e]+
 
 
 def read_json(text: str, file: File) -> Frame:
-    """JSON Lines, or one array of rows. Each row is an object or an array."""
+    """Read JSON Lines, or one array of rows. Each row is an object or an array."""
     decoder, space = json.JSONDecoder(), re.compile(_BETWEEN_RECORDS)
     rows, lines, line, start, position = [], [], 1, 0, 0
     while (position := space.match(text, position).end()) < len(text):  # type: ignore[union-attr]
@@ -32,24 +32,24 @@ def read_json(text: str, file: File) -> Frame:
             ) from None
         rows.append(row)
         lines.append(line)
-    whole = len(rows) == 1
-    if whole and isinstance(rows[0], dict) and (table := _table_in(rows[0], str(file))):
+    one_document = len(rows) == 1
+    if one_document and isinstance(rows[0], dict) and (table := _table_in(rows[0], str(file))):
         return table
-    if whole and isinstance(rows[0], list):
+    if one_document and isinstance(rows[0], list):
         rows = rows[0]
     if all(isinstance(row, dict) for row in rows):
         frame = from_records(rows, str(file))
     elif any(isinstance(row, dict) for row in rows):
         number = next(i for i, row in enumerate(rows) if not isinstance(row, dict))
-        place = f"row {number}" if whole else f"line {lines[number]}"
+        place = f"row {number}" if one_document else f"line {lines[number]}"
         raise InputError(f"{file}, {place} is not an object like the rest. Correct or remove it.")
     else:
         frame = from_array(np.fromiter(rows, object, len(rows)), str(file))
-    return frame if whole else replace(frame, lines=np.array(lines), line_word="line")
+    return frame if one_document else replace(frame, lines=np.array(lines), line_word="line")
 
 
 def _table_in(document: dict[str, Any], label: str) -> Frame | None:
-    """The table that one object holds, in any layout of pandas or under one key. None if it is a row."""
+    """Return the table in one object, in any layout of pandas or under one key, or None if it is a row."""
     values = list(document.values())
     if document.keys() - {"index"} == {"columns", "data"} and all(isinstance(v, list) for v in values):
         frame = from_array(np.fromiter(document["data"], object, len(document["data"])), label)

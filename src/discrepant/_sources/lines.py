@@ -1,4 +1,4 @@
-"""A plain file of one text a line."""
+"""Recognising and reading a file that holds one text on each line."""
 
 import csv
 import os
@@ -8,16 +8,15 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError
-from .._notes import Note
 from .frame import MAX_CELL_CHARACTERS, NO_SEPARATOR, File, Frame
 from .layout.grid import long_cell
 from .prose import mean_words
 
 _TABLES = ".csv", ".tsv", ".tab", ".psv"
 _JUDGED_CHARACTERS, _JUDGED_LINES = 2**16, 200
-# The least words with letters in a mean line, and their least share of all its words.
+# An average line of text has at least 2 words with letters, and they are at least 70% of its words.
 _WORDS, _LETTERED = 2, 0.7
-# In a table this share of the lines have one number of fields. Titles and notes are the rest.
+# In a table, this share of the lines have the same number of fields. Spaces need the larger share.
 _REGULAR, _REGULAR_WORDS = 0.6, 0.9
 
 
@@ -44,14 +43,14 @@ def _is_regular(lines: list[str], separator: str) -> bool:
 
 
 def _reads_as_prose(lines: list[str], separator: str) -> bool:
-    """Sentences may each have one comma or one length, but a table starts with a row of short names."""
+    """Whether the first lines are sentences, which can split evenly by chance, and not a row of names."""
     if separator == " ":
         return all(line.rstrip().endswith((".", "?", "!")) for line in lines[:2])
     return separator == "," and ", " in lines[0] and len(lines[0].split()) > 2 * (lines[0].count(",") + 1)
 
 
-def read_lines(text: str, file: File, notes: list[Note]) -> Frame:
-    """One column, called "text" unless the first line is said to name it. Blank lines are no rows."""
+def read_lines(text: str, file: File) -> Frame:
+    """Return one column, called "text" unless `file.header` is set. Blank lines are skipped."""
     lines = pl.Series(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), dtype=pl.String)
     numbers = np.flatnonzero((lines.str.strip_chars() != "").to_numpy())
     numbers = numbers[numbers >= file.skip_lines]
@@ -61,14 +60,5 @@ def read_lines(text: str, file: File, notes: list[Note]) -> Frame:
     if lengths.max() > MAX_CELL_CHARACTERS:
         raise long_cell(str(file), int(lengths.argmax()) + 1)
     name, numbers = (lines[int(numbers[0])].strip(), numbers[1:]) if file.header else ("text", numbers)
-    return Frame(
-        str(file),
-        [name],
-        [lines.gather(numbers)],
-        len(numbers),
-        origin="lines",
-        lines=numbers + 1,
-        line_word="line",
-        notes=tuple(notes),
-        guessed_encoding=bool(notes),
-    )
+    texts = lines.gather(numbers)
+    return Frame(str(file), [name], [texts], len(texts), origin="lines", lines=numbers + 1, line_word="line")

@@ -15,7 +15,7 @@ from .frame import File
 
 @contextmanager
 def explaining(file: File | str, kind: str = "") -> Iterator[None]:
-    """Turn a failure to read into one message. Each library has its own errors for a damaged file."""
+    """Turn a failure to read into an `InputError`. Given a `kind` of file, say that it is damaged."""
     try:
         yield
     except InputError:
@@ -41,7 +41,7 @@ def _library(error: BaseException) -> str:
 
 
 def is_polars_error(error: BaseException) -> bool:
-    """Whether Polars raised this, or panicked, which is no `Exception`."""
+    """Whether Polars raised this, or panicked, which is not an `Exception`."""
     return _library(error).startswith(("polars", "pyo3"))
 
 
@@ -50,7 +50,7 @@ def first_line(error: BaseException) -> str:
 
 
 def starts_with(file: File, magic: bytes | tuple[bytes, ...]) -> bool:
-    """Whether a regular file begins so. A pipe is not touched, since it can be read only once."""
+    """Whether a regular file begins with `magic`. A pipe is not touched, since it can be read only once."""
     if file.path == "-" or not os.path.isfile(file.absolute):
         return False
     with open(file.absolute, "rb") as stream:

@@ -67,10 +67,10 @@ def _pandas_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, A
     elif isinstance(dtype, np.dtype):
         values = series.to_numpy()
     elif dtype.kind == "f":
-        width = (
+        float_type = (
             dtype.subtype if isinstance(dtype, pandas.SparseDtype) else getattr(dtype, "numpy_dtype", float)
         )
-        values = series.to_numpy(width, na_value=np.nan)
+        values = series.to_numpy(float_type, na_value=np.nan)
     else:
         values = series.to_numpy(object, na_value=None)
     return numpy_columns(name, values, label)

@@ -18,7 +18,7 @@ def _folded(name: str) -> str:
 
 
 def _squeezed(name: str) -> str:
-    # A mark between digits or before one may be a decimal point or a sign.
+    # Spaces and marks go, except beside digits, where they may be decimal points or signs.
     return re.sub(r"(?<!\d)[ _]|[ _](?!\d)|[.-](?!\d)", "", _folded(name))
 
 
@@ -45,19 +45,22 @@ def match_names(first: Sequence[str], second: Sequence[str]) -> dict[int, int]:
     pairs: dict[int, int] = {}
     for key in _LOOSER_AND_LOOSER:
         used = set(pairs.values())
-        mine = _alone({i: key(name) for i, name in enumerate(first) if i not in pairs})
-        theirs = _alone({j: key(name) for j, name in enumerate(second) if j not in used})
-        pairs.update({i: theirs[name] for name, i in mine.items() if name in theirs})
+        in_first = _unambiguous({i: key(name) for i, name in enumerate(first) if i not in pairs})
+        in_second = _unambiguous({j: key(name) for j, name in enumerate(second) if j not in used})
+        pairs.update({i: in_second[name] for name, i in in_first.items() if name in in_second})
     return dict(sorted(pairs.items()))
 
 
-def _alone(keys: dict[int, str]) -> dict[str, int]:
+def _unambiguous(keys: dict[int, str]) -> dict[str, int]:
     counts = Counter(keys.values())
     return {key: position for position, key in keys.items() if counts[key] == 1}
 
 
 def by_name(first: Sequence[str], first_named: bool, second: Sequence[str], second_named: bool) -> bool:
-    """Whether names say which column is which. So do the numbers 0, 1, 2 once they are moved or dropped."""
+    """Whether to match columns by name, rather than by position.
+
+    The default names 0, 1, 2 count as names if the other sample has some of them, reordered or with gaps.
+    """
     if first_named == second_named:
         return first_named
     return set(first) <= set(second) if first_named else set(second) <= set(first)
@@ -83,7 +86,7 @@ def match_columns(x: Frame, y: Frame) -> dict[int, int]:
 
 
 def align_columns(first: Frame, frames: Sequence[Frame], absent: int) -> dict[str, tuple[int, ...]]:
-    """Each column's position in each frame, or `absent`, under its name in `first` if it is there."""
+    """Map each column to its position in every frame, or to `absent`. Names are spelt as in `first`."""
     places: dict[str, list[int]] = defaultdict(lambda: [absent] * len(frames))
     for sample, frame in enumerate(frames):
         pairs = {} if frame is first else match_columns(first, frame)
@@ -105,12 +108,12 @@ def check_row_shapes(x_label: str, x: Any, y_label: str, y: Any) -> None:
 
 
 def lookup(name: Any, names: Sequence[str]) -> list[int]:
-    """The positions that a user may mean by `name`. A column of lists stands for all its parts."""
+    """Return the positions that a user may mean by `name`. A column of lists stands for all its parts."""
     name = str(name)
     for key in _LOOSER_AND_LOOSER:
         wanted = key(name)
-        if found := [j for j, other in enumerate(names) if key(other) == wanted]:
-            return found
+        if matches := [j for j, other in enumerate(names) if key(other) == wanted]:
+            return matches
     return [j for j, other in enumerate(names) if other.startswith(f"{name}[")]
 
 
@@ -121,26 +124,22 @@ def unknown_column(name: Any, names: Sequence[str], purpose: str) -> InputError:
 
 
 def names_of(wanted: Any) -> list[str]:
-    """One name, several or None, as a list."""
-    if wanted is None:
-        return []
-    return (
-        [str(wanted)]
-        if isinstance(wanted, str) or not isinstance(wanted, Iterable)
-        else list(map(str, wanted))
-    )
+    """Return one name, several or None as a list."""
+    if isinstance(wanted, str) or not isinstance(wanted, Iterable):
+        return [] if wanted is None else [str(wanted)]
+    return list(map(str, wanted))
 
 
 def select(wanted: Any, frames: Sequence[Frame], purpose: str) -> list[set[int]]:
-    """For each frame, the positions of the `wanted` columns: one name or several, or "a,b"."""
+    """Return the positions in each frame of the `wanted` columns: one name or several, or "a,b"."""
     chosen: list[set[int]] = [set() for _ in frames]
     for entry in names_of(wanted):
         whole = any(lookup(entry, frame.names) for frame in frames)
         for name in [entry] if whole else entry.split(","):
-            found = [lookup(name, frame.names) for frame in frames]
-            if not any(found):
+            matches = [lookup(name, frame.names) for frame in frames]
+            if not any(matches):
                 known = list(dict.fromkeys(other for frame in frames for other in frame.names))
                 raise unknown_column(name, known, purpose)
-            for some, more in zip(chosen, found, strict=True):
-                some.update(more)
+            for positions, more in zip(chosen, matches, strict=True):
+                positions.update(more)
     return chosen

@@ -1,13 +1,13 @@
-"""`read`: a file, with what only its owner can say about it."""
+"""`read`, which checks the options that say how a file is to be read."""
 
 import os
-from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
 from .._errors import InputError
 from .frame import NO_SEPARATOR, File
 from .local import explaining
+from .names import names_of
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _DECIMALS = {"point": "point", ".": "point", "comma": "comma", ",": "comma"}
@@ -70,8 +70,8 @@ def read(
         skip_lines=int(skip_lines),
         decimal=_choice("decimal", decimal, _DECIMALS),
         dates=_choice("dates", dates, _ORDERS),
-        missing=_words(missing),
-        categories=_words(category),
+        missing=tuple(names_of(missing)),
+        categories=tuple(names_of(category)),
     )
     if file.path != "-":
         with explaining(file):
@@ -96,9 +96,3 @@ def _choice(name: str, value: str | None, choices: dict[str, str]) -> str | None
     if value is not None and str(value).lower() not in choices:
         raise _refusal(name, " or ".join(dict.fromkeys(choices.values())), value)
     return value and choices[value.lower()]
-
-
-def _words(given: Any) -> tuple[str, ...]:
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        return () if given is None else (str(given),)
-    return tuple(map(str, given))

@@ -26,7 +26,7 @@ MAGIC = b"PAR1"
 
 
 def parts(file: File) -> list[str]:
-    """The absolute path of a Parquet file, or of each one in a folder. Empty for any other file."""
+    """Return the absolute path of a Parquet file, or of each in a folder, and nothing for another file."""
     if file.path in ("", "-") or not os.path.isdir(file.absolute):
         return [file.absolute] if starts_with(file, MAGIC) else []
     paths = list(filter(is_part, visible_files(file.absolute)))
@@ -62,7 +62,7 @@ def _natural_order(name: str) -> list[Any]:
 
 
 def _scan(path: str, root: str) -> Any:
-    """One part, with the columns that its folders below `root` name."""
+    """Scan one file, adding a column for each folder below `root` that is named like year=2020."""
     import polars as pl
 
     scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
@@ -83,7 +83,7 @@ def _folder_keys(path: str) -> list[str]:
 
 @contextmanager
 def _reading(file: File, last_bytes: bytes) -> Iterator[Any]:
-    with explaining(file, "Parquet"), converting(file, whole=last_bytes == MAGIC) as pl:
+    with explaining(file, "Parquet"), converting(file, complete=last_bytes == MAGIC) as pl:
         yield pl
 
 

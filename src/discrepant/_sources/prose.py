@@ -8,21 +8,21 @@ import numpy as np
 
 # Scripts that set no space between words.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-# Two of their characters count as a word.
+# In those scripts, two characters count as a word.
 _WORD = rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+"
 _JUDGED = 1000
-# The mean words of a phrase, and how many of them hold more than a number does.
+# Phrases have on average at least 4 words, of which 2 have letters.
 _PHRASE, _LETTERED = 4, 2
 _SEVERAL = 1.5
-# So many different texts of so many words are free text however often they recur, as frequent questions do.
+# At least 500 distinct texts of 7 words are free text however often they recur, as frequent questions do.
 _SENTENCES, _SENTENCE = 500, 7
-# Texts keep to their own sample if so many recur, in this share of each sample's rows, and of those that
-# chance would put in two samples, no more than this share are.
+# Texts recur by sample if at least 8 recur, those that stay in one sample fill 2% of each sample's rows, and
+# no more than a quarter as many as chance would give appear in several samples.
 _FEWEST_RECURRING, _RECURRING_SHARE, _CROSSING = 8, 0.02, 0.25
 
 
 def mean_words(texts: Sequence[str]) -> tuple[float, float]:
-    """The mean number of words, and of those that have a letter."""
+    """Return the mean number of words in a text, and the mean number that have a letter."""
     import polars as pl
 
     words = pl.Series(texts[:: math.ceil(len(texts) / _JUDGED)], dtype=pl.String).str.extract_all(_WORD)
@@ -57,10 +57,10 @@ def recur_by_sample(samples: Sequence[np.ndarray]) -> bool:
     distinct, item = np.unique(np.concatenate(present), return_inverse=True)
     totals = np.bincount(item)
     recurring = np.flatnonzero(totals > 1)
-    owns = np.split(item, np.cumsum(sizes)[:-1])
-    counts = np.array([np.bincount(own, minlength=len(distinct))[recurring] for own in owns])
-    kept = counts == totals[recurring]
+    by_sample = np.split(item, np.cumsum(sizes)[:-1])
+    counts = np.array([np.bincount(items, minlength=len(distinct))[recurring] for items in by_sample])
+    confined = counts == totals[recurring]
     expected = (1 - ((sizes / sizes.sum())[:, None] ** totals[recurring]).sum(axis=0)).sum()
-    crossing = len(recurring) - kept.sum()
-    common = (counts * kept).sum(axis=1) >= _RECURRING_SHARE * sizes
+    crossing = len(recurring) - confined.sum()
+    common = (counts * confined).sum(axis=1) >= _RECURRING_SHARE * sizes
     return bool(len(recurring) >= _FEWEST_RECURRING and common.all() and crossing <= _CROSSING * expected)

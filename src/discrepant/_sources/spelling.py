@@ -55,7 +55,7 @@ _AMBIGUOUS_FORMATS = {"dmy": "%d-%m-%Y", "mdy": "%m-%d-%Y"}
 
 
 def folded(text: pl.Series) -> pl.Series:
-    """The text without the differences of case, spacing and Unicode form that mean nothing."""
+    """Return the text in lower case, with single spaces, and in one Unicode form."""
     # Most text is ASCII with single spaces, and checking that is several times quicker than normalising.
     if not text.str.contains("[^ -~]|  ").any():
         return text.str.to_lowercase()
@@ -77,7 +77,7 @@ class Readings:
     by: dict[str, np.ndarray]
 
     def shown(self) -> set[str]:
-        """The conventions that some cell needs."""
+        """Return the conventions that are the only way to read some cell."""
         (first, a), (second, b) = self.by.items()
         needed = {first: np.isnan(b) & ~np.isnan(a), second: np.isnan(a) & ~np.isnan(b)}
         return {name for name, cells in needed.items() if cells.any()}
@@ -87,12 +87,13 @@ class Readings:
         return (a < b) | (a > b)
 
     def values(self, preferred: str | None = None) -> np.ndarray:
+        """Return each cell under the `preferred` convention, or under the other where that fails."""
         a, b = sorted(self.by, key=lambda name: name != preferred)
         return np.where(np.isnan(self.by[a]), self.by[b], self.by[a])
 
 
 def read_numbers(text: pl.Series) -> Readings:
-    """Folded text as numbers with a decimal "point" or "comma". 12% is 12 here, and 1:30 is 5400 seconds."""
+    """Read folded text as numbers with a decimal "point" or "comma". 12% is 12, and 1:30 is 5400 seconds."""
     text = _with_colons(text)
     bare = (
         text.str.replace_many(
@@ -119,7 +120,7 @@ def read_numbers(text: pl.Series) -> Readings:
 
 
 def _with_colons(text: pl.Series) -> pl.Series:
-    """18.00.00 as 18:00:00, where all such cells can be times and some cannot be dates."""
+    """Rewrite 18.00.00 as 18:00:00, if all such cells can be times and some cannot be dates."""
     dotted = text.filter(text.str.contains(r"^[0-9]{1,2}\.[0-9]{2}\.[0-9]{2}$"))
     times = dotted.str.contains(r"^(?:[01]?[0-9]|2[0-3])\.[0-5][0-9]\.[0-5][0-9]$")
     no_dates = dotted.str.contains(r"^(?:0?0\.|[0-9]+\.00|(?:1[3-9]|2[0-3])\.(?:1[3-9]|[2-5]))")
@@ -129,7 +130,7 @@ def _with_colons(text: pl.Series) -> pl.Series:
 
 
 def _durations(text: pl.Series) -> np.ndarray:
-    """Lengths of time in seconds."""
+    """Return each duration in seconds, and NaN for other cells."""
     seconds = np.full(len(text), np.nan)
     for pattern in _DURATIONS:
         rows = _mask(text.str.contains(pattern) & text.str.contains("[0-9]"))
@@ -147,7 +148,7 @@ def _durations(text: pl.Series) -> np.ndarray:
 
 
 def signs(text: pl.Series) -> pl.Series:
-    """Each cell's currency or percent sign."""
+    """Return each cell's currency or percent sign."""
     return text.str.extract(f"(?i)({_CURRENCY}|%)")
 
 
@@ -160,13 +161,13 @@ def _seconds(parts: pl.DataFrame) -> np.ndarray:
 
 
 def parse_days(text: pl.Series, formats: Sequence[str]) -> pl.Series:
-    """Seconds from 1970 to the start of each day, by the first format that fits. Null if none does."""
+    """Return seconds from 1970 to the start of each day, by the first format that fits, or else null."""
     days = pl.coalesce(text.str.to_date(format, strict=False) for format in formats)
     return pl.select(days.dt.epoch("d").cast(pl.Float64) * 86400).to_series()
 
 
 def _standard_days(days: pl.Series) -> pl.Series:
-    """Each day with hyphens between its three parts, and four digits in its year."""
+    """Rewrite each day with hyphens between its three parts, and four digits in its year."""
     # With points, 1.2.10 is a version number.
     days = days.str.replace(r"^(?:[0-9]\.[0-9]+|[0-9]+\.[0-9])\.[0-9]{2}$", "")
     days = days.str.replace(rf"([0-9]){_ORDINAL}", "${1}").str.replace(r"sept\b", "sep")
@@ -178,7 +179,7 @@ def _standard_days(days: pl.Series) -> pl.Series:
 
 
 def _period_starts(text: pl.Series) -> pl.Series:
-    """Months, quarters and weeks, as pandas writes them, as their first days."""
+    """Rewrite the months, quarters and weeks that pandas writes as their first days."""
     if text.str.contains("^[0-9]{4}-?q[1-4]$").any():
         for quarter in range(4):
             text = text.str.replace(f"^([0-9]{{4}})-?q{quarter + 1}$", f"${{1}}-{3 * quarter + 1}-1")
@@ -187,7 +188,7 @@ def _period_starts(text: pl.Series) -> pl.Series:
 
 
 def nanoseconds(text: pl.Series) -> np.ndarray | None:
-    """What each time has beyond whole microseconds, in seconds. None if no time is written so finely."""
+    """Return the seconds that each time has beyond whole microseconds, or None if none has such digits."""
     if not text.str.contains(r":[0-9]{2}[.,][0-9]{7}").any():
         return None
     digits = text.str.extract(r":[0-9]{2}[.,][0-9]{6}([0-9]{1,3})").str.pad_end(3, "0")
@@ -195,7 +196,7 @@ def nanoseconds(text: pl.Series) -> np.ndarray | None:
 
 
 def read_iso_dates(text: pl.Series) -> np.ndarray | None:
-    """Seconds since 1970, quickly, if every cell has the same one of the layouts that programs write."""
+    """Return seconds since 1970 if all cells share one ISO layout. This is the fast path of `read_dates`."""
     if not text.str.contains(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[ T][0-9]{2}:[0-9]{2}:[0-5][0-9])").all():
         return None
     for layout in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
@@ -206,7 +207,7 @@ def read_iso_dates(text: pl.Series) -> np.ndarray | None:
 
 
 def read_dates(text: pl.Series) -> Readings:
-    """Folded text as seconds since 1970 in UTC, with the day first ("dmy") or the month first ("mdy")."""
+    """Read folded text as seconds since 1970 in UTC, with the day ("dmy") or the month ("mdy") first."""
     text = _period_starts(text)
     text = text.str.replace(r"^([a-z]{3,9})[- ]([0-9]{4})$", "1 ${1} ${2}")
     parts = text.str.extract_groups(f"^{_WEEKDAY}(?<day>{_DAY}){_TIME}").struct.unnest()
@@ -222,14 +223,14 @@ def read_dates(text: pl.Series) -> Readings:
 
 
 def is_value(text: pl.Series) -> np.ndarray:
-    """Which cells hold a number or a date, under any convention."""
-    found = text.cast(pl.Float64, strict=False).is_not_nan().fill_null(False).to_numpy(writable=True)
-    rest = np.flatnonzero(~found & _mask(text.str.contains("[0-9]")))
+    """Return which cells hold a number or a date, under any convention."""
+    readable = text.cast(pl.Float64, strict=False).is_not_nan().fill_null(False).to_numpy(writable=True)
+    rest = np.flatnonzero(~readable & _mask(text.str.contains("[0-9]")))
     for read in (read_numbers, read_dates):
         if len(rest):
-            found[rest] = ~np.isnan(read(folded(text[rest])).values())
-            rest = rest[~found[rest]]
-    return found
+            readable[rest] = ~np.isnan(read(folded(text[rest])).values())
+            rest = rest[~readable[rest]]
+    return readable
 
 
 def is_missing(text: pl.Series, extra: tuple[str, ...] = ()) -> np.ndarray:

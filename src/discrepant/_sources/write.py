@@ -34,7 +34,7 @@ def check_table_path(path: Any) -> None:
 
 
 def by_column(names: Sequence[str], rows: Any) -> dict[str, np.ndarray]:
-    """An array or a Polars data frame, as `write_table` takes it."""
+    """Return the columns of an array or a Polars data frame by name, for `write_table`."""
     columns = rows.T if isinstance(rows, np.ndarray) else [column.to_numpy() for column in rows]
     return dict(zip(names, columns, strict=True))
 
@@ -47,7 +47,7 @@ def write_table(path: Any, columns: Mapping[str, Any]) -> None:
     suffix = _suffix(path)
     with atomic(path) as draft:
         if suffix == ".parquet":
-            # Through memory, since Polars hides a full disk behind errors of its own.
+            # Python does the writing, since Polars would not report a full disk as an OSError.
             encoded = io.BytesIO()
             usable_polars().DataFrame(dict(columns), strict=False).write_parquet(encoded)
             draft.write_bytes(encoded.getbuffer())
@@ -73,7 +73,7 @@ def _print_table(columns: Mapping[str, Any]) -> None:
 
 
 def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text such as =1+1, unless an apostrophe marks it as text."""
+    """Put an apostrophe before text such as =1+1, which a spreadsheet would run. NaN becomes empty."""
     if isinstance(cell, str):
         return f"'{cell}" if re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
     return None if cell != cell else cell

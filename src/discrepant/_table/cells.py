@@ -1,4 +1,7 @@
-"""What each cell of one sample's column could be. Spelling belongs to a file, so it is settled here."""
+"""Reading each cell of one sample's column as a number and as a date, before the column has a kind.
+
+Decimal marks and the order of dates can differ between files, so they are settled here, for each sample.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -26,11 +29,11 @@ class Cells:
         stored: "number", "boolean", "date", "text", "vector", "image", or "category" if the user says so.
         numbers, dates: Each cell read as such, with NaN where it is not one. None if no cell is.
         text: The stripped cells as a Polars series, if they were stored as text.
-        remainder: What those floats lack of long integers or of nanoseconds, if the storage can hold such.
+        remainder: The last digits of long integers, or the nanoseconds, that those floats cannot hold.
         units: Each number's unit, currency or percent sign as a Polars series, if any has one.
         conventions: The decimal mark and the order of dates that were used.
         doubts: For "number" and "date", why reading the column as that would be a guess.
-        vectors: [row, place], if the cells are vectors or images.
+        vectors: [row, dimension], if the cells are vectors or images.
     """
 
     frame: Frame
@@ -57,13 +60,13 @@ class Cells:
         return (self.units == "%").fill_null(False).to_numpy()
 
     def words_like_missing(self) -> list[str]:
-        """The distinct cells, such as NA, that are not empty and would be missing values among numbers."""
+        """Return the distinct words, such as NA, that would be missing values among numbers."""
         if self.text is None or self.present.all():
             return []
         return sorted(word for word in self.text.filter(~self.present).unique() if word)
 
     def cite(self, row: int | np.integer) -> str:
-        """Where a cell is and what it holds, to open a message."""
+        """Say where a cell is and what it holds, to open a message."""
         value = self.frame.columns[self.index][int(row)]
         return f"{self.frame.where(int(row), self.index)} holds {quoted(value)}"
 
@@ -117,7 +120,7 @@ def _lost_digits(column: Any, numbers: np.ndarray) -> np.ndarray | None:
 
 
 def without_units(cells: Cells) -> Cells:
-    """The column read again, with "12 kg" as 12."""
+    """Read the column again, with "12 kg" as 12."""
     if cells.text is None:
         return cells
     from .._sources.spelling import UNIT
@@ -195,6 +198,7 @@ def _settle(cells: Cells, readings: Any, topic: str, known: Mapping[str, str]) -
 
 
 def _file_shows(frame: Frame, topic: str) -> str | None:
+    """Return the convention that cells anywhere in the sample require, if they agree on one."""
     from .._sources import spelling
 
     if topic not in frame.conventions:
@@ -214,10 +218,10 @@ def _file_shows(frame: Frame, topic: str) -> str | None:
 
 
 def _usual(frame: Frame, topic: str, ambiguous: Any) -> str | None:
-    """The reading that nearly everyone means: 1.234 is a decimal, and 03.04.2020 has the day first."""
+    """Return the reading that nearly everyone means: 1.234 is a decimal, and 03.04.2020 has the day first."""
     if not ambiguous.str.contains(r"^[^,/]*[0-9]\.[0-9][^,/]*$").all():
         return None
     if topic == "dates":
         return "dmy" if ambiguous.str.contains(r"^[0-9]+\.").all() else None
-    # Semicolons are the sign of a country that writes 1.234 for a thousand and more.
+    # Files with semicolons come from countries where 1.234 may mean 1234.
     return None if frame.separator == ";" or frame.conventions[topic] else "point"

@@ -23,7 +23,7 @@ class Coding:
 
     Attributes:
         keys: The folded text of each level.
-        by_value: Numbers among the categories are matched by value, as one sample did not store them as text.
+        by_value: Numbers among the categories are matched by value, since some sample stored them as numbers.
         answers: Words such as "none" that are categories here, and missing values elsewhere.
         percent_as_fraction: 12% is 0.12, rather than 12.
         has_units: A unit such as kg follows the numbers.
@@ -44,7 +44,7 @@ class Coding:
 
 
 def encode(coding: Coding, cells: Cells) -> Part:
-    """The cells as float64, with NaN for missing. A category that `coding` lacks gets the next code."""
+    """Return the cells as float64, with NaN for missing. An unknown category gets the next code."""
     kind = coding.column.kind
     if coding.width or cells.vectors is not None:
         return _encode_vectors(coding, cells)
@@ -81,7 +81,7 @@ def stray_cell(cells: Cells, row: int, kind: str) -> InputError:
 def _from_origin(values: np.ndarray, column: Column, remainder: np.ndarray | None) -> np.ndarray:
     values = values - column.origin
     if column.kind == "date":
-        values = np.round(values, 6)  # a float of seconds since 1970 is only the nearest to its microsecond
+        values = np.round(values, 6)  # Seconds since 1970 in a float have errors below a microsecond.
     return values if remainder is None else values + remainder
 
 
@@ -91,7 +91,7 @@ def _encode_numbers(coding: Coding, cells: Cells) -> np.ndarray:
         return _codes(category_keys(cells, coding), ("false", "true"))
     values = cells.numbers
     if coding.percent_as_fraction and cells.units is not None:
-        # Dividing by 100 would miss the float that 0.123 is read as.
+        # 12.3 / 100 is not exactly the float 0.123, which the other sample may hold.
         sizes, inverse = np.unique(values[cells.percent], return_inverse=True)
         values = values.copy()
         values[cells.percent] = np.array([float(f"{size / 100:.15g}") for size in sizes])[inverse]
@@ -103,7 +103,7 @@ def _encode_numbers(coding: Coding, cells: Cells) -> np.ndarray:
 
 
 def as_dates(cells: Cells) -> np.ndarray:
-    """Seconds since 1970, with numbers read as the dates that they would be beside other dates."""
+    """Return seconds since 1970. Numbers are read as timestamps, spreadsheet days, years or 20200304."""
     dates = np.full(len(cells.present), np.nan) if cells.dates is None else np.round(cells.dates * 1e6) / 1e6
     if cells.numbers is None or not np.isfinite(cells.numbers).any():
         return dates
@@ -126,7 +126,7 @@ def as_dates(cells: Cells) -> np.ndarray:
 
 
 def _shown(cells: Cells, coding: Coding) -> Any:
-    """The cells as the text of categories, with null for missing."""
+    """Return the cells as the text of categories, with null for missing."""
     import polars as pl
 
     text, present = cells.text, cells.present
@@ -189,7 +189,7 @@ def _encode_text(coding: Coding, cells: Cells) -> np.ndarray:
 
 
 def _encode_vectors(coding: Coding, cells: Cells) -> Part:
-    """Where the coding or the cells are vectors. Those of another length cannot be read."""
+    """Encode vectors. Single values among vectors, or vectors of another length, are unreadable."""
     if cells.vectors is not None and cells.vectors.shape[1] == coding.width:
         keys = vector_keys(cells.vectors, sized=coding.column.kind == "vector")
         return Part(keys, cells.stored, cells.text, vectors=cells.vectors)

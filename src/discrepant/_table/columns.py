@@ -30,7 +30,7 @@ class TypedColumn:
 
 
 def plain_numbers(name: str, frames: Sequence[Frame], indices: tuple[int, ...]) -> TypedColumn:
-    """A column that is known to be measurements, stored as they are coded."""
+    """Type a column that is already known to be numeric measurements, without reading its cells."""
     source = SchemaColumn(Coding(Column(name, "number")), indices, ({},) * len(frames))
     parts = [Part(frame.columns[j]) for frame, j in zip(frames, indices, strict=True)]
     return TypedColumn(ColumnType(name, "number"), source, parts)
@@ -46,7 +46,7 @@ class Wishes(NamedTuple):
 
 
 def examine(name: str, frames: Sequence[Frame], indices: tuple[int, ...], wishes: Wishes) -> TypedColumn:
-    """Read a column."""
+    """Read one column of all the samples, choose its kind, and decide whether it is compared."""
     category, included = wishes.category, wishes.included
     samples = [read_cells(frame, j) for frame, j in zip(frames, indices, strict=True)]
     held = next((cells for cells in samples if cells.vectors is not None), None)
@@ -67,7 +67,7 @@ def examine(name: str, frames: Sequence[Frame], indices: tuple[int, ...], wishes
     if wishes.takes_text and not category and _is_text(column, values, samples, bool(vocabularies), included):
         return _items(replace(coding, column=Column(name, "text"), keys=()), samples)
     reason = None
-    if all(np.isnan(some).all() for some in values):
+    if all(np.isnan(coded).all() for coded in values):
         reason = _EMPTY
     elif not included and all(c.frame.names[c.index] in c.frame.row_numbers for c in samples):
         reason = ROW_NUMBER
@@ -102,19 +102,19 @@ def _is_text(
     if any(cells.frame.origin == "lines" for cells in samples) or are_sentences(column.levels):
         return True
     reason = reason_to_leave_out(column, codes, recurs)
-    # As categories, names or queries that never recur could show nothing.
+    # Names or queries that never recur would show nothing as categories.
     return reason == FREE_TEXT or bool(reason and included and have_words(column.levels))
 
 
 def _items(coding: Coding, samples: Sequence[Cells]) -> TypedColumn:
-    """A column of texts, vectors or images."""
+    """Encode a column of texts, vectors or images."""
     name, kind = coding.column.name, coding.column.kind
     parts = [encode(coding, cells) for cells in samples]
     values = [part.values for part in parts]
     source = SchemaColumn(
         coding, tuple(cells.index for cells in samples), tuple(c.conventions for c in samples)
     )
-    if all(np.isnan(some).all() for some in values):
+    if all(np.isnan(coded).all() for coded in values):
         source = replace(source, coding=replace(coding, lenient=True), role=_EMPTY[0], left_out=_EMPTY[1])
         return TypedColumn(ColumnType(name, "empty", source.left_out), source, parts)
     notes = list(map(reading_note, _missing_notes(name, samples, values))) if kind == "text" else []
@@ -124,7 +124,7 @@ def _items(coding: Coding, samples: Sequence[Cells]) -> TypedColumn:
 
 
 def _vocabulary(cells: Cells) -> Cells | None:
-    """The column's distinct words in all rows, if these cells are only some."""
+    """Return the column's distinct words in the whole sample, if these cells are only a part of it."""
     name = cells.frame.names[cells.index]
     words = cells.frame.vocabulary.get(name)
     if words is None:
@@ -134,24 +134,24 @@ def _vocabulary(cells: Cells) -> Cells | None:
 
 def _missing_notes(name: str, samples: Sequence[Cells], values: Sequence[np.ndarray]) -> list[str]:
     words: set[str] = set()
-    for cells, some in zip(samples, values, strict=True):
+    for cells, coded in zip(samples, values, strict=True):
         if cells.text is not None and not cells.present.all():
             from .._sources.spelling import PLAIN_MISSING
 
             unremarkable = ("",) if cells.frame.typed else PLAIN_MISSING
-            found = cells.text.filter(np.isnan(some) & ~cells.present).drop_nulls().unique()
-            words.update(word for word in found if word.lower() not in unremarkable)
+            missing = cells.text.filter(np.isnan(coded) & ~cells.present).drop_nulls().unique()
+            words.update(word for word in missing if word.lower() not in unremarkable)
     return [f"In {quoted(name)}, {listed(sorted(words))} is read as missing."] if words else []
 
 
 def _encoding_doubts(name: str, samples: Sequence[Cells], codes: Sequence[np.ndarray]) -> list[Note]:
-    """A doubt for each file whose guessed encoding gives words that the other samples mostly lack."""
+    """Return a doubt for each file whose guessed encoding gives words that the other samples mostly lack."""
     doubts = []
     for sample, cells in enumerate(samples):
         if not cells.frame.guessed_encoding or cells.text is None or len(samples) < 2:
             continue
         foreign = cells.text.str.contains("[^[:ascii:]]").fill_null(False).to_numpy() & cells.present
-        others = np.concatenate([some for other, some in enumerate(codes) if other != sample])
+        others = np.concatenate([coded for other, coded in enumerate(codes) if other != sample])
         alone = foreign & ~np.isin(codes[sample], others)
         if 2 * alone.sum() > foreign.sum():
             text = (

@@ -18,11 +18,12 @@ Reason = tuple[Role, str]  # why a column is left out, for the code and for the 
 ROW_NUMBER: Reason = ("row_number", "it numbers the rows")
 FREE_TEXT: Reason = ("text", "it is free text")
 _ID: Reason = ("identifier", "it is an identifier")
+_TOO_MANY: Reason = ("identifier", f"it has over {MAX_CATEGORIES:,} values")
 _PERIOD: Reason = ("period", "its dates barely overlap, so it only marks the period")
 _ROW_NAMES = re.compile(r"(unnamed|index level) ?\d*|level \d|index|idx|row ?(id|num|number|no|names?)?|")
 _ID_WORDS = {"id", "uuid", "guid", "uid", "identifier"}
 _TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
-_STRAGGLERS = 0.025  # at each end of a period, such as rides that end after midnight
+_STRAGGLERS = 0.025  # the share that may lie beyond each end of a period, such as rides past midnight
 _DAY = 86400
 # Dates that were never set, or were read in too fine a unit: early 1970, up to 1900, and after 2200.
 _PLACEHOLDERS = ((-_DAY, 31 * _DAY), (-np.inf, -25_500 * _DAY), (84_000 * _DAY, np.inf))
@@ -33,7 +34,7 @@ def _words(name: str) -> list[str]:
 
 
 def is_called_index(name: str) -> bool:
-    """Whether this is what programs call the row numbers that they add of their own accord."""
+    """Whether programs give this name to the row numbers that they add, as with "Unnamed: 0"."""
     return bool(_ROW_NAMES.fullmatch(" ".join(_words(name))))
 
 
@@ -47,7 +48,7 @@ def _are_whole(values: np.ndarray) -> bool:
 
 
 def counts_rows(values: np.ndarray) -> bool:
-    """Whether these are consecutive integers: in order, or too many to be so by chance, a few aside."""
+    """Whether these are consecutive integers: at least 5 in order, or 20 in any order with a few gaps."""
     if len(values) < 5 or not _are_whole(values):
         return False
     if (np.diff(values) == 1).all():
@@ -83,12 +84,13 @@ def _is_index(name: str, samples: Sequence[np.ndarray]) -> bool:
 
 
 def reason_to_leave_out(column: Column, samples: Sequence[np.ndarray], recurs: bool = False) -> Reason | None:
-    """Why the column identifies rows, or None if it may be a measurement.
+    """Return why the column identifies rows, or None if it may be a measurement.
 
     `recurs` says that its words are known to repeat in the whole samples, of which these are a part.
     """
     if column.kind == "boolean":
         return None
+    # A fraction in the first rows settles most columns without a pass over them.
     if column.kind == "number" and any((v[:8] > np.floor(v[:8])).any() for v in samples):
         return None
     samples = [values[~np.isnan(values)] for values in samples]
@@ -96,10 +98,7 @@ def reason_to_leave_out(column: Column, samples: Sequence[np.ndarray], recurs: b
         return _PERIOD if _are_periods(samples, column.origin) else None
     if column.kind == "category":
         if len(column.levels) > MAX_CATEGORIES:
-            return _reason_for_text(column, samples) or (
-                "identifier",
-                f"it has over {MAX_CATEGORIES:,} values",
-            )
+            return _reason_for_text(column, samples) or _TOO_MANY
         return None if recurs else _reason_for_text(column, samples)
     samples, pooled = [values for values in samples if len(values)], np.concatenate(samples)
     if all(map(counts_rows, samples)) or _is_index(column.name, samples):
@@ -114,6 +113,7 @@ def reason_to_leave_out(column: Column, samples: Sequence[np.ndarray], recurs: b
 
 
 def _are_periods(samples: Sequence[np.ndarray], origin: int) -> bool:
+    """Whether the samples' dates lie in separate ranges, and so only say when each was collected."""
     if len(samples) < 2 or not all(map(len, samples)):
         return False
     ranges = np.array([(dates.min(), dates.max()) for dates in samples])

@@ -11,12 +11,13 @@ from .cells import Cells, without_units
 from .coding import FALSE, TRUE, Coding, as_dates, category_keys, stray_cell, stray_remedy, with_levels
 from .table import Column, Kind
 
-Decision = tuple[Coding, list[str]]  # with what a reader should know about it
+Decision = tuple[Coding, list[str]]  # a coding, and notes about it
 
 _ANSWERS = ("none", "NONE", "nil", "Nil")  # among categories these are not missing, unlike Python's None
-_FEW_NUMBERS = 12  # so few beside a common word are grades, such as 1, 2, 3+
-_MOST_UNITS = 3  # more endings than this are part of a name, as in 12A or 3rd
-_UNLIKELY = 1e-3  # words that chance would so seldom keep out of a whole sample show a change of type
+_FEW_NUMBERS = 12  # Up to this many numbers beside a common word are grades, such as 1, 2, 3+.
+_MOST_UNITS = 3  # Any more distinct endings are parts of names, as in 12A or 3rd.
+# If words would miss a whole sample with less than this chance, the column's type has changed.
+_UNLIKELY = 1e-3
 
 
 def decide(name: str, samples: Sequence[Cells], category: bool = False) -> Decision:
@@ -57,7 +58,7 @@ def _are_whole(cells: Cells) -> bool:
 
 def as_category(name: str, samples: Sequence[Cells]) -> Coding:
     by_value = any(cells.stored == "number" and cells.present.any() for cells in samples)
-    # What is text in a data frame is text in the CSV file beside it.
+    # If "NA" is a category in a data frame, it is one in the CSV file that it is compared with too.
     answers = {word for cells in samples if cells.frame.typed for word in cells.words_like_missing()}
     if any(cells.text is not None and (cells.text == "+").any() for cells in samples):
         answers.add("-")
@@ -80,10 +81,10 @@ def _have_units(levels: Sequence[str]) -> bool:
         return False
     endings = set()
     for level in levels:
-        found = re.fullmatch(rf"[+-]?[\d.,]+( ?{UNIT})?", level)
-        if not found:
+        match = re.fullmatch(rf"[+-]?[\d.,]+( ?{UNIT})?", level)
+        if not match:
             return False
-        endings.add(found[1] or "")
+        endings.add(match[1] or "")
     units = {ending.strip() for ending in endings} - {""}
     lettered = any(len(ending) == 1 and ending.isalpha() for ending in endings)
     return len(units) == 1 or (0 < len(units) <= _MOST_UNITS and not lettered)
@@ -94,7 +95,7 @@ def _units(samples: Sequence[Cells]) -> list[str]:
 
 
 def _as_mixed(coding: Coding, samples: Sequence[Cells], categorical: bool) -> Decision:
-    """A column with words, and perhaps values: categories, a change of type, or an error."""
+    """Decide whether a column with words is categories, has changed its type, or has a bad cell."""
     name = coding.column.name
     present = sum(int(cells.present.sum()) for cells in samples)
     numbers, dates = (sum(int(c.holds(kind).sum()) for c in samples) for kind in ("number", "date"))
@@ -109,7 +110,7 @@ def _as_mixed(coding: Coding, samples: Sequence[Cells], categorical: bool) -> De
 
     strays = [cells.present & ~cells.holds(kind) for cells in samples]
     words = [category_keys(cells, coding).filter(rows) for cells, rows in zip(samples, strays, strict=True)]
-    distinct_words = len(set().union(*(some.unique() for some in words)))
+    distinct_words = len(set().union(*(keys.unique() for keys in words)))
     few_values = len(coding.keys) - distinct_words <= _FEW_NUMBERS
     grades = few_values and n_words >= max(3 * distinct_words, present / 100)
     cells, row = next((c, int(rows.argmax())) for c, rows in zip(samples, strays, strict=True) if rows.any())
@@ -129,13 +130,13 @@ def _as_mixed(coding: Coding, samples: Sequence[Cells], categorical: bool) -> De
 
 
 def _precision(samples: Sequence[Cells]) -> str:
-    """0.1 in float32 is not 0.1 in float64, and ranks would tell such samples apart by their ties."""
+    """Return the narrowest float type. 0.1 differs between types, which would split ties by sample."""
     types = [c.frame.columns[c.index].dtype for c in samples if c.stored == "number" and c.present.any()]
     return min((dtype for dtype in types if dtype.kind == "f"), default=np.dtype(float)).name
 
 
 def _conflated(samples: Sequence[Cells], kind: Kind) -> np.ndarray | None:
-    """The pooled floats in order, if some that are equal stand for different values."""
+    """Return the sorted pooled floats if float64 has merged different values, and otherwise None."""
     filled = [cells for cells in samples if cells.present.any()]
     if not filled or any(cells.remainder is None or not _holds_only(cells, kind) for cells in filled):
         return None

@@ -1,9 +1,10 @@
 """Giving one value to numbers that differ only by round-off. The rule sees the pooled values, and no labels.
 
 Ranks magnify the least difference between ties: 0.3 in one sample lies below every 0.1 * 3 in the other.
+A run is a set of consecutive distinct values that are close. Its variants are replaced by one target.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -13,12 +14,11 @@ from .table import Column
 
 # Relative errors: of float64 arithmetic or 15 digits, of a cast to float32, and of float32 arithmetic.
 _TOLERANCES = (2.0**-44, 2.0**-23, 2.0**-20)
-_MOST_VARIANTS = 16  # a longer run of close values is a fine measurement
-_WIDEST = 1e-3  # relative, or around zero: so that a huge sentinel does not make all else look close
-_MARGIN = 16  # variants stand apart: few other rows lie within so many times their own width
+_MOST_VARIANTS = 16  # A longer run is a precise measurement.
+_WIDEST = 1e-3  # of a run, relative or around zero, or one huge value would make all others look close
+_MARGIN = 16  # Few other rows may lie within this many times a run's width.
 _RAREST_TIE = 1 / 5000  # splitting a smaller share of the rows moves no rank that a test could see
 _SCREENED_ROWS = 2**16  # enough to hold a dozen rows of the rarest tie
-_BLOCK_VALUES = 2**18  # are sorted at a time, and stay in the cache
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,19 @@ class RoundOff:
 
     @classmethod
     def find(cls, values: np.ndarray, columns: Sequence[Column]) -> Self:
-        """Look in pooled rows [row, column]."""
-        numeric = np.flatnonzero([column.kind == "number" for column in columns])
-        found = {
-            int(some[j]): _variants(ordered[j])
-            for some, ordered in _sorted_columns(values, _with_ties(values, numeric))
-            for j in _with_near_ties(ordered)
+        """Find the variants in pooled rows [row, column]."""
+        # Most columns have no common value. In a large table, a subsample shows that without a full sort.
+        screened = None
+        if len(values) > _SCREENED_ROWS:
+            screened = values[np.sort(np.random.default_rng(0).integers(len(values), size=_SCREENED_ROWS))]
+        pairs = {
+            j: _variants(values[:, j])
+            for j, column in enumerate(columns)
+            if column.kind == "number"
+            and (screened is None or _has_common_value(screened[:, j]))
+            and _has_near_ties(values[:, j])
         }
-        return cls({j: pair for j, pair in found.items() if len(pair[0])})
+        return cls({j: pair for j, pair in pairs.items() if len(pair[0])})
 
     def merge(self, values: np.ndarray) -> None:
         """Replace the variants in these rows, in place."""
@@ -50,40 +55,24 @@ def _fewest_rows(n_rows: int) -> int:
     return max(2, int(n_rows * _RAREST_TIE))
 
 
-def _sorted_columns(values: np.ndarray, columns: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """A few columns at a time, with their values in order [column, row]."""
-    step = max(_BLOCK_VALUES // len(values), 1)
-    for start in range(0, len(columns), step):
-        some = columns[start : start + step]
-        ordered = np.ascontiguousarray(values.T[some])
-        ordered.sort(axis=1)
-        yield some, ordered
+def _has_common_value(column: np.ndarray) -> bool:
+    ordered, run = np.sort(column), _fewest_rows(len(column)) // 2
+    return bool((ordered[run:] == ordered[:-run]).any())
 
 
-def _with_ties(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The columns that may have a common value, judged by some rows, so that the rest need not be sorted."""
-    if len(values) <= _SCREENED_ROWS:
-        return columns
-    rows = values[np.sort(np.random.default_rng(0).integers(len(values), size=_SCREENED_ROWS))]
-    run, tied = _fewest_rows(len(rows)) // 2, []
-    for some, ordered in _sorted_columns(rows, columns):
-        tied += some[(ordered[:, run:] == ordered[:, :-run]).any(axis=1)].tolist()
-    return np.array(tied, int)
-
-
-def _with_near_ties(ordered: np.ndarray) -> np.ndarray:
-    """Which sorted columns have two close values that `_variants` might merge. Most have none."""
-    changes = ordered[:, 1:] > ordered[:, :-1]
-    largest = np.fmax(-ordered[:, 0], np.fmax.reduce(ordered, axis=1))
+def _has_near_ties(column: np.ndarray) -> bool:
+    """Whether two values are close enough that `_variants` might merge them. This is much quicker."""
+    ordered = np.sort(column)
+    largest = np.fmax(-ordered[0], np.fmax.reduce(ordered))
     with np.errstate(invalid="ignore", over="ignore"):
-        steps = np.diff(ordered, axis=1)
-    column, row = np.nonzero(changes & (steps <= _TOLERANCES[-1] * largest[:, None]))
-    beside = np.clip([row - 1, row + 1], 0, changes.shape[1] - 1)
-    tied = ~changes[column, beside].all(axis=0)
-    return np.unique(column[tied | (steps[column, row] <= _TOLERANCES[0] * largest[column])])
+        steps = np.diff(ordered)
+    close = np.flatnonzero((steps > 0) & (steps <= _TOLERANCES[-1] * largest))
+    beside_tie = ~(steps.take([close - 1, close + 1], mode="clip") > 0).all(axis=0)
+    return bool((beside_tie | (steps[close] <= _TOLERANCES[0] * largest)).any())
 
 
 def _variants(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted values that should be replaced, and the target of each."""
     distinct, counts = np.unique(column[np.abs(column) < 1e300], return_counts=True)
     if len(distinct) < 2 or (distinct == np.floor(distinct)).all():
         return np.empty(0), np.empty(0)
@@ -98,21 +87,23 @@ def _variants(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         alike = _are_one_value(distinct, before, starts, stops)
         ties = before[stops] - before[starts] > stops - starts
         if tolerance > _TOLERANCES[0] and not (alike & ties).any():
-            continue  # two fine measurements may well be this close by chance
+            continue  # Without ties, two precise measurements may well be this close by chance.
         if tolerance > _TOLERANCES[0] and len(edges) == 2:
             # With no other value to set the scale, only a cast explains a difference.
             alike &= np.ptp(_as_float32(distinct)) == 0
         for start, stop in zip(starts[alike], stops[alike], strict=True):
-            meant = [i for i in range(start, stop) if _is_meant(distinct[i])]
-            if len(meant) < 2:
-                targets[start:stop] = distinct[meant[0] if meant else start + counts[start:stop].argmax()]
+            deliberate = [i for i in range(start, stop) if _is_deliberate(distinct[i])]
+            if len(deliberate) < 2:
+                targets[start:stop] = distinct[
+                    deliberate[0] if deliberate else start + counts[start:stop].argmax()
+                ]
     return distinct[targets != distinct], targets[targets != distinct]
 
 
 def _are_one_value(
     distinct: np.ndarray, before: np.ndarray, starts: np.ndarray, stops: np.ndarray
 ) -> np.ndarray:
-    """Which runs of close values are short, narrow and apart. `before` counts the rows below each value."""
+    """Return which runs are short, narrow and apart. `before` counts the rows below each value."""
     rows, low, high = before[stops] - before[starts], distinct[starts], distinct[stops - 1]
     size = np.maximum(np.abs(low), np.abs(high))
     narrow = (high - low <= _WIDEST * size) | (size <= _WIDEST)
@@ -127,11 +118,9 @@ def _as_float32(values: np.ndarray | float) -> np.ndarray:
         return np.asarray(values, np.float32)
 
 
-def _is_meant(value: float) -> bool:
+def _is_deliberate(value: float) -> bool:
     """Whether a number is whole or has few digits, which round-off does not bring about."""
-    if value == np.floor(value):
-        return True
-    if value == float(f"{value:.6g}"):
+    if value in (np.floor(value), float(f"{value:.6g}")):
         return True
     float32 = _as_float32(value)
     return value == float(f"{value:.12g}") and value not in (float(float32), float(str(float32)))

@@ -16,7 +16,7 @@ _WHOLE_DIGITS = 15  # all that a float64 is sure to hold
 
 
 def show(column: Column, value: float, digits: int = 6) -> str:
-    """One value of a column."""
+    """Format one coded value of a column."""
     if np.isnan(value):
         return "missing"
     if isinstance(column, ItemColumn):
@@ -39,13 +39,13 @@ def show(column: Column, value: float, digits: int = 6) -> str:
 
 
 def change(a: float, b: float, text: Callable[[float, int], str], digits: int = 3, most: int = 12) -> str:
-    """ "a -> b", with the fewest digits that show the two values apart."""
+    """Return "a -> b", with the fewest digits that show the two values apart."""
     enough = next((count for count in range(digits, most) if text(a, count) != text(b, count)), digits)
     return f"{text(a, enough)} -> {text(b, enough)}"
 
 
 def percent(share: float, decimals: int = 0) -> str:
-    """With enough decimals that only none reads 0%, and only all 100%."""
+    """Format a share with enough decimals that only 0 shows as 0%, and only 1 as 100%."""
     if not _ROUND_OFF < share < 1 - _ROUND_OFF:  # A sum of shares can land on either side of 1.
         return f"{share:z.0%}"
     while 100 * min(share, 1 - share) < 10.0**-decimals:

@@ -11,10 +11,11 @@ from ..frame import File, Frame, reading_note
 from .grid import FEWEST_EMPTY, Grid, Layout, as_table, empty_rows, table_rows, used_columns, with_empty_rows
 from .survey import EDGE, SheetSurvey
 
-_MORE_HEADERS = 3  # rows below the names, such as a survey's questions and their codes
+_MORE_HEADERS = 3  # the most rows below the names that are skipped, such as units or a survey's questions
 
 
 def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
+    """Find the header, and the first and last row of data. Whatever is skipped gets a note."""
     used = np.flatnonzero((grid.filled() > 0) & (grid.lines > file.skip_lines))
     if not len(used):
         raise NoRowsError(f"{file} is empty. Give a file with rows of data.")
@@ -41,6 +42,7 @@ def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
             notes.append(f"{file} has no header. If its first {line_word} names the columns, give --header.")
     skipped(0, top, "above the table")
     start = top + (header is not None)
+    # With a single typed column, a word below the header is as likely to be a bad value as a unit.
     if header is not None and survey.typed.sum() > 1:
         while start + 1 < count and start <= header + _MORE_HEADERS and survey.is_heading(start):
             if survey.recurring(start) and (survey.text[start] != survey.text[header]).any():
@@ -83,7 +85,7 @@ def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
 
 
 def _has_row_names(survey: SheetSurvey, start: int, stop: int, n_names: int) -> bool:
-    """Whether every row has a name that the header does not head, as R writes them."""
+    """Whether every row starts with a name that has no cell in the header, as R writes them."""
     if set(survey.widths[start:stop]) != {n_names + 1} or not survey.cells[start:stop, n_names].any():
         return False
     distinct = len(set(survey.text[start:stop, 0])) == stop - start > 1

@@ -9,16 +9,17 @@ import polars as pl
 
 from ..._errors import InputError
 from ..._notes import Note
+from ..._report.text import count
 from ..frame import MAX_CELL_CHARACTERS, File, Frame, positions, reading_note
 from ..names import distinct_names
 
-MANY_EMPTY = 20  # rows; a fault in fewer could not be told from chance either
-FEWEST_EMPTY = 5  # in a small table
+# This many empty rows are read as missing values. The second number is enough in a small table.
+MANY_EMPTY, FEWEST_EMPTY = 20, 5
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Stripped text with null for empty, each row's line number, and the fields that each row had."""
+    """Cells as stripped text, with null for empty, and each row's line number and count of fields."""
 
     cells: pl.DataFrame
     lines: np.ndarray
@@ -35,7 +36,7 @@ class Grid:
         return cls(cells, lines, widths)
 
     def filled(self) -> np.ndarray:
-        """The number of cells in each row that are not empty."""
+        """Return the number of cells in each row that are not empty."""
         return self.cells.select(pl.sum_horizontal(pl.all().is_not_null())).to_series().to_numpy()
 
     def take(self, rows: np.ndarray) -> "Grid":
@@ -57,7 +58,7 @@ class Layout:
 
     first_line: int
     last_value_line: int
-    last_line: int
+    last_line: int  # This counts the empty rows that follow the last value.
     header: tuple[str | None, ...] | None
     width: int
     notes: tuple[Note, ...]
@@ -79,11 +80,11 @@ def _could_be_missing_values(grid: Grid, layout: Layout) -> np.ndarray:
 
 
 def empty_rows(grid: Grid, layout: Layout) -> np.ndarray:
-    """The lines within the table that have every field and no value."""
+    """Return the lines within the table that have every field and no value."""
     return grid.lines[_could_be_missing_values(grid, layout)]
 
 
-def are_missing_values(empty_lines: np.ndarray, n_rows: int) -> bool:
+def _are_missing_values(empty_lines: np.ndarray, n_rows: int) -> bool:
     """Whether empty rows are data. Those that only space a table out are few, or come at even steps."""
     many = len(empty_lines) >= MANY_EMPTY or len(empty_lines) >= max(n_rows / 4, FEWEST_EMPTY)
     steps = np.diff(empty_lines)
@@ -91,9 +92,9 @@ def are_missing_values(empty_lines: np.ndarray, n_rows: int) -> bool:
 
 
 def with_empty_rows(layout: Layout, empty_lines: np.ndarray, n_rows: int, n_lines: int, file: File) -> Layout:
-    """Settle what the empty rows are, in a table of `n_lines` of which `n_rows` have values."""
+    """Decide whether empty rows are data, and note that. Of the table's `n_lines`, `n_rows` have values."""
     inner = empty_lines[empty_lines < layout.last_value_line]
-    keep, notes = (n_rows == 0 and len(empty_lines) > 0) or are_missing_values(inner, n_rows), []
+    keep, notes = (n_rows == 0 and len(empty_lines) > 0) or _are_missing_values(inner, n_rows), []
     if keep:
         n_rows += len(empty_lines)
         text = (
@@ -109,13 +110,13 @@ def with_empty_rows(layout: Layout, empty_lines: np.ndarray, n_rows: int, n_line
         )
         notes.append(Note(text, "doubt"))
     if n_lines > n_rows:
-        skipped = _counted(n_lines - n_rows, "empty or repeated header row")
+        skipped = count(n_lines - n_rows, "empty or repeated header row")
         notes.append(reading_note(f"Skipped {skipped} within {file}."))
     return replace(layout, keeps_empty_rows=keep, notes=(*notes, *layout.notes))
 
 
 def table_rows(grid: Grid, layout: Layout, file: File) -> Grid:
-    """The data in all or part of a file, without the repeated headers and the spacing within it."""
+    """Return the rows of data in a grid, without repeated headers or spacing. Refuse a ragged row."""
     keep = layout.covers(grid) & _has_values(grid, layout)
     if layout.keeps_empty_rows:
         keep |= _could_be_missing_values(grid, layout)
@@ -133,24 +134,20 @@ def table_rows(grid: Grid, layout: Layout, file: File) -> Grid:
     return rows
 
 
-def ragged_row(file: File, line: int, found: int, expected: int) -> InputError:
+def ragged_row(file: File, line: int, width: int, expected: int) -> InputError:
     remedy = (
         "Put quotation marks around cells that hold the separator"
-        if found > expected
+        if width > expected
         else "If its last cells are empty, keep their separators. Otherwise complete or remove that row"
     )
     return InputError(
-        f"{file}, line {line} has {_counted(found, 'field')}, but the table has "
-        f"{_counted(expected, 'column')}. {remedy}, or give the right --separator."
+        f"{file}, line {line} has {count(width, 'field')}, but the table has "
+        f"{count(expected, 'column')}. {remedy}, or give the right --separator."
     )
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def used_columns(rows: Grid, layout: Layout) -> list[int]:
-    """The columns that have a name or any value."""
+    """Return the columns that have a name or any value."""
     names = layout.header or (None,) * layout.width
     empty = rows.cells.null_count().row(0)
     return [j for j, name in enumerate(names) if name or (j < len(empty) and empty[j] < len(rows.lines))]

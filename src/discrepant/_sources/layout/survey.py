@@ -15,7 +15,16 @@ _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|average|mean) ?(
 
 
 class SheetSurvey:
-    """What the rows near both ends, and some between, look like. Rows are numbered within the survey."""
+    """What the rows near both ends, and some between, look like. Rows are numbered within the survey.
+
+    Attributes:
+        cells, word: [row, column]: whether a cell is filled, and whether it is neither a value nor missing.
+        blocks: A number for each row, which rises after every empty row.
+        filled, typical: The number of filled cells in each row, and in a usual row.
+        full: Whether each row has more than half the usual cells.
+        typed: Whether each column holds mostly values: numbers, dates or booleans.
+        values, strays: How many values, and how many words, each row has in the typed columns.
+    """
 
     def __init__(self, grid: Grid, used: np.ndarray) -> None:
         n = len(used)
@@ -24,7 +33,7 @@ class SheetSurvey:
         picks = np.unique(np.r_[ends, np.arange(0, n, n // EDGE + 1), after_spaces.ravel().clip(max=n - 1)])
         rows = used[picks]
         self.lines, self.widths = grid.lines[rows], grid.widths[rows]
-        self.blocks = rows - picks  # rises at each empty row
+        self.blocks = rows - picks
         flat = pl.concat([column.alias("cell") for column in grid.cells[rows]], rechunk=True)
 
         def shaped(values: np.ndarray) -> np.ndarray:
@@ -40,18 +49,17 @@ class SheetSurvey:
         self.full = 2 * self.filled > self.typical
         values, words = value[self.full].sum(axis=0), self.word[self.full].sum(axis=0)
         self.typed = (values > 0) & (values >= words)
-        # In the columns of numbers and dates, each row's values and the words that do not belong there.
         self.values, self.strays = value[:, self.typed].sum(axis=1), self.word[:, self.typed].sum(axis=1)
 
     def first(self, row: int) -> str:
         return self.text[row, self.cells[row].argmax()]
 
     def recurring(self, row: int) -> int:
-        """How many of a row's words are also elsewhere in their columns."""
+        """Return how many of a row's words are also elsewhere in their columns."""
         return int(((self.text == self.text[row]).sum(axis=0)[self.word[row]] > 1).sum())
 
     def is_prose(self, row: int) -> bool:
-        return len(self.first(row).split()) > 2 or self.first(row).startswith("#") or ":" in self.first(row)
+        return len(self.first(row).split()) > 2 or ":" in self.first(row)
 
     def is_aside(self, row: int, apart: bool) -> bool:
         """Whether a row at either end is a title or a note. `apart` says that an empty row sets it off."""
@@ -83,7 +91,7 @@ class SheetSurvey:
         last_block = self.blocks[row] > self.blocks[max(start, row - 10)]
         if self._is_footnote(row) and (last_block or self.strays[row]):
             return True
-        # A name whose measurements are all missing is data, unless notes follow it closely.
+        # A last row with a label and no values is data, unless it is set apart or notes follow it directly.
         alone = row + 1 == len(self.lines) or self.blocks[row + 1] > self.blocks[row]
         shaped = self.widths[row] == self.widths[start] and not self.strays[row]
         if alone and shaped and not last_block and not self.is_prose(row):
@@ -97,11 +105,11 @@ class SheetSurvey:
         return bool(sentence and _FOOTNOTE.fullmatch(mark) and (self.typical > 2 or self.strays[row]))
 
     def is_heading(self, row: int) -> bool:
-        """Whether a row has only words in the columns of numbers and dates."""
+        """Whether a row has words, and no values, in the typed columns."""
         return bool(self.strays[row] and not self.values[row])
 
     def second_table(self, start: int, stop: int, header: int | None) -> int | None:
-        """The row, just below an empty one, that heads other columns."""
+        """Return the header of another table, if one starts just below an empty row."""
         for row in range(start + 1, stop - 1):
             spaced = self.blocks[row] > self.blocks[max(row - 3, start)]
             repeated = header is not None and (self.text[row] == self.text[header]).all()
@@ -111,6 +119,7 @@ class SheetSurvey:
         return None
 
     def header(self) -> int | None:
+        """Return the likeliest header at or above the first three consecutive rows of data, if any."""
         if not self.typed.any():
             lacks_corner = (self.filled == self.typical - 1) & ~self.cells[:, 0]
             row = int(((self.filled >= self.typical) | lacks_corner).argmax())
@@ -122,15 +131,15 @@ class SheetSurvey:
         return max(rows, key=self._merit, default=None)
 
     def _merit(self, row: int) -> tuple[int, ...]:
-        pure = not self.values[row]
-        return pure, self.filled[row], pure and self.blocks[row], not self.is_prose(row), -row
+        """Prefer a row with no values, then the fullest, the last block, short names, and the topmost."""
+        return not self.values[row], self.filled[row], self.blocks[row], not self.is_prose(row), -row
 
     def _may_name(self, row: int, data: np.ndarray) -> bool:
         if self.is_heading(row):
             return not (data[:row].any() and self.typed.sum() == 1 and self.recurring(row))
         if data[:row].any():
             return False
-        if self.strays[row]:
+        if self.strays[row]:  # Words beside whole numbers, as in "land,2019,2020".
             numbers = self._numbers(row)
             return bool(self.strays[row] >= self.values[row] or not (numbers != np.round(numbers)).any())
         # Names can be dates, or numbers such as years and wavelengths.

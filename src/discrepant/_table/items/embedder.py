@@ -15,9 +15,9 @@ from ..._sources.forks import usable_polars
 from ..._sources.frame import IMAGE, Frame
 from .sentence_model import SentenceModel
 
-# A batch holds so many texts, and no more characters than this if they are long.
+# The most texts in a batch, and the most characters.
 _BATCH_TEXTS, _BATCH_CHARACTERS = 64, 2**14
-# The same for images and their pixels.
+# The most images in a batch, and the most pixels.
 _BATCH_IMAGES, _BATCH_PIXELS = 32, 2**25
 _MOST_REMEMBERED = 2**16
 
@@ -49,9 +49,9 @@ class Embedder:
     def batches(
         self, texts: Sequence[str], width: int | None = None
     ) -> Iterator[tuple[list[int], np.ndarray]]:
-        """Places among distinct `texts`, and their vectors.
+        """Yield positions in the distinct `texts`, and their vectors.
 
-        A batch holds texts of like length, in an order that the texts alone decide.
+        A batch holds texts of similar length, in an order that the texts alone decide.
         """
         if self.remembered and len(self.remembered) > _MOST_REMEMBERED:
             self.remembered.clear()
@@ -61,20 +61,20 @@ class Embedder:
         new = sorted(set(range(len(texts))) - set(old), key=lambda i: (len(texts[i]), texts[i]))
         batches = _batches([len(texts[i]) for i in new], _BATCH_TEXTS, _BATCH_CHARACTERS)
         for batch in track(batches, "Embedding texts", len(batches)):
-            some = [texts[new[i]] for i in batch]
-            vectors = self._vectors(list(some), some, width)
+            strings = [texts[new[i]] for i in batch]
+            vectors = self._vectors(list(strings), strings, width)
             width = vectors.shape[1]
             if self.remembered is not None:
-                self.remembered.update(zip(some, vectors, strict=True))
+                self.remembered.update(zip(strings, vectors, strict=True))
             yield [new[i] for i in batch], vectors
 
     def texts(self, texts: Sequence[str], width: int | None = None) -> np.ndarray:
-        """[text, place] for distinct texts."""
+        """Return the vectors [text, dimension] of distinct texts."""
         places, vectors = zip(*self.batches(texts, width), strict=True)
         return np.concatenate(vectors)[np.argsort(np.concatenate(places))]
 
     def with_images(self, frame: Frame) -> Frame:
-        """A folder's frame with the function's vectors in place of the built-in ones."""
+        """Return a folder's frame with the function's vectors in place of the built-in ones."""
         from ..._sources.images import open_image
 
         if self.name is not None:
@@ -121,7 +121,7 @@ class Embedder:
 
 
 def _batches(sizes: Sequence[float], most: int, room: int) -> list[list[int]]:
-    """Runs of at most `most` items, whose sizes add up to at most `room` unless one alone is larger."""
+    """Cut items into runs of at most `most`, with sizes that sum to at most `room` unless one exceeds it."""
     batches: list[list[int]] = []
     used = 0.0
     for i, size in enumerate(sizes):

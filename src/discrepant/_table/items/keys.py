@@ -1,22 +1,25 @@
-"""The values that stand for items in a table."""
+"""The number that stands for a text, vector or image in a table.
+
+Its whole part is the item's size and its fraction is a hash, so equal items get equal keys.
+"""
 
 from typing import Any
 
 import numpy as np
 
-# Steps of a vector's size for each doubling of its norm. They are coarse, so that round-off changes none.
+# A vector's size grows by this much when its norm doubles. Coarse steps are not moved by round-off.
 _STEPS_PER_DOUBLING = 16
 _NORMS = 2.0**-64, 2.0**64  # at least, at most
 _VECTORS_AT_ONCE = 4096
 
 
 def without_numbers(text: Any) -> Any:
-    """Every number as 0. Dates and serial numbers within texts would tell any two periods apart."""
+    """Replace each number by 0. Dates and serial numbers within texts would tell any periods apart."""
     return text.str.replace_all(r"\d+", "0")
 
 
 def _keys(sizes: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-    # Half a unit, so that rounding never carries into the size.
+    # The hash fills only half a unit, so that rounding never carries into the size.
     return sizes + hashes * 2.0**-65
 
 
@@ -31,14 +34,14 @@ def vector_keys(vectors: np.ndarray, sized: bool) -> np.ndarray:
     odd = np.random.default_rng(0).integers(2**63, size=vectors.shape[1], dtype=np.uint64) * 2 + 1
     keys = np.empty(len(vectors))
     for start in range(0, len(vectors), _VECTORS_AT_ONCE):
-        some = vectors[start : start + _VECTORS_AT_ONCE].astype(np.float64, order="C") + 0.0
-        bits = some.view(np.uint64)
-        # A product carries bits only upward, and a short float has none at the low end.
+        batch = vectors[start : start + _VECTORS_AT_ONCE].astype(np.float64, order="C") + 0.0
+        bits = batch.view(np.uint64)
+        # Multiplying moves bits only upward, and a widened float32 has no low bits, so high ones move down.
         hashes = (bits ^ (bits >> 29)) @ odd
         with np.errstate(over="ignore", invalid="ignore"):
-            norms = np.clip(np.linalg.norm(some, axis=1), *_NORMS)
-        own = _keys(sized * np.rint(_STEPS_PER_DOUBLING * np.log2(norms)), hashes)
-        keys[start : start + len(some)] = np.where(np.isfinite(some).all(axis=1), own, np.nan)
+            norms = np.clip(np.linalg.norm(batch, axis=1), *_NORMS)
+        batch_keys = _keys(sized * np.rint(_STEPS_PER_DOUBLING * np.log2(norms)), hashes)
+        keys[start : start + len(batch)] = np.where(np.isfinite(batch).all(axis=1), batch_keys, np.nan)
     return keys
 
 
@@ -47,6 +50,6 @@ def size_of(norm: float) -> float:
 
 
 def norm_of(size: float) -> float:
-    """The norm of the vectors of that size, to about 2%."""
+    """Return the norm of the vectors of that size, to about 2%."""
     norm = 2 ** (size / _STEPS_PER_DOUBLING)
     return norm if norm > _NORMS[0] else 0.0

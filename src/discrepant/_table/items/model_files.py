@@ -32,7 +32,7 @@ class ModelFiles(NamedTuple):
     original: Path
 
     def settings(self, name: str) -> Any:
-        """The contents of one JSON file, or nothing if the model lacks it."""
+        """Return the contents of one JSON file, or {} if the model lacks it."""
         paths = [folder / name for folder in (self.folder, self.original) if (folder / name).is_file()]
         return json.loads(paths[0].read_bytes()) if paths else {}
 
@@ -54,7 +54,7 @@ def find_model(name: str) -> ModelFiles:
 
 
 def _with_original(files: ModelFiles) -> ModelFiles:
-    """An export drops the pooling and the length limit, but names the model that has them."""
+    """Fetch the settings of the original model, since an export drops the pooling and the length limit."""
     from huggingface_hub import snapshot_download
 
     name = str(files.settings("config.json").get("_name_or_path"))

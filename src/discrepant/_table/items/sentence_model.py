@@ -18,7 +18,7 @@ _STAGES = "Transformer", "Pooling", "Normalize"
 _POOLED = "sentence_embedding"  # the output of a graph that holds every stage
 _INPUT_TYPES = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 
-# From [text, token, place] without padding. sentence-transformers joins several in this order.
+# Each takes states [text, token, dimension] without padding. Several are joined in this order.
 _POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "cls": lambda tokens: tokens[:, 0],
     "max": lambda tokens: tokens.max(axis=1),
@@ -53,7 +53,9 @@ class Recipe(NamedTuple):
         modes = pooling.get("pooling_mode") or [
             mode for mode in _POOLINGS if pooling.get(f"pooling_mode_{_SWITCHES.get(mode, mode)}")
         ]
-        own, prompts = map(files.settings, ("sentence_bert_config.json", "config_sentence_transformers.json"))
+        settings, prompts = map(
+            files.settings, ("sentence_bert_config.json", "config_sentence_transformers.json")
+        )
         limits = [
             files.settings("tokenizer_config.json").get("model_max_length"),
             files.settings("config.json").get("max_position_embeddings") or _USUAL_LIMIT,
@@ -61,8 +63,8 @@ class Recipe(NamedTuple):
         return cls(
             poolings=(modes,) if isinstance(modes, str) else tuple(modes or ["mean"]),
             normalised="Normalize" in stages or not stages,
-            limit=int(own.get("max_seq_length") or min(filter(None, limits))),
-            lower_case=bool(own.get("do_lower_case")),
+            limit=int(settings.get("max_seq_length") or min(filter(None, limits))),
+            lower_case=bool(settings.get("do_lower_case")),
             prompt=(prompts.get("prompts") or {}).get(prompts.get("default_prompt_name"), ""),
             other_stages=tuple(stage for stage in stages if stage not in _STAGES),
         )
@@ -126,7 +128,7 @@ class SentenceModel:
         encodings = tokenizer.encode_batch([text.lower() for text in texts] if recipe.lower_case else texts)
         ids = [encoding.ids or [0] for encoding in encodings]
         # Texts of one length need no padding, so none costs time or affects a vector.
-        lengths = np.array([len(own) for own in ids])
+        lengths = np.array([len(tokens) for tokens in ids])
         runs = [np.flatnonzero(lengths == length) for length in np.unique(lengths)]
         vectors = np.concatenate([self._run(np.array([ids[i] for i in run])) for run in runs])
         if recipe.normalised:
@@ -141,7 +143,7 @@ class SentenceModel:
             "token_type_ids": np.zeros_like(ids),
             "position_ids": np.broadcast_to(np.arange(ids.shape[1]), ids.shape),
         }
-        needed = {each.name: _INPUT_TYPES.get(each.type) for each in session.get_inputs()}
+        needed = {node.name: _INPUT_TYPES.get(node.type) for node in session.get_inputs()}
         if others := [name for name in needed if name not in known]:
             raise self._refusal(f"takes {listed(others)}, which a text does not give")
         try:

@@ -1,4 +1,4 @@
-"""A column of lists as one column of a frame. Readers give a column for each place, as models need."""
+"""Gathering the columns name[0], name[1], ... that readers give, or lists written as text, into vectors."""
 
 import re
 from collections import Counter
@@ -20,13 +20,13 @@ _HEAD_ROWS, _SEARCHED_ROWS, _ONE_LENGTH = 20, 10_000, 0.75
 
 
 def vector_names(frames: Sequence[Frame]) -> set[str]:
-    """The columns that some sample holds as long lists. Only those of a table with names count."""
+    """Return the columns that some sample with named columns holds as long lists."""
     listed = {name for frame in frames if frame.named for name in frame.lists}
     return {name for name in listed if any(f"{name}[{SHORTEST - 1}]" in frame.names for frame in frames)}
 
 
 def written_vector_names(frames: Sequence[Frame]) -> set[str]:
-    """The columns of text such as "[0.1, 0.2, ...]", which is how a list is saved to CSV."""
+    """Return the columns of text such as "[0.1, 0.2, ...]", which is how a list is saved to CSV."""
     names = set()
     for frame in frames:
         for name, column in zip(frame.names, frame.columns, strict=True) if frame.matrix is None else ():
@@ -38,13 +38,13 @@ def written_vector_names(frames: Sequence[Frame]) -> set[str]:
 
 
 def _are_written(cells: list[str]) -> bool:
-    """Lists of many lengths, such as of tokens, are no vectors."""
+    """Whether most cells are lists of one length. Lists of many lengths, as of tokens, are not vectors."""
     lengths = Counter(len(re.findall(_NUMBER, cell)) for cell in cells if _WRITTEN.fullmatch(cell))
     return max(lengths.values(), default=0) > _ONE_LENGTH * len(cells)
 
 
 def gathered(frame: Frame, vectors: Collection[str]) -> Frame:
-    """The frame with each of these columns as a Polars array. Images become a struct of file and array."""
+    """Return the frame with these columns as Polars arrays. Images become a struct of file and array."""
     if not vectors:
         return frame
     pl = usable_polars()
@@ -71,7 +71,7 @@ def gathered(frame: Frame, vectors: Collection[str]) -> Frame:
 
 
 def _parsed(column: Any) -> Any:
-    """Written lists as an array of their commonest length. Other cells are missing."""
+    """Parse lists written as text. Those that lack the commonest length become missing."""
     if isinstance(column, np.ndarray) or column.dtype.is_nested():
         return column
     pl = usable_polars()
@@ -86,7 +86,7 @@ def _parsed(column: Any) -> Any:
 
 
 def unpacked(column: Any) -> tuple[np.ndarray, Any]:
-    """A gathered column's vectors [row, place], and the files that they came from if they are images."""
+    """Return a gathered column's vectors [row, dimension], and their files if they are images."""
     if column.dtype == usable_polars().Struct:
         return column.struct.field("vector").to_numpy(), column.struct.field("file")
     return column.to_numpy(), None
