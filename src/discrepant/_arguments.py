@@ -12,7 +12,7 @@ from ._errors import InputError
 
 Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
 
-# JSON readers hold numbers as doubles.
+# A seed must survive JSON readers, which hold numbers as doubles.
 _SEED_LIMIT = 2**53
 # Memory grows with the resamples, since each keeps a label for every unit and a value for every statistic.
 MOST_RESAMPLES = 1_000_000
@@ -26,7 +26,7 @@ def whole_number(value: Any, name: str, least: int) -> int:
 
 
 def ceil_div(total: int, part: int) -> int:
-    """How many parts of this size hold `total`."""
+    """Return how many parts of this size hold `total`."""
     return (total + part - 1) // part
 
 
@@ -93,5 +93,5 @@ class Resampling:
         return cls(float(alpha), int(n_resamples), resolve_seed(rng))
 
     def streams(self, count: int) -> list[np.random.Generator]:
-        """Independent generators, none of which repeats data that the caller made from the same seed."""
+        """Return independent generators. None repeats data that the caller made from the same seed."""
         return np.random.default_rng(self.seed).spawn(count)

@@ -17,7 +17,7 @@ class InputError(ValueError):
 
 
 class NoRowsError(InputError):
-    """The input is empty, which to a monitor is a finding."""
+    """The input has no rows. A monitor reports that as a finding, rather than fail."""
 
 
 class DiscrepantWarning(UserWarning):

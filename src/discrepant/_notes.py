@@ -1,4 +1,4 @@
-"""What a reader of a result should know, as text that the code can also tell apart."""
+"""The notes of a result: sentences for its reader, each with a kind for the code."""
 
 import warnings
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from ._errors import DiscrepantWarning
 
-Kind = Literal[
+NoteKind = Literal[
     "reading",  # how a file or a column was understood
     "left_out",  # a column that the result does not cover
     "method",  # what was done with the rows
@@ -17,16 +17,16 @@ Kind = Literal[
 class Note(str):
     """A string to users. Code asks for its `kind`, and never looks at its wording."""
 
-    kind: Kind
+    kind: NoteKind
 
-    def __new__(cls, text: str, kind: Kind = "method") -> Self:
+    def __new__(cls, text: str, kind: NoteKind = "method") -> Self:
         note = super().__new__(cls, text)
         note.kind = kind
         return note
 
 
 def warn_of_doubts(notes: Iterable[Note]) -> None:
-    """Raise each doubt as a warning, from the line that called the public function that calls this."""
+    """Issue each doubt as a warning. Call this from a public function, so that it names the user's line."""
     for note in notes:
         if note.kind == "doubt":
             warnings.warn(str(note), DiscrepantWarning, stacklevel=3)

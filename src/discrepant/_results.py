@@ -11,7 +11,7 @@ from ._report.report import Report
 
 SCHEMA = 1
 
-# Field metadata for what serves figures or further calls, and stays out of `to_dict`.
+# Field metadata that keeps a field out of `to_dict`.
 NOT_IN_JSON = {"json": False}
 
 

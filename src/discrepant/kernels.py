@@ -52,19 +52,19 @@ class _Radial:
     _smooth: ClassVar[bool] = False
 
     def _length(self) -> float:
-        """The unit in which `profile` takes distances."""
+        """Return the unit in which `profile` takes distances."""
         return 1.0
 
     def _lengths(self) -> list[Any]:
-        """The units of the kernels that `mmd_loss` adds up: numbers and tensors, or none for the median."""
+        """Return the bandwidths that `mmd_loss` sums over: numbers and tensors, or none for the median."""
         return [1.0]
 
     def _settings(self) -> list[float]:
-        """What `_rebuilt` needs beside the family."""
+        """Return what `_rebuilt` needs beside the family."""
         return []
 
     def _slope(self, r2: Any, value: Any, xp: ModuleType) -> Any:
-        """The derivative of `profile` where it has this `value`. Unless it is smooth, r2 must be above 0."""
+        """Return the derivative of `profile`, given its `value`. Unless it is smooth, r2 must be above 0."""
         raise NotImplementedError
 
     def profile(self, r2: Any, xp: ModuleType = np) -> Any:
@@ -137,7 +137,7 @@ class _Scaled(_Radial):
         return float(length)
 
     def _rates(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Draws of t."""
+        """Draw rates t of the Gaussians in the mixture."""
         raise NotImplementedError
 
     def spectrum(self, rng: np.random.Generator, columns: int = 1, count: int = 1024) -> np.ndarray:
@@ -369,7 +369,7 @@ _K = TypeVar("_K")
 
 
 def _rebuilt(family: str, settings: Sequence[float]) -> _BuiltIn:
-    """A kernel of unit bandwidth, from the strings and numbers that a compiler can pass on."""
+    """Rebuild a kernel of unit bandwidth from the strings and numbers that a compiler can pass on."""
     if family == Polynomial._family:
         degree, scale, offset = settings
         return Polynomial(int(degree), scale or None, offset)
@@ -378,14 +378,14 @@ def _rebuilt(family: str, settings: Sequence[float]) -> _BuiltIn:
 
 
 def _with_median(kernel: _K, median: Callable[[], float]) -> _K:
-    """`kernel`, with a "median" bandwidth turned into a number."""
+    """Return `kernel` with a "median" bandwidth turned into a number."""
     if isinstance(kernel, _Scaled) and kernel._wants_median():
         return replace(kernel, bandwidth=median())
     return kernel
 
 
 def _is_built_in(kernel: object) -> TypeGuard[_BuiltIn]:
-    """Whether `kernel`'s formula can stand in for a call to it, which a subclass may have changed."""
+    """Whether a back end may use `kernel`'s formula. A user's subclass may differ, so it must be called."""
     return type(kernel).__module__ == __name__
 
 

@@ -174,6 +174,8 @@ def test_workbooks_keep_every_digit_and_tell_text_from_numbers(tmp_path):
         ("2020-01-01,2020-01-02\n1,2\n3,4\n", ["2020-01-01", "2020-01-02"], [[1, 2], [3, 4]]),
         ("v\n" + "".join(f"{k}.5 kg\n" for k in range(30)), ["v"], [[k + 0.5] for k in range(30)]),
         ("a,b,\n1,2,\n3,4\n", ["a", "b"], [[1, 2], [3, 4]]),
+        ("v\nPLN 5\n7 CHF\n", ["v"], [[5], [7]]),
+        ("v,w\nWAHR,1\nFALSCH,2\nyes,3\n", ["v", "w"], [[1, 1], [0, 2], [1, 3]]),
         ("a,a\n1,2\n3,4\n", ["a", "a (2)"], [[1, 2], [3, 4]]),
         ('v\n1\n""\n3\n', ["v"], [[1], [NAN], [3]]),
         (

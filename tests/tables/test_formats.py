@@ -207,7 +207,7 @@ def test_a_folder_of_parquet_files(path):
 
 
 def test_partition_folders_add_columns_below_the_root_only(tmp_path):
-    frame = FRAME.assign(year=np.repeat([2020, 2021], 30), town="a/b c")
+    frame = FRAME.assign(year=np.repeat([2020, 2021], 30), town=[None] * 10 + ["a/b c"] * 50)
     frame.to_parquet(tmp_path / "run=3" / "data", partition_cols=["year", "town"])
     table = load_table(tmp_path / "run=3" / "data", frame)
     assert len(table.types) == 4

@@ -59,7 +59,7 @@ def _root(
 
 
 def _exit_on_signals() -> None:
-    """These would end the process on the spot. An exception lets a write remove its draft on the way out."""
+    """Turn SIGTERM and SIGHUP into an exit, so that `finally` blocks run and the exit status is set."""
     for number in signal.Signals:
         # `nohup` has SIGHUP ignored, and it stays so.
         if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:

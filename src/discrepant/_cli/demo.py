@@ -55,8 +55,8 @@ def _digits(folder: Path, seed: int) -> None:
 
     show(f"\n{heading('2. Do zeros differ from other zeros?')}\n")
     # The file runs writer by writer, so its first and last zeros really do differ.
-    some, others = np.array_split(np.random.default_rng(seed).permutation(zeros), 2)
-    show(render(mmd_test(some, others, rng=seed).report(["zeros", "other zeros"])))
+    half, other_half = np.array_split(np.random.default_rng(seed).permutation(zeros), 2)
+    show(render(mmd_test(half, other_half, rng=seed).report(["zeros", "other zeros"])))
 
     figures = (
         plots.kernel_heatmap(zeros[:100], ones, names=("zeros", "ones"), rng=seed),

@@ -15,7 +15,7 @@ _MOST_THREADS = 4096  # More than any machine has cores, and about what a system
 
 
 def option(name: str, metavar: str | None, text: str) -> Any:
-    """An option whose default, if it matters, is described in `text`."""
+    """Declare an option whose default, if it matters, is described in `text`."""
     return typer.Option(name, metavar=metavar, help=text, show_default=False)
 
 
@@ -58,7 +58,7 @@ class ResamplingFlags:
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Make options of the fields of each parameter that is a dataclass. `command` gets them together."""
+    """Expand each dataclass parameter into one option for each field, and rebuild it for `command`."""
     groups: dict[str, type] = {}
     parameters: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command).parameters.items():

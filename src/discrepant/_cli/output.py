@@ -67,13 +67,13 @@ def check_output(path: str | None, inputs: Sequence[str]) -> None:
 
 
 def short_names(files: Sequence["File"]) -> list[str]:
-    """What a report calls the files: their names alone, unless only their folders tell them apart."""
+    """Name the files for a report, without their folders unless only those tell them apart."""
     names = [str(replace(file, path=os.path.basename(os.path.normpath(file.path)))) for file in files]
     return names if len(set(names)) == len(names) else [str(file) for file in files]
 
 
 def _command_line(seed: int | None) -> str:
-    """The command as typed, with the seed that replays it."""
+    """Return the command as typed, with the seed that replays it."""
     words = sys.argv[1:]
     if seed is not None and not any(word.partition("=")[0] == "--seed" for word in words):
         end = words.index("--") if "--" in words else len(words)

@@ -1,4 +1,4 @@
-"""How a command meets errors, warnings and progress."""
+"""Showing a command's errors, warnings and progress."""
 
 import atexit
 import gc
@@ -101,7 +101,7 @@ def _announcing_compilation(status: _Status) -> Iterator[None]:
 
 @contextmanager
 def _collecting_rarely() -> Iterator[None]:
-    """Imports make many objects and no garbage, and searching them takes a fifth of a short run."""
+    """Run the garbage collector rarely. Imports make many objects, and scanning them slows a short run."""
     thresholds = gc.get_threshold()
     gc.set_threshold(50_000)
     atexit.unregister(gc.freeze)

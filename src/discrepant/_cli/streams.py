@@ -34,7 +34,7 @@ class _Outlet(io.RawIOBase):
         except OSError as error:
             with suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
-            # A reader that has left, such as `head`, has all that it wanted.
+            # A closed pipe is no error: the reader, such as `head`, has all that it wanted.
             if self.essential and not isinstance(error, BrokenPipeError):
                 raise InputError(
                     f"Cannot write to standard output: {error.strerror}. Send it somewhere else."
@@ -53,6 +53,6 @@ def _guarded(stream: TextIO | None, *, essential: bool) -> TextIO:
 
 
 def guard_standard_streams() -> None:
-    """Make a failure to write the result bad input, and let a lost message change nothing."""
+    """Report a failure to write standard output as an `InputError`, and ignore one on standard error."""
     sys.stdout = _guarded(sys.stdout, essential=True)
     sys.stderr = _guarded(sys.stderr, essential=False)

@@ -18,7 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 @lru_cache(maxsize=1)
 def _libraries(n_modules: int) -> ThreadpoolController:
-    """Finding the libraries takes milliseconds, and only an import can add one."""
+    """Find the BLAS libraries. That is slow, so it is repeated only when more modules have been imported."""
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -28,7 +28,7 @@ def _threaded(libraries: ThreadpoolController) -> list[str]:
 
 @contextmanager
 def _limit_here(libraries: ThreadpoolController) -> Iterator[Any]:
-    """Limit what still has several threads as seen from this one. Yields the limiter, if it holds one."""
+    """Limit the libraries that still use several threads. Yield the limiter, or None if none took effect."""
     threaded = _threaded(libraries)
     if threaded:
         with libraries.select(filepath=threaded).limit(limits=1) as limiter:
@@ -70,7 +70,7 @@ class _Keeper:
                 self.thread.shutdown()
 
     def forget_other_threads(self) -> None:
-        """A forked child has the limit, and no keeper to lift it."""
+        """Lift the limit in a forked child, which inherits it but not the keeper thread."""
         if self.holders and self.limiter is not None:
             with self.limiter:
                 pass

@@ -13,7 +13,7 @@ _STRIP = 256
 # In float32, a row this many squared lengths from the centre loses the distances to its neighbours.
 FAR = 4.0
 _MOST_FAR_ROWS = 0.1
-# Within this many squared lengths, a kernel varies too little for float32.
+# If all rows lie within this many squared lengths, the kernel varies too little for float32.
 FLAT = 1e-3
 # Squared distances below these shares of a row's squared norm are recomputed from differences: in float32
 # for far rows, in float32 for any row under a square root, and in float64.
@@ -26,7 +26,7 @@ OVERFLOW = (
 
 
 def central_row(rows: np.ndarray) -> np.ndarray:
-    """Medians of a few rows. One outlier would drag a mean so far that the other rows lost their digits."""
+    """Return the medians of a subsample. Centring on a mean would let one outlier cost all rows digits."""
     sample = np.sort(rows[:: ceil_div(len(rows), CENTRE_ROWS)], axis=0)
     return sample[len(sample) // 2]
 
@@ -67,14 +67,14 @@ class Distances:
         threads.over_rows(fill, rows.shape)
 
     def tile(self, rows: slice, columns: slice) -> np.ndarray:
-        """Squared distances between two ranges of rows. In float32 they may fall slightly below zero."""
+        """Return squared distances between two ranges of rows. In float32 they may be slightly negative."""
         r2 = self.left[rows] @ self.right[columns].T
         if self.needs_repair:
             loops.repair(r2, self.limits[rows], self.rows[rows], self.rows[columns], self.unit)
         return r2
 
     def upper_tile(self, rows: slice) -> np.ndarray:
-        """`tile(rows, rows)`, with little work below the diagonal, where the values are arbitrary."""
+        """Return `tile(rows, rows)`, except that the values below the diagonal are arbitrary."""
         size = rows.stop - rows.start
         r2 = np.empty((size, size), self.dtype)
         for start in range(0, size, _STRIP):

@@ -1,4 +1,4 @@
-"""The engine in linear time: G = FF' less its diagonal terms, where F holds each unit's feature sums."""
+"""Quadratic forms in linear time, for G = FF' less its diagonal, where F holds each unit's feature sums."""
 
 import numpy as np
 
@@ -8,18 +8,18 @@ from .jit import compiled
 def feature_forms(
     sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """a'Ga, a'G1 and 1'G1 as [block, kernel, resample], for each 0/1 column a of `labels` [unit, resample].
+    """Return a'Ga, a'G1 and 1'G1 [block, kernel, resample] for each 0/1 column a of `labels`.
 
-    `sums` is [unit, block, feature]. Each row of `mixing` [kernel, feature] weights a block's features into
-    one kernel. `diagonal` [unit, block, kernel] is what to take off G[u, u].
+    `labels` is [unit, resample] and `sums` is [unit, block, feature]. Each row of `mixing` [kernel, feature]
+    weights a block's features into one kernel. `diagonal` [unit, block, kernel] is subtracted from G[u, u].
     """
     n_units, n_blocks, size = sums.shape
     marked = (sums.reshape(n_units, -1).T @ labels).reshape(n_blocks, size, -1)
-    own = (diagonal.reshape(n_units, -1).T @ labels).reshape(n_blocks, len(mixing), -1)
+    self_pairs = (diagonal.reshape(n_units, -1).T @ labels).reshape(n_blocks, len(mixing), -1)
     everything = sums.sum(axis=0)
-    touching = (mixing * everything[:, None]) @ marked - own
+    touching = (mixing * everything[:, None]) @ marked - self_pairs
     total = everything**2 @ mixing.T - diagonal.sum(axis=0)
-    return mixing @ np.square(marked, out=marked) - own, touching, total[:, :, None]
+    return mixing @ np.square(marked, out=marked) - self_pairs, touching, total[:, :, None]
 
 
 @compiled

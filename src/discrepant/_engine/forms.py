@@ -30,6 +30,7 @@ class _Work(NamedTuple):
 
 
 def _spans(offsets: np.ndarray, side: int) -> list[Span]:
+    """Cut the rows into ranges of at most `side`. A unit may straddle several."""
     spans, start = [], 0
     while start < offsets[-1]:
         first = int(np.searchsorted(offsets, start, "right")) - 1
@@ -49,10 +50,10 @@ def _run(work: _Work, job: tuple[int, int, int]) -> tuple[slice, slice, np.ndarr
         panel[:, :, b.units.start - first : b.units.stop - first] += work.tiles.sums(a, b)
     quadratic = np.empty((len(panel), work.weights.shape[1]))
     for start in range(0, quadratic.shape[1], _RESAMPLES_AT_ONCE):
-        some = slice(start, start + _RESAMPLES_AT_ONCE)
-        products = panel.reshape(-1, last - first) @ work.weights[first:last, some].astype(np.float64)
-        left = work.weights[a.units, some].astype(np.float64)
-        quadratic[:, some] = np.einsum("kub,ub->kb", products.reshape(*panel.shape[:2], -1), left)
+        batch = slice(start, start + _RESAMPLES_AT_ONCE)
+        products = panel.reshape(-1, last - first) @ work.weights[first:last, batch].astype(np.float64)
+        left = work.weights[a.units, batch].astype(np.float64)
+        quadratic[:, batch] = np.einsum("kub,ub->kb", products.reshape(*panel.shape[:2], -1), left)
     return a.units, slice(first, last), quadratic, panel.sum(2), panel.sum(1)
 
 

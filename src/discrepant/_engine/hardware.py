@@ -27,7 +27,7 @@ _NO_GPU = (
 class Hardware:
     threads: Threads  # for the small steps, which always run here
     workers: Workers  # for the passes over all rows
-    most_jobs: int | None = None  # each job's result crosses the network, so a cluster wants few of them
+    most_jobs: int | None = None  # A cluster needs few jobs, since each result crosses the network.
     torch_device: Any = None
     jax_device: Any = None
 
@@ -74,14 +74,14 @@ def check_method(method: str, choices: tuple[str, ...], device: str) -> None:
 
 
 def device_for(device: str, **samples: Any) -> str:
-    """The `device` argument, or "gpu" if the samples are CUDA tensors."""
+    """Return the `device` argument, or "gpu" if the samples are CUDA tensors."""
     one_of(device, "device", ("cpu", "gpu"))
     holder = tensor_device(**samples)
     return "gpu" if holder is not None and holder.type == "cuda" else device
 
 
 def _triton_device(holder: Any) -> Any:
-    """The PyTorch device that holds the samples, or else the current GPU. None if Triton cannot use it."""
+    """Return the device of the samples, or else the current GPU, or None if Triton cannot use it."""
     if holder is not None and holder.type == "cuda":
         require_extra("torch", "A CUDA tensor")
         if not triton_runs_on(holder):
@@ -112,7 +112,7 @@ def _jax_device() -> Any:
 def hardware(
     n_jobs: int | None, device: str = "cpu", client: Any = None, **samples: Any
 ) -> Iterator[Hardware]:
-    """Check the user's choices and open them, with BLAS held to one thread. CUDA `samples` pick the GPU."""
+    """Yield the hardware that the arguments ask for, with BLAS on one thread. CUDA `samples` pick a GPU."""
     threads, device = Threads(n_jobs), device_for(device, **samples)
     if device == "gpu" and client is not None:
         raise InputError("A GPU and a Dask cluster cannot be used together. Choose one.")

@@ -1,4 +1,4 @@
-"""Gaussian kernels from rows to a few fixed points, which is how kernels stay linear in the rows."""
+"""Gaussian kernels from rows to a few fixed points, the landmarks, in time linear in the rows."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,9 +7,9 @@ import numpy as np
 
 from . import loops
 
-# So many rows' distances stay in the cache between the product that makes them and the loop that uses them.
+# A tile of this many rows stays in the cache between the product that makes it and the loop that uses it.
 _TILE_ROWS = 128
-# Relative to a point's squared norm, and absolutely: below this float32 cannot tell a distance from zero.
+# Float32 cannot tell a squared distance from zero below this share of a squared norm, plus this floor.
 _RESOLUTION, _FLOOR = 1e-4, 1e-6
 
 
@@ -29,13 +29,13 @@ class Points:
         return self._left(rows) @ self.right
 
     def tiles(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """Each tile's first row, and its squared distances, which the next tile overwrites."""
+        """Yield each tile's first row, and its squared distances, which the next tile overwrites."""
         left = self._left(rows)
-        size = max(_TILE_ROWS, rows.shape[1])  # Wide rows spend their time in the product, which likes many.
+        size = max(_TILE_ROWS, rows.shape[1])  # For wide rows the product dominates, and needs large tiles.
         tile = np.empty((min(size, len(rows)), len(self.points)), np.float32)
         for start in range(0, len(rows), size):
-            some = left[start : start + size]
-            yield start, np.matmul(some, self.right, out=tile[: len(some)])
+            batch = left[start : start + size]
+            yield start, np.matmul(batch, self.right, out=tile[: len(batch)])
 
     def nearest(self, rows: np.ndarray) -> np.ndarray:
         return np.concatenate([tile.argmin(axis=1) for _, tile in self.tiles(rows)])
@@ -69,14 +69,14 @@ class Landmarks(Points):
         self.limits = np.maximum(nearest / 4, least).astype(np.float32)
 
     def kernels(self, rows: np.ndarray, edges: np.ndarray) -> Kernels:
-        """Unit u holds rows edges[u] to edges[u + 1]."""
+        """Sum the kernels by unit and by row. Unit u holds rows edges[u] to edges[u + 1]."""
         sums = np.zeros((len(edges) - 1, len(self.rates), self.summed))
         densities = np.empty((len(rows), len(self.rates)), np.float32)
         unit = np.repeat(np.arange(len(sums)), np.diff(edges))
         nearest = np.empty(len(rows) if self.finds_nearest else 0, np.intp)
         for start, r2 in self.tiles(rows):
-            some = slice(start, start + len(r2))
-            loops.add_landmarks(r2, self.rates, self.limits, unit[some], sums, densities[some])
+            batch = slice(start, start + len(r2))
+            loops.add_landmarks(r2, self.rates, self.limits, unit[batch], sums, densities[batch])
             if self.finds_nearest:
-                r2.argmin(axis=1, out=nearest[some])
+                r2.argmin(axis=1, out=nearest[batch])
         return Kernels(sums, densities, nearest)

@@ -12,12 +12,13 @@ from .jit import compiled
 
 # Column totals are kept in the tile's own precision for this many rows, then moved to float64.
 _ROWS_PER_FLUSH = 32
-# Each squaring doubles the relative error, so a ladder starts afresh this often.
+# A ladder is a series of kernels, its rungs, each of half the last one's bandwidth and so its fourth power.
+# Each squaring doubles the relative error, so the exponential is computed afresh this often.
 _RUNGS_PER_EXP = 4
 
 
 def _exp2_coefficients(degree: int) -> list[float]:
-    """Near-minimax polynomial for 2^f on [-1/2, 1/2], highest power first, and exactly 1 at 0."""
+    """Return a near-minimax polynomial for 2^f on [-1/2, 1/2], highest power first. It is 1 at 0."""
     nodes = np.cos(np.pi * (np.arange(degree) + 0.5) / degree) / 2
     slopes = np.linalg.solve(np.vander(nodes), np.expm1(nodes * math.log(2)) / nodes)
     return [*slopes.tolist(), 1.0]
@@ -193,7 +194,7 @@ def repair(r2: np.ndarray, limits: np.ndarray, a: np.ndarray, b: np.ndarray, uni
 
 @compiled
 def centred_norms(rows: np.ndarray, centre: np.ndarray, unit: float) -> np.ndarray:
-    """|unit (row - centre)|^2 for each row."""
+    """Return |unit (row - centre)|^2 for each row."""
     norms = np.empty(len(rows))
     for i in range(len(rows)):
         total = 0.0

@@ -1,4 +1,4 @@
-"""The median distance between pooled rows: a function of their contents, and never of their order."""
+"""The median distance between pooled rows, which must not depend on their order."""
 
 import numpy as np
 
@@ -7,10 +7,10 @@ from .distances import Distances
 from .jit import compiled
 from .workers import Threads
 
-# Up to this many rows the median is exact. Above it, so many rows stand for the rest.
+# Up to this many rows the median is exact. Above it, a subsample of this size is used.
 MEDIAN_ROWS = 2048
 _STRIP = 128
-# Quantiles of a pilot's distances between which the median nearly always lies.
+# The median nearly always lies between these quantiles of a small pilot sample of distances.
 _BRACKET = 0.38, 0.62
 
 
@@ -20,7 +20,7 @@ def _hash_words(words: np.ndarray) -> np.ndarray:
     for i in range(len(words)):
         total = np.uint64(0)
         for c in range(words.shape[1]):
-            # The two zeros are one value. The mixing is SplitMix64's, salted by the column.
+            # 0.0 and -0.0 hash alike. The mixing is SplitMix64's, salted by the column.
             z = words[i, c] if words[i, c] << np.uint64(1) else np.uint64(0)
             z += np.uint64(c + 1) * np.uint64(0x9E3779B97F4A7C15)
             z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -31,17 +31,17 @@ def _hash_words(words: np.ndarray) -> np.ndarray:
 
 
 def row_hashes(rows: np.ndarray) -> np.ndarray:
-    """A 64-bit hash of each row's values."""
+    """Return a 64-bit hash of each row's values."""
     return _hash_words(np.ascontiguousarray(rows, dtype=np.float64).view(np.uint64))
 
 
-def subsample(rows: np.ndarray, size: int, threads: Threads) -> np.ndarray:
-    """At most `size` rows, evenly spaced in the order of their hashes, so repeats keep their share."""
+def _subsample(rows: np.ndarray, size: int, threads: Threads) -> np.ndarray:
+    """Return about `size` rows, evenly spaced in the order of their hashes, so repeats keep their share."""
     hashes = np.concatenate(threads.over_rows(lambda part: row_hashes(rows[part]), rows.shape))
     order = np.argsort(hashes)
     if len(rows) > size:
         order = order[(2 * np.arange(size) + 1) * len(rows) // (2 * size)]
-        if hashes[order[0]] == hashes[order[-1]]:  # The few rows that differ were all passed over.
+        if hashes[order[0]] == hashes[order[-1]]:  # The few rows that differ were all skipped.
             order = np.r_[order, hashes.argmin(), hashes.argmax()]
     return rows[order]
 
@@ -69,8 +69,8 @@ def _sift_strip(shared: tuple[Distances, float, float], start: int) -> tuple[int
 
 @one_blas_thread()
 def median_distance(rows: np.ndarray, threads: Threads) -> float:
-    """The median of the non-zero distances, or 1 if all rows are identical."""
-    sample = subsample(rows, MEDIAN_ROWS, threads)
+    """Return the median of the non-zero distances, or 1 if all rows are identical."""
+    sample = _subsample(rows, MEDIAN_ROWS, threads)
     # A typical step between rows keeps the squares within range, whatever the units.
     steps = np.abs(sample[1:] / 2 - sample[:-1] / 2).max(axis=1)
     if not steps.any():
@@ -78,7 +78,7 @@ def median_distance(rows: np.ndarray, threads: Threads) -> float:
     length = max(float(np.quantile(steps[steps > 0], 0.5)), 1e-300)
     distances = Distances(sample, length, threads=threads)
 
-    # Sorting all pairs would cost more than the test. A few of them bracket the median, mostly.
+    # Keeping only the distances near the median halves the time. If the pilot misses it, all are kept.
     brackets = [(5e-324, np.inf)]
     if len(sample) > 2 * _STRIP:
         pilot = distances.tile(slice(0, None, len(sample) // _STRIP), slice(1, None, len(sample) // _STRIP))

@@ -1,22 +1,22 @@
-"""A centre and a scale for each column, which a few wild values do not move."""
+"""A centre and a scale for each column, which are robust to outliers."""
 
 import numpy as np
 
-# A column's typical distance from its median is the one that this share of its other values exceed.
+# A column's typical distance from its median is exceeded by this share of the values that differ from it.
 _TAIL = 0.1
 # Values count as no further out than this many typical distances.
 _CLIP = 3
-# A mostly constant column keeps this share of its typical distance, so its few other values do not tower.
+# The least scale, in typical distances. It keeps the rare values of a mostly constant column moderate.
 _LEAST_SCALE = 0.25
 
 
 def centre_and_scale(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Medians, and standard deviations with the tails pulled in. Values that are not finite are skipped."""
+    """Return the medians and winsorised standard deviations of the columns' finite values."""
     return centre_and_scale_sorted(np.sort(np.ascontiguousarray(rows.T, dtype=np.float64), axis=1))
 
 
 def centre_and_scale_sorted(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same from sorted columns [column, row]."""
+    """Return `centre_and_scale` from sorted columns [column, row]."""
     index, finite = np.arange(len(ordered)), np.isfinite(ordered)
     count = finite.sum(axis=1)
     centre = np.where(count > 0, ordered[index, finite.argmax(axis=1) + count // 2], 0.0)

@@ -1,4 +1,4 @@
-"""Who runs the jobs.
+"""Running jobs on threads.
 
 Jobs are serial functions in a thread pool of our own, because Numba's threading layers abort after
 a fork or under concurrent callers. Results arrive in order, so sums never depend on the thread count.
@@ -15,7 +15,7 @@ from .._errors import InputError
 from .blas import one_blas_thread
 
 T = TypeVar("T")
-# Copying this many values takes a few times as long as handing them to a thread.
+# A step of this many values is long enough to be worth handing to a thread.
 _VALUES_PER_STEP = 2**19
 
 
@@ -60,11 +60,9 @@ class Threads:
                 pool.shutdown(cancel_futures=True)
 
     def over_rows(self, step: Callable[[slice], T], shape: tuple[int, ...]) -> list[T]:
-        """`step(rows)` for consecutive ranges of the rows of an array. A small one stays on this thread."""
+        """Return `step(rows)` for consecutive ranges of an array's rows. A small array uses no threads."""
         size = max(_VALUES_PER_STEP // shape[1], 1)
         ranges = [slice(start, start + size) for start in range(0, shape[0], size)]
-        return (
-            [step(ranges[0])]
-            if len(ranges) == 1
-            else list(self.map(lambda _, rows: step(rows), None, ranges))
-        )
+        if len(ranges) == 1:
+            return [step(ranges[0])]
+        return list(self.map(lambda _, rows: step(rows), None, ranges))

@@ -8,25 +8,25 @@ import numpy as np
 from .blocks import Histogram, Interval
 
 _NULL_BINS = 40
-_FEWEST_UPRIGHT_BARS = 5  # Fewer read better as labelled lines.
+_FEWEST_UPRIGHT_BARS = 5  # Fewer bins are clearer as labelled horizontal bars.
 _FARTHEST_MARK = 2  # In ranges of the null. An axis that reached further would squash its histogram.
 _SHADES = 5  # As many as style.css has.
 
 
 def shade(value: float) -> int:
-    """The number of the shade for a value from 0 to 1."""
+    """Return the number of the shade for a value from 0 to 1."""
     return min(max(int(value * _SHADES), 0), _SHADES - 1)
 
 
 def axis_labels(labels: Sequence[str]) -> list[str]:
-    """The first label, the last, and the middle one where there is room between them."""
+    """Return the first label, the last, and the middle one where there is room between them."""
     if len(labels) < _FEWEST_UPRIGHT_BARS:
         return list(labels)
     return [labels[0], labels[len(labels) // 2], labels[-1]]
 
 
 def on_axis(value: float, interval: Interval) -> float:
-    """The place of a value on an interval's axis, in percent."""
+    """Return the place of a value on an interval's axis, in percent."""
     share = (value - interval.start) / (interval.end - interval.start)
     return round(100 * min(max(share, 0), 1), 1)
 
@@ -43,26 +43,26 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Distribution:
+class DistributionChart:
     """`upright` bars lie on an axis. The others, categories and the missing values, each get a line."""
 
     upright: list[Bar]
     lines: list[Bar]
 
 
-def distribution(histogram: Histogram) -> Distribution:
+def distribution(histogram: Histogram) -> DistributionChart:
     top = max(*histogram.x, *histogram.y) or 1.0
     bins = zip(histogram.labels, histogram.x, histogram.y, strict=True)
     bars = [Bar(label, x, y, 100 * x / top, 100 * y / top) for label, x, y in bins]
     if not histogram.ordered or len(bars) < _FEWEST_UPRIGHT_BARS:
-        return Distribution([], bars)
+        return DistributionChart([], bars)
     on_the_axis = len(bars) - histogram.off_axis
-    return Distribution(bars[:on_the_axis], bars[on_the_axis:])
+    return DistributionChart(bars[:on_the_axis], bars[on_the_axis:])
 
 
 @dataclass(frozen=True)
-class Null:
-    """The resampled statistics as heights in percent, and the observed one's place, None if far beyond."""
+class NullChart:
+    """A histogram of resampled statistics, in percent. `place` is the observed one's, or None if far off."""
 
     heights: list[float]
     low: float
@@ -70,7 +70,7 @@ class Null:
     place: float | None
 
 
-def null_distribution(values: np.ndarray, observed: float) -> Null | None:
+def null_distribution(values: np.ndarray, observed: float) -> NullChart | None:
     values = values[np.isfinite(values)]
     if not len(values) or np.ptp(values) <= 1e-12 * np.abs(values).max():
         return None
@@ -79,4 +79,4 @@ def null_distribution(values: np.ndarray, observed: float) -> Null | None:
     high = max(high, observed) if near else high + (high - low) / 2
     counts = np.histogram(values, _NULL_BINS, (low, high))[0]
     place = 100 * (observed - low) / (high - low) if near else None
-    return Null((100 * counts / counts.max()).tolist(), low, high, place)
+    return NullChart((100 * counts / counts.max()).tolist(), low, high, place)

@@ -33,14 +33,14 @@ class Arc:
 
 @dataclass(frozen=True)
 class NodePlaces:
-    """The strongest arc is last, so that it is drawn on top."""
+    """Nodes on a circle and their arcs. The strongest arc is last, so that it is drawn on top."""
 
     nodes: list[Node]
     arcs: list[Arc]
 
 
 def lay_out(network: NetworkChart, most_links: int, most_nodes: float = math.inf) -> NodePlaces:
-    """The strongest links that fit, with strongly linked nodes side by side so that few arcs cross."""
+    """Place the strongest links that fit, with strongly linked nodes side by side so that few cross."""
     links: list[Link] = []
     linked: set[str] = set()
     for link in network.links[:most_links]:

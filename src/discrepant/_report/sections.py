@@ -11,7 +11,7 @@ _CLOSEST = 3
 def columns_sections(
     columns: Sequence[Change], samples: Sequence[str], title: str, aside: str, *, closest_in_text: bool
 ) -> list[Block]:
-    """The flagged columns under `title`, or else those that come closest. A page also lists them all."""
+    """Show the flagged columns under `title`, or else those that come closest. A page also lists all."""
     flagged = [column for column in columns if column.flagged]
     if flagged:
         first = Section(title, [Cards(flagged, samples)], aside)

@@ -1,4 +1,4 @@
-"""Numbers and users' text, as every report words them."""
+"""Formatting numbers and users' text for reports and messages."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ _JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"
 
 
 def safe(text: object, limit: int | None = None) -> str:
-    """Text on one line, with control characters shown as escapes so that they cannot act."""
+    """Return text on one line, with control characters shown as escapes so that they cannot act."""
     line = str(text)
     if not line.isprintable():
         line = "".join(map(_visible, line))
@@ -39,13 +39,13 @@ def p_value(pvalue: float, n_resamples: int | None = None) -> str:
 
 
 def first_rows(rows: Sequence[int], total: int, most: int = 6) -> str:
-    """The first few of some row numbers, with dots if there are more among `total`."""
+    """List the first few row numbers, with dots if there are more among `total`."""
     first = rows[:most]
     return ", ".join(map(str, first)) + (", ..." if total > len(first) else "")
 
 
 def quoted(text: object, limit: int = 60) -> str:
-    """Users' text inside a message: short, on one line, and free of control characters."""
+    """Quote users' text for a message: short, on one line, and free of control characters."""
     text = str(text)
     return repr(text if len(text) <= limit else text[: limit - 1] + "…")
 

@@ -23,6 +23,7 @@ from .local import explaining, starts_with
 from .pieces import Piece, Stamp, joined, spans
 
 MAGIC = b"PAR1"
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def parts(file: File) -> list[str]:
@@ -68,17 +69,12 @@ def _scan(path: str, root: str) -> Any:
     scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
     stored = scan.collect_schema()
     check_width(path, len(stored))
-    added = [key for key in _folder_keys(os.path.relpath(path, root)) if key not in stored]
-    if not added:
-        return scan
-    # Polars also reads the folders above the root, and would type each part's keys by their one value.
-    types = {key: stored.get(key, pl.String) for key in _folder_keys(path)}
-    scan = pl.scan_parquet(path, glob=False, hive_partitioning=True, hive_schema=types)
-    return scan.select(pl.selectors.by_name([*stored, *added]))
-
-
-def _folder_keys(path: str) -> list[str]:
-    return [unquote(name.split("=")[0]) for name in Path(path).parent.parts if "=" in name]
+    # Polars' own partitioning would also read the folders above the root, and type each file's keys apart.
+    for folder in Path(os.path.relpath(path, root)).parent.parts:
+        key, is_partition, value = map(unquote, folder.partition("="))
+        if is_partition and key not in stored:
+            scan = scan.with_columns(pl.lit(None if value == _HIVE_NULL else value, pl.String).alias(key))
+    return scan
 
 
 @contextmanager

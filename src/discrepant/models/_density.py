@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 
 from .._errors import InputError
-from .._notes import Kind, Note
+from .._notes import Note, NoteKind
 from .._sources.frame import positions
 from .._sources.source import as_frame
 from .._table.numeric import numeric_table
@@ -162,7 +162,7 @@ class Density:
         blank = replace(self, n_rows=len(x), fingerprint=fingerprint(x), notes=(), converged=True)
         return blank.relearn(in_memory(x, self.names))
 
-    def noting(self, text: str, kind: Kind = "method") -> Self:
+    def noting(self, text: str, kind: NoteKind = "method") -> Self:
         return replace(self, notes=(*self.notes, Note(text, kind)))
 
     # Rows.

@@ -16,5 +16,5 @@ def new_axes(ax: Axes | None = None, size: tuple[float, float] = (6, 4.5)) -> tu
 
 
 def literal(text: object, limit: int = 40) -> str:
-    """Users' text as a label: on one line, cut to `limit` characters, and never read as mathematics."""
+    """Make users' text a label: on one line, cut to `limit` characters, and never read as mathematics."""
     return safe(text, limit).replace("$", r"\$")

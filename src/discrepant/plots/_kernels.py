@@ -85,7 +85,7 @@ def kernel_heatmap(
 
 
 def _chi_square_mixture(gram: np.ndarray, m: int, rng: np.random.Generator) -> np.ndarray:
-    """Draws from the null's limit: (1/m + 1/n) sum of w (z^2 - 1), over the centred kernel's eigenvalues."""
+    """Draw from the null's limit: (1/m + 1/n) sum of w (z^2 - 1), over the centred kernel's eigenvalues."""
     centred = gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean()
     weights = (
         np.linalg.eigvalsh(centred)[::-1][:_MOST_EIGENVALUES] / len(gram) * (1 / m + 1 / (len(gram) - m))
@@ -94,7 +94,7 @@ def _chi_square_mixture(gram: np.ndarray, m: int, rng: np.random.Generator) -> n
 
 
 def _bootstrap(gram: np.ndarray, m: int, rng: np.random.Generator) -> np.ndarray:
-    """The statistic under random row weights within each sample, never pairing a row with itself."""
+    """Draw the statistic under random row weights within each sample, never pairing a row with itself."""
     a, b = (rng.dirichlet(np.ones(size), _DRAWS) for size in (m, len(gram) - m))
     hollow = gram - np.diag(np.diag(gram))
     within = [

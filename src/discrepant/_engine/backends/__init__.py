@@ -1,4 +1,4 @@
-"""Who computes the block sums. Each module imports its own library, so none is loaded until it is chosen."""
+"""The back ends that sum kernels. Each imports its library, so none is loaded until it is chosen."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ ONLY_BUILT_IN = (
 
 
 def is_tensor(value: Any) -> bool:
-    """Whether `value` is a PyTorch tensor. Nobody can hold one before importing PyTorch."""
+    """Whether `value` is a PyTorch tensor. There can be none until PyTorch is imported."""
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
@@ -28,7 +28,7 @@ def is_jax_array(value: Any) -> bool:
 
 
 def tensor_device(**samples: Any) -> Any:
-    """The one device of the tensors among `samples`, or None if there are none."""
+    """Return the one device of the tensors among `samples`, or None if there are none."""
     devices = {name: sample.device for name, sample in samples.items() if is_tensor(sample)}
     if len(set(devices.values())) > 1:
         where = " and ".join(f"{name} is on {device}" for name, device in devices.items())

@@ -18,7 +18,7 @@ _GRAIN = 256
 
 
 def _squared_distances(a: Any, b: Any, counted: Any) -> Any:
-    """Rows come as (leading digits, trailing digits, the least distance that a product gets right)."""
+    """Each side is (rows in float32, their remainders, the least distance that a product gets right)."""
     r2 = (a[0] ** 2).sum(1)[:, None] + (b[0] ** 2).sum(1) - 2 * jnp.matmul(a[0], b[0].T, precision="highest")
 
     def add_column(total: Any, column: Any) -> Any:
@@ -52,7 +52,7 @@ def _sums(kernel: kernels._BuiltIn, count: int, data: Any, starts: Any, members:
 
 
 def _members(span: Span) -> np.ndarray:
-    """[row, unit], padded: whether the row belongs to the unit."""
+    """Return a padded mask [row, unit] of the unit that each row belongs to."""
     rows, units = int(span.edges[-1]), len(span.edges) - 1
     members = np.zeros((ceil_div(rows, _GRAIN) * _GRAIN, max(32, 1 << (units - 1).bit_length())), bool)
     members[np.arange(rows), np.repeat(np.arange(units), np.diff(span.edges))] = True
@@ -82,7 +82,7 @@ class JaxTiles:
             data = _operands(rows, kernel._length() / 2 ** (count - 1), kernel._smooth)
         else:
             data = [_within_range(rows)]
-        # The bandwidth is in the rows. Left in the kernel, each new one would be compiled anew.
+        # The rows are divided by the bandwidth, since each bandwidth in the kernel would be compiled anew.
         self.kernel = kernels._rebuilt(kernel._family, kernel._settings())
         self.count, self.width = count, rows.shape[1]
         padded = [np.concatenate([a, np.zeros((_GRAIN, *a.shape[1:]))], dtype=np.float32) for a in data]

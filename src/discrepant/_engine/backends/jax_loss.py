@@ -24,7 +24,7 @@ def _median_on_host(rows: np.ndarray) -> np.ndarray:
 
 
 def _squared_distances(a: Any, b: Any, centre: Any, unit: Any, others: Any) -> Any:
-    """In units of `unit`, from a product or, if it loses any pair among `others`, from differences."""
+    """Return |a - b|^2 / unit^2 from a product, or from differences if that cancels for any of `others`."""
 
     def from_product() -> Any:
         u, v = (a - centre) / unit, (b - centre) / unit
@@ -45,7 +45,7 @@ def _squared_distances(a: Any, b: Any, centre: Any, unit: Any, others: Any) -> A
 def _radial_values(kernel: kernels._Radial, r2: Any, rates: Any) -> Any:
     if kernel._smooth:
         return sum(kernel.profile(r2 * rate, jnp) for rate in rates)
-    # A square root has no derivative at zero, so equal rows take the tangent. At a corner they exert no pull.
+    # A square root has no derivative at zero, so equal rows use the tangent, or slope 0 at a corner.
     with np.errstate(divide="ignore"):
         slope = kernel._slope(np.float64(0), kernel.profile(np.float64(0)), np)
     top, slope = float(kernel.profile(0.0)), float(slope) if np.isfinite(slope) else 0.0
@@ -55,7 +55,7 @@ def _radial_values(kernel: kernels._Radial, r2: Any, rates: Any) -> Any:
 
 
 def _polynomial_values(kernel: kernels.Polynomial, a: Any, b: Any, centre: Any) -> Any:
-    """k(a, b) - k(a, c) - k(c, b) + k(c, c) for the `centre` c, which gives the same MMD as k.
+    """Return k(a, b) - k(a, c) - k(c, b) + k(c, c) for the `centre` c, which gives the same MMD as k.
 
     The terms that depend on one row alone are never formed, since far from zero they would swamp the rest.
     """
@@ -104,7 +104,7 @@ def _loss(kernel: kernels._BuiltIn, weights: PairWeights, rows: Any, lengths: An
 
 
 def mmd_loss(x: Any, y: Any, kernel: kernels._BuiltIn, lengths: list[Any], biased: bool) -> Any:
-    """The loss for 2-d arrays. `lengths` holds numbers and arrays, or nothing for the median."""
+    """Return the loss for 2-d arrays. `lengths` holds numbers and arrays, or nothing for the median."""
     rows = jnp.concatenate([x, y], dtype=jnp.result_type(x, y, jnp.float32))
     if not lengths:
         scalar = jax.ShapeDtypeStruct((), rows.dtype)

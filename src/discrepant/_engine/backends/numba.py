@@ -32,7 +32,7 @@ class GaussianTiles:
     ) -> None:
         self.kernel: Kernel = kernels.Gaussian(widest)
         self.rows, self.slack, self.count, self.width = rows, slack, count, rows.shape[1]
-        # Narrow rows keep a tile in the cache. Wide ones are bound by the product, which likes large tiles.
+        # Narrow rows keep a tile in the cache. For wide ones the product is faster on large tiles.
         self.side = 512 if self.width < 128 else 1024 if self.width < 256 else 1536
         self.distances = Distances(rows, widest / 2 ** (count - 1), slack, threads)
         self.rates = (4.0 ** np.arange(1 - count, 1) / math.log(2)).astype(self.distances.dtype)

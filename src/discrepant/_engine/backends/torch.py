@@ -30,11 +30,11 @@ def using(device: torch.device) -> Iterator[None]:
 
 
 class GPUMemoryError(InputError, torch.OutOfMemoryError):
-    """Still PyTorch's own error, for loops that catch it to shrink their batch."""
+    """This is also PyTorch's error, which training loops catch in order to shrink their batch."""
 
 
 def _undefined(rows: torch.Tensor, lengths: list[float], with_gradient: bool) -> Loss:
-    """NaN throughout, as from any other loss. A gradient scaler then skips the step."""
+    """Return NaN throughout, as any other loss would, so that a gradient scaler skips the step."""
     shapes = (), (len(rows) if with_gradient else 0, rows.shape[1]), (len(lengths),)
     return Loss(*(rows.new_full(shape, math.nan) for shape in shapes))
 
@@ -46,7 +46,7 @@ def _loss(
     weights: PairWeights,
     with_gradient: bool,
 ) -> Loss:
-    """No `lengths` means the median. The fused pass declines what float32 cannot resolve."""
+    """Try Triton, and use plain PyTorch for rows that float32 cannot resolve. No `lengths` is the median."""
     if isinstance(kernel, kernels._Radial) and triton_runs_on(rows.device):
         from .triton import loss, median, points
 
@@ -79,7 +79,7 @@ def _evaluate(
     biased: bool,
     with_gradient: bool,
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """The loss, its gradient in the pooled rows, and its derivative in each log of `learned`."""
+    """Return the loss, its gradient in the pooled rows, and its derivative in each log of `learned`."""
     lengths = fixed if learned is None else learned.tolist()
     if any(length <= 0 for length in lengths):
         raise InputError(f"Bandwidths must be positive, not {lengths}. To learn one, learn its logarithm.")
@@ -113,7 +113,7 @@ def _shapes(
 def _times_upstream(
     gradient: torch.Tensor, upstream: torch.Tensor, inputs: list[torch.Tensor]
 ) -> torch.Tensor:
-    """A compiled graph refuses second derivatives only in the `inputs` that its backward pass takes."""
+    """Multiply. Taking `inputs` makes a compiled graph refuse second derivatives, and not return zeros."""
     return gradient * upstream
 
 
@@ -128,7 +128,9 @@ class _MMD(torch.autograd.Function):
         # Going through the operator would cost a small batch a third of its time.
         evaluate = _operator if torch.compiler.is_compiling() else _evaluate
         value, by_row, by_learned = evaluate(x, y, learned, *rest)
-        inputs = [own for own in (x, y, learned) if own is not None and torch.compiler.is_compiling()]
+        inputs = [
+            tensor for tensor in (x, y, learned) if tensor is not None and torch.compiler.is_compiling()
+        ]
         ctx.save_for_backward(by_row, None if learned is None else by_learned / learned, *inputs)
         ctx.m = x.shape[0]
         return value
@@ -149,7 +151,7 @@ class _MMD(torch.autograd.Function):
 def mmd_loss(
     x: torch.Tensor, y: torch.Tensor, kernel: kernels._BuiltIn, lengths: list[Any], biased: bool
 ) -> torch.Tensor:
-    """The loss for 2-d tensors on one device. `lengths` are numbers and tensors, or none for the median."""
+    """Return the loss for 2-d tensors. `lengths` holds numbers and tensors, or nothing for the median."""
     if x.device.type not in ("cpu", "cuda"):
         raise InputError(
             f"mmd_loss runs on the CPU and on CUDA, not on {x.device}. Move the rows with .cpu()."

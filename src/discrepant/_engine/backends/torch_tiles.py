@@ -18,7 +18,7 @@ _CENTRE_ROWS = 31
 
 
 def _tiles(weights: PairWeights, rows: torch.Tensor) -> Iterator[tuple[slice, slice, float]]:
-    """Tiles on and above the diagonal, each within one pair of samples, and the weight of their pairs."""
+    """Yield the tiles on and above the diagonal, with their weights. None straddles the two samples."""
     side = _SIDE[rows.device.type]
     samples = (0, weights.m), (weights.m, len(rows))
     spans = [slice(i, min(i + side, stop)) for start, stop in samples for i in range(start, stop, side)]
@@ -50,14 +50,12 @@ def _centred(rows: torch.Tensor, unit: float) -> torch.Tensor:
 
 
 def _operands(rows: torch.Tensor, lengths: list[float]) -> tuple[torch.Tensor, torch.Tensor, bool]:
-    """The rows in units of the least length, their squared norms, and whether all are near the centre.
+    """Return the rows over the least length, their squared norms, and whether all are near the centre.
 
     A GPU keeps to float64, since its float32 products may have been told to drop digits.
     """
-    full_products = rows.device.type == "cpu" and torch.backends.mkldnn.matmul.fp32_precision in (
-        "none",
-        "ieee",
-    )
+    precision = torch.backends.mkldnn.matmul.fp32_precision
+    full_products = rows.device.type == "cpu" and precision in ("none", "ieee")
     z = _centred(rows if full_products else rows.double(), min(lengths))
     norms = z.square().sum(dim=1)
     if z.dtype != torch.float64 and not FLAT * (max(lengths) / min(lengths)) ** 2 < norms.max() <= NEAR:
@@ -94,7 +92,7 @@ def radial_loss(
             values = kernel.profile(t, torch)
             if with_gradient:
                 slope = kernel._slope(t, values, torch)
-                if not kernel._smooth:  # Equal rows pull on each other in no direction.
+                if not kernel._smooth:  # The direction between equal rows is undefined.
                     slope.masked_fill_(t == 0, 0)
                 slopes.add_(slope, alpha=2 * rate)
                 stretch[k].add_(torch.dot(slope.view(-1), t.view(-1)), alpha=weight)
@@ -112,7 +110,7 @@ def radial_loss(
                 sides = [(a, b, slopes.fill_diagonal_(0), 2 * weight)]
             else:
                 sides = [(a, b, slopes, weight), (b, a, slopes.T, weight)]
-            for own, other, tile, share in sides:
-                gradient[own].addcmul_(tile.sum(dim=1, keepdim=True), z[own], value=share)
-                gradient[own].addmm_(tile, z[other], alpha=-share)
+            for side, other, tile, share in sides:
+                gradient[side].addcmul_(tile.sum(dim=1, keepdim=True), z[side], value=share)
+                gradient[side].addmm_(tile, z[other], alpha=-share)
     return Loss(value, gradient / unit, -2 * stretch)

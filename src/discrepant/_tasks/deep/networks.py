@@ -16,7 +16,7 @@ Network = Callable[[Any, Any], Any]
 _WIDTH = 64
 # Larger images are averaged down to the first size. Convolutions then halve them down to the second.
 _LARGEST_SIDE, _SMALLEST_SIDE = 32, 4
-# The dense layer can memorise rows, so it starts with less say than the pooled channels.
+# The dense layer can memorise rows, so it starts with less weight than the pooled channels.
 _DENSE_WIDTH, _DENSE_SHARE = 32, 0.3
 
 
@@ -39,7 +39,7 @@ def _shrunk(image: Any) -> Any:
 
 
 def _patches(image: Any, stride: int) -> Any:
-    """Each 3 x 3 neighbourhood as a vector. On a CPU, this trains four times as fast as `lax.conv`."""
+    """Return each 3 x 3 neighbourhood as a vector. On a CPU this is four times as fast as `lax.conv`."""
     (height, width, _), padded = image.shape, jnp.pad(image, ((1, 1), (1, 1), (0, 0)))
     shifted = [padded[i : i + height : stride, j : j + width : stride] for i in range(3) for j in range(3)]
     return jnp.concatenate(shifted, axis=2)
@@ -59,7 +59,7 @@ def channels_first(params: Any, image: Any) -> Any:
 
 
 def default_network(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[Network, Any]:
-    """A network for rows of this shape, and its starting parameters."""
+    """Return a network for rows of this shape, and its starting parameters."""
     network: Network = convolutional
     if len(shape) == 3 and shape[0] < shape[2] and shape[0] <= 4:
         network, shape = channels_first, (*shape[1:], shape[0])

@@ -1,7 +1,7 @@
 """Training the deep kernel to maximise MMD^2 over its estimated standard deviation.
 
 From a random start that ratio is flat and noisy. So the network first learns to classify the samples,
-which costs a row and not a pair of rows, and the two bandwidths start from the best point of a grid.
+which takes time linear in the rows, and the two bandwidths start from the best point of a grid.
 """
 
 from collections.abc import Callable
@@ -38,7 +38,7 @@ class Weights(NamedTuple):
 
 
 class TrainingRows(NamedTuple):
-    """A sample as the network takes it, and as q does."""
+    """A sample in the shape that the network takes, and flat for the kernel q."""
 
     shaped: Any
     flat: Any
@@ -53,7 +53,7 @@ def _phi(network: Network, weights: Weights, shaped: Any) -> Any:
 
 
 def features(network: Network, weights: Weights, shaped: np.ndarray) -> np.ndarray:
-    """phi of any number of rows, in batches of one size so that it compiles once."""
+    """Return phi of any number of rows, in batches of one size so that it compiles once."""
     parts = []
     for start in range(0, len(shaped), _EMBEDDED_AT_ONCE):
         batch = shaped[np.arange(start, start + _EMBEDDED_AT_ONCE).clip(max=len(shaped) - 1)]
@@ -65,14 +65,14 @@ def features(network: Network, weights: Weights, shaped: np.ndarray) -> np.ndarr
 
 
 def _squared_distances(x: Any, y: Any) -> Any:
-    """[within x, within y, across], for samples of one size."""
+    """Return the distances within x, within y and across, for samples of one size."""
     left, right = jnp.stack([x, y, x]), jnp.stack([x, y, y])
     r2 = (left**2).sum(2)[:, :, None] + (right**2).sum(2)[:, None] - 2 * left @ right.mT
     return jnp.maximum(r2, 0)
 
 
 def _ratio(weights: Weights, deep: Any, plain: Any) -> Any:
-    """The criterion of Liu et al. (2020), from squared distances between features and between rows."""
+    """Return the criterion of Liu et al. (2020), from squared distances between features and rows."""
     eps, n = jax.nn.sigmoid(weights.eps), deep.shape[1]
     kappa = jnp.exp(-deep * jnp.exp(-2 * weights.kappa))
     k = ((1 - eps) * kappa + eps) * jnp.exp(-plain * jnp.exp(-2 * weights.q)) * (1 - jnp.eye(n))
@@ -97,7 +97,7 @@ def _logistic_loss(network: Network, weights: Weights, x: TrainingRows, y: Train
 
 @partial(jax.jit, static_argnums=0)
 def _overlap(network: Network, weights: Weights, x: TrainingRows, y: TrainingRows) -> Any:
-    """Minus the standardised gap between the samples' logits. Overconfidence does not change it."""
+    """Return minus the standardised gap between the samples' predictions, which ignores overconfidence."""
     a, b = (jnp.tanh(_phi(network, weights, rows.shaped)[:, 0] / 2) for rows in (x, y))
     return (b.mean() - a.mean()) / jnp.sqrt(a.var() + b.var() + 1e-12)
 
@@ -190,13 +190,13 @@ def train(
     zero = np.float32(0)
     weights = _descend(_CLASSIFY, network, Weights(params, head, zero, zero, zero), x, y, steps, rng)
 
-    # The logit leads, at unit spread; the other outputs start small and are free to grow.
-    some = slice(min(len(x.flat), len(y.flat), _JUDGED_ROWS))
-    spread = features(network, weights, np.concatenate([x.shaped[some], y.shaped[some]])).std(axis=0)
+    # The logit is scaled to unit spread. The other outputs start small, and are free to grow.
+    judged = slice(min(len(x.flat), len(y.flat), _JUDGED_ROWS))
+    spread = features(network, weights, np.concatenate([x.shaped[judged], y.shaped[judged]])).std(axis=0)
     factors = np.r_[1, np.full(_OUTPUTS - 1, 0.05)] / np.where(spread > 0, spread, 1)
     weights = weights._replace(head=weights.head * factors.astype(np.float32), eps=np.float32(-4))
     grid = np.log([(kappa, median * 2.0**q) for kappa in (1, 3, 30) for q in range(-5, 4)], dtype=np.float32)
-    ratios = np.asarray(_grid_ratios(network, weights, x.take(some), y.take(some), grid))
+    ratios = np.asarray(_grid_ratios(network, weights, x.take(judged), y.take(judged), grid))
     kappa, q = grid[np.nan_to_num(ratios, nan=-np.inf).argmax()]
     weights = _descend(_SHARPEN, network, weights._replace(kappa=kappa, q=q), x, y, ceil_div(steps, 10), rng)
     return jax.tree.map(np.asarray, weights)

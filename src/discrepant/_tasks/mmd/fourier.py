@@ -16,7 +16,7 @@ from ..._progress import track
 
 _FREQUENCIES = 1024
 _ROWS = 128
-# So many bandwidths from the centre, float64 keeps only two digits of a wave's phase.
+# At this many bandwidths from the centre, float64 keeps only two digits of a wave's phase.
 _MOST_BANDWIDTHS = 1e14
 
 
@@ -27,7 +27,7 @@ def _sums(shared: tuple[np.ndarray, np.ndarray], job: HeldRows) -> tuple[int, np
     for start in range(0, len(job.unit), _ROWS):
         present, edges = np.unique(job.unit[start : start + _ROWS], return_index=True)
         angles = (job.values[start : start + _ROWS] - centre) @ turns
-        # Whole turns go in float64, so that float32 is enough for the rest.
+        # Whole turns are removed in float64, after which float32 is precise enough.
         angles = (angles - np.rint(angles)).astype(np.float32) * np.float32(2 * np.pi)
         for part, wave in enumerate((np.cos, np.sin)):
             out[present - first, part] += unit_sums(wave(angles), np.r_[edges, len(angles)])
@@ -37,15 +37,15 @@ def _sums(shared: tuple[np.ndarray, np.ndarray], job: HeldRows) -> tuple[int, np
 def fourier_mmd(
     kernel: Kernel, rows: np.ndarray, units: Units, workers: Workers, rng: np.random.Generator
 ) -> Statistics:
-    """`resampled_mmd` for an unbiased estimate of `kernel`. `rows` are sorted by unit."""
+    """Return what `resampled_mmd` does, for an unbiased estimate of `kernel`. `rows` are sorted by unit."""
     if not (kernels._is_built_in(kernel) and isinstance(kernel, kernels._Scaled)):
         raise InputError(
             "The linear method needs a Gaussian, Laplace, IMQ or Matern kernel. Choose one, or use quadratic."
         )
     turns = kernel.spectrum(rng, rows.shape[1], _FREQUENCIES) / (2 * np.pi)
-    some = rows[:: ceil_div(len(rows), CENTRE_ROWS)]
-    centre = np.median(some, axis=0)
-    if np.median(np.abs(some - centre).max(axis=1)) > _MOST_BANDWIDTHS * kernel._length():
+    subsample = rows[:: ceil_div(len(rows), CENTRE_ROWS)]
+    centre = np.median(subsample, axis=0)
+    if np.median(np.abs(subsample - centre).max(axis=1)) > _MOST_BANDWIDTHS * kernel._length():
         raise InputError('The bandwidth is far below the distances between rows. Raise it, or use "median".')
     sums = np.zeros((len(units.sizes), 2 * _FREQUENCIES))
     jobs, count = held_jobs(rows, np.arange(len(rows)), units)

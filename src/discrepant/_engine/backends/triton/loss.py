@@ -1,4 +1,4 @@
-"""MMD^2 with its gradient in one fused pass: attention without the softmax."""
+"""MMD^2 and its gradient in one fused pass over the pairs, laid out like FlashAttention."""
 
 import torch
 import triton
@@ -9,7 +9,7 @@ from ...._arguments import ceil_div
 from ...distances import CANCELS_NEAR
 from ...loss import NEAR, Loss, PairWeights
 from .pairs import products, profile, slope
-from .points import FMA, DevicePoints, Formula, Shape, is_roomy
+from .points import FMA, DevicePoints, Formula, TileShape, is_roomy
 
 
 @triton.jit(do_not_specialize=["m", "n"])
@@ -26,7 +26,7 @@ def _pulls(
     """
     row, part = tl.program_id(0) * ROWS, tl.program_id(1) * PART + tl.arange(0, PART)
     i, slots = row + tl.arange(0, ROWS), tl.arange(0, SLOTS)
-    own = tl.load(NORMS + i)
+    norms = tl.load(NORMS + i)
     totals = tl.zeros([ROWS, SLOTS], tl.float64)
     # Slopes are held as shares of the largest so far, which float16 can hold however small they are.
     top = tl.full([ROWS], 1e-30, tl.float32)
@@ -39,11 +39,11 @@ def _pulls(
             j = column + tl.arange(0, COLUMNS)
             counted = (i[:, None] != j[None, :]) & (j < stop)[None, :]
             dot = products(HIGH, LOW, HIGH, LOW, row, tl.cast(column, tl.int32), PADDED, ROWS, COLUMNS, DEPTH)
-            r2 = own[:, None] + tl.load(NORMS + j)[None, :] - 2 * dot
+            r2 = norms[:, None] + tl.load(NORMS + j)[None, :] - 2 * dot
             if not SMOOTH:
                 close = (
                     counted
-                    & (r2 < tl.load(SETTINGS + 4).to(tl.float32) * (own[:, None] + 1))
+                    & (r2 < tl.load(SETTINGS + 4).to(tl.float32) * (norms[:, None] + 1))
                     & (i < n)[:, None]
                 )
                 totals += tl.where(
@@ -87,10 +87,10 @@ def _pulls(
         tl.store(TOTALS + tl.program_id(0) * SLOTS + slots, tl.sum(totals, 0))
 
 
-def _shape(padded: int, device: torch.device) -> tuple[Shape, int]:
-    """A program's tile, and the part of the width that it pulls."""
+def _shape(padded: int, device: torch.device) -> tuple[TileShape, int]:
+    """Return a program's tile, and how many columns of the gradient it computes."""
     part = min(triton.next_power_of_2(padded), 128 if is_roomy(device) else 64)
-    return Shape(64, 64, min(padded, 64), 4, 2), part
+    return TileShape(64, 64, min(padded, 64), 4, 2), part
 
 
 def fused_loss(
@@ -100,7 +100,7 @@ def fused_loss(
     weights: PairWeights,
     with_gradient: bool,
 ) -> Loss | None:
-    """The loss at each of `lengths`, added up, or None for rows whose products float32 cannot resolve."""
+    """Return the sum of the losses at `lengths`, or None for rows that float32 cannot resolve."""
     formula, (n, width) = Formula.of(kernel), points.rows.shape
     rates = [points.rate(formula, length) for length in lengths]
     far = isinstance(kernel, kernels._Scaled) and max(rates) * points.largest > NEAR * formula.factor

@@ -52,7 +52,7 @@ def _median_of_pairs(rows: torch.Tensor, exponent: int) -> float | None:
 
 
 def median_distance(points: DevicePoints) -> float:
-    """The median of the non-zero distances, or 1 if all rows are identical."""
+    """Return the median of the non-zero distances, or 1 if all rows are identical."""
     rows, (n, width) = points.rows, points.rows.shape
     if n <= MEDIAN_ROWS:
         return _median_of_pairs(rows, points.exponent) or 1.0
@@ -61,6 +61,6 @@ def median_distance(points: DevicePoints) -> float:
     order = hashes.argsort()
     chosen = order[torch.arange(n, 2 * MEDIAN_ROWS * n, 2 * n, device=rows.device) // (2 * MEDIAN_ROWS)]
     median = _median_of_pairs(rows[chosen], points.exponent)
-    if median is None:  # The few rows that differ may all have been passed over.
+    if median is None:  # The few rows that differ may all have been skipped.
         median = _median_of_pairs(rows[torch.cat([chosen, order[[0, -1]]])], points.exponent)
     return median or 1.0

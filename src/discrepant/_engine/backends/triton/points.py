@@ -27,8 +27,8 @@ FMA = {"enable_fp_fusion": True}
 _ROOMY = 200_000
 
 
-class Shape(NamedTuple):
-    """How a program cuts its work."""
+class TileShape(NamedTuple):
+    """The tile of one Triton program, and its launch settings."""
 
     rows: int
     columns: int
@@ -47,7 +47,7 @@ def is_roomy(device: torch.device) -> bool:
 
 
 def padded_width(width: int) -> int:
-    """The width rounded up to whole steps of a matrix product."""
+    """Return the width rounded up to whole steps of a matrix product."""
     return 16 if width <= 16 else 32 if width <= 32 else 64 * ceil_div(width, 64)
 
 
@@ -90,9 +90,9 @@ def power_of_two(exponent):
 
 
 class DevicePoints:
-    """`rows`, less a centre and times 2^exponent, as two float16 halves. Their order must be label-blind.
+    """`rows`, less a centre and times 2^exponent, as two float16 halves.
 
-    `largest` is the greatest squared norm, or NaN if a value is not finite.
+    Their order must not depend on the labels. `largest` is the greatest squared norm, or NaN for bad values.
     """
 
     def __init__(self, rows: torch.Tensor, centred: bool = True) -> None:
@@ -124,7 +124,7 @@ class DevicePoints:
         return self.largest < _FLOAT16_TOP**2
 
     def truncation(self) -> float:
-        """About how far tensor cores move a typical squared distance, which is far only within clusters."""
+        """Estimate the error that tensor cores add to a squared distance, which is large in clusters."""
         if self.padded <= 64:
             return 0.0
         sample = self.high[: len(self.rows) : ceil_div(len(self.rows), CENTRE_ROWS)].double()
@@ -136,7 +136,7 @@ class DevicePoints:
             raise InputError(OVERFLOW)
 
     def rate(self, formula: "Formula", length: float) -> float:
-        """What turns squared distances between these points into the `t` of `pairs.profile`."""
+        """Return the factor that turns squared distances here into the `t` of `pairs.profile`."""
         unit = 2.0**-self.exponent / length
         return formula.factor * unit * unit
 

@@ -35,7 +35,7 @@ def _exact_terms(X, S, i, j, n, width):
 
 @triton.jit(do_not_specialize=["first_row", "n_rows", "n"])
 def _row_sums(
-    X, X_HIGH, X_LOW, NORMS, S, S_HIGH, S_LOW, OWN, SETTINGS, EDGES, OUT, first_row, n_rows, n, width,
+    X, X_HIGH, X_LOW, NORMS, S, S_HIGH, S_LOW, DOTS, SETTINGS, EDGES, OUT, first_row, n_rows, n, width,
     EXACT: tl.constexpr, COUNT: tl.constexpr, SLOTS: tl.constexpr,
     PADDED: tl.constexpr, TILE: tl.constexpr, DEPTH: tl.constexpr,
 ):  # fmt: skip
@@ -56,7 +56,7 @@ def _row_sums(
             r2 = tl.load(NORMS + i)[:, None] + tl.load(NORMS + j)[None, :]
             r2 -= 2 * products(X_HIGH, X_LOW, X_HIGH, X_LOW, row, column, PADDED, TILE, TILE, DEPTH)
             a = products(S_HIGH, S_LOW, S_HIGH, S_LOW, row, column, PADDED, TILE, TILE, DEPTH)
-            b = tl.load(OWN + i)[:, None] + tl.load(OWN + j)[None, :]
+            b = tl.load(DOTS + i)[:, None] + tl.load(DOTS + j)[None, :]
             b -= products(S_HIGH, S_LOW, X_HIGH, X_LOW, row, column, PADDED, TILE, TILE, DEPTH)
             b -= products(X_HIGH, X_LOW, S_HIGH, S_LOW, row, column, PADDED, TILE, TILE, DEPTH)
             r2 = tl.abs(r2) * tl.load(SETTINGS).to(tl.float32)
@@ -92,18 +92,16 @@ class TritonSteinTiles(TorchTiles):
         rates = ((self.length / bandwidths) ** 2).tolist()
         near = x.largest * x_unit * x_unit * max(rates) <= _NEAR
         self.exact = not (near and x.resolves(x_unit * x_unit) and s.resolves(s_unit * s_unit))
-        self.own = torch.zeros_like(x.norms)
-        self.own[: len(rows)] = (x.rows * s.rows).sum(dim=1) / x_unit / s_unit
+        self.dots = torch.zeros_like(x.norms)  # each row's s(x)'x
+        self.dots[: len(rows)] = (x.rows * s.rows).sum(dim=1) / x_unit / s_unit
         self.settings = x.rows.new_tensor([x_unit * x_unit, s_unit * s_unit, x_unit * s_unit, *rates])
 
     def row_sums(self, rows: slice, edges: torch.Tensor) -> Iterator[torch.Tensor]:
         x, s, n_rows = self.x, self.s, rows.stop - rows.start
-        out, tile = (
-            x.rows.new_empty((self.count, len(edges) - 1, n_rows)),
-            _TILE // 2 if self.exact else _TILE,
-        )
+        out = x.rows.new_empty((self.count, len(edges) - 1, n_rows))
+        tile = _TILE // 2 if self.exact else _TILE
         _row_sums[ceil_div(n_rows, tile), len(edges) - 1](
-            x.rows, x.high, x.low, x.norms, s.rows, s.high, s.low, self.own, self.settings, edges, out,
+            x.rows, x.high, x.low, x.norms, s.rows, s.high, s.low, self.dots, self.settings, edges, out,
             rows.start, n_rows, len(x.rows), self.width,
             self.exact, self.count, triton.next_power_of_2(self.count), x.padded, tile, min(x.padded, 32),
             num_stages=2, **FMA,

@@ -14,7 +14,7 @@ from ...._progress import track
 from ...distances import CANCELS_FAR, CANCELS_NEAR, FAR
 from ...tiles import Span
 from .pairs import exact_pairs, products, profile
-from .points import FMA, DevicePoints, Formula, Shape, is_roomy, padded_width, power_of_two
+from .points import FMA, DevicePoints, Formula, TileShape, is_roomy, padded_width, power_of_two
 
 # Squared distances below this, for each column, are blurred by float16's subnormals.
 _BLURRED = 2.0**-10
@@ -25,14 +25,14 @@ _MOST_DRIFT = 1e-6
 _RESAMPLES_AT_ONCE = 4096
 
 
-def tile_shape(width: int, device: torch.device, careful: bool = False) -> Shape:
-    """Float64 tiles need more registers, and GPUs with less shared memory need smaller stages."""
+def tile_shape(width: int, device: torch.device, careful: bool = False) -> TileShape:
+    """Choose a tile. `careful` ones use float64, which needs more registers, so they are smaller."""
     depth = min(padded_width(width), 64)
     if careful:
-        return Shape(64, 64, depth, 4, 2)
+        return TileShape(64, 64, depth, 4, 2)
     if width <= 64:
-        return Shape(64, 64, depth, 4, 3)
-    return Shape(128, 128, 64, 8, 3) if is_roomy(device) else Shape(128, 64, 32, 4, 3)
+        return TileShape(64, 64, depth, 4, 3)
+    return TileShape(128, 128, 64, 8, 3) if is_roomy(device) else TileShape(128, 64, 32, 4, 3)
 
 
 @triton.jit
@@ -146,9 +146,9 @@ class TorchTiles(ABC):
                     a.rows, edges[i], column_edges
                 )
             for start in range(0, weights.shape[1], _RESAMPLES_AT_ONCE):
-                some = slice(start, start + _RESAMPLES_AT_ONCE)
-                right = on_device[first:, some].double()
-                quadratic[:, some] += ((panel @ right) * right[: panel.shape[1]]).sum(dim=1)
+                batch = slice(start, start + _RESAMPLES_AT_ONCE)
+                right = on_device[first:, batch].double()
+                quadratic[:, batch] += ((panel @ right) * right[: panel.shape[1]]).sum(dim=1)
             row_sums[:, a.units] += panel.sum(dim=2)
             row_sums[:, first:] += panel.sum(dim=1)
         return 2 * quadratic.cpu().numpy(), row_sums.cpu().numpy()
