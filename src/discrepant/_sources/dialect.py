@@ -93,6 +93,7 @@ def records_of(text: str, separator: str, line: int = 1, label: str = "") -> Ite
 
 
 def _choose_separator(lines: list[str]) -> str:
+    """Return the separator that gives rows of the most even width, with the most numbers and dates."""
     sample = "".join(lines[:-1] if len(lines) > 10 else lines)
     whole = [line.strip() for line in lines if line.strip()]
     # A single column of values such as 1,5 or 1,234.5 must not be split. A tab splits nothing here.

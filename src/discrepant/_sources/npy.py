@@ -44,10 +44,10 @@ def read_array(data: bytes, file: File) -> np.ndarray:
 
 def read_npz(archive: zipfile.ZipFile, names: list[str], file: File) -> Frame:
     if file.sheet is not None:
-        found = lookup(file.sheet, names)
-        if not found:
+        matches = lookup(file.sheet, names)
+        if not matches:
             raise InputError(f"{file.path} has no array {quoted(file.sheet)}. It has {listed(names, 20)}.")
-        names = [names[found[0]]]
+        names = [names[matches[0]]]
     arrays = {name: read_array(archive.read(f"{name}.npy"), file) for name in names}
     if len(arrays) == 1:
         return from_array(arrays[names[0]], str(file))

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._sources.frame import MAX_CATEGORIES, Frame
 from .._sources.prose import are_phrases
+from .show import DAY
 from .table import Column, Role
 
 Reason = tuple[Role, str]  # why a column is left out, for the code and for the reader
@@ -24,9 +25,8 @@ _ROW_NAMES = re.compile(r"(unnamed|index level) ?\d*|level \d|index|idx|row ?(id
 _ID_WORDS = {"id", "uuid", "guid", "uid", "identifier"}
 _TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
 _STRAGGLERS = 0.025  # the share that may lie beyond each end of a period, such as rides past midnight
-_DAY = 86400
 # Dates that were never set, or were read in too fine a unit: early 1970, up to 1900, and after 2200.
-_PLACEHOLDERS = ((-_DAY, 31 * _DAY), (-np.inf, -25_500 * _DAY), (84_000 * _DAY, np.inf))
+_PLACEHOLDERS = ((-DAY, 31 * DAY), (-np.inf, -25_500 * DAY), (84_000 * DAY, np.inf))
 
 
 def _words(name: str) -> list[str]:
