@@ -71,8 +71,6 @@ def test_the_loss_and_its_derivatives_agree_with_autodiff(cap, u):
     assert_allclose(graph.losses(graph.sums(rows)).sum(), loss.mean())
     assert_allclose(graph.row_gradients(rows), gradients, atol=1e-9)
     assert_allclose(graph.hessian(rows), hessian, atol=1e-9)
-    for j, (_, jacobian) in enumerate(graph.jacobians(rows)):
-        assert_allclose(jacobian @ theta, grad[:, j])
 
 
 @pytest.mark.parametrize("settings", [{}, {"powers": POWERS, "cap": 0.1}], ids=["default", "capped"])

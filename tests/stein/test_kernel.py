@@ -15,7 +15,7 @@ from discrepant._stein.kernel import SteinTiles
 from discrepant._stein.points import points_of
 from discrepant._stein.signs import DistantTiles, Signs, even_offsets, random_signs
 from discrepant.models._base import density_of
-from discrepant.models._domains.box import Box
+from discrepant.models._domains import Domain, real_line
 from discrepant.models._domains.torus import Torus
 
 
@@ -59,7 +59,7 @@ class Density:
     names = ("a", "b")
 
     def __init__(self, low, high, periodic=False):
-        self.domain = Torus(np.full(2, low)) if periodic else Box(np.full(2, low), np.full(2, high))
+        self.domain = Torus(np.full(2, low)) if periodic else Domain(np.full(2, low), np.full(2, high))
 
     def log_q(self, z):
         a, b = z.T
@@ -75,7 +75,8 @@ class Density:
 def test_has_mean_zero_under_the_model(bounds):
     model = Density(*bounds)
     axis = np.arange(48) * 2 * np.pi / 48 if model.domain.kind == "torus" else np.linspace(-18, 18, 121)
-    z, log_slopes, _ = model.domain.line.back(np.stack(np.meshgrid(axis, axis), axis=2).reshape(-1, 2))
+    line = (real_line(2) if model.domain.kind == "torus" else model.domain).line
+    z, log_slopes, _ = line.back(np.stack(np.meshgrid(axis, axis), axis=2).reshape(-1, 2))
     mass = np.exp(model.log_q(z) + log_slopes.sum(axis=1))
     mass /= mass.sum()
     rows, s, _, circular = points = points_of(model, z)

@@ -68,7 +68,7 @@ def corrected_bootstrap(density: Regular, z: np.ndarray, signs: Signs, threads: 
     return SteinStatistics(kernels, column_statistics(observed, points, signs, fit))
 
 
-class GivenCovariates:
+class GivenCovariates(Sampler):
     """Draws of a density's own columns at the `covariates` of the tested rows, which follow them in z."""
 
     def __init__(

@@ -17,8 +17,8 @@ from .._inference.autocorrelation import autocorrelation_doubt, leading_ranks
 from .._inference.pvalues import combine
 from .._notes import Note, warn_of_doubts
 from .agreement import find_disagreement
-from .device import stein_tiles
 from .draws import SHORTEST_CHAIN, Draws, read_draws
+from .kernel import SteinTiles
 from .parameters import margins, named
 from .results import KSDResult
 from .signs import (
@@ -136,9 +136,15 @@ def stein_test(
             bandwidths = np.array([median_distance(scaled, threads)])
         else:
             bandwidths = _given_bandwidths(bandwidth)
-        stein, workers = stein_tiles(scaled, gradients * scales, bandwidths, gpu, threads)
+        if gpu is None:
+            stein: Any = SteinTiles(scaled, gradients * scales, bandwidths)
+        else:
+            from .._engine.backends.triton.stein import TritonSteinTiles
+
+            # Only the calling thread has this GPU as its current device.
+            stein, threads = TritonSteinTiles(scaled, gradients * scales, bandwidths, gpu), Threads(1)
         tiles: Tiles = DistantTiles(stein) if ordered else stein
-        sums = quadratic_forms(tiles, offsets, signs.values, workers).quadratic
+        sums = quadratic_forms(tiles, offsets, signs.values, threads).quadratic
         by_column = margins(rows, gradients, signs, gap)
     values, weights = sums, None
     if bandwidth is None and d > 1:

@@ -260,6 +260,11 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             raise AttributeError("The model was fitted to columns without names.")
         return np.array(names, dtype=object)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self._DENSITY.NONNEGATIVE
+        return tags
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
 

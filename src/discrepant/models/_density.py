@@ -17,8 +17,8 @@ from .._notes import Note, NoteKind
 from .._sources.frame import positions
 from .._sources.source import as_frame
 from .._table.numeric import numeric_table
-from ._domains import Domain
-from ._domains.box import loss_terms, real_line
+from ._domains import Domain, real_line
+from ._domains.box import loss_terms
 from ._preparation import Preparation, numbers_schema
 from ._quadratic import Factor
 from ._reading import reopen_rows
@@ -28,8 +28,8 @@ from ._sampling.integrable import NotIntegrableError
 
 State = dict[str, Any]
 Estimator = Literal["regular", "penalised", "flexible"]
-# Each key of a model file, with the field that it holds. Keys belong to the format, and never change.
-_SAVED = {key: key for key in ("names", "location", "scale", "domain", "fingerprint", "n_rows", "converged")}
+# The fields that a model file holds. Their names belong to the format, and never change.
+_SAVED = ("names", "location", "scale", "domain", "fingerprint", "n_rows", "converged")
 
 
 def unset() -> np.ndarray:
@@ -48,9 +48,10 @@ class Density:
     """
 
     FAMILY: ClassVar[str]  # the estimator's name
-    SAVED: ClassVar[dict[str, str]] = {}  # the family's own keys in a file, and their fields
+    SAVED: ClassVar[tuple[str, ...]] = ()  # the further fields that a file holds for this family
     STREAMS: ClassVar[bool] = True
     MODELS_BLANKS: ClassVar[bool] = False
+    NONNEGATIVE: ClassVar[bool] = False
     CATEGORIES: ClassVar[bool] = False  # whether x may hold the codes of categories
     # Covariates are regressed out of x, or are its last columns.
     GIVEN: ClassVar[Literal["refuse", "adjust", "columns"]] = "refuse"
@@ -244,14 +245,14 @@ class Density:
         return self.settings
 
     def to_state(self) -> State:
-        state = {key: getattr(self, name) for key, name in (_SAVED | self.SAVED).items()}
+        state = {name: getattr(self, name) for name in _SAVED + self.SAVED}
         kinds = [note.kind for note in self.notes]
         return state | {"notes": self.notes, "note_kinds": kinds, "preparation": self.preparation.to_state()}
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: State) -> Self:
         notes = map(Note, state["notes"], state.get("note_kinds", repeat("method")))
-        fields = {name: state[key] for key, name in (_SAVED | cls.SAVED).items()}
+        fields = {name: state[name] for name in _SAVED + cls.SAVED}
         if "preparation" in state:
             fields["preparation"] = Preparation.from_state(state["preparation"])
         return cls(settings=settings, notes=tuple(notes), **fields)

@@ -6,7 +6,9 @@ the loss is `theta' Gamma theta / 2 - g' theta + c`, where `Gamma = mean h F F'`
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -24,9 +26,7 @@ class Totals(Protocol):
     n: int
 
     def add(self, other: Self) -> Self:
-        """Take in more rows, in place."""
-
-    def copy(self) -> Self: ...
+        """Return the totals of both sets of rows. These totals may be overwritten."""
 
 
 T = TypeVar("T", bound=Totals)
@@ -51,19 +51,10 @@ class Sums:
         self.constant += other.constant
         return self
 
-    def copy(self) -> "Sums":
-        return Sums(self.n, self.gamma.copy(), self.g.copy(), self.constant.copy())
-
 
 def total(parts: list[T]) -> T:
     """The sum of `parts`, which are left as they are."""
-    first = parts[0]
-    if len(parts) == 1:
-        return first
-    result = first.copy()
-    for part in parts[1:]:
-        result.add(part)
-    return result
+    return parts[0] if len(parts) == 1 else reduce(lambda a, b: a.add(b), parts[1:], deepcopy(parts[0]))
 
 
 def without(folds: list[T], k: int) -> T:

@@ -168,6 +168,14 @@ def refuse_constant(name: str, least: float, most: float) -> None:
         )
 
 
+def refuse_negative(x: np.ndarray, names: Sequence[str], why: str) -> None:
+    if (x < 0).any():
+        j = x.min(axis=0).argmin()
+        raise InputError(
+            f"Negative values in data: column {names[j]!r} has the value {x[:, j].min():g}, {why}."
+        )
+
+
 def grid_steps(z: np.ndarray) -> np.ndarray:
     """For each column in which most values repeat, the usual gap between distinct values; else 0."""
     steps = np.zeros(z.shape[1])

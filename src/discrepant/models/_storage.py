@@ -15,7 +15,6 @@ from .._errors import InputError
 from .._files import atomic
 from ._density import Density
 from ._domains import Domain
-from ._domains.box import Box
 from ._domains.product import Product
 from ._domains.simplex import Simplex
 from ._domains.sphere import Sphere
@@ -25,7 +24,7 @@ from ._summary import PenaltyPath
 _CONTAINERS: dict[str, Callable[..., Any]] = {
     "list": lambda *items: list(items),
     "tuple": lambda *items: items,
-    "domain": lambda low, high, periodic: Torus(low) if periodic else Box(low, high),
+    "domain": lambda low, high, periodic: Torus(low) if periodic else Domain(low, high),
     "product": Product,
     "simplex": Simplex,
     "sphere": Sphere,

@@ -8,9 +8,6 @@ from scipy.special import chdtrc
 from ..._inference.units import Units
 
 _COEFFICIENTS_AT_ONCE = 1024
-# A sample that happens to lack a coefficient's rare large influences understates its variance. So neither
-# sample's is taken to be less than this share of the pooled one.
-_LEAST_VARIANCE = 0.5
 _TAIL_STARTS = 1e-300  # Beyond it, chi-square's tail probability underflows.
 
 
@@ -26,14 +23,13 @@ def _squared_t(values: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> np.n
     """[coefficient, resample]: Welch's, for the means over rows of `values`, which are sums by unit."""
     values = values - np.outer(rows, values.sum(axis=0) / rows.sum())
     squares, crossed = values**2, values * rows[:, None]
-    pooled = squares.sum(axis=0)[:, None] / rows.sum()
     means, variance = [], np.finfo(float).tiny
     for member in (1.0 - labels, labels.astype(np.float64)):
         n, count = rows @ member, member.sum(axis=0)
         mean = values.T @ member / n
         residual = squares.T @ member - 2 * mean * (crossed.T @ member) + mean**2 * (rows**2 @ member)
         residual *= count / np.maximum(count - 1, 1)
-        variance = variance + np.maximum(residual / n, _LEAST_VARIANCE * pooled) / n
+        variance = variance + np.maximum(residual, 0) / n**2
         means.append(mean)
     return (means[1] - means[0]) ** 2 / variance
 

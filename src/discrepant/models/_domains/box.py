@@ -1,54 +1,13 @@
-"""Boxes, the real line among them, and the weight that makes the loss's boundary terms vanish."""
+"""The bounds of a box, and the weight that makes the loss's boundary terms vanish there."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..._errors import InputError
-from .line import Line
 
 # The weight stops growing this far from a boundary, so that a few far rows cannot rule the loss.
 WEIGHT_CAP = 3.0
-# In standard deviations: how far from zero chains start, where there is no bound.
-_REACH = 3.0
-
-
-@dataclass(frozen=True, eq=False)
-class Box:
-    """Bounds on each column, infinite where there are none."""
-
-    low: np.ndarray
-    high: np.ndarray
-
-    @property
-    def kind(self) -> str:
-        return "box" if np.isfinite([self.low, self.high]).any() else "real"
-
-    @property
-    def line(self) -> Line:
-        return Line(self.low, self.high)
-
-    def outside(self, z: np.ndarray) -> np.ndarray:
-        return (z < self.low) | (z > self.high)
-
-    def fold(self, z: np.ndarray) -> np.ndarray:
-        """Reflect at the bounds."""
-        return np.where(z < self.low, 2 * self.low - z, np.where(z > self.high, 2 * self.high - z, z))
-
-    def embed(self, z: np.ndarray) -> np.ndarray:
-        return z
-
-    def from_unit_cube(self, u: np.ndarray) -> np.ndarray:
-        low, high = np.nan_to_num([self.low, self.high], neginf=-_REACH, posinf=_REACH)
-        return low + (high - low) * u
-
-    def to_state(self) -> dict[str, list]:
-        return {"domain": [self.low, self.high, False]}
-
-
-def real_line(d: int) -> Box:
-    return Box(np.full(d, -np.inf), np.full(d, np.inf))
 
 
 def bounds(support: Any, d: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,31 +1,16 @@
 """Numbers beside discrete columns."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from .box import real_line
-from .line import Line
+from . import Domain
 
 
-@dataclass(frozen=True, eq=False)
-class Product:
+class Product(Domain):
     """A column is the real line if its `levels` is 0, and otherwise holds that many codes from 0."""
 
-    levels: np.ndarray
-    kind = "product"
-
-    @property
-    def low(self) -> np.ndarray:
-        return np.where(self.levels, 0.0, -np.inf)
-
-    @property
-    def high(self) -> np.ndarray:
-        return np.where(self.levels, self.levels - 1.0, np.inf)
-
-    @property
-    def line(self) -> Line:
-        return real_line(len(self.levels)).line
+    def __init__(self, levels: np.ndarray) -> None:
+        super().__init__(np.where(levels, 0.0, -np.inf), np.where(levels, levels - 1.0, np.inf), "product")
+        self.levels = levels
 
     def outside(self, z: np.ndarray) -> np.ndarray:
         return self.fold(z) != z
@@ -33,11 +18,8 @@ class Product:
     def fold(self, z: np.ndarray) -> np.ndarray:
         return np.where(self.levels, z.round().clip(self.low, self.high), z)
 
-    def embed(self, z: np.ndarray) -> np.ndarray:
-        return z
-
     def from_unit_cube(self, u: np.ndarray) -> np.ndarray:
-        return np.where(self.levels, np.floor(u * self.levels), real_line(len(self.levels)).from_unit_cube(u))
+        return np.where(self.levels, np.floor(u * self.levels), super().from_unit_cube(u))
 
     def to_state(self) -> dict[str, list]:
         return {"product": [self.levels]}

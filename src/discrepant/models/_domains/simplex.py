@@ -1,13 +1,12 @@
 """Shares of a whole, and how to recognise them in a table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._report.text import listed
-from .line import Line
+from . import Domain
 
 # The spread of the parts' sum, over what it would be for independent parts, below which it is suspect.
 _MOST_SPREAD = 0.2
@@ -19,24 +18,11 @@ _LARGEST = 1e100  # whose square is finite
 _MOST_ROWS, _MOST_SEARCHED_COLUMNS = 2000, 200
 
 
-@dataclass(frozen=True, eq=False)
-class Simplex:
+class Simplex(Domain):
     """`d` non-negative columns that sum to 1."""
 
-    d: int
-    kind = "simplex"
-
-    @property
-    def low(self) -> np.ndarray:
-        return np.zeros(self.d)
-
-    @property
-    def high(self) -> np.ndarray:
-        return np.ones(self.d)
-
-    @property
-    def line(self) -> Line:
-        return Line(self.low, self.high)
+    def __init__(self, d: int) -> None:
+        super().__init__(np.zeros(d), np.ones(d), "simplex")
 
     def outside(self, z: np.ndarray) -> np.ndarray:
         return z < 0
@@ -44,14 +30,11 @@ class Simplex:
     def fold(self, z: np.ndarray) -> np.ndarray:
         return np.abs(z) / np.abs(z).sum(axis=-1, keepdims=True)
 
-    def embed(self, z: np.ndarray) -> np.ndarray:
-        return z
-
     def from_unit_cube(self, u: np.ndarray) -> np.ndarray:
         return self.fold(np.log1p(-u))
 
     def to_state(self) -> dict[str, list]:
-        return {"simplex": [self.d]}
+        return {"simplex": [len(self.low)]}
 
 
 class Composition(NamedTuple):

@@ -5,15 +5,13 @@ the extension's gradient is `Ps`, with `P = I - xx'`, and its Laplacian is `tr(P
 So the plain loss of the extension is the loss on the sphere, and samplers for the real line can draw from it.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from ..._errors import InputError
-from .box import real_line
-from .line import Line
+from . import Domain
 
 # Two decimals in up to 16 columns stay within this of unit length.
 _SLACK = 0.02
@@ -49,24 +47,11 @@ def unit_rows(x: np.ndarray) -> np.ndarray:
     return x / lengths[:, None]
 
 
-@dataclass(frozen=True, eq=False)
-class Sphere:
+class Sphere(Domain):
     """Rows of `d` columns with unit length. The bounds are infinite, as no column ends at a boundary."""
 
-    d: int
-    kind = "sphere"
-
-    @property
-    def low(self) -> np.ndarray:
-        return real_line(self.d).low
-
-    @property
-    def high(self) -> np.ndarray:
-        return real_line(self.d).high
-
-    @property
-    def line(self) -> Line:
-        return real_line(self.d).line
+    def __init__(self, d: int) -> None:
+        super().__init__(np.full(d, -np.inf), np.full(d, np.inf), "sphere")
 
     def outside(self, z: np.ndarray) -> np.ndarray:
         return np.abs(z) > 1 + _SLACK
@@ -81,4 +66,4 @@ class Sphere:
         return direction(ndtri(u))
 
     def to_state(self) -> dict[str, list]:
-        return {"sphere": [self.d]}
+        return {"sphere": [len(self.low)]}

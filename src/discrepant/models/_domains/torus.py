@@ -1,26 +1,15 @@
 """Angles."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from .line import Line
+from . import Domain
 
 
-@dataclass(frozen=True, eq=False)
-class Torus:
+class Torus(Domain):
     """One turn in radians, from `low`, for each column."""
 
-    low: np.ndarray
-    kind = "torus"
-
-    @property
-    def high(self) -> np.ndarray:
-        return self.low + 2 * np.pi
-
-    @property
-    def line(self) -> Line:
-        return Line(np.full(len(self.low), -np.inf), np.full(len(self.low), np.inf))
+    def __init__(self, low: np.ndarray) -> None:
+        super().__init__(low, low + 2 * np.pi, "torus")
 
     def outside(self, z: np.ndarray) -> np.ndarray:
         return np.zeros(z.shape, bool)

@@ -14,10 +14,11 @@ from scipy.integrate import simpson
 from ..._errors import InputError
 from ..._progress import listening, track
 from .._density import Density, unset
-from .._domains.box import Box, boundary_weight, bounds
+from .._domains import Domain
+from .._domains.box import boundary_weight, bounds
 from .._domains.sphere import Sphere, direction, is_sphere, log_shell, unit_rows
 from .._rows import Rows, Survey
-from .._sampling.chains import Chains, FoldedChains
+from .._sampling.chains import Chains
 from .._sampling.hamiltonian import Hamiltonian, nuts
 from .._sampling.integrable import check_tails
 from .._units import FEWEST_UNITS, MOST_UNITS, Spread, merged
@@ -109,8 +110,7 @@ class Autodiff(Density):
 
     def sampler(self, rng: np.random.Generator) -> Chains:
         self.require_integrable()
-        chains = FoldedChains if self.domain.kind == "sphere" else Chains
-        return chains(self, Hamiltonian("nuts", nuts(self), self.domain.line), rng)
+        return Chains(self, Hamiltonian("nuts", nuts(self), self.domain.line), rng)
 
     def _over_rows(self, name: str, function: AtRow, z: np.ndarray) -> Any:
         """`function(arguments, row)` for every row."""
@@ -144,7 +144,7 @@ class Autodiff(Density):
         low, high = bounds(support, d)
         location = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, found.mean))
         scale = np.where(np.isfinite(high - low), found.sd, np.hypot(found.mean - location, found.sd))
-        domain = Box((low - location) / scale, (high - location) / scale)
+        domain = Domain((low - location) / scale, (high - location) / scale)
         return replace(self, location=location, scale=scale, domain=domain)
 
     def _refuse_other_draws(self, row: np.ndarray) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -50,7 +50,7 @@ def _is_plain(tree: Any) -> bool:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class EnergyDensity(Seeded, Regular):
     FAMILY = "EnergyModel"
-    SAVED: ClassVar = {key: key for key in ("theta", "errors", "seed")}
+    SAVED = ("theta", "errors", "seed")
 
     errors: np.ndarray | None = None
 

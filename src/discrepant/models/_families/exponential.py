@@ -1,8 +1,8 @@
 """Any exponential family, in closed form."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -26,9 +26,9 @@ def _flat(values: Any) -> Any:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ExponentialDensity(Autodiff, Regular):
     FAMILY = "ExponentialFamily"
-    SAVED: ClassVar = {"theta": "theta", "standard_errors": "errors"}
+    SAVED = ("theta", "standard_errors")
 
-    errors: np.ndarray | None = None
+    standard_errors: np.ndarray | None = None
 
     @property
     def estimator(self) -> Estimator:
@@ -92,9 +92,9 @@ class ExponentialDensity(Autodiff, Regular):
         fit._refuse_other_draws(found.sample[0])
         if rows.units is not None:
             errors, fit = fit._unit_errors(rows, rows.units)
-            return replace(fit, errors=errors)._noting_kinks(z)
+            return replace(fit, standard_errors=errors)._noting_kinks(z)
         squares = sum((psi**2).sum(axis=0) for psi in fit.influences(z))
-        return replace(fit, errors=np.sqrt(squares / len(z) / rows.n))._noting_kinks(z)
+        return replace(fit, standard_errors=np.sqrt(squares / len(z) / rows.n))._noting_kinks(z)
 
     def _refuse_constants(self, z: np.ndarray) -> None:
         """The derivatives of a statistic such as x'x cancel along the sphere only up to round-off."""
@@ -114,9 +114,10 @@ class ExponentialDensity(Autodiff, Regular):
                 "the earlier ones, so its coefficient is undetermined. Leave it out, centre the data, or "
                 "use more rows."
             )
-        return replace(self, theta=factor.solve(sums.g[0]), errors=None)
+        return replace(self, theta=factor.solve(sums.g[0]), standard_errors=None)
 
 
+@dataclass(eq=False, repr=False)
 class ExponentialFamily(Model[ExponentialDensity]):
     """log q(x) = params_' statistics(x) + base(x).
 
@@ -140,20 +141,12 @@ class ExponentialFamily(Model[ExponentialDensity]):
 
     _DENSITY = ExponentialDensity
 
-    def __init__(
-        self,
-        statistics: Callable[[Any], Any],
-        *,
-        base: Callable[[Any], Any] | None = None,
-        support: Any = "real",
-        weight: Callable[[Any], Any] | None = None,
-        incomplete: str = "error",
-    ) -> None:
-        self.statistics = statistics
-        self.base = base
-        self.support = support
-        self.weight = weight
-        self.incomplete = incomplete
+    statistics: Callable[[Any], Any]
+    _: KW_ONLY
+    base: Callable[[Any], Any] | None = None
+    support: Any = "real"
+    weight: Callable[[Any], Any] | None = None
+    incomplete: str = "error"
 
     @property
     def params_(self) -> np.ndarray:
@@ -163,7 +156,7 @@ class ExponentialFamily(Model[ExponentialDensity]):
     @property
     def standard_errors_(self) -> np.ndarray | None:
         """Of `params_`. They hold even if the data are not from this family."""
-        return density_of(self).errors
+        return density_of(self).standard_errors
 
     def _check_settings(self) -> None:
         check_weight(self.weight, self.support)

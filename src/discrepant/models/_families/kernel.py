@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import linalg
@@ -37,9 +37,7 @@ _MOST_TRIAL_ROWS = 50_000
 class KernelDensity(Density):
     FAMILY = "KernelExponentialFamily"
     GIVEN = "adjust"
-    SAVED: ClassVar = {
-        key: key for key in ("landmarks", "coefficients", "base_precision", "bandwidth", "ridge")
-    }
+    SAVED = ("landmarks", "coefficients", "base_precision", "bandwidth", "ridge")
 
     landmarks: np.ndarray = field(default_factory=unset)
     coefficients: np.ndarray = field(default_factory=unset)
@@ -207,6 +205,7 @@ class KernelDensity(Density):
         return {"settings": settings, "baseline": "a Gaussian"}
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KernelExponentialFamily(Model[KernelDensity]):
     """log q = f(z) - z' P z / 2 with f(z) = sum_m a_m exp(-|z - c_m|^2 / bandwidth^2).
 
@@ -235,18 +234,10 @@ class KernelExponentialFamily(Model[KernelDensity]):
 
     _DENSITY = KernelDensity
 
-    def __init__(
-        self,
-        *,
-        n_landmarks: int = 200,
-        bandwidth: float | str = "cv",
-        ridge: float | str = "cv",
-        incomplete: str = "error",
-    ) -> None:
-        self.n_landmarks = n_landmarks
-        self.bandwidth = bandwidth
-        self.ridge = ridge
-        self.incomplete = incomplete
+    n_landmarks: int = 200
+    bandwidth: float | str = "cv"
+    ridge: float | str = "cv"
+    incomplete: str = "error"
 
     @property
     def bandwidth_(self) -> float:

@@ -4,10 +4,10 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import pairwise
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -61,7 +61,7 @@ def _progress_bar(wanted: bool) -> Iterator[None]:
 class NeuralDensity(Seeded):
     FAMILY = "NeuralEnergy"
     GIVEN = "adjust"
-    SAVED: ClassVar = {key: key for key in ("theta", "widths", "base_precision", "validation_losses", "seed")}
+    SAVED = ("theta", "widths", "base_precision", "validation_losses", "seed")
 
     widths: tuple[int, ...] = ()
     base_precision: np.ndarray = field(default_factory=unset)
@@ -187,6 +187,7 @@ class NeuralDensity(Seeded):
         return {"settings": settings, "baseline": "a Gaussian", "seed": self.seed}
 
 
+@dataclass(eq=False, repr=False)
 class NeuralEnergy(Model[NeuralDensity]):
     """log q = network(z) - z' P z / 2, on standardised columns z.
 
@@ -216,30 +217,17 @@ class NeuralEnergy(Model[NeuralDensity]):
 
     _DENSITY = NeuralDensity
 
-    def __init__(
-        self,
-        hidden: tuple[int, ...] = (64, 64),
-        *,
-        method: str = "auto",
-        noise: float = 0.1,
-        batch_size: int = 128,
-        learning_rate: float = 0.005,
-        max_steps: int = 20_000,
-        patience: int = 1000,
-        progress: bool = True,
-        rng: Seed = 0,
-        incomplete: str = "error",
-    ) -> None:
-        self.hidden = hidden
-        self.method = method
-        self.noise = noise
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.max_steps = max_steps
-        self.patience = patience
-        self.progress = progress
-        self.rng = rng
-        self.incomplete = incomplete
+    hidden: tuple[int, ...] = (64, 64)
+    _: KW_ONLY
+    method: str = "auto"
+    noise: float = 0.1
+    batch_size: int = 128
+    learning_rate: float = 0.005
+    max_steps: int = 20_000
+    patience: int = 1000
+    progress: bool = True
+    rng: Seed = 0
+    incomplete: str = "error"
 
     @property
     def validation_losses_(self) -> np.ndarray:

@@ -23,17 +23,9 @@ def _pull(
 
 
 @compiled
-def multiply(
-    gamma: np.ndarray,
-    starts: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    ends: np.ndarray,
-    bounds: np.ndarray,
-    places: np.ndarray,
-    values: np.ndarray,
-) -> np.ndarray:
+def multiply(blocks: tuple, values: np.ndarray) -> np.ndarray:
     """Gamma times the active coefficients."""
+    gamma, starts, rows, columns, ends, bounds, places = blocks
     product = np.zeros(len(places))
     for e in range(len(ends)):
         for side in range(1 + (ends[e, 0] != ends[e, 1])):
@@ -70,13 +62,7 @@ def _shrink(target: np.ndarray, curvatures: np.ndarray, threshold: float) -> Non
 
 @compiled
 def sweep(
-    gamma: np.ndarray,
-    starts: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    ends: np.ndarray,
-    bounds: np.ndarray,
-    places: np.ndarray,
+    blocks: tuple,
     values: np.ndarray,
     g: np.ndarray,
     ridge: np.ndarray,
@@ -90,6 +76,7 @@ def sweep(
     `curvatures` and `axes` are the eigenvalues and eigenvectors of each group's own block, one group after
     another. `room` has three rows, as long as the largest group, to work in.
     """
+    gamma, starts, rows, columns, ends, bounds, places = blocks
     gradient, before, after = room[0], room[1], room[2]
     largest, corner = 0.0, np.int64(0)
     for e in range(len(ends)):

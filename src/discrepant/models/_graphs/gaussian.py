@@ -14,7 +14,7 @@ from .._base import density_of
 from .._em import expected_moments, fill, mean_and_precision, with_ones
 from .._quadratic import Sums
 from .._rows import Rows, Survey
-from .._sampling.diagnostics import Diagnostics
+from .._sampling import Sampler
 from .._sampling.integrable import refusal
 from .._units import Spread, members
 from .base import Graph
@@ -42,7 +42,7 @@ def _squared_t(rho: np.ndarray, inflation: np.ndarray | float, freedom: np.ndarr
     return freedom * np.sinh(np.arctanh(rho) / np.sqrt(inflation)) ** 2
 
 
-class ExactSampler:
+class GaussianSampler(Sampler):
     def __init__(self, precision: np.ndarray, linear: np.ndarray, rng: np.random.Generator) -> None:
         self.root = _root(precision)
         self.mean, self.rng = np.linalg.solve(precision, linear), rng
@@ -50,9 +50,6 @@ class ExactSampler:
     def rows(self, n: int) -> np.ndarray:
         noise = self.rng.standard_normal((n, len(self.mean)))
         return self.mean + solve_triangular(self.root, noise.T, trans="T", lower=True).T
-
-    def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
-        return self.rows(n), Diagnostics("exact", n, None, float(n), True)
 
 
 class GaussianDensity(Pairwise):
@@ -62,8 +59,8 @@ class GaussianDensity(Pairwise):
     LOOPS = True
     ROWS_PER_COEFFICIENT = 1.5
 
-    def sampler(self, rng: np.random.Generator) -> ExactSampler:
-        return ExactSampler(-self.couplings[:, :, 0, 0], self.nodes[:, 0], rng)
+    def sampler(self, rng: np.random.Generator) -> GaussianSampler:
+        return GaussianSampler(-self.couplings[:, :, 0, 0], self.nodes[:, 0], rng)
 
     def require_integrable(self) -> None:
         if self.penalty:

@@ -63,7 +63,7 @@ class GroupLasso:
         return np.sqrt(np.add.reduceat(x**2, self.firsts))
 
     def multiply(self, x: np.ndarray) -> np.ndarray:
-        return descent.multiply(*self.blocks, self._values(x)) + self.ridge * x
+        return descent.multiply(tuple(self.blocks), self._values(x)) + self.ridge * x
 
     def matrix(self) -> np.ndarray:
         """Gamma whole."""
@@ -104,9 +104,9 @@ class GroupLasso:
         def objective(x: np.ndarray) -> float:
             return x @ (self.multiply(x) / 2 - g) + thresholds @ self.norms(x)
 
-        history = [start]
+        history, blocks = [start], tuple(self.blocks)
         for _ in range(most_sweeps):
-            change = descent.sweep(*self.blocks, values, g, self.ridge, *self._spectra, thresholds, room)
+            change = descent.sweep(blocks, values, g, self.ridge, *self._spectra, thresholds, room)
             x = values[first]
             history.append(x)
             if not np.abs(x).max(initial=0) < DIVERGED:

@@ -1,7 +1,7 @@
 """A non-Gaussian Markov random field on the real line."""
 
 import math
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -50,6 +50,7 @@ class MRFDensity(Pairwise):
         return (nodes < 0) & (np.arange(nodes.shape[1]) == 1)
 
 
+@dataclass(eq=False, repr=False)
 class PairwiseMRF(InteractionGraph[MRFDensity]):
     """log q = sum_j f_j(z_j) + sum_{j<k} e(z_j)' interactions_[j, k] e(z_k), on standardised columns z.
 
@@ -75,12 +76,10 @@ class PairwiseMRF(InteractionGraph[MRFDensity]):
 
     _DENSITY = MRFDensity
 
-    def __init__(
-        self, penalty: float | str = 0.0, *, standardise: bool = True, incomplete: str = "error"
-    ) -> None:
-        self.penalty = penalty
-        self.standardise = standardise
-        self.incomplete = incomplete
+    penalty: float | str = 0.0
+    _: KW_ONLY
+    standardise: bool = True
+    incomplete: str = "error"
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -41,10 +41,16 @@ class Network(Regular, Generic[T]):
     ROWS_PER_COEFFICIENT: ClassVar[float] = 5
     # Up to so many independent rows, a few can rule an edge, and the sandwich then understates its variance.
     JACKKNIFE_ROWS: ClassVar[int] = 0
-    SAVED: ClassVar = {
-        key: key
-        for key in ("nodes", "couplings", "pinned", "penalty", "path", "pvalues", "errors", "weight_errors")
-    }
+    SAVED: ClassVar[tuple[str, ...]] = (
+        "nodes",
+        "couplings",
+        "pinned",
+        "penalty",
+        "path",
+        "pvalues",
+        "errors",
+        "weight_errors",
+    )
 
     nodes: np.ndarray = field(default_factory=unset)
     couplings: np.ndarray = field(default_factory=unset)

@@ -1,14 +1,16 @@
 """Graphs for columns that cannot be negative (Yu, Drton and Shojaie 2019)."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from ..._arguments import one_of
 from ..._errors import InputError
 from .._base import complete_rows, density_of
-from .._domains.box import Box, boundary_weight, loss_terms
-from .._rows import Survey
+from .._domains import Domain
+from .._domains.box import boundary_weight, loss_terms
+from .._rows import Survey, refuse_negative
 from .._sampling.gibbs import LOGARITHM, Gibbs
 from .._sampling.integrable import negative_direction, refusal
 from .base import InteractionGraph
@@ -31,6 +33,7 @@ def _power(z: np.ndarray, a: float) -> tuple:
 
 class NonNegativeDensity(Pairwise):
     FAMILY = "NonNegativeGraph"
+    NONNEGATIVE = True
 
     @property
     def kind(self) -> str:
@@ -39,7 +42,7 @@ class NonNegativeDensity(Pairwise):
     def prepare(self, found: Survey) -> Self:
         zeros, size = np.zeros(len(self.names)), np.hypot(found.mean, found.sd)
         scale = np.where(size > _FAR_FROM_ZERO * found.sd, found.sd, size)
-        return replace(self, location=zeros, scale=scale, domain=Box(zeros, zeros + np.inf))
+        return replace(self, location=zeros, scale=scale, domain=Domain(zeros, zeros + np.inf))
 
     def gibbs(self) -> Gibbs:
         # z = exp(power t), whose Jacobian adds power t to the log density.
@@ -61,12 +64,8 @@ class NonNegativeDensity(Pairwise):
             raise refusal(f"its density keeps rising with {' and '.join(names) or 'all columns together'}")
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
-        if (x < 0).any():
-            j = x.min(axis=0).argmin()
-            raise InputError(
-                f"Negative values in data: column {self.names[j]!r} has the value {x[:, j].min():g}. "
-                "Shift or leave out that column, or fit a family on the real line, such as PairwiseMRF."
-            )
+        remedy = "Shift or leave out that column, or fit a family on the real line, such as PairwiseMRF"
+        refuse_negative(x, self.names, f"which this family cannot have. {remedy}")
         z = super().standardise(x)
         if self.kind == "gamma" and not z.all():
             raise InputError(
@@ -92,6 +91,7 @@ class NonNegativeDensity(Pairwise):
         return self.reported(self.couplings + np.diag(2 * self.nodes[:, 1])[:, :, None, None])
 
 
+@dataclass(eq=False, repr=False)
 class NonNegativeGraph(InteractionGraph[NonNegativeDensity]):
     """log q(x) = linear_' f(x) + y' interactions_ y / 2 on x >= 0, where y = x^a.
 
@@ -123,12 +123,10 @@ class NonNegativeGraph(InteractionGraph[NonNegativeDensity]):
 
     _DENSITY = NonNegativeDensity
 
-    def __init__(
-        self, penalty: float | str = 0.0, *, kind: str = "gaussian", incomplete: str = "error"
-    ) -> None:
-        self.penalty = penalty
-        self.kind = kind
-        self.incomplete = incomplete
+    penalty: float | str = 0.0
+    _: KW_ONLY
+    kind: str = "gaussian"
+    incomplete: str = "error"
 
     @property
     def linear_(self) -> np.ndarray:
@@ -151,12 +149,6 @@ class NonNegativeGraph(InteractionGraph[NonNegativeDensity]):
         terms = loss_terms(graph.grad(z), graph.curvature(z), *boundary_weight(z, 0.0, np.inf, 2.0))
         return -float(terms.sum(axis=1).mean())
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
-        return tags
-
     def _check_settings(self) -> None:
         super()._check_settings()
-        if not isinstance(self.kind, str) or self.kind not in _POWERS:
-            raise InputError(f'kind must be "gaussian", "sqrt" or "gamma", not {self.kind!r}.')
+        one_of(self.kind, "kind", tuple(_POWERS))

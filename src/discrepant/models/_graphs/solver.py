@@ -5,7 +5,6 @@ of Gamma covers its own terms, and then `couplings[j]` flattened.
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +26,15 @@ class Solution(NamedTuple):
     refitted: bool = True
 
 
+class Descent(NamedTuple):
+    """What to minimise, and how hard to try. `inflation` raises the Hessian's diagonal by that share."""
+
+    penalty: float
+    tolerance: float
+    inflation: float = 0.0
+    most_sweeps: int = MOST_SWEEPS
+
+
 def support(couplings: np.ndarray) -> np.ndarray:
     """Which pairs of nodes have a non-zero coefficient."""
     return couplings[:, :, 0, 0] != 0 if couplings.shape[2] == 1 else np.asarray(couplings.any(axis=(2, 3)))
@@ -42,10 +50,6 @@ def node_losses(sums: Sums, nodes: np.ndarray, couplings: np.ndarray) -> np.ndar
     theta = np.hstack([nodes, couplings.reshape(len(nodes), -1)])
     square = np.einsum("jp,jp->j", theta, descent.block_products(sums.gamma, theta))
     return (square / 2 - (sums.g * theta).sum(axis=1) + sums.constant) / sums.n
-
-
-# From a start, a penalty, a tolerance and the most sweeps to make.
-Descend = Callable[[np.ndarray, float, float, int], Solution]
 
 
 class Problem:
@@ -78,8 +82,8 @@ class Problem:
         """The minimum over the given edges, or over all."""
         raise NotImplementedError
 
-    def restricted(self, edges: np.ndarray, inflation: float = 0.0) -> Descend:
-        """A solver for these edges alone, with the diagonal of their Hessian raised by a share."""
+    def descend(self, edges: np.ndarray, start: np.ndarray, goal: Descent) -> Solution:
+        """Return the penalised minimum over these edges alone."""
         raise NotImplementedError
 
     def trial_tolerance(self, penalty: float) -> float:
@@ -96,8 +100,8 @@ class Problem:
         # The loss may have no minimum. Inflate the diagonal to choose the edges (Yu, Drton and Shojaie 2019).
         t = 6 * math.log(max(self.d, 2)) / self.n
         chosen = self._grow(penalty, start, 1 - 1 / (1 + 4 * math.e * max(t, math.sqrt(t))), tolerance)
-        descend = self.restricted(support(chosen.couplings))
-        fit = descend(chosen.couplings, penalty, tolerance, _MOST_SWEEPS_IF_SINGULAR)
+        goal = Descent(penalty, tolerance, most_sweeps=_MOST_SWEEPS_IF_SINGULAR)
+        fit = self.descend(support(chosen.couplings), chosen.couplings, goal)
         return Solution(fit.couplings, chosen.converged) if fit.converged else chosen._replace(refitted=False)
 
     def _grow(self, penalty: float, couplings: np.ndarray, inflation: float, goal: float) -> Solution:
@@ -106,11 +110,10 @@ class Problem:
         while True:
             active = support(couplings)
             entry = self.entry_penalties(couplings)
-            count, present = np.count_nonzero((entry > penalty + goal) & ~active), np.count_nonzero(active)
+            entering = (entry > penalty) & ~active
+            count, present = np.count_nonzero(entry[entering] > penalty + goal), np.count_nonzero(active)
             if not count and tolerance == goal:
                 return Solution(couplings)
-            # Edges about to enter are cheaper to carry now than to discover in another round.
-            entering = (entry > 0.95 * penalty) & ~active
             # From a cold start nearly every edge would enter, though few will stay.
             room = max(2 * int(present), 8 * self.d)
             if np.count_nonzero(entering) > room:
@@ -118,9 +121,9 @@ class Problem:
             rounds += 1
             rough = count > present / 20 and rounds < 20
             tolerance = max(goal, min(_ROUGH_TOLERANCE, penalty / 20)) if rough else goal
-            descend = self.restricted(active | entering, inflation)
             del entry
-            couplings, converged, _ = descend(couplings, penalty, tolerance, MOST_SWEEPS)
+            step = Descent(penalty, tolerance, inflation)
+            couplings, converged, _ = self.descend(active | entering, couplings, step)
             if not converged or rounds > 200:
                 return Solution(couplings, converged=False)
 
@@ -136,7 +139,6 @@ class QuadraticProblem(Problem):
     def __init__(self, sums: Sums, pinned: np.ndarray, loops: bool) -> None:
         self.n, self.loops = sums.n, loops
         self.d, m = pinned.shape
-        self._last_entry: tuple[np.ndarray | None, np.ndarray] = (None, np.empty(0))
         self.k = math.isqrt((sums.g.shape[1] - m) // self.d)
         self.width = m + (self.d - 1 + loops) * self.k**2
         free = ~pinned[: len(sums.gamma)]
@@ -172,29 +174,31 @@ class QuadraticProblem(Problem):
         return couplings
 
     def entry_penalties(self, couplings: np.ndarray) -> np.ndarray:
-        # A path starts each fit where the last one ended.
-        if couplings is not self._last_entry[0]:
-            self._last_entry = None, np.empty(0)
-            size = descent.block_products(self.gamma, couplings.reshape(self.d, -1))
-            size -= self.g
-            if self.k == 1:
-                descent.mean_with_transpose(size)
-            else:
-                local = size.reshape(couplings.shape)
-                size = np.sqrt(((local + local.transpose(1, 0, 3, 2)) ** 2).sum(axis=(2, 3))) / (2 * self.k)
-            np.fill_diagonal(size, 0)
-            self._last_entry = couplings, size
-        return self._last_entry[1]
+        size = descent.block_products(self.gamma, couplings.reshape(self.d, -1))
+        size -= self.g
+        if self.k == 1:
+            descent.mean_with_transpose(size)
+        else:
+            local = size.reshape(couplings.shape)
+            size = np.sqrt(((local + local.transpose(1, 0, 3, 2)) ** 2).sum(axis=(2, 3))) / (2 * self.k)
+        np.fill_diagonal(size, 0)
+        return size
 
     def unpenalised(self, edges: np.ndarray | None = None) -> Solution:
         if edges is None and self.loops:
             # Every node has the same block, so the separate solutions already agree on each edge.
             couplings = Factor(self.gamma[0]).solve(self.g)
             return Solution(((couplings + couplings.T) / 2)[:, :, None, None])
-        return _System(self, np.ones((self.d, self.d), bool) if edges is None else edges).solve()
+        system = _System(self, np.ones((self.d, self.d), bool) if edges is None else edges)
+        x, converged = system.lasso.solve(system.g)
+        return Solution(system.spread(x), converged)
 
-    def restricted(self, edges: np.ndarray, inflation: float = 0.0) -> Descend:
-        return _System(self, edges, inflation).descend
+    def descend(self, edges: np.ndarray, start: np.ndarray, goal: Descent) -> Solution:
+        system = _System(self, edges, goal.inflation)
+        x = start.ravel()[system.slots[system.places[:, 0]]]
+        thresholds = 2 * self.k * goal.penalty * system.joins
+        x, converged = system.lasso.descend(x, system.g, thresholds, goal.tolerance, goal.most_sweeps)
+        return Solution(system.spread(x), converged)
 
 
 class _System:
@@ -229,13 +233,3 @@ class _System:
         couplings = np.zeros(self.shape)
         couplings.ravel()[self.slots[self.places]] = x[:, None]
         return couplings
-
-    def solve(self) -> Solution:
-        x, converged = self.lasso.solve(self.g)
-        return Solution(self.spread(x), converged)
-
-    def descend(self, start: np.ndarray, penalty: float, tolerance: float, most_sweeps: int) -> Solution:
-        thresholds = 2 * self.shape[2] * penalty * self.joins
-        x = start.ravel()[self.slots[self.places[:, 0]]]
-        x, converged = self.lasso.descend(x, self.g, thresholds, tolerance, most_sweeps)
-        return Solution(self.spread(x), converged)

@@ -1,10 +1,11 @@
 """Graphs for angles (Klein and others 2020)."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from ..._arguments import one_of
 from ..._errors import InputError
 from .._base import density_of
 from .._domains.torus import Torus
@@ -56,6 +57,7 @@ class TorusDensity(Pairwise):
         return np.exp(1j * z) / np.sqrt(len(z))
 
 
+@dataclass(eq=False, repr=False)
 class TorusGraph(InteractionGraph[TorusDensity]):
     """log q(x) = sum_j linear_[j]' e_j + sum_{j<k} e_j' interactions_[j, k] e_k, e_j = (cos x_j, sin x_j).
 
@@ -82,12 +84,10 @@ class TorusGraph(InteractionGraph[TorusDensity]):
 
     _DENSITY = TorusDensity
 
-    def __init__(
-        self, penalty: float | str = 0.0, *, units: str = "radians", incomplete: str = "error"
-    ) -> None:
-        self.penalty = penalty
-        self.units = units
-        self.incomplete = incomplete
+    penalty: float | str = 0.0
+    _: KW_ONLY
+    units: str = "radians"
+    incomplete: str = "error"
 
     @property
     def linear_(self) -> np.ndarray:
@@ -96,5 +96,4 @@ class TorusGraph(InteractionGraph[TorusDensity]):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        if self.units not in ("radians", "degrees"):
-            raise InputError(f'units must be "radians" or "degrees", not {self.units!r}.')
+        one_of(self.units, "units", ("radians", "degrees"))

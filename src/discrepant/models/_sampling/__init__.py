@@ -1,7 +1,7 @@
 """Drawing from a fitted model: exactly where that is possible, and otherwise by Markov chains."""
 
 import warnings
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 _MOST_VALUES = 10**9  # The rows are held in memory, and these take 8 GB.
 
 
-class Sampler(Protocol):
+class Sampler:
     """A source of standardised rows."""
 
     def rows(self, n: int) -> np.ndarray:
-        """n more rows, unjudged."""
+        """Return n more rows, without the cost of diagnostics."""
+        raise NotImplementedError
 
-    def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]: ...
+    def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
+        """Return n rows with their diagnostics, which by default say that the draws are exact."""
+        return self.rows(n), Diagnostics("exact", n, None, float(n), True)
 
 
 def unmixed(diagnostics: Diagnostics) -> str:

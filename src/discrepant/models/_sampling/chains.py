@@ -1,12 +1,12 @@
 """Many Markov chains from dispersed starts, thinned until their draws are nearly independent."""
 
 import math
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._progress import track
-from . import jumps
+from . import Sampler, jumps
 from .diagnostics import MOST_R_HAT, Diagnostics, mixing
 from .integrable import refusal
 
@@ -20,26 +20,32 @@ _MOST_JUDGED_STEPS = 1024
 _STEPS_AT_ONCE = 128
 # The correlation to leave between consecutive draws.
 _CORRELATION = 0.03
+_LEAST_EFFICIENCY = 0.25
 _MOST_THINNING = {"gibbs": 256, "hmc": 16, "nuts": 16}
 # In standard deviations of the data.
 _RUNAWAY = 1e10
 
 
-class Mover(Protocol):
-    method: str
+class Mover:
+    """One way to move Markov chains."""
+
+    method = "gibbs"
+    warm_up_steps = 48
 
     def warm_up(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Move the chains [chain, column] away from their starts."""
+        return self.advance(z, 1, self.warm_up_steps, rng)[0]
 
     def advance(self, z: np.ndarray, count: int, thin: int, rng: np.random.Generator) -> np.ndarray:
         """Return [count, chain, column]: the state after every `thin` steps."""
+        raise NotImplementedError
 
 
 def _latin_hypercube(d: int, rng: np.random.Generator) -> np.ndarray:
     return (rng.random((CHAINS, d)).argsort(axis=0) + rng.random((CHAINS, d))) / CHAINS
 
 
-class Chains:
+class Chains(Sampler):
     """A model's chains, warmed up and ready to draw standardised rows."""
 
     def __init__(self, density: "Density", mover: Mover, rng: np.random.Generator) -> None:
@@ -91,22 +97,13 @@ class Chains:
         return draws
 
     def rows(self, n: int) -> np.ndarray:
-        return self._run(math.ceil(n / CHAINS)).reshape(-1, self.state.shape[1])[:n]
+        # Chains for a sphere move in the space around it, so their rows are brought back.
+        return self.density.domain.fold(self._run(math.ceil(n / CHAINS)).reshape(-1, self.state.shape[1])[:n])
 
     def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
         draws = self._run(max(math.ceil(n / CHAINS), _FEWEST_STEPS))
         r_hat, time = self._mixing(draws[-_MOST_JUDGED_STEPS:])
         rows = draws.reshape(-1, draws.shape[2])
-        rows = rows[self.rng.choice(len(rows), n, replace=False)]
-        return rows, Diagnostics.of_chains(self.mover.method, n, r_hat, time)
-
-
-class FoldedChains(Chains):
-    """Chains that move in a wider space than the domain, to which their rows are brought back."""
-
-    def rows(self, n: int) -> np.ndarray:
-        return self.density.domain.fold(super().rows(n))
-
-    def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
-        rows, diagnostics = super().draw(n)
-        return self.density.domain.fold(rows), diagnostics
+        rows = self.density.domain.fold(rows[self.rng.choice(len(rows), n, replace=False)])
+        mixed = r_hat <= MOST_R_HAT and 1 / time >= _LEAST_EFFICIENCY
+        return rows, Diagnostics(self.mover.method, n, r_hat, n / time, mixed)

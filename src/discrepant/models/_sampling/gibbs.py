@@ -9,13 +9,14 @@ import math
 import numpy as np
 
 from ..._engine.jit import compiled
+from .chains import Mover
 
 # What is sampled: an angle, the logarithm of y in a non-negative graph, a PairwiseMRF's column, or the
 # log ratio of two shares.
 ANGLE, LOGARITHM, BOUNDED, _LOG_RATIO = range(4)
 _WIDTH = 3.0
 _MOST_WIDTHS = 64
-_WARM_UP_SWEEPS, _REDRAWING_SWEEPS = 48, 100
+_REDRAWING_SWEEPS = 100
 # A column with a power near -1 can underflow, and zero is outside its support.
 _SMALLEST = 1e-300
 
@@ -131,19 +132,14 @@ def _exchange(
                 out[sweep // thin, chain, j] = u[j]
 
 
-class Gibbs:
+class Gibbs(Mover):
     """`own` is [column, function], and `couplings` joins edge terms. For LOGARITHM, z = exp(power t)."""
-
-    method = "gibbs"
 
     def __init__(self, form: int, own: np.ndarray, couplings: np.ndarray, power: int = 1) -> None:
         d, _, k, _ = couplings.shape
         padded = np.zeros((d, 2, d, 2))
         padded[:, :k, :, :k] = couplings.transpose(0, 2, 1, 3)
         self.form, self.own, self.couplings, self.power = form, own, padded.reshape(d, 2, -1), power
-
-    def warm_up(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.advance(z, 1, _WARM_UP_SWEEPS, rng)[0]
 
     def redraw(self, z: np.ndarray, free: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw the `free` entries of z given the rest."""
@@ -160,16 +156,11 @@ class Gibbs:
         return np.maximum(np.exp(self.power * out), _SMALLEST) if logarithmic else out
 
 
-class Exchanges:
+class Exchanges(Mover):
     """For `u' matrix u + powers' log u` on the simplex. `hub` is a large part."""
-
-    method = "gibbs"
 
     def __init__(self, matrix: np.ndarray, powers: np.ndarray, hub: int) -> None:
         self.matrix, self.powers, self.hub = matrix, np.ascontiguousarray(powers), hub
-
-    def warm_up(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.advance(z, 1, _WARM_UP_SWEEPS, rng)[0]
 
     def advance(self, z: np.ndarray, count: int, thin: int, rng: np.random.Generator) -> np.ndarray:
         out = np.empty((count, *z.shape))

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._progress import track
 from .._domains.line import Line
+from .chains import Mover
 
 if TYPE_CHECKING:
     from .._density import Density
@@ -69,7 +70,7 @@ def nuts(density: "Autodiff") -> Transition:
     return transition
 
 
-class Hamiltonian:
+class Hamiltonian(Mover):
     """Tunes a transition, with a step size for each chain and one covariance for all, and then runs it."""
 
     def __init__(self, method: str, transition: Transition, line: Line) -> None:

@@ -35,19 +35,10 @@ class Kept:
     """A log loss has no sufficient sums, so the rows themselves stand in for them."""
 
     n: int
-    parts: list[np.ndarray]
+    z: np.ndarray
 
     def add(self, other: "Kept") -> "Kept":
-        self.n += other.n
-        self.parts += other.parts
-        return self
-
-    def copy(self) -> "Kept":
-        return Kept(self.n, list(self.parts))
-
-    @property
-    def z(self) -> np.ndarray:
-        return np.concatenate(self.parts)
+        return Kept(self.n + other.n, np.concatenate([self.z, other.z]))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -219,7 +210,7 @@ class MixedDensity(Network[Kept]):
                 )
 
     def sums(self, z: np.ndarray) -> Kept:
-        return Kept(len(z), [z])
+        return Kept(len(z), z)
 
     def problem(self, sums: Kept, pinned: np.ndarray | None = None) -> MixedProblem:
         return MixedProblem(self.features, sums.z, self.theta)

@@ -1,6 +1,7 @@
 """The estimator."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
 
 from ...._errors import InputError
 from ..._base import density_of
@@ -8,6 +9,7 @@ from ..base import InteractionGraph
 from .density import MixedDensity
 
 
+@dataclass(eq=False, repr=False)
 class MixedGraph(InteractionGraph[MixedDensity]):
     """log q(x) = a'e + e' interactions_ e / 2, where e holds the numbers and indicators of the categories.
 
@@ -44,12 +46,10 @@ class MixedGraph(InteractionGraph[MixedDensity]):
 
     _DENSITY = MixedDensity
 
-    def __init__(
-        self, penalty: float | str = 0.0, *, categories: Sequence[str | int] = (), incomplete: str = "error"
-    ) -> None:
-        self.penalty = penalty
-        self.incomplete = incomplete
-        self.categories = categories
+    penalty: float | str = 0.0
+    _: KW_ONLY
+    categories: Sequence[str | int] = ()
+    incomplete: str = "error"
 
     @property
     def terms_(self) -> tuple[str, ...]:

@@ -1,13 +1,12 @@
 """Proximal Newton steps for a mixed graph (Lee, Sun and Saunders 2014): each solves a group lasso."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._quadratic import Factor
 from ..lasso import DIVERGED, GroupLasso
-from ..solver import TOLERANCE, Descend, Problem, Solution, support
+from ..solver import TOLERANCE, Descent, Problem, Solution, support
 from .features import Features
 from .loss import MixedLoss, Point
 
@@ -58,14 +57,11 @@ class MixedProblem(Problem):
     def unpenalised(self, edges: np.ndarray | None = None) -> Solution:
         edges = np.ones((self.d, self.d), bool) if edges is None else edges
         start = self._states[-1].couplings if self._states else self.features.couplings(self._guess)
-        return self._descend(edges, 0.0, start, 0.0, TOLERANCE / 100, 0)
+        return self.descend(edges, start, Descent(0.0, TOLERANCE / 100))
 
     def trial_tolerance(self, penalty: float) -> float:
         """Each further digit costs a pass over the rows, and the penalties of a grid are a fifth apart."""
         return min(penalty, 0.1) / 100
-
-    def restricted(self, edges: np.ndarray, inflation: float = 0.0) -> Descend:
-        return partial(self._descend, edges, inflation)
 
     def _state(self, couplings: np.ndarray) -> _State:
         for state in self._states:
@@ -73,24 +69,8 @@ class MixedProblem(Problem):
                 return state
         # With the couplings held, only the node terms move.
         theta = self.features.theta(self.features.nodes(self._guess), couplings)
-        if not (theta.any() and np.array_equal(theta, self._guess)):
-            theta = self._numbers_at_best(couplings)
         start = self._measure(couplings, self.loss.at(theta))
-        return self._remember(
-            self._newton(start, np.zeros((self.d, self.d), bool), 0.0, 0.0, TOLERANCE, 0)[0]
-        )
-
-    def _numbers_at_best(self, couplings: np.ndarray) -> np.ndarray:
-        """theta with the best own terms for each number, which are those of a regression, and no others."""
-        features, gram = self.features, self.loss.gram
-        own = features.lead + features.numbers
-        theta = features.theta(features.nodes(np.zeros(features.n_parameters)), couplings)
-        pulls = gram @ features.matrix(theta)[:, features.numbers]
-        means, along = gram[0, own], pulls[own, np.arange(len(own))]
-        curvatures = -(1 + along - means * pulls[0]) / np.maximum(gram[own, own] - means**2, 1 / self.n)
-        theta[features.where[0, features.numbers]] = -pulls[0] - curvatures * means
-        theta[features.curvatures] = curvatures
-        return theta
+        return self._remember(self._newton(start, np.zeros((self.d,) * 2, bool), Descent(0.0, TOLERANCE))[0])
 
     def _measure(self, couplings: np.ndarray, point: Point) -> _State:
         return _State(couplings, point, self.loss.gradient(point))
@@ -99,32 +79,16 @@ class MixedProblem(Problem):
         self._states = [*self._states[-2:], state]
         return state
 
-    def _descend(
-        self,
-        edges: np.ndarray,
-        inflation: float,
-        start: np.ndarray,
-        penalty: float,
-        tolerance: float,
-        most_sweeps: int,
-    ) -> Solution:
+    def descend(self, edges: np.ndarray, start: np.ndarray, goal: Descent) -> Solution:
         if (support(start) & ~edges).any():
             start = start * edges[:, :, None, None]
-        state, converged = self._newton(self._state(start), edges, inflation, penalty, tolerance, most_sweeps)
+        state, converged = self._newton(self._state(start), edges, goal)
         state = state._replace(couplings=self.features.couplings(state.point.theta))
         return Solution(self._remember(state).couplings, converged)
 
-    def _newton(
-        self,
-        state: _State,
-        edges: np.ndarray,
-        inflation: float,
-        penalty: float,
-        tolerance: float,
-        most_sweeps: int,
-    ) -> tuple[_State, bool]:
-        """Move the node terms and `edges`, and hold the rest."""
-        features = self.features
+    def _newton(self, state: _State, edges: np.ndarray, goal: Descent) -> tuple[_State, bool]:
+        """Move the node terms and `edges`, and hold the rest. Return the result, and whether it converged."""
+        features, (penalty, tolerance, inflation, most_sweeps) = self.features, goal
         groups = np.r_[np.ones(self.d, bool), edges[features.pairs]]
         sizes, used = features.sizes[groups], np.repeat(groups, features.sizes)
         firsts, joins = np.cumsum(sizes) - sizes, np.arange(len(sizes)) >= self.d
@@ -154,8 +118,8 @@ class MixedProblem(Problem):
                 lasso = None  # Frees its blocks first.
                 lasso = GroupLasso(self.loss.hessian(state.point, edges, exact=slow), ridge)
             if penalty:
-                g, goal = lasso.multiply(x) - gradient, max(_FORCING * violation, tolerance / 2)
-                target, solved = lasso.descend(x, g, thresholds, goal / 3, most_sweeps)
+                g, enough = lasso.multiply(x) - gradient, max(_FORCING * violation, tolerance / 2)
+                target, solved = lasso.descend(x, g, thresholds, enough / 3, most_sweeps)
             else:
                 step, solved = lasso.solve(-gradient, _FORCING)
                 target = x + step

@@ -10,14 +10,14 @@ import numpy as np
 from scipy.special import softmax
 
 from ...._engine.jit import compiled
-from ..._sampling.diagnostics import Diagnostics
+from ..._sampling import Sampler
+from ..._sampling.chains import Mover
 from ..._sampling.integrable import refusal
 from ..._units import members
 from .features import Features
 
 # Up to this many combinations of levels are listed, which makes the draws exact.
 MOST_STATES = 2**17
-_WARM_UP_SWEEPS = 100
 
 
 @compiled
@@ -56,14 +56,14 @@ def _sweeps(
                 out[sweep // thin, chain, j] = codes[j]
 
 
-class Potts:
+class Potts(Mover):
     """The discrete columns once the numbers `drawn` are integrated out, as `own` and `table` by level.
 
     `held` is the design of rows with their other numbers and their covariates, and zeros elsewhere. Without
     it there is one such row, which serves all. Markov chains draw their numbers afresh for each state kept.
     """
 
-    method = "gibbs"
+    warm_up_steps = 100
 
     def __init__(
         self, features: Features, theta: np.ndarray, drawn: np.ndarray, held: np.ndarray | None = None
@@ -109,9 +109,6 @@ class Potts:
         z[:, self.drawn], z[:, self.discrete] = numbers, codes
         return z
 
-    def warm_up(self, z: np.ndarray, rng: np.random.Generator, free: np.ndarray | None = None) -> np.ndarray:
-        return self.advance(z, 1, _WARM_UP_SWEEPS, rng, free)[0]
-
     def advance(
         self, z: np.ndarray, count: int, thin: int, rng: np.random.Generator, free: np.ndarray | None = None
     ) -> np.ndarray:
@@ -132,12 +129,13 @@ def fill_in(features: Features, theta: np.ndarray, z: np.ndarray, rng: np.random
     patterns, which = np.unique(blanks & features.numeric, axis=0, return_inverse=True)
     for pattern, some in zip(patterns, members(which), strict=True):
         start = filled[some, : features.d]
-        drawn = Potts(features, theta, pattern, held[:, some]).warm_up(start, rng, blanks[some])
+        potts = Potts(features, theta, pattern, held[:, some])
+        drawn = potts.advance(start, 1, potts.warm_up_steps, rng, blanks[some])[0]
         filled[some, : features.d] = np.where(blanks[some], drawn, start)
     return filled
 
 
-class Enumeration:
+class Enumeration(Sampler):
     """Exact draws, from a list of every combination of levels."""
 
     def __init__(self, potts: Potts, rng: np.random.Generator) -> None:
@@ -149,6 +147,3 @@ class Enumeration:
         levels = self.potts.levels
         strides = self.potts.n_states // np.cumprod(levels)
         return self.potts.rows(chosen[:, None] // strides % levels, self.rng)
-
-    def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
-        return self.rows(n), Diagnostics("exact", n, None, float(n), True)

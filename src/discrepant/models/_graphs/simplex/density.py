@@ -9,10 +9,9 @@ is then the usual sum over columns. With `h_j = h u_j` it is Scealy and Wood's, 
 products of two such scaled shares.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import xlogy
@@ -24,7 +23,7 @@ from ..._density import unset
 from ..._domains.box import loss_terms
 from ..._domains.simplex import Simplex, as_composition
 from ..._quadratic import Factor, Sums
-from ..._rows import N_FOLDS, Survey, slices
+from ..._rows import N_FOLDS, Survey, refuse_negative, slices
 from ..._sampling.chains import Chains
 from ..._sampling.gibbs import Exchanges
 from ..network import MOST_BYTES, Network
@@ -43,7 +42,8 @@ class SimplexDensity(Network[Sums]):
     FAMILY = "SimplexGraph"
     JACKKNIFE_ROWS = 1000
     COMPOSITIONS = "fit"
-    SAVED: ClassVar = Network.SAVED | {key: key for key in ("reference", "means", "spreads", "unit")}
+    NONNEGATIVE = True
+    SAVED = (*Network.SAVED, "reference", "means", "spreads", "unit")
 
     reference: int = -1
     means: np.ndarray = field(default_factory=unset)
@@ -99,12 +99,7 @@ class SimplexDensity(Network[Sums]):
         return self.noting(text)
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
-        if (x < 0).any():
-            j = x.min(axis=0).argmin()
-            raise InputError(
-                f"Negative values in data: column {quoted(self.names[j])} has the value {x[:, j].min():g}, "
-                "so it is no part of a whole. Leave it out, or undo any logarithm."
-            )
+        refuse_negative(x, self.names, "so it is no part of a whole. Leave it out, or undo any logarithm")
         sums = x.sum(axis=1, keepdims=True)
         if not sums.all():
             raise InputError("A row is zero in every column, so it has no shares. Remove such rows.")
@@ -227,15 +222,6 @@ class SimplexDensity(Network[Sums]):
         own, logarithm = np.maximum(u[:, j, None], _NEARLY_ZERO), logarithm[index]
         slopes = np.where(logarithm, 1 / own, factor * u[:, other])
         return index, slopes, np.where(logarithm, (own - 1) / own**2, factor * (other == j) - 3 * slopes)
-
-    def designs(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        common, logarithm = self._common(z), self._monomials[2]
-        for j in range(z.shape[1]):
-            index, slopes, bends = self._local(z, j)
-            first, second = -common, 2 * common * ~logarithm
-            first[:, index] += slopes
-            second[:, index] += bends
-            yield np.arange(self.n_parameters), first, second
 
     def row_gradients(self, z: np.ndarray) -> np.ndarray:
         h, dh = self.weight(z)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..base import InteractionGraph
 from .density import SimplexDensity
 
 
+@dataclass(eq=False, repr=False)
 class SimplexGraph(InteractionGraph[SimplexDensity]):
     """log q(u) = u' interactions_ u + sum_j powers_[j] log u_j, for shares u that sum to 1.
 
@@ -43,30 +44,17 @@ class SimplexGraph(InteractionGraph[SimplexDensity]):
 
     _DENSITY = SimplexDensity
 
-    def __init__(
-        self,
-        penalty: float | str = 0.0,
-        *,
-        powers: float | Sequence[float] | None = None,
-        cap: float | None = None,
-        reference: str | int = -1,
-        incomplete: str = "error",
-    ) -> None:
-        self.penalty = penalty
-        self.incomplete = incomplete
-        self.powers = powers
-        self.cap = cap
-        self.reference = reference
+    penalty: float | str = 0.0
+    _: KW_ONLY
+    powers: float | Sequence[float] | None = None
+    cap: float | None = None
+    reference: str | int = -1
+    incomplete: str = "error"
 
     @property
     def powers_(self) -> np.ndarray:
         """The power of each share. One below zero piles mass up near zero."""
         return density_of(self).powers.copy()
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
-        return tags
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -1,12 +1,10 @@
 """The loss of a simplex graph. Moving one share moves all the others, so Gamma is one dense block."""
 
-from functools import partial
-
 import numpy as np
 
 from ..._quadratic import Factor, Sums
 from ..lasso import Blocks, GroupLasso
-from ..solver import Descend, Problem, Solution
+from ..solver import Descent, Problem, Solution
 
 
 class SimplexProblem(Problem):
@@ -45,26 +43,16 @@ class SimplexProblem(Problem):
             x[used] = factor.solve(self.g[used])
         return Solution(self._spread(x))
 
-    def restricted(self, edges: np.ndarray, inflation: float = 0.0) -> Descend:
+    def descend(self, edges: np.ndarray, start: np.ndarray, goal: Descent) -> Solution:
         used = np.flatnonzero(edges[self.pairs])
         count = len(used)
         places, ends = np.column_stack([np.arange(count)] * 2), np.zeros((count, 2))
         rows, bounds = used * len(self.g), np.arange(count + 1)
         blocks = Blocks.indexed(self.gamma, np.array([0, count]), rows, used, ends, bounds, places)
-        return partial(self._descend, GroupLasso(blocks, inflation * self.gamma.diagonal()[used]), used)
-
-    def _descend(
-        self,
-        lasso: GroupLasso,
-        used: np.ndarray,
-        start: np.ndarray,
-        penalty: float,
-        tolerance: float,
-        most_sweeps: int,
-    ) -> Solution:
-        x, thresholds = np.zeros(len(self.g)), np.full(len(used), 2.0 * penalty)
+        lasso = GroupLasso(blocks, goal.inflation * self.gamma.diagonal()[used])
+        x, thresholds = np.zeros(len(self.g)), np.full(count, 2.0 * goal.penalty)
         before = start[*self.pairs, 0, 0][used]
-        x[used], converged = lasso.descend(before, self.g[used], thresholds, tolerance, most_sweeps)
+        x[used], converged = lasso.descend(before, self.g[used], thresholds, goal.tolerance, goal.most_sweeps)
         return Solution(self._spread(x), converged)
 
     def _spread(self, x: np.ndarray) -> np.ndarray:
