@@ -20,7 +20,6 @@ _MOST_JUDGED_STEPS = 1024
 _STEPS_AT_ONCE = 128
 # The correlation to leave between consecutive draws.
 _CORRELATION = 0.03
-_LEAST_EFFICIENCY = 0.25
 _MOST_THINNING = {"gibbs": 256, "hmc": 16, "nuts": 16}
 # In standard deviations of the data.
 _RUNAWAY = 1e10
@@ -105,5 +104,4 @@ class Chains(Sampler):
         r_hat, time = self._mixing(draws[-_MOST_JUDGED_STEPS:])
         rows = draws.reshape(-1, draws.shape[2])
         rows = self.density.domain.fold(rows[self.rng.choice(len(rows), n, replace=False)])
-        mixed = r_hat <= MOST_R_HAT and 1 / time >= _LEAST_EFFICIENCY
-        return rows, Diagnostics(self.mover.method, n, r_hat, n / time, mixed)
+        return rows, Diagnostics.of_chains(self.mover.method, n, r_hat, time)

@@ -9,6 +9,7 @@ from ..._inference.autocorrelation import autocovariance, geyer_time
 from ..._inference.ranks import centred_ranks
 
 MOST_R_HAT = 1.05
+_LEAST_EFFICIENCY = 0.25
 _COLUMNS_AT_ONCE = 16
 
 
@@ -30,6 +31,10 @@ class Diagnostics:
     r_hat: float | None
     effective_size: float
     mixed: bool
+
+    @classmethod
+    def of_chains(cls, method: str, n: int, r_hat: float, time: float) -> "Diagnostics":
+        return cls(method, n, r_hat, n / time, r_hat <= MOST_R_HAT and 1 / time >= _LEAST_EFFICIENCY)
 
 
 def _r_hat_and_time(series: np.ndarray) -> tuple[float, float]:
