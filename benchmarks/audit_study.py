@@ -16,9 +16,10 @@ from _common import peak_megabytes, print_row, say_skipped, seconds, study_parse
 
 import discrepant as dt
 from discrepant._engine.workers import Threads
-from discrepant._table.items.contents import Contents
+from discrepant._table.load import read_samples
+from discrepant._table.roles import Roles
 from discrepant._tasks.audit.copying import judge_copying
-from discrepant._tasks.audit.inputs import Choice, RealRows, read_frame
+from discrepant._tasks.audit.inputs import RealRows
 
 NOISE = 0.05  # in standard deviations
 
@@ -92,13 +93,10 @@ def distinct_generators(train, fresh, rng):
 
 def verdicts(train, holdout, generators, rng, n_jobs=1):
     """The copying test alone, as `audit` runs it on one generator."""
-    first = read_frame(train, "train")
-    reference = RealRows.of(
-        first, read_frame(holdout, "holdout"), Choice([], [], []), None, (), Contents(), 1
-    )
+    reference = RealRows.of(*read_samples([train, holdout]), Roles(items=True), 1)
     for name, table in generators.items():
-        candidate = reference.candidate(read_frame(table, name))
-        yield name, judge_copying(reference, candidate, 0.05, True, None, rng, Threads(n_jobs)).leaks
+        candidate = reference.candidate(*read_samples([table]))
+        yield name, judge_copying(reference, candidate, 0.05, True, rng, Threads(n_jobs)).leaks
 
 
 def flags(data, runs):

@@ -158,26 +158,32 @@ def _null_cases(folder):
     return cases | {"real tables, own subsample": own_subsample}
 
 
-def _prepared(x, y, rng, include=(), groups=None, paired=False, ordered=False):
-    """The table and its clusters as `compare` makes them, without the cost of its kernels."""
+def _prepared(x, y, rng, **roles):
+    """The dataset and its clusters as `compare` makes them, without the cost of its kernels."""
     from discrepant._arguments import Resampling
+    from discrepant._engine.workers import Threads
     from discrepant._inference.clusters import Clusters
     from discrepant._pipeline.design import choose_design
-    from discrepant._table.dataset import from_table
-    from discrepant._table.load import load_table
+    from discrepant._table.dataset import Dataset
+    from discrepant._table.roles import Roles
 
-    table = load_table(x, y, include=include, groups=groups)
-    if groups is None and not ordered:
-        return table, None
-    samples = from_table(table, rng)
-    design = choose_design(samples, Resampling(0.05, 19, 0), rng, paired=paired, ordered=ordered)
-    return table, Clusters.of(design, samples.sizes, samples.groups)
+    dataset = Dataset.open([x, y], Roles.checked(**roles), Threads(1), rng)
+    if not (dataset.groups or dataset.roles.ordered):
+        return dataset, None
+    design = choose_design(dataset, Resampling(0.05, 19, 0), rng)
+    return dataset, Clusters.of(design, dataset.sizes, dataset.groups)
+
+
+def _has_break(dataset, clusters):
+    from discrepant._checks.find import Inspection, find_breaks
+    from discrepant._engine.hardware import hardware
+
+    with hardware(1) as machine:
+        return bool(find_breaks(dataset, Inspection(clusters=clusters), 0.05, machine).by_sample[1])
 
 
 def alarms(options):
     import discrepant as dt
-    from discrepant._checks.decide import find_breaks
-    from discrepant._engine.workers import Threads
 
     header("No difference", "Runs", "With a break", "Runs of `compare`", "Verdicts at 0.05")
     totals = np.zeros(4, int)
@@ -190,8 +196,7 @@ def alarms(options):
                 result = dt.compare(x, y, n_resamples=99, rng=rng, n_jobs=1, **design)
                 counts += 1, bool(result.breaks), 1, result.reject
             else:
-                table, clusters = _prepared(x, y, rng, **design)
-                counts += 1, bool(find_breaks(table, 0.05, Threads(1), clusters).found), 0, 0
+                counts += 1, _has_break(*_prepared(x, y, rng, **design)), 0, 0
         print_row(name, *counts)
         totals += counts
     print_row("All", *totals)
@@ -224,7 +229,8 @@ def coverage(options):
     }
 
     def measured(x, y, rng, **design):
-        table, clusters = _prepared({"v": x}, {"v": y}, rng, "v", **design)
+        dataset, clusters = _prepared({"v": x}, {"v": y}, rng, include="v", **design)
+        table = dataset.whole
         values = table.split(table.values[:, 0])
         rows = clusters and Dependence(
             clusters, [clusters(s, np.arange(n)) for s, n in enumerate(table.sizes)]

@@ -14,9 +14,10 @@ from _common import in_parallel, print_row, say_skipped, study_parser
 from scipy.signal import lfilter
 
 import discrepant as dt
+from discrepant._sources import source as sources
 from discrepant._sources.source import as_frame
-from discrepant._table import stream
 from discrepant._table.load import build_table
+from discrepant._table.roles import Roles
 
 PARTS = ("naming", "dependent", "subjects", "tables", "digits", "sorted")
 TABLES = (
@@ -92,7 +93,7 @@ def series(rho, n, d, rng):
 def read(path):
     """The file as a frame of typed columns, identifiers included, so that its rows can be split."""
     frame = as_frame(path, "x")
-    table = build_table([frame], include=frame.names)[0]
+    table = build_table([frame], Roles(include=tuple(frame.names)))[0]
     columns = {}
     for column, values in zip(table.columns, table.values.T, strict=True):
         cells = pl.Series(values, nan_to_null=True)
@@ -115,7 +116,7 @@ def subjects(folder, rng):
 
 
 def sorted_files(rng):
-    stream.STREAM_ABOVE = 0
+    sources.STREAM_ABOVE = 0
     with tempfile.TemporaryDirectory() as folder:
         for name, n in (("x", 1500), ("y", 1101)):
             (Path(folder) / name).mkdir()

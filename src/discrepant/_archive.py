@@ -30,7 +30,7 @@ class FileFormat(NamedTuple):
 
 MODEL = FileFormat("model", 2, "is not a model file, or it is damaged. Restore it from a copy, or fit again.")
 MONITOR = FileFormat(
-    "monitor", 1, "is not a monitor's state, or it is damaged. Restore it from a copy, or use another path."
+    "monitor", 2, "is not a monitor's state, or it is damaged. Restore it from a copy, or use another path."
 )
 
 

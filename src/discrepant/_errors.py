@@ -20,6 +20,10 @@ class NoRowsError(InputError):
     """The input has no rows. A monitor reports that as a finding, rather than fail."""
 
 
+class TooFewRowsError(InputError):
+    """Too few rows can be compared for a test, which to a monitor is a finding."""
+
+
 class DiscrepantWarning(UserWarning):
     """The result stands, but there is a reason to doubt it. The result's `notes` give the same reason.
 

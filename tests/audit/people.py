@@ -3,9 +3,10 @@
 import numpy as np
 
 from discrepant._engine.workers import Threads
-from discrepant._table.items.contents import Contents
+from discrepant._table.load import read_samples
+from discrepant._table.roles import Roles
 from discrepant._tasks.audit.copying import judge_copying
-from discrepant._tasks.audit.inputs import Choice, RealRows, read_frame
+from discrepant._tasks.audit.inputs import RealRows
 
 
 def people(rng, n):
@@ -32,8 +33,7 @@ def joined(*tables):
 
 
 def copying(train, synthetic, holdout, *, groups=None, alpha=0.05, comparable=True, seed=0):
-    first = read_frame(train, "train")
-    second, third = read_frame(holdout, "holdout", first), read_frame(synthetic, "synthetic", first)
-    reference = RealRows.of(first, second, Choice([], [], []), groups, (), Contents(), 1)
+    frames = read_samples([train, holdout, synthetic])
+    reference = RealRows.of(*frames[:2], Roles(groups=groups, items=True), 1)
     rng = np.random.default_rng(seed)
-    return judge_copying(reference, reference.candidate(third), alpha, comparable, None, rng, Threads(1))
+    return judge_copying(reference, reference.candidate(frames[2]), alpha, comparable, rng, Threads(1))

@@ -8,8 +8,8 @@ from tolerances import assert_uniform
 
 import discrepant as dt
 from discrepant._sources import pieces
+from discrepant._sources import source as sources
 from discrepant._table import dataset as sampling
-from discrepant._table import stream
 from discrepant._table.items import known
 from discrepant._table.items.pieces import Pieces
 
@@ -190,7 +190,7 @@ def test_streamed_files_bring_texts_that_the_subsample_lacks(drifted, tmp_path, 
     monkeypatch.setattr(sampling, "_SAMPLE_ROWS", (200, 200))
     monkeypatch.setattr(sampling, "_HEAD_ROWS", (30, 30))
     held = dt.compare(tmp_path / "x", tmp_path / "y", method=method, **QUICK)
-    monkeypatch.setattr(stream, "STREAM_ABOVE", 0)
+    monkeypatch.setattr(sources, "STREAM_ABOVE", 0)
     monkeypatch.setattr(pieces, "PIECE_VALUES", 50)
     streamed = dt.compare(tmp_path / "x", tmp_path / "y", method=method, **QUICK)
     assert streamed.reject and streamed.statistic == pytest.approx(held.statistic, rel=1e-3)

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import discrepant as dt
 from discrepant import InputError, models
-from discrepant._table import stream
+from discrepant._sources import source as sources
 from discrepant.models import _rows
 from discrepant.models._base import density_of
 from discrepant.models._reading import Request, open_rows
@@ -124,7 +124,7 @@ def test_chunks_of_a_folder_give_the_same_fit(model, frame, tmp_path, monkeypatc
     whole = clone(model).fit(frame)
     for number, start in enumerate(range(0, 400, 67)):
         pl.from_pandas(frame[start : start + 67]).write_parquet(tmp_path / f"{number}.parquet")
-    monkeypatch.setattr(stream, "STREAM_ABOVE", 0)
+    monkeypatch.setattr(sources, "STREAM_ABOVE", 0)
     loaders = open_rows(tmp_path, model._DENSITY, model.get_params(), Request()).loaders
     assert len(loaders) > 1 or isinstance(model, models.MixedGraph)  # which needs its rows in memory
     streamed = clone(model).fit(tmp_path)
@@ -138,7 +138,7 @@ def test_streamed_files_use_every_row_and_a_sample_for_errors(suffix, tmp_path, 
     x = x[np.argsort(x[:, 0])]
     whole = models.GaussianGraph().fit(x)
     np.save(path, x) if suffix == "npy" else pl.DataFrame(x).write_csv(path)
-    monkeypatch.setattr(stream, "STREAM_ABOVE", 0)
+    monkeypatch.setattr(sources, "STREAM_ABOVE", 0)
     monkeypatch.setattr(_rows, "_SAMPLE_VALUES", 0)
     streamed = models.GaussianGraph().fit(path)
     assert_allclose(streamed.precision_, whole.precision_)

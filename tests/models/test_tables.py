@@ -20,7 +20,7 @@ from tolerances import assert_uniform
 
 import discrepant as dt
 from discrepant import DiscrepantWarning, InputError
-from discrepant._table import stream
+from discrepant._sources import source as sources
 from discrepant.models import EnergyModel, ExponentialFamily, GaussianGraph, NonNegativeGraph, TorusGraph
 
 pytestmark = pytest.mark.filterwarnings("error::discrepant.DiscrepantWarning")
@@ -113,7 +113,7 @@ def test_the_default_names_the_options_and_the_rows_that_they_keep(x, streamed, 
     x[:30, 1] = x[30:32] = np.nan
     np.save(tmp_path / "x.npy", x)
     if streamed:
-        monkeypatch.setattr(stream, "STREAM_ABOVE", 0)
+        monkeypatch.setattr(sources, "STREAM_ABOVE", 0)
     with pytest.raises(
         InputError, match=r'missing value.*"drop".* keeps 368 of the 400.*"model".* keeps 398'
     ):

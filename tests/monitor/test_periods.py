@@ -3,11 +3,11 @@ import copy
 import numpy as np
 import polars as pl
 import pytest
+from loading import load_table
 from monitor.streams import day, orders
 from tolerances import assert_uniform
 
 import discrepant as dt
-from discrepant._table.load import load_table
 from discrepant._tasks.monitor.calendar import Every, place_rows
 from discrepant._tasks.monitor.scores import _RIDGE, _deleted_residuals
 from discrepant._tasks.monitor.summaries import Cut, Key, Summariser

@@ -1,11 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from loading import load_table
 from monitor.streams import orders
 from tolerances import assert_uniform
 
 import discrepant as dt
-from discrepant._table.load import load_table
+from discrepant._table.roles import Roles
 from discrepant._tasks.monitor.windows import compare_windows
 
 
@@ -22,7 +23,7 @@ def test_the_p_value_of_all_windows_together_is_uniform(rng):
     pvalues = []
     for _ in range(80):
         reference, *batches = (load_table(rng.normal(size=(n, 1))) for n in (20, 4, 6, 4, 5))
-        pvalues.append(compare_windows([reference], dict(enumerate(batches)), (), 0.02, rng).pvalue)
+        pvalues.append(compare_windows([reference], dict(enumerate(batches)), Roles(), 0.02, rng).pvalue)
     assert_uniform(pvalues)
 
 

@@ -140,7 +140,7 @@ def test_damaged_and_newer_files_are_refused(saved):
         with pytest.raises(dt.InputError, match="damaged"):
             dt.load(saved)
     with zipfile.ZipFile(saved, "w") as archive:
-        archive.writestr("monitor.json", json.dumps(json.loads(parts["monitor.json"]) | {"format": 2}))
+        archive.writestr("monitor.json", json.dumps(json.loads(parts["monitor.json"]) | {"format": 3}))
     with pytest.raises(dt.InputError, match="newer release"):
         dt.load(saved)
 

@@ -8,9 +8,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from loading import load_table
 from numpy.testing import assert_allclose, assert_array_equal
-
-from discrepant._table.load import load_table
 
 
 def standardised_and_back(values, dtype):

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from loading import load_table
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError
-from discrepant._table.load import load_table
 
 N = 400
 

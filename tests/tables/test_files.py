@@ -12,6 +12,7 @@ import pytest
 import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loading import load_table
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError, compare
@@ -19,7 +20,7 @@ from discrepant._sources import compressed, delimited
 from discrepant._sources.file import read_file
 from discrepant._sources.frame import File
 from discrepant._sources.write import write_table
-from discrepant._table.load import build_table, load_table
+from discrepant._table.load import build_table
 
 NAN = np.nan
 

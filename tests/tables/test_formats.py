@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+from loading import load_table
 from numpy.testing import assert_array_equal
 
 import discrepant as dt
-from discrepant._table.load import load_table
 
 VALUES = np.random.default_rng(0).normal(size=(60, 2)).round(4)
 FRAME = pd.DataFrame(VALUES, columns=["a", "b"])
@@ -240,9 +240,9 @@ def test_a_forked_child_reads_or_says_to_spawn(python, path):
     finished = python(
         "import multiprocessing, polars\n"
         "def work():\n"
-        "    from discrepant._table.load import load_table\n"
+        "    from discrepant._table.load import build_table, read_samples\n"
         "    try:\n"
-        f"        print(load_table({str(path)!r}).sizes, flush=True)\n"
+        f"        print(build_table(read_samples([{str(path)!r}]))[0].sizes, flush=True)\n"
         "    except ValueError as error:\n"
         "        print(error, flush=True)\n"
         "for _ in range(2):\n"

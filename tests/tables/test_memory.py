@@ -6,10 +6,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from loading import load_table
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError
-from discrepant._table.load import load_table
 from discrepant._table.numeric import numeric_samples, numeric_table
 
 MIXED = {
@@ -228,8 +228,9 @@ def test_numeric_table_keeps_numbers_and_says_what_went():
 def test_arrays_need_no_data_frame_library(python):
     finished = python(
         "import sys, numpy as np\n"
-        "from discrepant._table.load import load_table\n"
-        "load_table(np.eye(9), np.eye(9, dtype='uint8').tolist(), groups=np.arange(18) // 2)\n"
+        "from discrepant._table.load import Roles, build_table, read_samples\n"
+        "frames = read_samples([np.eye(9), np.eye(9, dtype='uint8').tolist()])\n"
+        "build_table(frames, Roles(groups=np.arange(18) // 2))\n"
         "print({'polars', 'pandas', 'narwhals'} & set(sys.modules))"
     )
     assert finished.stdout.strip() == "set()", finished.stderr

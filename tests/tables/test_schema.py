@@ -3,12 +3,13 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
+from loading import load_table
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError
 from discrepant._archive import from_json
 from discrepant._sources.source import as_frame
-from discrepant._table.load import build_table, load_table
+from discrepant._table.load import build_table
 from discrepant._table.schema import Schema
 
 

@@ -11,13 +11,11 @@ from scipy import stats
 import discrepant as dt
 from discrepant._arguments import Resampling
 from discrepant._checks import exact, level
-from discrepant._checks.checks import check_column
-from discrepant._checks.decide import find_breaks
-from discrepant._checks.findings import Checked, TalliedColumn
+from discrepant._checks.base import Record, TalliedColumn
+from discrepant._checks.column import check_column
+from discrepant._checks.kinds import CHECK_OF_KIND
 from discrepant._checks.profile import Profile, Thinning
-from discrepant._engine.workers import Threads
-from discrepant._table import stream
-from discrepant._table.load import load_table
+from discrepant._sources import source as sources
 from discrepant._table.table import Column, Part
 from discrepant._table.tally import Tally
 
@@ -131,7 +129,7 @@ def test_a_shift_or_a_new_mix_is_not_called_stuck():
         x["zone"], y["zone"] = (
             rng.choice(list("abcdef"), 5000, p=[p] * 3 + [1 / 3 - p] * 3) for p in (0.01, 0.2)
         )
-        assert find_breaks(load_table(x, y), 0.05, Threads(1)).found == ()
+        assert compare(x, y, method="linear").breaks == ()
 
 
 def test_a_consecutive_key_is_checked_but_a_saved_index_is_not():
@@ -168,7 +166,7 @@ def test_dates_that_belong_together_may_move_only_together(tmp_path, monkeypatch
     x["paid"], y["paid"] = (t.placed + pd.to_timedelta(t.price.round(), "m") for t in (x, y))
     x.to_parquet(tmp_path / "x.parquet")
     if streamed:
-        monkeypatch.setattr(stream, "STREAM_ABOVE", 0)
+        monkeypatch.setattr(sources, "STREAM_ABOVE", 0)
     broken = [("minutes from placed to paid", N)]
     assert breaks(y) == []
     assert breaks(y.assign(placed=y.placed - pd.DateOffset(years=70))) == broken
@@ -227,7 +225,7 @@ def test_streamed_files_give_the_breaks_of_all_rows(tmp_path, monkeypatch, metho
             table[start : start + 100].to_parquet(tmp_path / name / f"{start:03}.parquet", index=False)
     held = compare(tmp_path / "x", tmp_path / "y", method=method).breaks
     assert {b.kind for b in held} == {"gone", "range", "spelling", "missing", "duplicates"}
-    monkeypatch.setattr(stream, "STREAM_ABOVE", 0)
+    monkeypatch.setattr(sources, "STREAM_ABOVE", 0)
     assert compare(tmp_path / "x", tmp_path / "y", method=method).breaks == held
 
 
@@ -282,26 +280,26 @@ def test_the_chernoff_bound_holds():
 
 
 def test_many_tests_share_the_level():
-    checked = Checked(chances=[("stuck", np.array([[1e-9, 2e-5], [1000, 5000]]))])
-    limits = level.thresholds([checked], alpha=0.05, by_unit=False)
-    assert limits.chance == pytest.approx(0.01 / 6) == 1000 * 1e-9 + 5000 * limits.by_family["stuck"]
+    stuck = CHECK_OF_KIND["stuck"]
+    limits = level.thresholds([Record(stuck, chances=[np.array([[1e-9, 2e-5], [1000, 5000]])])], 0.05, False)
+    assert limits.chance == pytest.approx(0.01 * 2 / 13) == 1000 * 1e-9 + 5000 * limits.by_check[stuck]
 
 
 def test_breaks_appear_by_chance_no_more_often_than_their_bound(monkeypatch):
     """At the real threshold no quick test could see an excess, so it is raised, in the uncompiled code."""
     for name in ("upper_tail", "_is_gross", "_chance", "_log_choose"):
         monkeypatch.setattr(exact, name, getattr(exact, name).py_func)
-    monkeypatch.setattr("discrepant._checks.findings.fisher_tests", exact.fisher_tests.py_func)
-    for module in ("exact", "findings", "levels", "duplicates"):
+    monkeypatch.setattr("discrepant._checks.base.fisher_tests", exact.fisher_tests.py_func)
+    for module in ("exact", "base", "kinds.levels", "kinds.duplicates"):
         monkeypatch.setattr(f"discrepant._checks.{module}.LARGEST_PVALUE", 0.03)
     rng, runs = np.random.default_rng(0), 600
     values = np.r_[rng.normal(size=270), [np.nan] * 10, [-999] * 10, [0.5] * 10]
     column, fired = Column("v", "number"), 0
     for _ in range(runs):
         x, y = (Profile.of(column, Part(part)) for part in np.split(rng.permutation(values), [180]))
-        checked = check_column(TalliedColumn.of(column, "compared", x, y))
-        fired += bool(checked.findings)
-    bound = sum(chances @ numbers for _, (chances, numbers) in checked.chances)
+        records = check_column(TalliedColumn.of(column, "compared", x, y))
+        fired += any(record.findings for record in records)
+    bound = sum(chances @ numbers for record in records for chances, numbers in record.chances)
     assert bound / 5 < fired / runs < bound + 3 * math.sqrt(bound / runs)
 
 

@@ -115,7 +115,7 @@ def split_by(rng, frame, chance):
 def test_a_number_that_acts_like_a_category_is_matched_like_one(values, as_date, others):
     """Rush hours and weekends: both the mix and the outcome jump from one value to the next."""
     pvalues = []
-    for seed in range(4):
+    for seed in range(9):  # Chance puts the median of so many below 0.1 once in 1,000.
         rng = np.random.default_rng(seed)
         when, busy = rng.integers(values, size=1000), rng.random(values) < 0.3
         frame = customers(rng, 1000, 0)[others].assign(load=rng.normal(2 * busy[when]))

@@ -131,7 +131,8 @@ def test_the_command_takes_all_values_of_by(cli, tmp_path):
     assert ("Groups by columns" in page, "<b>s1" in page) == (True, False)
     assert cli(*words, "--fail-if-different", "--min-auc", 0.99).exit_code == 0
     assert "v1 of <b>s1" in cli(*words, "--max-distance", 0.3).stdout
-    assert "needs two samples" in cli(*words, "--fail-if-broken").stderr
+    assert "needs two samples" in cli(*words, "--paired").stderr
+    assert cli(*words, "--fail-if-broken").exit_code == 0
 
 
 def test_a_sum_of_shares_just_past_one_is_all():

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import discrepant as dt
+from discrepant._sources import source as sources
 from discrepant._table import dataset as samples
-from discrepant._table import stream
 
 OPTIONS = {"method": "linear", "n_resamples": 99, "rng": 1}
 
@@ -32,7 +32,7 @@ def files(tmp_path_factory):
 def streaming(monkeypatch):
     """Call it to make small files stream. Either way, only a part of the rows is sampled."""
     monkeypatch.setattr(samples, "_SAMPLE_ROWS", (3000, 3000))
-    return lambda: monkeypatch.setattr(stream, "STREAM_ABOVE", 0)
+    return lambda: monkeypatch.setattr(sources, "STREAM_ABOVE", 0)
 
 
 @pytest.fixture(scope="module")

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from loading import load_table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from discrepant._table.dataset import from_table
-from discrepant._table.items.contents import Contents
-from discrepant._table.load import load_table
+from discrepant._table.dataset import Dataset
+from discrepant._table.roles import Roles
 from discrepant._table.tally import Pooled, Tally
 from discrepant._views import fit_views
 from discrepant._views.base import Pool
@@ -23,7 +23,7 @@ def fitted():
         columns = {"a": a, "b": a * b, "c": np.where(c > 1, np.nan, c), "d": rng.choice(list("uvw"), 800)}
         return columns | {"vector": rng.normal(size=(800, 8))}
 
-    table = from_table(load_table(draw(), draw(), contents=Contents()), rng).whole
+    table = Dataset.of(load_table(draw(), draw(), items=True), Roles(), rng).whole
     encoding = Encoding(table.columns, table.values, rng)
     return table.values, encoding, fit_views(Pool(encoding, table.values, rng), n_rows=10**6)
 

@@ -5,15 +5,11 @@ Either date may move to a later period, but not without the other. So their gap 
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._table.table import Column, Field, Part, Table
-
-if TYPE_CHECKING:
-    from .locate import Piece
+from .._table.table import Column, Field, Part
 
 _MOST_DATES = 8  # whose pairs are tried
 _MOST_ROWS, _FEWEST_ROWS = 4096, 20  # that judge a pair
@@ -35,7 +31,7 @@ def _spread(values: np.ndarray) -> float:
 
 
 def tied_dates(fields: Sequence[Field]) -> tuple[Gap, ...]:
-    """The gaps that are narrow in either sample."""
+    """Return the gaps between pairs of dates that are narrow in any sample."""
     dates = [field for field in fields if field.column.kind == "date" and all(field.parts)][:_MOST_DATES]
     gaps = []
     for first, second in itertools.combinations(dates, 2):
@@ -74,25 +70,3 @@ def gap_fields(fields: Sequence[Field], gaps: Sequence[Gap]) -> tuple[Field, ...
             ]
         found.append(Field(gap, "compared", None, tuple(parts)))
     return tuple(found)
-
-
-def with_gaps(table: Table, gaps: Sequence[Gap]) -> Table:
-    return replace(table, fields=table.fields + gap_fields(table.fields, gaps))
-
-
-class WithGaps(NamedTuple):
-    """A piece whose table has the gaps' fields too."""
-
-    piece: "Piece"
-    gaps: Sequence[Gap]
-
-    @property
-    def sample(self) -> int:
-        return self.piece.sample
-
-    @property
-    def start(self) -> int:
-        return self.piece.start
-
-    def table(self) -> Table:
-        return with_gaps(self.piece.table(), self.gaps)

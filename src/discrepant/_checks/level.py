@@ -11,44 +11,35 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arguments import Resampling
+from .base import Check, Record
 from .exact import LARGEST_PVALUE
-from .findings import Checked, Family
+from .kinds import CHECKS
 
 LEVEL = 0.01
-# Few columns can have duplicates or spellings, so those need less of it.
-_PARTS: dict[Family, float] = {
-    **dict.fromkeys(("missing", "range", "sentinel", "stuck", "category"), 1 / 6),
-    **dict.fromkeys(("duplicates", "spelling"), 1 / 12),
-}
 _MOST_OF_ALPHA = 0.2  # a break is a verdict too, so a strict alpha makes the checks stricter
 
 
 class Thresholds(NamedTuple):
-    by_family: dict[Family, float]  # the largest p-value that is a break
-    chance: float  # a bound on the chance of a break in the values of like samples, given the pooled rows
+    by_check: dict[Check, float]  # the largest p-value that is a break
+    chance: float  # a bound on the chance of a break that moves the verdict, if the samples are alike
 
 
-def changes_values(family: Family) -> bool:
-    """Whether a break bears on the verdict, which compares values however they are spelled."""
-    return family != "spelling"
-
-
-def thresholds(columns: Iterable[Checked], alpha: float, by_unit: bool) -> Thresholds:
-    """Each family gets its part of the level. Tests `by_unit` have unknown chances, so count in full."""
-    level = min(LEVEL, _MOST_OF_ALPHA * alpha)
+def thresholds(records: Iterable[Record], alpha: float, retested: bool) -> Thresholds:
+    """Give each check its part of the level. If findings are `retested`, every test counts in full."""
+    level = min(LEVEL, _MOST_OF_ALPHA * alpha) / sum(check.weight for check in CHECKS)
     made = defaultdict(list)
-    for checked in columns:
-        for family, tests in checked.chances:
-            made[family].append(tests)
-    by_family, total = {}, 0.0
-    for family, parts in made.items():
+    for record in records:
+        for chances in record.chances:
+            made[record.check].append(chances)
+    by_check, total = {}, 0.0
+    for check, parts in made.items():
         chances, numbers = np.concatenate(parts, axis=1)
-        if by_unit:
+        if retested:
             chances = np.full_like(chances, LARGEST_PVALUE)
-        by_family[family] = _threshold(chances, numbers, level * _PARTS[family])
-        if changes_values(family):
-            total += float(numbers @ np.minimum(chances, by_family[family]))
-    return Thresholds(by_family, total)
+        by_check[check] = _threshold(chances, numbers, level * check.weight)
+        if check.moves_verdict:
+            total += float(numbers @ np.minimum(chances, by_check[check]))
+    return Thresholds(by_check, total)
 
 
 def _threshold(chances: np.ndarray, numbers: np.ndarray, budget: float) -> float:

@@ -1,90 +1,95 @@
-"""Which rows a finding is about. Only findings need this second look at the rows."""
+"""Which rows a finding is about, and how they fall into clusters and strata. Only findings need this pass."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from .._engine.workers import Workers
 from .._inference.clusters import Clusters
 from .._progress import track
-from .._table.table import Column, Table
-from .findings import Finding
+from .._table.stream import HeldSample, Partition
+from .._table.table import Column, Part
+from .base import Finding
+from .gaps import Gap, gap_fields
 
 MOST_ROWS = 100  # listed for each break
 
 
-class Piece(Protocol):
-    """Consecutive rows of one sample, such as a partition of a file."""
+class Suspect(NamedTuple):
+    """A finding in one column, from checking the sample `y` against all the others."""
 
-    @property
-    def sample(self) -> int: ...
-    @property
-    def start(self) -> int: ...
-    def table(self) -> Table: ...
+    column: Column
+    y: int
+    finding: Finding
 
 
-class HeldSample(NamedTuple):
-    """One sample of a table in memory, as a piece."""
+class CellCounts(NamedTuple):
+    """Rows by [x or y, cell], where the cells are clusters or strata."""
 
-    whole: Table
-    sample: int
-    start: int = 0
-
-    def table(self) -> Table:
-        fields = tuple(replace(field, parts=(field.parts[self.sample],)) for field in self.whole.fields)
-        values = self.whole.split(self.whole.values)[self.sample]
-        return Table(self.whole.columns, values, (len(values),), fields=fields)
+    marked: np.ndarray
+    fair: np.ndarray  # picked by the finding's rule that ignores the labels
+    eligible: np.ndarray  # all that could have been picked
 
 
 class Located(NamedTuple):
-    rows: list[int]  # the first of them
-    marked: np.ndarray  # [sample, cluster]: the rows that the test by unit counts
-    sizes: np.ndarray  # [sample, cluster]: the rows that could have been marked
+    rows: list[int]  # the first of them, within their sample
+    counts: list[CellCounts]  # for each way of dividing the rows
 
 
 class _Search(NamedTuple):
-    findings: Sequence[tuple[Column, Finding]]
-    clusters: Clusters | None
+    suspects: Sequence[Suspect]
+    gaps: Sequence[Gap]
+    divisions: Sequence[Clusters]
 
 
-def _search(search: _Search, piece: Piece) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each finding, its first rows, and [marked or eligible, cluster]."""
-    parts = {field.column.name: field.parts[0] for field in piece.table().fields if field.parts[0]}
+def _counts(suspect: Suspect, side: int, part: Part, division: Clusters, cells: np.ndarray) -> np.ndarray:
+    column, _, finding = suspect
+    fair = finding.marks if finding.fair is None else finding.fair[side]
+    eligible = cells[~np.isnan(part.values)] if fair.needs_value else cells
+    picked = [cells[marks.select(column, part)] for marks in (finding.marks, fair)]
+    return np.array([division.tally(rows) for rows in (*picked, eligible)])
+
+
+def _search(search: _Search, piece: Partition | HeldSample) -> list[tuple[int, int, np.ndarray, list]]:
+    """Return for each suspect and portion: the suspect's number, the side, the first rows and the counts."""
     found = []
-    clusters, of_rows = search.clusters, None
-    for column, finding in search.findings:
-        part, rows, counts = parts[column.name], np.empty(0, int), np.zeros((2, 0), int)
-        if finding.sample == piece.sample:
-            rows = piece.start + np.flatnonzero(finding.marks.select(column, part))[:MOST_ROWS]
-        if clusters is not None:
-            if of_rows is None:
-                of_rows = clusters(piece.sample, piece.start + np.arange(len(part.values)))
-            marks = finding.marks if finding.fair is None else finding.fair[piece.sample]
-            eligible = (
-                of_rows if marks.facet in ("missing", "unreadable") else of_rows[~np.isnan(part.values)]
-            )
-            counts = np.array([clusters.tally(of_rows[marks.select(column, part)]), clusters.tally(eligible)])
-        found.append((rows, counts))
+    for (sample, start, _), table in piece.tables():
+        fields = (*table.fields, *gap_fields(table.fields, search.gaps))
+        parts = {field.column.name: field.parts[0] for field in fields if field.parts[0]}
+        cells = [division(sample, start + np.arange(table.sizes[0])) for division in search.divisions]
+        for s, suspect in enumerate(search.suspects):
+            side, part, rows = int(sample == suspect.y), parts[suspect.column.name], np.empty(0, int)
+            if side == suspect.finding.sample:
+                rows = start + np.flatnonzero(suspect.finding.marks.select(suspect.column, part))[:MOST_ROWS]
+            counts = [
+                _counts(suspect, side, part, *pair) for pair in zip(search.divisions, cells, strict=True)
+            ]
+            found.append((s, side, rows, counts))
     return found
 
 
 def locate(
-    findings: Sequence[tuple[Column, Finding]],
-    pieces: Iterable[Piece],
-    clusters: Clusters | None,
+    suspects: Sequence[Suspect],
+    pieces: Sequence[Partition | HeldSample],
+    gaps: Sequence[Gap],
+    divisions: Sequence[Clusters],
     workers: Workers,
 ) -> list[Located]:
-    """`pieces` cover both samples, each in order."""
-    needed = {finding.sample for _, finding in findings}
-    pieces = [piece for piece in pieces if needed and (clusters is not None or piece.sample in needed)]
-    shape = 2, 0 if clusters is None else clusters.count
-    located = [Located([], np.zeros(shape, int), np.zeros(shape, int)) for _ in findings]
-    results = workers.map(_search, _Search(findings, clusters), pieces)
-    for piece, found in zip(pieces, track(results, "Finding broken rows", len(pieces)), strict=True):
-        for total, (rows, counts) in zip(located, found, strict=True):
-            total.rows.extend(rows[: MOST_ROWS - len(total.rows)].tolist())
-            total.marked[piece.sample] += counts[0]
-            total.sizes[piece.sample] += counts[1]
-    return located
+    """Find the rows of each suspect, and count them in the cells of each of the `divisions`."""
+
+    def is_needed(sample: int) -> bool:
+        return any(divisions or (sample == suspect.y) == suspect.finding.sample for suspect in suspects)
+
+    pieces = [piece for piece in pieces if any(is_needed(portion.sample) for portion in piece.portions)]
+    rows: list[list[int]] = [[] for _ in suspects]
+    totals = [[np.zeros((3, 2, division.count), int) for division in divisions] for _ in suspects]
+    results = workers.map(_search, _Search(suspects, gaps, divisions), pieces)
+    for found in track(results, "Finding broken rows", len(pieces)):
+        for s, side, first_rows, counts in found:
+            rows[s] += first_rows[: MOST_ROWS - len(rows[s])].tolist()
+            for total, more in zip(totals[s], counts, strict=True):
+                total[:, side] += more
+    return [
+        Located(first, [CellCounts(*t) for t in counts]) for first, counts in zip(rows, totals, strict=True)
+    ]

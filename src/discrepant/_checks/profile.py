@@ -77,6 +77,15 @@ class Profile:
             self.keys + other.keys,
         )
 
+    def __sub__(self, part: "Profile") -> "Profile":
+        """Remove rows that this profile counts, on the same values."""
+        values, spellings, keys = (
+            self.values - part.values,
+            self.spellings - part.spellings,
+            self.keys - part.keys,
+        )
+        return Profile(values, self.unreadable - part.unreadable, spellings, self.written, keys)
+
 
 @dataclass(frozen=True)
 class Thinning:
@@ -106,6 +115,10 @@ class Thinning:
     def add(self, first: Profile, second: Profile) -> Profile:
         total = first + second
         return replace(total, values=total.values.thinned(self.knots))
+
+    def rest(self, total: Profile, part: Profile) -> Profile:
+        """Return the profile of the rows of `total` that are not in `part`."""
+        return total - replace(part, values=part.values.thinned(self.knots, total.values))
 
     def align(self, x: Profile, y: Profile) -> tuple[Profile, Profile]:
         """Let one value stand for each cell in both samples."""

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from .._errors import InputError
-from .options import Ignore, Include, ItemFlags, Jobs, ResamplingFlags, option
+from .options import Ignore, Include, ItemFlags, Jobs, ResamplingFlags, Scheduler, option
 from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
@@ -34,6 +34,7 @@ def audit(
         bool, option("--fail-if-leaks", None, "Exit with status 3 if a generator copies or cannot be judged.")
     ] = False,
     resampling: ResamplingFlags,
+    scheduler: Scheduler = None,
     jobs: Jobs = None,
     reading: ReadingFlags,
 ) -> None:
@@ -72,6 +73,7 @@ def audit(
             n_resamples=level.n_resamples,
             alpha=level.alpha,
             rng=level.seed,
+            client=scheduler,
             n_jobs=jobs,
         )
         failed = fail_if_leaks and not result.passed

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from .._errors import InputError
-from .options import Ignore, Include, ItemFlags, Jobs, ResamplingFlags, option
+from .options import Ignore, Include, ItemFlags, Jobs, ResamplingFlags, Scheduler, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
@@ -87,7 +87,7 @@ class MethodFlags:
     device: Annotated[str, typer.Option("--device", metavar="cpu|gpu", help="Where to sum the pairs.")] = (
         "cpu"
     )
-    scheduler: Annotated[str | None, option("--scheduler", "ADDRESS", "Run on this Dask cluster.")] = None
+    scheduler: Scheduler = None
     jobs: Jobs = None
 
     def check(self, items: ItemFlags, design: DesignFlags, gate: GateFlags) -> None:
@@ -116,14 +116,12 @@ class MethodFlags:
             if given:
                 raise InputError(f"{flag} does not apply to --kernel {self.kernel}. Leave one of them out.")
 
-    def check_groups(self, design: DesignFlags, gate: GateFlags, by: str) -> None:
+    def check_groups(self, design: DesignFlags, by: str) -> None:
         unused = {
             "--kernel": self.kernel,
             "--paired": design.paired,
-            "--fail-if-broken": gate.fail_if_broken,
             "--method": self.method not in ("auto", "linear"),
             "--device": self.device != "cpu",
-            "--scheduler": self.scheduler,
         }
         for flag, given in unused.items():
             if given:
@@ -167,12 +165,11 @@ def compare(
 
         result: CompareResult | GroupsResult | MMDResult
         if not isinstance(opened, Sequence) and len(files) == 1 and len(opened.levels) > 2:
-            how.check_groups(design, gate, opened.name)
-            result = _many_groups(opened, ignore or (), include or (), items, design, how, level)
-            report, ruling = (
-                result.report(short_names(reading.files(*files))),
-                gate.gates().judge_groups(result),
+            how.check_groups(design, opened.name)
+            result = _many_groups(
+                opened, {"ignore": ignore, "include": include, **vars(items), **vars(design)}, how, level
             )
+            report, ruling = result.report(short_names(reading.files(*files))), gate.gates().judge(result)
         elif how.kernel is None:
             samples = two_samples(opened, files, ignore or (), include or ())
             result = _all_views(samples, items, design, how, level)
@@ -187,31 +184,16 @@ def compare(
 
 
 def _many_groups(
-    split: "Split",
-    ignore: Sequence[str],
-    include: Sequence[str],
-    items: ItemFlags,
-    design: DesignFlags,
-    how: MethodFlags,
-    level: "Resampling",
+    split: "Split", arguments: dict[str, Any], how: MethodFlags, level: "Resampling"
 ) -> "GroupsResult":
-    from .._tasks.groups.compare import compare_groups
+    from .._engine.hardware import hardware
+    from .._pipeline.run import Run
+    from .._table.roles import Roles
+    from .._tasks.groups.compare import compare_split
 
-    return compare_groups(
-        split.frame,
-        split.name,
-        given=design.given,
-        ignore=ignore,
-        include=include,
-        text=items.text,
-        embed=items.embed,
-        groups=design.groups,
-        ordered=design.ordered,
-        n_jobs=how.jobs,
-        n_resamples=level.n_resamples,
-        alpha=level.alpha,
-        rng=level.seed,
-    )
+    roles = Roles.checked(**arguments, items=True, n_jobs=how.jobs)
+    with hardware(how.jobs, client=how.scheduler) as machine:
+        return compare_split(split, roles, Run.of(level, machine))
 
 
 def _all_views(
@@ -224,12 +206,8 @@ def _all_views(
         samples.y,
         ignore=samples.ignore,
         include=samples.include,
-        text=items.text,
-        embed=items.embed,
-        groups=design.groups,
-        paired=design.paired,
-        ordered=design.ordered,
-        given=design.given,
+        **vars(items),
+        **vars(design),
         method=how.method,
         device=how.device,
         client=how.scheduler,

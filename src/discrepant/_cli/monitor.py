@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .._errors import InputError
-from .options import Embed, Ignore, SeedOption, Text, option
+from .options import Embed, Ignore, Scheduler, SeedOption, Text, option
 from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
@@ -101,6 +101,7 @@ def monitor(
     fail_on_alarm: Annotated[
         bool, option("--fail-on-alarm", None, "Exit with status 3 if any step of this run raises an alarm.")
     ] = False,
+    scheduler: Scheduler = None,
     reading: ReadingFlags,
 ) -> None:
     """Watch a table over time, and say when to act, since when, and what broke.
@@ -137,6 +138,7 @@ def monitor(
         with storage.locked(state) if state is not None and writes else nullcontext():
             if state is not None and (os.path.exists(state) or accept or not paths):
                 watcher = Monitor._load(state)
+                watcher.client = scheduler
                 settings.require_same(watcher, state)
                 if accept:
                     watcher.accept(normal)
@@ -144,9 +146,9 @@ def monitor(
                     remarks.append(f"{state} keeps the reference that it has. To replace it, add --accept.")
                 sources: list[Any] = list(batches)
             elif normal is not None:
-                watcher, sources = Monitor(normal, **settings.arguments()), list(batches)
+                watcher, sources = Monitor(normal, **settings.arguments(), client=scheduler), list(batches)
             else:
-                watcher, rest = _from_early_part(batches[0], start, settings, state)
+                watcher, rest = _from_early_part(batches[0], start, settings, state, scheduler)
                 sources = [rest, *batches[1:]]
             fed = watcher._run_all(sources, until)
             if state is not None and writes:
@@ -159,12 +161,14 @@ def monitor(
 
 
 def _from_early_part(
-    file: "File", start: str | None, flags: SettingsFlags, state: str | None
+    file: "File", start: str | None, flags: SettingsFlags, state: str | None, scheduler: str | None
 ) -> tuple["Monitor", Any]:
     """A monitor whose reference is the table's periods before `start`, and the table."""
     import numpy as np
 
-    from .._sources.source import as_frame
+    from .._engine.workers import Threads
+    from .._sources.source import Source
+    from .._table.stream import overview
     from .._tasks.monitor.monitor import Monitor
     from .._tasks.monitor.settings import Settings
     from .._tasks.monitor.timing import read_timed
@@ -175,10 +179,9 @@ def _from_early_part(
             f"{missing}Say what is normal: give --reference FILE, or --time COLUMN and --every PERIOD."
         )
     settings = Settings.checked(**flags.arguments())
-    frame = as_frame(file, "the table")
-    whole = settings.prepared(frame)
-    schema, clock, *_ = read_timed(whole, settings)
-    periods = clock.place(whole, schema).period
+    source = Source.of(file, "the table", Threads())
+    schema, clock, *_ = read_timed(overview(source), settings)
+    periods = clock.place(source, schema).period
     low, high = int(periods.min()), int(periods.max())
     first = (low + high + 1) // 2 if start is None else clock.period_of(start, "--start")
     if not low < first <= high:
@@ -188,4 +191,6 @@ def _from_early_part(
             f"{'to judge' if first > high else 'for the reference'}. "
             + ("Give a --start between those." if low < high else "Give a --reference, or a shorter --every.")
         )
-    return Monitor(frame.take(np.flatnonzero(periods < first)), **flags.arguments()), frame
+    return Monitor(
+        source.take(np.flatnonzero(periods < first)), **flags.arguments(), client=scheduler
+    ), source

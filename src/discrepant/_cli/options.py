@@ -25,6 +25,7 @@ Jobs = Annotated[
     int | None,
     typer.Option("--jobs", max=_MOST_THREADS, help="The most threads to use; every core if not given."),
 ]
+Scheduler = Annotated[str | None, option("--scheduler", "ADDRESS", "Run on this Dask cluster.")]
 Ignore = Annotated[list[str] | None, option("--ignore", "COLUMN", "Leave a column out. Repeatable.")]
 Include = Annotated[
     list[str] | None,

@@ -12,7 +12,8 @@ from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
 
 if TYPE_CHECKING:
-    from .._sources.frame import File, Frame
+    from .._sources.frame import File
+    from .._sources.source import Source
     from .._table.split import Split
 
 Files = Annotated[
@@ -32,8 +33,8 @@ By = Annotated[
 class TwoSamples:
     """The two samples, what to call them, and which of their columns to use."""
 
-    x: "File | Frame"
-    y: "File | Frame"
+    x: "File | Source"
+    y: "File | Source"
     names: Sequence[str]
     ignore: Sequence[str]
     include: Sequence[str]
@@ -53,9 +54,10 @@ def open_files(
     if by is None:
         return sources
 
+    from .._engine.workers import Threads
     from .._table.split import Split
 
-    return Split.of(sources[0], by)
+    return Split.of(sources[0], by, Threads())
 
 
 def two_samples(
@@ -64,4 +66,4 @@ def two_samples(
     if isinstance(opened, Sequence):
         return TwoSamples(opened[0], opened[1], short_names(opened), ignore, include)
     x, y = opened.two(files[1:])
-    return TwoSamples(x, y, [str(x.title), str(y.title)], [*ignore, opened.name], include)
+    return TwoSamples(x, y, [x.title, y.title], [*ignore, opened.name], include)

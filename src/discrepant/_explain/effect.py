@@ -10,7 +10,7 @@ from .._engine.workers import Threads
 from .._inference.designs.base import Design
 from .._inference.ranks import centred_ranks
 from .._notes import Note
-from .._pipeline.verdict import Verdict
+from .._pipeline.contrast import Verdict
 from .._table.dataset import Dataset
 from .folds import Scored, deal_folds
 from .results import Effect

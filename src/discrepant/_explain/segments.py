@@ -6,8 +6,8 @@ from .._arguments import ceil_div
 from .._engine.workers import Threads
 from .._inference.pvalues import EVIDENCE_TOLERANCE
 from .._inference.scan import log_ratio
+from .._pipeline.contrast import Verdict
 from .._pipeline.passes import batch_rows
-from .._pipeline.verdict import Verdict
 from .._table.dataset import Dataset
 from .._table.items.known import ItemColumn, item_columns
 from .._table.show import change, percent
@@ -33,13 +33,13 @@ def _nodes(values: np.ndarray, verdict: Verdict, view: Neighbourhoods, threads: 
 
 
 def _explain(
-    samples: Dataset, rank: np.ndarray, inside: np.ndarray, column: ItemColumn | None
+    dataset: Dataset, rank: np.ndarray, inside: np.ndarray, column: ItemColumn | None
 ) -> tuple[str, np.ndarray]:
     """Words for the neighbourhood `inside`, and the rows that they stand for, the most typical first.
 
     `column` is the one among whose items it lies, if any.
     """
-    table = samples.subsample
+    table = dataset.subsample
     searched = []
     for rows in table.split(np.arange(len(inside))):
         searched.append(rows[:: ceil_div(len(rows), _SEARCHED_ROWS)])
@@ -64,19 +64,19 @@ def _explain(
         ]
     typical = rows[np.argmax(table.sample[rows] == richer)]
     sample = int(table.sample[typical])
-    number = samples.rows[typical] - sum(samples.sizes[:sample])
-    like = f"like row {number} of the {('first', 'second')[sample]} sample"
+    (number,) = dataset.numbers(sample, [dataset.rows[typical] - sum(dataset.sizes[:sample])])
+    like = f"like row {number} of {dataset.place(sample)}"
     if column is None:
         return f"rows {like}", rows
     return kind_of_items(column, values[rows], np.delete(values, rows)) or f"{column.name} {like}", rows
 
 
 def _segment(
-    samples: Dataset, words: str, rows: np.ndarray, pvalue: float, column: ItemColumn | None
+    dataset: Dataset, words: str, rows: np.ndarray, pvalue: float, column: ItemColumn | None
 ) -> Segment:
-    table = samples.subsample
+    table = dataset.subsample
     second = rows >= table.sizes[0]
-    x, y = samples.rows[rows[~second]], samples.rows[rows[second]] - samples.sizes[0]
+    x, y = dataset.rows[rows[~second]], dataset.rows[rows[second]] - dataset.sizes[0]
     share_x, share_y = len(x) / table.sizes[0], len(y) / table.sizes[1]
     summary = f"{words}: {change(share_x, share_y, percent, 1, 4)}"
     column = column or next(
@@ -87,17 +87,17 @@ def _segment(
         shown = examples(
             column, table.values[rows[second == (share_y > share_x)], table.columns.index(column)]
         )
-    listed = tuple(x[:_MOST_ROWS].tolist()), tuple(y[:_MOST_ROWS].tolist())
+    listed = tuple(dataset.numbers(0, x[:_MOST_ROWS])), tuple(dataset.numbers(1, y[:_MOST_ROWS]))
     return Segment(summary, share_x, share_y, pvalue, *listed, *shown)
 
 
 class _SegmentSearch:
     """One view's neighbourhoods, on the rows of the subsample."""
 
-    def __init__(self, samples: Dataset, verdict: Verdict, view: Neighbourhoods, threads: Threads) -> None:
-        self.view, self.observed, self.sample = view, verdict.scans[view].observed, samples.subsample.sample
-        self.column = None if view.column is None else item_columns(samples.columns)[view.column]
-        self.node = _nodes(samples.subsample.values, verdict, view, threads)
+    def __init__(self, dataset: Dataset, verdict: Verdict, view: Neighbourhoods, threads: Threads) -> None:
+        self.view, self.observed, self.sample = view, verdict.scans[view].observed, dataset.subsample.sample
+        self.column = None if view.column is None else item_columns(dataset.columns)[view.column]
+        self.node = _nodes(dataset.subsample.values, verdict, view, threads)
         self.at_first = self._contrast(np.ones(len(self.node), bool))
 
     def _contrast(self, rows: np.ndarray) -> np.ndarray:
@@ -122,7 +122,7 @@ class _SegmentSearch:
 
 
 def find_segments(
-    samples: Dataset, verdict: Verdict, least: float, alpha: float, threads: Threads
+    dataset: Dataset, verdict: Verdict, least: float, alpha: float, threads: Threads
 ) -> tuple[Segment, ...]:
     """The segments with a family-wise p-value of at most alpha, strongest first. None is below `least`."""
     if not verdict.scans:
@@ -134,9 +134,9 @@ def find_segments(
         return max((1 + beaten) / len(largest), least)
 
     views = [view for view, scan in verdict.scans.items() if pvalue(scan.observed.max()) <= alpha]
-    searches = [_SegmentSearch(samples, verdict, view, threads) for view in views]
+    searches = [_SegmentSearch(dataset, verdict, view, threads) for view in views]
     segments: list[Segment] = []
-    open_rows = np.ones(len(samples.rows), bool)
+    open_rows = np.ones(len(dataset.rows), bool)
     for _ in range(_MOST_SEGMENTS if searches else 0):
         search, evidence = max(((s, s.evidence(open_rows)) for s in searches), key=lambda pair: pair[1].max())
         centre, size = np.unravel_index(evidence.argmax(), evidence.shape)
@@ -144,7 +144,7 @@ def find_segments(
             break
         rank = search.ranks(int(centre))
         inside = open_rows & (rank < search.view.sizes[size])
-        words, rows = _explain(samples, rank, inside, search.column)
-        segments.append(_segment(samples, words, rows, pvalue(evidence.max()), search.column))
+        words, rows = _explain(dataset, rank, inside, search.column)
+        segments.append(_segment(dataset, words, rows, pvalue(evidence.max()), search.column))
         open_rows[rows] = open_rows[inside] = False
     return tuple(segments)

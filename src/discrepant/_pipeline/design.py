@@ -13,32 +13,30 @@ from .._table.items.known import item_columns, with_item_axes
 _THINNED_TIME = 2
 
 
-def _correlation_times(samples: Dataset, sample: int) -> np.ndarray:
-    """Per column, from the first rows and, for what is slower than those can show, from a thinned series."""
-    head, n_rows = samples.head(sample), samples.sizes[sample]
-    times = with_item_axes(correlation_times, samples.columns, head)
+def _correlation_times(dataset: Dataset, sample: int) -> np.ndarray:
+    """Return each column's correlation time. Drift too slow for the first rows shows in a thinned series."""
+    head, n_rows = dataset.heads[sample], dataset.sizes[sample]
+    times = with_item_axes(correlation_times, dataset.columns, head)
     if n_rows > len(head):
-        values = samples.part(sample).values
+        values = dataset.part(sample).values
         values = values[:: ceil_div(len(values), len(head))]
-        thinned = with_item_axes(correlation_times, samples.columns, values)
+        thinned = with_item_axes(correlation_times, dataset.columns, values)
         times = np.where(thinned > _THINNED_TIME, np.maximum(times, thinned * n_rows / len(values)), times)
     return times
 
 
-def choose_design(
-    samples: Dataset, resampling: Resampling, rng: np.random.Generator, *, paired: bool, ordered: bool
-) -> Design:
+def choose_design(dataset: Dataset, resampling: Resampling, rng: np.random.Generator) -> Design:
     times = None
-    if ordered:
-        times = np.max([_correlation_times(samples, sample) for sample in range(len(samples.sizes))], axis=0)
-    names = [column.name for column in samples.columns]
+    if dataset.roles.ordered:
+        times = np.max([_correlation_times(dataset, sample) for sample in range(len(dataset.sizes))], axis=0)
+    names = [column.name for column in dataset.columns]
     return choose(
-        samples.sizes,
-        samples.groups,
+        dataset.sizes,
+        dataset.groups,
         times,
         names,
         resampling,
         rng,
-        paired=paired,
-        fine=bool(item_columns(samples.columns)),
+        paired=dataset.roles.paired,
+        fine=bool(item_columns(dataset.columns)),
     )

@@ -78,9 +78,16 @@ def joined(frames: list[Frame]) -> Frame:
             )
     columns = [_chained([piece[name] for piece in pieces]) for name in first.names]
     lines = None if first.lines is None else np.concatenate([f.lines for f in frames if f.lines is not None])
+    notes = tuple(dict.fromkeys(note for frame in frames for note in frame.notes))
     guessed = any(frame.guessed_encoding for frame in frames)
     return replace(
-        first, columns=columns, n_rows=len(columns[0]), lines=lines, matrix=None, guessed_encoding=guessed
+        first,
+        columns=columns,
+        n_rows=len(columns[0]),
+        lines=lines,
+        matrix=None,
+        guessed_encoding=guessed,
+        notes=notes,
     )
 
 

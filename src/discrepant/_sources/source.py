@@ -1,24 +1,34 @@
-"""Anything that holds a sample, as a `Frame`. Each file format has a module."""
+"""A table wherever it lies: in memory, or in files that are read piece by piece."""
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from itertools import groupby
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from .._engine.workers import Threads, Workers
 from .._errors import InputError, NoRowsError
-from .file import cut_file, read_file
+from .._progress import track
+from .._report.text import listed
+from .file import approximate_values, cut_file, read_file
 from .frame import Frame, as_file
 from .memory import from_memory
-from .pieces import Piece, spans
+from .pieces import Piece, joined, spans
+
+T = TypeVar("T")
+STREAM_ABOVE = 70_000_000  # values, which take 560 MB as float64
+_THIS_THREAD = Threads(1)
 
 
-def as_frame(source: Any, label: str) -> Frame:
-    """Take any accepted input. `label` names it in messages, unless it is a file."""
-    if isinstance(source, Frame):
-        frame = source
+def as_frame(data: Any, label: str) -> Frame:
+    """Read any accepted input whole. `label` names it in messages, unless it is a file."""
+    if isinstance(data, Frame | Source):
+        frame = data if isinstance(data, Frame) else data.frame()
     else:
-        file = as_file(source)
-        frame = read_file(file) if file else from_memory(source, label)
+        file = as_file(data)
+        frame = read_file(file) if file else from_memory(data, label)
     if frame.n_rows == 0:
         raise NoRowsError(f"{frame.label} has no rows. Give it at least two.")
     if not frame.names:
@@ -26,11 +36,148 @@ def as_frame(source: Any, label: str) -> Frame:
     return frame
 
 
-def as_pieces(source: Any, label: str) -> list[Piece]:
-    """The same in pieces. What cannot be read in pieces is read whole and then cut."""
-    file = as_file(source)
-    if file and (pieces := cut_file(file)):
-        return pieces
-    frame = as_frame(source, label)
-    parts = (frame.take(np.arange(r.start, r.stop)) for r in spans(frame.n_rows, len(frame.names)))
-    return [Piece(part.n_rows, partial(as_frame, part, label)) for part in parts]
+def should_stream(*inputs: Any) -> bool:
+    """Whether the files among `inputs` are together too large to hold."""
+    return sum(approximate_values(file) for file in map(as_file, inputs) if file) > STREAM_ABOVE
+
+
+@dataclass(frozen=True)
+class Source:
+    """The rows of one table, or some of them, as pieces that any worker can read.
+
+    Attributes:
+        head: The table's first rows, which show its columns. All its rows, unless it is streamed.
+        pieces: The whole table. Sources that were taken from one table share this list.
+        rows: The sorted positions in the table of the rows that this source has, or None for all.
+        changes: Fields of `Frame` that differ from the table's, such as the title.
+        workers: Who reads the pieces, if it is streamed.
+    """
+
+    head: Frame
+    pieces: Sequence[Piece]
+    streamed: bool = False
+    rows: np.ndarray | None = None
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    workers: Workers = _THIS_THREAD
+
+    @classmethod
+    def of(
+        cls, data: Any, label: str, workers: Workers = _THIS_THREAD, stream: bool | None = None
+    ) -> "Source":
+        """Open any accepted input. By default it is streamed if it is a large file."""
+        if isinstance(data, Source):
+            return replace(data, workers=workers)
+        stream = should_stream(data) if stream is None else stream
+        file = as_file(data)
+        if stream and file and (pieces := cut_file(file)):
+            first = pieces[0].read()
+            return cls(first.take(np.arange(min(first.n_rows, 1))), pieces, True, workers=workers)
+        frame = as_frame(data, label)
+        parts = [frame]
+        if stream:
+            parts = [frame.take(np.arange(r.start, r.stop)) for r in spans(frame.n_rows, len(frame.names))]
+        pieces = [Piece(part.n_rows, partial(as_frame, part, label)) for part in parts]
+        return cls(parts[0], pieces, stream, workers=workers)
+
+    @property
+    def n_rows(self) -> int:
+        return sum(piece.n_rows for piece in self.pieces) if self.rows is None else len(self.rows)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Each row's position in the table."""
+        return np.arange(self.n_rows) if self.rows is None else self.rows
+
+    @property
+    def title(self) -> str:
+        return self.changes.get("title") or self.head.title or self.head.label
+
+    def take(self, rows: np.ndarray, **changes: Any) -> Self:
+        """Choose some sorted `rows` of this source, without reading any."""
+        chosen = rows if self.rows is None else self.rows[rows]
+        return replace(self, rows=chosen, changes={**self.changes, **changes})
+
+    def held_if_small(self) -> "Source":
+        """Read the rows now, if they are few enough that several passes over the files are not worth it."""
+        if self.streamed and self.n_rows * len(self.head.names) > STREAM_ABOVE:
+            return self
+        return Source.of(self.frame(), self.head.label)
+
+    def for_job(self) -> Self:
+        """Keep only what a worker needs to read this source by itself."""
+        kept = [(piece, rows) for piece, rows in self.selections() if rows is None or len(rows)]
+        starts = np.cumsum([0, *(piece.n_rows for piece, _ in kept)])
+        chosen = [rows + start for (_, rows), start in zip(kept, starts, strict=False) if rows is not None]
+        rows = np.concatenate(chosen) if chosen else None
+        return replace(self, pieces=[piece for piece, _ in kept], rows=rows, workers=_THIS_THREAD)
+
+    def named_like(self, other: Frame) -> Self:
+        """Give the columns the names of `other`, by position."""
+        rename = partial(replace, names=other.names, named=other.named)
+        pieces = [piece._replace(reader=partial(_then, piece.reader, rename)) for piece in self.pieces]
+        return replace(self, head=rename(self.head), pieces=pieces)
+
+    def selections(self) -> list[tuple[Piece, np.ndarray | None]]:
+        """Each piece, with the positions within it of this source's rows, or None if it has them all."""
+        if self.rows is None:
+            return [(piece, None) for piece in self.pieces]
+        starts = np.cumsum([0, *(piece.n_rows for piece in self.pieces)])[:-1]
+        shares = np.split(self.rows, self.rows.searchsorted(starts[1:]))
+        return [(piece, rows - start) for piece, rows, start in zip(self.pieces, shares, starts, strict=True)]
+
+    def map(self, function: Callable[[Frame], T]) -> Iterator[T]:
+        """Yield `function` of this source's rows in each piece. For a cluster, the function must pickle."""
+        jobs = [(piece, rows) for piece, rows in self.selections() if rows is None or len(rows)]
+        if not self.streamed:
+            return (_apply(function, job) for job in jobs)
+        return track(self.workers.map(_apply, function, jobs), "Reading rows", len(jobs))
+
+    def frame(self, columns: Sequence[str] | None = None) -> Frame:
+        """Read all the rows into memory: every column, or only those with these names."""
+        return replace(joined(list(self.map(partial(_only, columns)))), **self.changes)
+
+
+def _then(reader: Callable[[], Frame], change: Callable[[Frame], Frame]) -> Frame:
+    return change(reader())
+
+
+def _apply(function: Callable[[Frame], T], job: tuple[Piece, np.ndarray | None]) -> T:
+    piece, rows = job
+    return function(piece.read() if rows is None else piece.read().take(rows))
+
+
+def _only(names: Sequence[str] | None, frame: Frame) -> Frame:
+    if names is None:
+        return frame
+    columns = [frame.columns[j] for j in places_in_piece(frame, names)]
+    # A view of one column would keep its whole piece in memory.
+    copies = [column.copy() if isinstance(column, np.ndarray) else column for column in columns]
+    return replace(frame, names=list(names), columns=copies, matrix=None)
+
+
+def places_in_piece(frame: Frame, names: Sequence[str]) -> list[int]:
+    """Find columns of a table in one of its pieces, whose columns may be in another order."""
+    places = {name: j for j, name in enumerate(frame.names)}
+    if absent := [name for name in names if name not in places]:
+        raise InputError(
+            f"Only some parts of {frame.label} have {listed(absent)}. Give all the same columns."
+        )
+    return [places[name] for name in names]
+
+
+def by_table(sources: Sequence[Source]) -> list[list[Source]]:
+    """Group consecutive sources that were taken from one table."""
+    return [list(members) for _, members in groupby(sources, lambda source: id(source.pieces))]
+
+
+def read_together(sources: Sequence[Source], read: Callable[[Source], Frame]) -> list[Frame]:
+    """Apply `read` to each source, but pass only once over a table from which several were taken."""
+    frames = []
+    for members in by_table(sources):
+        if len(members) == 1:
+            frames.append(read(members[0]))
+            continue
+        rows = np.unique(np.concatenate([member.positions for member in members]))
+        whole = read(replace(members[0], rows=rows, changes={}))
+        frames += [replace(whole.take(rows.searchsorted(m.positions)), **m.changes) for m in members]
+    return frames

@@ -225,3 +225,12 @@ def _usual(frame: Frame, topic: str, ambiguous: Any) -> str | None:
         return "dmy" if ambiguous.str.contains(r"^[0-9]+\.").all() else None
     # Files with semicolons come from countries where 1.234 may mean 1234.
     return None if frame.separator == ";" or frame.conventions[topic] else "point"
+
+
+def vocabulary_of(cells: Cells) -> Cells | None:
+    """The column's distinct words in all rows, if these cells are only some."""
+    name = cells.frame.names[cells.index]
+    words = cells.frame.vocabulary.get(name)
+    if words is None:
+        return None
+    return read_cells(replace(cells.frame, names=[name], columns=[words], lines=None, conventions={}), 0)

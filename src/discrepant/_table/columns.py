@@ -11,7 +11,7 @@ from .._notes import Note
 from .._report.text import listed, quoted
 from .._sources.frame import MAX_CATEGORIES, Frame, reading_note
 from .._sources.prose import are_sentences, have_words
-from .cells import Cells, read_cells
+from .cells import Cells, read_cells, vocabulary_of
 from .coding import Coding, encode
 from .identifiers import FREE_TEXT, ROW_NUMBER, Reason, looks_like_key, reason_to_leave_out
 from .kinds import as_category, decide
@@ -58,7 +58,7 @@ def examine(name: str, frames: Sequence[Frame], indices: tuple[int, ...], wishes
             raise InputError(f"Column {quoted(name)} holds no text, so it cannot be compared as text.")
         return _items(Coding(Column(name, "text")), samples)
     coding, notes = decide(name, samples, category)
-    vocabularies = [cells for cells in map(_vocabulary, samples) if cells]
+    vocabularies = [cells for cells in map(vocabulary_of, samples) if cells]
     if vocabularies and coding.column.kind == "category":
         coding = as_category(name, [*samples, *vocabularies])
     parts = [encode(coding, cells) for cells in samples]
@@ -121,15 +121,6 @@ def _items(coding: Coding, samples: Sequence[Cells]) -> TypedColumn:
     return TypedColumn(
         ColumnType(name, kind), source, parts, [*_encoding_doubts(name, samples, values), *notes]
     )
-
-
-def _vocabulary(cells: Cells) -> Cells | None:
-    """Return the column's distinct words in the whole sample, if these cells are only a part of it."""
-    name = cells.frame.names[cells.index]
-    words = cells.frame.vocabulary.get(name)
-    if words is None:
-        return None
-    return read_cells(replace(cells.frame, names=[name], columns=[words], lines=None, conventions={}), 0)
 
 
 def _missing_notes(name: str, samples: Sequence[Cells], values: Sequence[np.ndarray]) -> list[str]:

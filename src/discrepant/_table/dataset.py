@@ -1,26 +1,24 @@
-"""The samples of a comparison, held in memory or streamed from files. Both ways use the same rows alike."""
+"""The samples of a task as typed columns, whether they are held in memory or streamed from files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._arguments import ceil_div
-from .._checks.streamed import Profiles
-from .._engine.hardware import Hardware
-from .._inference.units import Units
-from .._pipeline.passes import Jobs, StoredRows, held_jobs, read
+from .._arguments import require_two_rows
+from .._engine.workers import Workers
+from .._sources.frame import Frame, sample_labels
+from .._sources.names import match_columns, select
+from .._sources.source import Source, read_together, should_stream
 from .copies import Copies, without_copies
-from .items.contents import Contents
-from .items.embedder import Embedder
+from .groups import group_codes
 from .items.known import item_columns, knowing, with_items
-from .load import load_table
+from .load import build_table, type_columns
+from .roles import Roles
+from .stream import HeldSample, Partition, partitions, read_subsample
 from .table import Column, Table
-
-if TYPE_CHECKING:
-    from .stream import Partition
 
 # Bounds on the subsample that explanations come from, and on the pool that the views are fitted to.
 _SAMPLE_VALUES = 2**23
@@ -35,31 +33,26 @@ _MUCH_SMALLER = 4
 _EXTRA_SHARE = 1 / 8
 
 
-def _head_rows(width: int) -> int:
-    return int(np.clip(_HEAD_VALUES // width, *_HEAD_ROWS))
+class _Draw(NamedTuple):
+    """The rows of the subsample, by their pooled numbers."""
 
+    rows: np.ndarray  # sorted
+    blind: np.ndarray  # those drawn without regard to their sample, in the order of the draw
 
-class Chooser:
-    """Picks the rows that scales, landmarks and explanations come from."""
-
-    def __init__(self, rng: np.random.Generator) -> None:
-        self.rng = rng
-
-    def __call__(self, sizes: Sequence[int], width: int) -> np.ndarray:
+    @classmethod
+    def of(cls, sizes: Sequence[int], width: int, rng: np.random.Generator) -> Self:
         total = sum(sizes)
         size = int(np.clip(_SAMPLE_VALUES >> (width - 1).bit_length(), *_SAMPLE_ROWS))
-        # Only these, drawn without regard to the labels, may shape the test.
-        self.blind = self.rng.choice(total, min(size, total), replace=False)
-        self.rows = np.sort(self.blind)
+        blind = rng.choice(total, min(size, total), replace=False)
+        rows = np.sort(blind)
         small = [sample for sample, count in enumerate(sizes) if _MUCH_SMALLER * count < max(sizes)]
         for sample in small if size < total else ():
             count = min(sizes[sample], int(_EXTRA_SHARE * size / len(small)))
-            extra = self.rng.choice(sizes[sample], count, replace=False)
-            self.rows = np.union1d(self.rows, extra + sum(sizes[:sample]))
-        return self.rows
+            rows = np.union1d(rows, rng.choice(sizes[sample], count, replace=False) + sum(sizes[:sample]))
+        return cls(rows, blind)
 
     def pool(self, subsample: Table) -> np.ndarray:
-        """The values of the first rows that were drawn, in the order of the draw."""
+        """Return the values of the first blind rows. Only these may shape the test, or it is not exact."""
         count = np.clip(_POOL_VALUES // len(subsample.columns), *_POOL_ROWS)
         return without_copies(subsample.values[np.searchsorted(self.rows, self.blind[:count])])
 
@@ -73,22 +66,75 @@ class SampleRows(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
+    """Any number of samples with the same columns. Pooled rows are numbered one sample after another.
+
+    Attributes:
+        sizes: The rows in each sample.
+        subsample: All the rows, or a random sample of them, in their own order.
+        rows: The pooled number of each row of the subsample.
+        pool: The values of shuffled rows that were drawn without regard to their sample.
+        whole: All the rows, or None if they are streamed.
+        partitions: The pieces of the files, if they are streamed.
+        groups: For each sample, the code of each row's cluster. Empty if the rows have no groups.
+        positions: For each sample, where its rows lie in the user's one table, if results count rows so.
+    """
+
+    roles: Roles
     sizes: tuple[int, ...]
-    subsample: Table  # all the rows, or a random sample of them, in their own order
-    rows: np.ndarray  # the pooled row number of each
-    pool: np.ndarray  # the values of rows drawn without regard to the labels, shuffled
-    whole: Table | None  # None when streaming
-    partitions: Sequence["Partition"] = ()
-    profiles: Profiles | None = None  # of the partitions, filled by the one pass that reads them all
+    subsample: Table
+    rows: np.ndarray
+    pool: np.ndarray
+    whole: Table | None
+    partitions: Sequence[Partition | HeldSample] = ()
+    groups: Sequence[np.ndarray] = ()
+    positions: Sequence[np.ndarray] = ()
+
+    @classmethod
+    def open(cls, inputs: Sequence[Any], roles: Roles, workers: Workers, rng: np.random.Generator) -> Self:
+        """Read one sample from each input, or prepare to stream them all if they are large files."""
+        stream, labels = should_stream(*inputs), sample_labels(len(inputs))
+        sources = [
+            Source.of(data, label, workers, stream) for data, label in zip(inputs, labels, strict=True)
+        ]
+        for source in sources:
+            require_two_rows(source.title, source.n_rows)
+        if any(source.streamed for source in sources):
+            return cls._streamed(sources, roles, rng)
+        return cls.of(build_table([source.frame() for source in sources], roles)[0], roles, rng)
+
+    @classmethod
+    def of(cls, table: Table, roles: Roles, rng: np.random.Generator) -> Self:
+        """Wrap a table that is already in memory."""
+        draw = _Draw.of(table.sizes, max(len(table.types), len(table.columns)), rng)
+        subsample = _some_rows(table, draw.rows) if len(draw.rows) < len(table.values) else table
+        pool = draw.pool(subsample)
+        columns = with_items(table, pool, roles.embedder, rng)
+        groups = () if table.groups is None else table.split(table.groups)
+        subsample, whole = (replace(some, columns=columns) for some in (subsample, table))
+        return cls(roles, table.sizes, subsample, draw.rows, pool, whole, groups=groups)
+
+    @classmethod
+    def _streamed(cls, sources: list[Source], roles: Roles, rng: np.random.Generator) -> Self:
+        heads, sizes = [source.head for source in sources], tuple(source.n_rows for source in sources)
+        _require_known_names(heads, roles)
+        draw, starts = _Draw.of(sizes, len(heads[0].names), rng), np.cumsum([0, *sizes])[:-1]
+        chosen = np.split(draw.rows, draw.rows.searchsorted(starts[1:]))
+        drawn = [s.take(rows - start) for s, rows, start in zip(sources, chosen, starts, strict=True)]
+        frames = roles.prepared(read_together(drawn, read_subsample))
+        subsample, schema, round_off = type_columns(frames, roles)
+        cut, pool = partitions(sources, frames, schema, round_off), draw.pool(subsample)
+        columns = with_items(subsample, pool, roles.embedder, rng)
+        for partition in cut if item_columns(columns) else ():
+            if any(portion.start < _head_rows(len(columns)) for portion in partition.portions):
+                for _, table in partition.tables():
+                    columns = knowing(columns, table.fields)
+        codes = group_codes(roles, sources)
+        groups = () if codes is None else np.split(codes, starts[1:])
+        return cls(roles, sizes, replace(subsample, columns=columns), draw.rows, pool, None, cut, groups)
 
     @property
     def columns(self) -> tuple[Column, ...]:
         return self.subsample.columns
-
-    @property
-    def groups(self) -> list[np.ndarray]:
-        """The codes of the rows' groups, sample by sample; empty if there are no groups."""
-        return [] if self.whole is None or self.whole.groups is None else self.whole.split(self.whole.groups)
 
     @property
     def is_thinned(self) -> bool:
@@ -97,101 +143,91 @@ class Dataset:
 
     @cached_property
     def copies(self) -> Copies:
-        """Among the rows of the subsample."""
+        """The equal rows within the subsample."""
         return Copies.of(self.subsample.values, self.subsample.sample)
+
+    def pieces(self) -> Sequence[Partition | HeldSample]:
+        """Return pieces that cover every row once, with each sample's rows in order."""
+        return self.partitions or [HeldSample(self.at_hand()[0], s) for s in range(len(self.sizes))]
+
+    def at_hand(self) -> tuple[Table, list[np.ndarray]]:
+        """Return all the rows that are in memory, and for each sample their numbers within it."""
+        if self.whole is not None:
+            return self.whole, [np.arange(size) for size in self.sizes]
+        return self.subsample, [self.part(sample).rows for sample in range(len(self.sizes))]
 
     def part(self, sample: int) -> SampleRows:
         table = self.subsample
         rows = table.split(self.rows)[sample] - sum(self.sizes[:sample])
         return SampleRows(table.split(table.values)[sample], rows)
 
-    def head(self, sample: int, count: int | None = None) -> np.ndarray:
-        """The first rows of one sample: by default, enough to show dependence between neighbours."""
-        count = count or _head_rows(len(self.columns))
+    @cached_property
+    def heads(self) -> list[np.ndarray]:
+        """The values of each sample's first rows, which are enough to show dependence between neighbours."""
+        count = _head_rows(len(self.columns))
         if self.whole is not None:
-            return self.whole.split(self.whole.values)[sample][:count]
-        first = [part for part in self.partitions if part.sample == sample and part.start < count]
-        return np.concatenate([part.load()[: count - part.start] for part in first])
+            return [values[:count] for values in self.whole.split(self.whole.values)]
+        parts: list[list[np.ndarray]] = [[] for _ in self.sizes]
+        for piece in self.partitions:
+            if any(portion.start < count for portion in piece.portions):
+                for portion, table in piece.tables():
+                    parts[portion.sample].append(table.values[: max(count - portion.start, 0)].copy())
+        return list(map(np.concatenate, parts))
 
-    def narrowed(self, kept: np.ndarray) -> "Dataset":
-        """The same with only the sorted rows `kept` of the subsample, and no others at hand."""
-        return replace(self, subsample=_some_rows(self.subsample, kept), rows=self.rows[kept], whole=None)
+    def values(self, columns: Sequence[int], workers: Workers) -> np.ndarray:
+        """Return some compared columns for all the pooled rows. Files are passed over once for this."""
+        if self.whole is not None:
+            return self.whole.values[:, columns]
+        values, starts = np.empty((sum(self.sizes), len(columns))), np.cumsum([0, *self.sizes])
+        for portions in workers.map(_load, None, (partition.only(columns) for partition in self.partitions)):
+            for (sample, start), rows in portions:
+                values[starts[sample] + start :][: len(rows)] = rows
+        return values
 
-    def held(self) -> "Dataset":
-        """The same with every row in memory."""
+    def held(self) -> Self:
+        """Return the same samples with the values of every row in memory."""
         if self.whole is not None:
             return self
-        parts, columns = [], self.columns
+        values, columns = np.empty((sum(self.sizes), len(self.columns))), self.columns
         for partition in self.partitions:
-            values, fields = read(partition, self.profiles)
-            parts.append(values)
-            columns = knowing(columns, fields)
+            for (sample, start, _), table in partition.tables():
+                values[sum(self.sizes[:sample]) + start :][: len(table.values)] = table.values
+                columns = knowing(columns, table.fields)
         subsample = replace(self.subsample, columns=columns)
-        return replace(
-            self,
-            subsample=subsample,
-            whole=replace(subsample, values=np.concatenate(parts), sizes=self.sizes),
-        )
+        return replace(self, subsample=subsample, whole=replace(subsample, values=values, sizes=self.sizes))
 
-    def jobs(self, units: Units, order: np.ndarray | None, most: int | None) -> Jobs:
-        """Jobs that cover every row once. Files are read in at most `most` jobs."""
-        if self.whole is not None and order is not None:
-            return held_jobs(self.whole.values, order, units)
-        size = ceil_div(len(self.partitions), most or len(self.partitions))
-        starts = range(0, len(self.partitions), size)
-        return Jobs((StoredRows(self.partitions[s : s + size], units.locate) for s in starts), len(starts))
+    def narrowed(self, kept: np.ndarray) -> Self:
+        """Keep only the sorted rows `kept` of the subsample, with no others at hand."""
+        return replace(self, subsample=_some_rows(self.subsample, kept), rows=self.rows[kept], whole=None)
+
+    def numbers(self, sample: int, rows: Any) -> list[int]:
+        """Return the numbers by which results name some rows of a sample."""
+        rows = np.asarray(rows, np.int64)
+        return (self.positions[sample][rows] if self.positions else rows).tolist()
+
+    def place(self, sample: int) -> str:
+        """Say in words what those numbers count within."""
+        return "the table" if self.positions else f"the {('first', 'second')[sample]} sample"
+
+
+def _head_rows(width: int) -> int:
+    return int(np.clip(_HEAD_VALUES // width, *_HEAD_ROWS))
+
+
+def _load(_: None, partition: Partition | HeldSample) -> list[tuple[tuple[int, int], np.ndarray]]:
+    return [((portion.sample, portion.start), table.values) for portion, table in partition.tables()]
 
 
 def _some_rows(table: Table, rows: np.ndarray) -> Table:
     sizes = np.diff(np.searchsorted(rows, np.cumsum([0, *table.sizes])))
-    groups = None if table.groups is None else table.groups[rows]
-    return replace(table, values=table.values[rows], sizes=tuple(sizes.tolist()), groups=groups)
+    return replace(table, values=table.values[rows], sizes=tuple(sizes.tolist()), groups=None)
 
 
-def from_table(table: Table, rng: np.random.Generator, embedder: Embedder | None = None) -> Dataset:
-    chooser = Chooser(rng)
-    rows = chooser(table.sizes, max(len(table.types), len(table.columns)))
-    subsample = _some_rows(table, rows) if len(rows) < len(table.values) else table
-    pool = chooser.pool(subsample)
-    columns = with_items(table, pool, embedder, rng)
-    return Dataset(
-        table.sizes, replace(subsample, columns=columns), rows, pool, replace(table, columns=columns)
-    )
-
-
-def open_samples(
-    x: Any,
-    y: Any,
-    *,
-    ignore: Any,
-    include: Any,
-    groups: Any,
-    contents: Contents,
-    machine: Hardware,
-    rng: np.random.Generator,
-) -> Dataset:
-    """Read the samples, or prepare to stream them if they are large files."""
-    if groups is None and not all(isinstance(sample, np.ndarray) for sample in (x, y)):
-        from . import stream
-
-        if stream.should_stream(x, y):
-            chooser = Chooser(rng)
-            opened = stream.open_stream(
-                x,
-                y,
-                ignore=ignore,
-                include=include,
-                choose=lambda m, n, width: chooser((m, n), width),
-                workers=machine.workers,
-                contents=contents,
-            )
-            sizes, pool = (opened.n_x, opened.n_y), chooser.pool(opened.sample)
-            profiles = Profiles.planned(opened.sample, sum(sizes))
-            columns = with_items(opened.sample, pool, contents.embedder, rng)
-            for partition in opened.partitions if item_columns(columns) else ():
-                if partition.start < _head_rows(len(columns)):
-                    columns = knowing(columns, partition.table().fields)
-            subsample = replace(opened.sample, columns=columns)
-            return Dataset(sizes, subsample, chooser.rows, pool, None, opened.partitions, profiles)
-    table = load_table(x, y, ignore=ignore, include=include, groups=groups, contents=contents)
-    return from_table(table, rng, contents.embedder)
+def _require_known_names(heads: Sequence[Frame], roles: Roles) -> None:
+    """Refuse unknown names and mismatched columns now, so that the error need not wait for a pass."""
+    for head in heads[1:]:
+        match_columns(heads[0], head)
+    select(roles.ignore, heads, "to ignore")
+    select(roles.include, heads, "to include")
+    select(roles.given, heads, "to adjust for")
+    select(roles.grouping, heads, "to take the groups from")

@@ -1,7 +1,7 @@
 """The labels of the groups of rows that are permuted as wholes."""
 
 from collections.abc import Sequence
-from numbers import Integral
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,41 +9,46 @@ import numpy as np
 from .._errors import InputError
 from .._report.text import quoted
 from .._sources.frame import Frame, sample_labels
-from .._sources.source import as_frame
+from .._sources.names import lookup
+from .._sources.source import Source, as_frame, read_together
 from .cells import read_cells
 from .coding import encode
 from .kinds import decide
+from .roles import Roles
 
 
-def is_column_name(groups: Any) -> bool:
-    return isinstance(groups, str | Integral) and not isinstance(groups, bool)
-
-
-def group_codes(groups: Any, frames: Sequence[Frame], matches: list[tuple[int, ...]]) -> np.ndarray:
-    """A code from 0 for each pooled row. `matches` are the columns that `groups` names, if it is a name."""
-    if is_column_name(groups):
-        if len(matches) != 1:
-            raise InputError(f"Every sample needs one column {quoted(groups)} to take the groups from.")
-        columns = list(zip(frames, matches[0], strict=True))
+def group_codes(roles: Roles, samples: Sequence[Source]) -> np.ndarray | None:
+    """Return a code from 0 for each pooled row's group, or None if the rows have no groups."""
+    if roles.groups is None:
+        return None
+    if roles.grouping:
+        frames = read_together(samples, partial(_named_column, roles.grouping[0]))
     else:
-        columns = [(frame, 0) for frame in _label_frames(groups, [frame.n_rows for frame in frames])]
-    raw = [frame.columns[j] for frame, j in columns]
+        frames = _label_frames(roles.groups, [sample.n_rows for sample in samples])
+    raw = [frame.columns[0] for frame in frames]
     if all(isinstance(column, np.ndarray) and column.dtype.kind == "i" for column in raw):
         return np.unique(np.concatenate(raw), return_inverse=True)[1]
-    samples = [read_cells(frame, j) for frame, j in columns]
+    labels = [read_cells(frame, 0) for frame in frames]
     # Labels that are numbers keep the order of numbers, so that their spelling does not change the codes.
     exact = all(
         c.numbers is not None and not c.doubts and (np.abs(c.numbers[c.present]) < 2**53).all()
-        for c in samples
+        for c in labels
     )
-    dated = all((c.holds("date") == c.present).all() and not c.doubts for c in samples)
-    coding, _ = decide("groups", samples, category=not (exact or dated))
-    values = [encode(coding, cells).values for cells in samples]
-    for cells, some in zip(samples, values, strict=True):
+    dated = all((c.holds("date") == c.present).all() and not c.doubts for c in labels)
+    coding, _ = decide("groups", labels, category=not (exact or dated))
+    values = [encode(coding, cells).values for cells in labels]
+    for cells, some in zip(labels, values, strict=True):
         if np.isnan(some).any():
             place = cells.frame.where(int(np.isnan(some).argmax()), cells.index)
             raise InputError(f"The group is missing in {place}. Give every row a group, or remove that row.")
     return np.unique(np.concatenate(values), return_inverse=True)[1]
+
+
+def _named_column(name: str, sample: Source) -> Frame:
+    found = lookup(name, sample.head.names)
+    if len(found) != 1:
+        raise InputError(f"Every sample needs one column {quoted(name)} to take the groups from.")
+    return sample.frame([sample.head.names[found[0]]])
 
 
 def _label_frames(groups: Any, sizes: list[int]) -> list[Frame]:

@@ -1,4 +1,4 @@
-"""Samples as they come -> one `Table` of matched, typed columns."""
+"""From samples as they were stored to one `Table` of matched, typed columns."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,32 +14,22 @@ from .._report.text import listed, quoted
 from .._sources.frame import Frame, flattened, reading_note, sample_labels
 from .._sources.names import align_columns, by_name, select
 from .._sources.prose import recur_by_sample
-from .._sources.source import as_frame
+from .._sources.source import Source, as_frame
 from .cells import has_long_integers
 from .columns import TypedColumn, Wishes, examine, plain_numbers
-from .groups import group_codes, is_column_name
-from .items.contents import Contents
+from .groups import group_codes
+from .roles import Roles
 from .round_off import RoundOff
 from .schema import ABSENT, Schema, fill_columns, lone_source, sharing_values
 from .table import ColumnType, Table
 
+_NO_ROLES = Roles()
 _IGNORED, _GROUPS = "it was ignored", "it names the groups"
 _RECURS = (
     "its texts recur within each sample and not between them, as when rows share a customer, "
     "which groups= (--groups) allows for"
 )
 _CAN_BE_INCLUDED = ("row_number", "identifier", "text", "period")
-
-
-def load_table(
-    *samples: Any, ignore: Any = (), include: Any = (), groups: Any = None, contents: Contents | None = None
-) -> Table:
-    """Match the samples' columns, give each a type, and leave out those that only identify rows.
-
-    `groups` is a column's name, an array of labels for each sample, or one array over the pooled rows.
-    Without `contents`, free text is left out and a list is a column for each place.
-    """
-    return build_table(read_samples(samples), ignore, include, groups, contents)[0]
 
 
 def read_samples(samples: Sequence[Any]) -> list[Frame]:
@@ -49,35 +39,26 @@ def read_samples(samples: Sequence[Any]) -> list[Frame]:
     return frames
 
 
-def build_table(
-    frames: Sequence[Frame],
-    ignore: Any = (),
-    include: Any = (),
-    groups: Any = None,
-    contents: Contents | None = None,
-) -> tuple[Table, Schema]:
-    """The table of any number of samples, and the schema that codes other rows the same way."""
-    if contents:
-        frames = contents.prepared(frames, ignore, include, groups=groups)
-    table, schema = exact_table(frames, ignore, include, groups, contents)
-    if len(frames) > 1:
-        RoundOff.find(table.values, table.columns).merge(table.values)
-    return table, schema
+def build_table(frames: Sequence[Frame], roles: Roles = _NO_ROLES) -> tuple[Table, Schema]:
+    """Return the table of samples that are held in memory, and the schema that codes other rows alike."""
+    table, schema, _ = type_columns(roles.prepared(frames), roles)
+    groups = group_codes(roles, [Source.of(frame, frame.label) for frame in frames])
+    return replace(table, groups=groups), schema
 
 
-def exact_table(
-    frames: Sequence[Frame], ignore: Any, include: Any, groups: Any, contents: Contents | None = None
-) -> tuple[Table, Schema]:
-    """The same, of frames that `contents` has prepared, and before round-off is merged."""
+def type_columns(frames: Sequence[Frame], roles: Roles) -> tuple[Table, Schema, RoundOff]:
+    """Match the samples' columns, give each a type, and leave out those that only identify rows.
+
+    The frames must have been `prepared` by the roles. The round-off is what was merged between the samples.
+    """
     namer = next((frame for frame in frames if frame.named), frames[0])
     places = align_columns(namer, frames, ABSENT)
-    ignored, included = select(ignore, frames, "to ignore"), select(include, frames, "to include")
-    grouping = select([groups] if is_column_name(groups) else (), frames, "to take the groups from")
+    ignored, given = select(roles.ignore, frames, "to ignore"), select(roles.given, frames, "to adjust for")
+    included = list(map(set.union, select(roles.include, frames, "to include"), given))
+    grouping = select(roles.grouping, frames, "to take the groups from")
     declared = [name for frame in frames if frame.file for name in frame.file.categories]
     categories = select(declared, frames, "to read as categories")
-    texts = select(contents.text if contents else (), frames, "to compare as text")
-    group_columns = [match for match in places.values() if ABSENT not in match and _among(match, grouping)]
-    codes = None if groups is None else group_codes(groups, frames, group_columns)
+    texts = select(roles.text, frames, "to compare as text")
     pooled = None if declared or any(texts) else _pooled_matrix(frames)
     measured = set() if pooled is None else _plainly_measured(frames[0], pooled)
 
@@ -94,12 +75,15 @@ def exact_table(
             columns[name] = plain_numbers(name, frames, match)
         else:
             said = (_among(match, chosen) for chosen in (categories, included, texts))
-            columns[name] = examine(name, frames, match, Wishes(*said)._replace(takes_text=bool(contents)))
-    if contents and groups is None:
+            columns[name] = examine(name, frames, match, Wishes(*said)._replace(takes_text=roles.items))
+    if roles.items and roles.groups is None:
         _mind_recurring([c for c in columns.values() if c.source.role == "compared"], [included, texts])
     kept = _keep(list(columns.values()), list(unread.values()))
-    if contents:
-        contents.require_use([column.source.coding.column for column in kept])
+    if roles.embedder and not any(column.type.kind in ("text", "image") for column in kept):
+        raise InputError(
+            "No compared column holds text or images, so there is nothing to embed. "
+            "Name a column of text with text= (--text), or leave out embed= (--embed)."
+        )
     others = [column for column in columns.values() if column.source.role != "compared"]
 
     notes = [note for frame in frames for note in frame.notes]
@@ -117,8 +101,10 @@ def exact_table(
     schema = Schema(tuple(c.source for c in kept), tuple(c.source for c in others), types, namer.named)
     sizes = tuple(frame.n_rows for frame in frames)
     fields = tuple(column.source.field(column.parts) for column in (*kept, *others))
-    table = Table(schema.columns, _values(sizes, kept, pooled), sizes, codes, types, tuple(notes), fields)
-    return sharing_values(table), schema
+    table = Table(schema.columns, _values(sizes, kept, pooled), sizes, None, types, tuple(notes), fields)
+    round_off = RoundOff.find(table.values, table.columns) if len(frames) > 1 else RoundOff()
+    round_off.merge(table.values)
+    return sharing_values(table), schema, round_off
 
 
 def _among(match: Sequence[int], chosen: list[set[int]]) -> bool:

@@ -17,6 +17,7 @@ from .cells import read_cells
 from .coding import encode
 from .kinds import decide
 from .load import build_table, read_samples
+from .roles import Roles
 from .schema import Schema, fill_columns
 from .table import Table
 
@@ -74,7 +75,7 @@ def _as_numbers(frame: Frame, order: Sequence[int]) -> np.ndarray:
 def numeric_pair(x: Any, y: Any, *, ignore: Any, include: Any) -> tuple[np.ndarray, np.ndarray, Table]:
     """Two tables as finite numbers, with identifiers left out. Images keep their shape."""
     frames = read_samples([x, y])
-    table, schema = build_table(frames, ignore, include)
+    table, schema = build_table(frames, Roles.checked(ignore=ignore, include=include))
     if others := [column.name for column in table.columns if column.kind not in ("number", "boolean")]:
         raise InputError(
             f"One kernel takes only numbers, and there are categories or dates in {listed(others)}. "
@@ -102,7 +103,7 @@ def refuse_non_finite(values: np.ndarray, frame: Frame, indices: Sequence[int], 
 
 def numeric_columns(frame: Frame, ignore: Any, include: Any) -> tuple[np.ndarray, Schema, list[Note]]:
     """One sample's columns of numbers, with NaN for missing. The rest are left out with a note."""
-    table, schema = build_table([frame], ignore, include)
+    table, schema = build_table([frame], Roles.checked(ignore=ignore, include=include))
     usable = [column.kind in ("number", "boolean") for column in table.columns]
     if all(usable):
         return table.values, schema, list(table.notes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .._report.text import listed
 from .._sources.frame import Frame, flattened
 from .._sources.names import by_name, match_names
 from .._sources.source import as_frame
-from .cells import read_cells
+from .cells import read_cells, vocabulary_of
 from .coding import Coding, encode, with_levels
 from .identifiers import numbers_rows
 from .items.vectors import gathered
@@ -82,26 +82,31 @@ class Schema:
         the table's fields say so. A new column then has a field too.
         """
         frame = self.gathered(as_frame(batch, label))
+        schema = self.adapted(frame, lenient=lenient)
+        return schema.table(frame, [source.indices[0] for source in (*schema.sources, *schema.others)])
+
+    def adapted(self, frame: Frame, *, lenient: bool) -> Self:
+        """Return the schema of later rows: where their columns lie, and the categories that they add."""
         places = self.places(frame)
         if not lenient and (absent := [c.name for c in self.columns if c.name not in places]):
             raise InputError(f"{frame.label} lacks {listed(absent)}. It has {listed(frame.names, 20)}.")
 
-        def adapted(source: SchemaColumn) -> SchemaColumn:
+        def adapt(source: SchemaColumn) -> SchemaColumn:
             coding = replace(source.coding, lenient=lenient or source.role != "compared")
             index = places.get(coding.column.name, ABSENT)
             # What the user says of this file outranks what the first sample showed.
             known = {k: v for k, v in source.conventions[0].items() if not getattr(frame.file, k, None)}
             if coding.column.kind == "category" and index != ABSENT:
-                coding = with_levels(coding, [read_cells(frame, index, known)])
+                cells = read_cells(frame, index, known)
+                coding = with_levels(coding, [cells, *filter(None, [vocabulary_of(cells)])])
             return replace(source, coding=coding, indices=(index,), conventions=(known,))
 
-        sources, others = tuple(map(adapted, self.sources)), []
+        sources, others = tuple(map(adapt, self.sources)), []
         if lenient:
-            others = list(map(adapted, self.others))
+            others = list(map(adapt, self.others))
             for j in sorted(set(range(len(frame.names))) - set(places.values())):
                 others.append(lone_source(frame.names[j], [frame], [j], f"only {frame.label} has it"))
-        schema = replace(self, sources=sources, others=tuple(others))
-        return schema.table(frame, [source.indices[0] for source in (*sources, *others)])
+        return replace(self, sources=sources, others=tuple(others))
 
     def places(self, frame: Frame) -> dict[str, int]:
         """Where the frame holds each known column that it has."""

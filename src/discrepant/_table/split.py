@@ -1,17 +1,18 @@
 """One table as several samples, by the values of one of its columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
+from .._engine.workers import Workers
 from .._errors import InputError
 from .._notes import Note
 from .._report.text import listed, quoted
 from .._sources.frame import Frame
 from .._sources.names import lookup, unknown_column
-from .._sources.source import as_frame
+from .._sources.source import Source, as_frame
 from .cells import read_cells
 from .coding import encode
 from .identifiers import numbers_rows
@@ -20,43 +21,48 @@ from .kinds import decide
 
 @dataclass(frozen=True)
 class Split:
-    frame: Frame
+    source: Source
     name: str  # as the table spells it
     codes: np.ndarray  # each row's level, or NaN
     levels: Sequence[str]
+    notes: tuple[Note, ...]  # on how the table was read
 
     @classmethod
-    def of(cls, source: Any, name: Any) -> "Split":
-        frame = as_frame(source, "the table")
-        found = lookup(name, frame.names)
+    def of(cls, table: Any, name: Any, workers: Workers) -> Self:
+        source = Source.of(table, "the table", workers)
+        found = lookup(name, source.head.names)
         if len(found) != 1:
-            raise unknown_column(name, frame.names, "to split by")
-        name, cells = frame.names[found[0]], read_cells(frame, found[0])
+            raise unknown_column(name, source.head.names, "to split by")
+        name = source.head.names[found[0]]
+        column = source.frame([name])
+        cells = read_cells(column, 0)
         coding, _ = decide(name, [cells], category=True)
-        return cls(frame, name, encode(coding, cells).values, coding.column.levels)
+        return cls(source, name, encode(coding, cells).values, coding.column.levels, column.notes)
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes[~np.isnan(self.codes)].astype(np.int64), minlength=len(self.levels))
 
-    def frames(self, chosen: Sequence[int], otherwise: str) -> list[Frame]:
-        """The rows of each `chosen` level. `otherwise` says what the column is in the other rows."""
-        frame, notes = self.frame, self.frame.notes
-        others = int((~np.isin(self.codes, chosen)).sum())
-        if others:
-            note = f"Left out {others:,} of {frame.n_rows:,} rows, where {quoted(self.name)} is {otherwise}."
+    def sources(self, chosen: Sequence[int], otherwise: str) -> list[Source]:
+        """Return the rows of each `chosen` level. `otherwise` says what the column is in the other rows."""
+        notes, head = self.notes, self.source.head
+        if others := int((~np.isin(self.codes, chosen)).sum()):
+            note = (
+                f"Left out {others:,} of {len(self.codes):,} rows, where {quoted(self.name)} is {otherwise}."
+            )
             notes += (Note(note, "left_out"),)
-        # Cutting rows out makes a row number skip, so it is recognised first.
-        row_numbers = frozenset(other for j, other in enumerate(frame.names) if numbers_rows(frame, j))
-        whole = replace(frame, notes=notes, row_numbers=row_numbers)
+        changes: dict[str, Any] = {"notes": notes}
+        if not self.source.streamed:
+            # Cutting rows out makes a row number skip, so it is recognised first, as streaming does anyway.
+            changes["row_numbers"] = frozenset(n for j, n in enumerate(head.names) if numbers_rows(head, j))
         return [
-            replace(
-                whole.take(np.flatnonzero(self.codes == code)), title=f"{self.name} = {self.levels[code]}"
+            self.source.take(
+                np.flatnonzero(self.codes == code), title=f"{self.name} = {self.levels[code]}", **changes
             )
             for code in chosen
         ]
 
     def labels(self, labels: Any, chosen: Sequence[int]) -> Frame:
-        """One label for each row of the table, in the order of `frames`."""
+        """Put one label for each row of the table into the order of `sources`."""
         frame = as_frame(labels, "groups")
         if frame.n_rows != len(self.codes):
             raise InputError(
@@ -64,8 +70,8 @@ class Split:
             )
         return frame.take(np.concatenate([np.flatnonzero(self.codes == code) for code in chosen]))
 
-    def two(self, wanted: Sequence[str] = ()) -> list[Frame]:
-        """The rows that have the two `wanted` values, which need no naming if there are no others."""
+    def two(self, wanted: Sequence[str] = ()) -> list[Source]:
+        """Return the rows that have the two `wanted` values, which need no naming if there are no others."""
         name, levels = quoted(self.name), self.levels
         if not wanted and len(levels) != 2:
             remedy = f"Name two of them, as in --by {name} A B" if levels[1:] else "Choose another column"
@@ -77,7 +83,7 @@ class Split:
             raise InputError(
                 f"Both samples would be the rows with {quoted(levels[chosen[0]])}. Name two values."
             )
-        return self.frames(chosen, "neither value")
+        return self.sources(chosen, "neither value")
 
     def _level(self, value: str) -> int:
         found = lookup(value, self.levels) or lookup(value.removesuffix(".0"), self.levels)

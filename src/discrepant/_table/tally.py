@@ -81,6 +81,11 @@ class Tally:
         pooled = Pooled.of(self, other)
         return Tally(pooled.values.copy(), np.diff(pooled.below[BOTH]), self.missing + other.missing)
 
+    def __sub__(self, part: "Tally") -> "Tally":
+        counts = self.counts.copy()
+        counts[self.values.searchsorted(part.values)] -= part.counts
+        return Tally(self.values[counts > 0], counts[counts > 0], self.missing - part.missing)
+
     def where(self, kept: np.ndarray) -> "Tally":
         return Tally(self.values[kept], self.counts[kept])
 

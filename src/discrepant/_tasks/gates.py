@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._report.text import count
+from .._report.text import count, listed
+from .groups.results import GroupsResult
 
 if TYPE_CHECKING:
     from .._explain.results import ColumnResult
     from .compare.results import CompareResult
-    from .groups.results import GroupsResult
 
 _MOST_NAMED = 5
 _REMEDY = "Ignore such a column, merge its rare values, or give more independent rows."
@@ -34,35 +34,34 @@ class Gates:
     if_broken: bool = False
     max_distance: float | None = None
 
-    def judge(self, result: "CompareResult") -> Ruling:
+    def judge(self, result: "CompareResult | GroupsResult") -> Ruling:
+        """Many groups are judged by the one that differs most."""
         ruling = Ruling([], [])
+        columns, auc = _sizes(result)
         if self.if_broken and result.breaks:
             names = list(dict.fromkeys(found.column for found in result.breaks))
             ruling.failures.append(f"{count(len(names), 'column is', 'columns are')} broken: {_some(names)}.")
         if self.max_distance is not None:
-            _judge_distances(result.columns, self.max_distance, ruling)
+            _judge_distances(columns, self.max_distance, ruling)
         if self.if_different and result.reject:
-            _judge_difference(result.effect.auc, bool(result.breaks), self.min_auc, ruling)
+            _judge_difference(auc, bool(result.breaks), self.min_auc, ruling)
         return ruling
 
-    def judge_groups(self, result: "GroupsResult") -> Ruling:
-        """By the group that differs most. Breaks need two samples, so `if_broken` is not for groups."""
-        ruling = Ruling([], [])
-        if self.max_distance is not None:
-            cells = [replace(c, name=f"{c.name} of {g.name}") for g in result.groups for c in g.columns]
-            named = {column.name for group in result.groups for column in group.columns}
-            others = [column for column in result.columns if column.name not in named]
-            _judge_distances([*cells, *others], self.max_distance, ruling)
-        if self.if_different and result.reject:
-            aucs = [group.auc for group in result.groups if group.reject] or [g.auc for g in result.groups]
-            known = [auc for auc in aucs if auc is not None]
-            _judge_difference(max(known) if len(known) == len(aucs) else None, False, self.min_auc, ruling)
-        return ruling
+
+def _sizes(result: "CompareResult | GroupsResult") -> tuple[Sequence["ColumnResult"], float | None]:
+    """Return the columns whose distances count, and the AUC."""
+    if not isinstance(result, GroupsResult):
+        return result.columns, result.effect.auc
+    cells = [replace(c, name=f"{c.name} of {g.name}") for g in result.groups for c in g.columns]
+    named = {column.name for group in result.groups for column in group.columns}
+    aucs = [group.auc for group in result.groups if group.reject] or [group.auc for group in result.groups]
+    known = [auc for auc in aucs if auc is not None]
+    columns = [*cells, *(column for column in result.columns if column.name not in named)]
+    return columns, max(known) if len(known) == len(aucs) else None
 
 
 def _some(items: list[str]) -> str:
-    more = len(items) - _MOST_NAMED
-    return ", ".join(items[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return listed(items, _MOST_NAMED, quote=False)
 
 
 def _judge_difference(auc: float | None, broken: bool, min_auc: float | None, ruling: Ruling) -> None:

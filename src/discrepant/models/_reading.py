@@ -1,6 +1,6 @@
 """From a user's table to the `Rows` that a density is fitted to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,15 +15,17 @@ from .._report import text
 from .._report.text import listed
 from .._sources.frame import Frame, positions
 from .._sources.names import lookup, select
-from .._sources.source import as_frame
-from .._table import stream
+from .._sources.pieces import Piece
+from .._sources.source import Source, as_frame, places_in_piece, should_stream
 from .._table.cells import read_cells
 from .._table.coding import encode
-from .._table.groups import group_codes, is_column_name
+from .._table.groups import group_codes
 from .._table.kinds import decide
 from .._table.load import build_table
-from .._table.numeric import refuse_non_finite
+from .._table.numeric import FILL_OR_IGNORE, numeric_columns, refuse_non_finite
+from .._table.roles import Roles, is_column_name
 from .._table.schema import Schema, SchemaColumn
+from .._table.stream import overview
 from .._table.table import Column, Table
 from ._cautions import CAUTION_ROWS, Glance, cautions, dependent_rows, too_slow
 from ._preparation import Preparation
@@ -74,7 +76,7 @@ def open_rows(source: Any, family: "type[Density]", settings: dict[str, Any], re
     plain = not (prepared or request.has_units)
     if plain and is_matrix(source):
         rows = in_memory(source, positions(source.shape[1]))
-    elif plain and family.STREAMS and not family.CATEGORIES and stream.should_stream(source):
+    elif plain and family.STREAMS and not family.CATEGORIES and should_stream(source):
         rows = _streamed(source, settings, request)
     else:
         is_matrix(source)  # Refuses a sparse one.
@@ -90,10 +92,7 @@ def reopen_rows(source: Any, density: "Density", groups: Any = None, ordered: bo
     """Rows prepared as the training rows were, and by default with units found in the same way."""
     was, frame = density.preparation, as_frame(source, "x")
     groups = was.groups if groups is None and isinstance(was.groups, str) else groups
-    codes = None
-    if groups is not None:
-        places = select([groups] if is_column_name(groups) else (), [frame], "to take the groups from")[0]
-        codes = group_codes(groups, [frame], [(j,) for j in places])
+    codes = group_codes(Roles(groups=groups), [Source.of(frame, "x")])
     values = density.values(source if isinstance(source, np.ndarray) else frame)
     kept, notes = _usable(values, len(was.given), density.settings, frame.label)
     codes = None if codes is None else codes[kept]
@@ -105,22 +104,23 @@ def _incomplete(settings: dict[str, Any]) -> str:
 
 
 def _streamed(source: Any, settings: dict[str, Any], request: Request) -> Rows:
-    names, partitions = stream.numeric_partitions(source, ignore=request.ignore, include=request.include)
-    n = sum(partition.n_rows for partition in partitions)
+    opened = Source.of(source, "x", stream=True)
+    typed, n = overview(opened), opened.n_rows
+    _, schema, notes = numeric_columns(typed, request.ignore, request.include)
+    stored = [typed.names[column.indices[0]] for column in schema.sources]
 
-    def checked(load: Callable[[], np.ndarray]) -> np.ndarray:
-        try:
-            return load()
-        except InputError as error:
-            kept = np.sum(
-                [_kept(replace(part, finite=False).load(), 0).sum(axis=1) for part in partitions], axis=0
-            )
-            if kept[0] == n:
-                raise
-            raise InputError(f"{error} {_options(kept, n, settings)}.") from None
+    def load(piece: Piece, finite: bool = True) -> np.ndarray:
+        frame = piece.read()
+        indices = places_in_piece(frame, stored)
+        values = schema.values(frame, indices)
+        if finite and not np.isfinite(values).all():
+            kept = np.sum([_kept(load(other, False), 0).sum(axis=1) for other in opened.pieces], axis=0)
+            options = f". {_options(kept, n, settings)}" if kept[0] < n else ""
+            refuse_non_finite(values, frame, indices, FILL_OR_IGNORE + options)
+        return values
 
-    loaders = [partial(checked, partition.load) for partition in partitions if partition.n_rows]
-    return Rows(tuple(names), n, loaders, tuple(partitions.notes))
+    loaders = [partial(load, piece) for piece in opened.pieces if piece.n_rows]
+    return Rows(tuple(column.name for column in schema.columns), n, loaders, tuple(notes))
 
 
 class Sample(NamedTuple):
@@ -205,7 +205,9 @@ def _columns(frames: Sequence[Frame], family: "type[Density]", request: Request)
     names_groups = [request.groups] if is_column_name(request.groups) else ()
     within = given & select(names_groups, [frame], "to take the groups from")[0]
     wanted = [frame.names[j] for j in (given - within) | included]
-    table, schema = build_table(frames, request.ignore, wanted, request.groups)
+    table, schema = build_table(
+        frames, Roles.checked(ignore=request.ignore, include=wanted, groups=request.groups)
+    )
     if within:
         table, schema = _with_category(table, schema, frames, frame.names[min(within)])
     places = [source.indices[0] for source in schema.sources]

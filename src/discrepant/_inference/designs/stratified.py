@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._errors import InputError
+from ..._errors import TooFewRowsError
 from ..units import Lookup, permuted_units
 from .base import Design
 
@@ -73,7 +73,7 @@ def stratified(
         stack, place = _stacked(stratum[used], sample[used])
         used, stack, place = used[stack >= 0], stack[stack >= 0], place[stack >= 0]
     if not len(used):
-        raise InputError("No stratum holds more than one sample, so there is nothing to compare.")
+        raise TooFewRowsError("No stratum holds more than one sample, so there is nothing to compare.")
     _, first, which = np.unique(stack * (place.max() + 1) + place, return_index=True, return_inverse=True)
     unit = np.full(len(stratum), -1)
     unit[used] = which

@@ -1,12 +1,17 @@
 """The columns that a comparison is given, and the design and the matched rows that follow from them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..._errors import InputError
+from ..._checks.find import Mix
+from ..._engine.workers import Workers
+from ..._errors import InputError, TooFewRowsError
+from ..._inference.clusters import Clusters
 from ..._inference.designs.base import Design
 from ..._inference.designs.stratified import in_mixed_strata, stratified
+from ..._inference.units import Lookup
 from ..._notes import Note
 from ..._report.text import listed, quoted
 from ..._sources.names import lookup, unknown_column
@@ -14,7 +19,7 @@ from ..._table.dataset import Dataset
 from ..._table.items.known import refuse_items
 from ..._table.table import Table
 from ..._views.encoding import Encoding
-from ..verdict import Summed
+from ..sums import Sums
 from .grain import Grain
 from .matching import matched_rows, propensity_bands
 from .regression import Basis, Regression
@@ -28,7 +33,7 @@ _FEWEST_MATCHED, _LEAST_MATCHED_SHARE = 10, 0.03
 _GROUP_STRATA, _FEWEST_GROUPS = 8, 8
 
 
-def _positions(table: Table, wanted: list[str]) -> np.ndarray:
+def _positions(table: Table, wanted: Sequence[str]) -> np.ndarray:
     names, found = [column.name for column in table.columns], set()
     for entry in wanted:
         for name in [entry] if lookup(entry, names) else entry.split(","):
@@ -47,54 +52,66 @@ def _positions(table: Table, wanted: list[str]) -> np.ndarray:
 
 
 class Covariates:
-    """Of samples that are held in memory.
+    """The given columns of a dataset, whose values are held for every row even if the others are streamed.
 
     Attributes:
-        columns: Their positions in the table.
-        lone: For each row, whether its stratum holds no other sample.
-        unmatched: How many such rows each sample has.
+        columns: Their positions among the compared columns.
+        unmatched: How many rows of each sample lie in a stratum that holds no other sample.
     """
 
     def __init__(
-        self, samples: Dataset, wanted: list[str], rng: np.random.Generator, independent: bool = True
+        self, dataset: Dataset, workers: Workers, rng: np.random.Generator, independent: bool = True
     ) -> None:
-        assert samples.whole is not None
-        self.table, self.pool, self.columns = samples.whole, samples.pool, _positions(samples.whole, wanted)
-        own, pooled = tuple(samples.columns[c] for c in self.columns), samples.pool[:, self.columns]
-        self.names = tuple(column.name for column in own)
+        self.sizes, self.pool = dataset.sizes, dataset.pool
+        self.columns = _positions(dataset.subsample, dataset.roles.given)
+        columns, pooled = tuple(dataset.columns[c] for c in self.columns), self.pool[:, self.columns]
+        self.names = tuple(column.name for column in columns)
+        self.values = dataset.values(self.columns.tolist(), workers)
 
         # An item is what a permutation moves: a row, or a group.
-        values, groups = self.table.values[:, self.columns], self.table.groups
-        self.item = np.arange(len(values)) if groups is None else groups
+        sample, self.grouped = np.repeat(np.arange(len(self.sizes)), self.sizes), bool(dataset.groups)
+        self.item = np.concatenate(dataset.groups) if self.grouped else np.arange(len(sample))
         self.sample = np.empty(self.item.max() + 1, np.int64)
-        self.sample[self.item] = self.table.sample
-        self.basis = Basis(own, pooled, len(self.sample), rng)
-        self.grain = Grain(own, pooled, values, self.table.sample, len(self.sample))
-        self.strata = self.grain.strata() if groups is None else self._group_strata(values, groups)
+        self.sample[self.item] = sample
+        self.basis = Basis(columns, pooled, len(self.sample), rng)
+        self.grain = Grain(columns, pooled, self.values, sample, len(self.sample))
+        self.strata = self._group_strata(self.values, self.item) if self.grouped else self.grain.strata()
         if independent and not self.strata.exact:
-            self.strata = self.grain.refined(self.strata, self.basis, self.table.values, self.columns)
-        self.lone = ~in_mixed_strata(self.strata.codes[self.item], self.table.sample)
-        self.unmatched = [int(some.sum()) for some in self.table.split(self.lone)]
+            table, rows = dataset.at_hand()[0], dataset.rows if dataset.whole is None else self.item
+            self.strata = self.grain.refined(self.strata, self.basis, table.values, rows, self.columns)
+        lone = ~in_mixed_strata(self.strata.codes[self.item], sample)
+        self.unmatched = [int(rows.sum()) for rows in self.split(lone)]
+
+    def split(self, by_row: np.ndarray) -> list[np.ndarray]:
+        return np.split(by_row, np.cumsum(self.sizes)[:-1])
+
+    def row_strata(self) -> Clusters:
+        """Return strata by each row's own covariates, even where the design moves whole groups."""
+        codes = (self.grain.strata() if self.grouped else self.strata).codes
+        return Clusters(Lookup(self.split(codes)), int(codes.max()) + 1, paired=False)
+
+    def mix(self) -> Mix:
+        return Mix(self.names, self.row_strata)
 
     def no_overlap(self) -> InputError:
-        return InputError(
+        return TooFewRowsError(
             f"The samples hardly overlap in {listed(self.names)}, so no rows can be compared like with like. "
             "Give fewer or coarser columns, or compare without them."
         )
 
     def design(self, plain: Design, n_resamples: int, rng: np.random.Generator) -> Design:
-        """`plain` within strata. It is exact only if the covariates are constant in each."""
+        """Restrict the `plain` design to strata. It is exact only if the covariates are constant in each."""
         if sum(self.unmatched) == len(self.item):
             raise self.no_overlap()
         if plain.unit in ("pair", "block"):  # These cannot be cut into strata, so the regression does it all.
             return replace(plain, exact=False)
-        design = stratified(self.strata.codes, self.sample, self.table.split(self.item), n_resamples, rng)
+        design = stratified(self.strata.codes, self.sample, self.split(self.item), n_resamples, rng)
         if plain.clusters:
             design = replace(plain, units=design.units)
         return replace(design, exact=self.strata.exact)
 
     def _group_strata(self, values: np.ndarray, group: np.ndarray) -> Strata:
-        """By each group's own values. Of a covariate that varies within groups, by its mean."""
+        """Return strata of groups. A covariate that varies within groups counts by each group's mean."""
         typical = values[np.unique(group, return_index=True)[1]]
         steady = ((values == typical[group]) | (np.isnan(values) & np.isnan(typical[group]))).all(axis=0)
         scores = self.basis.encoding.scores
@@ -105,16 +122,15 @@ class Covariates:
         stratum, exact = stratify(np.column_stack([typical[:, steady], *means]), discrete, size)
         return Strata(stratum, exact and bool(steady.all()))
 
-    def adjusted(self, summed: Summed, design: Design) -> Summed:
-        """The sums less what the covariates predict, and without the features of the covariates alone."""
-        views, features, neighbours = summed.views, summed.features, summed.neighbours
+    def adjusted(self, sums: Sums, design: Design) -> Sums:
+        """Subtract what the covariates predict, and zero the features that involve covariates alone."""
+        views, features, neighbours = sums.views, sums.features, sums.neighbours
         if not design.exact:
-            assert summed.order is not None
             # Dependent rows are not held in strata of their own values, so each value needs its own term.
-            factors = self.columns[self.grain.discrete & bool(design.clusters)]
+            factors = np.flatnonzero(self.grain.discrete & bool(design.clusters))
             regression = Regression(self.basis, self.columns, self.pool, factors)
-            by_unit = regression.by_unit(self.table.values, summed.order, design.units)
-            slopes = regression.slopes([*features, *neighbours], summed.encoding)
+            by_unit = regression.by_unit(self.split(self.values), design.units)
+            slopes = regression.slopes([*features, *neighbours], sums.encoding)
             features = {view: own - np.tensordot(by_unit, slopes[view], 1) for view, own in features.items()}
             neighbours = {
                 view: own - np.tensordot(by_unit, slopes[view], 1) for view, own in neighbours.items()
@@ -124,13 +140,17 @@ class Covariates:
             features[view] *= view.column not in self.columns
         if views.pairs in features:
             own = views.pairs.candidates[: len(views.pairs.pairs)]
-            features[views.pairs][:, self.only_covariates(own, summed.encoding)] = 0
-        return summed._replace(features=features, neighbours=neighbours)
+            features[views.pairs][:, self._only_covariates(own, sums.encoding)] = 0
+        return sums._replace(features=features, neighbours=neighbours)
 
-    def only_covariates(self, pairs: np.ndarray, encoding: Encoding) -> np.ndarray:
-        """For each of the `pairs` of scores, whether both are of covariates."""
+    def _only_covariates(self, pairs: np.ndarray, encoding: Encoding) -> np.ndarray:
+        """Return for each of the `pairs` of scores, whether both are of covariates."""
         first, second = np.isin(encoding.scores.sources[pairs], self.columns).T
         return first & second
+
+    def free_pairs(self, pairs: np.ndarray, encoding: Encoding) -> np.ndarray:
+        """Return those of the `pairs` of scores that may be named, since not both are of covariates."""
+        return pairs[~self._only_covariates(pairs, encoding)]
 
     def notes(self, design: Design) -> list[Note]:
         notes, names = [], listed(self.names)
@@ -153,13 +173,13 @@ class Covariates:
         )
         return (Note(doubt, "doubt"),)
 
-    def matched(self, samples: Dataset, rng: np.random.Generator) -> Dataset | None:
-        """Two samples whose subsample holds only matched rows, or None if too few have a match."""
-        table = samples.subsample
+    def matched(self, dataset: Dataset, rng: np.random.Generator) -> Dataset | None:
+        """Narrow two samples to rows with the same mix of covariates. None if too few have a match."""
+        table = dataset.subsample
         values, second = table.values[:, self.columns], table.sample == 1
         keys = self.grain.keys(values)[:, self.grain.discrete]
         if not self.grain.discrete.all():
             keys = np.c_[keys, propensity_bands(self.basis, values, second)]
         kept = matched_rows(crossed(keys), second, rng)
         fewest = max(_FEWEST_MATCHED, _LEAST_MATCHED_SHARE * min(table.sizes)) if self.grain.n_numbers else 2
-        return samples.narrowed(kept) if len(kept) >= 2 * fewest else None
+        return dataset.narrowed(kept) if len(kept) >= 2 * fewest else None

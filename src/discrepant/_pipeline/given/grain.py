@@ -66,13 +66,16 @@ def _codes(values: np.ndarray) -> np.ndarray:
 class _Unexplained:
     """What smooth functions of the covariates, the `columns`, leave of the rows' samples and other values."""
 
-    def __init__(self, basis: Basis, table: np.ndarray, columns: np.ndarray, sample: np.ndarray) -> None:
-        self.rows = slice(None, None, len(table) // _MOST_ROWS + 1)
-        self.values = table[self.rows, columns]
+    def __init__(
+        self, basis: Basis, table: np.ndarray, rows: np.ndarray, columns: np.ndarray, sample: np.ndarray
+    ) -> None:
+        step = len(table) // _MOST_ROWS + 1
+        table, self.rows = table[::step], rows[::step]
+        self.values = table[:, columns]
         self.functions, others = basis(self.values), np.delete(np.arange(table.shape[1]), columns)
-        # Of two samples, one says it all.
+        # With two samples, the indicator of the second is enough.
         members = sample[self.rows, None] == np.arange(sample.max() == 1, sample.max() + 1)
-        ranks = np.nan_to_num(centred_ranks(table[self.rows, others[:: len(others) // _MOST_COLUMNS + 1]]))
+        ranks = np.nan_to_num(centred_ranks(table[:, others[:: len(others) // _MOST_COLUMNS + 1]]))
         self.targets = np.c_[members, ranks / np.maximum(ranks.std(axis=0), 1e-9)]
         self.least = np.repeat([0, _LEAST_SHARE], [members.shape[1], ranks.shape[1]])
 
@@ -151,9 +154,14 @@ class Grain:
         codes, exact = stratify(self.keys(self.values), self.discrete)
         return Strata(codes, exact and not self.edges)
 
-    def refined(self, strata: Strata, basis: Basis, table: np.ndarray, columns: np.ndarray) -> Strata:
-        """Cross each abrupt number by its values or, if few are tied, by narrow bands of them."""
-        left, numbers = _Unexplained(basis, table, columns, self.sample), np.flatnonzero(~self.discrete)
+    def refined(
+        self, strata: Strata, basis: Basis, table: np.ndarray, rows: np.ndarray, columns: np.ndarray
+    ) -> Strata:
+        """Cross each abrupt number by its values or, if few are tied, by narrow bands of them.
+
+        `table` holds all the columns of the pooled `rows`, and the covariates are its `columns`.
+        """
+        left, numbers = _Unexplained(basis, table, rows, columns, self.sample), np.flatnonzero(~self.discrete)
         untried = set(numbers.tolist())
         tied = {j for j in untried if _mostly_tied(self.values[:, j])}
         shared = {j for j in tied if self._is_shared(j)}

@@ -3,6 +3,8 @@
 Within a stratum of several numbers the samples still differ in them, and so in whatever follows from them.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..._arguments import ceil_div
@@ -45,7 +47,7 @@ class Basis:
 class Regression:
     """Least squares on the basis, fitted to some `pooled` rows in which the covariates are the `columns`.
 
-    The commonest values of the columns `factors` each have an indicator too.
+    The commonest values of the covariates at the places `factors` each have an indicator too.
     """
 
     def __init__(self, basis: Basis, columns: np.ndarray, pooled: np.ndarray, factors: np.ndarray) -> None:
@@ -53,34 +55,41 @@ class Regression:
         self.rows = pooled[: max(min(_FIT_ROWS, _FIT_VALUES // pooled.shape[1]), 1024)]
         self.levels = {}
         for c in factors.tolist():
-            values, counts = np.unique(self.rows[:, c], return_counts=True)
+            values, counts = np.unique(self.rows[:, columns[c]], return_counts=True)
             self.levels[c] = values[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
-        functions = self._functions(self.rows)
+        functions = self._functions(self.rows[:, columns])
         self.mean = functions.mean(axis=0)
         variances, axes = np.linalg.eigh((functions - self.mean).T @ (functions - self.mean) / len(functions))
         self.axes = axes[:, variances > _WEAKEST] / np.sqrt(variances[variances > _WEAKEST])
 
-    def _functions(self, rows: np.ndarray) -> np.ndarray:
-        indicators = [rows[:, [c]] == levels for c, levels in self.levels.items()]
-        return np.hstack([self.basis(rows[:, self.columns]), *indicators])
+    def _functions(self, covariates: np.ndarray) -> np.ndarray:
+        indicators = [covariates[:, [c]] == levels for c, levels in self.levels.items()]
+        return np.hstack([self.basis(covariates), *indicators])
 
-    def _orthonormal(self, rows: np.ndarray) -> np.ndarray:
-        return (self._functions(rows) - self.mean) @ self.axes
+    def _orthonormal(self, covariates: np.ndarray) -> np.ndarray:
+        return (self._functions(covariates) - self.mean) @ self.axes
 
-    def by_unit(self, values: np.ndarray, order: np.ndarray, units: Units) -> np.ndarray:
-        """[unit, function]: the basis summed over the rows `order`, and centred so that totals stay."""
+    def by_unit(self, samples: Sequence[np.ndarray], units: Units) -> np.ndarray:
+        """Sum the basis of each sample's covariates to [unit, function], centred so that totals stay."""
         sums = np.zeros((len(units.sizes), self.axes.shape[1]))
-        for start in range(0, len(order), _ROWS_AT_ONCE):
-            rows = values[order[start : start + _ROWS_AT_ONCE]]
-            sums += unit_sums(self._orthonormal(rows), np.clip(units.offsets - start, 0, len(rows)))
-        return sums - np.outer(units.sizes, sums.sum(axis=0) / len(order))
+        for sample, covariates in enumerate(samples):
+            unit = units.locate(sample, np.arange(len(covariates)))
+            order = np.argsort(unit, kind="stable")[np.count_nonzero(unit < 0) :]
+            offsets = unit[order].searchsorted(np.arange(len(units.sizes) + 1))
+            for start in range(0, len(order), _ROWS_AT_ONCE):
+                rows = covariates[order[start : start + _ROWS_AT_ONCE]]
+                sums += unit_sums(self._orthonormal(rows), np.clip(offsets - start, 0, len(rows)))
+        return sums - np.outer(units.sizes, sums.sum(axis=0) / units.sizes.sum())
 
     def slopes(self, views: list[View], encoding: Encoding) -> dict[View, np.ndarray]:
         """[function, block, feature] for each view."""
         totals = dict.fromkeys(views, np.zeros(()))
         size = single_rows(self.rows.shape[1])
         for rows in np.array_split(self.rows, ceil_div(len(self.rows), size)):
-            batch, functions = encoding(rows).by_row(), self._orthonormal(rows) / len(self.rows)
+            batch, functions = (
+                encoding(rows).by_row(),
+                self._orthonormal(rows[:, self.columns]) / len(self.rows),
+            )
             for view in views:
                 totals[view] = totals[view] + np.tensordot(functions, view.sums(batch), (0, 0))
         return {view: view.project(total) for view, total in totals.items()}

@@ -8,24 +8,24 @@ import numpy as np
 
 from ..._arguments import Resampling, Seed
 from ..._checks.results import Break
-from ..._engine.hardware import Hardware, hardware
+from ..._engine.hardware import hardware
 from ..._notes import Note, warn_of_doubts
+from ..._pipeline.contrast import TwoSamples
+from ..._pipeline.run import Run
 from ..._report.text import listed
-from ..._sources.names import names_of
-from ..._table.dataset import from_table
-from ..._table.items.contents import Contents
-from ..._table.load import build_table
+from ..._table.dataset import Dataset
+from ..._table.roles import Roles
 from ..._table.show import percent, show
 from ..._table.table import ITEM_KINDS, Table
-from ..compare.compare import compare_samples
+from ..compare.compare import compare_dataset
 from ..compare.results import CompareResult
 from .copying import Judged, judge_copying
 from .holdout import check_holdout
-from .inputs import Candidate, Choice, RealRows, added_columns, named_sources, read_frame
+from .inputs import Candidate, RealRows, added_columns, named_sources, open_source
 from .results import AuditResult, GeneratorResult
 
 # An audit makes several comparisons, so it changes to linear time at fewer pooled rows than `compare`.
-_LINEAR_ABOVE = 4000
+_CONTRAST = TwoSamples(linear_above=4000)
 
 
 def audit(
@@ -42,6 +42,7 @@ def audit(
     n_resamples: int = 999,
     alpha: float = 0.05,
     rng: Seed = None,
+    client: Any = None,
     n_jobs: int | None = None,
 ) -> AuditResult:
     """Rank generators of synthetic data by their likeness to real rows, and flag those that copy.
@@ -60,7 +61,7 @@ def audit(
         given: Names of columns that the generators were handed. Likeness is judged beyond their mix, and they
             are not searched for copies.
         alpha: The chance to allow that any generator is flagged although none copies.
-        include, text, embed, n_resamples, rng, n_jobs: As for `compare`.
+        include, text, embed, n_resamples, rng, client, n_jobs: As for `compare`.
 
     Returns:
         The generators, best first, each with its AUC against the holdout, its faults, and whether it copies.
@@ -77,40 +78,38 @@ def audit(
         Platzer and Reutterer (2021), Holdout-based empirical assessment of mixed-type synthetic data.
     """
     resampling = Resampling.checked(alpha, n_resamples, rng)
-    sources = named_sources(synthetic)
-    with hardware(n_jobs) as machine:
-        contents = Contents.checked(text, embed, machine.threads.count)
-        first = read_frame(train, "train")
-        second = read_frame(holdout, "holdout", first)
-        # All are read first, so that a bad file stops the run before the work.
-        frames = {name: read_frame(source, name, first) for name, source in sources.items()}
-        added = added_columns(names_of(ignore), [first, second], list(frames.values()))
-        choice = Choice(
-            [name for name in names_of(ignore) if name not in added], names_of(include), names_of(text)
-        )
-        reference = replace(
-            RealRows.of(first, second, choice, groups, given, contents, len(frames)), added=added
-        )
+    roles = Roles.checked(
+        ignore=ignore,
+        include=include,
+        given=given,
+        text=text,
+        groups=groups,
+        items=True,
+        embed=embed,
+        n_jobs=n_jobs,
+    )
+    inputs = named_sources(synthetic)
+    with hardware(n_jobs, client=client) as machine:
+        first = open_source(train, "train", machine.workers)
+        second = open_source(holdout, "holdout", machine.workers, first)
+        # All are opened first, so that a bad file stops the run before the work.
+        sources = {name: open_source(data, name, machine.workers, first) for name, data in inputs.items()}
+        added = added_columns(roles.ignore, [first, second], list(sources.values()))
+        roles = replace(roles, ignore=tuple(name for name in roles.ignore if name not in added))
+        reference = replace(RealRows.of(first.frame(), second.frame(), roles, len(sources)), added=added)
 
         checked = check_holdout(reference, resampling, machine)
         notes = [*checked.doubts, *reference.table.notes, *_coverage(reference)]
         found = []
-        for name, frame in frames.items():
-            candidate = reference.candidate(frame)
+        for name, source in sources.items():
+            candidate, level = reference.candidate(source.frame()), alpha / len(sources)
             # Each starts from the same seed, so that its figures do not depend on the order of the names.
-            searching = np.random.default_rng([resampling.seed, 1])
-            embedder = reference.embedder(candidate.choice)
+            run, searching = Run.of(resampling, machine), np.random.default_rng([resampling.seed, 1])
             judged = judge_copying(
-                reference,
-                candidate,
-                alpha / len(frames),
-                checked.comparable,
-                embedder,
-                searching,
-                machine.threads,
+                reference, candidate, level, checked.comparable, searching, machine.threads
             )
-            comparison = _compared(reference, candidate, resampling, machine)
-            found.append(_generator(name, candidate, judged, comparison))
+            dataset = Dataset.open([second, source], candidate.roles, machine.workers, run.choosing)
+            found.append(_generator(name, candidate, judged, compare_dataset(dataset, _CONTRAST, run)))
             notes += [note for note in candidate.table.notes if note.kind != "left_out"]
 
     notes = list(dict.fromkeys(notes))
@@ -128,17 +127,6 @@ def audit(
         notes=tuple(notes),
         types=reference.table.types,
     )
-
-
-def _compared(
-    reference: RealRows, candidate: Candidate, resampling: Resampling, machine: Hardware
-) -> CompareResult:
-    frames, choice = [reference.holdout, candidate.frame], candidate.choice
-    contents = Contents(choice.text, reference.embedder(choice))
-    table = build_table(frames, choice.ignore, choice.include, candidate.groups, contents)[0]
-    samples = from_table(table, resampling.streams(1)[0], contents.embedder)
-    linear = len(table.values) > _LINEAR_ABOVE
-    return compare_samples(samples, resampling, machine, linear=linear, given=reference.given)
 
 
 def _coverage(reference: RealRows) -> list[Note]:
@@ -199,7 +187,7 @@ def _generator(name: str, candidate: Candidate, judged: Judged, comparison: Comp
     return GeneratorResult(
         name=name,
         rank=None,
-        n_rows=candidate.frame.n_rows,
+        n_rows=candidate.table.sizes[-1],
         auc=comparison.effect.auc,
         low=comparison.effect.low,
         high=comparison.effect.high,

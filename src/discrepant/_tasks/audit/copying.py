@@ -8,8 +8,7 @@ import numpy as np
 from ..._engine.workers import Threads
 from ..._inference.scan import binomial_log_ratio
 from ..._report.text import count, quoted
-from ..._table.dataset import from_table
-from ..._table.items.embedder import Embedder
+from ..._table.dataset import Dataset
 from ..._table.show import percent, show
 from ..._table.table import Column
 from .disguises import Undisguised, by_rank, undisguised
@@ -48,13 +47,12 @@ def judge_copying(
     candidate: Candidate,
     alpha: float,
     comparable: bool,
-    embedder: Embedder | None,
     rng: np.random.Generator,
     threads: Threads,
 ) -> Judged:
     """`alpha` is this generator's part of the level. `comparable` says that the holdout passed its check."""
     real, table, n_real = reference.real, candidate.table, len(reference.real.training)
-    typed = from_table(table, rng, embedder).columns
+    typed = Dataset.of(table, candidate.roles, rng).columns
     columns, values = [typed[c] for c in candidate.searched], table.values[:, candidate.searched]
     searches = _searches(columns, values, real, rng, threads)
     plain = searches[0]

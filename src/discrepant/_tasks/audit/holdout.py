@@ -1,17 +1,18 @@
 """Whether the holdout is what the test of the split assumes: drawn like the training rows, and apart."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..._arguments import Resampling
 from ..._engine.hardware import Hardware
 from ..._notes import Note
-from ..._pipeline.design import choose_design
-from ..._pipeline.verdict import reach_verdict
+from ..._pipeline.contrast import TwoSamples
+from ..._pipeline.judge import run_test
+from ..._pipeline.run import Run
 from ..._report.text import listed
 from ..._table.copies import Copies
-from ..._table.dataset import from_table
-from ..._views.evidence import require_room
-from ..compare.compare import compare_samples
+from ..._table.dataset import Dataset
+from ..compare.compare import compare_dataset
 from ..compare.report import auc_text
 from ..compare.results import CompareResult
 from .inputs import RealRows
@@ -27,17 +28,15 @@ class HoldoutCheck(NamedTuple):
 
 
 def check_holdout(reference: RealRows, resampling: Resampling, machine: Hardware) -> HoldoutCheck:
-    """The test of `compare`, whose explanations are worked out only if it finds a difference."""
+    """Run the test of `compare`, and work out its explanations only if it finds a difference."""
     table = reference.table
-    choosing, permuting, fitting = resampling.streams(3)
-    samples = from_table(table, choosing, reference.contents.embedder)
-    require_room(len(samples.columns), resampling.n_resamples)
-    design = choose_design(samples, resampling, permuting, paired=False, ordered=False)
-    pvalue = reach_verdict(samples, design.units, True, machine, fitting).pvalue
+    roles, linear = replace(reference.roles, given=()), TwoSamples(linear_above=0)
+    dataset = Dataset.of(table, roles, Run.of(resampling, machine).choosing)
+    pvalue = run_test(dataset, linear, Run.of(resampling, machine)).verdict.pvalue
     comparable = pvalue > max(_SHARE_OF_ALPHA * resampling.alpha, 1 / (1 + resampling.n_resamples))
     doubts = []
     if not comparable:
-        doubts.append(_differs(compare_samples(samples, resampling, machine, linear=True, given=[])))
+        doubts.append(_differs(compare_dataset(dataset, linear, Run.of(resampling, machine))))
     shared = Copies.of(table.values, table.sample).shared_beyond_chance()
     if shared:
         text = (

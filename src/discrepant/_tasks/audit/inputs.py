@@ -1,21 +1,20 @@
 """The real rows settle which columns count, so that every generator is judged on the same ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..._arguments import require_two_rows
+from ..._engine.workers import Workers
 from ..._errors import InputError
 from ..._report.text import count, listed, quoted
 from ..._sources.frame import Frame, as_file
-from ..._sources.names import by_name, lookup, match_columns, names_of, select
-from ..._sources.source import as_frame
-from ..._table.groups import is_column_name
-from ..._table.items.contents import Contents
-from ..._table.items.embedder import Embedder
+from ..._sources.names import by_name, lookup, match_columns, select
+from ..._sources.source import Source
 from ..._table.load import build_table
+from ..._table.roles import Roles
 from ..._table.table import ITEM_KINDS, Field, Table
 from .matches import Real
 
@@ -35,29 +34,20 @@ def named_sources(synthetic: Any) -> dict[str, Any]:
     return {str(as_file(synthetic) or "synthetic"): synthetic}
 
 
-def read_frame(source: Any, label: str, like: Frame | None = None) -> Frame:
-    """Columns that are matched by position take the names of `like`."""
-    frame = as_frame(source, label)
-    require_two_rows(frame.label, frame.n_rows)
-    if like is None or by_name(like.names, like.named, frame.names, frame.named):
-        return frame
-    match_columns(like, frame)
-    return replace(frame, names=like.names, named=like.named)
+def open_source(data: Any, label: str, workers: Workers, like: Source | None = None) -> Source:
+    """Open a table. Columns that are matched by position take the names of `like`."""
+    source = Source.of(data, label, workers)
+    require_two_rows(source.title, source.n_rows)
+    if like is None or by_name(like.head.names, like.head.named, source.head.names, source.head.named):
+        return source
+    match_columns(like.head, source.head)
+    return source.named_like(like.head)
 
 
-def added_columns(names: list[str], real: list[Frame], synthetic: list[Frame]) -> tuple[str, ...]:
-    """Those of `names` that only generators have."""
-    absent = [name for name in names if not any(_has(frame, name) for frame in real)]
-    return tuple(name for name in absent if any(_has(frame, name) for frame in synthetic))
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The arguments of `compare` that say which columns to use, and how."""
-
-    ignore: list[str]
-    include: list[str]
-    text: list[str]
+def added_columns(names: Sequence[str], real: list[Source], synthetic: list[Source]) -> tuple[str, ...]:
+    """Return those of `names` that only generators have."""
+    absent = [name for name in names if not any(_has(source.head, name) for source in real)]
+    return tuple(name for name in absent if any(_has(source.head, name) for source in synthetic))
 
 
 @dataclass(frozen=True)
@@ -68,16 +58,14 @@ class Candidate:
         searched: The columns of `table` in which rows are matched.
         personal: The columns whose cells are matched one by one, such as identifiers and texts.
         gone: The compared columns that it lacks.
-        groups: The groups of the holdout's rows and of its own, if there are groups.
+        roles: Those under which it is compared with the holdout, on the columns that the real rows use.
     """
 
-    frame: Frame
     table: Table
-    choice: Choice
+    roles: Roles
     searched: list[int]
     personal: list[Field]
     gone: list[str]
-    groups: tuple[np.ndarray, np.ndarray] | None
 
 
 @dataclass(frozen=True)
@@ -87,27 +75,17 @@ class RealRows:
     train: Frame
     holdout: Frame
     table: Table
-    contents: Contents
+    roles: Roles
     given: list[str]
     grouping: list[str]
     n_generators: int
     added: tuple[str, ...] = ()  # ignored columns that only generators have
 
     @classmethod
-    def of(
-        cls,
-        train: Frame,
-        holdout: Frame,
-        choice: Choice,
-        groups: Any,
-        given: Any,
-        contents: Contents,
-        n_generators: int,
-    ) -> "RealRows":
-        if groups is not None and not is_column_name(groups):
+    def of(cls, train: Frame, holdout: Frame, roles: Roles, n_generators: int) -> "RealRows":
+        if roles.groups is not None and not roles.grouping:
             raise InputError("groups must be the name of a column. Add the labels to the tables as a column.")
-        include = [*choice.include, *names_of(given)]
-        table = build_table([train, holdout], choice.ignore, include, groups, contents)[0]
+        table = build_table([train, holdout], roles)[0]
         unmatched = [f.column.name for f in table.fields if f.role == "lone" and f.parts[0] is not None]
         if unmatched:
             raise InputError(
@@ -118,9 +96,9 @@ class RealRows:
             _require_whole_groups(table.split(table.groups))
         given_names, grouping = (
             [train.names[j] for j in sorted(select(wanted, [train], "to use")[0])]
-            for wanted in (given, groups)
+            for wanted in (roles.given, roles.grouping)
         )
-        return cls(train, holdout, table, contents, given_names, grouping, n_generators)
+        return cls(train, holdout, table, roles, given_names, grouping, n_generators)
 
     @property
     def real(self) -> Real:
@@ -131,18 +109,25 @@ class RealRows:
         read = {field.column.name for field in self.table.fields}.union(self.grouping)
         return [column.name for column in self.table.types if column.name not in read]
 
-    def choice(self, *frames: Frame) -> Choice:
-        """What makes a table of these frames use the columns that the real rows use, and no others."""
-        columns = [column for column in self.table.columns if all(_has(f, column.name) for f in frames)]
+    def _roles_for(self, frame: Frame) -> Roles:
+        """Return roles under which a generator uses the columns that the real rows use, and no others."""
+        frames = self.holdout, frame
+        columns = [column for column in self.table.columns if _has(frame, column.name)]
         unused = [column.name for column in self.table.types if column.left_out]
-        return Choice(
-            [name for name in (*unused, *self.added) if any(_has(frame, name) for frame in frames)],
-            [column.name for column in columns if column.kind not in ITEM_KINDS],
-            [column.name for column in columns if column.kind == "text"],
+        text = tuple(column.name for column in columns if column.kind == "text")
+        # A generator may lack every column that the embedder is for.
+        embeds = text or any(column.kind == "image" for column in self.table.columns)
+        return Roles(
+            ignore=tuple(name for name in (*unused, *self.added) if any(_has(f, name) for f in frames)),
+            include=tuple(column.name for column in columns if column.kind not in ITEM_KINDS),
+            given=tuple(self.given),
+            text=text,
+            items=True,
+            embedder=self.roles.embedder if embeds else None,
         )
 
     def candidate(self, frame: Frame) -> Candidate:
-        choice = self.choice(self.holdout, frame)
+        roles = self._roles_for(frame)
         compared = [column.name for column in self.table.columns]
         gone = [name for name in compared if not _has(frame, name)]
         if set(compared) <= {*gone, *self.given}:
@@ -152,8 +137,7 @@ class RealRows:
             )
         if lacking := [name for name in self.given if name in gone]:
             raise InputError(f"{frame.label} lacks {quoted(lacking[0])}, so that column cannot be given.")
-        frames, contents = [self.train, self.holdout, frame], Contents(choice.text, self.embedder(choice))
-        table = build_table(frames, self.ignored, choice.include, None, contents)[0]
+        table = build_table([self.train, self.holdout, frame], replace(roles, ignore=tuple(self.ignored)))[0]
 
         wanted = set(compared) - set(self.given)
         searched = [c for c, column in enumerate(table.columns) if column.name in wanted]
@@ -161,12 +145,7 @@ class RealRows:
         if len(searched) == 1:
             names -= wanted  # Its cells are the rows.
         personal = [field for field in table.fields if field.column.name in names.union(self.grouping)]
-        return Candidate(frame, table, choice, searched, personal, gone, self._groups(table))
-
-    def embedder(self, choice: Choice) -> Embedder | None:
-        """None for a generator that lacks every column that the embedder is for."""
-        images = any(column.kind == "image" for column in self.table.columns)
-        return self.contents.embedder if choice.text or images else None
+        return Candidate(table, replace(roles, groups=self._groups(table)), searched, personal, gone)
 
     def _is_personal(self, field: Field) -> bool:
         if field.role != "compared":

@@ -4,7 +4,6 @@ One odd group pulls the pooled mean, so that all the others seem to differ from 
 set aside, and the rest are tested again among themselves.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from ..._inference.between import Labellings
 from ..._inference.pvalues import EVIDENCE_TOLERANCE, log_mean_exp, surprise
 from ..._inference.statistic import Statistics
 from ..._inference.units import Units, shuffled_labels
-from ..._pipeline.verdict import Summed
+from ..._pipeline.sums import Sums
 from ..._views.base import View
 from ..._views.evidence import block_runs, block_terms
 
@@ -43,15 +42,15 @@ class Standing(NamedTuple):
     cell_strength: np.ndarray  # [column, group]
 
 
-def weigh_groups(summed: Summed, sums: Mapping[View, np.ndarray], units: Units, threads: Threads) -> Round:
-    """Each column counts by itself, and every other view with all its blocks together."""
-    labellings, views = Labellings(units.labels, units.sizes), summed.views
+def weigh_groups(sums: Sums, units: Units, threads: Threads) -> Round:
+    """Weigh each group against the others: column by column, and in each other view as a whole."""
+    labellings, views = Labellings(units.labels, units.sizes), sums.views
     shape = labellings.rows.shape
     column_of = {view: view.column for view in views.levels}
 
     def weigh(_: None, job: tuple[View, slice]) -> tuple[Statistics, np.ndarray]:
         view, blocks = job
-        values, tolerance = labellings.by_sample(*block_terms(view, sums[view][:, blocks], units))
+        values, tolerance = labellings.by_sample(*block_terms(view, sums.features[view][:, blocks], units))
         by_block = np.empty((0, *shape))
         if view.names_blocks:
             weights = np.array([family.weight for family in view.families])
@@ -59,9 +58,9 @@ def weigh_groups(summed: Summed, sums: Mapping[View, np.ndarray], units: Units, 
         return Statistics(values.sum(axis=0), tolerance.sum(axis=0)), by_block
 
     totals: dict[View, Statistics] = {}
-    cells = np.full((len(summed.encoding.columns), labellings.count), -np.inf)
+    cells = np.full((len(sums.encoding.columns), labellings.count), -np.inf)
     any_column, strongest_cell = np.full(shape, -np.inf), np.full(shape[1], -np.inf)
-    jobs = block_runs(sums, units)
+    jobs = block_runs(sums.features, units)
     for (view, blocks), (total, by_block) in zip(jobs, threads.map(weigh, None, jobs), strict=True):
         totals[view] = totals[view].plus(total) if view in totals else total
         if len(by_block):
@@ -85,8 +84,8 @@ def _pvalues(observed: np.ndarray, maxima: np.ndarray) -> np.ndarray:
     return (len(maxima) - below) / len(maxima)
 
 
-def _among(units: Units, left: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Units]:
-    """The units of the groups `left`, and new labellings of them alone."""
+def among(units: Units, left: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Units]:
+    """Return the units of the groups `left`, and new labellings of them alone."""
     kept = np.flatnonzero(np.isin(units.labels[:, 0], left))
     sample, free, strata = np.searchsorted(left, units.labels[kept, 0]), units.free[kept], units.strata[kept]
     labels = shuffled_labels(sample, free, strata, units.labels.shape[1] - 1, rng)
@@ -94,7 +93,7 @@ def _among(units: Units, left: np.ndarray, rng: np.random.Generator) -> tuple[np
 
 
 def set_aside(evidence: np.ndarray, significant: np.ndarray) -> np.ndarray:
-    """The strongest group, and any others that need no round of their own."""
+    """Return the strongest group, and any others that need no round of their own."""
     order = np.argsort(-evidence, kind="stable")[: max(int(_MOST_AT_ONCE * len(evidence)), 1)]
     strong = evidence[order] >= max(_AS_STRONG * evidence.max(), _BEYOND_CHANCE)
     return np.union1d(order[strong & significant[order]], order[:1])
@@ -102,7 +101,7 @@ def set_aside(evidence: np.ndarray, significant: np.ndarray) -> np.ndarray:
 
 def stand_apart(
     first: Round,
-    summed: Summed,
+    sums: Sums,
     units: Units,
     least: float,
     alpha: float,
@@ -130,7 +129,6 @@ def stand_apart(
             return standing
         aside = set_aside(observed, pvalues <= alpha)
         least, left = float(pvalues[aside].max()), np.delete(left, aside)
-        kept, fewer = _among(units, left, rng)
-        found = weigh_groups(
-            summed, {view: own[kept] for view, own in summed.features.items()}, fewer, threads
-        )
+        kept, fewer = among(units, left, rng)
+        features = {view: by_unit[kept] for view, by_unit in sums.features.items()}
+        found = weigh_groups(sums._replace(features=features), fewer, threads)

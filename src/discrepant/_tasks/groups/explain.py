@@ -1,73 +1,148 @@
-"""From the standing of the groups to what a reader is told of each group and each column."""
+"""From the verdict on many groups to what a reader is told of each group and each column."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._engine.workers import Threads
+from ..._explain.columns import PAIRS_SHARE
+from ..._explain.pairs import changed_pairs
 from ..._explain.results import ColumnResult, Effect
+from ..._explain.segments import find_segments
 from ..._inference.pvalues import step_down
-from ..._pipeline.verdict import Verdict
-from .apart import Standing
-from .contrast import Contrasts
-from .results import GroupResult
+from ..._pipeline.contrast import labelling_of
+from ..._pipeline.judge import Judgement
+from ..._pipeline.run import Run
+from .apart import Standing, among, stand_apart
+from .beside import Ordinary
+from .contrast import GroupsVerdict
+from .results import GroupBreak, GroupPair, GroupResult, GroupSegment
 
 # The columns of the map, with the strongest evidence. They are also those that get a histogram.
 _MAPPED_COLUMNS = 24
 # A smaller table is explained in many short calls, over which threads only fight for the GIL.
 _THREADED_VALUES = 2**20
+# Rows a side for a group's figures, and for its pairs and segments.
+_DESCRIBED_ROWS, _SEARCHED_ROWS = 4000, 50_000
+_MOST_SEARCHED = 5  # groups
 
 
-def explain_groups(
-    names: list[str],
-    contrasts: Contrasts,
-    verdict: Verdict,
-    standing: Standing,
-    alpha: float,
-    rng: np.random.Generator,
-    threads: Threads,
+class Explained(NamedTuple):
+    groups: tuple[GroupResult, ...]
+    columns: tuple[ColumnResult, ...]
+    breaks: tuple[GroupBreak, ...]
+    pairs: tuple[GroupPair, ...]
+    segments: tuple[GroupSegment, ...]
+
+
+def explain_groups(names: list[str], judgement: Judgement[GroupsVerdict], run: Run) -> Explained:
+    standing = _standing(judgement, run)
+    ordinary = Ordinary(judgement.tested, standing.groups <= run.resampling.alpha)
+    order = np.lexsort((-standing.strength, standing.groups)).tolist()
+    groups, columns = _groups_and_columns(names, judgement, standing, ordinary, run)
+    breaks = [
+        GroupBreak(**vars(found), group=names[g]) for g in order for found in judgement.breaks.by_sample[g]
+    ]
+    searched = [g for g in order if ordinary.apart[g]][:_MOST_SEARCHED]
+    within = [_pairs_and_segments(g, groups[g], len(searched), ordinary, run) for g in searched]
+    return Explained(
+        tuple(groups[g] for g in order),
+        columns,
+        tuple(sorted(breaks, key=lambda found: -found.share)),
+        tuple(pair for pairs, _ in within for pair in pairs),
+        tuple(segment for _, segments in within for segment in segments),
+    )
+
+
+def _standing(judgement: Judgement[GroupsVerdict], run: Run) -> Standing:
+    """Say which groups stand apart, and in which columns. One with a break does, as firmly as can be."""
+    (dataset, design, _, _, sums, verdict), breaks, pvalue, _ = judgement
+    alpha, threads = run.resampling.alpha, run.machine.threads
+    standing = stand_apart(verdict.first_round, sums, design.units, pvalue, alpha, run.explaining, threads)
+    places = {column.name: c for c, column in enumerate(dataset.columns)}
+    for g, name in breaks.tested:
+        standing.groups[g] = pvalue
+        if name in places:
+            standing.cells[places[name], g], standing.cell_strength[places[name], g] = pvalue, np.inf
+    return standing
+
+
+def _groups_and_columns(
+    names: list[str], judgement: Judgement[GroupsVerdict], standing: Standing, ordinary: Ordinary, run: Run
 ) -> tuple[tuple[GroupResult, ...], tuple[ColumnResult, ...]]:
-    columns, evidence = contrasts.table.columns, verdict.columns.evidence
-    given = contrasts.covariates.columns if contrasts.covariates else ()
-    ranked = [c for c in np.argsort(-evidence[:, 0], kind="stable").tolist() if c not in given]
+    (dataset, _, _, covariates, _, verdict), alpha = judgement.tested, run.resampling.alpha
+    columns, evidence, apart = dataset.columns, verdict.columns.evidence, ordinary.apart
+    pvalues = np.maximum((1 + step_down(evidence)) / evidence.shape[1], judgement.pvalue)
+    pvalues[np.isinf(standing.cell_strength.max(axis=1))] = judgement.pvalue
+    given = covariates.columns if covariates else ()
+    ranked = [c for c in np.lexsort((-evidence[:, 0], pvalues)).tolist() if c not in given]
     mapped, oddest = ranked[:_MAPPED_COLUMNS], standing.cell_strength.argmax(axis=1)
-    apart, generators = standing.groups <= alpha, rng.spawn(len(names))
+    generators = run.rounding.spawn(len(names))
 
     def explain(_: None, g: int) -> tuple[GroupResult, dict[int, ColumnResult]]:
-        contrast, cells, effect = contrasts.of(g, generators[g]), {}, Effect(None, None, None)
-        if contrast:
+        beside, cells, effect = (
+            ordinary.beside(g, _DESCRIBED_ROWS, generators[g]),
+            {},
+            Effect(None, None, None),
+        )
+        if beside:
             wanted = [c for c in ranked if c in mapped or oddest[c] == g or standing.cells[c, g] <= alpha]
-            drawn = frozenset(columns[c].name for c in mapped if oddest[c] == g)
-            for c, found in zip(wanted, contrast.describe(wanted, verdict, drawn), strict=True):
-                pvalue, size = float(standing.cells[c, g]), found.distance or (None, None, None)
-                name = columns[c].name
-                cells[c] = ColumnResult(name, pvalue, pvalue <= alpha, found.summary, found.histogram, *size)
-            effect = contrast.effect(verdict, int(apart.sum()) if apart[g] else len(names), generators[g])
+            drawn = {columns[c].name for c in mapped if oddest[c] == g}
+            largest = {found.column: found for found in reversed(judgement.breaks.by_sample[g])}
+            for c, description in zip(wanted, beside.describe(wanted, verdict, drawn), strict=True):
+                name, pvalue, size = columns[c].name, float(standing.cells[c, g]), description.distance
+                shifted = size is not None and size.low > 0 and pvalue <= alpha
+                words, bars = description.with_break(largest.get(name), shifted), description.histogram
+                cells[c] = ColumnResult(name, pvalue, pvalue <= alpha, words, bars, *(size or (None,) * 3))
+            effect = beside.effect(verdict, int(apart.sum()) if apart[g] else len(names), generators[g])
         strongest = sorted(cells, key=lambda c: -standing.cell_strength[c, g])
         group = GroupResult(
             name=names[g],
-            n_rows=contrasts.table.sizes[g],
+            n_rows=dataset.sizes[g],
             pvalue=float(standing.groups[g]),
             reject=bool(apart[g]),
-            auc=effect.auc,
-            low=effect.low,
-            high=effect.high,
+            **vars(effect),
             columns=tuple(cells[c] for c in strongest if cells[c].reject),
             _cells=tuple(cells[c] for c in mapped if c in cells),
         )
         return group, cells
 
-    if contrasts.table.values.size < _THREADED_VALUES:
-        threads = Threads(1)
+    threads = run.machine.threads if ordinary.table.values.size >= _THREADED_VALUES else Threads(1)
     groups, cells = zip(*threads.map(explain, None, range(len(names))), strict=True)
-    beaten, results = step_down(evidence), []
+    results = []
     for c in ranked:
-        pvalue = max((1 + int(beaten[c])) / evidence.shape[1], verdict.pvalue)
         cell = cells[oddest[c]].get(c) or ColumnResult(columns[c].name, 1, False, "no rows to compare with")
-        results.append(
-            replace(
-                cell, pvalue=pvalue, reject=pvalue <= alpha, summary=f"{names[oddest[c]]}: {cell.summary}"
-            )
-        )
-    order = np.lexsort((-standing.strength, standing.groups))
-    return tuple(groups[g] for g in order), tuple(results)
+        pvalue, summary = float(pvalues[c]), f"{names[oddest[c]]}: {cell.summary}"
+        results.append(replace(cell, pvalue=pvalue, reject=pvalue <= alpha, summary=summary))
+    return groups, tuple(results)
+
+
+def _pairs_and_segments(
+    g: int, group: GroupResult, n_searched: int, ordinary: Ordinary, run: Run
+) -> tuple[list[GroupPair], list[GroupSegment]]:
+    """Search one group that stands apart. The p-values allow for the number of groups that are searched."""
+    _, design, _, covariates, sums, verdict = ordinary.tested
+    alpha, threads = run.resampling.alpha, run.machine.threads
+    beside = ordinary.beside(g, _SEARCHED_ROWS, run.explaining)
+    if beside is None:
+        return [], []
+    candidates, share = verdict.views.pairs.candidates, PAIRS_SHARE / n_searched
+    if covariates:
+        candidates = covariates.free_pairs(candidates, verdict.encoding)
+    pairs = changed_pairs(
+        beside.dataset, beside.design, verdict.encoding, candidates, share, group.pvalue, alpha, threads
+    )
+
+    compared = np.union1d(np.flatnonzero(ordinary.others(g)), [g])
+    kept, units = among(design.units, compared, run.explaining)
+    labelling = labelling_of(replace(units, labels=units.labels == compared.searchsorted(g)))
+    scans = {view: view.scan(counts[kept], labelling, threads) for view, counts in sums.neighbours.items()}
+    least = group.pvalue / n_searched
+    segments = find_segments(
+        beside.dataset, replace(verdict, scans=scans), least, alpha / n_searched, threads
+    )
+    return (
+        [GroupPair(**vars(pair), group=group.name) for pair in pairs if pair.reject],
+        [GroupSegment(**vars(replace(s, pvalue=s.pvalue * n_searched)), group=group.name) for s in segments],
+    )

@@ -3,12 +3,24 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..._report.blocks import Block, Caption, Cell, Headline, Heatmap, Paragraph, Row, Section, TableBlock
+from ..._report.blocks import (
+    Block,
+    Caption,
+    Cell,
+    Faults,
+    Headline,
+    Heatmap,
+    Paragraph,
+    Row,
+    Section,
+    TableBlock,
+)
 from ..._report.report import Report
 from ..._report.sections import columns_sections
-from ..._report.text import count, listed, p_value
+from ..._report.text import count, first_rows, listed, p_value
 from ..compare.report import (
     against_chance,
+    break_fault,
     column_finding,
     columns_read,
     doubts_first,
@@ -19,6 +31,7 @@ from ..compare.report import (
 if TYPE_CHECKING:
     from .results import GroupResult, GroupsResult
 
+_DIRECTION = "(the rest -> the group)"
 _NAMED_COLUMNS = 3
 # The darkest shade is at least this distance, so that noise alone gives a pale map.
 _LEAST_DARK = 0.3
@@ -30,7 +43,13 @@ def groups_report(result: "GroupsResult", names: Sequence[str]) -> Report:
     if apart:
         verb = "stands" if len(apart) == 1 else "stand"
         title = f"{len(apart):,} of {len(result.groups):,} groups {verb} apart"
-        blocks.append(Section(title, [_table(apart)], "(the rest -> the group)"))
+        blocks.append(Section(title, [_table(apart)], _DIRECTION))
+    if result.breaks:
+        faults = [break_fault(found, ("the rest", found.group)) for found in result.breaks]
+        caption = Caption(
+            "Shares read the rest \N{RIGHTWARDS ARROW} the group. Rows count from 0 in the table."
+        )
+        blocks.append(Section("Breaks: values that only one group has", [Faults(faults), caption]))
     blocks.append(_map(result))
     columns = [column_finding(column) for column in result.columns]
     changed = sum(column.flagged for column in columns)
@@ -39,6 +58,7 @@ def groups_report(result: "GroupsResult", names: Sequence[str]) -> Report:
     blocks += columns_sections(
         columns, sides, title, "(in the group that differs most)", closest_in_text=False
     )
+    blocks += _within_groups(result)
     blocks.append(Section(f"All {count(len(result.groups), 'group')}", [_table(result.groups)], folded=True))
     blocks += [against_chance(result), types_read(result.types)]
 
@@ -52,9 +72,29 @@ def groups_report(result: "GroupsResult", names: Sequence[str]) -> Report:
     return doubts_first(Report(_verdict(result), blocks, facts, result.notes, subject))
 
 
+def _within_groups(result: "GroupsResult") -> list[Section]:
+    pairs = [Row([pair.group, " and ".join(pair.names), pair.summary]) for pair in result.pairs]
+    segments = []
+    for segment in result.segments:
+        rows = segment.rows_y if segment.share_y > segment.share_x else segment.rows_x
+        segments.append(Row([segment.group, first_rows(rows, len(rows)), segment.summary]))
+    tables = {
+        "Where columns depend on each other differently": (["Group", "Columns", "Change"], pairs),
+        "Kinds of row that a group has or lacks": (
+            ["Group", "Rows, from 0", "Which rows, and their share"],
+            segments,
+        ),
+    }
+    return [Section(title, [TableBlock(*table)], _DIRECTION) for title, table in tables.items() if table[1]]
+
+
 def _verdict(result: "GroupsResult") -> Headline:
     evidence = p_value(result.pvalue, result.n_resamples)
     beyond = f" beyond the mix of {listed(result.given)}" if result.given else ""
+    if result.breaks and not result.reject:
+        broken = count(len({found.column for found in result.breaks}), "column is", "columns are")
+        values = Paragraph(f"The compared values show no difference{beyond}: {evidence}.")
+        return Headline(f"{broken} broken", blocks=[values], alarm=True)
     if not result.reject:
         caveat = Paragraph("A difference that these rows cannot show may remain.")
         return Headline(

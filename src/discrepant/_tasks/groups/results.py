@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..._explain.results import ColumnResult
+from ..._checks.results import Break
+from ..._explain.results import ColumnResult, PairResult, Segment
 from ..._report.report import Report
 from ..._results import NOT_IN_JSON, Result
 from ..._table.table import ColumnType
@@ -32,6 +33,27 @@ class GroupResult:
     _cells: tuple[ColumnResult, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
 
 
+@dataclass(frozen=True)
+class GroupBreak(Break):
+    """A break in one group, as y, beside all the others, as x. Its `rows` are positions in the table."""
+
+    group: str = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class GroupPair(PairResult):
+    """Two columns whose dependence in one group differs from that in the groups that do not stand apart."""
+
+    group: str = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class GroupSegment(Segment):
+    """A kind of row that one group, as y, has or lacks. `rows_x` and `rows_y` are positions in the table."""
+
+    group: str = field(kw_only=True)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GroupsResult(Result):
     """The outcome of `compare_groups`. `statistic` is the combined evidence of all views.
@@ -42,6 +64,8 @@ class GroupsResult(Result):
         groups: Every group that was compared, strongest evidence first.
         columns: Every compared column, strongest evidence first. Its summary and its distance are those of
             the group that differs most in it.
+        breaks: Faults that one group has and the others lack, the largest first.
+        pairs, segments: Those that differ in the five groups that stand furthest apart.
         types: Each column that was read, its type, and why it was left out if it was.
         unit: What the permutations moved: "row", "bin", "group" or "block".
     """
@@ -50,6 +74,9 @@ class GroupsResult(Result):
     given: tuple[str, ...]
     groups: tuple[GroupResult, ...] = field(repr=False)
     columns: tuple[ColumnResult, ...] = field(repr=False)
+    breaks: tuple[GroupBreak, ...] = field(repr=False)
+    pairs: tuple[GroupPair, ...] = field(repr=False)
+    segments: tuple[GroupSegment, ...] = field(repr=False)
     types: tuple[ColumnType, ...] = field(repr=False)
     unit: str
 

@@ -48,7 +48,7 @@ def fourier_mmd(
     if np.median(np.abs(subsample - centre).max(axis=1)) > _MOST_BANDWIDTHS * kernel._length():
         raise InputError('The bandwidth is far below the distances between rows. Raise it, or use "median".')
     sums = np.zeros((len(units.sizes), 2 * _FREQUENCIES))
-    jobs, count = held_jobs(rows, np.arange(len(rows)), units)
+    jobs, count, _ = held_jobs(rows, np.arange(len(rows)), units)
     for first, part in track(workers.map(_sums, (centre, turns), jobs), "Reading rows", count):
         sums[first : first + len(part)] += part.reshape(len(part), -1)
     if not np.isfinite(sums).all():

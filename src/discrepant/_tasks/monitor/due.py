@@ -7,7 +7,6 @@ import numpy as np
 from ..._errors import InputError
 from ..._notes import Note
 from ..._report.text import count
-from ..._sources.frame import Frame
 from .calendar import Every
 from .reference import ReferencePeriods
 from .steps import Step
@@ -17,7 +16,7 @@ from .timing import Placed
 _LONGEST_SKIP = 7
 
 
-def require_near(frame: Frame, placed: Placed, last: int, reference: ReferencePeriods) -> None:
+def require_near(label: str, placed: Placed, last: int, reference: ReferencePeriods) -> None:
     """Refuse rows far beyond the `last` period judged, which would fill the history with the future.
 
     A table that brings more periods than it skips has an outage in it, and is judged.
@@ -31,7 +30,7 @@ def require_near(frame: Frame, placed: Placed, last: int, reference: ReferencePe
     widest, every = int(skipped.argmax()), reference.every
     if skipped[widest] > max(usual + _LONGEST_SKIP, len(skipped)):
         raise InputError(
-            f"The rows of {frame.label} skip {count(int(skipped[widest]), every.noun)}, from "
+            f"The rows of {label} skip {count(int(skipped[widest]), every.noun)}, from "
             f"{every.name(marks[widest])} to {every.name(marks[widest + 1])}, so nothing was judged. Correct "
             f"the times or, if they are right, give until={every.name(marks[-1] + 1)!r} (--until)."
         )

@@ -6,29 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._checks.level import LEVEL
+from ..._checks.kinds import CHECK_OF_KIND
 from ..._checks.results import Break
 from ..._report.text import quoted
 from ..._table.show import DAY, percent, show
 from ..._table.table import Column, Table
-from .alike import breaks_given
-from .batches import side_by_side
+from .breaks import breaks_since
 from .contents import SPREAD
 from .scores import LOCATIONS
-from .summaries import Aspect, Key
+from .summaries import Key
 
 _USUAL = 0.025, 0.975
 _INFINITE = 1e140  # Summaries count infinity as a little more than this.
 _MOST_ASPECTS = 2  # in one column's sentence
-# A check on rows fires on ordinary periods too, so its break counts only where one of these stands out.
-_SHOWN_BY: dict[str, tuple[Aspect, ...]] = {
-    "missing": ("missing",),
-    "range": ("least", "greatest", "misdated"),
-    "category": ("unseen",),
-    "spelling": ("unseen",),
-    "stuck": ("stuck",),
-    "duplicates": ("repeats",),
-}
 _WORDS = {
     "least": "minimum",
     "greatest": "maximum",
@@ -116,17 +106,20 @@ def has_other_columns(table: Table) -> bool:
 
 
 def period_breaks(
-    reference: Table, period: Table, rows: np.ndarray, beyond: Sequence[Key], given: Sequence[str]
-) -> list[Break]:
-    """The breaks in a period that its summaries `beyond` the limit bear out. `rows` are its batch's."""
-    table, rng = side_by_side([[reference], [period]]), np.random.default_rng(0)  # Any matching serves.
-    found = breaks_given(table, given, (), 1 - LEVEL, rng).found
-    stands_out = {(key.column, key.aspect) for key in beyond}
+    reference: Table, period: Table, rows: np.ndarray, standing_out: Sequence[Key], given: Sequence[str]
+) -> tuple[list[Break], bool]:
+    """Return the breaks in a period that its summaries bear out, and whether they show that values changed.
 
-    def counts(each: Break) -> bool:
-        if each.kind in ("gone", "new", "type"):
-            return True
-        return any((each.column, aspect) in stands_out for aspect in _SHOWN_BY[each.kind])
+    `rows` are the period's positions in its batch.
+    """
+    # The summaries keep the monitor's rate, so the checks run at their own level.
+    breaks = breaks_since([reference], period, given, alpha=1)
+    shown = {(key.column, key.aspect) for key in standing_out}
 
-    kept = [each for each in found if each.sample == "y" and counts(each)]
-    return [replace(each, rows=tuple(rows[list(each.rows)].tolist())) for each in kept]
+    def is_borne_out(found: Break) -> bool:
+        aspects = CHECK_OF_KIND[found.kind].shown_by if found.kind in CHECK_OF_KIND else ()
+        return not aspects or any((found.column, aspect) in shown for aspect in aspects)
+
+    kept = [found for found in breaks.by_sample[1] if found.sample == "y" and is_borne_out(found)]
+    tested = any((1, found.column) in breaks.tested for found in kept)
+    return [replace(found, rows=tuple(rows[list(found.rows)].tolist())) for found in kept], tested

@@ -9,9 +9,9 @@ import numpy as np
 from ..._notes import Note
 from ..._report.text import count, listed
 from ..._table.table import Table
-from .batches import written_forms
 from .calendar import Every
 from .contents import Usage
+from .fingerprints import written_forms
 from .reference import UNMOVED, ReferencePeriods
 from .steps import Step
 

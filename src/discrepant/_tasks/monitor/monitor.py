@@ -1,19 +1,17 @@
 """`Monitor`."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, Self
 
-from ..._arguments import Seed
-from ..._errors import InputError
+from ..._arguments import Seed, require_two_rows
+from ..._engine.hardware import hardware
+from ..._errors import InputError, NoRowsError
 from ..._notes import warn_of_doubts
 from ..._report.report import Report
-from ..._sources.frame import Frame
-from ..._sources.source import as_frame
-from ..._table.load import read_samples
+from ..._sources.source import Source
 from . import storage
-from .batches import read_batch
 from .history import History
 from .outcome import Outcome
 from .periods import PeriodBaseline
@@ -41,6 +39,8 @@ class Monitor:
         include: Names of columns to watch although they are dates, or look like identifiers.
         text, embed: As for `compare`. A saved monitor remembers a model's name, and needs a function again.
         rng: A seed or a NumPy generator.
+        client: A Dask client or a scheduler's address, to read large files on a cluster. It is not saved, so
+            set the attribute `client` again after loading.
 
     Examples:
         >>> import numpy as np
@@ -70,12 +70,13 @@ class Monitor:
         text: Any = (),
         embed: Any = None,
         rng: Seed = None,
+        client: Any = None,
     ) -> None:
         settings = Settings.checked(time, every, given, ignore, include, false_alarm_every, rng, text, embed)
-        (frame,) = read_samples([as_frame(reference, "the reference")])
-        self._baseline: PeriodBaseline | RowBaseline = (
-            RowBaseline if time is None else PeriodBaseline
-        ).start(settings.prepared(frame), settings)
+        self.client = client
+        with self._opened_reference(reference, settings) as source:
+            kind = RowBaseline if time is None else PeriodBaseline
+            self._baseline: PeriodBaseline | RowBaseline = kind.start(source, settings)
         self._history = History()
         self._files: dict[str, str] = {}  # what each file held when this monitor last read or wrote it
         warn_of_doubts(self._baseline.notes)
@@ -124,7 +125,8 @@ class Monitor:
             >>> [found.kind for found in monitor.update(rows[300:] * [1, np.nan]).breaks]
             ['missing']
         """
-        return headline(self._judge(self._read(batch), until))
+        with self._opened(batch) as source:
+            return headline(self._recorded(self._baseline.judge(source, self._history, until)))
 
     def run(self, table: Any, *, until: Any = None) -> list[Step]:
         """Cut a table by `time` and `every`, and judge each part that is new.
@@ -147,17 +149,39 @@ class Monitor:
             >>> [step.when for step in monitor.run(table) if step.alarm]
             ['2024-02-03']
         """
-        frame, every = self._read(table), self._baseline.settings.every
-        if isinstance(self._baseline, PeriodBaseline) or frame is None or every is None:
-            return self._judge(frame, until)
-        return [step for part in self._baseline.cut(frame) for step in self._judge(part, until)]
+        with self._opened(table) as source:
+            baseline = self._baseline
+            if source and baseline.settings.every and isinstance(baseline, RowBaseline):
+                parts: Iterable[Source | None] = baseline.cut(source)
+            else:
+                parts = [source]
+            judged = (self._recorded(self._baseline.judge(part, self._history, until)) for part in parts)
+            return [step for steps in judged for step in steps]
 
-    def _read(self, source: Any) -> Frame | None:
-        frame, baseline = read_batch(source), self._baseline
-        return frame and baseline.settings.contents.with_vectors(frame, baseline.schema.vectors(frame))
+    @contextmanager
+    def _opened_reference(self, reference: Any, settings: Settings) -> Iterator[Source]:
+        with hardware(None, client=self.client) as machine:
+            source = Source.of(reference, "the reference", machine.workers)
+            require_two_rows(source.title, source.n_rows)
+            yield source if source.streamed else Source.of(settings.roles.prepared([source.frame()])[0], "")
 
-    def _judge(self, frame: Any, until: Any) -> list[Step]:
-        self._baseline, steps = self._baseline.judge(frame, self._history, until)
+    @contextmanager
+    def _opened(self, batch: Any) -> Iterator[Source | None]:
+        """Give the batch with its images embedded, or None if it has no rows."""
+        with hardware(None, client=self.client) as machine:
+            try:
+                source = Source.of(batch, "the batch", machine.workers)
+            except NoRowsError:
+                source = None
+            if source and not source.streamed:
+                frame, baseline = source.frame(), self._baseline
+                source = Source.of(
+                    baseline.settings.roles.with_vectors(frame, baseline.schema.vectors(frame)), ""
+                )
+            yield source
+
+    def _recorded(self, judged: tuple[PeriodBaseline | RowBaseline, list[Step]]) -> list[Step]:
+        self._baseline, steps = judged
         self._history.record(steps)
         return steps
 
@@ -166,9 +190,8 @@ class Monitor:
         fed: list[Step] = []
         for table in tables[:-1]:
             if isinstance(self._baseline, PeriodBaseline):
-                self._baseline, steps = self._baseline.judge_part(self._read(table), self._history, until)
-                self._history.record(steps)
-                fed += steps
+                with self._opened(table) as source:
+                    fed += self._recorded(self._baseline.judge_part(source, self._history, until))
             else:
                 fed += self.run(table, until=until)
         if tables:
@@ -177,9 +200,7 @@ class Monitor:
             return []
         if isinstance(self._baseline, RowBaseline):
             raise InputError(NO_UNTIL)
-        self._baseline, steps = self._baseline.close(self._history, until)
-        self._history.record(steps)
-        return steps
+        return self._recorded(self._baseline.close(self._history, until))
 
     def accept(self, reference: Any = None) -> None:
         """Take a change as the new normal. The history stays.
@@ -202,9 +223,9 @@ class Monitor:
         """
         baseline, history = self._baseline, self._history
         if reference is not None:
-            (frame,) = read_samples([as_frame(reference, "the reference")])
-            frame = baseline.settings.prepared(frame)
-            self._baseline = baseline.restarted(frame, baseline.settings.for_columns(frame.names), history)
+            with self._opened_reference(reference, baseline.settings) as source:
+                names = baseline.schema.gathered(source.head).names
+                self._baseline = baseline.restarted(source, baseline.settings.for_columns(names), history)
         elif change := history.change():
             self._baseline = baseline.accepted(change, history)
         else:
@@ -264,6 +285,7 @@ class Monitor:
     def _load(cls, path: str | os.PathLike[str], embed: Any = None) -> Self:
         monitor = cls.__new__(cls)
         monitor._baseline, monitor._history, version = storage.read(path, embed)
+        monitor.client = None
         monitor._files = {os.path.realpath(path): version}
         return monitor
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,22 +12,33 @@ from ..._errors import InputError
 from ..._notes import Note
 from ..._progress import track
 from ..._report.text import count
-from ..._sources.frame import Frame
 from ..._sources.names import lookup
+from ..._sources.source import Source
 from ..._table.schema import Schema
+from ..._table.stream import overview
 from ..._table.table import Table
-from .batches import Held, digest, fingerprints, ignoring
+from .batches import Feed, Held, ignoring
 from .due import early_rows, noted, require_near, require_no_pass
+from .fingerprints import digest, fingerprints
 from .history import History
 from .lasting import adopt, having_seen, lost_columns
 from .ranking import Standard, rank_period
 from .reference import ReferencePeriods, learn
 from .settings import Settings
 from .steps import Step
+from .stretches import map_stretches
+from .summaries import Cut, Summariser
 from .timing import Clock, Placed, read_timed
 
 _MOST_STEPS = 20_000  # from one table; more is a wrong time or a wrong period
 _RECENT = 28  # periods whose summaries are kept, to accept a change from
+
+
+def _summarised(
+    summariser: Summariser, table: Table, rows: np.ndarray, cut: Cut
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the fingerprints of all the table's rows, and the summaries of the periods that hold `rows`."""
+    return fingerprints(table), summariser(table.take(rows), cut)
 
 
 @dataclass(frozen=True)
@@ -51,15 +63,13 @@ class PeriodBaseline:
     latest: Held | None = None
 
     @classmethod
-    def start(cls, frame: Frame, settings: Settings, first_step: int = 0, after: int | None = None) -> Self:
+    def start(cls, source: Source, settings: Settings, first_step: int = 0, after: int | None = None) -> Self:
         """The periods up to `after` have been judged already, against an earlier reference."""
-        schema, clock, given, notes = read_timed(frame, settings)
+        schema, clock, given, notes = read_timed(overview(source), settings)
         words = [word for entry in settings.given for word in entry.split(",")]
-        cycles = tuple(c for c in clock.every.cycles() if c in words and not lookup(c, frame.names))
-        placed = clock.place(frame, schema)
-        reference, more = learn(
-            schema.encode(frame, lenient=True), placed, clock, given, cycles, settings.embedder
-        )
+        cycles = tuple(c for c in clock.every.cycles() if c in words and not lookup(c, source.head.names))
+        placed = clock.place(source, schema)
+        reference, more = learn(Feed(source, schema), placed, clock, given, cycles, settings.embedder)
         reach, noun = len(reference.periods) + 1, clock.every.noun
         if reach < settings.false_alarm_every:
             doubt = (
@@ -69,7 +79,7 @@ class PeriodBaseline:
             )
             notes.insert(0, Note(doubt, "doubt"))
         end = int(placed.period.max()) if after is None else max(int(placed.period.max()), after)
-        sound = frame.take(np.flatnonzero(np.isin(placed.period, reference.periods)))
+        sound = source.take(np.flatnonzero(np.isin(placed.period, reference.periods)))
         rows = Held.sample(sound, schema, settings.rng(), reference=True)
         return cls(settings, schema, reference, rows, end, end, first_step, (*notes, *more), {})
 
@@ -90,42 +100,44 @@ class PeriodBaseline:
     def _number(self, period: int) -> int:
         return self.first_step + period - self.end - 1
 
-    def judge(self, frame: Frame | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
-        """The steps of the periods that `frame` brings or skips, and of all that end by `until`."""
-        if frame is not None and (earlier := self._before_accepting(frame, history, until)):
+    def judge(self, source: Source | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
+        """The steps of the periods that `source` brings or skips, and of all that end by `until`."""
+        if source is not None and (earlier := self._before_accepting(source, history, until)):
             return self, earlier
         if until is None:
-            return self.judge_part(frame, history)
-        if frame is None:
+            return self.judge_part(source, history)
+        if source is None:
             advanced, steps = self.close(history, until)
             require_no_pass("the batch", steps[-1])
             return advanced, steps
-        due, placed = self._due(until), self.clock.place(frame, self.schema)
+        due, placed = self._due(until), self.clock.place(source, self.schema)
         notes = early_rows(placed, due, self.reference.every)
         advanced, steps = self, list[Step]()
         if due > self.last or (placed.period <= due).any():
-            advanced, steps = self._judged(frame, placed, due, history, until)
+            advanced, steps = self._judged(source, placed, due, history, until)
         if not steps or steps[-1].number != self._number(due):
             steps.append(replace(history[self._number(due)], repeated=True))
         if all(step.repeated for step in steps) and due not in placed.period:
-            require_no_pass(frame.label, steps[-1])
+            require_no_pass(source.title, steps[-1])
         return advanced, noted(steps, [*notes, *self._overrun(due)])
 
-    def judge_part(self, frame: Frame | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
-        """The steps of the periods that `frame` brings or skips. `until` only bounds them."""
-        if frame is None:
+    def judge_part(
+        self, source: Source | None, history: History, until: Any = None
+    ) -> tuple[Self, list[Step]]:
+        """The steps of the periods that `source` brings or skips. `until` only bounds them."""
+        if source is None:
             if self.last > self.end and history[-1].alarm and not history[-1].n_rows:
                 return self, [replace(history[-1], repeated=True)]
             return self._without_rows(history, self.last + 1)
-        placed = self.clock.place(frame, self.schema)
+        placed = self.clock.place(source, self.schema)
         if until is None:
-            require_near(frame, placed, self.last, self.reference)
+            require_near(source.title, placed, self.last, self.reference)
             last, notes = self._last_whole(placed)
         else:
             due = self._due(until)
             last = int(placed.period[placed.period <= due].max(initial=self.end))
             notes = early_rows(placed, due, self.reference.every)
-        advanced, steps = self._judged(frame, placed, last, history, until)
+        advanced, steps = self._judged(source, placed, last, history, until)
         return advanced, noted(steps, notes)
 
     def close(self, history: History, until: Any) -> tuple[Self, list[Step]]:
@@ -135,13 +147,13 @@ class PeriodBaseline:
             return self._without_rows(history, due)
         return self, noted([replace(history[self._number(due)], repeated=True)], self._overrun(due))
 
-    def _before_accepting(self, frame: Frame, history: History, until: Any) -> list[Step]:
+    def _before_accepting(self, source: Source, history: History, until: Any) -> list[Step]:
         """The steps of a batch that was judged before the latest new normal, if it is only fed again."""
         if not self.first_step or (until is not None and self.clock.period_of(until, "until") - 1 > self.end):
             return []
-        if self.clock.place(frame, self.schema).period.max() > self.end:
+        if self.clock.place(source, self.schema).period.max() > self.end:
             return []
-        batch = digest(fingerprints(self.schema.encode(frame, lenient=True)))
+        batch = digest(Feed(source, self.schema).hashes())
         return [replace(step, repeated=True) for step in history.steps if step._batch == batch]
 
     def _due(self, until: Any) -> int:
@@ -165,17 +177,21 @@ class PeriodBaseline:
         return [Note(text)]
 
     def _judged(
-        self, frame: Frame, placed: Placed, last: int, history: History, until: Any
+        self, source: Source, placed: Placed, last: int, history: History, until: Any
     ) -> tuple[Self, list[Step]]:
         """The steps of the new and corrected periods up to `last`, or else those of an earlier attempt."""
         every, notes = self.reference.every, []
         first = min(max(int(placed.period.min()), self.end + 1), self.last + 1)
         if last < first:
-            raise InputError(self._nothing_to_judge(frame, placed, until))
+            raise InputError(self._nothing_to_judge(source, placed, until))
         self._require_few(last)
         rows, cut = placed.cut(first, last, every)
-        whole = self.schema.encode(frame, lenient=True)
-        hashes, summaries = fingerprints(whole), self.reference.summariser(whole.take(rows), cut)
+        feed, hashes, parts = Feed(source, self.schema), np.empty(source.n_rows, np.uint64), []
+        summarise = partial(_summarised, self.reference.summariser)
+        for some, (prints, part) in map_stretches(summarise, feed, placed, range(first, last + 1), every):
+            hashes[some] = prints
+            parts.append(part)
+        summaries = np.concatenate(parts)
         by_period = np.split(
             rows[np.argsort(cut.period, kind="stable")], np.cumsum(cut.total()[:-1], dtype=int)
         )
@@ -184,9 +200,9 @@ class PeriodBaseline:
         batch = digest(hashes)
         if not wanted:
             if placed.period.max() <= self.end:
-                raise InputError(self._nothing_to_judge(frame, placed, until))
+                raise InputError(self._nothing_to_judge(source, placed, until))
             numbers = [self._number(period) for period, own in pieces.items() if len(own)]
-            return self, self._repeats(frame, [history[number] for number in numbers], batch, late)
+            return self, self._repeats(source, [history[number] for number in numbers], batch, late)
         if self.end not in placed.period:  # Otherwise the batch is the whole table, reference and all.
             late += int(np.count_nonzero(placed.period < self.end))
         if late:
@@ -194,16 +210,17 @@ class PeriodBaseline:
 
         steps: dict[int, Step] = {}
         for period in track(wanted, "Judging periods", len(wanted)):
-            step = self._step(period, summaries[period - first], whole, pieces[period], history, steps)
-            source = None if frame.file is None else str(frame.file)
-            step = replace(step, source=source, _digest=digest(hashes[pieces[period]]), _batch=batch)
+            step = self._step(period, summaries[period - first], feed, pieces[period], history, steps)
+            step = replace(step, source=feed.file, _digest=digest(hashes[pieces[period]]), _batch=batch)
             steps[step.number] = step
-        steps[step.number] = replace(step, notes=(*step.notes, *notes, *frame.notes))
+        steps[step.number] = replace(step, notes=(*step.notes, *notes, *feed.frame.notes))
         advanced = self._advanced({period: summaries[period - first] for period in wanted})
         filled = [period for period in wanted if len(pieces[period]) and period >= self.last]
         if filled:
             rng = self.settings.rng(self._number(filled[-1]))
-            advanced = replace(advanced, latest=Held.sample(frame.take(pieces[filled[-1]]), self.schema, rng))
+            advanced = replace(
+                advanced, latest=Held.sample(source.take(pieces[filled[-1]]), self.schema, rng)
+            )
         return advanced, list(steps.values())
 
     def _last_whole(self, placed: Placed) -> tuple[int, list[Note]]:
@@ -226,14 +243,12 @@ class PeriodBaseline:
                 f"table may bring {_MOST_STEPS:,}. Correct the times, or feed the table in parts."
             )
 
-    def _nothing_to_judge(self, frame: Frame, placed: Placed, until: Any) -> str:
+    def _nothing_to_judge(self, source: Source, placed: Placed, until: Any) -> str:
         name = self.reference.every.name
         if placed.period.max() > self.end:
-            return (
-                f"No period of {frame.label} is over by {until}. Give a later until, or feed it when one is."
-            )
+            return f"No period of {source.title} is over by {until}. Give a later until, or feed it then."
         return (
-            f"The rows of {frame.label} end at {name(placed.period.max())}, and only periods after "
+            f"The rows of {source.title} end at {name(placed.period.max())}, and only periods after "
             f"{name(self.end)} are judged, where the reference ends. Give later rows."
         )
 
@@ -256,13 +271,13 @@ class PeriodBaseline:
                 late += len(rows)
         return wanted, late
 
-    def _repeats(self, frame: Frame, steps: list[Step], batch: str, late: int) -> list[Step]:
+    def _repeats(self, source: Source, steps: list[Step], batch: str, late: int) -> list[Step]:
         """A retry gets the steps that its first attempt made."""
         same = [step for step in steps if step._batch == batch]
         if not steps or (late and not same):
             raise InputError(
-                f"{frame.label} has only {count(late, 'row')} of periods that were already judged on more. "
-                "Give each period's rows together. To correct a period, give all its rows again."
+                f"{source.title} has only {count(late, 'row')} of periods that were already judged "
+                "on more. Give each period's rows together. To correct a period, give all its rows again."
             )
         return [replace(step, repeated=True) for step in same or steps[-1:]]
 
@@ -273,9 +288,12 @@ class PeriodBaseline:
         summary[self.reference.scorer.of["empty"]] = 1
         steps: dict[int, Step] = {}
         for period in range(self.last + 1, last + 1):
-            step = self._step(period, summary, self.rows.table, np.empty(0, int), history, steps)
+            step = self._step(period, summary, self._feed(self.rows), np.empty(0, int), history, steps)
             steps[step.number] = step
         return self._advanced(dict.fromkeys(range(self.last + 1, last + 1), summary)), list(steps.values())
+
+    def _feed(self, held: Held) -> Feed:
+        return Feed(Source.of(held.frame, held.frame.label), self.schema)
 
     def _advanced(self, summaries: dict[int, np.ndarray]) -> Self:
         recent = {period: own.copy() for period, own in sorted((self.recent | summaries).items())[-_RECENT:]}
@@ -285,7 +303,7 @@ class PeriodBaseline:
         self,
         period: int,
         summary: np.ndarray,
-        batch: Table,
+        batch: Feed,
         rows: np.ndarray,
         history: History,
         pending: dict[int, Step],
@@ -302,8 +320,8 @@ class PeriodBaseline:
         before = pending.get(number - 1) or history[number - 1] if number > self.first_step else None
         return replace(step, since=before.since) if step.alarm and before and before.alarm else step
 
-    def restarted(self, frame: Frame, settings: Settings, history: History) -> Self:
-        return self.start(frame, settings, len(history), self.last)
+    def restarted(self, source: Source, settings: Settings, history: History) -> Self:
+        return self.start(source, settings, len(history), self.last)
 
     def accepted(self, change: Sequence[Step], history: History) -> "PeriodBaseline":
         """With the columns that are still changed in the last of these steps centred on their new values."""
@@ -318,7 +336,7 @@ class PeriodBaseline:
         lost = lost_columns(change[-1])
         reference, notes = adopt(self.reference, recent, periods, lost)
         schema = ignoring(self.schema, lost)
-        rows = Held.sample(self.latest.frame, schema, self.settings.rng())
+        rows = Held.sample(self._feed(self.latest).source, schema, self.settings.rng())
         reference, notes = having_seen(reference, rows.table), [*self.notes, *notes]
         return PeriodBaseline(
             self.settings, schema, reference, rows, self.last, self.last, len(history), tuple(notes), {}

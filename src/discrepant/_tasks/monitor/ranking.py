@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._checks.kinds import CHECKS
 from ..._explain.results import ColumnResult
 from ..._report.text import quoted
 from ..._table.schema import Schema
 from ..._table.table import Table
+from .batches import Feed
 from .findings import blame, describe, has_other_columns, period_breaks, usual_range
 from .reference import ReferencePeriods
 from .steps import MOST_COLUMNS, Step, shades, size_break, unreadable_notes
+from .summaries import Key
 
 _ROUND_OFF = 1e-9
 _FAR_MIX = 0.5  # beyond the reference's range, in widths of that range
@@ -36,8 +39,18 @@ def _unseen_mixes(reference: ReferencePeriods, summary: np.ndarray) -> dict[str,
     return {reference.summariser.keys[s].column: s for s in farthest_last.tolist()}
 
 
+def _first_times(reference: ReferencePeriods, summary: np.ndarray) -> list[Key]:
+    """Return the summaries that can show a break, never varied in the reference, and now differ from it.
+
+    The first blanks in a column may be too few to outrank every other period, and yet be plainly a break.
+    """
+    places = reference.scorer.places(*{aspect for check in CHECKS for aspect in check.shown_by})
+    low, high = (extreme.reduce(reference.summaries[:, places]) for extreme in (np.fmin, np.fmax))
+    return [reference.summariser.keys[s] for s in places[(low == high) & (np.abs(summary[places] - low) > 0)]]
+
+
 def rank_period(
-    standard: Standard, number: int, period: int, summary: np.ndarray, batch: Table, rows: np.ndarray
+    standard: Standard, number: int, period: int, summary: np.ndarray, batch: Feed, rows: np.ndarray
 ) -> Step:
     """The step of the period that holds these `rows` of the batch, as if none had come before it."""
     reference, schema, sample, reach = standard
@@ -61,11 +74,14 @@ def rank_period(
     elif not len(rows):
         share = alike[:, reference.scorer.of["empty"]].mean()
         notes.append(f"It has no rows, as {share:.0%} of such periods in the reference had none.")
-    if len(rows) and (beyond or has_other_columns(batch)):
+    standing_out, broken = [*beyond, *_first_times(reference, summary)], False
+    if len(rows) and (standing_out or has_other_columns(batch.table)):
         table = batch.take(rows)
-        breaks += period_breaks(sample, table, rows, beyond, given)
+        found, broken = period_breaks(sample, table, rows, standing_out, given)
+        breaks += found
         notes += unreadable_notes(table, breaks)
     named = {source.coding.column.name: source.coding.column for source in (*schema.sources, *schema.others)}
+    named |= {gap.name: gap for gap in reference.summariser.gaps}
     for name, s in _unseen_mixes(reference, summary).items() if beyond else ():
         words = describe(named[name], [keys[s]], summary[[s]], reference.summaries[:, [s]])
         columns.append(ColumnResult(name, pvalue(math.inf), True, words))
@@ -84,7 +100,7 @@ def rank_period(
         when=when,
         n_rows=len(rows),
         alarm=alarm,
-        pvalue=pvalue(own.max()),
+        pvalue=pvalue(math.inf if broken else own.max()),
         since=when if alarm else None,
         columns=tuple(columns[:MOST_COLUMNS]),
         breaks=tuple(breaks),

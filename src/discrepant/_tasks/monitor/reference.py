@@ -1,9 +1,11 @@
 """The periods that a new one is ranked among: which to use, what to warn of, and how to move them."""
 
 import math
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -11,13 +13,17 @@ from ..._errors import InputError
 from ..._notes import Note
 from ..._report.text import listed, quoted
 from ..._table.items.embedder import Embedder
+from ..._table.stream import spaced_rows
 from ..._table.table import Table
+from .batches import Feed
 from .calendar import Every
 from .scores import LOCATIONS, Scorer, nan_median
 from .settings import RAREST_ALARM
-from .summaries import Key, Summariser
+from .stretches import map_stretches
+from .summaries import Cut, Key, Summariser
 from .timing import Clock, Placed
 
+T = TypeVar("T")
 _FEWEST_PERIODS = 4
 _MOST_SUMMARIES = 2**22  # in all periods together
 _MOST_EMPTY = 0.9
@@ -89,9 +95,11 @@ class ReferencePeriods:
         return replace(self, summaries=summaries)
 
     def without(self, columns: set[str]) -> Self:
-        keys = self.summariser.keys
+        keys, gaps = self.summariser.keys, self.summariser.gaps
+        columns = columns | {gap.name for gap in gaps if {gap.start, gap.end} & columns}
+        gaps = tuple(gap for gap in gaps if gap.name not in columns)
         kept = [s for s, key in enumerate(keys) if not {key.column, key.other} & columns]
-        summariser = replace(self.summariser, keys=tuple(keys[s] for s in kept))
+        summariser = replace(self.summariser, keys=tuple(keys[s] for s in kept), gaps=gaps)
         return replace(self, summariser=summariser, summaries=self.summaries[:, kept])
 
 
@@ -135,8 +143,12 @@ def whole_periods(placed: Placed, clock: Clock) -> tuple[int, int, float, list[N
     return max(first, last - RAREST_ALARM + 1), last, usual_end, notes
 
 
+def _inside(function: Callable[[Table, Cut], T], table: Table, rows: np.ndarray, cut: Cut) -> T:
+    return function(table.take(rows), cut)
+
+
 def learn(
-    table: Table,
+    feed: Feed,
     placed: Placed,
     clock: Clock,
     given: list[str],
@@ -144,11 +156,23 @@ def learn(
     embedder: Embedder | None,
 ) -> tuple[ReferencePeriods, list[Note]]:
     first, last, usual_end, notes = whole_periods(placed, clock)
-    rows, cut = placed.cut(first, last, clock.every)
-    table = table.take(rows)
-    summariser = Summariser.fit(table, cut, clock.name, given, embedder)
+    rows, cut = placed.take(spaced_rows(feed.source)).cut(first, last, clock.every)
+    summariser = Summariser.fit(feed.table.take(rows), cut, clock.name, given, embedder)
+
+    def over_periods(function: Callable[[Table, Cut], T]) -> list[T]:
+        results = map_stretches(partial(_inside, function), feed, placed, range(first, last + 1), clock.every)
+        return [result for _, result in results]
+
+    forms: dict[str, Counter[str]] = defaultdict(Counter)
+    for counts in over_periods(summariser.count_forms):
+        for name, more in counts.items():
+            forms[name].update(more)
+    # A period of the reference is measured against the others, as a new one is against them all.
+    recurring = {name: [form for form, n in counts.items() if n > 1] for name, counts in forms.items()}
+    summaries = np.concatenate(over_periods(replace(summariser, seen=recurring)))
+    summariser = replace(summariser, seen={name: sorted(counts) for name, counts in forms.items()})
     kept = slice(-max(_MOST_SUMMARIES // len(summariser.keys), _FEWEST_PERIODS), None)
-    summaries, periods = summariser(table, cut, reference=True)[kept], np.arange(first, last + 1)[kept]
+    summaries, periods = summaries[kept], np.arange(first, last + 1)[kept]
     if periods[0] > placed.period.min() + 1:
         notes.append(Note(f"The reference is cut to its last {len(periods):,} periods, to bound the state."))
     if placed.strays.any():
@@ -175,10 +199,9 @@ def _without_faults(reference: ReferencePeriods) -> tuple[ReferencePeriods, list
         f"{reference.every.name(period)} ({quoted(key.column) if key.column else 'its number of rows'})"
         for period, key in zip(reference.periods[faults], keys, strict=True)
     ]
-    shown = ", ".join(found[:5]) + (f" and {len(found) - 5:,} more" if found[5:] else "")
     note = (
         f"Set aside {len(found):,} of the reference's {len(worst):,} periods as far unlike the rest: "
-        f"{shown}. Such a period will raise an alarm, beyond the stated rate."
+        f"{listed(found, 5, quote=False)}. Such a period will raise an alarm, beyond the stated rate."
     )
     summaries, periods = np.delete(reference.summaries, faults, axis=0), np.delete(reference.periods, faults)
     return replace(reference, summaries=summaries, periods=periods), [Note(note)]

@@ -9,23 +9,25 @@ import numpy as np
 
 from ..._checks.level import charged
 from ..._checks.results import Break
+from ..._checks.tallies import Tallies
 from ..._errors import InputError
 from ..._explain.results import ColumnResult
-from ..._inference.autocorrelation import neighbour_correlations
-from ..._inference.ranks import centred_ranks
+from ..._inference.autocorrelation import autocorrelation_doubt, leading_ranks
 from ..._notes import Note
 from ..._progress import track
-from ..._report.text import count, listed, quoted
-from ..._sources.frame import Frame
+from ..._report.text import count, listed
+from ..._sources.source import Source
 from ..._table.schema import Schema
 from ..._table.show import percent
+from ..._table.stream import overview
 from ..._table.table import Table
-from .alike import breaks_given
-from .batches import Held, digest, fingerprints, reference_schema, side_by_side
+from .batches import Feed, Held, reference_schema
+from .breaks import breaks_since, count_reference
+from .fingerprints import digest
 from .history import History
 from .settings import Settings, places_of
 from .steps import MOST_COLUMNS, Step, shades, size_break, unreadable_notes
-from .windows import WINDOWS, Tested, compare_windows, resampling_for
+from .windows import WINDOWS, WindowTest, compare_windows, resampling_for
 
 # A batch has far too few or too many rows if it is off by this factor, and by so many sds of the logarithms
 # of the earlier batches' sizes. A week of daily batches shows how those vary.
@@ -44,6 +46,7 @@ class RowBaseline:
         recent: A sample of each of the latest batches, by the number of its step.
         recovered: The step at which a change last ended or gave way to another. The batches before it
             raise no further alarm.
+        tallies: Coarse counts of the whole reference, if only some of its rows are kept.
     """
 
     settings: Settings
@@ -54,27 +57,28 @@ class RowBaseline:
     first_step: int = 0
     recent: dict[int, Held] = field(default_factory=dict)
     recovered: int = 0
+    tallies: Tallies | None = None
 
     @classmethod
-    def start(cls, frame: Frame, settings: Settings, first_step: int = 0) -> Self:
-        baseline = cls._of([frame], settings, first_step)
-        held = baseline.reference[0]
-        notes = [*_autocorrelation(frame, baseline.schema, baseline.given), *baseline.notes]
-        if held.frame.n_rows < frame.n_rows:
-            notes.append(
-                Note(f"A random {held.frame.n_rows:,} of the reference's {frame.n_rows:,} rows are kept.")
-            )
-        return replace(baseline, notes=tuple(notes))
+    def start(cls, source: Source, settings: Settings, first_step: int = 0) -> Self:
+        baseline = cls._of([source], settings, first_step)
+        n_kept, tallies = baseline.reference[0].frame.n_rows, None
+        notes = [*_autocorrelation(source, baseline.schema, baseline.given), *baseline.notes]
+        if n_kept < source.n_rows:
+            notes.append(Note(f"A random {n_kept:,} of the reference's {source.n_rows:,} rows are kept."))
+            tallies = count_reference(Feed(source, baseline.schema))
+        return replace(baseline, notes=tuple(notes), tallies=tallies)
 
     @classmethod
-    def _of(cls, frames: Sequence[Frame], settings: Settings, first_step: int) -> Self:
+    def _of(cls, sources: Sequence[Source], settings: Settings, first_step: int) -> Self:
+        frames = [overview(source) for source in sources]
         schema, notes = reference_schema(frames, settings, settings.given)
         names = [column.name for column in schema.columns]
         given = tuple(dict.fromkeys(names[j] for entry in settings.given for j in places_of(entry, names)))
         if len(given) == len(names):
             raise InputError("Every column is given, so none is left to watch. Give fewer.")
         rng = settings.rng()
-        reference = tuple(Held.sample(frame, schema, rng, reference=True) for frame in frames)
+        reference = tuple(Held.sample(source, schema, rng, reference=True) for source in sources)
         return cls(settings, schema, given, reference, tuple(notes), first_step)
 
     @property
@@ -84,45 +88,38 @@ class RowBaseline:
     def describe(self) -> str:
         return count(sum(held.frame.n_rows for held in self.reference), "row")
 
-    def cut(self, frame: Frame) -> Iterator[Frame]:
-        """Batches of `every` rows. Those that are left over join the last, if they are too few for one."""
+    def cut(self, source: Source) -> Iterator[Source]:
+        """Yield batches of `every` rows. Those left over join the last, if they are too few for one."""
         assert self.settings.every is not None
         size = int(self.settings.every.length)
-        n_batches = max((frame.n_rows + size // 2) // size, 1)
-        parts = np.split(np.arange(frame.n_rows), size * np.arange(1, n_batches))
-        return track(map(frame.take, parts), "Judging batches", n_batches)
+        n_batches = max((source.n_rows + size // 2) // size, 1)
+        parts = np.split(np.arange(source.n_rows), size * np.arange(1, n_batches))
+        return track((source.take(rows).held_if_small() for rows in parts), "Judging batches", n_batches)
 
-    def judge(self, frame: Frame | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
+    def judge(self, source: Source | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
         if until is not None:
             raise InputError(NO_UNTIL)
         number = len(history)
-        if frame is None:
+        if source is None:
             if number > self.first_step and not history[-1].n_rows:
                 return self, [replace(history[-1], repeated=True)]
             empty = size_break(0, "a batch needs some")
-            return self, [
-                Step(
-                    number=number,
-                    when=number,
-                    n_rows=0,
-                    alarm=True,
-                    pvalue=None,
-                    since=number,
-                    breaks=(empty,),
-                )
-            ]
-        batch = self.schema.encode(frame, lenient=True)
-        own_digest = digest(fingerprints(batch))
+            step = Step(number=number, when=number, n_rows=0, alarm=True, pvalue=None, since=number)
+            return self, [replace(step, breaks=(empty,))]
+        batch = Feed(source, self.schema)
+        own_digest = digest(batch.hashes())
         if earlier := history.with_rows(own_digest):
             return self, [replace(earlier, repeated=True)]
         rng = self.settings.rng(number)
-        recent = dict([*self.recent.items(), (number, Held.sample(frame, self.schema, rng))][-max(WINDOWS) :])
+        recent = dict(
+            [*self.recent.items(), (number, Held.sample(source, self.schema, rng))][-max(WINDOWS) :]
+        )
         baseline, tested = replace(self, recent=recent)._tested(history, rng)
         step = baseline._step(batch, tested, history, rng)
-        source = None if frame.file is None else str(frame.file)
-        return baseline, [replace(step, source=source, notes=(*step.notes, *frame.notes), _digest=own_digest)]
+        notes = (*step.notes, *batch.frame.notes)
+        return baseline, [replace(step, source=batch.file, notes=notes, _digest=own_digest)]
 
-    def _tested(self, history: History, rng: np.random.Generator) -> tuple[Self, Tested | None]:
+    def _tested(self, history: History, rng: np.random.Generator) -> tuple[Self, WindowTest | None]:
         """Test the windows. A change that has ended, but is still in them, raises no further alarm.
 
         Which batches are excused depends on the data. So an alarm also needs the test of them all, whose
@@ -130,9 +127,13 @@ class RowBaseline:
         """
         reference, level = [held.table for held in self.reference], 1 / self.reach
 
-        def since(first: int, against: Sequence[Table] = reference, level: float = level) -> Tested | None:
+        def since(
+            first: int, against: Sequence[Table] = reference, level: float = level
+        ) -> WindowTest | None:
             batches = {number: held.table for number, held in self.recent.items() if number >= first}
-            return compare_windows(against, batches, self.given, level, rng, self.settings.embedder)
+            return compare_windows(
+                against, batches, replace(self.settings.roles, given=self.given), level, rng
+            )
 
         tested, number = since(self.recovered), len(history)
         if tested is None or tested.pvalue > level:
@@ -153,13 +154,13 @@ class RowBaseline:
                 )
         return self, tested
 
-    def _step(self, batch: Table, tested: Tested | None, history: History, rng: np.random.Generator) -> Step:
-        number, n_rows, level = len(history), batch.sizes[0], 1 / self.reach
-        table = side_by_side([[held.table for held in self.reference], [batch]])
-        changed = [column.name for column in tested.columns] if tested else []
-        found = breaks_given(table, self.given, changed, level, rng)
-        breaks = [*found.found, *self._size_breaks(n_rows, history)]
-        notes = [*unreadable_notes(batch, breaks), *found.notes]
+    def _step(
+        self, batch: Feed, tested: WindowTest | None, history: History, rng: np.random.Generator
+    ) -> Step:
+        number, n_rows, level = len(history), batch.source.n_rows, 1 / self.reach
+        found = breaks_since([held.table for held in self.reference], batch, self.given, level, self.tallies)
+        breaks = [*found.by_sample[1], *self._size_breaks(n_rows, history)]
+        notes = [*unreadable_notes(batch.table, breaks), *found.notes]
         pvalue, columns, since = None, tested.columns if tested else (), number
         like = f"with like {listed(self.given)} in the reference"
         if tested is None and self.given:
@@ -193,7 +194,7 @@ class RowBaseline:
             columns=columns[:MOST_COLUMNS] if alarm else (),
             breaks=tuple(breaks),
             notes=tuple(notes),
-            _shades=shades(tested.shades if tested else {}),
+            _shades=shades(tested.column_pvalues if tested else {}),
         )
 
     def _size_breaks(self, n_rows: int, history: History) -> list[Break]:
@@ -207,11 +208,11 @@ class RowBaseline:
         usual = " to ".join(dict.fromkeys(f"{size:,}" for size in (min(sizes), max(sizes))))
         return [size_break(n_rows, f"the last {len(sizes)} ordinary batches had {usual}")]
 
-    def restarted(self, frame: Frame, settings: Settings, history: History) -> Self:
-        return self.start(frame, settings, len(history))
+    def restarted(self, source: Source, settings: Settings, history: History) -> Self:
+        return self.start(source, settings, len(history))
 
     def accepted(self, change: Sequence[Step], history: History) -> Self:
-        """With the kept rows of these steps as the reference, if they have the latest one's columns."""
+        """Take the kept rows of these steps as the reference, if they have the latest one's columns."""
         if not change[-1].n_rows:
             raise InputError(
                 "An empty batch cannot be the new normal. Feed one that has rows, and accept then."
@@ -232,7 +233,8 @@ class RowBaseline:
         frames = [f for f in (self.recent[n].frame for n in numbers) if set(f.names) == set(latest.names)]
         unread = [t.name for t in self.schema.types if t.kind == "unread" and t.name in latest.names]
         settings = self.settings.for_columns(latest.names)
-        baseline = self._of(frames, replace(settings, ignore=(*settings.ignore, *unread)), len(history))
+        sources = [Source.of(frame, frame.label) for frame in frames]
+        baseline = self._of(sources, replace(settings, ignore=(*settings.ignore, *unread)), len(history))
         note = Note(f"The reference is {baseline.describe()} that were accepted, from batch {numbers[0]} on.")
         return replace(baseline, settings=self.settings, notes=(note, *baseline.notes))
 
@@ -244,18 +246,12 @@ def _share_a_cause(before: Step, breaks: Sequence[Break], columns: Sequence[Colu
     )
 
 
-def _autocorrelation(frame: Frame, schema: Schema, given: Sequence[str]) -> list[Note]:
-    """A doubt if the reference's neighbouring rows are more alike than chance allows."""
-    head = schema.encode(frame.take(np.arange(min(frame.n_rows, _HEAD_ROWS))), lenient=True)
+def _autocorrelation(source: Source, schema: Schema, given: Sequence[str]) -> list[Note]:
+    head = schema.encode(source.take(np.arange(min(source.n_rows, _HEAD_ROWS))), lenient=True)
     places = [j for j, c in enumerate(head.columns) if c.kind != "category" and c.name not in given]
-    ranks = np.nan_to_num(centred_ranks(head.values[:, places]))
-    correlations = neighbour_correlations(ranks) if places else np.zeros(1)
-    if not correlations.any():
-        return []
-    name = quoted(head.columns[places[correlations.argmax()]].name)
-    doubt = (
-        f"The reference's rows look like a time series: in {name}, neighbours have correlation "
-        f"{correlations.max():.2f}. Ordinary batches will then raise alarms. Give time= and every= "
-        "(--time, --every), unless the rows are independent and merely sorted."
+    advice = (
+        "If the reference is a time series, ordinary batches will raise alarms: give time= and every= "
+        "(--time, --every)."
     )
-    return [Note(doubt, "doubt")]
+    ranks = leading_ranks(head.values[:, places])
+    return autocorrelation_doubt([ranks], advice, [head.columns[j].name for j in places]) if places else []

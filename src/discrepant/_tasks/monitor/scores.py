@@ -10,10 +10,10 @@ from typing import get_args
 
 import numpy as np
 
-from .summaries import Aspect, Key
+from .summaries import WATCHED, Aspect, Key
 
 LOCATIONS = ("mean", "median", "least", "greatest")
-_SHARES = ("missing", "unreadable", "share", "unseen", "stuck", "repeats", "misdated", "word", "new words")
+_SHARES = (*WATCHED, "share", "unseen", "stuck", "repeats", "misdated", "word", "new words")
 # However many rows a period has, a change below this is no news: in sds of the column, radians of a share's
 # angle, or the logarithm of a count.
 _LEAST_NOISE = 0.01
@@ -42,7 +42,7 @@ class Scorer:
         self.place = {key: s for s, key in enumerate(keys)}
         self.keys = keys
         aspects = np.array([key.aspect for key in keys])
-        self.of = {aspect: np.flatnonzero(aspects == aspect) for aspect in get_args(Aspect)}
+        self.of = {aspect: np.flatnonzero(aspects == aspect) for aspect in (*get_args(Aspect), *WATCHED)}
 
     def places(self, *aspects: str) -> np.ndarray:
         return np.concatenate([self.of[aspect] for aspect in aspects])

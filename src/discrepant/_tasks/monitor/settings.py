@@ -1,6 +1,6 @@
 """What the user asks of a monitor, checked once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
@@ -9,20 +9,13 @@ import numpy as np
 
 from ..._arguments import Seed, resolve_seed
 from ..._errors import InputError
-from ..._sources.frame import Frame
 from ..._sources.names import lookup
-from ..._table.items.contents import Contents
 from ..._table.items.embedder import Embedder
+from ..._table.roles import Roles
 from .calendar import Every
 
 # A step that may alarm takes several resamples for each of these, and a reference holds no more periods.
 RAREST_ALARM = 10_000
-
-
-def _names(names: Any) -> tuple[str, ...]:
-    if names is None:
-        return ()
-    return tuple(map(str, [names] if isinstance(names, str) or not isinstance(names, Iterable) else names))
 
 
 def places_of(entry: str, names: Sequence[str]) -> list[int]:
@@ -70,9 +63,9 @@ class Settings:
             )
         name = None if time is None else str(time)
         rate = float(false_alarm_every)
-        embedder = None if embed is None else Embedder.of(embed).remembering()
-        wishes = _names(given), _names(ignore), _names(include)
-        return cls(name, length, *wishes, rate, resolve_seed(rng), _names(text), embedder)
+        roles = Roles.checked(given=given, ignore=ignore, include=include, text=text, embed=embed)
+        embedder, seed = roles.embedder and roles.embedder.remembering(), resolve_seed(rng)
+        return cls(name, length, roles.given, roles.ignore, roles.include, rate, seed, roles.text, embedder)
 
     @property
     def embed(self) -> Any:
@@ -80,12 +73,8 @@ class Settings:
         return self.embedder and (self.embedder.name or self.embedder.function)
 
     @property
-    def contents(self) -> Contents:
-        return Contents(self.text, self.embedder)
-
-    def prepared(self, reference: Frame) -> Frame:
-        """With each column of vectors or images as one."""
-        return self.contents.prepared([reference], self.ignore, self.include, self.given)[0]
+    def roles(self) -> Roles:
+        return Roles(self.ignore, self.include, self.given, self.text, items=True, embedder=self.embedder)
 
     def for_columns(self, names: Sequence[str]) -> Self:
         """Without the wishes about columns that a later reference lacks."""

@@ -15,12 +15,16 @@ from typing import Any
 import numpy as np
 
 from ..._archive import MONITOR, ArchiveWriter, from_json, opened, read_array, read_bytes
+from ..._checks.gaps import Gap
+from ..._checks.profile import Profile, Thinning
+from ..._checks.tallies import Tallies
 from ..._errors import InputError
 from ..._files import atomic, check_writable
 from ..._notes import Note
 from ..._sources.frame import File, Frame
 from ..._table.items.embedder import Embedder
 from ..._table.schema import Schema
+from ..._table.tally import Tally
 from .batches import Held
 from .contents import Axes
 from .history import History
@@ -142,6 +146,24 @@ class _Writer(ArchiveWriter):
             "given": baseline.given,
             "first_step": baseline.first_step,
             "recovered": baseline.recovered,
+            "tallies": baseline.tallies and self.tallies(baseline.tallies),
+        }
+
+    def tallies(self, tallies: Tallies) -> dict[str, Any]:
+        """Write all columns in three arrays, since a wide table would otherwise take thousands of members."""
+        profiles = [tallies.profiles[0, name] for name in tallies.thinnings]
+        knots = [thinning.knots if thinning else None for thinning in tallies.thinnings.values()]
+        columns = [
+            (name, len(p.values.values), None if own is None else len(own), p.values.missing, p.unreadable)
+            for name, p, own in zip(tallies.thinnings, profiles, knots, strict=True)
+        ]
+        return {
+            "columns": columns,
+            "values": self.add_array(np.concatenate([p.values.values for p in profiles])),
+            "counts": self.add_array(np.concatenate([p.values.counts for p in profiles])),
+            "knots": self.add_array(
+                np.concatenate([np.empty(0), *(own for own in knots if own is not None)])
+            ),
         }
 
     def periods(self, baseline: PeriodBaseline) -> dict[str, Any]:
@@ -153,6 +175,7 @@ class _Writer(ArchiveWriter):
             "axes": {name: list(map(self.add_array, own)) for name, own in reference.summariser.axes.items()},
             "summaries": self.add_array(reference.summaries),
             "periods": self.add_array(reference.periods),
+            "gaps": list(map(asdict, reference.summariser.gaps)),
             "cycles": reference.cycles,
             "usual_end": reference.usual_end,
             "rows": self.held(baseline.rows),
@@ -223,16 +246,29 @@ class _Reader:
         reference = tuple(map(self.held, state["reference"]))
         recent = {number: self.held(held) for number, held in state["recent"]}
         given, first_step, recovered = tuple(state["given"]), state["first_step"], state["recovered"]
+        tallies = self.tallies(state["tallies"]) if state.get("tallies") else None  # Format 1 has none.
         return RowBaseline(
-            self.settings, self.schema, given, reference, self.notes, first_step, recent, recovered
+            self.settings, self.schema, given, reference, self.notes, first_step, recent, recovered, tallies
         )
+
+    def tallies(self, state: dict[str, Any]) -> Tallies:
+        values, counts, knots = (self.array(state[key]) for key in ("values", "counts", "knots"))
+        tallies = Tallies({})
+        for name, n_values, n_knots, missing, unreadable in state["columns"]:
+            tallies.profiles[0, name] = Profile(
+                Tally(values[:n_values], counts[:n_values], missing), unreadable
+            )
+            tallies.thinnings[name] = None if n_knots is None else Thinning(knots[:n_knots], 0.0)
+            values, counts, knots = values[n_values:], counts[n_values:], knots[n_knots or 0 :]
+        return tallies
 
     def periods(self) -> PeriodBaseline:
         state, every = self.state, self.settings.every
         assert every is not None
         axes = {name: Axes(*map(self.array, own)) for name, own in state.get("axes", {}).items()}
         keys = tuple(Key(*key) for key in state["keys"])
-        summariser = Summariser(keys, state["seen"], state["time"], axes, self.settings.embedder)
+        gaps = tuple(from_json(gap, Gap) for gap in state.get("gaps", ()))  # Format 1 has none.
+        summariser = Summariser(keys, state["seen"], state["time"], axes, self.settings.embedder, gaps)
         summaries, periods = self.array(state["summaries"]), self.array(state["periods"])
         return PeriodBaseline(
             self.settings,

@@ -1,16 +1,19 @@
 """Each period as a few numbers for each column and for the most dependent pairs of columns."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
+from ..._checks.gaps import Gap, gap_fields, tied_dates
+from ..._checks.kinds import CHECKS
 from ..._table.items.embedder import Embedder
 from ..._table.show import DAY
-from ..._table.table import ITEM_KINDS, Field, Table
-from .batches import fingerprints, written_forms
+from ..._table.table import ITEM_KINDS, Field, Part, Table
 from .contents import Axes, Usage, vectors_of
+from .fingerprints import fingerprints, written_forms
 
 Aspect = Literal[
     "rows",
@@ -35,6 +38,9 @@ Aspect = Literal[
     "given",  # a covariate, which is not judged
 ]
 
+# The checks that have a summary of their own: the share of the rows that they watch.
+WATCHED = {check.shown_by[0]: check for check in CHECKS if check.watched}
+_OF_GAPS: tuple[Aspect, ...] = "missing", "mean", "sd", "least", "greatest"
 _OF_TEXTS: tuple[Aspect, ...] = "stuck", "new words", "mean", "sd"  # the last two of their length
 _OF_CONTENTS = "word", "new words", "axis"
 _MOST_LEVELS = 24  # of one column, whose shares are followed or adjusted for
@@ -52,7 +58,7 @@ _LARGEST = 1e150  # infinity counts as this, so that squares stay finite
 class Key(NamedTuple):
     """Names one summary. A correlation has an `other` column."""
 
-    aspect: Aspect
+    aspect: str  # an `Aspect`, or one that a check has `WATCHED`
     column: str = ""
     level: str | None = None
     other: str = ""
@@ -141,7 +147,7 @@ def _column_keys(own: Field, cut: Cut, given: bool) -> list[Key]:
     name, kind, values = own.column.name, own.column.kind, _values(own, cut)
     if own.role == "row_number":
         return []
-    keys = [Key("missing", name), Key("unreadable", name)]
+    keys = [Key(aspect, name) for aspect, check in WATCHED.items() if check.applies(own.column, own.role)]
     if own.role != "compared":
         aspects: list[Aspect] = ["misdated"] if own.role == "period" else ["repeats", "stuck"]
         return keys + [Key(aspect, name) for aspect in aspects]
@@ -199,6 +205,7 @@ class Summariser:
     time: str
     axes: dict[str, Axes]
     embedder: Embedder | None
+    gaps: tuple[Gap, ...] = ()
 
     @classmethod
     def fit(
@@ -207,13 +214,9 @@ class Summariser:
         keys = [Key("rows"), Key("empty"), Key("repeats", time)]
         for own in table.fields:
             keys += _column_keys(own, cut, own.column.name in given)
-        unseen = {key.column for key in keys if key.aspect == "unseen"}
-        seen = {f.column.name: written_forms(f)[0] for f in table.fields if f.column.name in unseen}
         axes = {}
         for own in table.fields[: len(table.columns)]:
             name = own.column.name
-            if own.column.kind == "text":
-                seen[name] = Usage.of(own).words.unique().sort().to_list()
             if own.column.kind in ITEM_KINDS and len(vectors := vectors_of(own, embedder)[1]):
                 axes[name] = Axes.of(vectors, np.random.default_rng(0))  # Any axes serve.
                 keys += [Key("axis", name, axis) for axis in axes[name].names]
@@ -222,11 +225,27 @@ class Summariser:
         keys += [
             key for key, own in series.items() if np.median(np.nan_to_num(own[cut.total() > 0])) > _SMOOTH
         ]
-        return cls((*keys, *_pair_keys(table, cut, keys)), seen, time, axes, embedder)
+        keys, gaps = keys + _pair_keys(table, cut, keys), tied_dates(table.fields)
+        keys += [Key(aspect, gap.name) for gap in gaps for aspect in _OF_GAPS]
+        return cls(tuple(keys), {}, time, axes, embedder, gaps)
 
-    def __call__(self, table: Table, cut: Cut, *, reference: bool = False) -> np.ndarray:
+    def count_forms(self, table: Table, cut: Cut) -> dict[str, Counter[str]]:
+        """Count, for each column, the periods in which each of its spellings, units or words occurs."""
+        names, counts = {key.column for key in self.keys if key.aspect in ("unseen", "new words")}, {}
+        for own in (own for own in table.fields if own.column.name in names and own.parts[0] is not None):
+            if own.column.kind == "text":
+                rows, words = Usage.of(own)
+                forms, form = words.unique().sort().to_list(), words.rank("dense").cast(int).to_numpy() - 1
+            else:
+                rows, (forms, form) = np.arange(len(cut.period)), written_forms(own)
+            meetings = np.unique((form * len(cut.starts) + cut.period[rows])[form >= 0])
+            periods = np.bincount(meetings // max(len(cut.starts), 1), minlength=len(forms))
+            counts[own.column.name] = Counter(dict(zip(forms, periods.tolist(), strict=True)))
+        return counts
+
+    def __call__(self, table: Table, cut: Cut) -> np.ndarray:
         """[period, key], with NaN for what a period has too few rows to show."""
-        fields = {own.column.name: own for own in table.fields}
+        fields = {own.column.name: own for own in (*table.fields, *gap_fields(table.fields, self.gaps))}
         counts = cut.total()
         found = {Key("rows"): np.where(counts > 0, counts, np.nan), Key("empty"): 1.0 * (counts == 0)}
         by_column: dict[str, list[Key]] = {}
@@ -234,7 +253,7 @@ class Summariser:
             if key.column and key.aspect not in ("correlation", "smoothness"):
                 by_column.setdefault(key.column, []).append(key)
         for name, keys in by_column.items():
-            found |= self._of_column(fields[name], cut, keys, reference)
+            found |= self._of_column(fields[name], cut, keys)
         # A load that ran twice may renew the identifiers, but not the time and the values.
         kept = tuple(own for own in table.fields if own.role == "compared" or own.column.name == self.time)
         rows = fingerprints(replace(table, fields=kept)).astype(np.float64)
@@ -248,13 +267,16 @@ class Summariser:
             found |= {key: np.where(in_order, own, np.nan) for key, own in series.items()}
         return np.column_stack([found[key] for key in self.keys])
 
-    def _of_column(self, own: Field, cut: Cut, keys: list[Key], reference: bool) -> dict[Key, np.ndarray]:
+    def _of_column(self, own: Field, cut: Cut, keys: list[Key]) -> dict[Key, np.ndarray]:
         values, part = _values(own, cut), own.parts[0]
         present, ordered = ~np.isnan(values), _Sorted(values, cut)
-        unreadable = np.zeros(len(values)) if part is None or part.unreadable is None else part.unreadable
         mean, sd = ordered.moments()
 
         def summary(key: Key) -> np.ndarray:
+            if key.aspect in WATCHED and (marks := WATCHED[key.aspect].watched):
+                return cut.share(
+                    marks.select(own.column, part or Part(values)), present if marks.needs_value else None
+                )
             match key.aspect:
                 case "share" | "given" if key.level is not None:
                     return cut.share(_values(own, cut, key.level) == 1, present)
@@ -264,12 +286,8 @@ class Summariser:
                     return sd
                 case "least" | "median" | "greatest":
                     return ordered.quantile({"least": 0, "median": 0.5, "greatest": 1}[key.aspect])
-                case "missing":
-                    return cut.share(~present)
-                case "unreadable":
-                    return cut.share(unreadable)
                 case "unseen":
-                    return cut.share(self._unseen(own, cut, reference), present)
+                    return cut.share(self._unseen(own, cut), present)
                 case "stuck":
                     return ordered.commonest_share()
                 case "repeats":
@@ -278,15 +296,15 @@ class Summariser:
             return cut.share(far, present)
 
         found = {key: summary(key) for key in keys if key.aspect not in _OF_CONTENTS}
-        return found | self._of_contents(own, cut, keys, reference)
+        return found | self._of_contents(own, cut, keys)
 
-    def _of_contents(self, own: Field, cut: Cut, keys: list[Key], reference: bool) -> dict[Key, np.ndarray]:
+    def _of_contents(self, own: Field, cut: Cut, keys: list[Key]) -> dict[Key, np.ndarray]:
         name, present, found = own.column.name, ~np.isnan(_values(own, cut)), {}
         if Key("new words", name) in keys:
             usage, words = Usage.of(own), [str(key.level) for key in keys if key.aspect == "word"]
             for word, counts in zip(words, usage.counts(words, cut.period, len(cut.starts)), strict=True):
                 found[Key("word", name, word)] = _ratio(counts, cut.total(present))
-            unseen = usage.unseen(cut.period, None if reference else self.seen[name])
+            unseen = usage.unseen(cut.period, self.seen.get(name, []))
             found[Key("new words", name)] = cut.share(unseen, present)
         if name in self.axes:
             rows, vectors = vectors_of(own, self.embedder, len(self.axes[name].centre))
@@ -295,17 +313,12 @@ class Summariser:
                 found[Key("axis", name, axis)] = some.share(values)
         return found
 
-    def _unseen(self, own: Field, cut: Cut, reference: bool) -> np.ndarray:
-        """A period of the reference is measured against the others, as a new one is against them all."""
+    def _unseen(self, own: Field, cut: Cut) -> np.ndarray:
         if own.parts[0] is None:
             return np.zeros(len(cut.period))
         forms, form = written_forms(own)
-        if reference:
-            meetings = np.unique(form * len(cut.starts) + cut.period)
-            unseen = np.bincount(meetings[meetings >= 0] // len(cut.starts), minlength=len(forms)) == 1
-        else:
-            seen = set(self.seen[own.column.name])
-            unseen = np.array([text not in seen for text in forms], bool)
+        seen = set(self.seen.get(own.column.name, ()))
+        unseen = np.array([text not in seen for text in forms], bool)
         return np.r_[unseen, False][form] & ~np.isnan(own.parts[0].values)
 
 

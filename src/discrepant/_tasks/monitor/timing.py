@@ -1,6 +1,7 @@
 """Reading a table's time column, and cutting its rows into periods."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from ..._notes import Note
 from ..._report.text import listed, quoted
 from ..._sources.frame import Frame
 from ..._sources.names import lookup, unknown_column
-from ..._sources.source import as_frame
+from ..._sources.source import Source, as_frame, places_in_piece
 from ..._table.coding import Coding
 from ..._table.schema import Schema, SchemaColumn
 from ..._table.table import Column
@@ -28,10 +29,13 @@ class Placed(NamedTuple):
     strays: np.ndarray
 
     def cut(self, first: int, last: int, every: Every) -> tuple[np.ndarray, Cut]:
-        """The rows of these periods, and how they divide."""
+        """Return the rows of these periods, and how they divide."""
         rows = np.flatnonzero((first <= self.period) & (self.period <= last))
         starts = every.start(np.arange(first, last + 1))
         return rows, Cut(self.period[rows] - first, self.progress[rows], starts, self.strays[rows])
+
+    def take(self, rows: np.ndarray) -> "Placed":
+        return Placed(self.period[rows], self.progress[rows], self.strays[rows])
 
     def end(self, period: int) -> float:
         """How far into a period its last row lies."""
@@ -53,21 +57,23 @@ class Clock:
     def of(cls, schema: Schema, name: str, every: Every) -> Self:
         return cls(next(source for source in schema.others if source.coding.column.name == name), every)
 
-    def _times(self, frame: Frame, index: int) -> np.ndarray:
+    def _times(self, frame: Frame, name: str) -> np.ndarray:
+        (index,) = places_in_piece(frame, [name])
         # What the user says of this file outranks what the reference showed.
         known = {k: v for k, v in self.source.conventions[0].items() if not getattr(frame.file, k, None)}
         coding = replace(self.source.coding, lenient=True)
         part = replace(self.source, coding=coding, conventions=(known,)).read(frame, index)
         return part.values + self.source.coding.column.origin
 
-    def place(self, frame: Frame, schema: Schema) -> Placed:
+    def place(self, source: Source, schema: Schema) -> Placed:
+        frame = source.head
         index = schema.places(frame).get(self.name)
         if index is None:
             raise InputError(
                 f"{frame.label} lacks the time column {quoted(self.name)}, so its rows belong to no period. "
                 f"It has {listed(frame.names, 20)}."
             )
-        times = self._times(frame, index)
+        times = np.concatenate(list(source.map(partial(self._times, name=frame.names[index]))))
         if not self.every.usable(times).any():
             raise InputError(
                 f"Column {quoted(self.name)} of {frame.label} holds no {self.source.coding.column.kind}s. "
@@ -78,7 +84,7 @@ class Clock:
 
     def period_of(self, moment: Any, name: str) -> int:
         """The period that holds a time which the user gave as the argument `name`."""
-        time = self._times(as_frame({self.name: [str(moment)]}, name), 0)
+        time = self._times(as_frame({self.name: [str(moment)]}, name), self.name)
         if not self.every.usable(time).all():
             kind = "a number" if self.every.unit == "number" else "a date such as 2024-03-01"
             raise InputError(f"{name} must be {kind}, not {moment!r}.")
@@ -86,8 +92,8 @@ class Clock:
 
 
 def read_timed(frame: Frame, settings: Settings) -> tuple[Schema, Clock, list[str], list[Note]]:
-    """A reference's schema and clock, the given columns' names, and notes on the reading."""
-    every = settings.every
+    """Return a reference's schema and clock, the given columns' names, and notes on the reading."""
+    every, (frame,) = settings.every, settings.roles.prepared([frame])
     assert every is not None
     name = _column(settings.time, frame, "to take the time from")
     given = []

@@ -1,13 +1,16 @@
 """A number, date or identifier that fills far too many rows: a stuck feed, or a default filled in."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from .._report.text import count, quoted
-from .._table.show import DAY, show
-from .._table.table import Column
-from .._table.tally import BOTH, Pooled
-from .exact import fewest_rows, upper_tail
-from .findings import Checked, Family, Finding, Marks, TalliedColumn
+from ..._report.text import count, quoted
+from ..._table.show import DAY, show
+from ..._table.table import Column, Role
+from ..._table.tally import BOTH, Pooled
+from ..base import Check, Finding, Marks, Record, TalliedColumn
+from ..exact import fewest_rows, upper_tail
+from .category import has_levels
 
 _ODDS = 4
 _ODDS_OF_TWO = 10  # where there are only two values, a rise in one is ordinary drift
@@ -27,37 +30,45 @@ def sentinels(column: Column) -> np.ndarray:
     return {"number": _FILL_NUMBERS, "date": _FILL_DATES}.get(column.kind, np.empty(0)) - float(column.origin)
 
 
-def check_stuck(subject: TalliedColumn, checked: Checked) -> None:
-    pooled, column = subject.pooled, subject.column
-    places = pooled.repeated
-    if not len(places):
-        return
-    totals = pooled.below[BOTH, places + 1] - pooled.below[BOTH, places]
-    places = places[totals >= fewest_rows(pooled.present)]
-    if subject.thinning is not None:
-        places = places[np.isin(pooled.values[places], subject.thinning.knots)]
-    if not len(places):
-        return
-    customary = (pooled.values[places, None] == sentinels(column)).any(axis=1)
-    families: dict[Family, np.ndarray] = {"sentinel": places[customary], "stuck": places[~customary]}
-    if column.kind == "date" and subject.role != "compared":
-        del families["stuck"]  # The day of an export fills its whole sample.
-    for family, tried in families.items():
+class Stuck(Check):
+    kind = "stuck"
+    needs_repeats = True
+    shown_by = ("stuck",)
+    customary = False  # whether it tries the `sentinels`, or all other values
+
+    def applies(self, column: Column, role: Role) -> bool:
+        # The day of an export fills its whole sample by nature.
+        marks_period = column.kind == "date" and role != "compared" and not self.customary
+        return super().applies(column, role) and not (has_levels(column, role) or marks_period)
+
+    def find(self, tallied: TalliedColumn, record: Record) -> None:
+        pooled, places = tallied.pooled, tallied.pooled.repeated
+        if not len(places):
+            return
+        places = places[pooled.counts_at(places).sum(axis=0) >= fewest_rows(pooled.present)]
+        if tallied.thinning is not None:
+            places = places[np.isin(pooled.values[places], tallied.thinning.knots)]
+        tried = places[
+            (pooled.values[places, None] == sentinels(tallied.column)).any(axis=1) == self.customary
+        ]
         if not len(tried):
-            continue
+            return
         counts = pooled.counts_at(tried)
-        odds = _ODDS if len(pooled.values) > 2 else _ODDS_OF_TWO
-        pvalues = checked.test(family, counts, pooled.present, odds)
+        pvalues = record.test(counts, pooled.present, _ODDS if len(pooled.values) > 2 else _ODDS_OF_TWO)
         for sample in np.flatnonzero(pvalues.min(axis=1) < 1).tolist():
             fired = np.flatnonzero(pvalues[sample] < 1)
-            if subject.role == "compared":
+            if tallied.role == "compared":
                 fired = fired[_is_spike(pooled, tried[fired], sample)]
             else:
-                fired = fired[_outnumbers_all(subject, counts[sample, fired], sample)]
+                fired = fired[_outnumbers_all(tallied, counts[sample, fired], sample)]
             if len(fired):
-                checked.findings.append(
-                    _finding(subject, family, sample, tried[fired], pvalues[sample, fired])
-                )
+                record.findings.append(_finding(tallied, sample, tried[fired], pvalues[sample, fired]))
+
+
+class FillValue(Stuck):
+    """The few customary fill values have their own part of the level, which other values cannot use up."""
+
+    customary = True
 
 
 def _around(pooled: Pooled, places: np.ndarray, times: int) -> tuple[np.ndarray, np.ndarray]:
@@ -85,31 +96,30 @@ def _is_spike(pooled: Pooled, places: np.ndarray, sample: int) -> np.ndarray:
     return spike
 
 
-def _outnumbers_all(subject: TalliedColumn, counts: np.ndarray, sample: int) -> np.ndarray:
+def _outnumbers_all(tallied: TalliedColumn, counts: np.ndarray, sample: int) -> np.ndarray:
     """Identifiers have no neighbours. One is stuck if it is far more common than any in the other sample."""
-    other = subject.profiles[1 - sample].values
-    if subject.thinning is not None:
-        other = other.where(np.isin(other.values, subject.thinning.knots))
-    present = subject.pooled.present
+    other = tallied.profiles[1 - sample].values
+    if tallied.thinning is not None:
+        other = other.where(np.isin(other.values, tallied.thinning.knots))
+    present = tallied.pooled.present
     return counts >= _SPIKE * other.counts.max(initial=1) * max(present[sample] / present[1 - sample], 1)
 
 
-def _finding(
-    subject: TalliedColumn, family: Family, sample: int, places: np.ndarray, pvalues: np.ndarray
-) -> Finding:
-    values, counts = subject.pooled.values[places], subject.pooled.counts_at(places)
+def _finding(tallied: TalliedColumn, sample: int, places: np.ndarray, pvalues: np.ndarray) -> Finding:
+    values, counts = tallied.pooled.values[places], tallied.pooled.counts_at(places)
     commonest = values[np.argsort(-counts[sample], kind="stable")[:_MOST_NAMED]]
-    if subject.column.kind == "text":
-        known = (subject.profiles[sample].written.get(("value", value)) for value in commonest)
+    if tallied.column.kind == "text":
+        known = (tallied.profiles[sample].written.get(("value", value)) for value in commonest)
         names = ", ".join(quoted(text) for text in known if text is not None) or "one value"
     else:
-        names = ", ".join(show(subject.column, value) for value in commonest)
+        names = ", ".join(show(tallied.column, value) for value in commonest)
     what = f"{'stuck' if sample else 'was stuck'} at {names}"
-    if sample == 0 and 2 * counts[0].sum() < subject.pooled.present[0]:
+    if sample == 0 and 2 * counts[0].sum() < tallied.pooled.present[0]:
         what = f"lost {'value' if len(values) == 1 else 'values'} {names}"
     if len(values) > _MOST_NAMED:
         what += f" and {count(len(values) - _MOST_NAMED, 'more value')}, as from rounding or another unit"
     firmest = Marks("value", values[[pvalues.argmin()]])
-    summary = f"{what}: {subject.shares(counts.sum(axis=1))}"
-    rows, marks = int(counts[sample].sum()), Marks("value", values)
-    return Finding("stuck", family, sample, rows, pvalues.min(), summary, marks, (firmest, firmest))
+    finding = tallied.finding(
+        "stuck", sample, counts.sum(axis=1), pvalues.min(), what, Marks("value", values)
+    )
+    return replace(finding, fair=(firmest, firmest))

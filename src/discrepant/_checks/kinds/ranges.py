@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engine.jit import compiled
-from .._table.show import DAY, show
-from .._table.tally import BOTH
-from .exact import fewest_rows
-from .findings import Checked, Finding, Marks, TalliedColumn
+from ..._engine.jit import compiled
+from ..._table.show import DAY, show
+from ..._table.table import Column, Role
+from ..._table.tally import BOTH
+from ..base import Check, Finding, Marks, Record, TalliedColumn
+from ..exact import fewest_rows
+from ..gaps import Gap
 
 _FAR = 0.75  # in reaches. Normal and exponential tails stay below it; a normal shift needs about 4 sd.
 _LEAST_LOG = math.log(2)  # On a log scale, far values are also at most half the cut.
@@ -38,7 +40,7 @@ def _position(value: float, step: int, log: bool) -> float:
 
 @compiled
 def _place(below: np.ndarray, first: int, step: int, rank: int) -> int:
-    """Of the value with this rank, counted from the usual end."""
+    """Return the place of the value with this rank, counted from the end that the tail is not at."""
     row = below[first] + rank if step > 0 else below[-1] - 1 - rank
     return np.searchsorted(below, row, side="right") - 1
 
@@ -94,27 +96,40 @@ class _Tail(NamedTuple):
     pvalue: float
 
 
-def check_range(subject: TalliedColumn, checked: Checked) -> None:
-    """Try the upper tail and the lower, and for positive values the lower one on a log scale."""
-    pooled, column = subject.pooled, subject.column
-    positive = int(pooled.values.searchsorted(0, "right"))
-    negatives = pooled.below[BOTH, pooled.values.searchsorted(0)]
-    tails = [_tails(subject, checked, 0, 1, False), _tails(subject, checked, 0, -1, False)]
-    if column.kind == "number" and not column.origin and negatives <= _STRAYS * pooled.below[BOTH, -1]:
-        small = _tails(subject, checked, positive, -1, True)
-        tails.append([tail for tail in small if all(tail.sample != low.sample for low in tails[1])])
-    for found in tails:
-        for sample in {tail.sample for tail in found}:
-            # A clean gap shows exactly which rows are wrong. Without one, take the firmest evidence.
-            own = [tail for tail in found if tail.sample == sample]
-            clean = [tail for tail in own if tail.gap >= 1]
-            best = min(clean or own, key=lambda tail: (tail.pvalue, tail.start - tail.stop))
-            checked.findings.append(_finding(subject, best))
+class Range(Check):
+    kind = "range"
+    shown_by = "least", "greatest", "misdated"
+
+    def applies(self, column: Column, role: Role) -> bool:
+        # Dates that only mark the period can still be absurd. Identifiers cannot.
+        return column.kind == "date" or (column.kind == "number" and role == "compared")
+
+    def is_hidden_from_ranks(self, share: float) -> bool:
+        return share < 0.5
+
+    def find(self, tallied: TalliedColumn, record: Record) -> None:
+        """Try the upper tail and the lower, and for positive values the lower one on a log scale."""
+        pooled, column = tallied.pooled, tallied.column
+        positive = int(pooled.values.searchsorted(0, "right"))
+        negatives = pooled.below[BOTH, pooled.values.searchsorted(0)]
+        tails = [_tails(tallied, record, 0, 1, False), _tails(tallied, record, 0, -1, False)]
+        if column.kind == "number" and not column.origin and negatives <= _STRAYS * pooled.below[BOTH, -1]:
+            small = _tails(tallied, record, positive, -1, True)
+            tails.append([tail for tail in small if all(tail.sample != low.sample for low in tails[1])])
+        for found in tails:
+            for sample in {tail.sample for tail in found}:
+                # A clean gap shows exactly which rows are wrong. Without one, take the firmest evidence.
+                own = [tail for tail in found if tail.sample == sample]
+                clean = [tail for tail in own if tail.gap >= 1]
+                best = min(clean or own, key=lambda tail: (tail.pvalue, tail.start - tail.stop))
+                record.findings.append(_finding(tallied, best))
+        if not isinstance(column, Gap):
+            _note_strays(tallied, record)
 
 
-def note_strays(subject: TalliedColumn, checked: Checked) -> None:
-    """Absurd values in y. A few rows could all fall in one sample by chance, but deserve a look."""
-    pooled, own = subject.pooled, subject.profiles[0].values.values
+def _note_strays(tallied: TalliedColumn, record: Record) -> None:
+    """Note absurd values in y. A few rows could all fall in one sample by chance, but deserve a look."""
+    pooled, own = tallied.pooled, tallied.profiles[0].values.values
     low, high = float(own[0]), float(own[-1])
     if pooled.present[0] < _FEWEST_USUAL or not 0 < high - low < math.inf:
         return
@@ -125,12 +140,12 @@ def note_strays(subject: TalliedColumn, checked: Checked) -> None:
     )
     for start, stop, step in ((int(above), size, 1), (0, int(below), -1)):
         tail = _Tail(1, start, stop, step, _ABSURD, 1.0)
-        if start < stop and (subject.column.kind != "date" or _is_wrong_date(subject, tail)):
-            checked.strays.append(_finding(subject, tail))
+        if start < stop and (tallied.column.kind != "date" or _is_wrong_date(tallied, tail)):
+            record.strays.append(_finding(tallied, tail))
 
 
-def _tails(subject: TalliedColumn, checked: Checked, first: int, step: int, log: bool) -> list[_Tail]:
-    pooled = subject.pooled
+def _tails(tallied: TalliedColumn, record: Record, first: int, step: int, log: bool) -> list[_Tail]:
+    pooled = tallied.pooled
     sizes = pooled.present - pooled.below[:BOTH, first]
     if not sizes.all():
         return []
@@ -140,37 +155,37 @@ def _tails(subject: TalliedColumn, checked: Checked, first: int, step: int, log:
         return []
     spans = np.array([(place + 1, len(pooled.values)) if step > 0 else (first, place) for place, *_ in cuts])
     counts = pooled.below[:BOTH, spans[:, 1]] - pooled.below[:BOTH, spans[:, 0]]
-    pvalues = checked.test("range", counts, sizes, _ODDS)
+    pvalues = record.test(counts, sizes, _ODDS)
     tails = [
         _Tail(int(sample), spans[c, 0], spans[c, 1], step, cuts[c][1], pvalues[sample, c])
         for sample, c in zip(*np.nonzero(pvalues < 1), strict=True)
         if counts[1 - sample, c] <= _STRAYS * sizes[1 - sample] and (sample == 1 or cuts[c][2] >= _LOST)
     ]
-    return [tail for tail in tails if subject.column.kind != "date" or _is_wrong_date(subject, tail)]
+    return [tail for tail in tails if tallied.column.kind != "date" or _is_wrong_date(tallied, tail)]
 
 
-def _typical(subject: TalliedColumn, tail: _Tail) -> float:
-    below = subject.pooled.below[tail.sample]
-    return float(subject.pooled.ranked(tail.sample, (below[tail.start] + below[tail.stop] - 1) // 2))
+def _typical(tallied: TalliedColumn, tail: _Tail) -> float:
+    below = tallied.pooled.below[tail.sample]
+    return float(tallied.pooled.ranked(tail.sample, (below[tail.start] + below[tail.stop] - 1) // 2))
 
 
-def _is_wrong_date(subject: TalliedColumn, tail: _Tail) -> bool:
-    """As opposed to a date from a later or a longer period."""
-    typical = subject.column.origin + _typical(subject, tail)
+def _is_wrong_date(tallied: TalliedColumn, tail: _Tail) -> bool:
+    """Say whether a tail holds wrong dates, and not just those of a later or a longer period."""
+    typical = tallied.column.origin + _typical(tallied, tail)
     if any(low <= typical <= high for low, high in _NO_DATES):
         return True
-    if subject.role == "compared":
+    if tallied.role == "compared":
         return tail.gap >= 1
-    pooled, edge = subject.pooled, tail.start if tail.step > 0 else tail.stop
+    pooled, edge = tallied.pooled, tail.start if tail.step > 0 else tail.stop
     rows = pooled.below[tail.sample, tail.stop] - pooled.below[tail.sample, tail.start]
     gap = pooled.values[edge] - pooled.values[edge - 1]
     return bool(tail.gap >= 1 and gap >= _PERIOD_GAP and 2 * rows < pooled.present[tail.sample])
 
 
-def _finding(subject: TalliedColumn, tail: _Tail) -> Finding:
-    pooled, column = subject.pooled, subject.column
+def _finding(tallied: TalliedColumn, tail: _Tail) -> Finding:
+    pooled, column = tallied.pooled, tallied.column
     counts = pooled.below[:BOTH, tail.stop] - pooled.below[:BOTH, tail.start]
-    typical = _typical(subject, tail)
+    typical = _typical(tallied, tail)
     alike = pooled.counts_at(pooled.values.searchsorted([typical]))[tail.sample, 0]
     other = pooled.below[1 - tail.sample]
     # The other sample's values without the few that lie beyond the cut.
@@ -189,5 +204,5 @@ def _finding(subject: TalliedColumn, tail: _Tail) -> Finding:
     low = np.nextafter(pooled.values[tail.start - 1], np.inf) if tail.start else -np.inf
     marks = Marks("value", low=low, high=pooled.values[tail.stop - 1])
     rest = "usual" if tail.sample else "remaining"
-    summary = f"{'' if tail.sample else 'lost '}{what}, {side} the {rest} {span}: {subject.shares(counts)}"
-    return Finding("range", "range", tail.sample, int(counts[tail.sample]), tail.pvalue, summary, marks)
+    what = f"{'' if tail.sample else 'lost '}{what}, {side} the {rest} {span}"
+    return tallied.finding("range", tail.sample, counts, tail.pvalue, what, marks)

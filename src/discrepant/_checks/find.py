@@ -1,0 +1,187 @@
+"""From every column's findings to the breaks: the shared level, the tests that the design adds, the rows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from .._engine.hardware import Hardware
+from .._inference.clusters import Clusters
+from .._notes import Note
+from .._report.text import count, first_rows, listed, quoted
+from .._table.dataset import Dataset
+from .._table.table import Field
+from .base import Check, Finding, is_saved_index
+from .column import check_table, without_echoes
+from .gaps import Gap, gap_fields, tied_dates
+from .level import thresholds
+from .locate import Located, Suspect, locate
+from .results import Break
+from .retests import among_like_rows, cluster_pvalue
+from .tallies import Tallies
+
+_MOST_NOTES = 5  # of each sort
+# Checking a sample against the others takes time for each distinct value. Beyond this many rows times samples
+# the tallies are thinned, as they are for streamed files.
+_MOST_EXACT = 2**20
+_ALL_STUCK = 0.95  # No new mix puts so nearly all the rows on one value of a covariate.
+
+
+class Mix(NamedTuple):
+    """The covariates whose mix may change. Their strata are worked out only if a finding needs them."""
+
+    names: Collection[str]
+    strata: Callable[[], Clusters]
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What to check for breaks, and what is known of the rows.
+
+    Attributes:
+        checked: The samples to check, each as y against all the others as x. If it is the second alone, the
+            first is its reference, and what only that one has is a break too.
+        clusters: The sets of rows that are independent of each other, if single rows are not.
+        tallies: Those of a streamed dataset, if an earlier pass has counted them.
+        reference: For a monitor, coarse profiles of all the rows that the first sample was drawn from.
+    """
+
+    checked: Sequence[int] = (1,)
+    clusters: Clusters | None = None
+    mix: Mix | None = None
+    tallies: Tallies | None = None
+    reference: Tallies | None = None
+
+
+class Breaks(NamedTuple):
+    by_sample: dict[int, tuple[Break, ...]]  # y's before x's, and the largest first
+    tested: frozenset[tuple[int, str]]  # the samples and columns whose break shows that the samples differ
+    chance: float  # a bound on the chance of such a break if they do not
+    notes: tuple[Note, ...] = ()
+
+
+def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine: Hardware) -> Breaks:
+    """Count every row of every column that is not ignored, and return what is broken."""
+    table, checked, tallies = dataset.at_hand()[0], inspection.checked, inspection.tallies
+    workers = machine.workers if dataset.partitions else machine.threads
+    too_many = len(checked) > 2 and len(checked) * sum(dataset.sizes) > _MOST_EXACT
+    if tallies is None and (dataset.partitions or too_many):
+        plan = Tallies.planned(dataset.subsample, sum(dataset.sizes)).refining(inspection.reference)
+        tallies = plan.count(dataset.pieces(), workers)
+    gaps = tied_dates(table.fields) if tallies is None else tallies.gaps
+    table = replace(table, fields=table.fields + gap_fields(table.fields, gaps))
+    by_column = check_table(table, tallies, checked, inspection.reference, machine.threads)
+    records = [
+        (field.column, y, record)
+        for field in table.fields
+        for y, some in zip(checked, by_column.get(field.column.name, ()), strict=False)
+        for record in some
+    ]
+
+    clusters, mix = inspection.clusters, inspection.mix
+    plain, retested = (thresholds((r for *_, r in records), alpha, again) for again in (False, True))
+    limits = retested if clusters or mix else plain
+    suspects = {
+        Suspect(column, y, finding): record.check
+        for column, y, record in records
+        for finding in record.findings
+        if finding.sample == 1 or len(checked) == 1
+        if finding.fact or clusters or finding.pvalue <= plain.by_check[record.check]
+    }
+    divisions = [*([clusters] if clusters else []), *([mix.strata()] if mix and suspects else [])]
+    outcome = _Outcome(dataset, inspection, limits.by_check)
+    located = locate(list(suspects), dataset.pieces(), gaps, divisions, workers)
+    for (suspect, check), place in zip(suspects.items(), located, strict=True):
+        outcome.decide(suspect, check, place)
+
+    strays = [Suspect(column, y, finding) for column, y, record in records for finding in record.strays]
+    strays = [stray for stray in strays if not outcome.mentions(stray)][:_MOST_NOTES]
+    notes = outcome.notes()
+    for stray, place in zip(strays, locate(strays, dataset.pieces(), gaps, (), workers), strict=True):
+        notes.append(_stray_note(dataset, stray, place.rows))
+    by_sample = {y: outcome.breaks(y, table.fields) for y in checked}
+    return Breaks(by_sample, frozenset(outcome.tested), limits.chance, tuple(notes))
+
+
+class _Outcome:
+    """Sorts findings into breaks, those in too few clusters, and those that the mix accounts for."""
+
+    def __init__(self, dataset: Dataset, inspection: Inspection, limits: Mapping[Check, float]) -> None:
+        self.dataset, self.inspection, self.limits = dataset, inspection, limits
+        self.rows: dict[tuple[int, str], dict[Finding, list[int]]] = defaultdict(dict)
+        self.tested: set[tuple[int, str]] = set()
+        self.confined: dict[tuple[int, str], str] = {}
+        self.of_mix: dict[tuple[int, str], str] = {}
+
+    def decide(self, suspect: Suspect, check: Check, located: Located) -> None:
+        clusters, mix = self.inspection.clusters, self.inspection.mix
+        finding, key, limit = suspect.finding, (suspect.y, suspect.column.name), self.limits[check]
+        pvalue = finding.pvalue
+        if clusters:
+            pvalue = cluster_pvalue(finding, located.counts[0], clusters.paired)
+            if pvalue > limit and not finding.fact:
+                if finding.sample == 1:
+                    self.confined[key] = finding.summary
+                return
+        if mix and suspect.column.name in mix.names:
+            # A covariate may change, so its break says nothing of the verdict. More of a known value is none.
+            if finding.kind == "stuck" and finding.counts.all() and finding.share < _ALL_STUCK:
+                return
+            pvalue = 1.0
+        elif mix:
+            n_y = self.dataset.sizes[suspect.y]
+            n_other = sum(self.dataset.sizes) - n_y if finding.sample else n_y
+            alike = among_like_rows(finding, located.counts[-1], n_other)
+            if not (alike.beyond_mix or finding.fact):
+                self.of_mix[key] = finding.summary
+                return
+            pvalue = max(pvalue, alike.pvalue)
+        if pvalue <= limit and check.moves_verdict:
+            self.tested.add(key)
+        self.rows[key][finding] = located.rows
+
+    def mentions(self, suspect: Suspect) -> bool:
+        key = suspect.y, suspect.column.name
+        return key in self.rows or key in self.confined or key in self.of_mix
+
+    def breaks(self, y: int, fields: Sequence[Field]) -> tuple[Break, ...]:
+        breaks = []
+        for column, role, parts in ((field.column, field.role, field.parts) for field in fields):
+            if not all(parts) and not is_saved_index(column, role):
+                kind = "gone" if parts[y] is None else "new"
+                breaks.append(
+                    Break(kind, column.name, 1.0, f"the column is {kind}", "y", self.dataset.sizes[y], ())
+                )
+            # A break in either date says more than the one in their gap.
+            if isinstance(column, Gap) and ((y, column.start) in self.rows or (y, column.end) in self.rows):
+                continue
+            rows = self.rows.get((y, column.name), {})
+            for found in without_echoes(list(rows)):
+                numbers = tuple(self.dataset.numbers(y if found.sample else 0, rows[found]))
+                side = "xy"[found.sample]
+                breaks.append(
+                    Break(found.kind, column.name, found.share, found.summary, side, found.n_rows, numbers)
+                )
+        return tuple(sorted(breaks, key=lambda found: (found.sample == "x", -found.share)))
+
+    def notes(self) -> list[Note]:
+        notes = []
+        if confined := {key[1]: summary for key, summary in self.confined.items() if key not in self.rows}:
+            names = list(confined)
+            notes.append(
+                f"Some rows of {listed(names)} look broken, but lie in too few groups, pairs or blocks to "
+                f"rule out chance. In {quoted(names[0])}: {confined[names[0]]}."
+            )
+        for (_, name), summary in list(self.of_mix.items())[:_MOST_NOTES]:
+            notes.append(f"The mix accounts for this in {quoted(name)}, so it is no break: {summary}.")
+        return list(map(Note, notes))
+
+
+def _stray_note(dataset: Dataset, stray: Suspect, rows: list[int]) -> Note:
+    finding = stray.finding
+    some = first_rows(dataset.numbers(stray.y, rows), finding.n_rows)
+    return Note(
+        f"Look at {quoted(stray.column.name)} in {count(finding.n_rows, 'row')} of {dataset.place(stray.y)} "
+        f"({some}, from 0): {finding.summary}. So few rows could be chance, so they are no break and "
+        "fail no gate."
+    )

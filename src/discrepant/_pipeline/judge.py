@@ -1,0 +1,75 @@
+"""The one way from a dataset to a verdict, which every task takes."""
+
+from typing import Generic, NamedTuple
+
+from .._checks.find import Breaks, Inspection, find_breaks
+from .._checks.level import charged
+from .._inference.clusters import Clusters
+from .._inference.designs.base import Design
+from .._notes import Note
+from .._table.dataset import Dataset
+from .._views.evidence import require_room
+from . import cautions
+from .contrast import Contrast, V
+from .given.covariates import Covariates
+from .run import Run
+from .sums import Sums, take_sums
+
+
+class Tested(NamedTuple, Generic[V]):
+    """The permutation test, before any break is counted."""
+
+    dataset: Dataset
+    design: Design
+    clusters: Clusters | None
+    covariates: Covariates | None
+    sums: Sums
+    verdict: V
+
+
+class Judgement(NamedTuple, Generic[V]):
+    """The test and the breaks, with the one p-value that speaks for both."""
+
+    tested: Tested[V]
+    breaks: Breaks
+    pvalue: float
+    notes: list[Note]
+
+
+def run_test(dataset: Dataset, contrast: Contrast[V], run: Run) -> Tested[V]:
+    """Choose the units, sum the rows' features by unit, and weigh the sums under every permutation."""
+    require_room(len(dataset.columns), run.resampling.n_resamples)
+    # Only feature maps can be adjusted for covariates.
+    linear = bool(dataset.roles.given) or sum(dataset.sizes) > contrast.linear_above
+    if not linear:
+        dataset = dataset.held()
+    design = contrast.design(dataset, run)
+    clusters, covariates = Clusters.of(design, dataset.sizes, dataset.groups), None
+    if dataset.roles.given:
+        covariates = Covariates(dataset, run.machine.workers, run.adjusting, independent=clusters is None)
+        design = covariates.design(design, run.resampling.n_resamples, run.permuting)
+    contrast.require_enough(design, covariates, run)
+    sums = take_sums(dataset, design.units, linear, run)
+    if covariates:
+        sums = covariates.adjusted(sums, design)
+    return Tested(dataset, design, clusters, covariates, sums, contrast.weigh(sums, design.units, run))
+
+
+def judge(dataset: Dataset, contrast: Contrast[V], run: Run) -> Judgement[V]:
+    """Test the samples and check them for breaks. A break counts as more extreme than any statistic."""
+    tested = run_test(dataset, contrast, run)
+    dataset, design, clusters, covariates, sums, verdict = tested
+    inspection = Inspection(
+        contrast.checked(dataset), clusters, covariates.mix() if covariates else None, sums.tallies
+    )
+    breaks = find_breaks(dataset, inspection, run.resampling.alpha, run.machine)
+    pvalue = charged(verdict.pvalue, breaks.chance, bool(breaks.tested), run.resampling, run.rounding)
+
+    notes = [*dataset.subsample.notes, *design.notes, *(covariates.notes(design) if covariates else ())]
+    notes += [*cautions.wild_vectors(dataset), *breaks.notes]
+    if dataset.whole is None and dataset.is_thinned:
+        figures = f"The figures that describe columns come from {len(dataset.rows):,}."
+        notes.append(Note(f"The test used every row, as did the search for breaks. {figures}"))
+    if clusters is None:
+        notes += cautions.autocorrelation(dataset, sums.encoding, covariates.names if covariates else ())
+    return Judgement(tested, breaks, pvalue, notes)

@@ -1,0 +1,95 @@
+"""What the user says about the columns and the rows, checked once for every task."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from .._engine.workers import Threads
+from .._errors import InputError
+from .._sources.frame import IMAGE, Frame
+from .._sources.names import names_of
+from .items.embedder import Embedder
+from .items.vectors import gathered, vector_names, written_vector_names
+
+
+def is_column_name(value: Any) -> bool:
+    return isinstance(value, str | Integral) and not isinstance(value, bool)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Names are as the user wrote them, so an entry may be "a,b" or differ from its column in case.
+
+    Attributes:
+        ignore: Columns that are never read.
+        include: Columns that are used although they look like identifiers.
+        given: Covariates to adjust for. They are included too.
+        text: Columns that are free text, whatever they look like.
+        groups: The column that names each row's cluster, or arrays of such labels.
+        paired: The same clusters, or rows, are in both samples.
+        ordered: The rows are a time series.
+        items: Whether the task can compare texts, vectors and images. If not, free text is left out, and a
+            list is one column for each of its places.
+        embedder: What turns texts or images into vectors.
+    """
+
+    ignore: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    given: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    groups: Any = None
+    paired: bool = False
+    ordered: bool = False
+    items: bool = False
+    embedder: Embedder | None = None
+
+    @classmethod
+    def checked(
+        cls,
+        *,
+        ignore: Any = (),
+        include: Any = (),
+        given: Any = (),
+        text: Any = (),
+        groups: Any = None,
+        paired: Any = False,
+        ordered: Any = False,
+        items: bool = False,
+        embed: Any = None,
+        n_jobs: int | None = None,
+    ) -> Self:
+        """Take the arguments of a public function, in any form that it accepts."""
+        for name, flag in (("paired", paired), ("ordered", ordered)):
+            if not isinstance(flag, bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {flag!r}.")
+        values = np.asarray(given)
+        if values.size and (values.ndim > 1 or values.dtype.kind in "fb"):
+            raise InputError("given takes the names of columns, not their values. Add them as columns.")
+        ignore, include, given, text = (tuple(names_of(names)) for names in (ignore, include, given, text))
+        embedder = None if embed is None else Embedder.of(embed, Threads(n_jobs).count)
+        return cls(ignore, include, given, text, groups, bool(paired), bool(ordered), items, embedder)
+
+    @property
+    def grouping(self) -> list[str]:
+        """The name of the column that holds the groups, in a list that is empty if there is none."""
+        return [str(self.groups)] if is_column_name(self.groups) else []
+
+    def prepared(self, frames: Sequence[Frame]) -> list[Frame]:
+        """Gather each long list into one column of vectors, unless the user has named a part of it."""
+        if not self.items:
+            return list(frames)
+        named = " ".join([*self.ignore, *self.include, *self.given, *self.grouping])
+        vectors = vector_names(frames) | written_vector_names(frames)
+        vectors = {name for name in vectors if f"{name}[" not in named and name not in self.grouping}
+        return [self.with_vectors(frame, vectors) for frame in frames]
+
+    def with_vectors(self, frame: Frame, vectors: Iterable[str]) -> Frame:
+        """Gather each of these lists into one column, and embed any images that have just been read."""
+        fresh_images = frame.origin == "images" and IMAGE in frame.lists
+        frame = gathered(frame, sorted(vectors))
+        if fresh_images and self.embedder and IMAGE in frame.names:
+            return self.embedder.with_images(frame)
+        return frame
