@@ -373,3 +373,14 @@ def test_real_weather_rarely_alarms(data):
     steps = dt.Monitor(years[0], time="dteday", every="day", false_alarm_every=20).run(years[1])
     assert len(steps) == 366 and np.mean([step.alarm for step in steps]) <= 0.08
     assert ("rows", "") in found(next(step for step in steps if step.when == "2012-10-29"))  # a hurricane
+
+
+def test_the_first_blanks_are_a_break_though_other_days_stand_out_more(rng):
+    reference = orders(rng, 60, rows=24)
+    # A wild day each fortnight sets a high bar for every summary.
+    wild = pl.when(pl.col("placed").dt.day() % 14 == 0).then(4).otherwise(1)
+    monitor = dt.Monitor(
+        reference.with_columns(pl.col("amount") * wild), time="placed", every="day", false_alarm_every=60
+    )
+    batch = orders(rng, 1, 60, rows=24).with_columns(pl.when(pl.int_range(pl.len()) >= 4).then("items"))
+    assert [(found.kind, found.column) for found in monitor.update(batch).breaks] == [("missing", "items")]

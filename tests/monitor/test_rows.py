@@ -125,3 +125,13 @@ def test_given_lets_the_mix_change_and_nothing_else(rng):
     assert {(found.kind, found.column) for found in breaks} == {("category", "region"), ("range", "spend")}
     elsewhere = monitor.update(customers(rng, 80, 0) | {"region": ["west"] * 80})
     assert elsewhere.alarm and elsewhere.pvalue is None and "counterpart" in elsewhere.notes[0]
+
+
+@pytest.mark.parametrize("given", [(), "side"])
+def test_a_few_sentinels_show_against_more_rows_than_are_kept(rng, given):
+    x, y = ({"v": rng.standard_t(2, 30_000), "side": rng.choice(["left", "right"], 30_000)} for _ in "xy")
+    monitor = dt.Monitor(x, given=given, false_alarm_every=20, rng=0)
+    assert not monitor.update(y).breaks
+    y["v"][:22] = -99_999
+    step = monitor.update(y)
+    assert ([(b.kind, b.n_rows) for b in step.breaks], step.pvalue) == ([("range", 22)], 1 / 200)

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import discrepant as dt
 from discrepant._cli import app
 
-FROZEN = Path(__file__).parent / "format1"
+FROZEN = Path(__file__).parent
 OPTIONS = {
     "rows": {"ignore": "amount", "false_alarm_every": 20, "rng": 0},
     "periods": {"time": "placed", "every": "day", "false_alarm_every": 20, "rng": 0},
@@ -60,13 +60,24 @@ def test_a_reloaded_monitor_gives_the_same_steps_as_one_that_never_stopped(rng, 
 
 
 @pytest.mark.parametrize("baseline", OPTIONS)
-def test_format_1_opens_and_goes_on(baseline):
-    monitor = dt.load(FROZEN / f"{baseline}.monitor")
+@pytest.mark.parametrize("folder", ["format1", "format2"])
+def test_every_format_opens_and_goes_on(folder, baseline):
+    monitor = dt.load(FROZEN / folder / f"{baseline}.monitor")
     assert monitor.baseline == baseline and [step.alarm for step in monitor.history] == [False, True]
     assert monitor.history[1].columns[0].name == "items"
-    step = monitor.update(FROZEN / "next.csv")
+    step = monitor.update(FROZEN / folder / "next.csv")
     assert step.since == monitor.history[1].when and step.columns[0].name == "items"
     monitor.accept()
+
+
+def test_format_2_keeps_the_gaps_and_the_counts_of_the_whole_reference():
+    periods, rows = (dt.load(FROZEN / "format2" / f"{name}.monitor") for name in ("periods", "rows"))
+    batch = pl.read_csv(FROZEN / "format2" / "next.csv", try_parse_dates=True)
+    early = batch.with_columns(pl.col("shipped") - pl.duration(hours=5))
+    assert "minutes from placed to shipped" in {found.column for found in periods.update(early).breaks}
+    # Four blanks are a break beside the whole reference, but not beside the 160 rows that were kept of it.
+    blanks = batch.with_columns(pl.when(pl.int_range(pl.len()) >= 4).then("amount"))
+    assert ("missing", "amount") in {(found.kind, found.column) for found in rows.update(blanks).breaks}
 
 
 def test_the_state_is_bounded_and_holds_nothing_of_ignored_columns(rng, path):

@@ -253,3 +253,20 @@ def test_the_command_and_the_assertion(cli, tmp_path):
     done = cli(*words, "--given", "stage", "--json")
     assert (done.exit_code, json.loads(done.stdout)["adjustment"]["given"]) == (0, ["stage"])
     dt.testing.assert_same_distribution(x, y, given="stage")
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_blanks_that_follow_the_covariate_never_move_the_verdict(numeric):
+    """The covariate shifts, and where it is high a column is mostly blank in both samples."""
+    rng, pvalues = np.random.default_rng(0), []
+
+    def sample(shift):
+        age = rng.normal(shift, size=400)
+        income = np.where((age > 1) & (rng.random(400) < 0.8), np.nan, rng.normal(size=400))
+        return {"age": age if numeric else age > 1, "income": income}
+
+    for seed in range(15):
+        result = dt.compare(sample(0), sample(1.2), given="age", rng=seed, **QUICK)
+        assert not result.breaks and any("The mix accounts" in note for note in result.notes)
+        pvalues.append(result.pvalue)
+    assert_uniform(pvalues, at_most=True)

@@ -137,3 +137,27 @@ def test_the_command_takes_all_values_of_by(cli, tmp_path):
 
 def test_a_sum_of_shares_just_past_one_is_all():
     assert [percent(share) for share in (1 + 2e-16, 1 - 1e-16, -1e-17)] == ["100%", "100%", "0%"]
+
+
+def test_a_group_that_stands_apart_gets_its_pairs_and_its_segments():
+    frame = sites(0, [400] * 4).sample(frac=1, random_state=0).reset_index(drop=True)
+    linked, lump = frame.site == "s1", (frame.site == "s3") & (frame.index % 7 == 0)
+    frame.loc[linked, "v1"] = (frame.v0 + frame.v1)[linked] / np.sqrt(2)
+    frame.loc[lump, ["v0", "v2"]] = frame.loc[lump, ["v0", "v2"]] / 10 + [2.5, -2.5]
+    result = dt.compare_groups(frame, "site", **OPTIONS)
+    assert ("s1", ("v0", "v1")) in [(pair.group, pair.names) for pair in result.pairs]
+    segment = next(segment for segment in result.segments if segment.group == "s3")
+    assert (frame.site[list(segment.rows_y)] == "s3").all() and lump[list(segment.rows_y)].mean() > 0.8
+    assert "v0 and v1" in str(result) and json.dumps(result.to_dict()["segments"])
+
+
+def test_many_large_groups_are_checked_on_thinned_tallies_with_the_same_breaks(monkeypatch):
+    frame = sites(0, [500] * 5)
+    frame.loc[1000:1019, "v1"], frame.loc[2000:2029, "v2"] = -999, np.nan
+    exact = dt.compare_groups(frame, "site", **OPTIONS).breaks
+    monkeypatch.setattr("discrepant._checks.find._MOST_EXACT", 0)
+    thinned = dt.compare_groups(frame, "site", **OPTIONS).breaks
+    expected = [("s4", "missing", tuple(range(2000, 2030))), ("s2", "range", tuple(range(1000, 1020)))]
+    assert (
+        [(b.group, b.kind, b.rows) for b in exact] == [(b.group, b.kind, b.rows) for b in thinned] == expected
+    )

@@ -52,7 +52,9 @@ def assert_agree(a, b):
     assert a.effect.auc == pytest.approx(b.effect.auc, abs=1e-3)
 
 
-@pytest.mark.parametrize("options", [{}, {"ordered": True}, {"method": "quadratic"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"ordered": True}, {"method": "quadratic"}, {"given": "c"}, {"given": "a"}]
+)
 def test_streaming_agrees_with_memory(files, streaming, options):
     held = dt.compare(*files, **OPTIONS | options)
     streaming()
@@ -112,3 +114,56 @@ def test_a_client_must_be_one():
     pytest.importorskip("distributed")
     with pytest.raises(dt.InputError, match="Dask Client"):
         dt.mmd_test([1, 2, 3], [4, 5, 6], client=8786)
+
+
+@pytest.fixture(scope="module")
+def visits(tmp_path_factory):
+    """A folder of 25 days at three sites, of which one has larger doses. The last day has blanks."""
+    rng, path, n = np.random.default_rng(0), tmp_path_factory.mktemp("visits"), 5000
+    subject, day = rng.integers(300, size=n), np.arange(n) // 200
+    dose = np.where((day == 24) & (np.arange(n) % 4 == 0), np.nan, rng.normal(0.5 * (subject % 3 == 2)))
+    columns = {"day": day, "subject": subject, "site": subject % 3, "dose": dose, "age": rng.normal(size=n)}
+    for part, rows in enumerate(pl.DataFrame(columns).iter_slices(900)):
+        rows.write_parquet(path / f"{part}.parquet")
+    return path
+
+
+@pytest.mark.parametrize("options", [{"ignore": "subject", "given": "age"}, {"groups": "subject"}])
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
+def test_groups_agree_in_memory_and_on_a_cluster(visits, streaming, client, options):
+    held = dt.compare_groups(visits, "site", n_resamples=99, rng=1, **options)
+    streaming()
+    streamed = dt.compare_groups(visits, "site", n_resamples=99, rng=1, client=client, **options)
+    np.testing.assert_allclose(streamed.null_distribution, held.null_distribution, rtol=1e-3, atol=1e-3)
+    assert [g.name for g in streamed.groups if g.reject] == [g.name for g in held.groups if g.reject] == ["2"]
+
+
+@pytest.mark.parametrize("options", [{"time": "day", "every": 1}, {"ignore": "day"}])
+def test_a_monitor_agrees_in_memory_and_on_a_cluster(visits, tmp_path, streaming, client, options):
+    table, early, late = pl.read_parquet(visits), tmp_path / "early.parquet", tmp_path / "late.parquet"
+    table.filter(pl.col("day") < 20).write_parquet(early)
+    table.filter(pl.col("day") >= 20).write_parquet(late)
+    held = dt.Monitor(early, false_alarm_every=20, rng=1, **options).run(late)
+    streaming()
+    assert dt.Monitor(early, false_alarm_every=20, rng=1, client=client, **options).run(late) == held
+    assert [(found.kind, found.n_rows) for found in held[-1].breaks] == [("missing", 50)]
+
+
+def test_an_audit_agrees_in_memory_and_on_a_cluster(tmp_path, streaming, client):
+    tables = np.random.default_rng(0).normal(size=(3, 300, 3))
+    for name, rows in zip(
+        ("train", "holdout", "shifted"), tables + np.array([0, 0, 1])[:, None, None], strict=True
+    ):
+        np.save(tmp_path / f"{name}.npy", rows)
+
+    def audit(**options):
+        paths = tmp_path / "train.npy", tmp_path / "shifted.npy"
+        return dt.audit(
+            *paths, holdout=tmp_path / "holdout.npy", n_resamples=99, rng=1, **options
+        ).generators[0]
+
+    held = audit()
+    streaming()
+    streamed = audit(client=client)
+    assert_agree(streamed.comparison, held.comparison)
+    assert (streamed.leaks, streamed.pvalue, streamed.comparison.reject) == (False, held.pvalue, True)

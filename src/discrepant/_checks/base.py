@@ -147,9 +147,10 @@ class Check(ABC):
         needs_values: Whether it skips a column in which one sample has no value at all.
         needs_repeats: Whether it must know how often any value repeats. A monitor keeps only coarse counts
             of its whole reference, so such a check gets the monitor's sample of rows.
-        shown_by: The summaries of a period that bear it out. In a monitor of periods a check on rows fires
-            on ordinary days too, so its break counts only where one of these stands out.
-        watched: Rows whose share a monitor of periods follows, as the first of those summaries.
+        watched: The rows that it is about, if a fixed rule picks them. A monitor of periods follows their
+            share in each period, as a summary that is named after the kind unless `shown_by` names it.
+        shown_by: The summaries of a period that can bear it out. Real days differ enough for checks to
+            fire, so in a monitor of periods a break counts only where one of its summaries stands out.
     """
 
     kind: ClassVar[str]
@@ -159,6 +160,11 @@ class Check(ABC):
     needs_repeats: ClassVar[bool] = False
     shown_by: ClassVar[tuple[str, ...]] = ()
     watched: ClassVar[Marks | None] = None
+
+    @property
+    def summaries(self) -> tuple[str, ...]:
+        """The names of all the summaries of a period that can bear it out."""
+        return self.shown_by or ((self.kind,) if self.watched else ())
 
     def applies(self, column: Column, role: Role) -> bool:
         """Say whether to check a column. Its role is "compared" unless it was left out of the test."""

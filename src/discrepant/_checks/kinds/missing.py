@@ -10,7 +10,6 @@ from ..gaps import Gap
 class Missing(MarkedRows):
     kind = "missing"
     needs_values = False
-    shown_by = ("missing",)
     watched = Marks("missing")
 
     def applies(self, column: Column, role: Role) -> bool:

@@ -117,7 +117,7 @@ def period_breaks(
     shown = {(key.column, key.aspect) for key in standing_out}
 
     def is_borne_out(found: Break) -> bool:
-        aspects = CHECK_OF_KIND[found.kind].shown_by if found.kind in CHECK_OF_KIND else ()
+        aspects = CHECK_OF_KIND[found.kind].summaries if found.kind in CHECK_OF_KIND else ()
         return not aspects or any((found.column, aspect) in shown for aspect in aspects)
 
     kept = [found for found in breaks.by_sample[1] if found.sample == "y" and is_borne_out(found)]

@@ -44,7 +44,7 @@ def _first_times(reference: ReferencePeriods, summary: np.ndarray) -> list[Key]:
 
     The first blanks in a column may be too few to outrank every other period, and yet be plainly a break.
     """
-    places = reference.scorer.places(*{aspect for check in CHECKS for aspect in check.shown_by})
+    places = reference.scorer.places(*{aspect for check in CHECKS for aspect in check.summaries})
     low, high = (extreme.reduce(reference.summaries[:, places]) for extreme in (np.fmin, np.fmax))
     return [reference.summariser.keys[s] for s in places[(low == high) & (np.abs(summary[places] - low) > 0)]]
 

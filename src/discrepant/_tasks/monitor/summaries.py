@@ -39,7 +39,7 @@ Aspect = Literal[
 ]
 
 # The checks that have a summary of their own: the share of the rows that they watch.
-WATCHED = {check.shown_by[0]: check for check in CHECKS if check.watched}
+WATCHED = {check.summaries[0]: check for check in CHECKS if check.watched}
 _OF_GAPS: tuple[Aspect, ...] = "missing", "mean", "sd", "least", "greatest"
 _OF_TEXTS: tuple[Aspect, ...] = "stuck", "new words", "mean", "sd"  # the last two of their length
 _OF_CONTENTS = "word", "new words", "axis"
