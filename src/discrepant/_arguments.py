@@ -92,6 +92,18 @@ class Resampling:
         check_level(alpha, n_resamples)
         return cls(float(alpha), int(n_resamples), resolve_seed(rng))
 
+    def outcome(self, values: np.ndarray, pvalue: float) -> dict[str, Any]:
+        """Return the fields that every test's result has, from its statistics with the observed one first."""
+        return {
+            "statistic": float(values[0]),
+            "pvalue": pvalue,
+            "reject": pvalue <= self.alpha,
+            "alpha": self.alpha,
+            "n_resamples": len(values) - 1,
+            "seed": self.seed,
+            "null_distribution": values[1:],
+        }
+
     def streams(self, count: int) -> list[np.random.Generator]:
         """Return independent generators. None repeats data that the caller made from the same seed."""
         return np.random.default_rng(self.seed).spawn(count)

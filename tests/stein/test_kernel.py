@@ -13,7 +13,7 @@ from discrepant._stein.columns import column_statistics
 from discrepant._stein.estimation import complete_fit, corrections, fit_error
 from discrepant._stein.kernel import SteinTiles
 from discrepant._stein.points import points_of
-from discrepant._stein.signs import DistantTiles, Signs, even_offsets, random_signs
+from discrepant._stein.signs import DistantTiles, Signs, even_offsets
 from discrepant.models._base import density_of
 from discrepant.models._domains import Domain, real_line
 from discrepant.models._domains.torus import Torus
@@ -101,7 +101,7 @@ def test_signed_sums_agree_with_the_dense_formula(n, offset, outlier, dtype):
     x = rng.normal(size=(n, 4)) + offset
     x[3, 0] += outlier
     s, bandwidths = offset - x + 0.1, np.array([0.4, 2.5, 7.0])
-    offsets, signs = even_offsets(n, 33), random_signs(33, 5, rng)
+    offsets, signs = Signs.draw(n, 5, rng, 33)
     tiles = SteinTiles(x, s, bandwidths)
     assert tiles.distances.dtype == dtype
     w, unit = np.repeat(signs, np.diff(offsets), axis=0), np.repeat(np.arange(33), np.diff(offsets))

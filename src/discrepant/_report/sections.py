@@ -2,10 +2,18 @@
 
 from collections.abc import Sequence
 
-from .blocks import Block, Caption, Cards, Change, Changes, Section
+from .blocks import Block, Caption, Cards, Change, Changes, Headline, Paragraph, Section
 from .text import count
 
 _CLOSEST = 3
+
+
+def headline(title: str, evidence: str, reject: bool, alpha: float, sought: str) -> Headline:
+    """Return a test's verdict. If it found nothing, a caveat says that the `sought` thing may remain."""
+    if reject:
+        return Headline(title, evidence, alarm=True)
+    caveat = Paragraph(f"A {sought} too small for these rows to show may remain.")
+    return Headline(title, f"{evidence}, above alpha = {alpha:g}", [caveat])
 
 
 def columns_sections(

@@ -13,7 +13,7 @@ from .._progress import listening, track
 from ..models._density import Density, Regular
 from ..models._sampling import Sampler
 from ..models._sampling.diagnostics import Diagnostics
-from .columns import ColumnStatistics, SteinStatistics, column_statistics
+from .columns import SteinStatistics, column_statistics
 from .estimation import FitError, complete_fit, corrections, fit_error
 from .kernel import SteinTiles, embed
 from .latent import normal_scores
@@ -52,7 +52,7 @@ def sign_bootstrap(
     kernels = _signed_sums(points, bandwidths, signs, threads)
     if fit:
         kernels += corrections(points, bandwidths, fit, signs, threads)
-    return SteinStatistics(kernels, column_statistics(points, points, signs, fit))
+    return SteinStatistics(kernels, *column_statistics(points, points, signs, fit))
 
 
 def corrected_bootstrap(density: Regular, z: np.ndarray, signs: Signs, threads: Threads) -> SteinStatistics:
@@ -65,7 +65,7 @@ def corrected_bootstrap(density: Regular, z: np.ndarray, signs: Signs, threads: 
     # The sums leave out each row's pair with itself, |s|^2 + d / l^2, and here the two sets differ in it.
     kernels += np.sum(points.gradients**2 - observed.gradients**2)
     kernels[:, :1] = _signed_sums(observed, bandwidths, Signs.positive(len(z), 1), threads)
-    return SteinStatistics(kernels, column_statistics(observed, points, signs, fit))
+    return SteinStatistics(kernels, *column_statistics(observed, points, signs, fit))
 
 
 class GivenCovariates(Sampler):
@@ -124,14 +124,12 @@ def parametric_bootstrap(
         kernels = _signed_sums(
             whitened(points) if whiten else points, bandwidths, Signs.positive(n, 1), threads
         )
-        return SteinStatistics(kernels, column_statistics(points, points, Signs.positive(n, n)))
+        return SteinStatistics(kernels, *column_statistics(points, points, Signs.positive(n, n)))
 
-    found = [measure(observed)]
-    found += [measure(points_of(*refit)) for refit in _refits(density, n, same_rows, source, count)]
-    shape = np.hstack([one.columns.shape for one in found])
-    dependence = np.hstack([one.columns.dependence for one in found])
-    columns = ColumnStatistics(shape, dependence, found[0].columns.partners)
-    return SteinStatistics(np.hstack([one.joint for one in found]), columns)
+    runs = [measure(observed)]
+    runs += [measure(points_of(*refit)) for refit in _refits(density, n, same_rows, source, count)]
+    joint, shape, dependence, partners = zip(*runs, strict=True)
+    return SteinStatistics(np.hstack(joint), np.hstack(shape), np.hstack(dependence), partners[0])
 
 
 def parametric_moments(

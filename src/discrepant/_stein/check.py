@@ -122,7 +122,7 @@ def _merged(stein: float, samples: float | None) -> float:
 
 def stein_evidence(statistics: SteinStatistics) -> tuple[np.ndarray, float]:
     """All the Stein statistics as one, and its p-value."""
-    parts = statistics.joint, statistics.columns.shape, statistics.columns.dependence
+    parts = statistics.joint, statistics.shape, statistics.dependence
     values, counts = np.vstack(parts), [len(part) for part in parts]
     weights = np.repeat(np.divide(_WEIGHTS, counts), counts)
     return combine(values, ROUND_OFF * np.abs(values).max(axis=1), weights)
@@ -131,7 +131,7 @@ def stein_evidence(statistics: SteinStatistics) -> tuple[np.ndarray, float]:
 def _columns(
     names: tuple[str, ...], statistics: SteinStatistics, comparison: _Comparison, overall: float, alpha: float
 ) -> tuple[ColumnCheck, ...]:
-    shape, dependence = surprise(statistics.columns.shape), surprise(statistics.columns.dependence)
+    shape, dependence = surprise(statistics.shape), surprise(statistics.dependence)
     evidence = log_mean_exp(np.stack([shape, dependence]))
     stein = (1 + step_down(evidence)) / evidence.shape[1]
     margins, found = {column.name: column for column in comparison.columns}, []
@@ -144,7 +144,7 @@ def _columns(
         elif margin and margin.pvalue <= alpha:
             summary = margin.summary
         elif dependence[j, 0] > shape[j, 0]:
-            summary = f"depends on {names[statistics.columns.partners[j]]} in a way that the model misses"
+            summary = f"depends on {names[statistics.partners[j]]} in a way that the model misses"
         else:
             given = ", given the other columns" if len(names) > 1 else ""
             summary = f"has another shape than in the model{given}"
@@ -274,15 +274,9 @@ def check(
     pvalue, diagnostics = _merged(stein_pvalue, comparison.pvalue), comparison.diagnostics
     return CheckResult(
         method=chosen.method,
-        statistic=float(evidence[0]),
-        pvalue=pvalue,
-        reject=pvalue <= resampling.alpha,
-        alpha=resampling.alpha,
+        **resampling.outcome(evidence, pvalue),
         exact=False,
-        n_resamples=len(evidence) - 1,
-        seed=resampling.seed,
         notes=tuple(notes),
-        null_distribution=evidence[1:],
         question=_question(subject, chosen),
         same_rows=subject.same_rows,
         model=type(model).__name__,

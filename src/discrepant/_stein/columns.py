@@ -19,23 +19,19 @@ FREQUENCIES = np.array([0.75, 1.5])
 _CIRCULAR_FREQUENCIES = np.array([1.0, 2.0])
 
 
-class ColumnStatistics(NamedTuple):
+class SteinStatistics(NamedTuple):
+    """Along the last axis of each statistic, the observed value comes first and then the resampled ones."""
+
+    joint: np.ndarray  # [kernel, resample]: of all columns together
     shape: np.ndarray  # [column, resample]
     dependence: np.ndarray  # [column, resample]: the largest over the other columns
-    partners: np.ndarray  # [column]: which other column that was, in the first resample
-
-
-class SteinStatistics(NamedTuple):
-    """Indexed [..., 1 + resample], with the observed values first."""
-
-    joint: np.ndarray  # of all columns together
-    columns: ColumnStatistics
+    partners: np.ndarray  # [column]: which other column that was in the observed rows
 
 
 def column_statistics(
     observed: SteinPoints, points: SteinPoints, signs: Signs, fit: FitError | None = None
-) -> ColumnStatistics:
-    """Sums of squared standardised means: first of `observed`, and then of `points` under the `signs`."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return `shape`, `dependence` and `partners`, first of `observed` and then of `points` under `signs`."""
     n, d = points.rows.shape
     frequencies = _CIRCULAR_FREQUENCIES if points.circular else FREQUENCIES
     phases = points.rows[:, :, None] * frequencies
@@ -68,4 +64,4 @@ def column_statistics(
         by_column = (sums**2 / (variances[:, None] + 1e-300)).reshape(d, 2 * count, -1).sum(axis=1)
         shape[j], by_column[j] = by_column[j], 0
         dependence[j], partners[j] = by_column.max(axis=0), by_column[:, 0].argmax()
-    return ColumnStatistics(shape, dependence, partners)
+    return shape, dependence, partners

@@ -70,7 +70,7 @@ def complete_fit(
             change = np.einsum("ip,ip->i", jacobian, steps[:, index][unit])
             gradients[:, j] += change
             pulls[:, index] += unit_sums(jacobian * (loss_weights[:, j] * change)[:, None], offsets)
-        influence = fit.influence - solve(pulls.T).T / len(z)
+        influence = fit.influence - solve(pulls) / len(z)
         return points._replace(gradients=gradients), fit._replace(influence=influence)
 
     observed, fit = moved(points, fit, np.broadcast_to(fit.influence.sum(axis=0), fit.influence.shape))

@@ -14,6 +14,7 @@ from .._engine.tiles import Tiles
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import InputError
 from .._inference.autocorrelation import autocorrelation_doubt, leading_ranks
+from .._inference.designs.blocks import count_blocks
 from .._inference.pvalues import combine
 from .._notes import Note, warn_of_doubts
 from .agreement import find_disagreement
@@ -21,17 +22,7 @@ from .draws import SHORTEST_CHAIN, Draws, read_draws
 from .kernel import SteinTiles
 from .parameters import margins, named
 from .results import KSDResult
-from .signs import (
-    MOST_UNITS,
-    ROUND_OFF,
-    DistantTiles,
-    SignBlocks,
-    Signs,
-    even_offsets,
-    interleaved_chains,
-    plan_blocks,
-    random_signs,
-)
+from .signs import MOST_UNITS, ROUND_OFF, DistantTiles, Signs, correlation_time, interleaved_chains
 
 # Multiples of the median distance. IMQ kernels fall off slowly, so a few rungs cover a wide range.
 _LADDER = np.array([1 / 9, 1 / 3, 1, 3])
@@ -40,6 +31,7 @@ _MARGINS_SHARE = 0.3
 # With fewer independent draws their skew makes those tests too eager, so only a gross fault may count.
 _FEW_DRAWS, _MARGINS_SHARE_IF_FEW = 200, 0.03
 _FEWEST_ROWS = 8  # With fewer, random signs have too few patterns to reach a verdict.
+_FEWEST_BLOCKS = 12  # A short chain is cut into this many all the same, and gets a doubt.
 # An edge is hard if the density there is above this, in standard deviations (a normal's peak is 0.4), ...
 _EDGE_DENSITY = 0.2
 # ... and if the log density rises by less than this across the outermost rows.
@@ -75,7 +67,7 @@ def _hard_edge(draws: Draws) -> list[Note]:
     return []
 
 
-def _doubts_of_chains(blocks: SignBlocks, draws: Draws, stride: int) -> list[Note]:
+def _doubts_of_chains(time: float, draws: Draws, stride: int) -> list[Note]:
     doubts = []
     if stride > 1:
         doubts.append(
@@ -83,11 +75,11 @@ def _doubts_of_chains(blocks: SignBlocks, draws: Draws, stride: int) -> list[Not
             "chains. If they are not, this p-value is unreliable. Give chains separately: as an array "
             "indexed (chain, draw, column), or one file each."
         )
-    if not blocks.long_enough:
+    if count_blocks(len(draws.rows), time) < _FEWEST_BLOCKS:
         several = draws.n_chains > 1 or stride > 1
         subject = "The chains disagree or move slowly. They are" if several else "The chain is"
         doubts.append(
-            f"{subject} worth only about {len(draws.rows) / blocks.correlation_time:.0f} independent draws, "
+            f"{subject} worth only about {len(draws.rows) / time:.0f} independent draws, "
             "too few for a reliable p-value. Discard any warm-up, and sample for longer."
         )
     return [Note(doubt, "doubt") for doubt in doubts]
@@ -116,16 +108,15 @@ def stein_test(
     order = np.argsort(np.arange(n) % stride, kind="stable") if ordered else generator.permutation(n)
     rows, gradients = rows[order], gradients[order]
     lengths = np.bincount(np.arange(n) % stride).tolist() if ordered and stride > 1 else draws.lengths
-    odd = find_disagreement(rows if ordered else draws.rows, lengths)
+    disagreement = find_disagreement(rows if ordered else draws.rows, lengths)
     if ordered:
-        blocks = plan_blocks(rows, gradients, odd.correlation_time if odd else None)
-        offsets, gap = even_offsets(n, blocks.n_blocks), round(blocks.correlation_time)
-        notes = _doubts_of_chains(blocks, draws, stride)
+        time = disagreement.correlation_time if disagreement else correlation_time(rows, gradients)
+        n_units, gap = min(max(count_blocks(n, time), _FEWEST_BLOCKS), MOST_UNITS), round(time)
+        notes = _doubts_of_chains(time, draws, stride)
     else:
-        offsets, gap = even_offsets(n, MOST_UNITS), 0
-        notes = _doubts_of_independence(draws, stride)
-    sizes = np.diff(offsets).astype(np.float64)
-    signs = Signs(offsets, random_signs(len(sizes), resampling.n_resamples, generator))
+        n_units, gap, notes = MOST_UNITS, 0, _doubts_of_independence(draws, stride)
+    signs = Signs.draw(n, resampling.n_resamples, generator, n_units)
+    sizes = np.diff(signs.offsets).astype(np.float64)
 
     with one_blas_thread():
         centre, scales = centre_and_scale(rows) if bandwidth is None else (0.0, np.ones(d))
@@ -144,7 +135,7 @@ def stein_test(
             # Only the calling thread has this GPU as its current device.
             stein, threads = TritonSteinTiles(scaled, gradients * scales, bandwidths, gpu), Threads(1)
         tiles: Tiles = DistantTiles(stein) if ordered else stein
-        sums = quadratic_forms(tiles, offsets, signs.values, threads).quadratic
+        sums = quadratic_forms(tiles, signs.offsets, signs.values, threads).quadratic
         by_column = margins(rows, gradients, signs, gap)
     values, weights = sums, None
     if bandwidth is None and d > 1:
@@ -152,11 +143,11 @@ def stein_test(
         share = _MARGINS_SHARE if n >= _FEW_DRAWS * max(gap, 1) else _MARGINS_SHARE_IF_FEW
         weights = np.repeat([(1 - share) / len(sums), share / d], [len(sums), d])
     evidence, pvalue = combine(values, ROUND_OFF * np.abs(values).max(axis=1), weights)
-    if odd:
+    if disagreement:
         pvalue = 1 / (1 + resampling.n_resamples)
         text = (
-            f"The chains disagree: chain {odd.chain + 1} of {len(lengths)} differs from the rest in "
-            f"{draws.names[odd.column]!r}, far beyond chance, and that alone decides the verdict. Look for "
+            f"The chains disagree: chain {disagreement.chain + 1} of {len(lengths)} differs from the rest in "
+            f"{draws.names[disagreement.column]!r}, far beyond chance, and that alone decides the verdict. Look for "
             "warm-up, a stuck chain or separate modes."
         )
         notes.insert(0, Note(text, "doubt"))
@@ -168,15 +159,9 @@ def stein_test(
     row_unit = "row" if len(sizes) == n else "bin"
     return KSDResult(
         method="ksd",
-        statistic=float(evidence[0]),
-        pvalue=pvalue,
-        reject=pvalue <= resampling.alpha,
-        alpha=resampling.alpha,
+        **resampling.outcome(evidence, pvalue),
         exact=False,
-        n_resamples=resampling.n_resamples,
-        seed=resampling.seed,
         notes=(*notes, *draws.notes),
-        null_distribution=evidence[1:],
         bandwidths=tuple(bandwidths.tolist()),
         ksd2=tuple((sums[:, 0] / pairs / stein.length / stein.length).tolist()),
         scales=tuple(scales.tolist()),

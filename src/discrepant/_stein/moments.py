@@ -22,7 +22,7 @@ from .._engine.spread import centre_and_scale
 from ..models._density import Density
 from ..models._graphs.mixed.density import MixedDensity
 from ..models._graphs.simplex.density import SimplexDensity
-from .columns import FREQUENCIES, ColumnStatistics, SteinStatistics
+from .columns import FREQUENCIES, SteinStatistics
 
 KINDS = ("sphere", "simplex", "product")
 
@@ -127,4 +127,4 @@ class Waves:
             by_partner /= by_partner.std(axis=1, keepdims=True) + 1e-30
             dependence[j], partners[j] = by_partner.max(axis=0), by_partner[:, 0].argmax()
             totals += np.stack([single, ~single]) @ by_wave.T
-        return SteinStatistics(totals, ColumnStatistics(shape, dependence, partners))
+        return SteinStatistics(totals, shape, dependence, partners)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from .._report.blocks import Block, Change, Changes, Headline, NullDistribution, Paragraph, Section
 from .._report.report import Report
-from .._report.sections import columns_sections
+from .._report.sections import columns_sections, headline
 from .._report.text import count, p_value
 
 if TYPE_CHECKING:
@@ -39,7 +39,9 @@ def ksd_report(result: "KSDResult", names: Sequence[str]) -> Report:
         ("Checked", f"{count(result.n, 'row')} of {count(len(result.scales), 'column')}{chains}"),
         ("Test", f"Stein test with {kernels}; {signs}; approximate level; seed {result.seed}"),
     ]
-    verdict = _verdict(result, title, p_value(result.pvalue, result.n_resamples))
+    verdict = headline(
+        title, p_value(result.pvalue, result.n_resamples), result.reject, result.alpha, "fault"
+    )
     blocks = [*_parameters(result), _against_chance(result)]
     return Report(verdict, blocks, facts, result.notes, " against ".join(names))
 
@@ -48,19 +50,12 @@ def check_report(result: "CheckResult", names: Sequence[str]) -> Report:
     title = "The model does not fit" if result.reject else "No misfit was found"
     if not result.reject and result.samples_pvalue is None:
         title += " in the gradients, but the model's draws could not be checked"
-    verdict = _verdict(result, title, p_value(result.pvalue))
+    verdict = headline(title, p_value(result.pvalue), result.reject, result.alpha, "fault")
     if result.reject and result.question == "density":
         title = "The fitted density itself differs from the rows"
         verdict = Headline(title, verdict.evidence, [Paragraph(_OF_THE_DENSITY)], alarm=True)
     blocks = [*_columns(result), _against_chance(result)]
     return Report(verdict, blocks, _facts(result), result.notes, " against ".join(names))
-
-
-def _verdict(result: "Result", title: str, evidence: str) -> Headline:
-    if result.reject:
-        return Headline(title, evidence, alarm=True)
-    caveat = Paragraph("A fault too small for these rows to show may remain.")
-    return Headline(title, f"{evidence}, above alpha = {result.alpha:g}", [caveat])
 
 
 def _parameters(result: "KSDResult") -> list[Block]:

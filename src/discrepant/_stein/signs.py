@@ -7,13 +7,11 @@ import numpy as np
 
 from .._engine.tiles import Span, Tiles
 from .._inference.autocorrelation import autocovariance, correlation_times
-from .._inference.designs.blocks import count_blocks
 from .._inference.ranks import centred_ranks
 
 # More units add no power, and each costs a product with every resample.
 MOST_UNITS = 256
 ROUND_OFF = 1e-12  # Signed sums that differ by less than this share of the largest are ties.
-_FEWEST_BLOCKS = 12  # Random signs on fewer cannot reach a verdict.
 _PROBED_COLUMNS = 64  # The slowest of so many stands for the rest.
 # Interleaving is sought in the leading rows, among chains that have each had this many turns there.
 _PROBED_ROWS, _FEWEST_TURNS = 16_384, 8
@@ -26,33 +24,24 @@ def even_offsets(n_rows: int, n_units: int) -> np.ndarray:
     return np.arange(n_units + 1) * n_rows // n_units
 
 
-def random_signs(n_units: int, n_resamples: int, rng: np.random.Generator) -> np.ndarray:
-    """[unit, 1 + resample], with the observed signs, all positive, first."""
-    signs = 2 * rng.integers(2, size=(n_units, 1 + n_resamples), dtype=np.int8) - 1
-    signs[:, 0] = 1
-    return signs
-
-
 class Signs(NamedTuple):
     offsets: np.ndarray  # where each unit's rows start, and where the last end
     values: np.ndarray  # [unit, 1 + resample]
 
     @classmethod
-    def draw(cls, n_rows: int, n_resamples: int, rng: np.random.Generator) -> "Signs":
-        """Random signs on bins of shuffled rows."""
-        offsets = even_offsets(n_rows, MOST_UNITS)
-        return cls(offsets, random_signs(len(offsets) - 1, n_resamples, rng))
+    def draw(
+        cls, n_rows: int, n_resamples: int, rng: np.random.Generator, n_units: int = MOST_UNITS
+    ) -> "Signs":
+        """Draw signs for at most `n_units` runs of rows. The observed signs, all positive, come first."""
+        offsets = even_offsets(n_rows, n_units)
+        signs = 2 * rng.integers(2, size=(len(offsets) - 1, 1 + n_resamples), dtype=np.int8) - 1
+        signs[:, 0] = 1
+        return cls(offsets, signs)
 
     @classmethod
     def positive(cls, n_rows: int, n_units: int) -> "Signs":
         """The observed signs alone."""
         return cls(even_offsets(n_rows, n_units), np.ones((n_units, 1)))
-
-
-class SignBlocks(NamedTuple):
-    n_blocks: int
-    correlation_time: float
-    long_enough: bool
 
 
 def _probed(rows: np.ndarray) -> np.ndarray:
@@ -77,11 +66,9 @@ def interleaved_chains(rows: np.ndarray) -> int:
     return int(peaks.argmax()) + 1
 
 
-def plan_blocks(rows: np.ndarray, gradients: np.ndarray, time: float | None = None) -> SignBlocks:
-    """Split a series into blocks so long that those which are not neighbours are nearly independent."""
-    time = time or float(correlation_times(np.hstack([_probed(rows), _probed(gradients)])).max())
-    count = count_blocks(len(rows), time)
-    return SignBlocks(min(max(count, _FEWEST_BLOCKS), MOST_UNITS), time, count >= _FEWEST_BLOCKS)
+def correlation_time(rows: np.ndarray, gradients: np.ndarray) -> float:
+    """Return how many consecutive draws of a chain are worth one independent draw."""
+    return float(correlation_times(np.hstack([_probed(rows), _probed(gradients)])).max())
 
 
 class DistantTiles:

@@ -5,12 +5,10 @@ Rows `x` are in the user's units, after any ranks and adjustment, and rows `z` a
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import repeat
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from scipy.linalg import lu_factor, lu_solve
 
 from .._errors import InputError
 from .._notes import Note, NoteKind
@@ -299,8 +297,11 @@ class Regular(Density):
         return gamma
 
     def hessian_solver(self, z: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """Multiplies by Gamma^-1 from the left."""
-        return partial(lu_solve, lu_factor(self.hessian(z)))
+        """Return a function that multiplies each row of an array by the inverse of Gamma."""
+        factor = Factor(self.hessian(z), overwrite=True)
+        if factor.lost is not None:
+            raise InputError("These rows do not determine every parameter of the model. Use more rows.")
+        return factor.solve
 
     def row_gradients(self, z: np.ndarray) -> np.ndarray:
         h, dh = self.weight(z)
@@ -310,13 +311,10 @@ class Regular(Density):
             gradients[index] += (first * pull[:, j, None] + second * h[:, j, None]).T
         return gradients.T
 
-    def influences(self, z: np.ndarray) -> Iterator[np.ndarray]:
-        """psi, a chunk of rows at a time."""
-        factor = Factor(self.hessian(z), overwrite=True)
-        if factor.lost is not None:
-            raise InputError("These rows do not determine every parameter of the model. Use more rows.")
-        for part in slices(len(z), self.n_parameters):
-            yield -factor.solve(self.row_gradients(z[part]))
+    def influences(self, z: np.ndarray, solve: Callable | None = None) -> Iterator[np.ndarray]:
+        """Yield psi, a chunk of rows at a time. `solve` is the `hessian_solver`, if it is at hand."""
+        solve = solve or self.hessian_solver(z)
+        return (-solve(self.row_gradients(z[part])) for part in slices(len(z), self.n_parameters))
 
     def influence(self, z: np.ndarray) -> np.ndarray:
         """psi, [row, parameter]."""

@@ -17,7 +17,7 @@ from .._report.blocks import (
     TableBlock,
 )
 from .._report.report import Report
-from .._report.text import count, number
+from .._report.text import count, listed, number
 
 if TYPE_CHECKING:
     from ._summary import Edge, FitSummary, PenaltyPath
@@ -44,7 +44,7 @@ def fit_report(summary: "FitSummary", name: str, top: int) -> Report:
         blocks.append(_edges(summary, top))
     if summary.path:
         blocks.append(_path(summary.path, summary.penalty))
-    columns = [Paragraph(", ".join(summary.columns[:MOST_ROWS]))]
+    columns = [Paragraph(listed(summary.columns, MOST_ROWS, quote=False))]
     folded = summary.edges is not None
     blocks.append(Section(count(len(summary.columns), "column"), columns, folded=folded, only="page"))
     return Report(verdict, blocks, notes=summary.notes)

@@ -27,12 +27,14 @@ _MOST_DOTS = 1000
 _LONGEST_NAME = 20
 
 
+def _not_a_graph(model: object) -> InputError:
+    return InputError(f"This figure needs a graph model, such as GaussianGraph, not {type(model).__name__}.")
+
+
 def _graph_summary(model: Model | FitSummary) -> FitSummary:
     summary = model.summary() if isinstance(model, Model) else model
     if not isinstance(summary, FitSummary) or summary.edges is None:
-        raise InputError(
-            f"This figure needs a graph model, such as GaussianGraph, not {type(model).__name__}."
-        )
+        raise _not_a_graph(model)
     return summary
 
 
@@ -114,9 +116,7 @@ def path(model: Model, x: Any, *, ax: Axes | None = None) -> Figure:
         'penalty'
     """
     if not isinstance(model, Graph):
-        raise InputError(
-            f"This figure needs a graph model, such as GaussianGraph, not {type(model).__name__}."
-        )
+        raise _not_a_graph(model)
     request = Request()
     if model.__sklearn_is_fitted__():
         was = density_of(model).preparation

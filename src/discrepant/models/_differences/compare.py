@@ -60,15 +60,13 @@ def _fit(family: type[Network], settings: dict[str, Any], rows: Rows, label: str
         graph = family.start(settings, rows, survey(rows)).blank(split=False)
         (sums,) = graph.fold_sums(rows, split=False)
         problem = graph.problem(sums)
+        if obstacle := graph.obstacle(problem):
+            raise InputError(f"The reason is that {obstacle}. Leave it out.")
+        graph, solution = graph.solve(sums, problem, 0.0, False, None)
+        if not solution.converged:
+            raise InputError("Some columns nearly determine each other. Leave one out.")
     except InputError as error:
         raise InputError(f"{label} has no network of its own. {error}") from None
-    if obstacle := graph.obstacle(problem):
-        raise InputError(f"{label} has no network of its own: {obstacle}. Leave it out.")
-    graph, solution = graph.solve(sums, problem, 0.0, False, None)
-    if not solution.converged:
-        raise InputError(
-            f"{label} has no network of its own: some columns nearly determine each other. Leave one out."
-        )
     return graph
 
 
@@ -193,15 +191,9 @@ def compare_frames(
     )
     return NetworksResult(
         method="networks",
-        statistic=float(overall[0]),
-        pvalue=pvalue,
-        reject=pvalue <= resampling.alpha,
-        alpha=resampling.alpha,
+        **resampling.outcome(overall, pvalue),
         exact=False,
-        n_resamples=resampling.n_resamples,
-        seed=resampling.seed,
         notes=(*_notes(samples, labels), *design.notes, *notes),
-        null_distribution=overall[1:],
         edges=tuple(edges),
         columns=names,
         model=family.FAMILY,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..._report import blocks
 from ..._report.report import Report
+from ..._report.sections import headline
 from ..._report.text import count, p_value
 from ..._results import Result
 
@@ -52,13 +53,9 @@ class NetworksResult(Result):
 
     def report(self, names: Sequence[str] = ()) -> Report:
         samples = names or ("x", "y")
+        title = "The networks differ" if self.reject else "No difference between the networks was found"
         evidence = p_value(self.pvalue, self.n_resamples)
-        if self.reject:
-            verdict = blocks.Headline("The networks differ", evidence, alarm=True)
-        else:
-            caveat = blocks.Paragraph("A difference too small for these rows to show may remain.")
-            evidence += f", above alpha = {self.alpha:g}"
-            verdict = blocks.Headline("No difference between the networks was found", evidence, [caveat])
+        verdict = headline(title, evidence, self.reject, self.alpha, "difference")
         weight = "partial correlations" if self.model == "GaussianGraph" else "as in its fit"
         permutations = f"{self.n_resamples:,} permutations of {self.unit}s"
         facts = [

@@ -222,8 +222,5 @@ class Seeded(Autodiff):
     seed: int = 0
 
     def saved_settings(self) -> dict[str, Any]:
-        return (
-            self.settings
-            if isinstance(self.settings["rng"], int | None)
-            else self.settings | {"rng": self.seed}
-        )
+        is_plain = isinstance(self.settings["rng"], int | None)
+        return self.settings if is_plain else self.settings | {"rng": self.seed}

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import jax
@@ -140,20 +139,16 @@ class EnergyDensity(Seeded, Regular):
         index, arguments, rows = np.arange(len(self.theta)), self.arguments, padded(z)
         return ((index, call(arguments, rows, j)[: len(z)]) for j in range(z.shape[1]))
 
-    def _inverse_hessian(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Its inverse on the directions that change the loss, and the parameters that lie along others."""
+    def _inverse_hessian(self, z: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
+        """Return a solver that ignores flat directions of the loss, and a mask of the parameters in those."""
         unit, curvatures, axes = spectrum(self.hessian(z))
         flat = np.abs(curvatures) < 100 * FLAT
         kept = axes[:, ~flat] * unit[:, None]
-        return kept / curvatures[~flat] @ kept.T, (axes[:, flat] ** 2).sum(axis=1) > 1e-6
+        inverse = kept / curvatures[~flat] @ kept.T
+        return (lambda rows: rows @ inverse), (axes[:, flat] ** 2).sum(axis=1) > 1e-6
 
     def hessian_solver(self, z: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        return partial(np.matmul, self._inverse_hessian(z)[0])  # A user's own parameters may be redundant.
-
-    def influences(self, z: np.ndarray, inverse: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        inverse = self._inverse_hessian(z)[0] if inverse is None else inverse
-        for start in range(0, len(z), CHUNK_ROWS):
-            yield -self.row_gradients(z[start : start + CHUNK_ROWS]) @ inverse
+        return self._inverse_hessian(z)[0]  # A user's parameters may be redundant.
 
     # Fitting.
 
@@ -221,8 +216,8 @@ class EnergyDensity(Seeded, Regular):
         return fit
 
     def _with_errors(self, z: np.ndarray) -> Self:
-        inverse, undetermined = self._inverse_hessian(z)
-        squares = sum((psi**2).sum(axis=0) for psi in self.influences(z, inverse))
+        solve, undetermined = self._inverse_hessian(z)
+        squares = sum((psi**2).sum(axis=0) for psi in self.influences(z, solve))
         fit = replace(self, errors=np.where(undetermined, np.inf, np.sqrt(squares) / len(z)))
         if undetermined.any():
             flags = jax.tree.leaves_with_path(self.shaped(undetermined.astype(float)))
