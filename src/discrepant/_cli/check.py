@@ -176,5 +176,5 @@ def _chains(
     from .._stein.draws import read_draws
     from .._stein.ksd import stein_test
 
-    found = read_draws(draws, gradients or None, flags.chains, ignore)
-    return stein_test(found, flags.ordered is not False, None, level, Threads(jobs))
+    chains = read_draws(draws, gradients or None, flags.chains, ignore)
+    return stein_test(chains, flags.ordered is not False, None, level, Threads(jobs))

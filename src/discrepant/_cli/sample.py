@@ -56,15 +56,15 @@ def sample(
             )
         fitted, seed = load(model), resolve_seed(seed)
         names = density_of(fitted).names
-        rows, found = fitted.sample(n, seed, return_diagnostics=True)
+        rows, diagnostics = fitted.sample(n, seed, return_diagnostics=True)
         _write(output, by_column(names, rows))
         if as_json:
-            print_json({"schema": SCHEMA, "model": type(fitted).__name__, **plain(found), "seed": seed})
+            print_json({"schema": SCHEMA, "model": type(fitted).__name__, **plain(diagnostics), "seed": seed})
             return
         how = "exactly"
-        if found.r_hat is not None:
-            how = f"by {_METHODS[found.method]}: R-hat {found.r_hat:.3f}, "
-            how += f"worth {found.effective_size:,.0f} independent draws"
+        if diagnostics.r_hat is not None:
+            how = f"by {_METHODS[diagnostics.method]}: R-hat {diagnostics.r_hat:.3f}, "
+            how += f"worth {diagnostics.effective_size:,.0f} independent draws"
         line = f"Drew {count(n, 'row')} from {type(fitted).__name__} {how}; seed {seed}."
         if output == "-":
             print(line, file=sys.stderr)

@@ -19,7 +19,7 @@ def autocovariance(centred: np.ndarray) -> np.ndarray:
 
 
 def geyer_time(correlation: np.ndarray) -> np.ndarray:
-    """Each column's integrated autocorrelation time (at least 1), from its correlations [lag, column]."""
+    """Return each column's autocorrelation time, at least 1, from its correlations [lag, column]."""
     # Geyer's initial monotone sequence: sum neighbouring lags in twos, until noise takes over.
     twos = np.minimum.accumulate(correlation[:-1:2] + correlation[1::2], axis=0)
     return np.maximum(2 * np.maximum(twos, 0).sum(axis=0) - 1, 1)

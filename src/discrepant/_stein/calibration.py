@@ -83,7 +83,7 @@ class GivenCovariates(Sampler):
         )
 
     def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
-        """The diagnostics are of draws at the covariates' means."""
+        """Return rows, with the diagnostics of draws at the covariates' means."""
         return self.rows(n), self.source.draw(n)[1]
 
 
@@ -135,7 +135,7 @@ def parametric_bootstrap(
 def parametric_moments(
     density: Density, z: np.ndarray, same_rows: bool, source: Sampler, count: int, rng: np.random.Generator
 ) -> SteinStatistics:
-    """The parametric bootstrap, on the sets that have no Stein kernel here."""
+    """Run the parametric bootstrap on Stein moments, for a sphere, a simplex or mixed columns."""
     observed = operator_of(density, z)
     waves = Waves.draw(density, observed, rng)
     refits = _refits(density, len(z), same_rows, source, count)
@@ -146,7 +146,7 @@ def parametric_moments(
 def signed_moments(
     density: Density, z: np.ndarray, signs: Signs, rng: np.random.Generator
 ) -> SteinStatistics:
-    """Random signs on those sets, for a density that is taken as it is."""
+    """Put random signs on Stein moments, with no allowance for the fitting."""
     observed = operator_of(density, z)
     waves = Waves.draw(density, observed, rng)
     by_unit = np.array([waves.sums(observed, slice(*ends)) for ends in pairwise(signs.offsets)])

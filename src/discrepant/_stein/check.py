@@ -42,9 +42,9 @@ _STEIN_SHARE = 0.8
 # Within the Stein test: the kernels together, the columns' shapes, and their dependence.
 _WEIGHTS = (0.6, 0.25, 0.15)
 _MOST_COMPARED_ROWS = 2_000  # Wrong weights on modes are plain by then, and draws are costly.
-# Against fresh rows, few enough draws that their own noise covers the error of the fit.
+# Fresh rows are compared with so few draws that the draws' noise outweighs the error of the fit.
 _TRAINING_ROWS_PER_DRAW, _FEWEST_DRAWS = 6, 8
-# Refits are slow, so there are only this many, or enough to expect five beyond a smaller alpha.
+# Refits are slow, so there are only this many, or for a small alpha enough to expect five in its tail.
 _REFITS, _REFITS_IN_TAIL = 199, 5
 
 _NO_REFITS = Note(
@@ -121,7 +121,7 @@ def _merged(stein: float, samples: float | None) -> float:
 
 
 def stein_evidence(statistics: SteinStatistics) -> tuple[np.ndarray, float]:
-    """All the Stein statistics as one, and its p-value."""
+    """Combine all the Stein statistics into one, and return it with its p-value."""
     parts = statistics.joint, statistics.shape, statistics.dependence
     values, counts = np.vstack(parts), [len(part) for part in parts]
     weights = np.repeat(np.divide(_WEIGHTS, counts), counts)
@@ -134,10 +134,10 @@ def _columns(
     shape, dependence = surprise(statistics.shape), surprise(statistics.dependence)
     evidence = log_mean_exp(np.stack([shape, dependence]))
     stein = (1 + step_down(evidence)) / evidence.shape[1]
-    margins, found = {column.name: column for column in comparison.columns}, []
+    margins, checks = {column.name: column for column in comparison.columns}, []
     for j in np.argsort(-evidence[:, 0], kind="stable"):
         margin = margins.get(names[j])
-        # Nothing is named more firmly than the verdict itself.
+        # No column gets a smaller p-value than the whole test.
         pvalue = max(_merged(float(stein[j]), margin.pvalue if margin else None), overall)
         if pvalue > alpha:
             summary = "no clear fault"
@@ -149,8 +149,8 @@ def _columns(
             given = ", given the other columns" if len(names) > 1 else ""
             summary = f"has another shape than in the model{given}"
         histogram = margin._histogram if margin else None
-        found.append(ColumnCheck(names[j], pvalue, pvalue <= alpha, summary, histogram))
-    return tuple(sorted(found, key=lambda column: column.pvalue))
+        checks.append(ColumnCheck(names[j], pvalue, pvalue <= alpha, summary, histogram))
+    return tuple(sorted(checks, key=lambda column: column.pvalue))
 
 
 def _check_arguments(model: object, same_rows: object, resampling: Resampling) -> None:

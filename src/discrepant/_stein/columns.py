@@ -14,7 +14,7 @@ from .estimation import FitError
 from .points import SteinPoints
 from .signs import Signs
 
-# On the line, in radians a standard deviation: the first sees skew and spread, the second tails and modes.
+# On the line, in radians per standard deviation: the first sees skew and spread, the second tails and modes.
 FREQUENCIES = np.array([0.75, 1.5])
 _CIRCULAR_FREQUENCIES = np.array([1.0, 2.0])
 

@@ -22,7 +22,7 @@ _COUNTERS = ("draw", ".draw", ".iteration")
 
 
 class Draws(NamedTuple):
-    """Chains lie end to end."""
+    """A sampler's rows and their gradients, with the chains laid end to end."""
 
     rows: np.ndarray
     gradients: np.ndarray
@@ -83,21 +83,21 @@ def _read_one(frame: Frame, split: bool, ignore: Sequence[str]) -> _Chains:
         values = np.concatenate(numeric_samples(**tables), dtype=np.float64)
         return _Chains(values, tuple(positions(values.shape[1])), (frame.matrix.shape[1],) * len(tables))
     by_chain = [name for name in frame.names if name in _CHAIN_COLUMNS]
-    own = [name for name in frame.names if name.endswith("__") or (by_chain and name in _COUNTERS)]
-    if not (frame.file or by_chain or own):
+    bookkeeping = [name for name in frame.names if name.endswith("__") or (by_chain and name in _COUNTERS)]
+    if not (frame.file or by_chain or bookkeeping):
         values = numeric_samples(x=frame)[0].astype(np.float64, copy=False)
         return _Chains(values, tuple(frame.names), (len(values),))
     present = {name.casefold() for name in frame.names}
     ignore = [name for name in ignore if name.casefold() in present]
-    values, names, notes = numeric_table(frame, ignore=[*ignore, *own, *by_chain])
-    found = _Chains(values, tuple(names), (len(values),), tuple(notes), "lp__" in own)
+    values, names, notes = numeric_table(frame, ignore=[*ignore, *bookkeeping, *by_chain])
+    table = _Chains(values, tuple(names), (len(values),), tuple(notes), "lp__" in bookkeeping)
     if not by_chain:
-        return found
+        return table
     chain = numeric_table(frame, columns=by_chain[:1], include=by_chain[:1])[0][:, 0]
     order, lengths = np.argsort(chain, kind="stable"), np.unique(chain, return_counts=True)[1]
     if lengths.max() == 1:
         raise InputError(f"Column {by_chain[0]!r} does not number chains, as its name says. Rename it.")
-    return found._replace(values=values[order], lengths=tuple(lengths.tolist()), order=order)
+    return table._replace(values=values[order], lengths=tuple(lengths.tolist()), order=order)
 
 
 def _in_order_of(names: tuple[str, ...], table: _Chains) -> np.ndarray:
@@ -184,15 +184,15 @@ def read_draws(x: Any, grad_log_density: Any, chains: bool | None, ignore: Seque
             "grad_log_density (--gradients) must be, or return, the gradient at every row: an array of shape "
             f"{draws.values.shape}. CmdStan writes draws with their gradients to its diagnostic_file."
         )
-    theirs = [] if stan else _frames(grad_log_density, "grad_log_density")
-    known = {name.casefold() for frame in (*frames, *theirs) for name in frame.names}
+    sources = [] if stan else _frames(grad_log_density, "grad_log_density")
+    known = {name.casefold() for frame in (*frames, *sources) for name in frame.names}
     if unknown := [name for name in ignore if name.casefold() not in known]:
         raise InputError(f"No file has the column {listed(unknown)}. Correct --ignore.")
     if stan:
         return stan
 
-    stacked = split and theirs[0].matrix is not None and theirs[0].matrix.ndim > 2
-    gradients, matching = _matched(draws, _read(theirs, stacked, ignore))
+    stacked = split and sources[0].matrix is not None and sources[0].matrix.ndim > 2
+    gradients, matching = _matched(draws, _read(sources, stacked, ignore))
     if draws.from_stan:
         text = (
             "Stan's output holds constrained parameters, and its gradients are in the unconstrained ones. "

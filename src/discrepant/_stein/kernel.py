@@ -108,8 +108,8 @@ class SteinTiles:
             self.c = operands([d * ones, -doubled], [ones / 2 / self.length**2, doubled / 2 / self.length**2])
         else:
             x = self.distances.right[:, :d]  # centred, and in units of `length`
-            own = np.einsum("ij,ij->i", self.s, x, dtype=np.float64)[:, None]
-            self.b = operands([-self.s, -x, own + d, ones], [x, self.s, ones, own])
+            inner = np.einsum("ij,ij->i", self.s, x, dtype=np.float64)[:, None]
+            self.b = operands([-self.s, -x, inner + d, ones], [x, self.s, ones, inner])
         # NumPy would take a slower, symmetric product of an array with itself.
         self.s_again = self.s.copy()
 

@@ -15,7 +15,7 @@ _LEAST_PROBABILITY = 1e-15
 
 
 def normal_scores(z: np.ndarray) -> np.ndarray:
-    """Of columns without ties, at unit spread."""
+    """Return the normal scores of columns that have no ties, scaled to unit spread."""
     scores = ndtri(np.arange(1, len(z) + 1) / (len(z) + 1))
     return (scores / scores.std())[z.argsort(axis=0).argsort(axis=0)]
 

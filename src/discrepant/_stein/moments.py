@@ -100,8 +100,8 @@ class Waves:
         outward = (radial * slopes) @ self.directions
 
         def moments(f: np.ndarray, derivative: np.ndarray) -> np.ndarray:
-            own = (diagonal * slopes).T @ derivative * self.directions
-            return drift.T @ f + own - radial.T @ (derivative * outward)
+            direct = (diagonal * slopes).T @ derivative * self.directions
+            return drift.T @ f + direct - radial.T @ (derivative * outward)
 
         # Single precision is several times as fast, and its error far below that of sampling.
         cos, sin = np.cos(phases.astype(np.float32)), np.sin(phases.astype(np.float32))
@@ -116,12 +116,12 @@ class Waves:
         shape, dependence = np.zeros((2, d, len(sums)))
         totals, partners = np.zeros((2, len(sums))), np.zeros(d, int)
         for j in range(d):
-            by_wave, own = squares[:, self.columns == j].sum(axis=1, dtype=np.float64), self.involves[j]
+            by_wave, involved = squares[:, self.columns == j].sum(axis=1, dtype=np.float64), self.involves[j]
             if self.discrete[j]:
-                by_wave[:, own] = 0
+                by_wave[:, involved] = 0
             # A category has no shape of its own, so its entry holds what two other columns do together.
-            shape[j] = by_wave @ (~single if self.discrete[j] else single & own)
-            by_partner = (self.involves & (single | own | self.discrete[j])) @ by_wave.T
+            shape[j] = by_wave @ (~single if self.discrete[j] else single & involved)
+            by_partner = (self.involves & (single | involved | self.discrete[j])) @ by_wave.T
             by_partner[j] = 0
             by_partner -= by_partner.mean(axis=1, keepdims=True)
             by_partner /= by_partner.std(axis=1, keepdims=True) + 1e-30

@@ -15,7 +15,7 @@ from .._inference.pvalues import step_down, surprise
 from .results import ColumnCheck
 from .signs import Signs
 
-# In radians a standard deviation. Longer waves act like powers, whose skew random signs imitate poorly.
+# Radians per standard deviation. Longer waves act like powers, whose skew random signs imitate poorly.
 _FREQUENCY = 1.0
 # With fewer rows a column, or more columns, the regression is too noisy or too slow, and v is the column.
 _ROWS_PER_COLUMN, _MOST_REGRESSED = 8, 500
@@ -34,9 +34,9 @@ class Margins(NamedTuple):
 def _regressed(rows: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """v's and v_j, [row, column]. Each half of the rows takes its directions from the other half."""
     n, d = rows.shape
-    along, own = gradients.copy(), np.ones_like(rows)
+    along, slopes = gradients.copy(), np.ones_like(rows)
     if d > _MOST_REGRESSED or n < _ROWS_PER_COLUMN * d:
-        return along, own
+        return along, slopes
     first, second = slice(None, n // 2), slice(n // 2, None)
     for fitted, used in ((first, second), (second, first)):
         s, x = gradients[fitted], rows[fitted]
@@ -45,25 +45,25 @@ def _regressed(rows: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.
         weights = 1 / np.maximum(norms, np.median(norms) + np.finfo(float).tiny)
         design = np.column_stack([s, np.ones(len(s))])
         directions = np.linalg.lstsq(design * weights, -x * weights, rcond=None)[0][:d]
-        stuck = np.ptp(x, axis=0) == 0  # No direction predicts a constant, so it keeps its own.
+        stuck = np.ptp(x, axis=0) == 0  # No direction predicts a constant, so it keeps its axis.
         directions[:, stuck] = np.eye(d)[:, stuck]
-        along[used], own[used] = gradients[used] @ directions, directions.diagonal()
-    return along, own
+        along[used], slopes[used] = gradients[used] @ directions, directions.diagonal()
+    return along, slopes
 
 
 def margins(rows: np.ndarray, gradients: np.ndarray, signs: Signs, gap: int) -> Margins:
     """The first `gap` rows of each unit are left out, so that the units of a chain are nearly independent."""
     centre, scale = centre_and_scale(rows)
     rows, gradients = (rows - centre) / scale, gradients * scale
-    along, own = _regressed(rows, gradients)
+    along, slopes = _regressed(rows, gradients)
     sizes = np.diff(signs.offsets)
     kept = np.arange(len(rows)) >= np.repeat(signs.offsets[:-1] + np.minimum(gap, sizes // 2), sizes)
     d, values = rows.shape[1], signs.values.astype(np.float64)
     statistics, zscores = np.zeros((d, values.shape[1])), np.zeros((3, d))
     for start in range(0, d, _COLUMNS_AT_ONCE):
-        some = slice(start, start + _COLUMNS_AT_ONCE)
-        cos, sin = np.cos(_FREQUENCY * rows[:, some]), np.sin(_FREQUENCY * rows[:, some])
-        drift, slope = along[:, some], _FREQUENCY * own[:, some]
+        part = slice(start, start + _COLUMNS_AT_ONCE)
+        cos, sin = np.cos(_FREQUENCY * rows[:, part]), np.sin(_FREQUENCY * rows[:, part])
+        drift, slope = along[:, part], _FREQUENCY * slopes[:, part]
         moments = [drift, drift * sin + slope * cos, drift * cos - slope * sin]
         centre_sums, spread_sums, skew_sums = (
             unit_sums(terms * kept[:, None], signs.offsets) for terms in moments
@@ -73,19 +73,19 @@ def margins(rows: np.ndarray, gradients: np.ndarray, signs: Signs, gap: int) -> 
         overlap = (skew_sums * centre_sums).sum(axis=0) / ((centre_sums**2).sum(axis=0) + 1e-300)
         for moment, sums in enumerate((centre_sums, spread_sums, skew_sums - overlap * centre_sums)):
             z = (sums / (np.linalg.norm(sums, axis=0) + 1e-300)).T @ values
-            statistics[some] += z**2
-            zscores[moment, some] = z[:, 0]
+            statistics[part] += z**2
+            zscores[moment, part] = z[:, 0]
 
     # Exact for a Gaussian target, whose gradient is linear.
-    variances = own.mean(axis=0)
+    variances = slopes.mean(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = -((rows - rows.mean(axis=0)) * along).mean(axis=0) / variances
         shifts = -along.mean(axis=0) * rows.var(axis=0) / (ratios * variances) * scale
         return Margins(statistics, zscores, shifts, np.sqrt(ratios))
 
 
-def _summary(found: Margins, j: int) -> str:
-    moment, spread, shift = np.abs(found.zscores[:, j]).argmax(), found.spreads[j], found.shifts[j]
+def _summary(tests: Margins, j: int) -> str:
+    moment, spread, shift = np.abs(tests.zscores[:, j]).argmax(), tests.spreads[j], tests.shifts[j]
     if spread == 0:
         return "never moves"
     if np.isnan(spread):
@@ -97,13 +97,13 @@ def _summary(found: Margins, j: int) -> str:
     return "has another shape than in the target"
 
 
-def named(names: tuple[str, ...], found: Margins, overall: float, alpha: float) -> tuple[ColumnCheck, ...]:
-    """Every parameter, strongest evidence first. None is named more firmly than the verdict itself."""
-    evidence = surprise(found.statistics)
+def named(names: tuple[str, ...], tests: Margins, overall: float, alpha: float) -> tuple[ColumnCheck, ...]:
+    """Return every parameter, strongest evidence first. None has a p-value below the `overall` one."""
+    evidence = surprise(tests.statistics)
     pvalues = np.maximum((1 + step_down(evidence)) / evidence.shape[1], overall)
     columns = []
     for j in np.lexsort((-evidence[:, 0], pvalues)):
         reject = bool(pvalues[j] <= alpha)
-        summary = _summary(found, j) if reject else "no clear fault"
+        summary = _summary(tests, j) if reject else "no clear fault"
         columns.append(ColumnCheck(names[j], float(pvalues[j]), reject, summary))
     return tuple(columns)

@@ -41,7 +41,7 @@ def _correctable(density: Regular) -> bool:
 
 
 def most_rows(density: Density) -> int:
-    """How many rows are worth preparing."""
+    """Return the most rows that a check of this density could use."""
     method = CORRECTED if isinstance(density, Regular) and _correctable(density) else PARAMETRIC
     return max(_MOST_ROWS[method], _ROWS_PER_COLUMN * len(density.names))
 

@@ -1,4 +1,4 @@
-"""No density produces repeated values, so the precision of a record alone would reject every model."""
+"""Undoing rounding. No density produces repeated values, so rounding alone would reject every model."""
 
 import numpy as np
 

@@ -12,7 +12,7 @@ from .._inference.ranks import centred_ranks
 # More units add no power, and each costs a product with every resample.
 MOST_UNITS = 256
 ROUND_OFF = 1e-12  # Signed sums that differ by less than this share of the largest are ties.
-_PROBED_COLUMNS = 64  # The slowest of so many stands for the rest.
+_PROBED_COLUMNS = 64  # The slowest of this many columns stands for the rest.
 # Interleaving is sought in the leading rows, among chains that have each had this many turns there.
 _PROBED_ROWS, _FEWEST_TURNS = 16_384, 8
 _PEAK_ERRORS = 5.5  # Of all lags and columns, one stands so far out by chance about 1 time in 1,000.

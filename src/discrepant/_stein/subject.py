@@ -56,15 +56,15 @@ class Subject(NamedTuple):
 
 def needs_table(density: Density, groups: Any, ordered: bool) -> bool:
     """Whether a check needs more of a table than complete numbers in the model's columns."""
-    was = density.preparation
-    has_units = groups is not None or ordered or was.groups is not None or was.ordered
+    fitted = density.preparation
+    has_units = groups is not None or ordered or fitted.groups is not None or fitted.ordered
     has_blanks = density.settings.get("incomplete", "error") != "error"
-    return bool(has_units or has_blanks or was.given or density.CATEGORIES)
+    return bool(has_units or has_blanks or fitted.given or density.CATEGORIES)
 
 
 def _read(density: Density, source: Any, groups: Any, ordered: bool) -> Rows:
-    was = density.preparation
-    if was.groups is True and groups is None:
+    fitted = density.preparation
+    if fitted.groups is True and groups is None:
         raise InputError(
             "This model was fitted with labels for its groups, and a check needs them too. Pass groups= "
             "(--groups COLUMN). If these rows are independent, give each a label of its own."
@@ -119,7 +119,7 @@ def _is_shrunk(density: Density) -> bool:
 
 
 def _completed(subject: Subject, rows: Rows, kept: np.ndarray, rng: np.random.Generator) -> Subject:
-    """Draw what ranks and blanks leave unseen."""
+    """Replace ranks and blanks by draws from the model that agree with them."""
     density, values, design = subject.density, rows.with_blanks(), rows.covariates
     assert isinstance(density, GaussianDensity)
     ranked, notes = bool(density.preparation.margins), list(subject.notes)

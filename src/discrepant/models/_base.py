@@ -19,7 +19,7 @@ from ._storage import save
 from ._summary import FitSummary
 
 D = TypeVar("D", bound=Density)
-# Settings that change the loss itself, and not only the fit.
+# These settings change the loss itself, so `score` cannot compare their values.
 _CHANGING_THE_LOSS = ("kind", "support", "weight", "units", "transform", "powers", "cap")
 
 
@@ -159,14 +159,14 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             raise InputError("A covariate is blank, and the model cannot fill it in. Remove those rows.")
         prepared, design = preparation.apply(values)
         blanks, filled = np.isnan(prepared), values[:, : prepared.shape[1]].copy()
-        if len(some := np.flatnonzero(blanks.any(axis=1))):
+        if len(gappy := np.flatnonzero(blanks.any(axis=1))):
             # A draw stands in for each blank, as a family may refuse NaN.
             stand_ins = density.in_user_units(density.sampler(generator).rows(1))
             stand_ins = np.pad(stand_ins, ((0, 0), (0, prepared.shape[1] - len(density.names))))
-            z = density.standardise(np.where(blanks, stand_ins, prepared)[some])
-            drawn = density.in_user_units(density.complete(np.where(blanks[some], np.nan, z), generator))
-            filled[blanks] = preparation.restore(drawn, None if design is None else design[some])[
-                blanks[some]
+            z = density.standardise(np.where(blanks, stand_ins, prepared)[gappy])
+            drawn = density.in_user_units(density.complete(np.where(blanks[gappy], np.nan, z), generator))
+            filled[blanks] = preparation.restore(drawn, None if design is None else design[gappy])[
+                blanks[gappy]
             ]
         return density.presented(filled[:, : len(density.names)])
 
@@ -273,14 +273,14 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
 
 
 def density_of(model: Model[D]) -> D:
-    """The model's fit."""
+    """Return the model's fitted density."""
     if model._fitted is None:
         raise NotFittedError(f"This {type(model).__name__} is not fitted yet. Call `fit` first.")
     return model._fitted
 
 
 def complete_rows(density: Density, source: Any) -> np.ndarray:
-    """`source` as z. Rows with blanks are passed over, if the model was told to expect any."""
+    """Return `source` standardised. Rows with blanks are dropped, if the model was told to expect any."""
     if density.settings.get("incomplete", "error") == "error":
         return density.standardise(density.rows(source))
     values = density.values(source)

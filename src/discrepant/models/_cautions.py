@@ -19,7 +19,7 @@ _COPY_ROWS, _MANY_COPIES, _BEYOND_CHANCE = 65_536, 0.1, 50
 # Below this median count, sampling noise is over a fifth of a part's typical share.
 _SMALL_COUNT = 25
 _SUBJECT_WORDS = {"id", "subject", "subj", "participant", "patient", "person", "user", "group", "cluster"}
-# An exponential column has 2 and 6. The excess kurtosis catches tails that are heavy on both sides.
+# An exponential column has a skewness of 2 and an excess kurtosis of 6, which also shows two heavy tails.
 _SKEWNESS, _KURTOSIS, _FEWEST_ROWS_FOR_SHAPE = 1.5, 6.0, 30
 
 
@@ -38,7 +38,7 @@ def cautions(table: Glance) -> list[Note]:
 
 
 def too_slow(x: np.ndarray, names: Sequence[str]) -> Note:
-    """For a series that makes too few blocks."""
+    """Return a doubt that names the column because of which a series makes too few blocks."""
     times = correlation_times(x)
     return Note(
         f"The series is too short for its slowest column: in {names[int(times.argmax())]!r}, about "
@@ -76,12 +76,12 @@ def _copies(x: np.ndarray) -> list[Note]:
 
 def _composition(table: Glance) -> Note | None:
     complete = table.x[~np.isnan(table.x).any(axis=1)]
-    found = None if table.compositions == "fit" else find_composition(complete)
-    if found is None:
+    parts = None if table.compositions == "fit" else find_composition(complete)
+    if parts is None:
         return None
-    if table.compositions == "refuse" and found.certain and not found.indicators:
-        raise InputError(found.remark(table.names))
-    return Note(found.remark(table.names), "doubt")
+    if table.compositions == "refuse" and parts.certain and not parts.indicators:
+        raise InputError(parts.remark(table.names))
+    return Note(parts.remark(table.names), "doubt")
 
 
 def _small_counts(table: Glance) -> Note | None:
@@ -114,30 +114,30 @@ def _whole_columns(table: Glance) -> list[tuple[str, np.ndarray]]:
 
 
 def _subjects(table: Glance) -> Note | None:
-    """Repeated whole numbers that are called subjects, or that each come in one run."""
-    found = []
+    """Notice repeated whole numbers whose name suggests subjects, or whose values each form one run."""
+    names = []
     for name, column in _whole_columns(table):
         distinct = len(np.unique(column))
         named = _SUBJECT_WORDS & set(re.findall(r"[a-z]+", name.lower())[-1:])
         in_runs = distinct > _MOST_CODES and np.count_nonzero(np.diff(column)) == distinct - 1
         if 2 < distinct <= len(column) / 2 and (named or in_runs):
-            found.append(name)
-    if not found:
+            names.append(name)
+    if not names:
         return None
     return Note(
-        f"{listed(found)} seems to label subjects or groups, but was fitted as a measurement. "
-        f"If so, pass groups={found[0]!r} (--groups), or leave it out.",
+        f"{listed(names)} seems to label subjects or groups, but was fitted as a measurement. "
+        f"If so, pass groups={names[0]!r} (--groups), or leave it out.",
         "doubt",
     )
 
 
 def _codes(table: Glance) -> Note | None:
-    found = [name for name, column in _whole_columns(table) if 2 < len(np.unique(column)) <= _MOST_CODES]
+    names = [name for name, column in _whole_columns(table) if 2 < len(np.unique(column)) <= _MOST_CODES]
     told = table.settings.get("transform") or np.size(table.settings.get("categories", ()))
-    if not found or told or table.compositions == "fit" or len(table.x) < 3 * _MOST_CODES:
+    if not names or told or table.compositions == "fit" or len(table.x) < 3 * _MOST_CODES:
         return None
     return Note(
-        f"A few whole numbers make up {listed(found)}, and were fitted as measurements. For ratings or "
+        f"A few whole numbers make up {listed(names)}, and were fitted as measurements. For ratings or "
         'counts, use GaussianGraph(transform="rank") (--transform rank). If they code categories, declare '
         "that (--category), and use MixedGraph or adjust for them with given= (--given).",
         "reading",
@@ -145,7 +145,7 @@ def _codes(table: Glance) -> Note | None:
 
 
 def _skew(table: Glance) -> Note | None:
-    """For a family that could take ranks, and does not."""
+    """Notice skewed or heavy-tailed columns, if the family could have been fitted to ranks."""
     if table.settings.get("transform", "none to offer") or len(table.x) < _FEWEST_ROWS_FOR_SHAPE:
         return None
     with np.errstate(all="ignore"):
@@ -154,12 +154,12 @@ def _skew(table: Glance) -> Note | None:
         z = z / np.sqrt((z * z).mean(axis=0))
         squares = z * z
         skewness, kurtosis = (squares * z).mean(axis=0), (squares * squares).mean(axis=0) - 3
-    # Pearson's bound, which only a column of two values reaches. Ranks would leave that as it is.
+    # Only a column of two values reaches Pearson's bound, and ranks would not help such a column.
     many_values = kurtosis + 2 > skewness**2 + 1e-6
-    found = np.flatnonzero(((np.abs(skewness) > _SKEWNESS) | (kurtosis > _KURTOSIS)) & many_values)
-    if not len(found):
+    skewed = np.flatnonzero(((np.abs(skewness) > _SKEWNESS) | (kurtosis > _KURTOSIS)) & many_values)
+    if not len(skewed):
         return None
-    names = listed([table.names[j] for j in found.tolist()])
+    names = listed([table.names[j] for j in skewed.tolist()])
     return Note(
         f"Skew or heavy tails in {names} let a few rows decide the edges, "
         'which can both hide and invent them. Use transform="rank" (--transform rank).',

@@ -10,9 +10,9 @@ from .._errors import InputError
 
 _MOST_STEPS = 2000
 _TOLERANCE = 1e-9
-# A fit that starts from a near one is wanted only for its distance from that one, to about this share.
+# A jackknife's refit only needs its distance from the full fit, and only to about this relative error.
 _WARM_TOLERANCE = 2e-3
-# Lets a covariate be constant in the rows that a jackknife keeps.
+# This lets a covariate be constant in the rows that a jackknife keeps.
 _RIDGE = 1e-10
 
 

@@ -16,7 +16,7 @@ from .._table.table import Column, ColumnType
 from ._em import expected_moments, with_ones
 from ._splines import curves, knots_if_curved
 
-# A column with more distinct values keeps those nearest to so many evenly spaced scores.
+# A column with more distinct values than this keeps those nearest to evenly spaced scores.
 _MOST_KNOTS = 4096
 _LEAST_SINGULAR_VALUE = 1e-8  # as a share of the largest; below it, a covariate repeats the others
 
@@ -55,10 +55,10 @@ class Margin(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Preparation:
-    """The way from a table's values, whose last columns are the covariates, to a density's rows x.
+    """Turns a table's values, whose last columns are the covariates, into a density's rows x.
 
     Attributes:
-        schema: Codes those values. None if the table was a plain array, or was streamed.
+        schema: How those values are coded. None if the table was a plain array, or was streamed.
         given: The covariates' names.
         groups: The column that held the groups, True if they were passed as labels, or None.
         margins: For ranks, one for each column, or None for a category.
@@ -79,7 +79,7 @@ class Preparation:
 
     def ranking(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
         pairs = zip(values.T, columns, strict=True)
-        margins = (None if column.kind == "category" else Margin.of(some) for some, column in pairs)
+        margins = (None if column.kind == "category" else Margin.of(cells) for cells, column in pairs)
         return replace(self, margins=tuple(margins))
 
     def adjusting(self, values: np.ndarray, groups: np.ndarray | None) -> Self:
@@ -89,8 +89,8 @@ class Preparation:
         design = with_ones(np.asarray(straight.apply(values)[1])) / np.sqrt(len(values))
         x, covariates = np.hsplit(self._scores(values), [-count])
         knots = tuple(
-            None if column.levels else knots_if_curved(some, design, x, count, groups)
-            for column, some in zip(self.schema.columns[-count:], covariates.T, strict=True)
+            None if column.levels else knots_if_curved(cells, design, x, count, groups)
+            for column, cells in zip(self.schema.columns[-count:], covariates.T, strict=True)
         )
         return straight if all(k is None for k in knots) else replace(self, knots=knots)._regressed(values)
 
@@ -116,7 +116,7 @@ class Preparation:
         return replace(self, centre=centre, basis=basis, slopes=products[1:] * scale)
 
     def apply(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """x, and the design."""
+        """Return the rows x, and the covariates' design if there is any."""
         scores = self._scores(values)
         if self.slopes is None:
             return scores, None
@@ -135,8 +135,8 @@ class Preparation:
         """The values of another table, with NaN for blanks."""
         assert self.schema is not None
         table = self.schema.encode(source, "x")
-        for known, found in zip(self.schema.columns, table.columns, strict=True):
-            if new := found.levels[len(known.levels) :]:
+        for known, later in zip(self.schema.columns, table.columns, strict=True):
+            if new := later.levels[len(known.levels) :]:
                 raise InputError(
                     f"Column {known.name!r} has the category {new[0]!r}, which the model has not seen. "
                     "Leave those rows out, or fit again with them."
@@ -153,10 +153,10 @@ class Preparation:
         """The covariates, with an indicator for each category, and then any splines."""
         assert self.schema is not None
         count, parts = len(self.given), []
-        for column, some in zip(self.schema.columns[-count:], scores.T[-count:], strict=True):
-            parts.append(some[:, None] == np.arange(len(column.levels)) if column.levels else some)
+        for column, cells in zip(self.schema.columns[-count:], scores.T[-count:], strict=True):
+            parts.append(cells[:, None] == np.arange(len(column.levels)) if column.levels else cells)
         splines = zip(scores.T[-count:], self.knots, strict=False)
-        parts += [curves(some, knots) for some, knots in splines if knots is not None]
+        parts += [curves(cells, knots) for cells, knots in splines if knots is not None]
         return np.column_stack(parts).astype(np.float64)
 
     def to_state(self) -> dict[str, Any]:

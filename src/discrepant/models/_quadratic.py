@@ -16,7 +16,7 @@ from scipy import linalg
 
 from ._rows import Rows
 
-# A direction is lost when so little of its variance remains, given the others.
+# A direction counts as dependent on the others when they leave only this share of its variance.
 SINGULAR = 1e-11
 
 

@@ -1,4 +1,4 @@
-"""Curved effects of covariates. One that two columns share, and that is left in them, reads as an edge."""
+"""Splines for covariates. A curved effect that is left in two columns would look like an edge."""
 
 import numpy as np
 from scipy.special import fdtrc
@@ -20,9 +20,9 @@ def curves(column: np.ndarray, knots: np.ndarray) -> np.ndarray:
 def knots_if_curved(
     column: np.ndarray, design: np.ndarray, x: np.ndarray, sharing: int, groups: np.ndarray | None
 ) -> np.ndarray | None:
-    """Knots for one of `sharing` covariates, if a spline in it explains more of `x` than `design` does.
+    """Return knots for a covariate, if by an F test a spline in it explains more of `x` than `design` does.
 
-    `design` has orthonormal columns, one of them constant. `x` may hold NaN.
+    `sharing` counts the covariates. `design` has orthonormal columns, one constant. `x` may hold NaN.
     """
     n = len(column)
     # A covariate that belongs to the subject has one observation for each.

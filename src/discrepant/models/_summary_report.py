@@ -51,16 +51,16 @@ def fit_report(summary: "FitSummary", name: str, top: int) -> Report:
 
 
 def found_network(summary: "FitSummary", most_links: int) -> NetworkChart:
-    found = _found(summary)
-    return NetworkChart(summary.columns, [Link(e.names, e.weight) for e in found[:most_links]], len(found))
+    edges = _shown_edges(summary)
+    return NetworkChart(summary.columns, [Link(e.names, e.weight) for e in edges[:most_links]], len(edges))
 
 
 def _is_tested(summary: "FitSummary") -> bool:
     return not summary.penalty and any(edge.pvalue is not None for edge in summary.edges or ())
 
 
-def _found(summary: "FitSummary") -> Sequence["Edge"]:
-    """An unpenalised fit has a weight for every pair, so its network is the pairs that its test finds."""
+def _shown_edges(summary: "FitSummary") -> Sequence["Edge"]:
+    """Return the edges to show. An unpenalised fit joins every pair, so only significant ones count."""
     edges = summary.edges or ()
     if not _is_tested(summary):
         return edges
@@ -83,19 +83,19 @@ def _settings(summary: "FitSummary") -> str:
 
 def _edges(summary: "FitSummary", top: int) -> Section:
     """Text lists the strongest of all edges. A page draws and lists those that were found."""
-    found, d = _found(summary), len(summary.columns)
+    edges, d = _shown_edges(summary), len(summary.columns)
     rule = f"with an adjusted p-value of at most {_EDGE_LEVEL}" if _is_tested(summary) else "kept"
     pairs = d * (d - 1) // 2 if summary._pairs is None else summary._pairs
-    title = f"Edges {rule}: {len(found):,} of {count(pairs, 'pair')}"
+    title = f"Edges {rule}: {len(edges):,} of {count(pairs, 'pair')}"
     strongest = _table(summary.family, summary.edges or (), top)
     blocks: list[Block] = [replace(strongest, rest="weaker, which --edges FILE.csv lists", only="text")]
-    if found:
+    if edges:
         blocks += [
             Caption(
                 "A link joins two columns that depend on each other given all the rest. Thicker is stronger."
             ),
             found_network(summary, MOST_ROWS),
-            replace(_table(summary.family, found, MOST_ROWS), shown=_UNFOLDED_EDGES, only="page"),
+            replace(_table(summary.family, edges, MOST_ROWS), shown=_UNFOLDED_EDGES, only="page"),
         ]
     return Section(title, blocks)
 

@@ -21,18 +21,18 @@ def merged(units: np.ndarray, most: int) -> np.ndarray:
 
 
 def members(labels: np.ndarray) -> list[np.ndarray]:
-    """The row numbers of each label."""
+    """Return the row numbers that have each label."""
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
 def degrees_of_freedom(labels: np.ndarray) -> int:
-    """One fewer than the units of equal size that these are worth (Kish's effective number)."""
+    """Return Kish's effective number of units, less one."""
     sizes = np.bincount(labels).astype(np.float64)
     return max(round(sizes.sum() ** 2 / (sizes**2).sum()) - 1, 1)
 
 
 class Spread:
-    """The jackknife's standard error of an `estimate`, taking in one refit at a time."""
+    """Accumulates the jackknife's standard error of an `estimate`, one refit at a time."""
 
     def __init__(self, estimate: np.ndarray) -> None:
         self.estimate, self.count = estimate, 0
@@ -48,7 +48,7 @@ class Spread:
 
 
 def design_effects(z: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """For each column, how many rows are worth one independent row, for the worst of its products."""
+    """Return each column's design effect: the largest over its products with the other columns."""
     parts = members(merged(units, MOST_UNITS))
     z = z - z.mean(axis=0)
     mean = z.T @ z / len(z)

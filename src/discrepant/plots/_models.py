@@ -60,8 +60,8 @@ def network(model: Model, *, max_edges: int = 60, ax: Axes | None = None) -> Fig
         'GaussianGraph: 3 edges'
     """
     summary = _graph_summary(model)
-    found = found_network(summary, whole_number(max_edges, "max_edges", 1))
-    layout = lay_out(found, max_edges)
+    chart = found_network(summary, whole_number(max_edges, "max_edges", 1))
+    layout = lay_out(chart, max_edges)
     nodes, arcs = layout.nodes, layout.arcs
 
     figure, ax = new_axes(ax, (6.5, 6.5))
@@ -87,8 +87,8 @@ def network(model: Model, *, max_edges: int = 60, ax: Axes | None = None) -> Fig
         )
 
     reach = 1.15 + 0.04 * min(max((len(node.name) for node in nodes), default=0), _LONGEST_NAME)
-    edges = count(found.total or 0, "edge")
-    shown = edges if len(arcs) == found.total else f"the {len(arcs)} strongest of {edges}"
+    edges = count(chart.total or 0, "edge")
+    shown = edges if len(arcs) == chart.total else f"the {len(arcs)} strongest of {edges}"
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", title=f"{summary.family}: {shown}")
     ax.set_axis_off()
     if any(arc.weight < 0 for arc in arcs):
@@ -119,8 +119,11 @@ def path(model: Model, x: Any, *, ax: Axes | None = None) -> Figure:
         raise _not_a_graph(model)
     request = Request()
     if model.__sklearn_is_fitted__():
-        was = density_of(model).preparation
-        request = Request(groups=was.groups if isinstance(was.groups, str) else None, given=was.given)
+        fitted_with = density_of(model).preparation
+        request = Request(
+            groups=fitted_with.groups if isinstance(fitted_with.groups, str) else None,
+            given=fitted_with.given,
+        )
     penalties: list[float] = []
     steps: list[dict[tuple[str, str], float]] = []
     for _, fitted in walk(model, x, request):

@@ -73,8 +73,8 @@ def _fit(family: type[Network], settings: dict[str, Any], rows: Rows, label: str
 def _require_same_levels(fits: Sequence[Network]) -> None:
     x, y = fits
     if isinstance(x, MixedDensity) and isinstance(y, MixedDensity):
-        for column, ours, theirs in zip(x.coding.read_as, x.coding.values, y.coding.values, strict=True):
-            if not np.array_equal(ours, theirs):  # type: ignore[arg-type]
+        for column, in_x, in_y in zip(x.coding.read_as, x.coding.values, y.coding.values, strict=True):
+            if not np.array_equal(in_x, in_y):  # type: ignore[arg-type]
                 raise InputError(
                     f"Column {quoted(column.name)} has a category in one sample only, so its edges cannot be "
                     "compared. Merge categories, leave those rows out, or ignore the column."
@@ -84,25 +84,25 @@ def _require_same_levels(fits: Sequence[Network]) -> None:
 def _evidence(
     pooled: Network, x: np.ndarray, sample: np.ndarray, design: Design, order: np.ndarray
 ) -> np.ndarray:
-    """[edge, 1 + resample], from influences at the pooled fit, which no permutation changes."""
+    """Return evidence [edge, 1 + resample] from influences at the pooled fit, which permutations keep."""
     z, units = pooled.standardise(x), design.units
     scores = linearise(pooled, z[order], units.offsets)
     evidence = edge_evidence(scores.influence, scores.sizes, units, units.labels)
 
     # Where the samples differ much, the pooled fit suits neither, and its influences stray for edges that do
     # not differ. So no edge gets more evidence than the two samples' own fits give it.
-    own_values = np.empty_like(scores.influence)
+    separate = np.empty_like(scores.influence)
     for side in (0, 1):
-        mine, rows = units.labels[:, 0] == side, order[sample[order] == side]
-        own = pooled.relearn(_as_rows(x[sample == side], pooled))
-        offsets = np.r_[0, np.cumsum(units.sizes[mine])]
-        found = linearise(own, z[rows], offsets)
-        influence = found.influence / _present_shares(z[rows])
+        in_side, rows = units.labels[:, 0] == side, order[sample[order] == side]
+        fit = pooled.relearn(_as_rows(x[sample == side], pooled))
+        offsets = np.r_[0, np.cumsum(units.sizes[in_side])]
+        linear = linearise(fit, z[rows], offsets)
+        influence = linear.influence / _present_shares(z[rows])
         if design.unit == "group":
             # A large group draws the fit towards itself. This is about what leaving it out would do.
-            influence /= 1 - np.minimum(leverages(own, z[rows], offsets), _MOST_LEVERAGE)[:, None]
-        own_values[mine] = influence + np.outer(units.sizes[mine], found.coefficients)
-    confirmed = edge_evidence(own_values, scores.sizes, units, units.labels[:, :1])
+            influence /= 1 - np.minimum(leverages(fit, z[rows], offsets), _MOST_LEVERAGE)[:, None]
+        separate[in_side] = influence + np.outer(units.sizes[in_side], linear.coefficients)
+    confirmed = edge_evidence(separate, scores.sizes, units, units.labels[:, :1])
     evidence[:, 0] = np.minimum(evidence[:, 0], confirmed[:, 0])
     return evidence
 
@@ -134,7 +134,7 @@ def _design(
 
 
 def _notes(samples: Sequence[Sample], labels: Sequence[str]) -> list[Note]:
-    """What holds for one sample only is said of it by name."""
+    """Merge the samples' notes, naming the sample where a note holds for only one."""
     counts = Counter(note for sample in samples for note in sample.rows.notes)
     notes = [
         note if counts[note] > 1 else Note(f"In {label}: {note}", note.kind)
@@ -166,17 +166,17 @@ def compare_frames(
         )
 
     with one_blas_thread():
-        fits = [_fit(family, settings, one.rows, label) for one, label in zip(samples, labels, strict=True)]
+        fits = [_fit(family, settings, side.rows, label) for side, label in zip(samples, labels, strict=True)]
         _require_same_levels(fits)
         design = _design(samples, resampling, drawing, paired, request.ordered)
         x = np.vstack(
-            [fit.standardise(one.rows.with_blanks()) for fit, one in zip(fits, samples, strict=True)]
+            [fit.standardise(side.rows.with_blanks()) for fit, side in zip(fits, samples, strict=True)]
         )
         pooled = _fit(family, settings, _as_rows(x, fits[0]), "The pooled table")
         order = design.units.order(sizes, shuffling)
         evidence = _evidence(pooled, x, np.repeat([0, 1], sizes), design, order)
     overall, pvalue = combine(np.stack([evidence.max(axis=0), evidence.sum(axis=0)]), weights=_WEIGHTS)
-    # Nothing is named more firmly than the verdict itself.
+    # No edge gets a smaller p-value than the whole test.
     pvalues = np.maximum((1 + step_down(evidence)) / evidence.shape[1], pvalue)
     in_x, in_y = (fit.weights()[first, second].tolist() for fit in fits)
     edges = (

@@ -18,12 +18,12 @@ def _gaussian(graph: GaussianDensity, z: np.ndarray, offsets: np.ndarray) -> Lin
     rho, to_u = graph.weights()[first, second], precision / np.sqrt(precision.diagonal())
     centred = z - graph.standardise(graph.mean())
     complete, influence = not np.isnan(z).any(), np.empty((len(offsets) - 1, len(rho)))
-    for some in slices(len(influence), precision.size):
-        units = (centred[start:end] for start, end in zip(offsets[:-1][some], offsets[1:][some], strict=True))
+    for part in slices(len(influence), precision.size):
+        units = (centred[start:end] for start, end in zip(offsets[:-1][part], offsets[1:][part], strict=True))
         sums = np.array([rows.T @ rows if complete else expected_products(rows, precision) for rows in units])
         products = to_u.T @ sums @ to_u
         squares = products[:, first, first] + products[:, second, second]
-        influence[some] = products[:, first, second] + rho * squares / 2
+        influence[part] = products[:, first, second] + rho * squares / 2
     return Linearised(rho, influence, np.ones(len(rho), int))
 
 
@@ -31,14 +31,14 @@ def _mixed(graph: MixedDensity, z: np.ndarray, offsets: np.ndarray) -> Linearise
     """Coefficients are taken per standard deviation of each number, given the other columns."""
     features, theta = graph.features, graph.theta
     psi = unit_sums(np.ascontiguousarray(graph.influence(z)), offsets)
-    sizes, own = features.sizes[features.d :], features.bounds[features.d]
+    sizes, start = features.sizes[features.d :], features.bounds[features.d]
     first, second = (np.repeat(ends, sizes) for ends in features.pairs)
     roots = np.sqrt(precisions(features, theta))
     on_log_root = np.zeros((len(psi), features.d))
     on_log_root[:, features.numeric] = psi[:, features.curvatures] / theta[features.curvatures] / 2
-    influence = psi[:, own:] - theta[own:] * (on_log_root[:, first] + on_log_root[:, second])
+    influence = psi[:, start:] - theta[start:] * (on_log_root[:, first] + on_log_root[:, second])
     unit = roots[first] * roots[second]
-    return Linearised(theta[own:] / unit, influence / unit, sizes)
+    return Linearised(theta[start:] / unit, influence / unit, sizes)
 
 
 def linearise(graph: Network, z: np.ndarray, offsets: np.ndarray) -> Linearised:

@@ -20,7 +20,7 @@ class Linearised(NamedTuple):
 
 
 def _squared_t(values: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """[coefficient, resample]: Welch's, for the means over rows of `values`, which are sums by unit."""
+    """Return Welch's squared t [coefficient, resample] for the row means of `values`, summed by unit."""
     values = values - np.outer(rows, values.sum(axis=0) / rows.sum())
     squares, crossed = values**2, values * rows[:, None]
     means, variance = [], np.finfo(float).tiny
@@ -48,8 +48,8 @@ def edge_evidence(values: np.ndarray, sizes: np.ndarray, units: Units, labels: n
     values, rows = _whitened(values, sizes), units.sizes.astype(np.float64)
     squares = np.empty((values.shape[1], labels.shape[1]))
     for start in range(0, len(squares), _COEFFICIENTS_AT_ONCE):
-        some = slice(start, start + _COEFFICIENTS_AT_ONCE)
-        squares[some] = _squared_t(values[:, some], rows, labels)
+        part = slice(start, start + _COEFFICIENTS_AT_ONCE)
+        squares[part] = _squared_t(values[:, part], rows, labels)
     if (sizes == 1).all():
         return squares / 2  # The same order, without a million tail probabilities.
     totals = np.add.reduceat(squares, np.cumsum(sizes) - sizes)

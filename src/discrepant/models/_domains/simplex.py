@@ -46,14 +46,14 @@ class Composition(NamedTuple):
     indicators: bool  # whether the parts are only 0 or 1
 
     def remark(self, names: Sequence[str]) -> str:
-        some = len(self.columns) < len(names)
-        which = listed([names[j] for j in self.columns]) if some else "The columns"
+        is_subset = len(self.columns) < len(names)
+        which = listed([names[j] for j in self.columns]) if is_subset else "The columns"
         fact = f"{which} add up to {'' if self.certain else 'about '}{self.total:.4g} in every row"
         if self.indicators:
             return f"{fact}, like indicators of categories. Fit the categories themselves with MixedGraph."
         return (
             f"{fact}, so they are a composition, and the constant sum alone would join every pair of them. "
-            f"Fit {'those columns' if some else 'them'} with SimplexGraph (--family simplex)."
+            f"Fit {'those columns' if is_subset else 'them'} with SimplexGraph (--family simplex)."
         )
 
 
@@ -88,9 +88,9 @@ def find_composition(x: np.ndarray) -> Composition | None:
     columns = columns[x[:, columns].std(axis=0) > 0]
     if len(columns) < 3:
         return None
-    found = as_composition(x, columns)
-    if found or len(columns) > min(_MOST_SEARCHED_COLUMNS, len(x) / 2):
-        return found
+    whole = as_composition(x, columns)
+    if whole or len(columns) > min(_MOST_SEARCHED_COLUMNS, len(x) / 2):
+        return whole
     # A constant sum is the direction of least variance, along which each part has the same coefficient.
     axis = np.linalg.eigh(np.corrcoef(x[:, columns].T))[1][:, 0]
     coefficients = axis / x[:, columns].std(axis=0)

@@ -102,7 +102,7 @@ class Autodiff(Density):
         check_tails(self)
 
     def user_row(self, z: Any, location: Any, scale: Any) -> Any:
-        """What the user's function is given."""
+        """Return the row that the user's function gets for the standardised row z."""
         return direction(z, jnp) if self.domain.kind == "sphere" else z * scale + location
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
@@ -148,14 +148,14 @@ class Autodiff(Density):
         return replace(self, location=location, scale=scale, domain=domain)
 
     def _refuse_other_draws(self, row: np.ndarray) -> None:
-        """One JAX key gives other numbers in float64, so the function would not be the user's own."""
+        """Refuse a function that draws from a JAX key, since the key gives other numbers in float64."""
 
         def widths() -> list[int]:
             return list(_draw_widths(jax.make_jaxpr(self.row_function())(self.theta, row).jaxpr))
 
         with jax.enable_x64(True):
-            ours = widths()
-        if 64 in ours and widths() != ours:
+            in_float64 = widths()
+        if 64 in in_float64 and widths() != in_float64:
             raise InputError(
                 "Your function draws from a JAX key, which gives other numbers in the float64 that models "
                 "use. Draw them once, outside the function, or give the draw dtype=jnp.float32."
@@ -186,7 +186,7 @@ class Autodiff(Density):
             )
 
     def _noting_kinks(self, z: np.ndarray) -> Self:
-        """Along short segments, a smooth model's curvature integrates to the change in its gradient."""
+        """Add a doubt if the curvature does not integrate to the change in the gradient, as at a kink."""
         reach = np.linspace(-0.05, 0.05, 9)
         z = z[: 4 * CHUNK_ROWS // len(reach)]
         rows = np.arange(len(z))
@@ -214,7 +214,7 @@ class Autodiff(Density):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Seeded(Autodiff):
-    """One whose fit draws random numbers, from the setting `rng`."""
+    """A density whose fit draws random numbers, from the setting `rng`."""
 
     STREAMS = False
     cheap_refit = False

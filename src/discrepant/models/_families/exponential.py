@@ -97,7 +97,7 @@ class ExponentialDensity(Autodiff, Regular):
         return replace(fit, standard_errors=np.sqrt(squares / len(z) / rows.n))._noting_kinks(z)
 
     def _refuse_constants(self, z: np.ndarray) -> None:
-        """The derivatives of a statistic such as x'x cancel along the sphere only up to round-off."""
+        """Refuse a statistic such as x'x. Round-off in its derivatives would hide that it is constant."""
         values = self.compiled.once("all terms", jax.vmap(self.terms()))(z)[:, :-1]
         constant = np.ptp(values, axis=0) <= 1e-13 * np.abs(values).max(axis=0)
         if constant.any():

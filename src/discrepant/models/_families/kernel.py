@@ -29,7 +29,7 @@ _BANDWIDTH_RATIO, _WIDEST, _MOST_BANDWIDTHS = 2**-0.5, 4.0, 24
 _JITTER = 1e-3
 _COARSE_ROWS, _COARSE_BANDWIDTH = 100, 0.7
 _MOST_LANDMARKS = 5000
-# The settings are chosen on at most so many rows. The fit itself uses all.
+# The settings are chosen on at most this many rows. The fit itself uses all.
 _MOST_TRIAL_ROWS = 50_000
 
 
@@ -104,10 +104,10 @@ class KernelDensity(Density):
         tied = 2 * len(first) <= len(z)
         coarse = tied and len(first) < _COARSE_ROWS
         folds = (np.arange(len(z)) if coarse else np.argsort(np.argsort(first))[copies.ravel()]) % N_FOLDS
-        homes = np.arange(len(chosen)) % N_FOLDS
+        landmark_folds = np.arange(len(chosen)) % N_FOLDS
         if rows.units is not None:
             folds = rows.folds(found.numbers[: len(z)])
-            homes = folds[chosen]
+            landmark_folds = folds[chosen]
         parts = [z[folds == k] for k in range(N_FOLDS)]
         splittable = len(first) >= N_FOLDS and all(map(len, parts))
 
@@ -128,9 +128,9 @@ class KernelDensity(Density):
                     f"Values repeat in column {listed(rough)}, so the bandwidth is kept above their spacing."
                 )
             with one_blas_thread():  # On a busy machine, threads slow these small solves several times over.
-                fit = fit._choose(parts, homes, self._bandwidths(steps, coarse), caution)
+                fit = fit._choose(parts, landmark_folds, self._bandwidths(steps, coarse), caution)
         if validate and splittable:
-            fit = fit._validate(parts, homes)
+            fit = fit._validate(parts, landmark_folds)
         return fit.relearn(rows)
 
     def relearn(self, rows: Rows) -> Self:
@@ -140,11 +140,13 @@ class KernelDensity(Density):
         return replace(self, coefficients=coefficients)
 
     def _fold_fits(
-        self, parts: list[np.ndarray], homes: np.ndarray, bandwidth: float, ridges: np.ndarray
+        self, parts: list[np.ndarray], landmark_folds: np.ndarray, bandwidth: float, ridges: np.ndarray
     ) -> tuple[list[Sums], list[np.ndarray]]:
         folds = [self.sums(part, bandwidth) for part in parts]
-        # A held-out row at the very peak of a bump would flatter it, so a fold is fitted without its own.
-        return folds, [self._solve(without(folds, k), bandwidth, ridges, homes != k) for k in range(N_FOLDS)]
+        # A held-out row at the very peak of a bump would flatter it, so the fold's landmarks are unused.
+        return folds, [
+            self._solve(without(folds, k), bandwidth, ridges, landmark_folds != k) for k in range(N_FOLDS)
+        ]
 
     def _bandwidths(self, steps: np.ndarray, coarse: bool) -> list[float]:
         if self.settings["bandwidth"] != "cv":
@@ -155,12 +157,12 @@ class KernelDensity(Density):
         return [float(ladder[0]), *map(float, ladder[1:][ladder[1:] >= narrowest])]
 
     def _choose(
-        self, parts: list[np.ndarray], homes: np.ndarray, bandwidths: list[float], caution: float
+        self, parts: list[np.ndarray], landmark_folds: np.ndarray, bandwidths: list[float], caution: float
     ) -> Self:
         ridges = _RIDGES if self.settings["ridge"] == "cv" else np.array([float(self.settings["ridge"])])
         fit, best, best_step, peaks = self, np.inf, 0, SpuriousPeaks(np.concatenate(parts))
         for step, bandwidth in enumerate(track(bandwidths, "Choosing the bandwidth", len(bandwidths))):
-            folds, fits = self._fold_fits(parts, homes, bandwidth, ridges)
+            folds, fits = self._fold_fits(parts, landmark_folds, bandwidth, ridges)
             changes = [
                 np.einsum("rm,rm->r", a, a @ fold.gamma[0] / 2 - fold.g[0])
                 for fold, a in zip(folds, fits, strict=True)
@@ -186,13 +188,13 @@ class KernelDensity(Density):
         return fit
 
     def _log_qs(self, bandwidth: float, fits: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """[row, fit], for several sets of coefficients."""
+        """Return log q [row, fit] for several sets of coefficients."""
         bumps = np.exp(-np.minimum(cdist(z, self.landmarks, "sqeuclidean") / bandwidth**2, 100))
         return bumps @ fits.T - np.einsum("nj,nj->n", z @ self.base_precision, z)[:, None] / 2
 
-    def _validate(self, parts: list[np.ndarray], homes: np.ndarray) -> Self:
-        """Row by row, since the user's units need each column's part in the loss."""
-        _, fits = self._fold_fits(parts, homes, self.bandwidth, np.array([self.ridge]))
+    def _validate(self, parts: list[np.ndarray], landmark_folds: np.ndarray) -> Self:
+        """Find the held-out loss row by row, since the user's units need each column's part in it."""
+        _, fits = self._fold_fits(parts, landmark_folds, self.bandwidth, np.array([self.ridge]))
         losses = np.zeros((2, len(self.names)))
         for part, (fit,) in zip(parts, fits, strict=True):
             for loss, coefficients in zip(losses, (fit, 0 * fit), strict=True):

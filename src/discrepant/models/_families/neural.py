@@ -42,7 +42,7 @@ def _network(layers: list[tuple[Any, Any]], precision: Any, z: Any) -> Any:
 
 
 def _by_content(x: np.ndarray) -> np.ndarray:
-    """A fifth of the rows, with the copies of a row on one side."""
+    """Mark a fifth of the rows by their hash, so that copies of a row are held out together."""
     return (row_hashes(x) >> np.uint64(32)) % np.uint64(N_FOLDS) == 0
 
 
@@ -94,7 +94,7 @@ class NeuralDensity(Seeded):
         """The Gaussian term always outgrows the network."""
 
     def held_out(self, x: np.ndarray) -> np.ndarray:
-        """Units that were held out cannot be told from x alone."""
+        """Mark no rows if whole groups or blocks were held out, since x alone does not show those."""
         if self.preparation.groups is not None or self.preparation.ordered:
             return super().held_out(x)
         return _by_content(x)

@@ -10,8 +10,8 @@ from ..._progress import track
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 # In a Hessian scaled to a unit diagonal, smaller eigenvalues belong to directions that change nothing.
 FLAT = 1e-10
-# On standardised columns, a loss beyond the first has no minimum, and one within the second belongs
-# to a density that has gone flat.
+# On standardised columns, a loss below _BOTTOMLESS has no minimum, and one smaller in size than _VANISHED
+# belongs to a density that has gone flat.
 _BOTTOMLESS, _VANISHED = -1e12, 1e-30
 
 

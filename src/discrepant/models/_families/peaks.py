@@ -1,4 +1,4 @@
-"""Finding flexible fits that peak beyond the rows, or on a few strays.
+"""Finding flexible fits that peak beyond the rows, or on a few outliers.
 
 The loss sees only slopes at the rows, so it cannot object to such a peak.
 """
@@ -29,22 +29,22 @@ class SpuriousPeaks:
         def isolation(points: np.ndarray) -> np.ndarray:
             return np.partition(cdist(points, rows), k, axis=1)[:, k]
 
-        own = isolation(rows)
-        sparse = np.argsort(own)[-math.ceil(_SPARSE_SHARE * len(rows)) :]
+        radii = isolation(rows)
+        sparse = np.argsort(radii)[-math.ceil(_SPARSE_SHARE * len(rows)) :]
         centres = np.r_[np.resize(np.arange(len(rows)), _CENTRES), np.resize(sparse, _CENTRES)]
-        widths = (own[centres] + 0.15) * rng.choice([0.5, 1, 2], len(centres)) / math.sqrt(d)
-        each = np.arange(_POINTS) % len(centres)
-        self.points = rows[centres[each]] + widths[each, None] * rng.standard_normal((_POINTS, d))
+        widths = (radii[centres] + 0.15) * rng.choice([0.5, 1, 2], len(centres)) / math.sqrt(d)
+        centre_of = np.arange(_POINTS) % len(centres)
+        self.points = rows[centres[centre_of]] + widths[centre_of, None] * rng.standard_normal((_POINTS, d))
         r2 = cdist(self.points, rows[centres], "sqeuclidean")
         self.log_proposal = logsumexp(-r2 / (2 * widths**2) - d * np.log(widths), axis=1, keepdims=True)
-        self.in_outskirts = isolation(self.points) > own[sparse[0]]
+        self.in_outskirts = isolation(self.points) > radii[sparse[0]]
 
     def found(self, log_q: LogDensities, bandwidth: float) -> np.ndarray:
-        """Which fits have one."""
+        """Return a mask of the fits that have a spurious peak."""
         return self._too_tall(log_q, bandwidth) | self._leaking(log_q)
 
     def _too_tall(self, log_q: LogDensities, bandwidth: float) -> np.ndarray:
-        """Rising, within the kernel's reach, far above the height at nearly every row."""
+        """Mark fits that rise, within the kernel's reach, far above their height at nearly every row."""
         rng, d = np.random.default_rng(0), self.rows.shape[1]
         starts = np.concatenate([np.resize(self.rows, (800, d)), np.resize(self.outer, (800, d))])
         reach = bandwidth / math.sqrt(d) * rng.choice([0.25, 0.5, 1, 2], (len(starts), 1))
@@ -55,6 +55,6 @@ class SpuriousPeaks:
         return heights.max(axis=0) > np.quantile(heights[: len(self.rows)], 0.95, axis=0) + margin
 
     def _leaking(self, log_q: LogDensities) -> np.ndarray:
-        """Putting more mass in the outskirts than the rows do, and more than a smoother fit does."""
+        """Mark fits that put more mass in the outskirts than the rows do, and than a smoother fit does."""
         shares = softmax(log_q(self.points) - self.log_proposal, axis=0)[self.in_outskirts].sum(axis=0)
         return shares > np.maximum(np.minimum.accumulate(shares), _SPARSE_SHARE) + _SLACK

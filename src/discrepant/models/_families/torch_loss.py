@@ -30,10 +30,12 @@ def _mixes_rows(log_q: Batched, x: torch.Tensor) -> bool:
 
 
 def _require_known(module: torch.nn.Module, params: Any) -> None:
-    own = dict(module.named_parameters(remove_duplicate=False))
-    own |= dict(module.named_buffers(remove_duplicate=False))
-    if unknown := [name for name in params if name not in own]:
-        raise InputError(f"The module has no parameter {listed(unknown)}. Choose among {listed(list(own))}.")
+    known = dict(module.named_parameters(remove_duplicate=False))
+    known |= dict(module.named_buffers(remove_duplicate=False))
+    if unknown := [name for name in params if name not in known]:
+        raise InputError(
+            f"The module has no parameter {listed(unknown)}. Choose among {listed(list(known))}."
+        )
 
 
 def _batched(log_q: Any, params: Any, x: torch.Tensor) -> Batched:

@@ -127,7 +127,7 @@ class InteractionGraph(Graph[N]):
 def walk(
     model: Graph[N], source: Any, request: Request, penalties: list[float] | None = None
 ) -> Iterator[tuple[int, N]]:
-    """Fits from the largest penalty down, each after its place in `penalties`, by default a grid."""
+    """Yield each index into `penalties` with its fit, largest penalty first. The default is a grid."""
     settings = checked_settings(type(model)(**model.get_params(deep=False) | {"penalty": 0.0}))
     return model._DENSITY.walk(settings, open_rows(source, model._DENSITY, settings, request), penalties)
 

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 N = TypeVar("N", bound="Network")
 
-# Standard errors need Gamma whole. A penalised fit is meant to be quick, so it gives up on them sooner.
+# Standard errors need all of Gamma. A penalised fit is meant to be quick, so it gives up on them sooner.
 _MOST_PARAMETERS, _MOST_PARAMETERS_IF_PENALISED = 6000, 2500
-# Each costs a refit. Fewer would widen the t distribution, far out where Holm's method reads it.
+# Each block costs a refit. Fewer blocks would widen the far tail of the t distribution, and lose power.
 _RANDOM_BLOCKS = 50
 
 
 class EdgeStatistics(NamedTuple):
-    """One row for each pair of columns, in the order of `np.triu_indices`, but for the last."""
+    """`wald` and `weight_errors` have one entry for each pair, in the order of `np.triu_indices`."""
 
     wald: np.ndarray
     weight_errors: np.ndarray
@@ -89,13 +89,13 @@ class EdgeMoments:
         return np.einsum("ea,eab,eb->e", self.coefficients, inverse, self.coefficients)
 
     def skew(self) -> np.ndarray:
-        """Of each edge's estimated norm."""
+        """Return the skewness of each edge's estimated norm."""
         variance = np.maximum(self.norm_errors() ** 2 * self.freedom, 1e-200)
         return self._third / self.n / variance**1.5 / np.sqrt(self.freedom)
 
 
 def sandwich(graph: "Network", z: np.ndarray, freedom: int) -> EdgeStatistics:
-    """From the influence of the rows `z`, which may be a random part of the training rows."""
+    """Test the edges by the influence of the rows `z`, which may be a random part of the training rows."""
     d, _, k, _ = graph.couplings.shape
     pairs = np.triu_indices(d, 1)
     possible = graph.edge_sizes()[pairs] > 0
@@ -113,7 +113,7 @@ def sandwich(graph: "Network", z: np.ndarray, freedom: int) -> EdgeStatistics:
 
 
 def _jackknife_labels(rows: Rows, small: int) -> np.ndarray | None:
-    """The units to leave out in turn, or None where the sandwich serves."""
+    """Return each row's unit for the jackknife, or None if the sandwich covariance is enough."""
     if rows.units is not None:
         return merged(rows.units, MOST_UNITS)
     if rows.blanks is None and rows.n > small:

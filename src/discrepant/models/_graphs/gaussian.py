@@ -98,7 +98,7 @@ class GaussianDensity(Pairwise):
         moments = expected_moments(z)
         if not split:
             return [_sums(rows.n, rows.n * moments)]
-        # A fold's sums are what the fit loses without it. Its expected sums would repeat the other folds.
+        # A fold's expected sums would leak the other folds, so take what the total loses without the fold.
         folds = rows.folds(np.arange(rows.n))
         sizes = np.unique(folds, return_counts=True)[1]
         rests = [z[folds != k] for k in np.unique(folds)]
@@ -137,16 +137,16 @@ class GaussianDensity(Pairwise):
         u, rho = self.grad(z) / root, self.weights()[pairs]
         squares = u**2
         fourth, skewed = squares.T @ squares / len(z), (squares * u).T @ u / len(z)
-        both, each = fourth[pairs], fourth.diagonal()
+        both, single = fourth[pairs], fourth.diagonal()
         spread = np.maximum(both - (u.T @ u)[pairs] ** 2 / len(z) ** 2, 1e-300) / freedom
         # The influence on a partial correlation is -(u_j u_k + rho (u_j^2 + u_k^2) / 2).
-        odd, even = (skewed + skewed.T)[pairs], each[pairs[0]] + each[pairs[1]] + 2 * both
+        odd, even = (skewed + skewed.T)[pairs], single[pairs[0]] + single[pairs[1]] + 2 * both
         variance = both + rho * odd + rho**2 * even / 4
         errors = np.diag(squares.std(axis=0) / np.sqrt(freedom))
         errors[pairs] = errors[pairs[::-1]] = np.sqrt(spread)
         errors *= np.outer(root, root)
-        # Each ratio is 1 for Gaussian columns. The first is too small just when a few wild rows have made
-        # the edge, so the second takes the residuals as if it were absent, and its mean pools all pairs.
+        # Two ratios of the edge's variance to that for Gaussian columns. The first is too small when a few
+        # outliers have made the edge, so the second assumes that it is absent. Its mean pools all pairs.
         absent = ((1 + rho**2) ** 2 * both + 2 * rho * (1 + rho**2) * odd + rho**2 * even) / (1 + 2 * rho**2)
         ratios = np.clip([variance, absent] / (1 - rho**2) ** 2, 0, len(z))
         wald = _squared_t(rho, np.maximum(ratios.max(axis=0), max(ratios[1].mean(), 1)), freedom)
@@ -164,8 +164,8 @@ class GaussianDensity(Pairwise):
         precisions, fishers = Spread(whole), Spread(np.arctanh(rho))
         for part in track(parts, "Leaving out each unit", len(parts)):
             if rows.blanks is None:
-                own = with_ones(z[part])
-                rest = (rows.n * moments - own.T @ own) / (rows.n - len(part))
+                left_out = with_ones(z[part])
+                rest = (rows.n * moments - left_out.T @ left_out) / (rows.n - len(part))
             else:
                 rest = expected_moments(np.delete(z, part, axis=0), moments)
             precision = mean_and_precision(rest)[1][q:, q:]

@@ -23,7 +23,7 @@ _UNUSED = 1e-6
 def jackknife(
     graph: "Network", sums: Totals, z: np.ndarray, labels: np.ndarray, independent: EdgeStatistics
 ) -> EdgeStatistics:
-    """For an unpenalised graph. The evidence is never stronger than that of `independent` rows."""
+    """Test an unpenalised graph's edges. The evidence is never stronger than that of `independent` rows."""
     count, pairs = labels.max() + 1, np.triu_indices(len(graph.names), 1)
     couplings, weights, estimates = [], Spread(graph.weights()[pairs]), Spread(graph.estimates())
     for unit in track(range(count), "Leaving out each unit", count):
@@ -42,8 +42,8 @@ def jackknife(
     by_edge = deviations.reshape(count, len(pairs[0]), -1).transpose(1, 2, 0)
     coefficients = graph.couplings[pairs].reshape(len(by_edge), -1, 1)
     wald = np.square(np.linalg.pinv(by_edge, _UNUSED) @ coefficients).sum(axis=(1, 2))
-    outward = -(by_edge * coefficients).sum(axis=1)  # A unit pulls against the change that its loss makes.
+    outward = -(by_edge * coefficients).sum(axis=1)  # Leaving a unit out reverses its influence.
     wald = unskewed(wald, (outward**3).sum(axis=1) / np.maximum((outward**2).sum(axis=1) ** 1.5, 1e-300))
-    # A few dozen units often miss a long tail altogether. A likelihood ratio's form is more guarded.
+    # A few dozen units often miss a long tail altogether. The likelihood ratio's form is safer.
     wald = count * np.log1p(wald / count)
     return EdgeStatistics(np.minimum(wald, independent.wald), weights.error(), estimates.error())

@@ -32,7 +32,7 @@ class Blocks(NamedTuple):
 
     @classmethod
     def indexed(cls, gamma: np.ndarray, starts: np.ndarray, rows: np.ndarray, *rest: np.ndarray) -> Self:
-        """The same fields, in the types for which the loops are compiled."""
+        """Convert the fields to the types for which the loops are compiled."""
         small = (np.ascontiguousarray(indices, np.uint32) for indices in rest)
         return cls(gamma.ravel(), starts.astype(np.uint32), rows.astype(np.uint64), *small)
 
@@ -40,7 +40,7 @@ class Blocks(NamedTuple):
     def packed(
         cls, gamma: np.ndarray, widths: np.ndarray, coefficients: np.ndarray, sizes: np.ndarray
     ) -> Self:
-        """From square blocks laid end to end, the coefficient at each of their places, and groups' sizes."""
+        """Index square blocks laid end to end, from the coefficient at each place and each group's size."""
         starts, corners = np.r_[0, np.cumsum(widths)], np.r_[0, np.cumsum(widths**2)]
         block, bounds = np.repeat(np.arange(len(widths)), widths), np.r_[0, np.cumsum(sizes)]
         columns = np.arange(len(block)) - starts[block]
@@ -66,7 +66,7 @@ class GroupLasso:
         return descent.multiply(tuple(self.blocks), self._values(x)) + self.ridge * x
 
     def matrix(self) -> np.ndarray:
-        """Gamma whole."""
+        """Return Gamma as one dense matrix."""
         gamma, starts, rows, columns = self.blocks[:4]
         numbers, matrix = self._values(np.arange(len(self.ridge))).astype(int), np.diag(self.ridge)
         for part in map(slice, starts, starts[1:]):
@@ -121,12 +121,12 @@ class GroupLasso:
         return x, False
 
     def _values(self, x: np.ndarray) -> np.ndarray:
-        """Each coefficient at each of its places."""
+        """Copy each coefficient to its place in every block that holds it."""
         values = np.empty(len(self.blocks.columns))
         values[self.blocks.places] = x[:, None]
         return values
 
-    def _own_blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def _diagonal_blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each size of group: the groups, their coefficients, and their diagonal blocks of Gamma."""
         gamma, _, rows, columns, ends, _, places = self.blocks
         for size in np.unique(self.sizes):
@@ -135,9 +135,9 @@ class GroupLasso:
             at = places[index]  # [group, coefficient, side]
             sides = gamma[rows[at][:, :, None] + columns[at][:, None]]
             shared = ends[groups, 0] != ends[groups, 1]
-            own = sides[..., 0] + shared[:, None, None] * sides[..., 1]
-            own[:, within, within] += self.ridge[index]
-            yield groups, index, own
+            block = sides[..., 0] + shared[:, None, None] * sides[..., 1]
+            block[:, within, within] += self.ridge[index]
+            yield groups, index, block
 
     @cached_property
     def _factor(self) -> Factor:
@@ -145,16 +145,16 @@ class GroupLasso:
 
     @cached_property
     def _inverses(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [(index, np.linalg.pinv(own, hermitian=True)) for _, index, own in self._own_blocks()]
+        return [(index, np.linalg.pinv(block, hermitian=True)) for _, index, block in self._diagonal_blocks()]
 
     @cached_property
     def _spectra(self) -> tuple[np.ndarray, np.ndarray]:
         areas = self.sizes**2
         curvatures, axes, corners = np.empty(len(self.ridge)), np.empty(areas.sum()), np.cumsum(areas) - areas
-        for groups, index, own in self._own_blocks():
-            values, vectors = np.linalg.eigh(own)
+        for groups, index, block in self._diagonal_blocks():
+            values, vectors = np.linalg.eigh(block)
             curvatures[index] = np.maximum(values, 1e-12)
-            axes[corners[groups, None] + np.arange(own[0].size)] = vectors.reshape(len(groups), -1)
+            axes[corners[groups, None] + np.arange(block[0].size)] = vectors.reshape(len(groups), -1)
         return curvatures, axes
 
 

@@ -32,8 +32,8 @@ class MRFDensity(Pairwise):
         spreads = np.array([TANH_SD, BUMP_SD])
         couplings = self.couplings / np.outer(spreads, spreads)
         edge = self.nodes[:, 2:] / spreads - BUMP_MEAN * couplings[:, :, :, 1].sum(axis=1)
-        own = np.column_stack([edge, self.nodes[:, 0], -(self.nodes[:, 1] + BASE_PRECISION) / 2])
-        return Gibbs(BOUNDED, own, couplings)
+        nodes = np.column_stack([edge, self.nodes[:, 0], -(self.nodes[:, 1] + BASE_PRECISION) / 2])
+        return Gibbs(BOUNDED, nodes, couplings)
 
     def terms(self, z: np.ndarray) -> Terms:
         tanh, bump = np.tanh(z), np.exp(-(z**2) / 2) / BUMP_SD

@@ -39,7 +39,7 @@ class Network(Regular, Generic[T]):
     NEWTON: ClassVar[bool] = False
     # The least rows for each coefficient of one node at which p-values are given.
     ROWS_PER_COEFFICIENT: ClassVar[float] = 5
-    # Up to so many independent rows, a few can rule an edge, and the sandwich then understates its variance.
+    # Up to this many rows the jackknife is used, as a few rows can dominate an edge and fool the sandwich.
     JACKKNIFE_ROWS: ClassVar[int] = 0
     SAVED: ClassVar[tuple[str, ...]] = (
         "nodes",
@@ -96,7 +96,7 @@ class Network(Regular, Generic[T]):
     # What a family supplies.
 
     def blank(self, split: bool) -> Self:
-        """The graph with every coefficient zero, if its sums, `split` into folds or not, fit in memory."""
+        """Return the graph with every coefficient zero, or refuse if its sums would not fit in memory."""
         raise NotImplementedError
 
     def sums(self, z: np.ndarray) -> T:
@@ -137,8 +137,8 @@ class Network(Regular, Generic[T]):
         squares = (self.couplings**2).sum(axis=(2, 3))
         return np.sqrt((squares + squares.T) / 2)
 
-    def remarked(self) -> Self:
-        """With the family's own notes on the coefficients that were fitted."""
+    def with_remarks(self) -> Self:
+        """Add the family's notes on the coefficients that were fitted."""
         return self
 
     def must_pin(self, nodes: np.ndarray) -> np.ndarray:
@@ -154,7 +154,7 @@ class Network(Regular, Generic[T]):
         return jackknife(self, sums, self.standardise(rows.whole()), labels, independent)
 
     def sums_without(self, sums: T, z: np.ndarray, left_out: np.ndarray) -> T:
-        """`sums` are those of all the rows z."""
+        """Return the sums of the rows z that are not `left_out`. `sums` are those of all the rows."""
         return self.sums(z[~left_out])
 
     def estimates(self) -> np.ndarray:
@@ -165,7 +165,7 @@ class Network(Regular, Generic[T]):
         return accumulate(rows, self.standardise, self.sums, split)
 
     def effective_rows(self, rows: Rows) -> np.ndarray:
-        """For each column, how many independent and complete rows its edges have to go on."""
+        """Return, for each column, how many independent and complete rows its edges' evidence is worth."""
         counts = np.full(len(self.names), float(rows.n - rows.n_covariates))
         if rows.units is not None:
             counts /= design_effects(self.standardise(rows.whole()), rows.units)
@@ -306,4 +306,4 @@ class Network(Regular, Generic[T]):
                 "The rows are too few for this many edges, or some columns determine each other. So the "
                 "weights keep the extra shrinkage under which they were selected."
             )
-        return graph.remarked()
+        return graph.with_remarks()

@@ -21,7 +21,7 @@ from .pairwise import Pairwise, Terms, stack_terms
 _POWERS = {"gaussian": (1.0, 1.0, 1.0), "sqrt": (0.5, 0.5, 1.5), "gamma": (0.5, 0.0, 2.0)}
 # Zeros are moved here. The loss has a finite limit at zero, though its factors have none.
 _NEARLY_ZERO = 1e-60
-# In standard deviations. Scaled by its size, such a column would have a tiny spread and rule the loss.
+# A column this many standard deviations from zero is scaled by its spread, or it would dominate the loss.
 _FAR_FROM_ZERO = 4.0
 
 
@@ -46,13 +46,13 @@ class NonNegativeDensity(Pairwise):
 
     def gibbs(self) -> Gibbs:
         # z = exp(power t), whose Jacobian adds power t to the log density.
-        own, power = np.zeros((len(self.names), 4)), 1 if self.kind == "gaussian" else 2
-        own[:, 2], own[:, 3] = power, self.nodes[:, 1]
+        nodes, power = np.zeros((len(self.names), 4)), 1 if self.kind == "gaussian" else 2
+        nodes[:, 2], nodes[:, 3] = power, self.nodes[:, 1]
         if self.kind == "gamma":
-            own[:, 2] += power * self.nodes[:, 0]
+            nodes[:, 2] += power * self.nodes[:, 0]
         else:
-            own[:, 0] = self.nodes[:, 0]
-        return Gibbs(LOGARITHM, own, self.couplings, power)
+            nodes[:, 0] = self.nodes[:, 0]
+        return Gibbs(LOGARITHM, nodes, self.couplings, power)
 
     def require_integrable(self) -> None:
         """Refuse a density that rises without limit, at zero or towards infinity."""

@@ -52,8 +52,8 @@ class Pairwise(Network[Sums]):
         return (terms.edge[0].reshape(n, -1) @ matrix).reshape(n, d, k)
 
     def _along_columns(self, terms: Terms, order: int, fields: np.ndarray) -> np.ndarray:
-        own = np.einsum("njm,jm->nj", terms.node[order], self.nodes) + terms.base[order]
-        return own + np.einsum("nja,nja->nj", terms.edge[order], fields)
+        node_part = np.einsum("njm,jm->nj", terms.node[order], self.nodes) + terms.base[order]
+        return node_part + np.einsum("nja,nja->nj", terms.edge[order], fields)
 
     def log_q(self, z: np.ndarray) -> np.ndarray:
         terms = self.terms(z)
@@ -148,14 +148,14 @@ class Pairwise(Network[Sums]):
         """theta lists the free node terms, any loops, and then the edges in the order of `triu_indices`."""
         d, _, k, _ = self.couplings.shape
         free = ~self.pinned
-        own = np.where(free[j], free[:j].sum() + np.cumsum(free[j]) - 1, -1)
+        node_index = np.where(free[j], free[:j].sum() + np.cumsum(free[j]) - 1, -1)
         others, within = np.arange(d), np.arange(k * k).reshape(k, k)
         low, high = np.minimum(others, j), np.maximum(others, j)
         edge = low * (2 * d - low - 1) // 2 + high - low - 1
         shared = edge[:, None, None] * k * k + np.where((others > j)[:, None, None], within, within.T)
         shared += free.sum() + self._n_loops
         shared[j] = free.sum() + j if self.LOOPS else -1
-        index = np.r_[own, shared.ravel()]
+        index = np.r_[node_index, shared.ravel()]
         used = index >= 0
         return index[used], _features(terms, j, 1)[:, used], _features(terms, j, 2)[:, used]
 
@@ -166,8 +166,8 @@ def _features(terms: Terms, j: int, order: int, factor: Any = 1.0) -> np.ndarray
     m = terms.node.shape[-1]
     features = np.empty((n, m + d * k * k))
     features[:, :m] = terms.node[order, :, j] * factor
-    own = terms.edge[order, :, j] * factor
+    edge = terms.edge[order, :, j] * factor
     for a in range(k):
         for b in range(k):
-            np.multiply(own[:, a, None], terms.edge[0, :, :, b], out=features[:, m + a * k + b :: k * k])
+            np.multiply(edge[:, a, None], terms.edge[0, :, :, b], out=features[:, m + a * k + b :: k * k])
     return features

@@ -23,7 +23,7 @@ _RATIO, _STEPS = 0.8, 42  # down to about 1/10,000 of the largest penalty
 _PATIENCE, _FLOOD = 4, 500  # steps, and edges
 _EBIC_GAMMA = 0.5
 
-Step = tuple[float, float]  # the criterion, and the number of edges
+PathStep = tuple[float, float]  # the criterion, and the number of edges
 
 
 def grid(problem: Problem, singular: bool) -> list[float]:
@@ -33,8 +33,8 @@ def grid(problem: Problem, singular: bool) -> list[float]:
     return penalties if singular else [*penalties, 0.0]
 
 
-def search(method: str, penalties: list[float], steps: Iterator[Step], flood: int) -> PenaltyPath:
-    """Take steps until several in a row fail to improve on the best, or add a `flood` of edges."""
+def search(method: str, penalties: list[float], steps: Iterator[PathStep], flood: int) -> PenaltyPath:
+    """Lower the penalty until several steps fail to improve, or one adds over `flood` useless edges."""
     criterion: list[float] = []
     n_edges: list[int] = []
     for value, count in track(steps, "Choosing the penalty", len(penalties)):
@@ -56,12 +56,12 @@ def _trial(problem: Problem, penalty: float, start: np.ndarray | None, singular:
 
 def cross_validation(
     graph: "Network", folds: list[T], penalties: list[float], singular: bool
-) -> Iterator[Step]:
+) -> Iterator[PathStep]:
     """The held-out loss at each penalty, for as long as every fold has a fit."""
     n = sum(fold.n for fold in folds)
     starts: list[csr_array | None] = [None] * len(folds)
     live: dict[int, tuple[Problem, np.ndarray | None]] = {}
-    # Only one large problem is in memory at a time, and one with a block for each node is slow to form.
+    # Folds' problems are rebuilt to save memory. Where that is slow, each build serves two penalties.
     visit = 1 if graph.LOOPS or graph.NEWTON else 2
     for first in range(0, len(penalties), visit):
         batch = penalties[first : first + visit]
@@ -95,7 +95,7 @@ def cross_validation(
 
 def extended_bic(
     graph: "Network", sums: Totals, z: np.ndarray, counts: np.ndarray, penalties: list[float], singular: bool
-) -> Iterator[Step]:
+) -> Iterator[PathStep]:
     """The eBIC of each penalty's edges, refitted without the penalty, less that of the empty graph.
 
     The loss is not a log likelihood: a useless coefficient lowers a node's part by `tau chi^2 / 2n`, where

@@ -14,7 +14,7 @@ from .._quadratic import Factor, Sums
 from . import descent
 from .lasso import MOST_SWEEPS, Blocks, GroupLasso
 
-# On the gradient, for a final fit, for one that only compares penalties, and for finding the edges.
+# Tolerances on the gradient: for a final fit, for comparing penalties, and while edges are still entering.
 TOLERANCE, TRIAL_TOLERANCE, _ROUGH_TOLERANCE = 1e-6, 1e-4, 2e-3
 _MOST_SWEEPS_IF_SINGULAR = 300
 

@@ -25,7 +25,7 @@ def check_stability(penalty: float | str, count: int) -> None:
 
 
 def selection_shares(graph: Network, rows: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
-    """[column, column]. The standardisation, the ranks and any adjustment stay those of the fit."""
+    """Return each edge's share of the resamples. The scaling, ranks and adjustment stay those of the fit."""
     check_stability(graph.settings["penalty"], count)
     graph, selected = replace(graph, notes=()), np.zeros(graph.couplings.shape[:2])
     done = failed = 0

@@ -87,12 +87,12 @@ class Chains(Sampler):
         starts = range(0, count, at_once)
         with np.errstate(all="ignore"):
             for start in track(starts, "Drawing", len(starts)):
-                some = draws[start : start + at_once]
+                part = draws[start : start + at_once]
                 for _ in range(rounds):
-                    some[:] = self.mover.advance(self.state, len(some), thin, self.rng)
-                    self.state = self._bounded(some[-1].copy())
+                    part[:] = self.mover.advance(self.state, len(part), thin, self.rng)
+                    self.state = self._bounded(part[-1].copy())
                     if self.jumps:
-                        some[-1] = self.state = self.jumps(self.state, self.rng)
+                        part[-1] = self.state = self.jumps(self.state, self.rng)
         return draws
 
     def rows(self, n: int) -> np.ndarray:

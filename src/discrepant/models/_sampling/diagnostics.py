@@ -51,11 +51,11 @@ def _r_hat_and_time(series: np.ndarray) -> tuple[float, float]:
 
 def mixing(chains: np.ndarray) -> tuple[float, float]:
     """The worst R-hat and the longest autocorrelation time of draws [step, chain, column]."""
-    found = []
+    results = []
     for start in range(0, chains.shape[2], _COLUMNS_AT_ONCE):
-        some = chains[:, :, start : start + _COLUMNS_AT_ONCE]
-        ranks = centred_ranks(some.reshape(-1, some.shape[2])).reshape(some.shape)
+        part = chains[:, :, start : start + _COLUMNS_AT_ONCE]
+        ranks = centred_ranks(part.reshape(-1, part.shape[2])).reshape(part.shape)
         folded = (2 * np.abs(ranks)).clip(min=0.5 / ranks[..., 0].size)
-        found.append(_r_hat_and_time(ndtri(np.concatenate([ranks + 0.5, folded], axis=2))))
-    r_hat, time = np.max(found, axis=0)
+        results.append(_r_hat_and_time(ndtri(np.concatenate([ranks + 0.5, folded], axis=2))))
+    r_hat, time = np.max(results, axis=0)
     return float(r_hat), float(time)

@@ -68,7 +68,7 @@ def _slice(form: int, t: float, c: np.ndarray, rng: np.random.Generator) -> floa
 @compiled
 def _sweeps(
     form: int,
-    own: np.ndarray,
+    nodes: np.ndarray,
     couplings: np.ndarray,
     state: np.ndarray,
     free: np.ndarray,
@@ -76,11 +76,11 @@ def _sweeps(
     rng: np.random.Generator,
     out: np.ndarray,
 ) -> None:
-    """Fill out[draw, chain, column]. `own` [column, 4] and `couplings` [column, 2, 2 d] give c.
+    """Fill out[draw, chain, column]. `nodes` [column, 4] and `couplings` [column, 2, 2 d] give c.
 
     Only the `free` entries of `state` move.
     """
-    d = len(own)
+    d = len(nodes)
     terms, c = np.empty(2 * d), np.empty(4)
     for chain in range(len(state)):
         t = state[chain]
@@ -90,7 +90,7 @@ def _sweeps(
             for j in range(d):
                 if not free[chain, j]:
                     continue
-                c[0], c[1], c[2], c[3] = own[j, 0], own[j, 1], own[j, 2], own[j, 3]
+                c[0], c[1], c[2], c[3] = nodes[j, 0], nodes[j, 1], nodes[j, 2], nodes[j, 3]
                 for a in range(2):
                     field = 0.0
                     for k in range(2 * d):
@@ -133,13 +133,13 @@ def _exchange(
 
 
 class Gibbs(Mover):
-    """`own` is [column, function], and `couplings` joins edge terms. For LOGARITHM, z = exp(power t)."""
+    """`nodes` is [column, function], and `couplings` joins edge terms. For LOGARITHM, z = exp(power t)."""
 
-    def __init__(self, form: int, own: np.ndarray, couplings: np.ndarray, power: int = 1) -> None:
+    def __init__(self, form: int, nodes: np.ndarray, couplings: np.ndarray, power: int = 1) -> None:
         d, _, k, _ = couplings.shape
         padded = np.zeros((d, 2, d, 2))
         padded[:, :k, :, :k] = couplings.transpose(0, 2, 1, 3)
-        self.form, self.own, self.couplings, self.power = form, own, padded.reshape(d, 2, -1), power
+        self.form, self.nodes, self.couplings, self.power = form, nodes, padded.reshape(d, 2, -1), power
 
     def redraw(self, z: np.ndarray, free: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw the `free` entries of z given the rest."""
@@ -152,7 +152,7 @@ class Gibbs(Mover):
         out, logarithmic = np.zeros((count, *z.shape)), self.form == LOGARITHM
         state = np.array(np.log(z) / self.power if logarithmic else z, order="C")
         free = np.ones(z.shape, bool) if free is None else np.ascontiguousarray(free)
-        _sweeps(self.form, self.own, self.couplings, state, free, thin, rng, out)
+        _sweeps(self.form, self.nodes, self.couplings, state, free, thin, rng, out)
         return np.maximum(np.exp(self.power * out), _SMALLEST) if logarithmic else out
 
 

@@ -1,4 +1,4 @@
-"""Jumps between separated modes, which local moves never cross and so never weigh."""
+"""Jumps between separated modes, which local moves never cross, and so never weigh correctly."""
 
 from typing import TYPE_CHECKING
 
@@ -28,10 +28,12 @@ class Jumps:
         self.density, self.periodic = density, density.domain.kind == "torus"
         self.means = np.angle(np.exp(1j * pilot).sum(axis=0)) if self.periodic else pilot.mean(axis=0)
         offsets, d = self._offsets(pilot), pilot.shape[2]
-        own = np.einsum("sci,scj->cij", offsets, offsets) / len(pilot)
+        by_chain = np.einsum("sci,scj->cij", offsets, offsets) / len(pilot)
         # One short chain estimates a large covariance poorly, so it borrows from the others.
         share = d / (d + len(pilot) / 4)
-        self.roots = np.linalg.cholesky((1 - share) * own + share * own.mean(axis=0) + 1e-10 * np.eye(d))
+        self.roots = np.linalg.cholesky(
+            (1 - share) * by_chain + share * by_chain.mean(axis=0) + 1e-10 * np.eye(d)
+        )
         self.whiteners = np.linalg.inv(self.roots)
         self.log_heights = -np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
 

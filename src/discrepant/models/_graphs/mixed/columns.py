@@ -1,4 +1,4 @@
-"""Which columns of a table are discrete, and the way between their values x and their codes in z."""
+"""Which columns of a table are discrete, and how their values x become codes in z."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,20 +23,20 @@ def declared(wanted: Any, names: Sequence[str]) -> set[int]:
     """The places of the columns that the setting `categories` gives by name or position."""
     wanted = [wanted] if isinstance(wanted, str | int) else list(wanted)
     wanted = [names[int(j)] if j in range(len(names)) else str(j) for j in wanted]
-    found = match_names(wanted, names)
-    if absent := [name for i, name in enumerate(wanted) if i not in found]:
+    places = match_names(wanted, names)
+    if absent := [name for i, name in enumerate(wanted) if i not in places]:
         raise InputError(f"categories names {listed(absent)}, but the columns are {listed(names, 20)}.")
-    return set(found.values())
+    return set(places.values())
 
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """The modelled columns, and then any covariates. Rows may hold all, or only the first kind.
+    """The modelled columns, and then any covariates. Rows may lack the covariates.
 
     Attributes:
         read_as: Each column's type in the table.
         values: For a discrete column, the x of each level in order, and None for a number.
-        levels: Likewise, their shares and contrasts.
+        levels: For a discrete column, its levels' shares and contrasts, and None for a number.
     """
 
     read_as: tuple[Column, ...] = ()
@@ -48,22 +48,22 @@ class Columns:
     @classmethod
     def of(cls, x: np.ndarray, read_as: Sequence[Column], categories: Any) -> Self:
         named = declared(categories, [column.name for column in read_as])
-        found: list[tuple] = []
-        for j, (column, some) in enumerate(zip(read_as, x.T, strict=True)):
-            values, counts = np.unique(some, return_counts=True)
+        fields: list[tuple] = []
+        for j, (column, cells) in enumerate(zip(read_as, x.T, strict=True)):
+            values, counts = np.unique(cells, return_counts=True)
             if column.kind in ("number", "date") and len(values) > 2 and j not in named:
-                found.append((None, None, float(some.mean()), float(some.std())))
+                fields.append((None, None, float(cells.mean()), float(cells.std())))
             elif len(values) <= MOST_LEVELS:
-                found.append((values, Levels.of(counts), 0.0, 1.0))
+                fields.append((values, Levels.of(counts), 0.0, 1.0))
             else:
                 raise InputError(
                     f"Column {quoted(column.name)} has {len(values):,} categories, and MixedGraph takes at "
                     f"most {MOST_LEVELS}. Merge the rare ones, or leave the column out with --ignore."
                 )
-        return cls(tuple(read_as), *zip(*found, strict=True))
+        return cls(tuple(read_as), *zip(*fields, strict=True))
 
     def features(self, d: int) -> Features:
-        """Of the first d columns, given the rest."""
+        """Return the features of the first d columns, with the rest as covariates."""
         return Features(self.levels[:d], Features(self.levels[d:]) if self.levels[d:] else None)
 
     def notes(self, n: int) -> tuple[Note, ...]:
@@ -119,7 +119,7 @@ class Columns:
         return pl.DataFrame(list(map(decoded, read_as, x.T)))
 
     def to_state(self) -> dict[str, Any]:
-        """All but `read_as`, which the file holds in its schema."""
+        """Return every field but `read_as`, which the file holds in its schema."""
         return {"values": self.values, "levels": self.levels, "location": self.location, "scale": self.scale}
 
     @classmethod

@@ -115,14 +115,14 @@ class MixedDensity(Network[Kept]):
     def log_q(self, z: np.ndarray) -> np.ndarray:
         features = self.features
         design = features.design(z)
-        own = features.matrix(self.theta)[: features.lead].T @ design[: features.lead]
-        log_q = (design[features.lead :] * (self._fields(design) + own)).sum(axis=0) / 2
+        node_fields = features.matrix(self.theta)[: features.lead].T @ design[: features.lead]
+        log_q = (design[features.lead :] * (self._fields(design) + node_fields)).sum(axis=0) / 2
         for j, shares in features.shares.items():
             log_q += np.log(shares)[z[:, j].astype(np.intp)]
         return log_q
 
     def grad(self, z: np.ndarray) -> np.ndarray:
-        """Zero in the discrete columns."""
+        """Return the gradient, which is zero in the discrete columns."""
         features = self.features
         return np.where(features.numeric, self._fields(features.design(z))[features.starts[:-1]].T, 0.0)
 
@@ -140,14 +140,14 @@ class MixedDensity(Network[Kept]):
         return MixedLoss(self.features, z).at(self.theta).losses
 
     def total_loss(self, column_losses: np.ndarray) -> float:
-        """On standardised numbers, as otherwise their units would set their weight against the log losses."""
+        """Keep the numbers standardised, or their units would set their weight against the log losses."""
         return float(column_losses.sum())
 
     def require_integrable(self) -> None:
         Potts(self.features, self.theta, self.features.numeric)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
-        """With any covariates at their means."""
+        """Return a sampler that holds any covariates at their means."""
         potts = Potts(self.features, self.theta, self.features.numeric)
         return Enumeration(potts, rng) if potts.n_states <= MOST_STATES else Chains(self, potts, rng)
 
@@ -176,7 +176,7 @@ class MixedDensity(Network[Kept]):
         return super().relearn(rows)._balanced(rows)
 
     def _balanced(self, rows: Rows) -> Self:
-        """With the right shares for the categories that the other columns tell apart."""
+        """Match the model's shares to the data's, for categories that the other columns nearly determine."""
         features, z = self.features, self.standardise(rows.whole())
         columns = determined_columns(features, self.column_losses(z))
         if not columns:
@@ -196,7 +196,7 @@ class MixedDensity(Network[Kept]):
         return replace(self, nodes=nodes).noting(f"{fact}, so the model's shares were matched to the data's.")
 
     def refuse_duplicates(self, z: np.ndarray, columns: np.ndarray) -> None:
-        """Two discrete copies have a joint probability. A number that a category fixes has no density."""
+        """Allow copies of a discrete column, but refuse a number that a category determines."""
         features = self.features
         numbers = columns[features.numeric]
         super().refuse_duplicates(z, numbers)

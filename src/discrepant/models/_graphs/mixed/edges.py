@@ -58,9 +58,9 @@ def _batches(features: Features, theta: np.ndarray, freedom: int) -> list[_Batch
 
 def _weight_influences(features: Features, theta: np.ndarray, psi: np.ndarray) -> np.ndarray:
     """[edge, row]: the influence on the size of each weight, from that on theta, [parameter, row]."""
-    (first, second), own = features.pairs, features.bounds[features.d]
+    (first, second), start = features.pairs, features.bounds[features.d]
     squares = np.maximum(features.edge_norms(theta)[first, second] ** 2, 1e-300)
-    on_log = np.add.reduceat(psi[own:] * theta[own:, None], features.bounds[features.d : -1] - own)
+    on_log = np.add.reduceat(psi[start:] * theta[start:, None], features.bounds[features.d : -1] - start)
     on_log_precision = np.zeros((features.d, psi.shape[1]))
     on_log_precision[features.numeric] = psi[features.curvatures] / theta[features.curvatures, None]
     on_log = on_log / squares[:, None] - (on_log_precision[first] + on_log_precision[second]) / 2
@@ -107,7 +107,7 @@ def edge_statistics(
         floor = inverse[index[:, :, None], index[:, None]] * spread[:, None, None]
         covariance = moments.covariance()
         wald[edges] = moments.wald(_at_least(covariance, floor))
-        # Half the floor spares an ordinary standard error, and still props up one that has collapsed.
+        # Half the floor leaves an ordinary standard error alone, and still raises one that has collapsed.
         for j, k, block in zip(first[edges], second[edges], _at_least(covariance, floor / 2), strict=True):
             basis = np.einsum("ia,jb->ijab", bases[j], bases[k]).reshape(-1, len(block))
             errors[terms[j], terms[k]].flat = np.sqrt((basis @ block * basis).sum(axis=1))

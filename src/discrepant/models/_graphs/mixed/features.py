@@ -31,12 +31,12 @@ class Levels(NamedTuple):
         centred = basis - basis.mean(axis=0)
         # These axes make a ridge on the table of log odds diagonal.
         contrasts = basis @ np.linalg.eigh(centred.T @ centred)[1]
-        # So that a boolean's feature rises with it.
+        # The signs are chosen so that a boolean's feature rises with it.
         return cls(shares, contrasts * np.where(contrasts[-1] < contrasts[0], -1, 1))
 
 
 class Features:
-    """From each discrete column's levels, or None for a number; and the features of any covariates."""
+    """The layout of a mixed graph. A number is None in `columns`, and `given` lays out any covariates."""
 
     def __init__(self, columns: Sequence[Levels | None] = (None,), given: "Features | None" = None) -> None:
         self.d, self.given = len(columns), given
@@ -94,8 +94,8 @@ class Features:
         square = np.where(owner[:, None] < owner, upper, np.where(owner[:, None] > owner, upper.T, -1))
         self.curvatures = self.bounds[: self.d][self.numeric] + self.lead  # where z^2 / 2 has its coefficient
         square[self.numbers, self.numbers] = self.curvatures
-        own = self.bounds[owner] + np.arange(self.lead)[:, None] * self.widths[owner] + within
-        self.where = np.vstack([own, square])
+        node_places = self.bounds[owner] + np.arange(self.lead)[:, None] * self.widths[owner] + within
+        self.where = np.vstack([node_places, square])
 
     def matrix(self, theta: np.ndarray) -> np.ndarray:
         return np.append(theta, 0.0)[self.where]

@@ -37,7 +37,7 @@ def _softmax(logits: np.ndarray, bounds: np.ndarray, codes: np.ndarray) -> np.nd
                 total += row[level]
             for level in range(bounds[j], bounds[j + 1]):
                 row[level] /= total
-            # One logarithm serves many rows.
+            # Multiplying the totals saves a logarithm for each row.
             products[j] *= total
             if products[j] > 1e100:
                 losses[j] += math.log(products[j])
@@ -105,7 +105,7 @@ class MixedLoss:
         return Point(theta, losses, probabilities)
 
     def gradient(self, point: Point) -> np.ndarray:
-        """In theta, without the ridge."""
+        """Return the gradient in theta, without the ridge."""
         features, numbers = self.features, self.features.numbers
         gradient = self.design @ point.probabilities @ features.level_contrasts / self.n
         gradient -= self.gram[:, features.lead :]
@@ -147,7 +147,7 @@ class MixedLoss:
         return Blocks.packed(gamma, widths, numbers[features.where[inputs, outputs]], features.sizes[groups])
 
     def _mean_covariance(self, point: Point) -> np.ndarray:
-        """[feature, feature], of use only within a column. A number's is 1."""
+        """Return the mean conditional covariance of features. Only entries within one column are valid."""
         contrasts, probabilities = self.features.level_contrasts, point.probabilities
         levels = np.diag(probabilities.sum(axis=0)) - probabilities.T @ probabilities
         covariance = contrasts.T @ levels @ contrasts / self.n

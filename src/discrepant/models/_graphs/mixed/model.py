@@ -1,4 +1,4 @@
-"""The estimator."""
+"""A graph for numbers, booleans and categories together."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass

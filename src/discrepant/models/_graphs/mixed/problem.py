@@ -29,7 +29,7 @@ class _State(NamedTuple):
 class MixedProblem(Problem):
     """The loss of the rows `z` as a function of the couplings, with the node terms at their best.
 
-    `guess` is theta from a like problem, or zeros.
+    `guess` is theta from a similar problem, or zeros.
     """
 
     def __init__(self, features: Features, z: np.ndarray, guess: np.ndarray) -> None:
@@ -60,7 +60,7 @@ class MixedProblem(Problem):
         return self.descend(edges, start, Descent(0.0, TOLERANCE / 100))
 
     def trial_tolerance(self, penalty: float) -> float:
-        """Each further digit costs a pass over the rows, and the penalties of a grid are a fifth apart."""
+        """Return a loose tolerance, since each further digit costs a pass over the rows."""
         return min(penalty, 0.1) / 100
 
     def _state(self, couplings: np.ndarray) -> _State:

@@ -22,7 +22,7 @@ MOST_STATES = 2**17
 
 @compiled
 def _sweeps(
-    own: np.ndarray,
+    node_logits: np.ndarray,
     table: np.ndarray,
     bounds: np.ndarray,
     state: np.ndarray,
@@ -34,7 +34,7 @@ def _sweeps(
     """Fill out[draw, chain, column] with level codes, by Gibbs sampling of the `free` entries of `state`."""
     d, weights = state.shape[1], np.empty(len(table))
     for chain in range(len(state)):
-        codes, logits = state[chain], own[chain].copy()
+        codes, logits = state[chain], node_logits[chain].copy()
         for j in range(d):
             logits += table[bounds[j] + codes[j]]
         for sweep in range(len(out) * thin):
@@ -57,10 +57,10 @@ def _sweeps(
 
 
 class Potts(Mover):
-    """The discrete columns once the numbers `drawn` are integrated out, as `own` and `table` by level.
+    """The discrete columns once the numbers `drawn` are integrated out, as `node_logits` and `table`.
 
     `held` is the design of rows with their other numbers and their covariates, and zeros elsewhere. Without
-    it there is one such row, which serves all. Markov chains draw their numbers afresh for each state kept.
+    it, one row of zeros serves all. Markov chains draw their numbers afresh for each state kept.
     """
 
     warm_up_steps = 100
@@ -83,7 +83,7 @@ class Potts(Mover):
         covariance, pulls = self.root.T @ self.root, contrasts @ square[:, numbers]
         self.means, self.shifts = fields[:, numbers] @ covariance, pulls @ covariance
         self.table = contrasts @ square @ contrasts.T + pulls @ self.shifts.T
-        self.own = (
+        self.node_logits = (
             features.log_shares + fields @ contrasts.T + self.means @ pulls.T + self.table.diagonal() / 2
         )
         for part in features.levels_of.values():
@@ -97,7 +97,7 @@ class Potts(Mover):
         """The log probability of every combination, up to a constant, with one axis for each column."""
         logits, grids = np.zeros(self.levels), np.ix_(*map(np.arange, self.bounds, self.bounds[1:]))
         for j, levels in enumerate(grids):
-            logits += self.own[0, levels] + sum(self.table[levels, earlier] for earlier in grids[:j])
+            logits += self.node_logits[0, levels] + sum(self.table[levels, earlier] for earlier in grids[:j])
         return logits
 
     def rows(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -114,8 +114,8 @@ class Potts(Mover):
     ) -> np.ndarray:
         state = np.ascontiguousarray(z[:, self.discrete], np.intp)
         free = np.ones(state.shape, bool) if free is None else np.ascontiguousarray(free[:, self.discrete])
-        own, out = self.own + np.zeros((len(z), 1)), np.empty((count, *state.shape), np.intp)
-        _sweeps(own, self.table, self.bounds, state, free, thin, rng, out)
+        node_logits, out = self.node_logits + np.zeros((len(z), 1)), np.empty((count, *state.shape), np.intp)
+        _sweeps(node_logits, self.table, self.bounds, state, free, thin, rng, out)
         return self.rows(out.reshape(count * len(z), state.shape[1]), rng).reshape(count, *z.shape)
 
 
@@ -127,11 +127,11 @@ def fill_in(features: Features, theta: np.ndarray, z: np.ndarray, rng: np.random
     held = features.design(filled)
     held[features.lead :][~features.numeric[features.owner]] = 0
     patterns, which = np.unique(blanks & features.numeric, axis=0, return_inverse=True)
-    for pattern, some in zip(patterns, members(which), strict=True):
-        start = filled[some, : features.d]
-        potts = Potts(features, theta, pattern, held[:, some])
-        drawn = potts.advance(start, 1, potts.warm_up_steps, rng, blanks[some])[0]
-        filled[some, : features.d] = np.where(blanks[some], drawn, start)
+    for pattern, rows in zip(patterns, members(which), strict=True):
+        start = filled[rows, : features.d]
+        potts = Potts(features, theta, pattern, held[:, rows])
+        drawn = potts.advance(start, 1, potts.warm_up_steps, rng, blanks[rows])[0]
+        filled[rows, : features.d] = np.where(blanks[rows], drawn, start)
     return filled
 
 

@@ -76,10 +76,10 @@ class SimplexDensity(Network[Sums]):
         wanted, d = self.settings["reference"], len(self.names)
         if wanted in range(-d, d):
             return int(wanted) % d
-        found = match_names([str(wanted)], self.names)
-        if not found:
+        places = match_names([str(wanted)], self.names)
+        if not places:
             raise InputError(f"reference is {wanted!r}, but the columns are {listed(self.names, 20)}.")
-        return found[0]
+        return places[0]
 
     def _with_total(self, x: np.ndarray) -> Self:
         whole, sums = as_composition(x, np.arange(x.shape[1])), x.sum(axis=1)
@@ -121,7 +121,7 @@ class SimplexDensity(Network[Sums]):
         return (z @ self.matrix() * z).sum(axis=1) + xlogy(self.powers, z).sum(axis=1)
 
     def _quadratic(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Ku and u'Ku."""
+        """Return Ku and u'Ku, where K is the matrix of interactions."""
         field = u @ self.matrix()
         return field, (field * u).sum(axis=1, keepdims=True)
 
@@ -219,9 +219,9 @@ class SimplexDensity(Network[Sums]):
         index = np.flatnonzero((first == j) | (second == j))
         other = first[index] + second[index] - j
         factor = np.where(other == j, 2, 1) / (self.spreads[j] * self.spreads[other])
-        own, logarithm = np.maximum(u[:, j, None], _NEARLY_ZERO), logarithm[index]
-        slopes = np.where(logarithm, 1 / own, factor * u[:, other])
-        return index, slopes, np.where(logarithm, (own - 1) / own**2, factor * (other == j) - 3 * slopes)
+        share, logarithm = np.maximum(u[:, j, None], _NEARLY_ZERO), logarithm[index]
+        slopes = np.where(logarithm, 1 / share, factor * u[:, other])
+        return index, slopes, np.where(logarithm, (share - 1) / share**2, factor * (other == j) - 3 * slopes)
 
     def row_gradients(self, z: np.ndarray) -> np.ndarray:
         h, dh = self.weight(z)
@@ -273,21 +273,21 @@ class SimplexDensity(Network[Sums]):
         return (nodes <= -1) & [False, True]
 
     def losses(self, sums: Sums) -> np.ndarray:
-        """The sums do not tell the columns' parts apart, so each gets an equal one."""
+        """Divide the loss equally among the columns, since the sums do not tell them apart."""
         theta, d = np.r_[self.nodes[self.free], self.couplings[*self.pairs, 0, 0]], len(self.names)
         loss = theta @ (sums.gamma[0] @ theta / 2 - sums.g[0]) + sums.constant[0]
         return np.full(d, loss / sums.n / d)
 
     def dispersion(self, z: np.ndarray) -> np.ndarray:
-        """Pooled over the columns, like `losses`."""
+        """Return one value for all columns, as `losses` does."""
         h, dh = self.weight(z)
-        each = ((h * self.grad(z) + dh) ** 2).sum(axis=0) / h.sum(axis=0)
-        return np.full(len(each), np.delete(each, self.reference).mean())
+        ratios = ((h * self.grad(z) + dh) ** 2).sum(axis=0) / h.sum(axis=0)
+        return np.full(len(ratios), np.delete(ratios, self.reference).mean())
 
     def findings(self) -> dict[str, Any]:
         return super().findings() | {"baseline": "no edges", "_pairs": len(self.pairs[0])}
 
-    def remarked(self) -> Self:
+    def with_remarks(self) -> Self:
         if not self.pinned.any():
             return self
         names = listed([self.names[j] for j in np.flatnonzero(self.pinned[:, 1])])

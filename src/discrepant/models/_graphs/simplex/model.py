@@ -1,4 +1,4 @@
-"""The estimator."""
+"""A graph for shares of a whole."""
 
 import math
 from collections.abc import Sequence
