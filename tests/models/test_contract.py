@@ -18,9 +18,10 @@ from sklearn.utils.estimator_checks import check_estimator
 import discrepant as dt
 from discrepant import InputError, models
 from discrepant._sources import source as sources
+from discrepant._table.roles import Roles
 from discrepant.models import _rows
 from discrepant.models._base import density_of
-from discrepant.models._reading import Request, open_rows
+from discrepant.models._reading import RowReader
 
 SAVED = Path(__file__).parent / "format1"
 CLOSED_FORMS = [
@@ -125,7 +126,7 @@ def test_chunks_of_a_folder_give_the_same_fit(model, frame, tmp_path, monkeypatc
     for number, start in enumerate(range(0, 400, 67)):
         pl.from_pandas(frame[start : start + 67]).write_parquet(tmp_path / f"{number}.parquet")
     monkeypatch.setattr(sources, "STREAM_ABOVE", 0)
-    loaders = open_rows(tmp_path, model._DENSITY, model.get_params(), Request()).loaders
+    loaders = RowReader(model._DENSITY, model.get_params(), Roles()).open(tmp_path).loaders
     assert len(loaders) > 1 or isinstance(model, models.MixedGraph)  # which needs its rows in memory
     streamed = clone(model).fit(tmp_path)
     assert_allclose(streamed.grad_log_density(frame), whole.grad_log_density(frame), atol=1e-5)

@@ -134,9 +134,9 @@ def fit(
         from .._arguments import resolve_seed, whole_number
         from .._sources.source import as_frame
         from .._sources.write import by_column, check_table_path, write_table
+        from .._table.roles import Roles
         from ..models._base import fit_quietly
         from ..models._graphs.stability import check_stability
-        from ..models._reading import Request
 
         model, edges = build_model(family, flags, rows.incomplete, seed), flags.edges
         (file,) = reading.files(data)
@@ -160,8 +160,10 @@ def fit(
             source, seed = as_frame(source, "x"), resolve_seed(seed)
 
         # The summary's notes hold every reason for doubt, so none is raised as a warning too.
-        request = Request(rows.groups, rows.ordered, rows.given or (), ignore or (), include or ())
-        fit_quietly(model, source, request, validate=True)
+        roles = Roles.checked(
+            ignore=ignore, include=include, given=rows.given, groups=rows.groups, ordered=rows.ordered
+        )
+        fit_quietly(model, source, roles, validate=True)
         summary = model.summary()
         if flags.stability:
             shares = cast("Graph", model).stability(source, n_resamples=flags.stability, rng=seed)

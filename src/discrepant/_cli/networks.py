@@ -1,5 +1,6 @@
 """`discrepant compare-networks`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -48,16 +49,17 @@ def compare_networks(
     """
     with running(notes_repeat_warnings=True):
         from .._table.load import read_samples
+        from .._table.roles import Roles
         from ..models._differences.compare import compare_frames
-        from ..models._reading import Request
 
         if family.lower() not in ("gaussian", "mixed"):
             raise InputError(f"Networks can be compared with --family gaussian or mixed, not {family!r}.")
         model = build_model(family, FamilyFlags(transform=transform), rows.incomplete, None)
         level = resampling.checked()
         samples = two_samples(open_files(files, by, reading, output), files, ignore or (), include or ())
-        request = Request(rows.groups, rows.ordered, rows.given or (), samples.ignore, samples.include)
-        result = compare_frames(read_samples([samples.x, samples.y]), model, request, paired, level)
+        roles = Roles(tuple(samples.ignore), tuple(samples.include), tuple(rows.given or ()))
+        roles = replace(roles, groups=rows.groups, paired=paired, ordered=rows.ordered)
+        result = compare_frames(read_samples([samples.x, samples.y]), model, roles, level)
         output.deliver(result, result.report(samples.names))
     if fail_if_different and result.reject:
         raise typer.Exit(GATE_FAILED)

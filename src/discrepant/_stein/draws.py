@@ -93,7 +93,7 @@ def _read_one(frame: Frame, split: bool, ignore: Sequence[str]) -> _Chains:
     table = _Chains(values, tuple(names), (len(values),), tuple(notes), "lp__" in bookkeeping)
     if not by_chain:
         return table
-    chain = numeric_table(frame, columns=by_chain[:1], include=by_chain[:1])[0][:, 0]
+    chain = numeric_table(frame, columns=by_chain[:1])[0][:, 0]
     order, lengths = np.argsort(chain, kind="stable"), np.unique(chain, return_counts=True)[1]
     if lengths.max() == 1:
         raise InputError(f"Column {by_chain[0]!r} does not number chains, as its name says. Rename it.")

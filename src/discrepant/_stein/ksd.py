@@ -147,8 +147,8 @@ def stein_test(
         pvalue = 1 / (1 + resampling.n_resamples)
         text = (
             f"The chains disagree: chain {disagreement.chain + 1} of {len(lengths)} differs from the rest in "
-            f"{draws.names[disagreement.column]!r}, far beyond chance, and that alone decides the verdict. Look for "
-            "warm-up, a stuck chain or separate modes."
+            f"{draws.names[disagreement.column]!r}, far beyond chance, and that alone decides the verdict. "
+            "Look for warm-up, a stuck chain or separate modes."
         )
         notes.insert(0, Note(text, "doubt"))
 

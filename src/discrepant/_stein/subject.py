@@ -62,18 +62,6 @@ def needs_table(density: Density, groups: Any, ordered: bool) -> bool:
     return bool(has_units or has_blanks or fitted.given or density.CATEGORIES)
 
 
-def _read(density: Density, source: Any, groups: Any, ordered: bool) -> Rows:
-    fitted = density.preparation
-    if fitted.groups is True and groups is None:
-        raise InputError(
-            "This model was fitted with labels for its groups, and a check needs them too. Pass groups= "
-            "(--groups COLUMN). If these rows are independent, give each a label of its own."
-        )
-    if needs_table(density, groups, ordered):
-        return density.read(source, groups, ordered)
-    return in_memory(density.rows(source), density.names)
-
-
 def _independent(rows: Rows, grouped: bool, rng: np.random.Generator) -> tuple[np.ndarray, list[Note]]:
     """The numbers of some rows that do not depend on each other, shuffled if they are not all."""
     if rows.units is None:
@@ -157,7 +145,10 @@ def subject_of(
     ordered: bool,
     rng: np.random.Generator,
 ) -> Subject:
-    rows = _read(density, source, groups, ordered)
+    if needs_table(density, groups, ordered):
+        rows = density.read(source, groups, ordered)
+    else:
+        rows = in_memory(density.rows(source), density.names)
     x = rows.whole()
     if rows.n < FEWEST_ROWS:
         raise InputError(f"A check needs at least {FEWEST_ROWS} rows, and there are {rows.n}. Add rows.")

@@ -11,21 +11,21 @@ from .._errors import InputError
 from .._notes import Note
 from .._report.text import listed
 from .._sources.frame import Frame, flattened, positions
-from .._sources.names import match_columns, match_names, select
+from .._sources.names import match_columns, match_names
 from .._sources.source import as_frame
 from .cells import read_cells
 from .coding import encode
 from .kinds import decide
 from .load import build_table, read_samples
 from .roles import Roles
-from .schema import Schema, fill_columns
+from .schema import fill_columns
 from .table import Table
 
 FILL_OR_IGNORE = "Fill it in, remove the row, or leave the column out with --ignore"
 
 
 def numeric_samples(**samples: Any) -> list[np.ndarray]:
-    """Each sample as a 2-d float32 or float64 array, all of one width. Errors use the keywords as names."""
+    """Return each sample as a 2-d float array, all of one width. Errors call the samples by the keywords."""
     frames = [as_frame(sample, name) for name, sample in samples.items()]
     first = next((frame for frame in frames if frame.named), frames[0])
     arrays = []
@@ -101,41 +101,41 @@ def refuse_non_finite(values: np.ndarray, frame: Frame, indices: Sequence[int], 
         raise InputError(f"{frame.where(row, indices[j])} holds {what}. {remedy}.")
 
 
-def numeric_columns(frame: Frame, ignore: Any, include: Any) -> tuple[np.ndarray, Schema, list[Note]]:
-    """One sample's columns of numbers, with NaN for missing. The rest are left out with a note."""
-    table, schema = build_table([frame], Roles.checked(ignore=ignore, include=include))
+def _numeric_columns(frame: Frame, roles: Roles) -> tuple[np.ndarray, list[int], list[Note]]:
+    """Return the frame's columns of numbers, their positions, and notes on the columns left out."""
+    table, schema = build_table([frame], roles)
     usable = [column.kind in ("number", "boolean") for column in table.columns]
+    places = [source.indices[0] for source in compress(schema.sources, usable)]
     if all(usable):
-        return table.values, schema, list(table.notes)
-    others = [source for source, good in zip(schema.sources, usable, strict=True) if not good]
-    names = listed([source.coding.column.name for source in others], 30)
-    if not any(usable) or select(include, [frame], "to include")[0] & {s.indices[0] for s in others}:
+        return table.values, places, list(table.notes)
+    names = listed([column.name for column, good in zip(table.columns, usable, strict=True) if not good], 30)
+    if not any(usable) or roles.include:
         raise InputError(f"{frame.label} has text or dates in {names}, and only numbers can be used.")
-    notes = [*table.notes, Note(f"Left out {names}: only numbers can be used.", "left_out")]
-    return table.values[:, usable], replace(schema, sources=tuple(compress(schema.sources, usable))), notes
+    note = Note(f"Left out {names}: only numbers can be used.", "left_out")
+    return table.values[:, usable], places, [*table.notes, note]
 
 
 def numeric_table(
-    source: Any, *, ignore: Any = (), include: Any = (), columns: Sequence[str] | None = None
+    source: Any, *, ignore: Any = (), columns: Sequence[str] | None = None
 ) -> tuple[np.ndarray, list[str], list[Note]]:
-    """One sample as finite float64 numbers, with its column names and notes on what was left out.
+    """Return one sample as finite float64 numbers, with its column names and notes on what was left out.
 
     With `columns`, the result has exactly those, matched by name, or by position if either has no names.
     """
-    frame = as_frame(source, "x")
+    frame, roles = as_frame(source, "x"), Roles.checked(ignore=ignore)
     if columns is not None:
-        frame = _narrowed(frame, list(columns), ignore, include)
-        ignore, include = (), frame.names
-    values, schema, notes = numeric_columns(frame, ignore, include)
-    refuse_non_finite(values, frame, [source.indices[0] for source in schema.sources], FILL_OR_IGNORE)
-    names = [column.name for column in schema.columns]
-    if columns is not None and len(names) < len(columns):
-        empty = [name for name in frame.names if name not in names]
+        frame = _narrowed(frame, list(columns), roles)
+        roles = Roles(include=tuple(frame.names))
+    values, places, notes = _numeric_columns(frame, roles)
+    refuse_non_finite(values, frame, places, FILL_OR_IGNORE)
+    if columns is not None and len(places) < len(columns):
+        empty = [name for j, name in enumerate(frame.names) if j not in places]
         raise InputError(f"{frame.label} has no values in {listed(empty)}. Fill them in.")
-    return values, names if columns is None else list(columns), notes
+    return values, list(columns or (frame.names[j] for j in places)), notes
 
 
-def _narrowed(frame: Frame, wanted: list[str], ignore: Any, include: Any) -> Frame:
+def _narrowed(frame: Frame, wanted: list[str], roles: Roles) -> Frame:
+    """Return the frame with only the `wanted` columns, in their order."""
     if frame.named and wanted != positions(len(wanted)):
         pairs = match_names(wanted, frame.names)
         if absent := [name for i, name in enumerate(wanted) if i not in pairs]:
@@ -146,7 +146,7 @@ def _narrowed(frame: Frame, wanted: list[str], ignore: Any, include: Any) -> Fra
     elif len(frame.names) == len(wanted):
         order = list(range(len(wanted)))
     else:
-        order = [source.indices[0] for source in numeric_columns(frame, ignore, include)[1].sources]
+        order = _numeric_columns(frame, roles)[1]
         if len(order) != len(wanted):
             raise InputError(
                 f"{frame.label} has {len(order)} columns of numbers, and {len(wanted)} are needed. "

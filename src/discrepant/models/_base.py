@@ -11,8 +11,9 @@ from sklearn.exceptions import NotFittedError
 from .._arguments import Seed, one_of, resolve_seed
 from .._errors import DiscrepantWarning, InputError
 from .._sources.frame import positions
+from .._table.roles import Roles
 from ._density import Density, by_chunks
-from ._reading import Request, open_rows
+from ._reading import RowReader
 from ._sampling import sample
 from ._sampling.diagnostics import Diagnostics
 from ._storage import save
@@ -51,7 +52,7 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             >>> GaussianGraph().fit([1.0, 2.0, 6.0]).location_
             array([3.])
         """
-        for note in fit_quietly(self, x, Request(groups, ordered, given)).notes:
+        for note in fit_quietly(self, x, Roles.checked(groups=groups, ordered=ordered, given=given)).notes:
             if note.kind in ("doubt", "left_out"):
                 warnings.warn(str(note), DiscrepantWarning, stacklevel=2)
         return self
@@ -300,10 +301,9 @@ def checked_settings(model: Model[D]) -> dict[str, Any]:
     return settings
 
 
-def fit_quietly(model: Model[D], source: Any, request: Request, *, validate: bool = False) -> D:
+def fit_quietly(model: Model[D], source: Any, roles: Roles, *, validate: bool = False) -> D:
     """Fit without warnings, for callers that show the notes."""
     settings = checked_settings(model)
-    model._fitted = model._DENSITY.fit(
-        settings, open_rows(source, model._DENSITY, settings, request), validate
-    )
+    rows = RowReader(model._DENSITY, settings, roles).open(source)
+    model._fitted = model._DENSITY.fit(settings, rows, validate)
     return model._fitted

@@ -12,14 +12,16 @@ import numpy as np
 
 from .._errors import InputError
 from .._notes import Note, NoteKind
+from .._report.text import quoted
 from .._sources.frame import positions
 from .._sources.source import as_frame
 from .._table.numeric import numeric_table
+from .._table.roles import Roles
 from ._domains import Domain, real_line
 from ._domains.box import loss_terms
 from ._preparation import Preparation, numbers_schema
 from ._quadratic import Factor
-from ._reading import reopen_rows
+from ._reading import RowReader
 from ._rows import Rows, Survey, fingerprint, in_memory, is_matrix, slices, survey
 from ._sampling import Sampler
 from ._sampling.integrable import NotIntegrableError
@@ -72,7 +74,7 @@ class Density:
     # What a family supplies.
 
     def prepare(self, found: Survey) -> Self:
-        """Choose the units and the domain, if not the mean, the standard deviation and the real line."""
+        """Choose another location, scale or domain than the mean, standard deviation and real line."""
         return self
 
     def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
@@ -125,7 +127,7 @@ class Density:
 
     @classmethod
     def start(cls, settings: dict[str, Any], rows: Rows, found: Survey) -> Self:
-        """A density with its units, which has yet to learn."""
+        """Return a density that has its standardisation and domain, but no parameters yet."""
         density = cls(
             settings=settings,
             names=rows.names,
@@ -153,11 +155,11 @@ class Density:
         return density
 
     def fit_anew(self, x: np.ndarray) -> Self:
-        """A fit to `x` that shares only the settings."""
+        """Fit `x` from scratch, with the same settings."""
         return self.fit(self.settings, replace(in_memory(x, self.names), preparation=self.preparation))
 
     def refit(self, x: np.ndarray) -> Self:
-        """A fit to `x` with the same standardisation and tuning."""
+        """Fit `x` with the same standardisation and tuning."""
         blank = replace(self, n_rows=len(x), fingerprint=fingerprint(x), notes=(), converged=True)
         return blank.relearn(in_memory(x, self.names))
 
@@ -167,14 +169,15 @@ class Density:
     # Rows.
 
     def rows(self, source: Any) -> np.ndarray:
-        """`source` as x: columns are matched by name if both have names, else by position."""
-        d, was = len(self.names), self.preparation
-        holds_groups = isinstance(was.groups, str) and is_matrix(source) and source.shape[1] > d
-        if was.given or holds_groups:
+        """Return `source` as rows x. Columns are matched by name if both have names, else by position."""
+        d, fitted = len(self.names), self.preparation
+        holds_groups = isinstance(fitted.groups, str) and is_matrix(source) and source.shape[1] > d
+        if fitted.given or holds_groups or (self.CATEGORIES and fitted.schema and not is_matrix(source)):
             values = self.values(source)
-            if not np.isfinite(values).all():
-                raise InputError("x has a missing (NaN) or infinite value. Fill it in, or remove its row.")
-            return was.apply(values)[0]
+            if (blank := np.isnan(values).any(axis=0)).any():
+                name = quoted((*self.names, *fitted.given)[blank.argmax()])
+                raise InputError(f"Column {name} has a missing value (NaN). Fill it in, or remove its row.")
+            return fitted.apply(values)[0]
         if isinstance(source, np.ndarray) and source.ndim == 1 and d > 1:
             raise InputError("A vector is read as one column. Reshape your data: for one row, pass x[None].")
         if not is_matrix(source):
@@ -184,10 +187,10 @@ class Density:
                 f"X has {source.shape[1]} features, but {self.FAMILY} is expecting "
                 f"{d} features as input. Pass rows with the columns that it was fitted to."
             )
-        return was.apply(np.ascontiguousarray(source, dtype=np.float64))[0]
+        return fitted.apply(np.ascontiguousarray(source, dtype=np.float64))[0]
 
     def values(self, source: Any) -> np.ndarray:
-        """`source` before any preparation, with NaN for blanks and any covariates last."""
+        """Return `source` before any ranks or adjustment, with NaN for blanks and any covariates last."""
         frame, preparation = as_frame(source, "x"), self.preparation
         # An array may hold just the model's columns, though the training table had others.
         bare = not frame.named and len(frame.names) == len(self.names) and not preparation.given
@@ -200,8 +203,15 @@ class Density:
         return values
 
     def read(self, source: Any, groups: Any = None, ordered: bool = False) -> Rows:
-        """`source` prepared as the training rows were, with its blanks dropped or marked, and its units."""
-        return reopen_rows(source, self, groups, ordered)
+        """Read `source` as the training rows were read. By default its units are found in the same way."""
+        fitted = self.preparation
+        if groups is None and fitted.groups is True:
+            raise InputError(
+                "This model was fitted with labels for its groups. Pass them again, as groups= (--groups "
+                "COLUMN). If these rows are independent, give each a label of its own."
+            )
+        roles = Roles(groups=fitted.groups if groups is None else groups, ordered=ordered or fitted.ordered)
+        return RowReader(type(self), self.settings, roles).reopen(source, self)
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
         z = (x - self.location) / self.scale
@@ -218,7 +228,7 @@ class Density:
         return self.domain.fold(z) * self.scale + self.location
 
     def presented(self, x: np.ndarray) -> Any:
-        """Drawn rows as users get them."""
+        """Return drawn rows in the form that users get."""
         return x
 
     def was_fitted_to(self, x: np.ndarray) -> bool:
@@ -234,7 +244,7 @@ class Density:
         return by_chunks(totals, z).sum(axis=0) / len(z)
 
     def total_loss(self, column_losses: np.ndarray) -> float:
-        """In the user's units."""
+        """Return the sum of the columns' losses, in the user's units."""
         return float(column_losses @ self.scale**-2.0)
 
     # Files.
@@ -257,7 +267,7 @@ class Density:
 
 
 def by_chunks(function: Callable[[np.ndarray], np.ndarray], z: np.ndarray) -> np.ndarray:
-    """`function(z)`, in bounded memory."""
+    """Return `function(z)`, computed a chunk of rows at a time to bound the memory."""
     return np.concatenate([function(z[part]) for part in slices(len(z), 8 * z.shape[1] + 256)])
 
 
@@ -317,5 +327,5 @@ class Regular(Density):
         return (-solve(self.row_gradients(z[part])) for part in slices(len(z), self.n_parameters))
 
     def influence(self, z: np.ndarray) -> np.ndarray:
-        """psi, [row, parameter]."""
+        """Return psi as one array [row, parameter]."""
         return np.concatenate(list(self.influences(z)))

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import compress
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -22,8 +23,8 @@ from .._table.coding import encode
 from .._table.groups import group_codes
 from .._table.kinds import decide
 from .._table.load import build_table
-from .._table.numeric import FILL_OR_IGNORE, numeric_columns, refuse_non_finite
-from .._table.roles import Roles, is_column_name
+from .._table.numeric import FILL_OR_IGNORE, refuse_non_finite
+from .._table.roles import Roles
 from .._table.schema import Schema, SchemaColumn
 from .._table.stream import overview
 from .._table.table import Column, Table
@@ -40,208 +41,172 @@ _ENOUGH_BLOCKS = 20  # A short series gets shorter blocks, until there are this 
 
 
 @dataclass(frozen=True)
-class Request:
-    """What a caller says of a table: `fit`'s arguments, and the command's choice of columns."""
+class RowReader:
+    """Reads tables for a family with these settings, as the `roles` say."""
 
-    groups: Any = None
-    ordered: bool = False
-    given: Any = ()
-    ignore: Any = ()
-    include: Any = ()
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.ordered, bool | np.bool_):
-            raise InputError(f"ordered must be True or False, not {self.ordered!r}.")
-        given = np.asarray(self.given)
-        if given.size and (given.ndim > 1 or given.dtype.kind in "fb"):
-            raise InputError("given takes the names of columns, not their values. Add the covariates to x.")
+    family: "type[Density]"
+    settings: dict[str, Any]
+    roles: Roles
 
     @property
-    def has_units(self) -> bool:
-        return self.groups is not None or bool(self.ordered)
+    def incomplete(self) -> str:
+        return self.settings.get("incomplete", "error")
 
-    @property
-    def has_covariates(self) -> bool:
-        return self.given is not None and (isinstance(self.given, str) or np.size(self.given) > 0)
-
-
-def open_rows(source: Any, family: "type[Density]", settings: dict[str, Any], request: Request) -> Rows:
-    """Read training rows. They stay on disk if they are many, and need no preparation."""
-    if request.has_covariates and family.GIVEN == "refuse":
-        raise InputError(
-            f"{family.FAMILY} cannot adjust for covariates. Fit them as columns, fit each category apart, "
-            "or use GaussianGraph, PairwiseMRF or MixedGraph."
-        )
-    prepared = request.has_covariates or settings.get("transform") or _incomplete(settings) != "error"
-    plain = not (prepared or request.has_units)
-    if plain and is_matrix(source):
-        rows = in_memory(source, positions(source.shape[1]))
-    elif plain and family.STREAMS and not family.CATEGORIES and should_stream(source):
-        rows = _streamed(source, settings, request)
-    else:
-        is_matrix(source)  # Refuses a sparse one.
-        return open_samples([as_frame(source, "x")], family, settings, request)[0].rows
-    head = np.asarray(rows.loaders[0]()[:CAUTION_ROWS], np.float64)
-    notes = cautions(Glance(rows.names, head, settings, family.COMPOSITIONS)) + dependent_rows(
-        head, rows.names
-    )
-    return replace(rows, notes=(*rows.notes, *notes))
-
-
-def reopen_rows(source: Any, density: "Density", groups: Any = None, ordered: bool = False) -> Rows:
-    """Rows prepared as the training rows were, and by default with units found in the same way."""
-    was, frame = density.preparation, as_frame(source, "x")
-    groups = was.groups if groups is None and isinstance(was.groups, str) else groups
-    codes = group_codes(Roles(groups=groups), [Source.of(frame, "x")])
-    values = density.values(source if isinstance(source, np.ndarray) else frame)
-    kept, notes = _usable(values, len(was.given), density.settings, frame.label)
-    codes = None if codes is None else codes[kept]
-    return _assembled(values[kept], density.names, was, codes, ordered or was.ordered, notes)
-
-
-def _incomplete(settings: dict[str, Any]) -> str:
-    return settings.get("incomplete", "error")
-
-
-def _streamed(source: Any, settings: dict[str, Any], request: Request) -> Rows:
-    opened = Source.of(source, "x", stream=True)
-    typed, n = overview(opened), opened.n_rows
-    _, schema, notes = numeric_columns(typed, request.ignore, request.include)
-    stored = [typed.names[column.indices[0]] for column in schema.sources]
-
-    def load(piece: Piece, finite: bool = True) -> np.ndarray:
-        frame = piece.read()
-        indices = places_in_piece(frame, stored)
-        values = schema.values(frame, indices)
-        if finite and not np.isfinite(values).all():
-            kept = np.sum([_kept(load(other, False), 0).sum(axis=1) for other in opened.pieces], axis=0)
-            options = f". {_options(kept, n, settings)}" if kept[0] < n else ""
-            refuse_non_finite(values, frame, indices, FILL_OR_IGNORE + options)
-        return values
-
-    loaders = [partial(load, piece) for piece in opened.pieces if piece.n_rows]
-    return Rows(tuple(column.name for column in schema.columns), n, loaders, tuple(notes))
-
-
-class Sample(NamedTuple):
-    rows: Rows
-    groups: np.ndarray | None  # each row's code, which one name has in all samples
-
-
-def open_samples(
-    frames: Sequence[Frame], family: "type[Density]", settings: dict[str, Any], request: Request
-) -> list[Sample]:
-    """Tables with their shared columns coded alike. Each is ranked and adjusted by itself."""
-    values, preparation, codes, notes = _columns(frames, family, request)
-    samples, start = [], 0
-    for sample, frame in enumerate(frames):
-        own = slice(start, start + frame.n_rows)
-        coded = _Coded(values[own], preparation, None if codes is None else codes[own], list(notes))
-        samples.append(_prepared(frame, sample, coded, family, settings, request))
-        start = own.stop
-    return samples
-
-
-class _Coded(NamedTuple):
-    """The values of the usable columns and then of the covariates, how they are coded, and the groups."""
-
-    values: np.ndarray
-    preparation: Preparation
-    groups: np.ndarray | None
-    notes: list[Note]
-
-
-def _prepared(
-    frame: Frame,
-    sample: int,
-    coded: _Coded,
-    family: "type[Density]",
-    settings: dict[str, Any],
-    request: Request,
-) -> Sample:
-    values, preparation, codes, notes = coded
-    assert preparation.schema is not None
-    columns, count = preparation.schema.columns, len(preparation.given)
-    indices = [source.indices[sample] for source in preparation.schema.sources]
-    if _incomplete(settings) == "error" and np.isnan(values).any():
-        options = _options(_kept(values, count).sum(axis=1), len(values), settings)
-        refuse_non_finite(values, frame, indices, f"Fill it in, or leave the column out. {options}")
-    if np.isinf(values).any():
-        refuse_non_finite(np.where(np.isnan(values), 0, values), frame, indices, "Correct it, or blank it")
-    kept, dropped = _usable(values, count, settings, frame.label)
-    if not kept.all():
-        values, codes = values[kept], None if codes is None else codes[kept]
-
-    for column, some in zip(columns, values.T, strict=True):
-        if family.CATEGORIES and column.levels and len(some) > 1 and not np.ptp(some):
+    def open(self, data: Any) -> Rows:
+        """Read training rows. They stay on disk if they are many, and need no preparation."""
+        family, roles = self.family, self.roles
+        if roles.given and family.GIVEN == "refuse":
             raise InputError(
-                f"Column {column.name!r} is always {column.levels[int(some[0])]!r}. Leave it out."
+                f"{family.FAMILY} cannot adjust for covariates. Fit them as columns, fit each category "
+                "apart, or use GaussianGraph, PairwiseMRF or MixedGraph."
             )
-    modelled = columns[: len(columns) - count]
-    names = [column.name for column in (modelled if family.GIVEN == "adjust" else columns)]
-    numbers = [j for j, column in enumerate(modelled) if column.kind != "category"]
-    head = values[:CAUTION_ROWS, numbers]
-    notes += dropped + cautions(Glance([names[j] for j in numbers], head, settings, family.COMPOSITIONS))
-    if len(values) > 1 and (count or _incomplete(settings) == "model"):
-        _refuse_unfit(values[:, : len(modelled)], modelled)
-    if settings.get("transform"):
-        preparation = preparation.ranking(values, columns)
-    if count and family.GIVEN == "adjust":
-        preparation = preparation.adjusting(values, codes)
-    rows = _assembled(values, names, preparation, codes, request.ordered, notes)
-    if rows.covariates is not None:
-        _refuse_explained(rows, preparation)
-    if not request.has_units:
-        rows = replace(rows, notes=(*rows.notes, *dependent_rows(rows.loaders[0](), names)))
-    return Sample(rows, codes)
+        prepared = roles.given or self.settings.get("transform") or self.incomplete != "error"
+        plain = not (prepared or roles.groups is not None or roles.ordered)
+        if is_matrix(data) and plain:
+            rows = in_memory(data, positions(data.shape[1]))
+        elif plain and family.STREAMS and should_stream(data):
+            rows = self._streamed(Source.of(data, "x"))
+        else:
+            return self.samples([as_frame(data, "x")])[0]
+        head = np.asarray(rows.loaders[0]()[:CAUTION_ROWS], np.float64)
+        notes = cautions(Glance(rows.names, head, self.settings, family.COMPOSITIONS))
+        return replace(rows, notes=(*rows.notes, *notes, *dependent_rows(head, rows.names)))
 
+    def samples(self, frames: Sequence[Frame]) -> list[Rows]:
+        """Read tables with their shared columns coded alike. Each is ranked and adjusted by itself."""
+        table, preparation = self._columns(frames)
+        return [self._prepared(frame, table, sample, preparation) for sample, frame in enumerate(frames)]
 
-def _columns(frames: Sequence[Frame], family: "type[Density]", request: Request) -> _Coded:
-    frame = frames[0]
-    (given,), (included,) = (
-        select(names, [frame], purpose)
-        for names, purpose in ((request.given, "to adjust for"), (request.include, "to include"))
-    )
-    names_groups = [request.groups] if is_column_name(request.groups) else ()
-    within = given & select(names_groups, [frame], "to take the groups from")[0]
-    wanted = [frame.names[j] for j in (given - within) | included]
-    table, schema = build_table(
-        frames, Roles.checked(ignore=request.ignore, include=wanted, groups=request.groups)
-    )
-    if within:
-        table, schema = _with_category(table, schema, frames, frame.names[min(within)])
-    places = [source.indices[0] for source in schema.sources]
-    if lost := given - set(places):
-        raise InputError(
-            f"{listed([frame.names[j] for j in sorted(lost)])} cannot be adjusted for: a covariate must have "
-            "values, in every table."
+    def reopen(self, data: Any, density: "Density") -> Rows:
+        """Read rows, and prepare them just as the training rows of `density` were."""
+        frame, preparation = as_frame(data, "x"), density.preparation
+        groups = group_codes(self.roles, [Source.of(frame, "x")])
+        values = density.values(frame)
+        kept, notes = self._usable(values, len(preparation.given), frame.label)
+        groups = None if groups is None else groups[kept]
+        return _assembled(values[kept], density.names, preparation, groups, self.roles.ordered, notes)
+
+    def _streamed(self, source: Source) -> Rows:
+        typed, n = overview(source), source.n_rows
+        table, preparation = self._columns([typed])
+        schema = cast(Schema, preparation.schema)
+        stored = [typed.names[column.indices[0]] for column in schema.sources]
+
+        def load(piece: Piece, finite: bool = True) -> np.ndarray:
+            frame = piece.read()
+            indices = places_in_piece(frame, stored)
+            values = schema.values(frame, indices)
+            if finite and not np.isfinite(values).all():
+                kept = np.sum([_kept(load(other, False), 0).sum(axis=1) for other in source.pieces], axis=0)
+                options = f". {self._options(kept, n)}" if kept[0] < n else ""
+                refuse_non_finite(values, frame, indices, FILL_OR_IGNORE + options)
+            return values
+
+        loaders = [partial(load, piece) for piece in source.pieces if piece.n_rows]
+        return Rows(tuple(column.name for column in schema.columns), n, loaders, table.notes, preparation)
+
+    def _columns(self, frames: Sequence[Frame]) -> tuple[Table, Preparation]:
+        """Return a table of the columns that the family can fit and then the covariates, and their coding."""
+        frame, roles, mixed = frames[0], self.roles, self.family.CATEGORIES
+        table, schema = build_table(frames, roles)
+        given, included, grouping = (
+            select(names, frames, "to use")[0] for names in (roles.given, roles.include, roles.grouping)
         )
-    kinds = ("number", "boolean", "category") if family.CATEGORIES else ("number", "boolean")
-    covariates = [j for j, place in enumerate(places) if place in given]
-    usable = [j for j, place in enumerate(places) if place not in given and table.columns[j].kind in kinds]
-    others, notes = sorted(set(range(len(places))) - {*covariates, *usable}), list(table.notes)
-    if others:
-        names = listed([table.columns[j].name for j in others], 30)
-        taken = "numbers and categories" if family.CATEGORIES else "numbers"
-        categories = any(table.columns[j].kind == "category" for j in others)
-        remedy = " To fit categories, use MixedGraph (--family mixed)." if categories else ""
-        if not usable or included & {places[j] for j in others}:
-            what = "dates" if family.CATEGORIES else "text or dates"
-            raise InputError(f"{frame.label} has {what} in {names}, and only {taken} can be used.{remedy}")
-        notes.append(Note(f"Left out {names}: only {taken} can be used.{remedy}", "left_out"))
-    if not usable:
-        raise InputError("Every column is a covariate, so none is left to fit. Adjust for fewer.")
+        if given & grouping:
+            table, schema = _with_category(table, schema, frames, frame.names[min(grouping)])
+        places, columns = [source.indices[0] for source in schema.sources], table.columns
+        if lost := given - set(places):
+            raise InputError(
+                f"{listed([frame.names[j] for j in sorted(lost)])} cannot be adjusted for: a covariate must "
+                "have values, in every table."
+            )
+        kinds = ("number", "boolean", "category") if mixed else ("number", "boolean")
+        covariates = [j for j, place in enumerate(places) if place in given]
+        usable = [j for j, place in enumerate(places) if place not in given and columns[j].kind in kinds]
+        order, notes = usable + covariates, table.notes
+        if others := sorted(set(range(len(places))) - set(order)):
+            names = listed([columns[j].name for j in others], 30)
+            rule = f"only {'numbers and categories' if mixed else 'numbers'} can be used."
+            if any(columns[j].kind == "category" for j in others):
+                rule += " To fit categories, use MixedGraph (--family mixed)."
+            if not usable or included & {places[j] for j in others}:
+                what = "dates" if mixed else "text or dates"
+                raise InputError(f"{frame.label} has {what} in {names}, and {rule}")
+            notes += (Note(f"Left out {names}: {rule}", "left_out"),)
+        if not usable:
+            raise InputError("Every column is a covariate, so none is left to fit. Adjust for fewer.")
 
-    order = usable + covariates
-    groups = str(request.groups) if is_column_name(request.groups) else request.groups is not None or None
-    preparation = Preparation(
-        replace(schema, sources=tuple(schema.sources[j] for j in order), others=()),
-        tuple(table.columns[j].name for j in covariates),
-        groups,
-        bool(request.ordered),
-    )
-    values = table.values[:, order] if others or covariates else table.values
-    return _Coded(values, preparation, table.groups, notes)
+        schema = replace(schema, sources=tuple(schema.sources[j] for j in order), others=())
+        groups = roles.grouping[0] if roles.grouping else roles.groups is not None or None
+        values = table.values[:, order] if others or covariates else table.values
+        preparation = Preparation(schema, tuple(columns[j].name for j in covariates), groups, roles.ordered)
+        return replace(table, columns=schema.columns, values=values, notes=notes, fields=()), preparation
+
+    def _prepared(self, frame: Frame, table: Table, sample: int, preparation: Preparation) -> Rows:
+        """Check one sample of the table, then rank it and adjust it as the settings ask."""
+        family, columns, count = self.family, table.columns, len(preparation.given)
+        values = table.split(table.values)[sample]
+        indices = [source.indices[sample] for source in cast(Schema, preparation.schema).sources]
+        if self.incomplete == "error" and np.isnan(values).any():
+            options = self._options(_kept(values, count).sum(axis=1), len(values))
+            refuse_non_finite(values, frame, indices, f"Fill it in, or leave the column out. {options}")
+        if np.isinf(values).any():
+            refuse_non_finite(
+                np.where(np.isinf(values), values, 0), frame, indices, "Correct it, or blank it"
+            )
+        kept, dropped = self._usable(values, count, frame.label)
+        values = values if kept.all() else values[kept]
+        groups = None if table.groups is None else table.split(table.groups)[sample][kept]
+
+        for column, cells in zip(columns, values.T, strict=True):
+            if family.CATEGORIES and column.levels and len(cells) > 1 and not np.ptp(cells):
+                level = column.levels[int(cells[0])]
+                raise InputError(f"Column {column.name!r} is always {level!r}. Leave it out.")
+        modelled = columns[: len(columns) - count]
+        names = [column.name for column in (modelled if family.GIVEN == "adjust" else columns)]
+        numbers = [j for j, column in enumerate(modelled) if column.kind != "category"]
+        head = values[:CAUTION_ROWS, numbers]
+        doubts = cautions(Glance([names[j] for j in numbers], head, self.settings, family.COMPOSITIONS))
+        notes = [*table.notes, *dropped, *doubts]
+        if len(values) > 1 and (count or self.incomplete == "model"):
+            _refuse_unfit(values[:, : len(modelled)], modelled)
+        if self.settings.get("transform"):
+            preparation = preparation.ranking(values, columns)
+        if count and family.GIVEN == "adjust":
+            preparation = preparation.adjusting(values, groups)
+        rows = _assembled(values, names, preparation, groups, self.roles.ordered, notes)
+        if rows.covariates is not None:
+            _refuse_explained(rows, preparation)
+        if rows.units is None:
+            rows = replace(rows, notes=(*rows.notes, *dependent_rows(rows.loaders[0](), names)))
+        return rows
+
+    def _options(self, kept: Sequence[int] | np.ndarray, n: int) -> str:
+        family = "" if self.family.MODELS_BLANKS else " in GaussianGraph"
+        return (
+            f'Or say what to do with blanks: incomplete="drop" (--incomplete drop) keeps {kept[0]:,} of the '
+            f'{n:,} rows, and incomplete="model" (--incomplete model){family} keeps {kept[1]:,}'
+        )
+
+    def _usable(self, values: np.ndarray, n_given: int, label: str) -> tuple[np.ndarray, list[Note]]:
+        """Return a mask of the rows to keep, and notes on what became of the incomplete ones."""
+        n, (complete, informative) = len(values), _kept(values, n_given)
+        if complete.all():
+            return complete, []
+        kept = informative if self.incomplete == "model" else complete
+        if self.incomplete == "error" or not kept.any():
+            options = self._options([complete.sum(), informative.sum()], n)
+            raise InputError(
+                f"{label} has blanks (NaN). Fill them in, or leave their columns out. {options}."
+            )
+        notes = []
+        if not kept.all():
+            why = "are empty or lack a covariate" if self.incomplete == "model" else "have blanks"
+            notes.append(Note(f"Dropped {n - kept.sum():,} of {n:,} rows, which {why}."))
+        if gappy := np.count_nonzero(kept & ~complete):
+            assumption = "This assumes that whether a value is blank depends only on values that are present."
+            notes.append(Note(f"The blanks in {gappy:,} rows were modelled. {assumption}"))
+        return kept, notes
 
 
 def _with_category(table: Table, schema: Schema, frames: Sequence[Frame], name: str) -> tuple[Table, Schema]:
@@ -249,49 +214,20 @@ def _with_category(table: Table, schema: Schema, frames: Sequence[Frame], name: 
     indices = tuple(lookup(name, frame.names)[0] for frame in frames)
     cells = list(map(read_cells, frames, indices))
     coding, _ = decide(name, cells, category=True)
-    source = SchemaColumn(coding, indices, tuple(some.conventions for some in cells))
+    source = SchemaColumn(coding, indices, tuple(sample.conventions for sample in cells))
     schema = replace(schema, sources=(*schema.sources, source))
-    codes = np.concatenate([encode(coding, some).values for some in cells])
+    codes = np.concatenate([encode(coding, sample).values for sample in cells])
     return replace(table, columns=schema.columns, values=np.column_stack([table.values, codes])), schema
 
 
 def _kept(values: np.ndarray, n_given: int) -> np.ndarray:
-    """[option, row]: the rows that "drop" keeps, and those that "model" keeps."""
+    """Return two masks: of the rows that "drop" keeps, and of those that "model" keeps."""
     modelled, covariates = np.split(np.isnan(values), [values.shape[1] - n_given], axis=1)
     return np.array([~modelled.any(axis=1), ~modelled.all(axis=1)]) & ~covariates.any(axis=1)
 
 
-def _options(kept: np.ndarray, n: int, settings: dict[str, Any]) -> str:
-    family = "" if "transform" in settings else " in GaussianGraph"
-    return (
-        f'Or say what to do with blanks: incomplete="drop" (--incomplete drop) keeps {kept[0]:,} of the '
-        f'{n:,} rows, and incomplete="model" (--incomplete model){family} keeps {kept[1]:,}'
-    )
-
-
-def _usable(
-    values: np.ndarray, n_given: int, settings: dict[str, Any], label: str
-) -> tuple[np.ndarray, list[Note]]:
-    """The rows to keep, and what became of the incomplete ones."""
-    n, incomplete, (complete, informative) = len(values), _incomplete(settings), _kept(values, n_given)
-    if complete.all():
-        return complete, []
-    kept = informative if incomplete == "model" else complete
-    if incomplete == "error" or not kept.any():
-        options = _options(np.array([complete.sum(), informative.sum()]), n, settings)
-        raise InputError(f"{label} has blanks (NaN). Fill them in, or leave their columns out. {options}.")
-    notes, partial_rows = [], np.count_nonzero(kept & ~complete)
-    if not kept.all():
-        why = "are empty or lack a covariate" if incomplete == "model" else "have blanks"
-        notes.append(Note(f"Dropped {n - kept.sum():,} of {n:,} rows, which {why}."))
-    if partial_rows:
-        assumption = "This assumes that whether a value is blank depends only on values that are present."
-        notes.append(Note(f"The blanks in {partial_rows:,} rows were modelled. {assumption}"))
-    return kept, notes
-
-
 def _refuse_unfit(x: np.ndarray, columns: Sequence[Column]) -> None:
-    """What would derail a regression, or EM, before the survey could name it."""
+    """Refuse constant or nearly empty columns now, since a regression or EM would fail on them obscurely."""
     present = ~np.isnan(x)
     if not present.all():
         shared = present.T.astype(np.float64) @ present
@@ -320,6 +256,7 @@ def _assembled(
     ordered: bool,
     notes: list[Note],
 ) -> Rows:
+    """Apply the preparation, and divide the rows into independent units and folds."""
     x, design = preparation.apply(values)
     units = folds = None
     if groups is not None:
@@ -329,9 +266,7 @@ def _assembled(
         count = min(count_blocks(len(x), correlation_times(x).max(), _ENOUGH_BLOCKS), MOST_UNITS)
         units, folds = np.arange(len(x)) * count // len(x), np.arange(len(x)) * N_FOLDS // len(x)
     if preparation.given:
-        curved = [
-            name for name, k in zip(preparation.given, preparation.knots, strict=False) if k is not None
-        ]
+        curved = list(compress(preparation.given, (knots is not None for knots in preparation.knots)))
         how = f", with a spline in {listed(curved, 30)}" if curved else ""
         notes = [*notes, Note(f"Adjusted for {listed(preparation.given, 30)}{how}.")]
     if units is not None:
@@ -343,4 +278,4 @@ def _assembled(
     if blanks is not None:
         x = np.where(blanks, np.ma.masked_array(x, blanks).mean(axis=0).filled(0), x)
     rows = replace(in_memory(x, names, notes), preparation=preparation, covariates=design, blanks=blanks)
-    return replace(rows, units=units, fold_labels=folds)
+    return replace(rows, groups=groups, units=units, fold_labels=folds)

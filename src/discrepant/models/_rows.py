@@ -11,7 +11,6 @@ from .._engine.median import row_hashes
 from .._errors import InputError
 from .._notes import Note
 from .._progress import track
-from .._table.schema import Schema
 from ._preparation import Preparation
 from ._units import members
 
@@ -27,6 +26,7 @@ class Rows:
     Attributes:
         covariates: The design [row, coefficient] that the rows have been adjusted for, if any.
         blanks: Marks the values that are missing, if any are. The loaders give their column's mean.
+        groups: Each row's group, if there are groups. One label has the same code in every sample.
         units: Each row's unit, counted from 0, or None if the rows are independent.
         fold_labels: Each row's fold, where that cannot follow from its number.
     """
@@ -38,26 +38,23 @@ class Rows:
     preparation: Preparation = field(default_factory=Preparation)
     covariates: np.ndarray | None = None
     blanks: np.ndarray | None = None
+    groups: np.ndarray | None = None
     units: np.ndarray | None = None
     fold_labels: np.ndarray | None = None
-
-    @property
-    def schema(self) -> Schema | None:
-        return self.preparation.schema
 
     @property
     def n_covariates(self) -> int:
         return 0 if self.covariates is None else self.covariates.shape[1]
 
     def has_fewer_units(self, count: int) -> bool:
-        """Of groups or blocks, if there are any."""
+        """Return whether the rows come in groups or blocks, and in fewer than `count`."""
         return self.units is not None and self.units.max() + 1 < count
 
     def folds(self, numbers: np.ndarray) -> np.ndarray:
         return folds_of(numbers) if self.fold_labels is None else self.fold_labels[numbers]
 
     def chunks(self, task: str) -> Iterator[tuple[int, np.ndarray]]:
-        """Each chunk, after the number of its first row."""
+        """Yield the number of each chunk's first row, and the chunk."""
         start = 0
         for load in track(self.loaders, task, len(self.loaders)):
             chunk = np.ascontiguousarray(load(), dtype=np.float64)
@@ -72,7 +69,7 @@ class Rows:
         return self.whole() if self.blanks is None else np.where(self.blanks, np.nan, self.whole())
 
     def resampled(self, rng: np.random.Generator) -> "Rows":
-        """As many units, drawn with replacement. Copies of a unit share its fold."""
+        """Return a bootstrap resample of the units. Copies of a unit share its fold."""
         if self.units is None:
             numbers, units = rng.integers(self.n, size=self.n), None
         else:
@@ -119,7 +116,7 @@ def fingerprint(x: np.ndarray) -> int:
 
 @dataclass(frozen=True)
 class Survey:
-    """What one pass tells of each column. `sample` holds rows in random order: all, unless they are many."""
+    """Each column's moments and range. `sample` holds rows in random order: all, unless they are many."""
 
     mean: np.ndarray
     sd: np.ndarray
@@ -127,7 +124,7 @@ class Survey:
     high: np.ndarray
     fingerprint: int
     sample: np.ndarray
-    numbers: np.ndarray  # of the sample's rows
+    numbers: np.ndarray  # the row number of each row of the sample
 
 
 def survey(rows: Rows) -> Survey:

@@ -14,10 +14,10 @@ from .._arguments import whole_number
 from .._errors import InputError
 from .._report.network import lay_out
 from .._report.text import count
+from .._table.roles import Roles
 from ..models._base import Model, density_of
 from ..models._density import Density, by_chunks
 from ..models._graphs.base import Graph, walk
-from ..models._reading import Request
 from ..models._summary import FitSummary
 from ..models._summary_report import found_network
 from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
@@ -117,16 +117,16 @@ def path(model: Model, x: Any, *, ax: Axes | None = None) -> Figure:
     """
     if not isinstance(model, Graph):
         raise _not_a_graph(model)
-    request = Request()
+    roles = Roles()
     if model.__sklearn_is_fitted__():
         fitted_with = density_of(model).preparation
-        request = Request(
+        roles = Roles(
             groups=fitted_with.groups if isinstance(fitted_with.groups, str) else None,
             given=fitted_with.given,
         )
     penalties: list[float] = []
     steps: list[dict[tuple[str, str], float]] = []
-    for _, fitted in walk(model, x, request):
+    for _, fitted in walk(model, x, roles):
         if steps and (len(steps[-1]) > _MOST_PATH_EDGES or fitted.penalty < penalties[0] / 200):
             break
         penalties.append(fitted.penalty)

@@ -18,12 +18,13 @@ from ..._notes import Note, warn_of_doubts
 from ..._report.text import quoted
 from ..._sources.frame import Frame
 from ..._table.load import read_samples
+from ..._table.roles import Roles
 from .._base import Model, checked_settings
 from .._graphs.base import Graph
 from .._graphs.gaussian import GaussianDensity, GaussianGraph
 from .._graphs.mixed.density import MixedDensity
 from .._graphs.network import Network
-from .._reading import Request, Sample, open_samples
+from .._reading import RowReader
 from .._rows import Rows, in_memory, survey
 from .influence import leverages, linearise
 from .results import EdgeDifference, NetworksResult
@@ -123,39 +124,37 @@ def _as_rows(x: np.ndarray, like: Network) -> Rows:
 
 
 def _design(
-    samples: Sequence[Sample], resampling: Resampling, rng: np.random.Generator, paired: bool, ordered: bool
+    samples: Sequence[Rows], roles: Roles, resampling: Resampling, rng: np.random.Generator
 ) -> Design:
-    sizes, names = [sample.rows.n for sample in samples], samples[0].rows.names
-    groups = [sample.groups for sample in samples if sample.groups is not None]
-    times = (
-        np.max([correlation_times(sample.rows.whole()) for sample in samples], axis=0) if ordered else None
-    )
-    return choose(sizes, groups, times, names, resampling, rng, paired=paired)
+    groups = [rows.groups for rows in samples if rows.groups is not None]
+    times = np.max([correlation_times(rows.whole()) for rows in samples], axis=0) if roles.ordered else None
+    sizes = [rows.n for rows in samples]
+    return choose(sizes, groups, times, samples[0].names, resampling, rng, paired=roles.paired)
 
 
-def _notes(samples: Sequence[Sample], labels: Sequence[str]) -> list[Note]:
+def _notes(samples: Sequence[Rows], labels: Sequence[str]) -> list[Note]:
     """Merge the samples' notes, naming the sample where a note holds for only one."""
-    counts = Counter(note for sample in samples for note in sample.rows.notes)
+    counts = Counter(note for sample in samples for note in sample.notes)
     notes = [
         note if counts[note] > 1 else Note(f"In {label}: {note}", note.kind)
         for sample, label in zip(samples, labels, strict=True)
-        for note in sample.rows.notes
+        for note in sample.notes
     ]
     return list(dict.fromkeys(notes))
 
 
 def compare_frames(
-    frames: Sequence[Frame], model: Model | None, request: Request, paired: bool, resampling: Resampling
+    frames: Sequence[Frame], model: Model | None, roles: Roles, resampling: Resampling
 ) -> NetworksResult:
     """`compare_networks`, once its arguments are read."""
     family, settings, notes = _family(model)
     labels, (drawing, shuffling) = [frame.title or frame.label for frame in frames], resampling.streams(2)
-    if paired and request.groups is None and frames[0].n_rows == frames[1].n_rows:
+    if roles.paired and roles.groups is None and frames[0].n_rows == frames[1].n_rows:
         # As groups, pairs stay together when incomplete rows are dropped.
-        request = replace(request, groups=[np.arange(frames[0].n_rows)] * 2)
-    samples = open_samples(frames, family, settings, request)
-    sizes, names = [sample.rows.n for sample in samples], samples[0].rows.names
-    names = tuple(name for name in names if name not in samples[0].rows.preparation.given)
+        roles = replace(roles, groups=[np.arange(frames[0].n_rows)] * 2)
+    samples = RowReader(family, settings, roles).samples(frames)
+    sizes, names = [sample.n for sample in samples], samples[0].names
+    names = tuple(name for name in names if name not in samples[0].preparation.given)
     if len(names) < 2:
         raise InputError("A network needs at least 2 columns that both samples have, and there is only one.")
     first, second = np.triu_indices(len(names), 1)
@@ -166,12 +165,10 @@ def compare_frames(
         )
 
     with one_blas_thread():
-        fits = [_fit(family, settings, side.rows, label) for side, label in zip(samples, labels, strict=True)]
+        fits = [_fit(family, settings, side, label) for side, label in zip(samples, labels, strict=True)]
         _require_same_levels(fits)
-        design = _design(samples, resampling, drawing, paired, request.ordered)
-        x = np.vstack(
-            [fit.standardise(side.rows.with_blanks()) for fit, side in zip(fits, samples, strict=True)]
-        )
+        design = _design(samples, roles, resampling, drawing)
+        x = np.vstack([fit.standardise(side.with_blanks()) for fit, side in zip(fits, samples, strict=True)])
         pooled = _fit(family, settings, _as_rows(x, fits[0]), "The pooled table")
         order = design.units.order(sizes, shuffling)
         evidence = _evidence(pooled, x, np.repeat([0, 1], sizes), design, order)
@@ -255,7 +252,9 @@ def compare_networks(
         Westfall and Young (1993), Resampling-based multiple testing.
     """
     resampling = Resampling.checked(alpha, n_resamples, rng)
-    request = Request(groups, ordered, given, ignore, include)
-    result = compare_frames(read_samples([x, y]), model, request, bool(paired), resampling)
+    roles = Roles.checked(
+        ignore=ignore, include=include, given=given, groups=groups, paired=bool(paired), ordered=ordered
+    )
+    result = compare_frames(read_samples([x, y]), model, roles, resampling)
     warn_of_doubts(note for note in result.notes if isinstance(note, Note))
     return result

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..._arguments import Seed, resolve_seed, whole_number
 from ..._errors import InputError
+from ..._table.roles import Roles
 from .._base import Model, checked_settings, density_of
-from .._reading import Request, open_rows
+from .._reading import RowReader
 from .._summary import Edge, PenaltyPath
 from .network import Network
 from .stability import selection_shares
@@ -70,7 +71,7 @@ class Graph(Model[N]):
         if not penalties or not all(map(_is_penalty, penalties)):
             raise InputError("penalties must be a list of numbers from 0 up, such as [0.4, 0.2, 0.1].")
         result = None
-        for i, fitted in walk(self, x, Request(given=given), penalties):
+        for i, fitted in walk(self, x, Roles.checked(given=given), penalties):
             matrix = fitted.matrix()
             result = np.empty((len(penalties), *matrix.shape)) if result is None else result
             result[i] = matrix
@@ -107,8 +108,6 @@ class Graph(Model[N]):
             Behavior Research Methods 50.
         """
         graph, count = density_of(self), whole_number(n_resamples, "n_resamples", 1)
-        if graph.preparation.groups is True and groups is None:
-            raise InputError("This model was fitted with labels for groups. Pass them again, as groups=.")
         return selection_shares(graph, graph.read(x, groups), count, np.random.default_rng(resolve_seed(rng)))
 
     def _check_settings(self) -> None:
@@ -125,11 +124,11 @@ class InteractionGraph(Graph[N]):
 
 
 def walk(
-    model: Graph[N], source: Any, request: Request, penalties: list[float] | None = None
+    model: Graph[N], source: Any, roles: Roles, penalties: list[float] | None = None
 ) -> Iterator[tuple[int, N]]:
     """Yield each index into `penalties` with its fit, largest penalty first. The default is a grid."""
     settings = checked_settings(type(model)(**model.get_params(deep=False) | {"penalty": 0.0}))
-    return model._DENSITY.walk(settings, open_rows(source, model._DENSITY, settings, request), penalties)
+    return model._DENSITY.walk(settings, RowReader(model._DENSITY, settings, roles).open(source), penalties)
 
 
 def _is_penalty(value: Any) -> bool:

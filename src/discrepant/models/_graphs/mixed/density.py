@@ -14,7 +14,7 @@ from ..._density import State
 from ..._domains.product import Product
 from ..._preparation import numbers_schema
 from ..._quadratic import Factor
-from ..._rows import Rows, Survey, is_matrix
+from ..._rows import Rows, Survey
 from ..._sampling import Sampler
 from ..._sampling.chains import Chains
 from ..._sampling.integrable import NotIntegrableError
@@ -86,17 +86,6 @@ class MixedDensity(Network[Kept]):
     def columns(self) -> tuple[Column, ...]:
         """The type of each modelled column of z."""
         return self.coding.described()[: len(self.names)]
-
-    def rows(self, source: Any) -> np.ndarray:
-        if self.preparation.schema is None or self.preparation.given or is_matrix(source):
-            return super().rows(source)
-        x = self.values(source)
-        if np.isnan(x).any():
-            name = self.names[np.isnan(x).any(axis=0).argmax()]
-            raise InputError(
-                f"Column {quoted(name)} has a missing value (NaN). Fill it in, or remove its row."
-            )
-        return x
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
         return self.coding.standardise(x)
