@@ -138,7 +138,7 @@ def _model(
     jobs: int | None,
 ) -> "CheckResult":
     from .._stein.check import check
-    from .._stein.subject import needs_table
+    from .._stein.inputs import needs_table
     from .._table.numeric import numeric_table
     from ..models._base import density_of
     from ..models._storage import load

@@ -10,11 +10,11 @@ from .._engine.median import median_distance
 from .._engine.workers import Threads
 from .._errors import InputError
 from .._progress import listening, track
-from ..models._density import Density, Regular
+from ..models._density import Density, RegularDensity
 from ..models._sampling import Sampler
 from ..models._sampling.diagnostics import Diagnostics
 from .columns import SteinStatistics, column_statistics
-from .estimation import FitError, complete_fit, corrections, fit_error
+from .estimation import FitInfluence, complete_fit, corrections, fit_error
 from .kernel import SteinTiles, embed
 from .latent import normal_scores
 from .moments import Waves, operator_of
@@ -45,7 +45,7 @@ def _signed_sums(points: SteinPoints, bandwidths: np.ndarray, signs: Signs, thre
 
 
 def sign_bootstrap(
-    points: SteinPoints, signs: Signs, fit: FitError | None, threads: Threads
+    points: SteinPoints, signs: Signs, fit: FitInfluence | None, threads: Threads
 ) -> SteinStatistics:
     """Random signs on rows that the density was not fitted to. Without `fit`, it is taken as it is."""
     bandwidths = _bandwidths(points, threads)
@@ -55,7 +55,9 @@ def sign_bootstrap(
     return SteinStatistics(kernels, *column_statistics(points, points, signs, fit))
 
 
-def corrected_bootstrap(density: Regular, z: np.ndarray, signs: Signs, threads: Threads) -> SteinStatistics:
+def corrected_bootstrap(
+    density: RegularDensity, z: np.ndarray, signs: Signs, threads: Threads
+) -> SteinStatistics:
     """Random signs on the rows of the fit, each set with the error of fitting that it would have caused."""
     points = points_of(density, z)
     bandwidths = _bandwidths(points, threads)

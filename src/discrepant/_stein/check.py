@@ -14,7 +14,7 @@ from .._notes import Note, warn_of_doubts
 from .._table.table import Column, Table
 from .._tasks.compare.compare import compare_columns
 from ..models._base import Model, density_of
-from ..models._density import Density, Regular
+from ..models._density import Density, RegularDensity
 from ..models._graphs.mixed.density import MixedDensity
 from ..models._sampling import Sampler, unmixed
 from ..models._sampling.diagnostics import Diagnostics
@@ -30,12 +30,12 @@ from .calibration import (
 )
 from .columns import SteinStatistics
 from .estimation import fit_error
+from .inputs import CheckInput, prepare_input
 from .moments import KINDS
-from .plan import CORRECTED, HELD_OUT, PARAMETRIC, UNCORRECTED, Plan, plan
+from .plan import CORRECTED, HELD_OUT, PARAMETRIC, UNCORRECTED, CheckPlan, plan
 from .points import points_of
 from .results import CheckResult, ColumnCheck
 from .signs import ROUND_OFF, Signs
-from .subject import Subject, subject_of
 
 # The Stein test's share of alpha. The comparison with draws has the rest.
 _STEIN_SHARE = 0.8
@@ -74,7 +74,7 @@ def _pooled(density: Density, draws: np.ndarray, z: np.ndarray) -> tuple[tuple[C
 
 
 def _compare_with_draws(
-    chosen: Plan, source: Sampler, resampling: Resampling, rng: np.random.Generator, n_jobs: int | None
+    chosen: CheckPlan, source: Sampler, resampling: Resampling, rng: np.random.Generator, n_jobs: int | None
 ) -> _Comparison:
     density, z = chosen.density, chosen.z[:_MOST_COMPARED_ROWS]
     count = len(z)
@@ -89,7 +89,11 @@ def _compare_with_draws(
 
 
 def resample(
-    chosen: Plan, source: Sampler | None, resampling: Resampling, rng: np.random.Generator, threads: Threads
+    chosen: CheckPlan,
+    source: Sampler | None,
+    resampling: Resampling,
+    rng: np.random.Generator,
+    threads: Threads,
 ) -> SteinStatistics:
     density, z = chosen.density, chosen.z
     if source and chosen.method == PARAMETRIC:
@@ -102,7 +106,7 @@ def resample(
         return signed_moments(density, z, signs, rng)
     if chosen.method != CORRECTED:
         return sign_bootstrap(points_of(density, z), signs, None, threads)
-    assert isinstance(density, Regular)
+    assert isinstance(density, RegularDensity)
     if chosen.same_rows:
         return corrected_bootstrap(density, z, signs, threads)
     # The error of fitting gets signs of its own, on draws that stand in for the training rows.
@@ -181,10 +185,10 @@ def _notes_on_draws(comparison: _Comparison, method: str, resampling: Resampling
     return []
 
 
-def _question(subject: Subject, chosen: Plan) -> str:
-    if chosen.method in (HELD_OUT, UNCORRECTED) or subject.shrunk:
+def _question(prepared: CheckInput, chosen: CheckPlan) -> str:
+    if chosen.method in (HELD_OUT, UNCORRECTED) or prepared.shrunk:
         return "density"
-    return "copula" if subject.density.preparation.margins else "family"
+    return "copula" if prepared.density.preparation.margins else "family"
 
 
 def _open_sampler(density: Density, rng: np.random.Generator, notes: list[Note]) -> Sampler | None:
@@ -247,10 +251,12 @@ def check(
     _check_arguments(model, same_rows, resampling)
     planning, drawing, signing, comparing, preparing = resampling.streams(5)
     with one_blas_thread():
-        subject = subject_of(density_of(model), x, same_rows, groups, bool(ordered), preparing)
-        density, notes = subject.density, subject.notes
+        prepared = prepare_input(density_of(model), x, same_rows, groups, bool(ordered), preparing)
+        density, notes = prepared.density, prepared.notes
         source = _open_sampler(density, drawing, notes)
-        chosen = plan(density, subject.x, subject.same_rows or subject.refitted, source is not None, planning)
+        chosen = plan(
+            density, prepared.x, prepared.same_rows or prepared.refitted, source is not None, planning
+        )
         if source and chosen.method == HELD_OUT and chosen.density is not density:
             source = _open_sampler(chosen.density, drawing, notes)
         covariates = chosen.z[:, len(density.names) :]
@@ -277,8 +283,8 @@ def check(
         **resampling.outcome(evidence, pvalue),
         exact=False,
         notes=tuple(notes),
-        question=_question(subject, chosen),
-        same_rows=subject.same_rows,
+        question=_question(prepared, chosen),
+        same_rows=prepared.same_rows,
         model=type(model).__name__,
         n=len(chosen.z),
         stein_pvalue=stein_pvalue,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._engine.features import unit_sums
-from .estimation import FitError
+from .estimation import FitInfluence
 from .points import SteinPoints
 from .signs import Signs
 
@@ -29,7 +29,7 @@ class SteinStatistics(NamedTuple):
 
 
 def column_statistics(
-    observed: SteinPoints, points: SteinPoints, signs: Signs, fit: FitError | None = None
+    observed: SteinPoints, points: SteinPoints, signs: Signs, fit: FitInfluence | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return `shape`, `dependence` and `partners`, first of `observed` and then of `points` under `signs`."""
     n, d = points.rows.shape

@@ -35,7 +35,7 @@ class Draws(NamedTuple):
         return len(self.lengths)
 
 
-class _Chains(NamedTuple):
+class _DrawTable(NamedTuple):
     values: np.ndarray
     names: tuple[str, ...]
     lengths: tuple[int, ...]
@@ -77,20 +77,20 @@ def _holds_chains(frame: Frame, chains: bool | None) -> tuple[bool, tuple[Note, 
     return False, (Note(text, "doubt"),)
 
 
-def _read_one(frame: Frame, split: bool, ignore: Sequence[str]) -> _Chains:
+def _read_one(frame: Frame, split: bool, ignore: Sequence[str]) -> _DrawTable:
     if split and frame.matrix is not None:
         tables = {f"chain {i + 1} of {frame.label}": part for i, part in enumerate(frame.matrix)}
         values = np.concatenate(numeric_samples(**tables), dtype=np.float64)
-        return _Chains(values, tuple(positions(values.shape[1])), (frame.matrix.shape[1],) * len(tables))
+        return _DrawTable(values, tuple(positions(values.shape[1])), (frame.matrix.shape[1],) * len(tables))
     by_chain = [name for name in frame.names if name in _CHAIN_COLUMNS]
     bookkeeping = [name for name in frame.names if name.endswith("__") or (by_chain and name in _COUNTERS)]
     if not (frame.file or by_chain or bookkeeping):
         values = numeric_samples(x=frame)[0].astype(np.float64, copy=False)
-        return _Chains(values, tuple(frame.names), (len(values),))
+        return _DrawTable(values, tuple(frame.names), (len(values),))
     present = {name.casefold() for name in frame.names}
     ignore = [name for name in ignore if name.casefold() in present]
     values, names, notes = numeric_table(frame, ignore=[*ignore, *bookkeeping, *by_chain])
-    table = _Chains(values, tuple(names), (len(values),), tuple(notes), "lp__" in bookkeeping)
+    table = _DrawTable(values, tuple(names), (len(values),), tuple(notes), "lp__" in bookkeeping)
     if not by_chain:
         return table
     chain = numeric_table(frame, columns=by_chain[:1])[0][:, 0]
@@ -100,12 +100,12 @@ def _read_one(frame: Frame, split: bool, ignore: Sequence[str]) -> _Chains:
     return table._replace(values=values[order], lengths=tuple(lengths.tolist()), order=order)
 
 
-def _in_order_of(names: tuple[str, ...], table: _Chains) -> np.ndarray:
+def _in_order_of(names: tuple[str, ...], table: _DrawTable) -> np.ndarray:
     place = {name: j for j, name in enumerate(table.names)}
     return table.values[:, [place[name] for name in names]]
 
 
-def _read(frames: Sequence[Frame], split: bool, ignore: Sequence[str]) -> _Chains:
+def _read(frames: Sequence[Frame], split: bool, ignore: Sequence[str]) -> _DrawTable:
     first, *others = parts = [_read_one(frame, split, ignore) for frame in frames]
     if not others:
         return first
@@ -118,10 +118,10 @@ def _read(frames: Sequence[Frame], split: bool, ignore: Sequence[str]) -> _Chain
     values = np.concatenate([_in_order_of(first.names, part) for part in parts])
     lengths = tuple(length for part in parts for length in part.lengths)
     notes = dict.fromkeys(note for part in parts for note in part.notes)
-    return _Chains(values, first.names, lengths, tuple(notes), first.from_stan)
+    return _DrawTable(values, first.names, lengths, tuple(notes), first.from_stan)
 
 
-def _stan_diagnostics(table: _Chains) -> Draws | None:
+def _stan_diagnostics(table: _DrawTable) -> Draws | None:
     """A diagnostic file lists the parameters, their momenta, and the gradient of minus the log density."""
     d = len(table.names) // 3
     names = table.names[:d]
@@ -131,7 +131,7 @@ def _stan_diagnostics(table: _Chains) -> Draws | None:
     return Draws(table.values[:, :d], -table.values[:, 2 * d :], names, table.lengths, (*table.notes, note))
 
 
-def _matched(draws: _Chains, gradients: _Chains) -> tuple[np.ndarray, tuple[Note, ...]]:
+def _matched(draws: _DrawTable, gradients: _DrawTable) -> tuple[np.ndarray, tuple[Note, ...]]:
     """The gradients in the draws' order of rows and columns."""
     if gradients.values.shape != draws.values.shape:
         raise InputError(

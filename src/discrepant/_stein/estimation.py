@@ -16,7 +16,7 @@ from .._engine.distances import Distances
 from .._engine.features import unit_sums
 from .._engine.workers import Threads
 from .._progress import track
-from ..models._density import Regular
+from ..models._density import RegularDensity
 from .kernel import embed
 from .points import SteinPoints
 from .signs import Signs
@@ -28,7 +28,7 @@ _PAIRS_AT_ONCE, _LEAST_HEIGHT = 2**18, 64
 _LEAVE_OUT, _LEAVE_OUT_IF_BOUNDED = 0.75, 0.3
 
 
-class FitError(NamedTuple):
+class FitInfluence(NamedTuple):
     indices: list[np.ndarray]  # for each column, the parameters that its gradient depends on
     jacobians: list[np.ndarray]  # for each column, [row, those parameters]
     influence: np.ndarray  # [unit, parameter]: each unit's share of the error
@@ -41,19 +41,19 @@ class FitError(NamedTuple):
 
 
 def fit_error(
-    density: Regular, z: np.ndarray, points: SteinPoints, signs: Signs, training: np.ndarray
-) -> FitError:
+    density: RegularDensity, z: np.ndarray, points: SteinPoints, signs: Signs, training: np.ndarray
+) -> FitInfluence:
     """At the rows z, the errors of a fit to as many `training` rows."""
     indices, jacobians = zip(*density.jacobians(z), strict=True)
     scaled = [jacobian * points.slopes[:, j, None] for j, jacobian in enumerate(jacobians)]
-    return FitError(
+    return FitInfluence(
         list(indices), scaled, unit_sums(density.influence(training), signs.offsets) / len(z), signs
     )
 
 
 def complete_fit(
-    density: Regular, z: np.ndarray, points: SteinPoints, fit: FitError
-) -> tuple[SteinPoints, SteinPoints, FitError]:
+    density: RegularDensity, z: np.ndarray, points: SteinPoints, fit: FitInfluence
+) -> tuple[SteinPoints, SteinPoints, FitInfluence]:
     """For a model fitted to these rows: the points to test, and the points and errors to resample.
 
     A Newton step first completes the fit, in case z is only a part or a rounded copy of the training rows.
@@ -64,7 +64,7 @@ def complete_fit(
     loss_weights = density.weight(z)[0] / np.maximum(points.slopes, 1e-150) ** 2
     unit = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
-    def moved(points: SteinPoints, fit: FitError, steps: np.ndarray) -> tuple[SteinPoints, FitError]:
+    def moved(points: SteinPoints, fit: FitInfluence, steps: np.ndarray) -> tuple[SteinPoints, FitInfluence]:
         gradients, pulls = points.gradients.copy(), np.zeros_like(fit.influence)
         for j, (index, jacobian) in enumerate(zip(fit.indices, fit.jacobians, strict=True)):
             change = np.einsum("ip,ip->i", jacobian, steps[:, index][unit])
@@ -79,7 +79,7 @@ def complete_fit(
 
 
 def corrections(
-    points: SteinPoints, bandwidths: np.ndarray, fit: FitError, signs: Signs, threads: Threads
+    points: SteinPoints, bandwidths: np.ndarray, fit: FitInfluence, signs: Signs, threads: Threads
 ) -> np.ndarray:
     """[bandwidth, resample]: what the errors add to the signed sums of the Stein kernel."""
     n, widths = len(points.rows), [len(index) for index in fit.indices]

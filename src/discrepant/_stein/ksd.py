@@ -20,7 +20,7 @@ from .._notes import Note, warn_of_doubts
 from .agreement import find_disagreement
 from .draws import SHORTEST_CHAIN, Draws, read_draws
 from .kernel import SteinTiles
-from .parameters import margins, named
+from .parameters import parameter_checks, parameter_tests
 from .results import KSDResult
 from .signs import MOST_UNITS, ROUND_OFF, DistantTiles, Signs, correlation_time, interleaved_chains
 
@@ -136,7 +136,7 @@ def stein_test(
             stein, threads = TritonSteinTiles(scaled, gradients * scales, bandwidths, gpu), Threads(1)
         tiles: Tiles = DistantTiles(stein) if ordered else stein
         sums = quadratic_forms(tiles, signs.offsets, signs.values, threads).quadratic
-        by_column = margins(rows, gradients, signs, gap)
+        by_column = parameter_tests(rows, gradients, signs, gap)
     values, weights = sums, None
     if bandwidth is None and d > 1:
         values = np.vstack([sums, by_column.statistics])
@@ -169,7 +169,7 @@ def stein_test(
         unit="block" if ordered else row_unit,
         unit_size=int(sizes.max()),
         n_chains=max(draws.n_chains, stride) if ordered else 1,
-        columns=named(draws.names, by_column, pvalue, resampling.alpha),
+        columns=parameter_checks(draws.names, by_column, pvalue, resampling.alpha),
     )
 
 

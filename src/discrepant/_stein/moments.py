@@ -34,7 +34,7 @@ _SHARE_OFFSET = 0.25
 _LEAST_SPREAD = 0.03
 
 
-class Operator(NamedTuple):
+class SteinOperator(NamedTuple):
     """c, b, a and r, each [row, coordinate], and the column that each coordinate belongs to."""
 
     coordinates: np.ndarray
@@ -44,12 +44,12 @@ class Operator(NamedTuple):
     columns: np.ndarray
 
 
-def operator_of(density: Density, z: np.ndarray) -> Operator:
+def operator_of(density: Density, z: np.ndarray) -> SteinOperator:
     d = len(density.names)
     if isinstance(density, SimplexDensity):
-        return Operator(z, density.drift(z) + 1 - d * z, z, z, np.arange(d))
+        return SteinOperator(z, density.drift(z) + 1 - d * z, z, z, np.arange(d))
     if not isinstance(density, MixedDensity):
-        return Operator(z, density.grad(z) - (d - 1) * z, np.ones_like(z), z, np.arange(d))
+        return SteinOperator(z, density.grad(z) - (d - 1) * z, np.ones_like(z), z, np.arange(d))
     coordinates, drifts = list(z.T[:d, :, None]), list(density.grad(z).T[:, :, None])
     conditionals = density.conditionals(z)
     for j, probabilities in conditionals.items():
@@ -58,7 +58,9 @@ def operator_of(density: Density, z: np.ndarray) -> Operator:
     columns = np.repeat(np.arange(d), [part.shape[1] for part in drifts])
     drift = np.hstack(drifts)
     numeric = np.broadcast_to(~np.isin(columns, list(conditionals)), drift.shape)
-    return Operator(np.hstack(coordinates, dtype=np.float64), drift, numeric, np.zeros_like(drift), columns)
+    return SteinOperator(
+        np.hstack(coordinates, dtype=np.float64), drift, numeric, np.zeros_like(drift), columns
+    )
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Waves:
     involves: np.ndarray  # [column, wave]
 
     @classmethod
-    def draw(cls, density: Density, observed: Operator, rng: np.random.Generator) -> Self:
+    def draw(cls, density: Density, observed: SteinOperator, rng: np.random.Generator) -> Self:
         columns, d = observed.columns, len(density.names)
         discrete = np.bincount(columns) > 1
         pairs = rng.permutation(list(combinations(range(d), 2)))[:_MOST_PAIRS].reshape(-1, 2).astype(int)
@@ -90,7 +92,7 @@ class Waves:
         directions = np.where(discrete[columns, None] & (directions != 0), phases, directions)
         return cls(columns, discrete, offsets, directions, weights != 0)
 
-    def sums(self, operator: Operator, rows: slice = slice(None)) -> np.ndarray:
+    def sums(self, operator: SteinOperator, rows: slice = slice(None)) -> np.ndarray:
         """[coordinate, wave]: `b f + A grad f` summed over the rows, for the complex f = exp(i phase)."""
         inputs, drift, diagonal, radial = (part[rows] for part in operator[:4])
         slopes = np.ones_like(inputs)
@@ -107,7 +109,7 @@ class Waves:
         cos, sin = np.cos(phases.astype(np.float32)), np.sin(phases.astype(np.float32))
         return (moments(cos, -sin) + 1j * moments(sin, cos)).astype(np.complex64)
 
-    def statistics(self, sums: np.ndarray, observed: Operator) -> SteinStatistics:
+    def statistics(self, sums: np.ndarray, observed: SteinOperator) -> SteinStatistics:
         """From `sums` [1 + resample, coordinate, wave]."""
         squares = np.abs(sums - sums.mean(axis=0)) ** 2
         unfitted = np.square(observed.drift).sum(axis=0)[:, None]

@@ -24,7 +24,7 @@ _COLUMNS_AT_ONCE = 64
 _LEAST_SPREAD_CHANGE = 1.05
 
 
-class Margins(NamedTuple):
+class ParameterTests(NamedTuple):
     statistics: np.ndarray  # [column, 1 + resample]
     zscores: np.ndarray  # [moment, column]: of the centre, the spread and the skew
     shifts: np.ndarray  # [column]: the draws' centre less the target's, in the units of the draws
@@ -51,7 +51,7 @@ def _regressed(rows: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.
     return along, slopes
 
 
-def margins(rows: np.ndarray, gradients: np.ndarray, signs: Signs, gap: int) -> Margins:
+def parameter_tests(rows: np.ndarray, gradients: np.ndarray, signs: Signs, gap: int) -> ParameterTests:
     """The first `gap` rows of each unit are left out, so that the units of a chain are nearly independent."""
     centre, scale = centre_and_scale(rows)
     rows, gradients = (rows - centre) / scale, gradients * scale
@@ -81,10 +81,10 @@ def margins(rows: np.ndarray, gradients: np.ndarray, signs: Signs, gap: int) -> 
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = -((rows - rows.mean(axis=0)) * along).mean(axis=0) / variances
         shifts = -along.mean(axis=0) * rows.var(axis=0) / (ratios * variances) * scale
-        return Margins(statistics, zscores, shifts, np.sqrt(ratios))
+        return ParameterTests(statistics, zscores, shifts, np.sqrt(ratios))
 
 
-def _summary(tests: Margins, j: int) -> str:
+def _summary(tests: ParameterTests, j: int) -> str:
     moment, spread, shift = np.abs(tests.zscores[:, j]).argmax(), tests.spreads[j], tests.shifts[j]
     if spread == 0:
         return "never moves"
@@ -97,7 +97,9 @@ def _summary(tests: Margins, j: int) -> str:
     return "has another shape than in the target"
 
 
-def named(names: tuple[str, ...], tests: Margins, overall: float, alpha: float) -> tuple[ColumnCheck, ...]:
+def parameter_checks(
+    names: tuple[str, ...], tests: ParameterTests, overall: float, alpha: float
+) -> tuple[ColumnCheck, ...]:
     """Return every parameter, strongest evidence first. None has a p-value below the `overall` one."""
     evidence = surprise(tests.statistics)
     pvalues = np.maximum((1 + step_down(evidence)) / evidence.shape[1], overall)

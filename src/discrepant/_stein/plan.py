@@ -8,7 +8,7 @@ import numpy as np
 from .._errors import InputError
 from .._notes import Note
 from .._report.text import listed
-from ..models._density import Density, Regular
+from ..models._density import Density, RegularDensity
 from .moments import KINDS
 from .rounding import unround
 
@@ -25,7 +25,7 @@ _MOST_PRODUCTS = 2e10
 _ROWS_PER_COLUMN = 10  # Wide tables keep this many whatever the time, so that refits exist.
 
 
-class Plan(NamedTuple):
+class CheckPlan(NamedTuple):
     method: str
     density: Density  # the one to test
     z: np.ndarray  # standardised rows, shuffled
@@ -33,7 +33,7 @@ class Plan(NamedTuple):
     notes: list[Note]
 
 
-def _correctable(density: Regular) -> bool:
+def _correctable(density: RegularDensity) -> bool:
     """Whether random signs can imitate the fit. Its influences know nothing of ranks."""
     if density.domain.kind in KINDS or density.preparation.margins:
         return False
@@ -42,7 +42,7 @@ def _correctable(density: Regular) -> bool:
 
 def most_rows(density: Density) -> int:
     """Return the most rows that a check of this density could use."""
-    method = CORRECTED if isinstance(density, Regular) and _correctable(density) else PARAMETRIC
+    method = CORRECTED if isinstance(density, RegularDensity) and _correctable(density) else PARAMETRIC
     return max(_MOST_ROWS[method], _ROWS_PER_COLUMN * len(density.names))
 
 
@@ -59,7 +59,7 @@ def _refitted(density: Density, z: np.ndarray) -> Density:
 def _method(density: Density, z: np.ndarray, can_sample: bool) -> tuple[str, int, list[Note]]:
     """The method, the most rows that it can afford, and any doubts about it."""
     refits = can_sample and density.cheap_refit
-    if isinstance(density, Regular) and _correctable(density):
+    if isinstance(density, RegularDensity) and _correctable(density):
         widths = [len(index) for index, _ in density.jacobians(z[:2])]
         most = min(math.isqrt(int(_MOST_PRODUCTS / sum(widths))), _MOST_ROWS[CORRECTED])
         needed = _ROWS_PER_COEFFICIENT * max(widths)
@@ -89,7 +89,7 @@ def _unseen(density: Density, x: np.ndarray, rng: np.random.Generator) -> tuple[
 
 def plan(
     density: Density, x: np.ndarray, same_rows: bool, can_sample: bool, rng: np.random.Generator
-) -> Plan:
+) -> CheckPlan:
     method, most, notes = _method(density, density.standardise(x), can_sample)
     if method == HELD_OUT and same_rows:
         density, x, how = _unseen(density, x, rng)
@@ -107,4 +107,4 @@ def plan(
         )
     if method == PARAMETRIC and same_rows and (len(x) > most or len(rounded) or not density.was_fitted_to(x)):
         density = _refitted(density, z)
-    return Plan(method, density, z, same_rows, notes)
+    return CheckPlan(method, density, z, same_rows, notes)

@@ -23,7 +23,7 @@ _SUBJECT_WORDS = {"id", "subject", "subj", "participant", "patient", "person", "
 _SKEWNESS, _KURTOSIS, _FEWEST_ROWS_FOR_SHAPE = 1.5, 6.0, 30
 
 
-class Glance(NamedTuple):
+class TableHead(NamedTuple):
     """The first rows of a table's columns of numbers, before any preparation, with NaN for blanks."""
 
     names: Sequence[str]
@@ -32,7 +32,7 @@ class Glance(NamedTuple):
     compositions: str  # the family's COMPOSITIONS
 
 
-def cautions(table: Glance) -> list[Note]:
+def cautions(table: TableHead) -> list[Note]:
     checks = (_composition, _small_counts, _symmetric, _subjects, _codes, _skew) if table.names else ()
     return [note for check in checks if (note := check(table))]
 
@@ -74,7 +74,7 @@ def _copies(x: np.ndarray) -> list[Note]:
     return [Note(doubt, "doubt")]
 
 
-def _composition(table: Glance) -> Note | None:
+def _composition(table: TableHead) -> Note | None:
     complete = table.x[~np.isnan(table.x).any(axis=1)]
     parts = None if table.compositions == "fit" else find_composition(complete)
     if parts is None:
@@ -84,7 +84,7 @@ def _composition(table: Glance) -> Note | None:
     return Note(parts.remark(table.names), "doubt")
 
 
-def _small_counts(table: Glance) -> Note | None:
+def _small_counts(table: TableHead) -> Note | None:
     parts = _whole_columns(table) if table.compositions == "fit" else []
     small = [name for name, column in parts if np.median(column) < _SMALL_COUNT]
     if len(parts) < len(table.names) or not small:
@@ -97,7 +97,7 @@ def _small_counts(table: Glance) -> Note | None:
     )
 
 
-def _symmetric(table: Glance) -> Note | None:
+def _symmetric(table: TableHead) -> Note | None:
     n, d = table.x.shape
     if n != d or n < 3 or not np.allclose(table.x, table.x.T, equal_nan=True):
         return None
@@ -108,12 +108,12 @@ def _symmetric(table: Glance) -> Note | None:
     )
 
 
-def _whole_columns(table: Glance) -> list[tuple[str, np.ndarray]]:
+def _whole_columns(table: TableHead) -> list[tuple[str, np.ndarray]]:
     whole = np.flatnonzero(~(table.x > np.floor(table.x)).any(axis=0)).tolist()
     return [(table.names[j], table.x[~np.isnan(table.x[:, j]), j]) for j in whole]
 
 
-def _subjects(table: Glance) -> Note | None:
+def _subjects(table: TableHead) -> Note | None:
     """Notice repeated whole numbers whose name suggests subjects, or whose values each form one run."""
     names = []
     for name, column in _whole_columns(table):
@@ -131,7 +131,7 @@ def _subjects(table: Glance) -> Note | None:
     )
 
 
-def _codes(table: Glance) -> Note | None:
+def _codes(table: TableHead) -> Note | None:
     names = [name for name, column in _whole_columns(table) if 2 < len(np.unique(column)) <= _MOST_CODES]
     told = table.settings.get("transform") or np.size(table.settings.get("categories", ()))
     if not names or told or table.compositions == "fit" or len(table.x) < 3 * _MOST_CODES:
@@ -144,7 +144,7 @@ def _codes(table: Glance) -> Note | None:
     )
 
 
-def _skew(table: Glance) -> Note | None:
+def _skew(table: TableHead) -> Note | None:
     """Notice skewed or heavy-tailed columns, if the family could have been fitted to ranks."""
     if table.settings.get("transform", "none to offer") or len(table.x) < _FEWEST_ROWS_FOR_SHAPE:
         return None

@@ -20,9 +20,9 @@ from .._table.roles import Roles
 from ._domains import Domain, real_line
 from ._domains.box import loss_terms
 from ._preparation import Preparation, numbers_schema
-from ._quadratic import Factor
+from ._quadratic import Cholesky
 from ._reading import RowReader
-from ._rows import Rows, Survey, fingerprint, in_memory, is_matrix, slices, survey
+from ._rows import ColumnSurvey, ModelRows, fingerprint, in_memory, is_matrix, slices, survey_columns
 from ._sampling import Sampler
 from ._sampling.integrable import NotIntegrableError
 
@@ -73,15 +73,15 @@ class Density:
 
     # What a family supplies.
 
-    def prepare(self, found: Survey) -> Self:
+    def prepare(self, survey: ColumnSurvey) -> Self:
         """Choose another location, scale or domain than the mean, standard deviation and real line."""
         return self
 
-    def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
+    def learn(self, rows: ModelRows, survey: ColumnSurvey, validate: bool) -> Self:
         """Tune, fit and assess a prepared density."""
         raise NotImplementedError
 
-    def relearn(self, rows: Rows) -> Self:
+    def relearn(self, rows: ModelRows) -> Self:
         """Fit with every choice of the last fit held fixed, and no standard errors."""
         raise NotImplementedError
 
@@ -112,7 +112,7 @@ class Density:
 
     @property
     def estimator(self) -> Estimator:
-        """Only a `Regular` can be "regular", which means unpenalised and converged."""
+        """Only a `RegularDensity` can be "regular", which means unpenalised and converged."""
         return "flexible"
 
     def held_out(self, x: np.ndarray) -> np.ndarray:
@@ -126,28 +126,28 @@ class Density:
     # Fitting.
 
     @classmethod
-    def start(cls, settings: dict[str, Any], rows: Rows, found: Survey) -> Self:
+    def start(cls, settings: dict[str, Any], rows: ModelRows, survey: ColumnSurvey) -> Self:
         """Return a density that has its standardisation and domain, but no parameters yet."""
         density = cls(
             settings=settings,
             names=rows.names,
-            location=found.mean,
-            scale=found.sd,
+            location=survey.mean,
+            scale=survey.sd,
             domain=real_line(len(rows.names)),
             n_rows=rows.n,
-            fingerprint=found.fingerprint,
+            fingerprint=survey.fingerprint,
             preparation=rows.preparation,
             notes=rows.notes,
-        ).prepare(found)
+        ).prepare(survey)
         # The columns' extremes make no possible row where the columns constrain each other, or hold codes.
         if density.domain.kind not in ("sphere", "simplex") and not cls.CATEGORIES:
-            density.standardise(np.array([found.low, found.high]))  # Refuses impossible values.
+            density.standardise(np.array([survey.low, survey.high]))  # Refuses impossible values.
         return density
 
     @classmethod
-    def fit(cls, settings: dict[str, Any], rows: Rows, validate: bool = False) -> Self:
-        found = survey(rows)
-        density = cls.start(settings, rows, found).learn(rows, found, validate)
+    def fit(cls, settings: dict[str, Any], rows: ModelRows, validate: bool = False) -> Self:
+        survey = survey_columns(rows)
+        density = cls.start(settings, rows, survey).learn(rows, survey, validate)
         try:
             density.require_integrable()
         except NotIntegrableError as error:
@@ -202,7 +202,7 @@ class Density:
             raise InputError("x has an infinite value (inf). Correct it, or blank it.")
         return values
 
-    def read(self, source: Any, groups: Any = None, ordered: bool = False) -> Rows:
+    def read(self, source: Any, groups: Any = None, ordered: bool = False) -> ModelRows:
         """Read `source` as the training rows were read. By default its units are found in the same way."""
         fitted = self.preparation
         if groups is None and fitted.groups is True:
@@ -271,7 +271,7 @@ def by_chunks(function: Callable[[np.ndarray], np.ndarray], z: np.ndarray) -> np
     return np.concatenate([function(z[part]) for part in slices(len(z), 8 * z.shape[1] + 256)])
 
 
-class Regular(Density):
+class RegularDensity(Density):
     """A density with a sandwich covariance: row i moves the estimate by `psi_i / n = -Gamma^-1 r_i / n`.
 
     Here r_i is the gradient of row i's loss, and Gamma the Hessian of the mean loss. That holds for a fit
@@ -308,7 +308,7 @@ class Regular(Density):
 
     def hessian_solver(self, z: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """Return a function that multiplies each row of an array by the inverse of Gamma."""
-        factor = Factor(self.hessian(z), overwrite=True)
+        factor = Cholesky(self.hessian(z), overwrite=True)
         if factor.lost is not None:
             raise InputError("These rows do not determine every parameter of the model. Use more rows.")
         return factor.solve

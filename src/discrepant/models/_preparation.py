@@ -26,7 +26,7 @@ def numbers_schema(names: Sequence[str], named: bool) -> Schema:
     return Schema(tuple(sources), (), tuple(ColumnType(name, "number") for name in names), named)
 
 
-class Margin(NamedTuple):
+class NormalScores(NamedTuple):
     """A column's distinct values, their normal scores, and the scores at which one gives way to the next."""
 
     values: np.ndarray
@@ -34,7 +34,7 @@ class Margin(NamedTuple):
     thresholds: np.ndarray
 
     @classmethod
-    def of(cls, column: np.ndarray) -> "Margin":
+    def of(cls, column: np.ndarray) -> "NormalScores":
         values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
         n, below = counts.sum(), np.cumsum(counts)
         scores = ndtri((mid_ranks(counts) + 0.5) / (n + 1))
@@ -71,7 +71,7 @@ class Preparation:
     given: tuple[str, ...] = ()
     groups: str | bool | None = None
     ordered: bool = False
-    margins: tuple[Margin | None, ...] = ()
+    margins: tuple[NormalScores | None, ...] = ()
     centre: np.ndarray | None = None
     basis: np.ndarray | None = None
     slopes: np.ndarray | None = None
@@ -79,7 +79,7 @@ class Preparation:
 
     def ranking(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
         pairs = zip(values.T, columns, strict=True)
-        margins = (None if column.kind == "category" else Margin.of(cells) for cells, column in pairs)
+        margins = (None if column.kind == "category" else NormalScores.of(cells) for cells, column in pairs)
         return replace(self, margins=tuple(margins))
 
     def adjusting(self, values: np.ndarray, groups: np.ndarray | None) -> Self:
@@ -173,6 +173,6 @@ class Preparation:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         schema = state["schema"] and from_json(state["schema"], Schema)
-        margins = tuple(margin and Margin(*margin) for margin in state["margins"])
+        margins = tuple(margin and NormalScores(*margin) for margin in state["margins"])
         linear = cls(schema, state["given"], state["groups"], state["ordered"], margins, *state["regression"])
         return replace(linear, knots=state.get("knots", ()))

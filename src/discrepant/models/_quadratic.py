@@ -14,7 +14,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 from scipy import linalg
 
-from ._rows import Rows
+from ._rows import ModelRows
 
 # A direction counts as dependent on the others when they leave only this share of its variance.
 SINGULAR = 1e-11
@@ -33,7 +33,7 @@ T = TypeVar("T", bound=Totals)
 
 
 @dataclass
-class Sums:
+class QuadraticSums:
     """Totals over `n` rows, which add up over chunks and folds.
 
     The loss has one part for each row of `g`. `gamma` has one block for each part, or one for all.
@@ -44,7 +44,7 @@ class Sums:
     g: Any  # dense or sparse
     constant: np.ndarray
 
-    def add(self, other: "Sums") -> "Sums":
+    def add(self, other: "QuadraticSums") -> "QuadraticSums":
         self.n += other.n
         self.gamma += other.gamma
         self.g += other.g
@@ -63,7 +63,7 @@ def without(folds: list[T], k: int) -> T:
 
 
 def accumulate(
-    rows: Rows,
+    rows: ModelRows,
     standardise: Callable[[np.ndarray], np.ndarray],
     sums_of: Callable[[np.ndarray], T],
     split: bool,
@@ -79,7 +79,7 @@ def accumulate(
     return [totals[k] for k in sorted(totals)]
 
 
-class Factor:
+class Cholesky:
     """Solves with a positive definite matrix, which is scaled first so that units do not matter."""
 
     def __init__(self, matrix: np.ndarray, *, overwrite: bool = False) -> None:

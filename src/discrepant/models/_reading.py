@@ -1,4 +1,4 @@
-"""From a user's table to the `Rows` that a density is fitted to."""
+"""From a user's table to the `ModelRows` that a density is fitted to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,9 +28,9 @@ from .._table.roles import Roles
 from .._table.schema import Schema, SchemaColumn
 from .._table.stream import overview
 from .._table.table import Column, Table
-from ._cautions import CAUTION_ROWS, Glance, cautions, dependent_rows, too_slow
+from ._cautions import CAUTION_ROWS, TableHead, cautions, dependent_rows, too_slow
 from ._preparation import Preparation
-from ._rows import N_FOLDS, Rows, in_memory, is_matrix, refuse_constant
+from ._rows import N_FOLDS, ModelRows, in_memory, is_matrix, refuse_constant
 from ._units import FEWEST_UNITS, MOST_UNITS, merged
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class RowReader:
     def incomplete(self) -> str:
         return self.settings.get("incomplete", "error")
 
-    def open(self, data: Any) -> Rows:
+    def open(self, data: Any) -> ModelRows:
         """Read training rows. They stay on disk if they are many, and need no preparation."""
         family, roles = self.family, self.roles
         if roles.given and family.GIVEN == "refuse":
@@ -69,15 +69,15 @@ class RowReader:
         else:
             return self.samples([as_frame(data, "x")])[0]
         head = np.asarray(rows.loaders[0]()[:CAUTION_ROWS], np.float64)
-        notes = cautions(Glance(rows.names, head, self.settings, family.COMPOSITIONS))
+        notes = cautions(TableHead(rows.names, head, self.settings, family.COMPOSITIONS))
         return replace(rows, notes=(*rows.notes, *notes, *dependent_rows(head, rows.names)))
 
-    def samples(self, frames: Sequence[Frame]) -> list[Rows]:
+    def samples(self, frames: Sequence[Frame]) -> list[ModelRows]:
         """Read tables with their shared columns coded alike. Each is ranked and adjusted by itself."""
         table, preparation = self._columns(frames)
         return [self._prepared(frame, table, sample, preparation) for sample, frame in enumerate(frames)]
 
-    def reopen(self, data: Any, density: "Density") -> Rows:
+    def reopen(self, data: Any, density: "Density") -> ModelRows:
         """Read rows, and prepare them just as the training rows of `density` were."""
         frame, preparation = as_frame(data, "x"), density.preparation
         groups = group_codes(self.roles, [Source.of(frame, "x")])
@@ -86,7 +86,7 @@ class RowReader:
         groups = None if groups is None else groups[kept]
         return _assembled(values[kept], density.names, preparation, groups, self.roles.ordered, notes)
 
-    def _streamed(self, source: Source) -> Rows:
+    def _streamed(self, source: Source) -> ModelRows:
         typed, n = overview(source), source.n_rows
         table, preparation = self._columns([typed])
         schema = cast(Schema, preparation.schema)
@@ -103,7 +103,9 @@ class RowReader:
             return values
 
         loaders = [partial(load, piece) for piece in source.pieces if piece.n_rows]
-        return Rows(tuple(column.name for column in schema.columns), n, loaders, table.notes, preparation)
+        return ModelRows(
+            tuple(column.name for column in schema.columns), n, loaders, table.notes, preparation
+        )
 
     def _columns(self, frames: Sequence[Frame]) -> tuple[Table, Preparation]:
         """Return a table of the columns that the family can fit and then the covariates, and their coding."""
@@ -142,7 +144,7 @@ class RowReader:
         preparation = Preparation(schema, tuple(columns[j].name for j in covariates), groups, roles.ordered)
         return replace(table, columns=schema.columns, values=values, notes=notes, fields=()), preparation
 
-    def _prepared(self, frame: Frame, table: Table, sample: int, preparation: Preparation) -> Rows:
+    def _prepared(self, frame: Frame, table: Table, sample: int, preparation: Preparation) -> ModelRows:
         """Check one sample of the table, then rank it and adjust it as the settings ask."""
         family, columns, count = self.family, table.columns, len(preparation.given)
         values = table.split(table.values)[sample]
@@ -166,7 +168,7 @@ class RowReader:
         names = [column.name for column in (modelled if family.GIVEN == "adjust" else columns)]
         numbers = [j for j, column in enumerate(modelled) if column.kind != "category"]
         head = values[:CAUTION_ROWS, numbers]
-        doubts = cautions(Glance([names[j] for j in numbers], head, self.settings, family.COMPOSITIONS))
+        doubts = cautions(TableHead([names[j] for j in numbers], head, self.settings, family.COMPOSITIONS))
         notes = [*table.notes, *dropped, *doubts]
         if len(values) > 1 and (count or self.incomplete == "model"):
             _refuse_unfit(values[:, : len(modelled)], modelled)
@@ -241,7 +243,7 @@ def _refuse_unfit(x: np.ndarray, columns: Sequence[Column]) -> None:
         refuse_constant(column.name, least, most)
 
 
-def _refuse_explained(rows: Rows, preparation: Preparation) -> None:
+def _refuse_explained(rows: ModelRows, preparation: Preparation) -> None:
     explained = np.linalg.norm(np.asarray(preparation.slopes), axis=0)
     for name, left, part in zip(rows.names, rows.whole().std(axis=0), explained, strict=True):
         if left < 1e-7 * part:
@@ -255,7 +257,7 @@ def _assembled(
     groups: np.ndarray | None,
     ordered: bool,
     notes: list[Note],
-) -> Rows:
+) -> ModelRows:
     """Apply the preparation, and divide the rows into independent units and folds."""
     x, design = preparation.apply(values)
     units = folds = None

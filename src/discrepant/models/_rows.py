@@ -20,7 +20,7 @@ _SAMPLE_VALUES, _SAMPLE_ROWS = 2**22, 5000
 
 
 @dataclass(frozen=True)
-class Rows:
+class ModelRows:
     """Finite numbers in named columns. Each loader returns the next chunk.
 
     Attributes:
@@ -68,7 +68,7 @@ class Rows:
     def with_blanks(self) -> np.ndarray:
         return self.whole() if self.blanks is None else np.where(self.blanks, np.nan, self.whole())
 
-    def resampled(self, rng: np.random.Generator) -> "Rows":
+    def resampled(self, rng: np.random.Generator) -> "ModelRows":
         """Return a bootstrap resample of the units. Copies of a unit share its fold."""
         if self.units is None:
             numbers, units = rng.integers(self.n, size=self.n), None
@@ -81,9 +81,9 @@ class Rows:
         return replace(rows, units=units, fold_labels=self.folds(numbers))
 
 
-def in_memory(x: np.ndarray, names: Sequence[str], notes: Sequence[Note] = ()) -> Rows:
+def in_memory(x: np.ndarray, names: Sequence[str], notes: Sequence[Note] = ()) -> ModelRows:
     loaders = [x[part].view for part in slices(*x.shape)]
-    return Rows(tuple(names), len(x), loaders, tuple(notes))
+    return ModelRows(tuple(names), len(x), loaders, tuple(notes))
 
 
 def slices(n: int, width: int) -> list[slice]:
@@ -115,7 +115,7 @@ def fingerprint(x: np.ndarray) -> int:
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnSurvey:
     """Each column's moments and range. `sample` holds rows in random order: all, unless they are many."""
 
     mean: np.ndarray
@@ -127,7 +127,7 @@ class Survey:
     numbers: np.ndarray  # the row number of each row of the sample
 
 
-def survey(rows: Rows) -> Survey:
+def survey_columns(rows: ModelRows) -> ColumnSurvey:
     """Read the rows once, and refuse columns that no density can describe."""
     d = len(rows.names)
     if rows.n < 2:
@@ -155,7 +155,7 @@ def survey(rows: Rows) -> Survey:
         refuse_constant(name, least, most)
         if not 1e-140 < spread < 1e140:
             raise InputError(f"The values of column {name!r} are too large or small to square. Rescale it.")
-    return Survey(mean, sd, low, high, total % 2**64, sample, numbers)
+    return ColumnSurvey(mean, sd, low, high, total % 2**64, sample, numbers)
 
 
 def refuse_constant(name: str, least: float, most: float) -> None:

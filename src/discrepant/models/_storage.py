@@ -15,7 +15,7 @@ from .._errors import InputError
 from .._files import atomic
 from ._density import Density
 from ._domains import Domain
-from ._domains.product import Product
+from ._domains.product import MixedDomain
 from ._domains.simplex import Simplex
 from ._domains.sphere import Sphere
 from ._domains.torus import Torus
@@ -25,7 +25,7 @@ _CONTAINERS: dict[str, Callable[..., Any]] = {
     "list": lambda *items: list(items),
     "tuple": lambda *items: items,
     "domain": lambda low, high, periodic: Torus(low) if periodic else Domain(low, high),
-    "product": Product,
+    "product": MixedDomain,
     "simplex": Simplex,
     "sphere": Sphere,
 }

@@ -31,7 +31,7 @@ def degrees_of_freedom(labels: np.ndarray) -> int:
     return max(round(sizes.sum() ** 2 / (sizes**2).sum()) - 1, 1)
 
 
-class Spread:
+class JackknifeSpread:
     """Accumulates the jackknife's standard error of an `estimate`, one refit at a time."""
 
     def __init__(self, estimate: np.ndarray) -> None:

@@ -31,7 +31,7 @@ def count_blocks(n_rows: int, time: float, enough: int = 0) -> int:
 
 
 @dataclass(frozen=True)
-class _Blocks:
+class _BlockNumbers:
     """Evenly spaced blocks of one length, and gaps between them."""
 
     starts: Sequence[np.ndarray]
@@ -88,7 +88,7 @@ def blocks(
     length = period - min(round(time - 1), period // 3)
     starts = [np.round(np.linspace(0, size - length, size // period)).astype(np.int64) for size in sizes]
     sample = np.repeat(np.arange(len(sizes)), [len(some) for some in starts])
-    assign, count = _Blocks(starts, length), len(sample)
+    assign, count = _BlockNumbers(starts, length), len(sample)
     free = np.ones(count, bool)
     units = permuted_units(assign, np.full(count, length), sample, free, resampling.n_resamples, rng)
     note = (

@@ -23,9 +23,9 @@ from .._base import Model, checked_settings
 from .._graphs.base import Graph
 from .._graphs.gaussian import GaussianDensity, GaussianGraph
 from .._graphs.mixed.density import MixedDensity
-from .._graphs.network import Network
+from .._graphs.network import GraphDensity
 from .._reading import RowReader
-from .._rows import Rows, in_memory, survey
+from .._rows import ModelRows, in_memory, survey_columns
 from .influence import leverages, linearise
 from .results import EdgeDifference, NetworksResult
 from .statistic import edge_evidence
@@ -37,7 +37,7 @@ _MOST_LEVERAGE = 0.5  # Beyond it, one group is most of a sample, and no correct
 _SPARE_ROWS = 5  # Beyond the number of columns. With fewer, partial correlations are mostly noise.
 
 
-def _family(model: Model | None) -> tuple[type[Network], dict[str, Any], list[Note]]:
+def _family(model: Model | None) -> tuple[type[GraphDensity], dict[str, Any], list[Note]]:
     model = GaussianGraph() if model is None else model
     if not isinstance(model, Graph) or model._DENSITY not in (GaussianDensity, MixedDensity):
         raise InputError(
@@ -49,7 +49,7 @@ def _family(model: Model | None) -> tuple[type[Network], dict[str, Any], list[No
     return model._DENSITY, settings | {"penalty": 0.0}, [Note(text)] if settings["penalty"] else []
 
 
-def _fit(family: type[Network], settings: dict[str, Any], rows: Rows, label: str) -> Network:
+def _fit(family: type[GraphDensity], settings: dict[str, Any], rows: ModelRows, label: str) -> GraphDensity:
     """The unpenalised fit, without its edge tests."""
     needed = len(rows.names) + rows.n_covariates + _SPARE_ROWS
     if rows.n < needed:
@@ -58,7 +58,7 @@ def _fit(family: type[Network], settings: dict[str, Any], rows: Rows, label: str
             f"at least {needed:,}. Add rows, or leave columns out."
         )
     try:
-        graph = family.start(settings, rows, survey(rows)).blank(split=False)
+        graph = family.start(settings, rows, survey_columns(rows)).blank(split=False)
         (sums,) = graph.fold_sums(rows, split=False)
         problem = graph.problem(sums)
         if obstacle := graph.obstacle(problem):
@@ -71,7 +71,7 @@ def _fit(family: type[Network], settings: dict[str, Any], rows: Rows, label: str
     return graph
 
 
-def _require_same_levels(fits: Sequence[Network]) -> None:
+def _require_same_levels(fits: Sequence[GraphDensity]) -> None:
     x, y = fits
     if isinstance(x, MixedDensity) and isinstance(y, MixedDensity):
         for column, in_x, in_y in zip(x.coding.read_as, x.coding.values, y.coding.values, strict=True):
@@ -83,7 +83,7 @@ def _require_same_levels(fits: Sequence[Network]) -> None:
 
 
 def _evidence(
-    pooled: Network, x: np.ndarray, sample: np.ndarray, design: Design, order: np.ndarray
+    pooled: GraphDensity, x: np.ndarray, sample: np.ndarray, design: Design, order: np.ndarray
 ) -> np.ndarray:
     """Return evidence [edge, 1 + resample] from influences at the pooled fit, which permutations keep."""
     z, units = pooled.standardise(x), design.units
@@ -116,7 +116,7 @@ def _present_shares(z: np.ndarray) -> np.ndarray | float:
     return np.maximum(present.T @ present, 1)[np.triu_indices(z.shape[1], 1)] / len(z)
 
 
-def _as_rows(x: np.ndarray, like: Network) -> Rows:
+def _as_rows(x: np.ndarray, like: GraphDensity) -> ModelRows:
     blanks = np.isnan(x)
     names = like.names + (like.preparation.given if like.GIVEN == "columns" else ())
     rows = in_memory(np.where(blanks, 0.0, x), names)
@@ -124,7 +124,7 @@ def _as_rows(x: np.ndarray, like: Network) -> Rows:
 
 
 def _design(
-    samples: Sequence[Rows], roles: Roles, resampling: Resampling, rng: np.random.Generator
+    samples: Sequence[ModelRows], roles: Roles, resampling: Resampling, rng: np.random.Generator
 ) -> Design:
     groups = [rows.groups for rows in samples if rows.groups is not None]
     times = np.max([correlation_times(rows.whole()) for rows in samples], axis=0) if roles.ordered else None
@@ -132,7 +132,7 @@ def _design(
     return choose(sizes, groups, times, samples[0].names, resampling, rng, paired=roles.paired)
 
 
-def _notes(samples: Sequence[Rows], labels: Sequence[str]) -> list[Note]:
+def _notes(samples: Sequence[ModelRows], labels: Sequence[str]) -> list[Note]:
     """Merge the samples' notes, naming the sample where a note holds for only one."""
     counts = Counter(note for sample in samples for note in sample.notes)
     notes = [

@@ -7,12 +7,12 @@ from .._em import expected_products, with_ones
 from .._graphs.gaussian import GaussianDensity
 from .._graphs.mixed.density import MixedDensity
 from .._graphs.mixed.edges import precisions
-from .._graphs.network import Network
+from .._graphs.network import GraphDensity
 from .._rows import slices
-from .statistic import Linearised
+from .statistic import EdgeInfluence
 
 
-def _gaussian(graph: GaussianDensity, z: np.ndarray, offsets: np.ndarray) -> Linearised:
+def _gaussian(graph: GaussianDensity, z: np.ndarray, offsets: np.ndarray) -> EdgeInfluence:
     """With u the gradient at unit variance, a row moves rho_jk by u_j u_k + rho (u_j^2 + u_k^2) / 2."""
     precision, (first, second) = -graph.couplings[:, :, 0, 0], np.triu_indices(z.shape[1], 1)
     rho, to_u = graph.weights()[first, second], precision / np.sqrt(precision.diagonal())
@@ -24,10 +24,10 @@ def _gaussian(graph: GaussianDensity, z: np.ndarray, offsets: np.ndarray) -> Lin
         products = to_u.T @ sums @ to_u
         squares = products[:, first, first] + products[:, second, second]
         influence[part] = products[:, first, second] + rho * squares / 2
-    return Linearised(rho, influence, np.ones(len(rho), int))
+    return EdgeInfluence(rho, influence, np.ones(len(rho), int))
 
 
-def _mixed(graph: MixedDensity, z: np.ndarray, offsets: np.ndarray) -> Linearised:
+def _mixed(graph: MixedDensity, z: np.ndarray, offsets: np.ndarray) -> EdgeInfluence:
     """Coefficients are taken per standard deviation of each number, given the other columns."""
     features, theta = graph.features, graph.theta
     psi = unit_sums(np.ascontiguousarray(graph.influence(z)), offsets)
@@ -38,10 +38,10 @@ def _mixed(graph: MixedDensity, z: np.ndarray, offsets: np.ndarray) -> Linearise
     on_log_root[:, features.numeric] = psi[:, features.curvatures] / theta[features.curvatures] / 2
     influence = psi[:, start:] - theta[start:] * (on_log_root[:, first] + on_log_root[:, second])
     unit = roots[first] * roots[second]
-    return Linearised(theta[start:] / unit, influence / unit, sizes)
+    return EdgeInfluence(theta[start:] / unit, influence / unit, sizes)
 
 
-def linearise(graph: Network, z: np.ndarray, offsets: np.ndarray) -> Linearised:
+def linearise(graph: GraphDensity, z: np.ndarray, offsets: np.ndarray) -> EdgeInfluence:
     """Unit u holds the rows offsets[u] to offsets[u + 1] of z, in which a Gaussian allows NaN."""
     if isinstance(graph, MixedDensity):
         return _mixed(graph, z, offsets)
@@ -49,7 +49,7 @@ def linearise(graph: Network, z: np.ndarray, offsets: np.ndarray) -> Linearised:
     return _gaussian(graph, z, offsets)
 
 
-def leverages(graph: Network, z: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def leverages(graph: GraphDensity, z: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Each unit's largest share in the second moments along any direction, as in a regression."""
     design = graph.features.design(z).T if isinstance(graph, MixedDensity) else with_ones(np.nan_to_num(z))
     basis = np.linalg.qr(design)[0]

@@ -11,7 +11,7 @@ _COEFFICIENTS_AT_ONCE = 1024
 _TAIL_STARTS = 1e-300  # Beyond it, chi-square's tail probability underflows.
 
 
-class Linearised(NamedTuple):
+class EdgeInfluence(NamedTuple):
     """Coefficients that do not depend on the columns' units or means, edge after edge."""
 
     coefficients: np.ndarray

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .line import Line
+from .line import RealLineMap
 
 # In standard deviations: how far from zero chains start, where there is no bound.
 _REACH = 3.0
@@ -16,9 +16,9 @@ class Domain:
         self.kind = kind or ("box" if np.isfinite([low, high]).any() else "real")
 
     @property
-    def line(self) -> Line:
+    def line(self) -> RealLineMap:
         """A map of each column onto the real line."""
-        return Line(self.low, self.high)
+        return RealLineMap(self.low, self.high)
 
     def outside(self, z: np.ndarray) -> np.ndarray:
         """Return a mask [row, column] of the impossible values."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
-class Line(NamedTuple):
+class RealLineMap(NamedTuple):
     """z = low + softplus(u), high - softplus(-u), or a logistic curve between two bounds.
 
     Far from a single bound the map is a shift, so it leaves that tail as it is.

@@ -5,7 +5,7 @@ import numpy as np
 from . import Domain
 
 
-class Product(Domain):
+class MixedDomain(Domain):
     """A column is the real line if its `levels` is 0, and otherwise holds that many codes from 0."""
 
     def __init__(self, levels: np.ndarray) -> None:

@@ -17,11 +17,11 @@ from .._density import Density, unset
 from .._domains import Domain
 from .._domains.box import boundary_weight, bounds
 from .._domains.sphere import Sphere, direction, is_sphere, log_shell, unit_rows
-from .._rows import Rows, Survey
+from .._rows import ColumnSurvey, ModelRows
 from .._sampling.chains import Chains
 from .._sampling.hamiltonian import Hamiltonian, nuts
 from .._sampling.integrable import check_tails
-from .._units import FEWEST_UNITS, MOST_UNITS, Spread, merged
+from .._units import FEWEST_UNITS, MOST_UNITS, JackknifeSpread, merged
 from .loss import custom_weight, derivatives
 from .objective import POWER
 
@@ -43,14 +43,14 @@ def _draw_widths(jaxpr: Any) -> Iterator[int]:
         yield from _draw_widths(inner)
 
 
-class Compiled:
+class CompiledFunctions:
     """A model's compiled functions. Each fit has its own, as the user's code may read changed variables."""
 
     def __init__(self) -> None:
         self._functions: dict[str, Any] = {}
 
     def __reduce__(self) -> tuple:
-        return Compiled, ()  # Compiled code cannot be pickled.
+        return CompiledFunctions, ()  # Compiled code cannot be pickled.
 
     def once(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         """Compile the first `function` given under `name`, to take and return NumPy arrays."""
@@ -76,11 +76,11 @@ class Compiled:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Autodiff(Density):
+class AutodiffDensity(Density):
     """A density whose log q is a JAX function of a flat parameter vector `theta` and one row."""
 
     theta: np.ndarray = field(default_factory=unset)
-    compiled: Compiled = field(default_factory=Compiled)
+    compiled: CompiledFunctions = field(default_factory=CompiledFunctions)
 
     def row_function(self) -> Callable[[Any, Any], Any]:
         """log q as a function of theta and one row in the user's units."""
@@ -137,13 +137,13 @@ class Autodiff(Density):
             raise InputError("weight must be finite and not negative at every row, with a finite derivative.")
         return h, dh * self.scale
 
-    def prepare(self, found: Survey) -> Self:
-        support, d = self.settings.get("support", "real"), len(found.sd)
+    def prepare(self, survey: ColumnSurvey) -> Self:
+        support, d = self.settings.get("support", "real"), len(survey.sd)
         if is_sphere(support):
             return replace(self, location=np.zeros(d), scale=np.ones(d), domain=Sphere(d))
         low, high = bounds(support, d)
-        location = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, found.mean))
-        scale = np.where(np.isfinite(high - low), found.sd, np.hypot(found.mean - location, found.sd))
+        location = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, survey.mean))
+        scale = np.where(np.isfinite(high - low), survey.sd, np.hypot(survey.mean - location, survey.sd))
         domain = Domain((low - location) / scale, (high - location) / scale)
         return replace(self, location=location, scale=scale, domain=domain)
 
@@ -161,9 +161,9 @@ class Autodiff(Density):
                 "use. Draw them once, outside the function, or give the draw dtype=jnp.float32."
             )
 
-    def _unit_errors(self, rows: Rows, units: np.ndarray) -> tuple[np.ndarray | None, Self]:
+    def _unit_errors(self, rows: ModelRows, units: np.ndarray) -> tuple[np.ndarray | None, Self]:
         """The jackknife's standard errors of theta, and this fit with a note if there are none."""
-        x, labels, spread = rows.whole(), merged(units, MOST_UNITS), Spread(self.theta)
+        x, labels, spread = rows.whole(), merged(units, MOST_UNITS), JackknifeSpread(self.theta)
         if labels.max() + 1 < FEWEST_UNITS:
             return None, self.noting(f"Standard errors need {FEWEST_UNITS} independent groups or blocks.")
         for unit in track(range(labels.max() + 1), "Leaving out each unit", labels.max() + 1):
@@ -213,7 +213,7 @@ class Autodiff(Density):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Seeded(Autodiff):
+class SeededDensity(AutodiffDensity):
     """A density whose fit draws random numbers, from the setting `rng`."""
 
     STREAMS = False

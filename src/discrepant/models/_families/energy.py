@@ -13,9 +13,9 @@ from ..._arguments import Seed, resolve_seed, whole_number
 from ..._errors import InputError
 from ..._report.text import listed
 from .._base import Model, density_of
-from .._density import Estimator, Regular, State
-from .._rows import Rows, Survey
-from .autodiff import CHUNK_ROWS, Seeded, padded
+from .._density import Estimator, RegularDensity, State
+from .._rows import ColumnSurvey, ModelRows
+from .autodiff import CHUNK_ROWS, SeededDensity, padded
 from .loss import as_scalar, numpy_draws, row_losses
 from .objective import check_method, check_weight
 from .optimise import FLAT, newton, quasi_newton, spectrum
@@ -47,7 +47,7 @@ def _is_plain(tree: Any) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class EnergyDensity(Seeded, Regular):
+class EnergyDensity(SeededDensity, RegularDensity):
     FAMILY = "EnergyModel"
     SAVED = ("theta", "errors", "seed")
 
@@ -152,14 +152,14 @@ class EnergyDensity(Seeded, Regular):
 
     # Fitting.
 
-    def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
+    def learn(self, rows: ModelRows, survey: ColumnSurvey, validate: bool) -> Self:
         params = _as_floats(self.settings["params"])
         theta = np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(params)])
         settings = self.settings | {"params": params}
         fit = replace(self, settings=settings, theta=theta, seed=resolve_seed(settings["rng"])).relearn(rows)
-        fit._refuse_other_draws(found.sample[0])
+        fit._refuse_other_draws(survey.sample[0])
         if settings["method"] != "denoising":
-            fit = fit._noting_kinks(self.standardise(found.sample))
+            fit = fit._noting_kinks(self.standardise(survey.sample))
         if fit.estimator == "regular":
             fit = fit._with_errors(self.standardise(rows.whole()))
             if rows.units is None:
@@ -171,7 +171,7 @@ class EnergyDensity(Seeded, Regular):
             return fit.noting(f"There are no standard errors for more than {_MANY:,} parameters.")
         return fit
 
-    def relearn(self, rows: Rows) -> Self:
+    def relearn(self, rows: ModelRows) -> Self:
         """Descend from `theta`."""
         z, max_iter = self.standardise(rows.whole()), self.settings["max_iter"]
         chunks, losses = self._chunks(z), self._losses()

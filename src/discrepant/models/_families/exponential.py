@@ -10,11 +10,11 @@ import numpy as np
 
 from ..._errors import InputError
 from .._base import Model, density_of
-from .._density import Estimator, Regular
+from .._density import Estimator, RegularDensity
 from .._domains.box import loss_terms
-from .._quadratic import Factor, Sums, accumulate
-from .._rows import Rows, Survey, slices
-from .autodiff import CHUNK_ROWS, Autodiff
+from .._quadratic import Cholesky, QuadraticSums, accumulate
+from .._rows import ColumnSurvey, ModelRows, slices
+from .autodiff import CHUNK_ROWS, AutodiffDensity
 from .loss import as_scalar
 from .objective import check_weight
 
@@ -24,7 +24,7 @@ def _flat(values: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ExponentialDensity(Autodiff, Regular):
+class ExponentialDensity(AutodiffDensity, RegularDensity):
     FAMILY = "ExponentialFamily"
     SAVED = ("theta", "standard_errors")
 
@@ -68,9 +68,9 @@ class ExponentialDensity(Autodiff, Regular):
         first, second = self._derivatives(z)
         return ((np.arange(len(self.theta)), first[:, j, :-1], second[:, j, :-1]) for j in range(z.shape[1]))
 
-    def sums(self, z: np.ndarray) -> Sums:
+    def sums(self, z: np.ndarray) -> QuadraticSums:
         p = len(self.theta)
-        sums = Sums(len(z), np.zeros((1, p, p)), np.zeros((1, p)), np.zeros(1))
+        sums = QuadraticSums(len(z), np.zeros((1, p, p)), np.zeros((1, p)), np.zeros(1))
         for part in slices(len(z), p * z.shape[1]):
             (first, second), (h, dh) = self._derivatives(z[part]), self.weight(z[part])
             self._refuse_non_finite(first + second, z[part], "statistics or base")
@@ -81,15 +81,15 @@ class ExponentialDensity(Autodiff, Regular):
             sums.constant += loss_terms(first[..., -1], second[..., -1], h, dh).sum()
         return sums
 
-    def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
-        p = len(self.compiled.once("terms", self.terms())(found.sample[0])) - 1
+    def learn(self, rows: ModelRows, survey: ColumnSurvey, validate: bool) -> Self:
+        p = len(self.compiled.once("terms", self.terms())(survey.sample[0])) - 1
         if p == 0:
             raise InputError("statistics returned nothing. Return at least one number for each row.")
         if self.domain.kind == "sphere":
-            self._refuse_constants(self.standardise(found.sample[:CHUNK_ROWS]))
+            self._refuse_constants(self.standardise(survey.sample[:CHUNK_ROWS]))
         fit = replace(self, theta=np.zeros(p)).relearn(rows)
-        z = fit.standardise(found.sample[: fit.affordable_rows])
-        fit._refuse_other_draws(found.sample[0])
+        z = fit.standardise(survey.sample[: fit.affordable_rows])
+        fit._refuse_other_draws(survey.sample[0])
         if rows.units is not None:
             errors, fit = fit._unit_errors(rows, rows.units)
             return replace(fit, standard_errors=errors)._noting_kinks(z)
@@ -105,9 +105,9 @@ class ExponentialDensity(Autodiff, Regular):
                 f"Statistic {constant.argmax()} (counting from 0) is constant on the sphere. Leave it out."
             )
 
-    def relearn(self, rows: Rows) -> Self:
+    def relearn(self, rows: ModelRows) -> Self:
         (sums,) = accumulate(rows, self.standardise, self.sums, split=False)
-        factor = Factor(sums.gamma[0])
+        factor = Cholesky(sums.gamma[0])
         if factor.lost is not None:
             raise InputError(
                 f"On these rows, statistic {factor.lost} (counting from 0) is constant or a combination of "

@@ -17,8 +17,8 @@ from ..._progress import track
 from ..._report.text import listed
 from .._base import Model, density_of
 from .._density import Density, unset
-from .._quadratic import Sums, accumulate, total, without
-from .._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps, slices
+from .._quadratic import QuadraticSums, accumulate, total, without
+from .._rows import N_FOLDS, ColumnSurvey, ModelRows, base_precision, grid_steps, slices
 from .._sampling.chains import Chains
 from .._sampling.hamiltonian import Hamiltonian, hmc
 from .peaks import SpuriousPeaks
@@ -65,7 +65,7 @@ class KernelDensity(Density):
         squares = height * z**2 - 2 * z * (bumps @ self.landmarks) + bumps @ self.landmarks**2
         return rate**2 * squares - rate * height - self.base_precision.diagonal()
 
-    def sums(self, z: np.ndarray, bandwidth: float) -> Sums:
+    def sums(self, z: np.ndarray, bandwidth: float) -> QuadraticSums:
         """The loss is summed over columns at once, so that the cost barely depends on their number."""
         c, rate = self.landmarks, 2 / bandwidth**2
         apart = cdist(c, c, "sqeuclidean")
@@ -80,9 +80,11 @@ class KernelDensity(Density):
             along = base[part] @ c.T - np.einsum("nj,nj->n", base[part], z[part])[:, None]
             g -= rate * np.einsum("nm,nm->m", k, along + rate * r2 - z.shape[1])
         constant = (base**2).sum() / 2 - len(z) * self.base_precision.trace()
-        return Sums(len(z), gamma[None], g[None], np.array([constant]))
+        return QuadraticSums(len(z), gamma[None], g[None], np.array([constant]))
 
-    def _solve(self, sums: Sums, bandwidth: float, ridges: np.ndarray, used: np.ndarray) -> np.ndarray:
+    def _solve(
+        self, sums: QuadraticSums, bandwidth: float, ridges: np.ndarray, used: np.ndarray
+    ) -> np.ndarray:
         """The coefficients for each ridge, non-zero only at the `used` landmarks."""
         c = self.landmarks[used]
         norm = np.exp(-cdist(c, c, "sqeuclidean") / bandwidth**2) + _JITTER * np.eye(len(c))
@@ -93,8 +95,8 @@ class KernelDensity(Density):
             coefficients[:, used] = (g @ vectors / (np.maximum(values, 0) + ridges[:, None])) @ vectors.T
         return coefficients
 
-    def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
-        sample = self.standardise(found.sample)
+    def learn(self, rows: ModelRows, survey: ColumnSurvey, validate: bool) -> Self:
+        sample = self.standardise(survey.sample)
         z, wanted = sample[:_MOST_TRIAL_ROWS], (self.settings["bandwidth"], self.settings["ridge"])
         _, first, copies = np.unique(z, axis=0, return_index=True, return_inverse=True)
         chosen = np.sort(first)[: self.settings["n_landmarks"]]
@@ -106,7 +108,7 @@ class KernelDensity(Density):
         folds = (np.arange(len(z)) if coarse else np.argsort(np.argsort(first))[copies.ravel()]) % N_FOLDS
         landmark_folds = np.arange(len(chosen)) % N_FOLDS
         if rows.units is not None:
-            folds = rows.folds(found.numbers[: len(z)])
+            folds = rows.folds(survey.numbers[: len(z)])
             landmark_folds = folds[chosen]
         parts = [z[folds == k] for k in range(N_FOLDS)]
         splittable = len(first) >= N_FOLDS and all(map(len, parts))
@@ -133,7 +135,7 @@ class KernelDensity(Density):
             fit = fit._validate(parts, landmark_folds)
         return fit.relearn(rows)
 
-    def relearn(self, rows: Rows) -> Self:
+    def relearn(self, rows: ModelRows) -> Self:
         (sums,) = accumulate(rows, self.standardise, lambda z: self.sums(z, self.bandwidth), split=False)
         everywhere = np.ones(len(self.landmarks), bool)
         (coefficients,) = self._solve(sums, self.bandwidth, np.array([self.ridge]), everywhere)
@@ -141,7 +143,7 @@ class KernelDensity(Density):
 
     def _fold_fits(
         self, parts: list[np.ndarray], landmark_folds: np.ndarray, bandwidth: float, ridges: np.ndarray
-    ) -> tuple[list[Sums], list[np.ndarray]]:
+    ) -> tuple[list[QuadraticSums], list[np.ndarray]]:
         folds = [self.sums(part, bandwidth) for part in parts]
         # A held-out row at the very peak of a bump would flatter it, so the fold's landmarks are unused.
         return folds, [

@@ -23,8 +23,8 @@ from ..._progress import listening, track
 from ..._report.text import listed
 from .._base import Model, density_of
 from .._density import unset
-from .._rows import N_FOLDS, Rows, Survey, base_precision, grid_steps
-from .autodiff import Compiled, Seeded
+from .._rows import N_FOLDS, ColumnSurvey, ModelRows, base_precision, grid_steps
+from .autodiff import CompiledFunctions, SeededDensity
 from .loss import numpy_draws, row_losses
 from .objective import check_method
 
@@ -58,7 +58,7 @@ def _progress_bar(wanted: bool) -> Iterator[None]:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class NeuralDensity(Seeded):
+class NeuralDensity(SeededDensity):
     FAMILY = "NeuralEnergy"
     GIVEN = "adjust"
     SAVED = ("theta", "widths", "base_precision", "validation_losses", "seed")
@@ -99,11 +99,11 @@ class NeuralDensity(Seeded):
             return super().held_out(x)
         return _by_content(x)
 
-    def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
+    def learn(self, rows: ModelRows, survey: ColumnSurvey, validate: bool) -> Self:
         widths = (len(self.names), *map(int, self.settings["hidden"]), 1)
         return replace(self, widths=widths, seed=resolve_seed(self.settings["rng"])).relearn(rows, validate)
 
-    def relearn(self, rows: Rows, validate: bool = False) -> Self:
+    def relearn(self, rows: ModelRows, validate: bool = False) -> Self:
         x = rows.whole()
         held = _by_content(x) if rows.units is None else rows.folds(np.arange(rows.n)) == 0
         z, rng = self.standardise(x), np.random.default_rng(self.seed)
@@ -113,7 +113,9 @@ class NeuralDensity(Seeded):
         layers = [rng.standard_normal((a + 1, b)) * math.sqrt(2 / (a + 1)) for a, b in pairwise(self.widths)]
         layers[-1][:] = 0
         start = np.concatenate([layer.ravel() for layer in layers])
-        gaussian = replace(self, theta=start, base_precision=base_precision(train), compiled=Compiled())
+        gaussian = replace(
+            self, theta=start, base_precision=base_precision(train), compiled=CompiledFunctions()
+        )
 
         # Spikes on repeated values would lower the loss without limit, so such values are spread out.
         steps = grid_steps(z[:100_000])

@@ -12,10 +12,10 @@ from ..._table.roles import Roles
 from .._base import Model, checked_settings, density_of
 from .._reading import RowReader
 from .._summary import Edge, PenaltyPath
-from .network import Network
+from .network import GraphDensity
 from .stability import selection_shares
 
-N = TypeVar("N", bound=Network)
+N = TypeVar("N", bound=GraphDensity)
 
 
 class Graph(Model[N]):

@@ -9,14 +9,14 @@ from scipy import special
 
 from ..._errors import InputError
 from .._quadratic import Totals
-from .._rows import Rows
+from .._rows import ModelRows
 from .._units import FEWEST_UNITS, MOST_UNITS, degrees_of_freedom, merged
-from .solver import Problem
+from .solver import GraphProblem
 
 if TYPE_CHECKING:
-    from .network import Network
+    from .network import GraphDensity
 
-N = TypeVar("N", bound="Network")
+N = TypeVar("N", bound="GraphDensity")
 
 # Standard errors need all of Gamma. A penalised fit is meant to be quick, so it gives up on them sooner.
 _MOST_PARAMETERS, _MOST_PARAMETERS_IF_PENALISED = 6000, 2500
@@ -94,7 +94,7 @@ class EdgeMoments:
         return self._third / self.n / variance**1.5 / np.sqrt(self.freedom)
 
 
-def sandwich(graph: "Network", z: np.ndarray, freedom: int) -> EdgeStatistics:
+def sandwich(graph: "GraphDensity", z: np.ndarray, freedom: int) -> EdgeStatistics:
     """Test the edges by the influence of the rows `z`, which may be a random part of the training rows."""
     d, _, k, _ = graph.couplings.shape
     pairs = np.triu_indices(d, 1)
@@ -112,7 +112,7 @@ def sandwich(graph: "Network", z: np.ndarray, freedom: int) -> EdgeStatistics:
     return EdgeStatistics(wald, weight_errors, errors + errors.transpose(1, 0, 3, 2))
 
 
-def _jackknife_labels(rows: Rows, small: int) -> np.ndarray | None:
+def _jackknife_labels(rows: ModelRows, small: int) -> np.ndarray | None:
     """Return each row's unit for the jackknife, or None if the sandwich covariance is enough."""
     if rows.units is not None:
         return merged(rows.units, MOST_UNITS)
@@ -122,7 +122,7 @@ def _jackknife_labels(rows: Rows, small: int) -> np.ndarray | None:
 
 
 def assess_edges(
-    graph: N, rows: Rows, sums: Totals, problem: Problem, z: np.ndarray, obstacle: str | None
+    graph: N, rows: ModelRows, sums: Totals, problem: GraphProblem, z: np.ndarray, obstacle: str | None
 ) -> N:
     """Test every pair in the unpenalised fit, which stays valid however the edges were chosen."""
     needed = math.ceil(graph.ROWS_PER_COEFFICIENT * problem.width) + 10 + rows.n_covariates

@@ -12,14 +12,14 @@ from ..._errors import InputError
 from ..._progress import track
 from .._base import density_of
 from .._em import expected_moments, fill, mean_and_precision, with_ones
-from .._quadratic import Sums
-from .._rows import Rows, Survey
+from .._quadratic import QuadraticSums
+from .._rows import ColumnSurvey, ModelRows
 from .._sampling import Sampler
 from .._sampling.integrable import refusal
-from .._units import Spread, members
+from .._units import JackknifeSpread, members
 from .base import Graph
 from .edges import EdgeStatistics
-from .pairwise import Pairwise, Terms, stack_terms
+from .pairwise import PairwiseDensity, Terms, stack_terms
 
 # A precision of a standardised column beyond this means that the others determine it.
 _DETERMINED = 1e9
@@ -32,9 +32,9 @@ def _root(precision: np.ndarray) -> np.ndarray:
         raise refusal("its precision matrix is not positive definite") from None
 
 
-def _sums(n: int, products: np.ndarray) -> Sums:
+def _sums(n: int, products: np.ndarray) -> QuadraticSums:
     d = len(products) - 1
-    return Sums(n, products[None], eye_array(d, d + 1, k=1, format="csr") * -n, np.zeros(d))
+    return QuadraticSums(n, products[None], eye_array(d, d + 1, k=1, format="csr") * -n, np.zeros(d))
 
 
 def _squared_t(rho: np.ndarray, inflation: np.ndarray | float, freedom: np.ndarray | int) -> np.ndarray:
@@ -52,7 +52,7 @@ class GaussianSampler(Sampler):
         return self.mean + solve_triangular(self.root, noise.T, trans="T", lower=True).T
 
 
-class GaussianDensity(Pairwise):
+class GaussianDensity(PairwiseDensity):
     FAMILY = "GaussianGraph"
     MODELS_BLANKS = True
     GIVEN = "adjust"
@@ -78,20 +78,20 @@ class GaussianDensity(Pairwise):
     def terms(self, z: np.ndarray) -> Terms:
         return stack_terms(z, node=[(z, 1, 0)], edge=[(z, 1, 0)])
 
-    def sums(self, z: np.ndarray) -> Sums:
+    def sums(self, z: np.ndarray) -> QuadraticSums:
         features = with_ones(z)
         return _sums(len(z), features.T @ features)
 
     @classmethod
-    def start(cls, settings: dict[str, Any], rows: Rows, found: Survey) -> Self:
-        graph = super().start(settings, rows, found)
+    def start(cls, settings: dict[str, Any], rows: ModelRows, survey: ColumnSurvey) -> Self:
+        graph = super().start(settings, rows, survey)
         if rows.blanks is None:
             return graph
         moments = expected_moments(graph.standardise(rows.with_blanks()))
         mean, sd = moments[0, 1:], np.sqrt(moments.diagonal()[1:] - moments[0, 1:] ** 2)
         return replace(graph, location=graph.in_user_units(mean), scale=graph.scale * sd)
 
-    def fold_sums(self, rows: Rows, split: bool) -> list[Sums]:
+    def fold_sums(self, rows: ModelRows, split: bool) -> list[QuadraticSums]:
         if rows.blanks is None:
             return super().fold_sums(rows, split)
         z = self.standardise(rows.with_blanks())
@@ -153,7 +153,7 @@ class GaussianDensity(Pairwise):
         return EdgeStatistics(wald, np.sqrt(np.maximum(variance, 0) / freedom), errors[:, :, None, None])
 
     def unit_statistics(
-        self, rows: Rows, sums: Sums, labels: np.ndarray, independent: EdgeStatistics
+        self, rows: ModelRows, sums: QuadraticSums, labels: np.ndarray, independent: EdgeStatistics
     ) -> EdgeStatistics:
         """The jackknife of Fisher's z. Each refit is one inverse, and adjusts for the covariates afresh."""
         d, q, parts = len(self.names), rows.n_covariates, members(labels)
@@ -161,7 +161,7 @@ class GaussianDensity(Pairwise):
         z = z if rows.covariates is None else np.hstack([rows.covariates, z])
         moments, whole = expected_moments(z), -self.couplings[:, :, 0, 0]
         rho = self.weights()[pairs]
-        precisions, fishers = Spread(whole), Spread(np.arctanh(rho))
+        precisions, fishers = JackknifeSpread(whole), JackknifeSpread(np.arctanh(rho))
         for part in track(parts, "Leaving out each unit", len(parts)):
             if rows.blanks is None:
                 left_out = with_ones(z[part])

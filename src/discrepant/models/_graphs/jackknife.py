@@ -10,22 +10,26 @@ import numpy as np
 from ..._errors import InputError
 from ..._progress import track
 from .._quadratic import Totals
-from .._units import Spread
+from .._units import JackknifeSpread
 from .edges import EdgeStatistics, unskewed
 
 if TYPE_CHECKING:
-    from .network import Network
+    from .network import GraphDensity
 
 # As a share of an edge's largest deviation. Directions below it are those of its unused coefficients.
 _UNUSED = 1e-6
 
 
 def jackknife(
-    graph: "Network", sums: Totals, z: np.ndarray, labels: np.ndarray, independent: EdgeStatistics
+    graph: "GraphDensity", sums: Totals, z: np.ndarray, labels: np.ndarray, independent: EdgeStatistics
 ) -> EdgeStatistics:
     """Test an unpenalised graph's edges. The evidence is never stronger than that of `independent` rows."""
     count, pairs = labels.max() + 1, np.triu_indices(len(graph.names), 1)
-    couplings, weights, estimates = [], Spread(graph.weights()[pairs]), Spread(graph.estimates())
+    couplings, weights, estimates = (
+        [],
+        JackknifeSpread(graph.weights()[pairs]),
+        JackknifeSpread(graph.estimates()),
+    )
     for unit in track(range(count), "Leaving out each unit", count):
         rest = graph.sums_without(sums, z, labels == unit)
         problem = graph.problem(rest)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from .._quadratic import Factor
+from .._quadratic import Cholesky
 from . import descent
 
 MOST_SWEEPS = 20_000
@@ -19,7 +19,7 @@ _MEMORY = 6  # sweeps between extrapolations
 _MOST_DIRECT = 600  # coefficients for which a factorisation beats conjugate gradients
 
 
-class Blocks(NamedTuple):
+class BlockMatrix(NamedTuple):
     """Gamma, in the layout that the compiled loops describe."""
 
     gamma: np.ndarray
@@ -53,7 +53,7 @@ class Blocks(NamedTuple):
 class GroupLasso:
     """The quadratic with `ridge` added to its diagonal, for any linear term g and any thresholds."""
 
-    def __init__(self, blocks: Blocks, ridge: np.ndarray) -> None:
+    def __init__(self, blocks: BlockMatrix, ridge: np.ndarray) -> None:
         self.blocks, self.ridge = blocks, ridge
         self.firsts = blocks.bounds[:-1].astype(np.intp)
         self.sizes = np.diff(blocks.bounds).astype(np.intp)
@@ -140,8 +140,8 @@ class GroupLasso:
             yield groups, index, block
 
     @cached_property
-    def _factor(self) -> Factor:
-        return Factor(self.matrix(), overwrite=True)
+    def _factor(self) -> Cholesky:
+        return Cholesky(self.matrix(), overwrite=True)
 
     @cached_property
     def _inverses(self) -> list[tuple[np.ndarray, np.ndarray]]:

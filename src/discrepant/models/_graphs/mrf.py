@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from ..._errors import InputError
-from .._rows import Survey
+from .._rows import ColumnSurvey
 from .._sampling.gibbs import BOUNDED, Gibbs
 from .base import InteractionGraph
-from .pairwise import Pairwise, Terms, stack_terms
+from .pairwise import PairwiseDensity, Terms, stack_terms
 
 # Moments under the standard normal, which put both functions on one scale for the penalty.
 TANH_SD, BUMP_MEAN, BUMP_SD = 0.628, math.sqrt(0.5), 0.278
@@ -18,12 +18,12 @@ TANH_SD, BUMP_MEAN, BUMP_SD = 0.628, math.sqrt(0.5), 0.278
 BASE_PRECISION = 0.05
 
 
-class MRFDensity(Pairwise):
+class MRFDensity(PairwiseDensity):
     FAMILY = "PairwiseMRF"
     GIVEN = "adjust"
     bounded_influence = True
 
-    def prepare(self, found: Survey) -> Self:
+    def prepare(self, survey: ColumnSurvey) -> Self:
         d = len(self.names)
         return self if self.settings["standardise"] else replace(self, location=np.zeros(d), scale=np.ones(d))
 

@@ -10,21 +10,21 @@ import numpy as np
 from ..._errors import InputError
 from ..._progress import track
 from .._cautions import too_slow
-from .._density import Estimator, Regular, unset
+from .._density import Estimator, RegularDensity, unset
 from .._quadratic import T, accumulate, total
-from .._rows import N_FOLDS, Rows, Survey, survey
+from .._rows import N_FOLDS, ColumnSurvey, ModelRows, survey_columns
 from .._summary import Edge, PenaltyPath
 from .._units import FEWEST_UNITS, design_effects
 from . import selection
 from .edges import EdgeStatistics, assess_edges, sandwich
 from .jackknife import jackknife
-from .solver import Problem, Solution, support
+from .solver import GraphProblem, Solution, support
 
 MOST_BYTES = 4e9
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Network(Regular, Generic[T]):
+class GraphDensity(RegularDensity, Generic[T]):
     """A density with terms for each node, and `couplings[j, k, a, b]` for each edge.
 
     `pinned` marks the node terms that are held, and so are not parameters. `pvalues` and `weight_errors`
@@ -102,7 +102,7 @@ class Network(Regular, Generic[T]):
     def sums(self, z: np.ndarray) -> T:
         raise NotImplementedError
 
-    def problem(self, sums: T, pinned: np.ndarray | None = None) -> Problem:
+    def problem(self, sums: T, pinned: np.ndarray | None = None) -> GraphProblem:
         raise NotImplementedError
 
     def losses(self, sums: T) -> np.ndarray:
@@ -119,7 +119,7 @@ class Network(Regular, Generic[T]):
         """[column, column]: the coefficients of each edge, or 0 for a pair that cannot have one."""
         return np.broadcast_to(self.couplings[0, 0].size, self.couplings.shape[:2])
 
-    def at(self, problem: Problem, couplings: np.ndarray) -> Self:
+    def at(self, problem: GraphProblem, couplings: np.ndarray) -> Self:
         """The graph with these couplings, and the best node terms for them."""
         return replace(self, nodes=problem.nodes(couplings), couplings=couplings)
 
@@ -149,7 +149,7 @@ class Network(Regular, Generic[T]):
         return sandwich(self, z[: self.affordable_rows], freedom)
 
     def unit_statistics(
-        self, rows: Rows, sums: T, labels: np.ndarray, independent: EdgeStatistics
+        self, rows: ModelRows, sums: T, labels: np.ndarray, independent: EdgeStatistics
     ) -> EdgeStatistics:
         return jackknife(self, sums, self.standardise(rows.whole()), labels, independent)
 
@@ -161,10 +161,10 @@ class Network(Regular, Generic[T]):
         """What `errors` holds the standard errors of."""
         return self.couplings
 
-    def fold_sums(self, rows: Rows, split: bool) -> list[T]:
+    def fold_sums(self, rows: ModelRows, split: bool) -> list[T]:
         return accumulate(rows, self.standardise, self.sums, split)
 
-    def effective_rows(self, rows: Rows) -> np.ndarray:
+    def effective_rows(self, rows: ModelRows) -> np.ndarray:
         """Return, for each column, how many independent and complete rows its edges' evidence is worth."""
         counts = np.full(len(self.names), float(rows.n - rows.n_covariates))
         if rows.units is not None:
@@ -181,12 +181,12 @@ class Network(Regular, Generic[T]):
 
     # Fitting.
 
-    def learn(self, rows: Rows, found: Survey, validate: bool) -> Self:
-        z = self.standardise(found.sample)
+    def learn(self, rows: ModelRows, survey: ColumnSurvey, validate: bool) -> Self:
+        z = self.standardise(survey.sample)
         graph = self._empty(z, split=validate or self.settings["penalty"] == "cv")
         return graph.select(rows, z, validate=validate)
 
-    def select(self, rows: Rows, z: np.ndarray, *, validate: bool = False, assess: bool = True) -> Self:
+    def select(self, rows: ModelRows, z: np.ndarray, *, validate: bool = False, assess: bool = True) -> Self:
         """Choose the penalty and the edges, and test those. `z` is a random part of the rows."""
         graph, wanted = self, self.settings["penalty"]
         if wanted == "cv" and rows.n < 2 * N_FOLDS:
@@ -215,19 +215,19 @@ class Network(Regular, Generic[T]):
         del sums, problem
         return selection.validate(graph, folds, bool(obstacle)) if validate else graph
 
-    def relearn(self, rows: Rows) -> Self:
+    def relearn(self, rows: ModelRows) -> Self:
         (sums,) = self.fold_sums(rows, split=False)
         problem = self.problem(sums)
         return self._fitted(sums, problem, self.obstacle(problem), self.couplings)
 
     @classmethod
     def walk(
-        cls, settings: dict[str, Any], rows: Rows, penalties: list[float] | None
+        cls, settings: dict[str, Any], rows: ModelRows, penalties: list[float] | None
     ) -> Iterator[tuple[int, Self]]:
-        found = survey(rows)
-        graph = cls.start(settings, rows, found)
-        graph = graph._empty(graph.standardise(found.sample), split=False)
-        del found
+        survey = survey_columns(rows)
+        graph = cls.start(settings, rows, survey)
+        graph = graph._empty(graph.standardise(survey.sample), split=False)
+        del survey
         (sums,) = graph.fold_sums(rows, split=False)
         problem = graph.problem(sums)
         obstacle, start = graph.obstacle(problem), None
@@ -238,7 +238,7 @@ class Network(Regular, Generic[T]):
             start = fitted.couplings
             yield i, fitted
 
-    def obstacle(self, problem: Problem) -> str | None:
+    def obstacle(self, problem: GraphProblem) -> str | None:
         """Why the unpenalised fit does not exist, if it does not."""
         if problem.n < problem.width:
             return f"{problem.n} rows are too few to fit all edges between {problem.d} columns"
@@ -247,7 +247,7 @@ class Network(Regular, Generic[T]):
         return None
 
     def solve(
-        self, sums: T, problem: Problem, penalty: float, singular: bool, start: np.ndarray | None
+        self, sums: T, problem: GraphProblem, penalty: float, singular: bool, start: np.ndarray | None
     ) -> tuple[Self, Solution]:
         """The fit at one penalty."""
         pinned = np.zeros_like(self.pinned)
@@ -286,7 +286,7 @@ class Network(Regular, Generic[T]):
                     "so the two have no joint density. Leave one out."
                 )
 
-    def _fitted(self, sums: T, problem: Problem, obstacle: str | None, start: np.ndarray | None) -> Self:
+    def _fitted(self, sums: T, problem: GraphProblem, obstacle: str | None, start: np.ndarray | None) -> Self:
         """The fit at this graph's penalty, with its notes and no tests."""
         if obstacle and not self.penalty:
             raise InputError(

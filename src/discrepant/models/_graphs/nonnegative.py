@@ -10,11 +10,11 @@ from ..._errors import InputError
 from .._base import complete_rows, density_of
 from .._domains import Domain
 from .._domains.box import boundary_weight, loss_terms
-from .._rows import Survey, refuse_negative
+from .._rows import ColumnSurvey, refuse_negative
 from .._sampling.gibbs import LOGARITHM, Gibbs
 from .._sampling.integrable import negative_direction, refusal
 from .base import InteractionGraph
-from .pairwise import Pairwise, Terms, stack_terms
+from .pairwise import PairwiseDensity, Terms, stack_terms
 
 # For each kind: the powers of x in the interactions, in the linear term (0 is the logarithm) and in h.
 # With a power of 1.5, a gamma column's estimate would have infinite variance at shapes of 1 or less.
@@ -31,7 +31,7 @@ def _power(z: np.ndarray, a: float) -> tuple:
     return value, slope, (a - 1) * slope / z
 
 
-class NonNegativeDensity(Pairwise):
+class NonNegativeDensity(PairwiseDensity):
     FAMILY = "NonNegativeGraph"
     NONNEGATIVE = True
 
@@ -39,9 +39,9 @@ class NonNegativeDensity(Pairwise):
     def kind(self) -> str:
         return self.settings["kind"]
 
-    def prepare(self, found: Survey) -> Self:
-        zeros, size = np.zeros(len(self.names)), np.hypot(found.mean, found.sd)
-        scale = np.where(size > _FAR_FROM_ZERO * found.sd, found.sd, size)
+    def prepare(self, survey: ColumnSurvey) -> Self:
+        zeros, size = np.zeros(len(self.names)), np.hypot(survey.mean, survey.sd)
+        scale = np.where(size > _FAR_FROM_ZERO * survey.sd, survey.sd, size)
         return replace(self, location=zeros, scale=scale, domain=Domain(zeros, zeros + np.inf))
 
     def gibbs(self) -> Gibbs:

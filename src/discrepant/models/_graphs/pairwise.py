@@ -11,12 +11,12 @@ import numpy as np
 
 from ..._errors import InputError
 from .._domains.box import loss_terms
-from .._quadratic import Factor, Sums
+from .._quadratic import Cholesky, QuadraticSums
 from .._rows import N_FOLDS, slices
 from .._sampling import Sampler
 from .._sampling.chains import Chains
 from .._sampling.gibbs import Gibbs
-from .network import MOST_BYTES, Network
+from .network import MOST_BYTES, GraphDensity
 from .solver import QuadraticProblem, node_losses
 
 
@@ -41,7 +41,7 @@ def stack_terms(z: np.ndarray, node: list[tuple], edge: list[tuple], base: tuple
     return Terms(stack(node), stack(edge), stack([base])[..., 0])
 
 
-class Pairwise(Network[Sums]):
+class PairwiseDensity(GraphDensity[QuadraticSums]):
     def terms(self, z: np.ndarray) -> Terms:
         raise NotImplementedError
 
@@ -85,22 +85,24 @@ class Pairwise(Network[Sums]):
         nodes, couplings = np.zeros((d, m)), np.zeros((d, d, k, k))
         return replace(self, nodes=nodes, couplings=couplings, pinned=np.zeros((d, m), bool))
 
-    def problem(self, sums: Sums, pinned: np.ndarray | None = None) -> QuadraticProblem:
+    def problem(self, sums: QuadraticSums, pinned: np.ndarray | None = None) -> QuadraticProblem:
         m = self.nodes.shape[1]
         for name, block in zip(self.names, sums.gamma[:, :m, :m], strict=False):
-            if Factor(block).lost is not None:
+            if Cholesky(block).lost is not None:
                 raise InputError(
                     f"Column {name!r} has too few distinct values, or too narrow a spread, for "
                     f"{self.FAMILY}. Leave it out, or use GaussianGraph."
                 )
         return QuadraticProblem(sums, np.zeros_like(self.pinned) if pinned is None else pinned, self.LOOPS)
 
-    def losses(self, sums: Sums) -> np.ndarray:
+    def losses(self, sums: QuadraticSums) -> np.ndarray:
         return node_losses(sums, self.nodes, self.couplings)
 
-    def sums_without(self, sums: Sums, z: np.ndarray, left_out: np.ndarray) -> Sums:
+    def sums_without(self, sums: QuadraticSums, z: np.ndarray, left_out: np.ndarray) -> QuadraticSums:
         part = self.sums(z[left_out])
-        return Sums(sums.n - part.n, sums.gamma - part.gamma, sums.g - part.g, sums.constant - part.constant)
+        return QuadraticSums(
+            sums.n - part.n, sums.gamma - part.gamma, sums.g - part.g, sums.constant - part.constant
+        )
 
     def gibbs(self) -> Gibbs:
         raise NotImplementedError
@@ -113,10 +115,10 @@ class Pairwise(Network[Sums]):
         blanks = np.isnan(z)
         return self.gibbs().redraw(np.where(blanks, self.sampler(rng).rows(len(z)), z), blanks, rng)
 
-    def sums(self, z: np.ndarray) -> Sums:
+    def sums(self, z: np.ndarray) -> QuadraticSums:
         (d, m), k = self.nodes.shape, self.couplings.shape[2]
         width = m + d * k * k
-        sums = Sums(len(z), np.zeros((d, width, width)), np.zeros((d, width)), np.zeros(d))
+        sums = QuadraticSums(len(z), np.zeros((d, width, width)), np.zeros((d, width)), np.zeros(d))
         for part in slices(len(z), 8 * width):
             terms, (h, dh) = self.terms(z[part]), self.weight(z[part])
             root = np.sqrt(h)

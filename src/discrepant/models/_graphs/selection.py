@@ -12,12 +12,12 @@ from ..._errors import InputError
 from ..._progress import track
 from .._quadratic import T, Totals, total, without
 from .._summary import PenaltyPath
-from .solver import Problem, Solution, count_edges, support
+from .solver import GraphProblem, Solution, count_edges, support
 
 if TYPE_CHECKING:
-    from .network import Network
+    from .network import GraphDensity
 
-N = TypeVar("N", bound="Network")
+N = TypeVar("N", bound="GraphDensity")
 
 _RATIO, _STEPS = 0.8, 42  # down to about 1/10,000 of the largest penalty
 _PATIENCE, _FLOOD = 4, 500  # steps, and edges
@@ -26,7 +26,7 @@ _EBIC_GAMMA = 0.5
 PathStep = tuple[float, float]  # the criterion, and the number of edges
 
 
-def grid(problem: Problem, singular: bool) -> list[float]:
+def grid(problem: GraphProblem, singular: bool) -> list[float]:
     """Penalties from the one at which the first edge enters, ending at 0 if that fit exists."""
     largest = float(problem.entry_penalties(problem.empty()).max())
     penalties = [largest * _RATIO**i for i in range(_STEPS)]
@@ -48,19 +48,19 @@ def search(method: str, penalties: list[float], steps: Iterator[PathStep], flood
     return PenaltyPath(method, tuple(penalties[: len(criterion)]), tuple(criterion), tuple(n_edges))
 
 
-def _trial(problem: Problem, penalty: float, start: np.ndarray | None, singular: bool) -> Solution:
+def _trial(problem: GraphProblem, penalty: float, start: np.ndarray | None, singular: bool) -> Solution:
     if not penalty:
         return problem.unpenalised()
     return problem.penalised(penalty, start, singular, problem.trial_tolerance(penalty))
 
 
 def cross_validation(
-    graph: "Network", folds: list[T], penalties: list[float], singular: bool
+    graph: "GraphDensity", folds: list[T], penalties: list[float], singular: bool
 ) -> Iterator[PathStep]:
     """The held-out loss at each penalty, for as long as every fold has a fit."""
     n = sum(fold.n for fold in folds)
     starts: list[csr_array | None] = [None] * len(folds)
-    live: dict[int, tuple[Problem, np.ndarray | None]] = {}
+    live: dict[int, tuple[GraphProblem, np.ndarray | None]] = {}
     # Folds' problems are rebuilt to save memory. Where that is slow, each build serves two penalties.
     visit = 1 if graph.LOOPS or graph.NEWTON else 2
     for first in range(0, len(penalties), visit):
@@ -94,7 +94,12 @@ def cross_validation(
 
 
 def extended_bic(
-    graph: "Network", sums: Totals, z: np.ndarray, counts: np.ndarray, penalties: list[float], singular: bool
+    graph: "GraphDensity",
+    sums: Totals,
+    z: np.ndarray,
+    counts: np.ndarray,
+    penalties: list[float],
+    singular: bool,
 ) -> Iterator[PathStep]:
     """The eBIC of each penalty's edges, refitted without the penalty, less that of the empty graph.
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from .._quadratic import Factor, Sums
+from .._quadratic import Cholesky, QuadraticSums
 from . import descent
-from .lasso import MOST_SWEEPS, Blocks, GroupLasso
+from .lasso import MOST_SWEEPS, BlockMatrix, GroupLasso
 
 # Tolerances on the gradient: for a final fit, for comparing penalties, and while edges are still entering.
 TOLERANCE, TRIAL_TOLERANCE, _ROUGH_TOLERANCE = 1e-6, 1e-4, 2e-3
@@ -45,14 +45,14 @@ def count_edges(couplings: np.ndarray) -> int:
     return int(np.count_nonzero(present) - np.count_nonzero(present.diagonal())) // 2
 
 
-def node_losses(sums: Sums, nodes: np.ndarray, couplings: np.ndarray) -> np.ndarray:
+def node_losses(sums: QuadraticSums, nodes: np.ndarray, couplings: np.ndarray) -> np.ndarray:
     """Each column's part in the mean loss."""
     theta = np.hstack([nodes, couplings.reshape(len(nodes), -1)])
     square = np.einsum("jp,jp->j", theta, descent.block_products(sums.gamma, theta))
     return (square / 2 - (sums.g * theta).sum(axis=1) + sums.constant) / sums.n
 
 
-class Problem:
+class GraphProblem:
     """A convex loss on `n` rows of `d` columns, as a function of the couplings alone.
 
     `width` is the most coefficients that the rows must determine for one node.
@@ -128,7 +128,7 @@ class Problem:
                 return Solution(couplings, converged=False)
 
 
-class QuadraticProblem(Problem):
+class QuadraticProblem(GraphProblem):
     """A quadratic with one block for each node.
 
     A node's own terms appear in its block only, so they are minimised out exactly. That also removes what
@@ -136,7 +136,7 @@ class QuadraticProblem(Problem):
     free, unpenalised coefficient. `pinned` marks node terms that are held at zero.
     """
 
-    def __init__(self, sums: Sums, pinned: np.ndarray, loops: bool) -> None:
+    def __init__(self, sums: QuadraticSums, pinned: np.ndarray, loops: bool) -> None:
         self.n, self.loops = sums.n, loops
         self.d, m = pinned.shape
         self.k = math.isqrt((sums.g.shape[1] - m) // self.d)
@@ -162,7 +162,7 @@ class QuadraticProblem(Problem):
         for j, block in enumerate(self.gamma):
             used = np.flatnonzero(self.loops | (owners != j))
             if len(used):
-                lost = Factor(block if self.loops else block[np.ix_(used, used)]).lost
+                lost = Cholesky(block if self.loops else block[np.ix_(used, used)]).lost
                 if lost is not None:
                     return int(owners[used[lost]])
         return None
@@ -187,7 +187,7 @@ class QuadraticProblem(Problem):
     def unpenalised(self, edges: np.ndarray | None = None) -> Solution:
         if edges is None and self.loops:
             # Every node has the same block, so the separate solutions already agree on each edge.
-            couplings = Factor(self.gamma[0]).solve(self.g)
+            couplings = Cholesky(self.gamma[0]).solve(self.g)
             return Solution(((couplings + couplings.T) / 2)[:, :, None, None])
         system = _System(self, np.ones((self.d, self.d), bool) if edges is None else edges)
         x, converged = system.lasso.solve(system.g)
@@ -223,7 +223,7 @@ class _System:
         owners, columns = np.divmod(self.slots, width)
         rows = (owners % len(problem.gamma) * width + columns) * width
         starts, bounds = np.searchsorted(node, np.arange(d + 1)) * size, np.arange(len(ends) + 1) * size
-        blocks = Blocks.indexed(problem.gamma, starts, rows, columns, ends, bounds, self.places)
+        blocks = BlockMatrix.indexed(problem.gamma, starts, rows, columns, ends, bounds, self.places)
         joins = np.repeat(self.joins, size)
         g, diagonal = problem.g[owners, columns][self.places], blocks.gamma[rows + columns][self.places]
         self.g = g[:, 0] + joins * g[:, 1]

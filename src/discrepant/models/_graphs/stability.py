@@ -6,8 +6,8 @@ import numpy as np
 
 from ..._errors import InputError
 from ..._progress import listening, track
-from .._rows import Rows
-from .network import Network
+from .._rows import ModelRows
+from .network import GraphDensity
 from .solver import support
 
 MOST_RESAMPLES = 10_000
@@ -24,7 +24,9 @@ def check_stability(penalty: float | str, count: int) -> None:
         raise InputError(f"Stability takes at most {MOST_RESAMPLES:,} resamples. A hundred usually suffice.")
 
 
-def selection_shares(graph: Network, rows: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
+def selection_shares(
+    graph: GraphDensity, rows: ModelRows, count: int, rng: np.random.Generator
+) -> np.ndarray:
     """Return each edge's share of the resamples. The scaling, ranks and adjustment stay those of the fit."""
     check_stability(graph.settings["penalty"], count)
     graph, selected = replace(graph, notes=()), np.zeros(graph.couplings.shape[:2])

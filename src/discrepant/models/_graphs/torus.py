@@ -9,26 +9,26 @@ from ..._arguments import one_of
 from ..._errors import InputError
 from .._base import density_of
 from .._domains.torus import Torus
-from .._rows import Survey
+from .._rows import ColumnSurvey
 from .._sampling.gibbs import ANGLE, Gibbs
 from .base import InteractionGraph
-from .pairwise import Pairwise, Terms, stack_terms
+from .pairwise import PairwiseDensity, Terms, stack_terms
 
 # Past one turn by more than rounding explains.
 _TURN = 2 * np.pi * 1.01
 
 
-class TorusDensity(Pairwise):
+class TorusDensity(PairwiseDensity):
     FAMILY = "TorusGraph"
     bounded_influence = True
 
-    def prepare(self, found: Survey) -> Self:
+    def prepare(self, survey: ColumnSurvey) -> Self:
         d, degrees = len(self.names), self.settings["units"] == "degrees"
-        domain = Torus(np.full(d, -np.pi if (found.low < 0).any() else 0.0))
+        domain = Torus(np.full(d, -np.pi if (survey.low < 0).any() else 0.0))
         graph = replace(
             self, location=np.zeros(d), scale=np.full(d, 180 / np.pi if degrees else 1.0), domain=domain
         )
-        if degrees and max(-found.low.min(), found.high.max()) <= _TURN:
+        if degrees and max(-survey.low.min(), survey.high.max()) <= _TURN:
             doubt = 'Every angle lies within 6.3 degrees of zero. If they are radians, use units="radians".'
             return graph.noting(doubt, "doubt")
         return graph

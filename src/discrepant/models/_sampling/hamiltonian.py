@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._progress import track
-from .._domains.line import Line
+from .._domains.line import RealLineMap
 from .chains import Mover
 
 if TYPE_CHECKING:
     from .._density import Density
-    from .._families.autodiff import Autodiff
+    from .._families.autodiff import AutodiffDensity
 
 # (positions [chain, d], step sizes [chain], root of the covariance, rng) -> positions, acceptance rates
 Transition = Callable[
@@ -44,7 +44,7 @@ def hmc(density: "Density") -> Transition:
     return transition
 
 
-def nuts(density: "Autodiff") -> Transition:
+def nuts(density: "AutodiffDensity") -> Transition:
     """One step of the No-U-Turn sampler on every chain."""
     import blackjax
     import jax
@@ -52,7 +52,7 @@ def nuts(density: "Autodiff") -> Transition:
 
     log_q, arguments, line = density.standard_log_q(), density.arguments, density.domain.line
 
-    def one(arguments: Any, line: Line, root: Any, u: Any, step: Any, seed: Any) -> Any:
+    def one(arguments: Any, line: RealLineMap, root: Any, u: Any, step: Any, seed: Any) -> Any:
         def log_density(white: Any) -> Any:
             z, log_slopes, _ = line.back(u + root @ white, jnp)
             return log_q(arguments, z) + log_slopes.sum()
@@ -73,7 +73,7 @@ def nuts(density: "Autodiff") -> Transition:
 class Hamiltonian(Mover):
     """Tunes a transition, with a step size for each chain and one covariance for all, and then runs it."""
 
-    def __init__(self, method: str, transition: Transition, line: Line) -> None:
+    def __init__(self, method: str, transition: Transition, line: RealLineMap) -> None:
         self.method, self.transition, self.line = method, transition, line
 
     def warm_up(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -8,7 +8,7 @@ Maximum likelihood for those intercepts alone matches the model's shares to the 
 import numpy as np
 from scipy.special import logsumexp
 
-from .features import Features
+from .features import MixedFeatures
 from .sampler import Potts
 
 # A column is nearly determined if its log loss is at most this share of its entropy.
@@ -18,12 +18,12 @@ _STRAYED = 3.0
 _MOST_ROUNDS, _TOLERANCE = 200, 1e-4
 
 
-def determined_columns(features: Features, losses: np.ndarray) -> list[int]:
+def determined_columns(features: MixedFeatures, losses: np.ndarray) -> list[int]:
     return [j for j, shares in features.shares.items() if losses[j] < -_DETERMINED * shares @ np.log(shares)]
 
 
 def balanced_intercepts(
-    features: Features, potts: Potts, z: np.ndarray, columns: list[int]
+    features: MixedFeatures, potts: Potts, z: np.ndarray, columns: list[int]
 ) -> dict[int, np.ndarray]:
     """What to add to the intercepts of `columns`, by iterative scaling, if their shares stray."""
     logits, axes = potts.logits(), {j: list(features.shares).index(j) for j in columns}

@@ -11,7 +11,7 @@ from ...._notes import Note
 from ...._report.text import listed, quoted
 from ...._sources.names import match_names
 from ...._table.table import Column
-from .features import Features, Levels
+from .features import LevelContrasts, MixedFeatures
 
 # An edge between two such columns already has 2,401 coefficients.
 MOST_LEVELS = 50
@@ -30,7 +30,7 @@ def declared(wanted: Any, names: Sequence[str]) -> set[int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class MixedCoding:
     """The modelled columns, and then any covariates. Rows may lack the covariates.
 
     Attributes:
@@ -41,7 +41,7 @@ class Columns:
 
     read_as: tuple[Column, ...] = ()
     values: tuple[np.ndarray | None, ...] = ()
-    levels: tuple[Levels | None, ...] = ()
+    levels: tuple[LevelContrasts | None, ...] = ()
     location: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
 
@@ -54,7 +54,7 @@ class Columns:
             if column.kind in ("number", "date") and len(values) > 2 and j not in named:
                 fields.append((None, None, float(cells.mean()), float(cells.std())))
             elif len(values) <= MOST_LEVELS:
-                fields.append((values, Levels.of(counts), 0.0, 1.0))
+                fields.append((values, LevelContrasts.of(counts), 0.0, 1.0))
             else:
                 raise InputError(
                     f"Column {quoted(column.name)} has {len(values):,} categories, and MixedGraph takes at "
@@ -62,9 +62,9 @@ class Columns:
                 )
         return cls(tuple(read_as), *zip(*fields, strict=True))
 
-    def features(self, d: int) -> Features:
+    def features(self, d: int) -> MixedFeatures:
         """Return the features of the first d columns, with the rest as covariates."""
-        return Features(self.levels[:d], Features(self.levels[d:]) if self.levels[d:] else None)
+        return MixedFeatures(self.levels[:d], MixedFeatures(self.levels[d:]) if self.levels[d:] else None)
 
     def notes(self, n: int) -> tuple[Note, ...]:
         pairs = zip(self.read_as, self.levels, strict=True)
@@ -124,7 +124,7 @@ class Columns:
 
     @classmethod
     def from_state(cls, read_as: tuple[Column, ...], state: dict[str, Any]) -> Self:
-        levels = tuple(pair and Levels(*pair) for pair in state["levels"])
+        levels = tuple(pair and LevelContrasts(*pair) for pair in state["levels"])
         return cls(read_as, state["values"], levels, state["location"], state["scale"])
 
 

@@ -11,46 +11,46 @@ from ...._errors import InputError
 from ...._report.text import listed, quoted
 from ...._table.table import Column
 from ..._density import State
-from ..._domains.product import Product
+from ..._domains.product import MixedDomain
 from ..._preparation import numbers_schema
-from ..._quadratic import Factor
-from ..._rows import Rows, Survey
+from ..._quadratic import Cholesky
+from ..._rows import ColumnSurvey, ModelRows
 from ..._sampling import Sampler
 from ..._sampling.chains import Chains
 from ..._sampling.integrable import NotIntegrableError
 from ..._units import design_effects
 from ..edges import EdgeStatistics
-from ..network import MOST_BYTES, Network
+from ..network import MOST_BYTES, GraphDensity
 from . import edges
 from .balance import balanced_intercepts, determined_columns
-from .columns import Columns
-from .features import Features
+from .columns import MixedCoding
+from .features import MixedFeatures
 from .loss import MixedLoss
 from .problem import MixedProblem
 from .sampler import MOST_STATES, Enumeration, Potts, fill_in
 
 
 @dataclass
-class Kept:
+class KeptRows:
     """A log loss has no sufficient sums, so the rows themselves stand in for them."""
 
     n: int
     z: np.ndarray
 
-    def add(self, other: "Kept") -> "Kept":
-        return Kept(self.n + other.n, np.concatenate([self.z, other.z]))
+    def add(self, other: "KeptRows") -> "KeptRows":
+        return KeptRows(self.n + other.n, np.concatenate([self.z, other.z]))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class MixedDensity(Network[Kept]):
+class MixedDensity(GraphDensity[KeptRows]):
     FAMILY = "MixedGraph"
     STREAMS = False
     CATEGORIES = True
     GIVEN = "columns"
     NEWTON = True
 
-    coding: Columns = field(default_factory=Columns)
-    features: Features = field(default_factory=Features)
+    coding: MixedCoding = field(default_factory=MixedCoding)
+    features: MixedFeatures = field(default_factory=MixedFeatures)
 
     @cached_property
     def theta(self) -> np.ndarray:
@@ -59,12 +59,12 @@ class MixedDensity(Network[Kept]):
     # Columns.
 
     @classmethod
-    def start(cls, settings: dict[str, Any], rows: Rows, found: Survey) -> Self:
-        graph, d = super().start(settings, rows, found), len(rows.names) - len(rows.preparation.given)
-        coding = Columns.of(rows.whole(), graph._read_as(), settings["categories"])
+    def start(cls, settings: dict[str, Any], rows: ModelRows, survey: ColumnSurvey) -> Self:
+        graph, d = super().start(settings, rows, survey), len(rows.names) - len(rows.preparation.given)
+        coding = MixedCoding.of(rows.whole(), graph._read_as(), settings["categories"])
         features = coding.features(d)
         if features.given:
-            lost = Factor(MixedLoss(features.given, coding.standardise(found.sample)[:, d:]).gram).lost
+            lost = Cholesky(MixedLoss(features.given, coding.standardise(survey.sample)[:, d:]).gram).lost
             if lost:
                 name = rows.names[d + features.given.owner[lost - 1]]
                 raise InputError(f"The covariate {quoted(name)} repeats the others. Leave it out.")
@@ -73,7 +73,7 @@ class MixedDensity(Network[Kept]):
             names=rows.names[:d],
             location=np.array(coding.location[:d]),
             scale=np.array(coding.scale[:d]),
-            domain=Product(features.levels),
+            domain=MixedDomain(features.levels),
             notes=graph.notes + coding.notes(rows.n),
             coding=coding,
             features=features,
@@ -157,14 +157,14 @@ class MixedDensity(Network[Kept]):
         nodes = features.nodes(theta)
         return replace(self, nodes=nodes, couplings=features.couplings(theta), pinned=nodes != 0)
 
-    def select(self, rows: Rows, z: np.ndarray, *, validate: bool = False, assess: bool = True) -> Self:
+    def select(self, rows: ModelRows, z: np.ndarray, *, validate: bool = False, assess: bool = True) -> Self:
         graph = super().select(rows, z, validate=validate, assess=assess)
         return graph._balanced(rows) if assess else graph
 
-    def relearn(self, rows: Rows) -> Self:
+    def relearn(self, rows: ModelRows) -> Self:
         return super().relearn(rows)._balanced(rows)
 
-    def _balanced(self, rows: Rows) -> Self:
+    def _balanced(self, rows: ModelRows) -> Self:
         """Match the model's shares to the data's, for categories that the other columns nearly determine."""
         features, z = self.features, self.standardise(rows.whole())
         columns = determined_columns(features, self.column_losses(z))
@@ -198,16 +198,16 @@ class MixedDensity(Network[Kept]):
                     f"{quoted(self.names[j])}, so it has no density. Leave it out."
                 )
 
-    def sums(self, z: np.ndarray) -> Kept:
-        return Kept(len(z), z)
+    def sums(self, z: np.ndarray) -> KeptRows:
+        return KeptRows(len(z), z)
 
-    def problem(self, sums: Kept, pinned: np.ndarray | None = None) -> MixedProblem:
+    def problem(self, sums: KeptRows, pinned: np.ndarray | None = None) -> MixedProblem:
         return MixedProblem(self.features, sums.z, self.theta)
 
-    def losses(self, sums: Kept) -> np.ndarray:
+    def losses(self, sums: KeptRows) -> np.ndarray:
         return self.column_losses(sums.z)
 
-    def effective_rows(self, rows: Rows) -> np.ndarray:
+    def effective_rows(self, rows: ModelRows) -> np.ndarray:
         features = self.features
         counts = np.full(features.d, max(rows.n + 1.0 - features.lead, 1))
         if rows.units is None:
@@ -273,5 +273,5 @@ class MixedDensity(Network[Kept]):
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: State) -> Self:
         graph = super().from_state(settings, state)
-        coding = Columns.from_state(graph._read_as(), state["coding"])
+        coding = MixedCoding.from_state(graph._read_as(), state["coding"])
         return replace(graph, coding=coding, features=coding.features(len(graph.names)))

@@ -5,28 +5,28 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._errors import InputError
-from ..._quadratic import Factor
+from ..._quadratic import Cholesky
 from ..._rows import slices
 from ..edges import EdgeMoments, EdgeStatistics
 from ..lasso import GroupLasso
-from .features import Features
+from .features import MixedFeatures
 from .loss import MixedLoss
 
 
-def precisions(features: Features, theta: np.ndarray) -> np.ndarray:
+def precisions(features: MixedFeatures, theta: np.ndarray) -> np.ndarray:
     """Each number's precision given the rest, and 1 for each discrete column."""
     result = np.ones(features.d)
     result[features.numeric] = np.abs(theta[features.curvatures])
     return result
 
 
-def _effects(features: Features, theta: np.ndarray) -> np.ndarray:
+def _effects(features: MixedFeatures, theta: np.ndarray) -> np.ndarray:
     """[column, column]: each edge's norm, with numbers in their standard deviations given the rest."""
     roots = np.sqrt(precisions(features, theta))
     return features.edge_norms(theta) / np.outer(roots, roots)
 
 
-def edge_weights(features: Features, theta: np.ndarray) -> np.ndarray:
+def edge_weights(features: MixedFeatures, theta: np.ndarray) -> np.ndarray:
     effects = _effects(features, theta)
     weights = np.where(np.outer(features.numeric, features.numeric), effects, effects / np.hypot(1, effects))
     first, single = features.starts[:-1], features.widths == 1
@@ -39,7 +39,7 @@ def hessian(loss: MixedLoss, theta: np.ndarray) -> np.ndarray:
     return GroupLasso(loss.hessian(loss.at(theta), edges), loss.ridge).matrix()
 
 
-class _Batch(NamedTuple):
+class _EdgeBatch(NamedTuple):
     """The edges that have one number of coefficients."""
 
     edges: np.ndarray
@@ -47,16 +47,16 @@ class _Batch(NamedTuple):
     moments: EdgeMoments
 
 
-def _batches(features: Features, theta: np.ndarray, freedom: int) -> list[_Batch]:
+def _batches(features: MixedFeatures, theta: np.ndarray, freedom: int) -> list[_EdgeBatch]:
     sizes, firsts, batches = features.sizes[features.d :], features.bounds[features.d : -1], []
     for size in np.unique(sizes):
         edges = np.flatnonzero(sizes == size)
         index = firsts[edges, None] + np.arange(size)
-        batches.append(_Batch(edges, index, EdgeMoments(theta[index], freedom)))
+        batches.append(_EdgeBatch(edges, index, EdgeMoments(theta[index], freedom)))
     return batches
 
 
-def _weight_influences(features: Features, theta: np.ndarray, psi: np.ndarray) -> np.ndarray:
+def _weight_influences(features: MixedFeatures, theta: np.ndarray, psi: np.ndarray) -> np.ndarray:
     """[edge, row]: the influence on the size of each weight, from that on theta, [parameter, row]."""
     (first, second), start = features.pairs, features.bounds[features.d]
     squares = np.maximum(features.edge_norms(theta)[first, second] ** 2, 1e-300)
@@ -79,10 +79,10 @@ def _at_least(covariance: np.ndarray, floor: np.ndarray) -> np.ndarray:
 
 
 def edge_statistics(
-    features: Features, theta: np.ndarray, z: np.ndarray, freedom: int, bases: list[np.ndarray]
+    features: MixedFeatures, theta: np.ndarray, z: np.ndarray, freedom: int, bases: list[np.ndarray]
 ) -> EdgeStatistics:
     """Sandwich tests from the rows `z`. `bases[j]` turns column j's features into the terms shown."""
-    factor = Factor(hessian(MixedLoss(features, z), theta), overwrite=True)
+    factor = Cholesky(hessian(MixedLoss(features, z), theta), overwrite=True)
     if factor.lost is not None:
         raise InputError("These rows do not determine every parameter of the model. Use more rows.")
     inverse = factor.inverse()

@@ -17,14 +17,14 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Levels(NamedTuple):
+class LevelContrasts(NamedTuple):
     """A discrete column. Files hold the contrasts, as another LAPACK may choose other axes."""
 
     shares: np.ndarray
     contrasts: np.ndarray  # [level, feature]
 
     @classmethod
-    def of(cls, counts: np.ndarray) -> "Levels":
+    def of(cls, counts: np.ndarray) -> "LevelContrasts":
         shares = counts / counts.sum()
         root = np.sqrt(shares)[:, None]
         basis = np.linalg.qr(root, mode="complete")[0][:, 1:] / root
@@ -35,10 +35,12 @@ class Levels(NamedTuple):
         return cls(shares, contrasts * np.where(contrasts[-1] < contrasts[0], -1, 1))
 
 
-class Features:
+class MixedFeatures:
     """The layout of a mixed graph. A number is None in `columns`, and `given` lays out any covariates."""
 
-    def __init__(self, columns: Sequence[Levels | None] = (None,), given: "Features | None" = None) -> None:
+    def __init__(
+        self, columns: Sequence[LevelContrasts | None] = (None,), given: "MixedFeatures | None" = None
+    ) -> None:
         self.d, self.given = len(columns), given
         self.lead: int = 1 + (given.size if given else 0)  # the inputs before the features
         self.shares = {j: levels.shares for j, levels in enumerate(columns) if levels}

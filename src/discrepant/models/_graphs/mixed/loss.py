@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._engine.jit import compiled
-from ..lasso import Blocks
-from .features import Features
+from ..lasso import BlockMatrix
+from .features import MixedFeatures
 
 # Two levels that never occur together would have log odds of minus infinity. The ridge on their table is
 # that of a normal prior on a log odds ratio with sd 3, which leaves about half a row in an empty cell.
@@ -61,7 +61,7 @@ def _kronecker_blocks(
     return blocks
 
 
-class Point(NamedTuple):
+class LossValue(NamedTuple):
     """The loss at one theta."""
 
     theta: np.ndarray
@@ -72,7 +72,7 @@ class Point(NamedTuple):
 class MixedLoss:
     """The mean loss over some rows. `z` holds standardised numbers and level codes."""
 
-    def __init__(self, features: Features, z: np.ndarray) -> None:
+    def __init__(self, features: MixedFeatures, z: np.ndarray) -> None:
         self.features, self.n = features, len(z)
         self.design = features.design(z)
         self._codes = np.ascontiguousarray(z[:, list(features.shares)], np.intp)
@@ -93,7 +93,7 @@ class MixedLoss:
         ridge[features.where] = strength * spreads / self.n
         return ridge[:-1]
 
-    def at(self, theta: np.ndarray) -> Point:
+    def at(self, theta: np.ndarray) -> LossValue:
         features, matrix = self.features, self.features.matrix(theta)
         weights = matrix @ features.level_contrasts.T
         weights[0] += features.log_shares
@@ -102,9 +102,9 @@ class MixedLoss:
         losses[~features.numeric] = _softmax(probabilities, features.level_bounds, self._codes) / self.n
         curvatures = matrix[features.lead :].diagonal()[features.numbers]
         losses[features.numeric] = (slopes * (self.gram @ slopes)).sum(axis=0) / 2 + curvatures
-        return Point(theta, losses, probabilities)
+        return LossValue(theta, losses, probabilities)
 
-    def gradient(self, point: Point) -> np.ndarray:
+    def gradient(self, point: LossValue) -> np.ndarray:
         """Return the gradient in theta, without the ridge."""
         features, numbers = self.features, self.features.numbers
         gradient = self.design @ point.probabilities @ features.level_contrasts / self.n
@@ -113,7 +113,7 @@ class MixedLoss:
         gradient[features.lead + numbers, numbers] += 1
         return features.totals(gradient)
 
-    def row_gradients(self, point: Point) -> np.ndarray:
+    def row_gradients(self, point: LossValue) -> np.ndarray:
         """[row, parameter]: the gradient of each row's loss."""
         features, numbers = self.features, self.features.numbers
         residuals = (point.probabilities @ features.level_contrasts).T - self.design[features.lead :]
@@ -124,7 +124,7 @@ class MixedLoss:
         gradients[features.where[features.lead + numbers, numbers]] += 1
         return gradients[:-1].T
 
-    def hessian(self, point: Point, edges: np.ndarray, exact: bool = True) -> Blocks:
+    def hessian(self, point: LossValue, edges: np.ndarray, exact: bool = True) -> BlockMatrix:
         """One block for each column, over its own terms and its `edges`.
 
         Unless `exact`, a discrete column's conditional covariance is replaced by its mean over the rows.
@@ -144,9 +144,11 @@ class MixedLoss:
                 gamma[ends[j] - widths[j] ** 2 : ends[j]].reshape(shape), j, self.design[reach[j]], point
             )
         numbers = np.cumsum(np.repeat(groups, features.sizes)) - 1
-        return Blocks.packed(gamma, widths, numbers[features.where[inputs, outputs]], features.sizes[groups])
+        return BlockMatrix.packed(
+            gamma, widths, numbers[features.where[inputs, outputs]], features.sizes[groups]
+        )
 
-    def _mean_covariance(self, point: Point) -> np.ndarray:
+    def _mean_covariance(self, point: LossValue) -> np.ndarray:
         """Return the mean conditional covariance of features. Only entries within one column are valid."""
         contrasts, probabilities = self.features.level_contrasts, point.probabilities
         levels = np.diag(probabilities.sum(axis=0)) - probabilities.T @ probabilities
@@ -154,7 +156,7 @@ class MixedLoss:
         covariance[self.features.numbers, self.features.numbers] = 1
         return covariance
 
-    def _fill(self, block: np.ndarray, j: int, design: np.ndarray, point: Point) -> None:
+    def _fill(self, block: np.ndarray, j: int, design: np.ndarray, point: LossValue) -> None:
         """The mean of the conditional covariance of column j's features, times the inputs' outer product."""
         contrasts = self.features.contrasts[j]
         probabilities = point.probabilities[:, self.features.levels_of[j]]

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._quadratic import Factor
+from ..._quadratic import Cholesky
 from ..lasso import DIVERGED, GroupLasso
-from ..solver import TOLERANCE, Descent, Problem, Solution, support
-from .features import Features
-from .loss import MixedLoss, Point
+from ..solver import TOLERANCE, Descent, GraphProblem, Solution, support
+from .features import MixedFeatures
+from .loss import LossValue, MixedLoss
 
 _MOST_STEPS, _MOST_HALVINGS = 100, 30
 # The exact Hessian costs many gradients. A cheap or an old one serves while each step shrinks the gradient
@@ -20,30 +20,30 @@ _ARMIJO = 1e-4
 _ROUND_OFF = 1e-13
 
 
-class _State(NamedTuple):
+class _Iterate(NamedTuple):
     couplings: np.ndarray
-    point: Point
+    point: LossValue
     gradient: np.ndarray
 
 
-class MixedProblem(Problem):
+class MixedProblem(GraphProblem):
     """The loss of the rows `z` as a function of the couplings, with the node terms at their best.
 
     `guess` is theta from a similar problem, or zeros.
     """
 
-    def __init__(self, features: Features, z: np.ndarray, guess: np.ndarray) -> None:
+    def __init__(self, features: MixedFeatures, z: np.ndarray, guess: np.ndarray) -> None:
         self._guess = guess
         self.features, self.loss = features, MixedLoss(features, z)
         self.n, self.d, self.width = len(z), features.d, features.lead + features.size
         # A path alternates between penalised fits and their unpenalised refits, so it returns to both.
-        self._states: list[_State] = []
+        self._states: list[_Iterate] = []
 
     def nodes(self, couplings: np.ndarray) -> np.ndarray:
         return self.features.nodes(self._state(couplings).point.theta)
 
     def dependent_column(self) -> int | None:
-        lost = Factor(self.loss.gram).lost
+        lost = Cholesky(self.loss.gram).lost
         return None if lost is None else int(self.features.owner[max(lost - self.features.lead, 0)])
 
     def empty(self) -> np.ndarray:
@@ -63,7 +63,7 @@ class MixedProblem(Problem):
         """Return a loose tolerance, since each further digit costs a pass over the rows."""
         return min(penalty, 0.1) / 100
 
-    def _state(self, couplings: np.ndarray) -> _State:
+    def _state(self, couplings: np.ndarray) -> _Iterate:
         for state in self._states:
             if state.couplings is couplings:
                 return state
@@ -72,10 +72,10 @@ class MixedProblem(Problem):
         start = self._measure(couplings, self.loss.at(theta))
         return self._remember(self._newton(start, np.zeros((self.d,) * 2, bool), Descent(0.0, TOLERANCE))[0])
 
-    def _measure(self, couplings: np.ndarray, point: Point) -> _State:
-        return _State(couplings, point, self.loss.gradient(point))
+    def _measure(self, couplings: np.ndarray, point: LossValue) -> _Iterate:
+        return _Iterate(couplings, point, self.loss.gradient(point))
 
-    def _remember(self, state: _State) -> _State:
+    def _remember(self, state: _Iterate) -> _Iterate:
         self._states = [*self._states[-2:], state]
         return state
 
@@ -86,7 +86,7 @@ class MixedProblem(Problem):
         state = state._replace(couplings=self.features.couplings(state.point.theta))
         return Solution(self._remember(state).couplings, converged)
 
-    def _newton(self, state: _State, edges: np.ndarray, goal: Descent) -> tuple[_State, bool]:
+    def _newton(self, state: _Iterate, edges: np.ndarray, goal: Descent) -> tuple[_Iterate, bool]:
         """Move the node terms and `edges`, and hold the rest. Return the result, and whether it converged."""
         features, (penalty, tolerance, inflation, most_sweeps) = self.features, goal
         groups = np.r_[np.ones(self.d, bool), edges[features.pairs]]
@@ -101,7 +101,7 @@ class MixedProblem(Problem):
         def norms(x: np.ndarray) -> np.ndarray:
             return np.sqrt(np.add.reduceat(x**2, firsts))
 
-        def objective(point: Point) -> float:
+        def objective(point: LossValue) -> float:
             x = point.theta[used]
             return point.losses.sum() + ridge @ x**2 / 2 + thresholds @ norms(x)
 

@@ -14,7 +14,7 @@ from ..._sampling import Sampler
 from ..._sampling.chains import Mover
 from ..._sampling.integrable import refusal
 from ..._units import members
-from .features import Features
+from .features import MixedFeatures
 
 # Up to this many combinations of levels are listed, which makes the draws exact.
 MOST_STATES = 2**17
@@ -66,7 +66,7 @@ class Potts(Mover):
     warm_up_steps = 100
 
     def __init__(
-        self, features: Features, theta: np.ndarray, drawn: np.ndarray, held: np.ndarray | None = None
+        self, features: MixedFeatures, theta: np.ndarray, drawn: np.ndarray, held: np.ndarray | None = None
     ) -> None:
         self.drawn, self.discrete = drawn, ~features.numeric
         self.levels, self.bounds = features.levels[self.discrete], features.level_bounds
@@ -119,7 +119,9 @@ class Potts(Mover):
         return self.rows(out.reshape(count * len(z), state.shape[1]), rng).reshape(count, *z.shape)
 
 
-def fill_in(features: Features, theta: np.ndarray, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def fill_in(
+    features: MixedFeatures, theta: np.ndarray, z: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Draw each NaN of z given the rest of its row, which may end in covariates."""
     blanks, filled = np.isnan(z[:, : features.d]), np.nan_to_num(z)
     for j, shares in features.shares.items():

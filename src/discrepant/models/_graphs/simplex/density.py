@@ -22,11 +22,11 @@ from ...._sources.names import match_names
 from ..._density import unset
 from ..._domains.box import loss_terms
 from ..._domains.simplex import Simplex, as_composition
-from ..._quadratic import Factor, Sums
-from ..._rows import N_FOLDS, Survey, refuse_negative, slices
+from ..._quadratic import Cholesky, QuadraticSums
+from ..._rows import N_FOLDS, ColumnSurvey, refuse_negative, slices
 from ..._sampling.chains import Chains
 from ..._sampling.gibbs import Exchanges
-from ..network import MOST_BYTES, Network
+from ..network import MOST_BYTES, GraphDensity
 from .problem import SimplexProblem
 
 # Zeros are moved here. The loss has a finite limit at zero, though its factors have none.
@@ -36,26 +36,26 @@ _LEAST_POWER = -0.95
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class SimplexDensity(Network[Sums]):
+class SimplexDensity(GraphDensity[QuadraticSums]):
     """`means` and `spreads` are of the training shares, and `unit` scales a capped weight to about 1."""
 
     FAMILY = "SimplexGraph"
     JACKKNIFE_ROWS = 1000
     COMPOSITIONS = "fit"
     NONNEGATIVE = True
-    SAVED = (*Network.SAVED, "reference", "means", "spreads", "unit")
+    SAVED = (*GraphDensity.SAVED, "reference", "means", "spreads", "unit")
 
     reference: int = -1
     means: np.ndarray = field(default_factory=unset)
     spreads: np.ndarray = field(default_factory=unset)
     unit: float = 1.0
 
-    def prepare(self, found: Survey) -> Self:
+    def prepare(self, survey: ColumnSurvey) -> Self:
         d = len(self.names)
         if d < 2:
             raise InputError("SimplexGraph needs every part of the whole, and the data have 1 feature(s).")
         graph = replace(self, location=np.zeros(d), scale=np.ones(d), domain=Simplex(d))
-        u = graph.standardise(found.sample)
+        u = graph.standardise(survey.sample)
         means, spreads = u.mean(axis=0), u.std(axis=0)
         if (fixed := spreads <= 1e-12 * means).any():
             raise InputError(
@@ -70,7 +70,7 @@ class SimplexDensity(Network[Sums]):
                     "Leave cap unset, or merge the rarest parts."
                 )
             graph = replace(graph, unit=1 / (graph.weight(u)[0] / spreads**2).mean())
-        return graph._with_total(found.sample)._noting_reference()
+        return graph._with_total(survey.sample)._noting_reference()
 
     def _reference(self) -> int:
         wanted, d = self.settings["reference"], len(self.names)
@@ -246,15 +246,15 @@ class SimplexDensity(Network[Sums]):
             gamma += half + half.T
         return gamma / len(z)
 
-    def sums(self, z: np.ndarray) -> Sums:
+    def sums(self, z: np.ndarray) -> QuadraticSums:
         base = replace(self, nodes=self.nodes * ~self.free, couplings=np.zeros_like(self.couplings))
         g = -sum(base.row_gradients(z[part]).sum(axis=0) for part in slices(len(z), self.n_parameters))
         constant = loss_terms(base.grad(z), base.curvature(z), *self.weight(z)).sum()
-        return Sums(len(z), self.hessian(z)[None] * len(z), np.array([g]), np.array([constant]))
+        return QuadraticSums(len(z), self.hessian(z)[None] * len(z), np.array([g]), np.array([constant]))
 
-    def problem(self, sums: Sums, pinned: np.ndarray | None = None) -> SimplexProblem:
+    def problem(self, sums: QuadraticSums, pinned: np.ndarray | None = None) -> SimplexProblem:
         m = self.free.sum()
-        if (lost := Factor(sums.gamma[0, :m, :m]).lost) is not None:
+        if (lost := Cholesky(sums.gamma[0, :m, :m]).lost) is not None:
             raise InputError(
                 f"Column {quoted(self.names[self._monomials[0][lost]])} has too few distinct values above "
                 "zero for SimplexGraph. Merge it with another part, or use more rows."
@@ -272,7 +272,7 @@ class SimplexDensity(Network[Sums]):
     def must_pin(self, nodes: np.ndarray) -> np.ndarray:
         return (nodes <= -1) & [False, True]
 
-    def losses(self, sums: Sums) -> np.ndarray:
+    def losses(self, sums: QuadraticSums) -> np.ndarray:
         """Divide the loss equally among the columns, since the sums do not tell them apart."""
         theta, d = np.r_[self.nodes[self.free], self.couplings[*self.pairs, 0, 0]], len(self.names)
         loss = theta @ (sums.gamma[0] @ theta / 2 - sums.g[0]) + sums.constant[0]

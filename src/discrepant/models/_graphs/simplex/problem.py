@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from ..._quadratic import Factor, Sums
-from ..lasso import Blocks, GroupLasso
-from ..solver import Descent, Problem, Solution
+from ..._quadratic import Cholesky, QuadraticSums
+from ..lasso import BlockMatrix, GroupLasso
+from ..solver import Descent, GraphProblem, Solution
 
 
-class SimplexProblem(Problem):
+class SimplexProblem(GraphProblem):
     """`sums` covers the node terms that `held` gives as NaN, and then the edges between `pairs`."""
 
-    def __init__(self, sums: Sums, held: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> None:
+    def __init__(self, sums: QuadraticSums, held: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]) -> None:
         self.n, self.d, self.width = sums.n, len(held), len(held)
         self.held, self.pairs = held, pairs
         gamma, g, m = sums.gamma[0] / sums.n, sums.g[0] / sums.n, np.isnan(held).sum()
-        factor = Factor(gamma[:m, :m])
+        factor = Cholesky(gamma[:m, :m])
         self.slopes, self.offsets = factor.solve(gamma[m:, :m]), factor.solve(g[:m])
         self.gamma, self.g = gamma[m:, m:] - self.slopes @ gamma[:m, m:], g[m:] - self.slopes @ g[:m]
 
@@ -24,7 +24,7 @@ class SimplexProblem(Problem):
         return nodes
 
     def dependent_column(self) -> int | None:
-        lost = Factor(self.gamma).lost if len(self.g) else None
+        lost = Cholesky(self.gamma).lost if len(self.g) else None
         return None if lost is None else int(self.pairs[1][lost])
 
     def empty(self) -> np.ndarray:
@@ -37,7 +37,7 @@ class SimplexProblem(Problem):
         used = np.ones(len(self.g), bool) if edges is None else edges[self.pairs]
         x = np.zeros(len(self.g))
         if used.any():
-            factor = Factor(self.gamma[np.ix_(used, used)], overwrite=True)
+            factor = Cholesky(self.gamma[np.ix_(used, used)], overwrite=True)
             if factor.lost is not None:
                 return Solution(self.empty(), converged=False)
             x[used] = factor.solve(self.g[used])
@@ -48,7 +48,7 @@ class SimplexProblem(Problem):
         count = len(used)
         places, ends = np.column_stack([np.arange(count)] * 2), np.zeros((count, 2))
         rows, bounds = used * len(self.g), np.arange(count + 1)
-        blocks = Blocks.indexed(self.gamma, np.array([0, count]), rows, used, ends, bounds, places)
+        blocks = BlockMatrix.indexed(self.gamma, np.array([0, count]), rows, used, ends, bounds, places)
         lasso = GroupLasso(blocks, goal.inflation * self.gamma.diagonal()[used])
         x, thresholds = np.zeros(len(self.g)), np.full(count, 2.0 * goal.penalty)
         before = start[*self.pairs, 0, 0][used]

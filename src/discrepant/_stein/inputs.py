@@ -11,8 +11,8 @@ from .._inference.autocorrelation import autocorrelation_doubt, correlation_time
 from .._notes import Note
 from ..models._density import Density
 from ..models._graphs.gaussian import GaussianDensity
-from ..models._graphs.network import Network
-from ..models._rows import Rows, in_memory
+from ..models._graphs.network import GraphDensity
+from ..models._rows import ModelRows, in_memory
 from ..models._sampling.integrable import NotIntegrableError
 from .latent import draw_unseen, normal_scores, rank_bounds
 from .plan import FEWEST_ROWS, most_rows
@@ -45,7 +45,7 @@ _FRESH_TIES = Note(
 )
 
 
-class Subject(NamedTuple):
+class CheckInput(NamedTuple):
     density: Density
     x: np.ndarray
     same_rows: bool  # whether the user's model was fitted to these rows
@@ -62,7 +62,7 @@ def needs_table(density: Density, groups: Any, ordered: bool) -> bool:
     return bool(has_units or has_blanks or fitted.given or density.CATEGORIES)
 
 
-def _independent(rows: Rows, grouped: bool, rng: np.random.Generator) -> tuple[np.ndarray, list[Note]]:
+def _independent(rows: ModelRows, grouped: bool, rng: np.random.Generator) -> tuple[np.ndarray, list[Note]]:
     """The numbers of some rows that do not depend on each other, shuffled if they are not all."""
     if rows.units is None:
         return np.arange(rows.n), autocorrelation_doubt(
@@ -94,7 +94,7 @@ def _has_ties(x: np.ndarray) -> bool:
 def _is_shrunk(density: Density) -> bool:
     """Whether a penalty that the user fixed shrinks a density which can be drawn from."""
     if (
-        not isinstance(density, Network)
+        not isinstance(density, GraphDensity)
         or not density.penalty
         or isinstance(density.settings["penalty"], str)
     ):
@@ -106,14 +106,16 @@ def _is_shrunk(density: Density) -> bool:
     return True
 
 
-def _completed(subject: Subject, rows: Rows, kept: np.ndarray, rng: np.random.Generator) -> Subject:
+def _completed(
+    prepared: CheckInput, rows: ModelRows, kept: np.ndarray, rng: np.random.Generator
+) -> CheckInput:
     """Replace ranks and blanks by draws from the model that agree with them."""
-    density, values, design = subject.density, rows.with_blanks(), rows.covariates
+    density, values, design = prepared.density, rows.with_blanks(), rows.covariates
     assert isinstance(density, GaussianDensity)
-    ranked, notes = bool(density.preparation.margins), list(subject.notes)
+    ranked, notes = bool(density.preparation.margins), list(prepared.notes)
     if design is not None:
         values = values + design @ density.preparation.slopes
-    refitted = ranked and not subject.same_rows and _has_ties(values)
+    refitted = ranked and not prepared.same_rows and _has_ties(values)
     if ranked:
         low, high = rank_bounds(values)
         notes += [_FRESH_TIES] if refitted else []
@@ -129,22 +131,22 @@ def _completed(subject: Subject, rows: Rows, kept: np.ndarray, rng: np.random.Ge
         notes.append(Note(f"The test used {most:,} of the {len(kept):,} rows, chosen at random."))
         kept = rng.choice(kept, most, replace=False)
     density.require_integrable()
-    refit, design = subject.same_rows or refitted, None if design is None else design[kept]
+    refit, design = prepared.same_rows or refitted, None if design is None else design[kept]
     density, x = draw_unseen(density, (low[kept], high[kept]), design, refit, rng)
     if ranked:
         x = density.in_user_units(normal_scores(x))
         density = density.refit(x) if refit else density
-    return subject._replace(density=density, x=x, refitted=refitted, notes=notes)
+    return prepared._replace(density=density, x=x, refitted=refitted, notes=notes)
 
 
-def subject_of(
+def prepare_input(
     density: Density,
     source: Any,
     same_rows: bool | None,
     groups: Any,
     ordered: bool,
     rng: np.random.Generator,
-) -> Subject:
+) -> CheckInput:
     if needs_table(density, groups, ordered):
         rows = density.read(source, groups, ordered)
     else:
@@ -171,7 +173,7 @@ def subject_of(
         worth *= 1.0 if rows.blanks is None else (1 - rows.blanks.mean()) ** 2
         density = replace(density, n_rows=math.ceil(worth * density.n_rows))
 
-    subject = Subject(density, x[kept], bool(same_rows), False, shrunk and not same_rows, notes)
+    prepared = CheckInput(density, x[kept], bool(same_rows), False, shrunk and not same_rows, notes)
     if density.preparation.margins or rows.blanks is not None:
-        return _completed(subject, rows, kept, rng)
-    return subject
+        return _completed(prepared, rows, kept, rng)
+    return prepared
