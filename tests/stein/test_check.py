@@ -23,7 +23,7 @@ def stein_pvalue(model, x, fitted_to, rng):
     """The Stein test alone, for a model fitted to "these" rows, to "other" rows, or to none."""
     density = density_of(model)
     method = plan.CORRECTED if fitted_to else plan.HELD_OUT
-    chosen = plan.Plan(method, density, density.standardise(x), fitted_to == "these", [])
+    chosen = plan.CheckPlan(method, density, density.standardise(x), fitted_to == "these", [])
     source = density.sampler(rng) if fitted_to == "other" else None
     return stein_evidence(resample(chosen, source, Resampling(0.05, 99, 0), rng, Threads(1)))[1]
 
