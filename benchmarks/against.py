@@ -25,6 +25,8 @@ WARM_ROWS = 40_000
 # Files of fewer rows are read whole.
 STREAMED_ROWS = 1_200_000
 
+PERIODS = "dt.Monitor(labelled(x, 100), time=0, every=1, rng=0).run(labelled(y, 100, first=100))"
+
 
 class Case(NamedTuple):
     work: str  # An expression in `dt` and the samples `x` and `y`, or else the words of a command.
@@ -41,6 +43,12 @@ CASES = {
     "ksd_test": Case("dt.ksd_test(x, -x, rng=0)", 10_000, repeats=3),
     "compare": Case("dt.compare(x, y, rng=0)", 5000, repeats=3),
     "compare-million": Case("dt.compare(x, y, rng=0)", 1_000_000, rounds=1),
+    "compare-wide": Case("dt.compare(x, y, rng=0)", 300, 3000, 2),
+    "given": Case("dt.compare(x, y, given=[1, 2], rng=0)", 20_000, 16, 2),
+    "groups": Case("dt.compare_groups(labelled(np.r_[x, y], 10), 0, rng=0)", 5000, 10, 3),
+    "monitor-rows": Case("dt.Monitor(x, every=2000, rng=0).run(y[:6000])", 20_000, 10, 2),
+    "monitor-periods": Case(PERIODS, 100_000, 10, 2),
+    "audit": Case("dt.audit(x[::2], y, holdout=x[1::2], rng=0)", 6000, 10, 2),
     "gaussian-path": Case("dt.models.GaussianGraph().path(x, [0.2, 0.14, 0.1, 0.08])", 1000, 500, 7),
     "nonnegative": Case("dt.models.NonNegativeGraph(0.1).fit(abs(x))", 2000, 200, 2),
     "mrf": Case("dt.models.PairwiseMRF(0.1).fit(x)", 2000, 50, 3),
@@ -55,8 +63,14 @@ def measure_call(case):
 
     x, y = np.random.default_rng(0).standard_normal((2, case.rows, case.columns), np.float32)
     y[:, 0] += 0.02
-    eval(case.work, {"dt": dt, "x": x[:WARM_ROWS], "y": y[:WARM_ROWS]})
-    return seconds(lambda: eval(case.work, {"dt": dt, "x": x, "y": y}), case.repeats)
+
+    def labelled(rows, count, first=0):
+        """The rows after a first column that cuts them into so many runs."""
+        return np.c_[first + np.arange(len(rows)) * count // len(rows), rows]
+
+    names = {"dt": dt, "np": np, "labelled": labelled}
+    eval(case.work, names | {"x": x[:WARM_ROWS], "y": y[:WARM_ROWS]})
+    return seconds(lambda: eval(case.work, names | {"x": x, "y": y}), case.repeats)
 
 
 def measure_command(case):
