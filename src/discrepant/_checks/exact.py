@@ -22,40 +22,40 @@ def _log_choose(n: int, k: int) -> float:
 
 
 @compiled
-def upper_tail(count: int, total: int, own: int, other: int) -> float:
-    """The chance that `count` or more of `total` marked rows fall among `own` rows and not among `other`."""
-    if count > min(total, own):
+def upper_tail(count: int, total: int, n_here: int, other: int) -> float:
+    """Return the chance that `count` or more of `total` marked rows fall among `n_here` rows, not `other`."""
+    if count > min(total, n_here):
         return 0.0
-    if count * (own + other) <= total * own:
+    if count * (n_here + other) <= total * n_here:
         return 1.0  # No more than expected. The exact value is of no use, and slow to sum.
     term = math.exp(
-        _log_choose(own, count) + _log_choose(other, total - count) - _log_choose(own + other, total)
+        _log_choose(n_here, count) + _log_choose(other, total - count) - _log_choose(n_here + other, total)
     )
     tail = term
     while term > _NEGLIGIBLE * tail:
-        term *= (own - count) / (count + 1) * (total - count) / (other - total + count + 1)
+        term *= (n_here - count) / (count + 1) * (total - count) / (other - total + count + 1)
         tail += term
         count += 1
     return min(tail, 1.0)
 
 
 @compiled
-def _is_gross(count: int, total: int, own: int, other: int, ratio: float) -> bool:
+def _is_gross(count: int, total: int, n_here: int, other: int, ratio: float) -> bool:
     rest = total - count
-    return count > 1 and float(count) * (other - rest) >= ratio * rest * (own - count)
+    return count > 1 and float(count) * (other - rest) >= ratio * rest * (n_here - count)
 
 
 @compiled
-def _chance(total: int, own: int, other: int, ratio: float) -> float:
-    low, high = max(total - other, 0), min(total, own) + 1
+def _chance(total: int, n_here: int, other: int, ratio: float) -> float:
+    low, high = max(total - other, 0), min(total, n_here) + 1
     while low < high:  # Bisect for the least count that fires.
         middle = (low + high) // 2
-        gross = _is_gross(middle, total, own, other, ratio)
-        if gross and upper_tail(middle, total, own, other) <= LARGEST_PVALUE:
+        gross = _is_gross(middle, total, n_here, other, ratio)
+        if gross and upper_tail(middle, total, n_here, other) <= LARGEST_PVALUE:
             high = middle
         else:
             low = middle + 1
-    return upper_tail(low, total, own, other)
+    return upper_tail(low, total, n_here, other)
 
 
 @compiled
@@ -76,21 +76,21 @@ def fisher_tests(counts: np.ndarray, sizes: np.ndarray, ratio: float) -> tuple[n
     filled = 0
     order = np.argsort(totals)
     for sample in range(2):
-        own, other, previous = sizes[sample], sizes[1 - sample], -1
+        n_here, other, previous = sizes[sample], sizes[1 - sample], -1
         for c in order:
             if totals[c] != previous:
                 previous = totals[c]
-                chances[0, filled] = _chance(previous, own, other, ratio)
+                chances[0, filled] = _chance(previous, n_here, other, ratio)
                 filled += 1
             chances[1, filled - 1] += 1
-            if _is_gross(counts[sample, c], previous, own, other, ratio):
-                tail = upper_tail(counts[sample, c], previous, own, other)
+            if _is_gross(counts[sample, c], previous, n_here, other, ratio):
+                tail = upper_tail(counts[sample, c], previous, n_here, other)
                 pvalues[sample, c] = tail if tail <= LARGEST_PVALUE else 1.0
     return pvalues, chances[:, :filled].copy()
 
 
 def chernoff_tail(count: int, chances: np.ndarray, numbers: np.ndarray) -> float:
-    """A bound on the chance of `count` or more events, of which `numbers` have each of the `chances`.
+    """Bound the chance of `count` or more events, of which `numbers` have each of the `chances`.
 
     It holds for independent events, and for negatively associated ones, such as "all rows of this level fell
     in y" under a random split.
@@ -100,7 +100,7 @@ def chernoff_tail(count: int, chances: np.ndarray, numbers: np.ndarray) -> float
 
 
 def fewest_rows(sizes: np.ndarray) -> int:
-    """No candidate with fewer rows can fire."""
+    """Return a number of rows below which no set of rows can be a break, in samples of these sizes."""
     smaller = min(sizes) / sum(sizes)
     # Drawing without replacement can beat the binomial bound, but not by half.
     return max(int(math.log(LARGEST_PVALUE) / math.log(smaller) / 2), 2)

@@ -43,7 +43,7 @@ def thresholds(records: Iterable[Record], alpha: float, retested: bool) -> Thres
 
 
 def _threshold(chances: np.ndarray, numbers: np.ndarray, budget: float) -> float:
-    """The largest t at which the sum of min(chance, t) over all tests is within the budget."""
+    """Return the largest t at which the sum of min(chance, t) over all tests is within the budget."""
     if numbers @ chances <= budget:
         return LARGEST_PVALUE
     order = np.argsort(chances)
@@ -57,7 +57,7 @@ def _threshold(chances: np.ndarray, numbers: np.ndarray, budget: float) -> float
 def charged(
     pvalue: float, chance: float, broken: bool, resampling: Resampling, rng: np.random.Generator
 ) -> float:
-    """The verdict's p-value, counting a break as more extreme than any statistic.
+    """Return the verdict's p-value, counting a break as more extreme than any statistic.
 
     A share `chance` of the resamples would have shown a break too, and so they count against a sample that
     has none. Rounding that number at random keeps both the level and the grid of p-values.

@@ -17,7 +17,7 @@ _NOTHING = Tally(np.empty(0), np.empty(0, np.int64))
 
 
 def spellings(column: Column, part: Part) -> np.ndarray | None:
-    """A code for how each cell is written: its unit, its category's exact text, or an identifier's case."""
+    """Return a code for how each cell is written: its unit, its category's text, or an identifier's case."""
     if column.kind == "number" and part.units is not None:
         return np.where(part.units.is_null().to_numpy(), np.nan, (part.units.hash() % SPELLINGS).to_numpy())
     if column.kind == "category" and part.text is not None:

@@ -14,7 +14,7 @@ _CLEAR = 3.0
 
 
 def _gaps(dataset: Dataset, verdict: Verdict, columns: np.ndarray) -> tuple[np.ndarray, float]:
-    """[column, feature]: the differences of the column view's means, and their variance by chance."""
+    """Return the differences in means [column, feature] of the column view, and their variance by chance."""
     means, noise = [], 0.0
     for values in dataset.subsample.split(dataset.subsample.values):
         rows = values[:: ceil_div(len(values), _MOST_ROWS)]
@@ -24,7 +24,7 @@ def _gaps(dataset: Dataset, verdict: Verdict, columns: np.ndarray) -> tuple[np.n
 
 
 def account(dataset: Dataset, matched: Dataset, covariates: Covariates, verdict: Verdict) -> Adjustment:
-    """The mix explains one less the part of the plain difference that the matched rows still show."""
+    """Measure what the mix explains: the part of the plain difference that the matched rows do not show."""
     columns = np.delete(np.arange(len(dataset.columns)), covariates.columns)
     (plain, noise), (left, left_noise) = (_gaps(some, verdict, columns) for some in (dataset, matched))
     mixing, sure = verdict.views.columns.broad_mixing, _CLEAR + np.log(len(columns))

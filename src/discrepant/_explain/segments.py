@@ -35,7 +35,7 @@ def _nodes(values: np.ndarray, verdict: Verdict, view: Neighbourhoods, threads: 
 def _explain(
     dataset: Dataset, rank: np.ndarray, inside: np.ndarray, column: ItemColumn | None
 ) -> tuple[str, np.ndarray]:
-    """Words for the neighbourhood `inside`, and the rows that they stand for, the most typical first.
+    """Return words for the neighbourhood `inside`, and the rows that they fit, the most typical first.
 
     `column` is the one among whose items it lies, if any.
     """
@@ -47,8 +47,8 @@ def _explain(
     more, fewer = searched[richer], searched[1 - richer]
     if inside[more].any() and column is None:
         rule = find_rule(table.columns, *(table.values[rows] for rows in (more[inside[more]], more, fewer)))
-        own = log_ratio(inside[more].sum(), inside[fewer].sum(), len(more), len(fewer))
-        if rule.evidence >= _WORDS_KEEP * own - _CHOICE_PENALTY:
+        evidence = log_ratio(inside[more].sum(), inside[fewer].sum(), len(more), len(fewer))
+        if rule.evidence >= _WORDS_KEEP * evidence - _CHOICE_PENALTY:
             return describe(rule, table.columns, table.values), np.flatnonzero(rule.holds(table.values))
     rows = np.flatnonzero(inside)
     rows = rows[np.argsort(rank[rows], kind="stable")]
@@ -80,7 +80,7 @@ def _segment(
     share_x, share_y = len(x) / table.sizes[0], len(y) / table.sizes[1]
     summary = f"{words}: {change(share_x, share_y, percent, 1, 4)}"
     column = column or next(
-        (own for own in item_columns(table.columns).values() if own.kind == "image"), None
+        (items for items in item_columns(table.columns).values() if items.kind == "image"), None
     )
     shown = Shown()
     if column:
@@ -107,14 +107,14 @@ class _SegmentSearch:
         return log_ratio(counts[..., 0], counts[..., 1], *by_node.sum(axis=0))
 
     def evidence(self, open_rows: np.ndarray) -> np.ndarray:
-        """[centre, size]. A further segment must stand out among the rows that are left.
+        """Return the evidence [centre, size] that is left among the rows which no earlier segment took.
 
         That drops those which overlap an earlier one, or only make up for it.
         """
         return self.observed * np.minimum(self._contrast(open_rows) / np.maximum(self.at_first, 1e-9), 1)
 
     def ranks(self, centre: int) -> np.ndarray:
-        """Each row's place in the order in which that centre's neighbourhood grows."""
+        """Return each row's place in the order in which that centre's neighbourhood grows."""
         members, n_nodes = self.view.members[centre], len(self.view.nodes.points)
         rank_of_node = np.full(n_nodes, n_nodes)
         rank_of_node[members] = np.arange(len(members))
@@ -124,7 +124,7 @@ class _SegmentSearch:
 def find_segments(
     dataset: Dataset, verdict: Verdict, least: float, alpha: float, threads: Threads
 ) -> tuple[Segment, ...]:
-    """The segments with a family-wise p-value of at most alpha, strongest first. None is below `least`."""
+    """Return the segments whose family-wise p-value is at most alpha. No p-value is below `least`."""
     if not verdict.scans:
         return ()
     largest = np.max([scan.largest for scan in verdict.scans.values()], axis=0)

@@ -112,7 +112,7 @@ def _among(match: Sequence[int], chosen: list[set[int]]) -> bool:
 
 
 def _pooled_matrix(frames: Sequence[Frame]) -> np.ndarray | None:
-    """All the values at once, where the samples are plain arrays of one type that float64 holds."""
+    """Return all the values at once, if the samples are plain arrays of one type that float64 holds."""
     matrices = [flattened(frame.matrix) for frame in frames if frame.matrix is not None]
     if len(matrices) < len(frames) or len({matrix.dtype for matrix in matrices}) > 1:
         return None
@@ -124,7 +124,7 @@ def _pooled_matrix(frames: Sequence[Frame]) -> np.ndarray | None:
 
 
 def _plainly_measured(first: Frame, pooled: np.ndarray) -> set[int]:
-    """The columns whose first rows already rule out an identifier, by a fraction or by a repeat."""
+    """Return the columns whose first rows already rule out an identifier, by a fraction or a repeat."""
     head = np.sort(pooled[: min(first.n_rows, 64)], axis=0)
     measured = (head > np.floor(head)).any(axis=0) | (head[1:] == head[:-1]).any(axis=0)
     return {j for j in np.flatnonzero(measured).tolist() if first.names[j] not in first.row_numbers}
@@ -141,7 +141,7 @@ def _lone(name: str, frames: Sequence[Frame], match: tuple[int, ...], included: 
 
 
 def _mind_recurring(compared: list[TypedColumn], wanted: list[list[set[int]]]) -> None:
-    """Text that belongs to a customer, not to a row, would raise false alarms in a table that is sound."""
+    """Leave out text that belongs to a customer and not to a row, since it would raise false alarms."""
     for column in compared:
         values = [part.values for part in column.parts if part]
         if column.type.kind != "text" or not recur_by_sample(values):

@@ -41,7 +41,7 @@ class SchemaColumn:
 
 
 def lone_source(name: str, frames: Sequence[Frame], indices: Sequence[int], reason: str) -> SchemaColumn:
-    """A column that some sample lacks. It is not compared, so nothing in it may stop the run."""
+    """Describe a column that some sample lacks. It is not compared, so nothing in it may stop the run."""
     held = [(frame, j) for frame, j in zip(frames, indices, strict=True) if j != ABSENT]
     numeric = all(isinstance(f.columns[j], np.ndarray) and f.columns[j].dtype.kind in "biuf" for f, j in held)
     role: Role = "row_number" if all(numbers_rows(frame, j) for frame, j in held) else "lone"
@@ -66,7 +66,7 @@ class Schema:
         return tuple(source.coding.column for source in self.sources)
 
     def vectors(self, frame: Frame) -> list[str]:
-        """The frame's columns that this schema reads as vectors or images, or leaves unread as a whole."""
+        """Name the frame's columns that this schema reads as vectors or images, or ignores as a whole."""
         unread = {column.name for column in self.types if column.kind == "unread"} & frame.lists
         return sorted(
             unread.union(s.coding.column.name for s in (*self.sources, *self.others) if s.coding.width)
@@ -76,7 +76,7 @@ class Schema:
         return gathered(frame, self.vectors(frame))
 
     def encode(self, batch: Any, label: str = "the batch", *, lenient: bool = False) -> Table:
-        """Later rows as a table of these columns. Known categories keep their codes, and new ones follow.
+        """Code later rows as a table of these columns. Known categories keep their codes.
 
         If `lenient`, a column that is gone and a cell of another kind are missing values and no error, and
         the table's fields say so. A new column then has a field too.
@@ -109,7 +109,7 @@ class Schema:
         return replace(self, sources=sources, others=tuple(others))
 
     def places(self, frame: Frame) -> dict[str, int]:
-        """Where the frame holds each known column that it has."""
+        """Return where the frame holds each known column that it has."""
         names = [column.name for column in self.types]
         if by_name(names, self.named, frame.names, frame.named):
             return {names[i]: j for i, j in match_names(names, frame.names).items()}
@@ -121,7 +121,7 @@ class Schema:
         return {name: j for j, name in enumerate(names)}
 
     def values(self, frame: Frame, indices: Sequence[int], sample: int = 0) -> np.ndarray:
-        """Rows of one sample as float64 [row, column]. `indices` are the places of `sources` in the frame."""
+        """Code one sample's rows as float64 [row, column]. `indices` are the places of `sources` in it."""
         places = list(zip(self.sources, indices, strict=True))
         if frame.matrix is not None and all(_is_plain(frame, j, source.coding) for source, j in places):
             return flattened(frame.matrix).take(indices, axis=1).astype(np.float64, copy=False)
@@ -129,7 +129,7 @@ class Schema:
         return fill_columns(np.empty((frame.n_rows, len(columns))), columns)
 
     def table(self, frame: Frame, indices: Sequence[int], sample: int = 0) -> Table:
-        """The same with its fields. `indices` are the places of `sources` and then of `others`."""
+        """Code one sample's rows as a table. `indices` are the places of `sources`, and then of `others`."""
         sources = (*self.sources, *self.others)
         places = zip(sources, indices, strict=True)
         parts = [None if j == ABSENT else source.read(frame, j, sample) for source, j in places]

@@ -96,11 +96,11 @@ class Table:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def split(self, by_row: np.ndarray) -> list[np.ndarray]:
-        """Each sample's part of an array that has one entry for each pooled row."""
+        """Cut an array that has one entry for each pooled row into each sample's part."""
         return np.split(by_row, np.cumsum(self.sizes)[:-1])
 
     def take(self, *rows: np.ndarray) -> "Table":
-        """Some `rows` of each sample, without their groups."""
+        """Keep some `rows` of each sample, without their groups."""
 
         def parts(field: Field) -> tuple[Part | None, ...]:
             return tuple(part and part.take(kept) for part, kept in zip(field.parts, rows, strict=True))

@@ -140,17 +140,17 @@ class Pooled:
         return np.diff(self.below[:BOTH])
 
     def counts_at(self, places: np.ndarray) -> np.ndarray:
-        """[sample, place], without forming `counts`."""
+        """Return the counts [sample, place] of some values, without forming all the `counts`."""
         return self.below[:BOTH, places + 1] - self.below[:BOTH, places]
 
     def ranked(self, sample: int, ranks: np.ndarray) -> np.ndarray:
-        """The values at these ranks, from 0, in one sample or in BOTH."""
+        """Return the values at these ranks, from 0, in one sample or in BOTH."""
         return self.values[self.below[sample].searchsorted(ranks, "right") - 1]
 
     def quantiles(self, sample: int, shares: np.ndarray) -> np.ndarray:
-        """Values that the sample holds, at or just below these quantiles."""
+        """Return values that the sample holds, at or just below these quantiles."""
         return self.ranked(sample, (shares * (self.below[sample, -1] - 1)).astype(np.int64))
 
     def up_to(self, limits: np.ndarray) -> np.ndarray:
-        """[sample, limit]: the rows at or below each limit."""
+        """Count the rows [sample, limit] at or below each limit."""
         return self.below[:BOTH, self.values.searchsorted(limits, "right")]

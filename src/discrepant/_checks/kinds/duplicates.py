@@ -51,7 +51,7 @@ class Duplicates(Check):
             count = int((one_sided & repeats[sample]).sum())
             pvalue = chernoff_tail(count, _one_sided_chance(totals, sizes[sample] / sizes.sum()), numbers)
             if pvalue <= LARGEST_PVALUE:
-                x, y = (Marks("value", pooled.values[pooled.repeated[own]]) for own in repeats)
+                x, y = (Marks("value", pooled.values[pooled.repeated[twins]]) for twins in repeats)
                 estimate = np.round(shares * tallied.pooled.present)
                 what = "duplicates, in a column of unique values"
                 if sample == 0:
@@ -66,7 +66,7 @@ class Duplicates(Check):
 def _one_sided_chance(rows: np.ndarray, share: float) -> np.ndarray:
     """Return the chance that a key which repeats in one sample does so in that of this `share`."""
 
-    def log_chance(own: float) -> np.ndarray:  # of at most one row in the other sample, and two in this
-        return (rows - 1) * np.log(own) + np.log(own + rows * (1 - own) * (rows > 2))
+    def log_chance(chosen: float) -> np.ndarray:  # of at most one row in the other sample, and two in this
+        return (rows - 1) * np.log(chosen) + np.log(chosen + rows * (1 - chosen) * (rows > 2))
 
     return np.exp(log_chance(share) - np.logaddexp(log_chance(share), log_chance(1 - share)))

@@ -119,9 +119,9 @@ class Range(Check):
         for found in tails:
             for sample in {tail.sample for tail in found}:
                 # A clean gap shows exactly which rows are wrong. Without one, take the firmest evidence.
-                own = [tail for tail in found if tail.sample == sample]
-                clean = [tail for tail in own if tail.gap >= 1]
-                best = min(clean or own, key=lambda tail: (tail.pvalue, tail.start - tail.stop))
+                tails_here = [tail for tail in found if tail.sample == sample]
+                clean = [tail for tail in tails_here if tail.gap >= 1]
+                best = min(clean or tails_here, key=lambda tail: (tail.pvalue, tail.start - tail.stop))
                 record.findings.append(_finding(tallied, best))
         if not isinstance(column, Gap):
             _note_strays(tallied, record)
@@ -129,8 +129,8 @@ class Range(Check):
 
 def _note_strays(tallied: TalliedColumn, record: Record) -> None:
     """Note absurd values in y. A few rows could all fall in one sample by chance, but deserve a look."""
-    pooled, own = tallied.pooled, tallied.profiles[0].values.values
-    low, high = float(own[0]), float(own[-1])
+    pooled, in_x = tallied.pooled, tallied.profiles[0].values.values
+    low, high = float(in_x[0]), float(in_x[-1])
     if pooled.present[0] < _FEWEST_USUAL or not 0 < high - low < math.inf:
         return
     margin, size = _ABSURD * (high - low), len(pooled.values)

@@ -26,7 +26,7 @@ _FILL_DATES = np.array(_FILL_DAYS.split(), "M8[D]").astype(np.float64) * DAY
 
 
 def sentinels(column: Column) -> np.ndarray:
-    """What programs customarily write in place of a value."""
+    """Return what programs customarily write in place of a value."""
     return {"number": _FILL_NUMBERS, "date": _FILL_DATES}.get(column.kind, np.empty(0)) - float(column.origin)
 
 
@@ -72,7 +72,7 @@ class FillValue(Stuck):
 
 
 def _around(pooled: Pooled, places: np.ndarray, times: int) -> tuple[np.ndarray, np.ndarray]:
-    """[sample, place]: the rows just below each value, and just above: `times` as many as it has."""
+    """Count [sample, place] the nearest rows below each value, and above: `times` as many as it has."""
     both = pooled.below[BOTH]
     rows = times * (both[places + 1] - both[places])
     start = np.maximum(both.searchsorted(both[places] - rows, "right") - 1, 0)
@@ -97,7 +97,7 @@ def _is_spike(pooled: Pooled, places: np.ndarray, sample: int) -> np.ndarray:
 
 
 def _outnumbers_all(tallied: TalliedColumn, counts: np.ndarray, sample: int) -> np.ndarray:
-    """Identifiers have no neighbours. One is stuck if it is far more common than any in the other sample."""
+    """Say whether each identifier is far more common than any in the other sample. It has no neighbours."""
     other = tallied.profiles[1 - sample].values
     if tallied.thinning is not None:
         other = other.where(np.isin(other.values, tallied.thinning.knots))

@@ -131,16 +131,18 @@ class Covariates:
             regression = Regression(self.basis, self.columns, self.pool, factors)
             by_unit = regression.by_unit(self.split(self.values), design.units)
             slopes = regression.slopes([*features, *neighbours], sums.encoding)
-            features = {view: own - np.tensordot(by_unit, slopes[view], 1) for view, own in features.items()}
+            features = {
+                view: plain - np.tensordot(by_unit, slopes[view], 1) for view, plain in features.items()
+            }
             neighbours = {
-                view: own - np.tensordot(by_unit, slopes[view], 1) for view, own in neighbours.items()
+                view: plain - np.tensordot(by_unit, slopes[view], 1) for view, plain in neighbours.items()
             }
         features[views.columns][:, self.columns] = 0
         for view in views.levels:
             features[view] *= view.column not in self.columns
         if views.pairs in features:
-            own = views.pairs.candidates[: len(views.pairs.pairs)]
-            features[views.pairs][:, self._only_covariates(own, sums.encoding)] = 0
+            pairs = views.pairs.candidates[: len(views.pairs.pairs)]
+            features[views.pairs][:, self._only_covariates(pairs, sums.encoding)] = 0
         return sums._replace(features=features, neighbours=neighbours)
 
     def _only_covariates(self, pairs: np.ndarray, encoding: Encoding) -> np.ndarray:

@@ -130,7 +130,7 @@ def audit(
 
 
 def _coverage(reference: RealRows) -> list[Note]:
-    """Which of the columns that are left out were searched, and which were not."""
+    """Return notes on which of the columns that are left out were searched, and which were not."""
     notes, table = [], reference.table
     apart = [field.column.name for field in table.fields if field.role in ("identifier", "text")]
     if apart:
@@ -145,17 +145,17 @@ def _coverage(reference: RealRows) -> list[Note]:
 
 
 def _never_produced(table: Table, alpha: float) -> list[str]:
-    """The real categories that so many synthetic rows would hardly all miss by chance."""
+    """Name the real categories that so many synthetic rows would hardly all miss by chance."""
     n_real, n_rows = sum(table.sizes[:-1]), table.sizes[-1]
     categories = {c: column for c, column in enumerate(table.columns) if column.kind == "category"}
     n_levels, found = sum(len(column.levels) for column in categories.values()), []
     for c, column in categories.items():
-        real, own = (
+        real, generated = (
             np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=len(column.levels))
             for codes in np.split(table.values[:, c], [n_real])
         )
         chance = (n_real / (n_real + n_rows)) ** real
-        absent = np.flatnonzero((own == 0) & (chance * n_levels <= alpha))
+        absent = np.flatnonzero((generated == 0) & (chance * n_levels <= alpha))
         if len(absent):
             names = [column.levels[level] for level in absent[np.argsort(-real[absent], kind="stable")]]
             share = percent(real[absent].sum() / n_real)
@@ -164,7 +164,7 @@ def _never_produced(table: Table, alpha: float) -> list[str]:
 
 
 def _lacked(found: Break, table: Table) -> str:
-    """A break in the holdout's rows. Those are sound, so what `compare` calls their fault is a lack."""
+    """Reword a break in the holdout's rows, which are sound, as something that the generator lacks."""
     share = f"{percent(found.share)} of the holdout's rows"
     if found.kind == "duplicates":
         return f"{found.column} seldom repeats a value, as it does in {share}"
@@ -202,7 +202,7 @@ def _generator(name: str, candidate: Candidate, judged: Judged, comparison: Comp
 
 
 def _ranked(generators: list[GeneratorResult]) -> tuple[GeneratorResult, ...]:
-    """By the top of the AUC's interval, so that few rows are no advantage. Nor are fewer columns."""
+    """Rank by the top of the AUC's interval, so that neither few rows nor few columns are an advantage."""
 
     def is_sound(generator: GeneratorResult) -> bool:
         return generator.leaks is False and generator.high is not None

@@ -23,7 +23,7 @@ _MOSTLY_DISTINCT = 0.5
 
 
 def named_sources(synthetic: Any) -> dict[str, Any]:
-    """The generators' tables by name. A mapping is always names to tables, and never one table's columns."""
+    """Return the generators' tables by name. A mapping is never read as the columns of one table."""
     if isinstance(synthetic, Mapping):
         sources = {str(name): source for name, source in synthetic.items()}
         if not sources or len(sources) < len(synthetic):
@@ -154,13 +154,13 @@ class RealRows:
         return field.column.name not in self.given and (named or field.column.kind in ITEM_KINDS)
 
     def _groups(self, table: Table) -> tuple[np.ndarray, np.ndarray] | None:
-        """A generator's groups are its own, whatever it calls them. A row without one is a group."""
+        """Return the groups of the holdout and of the generator, with no code in common between them."""
         if self.table.groups is None:
             return None
         part = next(field.parts[-1] for field in table.fields if field.column.name in self.grouping)
         labels = np.full(table.sizes[-1], np.nan) if part is None else part.values
-        own = np.unique(labels, return_inverse=True, equal_nan=False)[1]
-        return self.table.split(self.table.groups)[1], own + self.table.groups.max() + 1
+        codes = np.unique(labels, return_inverse=True, equal_nan=False)[1]
+        return self.table.split(self.table.groups)[1], codes + self.table.groups.max() + 1
 
 
 def _has(frame: Frame, name: str) -> bool:

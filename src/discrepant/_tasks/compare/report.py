@@ -54,7 +54,7 @@ _MOST_LEFT_OUT, _LONGEST_VALUE, _LONGEST_ROW = 6, 40, 100
 
 
 def mmd_report(result: "MMDResult", names: Sequence[str], trained: Sequence[int] = ()) -> Report:
-    """`trained` holds the rows of each sample that the kernel was learned from."""
+    """Report on one kernel. `trained` holds the rows of each sample that it was learned from."""
     size = f"MMD^2 = {result.statistic:.4g}; the test rejects above {result.critical_value:.4g}."
     if result.statistic < 0:
         size += " A negative value is no error: this unbiased estimate scatters around zero."
@@ -101,7 +101,7 @@ def compare_report(result: "CompareResult", names: Sequence[str]) -> Report:
 
 
 def doubts_first(report: Report) -> Report:
-    """A reason to distrust an alarm belongs beside it."""
+    """Move any reason to distrust an alarm from the notes up to the headline."""
     doubts = [note for note in report.notes if isinstance(note, Note) and note.kind == "doubt"]
     if not (doubts and report.verdict.alarm):
         return report
@@ -149,7 +149,7 @@ def break_fault(found: "Break", names: Sequence[str]) -> Fault:
 
 
 def _beside_the_breaks(result: "CompareResult", verdict: Headline) -> Section:
-    """The test's own verdict, and the size of the difference."""
+    """Give the test's verdict and the size of the difference, where breaks have taken the headline."""
     claim = "They differ" if result.reject else "Their values show no difference"
     if result.adjustment:
         claim += f" beyond the mix of {listed(result.adjustment.given)}"
@@ -174,7 +174,7 @@ def _verdict(result: "Result", size: Sequence[Block]) -> Headline:
 
 
 def _size(result: "CompareResult") -> list[Block]:
-    """How large the difference is, or how large one could have gone unseen."""
+    """Say how large the difference is, or how large one could have gone unseen."""
     auc, low, high = result.effect.auc, result.effect.low, result.effect.high
     if auc is None or low is None or high is None:
         return [Paragraph("The size of a difference could not be estimated: see the notes.")]
@@ -223,8 +223,8 @@ def _segments(result: "CompareResult", names: Sequence[str]) -> Section:
     rows, shown = [], []
     for segment in result.segments:
         sample = int(segment.share_y > segment.share_x)
-        own = segment.rows_y if sample else segment.rows_x
-        numbers = first_rows(own, len(own))
+        positions = segment.rows_y if sample else segment.rows_x
+        numbers = first_rows(positions, len(positions))
         if segment.examples:
             title = f"{segment.summary} (in {names[sample]}, rows {numbers})"
             shown.append(Examples(title, segment.examples, segment._pictures))
@@ -247,7 +247,7 @@ def _typical_rows(result: "CompareResult", names: Sequence[str]) -> Section:
         rows.append(Row([str(row.index), *values], sample="xy".index(row.sample)))
     table = TableBlock(["Row", *result.rows[0].values], rows, samples=names)
     pictures = [[p for row in result.rows if row.sample == side for p in row._pictures] for side in "xy"]
-    shown = [Examples(name, pictures=own) for name, own in zip(names, pictures, strict=True) if own]
+    shown = [Examples(name, pictures=images) for name, images in zip(names, pictures, strict=True) if images]
     return Section("Typical rows", [caption, *shown, table], only="page")
 
 

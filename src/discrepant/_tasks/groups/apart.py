@@ -64,8 +64,8 @@ def weigh_groups(sums: Sums, units: Units, threads: Threads) -> Round:
     for (view, blocks), (total, by_block) in zip(jobs, threads.map(weigh, None, jobs), strict=True):
         totals[view] = totals[view].plus(total) if view in totals else total
         if len(by_block):
-            own = [column_of[view]] if view in column_of else blocks
-            cells[own] = np.maximum(cells[own], by_block[:, :, 0])
+            columns = [column_of[view]] if view in column_of else blocks
+            cells[columns] = np.maximum(cells[columns], by_block[:, :, 0])
             any_column = np.logaddexp(any_column, log_mean_exp(by_block) + np.log(len(by_block)))
             strongest_cell = np.maximum(strongest_cell, by_block.max(axis=(0, 1)))
 

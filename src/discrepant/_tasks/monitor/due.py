@@ -37,7 +37,7 @@ def require_near(label: str, placed: Placed, last: int, reference: ReferencePeri
 
 
 def early_rows(placed: Placed, due: int, every: Every) -> list[Note]:
-    """A note on the rows that lie after the period that `until` closes."""
+    """Return a note on the rows that lie after the period that `until` closes."""
     later = placed.period[placed.period > due]
     if not len(later):
         return []
@@ -50,7 +50,7 @@ def early_rows(placed: Placed, due: int, every: Every) -> list[Note]:
 
 
 def require_no_pass(label: str, step: Step) -> None:
-    """A batch that has no rows of the period which is due cannot pass on another batch's rows."""
+    """Refuse a batch with no rows of the period that is due, which would pass on an earlier batch's rows."""
     if step.n_rows and not step.alarm:
         raise InputError(
             f"There are no rows for {step.when}, the last period that is over by until, in {label}. The "
@@ -60,5 +60,5 @@ def require_no_pass(label: str, step: Step) -> None:
 
 
 def noted(steps: list[Step], notes: list[Note]) -> list[Step]:
-    """The steps, with these notes on the last."""
+    """Add these notes to the last of the steps."""
     return [*steps[:-1], replace(steps[-1], notes=tuple(dict.fromkeys([*steps[-1].notes, *notes])))]

@@ -34,7 +34,7 @@ _WORDS = {
 
 
 def blame(keys: Sequence[Key], sizes: np.ndarray, limit: float) -> dict[str, list[int]]:
-    """Each column's summaries, largest first. A pair beyond the `limit` goes to the likelier culprit."""
+    """Assign each summary to a column, largest first. A pair beyond `limit` goes to its likelier culprit."""
     beyond = [key for key, size in zip(keys, sizes, strict=True) if size > limit]
     suspicion = Counter(name for key in beyond if key.other for name in (key.column, key.other))
     suspicion.update({key.column: len(keys) for key in beyond if not key.other})
@@ -53,7 +53,7 @@ def usual_range(values: np.ndarray) -> np.ndarray:
 
 
 def describe(column: Column, keys: Sequence[Key], values: np.ndarray, reference: np.ndarray) -> str:
-    """The largest of one column's summaries beside their usual values. `reference` is [period, key]."""
+    """Put a column's largest summaries in words, beside their usual values in `reference` [period, key]."""
     phrases: dict[str, str] = {}
     for key, value, others in zip(keys, values, reference.T, strict=True):
         kind = "location" if key.aspect in LOCATIONS else key.aspect
@@ -98,9 +98,9 @@ def _shown(column: Column, key: Key, value: float) -> str:
 
 def has_other_columns(table: Table) -> bool:
     """Whether a batch may have lost a column, gained one, or changed one's type."""
-    for own in table.fields:
-        part = own.parts[0]
-        if part is None or own.role == "lone" or part.unreadable is not None:
+    for field in table.fields:
+        part = field.parts[0]
+        if part is None or field.role == "lone" or part.unreadable is not None:
             return True
     return False
 

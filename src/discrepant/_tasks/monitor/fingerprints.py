@@ -20,15 +20,17 @@ def _codes(strings: Sequence[str]) -> np.ndarray:
 def fingerprints(table: Table) -> np.ndarray:
     """Return a hash of each row that ignores the file's format, its order of columns and its row numbers."""
     hashes = np.zeros(table.sizes[0], np.uint64)
-    for own in table.fields:
-        part = own.parts[0]
-        if part is None or own.role == "row_number":
+    for field in table.fields:
+        part = field.parts[0]
+        if part is None or field.role == "row_number":
             continue
         values = part.values
-        if own.column.kind == "category":
-            values = np.r_[_codes(own.column.levels), np.nan][np.nan_to_num(values, nan=-1).astype(np.int64)]
-        forms, form = written_forms(own)
-        name = np.repeat(_codes([own.column.name]), len(values))
+        if field.column.kind == "category":
+            values = np.r_[_codes(field.column.levels), np.nan][
+                np.nan_to_num(values, nan=-1).astype(np.int64)
+            ]
+        forms, form = written_forms(field)
+        name = np.repeat(_codes([field.column.name]), len(values))
         cells = np.c_[name, np.nan_to_num(values, nan=-np.pi) + 0.0, np.r_[_codes(forms), -1][form]]
         hashes += row_hashes(cells).astype(np.uint64)
     return hashes
@@ -41,19 +43,19 @@ def digest(hashes: np.ndarray) -> str:
     return hashlib.sha256(hashes.astype("<u8").tobytes()).hexdigest()[:32]
 
 
-def written_forms(own: Field) -> tuple[list[str], np.ndarray]:
+def written_forms(field: Field) -> tuple[list[str], np.ndarray]:
     """Return the distinct spellings of categories or units, and each row's place among them, or -1."""
-    part = own.parts[0]
+    part = field.parts[0]
     assert part is not None
-    if own.column.kind == "category":
+    if field.column.kind == "category":
         import polars as pl
 
         codes = pl.Series(part.values).fill_nan(None).cast(pl.Int64)
-        cells = pl.Series(own.column.levels, dtype=pl.String).gather(codes)
+        cells = pl.Series(field.column.levels, dtype=pl.String).gather(codes)
         if part.text is not None:  # Programs write the code 1 as "1" or "1.0" at will.
             has_case = part.text.str.contains(r"\p{L}").fill_null(False) & codes.is_not_null()
             cells = part.text.zip_with(has_case, cells)
-    elif own.column.kind == "number" and part.units is not None:
+    elif field.column.kind == "number" and part.units is not None:
         cells = part.units
     else:
         return [], np.full(len(part.values), -1)

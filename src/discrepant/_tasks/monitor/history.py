@@ -29,7 +29,7 @@ class History:
         return self._by_digest.get(digest)
 
     def change(self) -> list[Step]:
-        """The steps from the start of the latest change on. None if the latest step raised no alarm."""
+        """Return the steps since the latest change began, or none if the latest step raised no alarm."""
         steps = self.steps[max(self.accepted, default=0) :]
         if not steps or not steps[-1].alarm:
             return []

@@ -25,7 +25,7 @@ def _changed(step: Step) -> set[str]:
 def _lasting_changes(
     reference: ReferencePeriods, recent: Mapping[int, np.ndarray], steps: Mapping[int, Step]
 ) -> dict[int, set[str]]:
-    """The columns that changed in the latest period, by the first period of their change.
+    """Return the columns that changed in the latest period, grouped by the period in which that began.
 
     A change reaches back for as long as the column stood out, and was as it is in the latest period. The
     number of rows counts as a column with no name.
@@ -43,7 +43,8 @@ def _lasting_changes(
         going_on = (going_on & _changed(steps[period])) - otherwise
         firsts.update(dict.fromkeys(going_on, period))
     return {
-        first: {name for name, own in firsts.items() if own == first} for first in sorted({*firsts.values()})
+        first: {name for name, start in firsts.items() if start == first}
+        for first in sorted({*firsts.values()})
     }
 
 
@@ -59,14 +60,14 @@ def _moved_note(columns: set[str], first: int, n_periods: int, every: Every) -> 
 
 
 def lost_columns(step: Step) -> set[str]:
-    """Those whose summaries cannot be moved, since the step and the reference share none."""
+    """Return the columns that came, went or changed type, whose summaries cannot be moved."""
     return {b.column for b in step.breaks if b.kind in ("gone", "new") or (b.kind == "type" and b.share == 1)}
 
 
 def adopt(
     reference: ReferencePeriods, recent: Mapping[int, np.ndarray], steps: Mapping[int, Step], lost: set[str]
 ) -> tuple[ReferencePeriods, list[Note]]:
-    """The reference moved by each lasting change, and without the `lost` columns."""
+    """Move the reference by each lasting change, and drop the `lost` columns from it."""
     notes = []
     for first, changed in _lasting_changes(reference, recent, steps).items():
         own_periods = {period: summary for period, summary in recent.items() if period >= first}
@@ -80,10 +81,10 @@ def adopt(
 
 
 def having_seen(reference: ReferencePeriods, table: Table) -> ReferencePeriods:
-    """The reference, to which the table's words and spellings are no longer new."""
+    """Add the table's words and spellings to those that the reference has seen."""
     seen = dict(reference.summariser.seen)
-    for own in table.fields:
-        if own.column.name in seen and own.parts[0] is not None:
-            forms = Usage.of(own).words if own.column.kind == "text" else written_forms(own)[0]
-            seen[own.column.name] = sorted({*seen[own.column.name], *forms})
+    for field in table.fields:
+        if field.column.name in seen and field.parts[0] is not None:
+            forms = Usage.of(field).words if field.column.kind == "text" else written_forms(field)[0]
+            seen[field.column.name] = sorted({*seen[field.column.name], *forms})
     return replace(reference, summariser=replace(reference.summariser, seen=seen))

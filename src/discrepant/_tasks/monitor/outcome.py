@@ -202,7 +202,7 @@ class Outcome:
                 return Cell(1.0, True, flagged[name])
             if step.pvalue is None or not step.n_rows:
                 return Cell(None)
-            return Cell(self._height(step._shades.get(name, 1.0)) / _THRESHOLD)
+            return Cell(self._height(step._column_pvalues.get(name, 1.0)) / _THRESHOLD)
 
         cells = [[cell(name, *each) for each in zip(steps, flags, strict=True)] for name in columns]
         blocks: list[Block] = [

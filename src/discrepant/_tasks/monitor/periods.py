@@ -64,7 +64,7 @@ class PeriodBaseline:
 
     @classmethod
     def start(cls, source: Source, settings: Settings, first_step: int = 0, after: int | None = None) -> Self:
-        """The periods up to `after` have been judged already, against an earlier reference."""
+        """Learn a reference. The periods up to `after` have been judged already, against an earlier one."""
         schema, clock, given, notes = read_timed(overview(source), settings)
         words = [word for entry in settings.given for word in entry.split(",")]
         cycles = tuple(c for c in clock.every.cycles() if c in words and not lookup(c, source.head.names))
@@ -101,7 +101,7 @@ class PeriodBaseline:
         return self.first_step + period - self.end - 1
 
     def judge(self, source: Source | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
-        """The steps of the periods that `source` brings or skips, and of all that end by `until`."""
+        """Judge the periods that `source` brings or skips, and all that end by `until`."""
         if source is not None and (earlier := self._before_accepting(source, history, until)):
             return self, earlier
         if until is None:
@@ -124,7 +124,7 @@ class PeriodBaseline:
     def judge_part(
         self, source: Source | None, history: History, until: Any = None
     ) -> tuple[Self, list[Step]]:
-        """The steps of the periods that `source` brings or skips. `until` only bounds them."""
+        """Judge the periods that `source` brings or skips, but none that ends after `until`."""
         if source is None:
             if self.last > self.end and history[-1].alarm and not history[-1].n_rows:
                 return self, [replace(history[-1], repeated=True)]
@@ -141,14 +141,14 @@ class PeriodBaseline:
         return advanced, noted(steps, notes)
 
     def close(self, history: History, until: Any) -> tuple[Self, list[Step]]:
-        """The steps of the periods that end by `until` and never came, or else of the last that did end."""
+        """Judge as empty the periods that end by `until` and never came. If all came, repeat the last."""
         due = self._due(until)
         if due > self.last:
             return self._without_rows(history, due)
         return self, noted([replace(history[self._number(due)], repeated=True)], self._overrun(due))
 
     def _before_accepting(self, source: Source, history: History, until: Any) -> list[Step]:
-        """The steps of a batch that was judged before the latest new normal, if it is only fed again."""
+        """Return the earlier steps of a batch that was judged before the latest new normal, if any."""
         if not self.first_step or (until is not None and self.clock.period_of(until, "until") - 1 > self.end):
             return []
         if self.clock.place(source, self.schema).period.max() > self.end:
@@ -157,7 +157,7 @@ class PeriodBaseline:
         return [replace(step, repeated=True) for step in history.steps if step._batch == batch]
 
     def _due(self, until: Any) -> int:
-        """The last period that is over by `until`."""
+        """Return the last period that is over by `until`."""
         due = self.clock.period_of(until, "until") - 1
         if due <= self.end:
             raise InputError(
@@ -179,7 +179,7 @@ class PeriodBaseline:
     def _judged(
         self, source: Source, placed: Placed, last: int, history: History, until: Any
     ) -> tuple[Self, list[Step]]:
-        """The steps of the new and corrected periods up to `last`, or else those of an earlier attempt."""
+        """Judge the new and corrected periods up to `last`. If there are none, repeat the earlier steps."""
         every, notes = self.reference.every, []
         first = min(max(int(placed.period.min()), self.end + 1), self.last + 1)
         if last < first:
@@ -201,7 +201,7 @@ class PeriodBaseline:
         if not wanted:
             if placed.period.max() <= self.end:
                 raise InputError(self._nothing_to_judge(source, placed, until))
-            numbers = [self._number(period) for period, own in pieces.items() if len(own)]
+            numbers = [self._number(period) for period, some in pieces.items() if len(some)]
             return self, self._repeats(source, [history[number] for number in numbers], batch, late)
         if self.end not in placed.period:  # Otherwise the batch is the whole table, reference and all.
             late += int(np.count_nonzero(placed.period < self.end))
@@ -224,7 +224,7 @@ class PeriodBaseline:
         return advanced, list(steps.values())
 
     def _last_whole(self, placed: Placed) -> tuple[int, list[Note]]:
-        """The last period to judge. One that is still filling waits, if another new one comes before it."""
+        """Return the last period to judge. One that is still filling waits, unless it is the only new one."""
         last, name = int(placed.period.max()), self.reference.every.name
         is_alone = not ((self.last < placed.period) & (placed.period < last)).any()
         if is_alone or placed.end(last) >= self.reference.usual_end:
@@ -255,7 +255,7 @@ class PeriodBaseline:
     def _wanted(
         self, pieces: dict[int, np.ndarray], hashes: np.ndarray, history: History
     ) -> tuple[list[int], int]:
-        """The periods that are new or corrected, and how many rows are only late."""
+        """Return the periods that are new or corrected, and how many rows are merely late."""
         wanted, late = [], 0
         brings_new = max(pieces) > self.last
         for period, rows in pieces.items():
@@ -272,7 +272,7 @@ class PeriodBaseline:
         return wanted, late
 
     def _repeats(self, source: Source, steps: list[Step], batch: str, late: int) -> list[Step]:
-        """A retry gets the steps that its first attempt made."""
+        """Give a batch that is fed again the steps that it made the first time."""
         same = [step for step in steps if step._batch == batch]
         if not steps or (late and not same):
             raise InputError(
@@ -282,7 +282,7 @@ class PeriodBaseline:
         return [replace(step, repeated=True) for step in same or steps[-1:]]
 
     def _without_rows(self, history: History, last: int) -> tuple[Self, list[Step]]:
-        """The steps of the new periods up to `last`, which have no rows."""
+        """Judge the new periods up to `last`, none of which has rows."""
         self._require_few(last)
         summary = np.full(len(self.reference.summariser.keys), np.nan)
         summary[self.reference.scorer.of["empty"]] = 1
@@ -296,7 +296,9 @@ class PeriodBaseline:
         return Feed(Source.of(held.frame, held.frame.label), self.schema)
 
     def _advanced(self, summaries: dict[int, np.ndarray]) -> Self:
-        recent = {period: own.copy() for period, own in sorted((self.recent | summaries).items())[-_RECENT:]}
+        recent = {
+            period: summary.copy() for period, summary in sorted((self.recent | summaries).items())[-_RECENT:]
+        }
         return replace(self, last=max(self.last, *summaries), recent=recent)
 
     def _step(
@@ -324,10 +326,12 @@ class PeriodBaseline:
         return self.start(source, settings, len(history), self.last)
 
     def accepted(self, change: Sequence[Step], history: History) -> "PeriodBaseline":
-        """With the columns that are still changed in the last of these steps centred on their new values."""
+        """Move the reference to fit the columns that are still changed in the last of these steps."""
         periods = {self.last - (len(history) - 1 - step.number): step for step in change}
         recent = {
-            period: own for period, own in self.recent.items() if period in periods and periods[period].n_rows
+            period: summary
+            for period, summary in self.recent.items()
+            if period in periods and periods[period].n_rows
         }
         if self.latest is None or not recent or not change[-1].n_rows:
             raise InputError(

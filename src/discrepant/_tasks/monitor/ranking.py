@@ -13,7 +13,7 @@ from ..._table.table import Table
 from .batches import Feed
 from .findings import blame, describe, has_other_columns, period_breaks, usual_range
 from .reference import ReferencePeriods
-from .steps import MOST_COLUMNS, Step, shades, size_break, unreadable_notes
+from .steps import MOST_COLUMNS, Step, size_break, unreadable_notes, worth_mapping
 from .summaries import Key
 
 _ROUND_OFF = 1e-9
@@ -30,7 +30,7 @@ class Standard(NamedTuple):
 
 
 def _unseen_mixes(reference: ReferencePeriods, summary: np.ndarray) -> dict[str, int]:
-    """The given columns that lie far outside every period of the reference, with their farthest summary."""
+    """Return the given columns that lie far outside every reference period, with their farthest summary."""
     places = reference.scorer.of["given"]
     known = reference.summaries[:, places]
     low, high = np.fmin.reduce(known), np.fmax.reduce(known)
@@ -52,19 +52,19 @@ def _first_times(reference: ReferencePeriods, summary: np.ndarray) -> list[Key]:
 def rank_period(
     standard: Standard, number: int, period: int, summary: np.ndarray, batch: Feed, rows: np.ndarray
 ) -> Step:
-    """The step of the period that holds these `rows` of the batch, as if none had come before it."""
+    """Judge the period that holds these `rows` of the batch, as if no other had come before it."""
     reference, schema, sample, reach = standard
     keys = reference.summariser.keys
     sizes = np.abs(reference.scores(summary, period))
     sizes[:, reference.scorer.of["given"]] = 0
-    others, own = np.sort(sizes[:-1].max(axis=1)) * (1 + _ROUND_OFF), sizes[-1]
+    others, scores = np.sort(sizes[:-1].max(axis=1)) * (1 + _ROUND_OFF), sizes[-1]
 
     def pvalue(size: float) -> float:
         return float(1 + len(others) - others.searchsorted(size)) / (1 + len(others))
 
     limit = others[-int((len(others) + 1) / reach + _ROUND_OFF)]
-    beyond = [key for key, size in zip(keys, own, strict=True) if size > limit]
-    blamed = blame(keys, own, limit)
+    beyond = [key for key, size in zip(keys, scores, strict=True) if size > limit]
+    blamed = blame(keys, scores, limit)
     given = list(dict.fromkeys(key.column for key in keys if key.aspect == "given"))
     breaks, columns, notes = [], [], []
     alike = reference.alike(summary, period) if beyond or not len(rows) else reference.summaries
@@ -90,9 +90,9 @@ def rank_period(
             "guess. What stands out in other columns may only follow from it."
         )
     for name, places in blamed.items():
-        if places := [s for s in places if own[s] > limit]:
+        if places := [s for s in places if scores[s] > limit]:
             words = describe(named[name], [keys[s] for s in places], summary[places], alike[:, places])
-            columns.append(ColumnResult(name, pvalue(own[places[0]]), True, words))
+            columns.append(ColumnResult(name, pvalue(scores[places[0]]), True, words))
 
     alarm, when = bool(beyond or breaks), reference.every.name(period)
     return Step(
@@ -100,10 +100,10 @@ def rank_period(
         when=when,
         n_rows=len(rows),
         alarm=alarm,
-        pvalue=pvalue(math.inf if broken else own.max()),
+        pvalue=pvalue(math.inf if broken else scores.max()),
         since=when if alarm else None,
         columns=tuple(columns[:MOST_COLUMNS]),
         breaks=tuple(breaks),
         notes=tuple(notes),
-        _shades=shades({name: pvalue(own[places[0]]) for name, places in blamed.items()}),
+        _column_pvalues=worth_mapping({name: pvalue(scores[places[0]]) for name, places in blamed.items()}),
     )

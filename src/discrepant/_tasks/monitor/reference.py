@@ -57,18 +57,18 @@ class ReferencePeriods:
         return np.hstack([np.empty((len(periods), 0)), *(self.every.phase(c, periods) for c in self.cycles)])
 
     def scores(self, summary: np.ndarray, period: int) -> np.ndarray:
-        """[period, key], with the new period last."""
+        """Return the scores [period, key] of the reference's periods, followed by those of a new one."""
         return self.scorer(np.vstack([self.summaries, summary]), self.phases(np.r_[self.periods, period]))
 
     def alike(self, summary: np.ndarray, period: int) -> np.ndarray:
-        """The summaries of the periods whose covariates are nearest to this one's."""
+        """Return the summaries of the periods whose covariates are nearest to this one's."""
         phases = self.phases(np.r_[self.periods, period])
         covariates = self.scorer.covariates(np.vstack([self.summaries, summary]), phases)
         distances = np.square(covariates[:-1] - covariates[-1]).sum(axis=1).round(9)
         return self.summaries[distances <= np.quantile(distances, _LIKE, method="higher")]
 
     def moved(self, recent: dict[int, np.ndarray], columns: set[str]) -> Self:
-        """With the summaries of these columns centred where `recent` has them. They vary as they did."""
+        """Centre the summaries of these columns where `recent` has them, and keep their variation."""
         scorer, summaries = self.scorer, self.summaries.copy()
         scores = np.median([self.scores(summary, period)[-1] for period, summary in recent.items()], axis=0)
         new = nan_median(np.array(list(recent.values())))
@@ -104,7 +104,7 @@ class ReferencePeriods:
 
 
 def _recentred(key: Key, values: np.ndarray, old: float, new: float, n_periods: int) -> np.ndarray:
-    """A column has hundreds of such summaries, so each must allow for the noise in its `new` centre."""
+    """Move a word's or an axis's summaries to a `new` centre, and widen them for the noise in that centre."""
     widening = math.sqrt(1 + _MEDIAN_VARIANCE / n_periods)
     if key.aspect == "axis":
         if np.count_nonzero(np.isclose(values, old, rtol=0, atol=1e-4)) > len(values) / 2:
@@ -116,9 +116,9 @@ def _recentred(key: Key, values: np.ndarray, old: float, new: float, n_periods: 
 
 
 def whole_periods(placed: Placed, clock: Clock) -> tuple[int, int, float, list[Note]]:
-    """The first and last periods that the reference covers fully, and where rows usually end in one."""
-    every, own = clock.every, placed.period[~placed.strays]
-    held, place = np.unique(own, return_inverse=True)
+    """Return the first and last periods that the reference covers fully, and where rows usually end."""
+    every, periods = clock.every, placed.period[~placed.strays]
+    held, place = np.unique(periods, return_inverse=True)
     first, last = int(held[0]), int(held[-1])
     if len(held) < (1 - _MOST_EMPTY) * (last - first + 1):
         raise InputError(
@@ -186,7 +186,7 @@ def learn(
 
 
 def _without_faults(reference: ReferencePeriods) -> tuple[ReferencePeriods, list[Note]]:
-    """Left in, a broken period would outrank, and so hide, every milder fault to come."""
+    """Drop grossly unusual periods. Left in, one would outrank, and so hide, every milder fault to come."""
     sizes = np.abs(reference.scorer(reference.summaries, reference.phases(reference.periods)))
     worst = sizes.max(axis=1)
     limit = max(_GROSS, _GROSS_RATIO * np.quantile(worst, 0.9, method="lower"))
@@ -208,7 +208,7 @@ def _without_faults(reference: ReferencePeriods) -> tuple[ReferencePeriods, list
 
 
 def _explained(values: np.ndarray, design: np.ndarray) -> np.ndarray:
-    """The share of each summary's variance that `design` accounts for, beyond chance."""
+    """Return the share of each summary's variance that `design` accounts for, beyond chance."""
     values = values - values.mean(axis=0)
     design = design - design.mean(axis=0)
     fit, _, rank, _ = np.linalg.lstsq(design, values)
@@ -218,7 +218,7 @@ def _explained(values: np.ndarray, design: np.ndarray) -> np.ndarray:
 
 
 def _patterns(reference: ReferencePeriods, given: list[str]) -> list[Note]:
-    """Notes on cycles that cost power, and on trends that will end in alarms."""
+    """Return notes on cycles that cost power, and on trends that will end in alarms."""
     keys, periods = reference.summariser.keys, reference.periods
     if len(periods) < 1 / _MOST_GROSS:
         return []

@@ -26,7 +26,7 @@ from .breaks import breaks_since, count_reference
 from .fingerprints import digest
 from .history import History
 from .settings import Settings, places_of
-from .steps import MOST_COLUMNS, Step, shades, size_break, unreadable_notes
+from .steps import MOST_COLUMNS, Step, size_break, unreadable_notes, worth_mapping
 from .windows import WINDOWS, WindowTest, compare_windows, resampling_for
 
 # A batch has far too few or too many rows if it is off by this factor, and by so many sds of the logarithms
@@ -194,7 +194,7 @@ class RowBaseline:
             columns=columns[:MOST_COLUMNS] if alarm else (),
             breaks=tuple(breaks),
             notes=tuple(notes),
-            _shades=shades(tested.column_pvalues if tested else {}),
+            _column_pvalues=worth_mapping(tested.column_pvalues if tested else {}),
         )
 
     def _size_breaks(self, n_rows: int, history: History) -> list[Break]:

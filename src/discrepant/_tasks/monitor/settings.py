@@ -19,7 +19,7 @@ RAREST_ALARM = 10_000
 
 
 def places_of(entry: str, names: Sequence[str]) -> list[int]:
-    """The columns that one name means, or "a,b"."""
+    """Return the positions of the columns that one name means, or that "a,b" does."""
     return lookup(entry, names) or [j for name in entry.split(",") for j in lookup(name, names)]
 
 
@@ -77,7 +77,7 @@ class Settings:
         return Roles(self.ignore, self.include, self.given, self.text, items=True, embedder=self.embedder)
 
     def for_columns(self, names: Sequence[str]) -> Self:
-        """Without the wishes about columns that a later reference lacks."""
+        """Drop the names of columns that a later reference lacks."""
 
         def known(entries: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(names[j] for entry in entries for j in places_of(entry, names))
@@ -85,5 +85,5 @@ class Settings:
         return replace(self, ignore=known(self.ignore), include=known(self.include), text=known(self.text))
 
     def rng(self, *step: int) -> np.random.Generator:
-        """A generator that depends on the step alone, so that stopping and reloading changes nothing."""
+        """Return a generator that depends on the step alone, so that a reload changes nothing."""
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(len(step), *step)))

@@ -11,12 +11,12 @@ from ..._table.round_off import RoundOff
 from ..._table.table import Field, Part, Table
 
 
-def _recoded(own: Field, levels: dict[str, int]) -> Part | None:
+def _recoded(field: Field, levels: dict[str, int]) -> Part | None:
     """Return the part with codes into `levels`, which gains the categories that it lacks."""
-    part = own.parts[0]
-    if part is None or own.column.kind != "category":
+    part = field.parts[0]
+    if part is None or field.column.kind != "category":
         return part
-    codes = np.array([*(levels.setdefault(level, len(levels)) for level in own.column.levels), np.nan])
+    codes = np.array([*(levels.setdefault(level, len(levels)) for level in field.column.levels), np.nan])
     return replace(part, values=codes[np.nan_to_num(part.values, nan=-1).astype(np.int64)])
 
 
@@ -45,14 +45,14 @@ def side_by_side(samples: Sequence[Sequence[Table]]) -> tuple[Table, RoundOff]:
     """Return one table whose samples are each made of some tables, and the round-off that was merged."""
     first = samples[0][0]
     by_name = [[{f.column.name: f for f in table.fields} for table in sample] for sample in samples]
-    known = {name: f for sample in reversed(by_name) for own in sample for name, f in own.items()}
+    known = {name: f for sample in reversed(by_name) for named in sample for name, f in named.items()}
     sizes = tuple(sum(table.sizes[0] for table in sample) for sample in samples)
     fields: list[Field] = []
     columns: list[np.ndarray] = []
     for name in dict.fromkeys([*by_name[0][0], *known]):
         levels: dict[str, int] = {}
-        pieces = [[_recoded(own[name], levels) if name in own else None for own in s] for s in by_name]
-        parts = tuple(_chained([p for p in own if p]) if all(own) else None for own in pieces)
+        pieces = [[_recoded(named[name], levels) if name in named else None for named in s] for s in by_name]
+        parts = tuple(_chained([p for p in chunks if p]) if all(chunks) else None for chunks in pieces)
         column = replace(known[name].column, levels=tuple(levels))
         fields.append(replace(known[name], column=column, parts=parts))
         if len(columns) < len(first.columns):
@@ -62,7 +62,7 @@ def side_by_side(samples: Sequence[Sequence[Table]]) -> tuple[Table, RoundOff]:
     pooled = Table(compared, np.column_stack(columns), sizes, None, first.types)
     round_off = RoundOff.find(pooled.values, compared)
     round_off.merge(pooled.values)
-    for j, own in enumerate(fields[: len(columns)]):
-        merged = zip(own.parts, pooled.split(pooled.values[:, j]), strict=True)
-        fields[j] = replace(own, parts=tuple(part and replace(part, values=rows) for part, rows in merged))
+    for j, field in enumerate(fields[: len(columns)]):
+        merged = zip(field.parts, pooled.split(pooled.values[:, j]), strict=True)
+        fields[j] = replace(field, parts=tuple(part and replace(part, values=rows) for part, rows in merged))
     return replace(pooled, fields=tuple(field for field in fields if any(field.parts))), round_off

@@ -44,7 +44,7 @@ class Step:
     repeated: bool = field(default=False, compare=False)
     notes: tuple[str, ...] = ()
     # The columns' p-values that are worth shading on a map; the hashes of the rows and of their whole batch.
-    _shades: dict[str, float] = field(default_factory=dict, repr=False, metadata=NOT_IN_JSON)
+    _column_pvalues: dict[str, float] = field(default_factory=dict, repr=False, metadata=NOT_IN_JSON)
     _digest: str = field(default="", repr=False, metadata=NOT_IN_JSON)
     _batch: str = field(default="", repr=False, compare=False, metadata=NOT_IN_JSON)
 
@@ -65,33 +65,31 @@ class Step:
         return {"schema": SCHEMA, **plain(self)}
 
 
-def shades(pvalues: dict[str, float]) -> dict[str, float]:
+def worth_mapping(pvalues: dict[str, float]) -> dict[str, float]:
+    """Keep the few column p-values that are small enough to show on the map of a monitor's history."""
     strongest = sorted(pvalues.items(), key=lambda item: item[1])[:MOST_COLUMNS]
     return {name: pvalue for name, pvalue in strongest if pvalue <= _WORTH_SHADING}
 
 
 def size_break(n_rows: int, usual: str) -> Break:
-    """Too few rows, too many or none, where `usual` describes the ordinary number."""
+    """Return the break for too few rows, too many or none. `usual` describes the ordinary number."""
     rows = count(n_rows, "row") if n_rows else "no rows"
     return Break("rows" if n_rows else "empty", "", 1.0, f"{rows}, where {usual}", "y", n_rows, ())
 
 
 def headline(steps: Sequence[Step]) -> Step:
-    """The latest of the steps that raised an alarm, or else the latest."""
+    """Return the latest of the steps that raised an alarm, or else the latest."""
     return next((step for step in reversed(steps) if step.alarm), steps[-1])
 
 
 def unreadable_notes(table: Table, breaks: Sequence[Break]) -> list[str]:
-    """Cells of another type that are too few to be a break."""
+    """Return notes on cells of another type that are too few to be a break."""
     notes, broken = [], {found.column for found in breaks if found.kind == "type"}
-    for own in table.fields:
-        part = own.parts[0]
-        if part and part.unreadable is not None and part.unreadable.any() and own.column.name not in broken:
+    for name, kind, part in ((f.column.name, f.column.kind, f.parts[0]) for f in table.fields):
+        if part and part.unreadable is not None and part.unreadable.any() and name not in broken:
             example = (
                 "" if part.text is None else f", such as {quoted(part.text[int(part.unreadable.argmax())])}"
             )
             cells = count(int(part.unreadable.sum()), "cell")
-            notes.append(
-                f"{quoted(own.column.name)} has {cells} with no {own.column.kind}{example}, read as missing."
-            )
+            notes.append(f"{quoted(name)} has {cells} with no {kind}{example}, read as missing.")
     return notes

@@ -40,7 +40,7 @@ _PATIENCE = 600  # seconds to wait for another job
 _FRAME_KEYS = "label", "names", "n_rows", "named", "origin", "guessed_encoding", "separator"
 _COLUMN_KEYS = "name", "pvalue", "reject", "summary", "distance", "low", "high"
 _STEP_KEYS = "number", "when", "n_rows", "alarm", "pvalue", "since", "source", "notes"
-_HIDDEN_STEP_KEYS = "shades", "digest", "batch"
+_HIDDEN_STEP_KEYS = {"shades": "_column_pvalues", "digest": "_digest", "batch": "_batch"}
 
 StatePath = str | os.PathLike[str]
 
@@ -105,7 +105,7 @@ def write(
 def _step_state(step: Step) -> dict[str, Any]:
     return {
         **{key: getattr(step, key) for key in _STEP_KEYS},
-        **{key: getattr(step, f"_{key}") for key in _HIDDEN_STEP_KEYS},
+        **{key: getattr(step, name) for key, name in _HIDDEN_STEP_KEYS.items()},
         "columns": [{key: getattr(column, key) for key in _COLUMN_KEYS} for column in step.columns],
         "breaks": [vars(found) for found in step.breaks],
     }
@@ -133,7 +133,9 @@ class _Writer(ArchiveWriter):
 
             content = io.BytesIO()
             # A categorical column is written without the categories that these rows lack.
-            plain = {j: own if own.dtype.is_nested() else own.cast(pl.String) for j, own in texts.items()}
+            plain = {
+                j: cells if cells.dtype.is_nested() else cells.cast(pl.String) for j, cells in texts.items()
+            }
             pl.DataFrame(plain).write_parquet(content)
             state["text"] = self.add(f"{len(self.filelist)}.parquet", content.getvalue())
             state["categorical"] = [j for j, column in texts.items() if column.dtype != plain[j].dtype]
@@ -154,15 +156,15 @@ class _Writer(ArchiveWriter):
         profiles = [tallies.profiles[0, name] for name in tallies.thinnings]
         knots = [thinning.knots if thinning else None for thinning in tallies.thinnings.values()]
         columns = [
-            (name, len(p.values.values), None if own is None else len(own), p.values.missing, p.unreadable)
-            for name, p, own in zip(tallies.thinnings, profiles, knots, strict=True)
+            (name, len(p.values.values), None if cuts is None else len(cuts), p.values.missing, p.unreadable)
+            for name, p, cuts in zip(tallies.thinnings, profiles, knots, strict=True)
         ]
         return {
             "columns": columns,
             "values": self.add_array(np.concatenate([p.values.values for p in profiles])),
             "counts": self.add_array(np.concatenate([p.values.counts for p in profiles])),
             "knots": self.add_array(
-                np.concatenate([np.empty(0), *(own for own in knots if own is not None)])
+                np.concatenate([np.empty(0), *(cuts for cuts in knots if cuts is not None)])
             ),
         }
 
@@ -172,7 +174,9 @@ class _Writer(ArchiveWriter):
             "keys": reference.summariser.keys,
             "seen": reference.summariser.seen,
             "time": reference.summariser.time,
-            "axes": {name: list(map(self.add_array, own)) for name, own in reference.summariser.axes.items()},
+            "axes": {
+                name: list(map(self.add_array, arrays)) for name, arrays in reference.summariser.axes.items()
+            },
             "summaries": self.add_array(reference.summaries),
             "periods": self.add_array(reference.periods),
             "gaps": list(map(asdict, reference.summariser.gaps)),
@@ -201,7 +205,7 @@ def _embedder(path: StatePath, saved: dict[str, Any] | None, embed: Any) -> Embe
 
 
 def read(path: StatePath, embed: Any = None) -> tuple[PeriodBaseline | RowBaseline, History, str]:
-    """The baseline, the history, and the version of the file."""
+    """Return the baseline, the history, and the version of the file."""
     content = read_bytes(path, MONITOR)
     with opened(content, os.fspath(path), MONITOR) as (archive, header):
         reader = _Reader(archive, header, _embedder(path, header["settings"].get("embedder"), embed))
@@ -211,7 +215,7 @@ def read(path: StatePath, embed: Any = None) -> tuple[PeriodBaseline | RowBaseli
 
 
 def _step_from(state: dict[str, Any]) -> Step:
-    return from_json(state | {f"_{key}": state[key] for key in _HIDDEN_STEP_KEYS}, Step)
+    return from_json(state | {name: state[key] for key, name in _HIDDEN_STEP_KEYS.items()}, Step)
 
 
 class _Reader:
@@ -265,7 +269,7 @@ class _Reader:
     def periods(self) -> PeriodBaseline:
         state, every = self.state, self.settings.every
         assert every is not None
-        axes = {name: Axes(*map(self.array, own)) for name, own in state.get("axes", {}).items()}
+        axes = {name: Axes(*map(self.array, members)) for name, members in state.get("axes", {}).items()}
         keys = tuple(Key(*key) for key in state["keys"])
         gaps = tuple(from_json(gap, Gap) for gap in state.get("gaps", ()))  # Format 1 has none.
         summariser = Summariser(keys, state["seen"], state["time"], axes, self.settings.embedder, gaps)

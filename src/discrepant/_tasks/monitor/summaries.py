@@ -117,61 +117,61 @@ class _Sorted:
         return 1 - _ratio(np.bincount(self.cut.period[self.runs], minlength=len(self.counts)), self.counts)
 
     def ranks(self, n_rows: int) -> np.ndarray:
-        """Each row's rank in its period, from -0.5 to 0.5. Ties share one, and a missing value has 0."""
+        """Return each row's rank in its period, from -0.5 to 0.5. Ties share one, and a blank has 0."""
         middle = np.repeat(self.runs + self.lengths / 2, self.lengths)
         ranks = np.zeros(n_rows)
         ranks[self.rows] = (middle - self.firsts[self.cut.period]) / self.counts[self.cut.period] - 0.5
         return ranks
 
 
-def _values(own: Field, cut: Cut, level: str | None = None) -> np.ndarray:
-    """A column's numbers, or the indicator of one of its levels. A date counts from its period's start."""
-    part = own.parts[0]
+def _values(field: Field, cut: Cut, level: str | None = None) -> np.ndarray:
+    """Return a column's numbers, or the indicator of one level. A date counts from its period's start."""
+    part = field.parts[0]
     if part is None:
         return np.full(len(cut.period), np.nan)
     if level is not None:
-        code = own.column.levels.index(level) if own.column.kind == "category" else float(level)
+        code = field.column.levels.index(level) if field.column.kind == "category" else float(level)
         return np.where(np.isnan(part.values), np.nan, part.values == code)
-    if own.column.kind == "date":
-        return part.values + own.column.origin - cut.starts[cut.period]
+    if field.column.kind == "date":
+        return part.values + field.column.origin - cut.starts[cut.period]
     return part.values
 
 
-def _common_levels(own: Field, values: np.ndarray) -> list[str]:
+def _common_levels(field: Field, values: np.ndarray) -> list[str]:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     common = distinct[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]].tolist()
-    return [own.column.levels[int(v)] if own.column.kind == "category" else repr(v) for v in common]
+    return [field.column.levels[int(v)] if field.column.kind == "category" else repr(v) for v in common]
 
 
-def _column_keys(own: Field, cut: Cut, given: bool) -> list[Key]:
-    name, kind, values = own.column.name, own.column.kind, _values(own, cut)
-    if own.role == "row_number":
+def _column_keys(field: Field, cut: Cut, given: bool) -> list[Key]:
+    name, kind, values = field.column.name, field.column.kind, _values(field, cut)
+    if field.role == "row_number":
         return []
-    keys = [Key(aspect, name) for aspect, check in WATCHED.items() if check.applies(own.column, own.role)]
-    if own.role != "compared":
-        aspects: list[Aspect] = ["misdated"] if own.role == "period" else ["repeats", "stuck"]
+    keys = [Key(aspect, name) for aspect, check in WATCHED.items() if check.applies(field.column, field.role)]
+    if field.role != "compared":
+        aspects: list[Aspect] = ["misdated"] if field.role == "period" else ["repeats", "stuck"]
         return keys + [Key(aspect, name) for aspect in aspects]
     if kind == "text":
         keys += [Key(aspect, name) for aspect in _OF_TEXTS]
-        return keys + [Key("word", name, word) for word in Usage.of(own).commonest()]
+        return keys + [Key("word", name, word) for word in Usage.of(field).commonest()]
     if kind in ITEM_KINDS:
         return keys
     n_distinct = len(np.unique(values))
     if given and kind != "category" and n_distinct > _MOST_LEVELS:
         return [*keys, Key("given", name)]
     if given:
-        return keys + [Key("given", name, level) for level in _common_levels(own, values)]
+        return keys + [Key("given", name, level) for level in _common_levels(field, values)]
     if kind == "boolean":
         return [*keys, Key("share", name, "1.0")]
     keys += [Key("unseen", name), Key("stuck", name)]
     if kind == "category":
-        return keys + [Key("share", name, level) for level in _common_levels(own, values)]
+        return keys + [Key("share", name, level) for level in _common_levels(field, values)]
     aspects = ["mean", "sd", "least", "greatest"]
     return keys + [Key(a, name) for a in (["median", *aspects] if n_distinct > _FEW_VALUES else aspects)]
 
 
 def _pair_keys(table: Table, cut: Cut, keys: list[Key]) -> list[Key]:
-    """The pairs that depend on each other most within periods, which a wrong join would pull apart."""
+    """Choose the pairs that depend on each other most within periods, which a wrong join would part."""
     variables: list[tuple[str, str | None]] = []
     for key in keys:
         recent = [name for name, _ in variables[-_PAIRED_LEVELS:]]
@@ -212,18 +212,20 @@ class Summariser:
         cls, table: Table, cut: Cut, time: str, given: Collection[str], embedder: Embedder | None
     ) -> Self:
         keys = [Key("rows"), Key("empty"), Key("repeats", time)]
-        for own in table.fields:
-            keys += _column_keys(own, cut, own.column.name in given)
+        for field in table.fields:
+            keys += _column_keys(field, cut, field.column.name in given)
         axes = {}
-        for own in table.fields[: len(table.columns)]:
-            name = own.column.name
-            if own.column.kind in ITEM_KINDS and len(vectors := vectors_of(own, embedder)[1]):
+        for field in table.fields[: len(table.columns)]:
+            name = field.column.name
+            if field.column.kind in ITEM_KINDS and len(vectors := vectors_of(field, embedder)[1]):
                 axes[name] = Axes.of(vectors, np.random.default_rng(0))  # Any axes serve.
                 keys += [Key("axis", name, axis) for axis in axes[name].names]
         numbers = {key.column for key in keys if key.aspect == "median"}
-        series = _smoothness([own for own in table.fields if own.column.name in numbers], cut)
+        series = _smoothness([field for field in table.fields if field.column.name in numbers], cut)
         keys += [
-            key for key, own in series.items() if np.median(np.nan_to_num(own[cut.total() > 0])) > _SMOOTH
+            key
+            for key, values in series.items()
+            if np.median(np.nan_to_num(values[cut.total() > 0])) > _SMOOTH
         ]
         keys, gaps = keys + _pair_keys(table, cut, keys), tied_dates(table.fields)
         keys += [Key(aspect, gap.name) for gap in gaps for aspect in _OF_GAPS]
@@ -232,20 +234,22 @@ class Summariser:
     def count_forms(self, table: Table, cut: Cut) -> dict[str, Counter[str]]:
         """Count, for each column, the periods in which each of its spellings, units or words occurs."""
         names, counts = {key.column for key in self.keys if key.aspect in ("unseen", "new words")}, {}
-        for own in (own for own in table.fields if own.column.name in names and own.parts[0] is not None):
-            if own.column.kind == "text":
-                rows, words = Usage.of(own)
+        for field in (
+            field for field in table.fields if field.column.name in names and field.parts[0] is not None
+        ):
+            if field.column.kind == "text":
+                rows, words = Usage.of(field)
                 forms, form = words.unique().sort().to_list(), words.rank("dense").cast(int).to_numpy() - 1
             else:
-                rows, (forms, form) = np.arange(len(cut.period)), written_forms(own)
+                rows, (forms, form) = np.arange(len(cut.period)), written_forms(field)
             meetings = np.unique((form * len(cut.starts) + cut.period[rows])[form >= 0])
             periods = np.bincount(meetings // max(len(cut.starts), 1), minlength=len(forms))
-            counts[own.column.name] = Counter(dict(zip(forms, periods.tolist(), strict=True)))
+            counts[field.column.name] = Counter(dict(zip(forms, periods.tolist(), strict=True)))
         return counts
 
     def __call__(self, table: Table, cut: Cut) -> np.ndarray:
-        """[period, key], with NaN for what a period has too few rows to show."""
-        fields = {own.column.name: own for own in (*table.fields, *gap_fields(table.fields, self.gaps))}
+        """Return the summaries [period, key], with NaN for what a period has too few rows to show."""
+        fields = {field.column.name: field for field in (*table.fields, *gap_fields(table.fields, self.gaps))}
         counts = cut.total()
         found = {Key("rows"): np.where(counts > 0, counts, np.nan), Key("empty"): 1.0 * (counts == 0)}
         by_column: dict[str, list[Key]] = {}
@@ -255,7 +259,9 @@ class Summariser:
         for name, keys in by_column.items():
             found |= self._of_column(fields[name], cut, keys)
         # A load that ran twice may renew the identifiers, but not the time and the values.
-        kept = tuple(own for own in table.fields if own.role == "compared" or own.column.name == self.time)
+        kept = tuple(
+            field for field in table.fields if field.role == "compared" or field.column.name == self.time
+        )
         rows = fingerprints(replace(table, fields=kept)).astype(np.float64)
         found[Key("repeats", self.time)] = _Sorted(rows, cut).repeated_share()
         found |= _correlations(fields, cut, [key for key in self.keys if key.aspect == "correlation"])
@@ -263,23 +269,23 @@ class Summariser:
             [fields[key.column] for key in self.keys if key.aspect == "smoothness"], cut
         ):
             # Where most series turn rough at once, the rows only came in another order.
-            in_order = np.mean([own > _SMOOTH for own in series.values()], axis=0) >= 1 / 2
-            found |= {key: np.where(in_order, own, np.nan) for key, own in series.items()}
+            in_order = np.mean([values > _SMOOTH for values in series.values()], axis=0) >= 1 / 2
+            found |= {key: np.where(in_order, values, np.nan) for key, values in series.items()}
         return np.column_stack([found[key] for key in self.keys])
 
-    def _of_column(self, own: Field, cut: Cut, keys: list[Key]) -> dict[Key, np.ndarray]:
-        values, part = _values(own, cut), own.parts[0]
+    def _of_column(self, field: Field, cut: Cut, keys: list[Key]) -> dict[Key, np.ndarray]:
+        values, part = _values(field, cut), field.parts[0]
         present, ordered = ~np.isnan(values), _Sorted(values, cut)
         mean, sd = ordered.moments()
 
         def summary(key: Key) -> np.ndarray:
             if key.aspect in WATCHED and (marks := WATCHED[key.aspect].watched):
                 return cut.share(
-                    marks.select(own.column, part or Part(values)), present if marks.needs_value else None
+                    marks.select(field.column, part or Part(values)), present if marks.needs_value else None
                 )
             match key.aspect:
                 case "share" | "given" if key.level is not None:
-                    return cut.share(_values(own, cut, key.level) == 1, present)
+                    return cut.share(_values(field, cut, key.level) == 1, present)
                 case "mean" | "given":
                     return mean
                 case "sd":
@@ -287,51 +293,51 @@ class Summariser:
                 case "least" | "median" | "greatest":
                     return ordered.quantile({"least": 0, "median": 0.5, "greatest": 1}[key.aspect])
                 case "unseen":
-                    return cut.share(self._unseen(own, cut), present)
+                    return cut.share(self._unseen(field, cut), present)
                 case "stuck":
                     return ordered.commonest_share()
                 case "repeats":
                     return ordered.repeated_share()
-            far = cut.strays & present if own.column.name == self.time else np.abs(values) > _FAR_DATE
+            far = cut.strays & present if field.column.name == self.time else np.abs(values) > _FAR_DATE
             return cut.share(far, present)
 
         found = {key: summary(key) for key in keys if key.aspect not in _OF_CONTENTS}
-        return found | self._of_contents(own, cut, keys)
+        return found | self._of_contents(field, cut, keys)
 
-    def _of_contents(self, own: Field, cut: Cut, keys: list[Key]) -> dict[Key, np.ndarray]:
-        name, present, found = own.column.name, ~np.isnan(_values(own, cut)), {}
+    def _of_contents(self, field: Field, cut: Cut, keys: list[Key]) -> dict[Key, np.ndarray]:
+        name, present, found = field.column.name, ~np.isnan(_values(field, cut)), {}
         if Key("new words", name) in keys:
-            usage, words = Usage.of(own), [str(key.level) for key in keys if key.aspect == "word"]
+            usage, words = Usage.of(field), [str(key.level) for key in keys if key.aspect == "word"]
             for word, counts in zip(words, usage.counts(words, cut.period, len(cut.starts)), strict=True):
                 found[Key("word", name, word)] = _ratio(counts, cut.total(present))
             unseen = usage.unseen(cut.period, self.seen.get(name, []))
             found[Key("new words", name)] = cut.share(unseen, present)
         if name in self.axes:
-            rows, vectors = vectors_of(own, self.embedder, len(self.axes[name].centre))
+            rows, vectors = vectors_of(field, self.embedder, len(self.axes[name].centre))
             some = cut._replace(period=cut.period[rows])
             for axis, values in zip(self.axes[name].names, self.axes[name](vectors).T, strict=True):
                 found[Key("axis", name, axis)] = some.share(values)
         return found
 
-    def _unseen(self, own: Field, cut: Cut) -> np.ndarray:
-        if own.parts[0] is None:
+    def _unseen(self, field: Field, cut: Cut) -> np.ndarray:
+        if field.parts[0] is None:
             return np.zeros(len(cut.period))
-        forms, form = written_forms(own)
-        seen = set(self.seen.get(own.column.name, ()))
+        forms, form = written_forms(field)
+        seen = set(self.seen.get(field.column.name, ()))
         unseen = np.array([text not in seen for text in forms], bool)
-        return np.r_[unseen, False][form] & ~np.isnan(own.parts[0].values)
+        return np.r_[unseen, False][form] & ~np.isnan(field.parts[0].values)
 
 
 def _smoothness(fields: list[Field], cut: Cut) -> dict[Key, np.ndarray]:
-    """Rows with equal times keep the order that they came in."""
+    """Return each period's rank correlation between a value and the one before it in time."""
     order = np.lexsort((cut.progress, cut.period))
     follows = np.diff(cut.period[order], prepend=-1) == 0
     enough, found = cut.total() >= _FEWEST_FOR_CORRELATION, {}
-    for own in fields:
-        ranks = _Sorted(_values(own, cut), cut).ranks(len(order))
+    for field in fields:
+        ranks = _Sorted(_values(field, cut), cut).ranks(len(order))
         before = np.zeros(len(order))
         before[order] = follows * np.roll(ranks[order], 1)
-        found[Key("smoothness", own.column.name)] = _ratio(
+        found[Key("smoothness", field.column.name)] = _ratio(
             cut.total(ranks * before), enough * cut.total(ranks**2)
         )
     return found
@@ -341,7 +347,7 @@ def _correlations(fields: dict[str, Field], cut: Cut, keys: list[Key]) -> dict[K
     variables = {pair for key in keys for pair in ((key.column, key.level), (key.other, key.other_level))}
     ranks = {v: _Sorted(_values(fields[v[0]], cut, v[1]), cut).ranks(len(cut.period)) for v in variables}
     enough = cut.total() >= _FEWEST_FOR_CORRELATION
-    sizes = {variable: enough * np.sqrt(cut.total(own * own)) for variable, own in ranks.items()}
+    sizes = {variable: enough * np.sqrt(cut.total(values * values)) for variable, values in ranks.items()}
     found = {}
     for key in keys:
         a, b = (key.column, key.level), (key.other, key.other_level)

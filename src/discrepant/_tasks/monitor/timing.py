@@ -38,7 +38,7 @@ class Placed(NamedTuple):
         return Placed(self.period[rows], self.progress[rows], self.strays[rows])
 
     def end(self, period: int) -> float:
-        """How far into a period its last row lies."""
+        """Return how far into a period its last row lies."""
         return float(self.progress[(self.period == period) & ~self.strays].max())
 
 
@@ -83,7 +83,7 @@ class Clock:
         return Placed(period, self.every.progress(times, period), ~placed)
 
     def period_of(self, moment: Any, name: str) -> int:
-        """The period that holds a time which the user gave as the argument `name`."""
+        """Return the period that holds a time which the user gave as the argument `name`."""
         time = self._times(as_frame({self.name: [str(moment)]}, name), self.name)
         if not self.every.usable(time).all():
             kind = "a number" if self.every.unit == "number" else "a date such as 2024-03-01"

@@ -133,7 +133,7 @@ def compare_windows(
     level: float,
     rng: np.random.Generator,
 ) -> WindowTest | None:
-    """`batches` are by number, oldest first. None if too few rows can be compared to reach the `level`."""
+    """Test the `batches`, which are by number, oldest first. None if too few rows can reach the `level`."""
     table, _ = side_by_side([reference, *([batch] for batch in batches.values())])
     with hardware(1) as machine:
         # The design draws no permutations, since the contrast decides how many it needs.
