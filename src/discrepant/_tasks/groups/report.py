@@ -1,6 +1,7 @@
 """The report of `compare_groups`: who stands apart, in what, and a map of groups by columns."""
 
 from collections.abc import Sequence
+from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from ..._report.blocks import (
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from .results import GroupResult, GroupsResult
 
 _DIRECTION = "(the rest -> the group)"
-_NAMED_COLUMNS = 3
+_NAMED_COLUMNS, _NAMED_PAIRS = 3, 2
 # The darkest shade is at least this distance, so that noise alone gives a pale map.
 _LEAST_DARK = 0.3
 
@@ -49,7 +50,7 @@ def groups_report(result: "GroupsResult", names: Sequence[str]) -> Report:
         caption = Caption(
             "Shares read the rest \N{RIGHTWARDS ARROW} the group. Rows count from 0 in the table."
         )
-        blocks.append(Section("Breaks: values that only one group has", [Faults(faults), caption]))
+        blocks.append(Section("Breaks: values far more common in one group", [Faults(faults), caption]))
     blocks.append(_map(result))
     columns = [column_finding(column) for column in result.columns]
     changed = sum(column.flagged for column in columns)
@@ -73,13 +74,20 @@ def groups_report(result: "GroupsResult", names: Sequence[str]) -> Report:
 
 
 def _within_groups(result: "GroupsResult") -> list[Section]:
-    pairs = [Row([pair.group, " and ".join(pair.names), pair.summary]) for pair in result.pairs]
+    pairs = [
+        Row([pair.group, " and ".join(pair.names), pair.summary])
+        for _, of_group in groupby(result.pairs, lambda pair: pair.group)
+        for pair in islice(of_group, _NAMED_PAIRS)
+    ]
     segments = []
     for segment in result.segments:
         rows = segment.rows_y if segment.share_y > segment.share_x else segment.rows_x
         segments.append(Row([segment.group, first_rows(rows, len(rows)), segment.summary]))
     tables = {
-        "Where columns depend on each other differently": (["Group", "Columns", "Change"], pairs),
+        "The strongest differences in how columns depend on each other": (
+            ["Group", "Columns", "Difference"],
+            pairs,
+        ),
         "Kinds of row that a group has or lacks": (
             ["Group", "Rows, from 0", "Which rows, and their share"],
             segments,
