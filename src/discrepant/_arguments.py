@@ -92,6 +92,10 @@ class Resampling:
         check_level(alpha, n_resamples)
         return cls(float(alpha), int(n_resamples), resolve_seed(rng))
 
+    def keywords(self) -> dict[str, Any]:
+        """Return the arguments by which a public function takes these settings."""
+        return {"alpha": self.alpha, "n_resamples": self.n_resamples, "rng": self.seed}
+
     def outcome(self, values: np.ndarray, pvalue: float) -> dict[str, Any]:
         """Return the fields that every test's result has, from its statistics with the observed one first."""
         return {

@@ -70,9 +70,7 @@ def audit(
             given=given,
             text=items.text,
             embed=items.embed,
-            n_resamples=level.n_resamples,
-            alpha=level.alpha,
-            rng=level.seed,
+            **level.keywords(),
             client=scheduler,
             n_jobs=jobs,
         )

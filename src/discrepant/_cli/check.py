@@ -156,9 +156,7 @@ def _model(
         rows,
         same_rows=flags.same_rows,
         groups=flags.groups,
-        n_resamples=level.n_resamples,
-        alpha=level.alpha,
-        rng=level.seed,
+        **level.keywords(),
         n_jobs=jobs,
     )
     return replace(result, notes=(*result.notes, *notes))

@@ -11,7 +11,7 @@ from .options import Ignore, Include, ItemFlags, Jobs, ResamplingFlags, Schedule
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
-from .samples import By, Files, TwoSamples, open_files, two_samples
+from .samples import By, Files, NamedSamples, open_files, two_samples
 
 if TYPE_CHECKING:
     from .._arguments import Resampling
@@ -90,6 +90,9 @@ class MethodFlags:
     scheduler: Scheduler = None
     jobs: Jobs = None
 
+    def keywords(self) -> dict[str, Any]:
+        return {"method": self.method, "device": self.device, "client": self.scheduler, "n_jobs": self.jobs}
+
     def check(self, items: ItemFlags, design: DesignFlags, gate: GateFlags) -> None:
         name = (self.kernel or "").lower()
         if self.kernel is not None and name not in (*_KERNELS, "deep"):
@@ -163,20 +166,24 @@ def compare(
         level = resampling.checked()
         opened = open_files(files, by, reading, output)
 
+        roles = {"ignore": ignore, "include": include, **vars(items), **vars(design)}
         result: CompareResult | GroupsResult | MMDResult
         if not isinstance(opened, Sequence) and len(files) == 1 and len(opened.levels) > 2:
             how.check_groups(design, opened.name)
-            result = _many_groups(
-                opened, {"ignore": ignore, "include": include, **vars(items), **vars(design)}, how, level
-            )
+            result = _many_groups(opened, roles, how, level)
             report, ruling = result.report(short_names(reading.files(*files))), gate.gates().judge(result)
         elif how.kernel is None:
-            samples = two_samples(opened, files, ignore or (), include or ())
-            result = _all_views(samples, items, design, how, level)
+            from .._tasks.compare.compare import compare as compare_samples
+
+            samples = two_samples(opened, files, ignore)
+            arguments = roles | {"ignore": samples.ignore} | how.keywords() | level.keywords()
+            result = compare_samples(samples.x, samples.y, **arguments)
             report, ruling = result.report(samples.names), gate.gates().judge(result)
         else:
-            samples = two_samples(opened, files, ignore or (), include or ())
-            (result, report), ruling = _one_kernel(samples, how.kernel.lower(), how, level), None
+            (result, report), ruling = (
+                _one_kernel(two_samples(opened, files, ignore), include, how, level),
+                None,
+            )
         failed = bool(ruling.failures) if ruling else gate.fail_if_different and result.reject
         output.deliver(result, report, ruling.remarks() if ruling else [])
     if failed:
@@ -196,58 +203,26 @@ def _many_groups(
         return compare_split(split, roles, Run.of(level, machine))
 
 
-def _all_views(
-    samples: TwoSamples, items: ItemFlags, design: DesignFlags, how: MethodFlags, level: "Resampling"
-) -> "CompareResult":
-    from .._tasks.compare.compare import compare
-
-    return compare(
-        samples.x,
-        samples.y,
-        ignore=samples.ignore,
-        include=samples.include,
-        **vars(items),
-        **vars(design),
-        method=how.method,
-        device=how.device,
-        client=how.scheduler,
-        n_jobs=how.jobs,
-        n_resamples=level.n_resamples,
-        alpha=level.alpha,
-        rng=level.seed,
-    )
-
-
 def _one_kernel(
-    samples: TwoSamples, name: str, how: MethodFlags, level: "Resampling"
+    samples: NamedSamples, include: Include, how: MethodFlags, level: "Resampling"
 ) -> tuple["MMDResult", "Report"]:
     from .. import kernels
     from .._table.numeric import numeric_pair
     from .._tasks.compare.report import columns_read
     from .._tasks.mmd.mmd import mmd_test
 
-    x, y, table = numeric_pair(samples.x, samples.y, ignore=samples.ignore, include=samples.include)
+    x, y, table = numeric_pair(samples.x, samples.y, ignore=samples.ignore, include=include)
+    name = str(how.kernel).lower()
     result: MMDResult
     if name == "deep":
         from .._tasks.deep.mmd import deep_mmd_test
 
-        result = deep_mmd_test(
-            x, y, n_jobs=how.jobs, n_resamples=level.n_resamples, alpha=level.alpha, rng=level.seed
-        )
+        result = deep_mmd_test(x, y, n_jobs=how.jobs, **level.keywords())
     else:
         family = getattr(kernels, _KERNELS[name])
-        result = mmd_test(
-            x,
-            y,
-            kernel=family() if how.bandwidth is None else family(how.bandwidth),
-            method="quadratic" if how.method == "auto" else how.method,
-            device=how.device,
-            client=how.scheduler,
-            n_jobs=how.jobs,
-            n_resamples=level.n_resamples,
-            alpha=level.alpha,
-            rng=level.seed,
-        )
+        kernel = family() if how.bandwidth is None else family(how.bandwidth)
+        options = how.keywords() | {"method": "quadratic" if how.method == "auto" else how.method}
+        result = mmd_test(x, y, kernel=kernel, **options, **level.keywords())
     result = replace(result, notes=(*table.notes, *result.notes))
     report = result.report(samples.names)
     compared, *others = report.facts

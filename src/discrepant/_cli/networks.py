@@ -1,6 +1,5 @@
 """`discrepant compare-networks`."""
 
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -56,9 +55,9 @@ def compare_networks(
             raise InputError(f"Networks can be compared with --family gaussian or mixed, not {family!r}.")
         model = build_model(family, FamilyFlags(transform=transform), rows.incomplete, None)
         level = resampling.checked()
-        samples = two_samples(open_files(files, by, reading, output), files, ignore or (), include or ())
-        roles = Roles(tuple(samples.ignore), tuple(samples.include), tuple(rows.given or ()))
-        roles = replace(roles, groups=rows.groups, paired=paired, ordered=rows.ordered)
+        samples = two_samples(open_files(files, by, reading, output), files, ignore)
+        design = {"groups": rows.groups, "given": rows.given, "ordered": rows.ordered, "paired": paired}
+        roles = Roles.checked(ignore=samples.ignore, include=include, **design)
         result = compare_frames(read_samples([samples.x, samples.y]), model, roles, level)
         output.deliver(result, result.report(samples.names))
     if fail_if_different and result.reject:

@@ -30,14 +30,13 @@ By = Annotated[
 
 
 @dataclass(frozen=True)
-class TwoSamples:
-    """The two samples, what to call them, and which of their columns to use."""
+class NamedSamples:
+    """The two samples, what to call them, and the columns to leave out of them."""
 
     x: "File | Source"
     y: "File | Source"
     names: Sequence[str]
-    ignore: Sequence[str]
-    include: Sequence[str]
+    ignore: tuple[str, ...]
 
 
 def open_files(
@@ -61,9 +60,9 @@ def open_files(
 
 
 def two_samples(
-    opened: "Sequence[File] | Split", files: list[str], ignore: Sequence[str], include: Sequence[str]
-) -> TwoSamples:
+    opened: "Sequence[File] | Split", files: list[str], ignore: Sequence[str] | None
+) -> NamedSamples:
     if isinstance(opened, Sequence):
-        return TwoSamples(opened[0], opened[1], short_names(opened), ignore, include)
+        return NamedSamples(opened[0], opened[1], short_names(opened), tuple(ignore or ()))
     x, y = opened.two(files[1:])
-    return TwoSamples(x, y, [x.title, y.title], [*ignore, opened.name], include)
+    return NamedSamples(x, y, [x.title, y.title], (*(ignore or ()), opened.name))

@@ -135,25 +135,20 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
     notes += [*cautions.shared_rows(dataset), *measured.notes, *unknown_distances(columns)]
     if clusters is None:
         notes += cautions.repeated_rows(described)
-    reject = bool(pvalue <= alpha)
     return CompareResult(
         method="compare-linear" if sums.rows is None else "compare-quadratic",
-        statistic=float(verdict.statistics[0]),
-        pvalue=pvalue,
-        reject=reject,
-        alpha=alpha,
+        **run.resampling.outcome(verdict.statistics, pvalue),
         exact=design.exact,
-        n_resamples=run.resampling.n_resamples,
-        seed=run.resampling.seed,
         notes=tuple(notes),
-        null_distribution=verdict.statistics[1:],
         breaks=breaks.by_sample[1],
         effect=measured.effect,
         columns=columns,
         pairs=pairs,
         segments=find_segments(described, verdict, pvalue, alpha, threads),
         adjustment=account(dataset, described, covariates, verdict) if covariates else None,
-        rows=typical_rows(described, measured.rows, measured.witness, columns, pairs) if reject else (),
+        rows=typical_rows(described, measured.rows, measured.witness, columns, pairs)
+        if pvalue <= alpha
+        else (),
         n_x=dataset.sizes[0],
         n_y=dataset.sizes[1],
         types=dataset.subsample.types,

@@ -109,15 +109,9 @@ def compare_split(split: Split, roles: Roles, run: Run) -> GroupsResult:
         )
     return GroupsResult(
         method="compare-groups",
-        statistic=float(verdict.statistics[0]),
-        pvalue=judgement.pvalue,
-        reject=bool(judgement.pvalue <= run.resampling.alpha),
-        alpha=run.resampling.alpha,
+        **run.resampling.outcome(verdict.statistics, judgement.pvalue),
         exact=design.exact,
-        n_resamples=run.resampling.n_resamples,
-        seed=run.resampling.seed,
         notes=tuple(notes),
-        null_distribution=verdict.statistics[1:],
         by=split.name,
         given=covariates.names if covariates else (),
         **explained._asdict(),

@@ -17,7 +17,7 @@ from ..._report.blocks import (
     TableBlock,
 )
 from ..._report.report import Report
-from ..._report.sections import columns_sections
+from ..._report.sections import columns_sections, headline
 from ..._report.text import count, first_rows, listed, p_value
 from ..compare.report import (
     against_chance,
@@ -104,10 +104,7 @@ def _verdict(result: "GroupsResult") -> Headline:
         values = Paragraph(f"The compared values show no difference{beyond}: {evidence}.")
         return Headline(f"{broken} broken", blocks=[values], alarm=True)
     if not result.reject:
-        caveat = Paragraph("A difference that these rows cannot show may remain.")
-        return Headline(
-            f"No difference was found{beyond}", f"{evidence}, above alpha = {result.alpha:g}", [caveat]
-        )
+        return headline(f"No difference was found{beyond}", evidence, False, result.alpha, "difference")
     blocks = []
     if not any(group.reject for group in result.groups):
         blocks.append(Paragraph("No one group stands apart, so the difference may be spread over several."))

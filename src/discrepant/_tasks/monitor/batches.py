@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -67,39 +67,16 @@ def ignoring(schema: Schema, names: Collection[str]) -> Schema:
     return replace(schema, sources=sources, others=others, types=tuple(types.values()))
 
 
-class Held(NamedTuple):
-    """Rows that the state keeps as they came, so that a later release reads them as it reads a new batch."""
-
-    frame: Frame
-    table: Table
-
-    @classmethod
-    def of(cls, frame: Frame, schema: Schema) -> Self:
-        return cls(frame, schema.encode(frame, lenient=True))
-
-    @classmethod
-    def sample(
-        cls, source: Source, schema: Schema, rng: np.random.Generator, *, reference: bool = False
-    ) -> Self:
-        """Copy a bounded number of random rows, with nothing of the ignored columns."""
-        most = int(np.clip(_HELD_VALUES // len(schema.types), *_HELD_ROWS)) // (
-            1 if reference else _BATCH_SHARE
-        )
-        rows = np.sort(rng.choice(source.n_rows, min(most, source.n_rows), replace=False))
-        frame = schema.gathered(source.take(rows).frame())
-        read = {column.coding.column.name for column in (*schema.sources, *schema.others)}
-        unread = {j for name, j in schema.places(frame).items() if name not in read}
-        blank = np.full(frame.n_rows, np.nan)
-        columns = [blank if j in unread else column for j, column in enumerate(frame.columns)]
-        return cls.of(replace(frame, columns=columns, matrix=None, lines=None, notes=()), schema)
-
-
 @dataclass(frozen=True)
 class Feed:
     """A table that is given to a monitor, which codes it by the reference's schema. It may be streamed."""
 
     source: Source
     schema: Schema
+
+    @classmethod
+    def of(cls, frame: Frame, schema: Schema) -> Self:
+        return cls(Source.of(frame, frame.label), schema)
 
     @cached_property
     def frame(self) -> Frame:
@@ -114,6 +91,23 @@ class Feed:
     @property
     def file(self) -> str | None:
         return str(self.source.head.file) if self.source.head.file else None
+
+    def sample(self, rng: np.random.Generator, *, reference: bool = False) -> Self:
+        """Copy a bounded number of random rows for the state, with nothing of the ignored columns.
+
+        They are kept as they came, so that a later release reads them as it reads a new batch.
+        """
+        source, schema = self.source, self.schema
+        most = int(np.clip(_HELD_VALUES // len(schema.types), *_HELD_ROWS)) // (
+            1 if reference else _BATCH_SHARE
+        )
+        rows = np.sort(rng.choice(source.n_rows, min(most, source.n_rows), replace=False))
+        frame = schema.gathered(source.take(rows).frame())
+        read = {column.coding.column.name for column in (*schema.sources, *schema.others)}
+        unread = {j for name, j in schema.places(frame).items() if name not in read}
+        blank = np.full(frame.n_rows, np.nan)
+        columns = [blank if j in unread else column for j, column in enumerate(frame.columns)]
+        return self.of(replace(frame, columns=columns, matrix=None, lines=None, notes=()), schema)
 
     def take(self, rows: np.ndarray) -> Table:
         if self.source.streamed:

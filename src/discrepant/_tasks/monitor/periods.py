@@ -17,7 +17,7 @@ from ..._sources.source import Source
 from ..._table.schema import Schema
 from ..._table.stream import overview
 from ..._table.table import Table
-from .batches import Feed, Held, ignoring
+from .batches import Feed, ignoring
 from .due import early_rows, noted, require_near, require_no_pass
 from .fingerprints import digest, fingerprints
 from .history import History
@@ -54,13 +54,13 @@ class PeriodBaseline:
     settings: Settings
     schema: Schema
     reference: ReferencePeriods
-    rows: Held
+    rows: Feed
     end: int
     last: int
     first_step: int
     notes: tuple[Note, ...]
     recent: dict[int, np.ndarray]
-    latest: Held | None = None
+    latest: Feed | None = None
 
     @classmethod
     def start(cls, source: Source, settings: Settings, first_step: int = 0, after: int | None = None) -> Self:
@@ -80,7 +80,7 @@ class PeriodBaseline:
             notes.insert(0, Note(doubt, "doubt"))
         end = int(placed.period.max()) if after is None else max(int(placed.period.max()), after)
         sound = source.take(np.flatnonzero(np.isin(placed.period, reference.periods)))
-        rows = Held.sample(sound, schema, settings.rng(), reference=True)
+        rows = Feed(sound, schema).sample(settings.rng(), reference=True)
         return cls(settings, schema, reference, rows, end, end, first_step, (*notes, *more), {})
 
     @property
@@ -219,7 +219,7 @@ class PeriodBaseline:
         if filled:
             rng = self.settings.rng(self._number(filled[-1]))
             advanced = replace(
-                advanced, latest=Held.sample(source.take(pieces[filled[-1]]), self.schema, rng)
+                advanced, latest=Feed(source.take(pieces[filled[-1]]), self.schema).sample(rng)
             )
         return advanced, list(steps.values())
 
@@ -288,12 +288,9 @@ class PeriodBaseline:
         summary[self.reference.scorer.of["empty"]] = 1
         steps: dict[int, Step] = {}
         for period in range(self.last + 1, last + 1):
-            step = self._step(period, summary, self._feed(self.rows), np.empty(0, int), history, steps)
+            step = self._step(period, summary, self.rows, np.empty(0, int), history, steps)
             steps[step.number] = step
         return self._advanced(dict.fromkeys(range(self.last + 1, last + 1), summary)), list(steps.values())
-
-    def _feed(self, held: Held) -> Feed:
-        return Feed(Source.of(held.frame, held.frame.label), self.schema)
 
     def _advanced(self, summaries: dict[int, np.ndarray]) -> Self:
         recent = {
@@ -340,7 +337,7 @@ class PeriodBaseline:
         lost = lost_columns(change[-1])
         reference, notes = adopt(self.reference, recent, periods, lost)
         schema = ignoring(self.schema, lost)
-        rows = Held.sample(self._feed(self.latest).source, schema, self.settings.rng())
+        rows = Feed(self.latest.source, schema).sample(self.settings.rng())
         reference, notes = having_seen(reference, rows.table), [*self.notes, *notes]
         return PeriodBaseline(
             self.settings, schema, reference, rows, self.last, self.last, len(history), tuple(notes), {}

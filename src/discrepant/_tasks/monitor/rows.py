@@ -21,7 +21,7 @@ from ..._table.schema import Schema
 from ..._table.show import percent
 from ..._table.stream import overview
 from ..._table.table import Table
-from .batches import Feed, Held, reference_schema
+from .batches import Feed, reference_schema
 from .breaks import breaks_since, count_reference
 from .fingerprints import digest
 from .history import History
@@ -52,10 +52,10 @@ class RowBaseline:
     settings: Settings
     schema: Schema
     given: tuple[str, ...]
-    reference: tuple[Held, ...]
+    reference: tuple[Feed, ...]
     notes: tuple[Note, ...]
     first_step: int = 0
-    recent: dict[int, Held] = field(default_factory=dict)
+    recent: dict[int, Feed] = field(default_factory=dict)
     recovered: int = 0
     tallies: Tallies | None = None
 
@@ -78,7 +78,7 @@ class RowBaseline:
         if len(given) == len(names):
             raise InputError("Every column is given, so none is left to watch. Give fewer.")
         rng = settings.rng()
-        reference = tuple(Held.sample(source, schema, rng, reference=True) for source in sources)
+        reference = tuple(Feed(source, schema).sample(rng, reference=True) for source in sources)
         return cls(settings, schema, given, reference, tuple(notes), first_step)
 
     @property
@@ -111,9 +111,7 @@ class RowBaseline:
         if earlier := history.with_rows(own_digest):
             return self, [replace(earlier, repeated=True)]
         rng = self.settings.rng(number)
-        recent = dict(
-            [*self.recent.items(), (number, Held.sample(source, self.schema, rng))][-max(WINDOWS) :]
-        )
+        recent = dict([*self.recent.items(), (number, batch.sample(rng))][-max(WINDOWS) :])
         baseline, tested = replace(self, recent=recent)._tested(history, rng)
         step = baseline._step(batch, tested, history, rng)
         notes = (*step.notes, *batch.frame.notes)

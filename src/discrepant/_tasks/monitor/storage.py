@@ -25,7 +25,7 @@ from ..._sources.frame import File, Frame
 from ..._table.items.embedder import Embedder
 from ..._table.schema import Schema
 from ..._table.tally import Tally
-from .batches import Held
+from .batches import Feed
 from .contents import Axes
 from .history import History
 from .periods import PeriodBaseline
@@ -114,7 +114,7 @@ def _step_state(step: Step) -> dict[str, Any]:
 class _Writer(ArchiveWriter):
     """Each method returns JSON data, in which a string names a member of the archive."""
 
-    def held(self, held: Held) -> dict[str, Any]:
+    def held(self, held: Feed) -> dict[str, Any]:
         frame, texts = held.frame, {}
         by_type: dict[str, list[int]] = {}
         for j, column in enumerate(frame.columns):
@@ -226,7 +226,7 @@ class _Reader:
         self.schema = from_json(header["schema"], Schema)
         self.notes = tuple(Note(text, kind) for text, kind in header["notes"])
 
-    def held(self, state: dict[str, Any]) -> Held:
+    def held(self, state: dict[str, Any]) -> Feed:
         columns: dict[int, Any] = {}
         for places, name in state["arrays"]:
             columns.update(zip(places, self.array(name), strict=True))
@@ -243,7 +243,7 @@ class _Reader:
             file=state["file"] and from_json(state["file"], File),
             conventions={key: set(values) for key, values in state["conventions"].items()},
         )
-        return Held.of(frame, self.schema)
+        return Feed.of(frame, self.schema)
 
     def rows(self) -> RowBaseline:
         state = self.state
