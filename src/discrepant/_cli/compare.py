@@ -166,7 +166,7 @@ def compare(
         level = resampling.checked()
         opened = open_files(files, by, reading, output)
 
-        roles = {"ignore": ignore, "include": include, **vars(items), **vars(design)}
+        roles: dict[str, Any] = {"ignore": ignore, "include": include, **vars(items), **vars(design)}
         result: CompareResult | GroupsResult | MMDResult
         if not isinstance(opened, Sequence) and len(files) == 1 and len(opened.levels) > 2:
             how.check_groups(design, opened.name)
@@ -176,7 +176,7 @@ def compare(
             from .._tasks.compare.compare import compare as compare_samples
 
             samples = two_samples(opened, files, ignore)
-            arguments = roles | {"ignore": samples.ignore} | how.keywords() | level.keywords()
+            arguments: dict[str, Any] = roles | {"ignore": samples.ignore} | how.keywords() | level.keywords()
             result = compare_samples(samples.x, samples.y, **arguments)
             report, ruling = result.report(samples.names), gate.gates().judge(result)
         else:
@@ -221,7 +221,9 @@ def _one_kernel(
     else:
         family = getattr(kernels, _KERNELS[name])
         kernel = family() if how.bandwidth is None else family(how.bandwidth)
-        options = how.keywords() | {"method": "quadratic" if how.method == "auto" else how.method}
+        options: dict[str, Any] = how.keywords() | {
+            "method": "quadratic" if how.method == "auto" else how.method
+        }
         result = mmd_test(x, y, kernel=kernel, **options, **level.keywords())
     result = replace(result, notes=(*table.notes, *result.notes))
     report = result.report(samples.names)

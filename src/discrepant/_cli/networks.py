@@ -1,6 +1,6 @@
 """`discrepant compare-networks`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -56,7 +56,12 @@ def compare_networks(
         model = build_model(family, FamilyFlags(transform=transform), rows.incomplete, None)
         level = resampling.checked()
         samples = two_samples(open_files(files, by, reading, output), files, ignore)
-        design = {"groups": rows.groups, "given": rows.given, "ordered": rows.ordered, "paired": paired}
+        design: dict[str, Any] = {
+            "groups": rows.groups,
+            "given": rows.given,
+            "ordered": rows.ordered,
+            "paired": paired,
+        }
         roles = Roles.checked(ignore=samples.ignore, include=include, **design)
         result = compare_frames(read_samples([samples.x, samples.y]), model, roles, level)
         output.deliver(result, result.report(samples.names))
