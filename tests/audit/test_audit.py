@@ -169,3 +169,10 @@ def test_the_report_counts_equal_rows_and_says_what_is_a_bound_or_a_lack():
     assert "yes, at least" in text
     assert "do not add up" in text
     assert "too seldom at values such as 0: 40% of the holdout's rows" in few.lacks[0]
+
+
+def test_a_break_in_the_holdout_is_a_doubt():
+    train, holdout, fresh = np.random.default_rng(0).normal(size=(3, 1500, 2))
+    holdout[::70, 0] = 0.25
+    with pytest.warns(dt.DiscrepantWarning, match="holdout differs"):
+        assert dt.audit(train, fresh[:200], holdout=holdout, n_resamples=99, rng=0).holdout_pvalue == 0.01

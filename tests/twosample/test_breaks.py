@@ -307,5 +307,8 @@ def test_the_verdict_pays_for_the_chance_of_a_break():
     """The worst case: breaks fall where the permutation test would not have rejected."""
     rng, resampling, chance, runs = np.random.default_rng(0), Resampling(0.2, 39, 0), 0.04, 20_000
     places = rng.random(runs)
-    pvalues = [level.charged(math.ceil(40 * u) / 40, chance, u > 1 - chance, resampling, rng) for u in places]
+    pvalues = [
+        level.pvalue_with_breaks(math.ceil(40 * u) / 40, chance, u > 1 - chance, resampling, rng)
+        for u in places
+    ]
     assert np.mean(np.array(pvalues) <= 0.2) == pytest.approx(0.2, abs=3 * math.sqrt(0.16 / runs))

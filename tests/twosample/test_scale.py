@@ -167,3 +167,22 @@ def test_an_audit_agrees_in_memory_and_on_a_cluster(tmp_path, streaming, client)
     streamed = audit(client=client)
     assert_agree(streamed.comparison, held.comparison)
     assert (streamed.leaks, streamed.pvalue, streamed.comparison.reject) == (False, held.pvalue, True)
+
+
+def test_each_group_of_a_streamed_file_is_read_by_its_own_conventions(tmp_path, streaming):
+    """One site writes the month first. Another, which is left out, has a word among its numbers."""
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame(
+        {"site": rng.choice(list("abc"), 900), "day": rng.integers(9000, size=900).astype("M8[D]")}
+    )
+    day = (
+        pl.when(site="b")
+        .then(pl.col("day").dt.strftime("%m/%d/%Y"))
+        .otherwise(pl.col("day").dt.strftime("%d/%m/%Y"))
+    )
+    text = table.with_columns(day=day, dose=rng.normal(size=900)).write_csv()
+    (tmp_path / "sites.csv").write_text(text + "Total,,many\n")
+    held = dt.compare_groups(tmp_path / "sites.csv", "site", n_resamples=99, rng=1)
+    streaming()
+    streamed = dt.compare_groups(tmp_path / "sites.csv", "site", n_resamples=99, rng=1)
+    assert (streamed.pvalue, streamed.breaks, held.reject) == (held.pvalue, (), False)

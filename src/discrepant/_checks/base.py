@@ -17,7 +17,11 @@ from .profile import Facet, Profile, Thinning, spellings
 
 @dataclass(frozen=True)
 class Marks:
-    """A rule that picks rows: those whose facet is `among` some values, or else lies from `low` to `high`."""
+    """A rule that picks rows: those whose facet is `among` some values, or else lies from `low` to `high`.
+
+    The facet is "missing", "unreadable", "spelling" or "value". Values are as a `Table` holds them: a
+    category is a code, and a date or a very long integer counts from its column's `origin`.
+    """
 
     facet: Facet
     among: np.ndarray | None = None
@@ -89,8 +93,8 @@ class Finding:
         sizes: All the rows in x and in y.
         pvalue: For independent rows, and not adjusted for the number of tests.
         marks: The rule that picks the rows.
-        fair: For x and for y, a rule that was chosen without the labels, if `marks` was not.
-        fact: It is a break without any test, as when a column has lost all its values.
+        blind: For x and for y, a rule that was chosen without the labels, if `marks` was not.
+        untested: It is a break without any test, as when a column has lost all its values.
     """
 
     kind: str
@@ -100,8 +104,8 @@ class Finding:
     pvalue: float
     summary: str
     marks: Marks
-    fair: tuple[Marks, Marks] | None = None
-    fact: bool = False
+    blind: tuple[Marks, Marks] | None = None
+    untested: bool = False
 
     @property
     def n_rows(self) -> int:
@@ -122,7 +126,7 @@ class Record:
     chances: list[np.ndarray] = field(default_factory=list)  # as `fisher_tests` returns them
 
     def test(self, counts: np.ndarray, sizes: np.ndarray, odds: float) -> np.ndarray:
-        """Test sets of rows with these `counts` [sample, set]. Return p-values, which are 1 unless gross."""
+        """Test sets of rows, from `counts` [sample, set]. A p-value is 1 unless the `odds` are reached."""
         pvalues, chances = fisher_tests(np.ascontiguousarray(counts), sizes, float(odds))
         self.chances.append(chances)
         return pvalues
@@ -168,7 +172,7 @@ class Check(ABC):
 
     def applies(self, column: Column, role: Role) -> bool:
         """Say whether to check a column. Its role is "compared" unless it was left out of the test."""
-        # Round-off parts equal vectors, and the two dates of a gap have their own checks.
+        # Round-off makes equal vectors look distinct, and the two dates of a gap have their own checks.
         return not (
             column.kind in ("vector", "image") or isinstance(column, Gap) or is_saved_index(column, role)
         )
@@ -183,7 +187,10 @@ class Check(ABC):
 
 
 class MarkedRows(Check):
-    """A check of rows that one fixed rule picks. They are a break where their `odds` are far higher."""
+    """A check of rows that one fixed rule picks.
+
+    They are a break in a sample where their odds are `odds` times those in the other, beyond chance.
+    """
 
     watched: ClassVar[Marks]
     odds: ClassVar[float] = 3
@@ -192,7 +199,7 @@ class MarkedRows(Check):
     def describe(self, tallied: TalliedColumn, sample: int) -> str:
         """Name the rows in a few words. Their shares are added after them."""
 
-    def is_fact(self, tallied: TalliedColumn, counts: np.ndarray, sample: int) -> bool:
+    def needs_no_test(self, tallied: TalliedColumn, counts: np.ndarray, sample: int) -> bool:
         """Say whether these counts are a break even if they are too small to test."""
         return False
 
@@ -202,8 +209,8 @@ class MarkedRows(Check):
             return
         sizes = tallied.pooled.present if self.watched.needs_value else tallied.pooled.sizes
         for sample, (pvalue,) in enumerate(record.test(counts[:, None], sizes, self.odds)):
-            fact = self.is_fact(tallied, counts, sample)
-            if pvalue < 1 or fact:
+            untested = self.needs_no_test(tallied, counts, sample)
+            if pvalue < 1 or untested:
                 what = self.describe(tallied, sample)
                 finding = tallied.finding(self.kind, sample, counts, pvalue, what, self.watched)
-                record.findings.append(replace(finding, fact=fact))
+                record.findings.append(replace(finding, untested=untested))

@@ -62,7 +62,7 @@ class Breaks(NamedTuple):
 
 def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine: Hardware) -> Breaks:
     """Count every row of every column that is not ignored, and return what is broken."""
-    table, checked, tallies = dataset.at_hand()[0], inspection.checked, inspection.tallies
+    table, checked, tallies = dataset.rows_in_memory()[0], inspection.checked, inspection.tallies
     workers = machine.workers if dataset.partitions else machine.threads
     too_many = len(checked) > 2 and len(checked) * sum(dataset.sizes) > _MOST_EXACT
     if tallies is None and (dataset.partitions or too_many):
@@ -86,7 +86,7 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
         for column, y, record in records
         for finding in record.findings
         if finding.sample == 1 or len(checked) == 1
-        if finding.fact or clusters or finding.pvalue <= plain.by_check[record.check]
+        if finding.untested or clusters or finding.pvalue <= plain.by_check[record.check]
     }
     divisions = [*([clusters] if clusters else []), *([mix.strata()] if mix and suspects else [])]
     outcome = _Outcome(dataset, inspection, limits.by_check)
@@ -119,12 +119,13 @@ class _Outcome:
         pvalue = finding.pvalue
         if clusters:
             pvalue = cluster_pvalue(finding, located.counts[0], clusters.paired)
-            if pvalue > limit and not finding.fact:
+            if pvalue > limit and not finding.untested:
                 if finding.sample == 1:
                     self.confined[key] = finding.summary
                 return
         if mix and suspect.column.name in mix.names:
-            # A covariate may change, so its break says nothing of the verdict. More of a known value is none.
+            # A covariate may change, so its break never moves the verdict. And a rise in a value that both
+            # samples have is a new mix, not a break.
             if finding.kind == "stuck" and finding.counts.all() and finding.share < _ALL_STUCK:
                 return
             pvalue = 1.0
@@ -132,7 +133,7 @@ class _Outcome:
             n_y = self.dataset.sizes[suspect.y]
             n_other = sum(self.dataset.sizes) - n_y if finding.sample else n_y
             alike = among_like_rows(finding, located.counts[-1], n_other)
-            if not (alike.beyond_mix or finding.fact):
+            if not (alike.beyond_mix or finding.untested):
                 self.of_mix[key] = finding.summary
                 return
             pvalue = max(pvalue, alike.pvalue)

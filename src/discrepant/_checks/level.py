@@ -54,7 +54,7 @@ def _threshold(chances: np.ndarray, numbers: np.ndarray, budget: float) -> float
     return float(((budget - spent) / left).max())
 
 
-def charged(
+def pvalue_with_breaks(
     pvalue: float, chance: float, broken: bool, resampling: Resampling, rng: np.random.Generator
 ) -> float:
     """Return the verdict's p-value, counting a break as more extreme than any statistic.

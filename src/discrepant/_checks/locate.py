@@ -28,7 +28,7 @@ class CellCounts(NamedTuple):
     """Rows by [x or y, cell], where the cells are clusters or strata."""
 
     marked: np.ndarray
-    fair: np.ndarray  # picked by the finding's rule that ignores the labels
+    blind: np.ndarray  # picked by the finding's rule that ignores the labels
     eligible: np.ndarray  # all that could have been picked
 
 
@@ -45,16 +45,16 @@ class _Search(NamedTuple):
 
 def _counts(suspect: Suspect, side: int, part: Part, division: Clusters, cells: np.ndarray) -> np.ndarray:
     column, _, finding = suspect
-    fair = finding.marks if finding.fair is None else finding.fair[side]
-    eligible = cells[~np.isnan(part.values)] if fair.needs_value else cells
-    picked = [cells[marks.select(column, part)] for marks in (finding.marks, fair)]
+    blind = finding.marks if finding.blind is None else finding.blind[side]
+    eligible = cells[~np.isnan(part.values)] if blind.needs_value else cells
+    picked = [cells[marks.select(column, part)] for marks in (finding.marks, blind)]
     return np.array([division.tally(rows) for rows in (*picked, eligible)])
 
 
 def _search(search: _Search, piece: Partition | HeldSample) -> list[tuple[int, int, np.ndarray, list]]:
     """Return for each suspect and portion: the suspect's number, the side, the first rows and the counts."""
     found = []
-    for (sample, start, _), table in piece.tables():
+    for (sample, start, *_), table in piece.tables():
         fields = (*table.fields, *gap_fields(table.fields, search.gaps))
         parts = {field.column.name: field.parts[0] for field in fields if field.parts[0]}
         cells = [division(sample, start + np.arange(table.sizes[0])) for division in search.divisions]

@@ -8,7 +8,7 @@ class Break:
     """A fault in one column, which counts alone show.
 
     Attributes:
-        kind: "gone", "new", "type", "missing", "range", "category", "stuck", "duplicates" or "spelling".
+        kind: Such as "gone", "missing", "range" or "stuck". The manual lists them all.
         column: The column's name. It may be one that was left out of the comparison.
         share: `n_rows` as a share of that sample's rows.
         summary: What broke. Shares in it read x -> y.

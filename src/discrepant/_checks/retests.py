@@ -15,7 +15,7 @@ _BEYOND_MIX_ODDS, _BEYOND_MIX_LEVEL = 2, 0.01
 
 def cluster_pvalue(finding: Finding, counts: CellCounts, paired: bool) -> float:
     """Test whether the finding shows in many groups, blocks or pairs, and not only in many rows."""
-    sample, marked, rows = finding.sample, counts.fair, counts.eligible
+    sample, marked, rows = finding.sample, counts.blind, counts.eligible
     if paired:
         from scipy.special import bdtrc
 
@@ -39,15 +39,15 @@ class AmongLikeRows(NamedTuple):
 def among_like_rows(finding: Finding, counts: CellCounts, n_other: int) -> AmongLikeRows:
     """Test the finding within the strata of the covariates. `n_other` rows of the other sample were seen."""
     here, there = finding.sample, 1 - finding.sample
-    marked, fair, rows = (np.array(cells, float) for cells in counts)
-    if finding.sizes[there] > n_other and not fair[there].any():
+    marked, blind, rows = (np.array(cells, float) for cells in counts)
+    if finding.sizes[there] > n_other and not blind[there].any():
         # A monitor holds only some rows of its reference. Those it has merely counted lie in the strata as
         # these do, but any that are marked lie where they best explain the finding.
         rows[there] *= finding.sizes[there] / n_other
-        marked[there] = fair[there] = finding.counts[there] * marked[here] / max(marked[here].sum(), 1)
-    totals = fair.sum(axis=0)
+        marked[there] = blind[there] = finding.counts[there] * marked[here] / max(marked[here].sum(), 1)
+    totals = blind.sum(axis=0)
     shares = rows[here, totals > 0] / rows[:, totals > 0].sum(axis=0)
-    pvalue = chernoff_tail(int(fair[here].sum()), shares, totals[totals > 0])
+    pvalue = chernoff_tail(int(blind[here].sum()), shares, totals[totals > 0])
 
     # Indirect standardisation. A stratum that the other sample lacks gets that sample's overall rate.
     matched, overall = rows[there] > 0, marked[there].sum() / rows[there].sum()

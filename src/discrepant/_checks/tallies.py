@@ -12,6 +12,7 @@ from .._table.stream import HeldSample, Partition
 from .._table.table import ITEM_KINDS, Column, Field, Table
 from .._table.tally import Tally
 from .gaps import Gap, gap_fields, tied_dates
+from .kinds import CHECKS
 from .kinds.duplicates import MOST_TWINS, is_discrete
 from .kinds.stuck import sentinels
 from .profile import Profile, Thinning
@@ -116,7 +117,8 @@ def _knots(column: Column, tally: Tally, count: int) -> np.ndarray:
     """Return the commonest values, quantiles, the extremes, and ever wider steps out to the sentinels."""
     values, repeated = tally.values, np.flatnonzero(tally.counts > 1)
     commonest = values[repeated[np.argsort(-tally.counts[repeated], kind="stable")[:count]]]
-    knots = [sentinels(column), np.array([-np.inf, np.inf]), commonest]
+    bounds = [(check.watched.low, check.watched.high) for check in CHECKS if check.watched]
+    knots = [sentinels(column), np.ravel(bounds), commonest]
     finite = values[np.isfinite(values)]
     if len(finite):
         ranks = (np.linspace(0, 1, count // 4) * (tally.counts.sum() - 1)).astype(np.int64)

@@ -49,7 +49,7 @@ def describe_columns(
 
     `surprises` [column, family] says which aspects of each column the test found most changed.
     """
-    (table, rows), aspects = dataset.at_hand(), Marginals.aspects(surprises)
+    (table, rows), aspects = dataset.rows_in_memory(), Marginals.aspects(surprises)
     dependence = Dependence(clusters, [clusters(s, rows[s]) for s in (0, 1)]) if clusters else None
 
     def describe(c: int, samples: Sequence[np.ndarray]) -> Description:

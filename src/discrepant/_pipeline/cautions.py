@@ -40,7 +40,7 @@ def shared_rows(dataset: Dataset) -> list[Note]:
     count = dataset.copies.shared_beyond_chance()
     if not count:
         return []
-    least = "At least " if dataset.is_thinned else ""
+    least = "At least " if dataset.is_subsampled else ""
     note = (
         f"{least}{count:,} of the second sample's {dataset.sizes[1]:,} rows also appear in the first. "
         "Rows copied from one to the other make the samples look more alike than they are."
@@ -50,7 +50,7 @@ def shared_rows(dataset: Dataset) -> list[Note]:
 
 def wild_vectors(dataset: Dataset) -> list[Note]:
     """Return a note on a few vectors of enormous norm, which the test counts as no more than far out."""
-    (table, numbers), notes = dataset.at_hand(), []
+    (table, numbers), notes = dataset.rows_in_memory(), []
     for c, column in item_columns(table.columns).items():
         if column.kind != "vector" or np.isnan(table.values[:, c]).all():
             continue
@@ -74,7 +74,7 @@ def repeated_rows(dataset: Dataset) -> list[Note]:
     how = "and seldom one of the other sample" if all(counts) else "far more than in the other"
     for sample, (name, count) in enumerate(zip(("first", "second"), counts, strict=True)):
         if count:
-            least = "At least " if dataset.is_thinned else ""
+            least = "At least " if dataset.is_subsampled else ""
             notes.append(
                 f"{least}{count:,} of the {name} sample's {dataset.sizes[sample]:,} rows repeat an earlier "
                 f"row, {how}. If some were loaded twice, remove the repeats."

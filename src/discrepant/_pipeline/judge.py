@@ -3,7 +3,7 @@
 from typing import Generic, NamedTuple
 
 from .._checks.find import Breaks, Inspection, find_breaks
-from .._checks.level import charged
+from .._checks.level import pvalue_with_breaks
 from .._inference.clusters import Clusters
 from .._inference.designs.base import Design
 from .._notes import Note
@@ -63,11 +63,13 @@ def judge(dataset: Dataset, contrast: Contrast[V], run: Run) -> Judgement[V]:
         contrast.checked(dataset), clusters, covariates.mix() if covariates else None, sums.tallies
     )
     breaks = find_breaks(dataset, inspection, run.resampling.alpha, run.machine)
-    pvalue = charged(verdict.pvalue, breaks.chance, bool(breaks.tested), run.resampling, run.rounding)
+    pvalue = pvalue_with_breaks(
+        verdict.pvalue, breaks.chance, bool(breaks.tested), run.resampling, run.rounding
+    )
 
     notes = [*dataset.subsample.notes, *design.notes, *(covariates.notes(design) if covariates else ())]
     notes += [*cautions.wild_vectors(dataset), *breaks.notes]
-    if dataset.whole is None and dataset.is_thinned:
+    if dataset.whole is None and dataset.is_subsampled:
         figures = f"The figures that describe columns come from {len(dataset.rows):,}."
         notes.append(Note(f"The test used every row, as did the search for breaks. {figures}"))
     if clusters is None:

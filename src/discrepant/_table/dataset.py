@@ -137,7 +137,7 @@ class Dataset:
         return self.subsample.columns
 
     @property
-    def is_thinned(self) -> bool:
+    def is_subsampled(self) -> bool:
         """Whether the subsample lacks some rows."""
         return len(self.rows) < sum(self.sizes)
 
@@ -148,9 +148,9 @@ class Dataset:
 
     def pieces(self) -> Sequence[Partition | HeldSample]:
         """Return pieces that cover every row once, with each sample's rows in order."""
-        return self.partitions or [HeldSample(self.at_hand()[0], s) for s in range(len(self.sizes))]
+        return self.partitions or [HeldSample(self.rows_in_memory()[0], s) for s in range(len(self.sizes))]
 
-    def at_hand(self) -> tuple[Table, list[np.ndarray]]:
+    def rows_in_memory(self) -> tuple[Table, list[np.ndarray]]:
         """Return all the rows that are in memory, and for each sample their numbers within it."""
         if self.whole is not None:
             return self.whole, [np.arange(size) for size in self.sizes]
@@ -190,7 +190,7 @@ class Dataset:
             return self
         values, columns = np.empty((sum(self.sizes), len(self.columns))), self.columns
         for partition in self.partitions:
-            for (sample, start, _), table in partition.tables():
+            for (sample, start, *_), table in partition.tables():
                 values[sum(self.sizes[:sample]) + start :][: len(table.values)] = table.values
                 columns = knowing(columns, table.fields)
         subsample = replace(self.subsample, columns=columns)

@@ -12,7 +12,7 @@ from .._sources.pieces import Piece, joined
 from .._sources.source import Source, by_table, places_in_piece
 from .identifiers import numbers_rows
 from .round_off import RoundOff
-from .schema import ABSENT, Schema, sharing_values
+from .schema import ABSENT, Schema
 from .table import Table
 
 _TYPING_VALUES = 2_000_000
@@ -24,6 +24,7 @@ class Portion(NamedTuple):
     sample: int
     start: int
     rows: np.ndarray | None = None  # None for all
+    coded_as: int = 0  # the sample in the schema whose columns and conventions these rows have
 
 
 @dataclass(frozen=True)
@@ -32,22 +33,22 @@ class Partition:
 
     piece: Piece
     portions: Sequence[Portion]
-    coded_as: int  # the sample whose columns and conventions the schema gives for this piece
     names: Sequence[str] = field(repr=False)  # of all the table's columns, to which the schema points
     schema: Schema = field(repr=False)
     round_off: RoundOff = field(default_factory=RoundOff, repr=False)
 
     def tables(self) -> Iterator[tuple[Portion, Table]]:
         """Read the piece, and yield each portion. A category that no level names has code `len(levels)`."""
-        frame, sample = self.schema.gathered(self.piece.read()), self.coded_as
-        others = tuple(column for column in self.schema.others if column.indices[sample] != ABSENT)
-        indices = np.array([column.indices[sample] for column in (*self.schema.sources, *others)])
-        present = indices != ABSENT
-        indices[present] = places_in_piece(frame, [self.names[j] for j in indices[present]])
-        table = replace(self.schema, others=others).table(frame, indices.tolist(), sample)
-        self.round_off.merge(table.values)
+        whole = self.schema.gathered(self.piece.read())
         for portion in self.portions:
-            yield portion, table if portion.rows is None else sharing_values(table.take(portion.rows))
+            frame, sample = whole if portion.rows is None else whole.take(portion.rows), portion.coded_as
+            others = tuple(column for column in self.schema.others if column.indices[sample] != ABSENT)
+            indices = np.array([column.indices[sample] for column in (*self.schema.sources, *others)])
+            present = indices != ABSENT
+            indices[present] = places_in_piece(frame, [self.names[j] for j in indices[present]])
+            table = replace(self.schema, others=others).table(frame, indices.tolist(), sample)
+            self.round_off.merge(table.values)
+            yield portion, table
 
     def only(self, columns: Sequence[int]) -> Self:
         """Narrow the partition to some compared columns, so that no others are coded."""
@@ -88,10 +89,10 @@ def partitions(
             portions = []
             for m, (piece, rows) in enumerate(selections):
                 n_rows = piece.n_rows if rows is None else len(rows)
-                portions += [Portion(first + m, starts[m], rows)] if n_rows else []
+                portions += [Portion(first + m, starts[m], rows, first + m)] if n_rows else []
                 starts[m] += n_rows
             if portions:
-                found.append(Partition(piece, portions, first, frames[first].names, schema, round_off))
+                found.append(Partition(piece, portions, frames[first].names, schema, round_off))
         first += len(members)
     return found
 

@@ -60,7 +60,7 @@ class Duplicates(Check):
                     what = "unique values fell to a few, as from rounding; rows with a twin"
                 finding = tallied.finding(self.kind, sample, estimate, pvalue, what, (x, y)[sample])
                 remark = f", judged by 1 key in {1 / sampled:,.0f}" if sampled < 1 else ""
-                record.findings.append(replace(finding, summary=finding.summary + remark, fair=(x, y)))
+                record.findings.append(replace(finding, summary=finding.summary + remark, blind=(x, y)))
 
 
 def _one_sided_chance(rows: np.ndarray, share: float) -> np.ndarray:

@@ -21,16 +21,16 @@ class OddLevels(NamedTuple):
     sample: int
     places: np.ndarray
     pvalue: float
-    fair: np.ndarray  # levels that stand for these, chosen without the labels
+    blind: np.ndarray  # levels that stand for these, chosen without the labels
 
     def commonest_first(self, pooled: Pooled) -> np.ndarray:
         return self.places[np.argsort(-pooled.counts[self.sample, self.places], kind="stable")]
 
     def finding(self, tallied: TalliedColumn, kind: str, facet: Facet, pooled: Pooled, what: str) -> Finding:
-        marks, fair = (Marks(facet, pooled.values[places]) for places in (self.places, self.fair))
+        marks, blind = (Marks(facet, pooled.values[places]) for places in (self.places, self.blind))
         counts = pooled.counts[:, self.places].sum(axis=1)
         return replace(
-            tallied.finding(kind, self.sample, counts, self.pvalue, what, marks), fair=(fair, fair)
+            tallied.finding(kind, self.sample, counts, self.pvalue, what, marks), blind=(blind, blind)
         )
 
 

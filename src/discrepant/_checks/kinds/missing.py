@@ -18,5 +18,5 @@ class Missing(MarkedRows):
     def describe(self, tallied: TalliedColumn, sample: int) -> str:
         return "missing"
 
-    def is_fact(self, tallied: TalliedColumn, counts: np.ndarray, sample: int) -> bool:
+    def needs_no_test(self, tallied: TalliedColumn, counts: np.ndarray, sample: int) -> bool:
         return bool(counts[sample] == tallied.pooled.sizes[sample] and not counts[1 - sample])

@@ -41,7 +41,7 @@ class Spelling(Check):
             # Once some spellings are a break, so are any rarer ones that the other sample lacks.
             places = np.union1d(varied[levels.places], varied[other[varied] == 0])
             levels = levels._replace(
-                places=places[np.isin(level[places], level[other > 0])], fair=varied[levels.fair]
+                places=places[np.isin(level[places], level[other > 0])], blind=varied[levels.blind]
             )
             if not len(levels.places):
                 continue

@@ -122,4 +122,4 @@ def _finding(tallied: TalliedColumn, sample: int, places: np.ndarray, pvalues: n
     finding = tallied.finding(
         "stuck", sample, counts.sum(axis=1), pvalues.min(), what, Marks("value", values)
     )
-    return replace(finding, fair=(firmest, firmest))
+    return replace(finding, blind=(firmest, firmest))

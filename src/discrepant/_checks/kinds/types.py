@@ -22,7 +22,7 @@ class Type(MarkedRows):
         example = tallied.profiles[sample].written.get(("unreadable", 0))
         return f"not a {tallied.column.kind}" + (f", such as {quoted(example)}" if example else "")
 
-    def is_fact(self, tallied: TalliedColumn, counts: np.ndarray, sample: int) -> bool:
+    def needs_no_test(self, tallied: TalliedColumn, counts: np.ndarray, sample: int) -> bool:
         present = tallied.pooled.present
         return bool(counts[sample] and not present[sample] and present[1 - sample])
 

@@ -77,7 +77,7 @@ class Covariates:
         self.grain = Grain(columns, pooled, self.values, sample, len(self.sample))
         self.strata = self._group_strata(self.values, self.item) if self.grouped else self.grain.strata()
         if independent and not self.strata.exact:
-            table, rows = dataset.at_hand()[0], dataset.rows if dataset.whole is None else self.item
+            table, rows = dataset.rows_in_memory()[0], dataset.rows if dataset.whole is None else self.item
             self.strata = self.grain.refined(self.strata, self.basis, table.values, rows, self.columns)
         lone = ~in_mixed_strata(self.strata.codes[self.item], sample)
         self.unmatched = [int(rows.sum()) for rows in self.split(lone)]

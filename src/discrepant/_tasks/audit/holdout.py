@@ -7,7 +7,7 @@ from ..._arguments import Resampling
 from ..._engine.hardware import Hardware
 from ..._notes import Note
 from ..._pipeline.contrast import TwoSamples
-from ..._pipeline.judge import run_test
+from ..._pipeline.judge import judge
 from ..._pipeline.run import Run
 from ..._report.text import listed
 from ..._table.copies import Copies
@@ -32,7 +32,7 @@ def check_holdout(reference: RealRows, resampling: Resampling, machine: Hardware
     table = reference.table
     roles, linear = replace(reference.roles, given=()), TwoSamples(linear_above=0)
     dataset = Dataset.of(table, roles, Run.of(resampling, machine).choosing)
-    pvalue = run_test(dataset, linear, Run.of(resampling, machine)).verdict.pvalue
+    pvalue = judge(dataset, linear, Run.of(resampling, machine)).pvalue
     comparable = pvalue > max(_SHARE_OF_ALPHA * resampling.alpha, 1 / (1 + resampling.n_resamples))
     doubts = []
     if not comparable:

@@ -52,7 +52,7 @@ class Ordinary:
 
     def __init__(self, tested: Tested, apart: np.ndarray) -> None:
         self.tested, self.apart = tested, apart
-        self.table, rows = tested.dataset.at_hand()
+        self.table, rows = tested.dataset.rows_in_memory()
         self.sample, assign = self.table.sample, tested.design.clusters
         self.position = np.concatenate([tested.dataset.positions[g][some] for g, some in enumerate(rows)])
         self.cluster = np.zeros(len(self.sample), np.int64)

@@ -56,7 +56,7 @@ def explain_groups(names: list[str], judgement: Judgement[GroupsVerdict], run: R
 
 
 def _standing(judgement: Judgement[GroupsVerdict], run: Run) -> Standing:
-    """Say which groups stand apart, and in which columns. One with a break does, as firmly as can be."""
+    """Say which groups stand apart, and in which columns. A group with a break gets the least p-value."""
     (dataset, design, _, _, sums, verdict), breaks, pvalue, _ = judgement
     alpha, threads = run.resampling.alpha, run.machine.threads
     standing = stand_apart(verdict.first_round, sums, design.units, pvalue, alpha, run.explaining, threads)

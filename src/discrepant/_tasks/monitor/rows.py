@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._checks.level import charged
+from ..._checks.level import pvalue_with_breaks
 from ..._checks.results import Break
 from ..._checks.tallies import Tallies
 from ..._errors import InputError
@@ -170,7 +170,9 @@ class RowBaseline:
             if tested.unmatched:
                 share = percent(tested.unmatched / self.recent[number].frame.n_rows)
                 notes.append(f"{share} of the rows have no counterpart {like}.")
-            pvalue = charged(tested.pvalue, found.chance, bool(found.tested), resampling_for(level), rng)
+            pvalue = pvalue_with_breaks(
+                tested.pvalue, found.chance, bool(found.tested), resampling_for(level), rng
+            )
             since = tested.since if tested.pvalue <= level else number
         alarm = pvalue is None or pvalue <= level or bool(breaks)
         if since < number:
