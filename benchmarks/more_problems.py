@@ -6,6 +6,7 @@ import numpy as np
 from sklearn import datasets
 
 PROBLEMS = {}
+NEEDING_DATA = ()
 
 
 def problem(function):
@@ -13,7 +14,7 @@ def problem(function):
     return function
 
 
-def draw(name, seed, changed=True):
+def draw(name, seed, changed=True, folder=None):
     rng = np.random.default_rng([seed, *name.encode()])
     x, y = PROBLEMS[name](rng, False), PROBLEMS[name](rng, changed)
     return x, y[:40] if name == "small_against_large" else y

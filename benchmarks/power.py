@@ -1,6 +1,6 @@
 """Power and false alarms of `compare` and of simpler tests, in percent, at alpha = 0.05.
 
-python benchmarks/power.py [named|more|classes] [SEEDS] [--data FOLDER] [--tests TEST...] [--only PROBLEM...]
+python benchmarks/power.py [SUITE] [SEEDS] [--data FOLDER] [--tests TEST...] [--only PROBLEM...]
 """
 
 import warnings
@@ -8,6 +8,7 @@ from functools import partial
 
 import class_problems
 import more_problems
+import niche_problems
 import numpy as np
 import problems
 from _common import in_parallel, print_row, say_skipped, study_parser
@@ -15,12 +16,13 @@ from scipy import stats
 
 import discrepant as dt
 
-SUITES = {"named": problems, "more": more_problems, "classes": class_problems}
+SUITES = {"named": problems, "more": more_problems, "classes": class_problems, "niche": niche_problems}
 OURS = {"compare": dt.compare, "linear": partial(dt.compare, method="linear"), "median": dt.mmd_test}
 DEFAULT_TESTS = {
     "named": ["compare", "linear", "median", "ks"],
     "more": ["compare", "median"],
     "classes": ["compare"],
+    "niche": ["compare"],
 }
 
 
@@ -35,10 +37,9 @@ def ks_rejects(x, y):
 def run(suite, name, seed, tests, folder):
     """Each test's verdict with the change and without, and whether `compare`'s null interval covers 0.5."""
     warnings.simplefilter("ignore", dt.DiscrepantWarning)
-    draw = more_problems.draw if suite == "more" else partial(SUITES[suite].draw, folder=folder)
     verdicts, covered = [], np.nan
     for changed in (True, False):
-        x, y = draw(name, seed, changed)
+        x, y = SUITES[suite].draw(name, seed, changed, folder)
         for test in tests:
             if test == "ks":
                 verdicts.append(ks_rejects(x, y))
@@ -73,7 +74,7 @@ def main():
     print_row("Problem", *tests, *(f"{test}, null" for test in tests), "Null AUC covered")
     rows = []
     for name in arguments.only or known:
-        if name in (*problems.NEEDING_DATA, *class_problems.NEEDING_DATA) and folder is None:
+        if name in SUITES[suite].NEEDING_DATA and folder is None:
             say_skipped(name)
             continue
         rows.append(100 * np.mean(in_parallel(run, [(suite, name, s, tests, folder) for s in seeds]), axis=0))
