@@ -9,7 +9,7 @@ from audit.people import copying, joined, people, rows
 from discrepant._engine.workers import Threads
 from discrepant._table.table import Column
 from discrepant._tasks.audit.membership import NONE, Membership
-from discrepant._tasks.audit.nearest import Search
+from discrepant._tasks.audit.nearest import NeighbourSearch
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def test_the_search_agrees_with_a_full_table_of_distances():
     values = np.c_[rng.normal(size=(3100, 3)), rng.integers(3, size=3100)]
     values[rng.random(values.shape) < 0.03] = np.nan
     columns = [*(Column(name, "number") for name in "abc"), Column("d", "category", ("x", "y", "z"))]
-    search = Search(columns, values[:2500], rng)
+    search = NeighbourSearch(columns, values[:2500], rng)
     found = search(values[2500:], Threads(2)).whole
 
     scaled = values.copy()
@@ -114,6 +114,16 @@ def test_a_rescaled_copy_is_flagged_and_rescaled_fresh_rows_are_not(rescaling):
     assert judged.copied > 0.8
     assert all(pair.row == pair.train_row for pair in judged.closest)
     assert copying(train, RESCALINGS[rescaling](fresh), holdout).leaks is False
+
+
+def test_a_few_copies_are_flagged_when_a_column_is_in_another_unit():
+    """The search by rank alone flags about one in five of these tables."""
+    flagged = 0
+    for seed in range(12):
+        train, holdout, fresh = np.random.default_rng(seed).normal(5, 1, (3, 400, 3))
+        synthetic = np.r_[train[:40], fresh[40:]] * [2.2, 1, 1] + [30, 0, 0]
+        flagged += copying(train, synthetic, holdout[:200]).leaks is True
+    assert flagged >= 7
 
 
 def test_a_few_copies_among_honest_rows_are_flagged_and_named(real):

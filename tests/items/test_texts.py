@@ -11,7 +11,7 @@ from discrepant._sources import pieces
 from discrepant._sources import source as sources
 from discrepant._table import dataset as sampling
 from discrepant._table.items import known
-from discrepant._table.items.pieces import Pieces
+from discrepant._table.items.pieces import TfIdf
 
 QUICK = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 pytestmark = pytest.mark.filterwarnings("ignore:Rows look autocorrelated")  # Some samples are sorted.
@@ -94,7 +94,7 @@ def test_pieces_give_the_cosines_of_a_plain_count(rng):
     has = np.array([[piece in own for piece in every] for own in sets])
     plain = has * (1 + np.log(31 / (1 + has.sum(axis=0))))
     plain = (plain / np.linalg.norm(plain, axis=1, keepdims=True))[:, has.sum(axis=0) > 1]
-    rows = Pieces(pl.Series(texts))(pl.Series(texts)).toarray()
+    rows = TfIdf(pl.Series(texts))(pl.Series(texts)).toarray()
     np.testing.assert_allclose(rows @ rows.T, plain @ plain.T, atol=1e-5)
 
 

@@ -10,6 +10,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from .._engine.jit import compiled
 from .._inference.clusters import Clusters
@@ -37,23 +38,15 @@ class Dependence(NamedTuple):
     of_rows: Sequence[np.ndarray]
 
 
-@compiled
-def _largest_gap(x: np.ndarray, y: np.ndarray, m: int, n: int) -> float:
-    """From the rows below each value. The missing ones come last, or first if that gives more."""
-    highest = lowest = 0.0
-    for i in range(len(x)):
-        gap = x[i] * (1 / m) - y[i] * (1 / n)
-        if gap > highest:
-            highest = gap
-        elif gap < lowest:
-            lowest = gap
-    last = x[-1] / m - y[-1] / n
-    return max(highest, -lowest, highest - last, last - lowest)
+def largest_gap(pooled: Pooled) -> float:
+    """Return Kolmogorov's distance. Missing values count as the highest or the lowest, whichever is worse."""
+    gaps = pooled.below[0] / pooled.sizes[0] - pooled.below[1] / pooled.sizes[1]
+    return min(round(float(max(gaps.max() - min(gaps[-1], 0), max(gaps[-1], 0) - gaps.min())), 12), 1.0)
 
 
 @compiled
 def chance_variation(totals: np.ndarray, m: int, n: int) -> float:
-    """The mean total variation over all splits into m and n rows, from the hypergeometric mean deviation."""
+    """Return the mean total variation over all splits into m and n rows, in its hypergeometric form."""
     size, deviation = m + n, 0.0
     for total in totals:
         k = int(total * (m / size)) + 1
@@ -68,7 +61,7 @@ def chance_variation(totals: np.ndarray, m: int, n: int) -> float:
 def distance(
     column: Column, pooled: Pooled, values: Sequence[np.ndarray], dependence: Dependence | None
 ) -> Distance | None:
-    """None if it cannot be estimated. `values` are each sample's rows, which only dependent rows need."""
+    """Return None if it cannot be estimated. Each sample's `values` are read only for dependent rows."""
     m, n = pooled.sizes.tolist()
     error = _standard_error(pooled)
     if dependence is not None:
@@ -76,8 +69,8 @@ def distance(
         if math.isinf(error):
             return None
     if column.kind != "category":
-        gap = min(round(_largest_gap(pooled.below[0], pooled.below[1], m, n), 12), 1.0)
-        # The largest of many gaps is too large. Among few values, Bonferroni's bound on that is the tighter.
+        gap = largest_gap(pooled)
+        # The largest gap is biased upward. With few distinct values, Bonferroni bounds that more tightly.
         cuts = (len(pooled.values) + 1) * 2 if pooled.missing.any() else len(pooled.values) - 1
         excess = min(NormalDist().inv_cdf(1 - _TAIL / max(cuts, 1)), _KOLMOGOROV)
         return Distance(gap, max(gap - excess * error, 0.0), min(gap + _Z * error, 1.0))
@@ -90,8 +83,8 @@ def distance(
         chance = _chance_by_cluster(pooled, values, dependence)
     if chance > _HOPELESS:
         return None
-    # Noise adds between nothing and `chance` to the variation that is seen. The estimate takes off all of it
-    # from equal samples, and none from disjoint ones.
+    # Sampling noise adds up to `chance` to the variation. The estimate subtracts all of that when the samples
+    # are alike, and none of it when they share no category.
     low, high = max(seen - chance - _Z * error, 0.0), min(seen + _Z * error, 1.0)
     return Distance(min(max((seen - chance) / (1 - chance), low), high), low, high)
 
@@ -102,7 +95,7 @@ def _total_variation(counts: np.ndarray) -> float:
 
 
 def _standard_error(pooled: Pooled) -> float:
-    """The most that it can be for the difference in the share of any set of values."""
+    """Return a bound on the standard error of the difference in the share of any set of values."""
     commonest = np.maximum(pooled.counts_at(pooled.repeated).max(axis=1, initial=0), pooled.missing)
     # Agresti and Coull's two rows of each kind keep the error above zero.
     share = np.maximum((commonest + 2) / (pooled.sizes + 4), 0.5)
@@ -110,9 +103,7 @@ def _standard_error(pooled: Pooled) -> float:
 
 
 def _widening(column: Column, pooled: Pooled, values: Sequence[np.ndarray], dependence: Dependence) -> float:
-    """How much wider dependence makes the interval: the root of the design effect, and Student's t."""
-    from scipy.special import stdtrit
-
+    """Return the factor by which dependence widens the interval, from the design effect and Student's t."""
     if column.kind == "category":
         cuts = np.sort(pooled.values[np.argsort(-pooled.counts.sum(axis=0), kind="stable")[: len(_CUTS)]])
     else:
@@ -120,8 +111,8 @@ def _widening(column: Column, pooled: Pooled, values: Sequence[np.ndarray], depe
     edges = np.r_[np.union1d(cuts, np.nextafter(cuts, -np.inf)), np.inf]  # NaN falls past the last
     count, width = dependence.clusters.count, len(edges) + 1
     residuals, independent, fewest = np.zeros((count, width)), np.zeros(width), math.inf
-    for sign, own, clusters in zip((1, -1), values, dependence.of_rows, strict=True):
-        cells = np.bincount(clusters * width + edges.searchsorted(own), minlength=(count + 1) * width)
+    for sign, sample, clusters in zip((1, -1), values, dependence.of_rows, strict=True):
+        cells = np.bincount(clusters * width + edges.searchsorted(sample), minlength=(count + 1) * width)
         counts = cells.reshape(count + 1, width)[:-1]  # [cluster, bin]
         rows = counts.sum(axis=1)
         if np.count_nonzero(rows) < 2:
@@ -138,8 +129,8 @@ def _widening(column: Column, pooled: Pooled, values: Sequence[np.ndarray], depe
 
 
 def _chance_by_cluster(pooled: Pooled, values: Sequence[np.ndarray], dependence: Dependence) -> float:
-    """The mean total variation when whole clusters change sides."""
-    rng = np.random.default_rng(0)  # An average of a few splits needs no stream of its own.
+    """Return the mean total variation over random splits that keep each cluster whole."""
+    rng = np.random.default_rng(0)  # A mean over any random splits serves, so the user's seed is not needed.
     clusters, width = dependence.clusters, len(pooled.values) + 1
     sample = np.repeat([0, 1], pooled.sizes)
     cluster, level = np.concatenate(dependence.of_rows), pooled.values.searchsorted(np.concatenate(values))

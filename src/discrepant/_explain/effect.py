@@ -8,7 +8,6 @@ from scipy.special import stdtrit
 
 from .._engine.workers import Threads
 from .._inference.designs.base import Design
-from .._inference.ranks import centred_ranks
 from .._notes import Note
 from .._pipeline.contrast import Verdict
 from .._table.dataset import Dataset
@@ -28,17 +27,19 @@ class Measured(NamedTuple):
 
 
 def auc_interval(witness: np.ndarray, rows: Scored) -> Effect:
-    """The AUC within folds, with DeLong's standard error by cluster and Wilson's interval."""
+    """Return the AUC within folds, with DeLong's standard error by cluster and Wilson's interval."""
     beaten, counted = np.zeros(len(witness)), np.zeros(len(witness), bool)
     for k in np.unique(rows.fold):
         here = rows.fold == k
         sides = [here & (rows.sample == side) for side in (0, 1)]
         if all(side.any() for side in sides):
             counted |= here
-            beaten[here] = centred_ranks(witness[here, None])[:, 0] * here.sum()
             for sign, side, other in zip((1, -1), sides, sides[::-1], strict=True):
-                own = centred_ranks(witness[side, None])[:, 0] * side.sum()
-                beaten[side] = 0.5 + sign * (beaten[side] - own) / other.sum()
+                # DeLong's placements: the share of the other sample that a row beats, with ties as halves.
+                ours, theirs = sign * witness[side], np.sort(sign * witness[other])
+                beaten[side] = (
+                    (theirs.searchsorted(ours) + theirs.searchsorted(ours, "right")) / 2 / len(theirs)
+                )
     beaten, side, cluster = beaten[counted], rows.sample[counted], rows.cluster[counted]
     counts = np.bincount(side)
     means = np.bincount(side, beaten) / counts
@@ -58,7 +59,7 @@ def auc_interval(witness: np.ndarray, rows: Scored) -> Effect:
 def measure_effect(
     samples: Dataset, design: Design, verdict: Verdict, rng: np.random.Generator, threads: Threads
 ) -> Measured:
-    """The effect, or a null one and the reason."""
+    """Return the AUC with its interval or, if it cannot be estimated, an empty effect and a note."""
     rows = deal_folds(samples, design, rng)
     counts = rows.counts()
     fewest = min(len(np.unique(rows.cluster[rows.sample == s])) for s in (0, 1))

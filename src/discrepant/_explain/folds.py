@@ -8,7 +8,7 @@ from .._inference.designs.base import Design
 from .._table.dataset import Dataset
 
 _FOLDS = 5
-# The rows a side. More would narrow the interval by less than a user cares about.
+# The rows taken from each sample. More would narrow the interval too little to be worth their time.
 _ROWS = 500, 5000  # at least, at most
 _MOST_VALUES = 2**20
 
@@ -22,7 +22,7 @@ class Scored(NamedTuple):
     cluster: np.ndarray
 
     def counts(self) -> np.ndarray:
-        """The rows in each [fold, sample]."""
+        """Return the number of rows in each [fold, sample]."""
         return np.bincount(2 * self.fold + self.sample, minlength=2 * self.fold.max() + 2).reshape(-1, 2)
 
 
@@ -33,7 +33,7 @@ def deal_folds(samples: Dataset, design: Design, rng: np.random.Generator) -> Sc
     for s, start in enumerate((0, samples.subsample.sizes[0])):
         rows = samples.part(s).rows
         index = rng.permutation(len(rows))[:most]
-        if originals:  # Copies of a row stay together, or a row's twin would give its label away.
+        if originals:  # Copies of a row share a fold, or the witness would be scored on a row that it saw.
             cluster = originals[s][index]
         elif design.clusters:
             cluster = design.clusters(s, rows[index])
@@ -42,7 +42,8 @@ def deal_folds(samples: Dataset, design: Design, rng: np.random.Generator) -> Sc
         clusters.append(cluster)
     sample = np.repeat([0, 1], [len(index) for index in chosen])
     cluster = np.unique(np.concatenate(clusters), return_inverse=True)[1]
-    # Deal the clusters of X, then the shared ones, then those of Y, so that every fold gets both samples.
+    # The clusters of x are dealt first, then the shared ones, then those of y, so every fold gets both
+    # samples. scikit-learn's StratifiedGroupKFold would add a second of imports to every comparison.
     lean = np.sign(np.bincount(cluster, sample)) - np.sign(np.bincount(cluster, 1 - sample))
     dealt = np.argsort(np.lexsort((rng.random(len(lean)), lean)))
     fold = dealt[cluster] % max(min(_FOLDS, *(len(np.unique(part)) for part in clusters)), 1)

@@ -1,4 +1,4 @@
-"""Both samples of a column in the same bins. Outliers get bins of their own, and never set the axis."""
+"""Both samples of a column in the same bins. Outliers get separate bins, and never set the axis."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _BARS = 20
 _CATEGORY_BARS = 12
 _GRID = np.linspace(0.005, 0.995, 199)  # the quantiles that the axis may span
 _DEVIATIONS = 12  # median absolute deviations on each side, which hold 98% of a standard log-normal
-_MOST_EMPTY = 5  # An axis that spans both samples may be this many times as long as their own two.
+_MOST_EMPTY = 5  # An axis spans both samples only if it is at most this many times their two ranges.
 _APART = 0.02  # A tail with this share of a sample is too large to hide in an end bin.
 
 _Bin = tuple[str, np.ndarray]  # a label, and each sample's rows
@@ -49,7 +49,7 @@ def _commonest(column: Column, pooled: Pooled) -> list[_Bin]:
 
 
 def _bulk(pooled: Pooled, sample: int) -> tuple[float, float] | None:
-    """The range of one sample without its outliers, if it has any finite values."""
+    """Return the range of one sample without its outliers, or None if it has no finite values."""
     points = pooled.quantiles(sample, _GRID) if pooled.present[sample] else np.empty(0)
     points = points[np.isfinite(points)] / 2  # Halves cannot overflow.
     if not len(points):
@@ -73,7 +73,7 @@ def _axis(pooled: Pooled) -> tuple[float, float]:
 
 
 def _binned(column: Column, pooled: Pooled) -> tuple[list[_Bin], list[_Bin]]:
-    """The bins on the axis, and the tails that are shown apart from it."""
+    """Return the bins on the axis, and the tails that are shown apart from it."""
     low, high = _axis(pooled)
     steps = np.linspace(0, 1, 2 * _BARS + 1)
     points = low * (1 - steps) + high * steps
@@ -98,7 +98,7 @@ def _binned(column: Column, pooled: Pooled) -> tuple[list[_Bin], list[_Bin]]:
 
 
 def _labels(column: Column, centres: np.ndarray) -> list[str]:
-    """With the fewest digits that tell them apart."""
+    """Return the bins' labels, with the fewest digits that tell them apart."""
     if column.kind == "date" and centres[1] - centres[0] > DAY:
         centres = (centres + column.origin) // DAY * DAY - column.origin
     for digits in range(3, 16):

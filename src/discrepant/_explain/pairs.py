@@ -31,15 +31,14 @@ _UNTIED = 0.96
 class _Relation(NamedTuple):
     squared: tuple[int, int]  # whether each rank is squared
     share: float  # of the error rate
-    priority: float  # in the choice of what to examine: lower where there is less error rate to spend
     words: str
 
 
 _RELATIONS = (
-    _Relation((0, 0), 0.7, 1.0, "rank correlation"),
-    _Relation((1, 0), 0.1, 0.8, "U-shaped relation to {0!r}, as a correlation,"),
-    _Relation((0, 1), 0.1, 0.8, "U-shaped relation to {1!r}, as a correlation,"),
-    _Relation((1, 1), 0.1, 0.8, "correlation of their extremes"),
+    _Relation((0, 0), 0.7, "rank correlation"),
+    _Relation((1, 0), 0.1, "U-shaped relation to {0!r}, as a correlation,"),
+    _Relation((0, 1), 0.1, "U-shaped relation to {1!r}, as a correlation,"),
+    _Relation((1, 1), 0.1, "correlation of their extremes"),
 )
 
 
@@ -59,7 +58,7 @@ class _Ranks:
         self.forms = (forms / np.sqrt(np.maximum(size, 1e-9))[:, :, None]).astype(np.float32)
 
     def rough(self, pairs: np.ndarray) -> np.ndarray:
-        """[relation, pair]: Fisher's z, with missing values counted as middling; NaN where unusable."""
+        """Return Fisher's z as [relation, pair], or NaN if unusable. Missing values get the middle rank."""
         out = np.empty((len(_RELATIONS), len(pairs)))
         for k, relation in enumerate(_RELATIONS):
             i, j = relation.squared
@@ -68,7 +67,7 @@ class _Ranks:
         return np.arctanh(np.clip(out, -0.999, 0.999))
 
     def estimate(self, pair: np.ndarray, squared: tuple[int, int]) -> tuple[float, np.ndarray] | None:
-        """The correlation over complete rows, and each row's or cluster's influence on its Fisher's z."""
+        """Return the correlation of complete rows, and each row's or cluster's influence on Fisher's z."""
         complete = ~np.isnan(self.ranks[pair]).any(axis=0)
         ranks, n = self.ranks[pair].compress(complete, axis=1), int(complete.sum())
         forms = np.array([u**2 if square else u for u, square in zip(ranks, squared, strict=True)])
@@ -88,7 +87,7 @@ class _Ranks:
 
 
 def _pvalue(estimates: list[tuple[float, np.ndarray]], rows: list[int]) -> float:
-    """Welch's test, with each variance's degrees of freedom taken from the kurtosis of its terms."""
+    """Return Welch's p-value, with each variance's degrees of freedom taken from its terms' kurtosis."""
     variances, freedoms = [], []
     for (_, influence), n in zip(estimates, rows, strict=True):
         squares = influence[influence != 0] ** 2
@@ -136,7 +135,7 @@ def changed_pairs(
     alpha: float,
     threads: Threads,
 ) -> tuple[PairResult, ...]:
-    """The strongest `candidates`, with Bonferroni p-values that use `share` of alpha and are >= `least`."""
+    """Return the strongest `candidates`. Bonferroni p-values use `share` of alpha, and are >= `least`."""
     if not len(candidates):
         return ()
     variables, pairs = np.unique(candidates, return_inverse=True)
@@ -148,8 +147,7 @@ def changed_pairs(
 
     sides = list(threads.map(ranks, None, (0, 1)))
     change = np.abs(sides[0].rough(pairs) - sides[1].rough(pairs))
-    change *= [[relation.priority] for relation in _RELATIONS]
-    found = []
+    tested = []
     # Examining only the likeliest keeps the bound, since the correction still counts them all.
     likeliest = np.argsort(-change, axis=None)[: min(_EXAMINED, np.count_nonzero(~np.isnan(change)))]
     examined = [(_RELATIONS[flat // len(pairs)], pairs[flat % len(pairs)]) for flat in likeliest]
@@ -164,9 +162,9 @@ def changed_pairs(
             levels = [note for v in variables[pair] for note in _category_note(samples, encoding, v)]
             if levels:
                 summary += f" (for {' and '.join(levels)})"
-            found.append((pvalue * len(pairs) / (relation.share * share), (first, second), summary))
+            tested.append((pvalue * len(pairs) / (relation.share * share), (first, second), summary))
     results: dict[tuple[str, str], PairResult] = {}
-    for pvalue, names, summary in sorted(found, key=lambda entry: entry[0]):
+    for pvalue, names, summary in sorted(tested, key=lambda entry: entry[0]):
         pvalue = min(max(pvalue, least), 1.0)
         results.setdefault(names, PairResult(names, pvalue, bool(pvalue <= alpha), summary))
     ranked = list(results.values())

@@ -10,9 +10,8 @@ from .._inference.scan import log_ratio
 from .._table.show import show
 from .._table.table import ITEM_KINDS, Column
 
-# A reader takes in no more at a glance.
-_MOST_CONDITIONS = 3
-# The columns in which the rows in question are most alike, judged on so many rows.
+_MOST_CONDITIONS = 3  # A longer rule is hard to read.
+# A wide table is screened for the columns in which few other rows resemble the segment's.
 _COLUMNS_TRIED, _SCREENED_ROWS = 16, 2000
 _LEVELS_TRIED = 3
 _QUANTILES = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 1])
@@ -28,8 +27,8 @@ class Condition(NamedTuple):
     high: float
 
     def holds(self, values: np.ndarray) -> np.ndarray:
-        own = values[:, self.column]
-        return np.isnan(own) if math.isnan(self.low) else (self.low <= own) & (own <= self.high)
+        cells = values[:, self.column]
+        return np.isnan(cells) if math.isnan(self.low) else (self.low <= cells) & (cells <= self.high)
 
 
 class Rule(NamedTuple):
@@ -49,15 +48,15 @@ def _quantiles(ordered: np.ndarray) -> np.ndarray:
 
 
 def _candidates(column: Column, core: np.ndarray, more: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The bounds to try, from sorted values: the missing ones, common levels, or ranges around the median."""
+    """Return the bounds to try on sorted values: missing, common levels, or ranges around the median."""
     if column.kind in ITEM_KINDS:
         return np.array([np.nan]), np.array([np.nan])
-    own = _quantiles(core)
-    if column.kind in ("category", "boolean") or not len(own):
+    of_core = _quantiles(core)
+    if column.kind in ("category", "boolean") or not len(of_core):
         levels, counts = np.unique(core, return_counts=True)
         common = levels[np.argsort(-counts, kind="stable")[:_LEVELS_TRIED]]
         return common, common
-    cuts, median = np.unique(np.r_[-np.inf, own, _quantiles(more), np.inf]), own[len(own) // 2]
+    cuts, median = np.unique(np.r_[-np.inf, of_core, _quantiles(more), np.inf]), of_core[len(of_core) // 2]
     lows, highs = np.meshgrid(cuts[cuts <= median], cuts[cuts >= median][::-1])
     return np.append(lows, np.nan), np.append(highs, np.nan)
 
@@ -69,7 +68,7 @@ class _RuleSearch(NamedTuple):
     fewer: np.ndarray
 
     def extend(self, given: tuple[Condition, ...], tried: list[int]) -> Rule:
-        """The best rule that adds a condition on one of the columns `tried` and keeps half of the core."""
+        """Return the best rule that adds a condition on a column in `tried` and keeps half of the core."""
         kept = [Rule(given, 0).holds(rows) for rows in (self.core, self.more, self.fewer)]
         penalty = (len(given) + 1) * (math.log(len(self.columns)) + _BOUNDS_PENALTY)
         best = Rule(given, -math.inf)
@@ -81,9 +80,8 @@ class _RuleSearch(NamedTuple):
             ratios = np.where(sound, log_ratio(more, fewer, len(self.more), len(self.fewer)), -np.inf)
             k = int(ratios.argmax())
             if ratios[k] - penalty > best.evidence:
-                best = Rule(
-                    (*given, Condition(c, float(lows[k]), float(highs[k]))), float(ratios[k] - penalty)
-                )
+                condition = Condition(c, float(lows[k]), float(highs[k]))
+                best = Rule((*given, condition), float(ratios[k] - penalty))
         return best
 
     def likely_columns(self) -> list[int]:
@@ -97,7 +95,7 @@ class _RuleSearch(NamedTuple):
 
 
 def find_rule(columns: tuple[Column, ...], core: np.ndarray, more: np.ndarray, fewer: np.ndarray) -> Rule:
-    """A rule that `more` meets more often than `fewer`, and that covers most of `core`, a part of `more`."""
+    """Return a rule that the rows `more` meet more often than `fewer`. It covers most of their `core`."""
     search = _RuleSearch(columns, core, more, fewer)
     tried, rule = search.likely_columns(), Rule((), -math.inf)
     for _ in range(_MOST_CONDITIONS):
@@ -106,7 +104,7 @@ def find_rule(columns: tuple[Column, ...], core: np.ndarray, more: np.ndarray, f
         # Earlier bounds were set before the later conditions narrowed the rows.
         for c in used if len(longer.conditions) > len(used) else ():
             others = tuple(condition for condition in longer.conditions if condition.column != c)
-            longer = max(longer, search.extend(others, [c]), key=lambda found: found.evidence)
+            longer = max(longer, search.extend(others, [c]), key=lambda refitted: refitted.evidence)
         if longer.evidence <= rule.evidence:
             break
         rule = longer
@@ -114,7 +112,7 @@ def find_rule(columns: tuple[Column, ...], core: np.ndarray, more: np.ndarray, f
 
 
 def _bound(column: Column, value: float, beyond: float) -> str:
-    """The fewest digits, from three, that lie between `value` and the nearest value `beyond` it."""
+    """Round `value` to as few digits as keep it apart from the nearest value `beyond` the range."""
     for digits in range(3, 16):
         rounded = float(f"{value:.{digits}g}")
         if rounded == value or min(value, beyond) < rounded < max(value, beyond):
@@ -123,17 +121,17 @@ def _bound(column: Column, value: float, beyond: float) -> str:
 
 
 def describe(rule: Rule, columns: tuple[Column, ...], values: np.ndarray) -> str:
-    """The rule in words, which pick out the same rows of `values`."""
+    """Return the rule in words that pick out the same rows of `values`."""
     words = []
     for condition in sorted(rule.conditions):
         others = Rule(tuple(other for other in rule.conditions if other is not condition), 0)
         column, met = columns[condition.column], others.holds(values)
-        own = values[met, condition.column]
-        inside = own[condition.holds(values)[met]]
+        cells = values[met, condition.column]
+        inside = cells[condition.holds(values)[met]]
         if math.isnan(condition.low) or inside.min() == inside.max():
             words.append(f"{column.name} {show(column, inside[0], 15)}")
             continue
-        below, above = own[own < condition.low], own[own > condition.high]
+        below, above = cells[cells < condition.low], cells[cells > condition.high]
         low = _bound(column, inside.min(), below.max(initial=-np.inf))
         high = _bound(column, inside.max(), above.min(initial=np.inf))
         if not len(below) and not len(above):

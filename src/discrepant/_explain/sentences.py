@@ -13,7 +13,7 @@ from .._table.tally import BOTH, Pooled
 _CHANCE_SURPRISE = 4
 _CLEAR_SURPRISE = 7
 _MISSING_SURPRISE = 3  # enough when nothing else stands out
-# The share of the strongest surprise at which a plainer description is preferred, plainest first.
+# A simple description is preferred if its surprise is at least this share of the strongest. Simplest first.
 _PLAINER = {"location": 0.5, "ties": 0.8, "spread": 0.5}
 # Many values are described together only if that says clearly more than naming the largest one.
 _MANY_CATEGORIES = 1.2
@@ -51,12 +51,12 @@ def summary(column: Column, pooled: Pooled, evidence: dict[str, float], moved: f
 
 
 def most_changed(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Indices by the evidence that the share changed: the root steadies a share's variance."""
+    """Return the indices from the most changed share down. The square root stabilises their variance."""
     return np.argsort(-np.abs(np.sqrt(a) - np.sqrt(b)), kind="stable")
 
 
 def _aspect(evidence: dict[str, float]) -> str:
-    """The plainest description that accounts for most of the evidence. A shift also changes the shape."""
+    """Return the simplest aspect that accounts for most of the evidence, since a shift moves them all."""
     strongest = max(value for name, value in evidence.items() if name != "missing")
     if strongest < _CHANCE_SURPRISE:
         return "location"
@@ -72,7 +72,7 @@ def _categories(column: Column, pooled: Pooled, moved: float) -> str:
     many = []
     for sample, word in ((1, "new"), (0, "lost")):
         only = counts[1 - sample] == 0
-        # By Good and Turing, the other sample's singletons say how much of this one it should have missed.
+        # The other sample's singletons estimate the share that it would miss by chance (Good and Turing).
         expected = np.count_nonzero(counts[1 - sample] == 1) / pooled.present[1 - sample]
         if only.sum() > 1 and shares[sample, only].sum() ** 0.5 - expected**0.5 > _MANY_CATEGORIES * single:
             many.append(f"{only.sum():,} {word} categories, {percent(shares[sample, only].sum())}")
@@ -88,7 +88,7 @@ def _categories(column: Column, pooled: Pooled, moved: float) -> str:
 
 
 def _quantiles(pooled: Pooled, sample: int, shares: np.ndarray) -> list[float]:
-    """Interpolated between neighbours, where both are finite."""
+    """Return one sample's quantiles, interpolated between neighbouring values where both are finite."""
     places = shares * (pooled.present[sample] - 1)
     lows, highs = pooled.ranked(sample, np.array([np.floor(places), np.ceil(places)], np.int64)).tolist()
     return [
@@ -98,7 +98,7 @@ def _quantiles(pooled: Pooled, sample: int, shares: np.ndarray) -> list[float]:
 
 
 def _gap_at(pooled: Pooled, limits: list[float]) -> float:
-    """The largest difference in the share of rows up to one of the limits."""
+    """Return the largest difference in the share of rows up to one of the limits."""
     shares = pooled.up_to(np.array(limits)) / pooled.present[:, None]
     return float(np.abs(shares[0] - shares[1]).max())
 
@@ -135,7 +135,7 @@ def _ties(column: Column, pooled: Pooled) -> str:
 
 
 def _shape(column: Column, pooled: Pooled) -> str:
-    """The range of values whose share changed most."""
+    """Describe the range of values whose share changed most."""
     edges = np.unique(pooled.quantiles(BOTH, _SHAPE_QUANTILES))
     below = np.c_[np.zeros(2), pooled.up_to(edges) / pooled.present[:, None], np.ones(2)]
     low, high = np.triu_indices(len(edges) + 2, 1)
@@ -145,9 +145,8 @@ def _shape(column: Column, pooled: Pooled) -> str:
         shares = pooled.counts_at(pooled.repeated) / pooled.present[:, None]
         tie = np.abs(shares[0] - shares[1]).argmax()
         if abs(shares[0, tie] - shares[1, tie]) >= _ONE_VALUE * abs(a[best] - b[best]):
-            return (
-                f"value {show(column, pooled.values[pooled.repeated[tie]])}: {share_change(*shares[:, tie])}"
-            )
+            value = show(column, pooled.values[pooled.repeated[tie]])
+            return f"value {value}: {share_change(*shares[:, tie])}"
     start, stop = (show(column, edges[min(i, len(edges)) - 1], 4) for i in (low[best], high[best]))
     if low[best] == 0:
         where = f"up to {stop}"

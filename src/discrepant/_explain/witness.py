@@ -19,8 +19,8 @@ from .._views.base import View
 from .._views.encoding import Batch, Encoding
 from .folds import Scored
 
-# A block proposes a witness beyond about the largest chi-square that noise gives among so many blocks. This
-# is the tail bound's term that is linear in the log odds.
+# A block proposes a witness only if its chi-square exceeds the largest that noise gives among so many blocks.
+# This is the coefficient of the log odds in that tail bound.
 _TAIL_TERM = 1.5
 # All blocks together propose one beyond this many standard deviations of their noise.
 _SPREAD_MARGIN = 2.5
@@ -29,16 +29,14 @@ _RIDGE = 0.02
 
 
 def _shares(view: View, squares: np.ndarray, plain: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each proposal: how much of each block's difference to keep [fold, block], and its features' weights.
+    """Yield for each proposal the share of the difference to keep, as [fold, block], and its mixing.
 
-    `squares` holds the squared differences in units of their noise. If `plain`, the first two proposals are
-    the first family unshrunk, and its strongest block alone.
+    `squares` holds the squared differences in units of their noise. If `plain`, the first proposal is the
+    first family without shrinkage, so that there is always a witness.
     """
     n_blocks = squares.shape[1]
     if plain:
-        mixing = view.families[0].mixing
-        yield np.ones(squares.shape[:2]), mixing
-        yield 1.0 * (np.arange(n_blocks) == (squares @ mixing).argmax(axis=1)[:, None]), mixing
+        yield np.ones(squares.shape[:2]), view.families[0].mixing
     for family in view.families:
         size, total = family.mixing.sum(), np.maximum(squares @ family.mixing, 1e-12)
         spread, odds = math.sqrt(2 * family.mixing @ family.mixing), math.log(n_blocks) + 1
@@ -61,16 +59,8 @@ class _Proposals:
         self.proposals = list(_shares(view, difference**2 / noise, plain))
         self.difference, self.centre = difference, means.mean(axis=1)
 
-    def like(self, tested: "_Proposals") -> "_Proposals":
-        """Without the proposals that `tested` does not make for a fold, which its blend cannot use."""
-        pairs = zip(self.proposals, tested.proposals, strict=True)
-        self.proposals = [
-            (share * (made.max(axis=1) > 0)[:, None], mixing) for (share, mixing), (made, _) in pairs
-        ]
-        return self
-
     def score(self, batch: Batch) -> np.ndarray:
-        """[row, proposal, fold]."""
+        """Return each row's witness, as [row, proposal, fold]."""
         scores = np.zeros((len(batch.values), len(self.proposals), self.n_folds))
         if not any(share.any() for share, _ in self.proposals):
             return scores
@@ -86,7 +76,7 @@ class _Proposals:
 
 
 def _blend(scores: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Non-negative weights for the columns of `scores`, which fall back on a little of the first."""
+    """Return non-negative weights for the columns of `scores`. If none helps, the first gets a small one."""
     from scipy.optimize import nnls
 
     weight = 0.5 / np.bincount(sample)[sample]
@@ -104,49 +94,40 @@ def _blend(scores: np.ndarray, sample: np.ndarray) -> np.ndarray:
 def cross_fitted_witness(
     values: np.ndarray, rows: Scored, encoding: Encoding, views: Views, threads: Threads
 ) -> np.ndarray:
-    """The witness at each of the `rows` of `values`."""
+    """Return the witness at each of the `rows` of `values`."""
     mapped, counts = views.feature_maps(), rows.counts()
     size = single_rows(values.shape[1])
 
     def add_up(_: None, fold: int) -> tuple[list[Batch], list[np.ndarray]]:
-        own = np.flatnonzero(rows.fold == fold)
+        members = np.flatnonzero(rows.fold == fold)
         batches, totals = [], [np.zeros(())] * len(mapped)
-        for some in np.array_split(own, ceil_div(len(own), size)):
-            batch = encoding(values[rows.row[some]], np.searchsorted(rows.sample[some], [0, 1, 2]))
+        for part in np.array_split(members, ceil_div(len(members), size)):
+            batch = encoding(values[rows.row[part]], np.searchsorted(rows.sample[part], [0, 1, 2]))
             totals = [total + view.sums(batch) for view, total in zip(mapped, totals, strict=True)]
             batches.append(batch)
         return batches, [view.project(total) for view, total in zip(mapped, totals, strict=True)]
 
     folds = range(len(counts))
     batches, sums = zip(*threads.map(add_up, None, folds), strict=True)
-    by_view = [np.array(own) for own in zip(*sums, strict=True)]
+    by_view = [np.array(by_fold) for by_fold in zip(*sums, strict=True)]
 
     def without(by_fold: np.ndarray, fold: int) -> np.ndarray:
-        """For each fold k, the total without k and without `fold`."""
+        """Return, for each fold k, the total over the folds other than k and `fold`."""
         rest = by_fold.sum(axis=0) - by_fold[fold] - by_fold
         rest[fold] += by_fold[fold]
         return rest
 
-    def propose(view: View, own: np.ndarray, rows: np.ndarray) -> _Proposals:
-        return _Proposals(view, own, rows, plain=view is views.columns)
-
-    tested = [
-        propose(view, own.sum(axis=0) - own, counts.sum(axis=0) - counts)
-        for view, own in zip(mapped, by_view, strict=True)
-    ]
-
     def score(_: None, fold: int) -> np.ndarray:
         proposals = [
-            propose(made.view, without(own, fold), without(counts, fold)).like(made)
-            for made, own in zip(tested, by_view, strict=True)
-            if any(share.any() for share, _ in made.proposals)
+            _Proposals(view, without(totals, fold), without(counts, fold), plain=view is views.columns)
+            for view, totals in zip(mapped, by_view, strict=True)
         ]
         single = (batch.by_row() for batch in batches[fold])
-        return np.concatenate([np.hstack([some.score(batch) for some in proposals]) for batch in single])
+        return np.concatenate([np.hstack([made.score(batch) for made in proposals]) for batch in single])
 
     scores = np.concatenate(list(threads.map(score, None, folds)))
     witness = np.empty(len(scores))
     for k in folds:
-        own = rows.fold == k
-        witness[own] = scores[own, :, k] @ _blend(scores[~own, :, k], rows.sample[~own])
+        held_out = rows.fold == k
+        witness[held_out] = scores[held_out, :, k] @ _blend(scores[~held_out, :, k], rows.sample[~held_out])
     return witness

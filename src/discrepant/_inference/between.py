@@ -1,4 +1,4 @@
-"""The statistic for many samples: each one's squared distance from the pooled mean, times its rows."""
+"""The statistic for k samples: each mean's squared distance from the pooled mean, times its row count."""
 
 import numpy as np
 
@@ -6,15 +6,14 @@ from .._engine.jit import compiled
 from .statistic import Statistics
 
 _SUMS_AT_ONCE = 2**17
-# Of float32 sums, relative to the size of the terms.
-_ROUND_OFF = 1e-5
+_ROUND_OFF = 1e-5  # of float32 sums, relative to the size of their terms
 
 
 @compiled
 def _add_by_label(features: np.ndarray, labels: np.ndarray, squared: np.ndarray, out: np.ndarray) -> None:
-    """Fill out[labelling, sample, feature] with sums, of which some are then `squared`.
+    """Fill out[labelling, sample, feature] with each sample's sums, and square the features marked `squared`.
 
-    A unit goes to one sample, so more samples cost little more.
+    Unlike a matrix product, this adds each unit once, so its cost hardly grows with the number of samples.
     """
     for b in range(len(labels)):
         out[b] = 0
@@ -32,12 +31,12 @@ class Labellings:
 
     def __init__(self, labels: np.ndarray, sizes: np.ndarray) -> None:
         self.labels, self.count = np.ascontiguousarray(labels.T), int(labels.max()) + 1
-        self.rows = np.array([np.bincount(own, sizes, self.count) for own in self.labels]).T
+        self.rows = np.array([np.bincount(labelling, sizes, self.count) for labelling in self.labels]).T
 
     def by_sample(self, centred: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray) -> Statistics:
-        """Each sample's term [block, kernel, sample, 1 + resample]. See `feature_forms`."""
+        """Return each sample's term, as [block, kernel, sample, 1 + resample]. See `feature_forms`."""
         n_units, n_blocks, size = centred.shape
-        # Beside each block's features lies its diagonal, which the product that mixes the squares takes off.
+        # The diagonal is appended to the features, so that one product mixes the squares and subtracts it.
         features = np.concatenate([centred, diagonal], axis=2, dtype=np.float32).reshape(n_units, -1)
         weights = np.hstack([mixing, -np.eye(len(mixing))], dtype=np.float32)
         squared = np.tile(np.arange(weights.shape[1]) < size, n_blocks)
@@ -54,6 +53,6 @@ class Labellings:
         return Statistics(values, np.repeat(tolerance[:, :, None], self.count, axis=2))
 
     def between(self, centred: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray) -> Statistics:
-        """The sum of those terms. For two samples it is a multiple of MMD^2, but for the diagonal."""
+        """Return the sum of the samples' terms. For two, it is a multiple of MMD^2 up to diagonal terms."""
         values, tolerance = self.by_sample(centred, mixing, diagonal)
         return Statistics(values.sum(axis=2), tolerance.sum(axis=2))

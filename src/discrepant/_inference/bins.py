@@ -9,7 +9,7 @@ from .._arguments import ceil_div
 from .._engine.jit import compiled
 from .units import Units, permuted_units
 
-# Permuting more of the largest sample than this many times the others' rows adds no power.
+# At most this many times the other samples' rows are permuted from the largest one. More adds no power.
 _POOL_RATIO = 8
 _FEWEST_BINS = 32
 _FEISTEL_ROUNDS = 10
@@ -17,7 +17,7 @@ _FEISTEL_ROUNDS = 10
 
 @compiled
 def keyed_shuffle(rows: np.ndarray, n: int, keys: np.ndarray) -> np.ndarray:
-    """Where a pseudo-random permutation of range(n) sends `rows`, without building the permutation.
+    """Return where a pseudo-random permutation of range(n) sends `rows`, without building it.
 
     It is a Feistel network on the next power of four, repeated until the value falls below n.
     """
@@ -42,7 +42,7 @@ def keyed_shuffle(rows: np.ndarray, n: int, keys: np.ndarray) -> np.ndarray:
 
 
 def draw_keys(n_samples: int, rng: np.random.Generator) -> np.ndarray:
-    """The keys of one `keyed_shuffle` for each sample."""
+    """Return the keys of one `keyed_shuffle` for each sample."""
     return rng.integers(2**64, size=(n_samples, _FEISTEL_ROUNDS), dtype=np.uint64)
 
 
@@ -57,7 +57,7 @@ class Bins:
 
     @classmethod
     def draw(cls, sizes: Sequence[int], max_bins: int | None, rng: np.random.Generator) -> "Bins":
-        """About twice `max_bins` bins in all; single rows if it is None."""
+        """Draw about twice `max_bins` bins in all, or a bin for each row if it is None."""
         rows = np.array(sizes)
         keys = draw_keys(len(rows), rng)
         if max_bins is None:
@@ -76,7 +76,7 @@ class Bins:
         return np.minimum(rank // self.size, self.counts[sample]) + self._units_by_sample()[:sample].sum()
 
     def layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each unit: its size, its sample, and whether it moves."""
+        """Return each unit's size, its sample, and whether it is permuted."""
         counts = self._units_by_sample()
         sample = np.repeat(np.arange(len(counts)), counts)
         free = np.concatenate([np.arange(count) for count in counts]) < self.counts[sample]

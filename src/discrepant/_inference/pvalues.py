@@ -4,14 +4,14 @@ import numpy as np
 
 
 def rank_pvalue(values: np.ndarray, tolerance: float = 0.0) -> float:
-    """(1 + #{resampled >= observed}) / (1 + B), with values within `tolerance` counted as ties."""
+    """Return (1 + #{resampled >= observed}) / (1 + B), with values within `tolerance` counted as ties."""
     if not np.isfinite(values).all():
         raise FloatingPointError("A resampled statistic is not finite, so no p-value can be given.")
     return float(np.count_nonzero(values >= values[0] - tolerance) / len(values))
 
 
 def critical_value(values: np.ndarray, alpha: float, tolerance: float = 0.0) -> float:
-    """The value that the observed statistic must exceed for `rank_pvalue` to be at most alpha."""
+    """Return the value that the observed statistic must exceed for `rank_pvalue` to be at most alpha."""
     allowed = np.count_nonzero(np.arange(1, len(values) + 1) / len(values) <= alpha)
     return float(np.sort(values[1:])[-allowed] + tolerance)
 
@@ -37,7 +37,7 @@ def surprise(values: np.ndarray, tolerance: np.ndarray | float = EVIDENCE_TOLERA
     threshold = top[..., :1].copy()
     excess = np.sort(top[..., 1:], axis=-1) - threshold
     span = excess[..., -1] + threshold[..., 0] - values.min(axis=-1)
-    # An overwhelming value must not stretch its own yardstick.
+    # The largest value is capped at the next, or a real change would inflate the scale that it is judged on.
     excess[..., -1] = excess[..., max(count - 2, 0)]
     mean = excess.mean(axis=-1)
     # The second estimate is the larger for a statistic that is rarely non-zero.
@@ -49,7 +49,7 @@ def surprise(values: np.ndarray, tolerance: np.ndarray | float = EVIDENCE_TOLERA
 
 
 def log_mean_exp(evidence: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """The log of the weighted mean of exp(evidence) over the first axis: of 1 / p, that is."""
+    """Merge evidence over the first axis: return the log of the weighted mean of exp(evidence), or 1 / p."""
     weights = np.ones(len(evidence)) if weights is None else np.asarray(weights, dtype=np.float64)
     shifted = evidence + np.log(weights / weights.sum()).reshape(-1, *[1] * (evidence.ndim - 1))
     top = shifted.max(axis=0)
@@ -69,7 +69,7 @@ def combine(
 
 
 def step_down(evidence: np.ndarray) -> np.ndarray:
-    """For each row of `evidence`, the resamples that beat it in Westfall and Young's step-down max-T."""
+    """Count the resamples that beat each row of `evidence`, in Westfall and Young's step-down max-T."""
     order = np.argsort(evidence[:, 0], kind="stable")
     maxima, beaten = np.full(evidence.shape[1] - 1, -np.inf), np.empty(len(order), np.int64)
     for place, row in enumerate(order):

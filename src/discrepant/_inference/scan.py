@@ -7,13 +7,13 @@ from scipy.special import xlogy
 
 from .._engine.jit import compiled
 
-# exp of more would overflow. Evidence this strong is as good as any.
+# Log ratios are capped here so that exp does not overflow. No decision depends on a larger one.
 _OVERWHELMING = 600.0
 
 
 @compiled
 def binomial_log_ratio(count: float, total: float, share: float) -> float:
-    """The binomial log likelihood ratio of count / total against `share`."""
+    """Return the binomial log likelihood ratio of count / total against `share`."""
     ratio = 0.0
     if count > 0:
         ratio += count * math.log(count / (total * share))
@@ -31,35 +31,37 @@ def scan_counts(counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.
     """
     n = counts.shape[1]
     observed, largest, summed = np.zeros(len(counts)), np.zeros(n), np.ones(n)
-    # A set's counts take few values, so each is weighed once.
+    # A set's counts usually take few distinct values, so their ratios are computed once, in a table.
     logs, ratios = np.empty(n), np.empty(n)
     for s in range(len(counts)):
-        own, total = counts[s], totals[s]
-        low, high, first, second = own[0], own[0], 0.0, 0.0
+        count, total = counts[s], totals[s]
+        low, high, first, second = count[0], count[0], 0.0, 0.0
         for b in range(n):
-            low, high = min(low, own[b]), max(high, own[b])
-            first += own[b]
+            low, high = min(low, count[b]), max(high, count[b])
+            first += count[b]
         if low == high:
             continue
         for b in range(n):
-            second += (own[b] - first / n) ** 2
+            second += (count[b] - first / n) ** 2
         share = first / n / total
-        # Rows that move together scatter more than a binomial. Two standard errors come off the estimate.
+        # Counts of clustered rows vary more than a binomial. The excess is estimated two standard errors low.
         dispersion = max(second / n / (total * share * (1 - share)) * (1 - 2 * math.sqrt(2 / n)), 1.0)
         tabled = high - low < n
         for k in range(int(high - low) + 1 if tabled else n):
-            logs[k] = binomial_log_ratio(np.float64(low + k if tabled else own[k]), total, share) / dispersion
+            logs[k] = (
+                binomial_log_ratio(np.float64(low + k if tabled else count[k]), total, share) / dispersion
+            )
             ratios[k] = math.exp(min(logs[k], _OVERWHELMING))
         for b in range(n):
-            k = int(own[b] - low) if tabled else b
+            k = int(count[b] - low) if tabled else b
             largest[b] = max(largest[b], logs[k])
             summed[b] += ratios[k]
-        observed[s] = logs[int(own[0] - low) if tabled else 0]
+        observed[s] = logs[int(count[0] - low) if tabled else 0]
     return observed, largest, np.log(summed)
 
 
 def log_ratio(a: np.ndarray, b: np.ndarray, m: float, n: float) -> np.ndarray:
-    """The log likelihood ratio that `a` of `m` rows and `b` of `n` are different shares."""
+    """Return the log likelihood ratio that `a` of `m` rows and `b` of `n` are different shares."""
 
     def fit(hits: np.ndarray, rows: float) -> np.ndarray:
         return xlogy(hits, hits) + xlogy(rows - hits, rows - hits) - xlogy(rows, rows)

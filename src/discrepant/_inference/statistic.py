@@ -35,7 +35,7 @@ def mmd_from_sums(
     n: np.ndarray,
     biased: bool = False,
 ) -> Statistics:
-    """MMD^2 from a'Ga, a'G1 and 1'G1, where a marks the units of the sample with m rows."""
+    """Return MMD^2 from a'Ga, a'G1 and 1'G1, where a marks the units of the sample with m rows."""
     pairs_m, pairs_n = (m * m, n * n) if biased else (m * (m - 1), n * (n - 1))
     terms = within / pairs_m, (total - 2 * touching + within) / pairs_n, -2 * (touching - within) / (m * n)
     size = np.sum([np.maximum(term.max(axis=-1), -term.min(axis=-1)) for term in terms], axis=0)
@@ -43,7 +43,7 @@ def mmd_from_sums(
 
 
 def smaller_side(labels: np.ndarray, sizes: np.ndarray) -> Labelling:
-    """Labels that mark the smaller sample, and both samples' rows under each labelling.
+    """Return labels that mark the smaller sample, and both samples' rows under each labelling.
 
     The other sample's sum is found by subtraction, which would lose its digits if it were the small one.
     """
@@ -54,7 +54,7 @@ def smaller_side(labels: np.ndarray, sizes: np.ndarray) -> Labelling:
 
 
 def resampled_mmd(tiles: Tiles, units: Units, workers: Workers) -> Statistics:
-    """The unbiased MMD^2 of each kernel in `tiles`, under each labelling of the units."""
+    """Return the unbiased MMD^2 of each kernel in `tiles`, under each labelling of the units."""
     labels, m, n = smaller_side((units.labels == 0).astype(np.int8), units.sizes)
     within, row_sums = quadratic_forms(tiles, units.offsets, labels, workers)
     touching = np.einsum("ku,ub->kb", row_sums, labels)
@@ -64,8 +64,8 @@ def resampled_mmd(tiles: Tiles, units: Units, workers: Workers) -> Statistics:
 def feature_mmd(
     sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, labelling: Labelling
 ) -> Statistics:
-    """`resampled_mmd` for feature maps, as [block, kernel, 1 + resample]. See `feature_forms`."""
+    """Return `resampled_mmd` for feature maps, as [block, kernel, 1 + resample]. See `feature_forms`."""
     labels, m, n = labelling
     values, tolerance = mmd_from_sums(*feature_forms(sums, mixing, diagonal, labels), m, n)
-    # Taking off the diagonal has already cancelled some digits.
+    # Subtracting the diagonal cancels digits, so the tolerance grows with its size.
     return Statistics(values, tolerance + 16 * _ROUND_OFF * diagonal.sum(axis=0) / m.min() ** 2)

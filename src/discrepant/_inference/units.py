@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-# More arrangements than this are as good as infinitely many.
+# Counts of arrangements are capped here, so that they fit in a float.
 _COUNTLESS = 10**300
 
 # (sample, row numbers within that sample) -> each row's unit, or -1 for a row in none.
@@ -20,7 +20,7 @@ Assign = Callable[[int, np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Lookup:
-    """An `Assign` that is given for every row."""
+    """An `Assign` that holds an array of every row's unit."""
 
     by_sample: Sequence[np.ndarray]
 
@@ -32,7 +32,7 @@ class Locator(NamedTuple):
     """Finds any row's unit from its number alone, so chunks of a file can be placed independently."""
 
     assign: Assign
-    place: np.ndarray  # the random renumbering, ending in -1
+    place: np.ndarray  # the random renumbering of the units; its last entry keeps -1 as -1
 
     def __call__(self, sample: int, rows: np.ndarray) -> np.ndarray:
         return self.place[self.assign(sample, rows)]
@@ -53,7 +53,7 @@ class Units:
         return np.r_[0, np.cumsum(self.sizes)]
 
     def order(self, sizes: Sequence[int], rng: np.random.Generator) -> np.ndarray:
-        """The pooled row numbers of samples of these sizes, sorted by unit and shuffled within each."""
+        """Return the pooled row numbers of samples of these sizes, sorted by unit and shuffled in each."""
         unit = np.concatenate([self.locate(sample, np.arange(size)) for sample, size in enumerate(sizes)])
         shuffled = rng.permutation(np.flatnonzero(unit >= 0))
         # NumPy sorts small integers by radix.
@@ -70,7 +70,7 @@ def renumbered(
     rng: np.random.Generator,
     strata: np.ndarray | None = None,
 ) -> Units:
-    """These units in a random order."""
+    """Return these units, numbered in a random order."""
     old = rng.permutation(len(sizes))
     locate = Locator(assign, np.append(np.argsort(old), -1))
     strata = np.zeros(len(sizes), np.int64) if strata is None else strata
@@ -78,7 +78,7 @@ def renumbered(
 
 
 def count_splits(counts: Sequence[int], symmetric: bool = True) -> float:
-    """The ways to deal units into samples of these counts.
+    """Return the number of ways to deal units into samples of these counts.
 
     If `symmetric`, ways that only exchange samples of one size count once.
     """
@@ -101,7 +101,7 @@ def _observed(sample: np.ndarray, n_resamples: int) -> np.ndarray:
 def shuffled_labels(
     sample: np.ndarray, free: np.ndarray, strata: np.ndarray, n_resamples: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """[unit, 1 + resample]: the labels `sample`, then shuffles of them among each stratum's free units."""
+    """Return [unit, 1 + resample]: the labels `sample`, then shuffles among each stratum's free units."""
     labels, several = _observed(sample, n_resamples), sample.max() > 1
     for code in np.unique(strata[free]):
         members = np.flatnonzero(free & (strata == code))
@@ -131,8 +131,8 @@ def permuted_units(
     labels = shuffled_labels(sample, free, strata, n_resamples, rng)
     counts = [np.bincount(sample[free & (strata == code)]).tolist() for code in np.unique(strata[free])]
     # Where all strata hold the samples in equal numbers, exchanging them everywhere changes nothing.
-    symmetric = bool(free.all()) and (len(counts) == 1 or all(len(set(own)) == 1 for own in counts))
-    arrangements = math.prod(count_splits(own, symmetric and not s) for s, own in enumerate(counts))
+    symmetric = bool(free.all()) and (len(counts) == 1 or all(len(set(stratum)) == 1 for stratum in counts))
+    arrangements = math.prod(count_splits(stratum, symmetric and not s) for s, stratum in enumerate(counts))
     return renumbered(assign, sizes, labels, free, arrangements, rng, strata)
 
 

@@ -18,7 +18,7 @@ _NARROW = 2.0**-14
 
 
 def _hashes(values: np.ndarray) -> np.ndarray:
-    """In float32, so that a copy survives round-off, but for columns that float32 would blur."""
+    """Hash rows in float32, so that a copy survives round-off. Columns too fine for that keep float64."""
     with np.errstate(invalid="ignore", over="ignore"):
         single = values.astype(np.float32)
         low, high = np.fmin.reduce(single[:256]), np.fmax.reduce(single[:256])
@@ -36,48 +36,51 @@ class Copies(NamedTuple):
     def of(cls, values: np.ndarray, sample: np.ndarray) -> "Copies":
         _, first, which = np.unique(_hashes(values), return_index=True, return_inverse=True)
         first, width = first[which], int(sample.max()) + 1
-        return cls(
-            first, np.bincount(width * first + sample, minlength=width * len(first)).reshape(-1, width)
-        )
+        counts = np.bincount(width * first + sample, minlength=width * len(first))
+        return cls(first, counts.reshape(-1, width))
 
     def rare(self) -> np.ndarray:
         return self.counts.sum(axis=1)[self.first] <= _MOST_COPIES
 
     def originals(self) -> np.ndarray:
-        """For each row, the row that it is a copy of, or itself."""
-        own = np.arange(len(self.first))
+        """Return, for each row, the row that it is a copy of, or else itself."""
+        itself = np.arange(len(self.first))
         repeats = np.maximum(self.counts - 1, 0).sum()
-        return own if repeats >= _COMMON_REPEATS * len(own) else np.where(self.rare(), self.first, own)
+        return (
+            itself if repeats >= _COMMON_REPEATS * len(itself) else np.where(self.rare(), self.first, itself)
+        )
 
     def _repeated(self) -> tuple[np.ndarray, np.ndarray]:
-        """The counts of the rows that occur more than once, and the chance that one sample has them all."""
+        """Return the counts of the repeated rows, and the chance that each sample would hold all copies."""
         repeated = self.counts[self.counts.sum(axis=1) > 1]
         shares = self.counts.sum(axis=0) / len(self.first)
         return repeated, shares ** repeated.sum(axis=1, keepdims=True)
 
     def shared_beyond_chance(self) -> int:
-        """How many of the second sample's rows are in the first, or 0 if equal rows fall so by chance."""
+        """Count the second sample's rows that are in the first, or return 0 if chance explains them."""
         repeated, alone = self._repeated()
         shared = repeated.min(axis=1) > 0
         return int(repeated[shared, 1].sum()) if _beyond_chance(shared, 1 - alone.sum(axis=1)) else 0
 
     def repeats_beyond_chance(self, sample: int) -> int:
-        """How many of a sample's rows repeat an earlier one, or 0 if the others' repeats explain them."""
+        """Count a sample's repeated rows, or return 0 if rows repeat as often across the samples."""
         repeated, alone = self._repeated()
-        own = repeated[:, sample] == repeated.sum(axis=1)
-        return int((repeated[own, sample] - 1).sum()) if _beyond_chance(own, alone[:, sample]) else 0
+        confined = repeated[:, sample] == repeated.sum(axis=1)
+        return (
+            int((repeated[confined, sample] - 1).sum()) if _beyond_chance(confined, alone[:, sample]) else 0
+        )
 
 
 def _beyond_chance(happened: np.ndarray, chances: np.ndarray) -> bool:
-    found, expected, total = float(happened.sum()), float(chances.sum()), float(len(happened))
-    return found > expected and binomial_log_ratio(found, total, expected / total) >= _SURE
+    observed, expected, total = float(happened.sum()), float(chances.sum()), float(len(happened))
+    return observed > expected and binomial_log_ratio(observed, total, expected / total) >= _SURE
 
 
 def without_copies(values: np.ndarray) -> np.ndarray:
-    """The rows in their order, with each rare one only once.
+    """Return the rows in their order, with each rare one only once.
 
-    What is fitted to a row that both samples hold would fit it twice as closely as the rest, and a table
-    would then differ from its own subsample.
+    A view that was fitted to both copies of a row would fit that row more closely than the rest, and a table
+    would then seem to differ from a subsample of itself.
     """
     copies = Copies.of(values, np.zeros(len(values), np.int64))
     kept = (copies.first == np.arange(len(values))) | ~copies.rare()

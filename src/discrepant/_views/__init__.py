@@ -10,34 +10,28 @@ from .ladder import Ladder
 from .levels import level_views
 from .neighbourhoods import Neighbourhoods
 from .pairs import Pairs
-from .radius import Radius
 from .residuals import Residuals
 from .spectrum import Spectrum
 
 
 class Views(NamedTuple):
     columns: Marginals
-    levels: tuple[ColumnView, ...]  # of many categories, or of items
+    levels: tuple[ColumnView, ...]  # one for each column of many categories, texts, vectors or images
     pairs: Pairs
     others: tuple[View, ...]
     ladders: tuple[Ladder, ...]
     neighbourhoods: tuple[Neighbourhoods, ...]  # those for which there are enough rows
 
     def feature_maps(self) -> list[View]:
-        """The views whose statistic is the MMD of their features, whatever the method."""
+        """Return the views that both the linear and the quadratic method test by their features."""
         pairs = [self.pairs] if len(self.pairs.pairs) else []
         return [self.columns, *self.levels, *pairs, *self.others]
 
 
 def fit_views(pool: Pool, n_rows: int) -> Views:
-    others = (
-        Radius(pool),
-        DensityView(pool, "scaled"),
-        DensityView(pool, "whitened"),
-        Spectrum(pool),
-        Residuals(pool),
-    )
+    others = DensityView(pool, "scaled"), DensityView(pool, "whitened"), Spectrum(pool), Residuals(pool)
     ladders = Ladder(pool, "scaled", weight=2.5), Ladder(pool, "whitened", weight=1.5)
-    columns, levels, pairs, items = Marginals(pool), level_views(pool), Pairs(pool), item_views(pool, n_rows)
-    scanned = tuple(view for view in (Neighbourhoods(pool, n_rows), *items.topics) if len(view.sizes))
-    return Views(columns, (*levels, *items.contents), pairs, (*others, *items.links), ladders, scanned)
+    contents, topics, links = item_views(pool, n_rows)
+    levels = (*level_views(pool), *contents)
+    scanned = tuple(view for view in (Neighbourhoods(pool, n_rows), *topics) if len(view.sizes))
+    return Views(Marginals(pool), levels, Pairs(pool), (*others, *links), ladders, scanned)

@@ -1,4 +1,4 @@
-"""What a view is, and what it may look at."""
+"""The base class of the views, and the pooled rows that they are fitted to."""
 
 import math
 from dataclasses import dataclass
@@ -12,17 +12,18 @@ from .._engine.median import row_hashes
 from .encoding import Batch, Encoding, Space
 
 _GEOMETRY_ROWS = 128
-# The widest bandwidth, in median distances, and the most halvings that one view takes.
+# Bandwidths form a ladder whose every rung is half the one above. The widest is in median distances.
 _WIDEST, _MOST_RUNGS = 2, 10
-# Landmarks in a density, the first of them that are features too, and the rows that show their spacing.
-_LANDMARKS, _SUMMED, _SPACING_ROWS = 512, 256, 2048
+_LANDMARKS = 512  # the rows over which a density is summed
+_SUMMED = 256  # the landmarks whose kernels also serve as features
+_SPACING_ROWS = 2048  # the rows among which each landmark's nearest neighbour is found
 
 
 class Family(NamedTuple):
     """Statistics of one kind, one for each block of a view's features, and their weight in the test.
 
-    `mixing` weights a block's features into a kernel. `weight` goes to a change in any one block, and
-    `spread_weight` to a small change in all of them.
+    A block is a group of features, such as those of one column or of one bandwidth. `mixing` weights them
+    into a kernel. `weight` is for a change in any one block, and `spread_weight` for a small change in all.
     """
 
     name: str
@@ -35,36 +36,36 @@ class View:
     """A feature map of the rows, built without the labels. Features should have about unit variance."""
 
     families: tuple[Family, ...] = ()
-    names_blocks = False  # whether each block's own evidence is wanted, to say where the samples differ
+    names_blocks = False  # whether to keep each block's evidence, which says where the samples differ
 
     def sums(self, batch: Batch) -> np.ndarray:
-        """[unit, block, feature]: the features added up over each unit's rows."""
+        """Return the features summed over each unit's rows, as [unit, block, feature]."""
         raise NotImplementedError
 
     def project(self, sums: np.ndarray) -> np.ndarray:
-        """A linear step that completes the features, and is cheaper on the totals than on each batch."""
+        """Apply a last linear map to the features. It costs less on the totals than on each batch."""
         return sums
 
 
 class ColumnView(View):
-    """One block of features of one column, whose evidence joins that of the column view."""
+    """One block of further features of one column. Its evidence is added to that from `Marginals`."""
 
     names_blocks = True
     column: int
 
 
 class Geometry(NamedTuple):
-    """Typical distances in one space, and a ladder of bandwidths that spans them."""
+    """The median distance between any two rows, and between nearest neighbours."""
 
     median: float
     nearest: float
 
     @classmethod
     def of(cls, points: np.ndarray) -> "Geometry":
-        some = points[:_GEOMETRY_ROWS]
-        r2 = Points(some).squared_distances(points[: 8 * _GEOMETRY_ROWS])
+        head = points[:_GEOMETRY_ROWS]
+        r2 = Points(head).squared_distances(points[: 8 * _GEOMETRY_ROWS])
         # Below this, float32 cannot tell a distance from zero.
-        apart = r2 > 1e-5 * (np.square(some).sum(axis=1) + 1e-3)
+        apart = r2 > 1e-5 * (np.square(head).sum(axis=1) + 1e-3)
         if not apart.any():
             return cls(1.0, 1.0)
         nearest = np.where(apart, r2, r2.max()).min(axis=0)
@@ -75,7 +76,7 @@ class Geometry(NamedTuple):
         return _WIDEST * self.median
 
     def rungs(self, top: float, bottom: float) -> slice:
-        """The halvings of `widest` that run from `top` medians down to `bottom` nearest distances."""
+        """Return the rungs from `top` times the median distance down to `bottom` times the nearest."""
         first = round(math.log2(_WIDEST / top))
         count = round(math.log2(top * self.median / (bottom * self.nearest))) + 1
         return slice(first, first + min(max(count, 1), _MOST_RUNGS))
@@ -107,21 +108,23 @@ class Pool:
 
     @cached_property
     def landmarks(self) -> dict[Space, Landmarks]:
-        """One set in each space serves every view, so that each distance is computed once."""
-        found = {}
+        """The landmarks in each space. All views share them, so that each distance is computed once."""
+        by_space = {}
         for space, geometry in self.geometry.items():
             points = self.rows.points(space)[self.distinct[:_SPACING_ROWS]]
             count = geometry.rungs(0.5, 0.5).stop
-            found[space] = Landmarks(points, _LANDMARKS, _SUMMED, geometry.widest, count, space == "scaled")
-        return found
+            by_space[space] = Landmarks(
+                points, _LANDMARKS, _SUMMED, geometry.widest, count, space == "scaled"
+            )
+        return by_space
 
 
 def only(index: int, size: int) -> np.ndarray:
-    """The mixing that picks one feature."""
+    """Return the mixing that picks one feature."""
     return np.eye(size)[index]
 
 
 def inverse_spread(features: np.ndarray, floor: float = 1e-4) -> np.ndarray:
-    """The factors that give the columns unit variance, and silence those that are constant."""
+    """Return the factor that gives each column unit variance, or 0 if the column is constant."""
     spread = features.std(axis=0, dtype=np.float64)
     return np.where(spread > floor, 1 / np.maximum(spread, floor), 0).astype(np.float32)

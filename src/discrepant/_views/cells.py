@@ -1,21 +1,22 @@
-"""Every column, whatever its type, as a small whole number: a cell of pooled ranks, or a category."""
+"""Each value of any column as one of 128 cells: a range between pooled quantiles, or a category."""
 
 import numpy as np
 
 from .._engine.jit import compiled
+from .._inference.ranks import mid_ranks
 from .._table.table import ITEM_KINDS, Column
 
 CELLS = 128
 MISSING = CELLS - 1
-RARE = CELLS - 2  # categories seen too seldom to have a cell of their own, or never
+RARE = CELLS - 2  # categories seen too seldom to have a separate cell, or never seen
 _FEWEST_ROWS = 3
 
-# Chebyshev spacing gives the tails the finest cells. With a second edge for each tie they still fit.
+# Chebyshev spacing puts narrow cells in the tails. Even with a second edge at every tie, they fit in CELLS.
 _QUANTILES = (1 - np.cos(np.pi * np.arange(1, 63) / 63)) / 2
 
 
 def normal_score(share: np.ndarray) -> np.ndarray:
-    """The normal quantile, by Tukey's lambda approximation. Any increasing function would be valid."""
+    """Return Tukey's lambda approximation to the normal quantile. The level does not depend on its error."""
     return 4.91 * (share**0.14 - (1 - share) ** 0.14)
 
 
@@ -45,6 +46,7 @@ def _cut(ordered: np.ndarray, quantiles: np.ndarray, edges: np.ndarray, tied: np
 
 @compiled
 def _search(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Return each value's cell, by a binary search of its column's edges."""
     out = np.empty(values.shape, np.uint8)
     for i in range(len(values)):
         for c in range(values.shape[1]):
@@ -57,7 +59,7 @@ def _search(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 @compiled
 def look_up(cells: np.ndarray, sources: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """out[i, v] = table[v, cells[i, sources[v]]]."""
+    """Return out[i, v] = table[v, cells[i, sources[v]]]. NumPy's indexing takes six times as long."""
     out = np.empty((len(cells), len(sources)), np.float32)
     for i in range(len(cells)):
         for v in range(len(sources)):
@@ -66,7 +68,7 @@ def look_up(cells: np.ndarray, sources: np.ndarray, table: np.ndarray) -> np.nda
 
 
 class RankCells:
-    """Fitted on pooled rows. Category cells run from the most common down.
+    """Maps rows to cells. It is fitted to pooled rows, and numbers categories from the commonest down.
 
     Attributes:
         shares: [column, cell], the pooled share of rows.
@@ -78,7 +80,7 @@ class RankCells:
         self.edges = np.full((len(columns), CELLS), np.nan)
         self.tied = np.zeros((len(columns), CELLS), bool)
         self.sized = [c for c, column in enumerate(columns) if column.kind in ITEM_KINDS]
-        ordered[self.sized] = np.floor(ordered[self.sized])  # An item counts by its size alone.
+        ordered[self.sized] = np.floor(ordered[self.sized])  # The whole part is the item's size.
         _cut(ordered, _QUANTILES, self.edges, self.tied)
         self.cell_of_code = {}
         for c in np.flatnonzero(self.categorical):
@@ -100,10 +102,10 @@ class RankCells:
         return out
 
     def ranks(self) -> np.ndarray:
-        """[column, cell]: the mid-rank on (0, 1) among the values that are present."""
+        """Return each cell's mid-rank among the values that are present, on (0, 1), as [column, cell]."""
         present = self.shares * (np.arange(CELLS) != MISSING)
         total = np.maximum(present.sum(axis=1, keepdims=True), 1e-300)
-        return np.clip((np.cumsum(present, axis=1) - present / 2) / total, 1e-5, 1 - 1e-5)
+        return np.clip(mid_ranks(present) / total, 1e-5, 1 - 1e-5)
 
     def standardised(self, table: np.ndarray, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Give `table` [column, cell, feature] mean 0 and variance 1, with 0 for the missing values."""

@@ -7,33 +7,35 @@ from .base import Family, Pool, View, only
 from .cells import CELLS, MISSING, RARE, normal_score
 from .encoding import Batch
 
-# Waves in a column of numbers, or categories with a feature to themselves.
-OWN_FEATURES = 20
+# A column's features are: location, spread, so many for its shape, ties, and missing. The shape of numbers is
+# seen through cosines of their ranks, and that of categories through their indicators.
+SHAPE_FEATURES = 20
 _COLUMNS_AT_ONCE = 512
-_SIZE = OWN_FEATURES + 4
+_SIZE = SHAPE_FEATURES + 4
 
 
 def _waves(scale: float) -> np.ndarray:
-    return np.r_[0, 0, np.exp(-((np.arange(OWN_FEATURES) / scale) ** 2)), 0, 0]
+    """Return the mixing of the shape features, whose weights fade beyond the first `scale` of them."""
+    return np.r_[0, 0, np.exp(-((np.arange(SHAPE_FEATURES) / scale) ** 2)), 0, 0]
 
 
 def _number_features(ranks: np.ndarray, tied: np.ndarray) -> np.ndarray:
     ranks = ranks[:, :, None].astype(np.float32)
     z = normal_score(ranks)
-    waves = np.cos(ranks * np.arange(1, OWN_FEATURES + 1, dtype=np.float32) * np.pi)
-    # Halfway to plain ranks, which suit heavy tails as normal scores suit light ones.
+    waves = np.cos(ranks * np.arange(1, SHAPE_FEATURES + 1, dtype=np.float32) * np.pi)
+    # Location adds plain ranks, which suit heavy tails, to normal scores, which suit light ones.
     return np.concatenate([z + 12**0.5 * (ranks - 0.5), z * z, waves, tied[:, :, None], 0 * z], axis=2)
 
 
 def _category_features(shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """In the same slots: rarity, the commonest category, categories one by one, and the rare ones."""
+    """Return [cell, feature]. Location is rarity, spread marks the commonest level, and ties the rare."""
     features = np.zeros((CELLS, _SIZE))
     features[:, 0] = -np.log(np.maximum(shares, 1e-6))
     features[RARE, 0] = features[:RARE][shares[:RARE] > 0, 0].max(initial=0) + 1
     features[0, 1] = features[RARE, -2] = 1
-    # Past the slots, categories share them with random signs, which keeps the chi-square's mean.
+    # Categories that share a feature have random signs, which keeps the mean of the chi-square.
     common = np.flatnonzero(shares[:RARE])
-    features[common, 2 + common % OWN_FEATURES] = rng.choice([-1, 1], len(common)) / np.sqrt(shares[common])
+    features[common, 2 + common % SHAPE_FEATURES] = rng.choice([-1, 1], len(common)) / np.sqrt(shares[common])
     return features
 
 
@@ -73,16 +75,16 @@ class Marginals(View):
 
     def __init__(self, pool: Pool) -> None:
         cells = pool.encoding.cells
-        # Few rows make few cells, and a wide table has no room for the rest. The last two stay last.
+        # Dropping unused cells saves memory on wide tables. RARE and MISSING are then found from the end.
         used = min(np.count_nonzero(~np.isnan(cells.edges), axis=1).max() + 1, RARE)
         kept = np.r_[np.arange(RARE if cells.categorical.any() else used), RARE, MISSING]
         ranks, self.table = cells.ranks(), np.empty((len(cells.shares), len(kept), _SIZE), np.float32)
         for start in range(0, len(ranks), _COLUMNS_AT_ONCE):
-            some = slice(start, start + _COLUMNS_AT_ONCE)
-            features = _number_features(ranks[some], cells.tied[some]).astype(np.float64)
-            for c in np.flatnonzero(cells.categorical[some]):
+            run = slice(start, start + _COLUMNS_AT_ONCE)
+            features = _number_features(ranks[run], cells.tied[run]).astype(np.float64)
+            for c in np.flatnonzero(cells.categorical[run]):
                 features[c] = _category_features(cells.shares[start + c], pool.rng)
-            self.table[some] = cells.standardised(features, some)[:, kept]
+            self.table[run] = cells.standardised(features, run)[:, kept]
         # Missing values and rare categories count even if the pool happens to hold none.
         missing = np.clip(cells.shares[:, MISSING], 1e-4, 1 - 1e-4)
         self.table[:, MISSING - CELLS, -1] = (missing * (1 - missing)) ** -0.5
@@ -90,9 +92,9 @@ class Marginals(View):
 
     @classmethod
     def aspects(cls, observed: np.ndarray) -> list[dict[str, float]]:
-        """Each column's surprises [column, family], by the name of the family."""
+        """Turn surprises [column, family] into one dictionary for each column, by the family's name."""
         names = [family.name for family in cls.families]
-        return [dict(zip(names, own, strict=True)) for own in observed.tolist()]
+        return [dict(zip(names, row, strict=True)) for row in observed.tolist()]
 
     def sums(self, batch: Batch) -> np.ndarray:
         return _add_features(batch.cells, self.table, batch.edges)

@@ -1,29 +1,63 @@
-"""How crowded each row's neighbourhood is, as ranks. Finds blur, collapse and rows off the manifold."""
+"""How crowded each row's surroundings are. Finds changes of spread, outliers, blur and collapse."""
 
 import numpy as np
 
+from .._engine.jit import compiled
 from .base import Family, Pool, View, only
+from .cells import normal_score
 from .encoding import Batch, Space
-from .ranks import RankFeatures
 
-_FIT_ROWS = 2048
-_LEAST = np.finfo(np.float32).tiny
+# The quantiles between which normal scores are interpolated. Chebyshev spacing puts most in the tails.
+_SHARES = (1 - np.cos(np.pi * (np.arange(48) + 0.5) / 48)) / 2
+_SLOTS = 64  # a power of two, for the binary search
+_TAIL_SPREAD = 0.26  # the standard deviation of max(z - 1, 0) for a normal z
+
+
+@compiled
+def _add_scores(measured: np.ndarray, grids: np.ndarray, scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Sum each measurement's normal score and its two tails by unit. np.interp takes ten times as long."""
+    out = np.zeros((len(edges) - 1, len(grids), 3))
+    for u in range(len(out)):
+        for m in range(len(grids)):
+            grid, score = grids[m], scores[m]
+            total = low = high = 0.0
+            for i in range(edges[u], edges[u + 1]):
+                value, k = max(measured[i, m], grid[0]), 0
+                for step in (32, 16, 8, 4, 2, 1):
+                    k += step * (grid[k + step] <= value)
+                z = score[k] + (score[k + 1] - score[k]) * (value - grid[k]) / (grid[k + 1] - grid[k])
+                total += z
+                low += max(-z - 1, 0.0)
+                high += max(z - 1, 0.0)
+            out[u, m, 0], out[u, m, 1], out[u, m, 2] = total, low / _TAIL_SPREAD, high / _TAIL_SPREAD
+    return out
 
 
 class DensityView(View):
+    """Each row's kernel density at several bandwidths, and its closeness to the centre, as normal scores."""
+
     families = (
-        Family("density", only(0, 3), 1),
-        Family("sparse", only(1, 3), 0.5),
-        Family("crowded", only(2, 3), 0.3),
+        Family("density", only(0, 3), 1.1, 0.25),
+        Family("sparse", only(1, 3), 0.7),
+        Family("crowded", only(2, 3), 0.4),
     )
 
     def __init__(self, pool: Pool, space: Space) -> None:
         self.space, self.landmarks = space, pool.landmarks[space]
         self.rungs = pool.geometry[space].rungs(0.5, 0.5)
-        points = pool.rows.points(space)[:_FIT_ROWS]
-        densities = self.landmarks.kernels(points, np.array([0, len(points)])).densities
-        self.ranks = RankFeatures(np.log(densities[:, self.rungs] + _LEAST))
+        measured = np.sort(self._measure(pool.rows), axis=0)
+        # Unused slots are infinite, so that the search never passes them and their slope is zero.
+        self.grids = np.full((measured.shape[1], _SLOTS), np.inf)
+        self.scores = np.zeros_like(self.grids)
+        for m, quantiles in enumerate(measured[(_SHARES * len(measured)).astype(int)].T):
+            values, which = np.unique(quantiles, return_inverse=True)
+            self.grids[m, : len(values)] = values
+            self.scores[m, : len(values)] = np.bincount(which, normal_score(_SHARES)) / np.bincount(which)
+
+    def _measure(self, batch: Batch) -> np.ndarray:
+        densities = batch.kernels(self.space, self.landmarks).densities[:, self.rungs]
+        closeness = (-np.einsum("ij,ij->i", points, points) for points in (batch.scaled, batch.whitened))
+        return np.column_stack([np.log(densities + np.finfo(np.float32).tiny), *closeness])
 
     def sums(self, batch: Batch) -> np.ndarray:
-        densities = batch.kernels(self.space, self.landmarks).densities
-        return self.ranks.sums(np.log(densities[:, self.rungs] + _LEAST), batch.edges)
+        return _add_scores(self._measure(batch), self.grids, self.scores, batch.edges)

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from .._engine.axes import leading_axes
 from .._engine.jit import compiled
 from .._engine.landmarks import Kernels, Landmarks
 from .._engine.spread import centre_and_scale_sorted
@@ -14,8 +15,7 @@ from .._table.items.known import Items, item_columns, knowing
 from .._table.table import Column, Field
 from .cells import CELLS, MISSING, RARE, RankCells, look_up, normal_score
 
-# In standard deviations. One wild value must not set the scale of every distance.
-_CLIP = 6.0
+_CLIP = 6.0  # standard deviations; otherwise one outlier would dominate every distance
 # A column with more categories gets this many random coordinates, which keep its distances on average.
 _CATEGORY_DIMENSIONS = 16
 # The commonest categories of a column that may be named in a pair.
@@ -25,7 +25,7 @@ _RIDGE = 0.01
 # Wider points are whitened along their leading axes only, which keeps the cost linear.
 _FULL_RANK, _LOW_RANK = 256, 64
 _WHITENING_ROWS = 4096
-# Items are about 1 apart, unless they are all the same but for round-off.
+# Items' points lie about 1 apart. A spread below this is round-off, and must not be scaled up.
 _LEAST_SPREAD = 1e-3
 
 Space = Literal["scaled", "whitened"]
@@ -41,22 +41,26 @@ class Batch:
     scaled: np.ndarray  # a point for each row, centred, with every column on one scale
     whitened: np.ndarray  # the same with the pooled correlations removed
     scores: np.ndarray  # normal scores of the numbers, and indicators of the common categories
-    items: dict[int, "Batch"] = field(
-        default_factory=dict
-    )  # by column, the same rows in the space of its items
+    items: dict[int, "Batch"] = field(default_factory=dict)  # by column, the points of its items
     _kernels: dict[Space, Kernels] = field(default_factory=dict, init=False)
 
     def points(self, space: Space) -> np.ndarray:
         return self.scaled if space == "scaled" else self.whitened
 
     def kernels(self, space: Space, landmarks: Landmarks) -> Kernels:
-        """The kernels to the pool's landmarks in this space, computed once for all the views."""
+        """Return the kernels between these rows and the landmarks, computed once for all the views."""
         if space not in self._kernels:
             self._kernels[space] = landmarks.kernels(self.points(space), self.edges)
         return self._kernels[space]
 
+    def count(self, slots: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:
+        """Return [unit, 1, slot]: how many of a unit's rows have each of `size` slots, or their weight."""
+        starts = size * np.arange(len(self.edges) - 1)
+        totals = np.bincount(starts.repeat(np.diff(self.edges)) + slots, weights, len(starts) * size)
+        return totals.reshape(-1, 1, size)
+
     def by_row(self) -> "Batch":
-        """The same with each row a unit."""
+        """Return the same rows with each one as a unit."""
         items = {c: batch.by_row() for c, batch in self.items.items()}
         return replace(self, edges=np.arange(len(self.values) + 1), items=items)
 
@@ -71,7 +75,7 @@ def _scale(
             out[i, v] = 0.0 if np.isnan(z) else min(max(z, -_CLIP), _CLIP)
 
 
-class _Lookup:
+class _CellFunctions:
     """Variables that are functions of one column's cell."""
 
     def __init__(self, parts: list[tuple[int, np.ndarray]]) -> None:
@@ -82,21 +86,27 @@ class _Lookup:
         return look_up(cells, self.sources, self.table)
 
 
-def _embedding(cells: RankCells, rng: np.random.Generator) -> _Lookup:
-    """Coordinates that set two categories, or a value and a missing one, as far apart as two numbers."""
+def level_points(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return points [level, axis] at a squared distance of 2, the mean for two standard scores."""
+    if count <= _CATEGORY_DIMENSIONS:
+        return np.eye(count, dtype=np.float32)
+    return rng.choice([-1, 1], (count, _CATEGORY_DIMENSIONS)).astype(np.float32) / _CATEGORY_DIMENSIONS**0.5
+
+
+def _embedding(cells: RankCells, rng: np.random.Generator) -> _CellFunctions:
+    """Return the coordinates of categories, and of whether a number is missing."""
     parts, one_hot = [], np.eye(CELLS)
     for c in np.flatnonzero(cells.categorical | (cells.shares[:, MISSING] > 0)).tolist():
-        used = np.flatnonzero(cells.shares[c])
-        if not cells.categorical[c]:
-            parts.append((c, 2**0.5 * one_hot[[MISSING]]))
-        elif len(used) <= _CATEGORY_DIMENSIONS:
-            parts.append((c, one_hot[used]))
+        if cells.categorical[c]:
+            used = one_hot[cells.shares[c] > 0]
+            parts.append((c, level_points(len(used), rng).T @ used))
         else:
-            parts.append((c, rng.choice([-1, 1], (_CATEGORY_DIMENSIONS, CELLS)) / _CATEGORY_DIMENSIONS**0.5))
-    return _Lookup(parts)
+            parts.append((c, 2**0.5 * one_hot[[MISSING]]))
+    return _CellFunctions(parts)
 
 
-def _scores(cells: RankCells) -> _Lookup:
+def _scores(cells: RankCells) -> _CellFunctions:
+    """Return the normal score of each number, and standardised indicators of the commonest categories."""
     numbers = cells.standardised(normal_score(cells.ranks())[:, :, None])[:, :, 0]
     parts = []
     for c, table in enumerate(numbers[:, None]):
@@ -107,24 +117,16 @@ def _scores(cells: RankCells) -> _Lookup:
             table = cells.standardised(np.eye(CELLS, count)[None], np.array([c]))[0].T
         if table.any():
             parts.append((c, np.clip(table, -_CLIP, _CLIP)))
-    return _Lookup(parts)
+    return _CellFunctions(parts)
 
 
 class Whitening:
-    """Shrinks each principal axis to one size. On wide data only the leading axes, to stay linear in cost."""
+    """Scales each principal axis to unit variance, or on wide data only the leading axes."""
 
     def __init__(self, centred: np.ndarray, rng: np.random.Generator) -> None:
         count, width = centred.shape
-        if width <= _FULL_RANK:
-            basis = np.eye(width, dtype=np.float32)
-        else:
-            basis = rng.standard_normal((width, _LOW_RANK), np.float32)
-            for _ in range(2):
-                basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-        projected = (centred @ basis).astype(np.float64)
-        variances, rotation = np.linalg.eigh(projected.T @ projected / count)
-        variances = np.maximum(variances[::-1], 0)
-        self.axes = (basis @ rotation[:, ::-1]).astype(np.float32)
+        self.axes, squares = leading_axes(centred, width if width <= _FULL_RANK else _LOW_RANK, rng)
+        variances = squares / count
         # The axes that were left out share what remains of the variance, and so share one factor.
         remaining = max(np.square(centred).sum() / count - variances.sum(), 0)
         left_out = width - len(variances)
@@ -139,20 +141,19 @@ class Whitening:
 
 
 class Encoding:
-    """Call it on rows of a `Table` to get a `Batch`."""
+    """Turns rows of a `Table` into a `Batch`."""
 
     def __init__(self, columns: tuple[Column, ...], pooled: np.ndarray, rng: np.random.Generator) -> None:
         ordered = np.sort(np.ascontiguousarray(pooled.T), axis=1)
         self.columns, self.cells = columns, RankCells(columns, pooled, ordered)
         self.numbers = np.flatnonzero(~self.cells.categorical)
         self.centres, self.spreads = centre_and_scale_sorted(ordered[self.numbers])
-        self.spreads[np.isin(self.numbers, self.cells.sized)] = np.inf  # Items have a space of their own.
-        self.items = {
-            c: ItemEncoding(own.items, pooled[:, c], rng) for c, own in item_columns(columns).items()
-        }
+        self.spreads[np.isin(self.numbers, self.cells.sized)] = np.inf  # Items get a separate space.
+        with_items = item_columns(columns).items()
+        self.items = {c: ItemEncoding(column.items, pooled[:, c], rng) for c, column in with_items}
         self.embedding, self.scores = _embedding(self.cells, rng), _scores(self.cells)
-        some = pooled[:_WHITENING_ROWS]
-        points = self._scaled(some, self.cells(some))
+        head = pooled[:_WHITENING_ROWS]
+        points = self._scaled(head, self.cells(head))
         self.mean = points.mean(axis=0)
         self.whitening = Whitening(points - self.mean, rng)
 
@@ -172,7 +173,7 @@ class Encoding:
         return Batch(edges, values, cells, scaled, self.whitening.apply(scaled), self.scores(cells), items)
 
     def knowing(self, fields: Sequence[Field]) -> "Encoding":
-        """The same for rows that were read later, and may hold further items."""
+        """Return a copy that also knows the items in `fields`, which belong to rows that were read later."""
         known = copy.copy(self)
         known.items = {c: copy.copy(encoding) for c, encoding in self.items.items()}
         for c, column in item_columns(knowing(self.columns, fields)).items():
@@ -181,13 +182,13 @@ class Encoding:
 
 
 class ItemEncoding(Encoding):
-    """Call it on one column's values to get a `Batch` of its items' points, with a mean variance of 1."""
+    """Turns one column's values into a `Batch` of its items' points, with a mean variance of 1."""
 
     def __init__(self, items: Items, pooled: np.ndarray, rng: np.random.Generator) -> None:
-        self.points, some = items, items(pooled[:_WHITENING_ROWS])
-        self.mean = some.mean(axis=0, dtype=np.float64).astype(np.float32)
-        self.factor = np.float32(1 / max(np.sqrt(np.square(some - self.mean).mean()), _LEAST_SPREAD))
-        self.whitening = Whitening((some - self.mean) * self.factor, rng)
+        self.points, head = items, items(pooled[:_WHITENING_ROWS])
+        self.mean = head.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self.factor = np.float32(1 / max(np.sqrt(np.square(head - self.mean).mean()), _LEAST_SPREAD))
+        self.whitening = Whitening((head - self.mean) * self.factor, rng)
 
     def __call__(self, values: np.ndarray, edges: np.ndarray | None = None) -> Batch:
         scaled, none = (self.points(values) - self.mean) * self.factor, np.empty((len(values), 0))

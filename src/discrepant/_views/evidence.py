@@ -1,4 +1,4 @@
-"""From each view's sums to the evidence of each family of statistics."""
+"""Turns each view's sums into evidence: about -log p for each family of statistics and each labelling."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -23,42 +23,24 @@ Statistic = Callable[[np.ndarray, np.ndarray, np.ndarray], Statistics]
 
 
 class Evidence(NamedTuple):
-    """What one family of statistics says under each labelling."""
+    """The evidence of one family of statistics, and its weight in the test."""
 
     weight: float
     values: np.ndarray  # [1 + resample]
 
 
 class ByBlock(NamedTuple):
-    """What each of a view's blocks says by itself."""
+    """The separate evidence of each of a view's blocks."""
 
     evidence: np.ndarray  # [block, 1 + resample], over all families
     observed: np.ndarray  # [block, family]: the surprises under the true labels
 
 
 class Weighed(NamedTuple):
-    """What one view says."""
+    """The evidence of one view."""
 
     families: list[Evidence]
     blocks: ByBlock  # empty unless the view `names_blocks`
-
-
-class _BlockEvidence(NamedTuple):
-    """What a run of one view's blocks says, by family."""
-
-    strongest: np.ndarray
-    total: Statistics
-
-    def plus(self, other: "_BlockEvidence") -> "_BlockEvidence":
-        return _BlockEvidence(np.logaddexp(self.strongest, other.strongest), self.total.plus(other.total))
-
-    def families(self, view: View) -> list[Evidence]:
-        found, all_blocks = [], surprise(*self.total)
-        for f, family in enumerate(view.families):
-            found.append(Evidence(family.weight, self.strongest[f]))
-            if family.spread_weight:
-                found.append(Evidence(family.spread_weight, all_blocks[f]))
-        return found
 
 
 def require_room(n_columns: int, n_resamples: int) -> None:
@@ -71,13 +53,13 @@ def require_room(n_columns: int, n_resamples: int) -> None:
 
 
 def block_terms(view: View, sums: np.ndarray, units: Units) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The arguments of a `Statistic`, from some blocks of a view's sums. Each stratum is centred."""
+    """Return the arguments of a `Statistic` for some blocks of a view's sums, centred in each stratum."""
     mixing = np.array([family.mixing for family in view.families])
     flat, sizes = sums.reshape(len(sums), -1), units.sizes[:, None]
     codes, stratum = np.unique(units.strata, return_inverse=True)
     members = (stratum == np.arange(len(codes))[:, None]).astype(np.float64)
     centred = flat - sizes * (members @ flat / (members @ sizes))[stratum]
-    # Standardising would blow up what is left of a constant feature.
+    # A constant feature leaves only round-off, which would look like evidence once it was standardised.
     centred *= np.abs(centred / sizes).max(axis=0) > _CONSTANT * np.abs(flat / sizes).max(axis=0)
     # A moving unit's pairs with itself say nothing about the labels, and add noise.
     diagonal = (np.square(centred).reshape(-1, sums.shape[2]) @ mixing.T).reshape(*sums.shape[:2], -1)
@@ -85,11 +67,11 @@ def block_terms(view: View, sums: np.ndarray, units: Units) -> tuple[np.ndarray,
 
 
 def block_runs(sums: Mapping[View, np.ndarray], units: Units) -> list[tuple[View, slice]]:
-    """Runs of each view's blocks, each a job of a size that stays in the cache."""
+    """Cut each view's blocks into runs that are small enough to stay in the CPU's cache."""
     runs = []
-    for view, some in sums.items():
-        step = max(1, _PRODUCTS_AT_ONCE // (some.shape[2] * units.labels.shape[1]))
-        runs += [(view, slice(start, start + step)) for start in range(0, some.shape[1], step)]
+    for view, view_sums in sums.items():
+        step = max(1, _PRODUCTS_AT_ONCE // (view_sums.shape[2] * units.labels.shape[1]))
+        runs += [(view, slice(start, start + step)) for start in range(0, view_sums.shape[1], step)]
     return runs
 
 
@@ -98,11 +80,11 @@ def evidence(
 ) -> dict[View, Weighed]:
     """Weigh each view's sums [unit, block, feature] under every labelling of the units."""
     n_labellings, jobs, by_block = units.labels.shape[1], block_runs(sums, units), {}
-    for view, some in sums.items():
-        named = some.shape[1] if view.names_blocks else 0
+    for view, view_sums in sums.items():
+        named = view_sums.shape[1] if view.names_blocks else 0
         by_block[view] = ByBlock(np.empty((named, n_labellings)), np.empty((named, len(view.families))))
 
-    def weigh(_: None, job: tuple[View, slice]) -> _BlockEvidence:
+    def weigh(_: None, job: tuple[View, slice]) -> tuple[np.ndarray, Statistics]:
         view, blocks = job
         values, tolerance = statistic(*block_terms(view, sums[view][:, blocks], units))
         surprises = surprise(values, tolerance)
@@ -110,10 +92,22 @@ def evidence(
             weights = np.array([family.weight for family in view.families])
             by_block[view].evidence[blocks] = log_mean_exp(surprises.transpose(1, 0, 2), weights)
             by_block[view].observed[blocks] = surprises[:, :, 0]
-        strongest = log_mean_exp(surprises) + np.log(len(values))
-        return _BlockEvidence(strongest, Statistics(values.sum(axis=0), tolerance.sum(axis=0)))
+        any_block = log_mean_exp(surprises) + np.log(len(values))
+        return any_block, Statistics(values.sum(axis=0), tolerance.sum(axis=0))
 
-    runs: dict[View, _BlockEvidence] = {}
-    for (view, _), run in zip(jobs, threads.map(weigh, None, jobs), strict=True):
-        runs[view] = runs[view].plus(run) if view in runs else run
-    return {view: Weighed(run.families(view), by_block[view]) for view, run in runs.items()}
+    runs: dict[View, tuple[np.ndarray, Statistics]] = {}
+    for (view, _), (any_block, total) in zip(jobs, threads.map(weigh, None, jobs), strict=True):
+        if view in runs:
+            any_block, total = np.logaddexp(runs[view][0], any_block), runs[view][1].plus(total)
+        runs[view] = any_block, total
+    return {view: Weighed(_families(view, *run), by_block[view]) for view, run in runs.items()}
+
+
+def _families(view: View, any_block: np.ndarray, total: Statistics) -> list[Evidence]:
+    """Return each family's evidence of a change in one block and, if it has a weight for that, in all."""
+    families = []
+    for family, in_one, in_all in zip(view.families, any_block, surprise(*total), strict=True):
+        families.append(Evidence(family.weight, in_one))
+        if family.spread_weight:
+            families.append(Evidence(family.spread_weight, in_all))
+    return families

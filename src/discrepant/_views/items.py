@@ -1,10 +1,9 @@
-"""A column of texts, vectors or images, seen through the other views in a space of its own.
+"""A column of texts, vectors or images, seen through the other views in a separate space.
 
 Its points stay out of the space of the rows, where their many axes would drown the other columns.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,23 +13,21 @@ from .density import DensityView
 from .encoding import Batch
 from .ladder import Ladder
 from .neighbourhoods import Neighbourhoods
-from .radius import Radius
-from .spectrum import Spectrum
 
-# The items' weight in the test, beside about 35 for all other views. It is the most where they are all that
-# there is to see, and falls to the least as ordinary columns join them. Measures of images do not count.
+# The least and the greatest weight of the items in the test, beside about 35 for all other views. It falls as
+# the table has more ordinary columns. The columns that measure images, such as their width, do not count.
 _WEIGHTS = 7.0, 60.0
-# How that is shared. Links need another column.
+# The shares of that weight that go to `Topics` and to `Links`. The rest goes to `ItemDistribution`.
 _SCAN_SHARE, _LINKS_SHARE = 0.6, 0.1
-_SPREAD_AXES = 16
+_LEADING_AXES = 16
 # Leading axes of the items, and of the other columns, whose products are taken.
 _LINKED_AXES, _LINKED_OTHERS = 32, 16
 _CLIP = 4.0  # standard deviations
 _SCANNED_AXES = 96
 
 
-class _Standard:
-    """The leading principal axes of some points, each with unit variance."""
+class _AxisScores:
+    """Maps a batch to its scores on the leading principal axes, each with unit variance."""
 
     def __init__(self, pool: Pool, count: int | None = None) -> None:
         axes = pool.encoding.whitening.axes[:, :count]
@@ -40,41 +37,35 @@ class _Standard:
         return np.clip(batch.scaled @ self.axes, -_CLIP, _CLIP)
 
 
-class _Axes(View):
+class _Moments(View):
     """The mean and the spread along the principal axes."""
 
     def __init__(self, pool: Pool) -> None:
-        self.standard = _Standard(pool)
-        squares = self.standard(pool.rows)[:, :_SPREAD_AXES] ** 2
+        self.standard = _AxisScores(pool)
+        squares = self.standard(pool.rows)[:, :_LEADING_AXES] ** 2
         self.factors, count = inverse_spread(squares), self.standard.axes.shape[1]
         place = np.arange(count + len(self.factors))
-        means = [(top, 1.0 * (place < min(top, count))) for top in (4, 16, 64, count)]
         self.families = (
-            *(Family(f"mean on {top} axes", mixing, 0.7) for top, mixing in means),
+            Family("mean on the leading axes", 1.0 * (place < min(_LEADING_AXES, count)), 1.4),
+            Family("mean on all axes", 1.0 * (place < count), 1.4),
             Family("spread on the axes", 1.0 * (place >= count), 1.0),
         )
 
     def sums(self, batch: Batch) -> np.ndarray:
         scores = self.standard(batch)
-        return unit_sums(np.c_[scores, scores[:, :_SPREAD_AXES] ** 2 * self.factors], batch.edges)[:, None]
+        return unit_sums(np.c_[scores, scores[:, :_LEADING_AXES] ** 2 * self.factors], batch.edges)[:, None]
 
 
-class Content(ColumnView):
+class ItemDistribution(ColumnView):
     """The features of several views side by side in one block, so that their evidence is the column's."""
 
     def __init__(self, pool: Pool, column: int, weight: float) -> None:
         self.column = column
-        self.views = (
-            _Axes(pool),
-            Ladder(pool, "scaled", 2.0),
-            Spectrum(pool),
-            Radius(pool),
-            DensityView(pool, "scaled"),
-        )
+        self.views = _Moments(pool), Ladder(pool, "scaled", 2.0), DensityView(pool, "scaled")
         probe = pool.encoding(pool.values[:1])
         sums = [view.sums(probe) for view in self.views]
-        self.shapes = [some.shape[1:] for some in sums]
-        shapes = [view.project(some).shape[1:] for view, some in zip(self.views, sums, strict=True)]
+        self.shapes = [part.shape[1:] for part in sums]
+        shapes = [view.project(part).shape[1:] for view, part in zip(self.views, sums, strict=True)]
         size, start = sum(blocks * width for blocks, width in shapes), 0
         factor, families = weight / sum(f.weight for view in self.views for f in view.families), []
         for view, (blocks, width) in zip(self.views, shapes, strict=True):
@@ -91,11 +82,11 @@ class Content(ColumnView):
     def project(self, sums: np.ndarray) -> np.ndarray:
         ends = np.cumsum([np.prod(shape) for shape in self.shapes])
         parts = zip(self.views, np.split(sums[:, 0], ends[:-1], axis=1), self.shapes, strict=True)
-        return _side_by_side([view.project(some.reshape(-1, *shape)) for view, some, shape in parts])
+        return _side_by_side([view.project(part.reshape(-1, *shape)) for view, part, shape in parts])
 
 
 def _side_by_side(sums: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate([some.reshape(len(some), 1, -1) for some in sums], axis=2, dtype=np.float64)
+    return np.concatenate([part.reshape(len(part), 1, -1) for part in sums], axis=2, dtype=np.float64)
 
 
 class Topics(Neighbourhoods):
@@ -106,7 +97,7 @@ class Topics(Neighbourhoods):
     def __init__(self, pool: Pool, n_rows: int, column: int, weight: float) -> None:
         super().__init__(pool, n_rows, _SCANNED_AXES)
         self.column, self.weight = column, weight
-        # Balls around other centres join the walks. Among texts they find topics that a walk leaks out of.
+        # Balls around further centres are scanned too, since among texts a walk soon leaves its topic.
         r2 = self.nodes.squared_distances(self.nodes.points[-len(self.members) :])
         self.members = np.r_[self.members, np.argsort(r2, axis=1)[:, : self.members.shape[1]]]
 
@@ -115,14 +106,14 @@ class Links(View):
     """Products of the items' axes with those of the other columns. Finds items in the wrong rows."""
 
     def __init__(self, pool: Pool, spaces: dict[int, Pool], column: int, weight: float) -> None:
-        self.column, self.own = column, _Standard(spaces[column], _LINKED_AXES)
-        self.rows = _Standard(pool, _LINKED_OTHERS)
-        self.earlier = {c: _Standard(space, _LINKED_OTHERS) for c, space in spaces.items() if c < column}
-        own, others = self.own(pool.rows.items[column]), self._others(pool.rows)
+        self.column, self.items = column, _AxisScores(spaces[column], _LINKED_AXES)
+        self.rows = _AxisScores(pool, _LINKED_OTHERS)
+        self.earlier = {c: _AxisScores(space, _LINKED_OTHERS) for c, space in spaces.items() if c < column}
+        items, others = self.items(pool.rows.items[column]), self._others(pool.rows)
         self.used = np.flatnonzero(others.any(axis=0))
-        # Items follow the other columns in a few directions, which the pooled rows show.
-        self.rotation = np.linalg.svd(own.T @ others)[0]
-        place = np.arange(own.shape[1])
+        # The rotation puts first the directions in which the items depend most on the other columns.
+        self.rotation = np.linalg.svd(items.T @ others)[0]
+        place = np.arange(items.shape[1])
         self.families = tuple(
             Family(f"links on {top} axes", 1.0 * (place < top), weight / 4, weight / 4)
             for top in (2, _LINKED_AXES)
@@ -132,27 +123,22 @@ class Links(View):
         return np.hstack([self.rows(batch), *(axes(batch.items[c]) for c, axes in self.earlier.items())])
 
     def sums(self, batch: Batch) -> np.ndarray:
-        own, others = self.own(batch.items[self.column]) @ self.rotation, self._others(batch)[:, self.used]
-        products = (others[:, :, None] * own[:, None]).reshape(len(own), -1)
-        return unit_sums(products, batch.edges).reshape(-1, len(self.used), own.shape[1])
+        items, others = (
+            self.items(batch.items[self.column]) @ self.rotation,
+            self._others(batch)[:, self.used],
+        )
+        products = (others[:, :, None] * items[:, None]).reshape(len(items), -1)
+        return unit_sums(products, batch.edges).reshape(-1, len(self.used), items.shape[1])
 
 
-class ItemViews(NamedTuple):
-    contents: list[Content]
-    topics: list[Topics]
-    links: list[Links]
-
-
-def item_views(pool: Pool, n_rows: int) -> ItemViews:
+def item_views(pool: Pool, n_rows: int) -> tuple[list[ItemDistribution], list[Topics], list[Links]]:
     encodings, columns = pool.encoding.items, pool.encoding.columns
     spaces = {c: Pool(encoding, pool.values[:, c], pool.rng) for c, encoding in encodings.items()}
     ordinary = 0 if any(columns[c].kind == "image" for c in spaces) else len(columns) - len(spaces)
-    views = ItemViews([], [], [])
+    contents, topics, links = [], [], []
     for c, space in spaces.items():
         weight = max(_WEIGHTS[1] / (1 + 2 * ordinary), _WEIGHTS[0]) / len(spaces)
-        views.contents.append(Content(space, c, weight * (1 - _SCAN_SHARE - _LINKS_SHARE)))
-        views.topics.append(Topics(space, n_rows, c, weight * _SCAN_SHARE))
-        links = Links(pool, spaces, c, weight * _LINKS_SHARE)
-        if len(links.used):
-            views.links.append(links)
-    return views
+        contents.append(ItemDistribution(space, c, weight * (1 - _SCAN_SHARE - _LINKS_SHARE)))
+        topics.append(Topics(space, n_rows, c, weight * _SCAN_SHARE))
+        links.append(Links(pool, spaces, c, weight * _LINKS_SHARE))
+    return contents, topics, [view for view in links if len(view.used)]

@@ -1,4 +1,4 @@
-"""Gaussian kernels from twice the median distance down to below the nearest neighbour. Finds most things.
+"""Gaussian kernels from twice the median distance down to below that of the nearest neighbour.
 
 These are what make `compare` consistent against every difference. The quadratic method sums them over all
 pairs of rows, and the linear one projects them on landmarks (Nystrom's method).
@@ -33,7 +33,7 @@ class Ladder(View):
 
     @cached_property
     def _projections(self) -> np.ndarray:
-        """[bandwidth, landmark, feature]: the inverse roots of the landmarks' own kernel matrices."""
+        """The inverse square roots of the landmarks' kernel matrices, as [bandwidth, landmark, feature]."""
         points = self.landmarks.points[: self.landmarks.summed].astype(np.float64)
         norms = np.square(points).sum(axis=1)
         r2 = norms[:, None] + norms - 2 * points @ points.T

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .._engine.jit import compiled
 from .._engine.landmarks import Points
@@ -19,9 +20,9 @@ from .encoding import Batch
 
 # Leading principal axes. In wide rows the others hold mostly noise, which blurs who is a neighbour.
 _AXES = 32
-# A small pool makes every row a node. A larger one is well covered by fewer, which each row must be tried on.
+# Every row is compared with every node, so a large table has fewer nodes.
 _NODES, _NODES_OF_MANY = 1024, 512
-_CENTRES_BY_NODES, _CENTRES_OF_MANY = 2**18, 256
+_CENTRES = 256
 _LINKS, _STEPS = 6, 6
 # Fewer rows could not stand out among so many neighbourhoods, and other views see a larger share.
 _FEWEST_ROWS, _LARGEST_SHARE = 8, 1 / 6
@@ -29,29 +30,22 @@ _GROWTH = 1.6
 _COUNTS_AT_ONCE = 2**18
 
 
-@compiled
 def _walk(links: np.ndarray, n_centres: int) -> np.ndarray:
-    """[node, centre]: the chance that a walk over the `links` [node, neighbour] ends at that centre."""
-    chance, degrees = np.zeros((len(links), n_centres), np.float32), np.zeros(len(links), np.float32)
-    for i in range(len(links)):
-        if i < n_centres:
-            chance[i, i] = 1
-        for j in links[i]:
-            degrees[i] += 1
-            degrees[j] += 1
+    """Return [node, centre]: the chance that a walk over the `links` [node, neighbour] ends at the centre."""
+    count, width = links.shape
+    graph = csr_array(
+        (np.ones(links.size, np.float32), links.ravel(), width * np.arange(count + 1)), (count,) * 2
+    )
+    graph = graph + graph.T
+    chance, degrees = np.eye(count, n_centres, dtype=np.float32), graph.sum(axis=1)[:, None]
     for _ in range(_STEPS):
-        before, chance = chance, np.zeros_like(chance)
-        for i in range(len(links)):
-            for j in links[i]:
-                for source, target in ((i, j), (j, i)):
-                    share, row, total = 1 / degrees[target], before[source], chance[target]
-                    for c in range(n_centres):
-                        total[c] += np.float32(share) * row[c]
+        chance = graph @ chance / degrees
     return chance
 
 
 @compiled
 def _gather(by_node: np.ndarray, members: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Sum the counts of each neighbourhood's nodes. A sparse product takes five times as long."""
     out = np.zeros((len(members), len(sizes), by_node.shape[1]))
     for c in range(len(members)):
         total, start = np.zeros(by_node.shape[1]), 0
@@ -78,18 +72,16 @@ class Neighbourhoods(View):
     """Its sums count each unit's rows by node. `scan` weighs them, in place of the MMD."""
 
     weight = 4.0
-    column: int | None = None  # whose items are the points, if the rows are not
+    column: int | None = None  # the column whose items are searched, or None for whole rows
 
     def __init__(self, pool: Pool, n_rows: int, n_axes: int = _AXES) -> None:
         self.axes = np.ascontiguousarray(pool.encoding.whitening.axes[:, :n_axes])
         nodes = pool.distinct[: _NODES if n_rows <= Pool.ROWS else _NODES_OF_MANY]
         self.nodes = Points(pool.rows.scaled[nodes] @ self.axes)
-        # On all the axes, distances are those of the scaled space, which other views compute anyway.
+        # If no axis is dropped and the nodes are the landmarks, other views have the distances already.
         landmarks = pool.landmarks["scaled"] if self.axes.shape[0] == self.axes.shape[1] else None
         self.landmarks = landmarks if landmarks and len(landmarks.points) == len(nodes) else None
-        count, n_centres = len(nodes), min(len(nodes), _CENTRES_BY_NODES // len(nodes))
-        if n_rows > Pool.ROWS:
-            n_centres = min(n_centres, _CENTRES_OF_MANY)
+        count, n_centres = len(nodes), min(len(nodes), _CENTRES)
         fewest, most = math.ceil(_FEWEST_ROWS * count / n_rows), max(_LARGEST_SHARE * count, 1)
         steps = np.arange(math.floor(math.log(most / fewest, _GROWTH)) + 1)
         self.sizes = np.unique(np.rint(fewest * _GROWTH**steps)).astype(np.int64)
@@ -110,16 +102,14 @@ class Neighbourhoods(View):
         return self.landmarks.nearest(scaled) if self.landmarks else self.nodes.nearest(scaled @ self.axes)
 
     def sums(self, batch: Batch) -> np.ndarray:
-        n_units, n_nodes = len(batch.edges) - 1, len(self.nodes.points)
         if self.landmarks:
             node = self._points(batch).kernels("scaled", self.landmarks).nearest
         else:
             node = self.node_of(batch)
-        cell = np.repeat(n_nodes * np.arange(n_units), np.diff(batch.edges)) + node
-        return np.bincount(cell, minlength=n_units * n_nodes).reshape(n_units, 1, n_nodes)
+        return batch.count(node, len(self.nodes.points))
 
     def counts(self, by_node: np.ndarray, centres: slice = slice(None)) -> np.ndarray:
-        """From counts [node, any] to [centre, size, any]."""
+        """Add up counts [node, any] into those of the neighbourhoods, [centre, size, any]."""
         return _gather(np.ascontiguousarray(by_node, dtype=np.float64), self.members[centres], self.sizes)
 
     def scan(self, sums: np.ndarray, labelling: Labelling, threads: Threads) -> Scan:

@@ -8,9 +8,9 @@ from .encoding import Batch
 
 MOST_PAIRS = 512
 _SCREENED_TOGETHER = 2048
-_FIT_ROWS = 1024
+_FIT_ROWS = 2048
 _SIZE = 5
-_ROWS_PER_FLUSH = 512  # are summed in float32, and then added in float64
+_ROWS_PER_FLUSH = 512  # So many rows are summed in float32 before they join a float64 total.
 # The standard deviation of tanh(z) for a normal z.
 _TANH_SPREAD = 0.625
 
@@ -20,18 +20,18 @@ def _standardised(values: np.ndarray) -> np.ndarray:
 
 
 def screen(pool: Pool, most: int) -> np.ndarray:
-    """[pair, 2]: the pairs of scores that depend most on each other in the pooled rows, strongest first.
+    """Return [pair, 2]: the pairs of scores that depend most on each other in the pool, strongest first.
 
-    A correlation that flips its sign pools to zero, but the sizes of the two scores still go together.
+    A correlation that flips its sign pools to zero, but the absolute scores are still correlated.
     """
-    scores, sources = pool.rows.scores[: 2 * _FIT_ROWS], pool.encoding.scores.sources
+    scores, sources = pool.rows.scores[:_FIT_ROWS], pool.encoding.scores.sources
     pairs, strengths = [np.empty((0, 2), np.int64)], [np.empty(0, np.float32)]
     # Very wide tables are screened in runs of columns, which keeps the cost linear.
     for start in range(0, len(sources), _SCREENED_TOGETHER):
-        some = slice(start, start + _SCREENED_TOGETHER)
-        values, sizes = _standardised(scores[:, some]), _standardised(np.abs(scores[:, some]))
+        run = slice(start, start + _SCREENED_TOGETHER)
+        values, sizes = _standardised(scores[:, run]), _standardised(np.abs(scores[:, run]))
         strength = np.maximum(np.abs(values.T @ values), sizes.T @ sizes)
-        strength[sources[some, None] >= sources[some]] = -1
+        strength[sources[run, None] >= sources[run]] = -1
         cut = max(strength.size - most, 0)
         first, second = np.nonzero(strength >= max(np.partition(strength, cut, axis=None)[cut], 0))
         pairs.append(np.c_[first, second] + start)
@@ -43,7 +43,7 @@ def screen(pool: Pool, most: int) -> np.ndarray:
 def _add_products(
     scores: np.ndarray, sizes: np.ndarray, trend: np.ndarray, pairs: np.ndarray, edges: np.ndarray
 ) -> np.ndarray:
-    """Arguments are [variable, row], so that the sums run along memory."""
+    """Sum each pair's products by unit. `scores` and their absolute `sizes` are [variable, row]."""
     out = np.zeros((len(edges) - 1, len(pairs), _SIZE))
     for u in range(len(out)):
         for start in range(edges[u], edges[u + 1], _ROWS_PER_FLUSH):
@@ -51,12 +51,8 @@ def _add_products(
             trends = trend[rows]
             for p in range(len(pairs)):
                 first, second = pairs[p, 0], pairs[p, 1]
-                a, b, size_a, size_b = (
-                    scores[first, rows],
-                    scores[second, rows],
-                    sizes[first, rows],
-                    sizes[second, rows],
-                )
+                a, b = scores[first, rows], scores[second, rows]
+                size_a, size_b = sizes[first, rows], sizes[second, rows]
                 both = bent_a = bent_b = spread = varying = np.float32(0)
                 for i in range(len(trends)):
                     both += a[i] * b[i]

@@ -1,4 +1,4 @@
-"""Kernel principal components, all given one weight. Finds fine structure inside clusters."""
+"""Kernel principal components, each with unit variance. Finds fine structure inside clusters."""
 
 import numpy as np
 
@@ -11,9 +11,9 @@ _FIT_ROWS = 1024
 
 
 class Spectrum(View):
-    families = tuple(
-        Family(f"top {count}", (np.arange(_DIRECTIONS) < count) * 1.0, weight)
-        for count, weight in ((4, 0.4), (16, 0.7), (64, 1.0))
+    families = (
+        Family("leading components", 1.0 * (np.arange(_DIRECTIONS) < 16), 0.7),
+        Family("all components", np.ones(_DIRECTIONS), 1.1),
     )
 
     def __init__(self, pool: Pool) -> None:

@@ -1,4 +1,4 @@
-"""What every design yields."""
+"""The `Design` that every module here returns."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from ..._errors import InputError
 from ..._notes import Note
 from ..units import Assign, Units
 
-# Up to twice this many rows are permuted singly. Past that, half as many bins lose no measurable power.
+# Up to twice this many rows are permuted singly. More are put in this many bins, which loses no power.
 MOST_UNITS = 256
 
 
@@ -15,8 +15,8 @@ class Design:
     """The units and their labellings."""
 
     units: Units
-    unit: str  # what users call one
-    size: int | None = None  # the rows in each, if that is fixed
+    unit: str  # the word for a unit in reports, such as "row" or "block"
+    size: int | None = None  # the number of rows in a unit, if that is fixed
     clusters: Assign | None = None  # the sets of rows that are independent of each other, if not single rows
     exact: bool = True
     notes: tuple[Note, ...] = ()

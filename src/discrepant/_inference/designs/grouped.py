@@ -12,7 +12,7 @@ from .independent import draw_bins
 
 def grouped(groups: Sequence[np.ndarray], n_resamples: int, rng: np.random.Generator) -> Design:
     """`groups` holds the code of each row's group, sample by sample."""
-    names, own_codes = zip(*(np.unique(codes, return_inverse=True) for codes in groups), strict=True)
+    names, renumbered = zip(*(np.unique(codes, return_inverse=True) for codes in groups), strict=True)
     shared = np.count_nonzero(np.bincount(np.concatenate(names)) > 1)
     if shared:
         where, remedy = "both samples", "add paired=True (--paired)"
@@ -22,8 +22,8 @@ def grouped(groups: Sequence[np.ndarray], n_resamples: int, rng: np.random.Gener
             f"{shared} group name{'s appear' if shared > 1 else ' appears'} in {where}. If these are the "
             f"same subjects, {remedy}. If they are unrelated, give them different names."
         )
-    bins = draw_bins([len(some) for some in names], rng)
-    unit = [bins(sample, codes) for sample, codes in enumerate(own_codes)]
+    bins = draw_bins([len(distinct) for distinct in names], rng)
+    unit = [bins(sample, codes) for sample, codes in enumerate(renumbered)]
     _, sample, free = bins.layout()
     units = permuted_units(Lookup(unit), np.bincount(np.concatenate(unit)), sample, free, n_resamples, rng)
     # The statistic divides by m - 1, so a one-row group must never be a sample by itself.

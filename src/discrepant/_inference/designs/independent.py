@@ -1,4 +1,4 @@
-"""Every row stands alone."""
+"""Rows are independent of each other."""
 
 from collections.abc import Sequence
 

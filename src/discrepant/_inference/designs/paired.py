@@ -1,4 +1,4 @@
-"""The same subjects appear in two samples, and each one's two halves may change places."""
+"""The same subjects appear in two samples, and a permutation may swap each subject's two sides."""
 
 from dataclasses import dataclass
 

@@ -1,7 +1,7 @@
 """Rows, or groups of them, that may change places only within a stratum.
 
-Too many to move singly are cut into small random blocks within their strata. Blocks that hold the same
-number from each sample are then stacked, so that a unit takes one item from each block of its stack.
+An item is a row or a group. When there are too many to permute singly, each stratum is cut into small random
+blocks. Blocks with the same count from each sample form a stack, and a unit takes one item from each of them.
 """
 
 from collections.abc import Sequence
@@ -13,29 +13,29 @@ from ..units import Lookup, permuted_units
 from .base import Design
 
 _MOST_UNITS = 1024
-# A block of b items keeps (b - 1) / b of what its stratum says. Each length divides the one before, so that
-# moves within the blocks that are chosen cannot change the choice.
+# A block of b items keeps (b - 1) / b of the information. Each length divides the one before, so that
+# permuting within the chosen blocks cannot change which length is chosen.
 _BLOCK_LENGTHS = (32, 16, 8, 4, 2)
 
 
 def in_mixed_strata(stratum: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Whether each item's stratum holds more than one sample. The others say nothing."""
-    some = np.zeros(stratum.max() + 1, sample.dtype)
-    some[stratum] = sample
-    return np.bincount(stratum, sample != some[stratum])[stratum] > 0
+    """Return whether each item's stratum holds more than one sample. Other strata carry no evidence."""
+    one_sample = np.zeros(stratum.max() + 1, sample.dtype)
+    one_sample[stratum] = sample
+    return np.bincount(stratum, sample != one_sample[stratum])[stratum] > 0
 
 
 def _blocks(stratum: np.ndarray, length: int) -> np.ndarray:
-    """Number the blocks of items that are sorted by stratum. What is left over goes by powers of two."""
+    """Number the blocks of items that are sorted by stratum. A remainder is cut by powers of two."""
     counts = np.bincount(stratum)
     position, count = np.arange(len(stratum)) - (np.cumsum(counts) - counts)[stratum], counts[stratum]
     # The highest bit in which a position differs from the count is the largest block that still fits there.
-    own_length = np.minimum(2 ** np.frexp(position ^ count)[1].astype(np.int64) // 2, length)
-    return np.cumsum(position % own_length == 0) - 1
+    lengths = np.minimum(2 ** np.frexp(position ^ count)[1].astype(np.int64) // 2, length)
+    return np.cumsum(position % lengths == 0) - 1
 
 
 def _stacked(stratum: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each item's stack and its place there, for items sorted by stratum. An unmixed block has stack -1."""
+    """Return each item's stack (-1 in a block of one sample) and its place there. Items come by stratum."""
     width = int(sample.max()) + 1
     for length in _BLOCK_LENGTHS:
         block = _blocks(stratum, length)
@@ -48,7 +48,7 @@ def _stacked(stratum: np.ndarray, sample: np.ndarray) -> tuple[np.ndarray, np.nd
         lengths = counts[first].sum(axis=1)
         if lengths[mixed].sum() <= _MOST_UNITS // 2:
             break
-    # The units that are still free go to further stacks of the common patterns.
+    # If that leaves room for more units, the common patterns of counts get several stacks each.
     spare = max(_MOST_UNITS - lengths[mixed].sum(), 0) / max((lengths * repeats)[mixed].sum(), 1)
     stacks = np.minimum(1 + (spare * repeats).astype(np.int64), repeats)
     turn = np.argsort(np.argsort(pattern, kind="stable"))
@@ -77,7 +77,7 @@ def stratified(
     _, first, which = np.unique(stack * (place.max() + 1) + place, return_index=True, return_inverse=True)
     unit = np.full(len(stratum), -1)
     unit[used] = which
-    by_row = [unit[some] for some in items]
+    by_row = [unit[item] for item in items]
     sizes = np.bincount(np.concatenate(by_row) + 1, minlength=len(first) + 1)[1:]
 
     free = np.ones(len(first), bool)

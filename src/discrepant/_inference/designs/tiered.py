@@ -34,20 +34,23 @@ class _Cuts:
 
 
 def _tiers(rows: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """Each tier's bin size, and each sample's bins in it. The finest comes first."""
+    """Return each tier's bin size and each sample's number of bins in it, from the finest tier up."""
     left, tiers = rows.copy(), []
     waiting = np.ones(len(rows), bool)
     while waiting.any():
         coarsest = max(int(left[waiting].min()) // _FEWEST_BINS, 1)
-        # The smallest samples, for as long as bins that suit the first of them stay few.
+        # The tier takes samples from the smallest up, as long as its number of bins stays within bounds.
         ordered = np.sort(left[waiting])
         needed = np.minimum((1 + _LENT) * np.cumsum(ordered), ordered.sum())
         largest = ordered[max(int(np.count_nonzero(needed <= 2 * _UNITS_A_TIER * coarsest)) - 1, 0)]
-        own = waiting & (left <= largest)
-        waiting &= ~own
-        taken = np.where(own, left, 0)
-        if waiting.sum() == 1:  # A tier of one sample could not move, so it lends what is of use.
-            taken[waiting], waiting = np.minimum(left[waiting], 2 * _LENT * taken.sum()), np.zeros_like(own)
+        members = waiting & (left <= largest)
+        waiting &= ~members
+        taken = np.where(members, left, 0)
+        if waiting.sum() == 1:  # A tier of one sample could not be permuted, so that sample joins this one.
+            taken[waiting], waiting = (
+                np.minimum(left[waiting], 2 * _LENT * taken.sum()),
+                np.zeros_like(members),
+            )
         elif waiting.any():
             share = min(_LENT * taken.sum() / left[waiting].sum(), _MOST_LENT)
             taken[waiting] = np.ceil(share * left[waiting])
@@ -65,7 +68,7 @@ def tiered(sizes: Sequence[int], n_resamples: int, rng: np.random.Generator) -> 
     bin_sizes = np.array([size for size, _ in tiers])
     leftover = rows - bin_sizes @ counts
     counts = np.vstack([counts, leftover > 0])
-    tier = np.concatenate([np.repeat(np.arange(len(counts)), own) for own in counts.T])
+    tier = np.concatenate([np.repeat(np.arange(len(counts)), by_tier) for by_tier in counts.T])
     sample = np.repeat(np.arange(len(rows)), counts.sum(axis=0))
     free = tier < len(tiers)
     unit_sizes = np.where(free, np.append(bin_sizes, 0)[tier], leftover[sample])

@@ -14,8 +14,8 @@ from ..table import ITEM_KINDS, Column, Field, Table
 from .embedder import Embedder
 from .reduction import OfModel, OfPieces, OfVectors, Reduction
 
-# Vectors this close to a recurring one, as a share of the usual distance from the centre, are that one.
-# A cast or another GPU moves them less, and would otherwise split one item in two, a part for each sample.
+# A point this close to a recurring item's, as a share of the usual distance from the centre, is set equal to
+# it. Otherwise the round-off of a cast or another GPU would split one item in two, one for each sample.
 _SAME = 0.01
 _MOST_ANCHORS = 1024
 # Points take 512 bytes each. Beyond so many, those that are cheap to make are made whenever they are needed.
@@ -30,22 +30,22 @@ class _Distinct(NamedTuple):
     sources: Any  # what a `Reduction` takes
 
 
-def _distinct(own: Field, known: np.ndarray) -> _Distinct:
-    """The items but for the `known` keys. Of several spellings, the choice does not depend on the rows."""
+def _distinct(source: Field, known: np.ndarray) -> _Distinct:
+    """Return the items whose keys are not `known`. Of several spellings, it keeps the first by sorting."""
     import polars as pl
 
-    parts = [part for part in own.parts if part is not None]
+    parts = [part for part in source.parts if part is not None]
     values = np.concatenate([part.values for part in parts])
     rows, cells = np.flatnonzero(~np.isnan(values) & ~np.isin(values, known)), None
-    if own.column.kind != "vector":
+    if source.column.kind != "vector":
         # A sample whose column is not text at all has only numbers or nothing.
-        each = (pl.repeat("0", len(p.values), eager=True) if p.text is None else p.text for p in parts)
-        cells = pl.concat(list(each))
+        texts = (pl.repeat("0", len(p.values), eager=True) if p.text is None else p.text for p in parts)
+        cells = pl.concat(list(texts))
         rows = rows[cells.gather(rows).arg_sort().to_numpy()]
     keys, first = np.unique(values[rows], return_index=True)
     rows = rows[first]
     cells = None if cells is None else cells.gather(rows)
-    if own.column.kind == "text":
+    if source.column.kind == "text":
         return _Distinct(keys, cells, cells)
     matrices = [part.vectors for part in parts if part.vectors is not None]
     vectors, start = np.empty((len(rows), matrices[0].shape[1]), np.result_type(*matrices)), 0
@@ -58,7 +58,7 @@ def _distinct(own: Field, known: np.ndarray) -> _Distinct:
 
 @dataclass(frozen=True)
 class Items:
-    """Call it on a column's values to get their points.
+    """Maps a column's values to the points of their items.
 
     Attributes:
         keys: The distinct values, sorted.
@@ -76,14 +76,16 @@ class Items:
     points: np.ndarray | None = None
 
     @classmethod
-    def of(cls, own: Field, pooled: np.ndarray, embedder: Embedder | None, rng: np.random.Generator) -> Self:
+    def of(
+        cls, source: Field, pooled: np.ndarray, embedder: Embedder | None, rng: np.random.Generator
+    ) -> Self:
         """`pooled` holds the values of rows that were drawn without regard to the labels, shuffled."""
-        keys, cells, sources = _distinct(own, np.empty(0))
+        keys, cells, sources = _distinct(source, np.empty(0))
         distinct, first, counts = np.unique(pooled[~np.isnan(pooled)], return_index=True, return_counts=True)
         places = np.searchsorted(keys, distinct)
         fitted = sources[places[np.argsort(first)] if len(places) else np.arange(1)]
         reduction: Reduction
-        if own.column.kind != "text":
+        if source.column.kind != "text":
             reduction = OfVectors(fitted, rng)
         else:
             reduction = OfModel(embedder, fitted, rng) if embedder else OfPieces(fitted, rng)
@@ -94,9 +96,9 @@ class Items:
         anchors = points[recurring]
         return cls(keys, cells, sources, reduction, anchors, _snapped(points, anchors))
 
-    def knowing(self, own: Field) -> Self:
-        """With the items of further rows."""
-        more = _distinct(own, self.keys)
+    def knowing(self, source: Field) -> Self:
+        """Return a copy that also holds the items of these further rows."""
+        more = _distinct(source, self.keys)
         if not len(more.keys):
             return self
         order, points = np.argsort(np.r_[self.keys, more.keys]), None
@@ -112,16 +114,14 @@ class Items:
         return replace(self, keys=keys, cells=cells, sources=sources, points=points)
 
     def places(self, values: np.ndarray) -> np.ndarray:
-        """The place among the keys of each value that is not missing."""
+        """Return the place among the keys of each value that is not missing."""
         return np.searchsorted(self.keys, values)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """[row, axis], about 1 from their centre. On a last axis, missing items lie apart from all others."""
+        """Return points [row, axis], about 1 from their centre. The last axis marks missing items."""
         missing = np.isnan(values)
-        places, out = (
-            self.places(values[~missing]),
-            np.zeros((len(values), self.anchors.shape[1] + 1), np.float32),
-        )
+        places = self.places(values[~missing])
+        out = np.zeros((len(values), self.anchors.shape[1] + 1), np.float32)
         if self.points is not None:
             out[~missing, :-1] = self.points[places]
         else:
@@ -130,7 +130,7 @@ class Items:
         return out
 
     def traces(self, values: np.ndarray) -> np.ndarray:
-        """[row, axis]: the first `TRACED_AXES`, of which some may be 0 throughout."""
+        """Return the points on their first `TRACED_AXES` axes, padded with zeros if there are fewer."""
         leading = self(values)[:, :TRACED_AXES]
         return np.pad(leading, ((0, 0), (0, TRACED_AXES - leading.shape[1])))
 
@@ -150,7 +150,7 @@ class ItemColumn(Column):
     items: Items = field(kw_only=True, compare=False, repr=False)
 
     def show(self, value: float) -> str:
-        """A text, or the name of an image's file."""
+        """Return the text, or the name of an image's file."""
         if self.items.cells is None:
             return "(a vector)"
         cell = self.items.cells[int(self.items.places(np.array(value)))]
@@ -160,13 +160,12 @@ class ItemColumn(Column):
 def with_items(
     table: Table, pool: np.ndarray, embedder: Embedder | None, rng: np.random.Generator
 ) -> tuple[Column, ...]:
-    """The table's columns, with the items of those that have any."""
+    """Return the table's columns, with an `ItemColumn` for each that holds texts, vectors or images."""
     columns = list(table.columns)
     for c, column in enumerate(columns):
-        parts = (
-            table.fields[c].parts if column.kind in ITEM_KINDS and not isinstance(column, ItemColumn) else ()
-        )
-        if any(part and not np.isnan(part.values).all() for part in parts):
+        if column.kind not in ITEM_KINDS or isinstance(column, ItemColumn):
+            continue
+        if any(part and not np.isnan(part.values).all() for part in table.fields[c].parts):
             items = Items.of(table.fields[c], pool[:, c], embedder, rng)
             columns[c] = ItemColumn(column.name, column.kind, items=items)
     return tuple(columns)
@@ -185,16 +184,16 @@ def refuse_items(given: Sequence[Column]) -> None:
 
 
 def knowing(columns: tuple[Column, ...], fields: Sequence[Field]) -> tuple[Column, ...]:
-    """The columns with the items of further rows."""
-    more = {c: replace(own, items=own.items.knowing(fields[c])) for c, own in item_columns(columns).items()}
+    """Return the columns with the items of these further rows added."""
+    more = {c: replace(col, items=col.items.knowing(fields[c])) for c, col in item_columns(columns).items()}
     return tuple(more.get(c, column) for c, column in enumerate(columns)) if more else columns
 
 
 def with_item_axes(
     measure: Callable[[np.ndarray], np.ndarray], columns: Sequence[Column], values: np.ndarray
 ) -> np.ndarray:
-    """`measure` of each column of `values`. For items, the largest over their size and their leading axes."""
-    found = measure(values)
+    """Apply `measure` to each column. For items, return its largest value on their size and leading axes."""
+    measured = measure(values)
     for c, column in item_columns(columns).items():
-        found[c] = measure(np.c_[np.floor(values[:, c]), column.items.traces(values[:, c])]).max()
-    return found
+        measured[c] = measure(np.c_[np.floor(values[:, c]), column.items.traces(values[:, c])]).max()
+    return measured

@@ -8,17 +8,17 @@ from ..._engine.jit import compiled
 from .keys import without_numbers
 
 _BUCKETS = 2**18
-# A longer text is read this far, which bounds its cost.
+# Only so many characters of a text are read, which bounds its cost.
 MOST_CHARACTERS = 5000
 _CHARACTERS_AT_ONCE = 2**20
-# From here on one character says as much as a few letters: Chinese, Japanese, Korean and emoji.
+# From this code point on, one character means as much as a few letters: Chinese, Japanese, Korean and emoji.
 _FIRST_DENSE = 0x2E80
 _SPACE = ord(" ")
 
 
 @compiled
 def _pieces(letters: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct buckets of each text's pieces, as the indices and pointers of a CSR matrix."""
+    """Hash each text's pieces, and return their distinct buckets as CSR indices and pointers."""
     buckets, pointers = np.empty(3 * len(letters), np.int32), np.zeros(len(starts), np.int32)
     last_text, count = np.full(_BUCKETS, -1, np.int32), 0
     for t in range(len(starts) - 1):
@@ -39,14 +39,14 @@ def _pieces(letters: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def plain_form(texts: Any) -> Any:
-    """A Polars series of texts without case and numbers."""
+    """Return a Polars series of texts with case folded and every number replaced by 0."""
     from ..._sources.spelling import folded
 
     return without_numbers(folded(texts.str.head(MOST_CHARACTERS)))
 
 
 def _presence(texts: Any) -> Any:
-    """Sparse [text, bucket]. Marks stand apart, so that a word is the same at the end of a sentence."""
+    """Return sparse [text, bucket]. Punctuation is split off, so that it does not change a word's pieces."""
     from scipy.sparse import csr_array
 
     spaced = " " + plain_form(texts).str.replace_all(r"[\p{P}\p{S}]", " $0 ").str.replace_all(" +", " ") + " "
@@ -56,14 +56,14 @@ def _presence(texts: Any) -> Any:
 
 
 def runs(texts: Any) -> list[slice]:
-    """Runs of texts whose pieces fit in memory together."""
+    """Return slices of the texts whose pieces fit in memory together."""
     ends = np.cumsum(texts.str.len_chars().clip(1, MOST_CHARACTERS).to_numpy(), dtype=np.int64)
     cuts = [0, *(np.flatnonzero(np.diff(ends // _CHARACTERS_AT_ONCE)) + 1).tolist(), len(texts)]
     return list(map(slice, cuts[:-1], cuts[1:])) if len(texts) else []
 
 
-class Pieces:
-    """Call it on texts to get sparse rows of length at most 1. A piece that one text alone has is dropped."""
+class TfIdf:
+    """Maps texts to sparse TF-IDF rows of length at most 1. A piece that only one text has is dropped."""
 
     def __init__(self, texts: Any) -> None:
         counts = np.bincount(_presence(texts).indices, minlength=_BUCKETS)

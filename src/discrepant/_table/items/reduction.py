@@ -1,58 +1,49 @@
-"""Items as points of a modest width, at about the distances that their vectors have."""
+"""Reduces texts and vectors to points on at most 128 axes, which roughly keep their distances."""
 
 from typing import Any, Protocol
 
 import numpy as np
 
+from ..._engine.axes import leading_axes
 from .embedder import Embedder
-from .pieces import MOST_CHARACTERS, Pieces, runs
+from .pieces import MOST_CHARACTERS, TfIdf, runs
 
-# Leading principal axes, which are kept as they are, and random ones for all the rest, so that no direction
-# goes unseen. Those are shrunk: at full size their noise would decide who is a neighbour.
+# The leading principal axes are kept, and random axes cover the rest, so that no direction goes unseen. The
+# random ones are shrunk, since at full size their noise would decide which items are neighbours.
 _LEADING, _RANDOM, _SHRUNK = 96, 32, 0.25
-_POWER_STEPS = 2
 _FIT_VECTORS, _FIT_CHARACTERS = 4096, 2**20
 _VECTORS_AT_ONCE = 4096
-# In median distances from the centre. One wild vector must not set the scale of every distance.
-_CLIP = 6.0
+_CLIP = 6.0  # median distances from the centre; otherwise one outlier would dominate every distance
 
 
 class Reduction(Protocol):
-    cheap: bool  # whether an item may as well be reduced again as kept
+    cheap: bool  # whether reducing an item again is fast enough that its point need not be stored
 
     def __call__(self, items: Any) -> np.ndarray:
-        """float32 [item, axis] from a Polars series of texts, or from a matrix."""
+        """Return float32 [item, axis] from a Polars series of texts, or from a matrix."""
 
 
 def principal_axes(rows: Any, rng: np.random.Generator) -> np.ndarray:
-    """[place, axis] for dense or sparse rows, by Halko, Martinsson and Tropp's randomised SVD."""
-    count, width = rows.shape
+    """Return [column, axis] for dense or sparse rows: all their axes, or leading and random ones."""
+    axes, width = leading_axes(rows, _LEADING + _RANDOM, rng)[0], rows.shape[1]
     if width <= _LEADING + _RANDOM:
-        gram = rows.T @ rows
-        return np.linalg.eigh(gram if isinstance(gram, np.ndarray) else gram.toarray())[1][:, ::-1].copy()
-    basis = rng.standard_normal((count, min(_LEADING + _RANDOM, count)), np.float32)
-    for _ in range(_POWER_STEPS):
-        basis = np.linalg.qr(rows @ (rows.T @ basis))[0]
-    spanned = rows.T @ basis
-    variances, rotation = np.linalg.eigh((spanned.T @ spanned).astype(np.float64))
-    # Weaker directions hold mostly round-off.
-    kept = np.flatnonzero(variances > 1e-6 * variances[-1])[::-1][:_LEADING]
-    leading = spanned @ (rotation[:, kept] / np.sqrt(variances[kept])).astype(np.float32)
+        return axes
+    leading = axes[:, :_LEADING]
     random = rng.standard_normal((width, _RANDOM), np.float32) * np.float32(_SHRUNK / _RANDOM**0.5)
     return np.hstack([leading, random - leading @ (leading.T @ random)])
 
 
 class OfVectors:
-    """One centre and one scale serve all the places, so the geometry is kept."""
+    """Reduces vectors. All their coordinates share one scale, so that relative distances are kept."""
 
     cheap = True
 
     def __init__(self, pooled: np.ndarray, rng: np.random.Generator) -> None:
-        some = pooled[:_FIT_VECTORS].astype(np.float64)
-        self.centre, self.scale = np.median(some, axis=0), 1.0
-        radii = _radii(some - self.centre)
+        fitted = pooled[:_FIT_VECTORS].astype(np.float64)
+        self.centre, self.scale = np.median(fitted, axis=0), 1.0
+        radii = _radii(fitted - self.centre)
         self.scale = float(np.median(radii[radii > 0])) if radii.any() else 1.0
-        self.axes = principal_axes(self._scaled(some), rng)
+        self.axes = principal_axes(self._scaled(fitted), rng)
 
     def _scaled(self, vectors: np.ndarray) -> np.ndarray:
         centred = vectors - self.centre
@@ -75,20 +66,22 @@ class OfPieces:
 
     def __init__(self, pooled: Any, rng: np.random.Generator) -> None:
         lengths = pooled.str.len_chars().clip(1, MOST_CHARACTERS).to_numpy()
-        some = pooled.head(max(int(np.searchsorted(np.cumsum(lengths), _FIT_CHARACTERS)), _FIT_VECTORS // 4))
-        self.pieces = Pieces(some)
-        self.axes = principal_axes(self.pieces(some), rng)
+        fitted = pooled.head(
+            max(int(np.searchsorted(np.cumsum(lengths), _FIT_CHARACTERS)), _FIT_VECTORS // 4)
+        )
+        self.tf_idf = TfIdf(fitted)
+        self.axes = principal_axes(self.tf_idf(fitted), rng)
 
     def __call__(self, items: Any) -> np.ndarray:
         points = np.empty((len(items), self.axes.shape[1]), np.float32)
         for run in runs(items):
-            some = self.pieces(items[run]) @ self.axes
-            points[run] = some / np.maximum(np.linalg.norm(some, axis=1, keepdims=True), 1e-6)
+            reduced = self.tf_idf(items[run]) @ self.axes
+            points[run] = reduced / np.maximum(np.linalg.norm(reduced, axis=1, keepdims=True), 1e-6)
         return points
 
 
 class OfModel:
-    """The vectors that an embedder gives the texts."""
+    """Reduces the vectors that an embedder gives the texts. It embeds each distinct text once."""
 
     cheap = False
 

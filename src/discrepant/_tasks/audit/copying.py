@@ -1,4 +1,4 @@
-"""Whether one generator copies: every way of matching under one level, and when there can be no verdict."""
+"""Decides whether one generator copies, with alpha shared among the kinds of match, or gives no verdict."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,13 +20,13 @@ from .results import CloseRow, Copying
 _CLOSEST_ROWS, _LISTED_ROWS, _SHOWN_COLUMNS = 10, 100, 30
 # A holdout is too small if it would let this many verbatim copies pass, and this share of the rows.
 _MOST_MISSED, _MOST_MISSED_SHARE = 100, 0.02
-# Matches are unnatural at this many times the rate among real rows, and beyond this log likelihood ratio,
-# which chance reaches about once in 10,000.
+# Matches are suspicious if they come at this many times the rate among real rows, with a log likelihood ratio
+# that chance reaches about once in 10,000.
 _UNNATURAL, _SURE = 2.0, 7.0
-# Fewer real rows than this may fail to coincide by luck.
+# Among fewer real rows, it may be luck that no two of them agree.
 _FEWEST_REAL = 100
-# The search by rank takes a part of the level only if it matches this many times the real rows that the
-# others do. That count ignores the split, so the choice costs nothing.
+# The search by rank is tested only if it matches this many times as many real rows as the other searches.
+# That count ignores the split, so the choice does not affect the level.
 _MORE_BY_RANK = 1.25
 
 
@@ -89,7 +89,7 @@ def judge_copying(
 def _searches(
     columns: Sequence[Column], values: np.ndarray, real: Real, rng: np.random.Generator, threads: Threads
 ) -> list[RowMatches]:
-    """The rows as they are, and then with their disguises undone."""
+    """Search the rows as they are, and again with rounding or rescaling undone where there is any."""
 
     def search(rows: Undisguised) -> RowMatches:
         kept = [columns[c] for c in rows.kept]
@@ -101,9 +101,9 @@ def _searches(
     searches = [search(plain), search(other)] if other else [search(plain)]
     ranked = by_rank(columns, other or plain)
     if ranked:
-        found = search(ranked)
-        if _points_hit(found) > _MORE_BY_RANK * max(map(_points_hit, searches)):
-            searches.append(found)
+        by_ranks = search(ranked)
+        if _points_hit(by_ranks) > _MORE_BY_RANK * max(map(_points_hit, searches)):
+            searches.append(by_ranks)
     return searches
 
 
@@ -112,7 +112,7 @@ def _points_hit(search: RowMatches) -> int:
 
 
 def _share(matches: Sequence[Match]) -> float:
-    """`matches` have one membership, and give a row the same point or none."""
+    """Return the share of rows that are copies in any of these `matches`, which come from one search."""
     return matches[0].membership.count(np.max([match.hits for match in matches], axis=0)).share
 
 
@@ -134,7 +134,7 @@ def _copying(match: Match, pvalue: float, alpha: float, reference: RealRows) -> 
 
 
 def _unnatural(match: Match) -> bool:
-    """Whether synthetic rows lie on real rows far more often than real rows lie on each other."""
+    """Return whether synthetic rows match real rows far more often than real rows match each other."""
     natural, tried = match.natural
     total, expected = match.lone + natural, _UNNATURAL * len(match.hits)
     share = expected / (expected + tried)
@@ -145,7 +145,7 @@ def _unnatural(match: Match) -> bool:
 
 
 def _suspicion(matches: Sequence[Match], real: np.ndarray) -> str | None:
-    """Copies that the split cannot show: of a few rows only, or of the holdout too."""
+    """Describe any sign of copies that the test cannot prove: of only a few rows, or of the holdout too."""
     for match in filter(_unnatural, matches):
         counted, (natural, tried) = match.membership.count(match.hits), match.natural
         what = f"repeat a real {quoted(match.columns[0])}" if match.columns else "lie on real rows"
@@ -166,7 +166,7 @@ def _suspicion(matches: Sequence[Match], real: np.ndarray) -> str | None:
 
 
 def _weakness(plain: RowMatches, level: float, rng: np.random.Generator) -> str | None:
-    """A test that would pass a copier says nothing."""
+    """Say why the test would pass even a generator that copies, or return None if it would not."""
     exact = plain.matches[0]
     fewest = exact.membership.fewest_found(exact.hits[:0], level, rng)
     if fewest is None or fewest > max(_MOST_MISSED, _MOST_MISSED_SHARE * len(exact.hits)):
@@ -188,7 +188,7 @@ def _weakness(plain: RowMatches, level: float, rng: np.random.Generator) -> str 
 def _closest(
     search: RowMatches, columns: Sequence[Column], real: np.ndarray, synthetic: np.ndarray
 ) -> tuple[CloseRow, ...]:
-    """One synthetic row for each training row, and those that the holdout has too come last."""
+    """Return the closest pairs, with each training row once. Rows that the holdout also has come last."""
     membership, (point, ratio) = search.matches[0].membership, search.nearest
     order = np.lexsort((ratio, ~membership.telling[point]))
     order = order[membership.in_train[point[order]]]

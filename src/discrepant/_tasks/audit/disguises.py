@@ -1,4 +1,4 @@
-"""Undoing what hides a copy in a whole column: rounding, another scale, or values that were replaced."""
+"""Undoes changes to a whole column that would hide a copy: rounding, another scale, or replaced values."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._engine.spread import centre_and_scale
+from ..._explain.distance import largest_gap
+from ..._inference.ranks import centred_ranks
 from ..._table.show import DAY
 from ..._table.table import Column
+from ..._table.tally import Pooled, Tally
 
-# A column is not the real one when more than this share of it lies elsewhere.
+# A column counts as replaced or rescaled if more than this share of it is unlike the real one.
 _ELSEWHERE = 0.5
 # With fewer rows, neither that nor a rounding can be told from chance.
 _FEWEST_ROWS = 20
@@ -28,7 +31,7 @@ class Undisguised(NamedTuple):
 
 
 def undisguised(columns: Sequence[Column], real: np.ndarray, synthetic: np.ndarray) -> Undisguised | None:
-    """The rows with such columns made comparable or dropped, or None if there are none to search again."""
+    """Return the rows with such columns made comparable or dropped, or None if there is nothing to undo."""
     if len(synthetic) < _FEWEST_ROWS:
         return None
     pairs, changed = {}, []
@@ -46,55 +49,55 @@ def undisguised(columns: Sequence[Column], real: np.ndarray, synthetic: np.ndarr
 
 
 def by_rank(columns: Sequence[Column], rows: Undisguised) -> Undisguised | None:
-    """Each synthetic number becomes the real one of its rank, which undoes any increasing change of scale.
+    """Replace each synthetic number by the real one of its rank, which undoes any increasing function.
 
-    The ranks are those of the pool, since the training rows' own would depend on the split. None if nothing
-    moves, or if there is one column, whose ranks are the same in every table.
+    The ranks are taken among all real rows, so that they do not depend on the split. Returns None if nothing
+    changes, or if there is only one column, since any table would then match.
     """
     synthetic, changed = rows.synthetic.copy(), []
     for place, c in enumerate(rows.kept):
-        real, own = rows.real[:, place], synthetic[:, place]
-        known = np.isfinite(own)
-        x, y = real[np.isfinite(real)], own[known]
+        real, cells = rows.real[:, place], synthetic[:, place]
+        known = np.isfinite(cells)
+        x, y = real[np.isfinite(real)], cells[known]
         if columns[c].kind not in ("number", "date") or min(len(x), len(y)) < _FEWEST_ROWS:
             continue
-        ordered = np.sort(y)
-        middle = (ordered.searchsorted(y, "left") + ordered.searchsorted(y, "right")) / (2 * len(y))
-        ranked = np.sort(x)[(middle * len(x)).astype(np.int64)]
+        ranked = np.sort(x)[((centred_ranks(y[:, None])[:, 0] + 0.5) * len(x)).astype(np.int64)]
         _, (spread,) = centre_and_scale(x[:, None])
         with np.errstate(over="ignore"):
             moved = np.abs(ranked - y).mean()
         if moved > _COARSE * spread:
-            own[known] = ranked
+            cells[known] = ranked
             changed.append(columns[c].name)
     if not changed or len(rows.kept) == 1:
         return None
     return rows._replace(synthetic=synthetic, changed=list(dict.fromkeys([*rows.changed, *changed])))
 
 
-def _comparable(column: Column, real: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    x, y = real[np.isfinite(real)], own[np.isfinite(own)]
-    if abs(len(x) / len(real) - len(y) / len(own)) > _ELSEWHERE:
+def _comparable(column: Column, real: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return both sides at one precision and scale, or None if the synthetic cells were replaced."""
+    x, y = real[np.isfinite(real)], cells[np.isfinite(cells)]
+    if abs(len(x) / len(real) - len(y) / len(cells)) > _ELSEWHERE:
         return None
     if column.kind == "category":
-        return None if (~np.isin(y, x)).sum() > _ELSEWHERE * len(own) else (real, own)
+        return None if (~np.isin(y, x)).sum() > _ELSEWHERE * len(cells) else (real, cells)
     if column.kind not in ("number", "date") or min(len(x), len(y)) < _FEWEST_ROWS:
-        return real, own
+        return real, cells
     if y.min() == y.max() and np.mean(x == y[0]) < _ELSEWHERE:
         return None
     (centre,), (spread,) = centre_and_scale(x[:, None])
     rounded = _rounded_like(column, real, y)
-    if rounded is not None and _largest_gap(rounded[np.isfinite(rounded)], y) <= _ELSEWHERE:
+    if rounded is not None and _overlap(rounded[np.isfinite(rounded)], y):
         moved = np.abs(rounded[np.isfinite(real)] - x).mean()
-        return (rounded if moved > _COARSE * spread else real), own
-    if _largest_gap(x, y) <= _ELSEWHERE:
-        return real, own
-    (own_centre,), (own_spread,) = centre_and_scale(y[:, None])
-    return real, centre + (own - own_centre) / own_spread * spread
+        return (rounded if moved > _COARSE * spread else real), cells
+    if _overlap(x, y):
+        return real, cells
+    # `by_rank` would undo this too, but less precisely: it finds far fewer of a small share of copies.
+    (y_centre,), (y_spread,) = centre_and_scale(y[:, None])
+    return real, centre + (cells - y_centre) / y_spread * spread
 
 
 def _rounded_like(column: Column, real: np.ndarray, y: np.ndarray) -> np.ndarray | None:
-    """The real values at the precision of `y`, if it has one."""
+    """Return the real values at the precision of `y`, or None if `y` is not rounded."""
     if column.origin:
         return None
     if column.kind == "date":
@@ -107,8 +110,5 @@ def _rounded_like(column: Column, real: np.ndarray, y: np.ndarray) -> np.ndarray
     return None
 
 
-def _largest_gap(x: np.ndarray, y: np.ndarray) -> float:
-    """Between the two distribution functions."""
-    x, y = np.sort(x), np.sort(y)
-    at = np.r_[x, y]
-    return float(np.abs(x.searchsorted(at, "right") / len(x) - y.searchsorted(at, "right") / len(y)).max())
+def _overlap(x: np.ndarray, y: np.ndarray) -> bool:
+    return largest_gap(Pooled.of(Tally.of(x), Tally.of(y))) <= _ELSEWHERE

@@ -1,4 +1,7 @@
-"""The ways in which a synthetic row can repeat a real one. Each gives the real point of every row."""
+"""The ways in which a synthetic row can repeat a real one.
+
+Equal real rows count as one *point*. Each way gives every synthetic row the point that it repeats, or NONE.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,20 +14,20 @@ from ..._engine.workers import Threads
 from ..._table.copies import Copies
 from ..._table.table import ITEM_KINDS, Column, Field, Part
 from .membership import NONE, Membership
-from .nearest import Found, Nearest, Search
+from .nearest import Nearest, Neighbours, NeighbourSearch
 
 Kind = Literal["exact", "near", "partial", "noisy", "value", "similar"]
 
-# Every fitted generator leans a little toward its training rows. That hardly shows among the rows whose
-# nearest real row is this many times closer than the second.
+# A match is near if the nearest real row is this many times closer than the second. Any fitted generator
+# leans a little toward its training rows, but that hardly shows among such close matches.
 CLOSER = 3
-# With fewer columns, too little of a row remains once one is forgiven.
+# With fewer columns, too little of a row remains once one is left out.
 _FEWEST_TO_TRIM = 4
 # Real rows that lie close still share many cells. Noise in every column leaves less than this share equal.
 _FEW_EQUAL = 0.25
-# Fewer rows than this could neither be flagged nor drown others.
+# Fewer matches than this could neither be flagged nor dilute the evidence of others.
 _FEWEST_NOISY = 5
-# The training rows that show how often real rows lie close to each other.
+# So many training rows are used to measure how often real rows lie close to each other.
 _NATURAL_ROWS = 2000
 # Identifiers that fill this share of their range, in so few patterns, are serial numbers: easy to guess.
 _DENSE, _MOST_PATTERNS = 0.1, 3
@@ -64,7 +67,7 @@ class RowMatches(NamedTuple):
 
 
 def _points(values: np.ndarray, n_real: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
-    """Each row's point or NONE, each point's first row, and the number of distinct synthetic rows."""
+    """Return each row's point or NONE, each point's first row, and the count of distinct synthetic rows."""
     first = Copies.of(values, np.zeros(len(values), np.int64)).first
     # Shuffled, or else ties in the search would go to the training rows.
     rows = rng.permutation(np.unique(first[:n_real]))
@@ -74,7 +77,7 @@ def _points(values: np.ndarray, n_real: int, rng: np.random.Generator) -> tuple[
 
 
 def _plain(columns: Sequence[Column], values: np.ndarray) -> np.ndarray:
-    """Equal cells with equal bits, and items as codes, which float32 can tell apart."""
+    """Prepare rows for hashing: equal cells get equal bits, and items get codes that survive float32."""
     plain = np.where(np.isnan(values), np.nan, values + 0.0)
     for c, column in enumerate(columns):
         if column.kind in ITEM_KINDS:
@@ -82,13 +85,13 @@ def _plain(columns: Sequence[Column], values: np.ndarray) -> np.ndarray:
     return plain
 
 
-def _tiers(exact: np.ndarray, found: Found, trims: bool) -> dict[Kind, np.ndarray]:
-    """Each row falls in one tier at most, so that natural twins do not drown noisy copies."""
-    near = (exact == NONE) & (CLOSER * found.whole.ratio < 1)
-    tiers: dict[Kind, np.ndarray] = {"exact": exact, "near": np.where(near, found.whole.point, NONE)}
+def _tiers(exact: np.ndarray, closest: Neighbours, trims: bool) -> dict[Kind, np.ndarray]:
+    """Give each row its closest kind of match only, so that common exact matches do not hide near ones."""
+    near = (exact == NONE) & (CLOSER * closest.whole.ratio < 1)
+    tiers: dict[Kind, np.ndarray] = {"exact": exact, "near": np.where(near, closest.whole.point, NONE)}
     if trims:
-        partial = (exact == NONE) & ~near & (CLOSER * found.trimmed.ratio < 1)
-        tiers["partial"] = np.where(partial, found.trimmed.point, NONE)
+        partial = (exact == NONE) & ~near & (CLOSER * closest.trimmed.ratio < 1)
+        tiers["partial"] = np.where(partial, closest.trimmed.point, NONE)
     return tiers
 
 
@@ -107,35 +110,32 @@ def match_rows(
     if len(rows) < 2:
         nearest = Nearest(np.zeros(len(exact), np.int64), np.ones(len(exact)))
         return RowMatches([Match("exact", membership, exact, 0, (0, 1))], nearest, rows, n_distinct)
-    search, trims = Search(columns, values[rows], rng), len(columns) >= _FEWEST_TO_TRIM
-    found = search(values[n_real:], threads)
+    search, trims = NeighbourSearch(columns, values[rows], rng), len(columns) >= _FEWEST_TO_TRIM
+    closest = search(values[n_real:], threads)
 
     tried = rng.permutation(membership.training_points)[:_NATURAL_ROWS]
     twinned = membership.counts[tried] > 1
     natural = _tiers(np.where(twinned, tried, NONE), search(values[rows[tried]], threads, tried), trims)
     matches, lone, natural_lone = [], 0, 0
-    for kind, hits in _tiers(exact, found, trims).items():
+    for kind, hits in _tiers(exact, closest, trims).items():
         lone += int((membership.counts[hits] == 1).sum())
         # A row that is tried is no twin of its own point.
         natural_lone += int((membership.counts[natural[kind]] == (2 if kind == "exact" else 1)).sum())
         matches.append(Match(kind, membership, hits, lone, (natural_lone, len(tried)), tuple(changed)))
 
-    point, ratio = found.whole
+    point, ratio = closest.whole
     if trims:
         partial = matches[-1].hits != NONE
-        point, ratio = (
-            np.where(partial, found.trimmed.point, point),
-            np.where(partial, found.trimmed.ratio, ratio),
-        )
+        point[partial], ratio[partial] = closest.trimmed.point[partial], closest.trimmed.ratio[partial]
     matches += _noisy(matches[1], values[n_real:], values[rows])
     nearest = Nearest(np.where(exact == NONE, point, exact), np.where(exact == NONE, ratio, 0))
     return RowMatches(matches, nearest, rows, n_distinct)
 
 
 def _noisy(near: Match, synthetic: np.ndarray, points: np.ndarray) -> list[Match]:
-    """The near rows with few equal cells, which natural near twins would drown.
+    """Return the near matches that have few equal cells, which real rows that lie close would dilute.
 
-    It takes a part of the level only if it divides the near rows, and that choice ignores the split.
+    They are tested only if they are some but not all of the near matches, a choice that ignores the split.
     """
     few_equal = (synthetic == points[near.hits]).mean(axis=1) < _FEW_EQUAL
     hits = np.where(few_equal, near.hits, NONE)
@@ -146,7 +146,7 @@ def _noisy(near: Match, synthetic: np.ndarray, points: np.ndarray) -> list[Match
 
 
 def match_values(field: Field, real: Real) -> Match | None:
-    """Verbatim cells of one column. None if the generator lacks it, or if it only holds serial numbers."""
+    """Match the cells of one column verbatim, unless the generator lacks it or it holds serial numbers."""
     parts = [part for part in field.parts if part is not None]
     if len(parts) < len(field.parts) or (field.column.kind not in ("vector", "image") and _serial(parts[0])):
         return None
@@ -155,21 +155,20 @@ def match_values(field: Field, real: Real) -> Match | None:
     point = np.where(np.isin(values, known), np.searchsorted(known, values), NONE)
     membership, hits = Membership(point[:n_real], real.training, real.groups), point[n_real:]
     natural = int((membership.counts[membership.training_points] == 2).sum()), int(real.training.sum())
-    return Match(
-        "value", membership, hits, int((membership.counts[hits] == 1).sum()), natural, (field.column.name,)
-    )
+    lone = int((membership.counts[hits] == 1).sum())
+    return Match("value", membership, hits, lone, natural, (field.column.name,))
 
 
 def match_items(
     columns: Sequence[Column], values: np.ndarray, real: Real, rng: np.random.Generator, threads: Threads
 ) -> list[Match]:
-    """Each column of texts, vectors or images alone, since an edited one may stand in a new row."""
-    found = []
+    """Search each column of texts, vectors or images alone, since an edited copy may be in a new row."""
+    matches = []
     for c, column in enumerate(columns):
         if column.kind in ITEM_KINDS and len(columns) > 1:
             near = match_rows([column], values[:, [c]], real, rng, threads).matches[1:]
-            found += [replace(match, kind="similar", columns=(column.name,)) for match in near]
-    return found
+            matches += [replace(match, kind="similar", columns=(column.name,)) for match in near]
+    return matches
 
 
 def _serial(part: Part) -> bool:
@@ -183,7 +182,7 @@ def _serial(part: Part) -> bool:
 
 
 def never_coincide(real: np.ndarray) -> bool:
-    """Whether no two real rows agree even in half of the columns, so that none agrees in all by chance."""
+    """Return whether no two real rows agree on half of the columns, so that a full match is no accident."""
     by_variety = np.argsort([len(np.unique(column)) for column in real.T])
     halves = by_variety[::2], by_variety[1::2]
     return all(len(half) and len(np.unique(row_hashes(real[:, half]))) == len(real) for half in halves)

@@ -1,6 +1,6 @@
 """The test: are the real rows that a generator reproduces training rows more often than chance allows?
 
-Equal real rows are one point. A point on both sides of the split says nothing, and is left out. The rest are
+Equal real rows are one point. A point is *telling* if only one side of the split has it. Telling points are
 permuted among points that occur equally often, since a common point is both more likely to be reproduced and
 more likely to lie on the larger side. With groups, whole groups are permuted.
 """
@@ -14,11 +14,11 @@ from ..._arguments import MOST_RESAMPLES
 from ..._inference.pvalues import rank_pvalue
 
 NONE = -1  # in place of a point, for a row that has none
-# Permutations cost almost nothing here, so there are enough for this many to lie beyond the level.
+# Permutations are cheap here, so enough are drawn that this many lie beyond the critical value.
 _DRAWS_IN_TAIL, _FEWEST_DRAWS = 20, 9999
 
 
-class Counted(NamedTuple):
+class HitCounts(NamedTuple):
     n_rows: int  # the synthetic rows on points that only the training rows have
     train: int  # how many such points they are on
     holdout: int  # the same for the points that only the holdout has
@@ -32,7 +32,7 @@ class Membership:
         self.training_points = point[training]
         rows = np.flatnonzero(point != NONE)
         point, training = point[rows], training[rows]
-        # A last entry, which no row has, answers for NONE.
+        # The extra last entry belongs to no row, so that indexing by NONE finds nothing.
         size = int(point.max(initial=0)) + 2
         self.counts = np.bincount(point, minlength=size)
         in_train = np.bincount(point[training], minlength=size)
@@ -59,28 +59,28 @@ class Membership:
         draws = int(np.clip(_DRAWS_IN_TAIL / level, _FEWEST_DRAWS, MOST_RESAMPLES))
         totals = np.zeros(1 + draws)
         for units in self.strata:
-            own, label = scores[units], self.label[units]
-            if own.any():
+            hit, label = scores[units], self.label[units]
+            if hit.any():
                 # Only how many units of each score are called training matters, not which.
-                values, counts = np.unique(own, return_counts=True)
-                totals[0] += own[label].sum()
+                values, counts = np.unique(hit, return_counts=True)
+                totals[0] += hit[label].sum()
                 totals[1:] += rng.multivariate_hypergeometric(counts, int(label.sum()), draws) @ values
         return rank_pvalue(totals)
 
-    def count(self, hits: np.ndarray) -> Counted:
+    def count(self, hits: np.ndarray) -> HitCounts:
         rows, points = self._by_unit(hits), self._by_unit(np.unique(hits))
         n_rows = int(rows[self.label].sum())
         by_chance = 0.0
         for units in self.strata:
             label = self.label[units]
             by_chance += rows[units][~label].mean() * label.sum()
-        # A copy of a row that the holdout has too is a copy still, though it cannot be seen to be one.
+        # Copies of rows that the holdout also has cannot be recognised, so the share is scaled up for them.
         seen = self.telling[self.training_points].sum() / len(self.training_points)
         share = float(np.clip((n_rows - by_chance) / len(hits) / seen, 0, 1)) if seen else 0.0
-        return Counted(n_rows, int(points[self.label].sum()), int(points[~self.label].sum()), share)
+        return HitCounts(n_rows, int(points[self.label].sum()), int(points[~self.label].sum()), share)
 
     def fewest_found(self, hits: np.ndarray, level: float, rng: np.random.Generator) -> int | None:
-        """About how many random training rows, added to `hits`, would be flagged. None if not even all."""
+        """Return about how many more verbatim copies would be flagged, or None if no number would."""
         copies = rng.permutation(self.training_points)
 
         def flagged(count: int) -> bool:

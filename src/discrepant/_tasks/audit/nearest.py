@@ -14,8 +14,9 @@ from ..._engine.landmarks import Points
 from ..._engine.spread import centre_and_scale
 from ..._engine.workers import Threads
 from ..._progress import track
-from ..._table.items.known import ItemColumn
+from ..._table.items.known import ItemColumn, item_columns
 from ..._table.table import ITEM_KINDS, Column
+from ..._views.encoding import level_points
 
 # Enough that a row with one wrong cell usually has its source among them.
 CANDIDATES = 16
@@ -23,11 +24,10 @@ CANDIDATES = 16
 _BLOCK, _JOB = 2048, 512
 # The squared distance of two categories, or of a value and a missing one. Two numbers are as far on average.
 _APART = 2.0
-# A column with more categories gets this many random coordinates in the search for candidates.
-_CATEGORY_AXES = 16
-# In standard deviations. Further values are drawn in, yet stay distinct: outliers are the rows most at risk.
+# In standard deviations. Values beyond the knee are compressed rather than clipped, so that outliers, the
+# rows whose privacy is most at risk, stay distinct.
 _KNEE, _WILDEST = 3.0, 1e6
-# Added for two items that differ, since their points may not: texts lose their numbers, for one.
+# Added for two items that differ, since their points may be equal, as when texts differ only in numbers.
 _OTHER_ITEM = 1e-4
 
 
@@ -44,14 +44,14 @@ class Nearest(NamedTuple):
         return cls(np.take_along_axis(candidates, order[:, :1], axis=1)[:, 0], ratio)
 
 
-class Found(NamedTuple):
+class Neighbours(NamedTuple):
     whole: Nearest
-    trimmed: Nearest  # when each pair of rows is forgiven the column in which it differs most
+    trimmed: Nearest  # with the column in which each pair of rows differs most left out
 
 
 @compiled
 def _keep_nearest(r2: np.ndarray, offset: int, distances: np.ndarray, indices: np.ndarray) -> None:
-    """Merge a tile into each row's sorted list of candidates."""
+    """Merge a tile into each row's sorted candidates. scikit-learn's search takes over twice as long."""
     last = distances.shape[1] - 1
     for i in range(len(r2)):
         row, worst = r2[i], distances[i, last]
@@ -65,8 +65,8 @@ def _keep_nearest(r2: np.ndarray, offset: int, distances: np.ndarray, indices: n
                 worst = distances[i, last]
 
 
-class Search:
-    """Call it on rows of a table. `real` holds distinct rows, in an order that ignores the split."""
+class NeighbourSearch:
+    """Finds rows' nearest `real` rows, which must be distinct and in an order that ignores the split."""
 
     def __init__(self, columns: Sequence[Column], real: np.ndarray, rng: np.random.Generator) -> None:
         self.columns = columns
@@ -74,7 +74,7 @@ class Search:
         self.centres, self.spreads = centre_and_scale(real[:, self.numbers])
         self.with_blanks = [c for c in self.numbers if np.isnan(real[:, c]).any()]
         self.levels = {
-            c: _level_points(max(len(column.levels), 2) + 1, rng)
+            c: level_points(max(len(column.levels), 2) + 1, rng)
             for c, column in enumerate(columns)
             if column.kind in ("category", "boolean")
         }
@@ -93,9 +93,7 @@ class Search:
         parts = [np.nan_to_num(scaled[:, self.numbers]), _APART**0.5 * np.isnan(scaled[:, self.with_blanks])]
         for c, points in self.levels.items():
             parts.append(points[np.nan_to_num(scaled[:, c], nan=-1).astype(np.int64)])
-        parts += [
-            own.items(scaled[:, c]) for c, own in enumerate(self.columns) if isinstance(own, ItemColumn)
-        ]
+        parts += [column.items(scaled[:, c]) for c, column in item_columns(self.columns).items()]
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def _candidates(self, scaled: np.ndarray) -> np.ndarray:
@@ -106,19 +104,19 @@ class Search:
                 _keep_nearest(r2, offset, distances[start:], indices[start:])
         return indices
 
-    def _squared(self, c: int, own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        """One column's part of the squared distances from cells [row, 1] to cells [row, candidate]."""
-        column, blank = self.columns[c], np.isnan(own) | np.isnan(theirs)
+    def _squared(self, c: int, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        """Return one column's part of the squared distances from cells [row, 1] to cells [row, candidate]."""
+        column, blank = self.columns[c], np.isnan(ours) | np.isnan(theirs)
         if isinstance(column, ItemColumn):
-            gaps = column.items(theirs.ravel()).reshape(*theirs.shape, -1) - column.items(own[:, 0])[:, None]
-            squared = np.einsum("ijk,ijk->ij", gaps, gaps) + _OTHER_ITEM * (own != theirs)
+            gaps = column.items(theirs.ravel()).reshape(*theirs.shape, -1) - column.items(ours[:, 0])[:, None]
+            squared = np.einsum("ijk,ijk->ij", gaps, gaps) + _OTHER_ITEM * (ours != theirs)
         elif c in self.levels or column.kind in ITEM_KINDS:
-            squared = _APART * (own != theirs)
+            squared = _APART * (ours != theirs)
         else:
-            squared = np.square(own - theirs)
-        return np.where(blank, _APART * (np.isnan(own) != np.isnan(theirs)), squared)
+            squared = np.square(ours - theirs)
+        return np.where(blank, _APART * (np.isnan(ours) != np.isnan(theirs)), squared)
 
-    def _job(self, job: tuple[np.ndarray, np.ndarray]) -> Found:
+    def _job(self, job: tuple[np.ndarray, np.ndarray]) -> Neighbours:
         scaled, barred = self._scaled(job[0]), job[1]
         candidates = self._candidates(scaled)
         largest, rest = np.zeros(candidates.shape), np.where(candidates == barred[:, None], np.inf, 0.0)
@@ -126,23 +124,18 @@ class Search:
             squared = self._squared(c, scaled[:, c, None], self.real[candidates, c])
             rest += np.minimum(squared, largest)
             largest = np.maximum(squared, largest)
-        return Found(Nearest.among(candidates, rest + largest), Nearest.among(candidates, rest))
+        return Neighbours(Nearest.among(candidates, rest + largest), Nearest.among(candidates, rest))
 
-    def __call__(self, values: np.ndarray, threads: Threads, barred: np.ndarray | None = None) -> Found:
+    def __call__(self, values: np.ndarray, threads: Threads, barred: np.ndarray | None = None) -> Neighbours:
         """`barred` holds, for each row, a real row that does not count: itself, if the rows are real."""
         barred = np.full(len(values), -1) if barred is None else barred
         starts = range(0, len(values), _JOB)
         jobs = ((values[s : s + _JOB], barred[s : s + _JOB]) for s in starts)
-        parts = list(track(threads.map(Search._job, self, jobs), "Searching for copies", len(starts)))
-        return Found(_joined([part.whole for part in parts]), _joined([part.trimmed for part in parts]))
+        parts = list(
+            track(threads.map(NeighbourSearch._job, self, jobs), "Searching for copies", len(starts))
+        )
+        return Neighbours(_joined([part.whole for part in parts]), _joined([part.trimmed for part in parts]))
 
 
 def _joined(parts: list[Nearest]) -> Nearest:
     return Nearest(np.concatenate([p.point for p in parts]), np.concatenate([p.ratio for p in parts]))
-
-
-def _level_points(count: int, rng: np.random.Generator) -> np.ndarray:
-    """[level, axis], `_APART` from each other exactly or on average. The last stands for a missing value."""
-    if count <= _CATEGORY_AXES:
-        return np.eye(count, dtype=np.float32)
-    return (rng.choice([-1, 1], (count, _CATEGORY_AXES)) / _CATEGORY_AXES**0.5).astype(np.float32)

@@ -19,7 +19,7 @@ from ..._report.blocks import (
     TableBlock,
 )
 from ..._report.report import Report
-from ..._report.text import count, p_value, safe
+from ..._report.text import count, listed, p_value, safe
 from ..._table.show import percent
 from ..compare.report import auc_text, break_fault, column_finding, columns_read, types_read
 
@@ -59,21 +59,19 @@ def audit_report(result: "AuditResult", names: Sequence[str]) -> Report:
 
 
 def failures(result: "AuditResult") -> list[str]:
-    """Why the audit is not passed, with no full stops."""
+    """Return the reasons that the audit is not passed, as phrases."""
     leaking = [generator.name for generator in result.generators if generator.leaks]
     unknown = [g.name for g in result.generators if g.rank is None and not g.leaks]
-    found = []
+    reasons = []
     if leaking:
-        found.append(f"{_some(leaking)} {'copies' if len(leaking) == 1 else 'copy'} training rows")
+        reasons.append(f"{_names(leaking)} {'copies' if len(leaking) == 1 else 'copy'} training rows")
     if unknown:
-        found.append(f"{_some(unknown)} cannot be judged")
-    return found
+        reasons.append(f"{_names(unknown)} cannot be judged")
+    return reasons
 
 
-def _some(names: Sequence[str]) -> str:
-    if len(names) > _MOST_NAMED:
-        return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED:,} more"
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+def _names(names: Sequence[str]) -> str:
+    return listed(names, _MOST_NAMED, quote=False)
 
 
 def _verdict(result: "AuditResult", doubts: Sequence[str]) -> Headline:
@@ -83,7 +81,7 @@ def _verdict(result: "AuditResult", doubts: Sequence[str]) -> Headline:
         blocks.append(Paragraph("No generator is ranked."))
     elif others:
         level = [g.name for g in others if g.rank and g.gone == best.gone and _overlap(best, g)]
-        tie = f" The interval of its AUC overlaps that of {_some(level)}." if level else ""
+        tie = f" The interval of its AUC overlaps that of {_names(level)}." if level else ""
         blocks.append(Paragraph(f"{best.name} ranks first.{tie}"))
     for g in result.generators:
         if g.leaks is False and g.n_equal_train:
@@ -156,7 +154,7 @@ def _generator(generator: "GeneratorResult", names: Sequence[str]) -> list[Block
 def _way(test: "Copying") -> str:
     if test.kind in _CELLS:
         return f"{_CELLS[test.kind]} {test.columns[0]}"
-    return _WAYS[test.kind] + (f", allowing for changes to {_some(test.columns)}" if test.columns else "")
+    return _WAYS[test.kind] + (f", allowing for changes to {_names(test.columns)}" if test.columns else "")
 
 
 def _copying(generator: "GeneratorResult") -> list[Block]:
@@ -193,7 +191,7 @@ def _likeness(generator: "GeneratorResult") -> str:
 
 
 def _closest(generator: "GeneratorResult", train: str) -> list[Block]:
-    """Text has room for the positions alone, and a page sets the cells side by side."""
+    """Show the closest rows: their positions in the text report, and their cells too on the page."""
     closest = generator.closest[:_SHOWN_PAIRS]
     if not closest:
         return []

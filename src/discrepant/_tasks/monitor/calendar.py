@@ -1,4 +1,7 @@
-"""Cutting time into periods, which are numbered from 1970."""
+"""Cuts time into periods, which are numbered from 1970.
+
+Polars can truncate times to a period's start, but the monitor needs consecutive numbers for its periods.
+"""
 
 import math
 import re
@@ -23,9 +26,9 @@ _SECONDS = {
 }
 _MONTHS = {"mo|month|monthly": 1, "q|quarter|quarterly": 3, "y|year|yearly": 12}
 _LAST_SECOND = 253402300799  # of the year 9999
-# Rows that lie beyond so many empty periods, and further than half the table spans, have a wrong time.
-_LONGEST_GAP = 31
-_PLACEHOLDER_GAP = 400  # periods: so long a gap is believed only where half the periods with rows span more
+# A gap in the times marks the rows beyond it as misdated if it is longer than the middle half of the rows
+# spans. That length is kept between these bounds, in periods, or the span of the middle half of periods.
+_LONGEST_GAP, _PLACEHOLDER_GAP = 31, 400
 
 CYCLES = ("weekday", "weekend", "hour", "month")
 
@@ -89,7 +92,7 @@ class Every:
         return starts
 
     def progress(self, times: np.ndarray, periods: np.ndarray) -> np.ndarray:
-        """How far into its period each time lies, from 0 to 1."""
+        """Return how far into its period each time lies, from 0 to 1."""
         starts = self.start(periods)
         return (times - starts) / (self.start(periods + 1) - starts)
 
@@ -102,7 +105,7 @@ class Every:
         return str(moment).replace("T", " ")
 
     def cycles(self) -> tuple[str, ...]:
-        """The cycles of the calendar that are longer than a period."""
+        """Return the cycles of the calendar that are longer than a period."""
         if self.unit == "number":
             return ()
         if self.unit == "month" or self.length >= _WEEK:
@@ -110,7 +113,7 @@ class Every:
         return CYCLES if self.length < DAY else ("weekday", "weekend", "month")
 
     def phase(self, cycle: str, periods: np.ndarray) -> np.ndarray:
-        """[period, phase]: where in one of the `CYCLES` each period starts, as indicators."""
+        """Return indicators [period, phase] of where in one of the `CYCLES` each period starts."""
         starts = self.start(periods).astype(np.int64)
         weekday = (starts - _FIRST_MONDAY) // DAY % 7
         month = starts.astype("M8[s]").astype("M8[M]").astype(np.int64) % 12
@@ -125,7 +128,7 @@ class Every:
 
 
 def place_rows(times: np.ndarray, every: Every) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's period, and whether its own time put it there. Some time must be `usable`.
+    """Return each row's period, and whether its time was sound. At least one time must be `usable`.
 
     A row whose time is missing, or is a placeholder far from the rest, joins the row above it.
     """

@@ -14,7 +14,7 @@ from ..._table.items.embedder import Embedder
 from ..._table.items.reduction import principal_axes
 from ..._table.table import Field
 
-# Words whose shares are followed, and the texts that one must be in.
+# The shares of so many words are followed. Each must occur in at least so many texts.
 _MOST_WORDS, _FEWEST_TEXTS = 300, 5
 # Principal axes of the reference, and random ones for what it never held.
 _LEADING, _RANDOM = 24, 24
@@ -30,10 +30,10 @@ class Usage(NamedTuple):
     words: Any
 
     @classmethod
-    def of(cls, own: Field) -> Self:
+    def of(cls, field: Field) -> Self:
         import polars as pl
 
-        part = own.parts[0]
+        part = field.parts[0]
         if part is None or part.text is None or np.isnan(part.values).all():
             return cls(np.empty(0, np.int64), pl.Series(dtype=pl.String))
         rows = np.flatnonzero(~np.isnan(part.values))
@@ -45,7 +45,7 @@ class Usage(NamedTuple):
         return counts.filter(counts["count"] >= _FEWEST_TEXTS)["word"].head(_MOST_WORDS).to_list()
 
     def counts(self, words: list[str], period: np.ndarray, n_periods: int) -> np.ndarray:
-        """[word, period]: the texts that have each of these words."""
+        """Return the number of texts that have each of these words, as [word, period]."""
         import polars as pl
 
         code = self.words.cast(pl.Enum(words), strict=False).to_physical().cast(int).fill_null(len(words))
@@ -53,7 +53,7 @@ class Usage(NamedTuple):
         return np.bincount(cells, minlength=(len(words) + 1) * n_periods).reshape(-1, n_periods)[:-1]
 
     def unseen(self, period: np.ndarray, seen: list[str] | None) -> np.ndarray:
-        """Whether each row has a word that is not among those `seen`, or without them in no other period."""
+        """Return whether each row has a word outside `seen` or, if that is None, in no other period."""
         import polars as pl
 
         if seen is None:
@@ -65,10 +65,10 @@ class Usage(NamedTuple):
 
 
 def vectors_of(
-    own: Field, embedder: Embedder | None, width: int | None = None
+    field: Field, embedder: Embedder | None, width: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that have an item, and its vector. Texts have one only from an `embedder`."""
-    part = own.parts[0]
+    """Return the rows that have an item, and their vectors. Texts get vectors only from an `embedder`."""
+    part = field.parts[0]
     rows = np.empty(0, np.int64) if part is None else np.flatnonzero(~np.isnan(part.values))
     if part is not None and part.vectors is not None:
         return rows, part.vectors[rows]
@@ -80,9 +80,9 @@ def vectors_of(
 
 
 class Axes(NamedTuple):
-    """Call it on vectors for their places on some axes, and the log of their distance from the centre.
+    """Measures vectors along fixed axes, and by the log of their distance from the centre.
 
-    `usual` holds the mean and the standard deviation of each in the reference, which become 0 and 1.
+    `usual` holds each measurement's centre and spread in the reference, by which it is standardised.
     """
 
     centre: np.ndarray
@@ -91,12 +91,12 @@ class Axes(NamedTuple):
 
     @classmethod
     def of(cls, vectors: np.ndarray, rng: np.random.Generator) -> Self:
-        some = vectors[rng.permutation(len(vectors))[:_FIT_ROWS]].astype(np.float64)
-        centre = np.median(some, axis=0)
-        lengths = np.maximum(np.abs(some - centre).max(axis=1, keepdims=True), np.finfo(float).tiny)
-        leading = principal_axes(((some - centre) / lengths).astype(np.float32), rng)[:, :_LEADING]
+        fitted = vectors[rng.permutation(len(vectors))[:_FIT_ROWS]].astype(np.float64)
+        centre = np.median(fitted, axis=0)
+        lengths = np.maximum(np.abs(fitted - centre).max(axis=1, keepdims=True), np.finfo(float).tiny)
+        leading = principal_axes(((fitted - centre) / lengths).astype(np.float32), rng)[:, :_LEADING]
         directions = np.c_[leading, rng.standard_normal((len(centre), _RANDOM)) / len(centre) ** 0.5]
-        low, middle, high = np.quantile(_measured(some - centre, directions), [0.025, 0.5, 0.975], axis=0)
+        low, middle, high = np.quantile(_measured(fitted - centre, directions), [0.025, 0.5, 0.975], axis=0)
         # A measurement that does not vary is judged on the scale of its round-off.
         least = 1e-4 * np.r_[np.full(directions.shape[1], np.abs(centre).max() or 1), 1]
         return cls(centre, directions, np.array([middle, np.maximum((high - low) / 4, least)]))
@@ -107,8 +107,8 @@ class Axes(NamedTuple):
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         starts = range(0, max(len(vectors), 1), _FIT_ROWS)
-        found = [_measured(vectors[s : s + _FIT_ROWS] - self.centre, self.directions) for s in starts]
-        return np.clip((np.concatenate(found) - self.usual[0]) / self.usual[1], -_CLIP, _CLIP)
+        measured = [_measured(vectors[s : s + _FIT_ROWS] - self.centre, self.directions) for s in starts]
+        return np.clip((np.concatenate(measured) - self.usual[0]) / self.usual[1], -_CLIP, _CLIP)
 
 
 def _measured(centred: np.ndarray, directions: np.ndarray) -> np.ndarray:

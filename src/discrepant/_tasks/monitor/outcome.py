@@ -19,7 +19,7 @@ from ..._report.blocks import (
     Timeline,
 )
 from ..._report.report import Report
-from ..._report.text import count
+from ..._report.text import count, listed
 from ..._results import SCHEMA, plain
 from .history import History
 from .periods import PeriodBaseline
@@ -73,11 +73,10 @@ class Outcome:
         }
 
     def _notes(self) -> list[str]:
-        """The reference's, and those of the last new step and the last step, if another has the headline."""
+        """Return the notes of the latest steps that are not the headline, and those of the reference."""
         fed = self.fed or []
-        steps = [step for step in fed if not step.repeated][-1:] + [
-            step for step in fed[-1:] if step.repeated
-        ]
+        steps = [step for step in fed if not step.repeated][-1:]
+        steps += [step for step in fed[-1:] if step.repeated]
         others = [
             f"{_name(step.when)}: {note}" for step in steps if step is not self.step for note in step.notes
         ]
@@ -112,13 +111,13 @@ class Outcome:
                 "Nothing has been judged " + ("against the new normal yet" if len(self.history) else "yet")
             )
         blocks = []
-        if step.repeated and all(each.repeated for each in self.fed or ()):
+        if step.repeated and all(other.repeated for other in self.fed or ()):
             what = (
                 "These rows were fed" if isinstance(self.baseline, RowBaseline) else "This period was judged"
             )
             blocks.append(Paragraph(f"{what} before. This is that judgement, and it was not counted again."))
         if self.fed and len(self.fed) > 1:
-            alarms = sum(each.alarm for each in self.fed)
+            alarms = sum(other.alarm for other in self.fed)
             title = f"{alarms:,} of {self._counted(len(self.fed))} raised an alarm"
             chance = f"{len(self.fed) / self.baseline.reach:.2g} would be expected by chance, at most"
             last = self.fed[-1]
@@ -142,7 +141,7 @@ class Outcome:
 
     def _advice(self, step: Step) -> list[Paragraph]:
         earlier = self.history.steps[max(step.number - _LASTING, 0) : step.number]
-        if not step.alarm or sum(each.since == step.since for each in earlier) < _LASTING:
+        if not step.alarm or sum(other.since == step.since for other in earlier) < _LASTING:
             return []
         return [
             Paragraph(
@@ -215,7 +214,7 @@ class Outcome:
         return blocks
 
     def _alarms(self) -> list[Block]:
-        """The runs of alarms, latest first."""
+        """List the runs of consecutive alarms, latest first."""
         runs: list[list[Step]] = []
         for step in self.history.steps:
             if step.alarm and runs and runs[-1][-1].number == step.number - 1 and step.since != step.when:
@@ -243,11 +242,13 @@ def _name(when: str | int | None) -> str:
 
 
 def _gist(step: Step) -> str:
-    found = {each.column: each.summary for each in reversed(step.breaks)}
-    found = dict(reversed(found.items())) | {c.name: c.summary for c in step.columns if c.name not in found}
-    if not found:
+    """Return one line on a step's alarm: its first finding, and the names of the others."""
+    summaries = {broken.column: broken.summary for broken in reversed(step.breaks)}
+    summaries = dict(reversed(summaries.items())) | {
+        c.name: c.summary for c in step.columns if c.name not in summaries
+    }
+    if not summaries:
         return "no single column stands out"
-    (name, summary), *others = found.items()
-    rest = ", ".join(other or _ROWS for other, _ in others[:_NAMED])
-    more = f" and {len(others) - _NAMED:,} more" if others[_NAMED:] else ""
-    return (f"{name}: {summary}" if name else summary) + (f" (also {rest}{more})" if others else "")
+    (name, summary), *others = summaries.items()
+    rest = listed([other or _ROWS for other, _ in others], _NAMED, quote=False)
+    return (f"{name}: {summary}" if name else summary) + (f" (also {rest})" if others else "")

@@ -14,8 +14,8 @@ from .summaries import WATCHED, Aspect, Key
 
 LOCATIONS = ("mean", "median", "least", "greatest")
 _SHARES = (*WATCHED, "share", "unseen", "stuck", "repeats", "misdated", "word", "new words")
-# However many rows a period has, a change below this is no news: in sds of the column, radians of a share's
-# angle, or the logarithm of a count.
+# The least sampling noise that is assumed, however many rows a period has. It is in sds of the column, in
+# radians of a share's arcsine, or in the logarithm of a count.
 _LEAST_NOISE = 0.01
 # Locations beyond so many sds count on a log scale, so that one wild value does not outrank everything else.
 _LINEAR_SDS = 4
@@ -29,14 +29,14 @@ _MOST_INFLATION = 2.0  # of the variance, for a period whose covariates few othe
 
 
 def nan_median(values: np.ndarray) -> np.ndarray:
-    """Of each column, and NaN for one that is empty."""
+    """Return each column's median, or NaN for an empty column."""
     ordered, counts = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
     places = np.arange(values.shape[1])
     return (ordered[np.maximum(counts - 1, 0) // 2, places] + ordered[counts // 2, places]) / 2
 
 
 class Scorer:
-    """Knows where in a row of summaries each aspect lies."""
+    """Scores rows of summaries, whose entries are named by `keys`."""
 
     def __init__(self, keys: Sequence[Key]) -> None:
         self.place = {key: s for s, key in enumerate(keys)}
@@ -48,13 +48,14 @@ class Scorer:
         return np.concatenate([self.of[aspect] for aspect in aspects])
 
     def beside(self, places: np.ndarray, aspect: Aspect) -> np.ndarray:
-        """For each of these summaries, the place of another aspect of its column."""
+        """Return, for each of these summaries, the place of another `aspect` of the same column."""
         return np.array([self.place[Key(aspect, self.keys[s].column)] for s in places], np.int64)
 
     def steadied(self, summaries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """[period, key] on scales where they vary evenly, and how much sampling alone would move each."""
+        """Return the summaries on variance-stabilising scales, and their sampling noise, as [period, key]."""
         usual = nan_median(summaries)
-        steady, sampling = np.full((2, *summaries.shape), np.nan)
+        steady, sampling = summaries.copy(), np.full(summaries.shape, np.nan)
+        steady[:, self.of["given"]] = np.nan  # Covariates are not judged.
         rows = summaries[:, self.of["rows"]]
         measured = self.places(*LOCATIONS, *_SHARES, "sd", "correlation", "smoothness", "axis")
         present = rows * (1 - summaries[:, self.beside(measured, "missing")])
@@ -63,12 +64,9 @@ class Scorer:
 
         at = self.of["rows"]
         steady[:, at], sampling[:, at] = np.log(rows), 1 / np.sqrt(usual[at])
-        at = self.places("empty", "axis")
-        steady[:, at] = summaries[:, at]
         at = self.places(*_SHARES)
         steady[:, at] = 2 * np.arcsin(np.sqrt(summaries[:, at].clip(0, 1)))
         at = self.places("correlation", "smoothness")
-        steady[:, at] = summaries[:, at]
         sampling[:, at] *= np.sqrt(1 - usual[at].clip(-0.95, 0.95) ** 2)
 
         at = self.places(*LOCATIONS, "sd")
@@ -80,9 +78,7 @@ class Scorer:
         least = np.maximum(_ROUND_OFF * np.abs(usual[means]), np.finfo(float).tiny ** 0.5)
         unit = np.maximum(np.where(unit > least, unit, rare), least)
         is_sd = np.isin(at, self.of["sd"])
-        # A few rows may well be equal by chance.
-        floor = np.maximum(_LEAST_SD, sampling[:, at] ** 4)
-        spread = np.log(np.abs(summaries[:, at]) / np.where(within > least, within, unit) + floor)
+        spread = np.log(np.abs(summaries[:, at]) / np.where(within > least, within, unit) + _LEAST_SD)
         location = _LINEAR_SDS * np.arcsinh((summaries[:, at] - usual[at]) / unit / _LINEAR_SDS)
         steady[:, at] = np.where(is_sd, spread, location)
         sampling[:, at] *= np.where(is_sd | (within <= least), 1, within / unit)
@@ -91,7 +87,7 @@ class Scorer:
         return steady, np.fmax(sampling, _LEAST_NOISE)
 
     def covariates(self, summaries: np.ndarray, phases: np.ndarray) -> np.ndarray:
-        """[period, covariate]: `phases`, the shares of given levels, and given numbers with squares."""
+        """Return [period, covariate]: `phases`, given levels' shares, and given numbers with squares."""
         parts = [phases]
         for s in self.of["given"].tolist():
             values = summaries[:, [s]]
@@ -104,7 +100,7 @@ class Scorer:
         return np.nan_to_num(covariates - _nan_mean(covariates))
 
     def __call__(self, summaries: np.ndarray, phases: np.ndarray) -> np.ndarray:
-        """[period, key]: each summary's signed distance from what the other periods predict, in their sds."""
+        """Return [period, key]: each summary's signed distance from what other periods predict, in sds."""
         steady, sampling = self.steadied(summaries)
         return _deleted_residuals(steady, sampling, self.covariates(summaries, phases))
 
@@ -116,7 +112,7 @@ def _nan_mean(values: np.ndarray) -> np.ndarray:
 
 
 def _deleted_residuals(values: np.ndarray, sampling: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-    """Externally studentised residuals of a ridge regression. A value that is NaN gets 0."""
+    """Return the externally studentised residuals of a ridge regression. A value that is NaN gets 0."""
     scores = np.zeros(values.shape)
     known = ~np.isnan(values)
     if not covariates.shape[1]:
