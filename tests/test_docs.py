@@ -53,7 +53,7 @@ def test_links_and_commands_exist(page):
 def test_troubleshooting_quotes_real_messages():
     nodes = (node for path in PACKAGE.rglob("*.py") for node in ast.walk(ast.parse(read(path))))
     strings = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
-    messages = re.findall(r"^\| `(.*?)` \|", read("docs/troubleshooting.md"), re.M)
+    messages = re.findall(r"^\| `(.*?)`", read("docs/troubleshooting.md"), re.M)
     assert len(messages) > 20
     assert [text for text in messages if not all(part in strings for part in text.split("…"))] == []
 
