@@ -17,7 +17,7 @@ from .base import Design
 _UNITS_A_TIER = 512
 # A sample in fewer bins could not stand out, however much it differed.
 _FEWEST_BINS = 8
-# The rows that larger samples lend to a finer tier, as a multiple of its own and at most as a share.
+# Larger samples lend a finer tier this many times its rows, but at most this share of theirs.
 _LENT, _MOST_LENT = 4, 1 / 4
 
 

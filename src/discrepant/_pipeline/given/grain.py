@@ -1,7 +1,7 @@
-"""How finely numbers are matched.
+"""Decides which numeric covariates are matched value by value, like categories, rather than in ranges.
 
-Strata and a smooth fit follow a trend, but not a rush hour or a weekend. Along such an abrupt number, a
-change of mix would read as a change in every column that follows it.
+Ranges and a smooth regression follow a trend, but not an *abrupt* number, such as the hour with its rush
+hours. A change in the mix of such a number would look like a change in every column that depends on it.
 """
 
 from collections.abc import Collection, Sequence
@@ -13,22 +13,22 @@ from ..._table.table import Column
 from .regression import Basis
 from .strata import Strata, crossed, stratify
 
-# A number with no more values than this is crossed like a category, which keeps the level exact. So is one
-# that leaves this many rows to a cell, such as the hour, since that costs little power.
+# A number is matched by value, which keeps the level exact, if it has at most so many values, or if that
+# leaves so many rows in an average stratum.
 _FEW_VALUES, _ROWS_A_CELL = 8, 16
-# The rows in each band of an abrupt number without ties: if it is the only number, and if not.
+# An abrupt number without ties is matched in bands of so many rows: if it is the only number, and if not.
 _BAND_ROWS = 4, 16
-# Crossing that keeps less of the overlap would compare next to nothing, as when one sample is rounded.
+# Matching by value must keep this share of the comparable rows. It does not if one sample is rounded.
 _LEAST_KEPT = 0.1
 # The rows in a band, at each scale that is searched. Equal values always share one.
 _SCALES = 1, 2, 4, 16, 64
-_ABRUPT = 4.5  # standard deviations
-_LEAST_SHARE = 0.03  # of a column's variance: with many rows, any fit is seen to leave a little
+_ABRUPT = 4.5  # standard deviations by which the residuals within bands must agree
+_LEAST_SHARE = 0.03  # of a column's variance; with many rows, even a negligible misfit is significant
 _MOST_ROWS, _MOST_COLUMNS = 2**15, 64
 
 
 def _band_edges(values: np.ndarray, size: int) -> np.ndarray:
-    """The least value of each band of about `size` rows."""
+    """Return the least value of each band of about `size` rows."""
     return np.unique(np.sort(values[~np.isnan(values)])[::size])
 
 
@@ -42,7 +42,7 @@ def _mostly_tied(values: np.ndarray) -> bool:
 
 
 def _overlap(stratum: np.ndarray, sample: np.ndarray) -> int:
-    """The rows outside their stratum's largest sample."""
+    """Count the comparable rows: those outside the largest sample of their stratum."""
     cells, counts = np.unique(np.c_[stratum, sample], axis=0, return_counts=True)
     return len(sample) - int(np.maximum.reduceat(counts, np.unique(cells[:, 0], return_index=True)[1]).sum())
 
@@ -50,10 +50,10 @@ def _overlap(stratum: np.ndarray, sample: np.ndarray) -> int:
 def _clumping(
     residuals: np.ndarray, stratum: np.ndarray, cell: np.ndarray, band: np.ndarray
 ) -> tuple[float, float]:
-    """How much residuals in one band agree: in sds, and as a covariance. A `cell` is a band in a stratum."""
+    """Return the agreement of residuals within bands, as a z-score and as a covariance."""
     sizes, squares, counts = np.bincount(stratum), residuals**2, np.bincount(band)
     products = np.square(np.bincount(band, residuals)).sum() - squares.sum()
-    # Centring each stratum has made its residuals disagree by this much.
+    # Centring makes the residuals of a stratum disagree. A `cell` is the part of a band in one stratum.
     products += ((np.bincount(cell)[cell] - 1) * squares / np.maximum(sizes[stratum] - 1, 1)).sum()
     variance = 2 * (np.square(np.bincount(band, squares)).sum() - squares @ squares)
     return float(products / np.sqrt(variance + 1)), float(products / max(counts @ (counts - 1), 1))
@@ -64,7 +64,7 @@ def _codes(values: np.ndarray) -> np.ndarray:
 
 
 class _Unexplained:
-    """What smooth functions of the covariates, the `columns`, leave of the rows' samples and other values."""
+    """The sample labels and the other columns, less their regression on the covariates in `columns`."""
 
     def __init__(
         self, basis: Basis, table: np.ndarray, rows: np.ndarray, columns: np.ndarray, sample: np.ndarray
@@ -80,7 +80,7 @@ class _Unexplained:
         self.least = np.repeat([0, _LEAST_SHARE], [members.shape[1], ranks.shape[1]])
 
     def abrupt(self, stratum: np.ndarray, numbers: np.ndarray, tied: Collection[int]) -> list[int]:
-        """Those of the `numbers` along which neighbours are still alike, the worst first."""
+        """Return the `numbers` along which neighbouring rows have like residuals, the worst first."""
         stratum = _codes(stratum[self.rows])
 
         def centred(table: np.ndarray) -> np.ndarray:
@@ -90,25 +90,27 @@ class _Unexplained:
 
         functions, targets = centred(self.functions), centred(self.targets)
         residuals = targets - functions @ np.linalg.lstsq(functions, targets, rcond=1e-3)[0]
-        worst = dict.fromkeys(numbers.tolist(), 0.0)  # in units of what it takes to be abrupt
+        worst = dict.fromkeys(numbers.tolist(), 0.0)  # as a multiple of the threshold
         for j in worst:
             for size in _SCALES:
                 band = _codes(_in_bands(self.values[:, j], _band_edges(self.values[:, j], size)))
                 cell = crossed(np.c_[band, stratum])
-                sds, covariance = np.transpose([_clumping(own, stratum, cell, band) for own in residuals.T])
-                # Crossing equal values costs only some power, so it takes less evidence.
+                sds, covariance = np.transpose(
+                    [_clumping(column, stratum, cell, band) for column in residuals.T]
+                )
+                # Matching tied values costs only a little power, so less evidence is required.
                 limit = 1 + np.sqrt(2 * np.log(len(sds))) if size == 1 and j in tied else _ABRUPT
                 worst[j] = (sds / limit)[covariance > self.least].max(initial=worst[j])
         return sorted((j for j in worst if worst[j] > 1), key=lambda j: -worst[j])
 
 
 class Grain:
-    """How finely each covariate is matched. `values` are all rows', and `pooled` those of some.
+    """How finely each covariate is matched. `values` holds them for all rows, and `pooled` for the pool.
 
     Attributes:
-        discrete: Whether each is crossed, not cut.
-        n_numbers: How many are numbers of more than a few values.
-        edges: For each number that is crossed in narrow bands, where they start.
+        discrete: Whether each covariate is matched by value, rather than in ranges.
+        n_numbers: How many covariates are numbers with more than a few values.
+        edges: Where the bands start, for each number that is matched in narrow bands.
         abrupt: The numbers along which the rows may change faster than the strata can follow.
     """
 
@@ -123,7 +125,7 @@ class Grain:
         self.values, self.sample = values, sample
         self.edges: dict[int, np.ndarray] = {}
         self.abrupt: list[int] = []
-        distinct = np.array([len(np.unique(own)) for own in pooled.T])
+        distinct = np.array([len(np.unique(column)) for column in pooled.T])
         self.discrete = (distinct <= _FEW_VALUES) | [column.kind == "category" for column in columns]
         self.n_numbers = int(np.count_nonzero(~self.discrete))
         most_cells = min(n_items, len(pooled)) // _ROWS_A_CELL
@@ -131,20 +133,20 @@ class Grain:
             wider = self.discrete | (np.arange(len(distinct)) == j)
             if self.discrete[j]:
                 continue
-            # Days differ, and not smoothly.
+            # One day can be quite unlike the next, so tied dates are always matched by value.
             is_day = columns[j].kind == "date" and _mostly_tied(pooled[:, j])
             if (is_day or crossed(pooled[:, wider]).max() < most_cells) and self._is_shared(j):
                 self.discrete = wider
 
     def _is_shared(self, j: int) -> bool:
-        """Whether the samples share a number's very values, where they share its range."""
+        """Return whether the samples have exact values of number `j` in common, and not only its range."""
         rows = slice(None, None, len(self.sample) // _MOST_ROWS + 1)
         values, sample = self.values[rows, j, None], self.sample[rows]
         coarse = stratify(values, np.zeros(1, bool)).codes
         return _overlap(crossed(values), sample) >= _LEAST_KEPT * _overlap(coarse, sample)
 
     def keys(self, values: np.ndarray) -> np.ndarray:
-        """Some rows' covariates, with each banded number as its band."""
+        """Return these covariates with each banded number replaced by its band."""
         keys = values.copy()
         for j, edges in self.edges.items():
             keys[:, j] = _in_bands(values[:, j], edges)
@@ -157,7 +159,7 @@ class Grain:
     def refined(
         self, strata: Strata, basis: Basis, table: np.ndarray, rows: np.ndarray, columns: np.ndarray
     ) -> Strata:
-        """Cross each abrupt number by its values or, if few are tied, by narrow bands of them.
+        """Match each abrupt number by its values or, if few are tied, by narrow bands of them.
 
         `table` holds all the columns of the pooled `rows`, and the covariates are its `columns`.
         """

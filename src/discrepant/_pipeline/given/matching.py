@@ -8,12 +8,12 @@ from .regression import Basis
 # In log odds. The propensities within so narrow a band differ by at most six points.
 _BAND = 0.25
 _FIT_ROWS = 2**13
-# The inverse of the ridge. It leaves the trends free, and the waves enough room to follow a curve.
+# The inverse of the ridge penalty. It is weak enough for the basis to follow a curved propensity.
 _FREEDOM = 10.0
 
 
 def propensity_bands(basis: Basis, covariates: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Bands of the odds that a row is in the `second` sample. Within one, the covariates are balanced."""
+    """Return each row's band of the odds of being in the `second` sample. Bands balance the covariates."""
     from sklearn.linear_model import LogisticRegression
 
     sides = np.flatnonzero(~second), np.flatnonzero(second)
@@ -26,7 +26,7 @@ def propensity_bands(basis: Basis, covariates: np.ndarray, second: np.ndarray) -
 
 
 def matched_rows(cell: np.ndarray, second: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """In each cell, as many random rows of each sample as the smaller part has, in their own order."""
+    """Return sorted row numbers that hold, in each cell, equally many random rows of each sample."""
     key = 2 * cell + second
     counts = np.bincount(key, minlength=2 * cell.max() + 2)
     order = rng.permutation(len(key))

@@ -82,7 +82,7 @@ class Regression:
         return sums - np.outer(units.sizes, sums.sum(axis=0) / units.sizes.sum())
 
     def slopes(self, views: list[View], encoding: Encoding) -> dict[View, np.ndarray]:
-        """[function, block, feature] for each view."""
+        """Return each view's regression coefficients, as [function, block, feature]."""
         totals = dict.fromkeys(views, np.zeros(()))
         size = single_rows(self.rows.shape[1])
         for rows in np.array_split(self.rows, ceil_div(len(self.rows), size)):

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..._inference.ranks import centred_ranks
 
-# Strata end up with half of this to all of it, for one number, two, and more. Small ones cost a little power,
-# and pay only where they are narrow: in few numbers, they contain a sharp step in the mix.
+# The most rows in a stratum, given one number, two, and more. Small strata cost a little power, but with few
+# numbers they are narrow enough to isolate a sharp step in the mix.
 STRATUM_ROWS = 16, 32, 64
 _MOST_SPLITS = 4096
 
@@ -18,11 +18,11 @@ class Strata(NamedTuple):
 
 
 def crossed(columns: np.ndarray) -> np.ndarray:
-    """A code for each combination of values in `columns` [row, column]. Missing is a value."""
+    """Return a code for each combination of values in `columns` [row, column]. Missing is a value."""
     codes = np.zeros(len(columns), np.int64)
     for column in columns.T:
-        levels, own = np.unique(column, return_inverse=True)
-        codes = np.unique(codes * len(levels) + own, return_inverse=True)[1]
+        levels, level = np.unique(column, return_inverse=True)
+        codes = np.unique(codes * len(levels) + level, return_inverse=True)[1]
     return codes
 
 
@@ -47,10 +47,10 @@ def stratify(values: np.ndarray, discrete: np.ndarray, size: int = STRATUM_ROWS[
     count, exact = 0, True
     while cells:
         rows = cells.pop()
-        own = ranks[rows]
-        varies = bool((own != own[0]).any())
+        members = ranks[rows]
+        varies = bool((members != members[0]).any())
         if varies and len(rows) > size:
-            first = _halves(own)
+            first = _halves(members)
             cells += [rows[first], rows[~first]]
         else:
             codes[rows], count, exact = count, count + 1, exact and not varies

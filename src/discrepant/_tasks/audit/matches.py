@@ -119,7 +119,7 @@ def match_rows(
     matches, lone, natural_lone = [], 0, 0
     for kind, hits in _tiers(exact, closest, trims).items():
         lone += int((membership.counts[hits] == 1).sum())
-        # A row that is tried is no twin of its own point.
+        # A training row counts toward its own point, so an exact match with one other row has a count of 2.
         natural_lone += int((membership.counts[natural[kind]] == (2 if kind == "exact" else 1)).sum())
         matches.append(Match(kind, membership, hits, lone, (natural_lone, len(tried)), tuple(changed)))
 
