@@ -10,6 +10,7 @@ NoteKind = Literal[
     "reading",  # how a file or a column was understood
     "left_out",  # a column that the result does not cover
     "method",  # what was done with the rows
+    "decisive",  # a choice that decided the verdict, which a report sets beside its headline
     "doubt",  # a reason to distrust the result, which Python callers also get as a warning
 ]
 
@@ -23,6 +24,18 @@ class Note(str):
         note = super().__new__(cls, text)
         note.kind = kind
         return note
+
+
+def design_note(reason: str, pvalue: float, if_independent: float, alpha: float) -> Note:
+    """Say why the rows were not taken as independent, and what the p-value would be if they were."""
+    text = (
+        f"{reason}, and the p-value allows for that. For independent rows it would be {if_independent:.3g}."
+    )
+    if (pvalue <= alpha) == (if_independent <= alpha):
+        return Note(text)
+    return Note(
+        f"{text} If you know that they are independent, give independent=True (--independent).", "decisive"
+    )
 
 
 def warn_of_doubts(notes: Iterable[Note]) -> None:

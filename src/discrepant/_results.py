@@ -41,6 +41,8 @@ class Result:
         reject: Whether `pvalue <= alpha`.
         exact: Whether the false-alarm rate is at most alpha at every sample size, or only approximately.
         seed: Pass it as `rng` to replay the run.
+        pvalue_if_independent: If the rows themselves showed that they depend on each other, the p-value that
+            would hold if they did not. Otherwise None.
         notes: What a reader of the verdict should know.
         null_distribution: The resampled statistics.
     """
@@ -53,6 +55,7 @@ class Result:
     exact: bool
     n_resamples: int
     seed: int
+    pvalue_if_independent: float | None = None
     notes: tuple[str, ...] = ()
     null_distribution: np.ndarray = field(repr=False)
 

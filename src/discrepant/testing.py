@@ -24,6 +24,7 @@ def assert_same_distribution(
     groups: Any = None,
     paired: bool = False,
     ordered: bool = False,
+    independent: bool = False,
     given: Any = (),
     text: Any = (),
     embed: Any = None,
@@ -43,7 +44,8 @@ def assert_same_distribution(
         fail_if_broken: Fail on any break, a changed spelling or a column that is gone or new included.
         max_distance: Fail if a column's distance is above this, from 0 to 1, or cannot be estimated. A
             smaller difference then passes, unless `min_auc` or `fail_if_broken` stops it.
-        x, y, ignore, include, groups, paired, ordered, given, n_resamples, rng, n_jobs: As for `compare`.
+        x, y, ignore, include, groups, paired, ordered, independent, given: As for `compare`.
+        text, embed, n_resamples, rng, n_jobs: As for `compare`.
 
     Returns:
         The result of `compare`, if the assertion holds.
@@ -74,6 +76,7 @@ def assert_same_distribution(
         groups=groups,
         paired=paired,
         ordered=ordered,
+        independent=independent,
         given=given,
         text=text,
         embed=embed,

@@ -151,6 +151,7 @@ class Check(ABC):
         needs_values: Whether it skips a column in which one sample has no value at all.
         needs_repeats: Whether it must know how often any value repeats. A monitor keeps only coarse counts
             of its whole reference, so such a check gets the monitor's sample of rows.
+        by_subject: Whether, in a column that is constant within subjects, it must show in many of them.
         watched: The rows that it is about, if a fixed rule picks them. A monitor of periods follows their
             share in each period, as a summary that is named after the kind unless `shown_by` names it.
         shown_by: The summaries of a period that can bear it out. Real days differ enough for checks to
@@ -162,6 +163,7 @@ class Check(ABC):
     moves_verdict: ClassVar[bool] = True
     needs_values: ClassVar[bool] = True
     needs_repeats: ClassVar[bool] = False
+    by_subject: ClassVar[bool] = True
     shown_by: ClassVar[tuple[str, ...]] = ()
     watched: ClassVar[Marks | None] = None
 
@@ -194,6 +196,7 @@ class MarkedRows(Check):
 
     watched: ClassVar[Marks]
     odds: ClassVar[float] = 3
+    by_subject = False
 
     @abstractmethod
     def describe(self, tallied: TalliedColumn, sample: int) -> str:

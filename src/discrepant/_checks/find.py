@@ -5,8 +5,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from .._engine.hardware import Hardware
 from .._inference.clusters import Clusters
+from .._inference.units import Lookup
 from .._notes import Note
 from .._report.text import count, first_rows, listed, quoted
 from .._table.dataset import Dataset
@@ -88,11 +91,13 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
         if finding.sample == 1 or len(checked) == 1
         if finding.untested or clusters or finding.pvalue <= plain.by_check[record.check]
     }
-    divisions = [*([clusters] if clusters else []), *([mix.strata()] if mix and suspects else [])]
+    subjects = _subjects(dataset) if suspects else None
+    divisions = [*filter(None, [clusters or subjects]), *([mix.strata()] if mix and suspects else [])]
     outcome = _Outcome(dataset, inspection, limits.by_check)
     located = locate(list(suspects), dataset.pieces(), gaps, divisions, workers)
     for (suspect, check), place in zip(suspects.items(), located, strict=True):
-        outcome.decide(suspect, check, place)
+        by_subject = subjects and check.by_subject and _is_steady(dataset, subjects, suspect.column.name)
+        outcome.decide(suspect, check, place, subjects if by_subject else clusters)
 
     strays = [Suspect(column, y, finding) for column, y, record in records for finding in record.strays]
     strays = [stray for stray in strays if not outcome.mentions(stray)][:_MOST_NOTES]
@@ -101,6 +106,24 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
         notes.append(_stray_note(dataset, stray, place.rows))
     by_sample = {y: outcome.breaks(y, table.fields) for y in checked}
     return Breaks(by_sample, frozenset(outcome.tested), limits.chance, tuple(notes))
+
+
+def _subjects(dataset: Dataset) -> Clusters | None:
+    codes = dataset.subjects
+    return Clusters(Lookup(codes), int(codes[-1].max()) + 1, paired=False) if codes else None
+
+
+def _is_steady(dataset: Dataset, subjects: Clusters, name: str) -> bool:
+    """Say whether a column is constant within subjects, as an age is, so that its rows are mere copies."""
+    table, rows = dataset.rows_in_memory()
+    parts = [part for field in table.fields if field.column.name == name for part in field.parts if part]
+    if not parts or name == table.subject:
+        return False
+    values = np.concatenate([part.values for part in parts])
+    subject = np.concatenate([subjects(sample, some) for sample, some in enumerate(rows)])
+    order = np.argsort(subject, kind="stable")
+    with np.errstate(invalid="ignore"):
+        return not (np.abs(np.diff(values[order]))[np.diff(subject[order]) == 0] > 0).any()
 
 
 class _Outcome:
@@ -113,8 +136,8 @@ class _Outcome:
         self.confined: dict[tuple[int, str], str] = {}
         self.of_mix: dict[tuple[int, str], str] = {}
 
-    def decide(self, suspect: Suspect, check: Check, located: Located) -> None:
-        clusters, mix = self.inspection.clusters, self.inspection.mix
+    def decide(self, suspect: Suspect, check: Check, located: Located, clusters: Clusters | None) -> None:
+        mix = self.inspection.mix
         finding, key, limit = suspect.finding, (suspect.y, suspect.column.name), self.limits[check]
         pvalue = finding.pvalue
         if clusters:

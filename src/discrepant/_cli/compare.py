@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .._errors import InputError
-from .options import Ignore, Include, ItemFlags, Jobs, ResamplingFlags, Scheduler, option
+from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, Scheduler, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
@@ -35,6 +35,7 @@ class DesignFlags:
         False
     )
     ordered: Annotated[bool, option("--ordered", None, "The rows are a time series.")] = False
+    independent: Independent = False
     given: Annotated[
         list[str] | None, option("--given", "COLUMN", "Compare beyond the mix of this column. Repeatable.")
     ] = None
@@ -181,7 +182,7 @@ def compare(
             report, ruling = result.report(samples.names), gate.gates().judge(result)
         else:
             (result, report), ruling = (
-                _one_kernel(two_samples(opened, files, ignore), include, how, level),
+                _one_kernel(two_samples(opened, files, ignore), roles, how, level),
                 None,
             )
         failed = bool(ruling.failures) if ruling else gate.fail_if_different and result.reject
@@ -204,27 +205,28 @@ def _many_groups(
 
 
 def _one_kernel(
-    samples: NamedSamples, include: Include, how: MethodFlags, level: "Resampling"
+    samples: NamedSamples, roles: dict[str, Any], how: MethodFlags, level: "Resampling"
 ) -> tuple["MMDResult", "Report"]:
     from .. import kernels
     from .._table.numeric import numeric_pair
     from .._tasks.compare.report import columns_read
     from .._tasks.mmd.mmd import mmd_test
 
-    x, y, table = numeric_pair(samples.x, samples.y, ignore=samples.ignore, include=include)
+    x, y, table = numeric_pair(samples.x, samples.y, ignore=samples.ignore, include=roles["include"])
+    independent = roles["independent"]
     name = str(how.kernel).lower()
     result: MMDResult
     if name == "deep":
         from .._tasks.deep.mmd import deep_mmd_test
 
-        result = deep_mmd_test(x, y, n_jobs=how.jobs, **level.keywords())
+        result = deep_mmd_test(x, y, n_jobs=how.jobs, independent=independent, **level.keywords())
     else:
         family = getattr(kernels, _KERNELS[name])
         kernel = family() if how.bandwidth is None else family(how.bandwidth)
         options: dict[str, Any] = how.keywords() | {
             "method": "quadratic" if how.method == "auto" else how.method
         }
-        result = mmd_test(x, y, kernel=kernel, **options, **level.keywords())
+        result = mmd_test(x, y, kernel=kernel, independent=independent, **options, **level.keywords())
     result = replace(result, notes=(*table.notes, *result.notes))
     report = result.report(samples.names)
     compared, *others = report.facts

@@ -26,6 +26,9 @@ Jobs = Annotated[
     typer.Option("--jobs", max=_MOST_THREADS, help="The most threads to use; every core if not given."),
 ]
 Scheduler = Annotated[str | None, option("--scheduler", "ADDRESS", "Run on this Dask cluster.")]
+Independent = Annotated[
+    bool, option("--independent", None, "Take the rows as independent, whatever they look like.")
+]
 Ignore = Annotated[list[str] | None, option("--ignore", "COLUMN", "Leave a column out. Repeatable.")]
 Include = Annotated[
     list[str] | None,

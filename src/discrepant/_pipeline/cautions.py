@@ -2,37 +2,15 @@
 
 import numpy as np
 
-from .._inference.autocorrelation import autocorrelation_doubt
 from .._notes import Note
 from .._report import text
 from .._report.text import quoted
 from .._table.dataset import Dataset
 from .._table.items.keys import norm_of, size_of
-from .._table.items.known import TRACED_AXES, item_columns
-from .._views.encoding import Encoding
+from .._table.items.known import item_columns
 
 # A vector is wild if its norm is so many times that below which this share of all lie.
 _WILD, _ORDINARY = 100, 0.9
-
-
-def autocorrelation(dataset: Dataset, encoding: Encoding, given: tuple[str, ...] = ()) -> list[Note]:
-    """Return a doubt if, within a sample, neighbouring rows are more alike than chance allows."""
-    items = item_columns(dataset.columns)
-    sources = np.r_[encoding.scores.sources, np.repeat(list(items), TRACED_AXES)].astype(np.int64)
-    if not len(sources):
-        return []
-
-    def traces(head: np.ndarray) -> np.ndarray:
-        axes = [column.items.traces(head[:, c]) for c, column in items.items()]
-        return np.hstack([encoding.scores(encoding.cells(head)), *axes])
-
-    names = [dataset.columns[c].name for c in sources]
-    free = np.array([name not in given for name in names])
-    advice = (
-        "If they are a time series or repeated measures, the p-value is too small: use ordered=True "
-        "(--ordered) or groups= (--groups)."
-    )
-    return autocorrelation_doubt((traces(head) * free for head in dataset.heads), advice, names)
 
 
 def shared_rows(dataset: Dataset) -> list[Note]:

@@ -5,6 +5,7 @@ import numpy as np
 from .._arguments import Resampling, ceil_div
 from .._inference.autocorrelation import correlation_times
 from .._inference.designs.base import Design
+from .._inference.designs.blocks import inferred_blocks
 from .._inference.designs.choose import choose
 from .._table.dataset import Dataset
 from .._table.items.known import item_columns, with_item_axes
@@ -26,6 +27,8 @@ def _correlation_times(dataset: Dataset, sample: int) -> np.ndarray:
 
 
 def choose_design(dataset: Dataset, resampling: Resampling, rng: np.random.Generator) -> Design:
+    if dataset.correlation_time is not None:
+        return inferred_blocks(dataset.sizes, dataset.correlation_time, resampling, rng)
     times = None
     if dataset.roles.ordered:
         times = np.max([_correlation_times(dataset, sample) for sample in range(len(dataset.sizes))], axis=0)

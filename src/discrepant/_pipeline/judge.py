@@ -2,15 +2,19 @@
 
 from typing import Generic, NamedTuple
 
+import numpy as np
+
 from .._checks.find import Breaks, Inspection, find_breaks
 from .._checks.level import pvalue_with_breaks
+from .._errors import InputError
 from .._inference.clusters import Clusters
 from .._inference.designs.base import Design
-from .._notes import Note
+from .._notes import Note, design_note
 from .._table.dataset import Dataset
 from .._views.evidence import require_room
 from . import cautions
 from .contrast import Contrast, V
+from .dependence import infer_dependence
 from .given.covariates import Covariates
 from .run import Run
 from .sums import Sums, take_sums
@@ -28,11 +32,19 @@ class Tested(NamedTuple, Generic[V]):
 
 
 class Judgement(NamedTuple, Generic[V]):
-    """The test and the breaks, with the one p-value that speaks for both."""
+    """The test and the breaks, with the one p-value that speaks for both.
+
+    Attributes:
+        tested: The test behind the p-values, under the design that the user or else the rows chose.
+        as_named: The test under the user's design, by which sizes are measured. It is `tested` unless the
+            rows chose another, and then `pvalue_if_independent` is its p-value.
+    """
 
     tested: Tested[V]
+    as_named: Tested[V]
     breaks: Breaks
     pvalue: float
+    pvalue_if_independent: float | None
     notes: list[Note]
 
 
@@ -57,21 +69,31 @@ def run_test(dataset: Dataset, contrast: Contrast[V], run: Run) -> Tested[V]:
 
 def judge(dataset: Dataset, contrast: Contrast[V], run: Run) -> Judgement[V]:
     """Test the samples and check them for breaks. A break counts as more extreme than any statistic."""
-    tested = run_test(dataset, contrast, run)
-    dataset, design, clusters, covariates, sums, verdict = tested
-    inspection = Inspection(
-        contrast.checked(dataset), clusters, covariates.mix() if covariates else None, sums.tallies
-    )
+    tested = as_named = run_test(dataset, contrast, run)
+    dataset, _, clusters, covariates, sums, _ = as_named
+    mix = covariates.mix() if covariates else None
+    inspection = Inspection(contrast.checked(dataset), clusters, mix, sums.tallies)
     breaks = find_breaks(dataset, inspection, run.resampling.alpha, run.machine)
-    pvalue = pvalue_with_breaks(
-        verdict.pvalue, breaks.chance, bool(breaks.tested), run.resampling, run.rounding
-    )
 
-    notes = [*dataset.subsample.notes, *design.notes, *(covariates.notes(design) if covariates else ())]
+    def with_breaks(test: Tested[V]) -> float:
+        return pvalue_with_breaks(
+            test.verdict.pvalue, breaks.chance, bool(breaks.tested), run.resampling, run.rounding
+        )
+
+    pvalue, if_independent, notes = with_breaks(as_named), None, list(dataset.subsample.notes)
+    if inferred := infer_dependence(dataset, covariates.columns if covariates else np.empty(0, int)):
+        try:
+            tested = run_test(inferred.dataset, contrast, run)
+        except InputError as error:
+            notes.append(
+                Note(f"{inferred.reason}, but they had to be tested as independent. {error}", "doubt")
+            )
+        else:
+            pvalue, if_independent = with_breaks(tested), pvalue
+            notes.append(design_note(inferred.reason, pvalue, if_independent, run.resampling.alpha))
+    notes += [*tested.design.notes, *(tested.covariates.notes(tested.design) if tested.covariates else ())]
     notes += [*cautions.wild_vectors(dataset), *breaks.notes]
     if dataset.whole is None and dataset.is_subsampled:
         figures = f"The figures that describe columns come from {len(dataset.rows):,}."
         notes.append(Note(f"The test used every row, as did the search for breaks. {figures}"))
-    if clusters is None:
-        notes += cautions.autocorrelation(dataset, sums.encoding, covariates.names if covariates else ())
-    return Judgement(tested, breaks, pvalue, notes)
+    return Judgement(tested, as_named, breaks, pvalue, if_independent, notes)

@@ -1,10 +1,11 @@
 """A result in words and figures, ready for any medium."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from .._notes import Note
 from . import terminal
-from .blocks import Block, Headline
+from .blocks import Block, Headline, Paragraph
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +31,12 @@ class Report:
     facts: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
     subject: str = ""
+
+    def __post_init__(self) -> None:
+        decisive = [note for note in self.notes if isinstance(note, Note) and note.kind == "decisive"]
+        verdict = replace(self.verdict, blocks=[*map(Paragraph, decisive), *self.verdict.blocks])
+        object.__setattr__(self, "verdict", verdict)
+        object.__setattr__(self, "notes", [note for note in self.notes if note not in decisive])
 
     def to_html(self, command: str = "") -> str:
         """Render one web page, which has no script and fetches nothing.

@@ -17,7 +17,9 @@ from .groups import group_codes
 from .items.known import item_columns, knowing, with_items
 from .load import build_table, type_columns
 from .roles import Roles
+from .schema import Schema
 from .stream import HeldSample, Partition, partitions, read_subsample
+from .subjects import subject_codes, subjects_of
 from .table import Column, Table
 
 # Bounds on the subsample that explanations come from, and on the pool that the views are fitted to.
@@ -76,6 +78,8 @@ class Dataset:
         whole: All the rows, or None if they are streamed.
         partitions: The pieces of the files, if they are streamed.
         groups: For each sample, the code of each row's cluster. Empty if the rows have no groups.
+        subjects: The same for the subjects that a column plainly names, though the user gave no groups.
+        correlation_time: The consecutive rows that are worth one, if the rows were found to be a series.
         positions: For each sample, where its rows lie in the user's one table, if results count rows so.
     """
 
@@ -87,6 +91,8 @@ class Dataset:
     whole: Table | None
     partitions: Sequence[Partition | HeldSample] = ()
     groups: Sequence[np.ndarray] = ()
+    subjects: Sequence[np.ndarray] = ()
+    correlation_time: float | None = None
     positions: Sequence[np.ndarray] = ()
 
     @classmethod
@@ -111,7 +117,9 @@ class Dataset:
         columns = with_items(table, pool, roles.embedder, rng)
         groups = () if table.groups is None else table.split(table.groups)
         subsample, whole = (replace(some, columns=columns) for some in (subsample, table))
-        return cls(roles, table.sizes, subsample, draw.rows, pool, whole, groups=groups)
+        return cls(
+            roles, table.sizes, subsample, draw.rows, pool, whole, groups=groups, subjects=subjects_of(table)
+        )
 
     @classmethod
     def _streamed(cls, sources: list[Source], roles: Roles, rng: np.random.Generator) -> Self:
@@ -130,7 +138,11 @@ class Dataset:
                     columns = knowing(columns, table.fields)
         codes = group_codes(roles, sources)
         groups = () if codes is None else np.split(codes, starts[1:])
-        return cls(roles, sizes, replace(subsample, columns=columns), draw.rows, pool, None, cut, groups)
+        subsample, subjects = (
+            replace(subsample, columns=columns),
+            _subjects(subsample, sources, frames, schema),
+        )
+        return cls(roles, sizes, subsample, draw.rows, pool, None, cut, groups, subjects)
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -208,6 +220,18 @@ class Dataset:
     def place(self, sample: int) -> str:
         """Say in words what those numbers count within."""
         return "the table" if self.positions else f"the {('first', 'second')[sample]} sample"
+
+
+def _subjects(
+    subsample: Table, sources: list[Source], frames: list[Frame], schema: Schema
+) -> list[np.ndarray]:
+    """Read the column that names the subjects, for every row of the streamed sources."""
+    key = next((column for column in schema.others if column.coding.column.name == subsample.subject), None)
+    if key is None:
+        return []
+    names = {id(s.pieces): frame.names[j] for s, frame, j in zip(sources, frames, key.indices, strict=True)}
+    stored = read_together(sources, lambda source: source.frame([names[id(source.pieces)]]))
+    return subject_codes([key.read(frame, 0, sample).values for sample, frame in enumerate(stored)])
 
 
 def _head_rows(width: int) -> int:

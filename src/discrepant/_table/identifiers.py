@@ -23,6 +23,10 @@ _TOO_MANY: Reason = ("identifier", f"it has over {MAX_CATEGORIES:,} values")
 _PERIOD: Reason = ("period", "its dates barely overlap, so it only marks the period")
 _ROW_NAMES = re.compile(r"(unnamed|index level) ?\d*|level \d|index|idx|row ?(id|num|number|no|names?)?|")
 _ID_WORDS = {"id", "uuid", "guid", "uid", "identifier"}
+_SUBJECT = re.compile(
+    r"(subject|subj|patient|participant|respondent|person|user|customer|student|household|animal)"
+    r" ?(id|no|nr|num|number|code|key|name)?"
+)
 _TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
 _STRAGGLERS = 0.025  # the share that may lie beyond each end of a period, such as rides past midnight
 # Dates that were never set, or were read in too fine a unit: early 1970, up to 1900, and after 2200.
@@ -41,6 +45,12 @@ def is_called_index(name: str) -> bool:
 def _is_called_id(name: str) -> bool:
     words = _words(name)
     return is_called_index(name) or words[-1] in _ID_WORDS or words[0] == "id"
+
+
+def is_called_subject(name: str) -> bool:
+    """Whether the name is that of a key, or says whom the row is about."""
+    words = _words(name)
+    return not is_called_index(name) and (_is_called_id(name) or bool(_SUBJECT.fullmatch(" ".join(words))))
 
 
 def _are_whole(values: np.ndarray) -> bool:

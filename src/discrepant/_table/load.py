@@ -21,10 +21,12 @@ from .groups import group_codes
 from .roles import Roles
 from .round_off import RoundOff
 from .schema import ABSENT, Schema, fill_columns, lone_source, sharing_values
-from .table import ColumnType, Table
+from .subjects import find_subject
+from .table import Column, ColumnType, Table
 
 _NO_ROLES = Roles()
 _IGNORED, _GROUPS = "it was ignored", "it names the groups"
+_SUBJECTS = "it names each row's subject"
 _RECURS = (
     "its texts recur within each sample and not between them, as when rows share a customer, "
     "which groups= (--groups) allows for"
@@ -76,7 +78,8 @@ def type_columns(frames: Sequence[Frame], roles: Roles) -> tuple[Table, Schema, 
         else:
             said = (_among(match, chosen) for chosen in (categories, included, texts))
             columns[name] = examine(name, frames, match, Wishes(*said)._replace(takes_text=roles.items))
-    if roles.items and roles.groups is None:
+    subject = _mind_subject(list(columns.values()), frames, included) if roles.infers_design else None
+    if roles.items and roles.groups is None and subject is None:
         _mind_recurring([c for c in columns.values() if c.source.role == "compared"], [included, texts])
     kept = _keep(list(columns.values()), list(unread.values()))
     if roles.embedder and not any(column.type.kind in ("text", "image") for column in kept):
@@ -101,7 +104,9 @@ def type_columns(frames: Sequence[Frame], roles: Roles) -> tuple[Table, Schema, 
     schema = Schema(tuple(c.source for c in kept), tuple(c.source for c in others), types, namer.named)
     sizes = tuple(frame.n_rows for frame in frames)
     fields = tuple(column.source.field(column.parts) for column in (*kept, *others))
-    table = Table(schema.columns, _values(sizes, kept, pooled), sizes, None, types, tuple(notes), fields)
+    table = Table(
+        schema.columns, _values(sizes, kept, pooled), sizes, None, types, tuple(notes), fields, subject
+    )
     round_off = RoundOff.find(table.values, table.columns) if len(frames) > 1 else RoundOff()
     round_off.merge(table.values)
     return sharing_values(table), schema, round_off
@@ -138,6 +143,24 @@ def _lone(name: str, frames: Sequence[Frame], match: tuple[int, ...], included: 
     source = lone_source(name, frames, match, f"only {who_has} it")
     parts = [None if j == ABSENT else source.read(frame, j) for frame, j in zip(frames, match, strict=True)]
     return TypedColumn(ColumnType(name, "unread", source.left_out), source, parts)
+
+
+def _mind_subject(
+    columns: list[TypedColumn], frames: Sequence[Frame], included: list[set[int]]
+) -> str | None:
+    """Leave out the column that plainly names each row's subject, if there is one, and return its name."""
+    candidates = [column for column in columns if not _among(column.source.indices, included)]
+    subject = find_subject(candidates, [column for column in columns if column.source.role == "compared"])
+    if subject is None:
+        return None
+    name, coding = subject.type.name, replace(subject.source.coding, lenient=True)
+    if coding.column.kind == "category":  # As text, a key needs no list of all its values.
+        coding = replace(coding, column=Column(name, "text"), keys=())
+    subject.source = replace(subject.source, coding=coding, role="identifier", left_out=_SUBJECTS)
+    subject.type = replace(subject.type, left_out=_SUBJECTS)
+    places = zip(frames, subject.source.indices, strict=True)
+    subject.parts = [subject.source.read(frame, j, sample) for sample, (frame, j) in enumerate(places)]
+    return name
 
 
 def _mind_recurring(compared: list[TypedColumn], wanted: list[list[set[int]]]) -> None:

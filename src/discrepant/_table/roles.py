@@ -31,6 +31,7 @@ class Roles:
         groups: The column that names each row's cluster, or arrays of such labels.
         paired: The same clusters, or rows, are in both samples.
         ordered: The rows are a time series.
+        infers_design: The user has said nothing of how the rows depend on each other, so they are searched.
         items: Whether the task can compare texts, vectors and images. If not, free text is left out, and a
             list is one column for each of its places.
         embedder: What turns texts or images into vectors.
@@ -45,6 +46,7 @@ class Roles:
     ordered: bool = False
     items: bool = False
     embedder: Embedder | None = None
+    infers_design: bool = False
 
     @classmethod
     def checked(
@@ -57,20 +59,28 @@ class Roles:
         groups: Any = None,
         paired: Any = False,
         ordered: Any = False,
+        independent: Any = None,
         items: bool = False,
         embed: Any = None,
         n_jobs: int | None = None,
     ) -> Self:
-        """Take the arguments of a public function, in any form that it accepts."""
-        for name, flag in (("paired", paired), ("ordered", ordered)):
+        """Take the arguments of a public function, in any form that it accepts.
+
+        Only a task that passes `independent` lets the rows choose its design.
+        """
+        for name, flag in (("paired", paired), ("ordered", ordered), ("independent", independent or False)):
             if not isinstance(flag, bool | np.bool_):
                 raise InputError(f"{name} must be True or False, not {flag!r}.")
+        named = groups is not None or paired or ordered
+        if independent and named:
+            raise InputError("independent contradicts groups, paired and ordered. Give one or the other.")
+        infers = independent is not None and not (independent or named)
         values = np.asarray(given)
         if values.size and (values.ndim > 1 or values.dtype.kind in "fb"):
             raise InputError("given takes the names of columns, not their values. Add them as columns.")
         ignore, include, given, text = (tuple(names_of(names)) for names in (ignore, include, given, text))
         embedder = None if embed is None else Embedder.of(embed, Threads(n_jobs).count)
-        return cls(ignore, include, given, text, groups, bool(paired), bool(ordered), items, embedder)
+        return cls(ignore, include, given, text, groups, bool(paired), bool(ordered), items, embedder, infers)
 
     @property
     def grouping(self) -> list[str]:

@@ -89,6 +89,7 @@ class Table:
     types: tuple[ColumnType, ...] = ()
     notes: tuple[Note, ...] = ()
     fields: tuple[Field, ...] = ()  # those of `columns` in their order, and then the rest
+    subject: str | None = None  # the field that plainly names each row's subject, if the user named no groups
 
     @property
     def sample(self) -> np.ndarray:

@@ -42,7 +42,7 @@ class Gates:
             names = list(dict.fromkeys(found.column for found in result.breaks))
             ruling.failures.append(f"{count(len(names), 'column is', 'columns are')} broken: {_some(names)}.")
         if self.max_distance is not None:
-            _judge_distances(columns, self.max_distance, ruling)
+            _judge_distances(columns, self.max_distance, result.pvalue_if_independent is not None, ruling)
         if self.if_different and result.reject:
             _judge_difference(auc, bool(result.breaks), self.min_auc, ruling)
         return ruling
@@ -78,7 +78,8 @@ def _judge_difference(auc: float | None, broken: bool, min_auc: float | None, ru
         ruling.failures.append(f"The samples differ, with an AUC of at least {min_auc:g}.")
 
 
-def _judge_distances(columns: Sequence["ColumnResult"], limit: float, ruling: Ruling) -> None:
+def _judge_distances(columns: Sequence["ColumnResult"], limit: float, inferred: bool, ruling: Ruling) -> None:
+    """A design that was `inferred` from the rows raises p-values, which must not excuse a distance."""
     unknown: list[str] = []
     moved: list[ColumnResult] = []
     noisy: list[ColumnResult] = []
@@ -87,7 +88,7 @@ def _judge_distances(columns: Sequence["ColumnResult"], limit: float, ruling: Ru
             unknown.append(column.name)
         elif column.distance > limit:
             # Small samples show a distance by chance alone.
-            (moved if column.reject or column.low > limit else noisy).append(column)
+            (moved if column.reject or column.low > (0 if inferred else limit) else noisy).append(column)
 
     def above(columns: list["ColumnResult"]) -> str:
         return (

@@ -98,6 +98,7 @@ class _Tail(NamedTuple):
 
 class Range(Check):
     kind = "range"
+    by_subject = False
     shown_by = "least", "greatest", "misdated"
 
     def applies(self, column: Column, role: Role) -> bool:

@@ -18,6 +18,7 @@ from .base import MOST_UNITS, Design
 _WANTED, _SOUND, _SHORTEST = 5.0, 2.5, 1.5
 # With only 1 / alpha arrangements, just the most extreme could be significant, so this multiple is sought.
 _AMPLE = 20
+_FEWEST_INFERRED = 4  # the least such multiple, where the blocks shrink without limit
 # Long series get longer blocks, so long as the shortest sample keeps this many.
 _FEWEST_BLOCKS = 8
 
@@ -84,16 +85,43 @@ def blocks(
     period = _period(sizes, time, resampling.alpha)
     if _splits(sizes, period) * resampling.alpha < 1:
         raise _too_short(sizes, times, names, resampling.alpha)
+    return _design(sizes, time, period, resampling.n_resamples, rng)
+
+
+def inferred_blocks(
+    sizes: Sequence[int], time: float, resampling: Resampling, rng: np.random.Generator
+) -> Design:
+    """Return blocks for rows that the user did not call a series. However short they are, it never refuses."""
+    needed = _FEWEST_INFERRED / resampling.alpha
+    period = min(_period(sizes, time, resampling.alpha), max(sorted(sizes)[(len(sizes) - 1) // 2], 2))
+    while period > 2 and count_splits([max(size // period, 1) for size in sizes]) < needed:
+        period -= max(1, period // 100)
+    design = _design(sizes, time, period, resampling.n_resamples, rng)
+    # Few blocks would often be dealt just as they were observed, and then even the grossest difference
+    # would tie with many resamples. So such a deal gives way to the next.
+    labels = design.units.labels
+    first = np.unique(labels[:, 0], return_index=True)[1][labels[:, 0]]  # of each block's sample
+    kept = np.flatnonzero((labels != labels[first]).any(axis=0))
+    if len(kept):
+        labels[:, 1:] = labels[:, kept[kept.searchsorted(np.arange(1, labels.shape[1])) % len(kept)]]
+    return design
+
+
+def _design(
+    sizes: Sequence[int], time: float, period: int, n_resamples: int, rng: np.random.Generator
+) -> Design:
     # Neighbouring blocks resemble each other and share a label, which a permutation would take for a change.
-    length = period - min(round(time - 1), period // 3)
-    starts = [np.round(np.linspace(0, size - length, size // period)).astype(np.int64) for size in sizes]
-    sample = np.repeat(np.arange(len(sizes)), [len(some) for some in starts])
+    length = max(period - min(round(time - 1), period // 3), 2)
+    lengths, counts = np.minimum(length, sizes), np.maximum(np.array(sizes) // period, 1)
+    starts = [
+        np.round(np.linspace(0, *ends)).astype(np.int64) for ends in zip(sizes - lengths, counts, strict=True)
+    ]
+    sample = np.repeat(np.arange(len(sizes)), counts)
     assign, count = _BlockNumbers(starts, length), len(sample)
-    free = np.ones(count, bool)
-    units = permuted_units(assign, np.full(count, length), sample, free, resampling.n_resamples, rng)
+    units = permuted_units(assign, lengths[sample], sample, np.ones(count, bool), n_resamples, rng)
     note = (
         f"About {time:.3g} consecutive rows are worth one independent row, so {count} blocks of "
-        f"{length:,} rows were permuted. Gaps between the blocks, {1 - count * length / sum(sizes):.0%} of "
+        f"{length:,} rows were permuted. Gaps between the blocks, {1 - lengths @ counts / sum(sizes):.0%} of "
         "the rows, were not tested."
     )
     if period < _SOUND * time:

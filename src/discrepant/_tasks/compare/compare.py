@@ -34,6 +34,7 @@ def compare(
     groups: Any = None,
     paired: bool = False,
     ordered: bool = False,
+    independent: bool = False,
     given: Any = (),
     text: Any = (),
     embed: Any = None,
@@ -57,6 +58,8 @@ def compare(
             or a pair of arrays of such labels. Whole groups are permuted.
         paired: The same groups appear in both samples. Without `groups`, rows are paired by position.
         ordered: The rows are time series. Blocks of rows are permuted, and the level is approximate.
+        independent: Take the rows as independent, whatever they look like. By default, rows that look like
+            a time series or like repeated measures are tested as such, and the result says so.
         given: Names of columns to adjust for, such as age or region. The question is then whether the
             samples differ beyond their mix of these.
         text: Names of columns to compare as free text, although they look like identifiers or categories.
@@ -96,6 +99,7 @@ def compare(
         groups=groups,
         paired=paired,
         ordered=ordered,
+        independent=independent,
         items=True,
         embed=embed,
         n_jobs=n_jobs,
@@ -115,9 +119,8 @@ def compare(
 
 def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> CompareResult:
     """Judge two samples, and explain the verdict. Doubts become notes, and never warnings."""
-    (dataset, design, clusters, covariates, sums, verdict), breaks, pvalue, notes = judge(
-        dataset, contrast, run
-    )
+    tested, as_named, breaks, pvalue, if_independent, notes = judge(dataset, contrast, run)
+    (_, design, _, _, sums, verdict), (dataset, _, clusters, covariates, _, _) = tested, as_named
     alpha, threads = run.resampling.alpha, run.machine.threads
     described, candidates = dataset, verdict.views.pairs.candidates
     if covariates:
@@ -131,7 +134,7 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
     pairs = changed_pairs(
         described, design, verdict.encoding, candidates, PAIRS_SHARE, pvalue, alpha, threads
     )
-    measured = measure_effect(described, design, verdict, run.explaining, threads)
+    measured = measure_effect(described, as_named.design, verdict, run.explaining, threads)
     notes += [*cautions.shared_rows(dataset), *measured.notes, *unknown_distances(columns)]
     if clusters is None:
         notes += cautions.repeated_rows(described)
@@ -139,6 +142,7 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
         method="compare-linear" if sums.rows is None else "compare-quadratic",
         **run.resampling.outcome(verdict.statistics, pvalue),
         exact=design.exact,
+        pvalue_if_independent=if_independent,
         notes=tuple(notes),
         breaks=breaks.by_sample[1],
         effect=measured.effect,

@@ -66,7 +66,11 @@ def mmd_report(result: "MMDResult", names: Sequence[str], trained: Sequence[int]
     test = f"MMD with the {result.kernel_name} kernel"
     if result.bandwidth is not None:
         test += f" of bandwidth {result.bandwidth:.4g}"
-    moved = "rows" if result.bin_size == 1 else f"bins of {result.bin_size:,} rows"
+    moved = (
+        "rows"
+        if result.bin_size == 1
+        else f"{'bins' if result.exact else 'blocks'} of {result.bin_size:,} rows"
+    )
     facts = [("Compared", compared), ("Test", method_used(result, test, moved))]
     verdict = _verdict(result, [Paragraph(size)])
     return Report(verdict, [against_chance(result)], facts, result.notes, " against ".join(names))

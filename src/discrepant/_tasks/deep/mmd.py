@@ -17,11 +17,11 @@ from ..._engine.spread import centre_and_scale
 from ..._engine.tiles import Span, TiledKernel
 from ..._engine.workers import Threads
 from ..._errors import InputError, require_extra
-from ..._notes import warn_of_doubts
+from ..._inference.serial import dependence_in_arrays
 from ..._report.report import Report
 from ..compare.report import mmd_report
 from ..mmd.host import HostSamples
-from ..mmd.mmd import dependence_doubts, mmd_test
+from ..mmd.mmd import mmd_test
 from ..mmd.results import MMDResult
 
 _FEWEST_TRAINING_ROWS = 15
@@ -108,13 +108,19 @@ def _row_shape(sample: Any, width: int) -> tuple[int, ...]:
     return shape if len(shape) > 1 and math.prod(shape) == width else (width,)
 
 
-def _split(rows: np.ndarray, name: str, fraction: float, rng: np.random.Generator) -> list[np.ndarray]:
+def _split(
+    rows: np.ndarray, name: str, fraction: float, in_order: bool, rng: np.random.Generator
+) -> list[np.ndarray]:
     count = round(fraction * len(rows))
     if count < _FEWEST_TRAINING_ROWS or len(rows) - count < 2:
         raise InputError(
             f"The {len(rows)} rows of {name} leave {count} for training and {len(rows) - count} for testing, "
             f"and at least {_FEWEST_TRAINING_ROWS} and 2 are needed. For so few rows, use `compare`."
         )
+    if (
+        in_order
+    ):  # A series is tested on its later part, whose rows are no neighbours of those it learned from.
+        return [rng.permutation(rows[:count]), rows[count:]]
     return np.split(rows[rng.permutation(len(rows))], [count])
 
 
@@ -126,6 +132,7 @@ def deep_mmd_test(
     params: Any = None,
     train_fraction: float = 0.5,
     max_steps: int = 2000,
+    independent: bool = False,
     n_resamples: int = 999,
     alpha: float = 0.05,
     rng: Seed = None,
@@ -145,7 +152,7 @@ def deep_mmd_test(
         train_fraction: The share of each sample from which the kernel is learned.
         max_steps: The most gradient steps on the classifier that starts the network. A tenth as many
             follow on the kernel. Both stop early when held-out rows show no gain.
-        n_resamples, alpha, rng, n_jobs: As for `mmd_test`. JAX chooses its own threads for the training.
+        independent, n_resamples, alpha, rng, n_jobs: As for `mmd_test`. JAX chooses its own threads.
 
     Returns:
         The test on the held-out rows, with the learned kernel.
@@ -176,8 +183,9 @@ def deep_mmd_test(
     generator = np.random.default_rng(seed)
     whole = HostSamples(Hardware(threads, threads), x=x, y=y)
     shape = _row_shape(x, whole.x.shape[1])
-    train_x, test_x = _split(whole.x, "x", train_fraction, generator)
-    train_y, test_y = _split(whole.y, "y", train_fraction, generator)
+    in_order = not independent and dependence_in_arrays([whole.x, whole.y]) is not None
+    train_x, test_x = _split(whole.x, "x", train_fraction, in_order, generator)
+    train_y, test_y = _split(whole.y, "y", train_fraction, in_order, generator)
 
     pooled = np.concatenate([train_x, train_y], dtype=np.float64)
     # Pixels share one scale, or the noise in a blank corner would count as much as the subject.
@@ -193,12 +201,8 @@ def deep_mmd_test(
     weights = train(network, params, samples[0], samples[1], median, max_steps, generator)
 
     kernel = DeepKernel(inputs, network, weights)
-    result = mmd_test(
-        test_x, test_y, kernel=kernel, n_resamples=n_resamples, alpha=alpha, rng=generator, n_jobs=n_jobs
-    )
-    doubts = dependence_doubts(whole)
-    warn_of_doubts(doubts)
-    notes = tuple(dict.fromkeys([*doubts, *result.notes]))
+    options: dict[str, Any] = {"n_resamples": n_resamples, "alpha": alpha, "n_jobs": n_jobs}
+    result = mmd_test(test_x, test_y, kernel=kernel, independent=not in_order, rng=generator, **options)
     values = {f.name: getattr(result, f.name) for f in fields(result)}
-    values |= {"method": "deep-mmd", "kernel_name": "deep", "seed": seed, "notes": notes}
+    values |= {"method": "deep-mmd", "kernel_name": "deep", "seed": seed}
     return DeepMMDResult(**values, n_train_x=len(train_x), n_train_y=len(train_y))

@@ -33,6 +33,7 @@ def compare_groups(
     include: Any = (),
     groups: Any = None,
     ordered: bool = False,
+    independent: bool = False,
     text: Any = (),
     embed: Any = None,
     n_resamples: int = 999,
@@ -49,7 +50,7 @@ def compare_groups(
         groups: For clustered rows, the name of the column that identifies each row's subject, or an array of
             such labels. Each subject must lie within one of the groups that are compared.
         ordered: Each group's rows are a time series.
-        given, ignore, include, text, embed, n_resamples, alpha, rng, client, n_jobs: As for `compare`.
+        independent, given, ignore, include, text, embed, n_resamples, alpha, rng, client, n_jobs: As for `compare`.
 
     Returns:
         One verdict, any breaks, and the groups, columns, pairs and segments that stand out.
@@ -76,6 +77,7 @@ def compare_groups(
         text=text,
         groups=groups,
         ordered=ordered,
+        independent=independent,
         items=True,
         embed=embed,
         n_jobs=n_jobs,
@@ -111,6 +113,7 @@ def compare_split(split: Split, roles: Roles, run: Run) -> GroupsResult:
         method="compare-groups",
         **run.resampling.outcome(verdict.statistics, judgement.pvalue),
         exact=design.exact,
+        pvalue_if_independent=judgement.pvalue_if_independent,
         notes=tuple(notes),
         by=split.name,
         given=covariates.names if covariates else (),

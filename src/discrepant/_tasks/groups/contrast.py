@@ -34,7 +34,7 @@ class ManyGroups(Contrast[GroupsVerdict]):
     names: Sequence[str]
 
     def design(self, dataset: Dataset, run: Run) -> Design:
-        if dataset.groups or dataset.roles.ordered:
+        if dataset.groups or dataset.roles.ordered or dataset.correlation_time:
             return super().design(dataset, run)
         return tiered(dataset.sizes, run.resampling.n_resamples, run.permuting)
 

@@ -38,9 +38,12 @@ class Explained(NamedTuple):
 
 def explain_groups(names: list[str], judgement: Judgement[GroupsVerdict], run: Run) -> Explained:
     standing = _standing(judgement, run)
-    ordinary = Ordinary(judgement.tested, standing.groups <= run.resampling.alpha)
+    apart = standing.groups <= run.resampling.alpha
+    ordinary = Ordinary(judgement.tested, apart)
     order = np.lexsort((-standing.strength, standing.groups)).tolist()
-    groups, columns = _groups_and_columns(names, judgement, standing, ordinary, run)
+    groups, columns = _groups_and_columns(
+        names, judgement, standing, Ordinary(judgement.as_named, apart), run
+    )
     breaks = [
         GroupBreak(**vars(found), group=names[g]) for g in order for found in judgement.breaks.by_sample[g]
     ]
@@ -57,7 +60,7 @@ def explain_groups(names: list[str], judgement: Judgement[GroupsVerdict], run: R
 
 def _standing(judgement: Judgement[GroupsVerdict], run: Run) -> Standing:
     """Say which groups stand apart, and in which columns. A group with a break gets the least p-value."""
-    (dataset, design, _, _, sums, verdict), breaks, pvalue, _ = judgement
+    (dataset, design, _, _, sums, verdict), _, breaks, pvalue, *_ = judgement
     alpha, threads = run.resampling.alpha, run.machine.threads
     standing = stand_apart(verdict.first_round, sums, design.units, pvalue, alpha, run.explaining, threads)
     places = {column.name: c for c, column in enumerate(dataset.columns)}

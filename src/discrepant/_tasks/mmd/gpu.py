@@ -1,6 +1,5 @@
 """The steps of `mmd2`, `witness` and `mmd_test` that touch every row, for rows that stay on a GPU."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -61,12 +60,8 @@ class DeviceSamples:
         points.require_finite()
         return points
 
-    def ranks(self, corner: tuple[slice, slice]) -> Iterator[np.ndarray]:
-        # Ranking on the host would add milliseconds to a test that takes only a few.
-        for rows in (self.x, self.y):
-            part = rows[corner]
-            above = part[:, None] > part
-            yield (above.sum(dim=1) - above.sum(dim=0)).cpu().numpy() / (2 * len(part))
+    def take(self, rows: np.ndarray) -> torch.Tensor:
+        return torch.cat(self.rows)[torch.as_tensor(rows, device=self.device)]
 
     def parts(self, kernel: Kernel, biased: bool) -> tuple[TritonTiles, np.ndarray, np.ndarray, np.ndarray]:
         rows, (sizes, in_x) = torch.cat(self.rows), _cut(self.sizes)

@@ -1,6 +1,6 @@
 """The steps of `mmd2`, `witness` and `mmd_test` that touch every row, for rows in NumPy arrays."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from ..._engine.tiles import Kernel, Tiles, evaluate
 from ..._engine.workers import Threads
 from ..._errors import InputError
 from ..._inference.bins import Bins
-from ..._inference.ranks import centred_ranks
 from ..._inference.units import Units
 from ..._table.numeric import numeric_samples
 
@@ -59,9 +58,9 @@ class HostSamples:
         rows = np.concatenate([self.x, self.y], dtype=np.float64)
         return rows, resolve_kernel(kernel, rows, self.machine.threads)
 
-    def ranks(self, corner: tuple[slice, slice]) -> Iterator[np.ndarray]:
-        """Yield the centred ranks of this corner of x, and then of y."""
-        return (centred_ranks(rows[corner]) for rows in (self.x, self.y))
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """Return some pooled rows in float64."""
+        return np.concatenate([self.x, self.y], dtype=np.float64)[rows]
 
     def parts(self, kernel: Kernel, biased: bool) -> tuple[Tiles, np.ndarray, np.ndarray, np.ndarray]:
         """Return tiles over the pooled rows, and for each part its size, 1 if it is in x, and its trace.

@@ -11,11 +11,13 @@ from ..._engine.forms import quadratic_forms
 from ..._engine.hardware import Hardware, check_method, device_for, hardware
 from ..._engine.tiles import Kernel
 from ..._errors import InputError
-from ..._inference.autocorrelation import autocorrelation_doubt
 from ..._inference.bins import Bins
+from ..._inference.designs.blocks import inferred_blocks
 from ..._inference.pvalues import critical_value, rank_pvalue
+from ..._inference.serial import dependence_in_arrays
 from ..._inference.statistic import mmd_from_sums, resampled_mmd, smaller_side
-from ..._notes import Note, warn_of_doubts
+from ..._inference.units import Units
+from ..._notes import Note, design_note, warn_of_doubts
 from .fourier import fourier_mmd
 from .host import HostSamples, checked_kernel, require_pairs, resolve_kernel
 from .results import MMDResult
@@ -25,8 +27,6 @@ if TYPE_CHECKING:
 
 # With fewer rows, too few pairs are averaged to cancel float32's errors, and float64 is quick anyway.
 _FLOAT32_ROWS = 256
-# Few rows and columns are probed for autocorrelation, to keep a quick test quick.
-_PROBED = np.s_[:512, :16]
 # A tolerance for round-off that is below this shows that every kernel value has underflowed.
 _VANISHED = 1e-40
 
@@ -122,15 +122,6 @@ def witness(
         return _samples(machine, x=x, y=y, points=points).witness(checked_kernel(kernel))
 
 
-def dependence_doubts(samples: "HostSamples | DeviceSamples") -> list[Note]:
-    """Return a note if either sample's rows do not look independent."""
-    return autocorrelation_doubt(
-        samples.ranks(_PROBED),
-        "If they are a time series or repeated measures, this p-value is too small: use `compare` with "
-        "ordered or groups.",
-    )
-
-
 def _refuse_blind(bandwidth: float, rows: Any, tolerance: float) -> None:
     """Refuse a result in which all permutations tied only because the kernel was 0, or 1, for all pairs."""
     reach = float(abs(rows - rows[0]).max())
@@ -149,16 +140,18 @@ def mmd_test(
     n_resamples: int = 999,
     alpha: float = 0.05,
     max_bins: int | None = 256,
+    independent: bool = False,
     rng: Seed = None,
     method: str = "quadratic",
     device: str = "cpu",
     client: Any = None,
     n_jobs: int | None = None,
 ) -> MMDResult:
-    """Test whether two samples of independent rows come from one distribution, with one kernel.
+    """Test whether two samples come from one distribution, with one kernel.
 
     The statistic is the unbiased MMD^2 over all rows, and the p-value comes from permutations, so the
-    level is exact. The numbers are taken as given: for tables with mixed units or types, use `compare`.
+    level is exact for independent rows. The numbers are taken as given: for tables with mixed units or
+    types, use `compare`.
 
     Args:
         x, y, kernel, n_jobs: As for `mmd2`.
@@ -166,6 +159,8 @@ def mmd_test(
         alpha: The false-alarm rate to allow.
         max_bins: Larger samples are permuted in random bins of rows, about this many a sample. The
             statistic and the level are unchanged. None permutes single rows at any size.
+        independent: Take the rows as independent. By default, rows that look like a time series are
+            permuted in blocks, and the result says so.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
         method: "linear" estimates the kernel with 1,024 random frequencies, in time linear in the rows. The
             level stays exact, and the statistic gains a little noise.
@@ -199,13 +194,28 @@ def mmd_test(
         bins, units, rows = samples.deal(
             Bins.draw(samples.sizes, max_bins, generator), n_resamples, generator
         )
-        if method == "linear":
-            kernel = resolve_kernel(kernel, rows, machine.threads)
-            (values,), (tolerance,) = fourier_mmd(kernel, rows, units, machine.workers, generator)
-        else:
-            tiles, kernel = samples.tiles(kernel, rows, slack=float(min(samples.sizes) > _FLOAT32_ROWS))
-            (values,), (tolerance,) = resampled_mmd(tiles, units, machine.workers)
-        notes = dependence_doubts(samples)
+
+        def resampled(kernel: Kernel, rows: Any, units: Units) -> tuple[Kernel, np.ndarray, float]:
+            if method == "linear":
+                kernel = resolve_kernel(kernel, rows, machine.threads)
+                (values,), (tolerance,) = fourier_mmd(kernel, rows, units, machine.workers, generator)
+            else:
+                tiles, kernel = samples.tiles(kernel, rows, slack=float(min(samples.sizes) > _FLOAT32_ROWS))
+                (values,), (tolerance,) = resampled_mmd(tiles, units, machine.workers)
+            return kernel, values, tolerance
+
+        kernel, values, tolerance = resampled(kernel, rows, units)
+        pvalue, if_independent, size, notes = rank_pvalue(values, tolerance), None, bins.size, []
+        if series := None if independent else dependence_in_arrays([samples.x, samples.y]):
+            design = inferred_blocks(samples.sizes, series.time, resampling, generator)
+            _, by_block, tolerance = resampled(
+                kernel, samples.take(design.units.order(samples.sizes, generator)), design.units
+            )
+            # The gaps between the blocks go untested, so the null is moved to meet the statistic of all rows.
+            values = np.r_[values[0], by_block[1:] + (values[0] - by_block[0])]
+            pvalue, if_independent, size = rank_pvalue(by_block, tolerance), pvalue, design.size or 1
+            reason = f"Neighbouring rows are alike in column {series.column}, as in a time series"
+            notes += [design_note(reason, pvalue, if_independent, alpha), *design.notes]
     if isinstance(kernel, kernels._Scaled) and np.ptp(values) <= tolerance:
         _refuse_blind(kernel._length(), rows, tolerance)
     if units.arrangements * alpha < 1:
@@ -216,14 +226,14 @@ def mmd_test(
     if not getattr(kernel, "characteristic", True):
         notes.append(Note("This kernel is not characteristic: some differences give an MMD of zero."))
     warn_of_doubts(notes)
-    pvalue = rank_pvalue(values, tolerance)
     return MMDResult(
         method="mmd-linear" if method == "linear" else "mmd",
         statistic=float(values[0]),
         pvalue=pvalue,
         reject=bool(pvalue <= alpha),
         alpha=resampling.alpha,
-        exact=True,
+        exact=if_independent is None,
+        pvalue_if_independent=if_independent,
         n_resamples=resampling.n_resamples,
         seed=resampling.seed,
         notes=tuple(notes),
@@ -234,5 +244,5 @@ def mmd_test(
         kernel_name=getattr(kernel, "__name__", type(kernel).__name__),
         n_x=int(bins.rows[0]),
         n_y=int(bins.rows[1]),
-        bin_size=bins.size,
+        bin_size=size,
     )

@@ -1,0 +1,106 @@
+"""Whether rows that belong together, such as neighbours or one subject's visits, are more alike than chance."""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple, Self
+
+import numpy as np
+
+# About one table of independent rows in this many is taken for dependent, over all its columns.
+_RARITY = 500
+# Likeness matters once it makes the mean of a set of rows vary this many times more than independence would.
+_LEAST_INFLATION = 1.2
+_SCALE_ROWS, _CLIP = 256, 2.0
+
+
+def bounded_scores(values: np.ndarray) -> np.ndarray:
+    """Return [row, 2 * column]: each value's clipped distance from the median, signed and then unsigned.
+
+    The unsigned half shows a spread that changes. A missing value scores 0.
+    """
+    some = np.sort(values[:: len(values) // _SCALE_ROWS + 1], axis=0)
+    present, columns = np.count_nonzero(~np.isnan(some), axis=0), np.arange(values.shape[1])
+    with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
+        centre = some[present // 2 % len(some), columns]
+        scale = np.sort(np.abs(some - centre), axis=0)[present * 3 // 4 % len(some), columns]
+        scores = np.nan_to_num(np.clip((values - centre) / scale, -_CLIP, _CLIP), copy=False).astype(
+            np.float32
+        )
+    return np.hstack([scores, np.abs(scores)])
+
+
+def set_sums(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Add up [row, column] to [set, column], where `labels` numbers each row's set from 0."""
+    order = np.argsort(labels, kind="stable")
+    return np.add.reduceat(scores[order], np.flatnonzero(np.diff(labels[order], prepend=-1)), axis=0)
+
+
+def centred_within(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Subtract from each row the mean of its set."""
+    _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return scores - (set_sums(scores, labels) / counts[:, None]).astype(scores.dtype)[labels]
+
+
+def standardised(scores: np.ndarray) -> np.ndarray:
+    scores = scores - scores.mean(axis=0)
+    sd = np.sqrt(np.square(scores).mean(axis=0))
+    return scores * np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-4)
+
+
+class Likeness(NamedTuple):
+    """For each column, the sum of the products of standardised scores over all pairs of rows within a set.
+
+    With its second and third cumulants under independence, it adds up over samples.
+    """
+
+    products: np.ndarray
+    variance: np.ndarray
+    third: np.ndarray
+    n_rows: np.ndarray
+
+    @classmethod
+    def of(cls, sums: np.ndarray, sizes: np.ndarray, skewness: np.ndarray) -> Self:
+        """`sums` [set, column] are of the standardised scores of all rows, in sets of these `sizes`."""
+        sizes, n = sizes.astype(np.float64), float(sizes.sum())
+        pairs, triples = sizes @ (sizes - 1), sizes @ ((sizes - 1) * (sizes - 2))
+        squares = np.square(sums, dtype=np.float64).sum(axis=0)
+        varies = squares > 0
+        # Centring has made all pairs of rows disagree a little.
+        products = squares - n + pairs / max(n - 1, 1)
+        return cls(
+            *(varies * part for part in (products, 2 * pairs, 8 * triples + 4 * pairs * skewness**2, n))
+        )
+
+    @classmethod
+    def total(cls, parts: Sequence["Likeness"]) -> Self:
+        return cls(*np.sum(parts, axis=0))
+
+    @property
+    def inflation(self) -> np.ndarray:
+        """How many times more a set's mean varies than it would if the rows were independent."""
+        return 1 + self.products / np.maximum(self.n_rows, 1)
+
+    @property
+    def z(self) -> np.ndarray:
+        """The evidence as a normal score, by Wilson and Hilferty's cube root of a matching chi-square."""
+        variance = np.maximum(self.variance, 1e-9)
+        skew = np.maximum(self.third / variance**1.5, 1e-3)
+        return 6 / skew * (np.cbrt(1 + skew * self.products / np.sqrt(variance) / 2) - 1) + skew / 6
+
+    def is_clear(self, n_tests: int) -> np.ndarray:
+        """Say for each column whether its likeness matters, and is beyond chance among so many tests."""
+        limit = -NormalDist().inv_cdf(1 / (_RARITY * n_tests))
+        return (self.z >= limit) & (self.inflation >= _LEAST_INFLATION)
+
+
+def likeness_within(scores: np.ndarray, labels: np.ndarray) -> Likeness:
+    """Measure how alike the rows with one label are."""
+    scores, (_, labels, sizes) = (
+        standardised(scores),
+        np.unique(labels, return_inverse=True, return_counts=True),
+    )
+    return Likeness.of(set_sums(scores, labels), sizes, skewness_of(scores))
+
+
+def skewness_of(scores: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", np.square(scores), scores) / len(scores)

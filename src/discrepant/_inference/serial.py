@@ -1,0 +1,193 @@
+"""Whether the order of the rows shows that they depend on each other, or only that they were sorted."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arguments import ceil_div
+from .autocorrelation import correlation_times
+from .likeness import Likeness, bounded_scores, centred_within, skewness_of, standardised
+
+_FEWEST_ROWS = 16  # that can show dependence
+# Runs of so many consecutive rows are tried, while a series holds several of them.
+_RUN_LENGTHS, _FEWEST_RUNS = (2, 8, 32, 128, 512), 4
+_MOST_SORT_KEYS = 4
+# A column is still sorted if its exceptions lie within this share of the rows, as one broken run does.
+_MOST_DISORDER = 0.25
+# Rows sorted by a number are alike at every short lag. In a series they are less alike at this lag than at 1,
+# by at least so much correlation.
+_FADING_LAG, _LEAST_FADING = 4, 0.05
+_QUIET = 2.3  # A normal score below this shows no dependence.
+_FEWEST_MEANS, _ALIKE_MEANS = 24, 3.0  # to estimate a correlation time, and the normal score that shows one
+_PROBED_VALUES, _PROBED_ROWS = 2**14, (256, 2048)  # in one series; its rows at least and at most
+_TIME_NAME = re.compile(
+    r"(?<![a-z])(t|ts|time|timestamp|date|year|yr|month|week|day|hour|epoch|step)(?![a-z])"
+)
+
+
+def is_called_time(name: str) -> bool:
+    return bool(_TIME_NAME.search(name.lower()))
+
+
+def probed_rows(width: int) -> int:
+    """Return how many rows of so many columns one `Series` should hold, so that the search stays quick."""
+    return int(np.clip(_PROBED_VALUES // width, *_PROBED_ROWS))
+
+
+class Series(NamedTuple):
+    """Some rows of one sample, in their order.
+
+    Attributes:
+        step: How many rows of the sample each stands for, if they are spread over it and not consecutive.
+        strata: Sets of rows whose likeness is already allowed for, such as those with like covariates.
+    """
+
+    values: np.ndarray
+    step: float = 1.0
+    strata: np.ndarray | None = None
+
+
+class SerialDependence(NamedTuple):
+    column: int  # that shows it most clearly
+    time: float  # how many consecutive rows are worth one independent row
+
+
+def serial_dependence(
+    views: Sequence[Sequence[Series]], is_time: np.ndarray, is_category: np.ndarray
+) -> SerialDependence | None:
+    """Return the dependence between neighbouring rows that sorting does not explain, if there is any.
+
+    Args:
+        views: Each holds a series from every sample, such as their first rows, or rows spread over them.
+        is_time: For each column, whether it tells the time. Sorting by such a column explains nothing.
+        is_category: For each column, whether its codes have no order, so that sorting only groups them.
+    """
+    strongest, time = np.zeros(2 * len(is_time)), 1.0
+    for view in views:
+        view = [series for series in view if len(series.values) >= _FEWEST_ROWS]
+        scores = [standardised(_unexplained(series, is_time, is_category)) for series in view]
+        evidence = _evidence(scores, len(views))
+        if not evidence.any() or _is_one_run(scores, np.flatnonzero(evidence), len(views)):
+            continue
+        strongest = np.maximum(strongest, evidence)
+        for series, rows in zip(view, scores, strict=True):
+            time = max(time, series.step * _reach(rows[:, evidence > 0]))
+    return SerialDependence(int(strongest.argmax()) % len(is_time), time) if strongest.any() else None
+
+
+def dependence_in_arrays(samples: Sequence[Any], names: Sequence[str] = ()) -> SerialDependence | None:
+    """Apply `serial_dependence` to samples of numbers [row, column], which may be arrays or tensors."""
+    width = samples[0].shape[1]
+    most = probed_rows(width)
+
+    def series(rows: Any, step: int) -> Series:
+        some = rows[::step][:most]
+        return Series(np.asarray(some.cpu() if hasattr(some, "cpu") else some), step)
+
+    views = [[series(rows, 1) for rows in samples]]
+    if max(map(len, samples)) > most:
+        views.append([series(rows, ceil_div(len(rows), most)) for rows in samples])
+    is_time = np.array([is_called_time(name) for name in names or [""] * width])
+    return serial_dependence(views, is_time, np.zeros(width, bool))
+
+
+def _by_length(scores: np.ndarray) -> list[Likeness]:
+    """Measure the likeness within runs of each length."""
+    found, skewness, n = [], skewness_of(scores), len(scores)
+    sums, last = scores, 1
+    for length in _RUN_LENGTHS:
+        sums, last = np.add.reduceat(sums, np.arange(0, len(sums), length // last), axis=0), length
+        sizes = np.diff(np.r_[0:n:length, n])
+        found.append(Likeness.of(sums * (n >= _FEWEST_RUNS * length), sizes, skewness))
+    return found
+
+
+def _evidence(samples: Sequence[np.ndarray], n_views: int, n_columns: int | None = None) -> np.ndarray:
+    """Return for each column of scores its normal score, or 0 unless the dependence is clear."""
+    if not samples:
+        return np.zeros(1)
+    n_tests = n_views * len(_RUN_LENGTHS) * (n_columns or samples[0].shape[1])
+    totals = [Likeness.total(parts) for parts in zip(*map(_by_length, samples), strict=True)]
+    return np.max([total.z * total.is_clear(n_tests) for total in totals], axis=0)
+
+
+def _is_one_run(samples: Sequence[np.ndarray], columns: np.ndarray, n_views: int) -> bool:
+    """Say whether most samples show no dependence, and the others only one run of rows that is unlike the rest.
+
+    Such a run is a change or a fault, which blocks would hide.
+    """
+    width, samples = samples[0].shape[1], [scores[:, columns] for scores in samples]
+    quiet = [
+        max(np.max(likeness.z) for likeness in _by_length(scores)) < _QUIET + np.log10(len(columns))
+        for scores in samples
+    ]
+    if 2 * sum(quiet) < len(samples):
+        return False
+    rest = []
+    for scores in samples:
+        walk, places = np.cumsum(scores, axis=0), np.arange(len(scores))[:, None]
+        stretch = (places > walk.argmin(axis=0)).astype(int) + (places > walk.argmax(axis=0))
+        parts = [centred_within(scores[:, [c]], stretch[:, c]) for c in range(len(columns))]
+        rest.append(standardised(np.hstack(parts)))
+    return not _evidence(rest, n_views, width).any()
+
+
+def _reach(scores: np.ndarray) -> float:
+    """Return the columns' longest correlation time. Weak and slow dependence shows only in means of runs."""
+    time = float(correlation_times(scores).max())
+    for length in (length for length in _RUN_LENGTHS[1:] if len(scores) >= _FEWEST_MEANS * length):
+        means = scores[: len(scores) // length * length].reshape(-1, length, scores.shape[1]).mean(axis=1)
+        means = standardised(means)
+        alike = (means[1:] * means[:-1]).sum(axis=0) > _ALIKE_MEANS * np.sqrt(len(means))
+        if alike.any():
+            time = max(time, length * float(correlation_times(means[:, alike]).max() - 1))
+    return time
+
+
+def _unexplained(series: Series, is_time: np.ndarray, is_category: np.ndarray) -> np.ndarray:
+    """Return bounded scores, less all that follows from the columns by which the rows were sorted."""
+    values, scores = series.values, bounded_scores(series.values)
+    if series.strata is not None:
+        scores = centred_within(scores, series.strata)
+    runs, unused = np.zeros(len(values), int), np.ones(len(is_time), bool)
+    for _ in range(_MOST_SORT_KEYS):
+        keys = np.flatnonzero(unused & _is_sorted(values, runs, is_category))
+        scores[:, np.r_[keys, keys + len(is_time)]], unused[keys] = 0, False
+        keys = keys[~is_time[keys]]
+        if not len(keys):
+            break
+        changes = (np.abs(np.diff(values[:, keys], axis=0)) > 0).any(axis=1) | (np.diff(runs) > 0)
+        runs = np.r_[0, np.cumsum(changes)]
+        if 4 * runs[-1] > len(runs):  # There are too few ties for the mean of each to be known.
+            return scores * _fades(standardised(scores))
+        scores = centred_within(scores, runs)
+    return scores
+
+
+def _is_sorted(values: np.ndarray, runs: np.ndarray, is_category: np.ndarray) -> np.ndarray:
+    """Say for each column whether it varies within the `runs`, and is in order within each."""
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(values, axis=0)[np.diff(runs) == 0]
+    up, down = steps > 0, steps < 0
+    rises, falls = up.sum(axis=0), down.sum(axis=0)
+    in_order = np.zeros(values.shape[1], bool)
+    for c in np.flatnonzero((rises + falls > 0) & (4 * np.minimum(rises, falls) < len(steps))):
+        column, present = values[:, c], ~np.isnan(values[:, c])
+        against = np.flatnonzero(down[:, c] if rises[c] >= falls[c] else up[:, c])
+        n_values = len(np.unique(np.c_[runs, column][present], axis=0)) - runs[-1] - 1
+        # Rare values among a common one are in no order, though they take few steps.
+        each_once = rises[c] + falls[c] <= 1.1 * n_values
+        confined = not len(against) or np.ptp(against) <= _MOST_DISORDER * len(steps)
+        in_order[c] = each_once and (confined or is_category[c])
+    return in_order
+
+
+def _fades(scores: np.ndarray) -> np.ndarray:
+    """Say for each column whether neighbours are clearly more alike than rows that lie a little apart."""
+    near, far = (
+        np.square(scores[lag:] - scores[:-lag])[: len(scores) - _FADING_LAG] / 2 for lag in (1, _FADING_LAG)
+    )
+    excess = far - near
+    return excess.mean(axis=0) > np.maximum(_LEAST_FADING, 5 * excess.std(axis=0) / np.sqrt(len(excess)))

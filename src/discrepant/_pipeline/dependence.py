@@ -1,0 +1,52 @@
+"""The design that the rows themselves call for, when the user has named none."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arguments import ceil_div
+from .._inference.serial import Series, is_called_time, probed_rows, serial_dependence
+from .._report.text import quoted
+from .._table.dataset import Dataset
+from .._table.items.known import TRACED_AXES, item_columns
+from .given.strata import stratify
+
+
+class Inferred(NamedTuple):
+    dataset: Dataset  # with the groups or the correlation times that choose the design
+    reason: str
+
+
+def infer_dependence(dataset: Dataset, given: np.ndarray) -> Inferred | None:
+    """Return None if the rows may be taken as independent. `given` holds the positions of the covariates."""
+    if not dataset.roles.infers_design:
+        return None
+    if dataset.subjects:
+        reason = f"Rows that share a value of {quoted(dataset.subsample.subject)} were taken as one subject"
+        return Inferred(replace(dataset, groups=dataset.subjects), reason)
+    items = item_columns(dataset.columns)
+    sources = np.r_[: len(dataset.columns), np.repeat(list(items), TRACED_AXES)].astype(np.int64)
+    columns = [dataset.columns[c] for c in sources]
+    is_category = np.array([column.kind == "category" for column in columns])
+
+    def series(values: np.ndarray, step: float) -> Series:
+        strata = stratify(values[:, given], is_category[given]).codes if len(given) else None
+        values = np.hstack([values, *(column.items.traces(values[:, c]) for c, column in items.items())])
+        values[:, list(items)] = np.floor(values[:, list(items)])  # An item's fraction is only a hash.
+        values[:, given] = 0
+        return Series(values, step, strata)
+
+    most = probed_rows(len(columns))
+    views = [[series(head[:most], 1) for head in dataset.heads]]
+    if max(dataset.sizes) > most:
+        table = dataset.rows_in_memory()[0]
+        spread = [values[:: ceil_div(len(values), most)] for values in table.split(table.values)]
+        views.append([series(rows, n / len(rows)) for rows, n in zip(spread, dataset.sizes, strict=True)])
+    found = serial_dependence(
+        views, np.array([c.kind == "date" or is_called_time(c.name) for c in columns]), is_category
+    )
+    if found is None:
+        return None
+    reason = f"Neighbouring rows are alike in {quoted(columns[found.column].name)}, as in a time series"
+    return Inferred(replace(dataset, correlation_time=found.time), reason)
