@@ -1,7 +1,7 @@
 """From every column's findings to the breaks: the shared level, the tests that the design adds, the rows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -19,22 +19,15 @@ from .column import check_table, without_echoes
 from .gaps import Gap, gap_fields, tied_dates
 from .level import thresholds
 from .locate import Located, Suspect, locate
+from .mix import Mix
 from .results import Break
-from .retests import among_like_rows, cluster_pvalue
+from .retests import cluster_pvalue
 from .tallies import Tallies
 
 _MOST_NOTES = 5  # of each sort
 # Checking a sample against the others takes time for each distinct value. Beyond this many rows times samples
 # the tallies are thinned, as they are for streamed files.
 _MOST_EXACT = 2**20
-_ALL_STUCK = 0.95  # No new mix puts so nearly all the rows on one value of a covariate.
-
-
-class Mix(NamedTuple):
-    """The covariates whose mix may change. Their strata are worked out only if a finding needs them."""
-
-    names: Collection[str]
-    strata: Callable[[], Clusters]
 
 
 @dataclass(frozen=True)
@@ -146,18 +139,11 @@ class _Outcome:
                 if finding.sample == 1:
                     self.confined[key] = finding.summary
                 return
-        if mix and suspect.column.name in mix.names:
-            # A covariate may change, so its break never moves the verdict. And a rise in a value that both
-            # samples have is a new mix, not a break.
-            if finding.kind == "stuck" and finding.counts.all() and finding.share < _ALL_STUCK:
-                return
-            pvalue = 1.0
-        elif mix:
-            n_y = self.dataset.sizes[suspect.y]
-            n_other = sum(self.dataset.sizes) - n_y if finding.sample else n_y
-            alike = among_like_rows(finding, located.counts[-1], n_other)
-            if not (alike.beyond_mix or finding.untested):
-                self.of_mix[key] = finding.summary
+        if mix:
+            alike = mix.retest(suspect, located.counts[-1], self.dataset.sizes)
+            if not alike.beyond_mix:
+                if suspect.column.name not in mix.names:
+                    self.of_mix[key] = finding.summary
                 return
             pvalue = max(pvalue, alike.pvalue)
         if pvalue <= limit and check.moves_verdict:

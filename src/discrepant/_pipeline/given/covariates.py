@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._checks.find import Mix
+from ..._checks.mix import Mix
 from ..._engine.workers import Workers
 from ..._errors import InputError, TooFewRowsError
 from ..._inference.clusters import Clusters

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._checks.find import Breaks, Inspection, Mix, find_breaks
+from ..._checks.find import Breaks, Inspection, find_breaks
+from ..._checks.mix import Mix
 from ..._checks.tallies import Tallies
 from ..._engine.hardware import Hardware
 from ..._engine.workers import Threads
