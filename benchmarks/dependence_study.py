@@ -61,10 +61,10 @@ def verdicts(task, name, seed):
     return result.reject, (result.pvalue_if_independent or result.pvalue) <= result.alpha
 
 
-def power(name, seed):
+def power(name, seed, folder):
     """Whether a change is found with `independent`, by default, and by default in sorted rows."""
     warnings.simplefilter("ignore", dt.DiscrepantWarning)
-    x, y = problems.draw(name, seed)
+    x, y = problems.draw(name, seed, folder=folder)
     by_column = [rows[np.argsort(rows[:, seed % rows.shape[1]], kind="stable")] for rows in (x, y)]
     plain, ordered = (dt.compare(*samples, rng=seed, **OPTIONS) for samples in ((x, y), by_column))
     return (plain.pvalue_if_independent or plain.pvalue) <= plain.alpha, plain.reject, ordered.reject
@@ -87,7 +87,8 @@ def main():
     print_row("Problem", "With `independent`", "By default", "Sorted by a column")
     shares = []
     for name in arguments.only or problems.PROBLEMS:
-        shares.append(np.mean(in_parallel(power, [(name, seed) for seed in range(arguments.runs)]), axis=0))
+        runs = in_parallel(power, [(name, seed, arguments.data) for seed in range(arguments.runs)])
+        shares.append(np.mean(runs, axis=0))
         print_row(name, *(f"{share:.0%}" for share in shares[-1]))
     print_row("Mean", *(f"{share:.1%}" for share in np.mean(shares, axis=0)))
 

@@ -17,7 +17,6 @@ from discrepant._engine.median import median_distance
 from discrepant._engine.tiles import Span
 from discrepant._engine.workers import Threads
 from discrepant._inference.bins import Bins
-from discrepant._inference.ranks import centred_ranks
 
 torch = pytest.importorskip("torch")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
@@ -167,14 +166,12 @@ def test_rows_are_dealt_into_bins_of_whole_tiles_whatever_their_order(gpu):
     assert np.count_nonzero(np.diff(units.labels[:, 0])) > 20
 
 
-def test_a_time_series_is_doubted_from_the_same_ranks(gpu):
-    from discrepant._tasks.mmd.gpu import DeviceSamples
-
-    x, y = (ar1(np.random.default_rng(seed), 100, 2, 0.9).round() for seed in range(2))
-    found = DeviceSamples(torch.device(gpu), x=x, y=y).ranks(np.s_[:60, :2])
-    np.testing.assert_allclose(list(found), [centred_ranks(x[:60]), centred_ranks(y[:60])], atol=1e-15)
-    with pytest.warns(dt.DiscrepantWarning, match="Rows look autocorrelated"):
-        dt.mmd_test(x, y, kernel=kernels.Gaussian(2), max_bins=3, device="gpu")
+def test_a_time_series_is_permuted_in_the_same_blocks(gpu):
+    x, y = (ar1(np.random.default_rng(seed), 100, 2, 0.9) for seed in range(2))
+    options = {"kernel": kernels.Gaussian(2), "max_bins": 3, "rng": 0}
+    on_device, on_host = (dt.mmd_test(x, y, device=device, **options) for device in ("gpu", "cpu"))
+    assert not on_device.exact and on_device.bin_size == on_host.bin_size > 1
+    assert on_device.pvalue == pytest.approx(on_host.pvalue, abs=0.1)
 
 
 def test_permutations_on_the_device_match_enumeration(gpu):

@@ -13,7 +13,6 @@ from discrepant._sources import images
 from discrepant._sources.source import as_frame
 
 QUICK = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
-pytestmark = pytest.mark.filterwarnings("ignore:Rows look autocorrelated")  # The odd images come first.
 
 
 @pytest.fixture

@@ -14,7 +14,6 @@ from discrepant._table.items import known
 from discrepant._table.items.pieces import TfIdf
 
 QUICK = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
-pytestmark = pytest.mark.filterwarnings("ignore:Rows look autocorrelated")  # Some samples are sorted.
 
 
 @pytest.fixture
@@ -145,7 +144,7 @@ def test_an_address_that_several_rows_share_raises_no_alarm(rng):
 
     x, y = orders(0), orders(60)
     plain = dt.compare(x, y, ignore="customer", **QUICK)
-    assert [column.name for column in plain.columns] == ["n"] and "--groups" in plain.notes[0]
+    assert [column.name for column in plain.columns] == ["n"] and plain.unit == "group"
     grouped = dt.compare(x, y, groups="customer", **QUICK)
     assert {column.name for column in grouped.columns} == {"n", "address"} and not grouped.reject
 

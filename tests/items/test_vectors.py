@@ -94,8 +94,7 @@ def test_two_widths_are_refused(drifted):
 def test_a_series_of_vectors_is_seen_to_be_dependent():
     rng = np.random.default_rng(0)
     x, y = ({"v": corpus.unit_vectors(rng, rng.integers(10, size=20).repeat(10))} for _ in range(2))
-    with pytest.warns(dt.DiscrepantWarning, match="autocorrelated: in column 'v'"):
-        dt.compare(x, y, **QUICK)
+    assert "Neighbouring rows are alike in 'v'" in " ".join(dt.compare(x, y, **QUICK).notes)
     assert dt.compare(x, y, ordered=True, **QUICK).unit_size >= 10
 
 

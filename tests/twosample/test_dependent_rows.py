@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pytest
 from oracles import ar1
@@ -77,15 +75,6 @@ def test_ordered_restores_the_level():
     assert (result.unit, result.exact) == ("block", False)
     assert_level(pvalues)
     assert dt.compare(x, y + 1.5, ordered=True, rng=0).reject
-
-
-def test_only_autocorrelated_rows_draw_a_warning():
-    rng = np.random.default_rng(0)
-    with pytest.warns(dt.DiscrepantWarning, match="autocorrelated.*--ordered"):
-        assert "autocorrelated" in dt.compare(ar1(rng, 200, 2, 0.9), ar1(rng, 200, 2, 0.9), **QUICK).notes[0]
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert dt.compare(*rng.normal(size=(2, 200, 50)), **QUICK).notes == ()
 
 
 LABELS = np.arange(60) // 20

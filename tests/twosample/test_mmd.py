@@ -184,15 +184,6 @@ def test_linear_method_estimates_the_same_statistic(name):
     assert {run.method for run in runs} == {"mmd-linear"}
 
 
-def test_autocorrelated_rows_draw_a_warning():
-    x, y = np.random.default_rng(0).normal(size=(2, 200, 3))
-    with pytest.warns(dt.DiscrepantWarning, match="Rows look autocorrelated"):
-        assert dt.mmd_test(x, y.cumsum(axis=0), rng=0).notes
-    rare = np.zeros((200, 3))
-    rare[[7, 8], 0] = 1
-    assert not dt.mmd_test(x, rare, rng=0).notes
-
-
 def test_notes_say_what_the_test_cannot_see():
     assert "too few" in dt.mmd_test([1, 2, 3], [7, 8, 9]).notes[0]
     assert "not characteristic" in dt.mmd_test(*normal(0, 2, 20), kernel=Polynomial()).notes[0]

@@ -1,4 +1,4 @@
-"""Whether rows that belong together, such as neighbours or one subject's visits, are more alike than chance."""
+"""Whether rows that belong together, such as neighbours or a subject's visits, are alike beyond chance."""
 
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -23,9 +23,8 @@ def bounded_scores(values: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
         centre = some[present // 2 % len(some), columns]
         scale = np.sort(np.abs(some - centre), axis=0)[present * 3 // 4 % len(some), columns]
-        scores = np.nan_to_num(np.clip((values - centre) / scale, -_CLIP, _CLIP), copy=False).astype(
-            np.float32
-        )
+        scores = np.clip((values - centre) / scale, -_CLIP, _CLIP).astype(np.float32)
+    scores[np.isnan(scores)] = 0
     return np.hstack([scores, np.abs(scores)])
 
 
@@ -95,10 +94,8 @@ class Likeness(NamedTuple):
 
 def likeness_within(scores: np.ndarray, labels: np.ndarray) -> Likeness:
     """Measure how alike the rows with one label are."""
-    scores, (_, labels, sizes) = (
-        standardised(scores),
-        np.unique(labels, return_inverse=True, return_counts=True),
-    )
+    scores = standardised(scores)
+    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     return Likeness.of(set_sums(scores, labels), sizes, skewness_of(scores))
 
 

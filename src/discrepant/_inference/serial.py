@@ -114,7 +114,7 @@ def _evidence(samples: Sequence[np.ndarray], n_views: int, n_columns: int | None
 
 
 def _is_one_run(samples: Sequence[np.ndarray], columns: np.ndarray, n_views: int) -> bool:
-    """Say whether most samples show no dependence, and the others only one run of rows that is unlike the rest.
+    """Say whether most samples show no dependence, and the others only one run of unusual rows.
 
     Such a run is a change or a fault, which blocks would hide.
     """

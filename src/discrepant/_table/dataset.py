@@ -138,10 +138,8 @@ class Dataset:
                     columns = knowing(columns, table.fields)
         codes = group_codes(roles, sources)
         groups = () if codes is None else np.split(codes, starts[1:])
-        subsample, subjects = (
-            replace(subsample, columns=columns),
-            _subjects(subsample, sources, frames, schema),
-        )
+        subjects = _subjects(subsample, sources, frames, schema)
+        subsample = replace(subsample, columns=columns)
         return cls(roles, sizes, subsample, draw.rows, pool, None, cut, groups, subjects)
 
     @property

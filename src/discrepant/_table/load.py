@@ -27,10 +27,7 @@ from .table import Column, ColumnType, Table
 _NO_ROLES = Roles()
 _IGNORED, _GROUPS = "it was ignored", "it names the groups"
 _SUBJECTS = "it names each row's subject"
-_RECURS = (
-    "its texts recur within each sample and not between them, as when rows share a customer, "
-    "which groups= (--groups) allows for"
-)
+_RECURS = "its texts recur within each sample and not between them, as when rows share a customer"
 _CAN_BE_INCLUDED = ("row_number", "identifier", "text", "period")
 
 
@@ -80,7 +77,9 @@ def type_columns(frames: Sequence[Frame], roles: Roles) -> tuple[Table, Schema, 
             columns[name] = examine(name, frames, match, Wishes(*said)._replace(takes_text=roles.items))
     subject = _mind_subject(list(columns.values()), frames, included) if roles.infers_design else None
     if roles.items and roles.groups is None and subject is None:
-        _mind_recurring([c for c in columns.values() if c.source.role == "compared"], [included, texts])
+        compared = [column for column in columns.values() if column.source.role == "compared"]
+        recurring = _mind_recurring(compared, [included, texts])
+        subject = recurring if roles.infers_design else None
     kept = _keep(list(columns.values()), list(unread.values()))
     if roles.embedder and not any(column.type.kind in ("text", "image") for column in kept):
         raise InputError(
@@ -163,8 +162,12 @@ def _mind_subject(
     return name
 
 
-def _mind_recurring(compared: list[TypedColumn], wanted: list[list[set[int]]]) -> None:
-    """Leave out text that belongs to a customer and not to a row, since it would raise false alarms."""
+def _mind_recurring(compared: list[TypedColumn], wanted: list[list[set[int]]]) -> str | None:
+    """Leave out text that belongs to a customer and not to a row, since it would raise false alarms.
+
+    Return the name of the first such column, which can stand for the customers.
+    """
+    subject = None
     for column in compared:
         values = [part.values for part in column.parts if part]
         if column.type.kind != "text" or not recur_by_sample(values):
@@ -173,9 +176,11 @@ def _mind_recurring(compared: list[TypedColumn], wanted: list[list[set[int]]]) -
         if others and not any(_among(column.source.indices, chosen) for chosen in wanted):
             column.source = replace(column.source, role="text", left_out=_RECURS)
             column.type = replace(column.type, left_out=_RECURS)
+            subject = subject or column.type.name
         else:
             doubt = f"The p-value may be too small, because of {quoted(column.type.name)}: {_RECURS}."
-            column.notes.append(Note(doubt, "doubt"))
+            column.notes.append(Note(f"{doubt} Name the customers with groups= (--groups).", "doubt"))
+    return subject
 
 
 def _can_be_included(column: TypedColumn) -> bool:

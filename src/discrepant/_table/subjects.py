@@ -1,4 +1,4 @@
-"""Recognising the column that says whose row this is, such as a patient's number, when the user names none."""
+"""Recognising the column that names each row's subject, such as a patient's number."""
 
 import re
 from collections.abc import Sequence

@@ -91,7 +91,7 @@ def blocks(
 def inferred_blocks(
     sizes: Sequence[int], time: float, resampling: Resampling, rng: np.random.Generator
 ) -> Design:
-    """Return blocks for rows that the user did not call a series. However short they are, it never refuses."""
+    """Return blocks for rows that the user did not call a series. It never refuses them as too short."""
     needed = _FEWEST_INFERRED / resampling.alpha
     period = min(_period(sizes, time, resampling.alpha), max(sorted(sizes)[(len(sizes) - 1) // 2], 2))
     while period > 2 and count_splits([max(size // period, 1) for size in sizes]) < needed:

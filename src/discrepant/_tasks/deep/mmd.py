@@ -117,9 +117,8 @@ def _split(
             f"The {len(rows)} rows of {name} leave {count} for training and {len(rows) - count} for testing, "
             f"and at least {_FEWEST_TRAINING_ROWS} and 2 are needed. For so few rows, use `compare`."
         )
-    if (
-        in_order
-    ):  # A series is tested on its later part, whose rows are no neighbours of those it learned from.
+    if in_order:
+        # A series is tested on its later part, whose rows are no neighbours of the training rows.
         return [rng.permutation(rows[:count]), rows[count:]]
     return np.split(rows[rng.permutation(len(rows))], [count])
 

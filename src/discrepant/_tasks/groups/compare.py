@@ -50,7 +50,8 @@ def compare_groups(
         groups: For clustered rows, the name of the column that identifies each row's subject, or an array of
             such labels. Each subject must lie within one of the groups that are compared.
         ordered: Each group's rows are a time series.
-        independent, given, ignore, include, text, embed, n_resamples, alpha, rng, client, n_jobs: As for `compare`.
+        independent, given, ignore, include, text, embed: As for `compare`.
+        n_resamples, alpha, rng, client, n_jobs: As for `compare`.
 
     Returns:
         One verdict, any breaks, and the groups, columns, pairs and segments that stand out.

@@ -1,0 +1,111 @@
+"""The design that the rows choose when the user names none."""
+
+import numpy as np
+import polars as pl
+import pytest
+from oracles import ar1
+from tolerances import assert_rate
+
+import discrepant as dt
+from discrepant._inference.serial import dependence_in_arrays
+
+QUICK = {"n_resamples": 39, "n_jobs": 1, "rng": 0}
+
+
+def visits(rng, first, n_subjects=20):
+    subject = rng.permutation(np.arange(300) % n_subjects)
+    rows = rng.normal(size=(n_subjects, 2))[subject] + 0.4 * rng.normal(size=(300, 2))
+    return {"patient": [f"P{first + s:03}" for s in subject], "a": rows[:, 0], "b": rows[:, 1]}
+
+
+@pytest.mark.parametrize("rho", [0.5, 0.9])
+def test_one_kernel_keeps_its_level_on_a_series(rho):
+    rng, options = np.random.default_rng(0), {"n_resamples": 99, "n_jobs": 1}
+    runs = [dt.mmd_test(ar1(rng, 400, 2, rho), ar1(rng, 400, 2, rho), rng=rng, **options) for _ in range(100)]
+    assert_rate(sum(run.reject for run in runs), len(runs))
+    assert np.mean([run.pvalue_if_independent <= 0.05 for run in runs]) > 0.2
+
+
+@pytest.mark.parametrize(
+    ("draw", "unit"),
+    [(lambda rng, _: ar1(rng, 600, 2, 0.9), "block"), (visits, "group")],
+    ids=["series", "visits"],
+)
+def test_compare_keeps_its_level_and_gives_both_pvalues(draw, unit):
+    rng = np.random.default_rng(0)
+    runs = [dt.compare(draw(rng, 0), draw(rng, 20), **QUICK | {"rng": rng}) for _ in range(30)]
+    assert {run.unit for run in runs} == {unit}
+    assert_rate(sum(run.reject for run in runs), len(runs))
+    decided = [run for run in runs if run.pvalue_if_independent <= 0.05 < run.pvalue]
+    assert len(decided) > 15 and "--independent" in str(decided[0]).split("\n\n")[0]
+
+
+def test_independent_turns_the_choice_off(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = ar1(rng, 600, 2, 0.95), ar1(rng, 600, 2, 0.95)
+    chosen, told = dt.compare(x, y, **QUICK), dt.compare(x, y, independent=True, **QUICK)
+    assert (told.unit, told.exact, told.pvalue_if_independent) == ("bin", True, None)
+    assert told.pvalue == chosen.pvalue_if_independent
+    distances = [{column.name: column.distance for column in run.columns} for run in (chosen, told)]
+    assert distances[0] == distances[1]
+    paths = [tmp_path / "x.npy", tmp_path / "y.npy"]
+    np.save(paths[0], x), np.save(paths[1], y)
+    assert "time series" in cli("compare", *paths).stdout
+    assert "time series" not in cli("compare", *paths, "--independent").stdout
+    with pytest.raises(dt.InputError, match="independent contradicts"):
+        dt.compare(x, y, independent=True, ordered=True)
+
+
+def test_independent_rows_are_seldom_taken_for_a_series_even_when_sorted():
+    rng, taken = np.random.default_rng(0), 0
+    for run in range(200):
+        common = rng.standard_t(2, size=(2, 300, 1))
+        samples = common + rng.normal(size=(2, 300, 4))
+        samples[..., 1] = samples[..., 1].round().clip(-3, 3)
+        if run % 3:
+            samples = [rows[np.argsort(rows[:, run % 3 - 1], kind="stable")] for rows in samples]
+        taken += dependence_in_arrays(samples) is not None
+    assert taken <= 3
+
+
+def test_sorting_by_a_time_explains_nothing():
+    rng = np.random.default_rng(0)
+    x, y = (np.c_[np.arange(600) // 30, rng.normal(size=20).repeat(30) + rng.normal(size=600)] for _ in "xy")
+    assert dependence_in_arrays([x, y], ["day", "sales"])
+    assert not dependence_in_arrays([x, y], ["grade", "sales"])
+
+
+def test_a_short_trend_is_never_refused_and_a_gross_change_is_found():
+    x, y = (np.random.default_rng(0).normal(size=(2, 60)) + 1).cumsum(axis=1)
+    assert not dt.compare(x, y, rng=0).reject
+    assert dt.compare(x, y + 500, rng=0).reject and dt.mmd_test(x, y + 500, rng=0).reject
+
+
+def readings(rng, _):
+    return dict(zip("ab", ar1(rng, 300, 2, 0.9).T, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("draw", "order"), [(readings, pl.int_range(300)), (visits, "patient")], ids=["series", "visits"]
+)
+def test_one_broken_run_at_the_end_still_fails_the_gates(draw, order, cli, tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = (pl.DataFrame(draw(rng, first)).sort(order) for first in (0, 20))
+    y = y.with_columns(b=pl.when(pl.int_range(300) < 255).then("b").otherwise(-999))
+    paths = [tmp_path / "x.csv", tmp_path / "y.csv"]
+    x.write_csv(paths[0]), y.write_csv(paths[1])
+    for gate in (["--fail-if-broken"], ["--fail-if-different"], ["--max-distance", 0.1]):
+        assert cli("compare", *paths, "--seed", 0, *gate).exit_code == 3
+
+
+def test_a_key_that_the_samples_share_is_compared_as_a_column():
+    rng = np.random.default_rng(0)
+    result = dt.compare(visits(rng, 0), visits(rng, 0), **QUICK)
+    assert result.pvalue_if_independent is None and "patient" in [column.name for column in result.columns]
+
+
+def test_groups_of_subjects_are_compared_by_subject():
+    rng = np.random.default_rng(0)
+    table = pl.concat(pl.DataFrame(visits(rng, 20 * s) | {"site": "xyz"[s]}) for s in range(3))
+    result = dt.compare_groups(table, "site", **QUICK)
+    assert result.pvalue_if_independent <= 0.05 < result.pvalue
