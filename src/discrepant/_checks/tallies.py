@@ -42,7 +42,7 @@ class Tallies:
             if column.kind not in ("category", "boolean"):
                 samples = [part.values[::step] for part in parts if part]
                 knots[column.name] = _knots(column, Tally.of(np.concatenate(samples)), count)
-                if any(_may_be_key(column, Tally.of(values)) for values in samples):
+                if any(may_be_key(column, Tally.of(values)) for values in samples):
                     keys.add(column.name)
         share = min(_ALL_KEYS / (max(len(keys), 1) * n_rows), 1.0)
         thinnings = {name: Thinning(values, share if name in keys else 0.0) for name, values in knots.items()}
@@ -108,7 +108,7 @@ def _count(plan: Tallies, piece: Partition | HeldSample) -> Tallies:
     return tallies
 
 
-def _may_be_key(column: Column, tally: Tally) -> bool:
+def may_be_key(column: Column, tally: Tally) -> bool:
     twins = tally.counts[tally.counts > 1].sum()
     return twins <= MOST_TWINS * tally.counts.sum() and is_discrete(column.kind, tally.values)
 

@@ -52,15 +52,9 @@ class Usage(NamedTuple):
         cells = code.to_numpy() * n_periods + period[self.rows]
         return np.bincount(cells, minlength=(len(words) + 1) * n_periods).reshape(-1, n_periods)[:-1]
 
-    def unseen(self, period: np.ndarray, seen: list[str] | None) -> np.ndarray:
-        """Return whether each row has a word outside `seen` or, if that is None, in no other period."""
-        import polars as pl
-
-        if seen is None:
-            pairs = pl.DataFrame({"word": self.words, "period": period[self.rows]})
-            new = pairs.select(pl.col("period").n_unique().over("word") == 1).to_series()
-        else:
-            new = ~self.words.is_in(seen)
+    def unseen(self, period: np.ndarray, seen: list[str]) -> np.ndarray:
+        """Return whether each row has a word outside `seen`."""
+        new = ~self.words.is_in(seen)
         return np.bincount(self.rows[new.to_numpy()], minlength=len(period)) > 0
 
 

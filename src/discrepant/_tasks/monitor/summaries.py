@@ -9,9 +9,11 @@ import numpy as np
 
 from ..._checks.gaps import Gap, gap_fields, tied_dates
 from ..._checks.kinds import CHECKS
+from ..._checks.tallies import may_be_key
 from ..._table.items.embedder import Embedder
 from ..._table.show import DAY
 from ..._table.table import ITEM_KINDS, Field, Part, Table
+from ..._table.tally import Tally
 from .contents import Axes, Usage, vectors_of
 from .fingerprints import fingerprints, written_forms
 
@@ -28,7 +30,7 @@ Aspect = Literal[
     "share",  # of one category
     "unseen",  # the share of categories, spellings or units that no other period of the reference has
     "stuck",  # the share of the commonest value
-    "repeats",  # the share of an identifier's values that repeat an earlier one; for the time, of whole rows
+    "repeats",  # the share of a key's values that repeat an earlier one; for the time, of whole rows
     "misdated",  # the share of dates that lie far from the period
     "correlation",
     "smoothness",  # the correlation of each value with the one before it in time
@@ -167,6 +169,8 @@ def _column_keys(field: Field, cut: Cut, given: bool) -> list[Key]:
     if kind == "category":
         return keys + [Key("share", name, level) for level in _common_levels(field, values)]
     aspects = ["mean", "sd", "least", "greatest"]
+    if kind == "number" and may_be_key(field.column, Tally.of(values)):
+        aspects.append("repeats")
     return keys + [Key(a, name) for a in (["median", *aspects] if n_distinct > _FEW_VALUES else aspects)]
 
 
