@@ -10,7 +10,9 @@ from loading import load_table
 from numpy.testing import assert_array_equal
 
 from discrepant import InputError
+from discrepant._table.load import build_table, read_samples
 from discrepant._table.numeric import numeric_samples, numeric_table
+from discrepant._table.roles import Roles
 
 MIXED = {
     "size": [1.5, None, -3.0, 4.25],
@@ -101,6 +103,30 @@ def test_identifiers_are_left_out_until_included():
         "token",
         "size",
     ]
+
+
+@pytest.mark.parametrize("n_samples", [1, 2])
+@pytest.mark.parametrize("n_keys", [255, 150], ids=["some twice", "all twice"])
+def test_keys_stay_identifiers_when_some_are_duplicated(n_samples, n_keys):
+    rng = np.random.default_rng(0)
+
+    def export():
+        keys = np.resize(rng.choice(10**9, n_keys, replace=False), 300)
+        shops = [f"shop {k}" for k in rng.integers(400, size=300)]
+        return {"ride": [f"r{key:x}z" for key in keys], "order_id": keys, "shop": shops}
+
+    assert set(left_out(load_table(*(export() for _ in range(n_samples))))) == {"ride", "order_id"}
+
+
+def test_codes_that_each_have_two_like_rows_name_subjects():
+    rng = np.random.default_rng(0)
+
+    def visits(first):
+        codes = [f"P{k:03}" for k in np.arange(first, first + 60).repeat(2)]
+        return {"who": codes, "size": rng.normal(size=60).repeat(2) + rng.normal(0, 0.1, 120)}
+
+    frames = read_samples([visits(0), visits(60)])
+    assert build_table(frames, Roles(infers_design=True))[0].subject == "who"
 
 
 @pytest.mark.parametrize("n", [3, 10, 40, 400])

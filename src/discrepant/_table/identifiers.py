@@ -20,6 +20,7 @@ ROW_NUMBER: Reason = ("row_number", "it numbers the rows")
 FREE_TEXT: Reason = ("text", "it is free text")
 _ID: Reason = ("identifier", "it is an identifier")
 _TOO_MANY: Reason = ("identifier", f"it has over {MAX_CATEGORIES:,} values")
+_DUPLICATED: Reason = ("identifier", "it is an identifier, though some of its values repeat")
 _PERIOD: Reason = ("period", "its dates barely overlap, so it only marks the period")
 _ROW_NAMES = re.compile(r"(unnamed|index level) ?\d*|level \d|index|idx|row ?(id|num|number|no|names?)?|")
 _ID_WORDS = {"id", "uuid", "guid", "uid", "identifier"}
@@ -28,6 +29,9 @@ _SUBJECT = re.compile(
     r" ?(id|no|nr|num|number|code|key|name)?"
 )
 _TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
+_CODE = re.compile(r"\S*\d\S*|[0-9a-fA-F-]{6,}")
+_FEWEST_KEYS, _NEARLY_ALL = 20, 0.75
+_CROSSING = 0.25  # Keys recur between samples at most this share as often as categories would.
 _STRAGGLERS = 0.025  # the share that may lie beyond each end of a period, such as rides past midnight
 # Dates that were never set, or were read in too fine a unit: early 1970, up to 1900, and after 2200.
 _PLACEHOLDERS = ((-DAY, 31 * DAY), (-np.inf, -25_500 * DAY), (84_000 * DAY, np.inf))
@@ -119,6 +123,11 @@ def reason_to_leave_out(column: Column, samples: Sequence[np.ndarray], recurs: b
         distinct = len(np.unique(pooled))
         if distinct >= 0.9 * len(pooled) or all(len(np.unique(v)) == len(v) for v in samples):
             return _ID
+        if 2 * distinct >= len(pooled):
+            codes = np.split(
+                np.unique(pooled, return_inverse=True)[1], np.cumsum(list(map(len, samples)))[:-1]
+            )
+            return _ID if _are_duplicated_keys(_counts(codes, distinct)) else None
     return None
 
 
@@ -139,8 +148,27 @@ def _are_periods(samples: Sequence[np.ndarray], origin: int) -> bool:
     return len(fallen) == 1 and not varied
 
 
+def _counts(samples: Sequence[np.ndarray], n_levels: int) -> np.ndarray:
+    """Count the codes as [sample, level]."""
+    return np.array([np.bincount(codes.astype(int), minlength=n_levels) for codes in samples])
+
+
+def _are_duplicated_keys(counts: np.ndarray) -> bool:
+    """Whether most values are distinct in each sample, and those that repeat stay within one sample.
+
+    A load that ran twice repeats keys so. Categories, however many, would recur between the samples too.
+    """
+    sizes, distinct = counts.sum(axis=1), np.count_nonzero(counts, axis=1)
+    if (2 * distinct < sizes).any() or distinct.sum() < _FEWEST_KEYS:
+        return False
+    repeated = counts[:, counts.sum(axis=0) > 1]
+    confined_by_chance = ((sizes / sizes.sum())[:, None] ** repeated.sum(axis=0)).sum(axis=0)
+    crossing = np.count_nonzero(np.count_nonzero(repeated, axis=0) > 1)
+    return bool(crossing <= _CROSSING * (1 - confined_by_chance).sum())
+
+
 def _reason_for_text(column: Column, samples: Sequence[np.ndarray]) -> Reason | None:
-    counts = np.array([np.bincount(codes.astype(int), minlength=len(column.levels)) for codes in samples])
+    counts = _counts(samples, len(column.levels))
     pooled = counts.sum(axis=0)
     present, distinct = pooled.sum(), np.count_nonzero(pooled)
     if distinct < 6:
@@ -155,7 +183,15 @@ def _reason_for_text(column: Column, samples: Sequence[np.ndarray]) -> Reason | 
             return FREE_TEXT
     if mostly_distinct and _is_called_id(column.name):
         return _ID
-    return ("identifier", "nearly every row has its own value") if unique and present >= 20 else None
+    if unique and present >= _FEWEST_KEYS:
+        return ("identifier", "nearly every row has its own value")
+    # One sample cannot show where its values recur, so they must be nearly all distinct or look like codes.
+    can_tell = (
+        len(samples) > 1
+        or distinct >= _NEARLY_ALL * present
+        or all(map(_CODE.fullmatch, column.levels[:: len(column.levels) // 100 + 1]))
+    )
+    return _DUPLICATED if can_tell and _are_duplicated_keys(counts) else None
 
 
 def looks_like_key(column: Column, samples: Sequence[np.ndarray]) -> bool:

@@ -14,6 +14,7 @@ from .table import Table
 _FEWEST_SUBJECTS, _FEWEST_IN_A_SAMPLE = 6, 2
 _FEWEST_UNNAMED = 20  # in all samples together, if only their codes suggest that they are subjects
 _MOST_SHARED = 0.2  # of a sample's rows, whose subject is in another sample too
+_MOST_CODES = 1000  # of each sample, that show how an identifier is written
 _MOST_ROWS, _MOST_COLUMNS = 2**15, 64  # that judge a column
 
 
@@ -48,7 +49,11 @@ def _may_be_key(candidate: TypedColumn) -> bool:
     if is_called_subject(column.name):
         return column.kind in ("number", "category", "text")
     # Codes such as P001 and P002 differ only in their digits.
-    shapes = _shapes(column.levels) if len(column.levels) >= _FEWEST_UNNAMED else set()
+    codes = column.levels
+    if candidate.source.role == "identifier" and column.kind == "text":  # An identifier lists no levels.
+        heads = (part.text.head(_MOST_CODES) for part in candidate.parts if part and part.text is not None)
+        codes = tuple({code for head in heads for code in head if code})
+    shapes = _shapes(codes) if len(codes) >= _FEWEST_UNNAMED else set()
     return len(shapes) == 1 and bool(re.fullmatch(r"\D*[^\W\d]\D*0", shapes.pop()))
 
 
