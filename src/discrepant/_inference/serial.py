@@ -20,6 +20,7 @@ _MOST_DISORDER = 0.25
 # by at least so much correlation.
 _FADING_LAG, _LEAST_FADING = 4, 0.05
 _QUIET = 2.3  # A normal score below this shows no dependence.
+_REFINEMENTS = 3  # of the ends of one run
 _FEWEST_MEANS, _ALIKE_MEANS = 24, 3.0  # to estimate a correlation time, and the normal score that shows one
 _PROBED_VALUES, _PROBED_ROWS = 2**14, (256, 2048)  # in one series; its rows at least and at most
 _TIME_NAME = re.compile(
@@ -77,20 +78,22 @@ def serial_dependence(
     return SerialDependence(int(strongest.argmax()) % len(is_time), time) if strongest.any() else None
 
 
-def dependence_in_arrays(samples: Sequence[Any], names: Sequence[str] = ()) -> SerialDependence | None:
+def dependence_in_arrays(
+    samples: Sequence[Any], names: Sequence[str] = (), is_category: np.ndarray | None = None
+) -> SerialDependence | None:
     """Apply `serial_dependence` to samples of numbers [row, column], which may be arrays or tensors."""
     width = samples[0].shape[1]
     most = probed_rows(width)
 
     def series(rows: Any, step: int) -> Series:
         some = rows[::step][:most]
-        return Series(np.asarray(some.cpu() if hasattr(some, "cpu") else some), step)
+        return Series(np.asarray(some.cpu() if hasattr(some, "cpu") else some, np.float64), step)
 
     views = [[series(rows, 1) for rows in samples]]
     if max(map(len, samples)) > most:
         views.append([series(rows, ceil_div(len(rows), most)) for rows in samples])
     is_time = np.array([is_called_time(name) for name in names or [""] * width])
-    return serial_dependence(views, is_time, np.zeros(width, bool))
+    return serial_dependence(views, is_time, np.zeros(width, bool) if is_category is None else is_category)
 
 
 def _by_length(scores: np.ndarray) -> list[Likeness]:
@@ -127,11 +130,26 @@ def _is_one_run(samples: Sequence[np.ndarray], columns: np.ndarray, n_views: int
         return False
     rest = []
     for scores in samples:
-        walk, places = np.cumsum(scores, axis=0), np.arange(len(scores))[:, None]
-        stretch = (places > walk.argmin(axis=0)).astype(int) + (places > walk.argmax(axis=0))
-        parts = [centred_within(scores[:, [c]], stretch[:, c]) for c in range(len(columns))]
+        parts = [centred_within(column[:, None], _stretches(column)) for column in scores.T]
         rest.append(standardised(np.hstack(parts)))
     return not _evidence(rest, n_views, width).any()
+
+
+def _stretches(scores: np.ndarray) -> np.ndarray:
+    """Label the rows before, within and after the run whose centred scores are most unlike the rest."""
+    walk = np.r_[0, np.cumsum(scores)]
+    lengths = 2 ** np.arange(int(np.log2(len(scores))))
+    sums = [np.abs(walk[length:] - walk[:-length]) / np.sqrt(length) for length in lengths]
+    best = np.argmax([each.max() for each in sums])
+    start, end = sums[best].argmax(), sums[best].argmax() + lengths[best]
+    # The best run whose length is a power of two then has its ends refitted by least squares.
+    for _ in range(_REFINEMENTS):
+        level = (walk[end] - walk[start]) / max(end - start, 1)
+        others = (walk[start] - walk[end]) / max(len(scores) - end + start, 1)
+        gain = level * (walk - np.arange(len(walk)) * (level + others) / 2)
+        end = np.argmax(gain - np.minimum.accumulate(gain))
+        start = np.argmin(gain[: end + 1])
+    return np.searchsorted([start, end], np.arange(len(scores)), "right")
 
 
 def _reach(scores: np.ndarray) -> float:
