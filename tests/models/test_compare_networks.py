@@ -129,10 +129,11 @@ def test_mixed_columns():
         dt.compare_networks(x, y[y["level"] != "a"], model=models.MixedGraph())
 
 
-def test_dependent_rows_draw_a_warning():
+def test_a_series_is_compared_in_blocks_unless_it_is_called_independent():
     x, y, _ = series(np.random.default_rng(13))
-    with pytest.warns(dt.DiscrepantWarning, match="ordered"):
-        dt.compare_networks(x, y)
+    chosen, plain = (dt.compare_networks(x, y, independent=flag, rng=0) for flag in (False, True))
+    assert (chosen.unit, chosen.pvalue_if_independent) == ("block", plain.pvalue)
+    assert plain.unit != "block" and plain.pvalue_if_independent is None
 
 
 X = table(14, 60)

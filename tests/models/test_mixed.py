@@ -250,8 +250,7 @@ def test_groups_keep_repeated_subjects_from_making_edges():
         subject = np.repeat(np.arange(24), rng.integers(3, 30, 24))
         latent = 2 * rng.normal(size=(24, 3))[subject] + rng.normal(size=(len(subject), 3))
         x = np.c_[latent[:, 0], latent[:, 1] > 0, np.digitize(latent[:, 2], [-1, 1])]
-        with pytest.warns(dt.DiscrepantWarning, match="Rows look autocorrelated"):
-            naive += min(edge.pvalue for edge in MixedGraph(categories=[2]).fit(x).edges_) <= 0.05
+        naive += min(e.pvalue for e in MixedGraph(categories=[2]).fit(x, independent=True).edges_) <= 0.05
         grouped += (
             min(edge.pvalue for edge in MixedGraph(categories=[2]).fit(x, groups=subject).edges_) <= 0.05
         )

@@ -22,6 +22,7 @@ import discrepant as dt
 from discrepant import DiscrepantWarning, InputError
 from discrepant._sources import source as sources
 from discrepant.models import EnergyModel, ExponentialFamily, GaussianGraph, NonNegativeGraph, TorusGraph
+from discrepant.models._base import density_of
 
 pytestmark = pytest.mark.filterwarnings("error::discrepant.DiscrepantWarning")
 SAVED = Path(__file__).parent / "format2"
@@ -215,12 +216,16 @@ def test_skew_names_ranks(x):
     assert GaussianGraph().fit(np.c_[x[:, :2], x[:, 2] > 1.5]).notes_ == ()
 
 
-def test_small_counts_are_no_exact_shares(rng):
-    shares = rng.dirichlet([2, 3, 20], 1100)
-    with pytest.warns(DiscrepantWarning, match="counts of '0', '1' are mostly below"):
-        dt.models.SimplexGraph().fit(rng.multinomial(100, shares))
-    large = dt.models.SimplexGraph().fit(rng.multinomial(10_000, shares))
-    assert "doubt" not in [note.kind for note in large.notes_]
+def test_the_noise_of_small_counts_makes_no_edges_and_real_ones_remain(rng):
+    fit, amounts = dt.models.SimplexGraph().fit, rng.gamma([2, 3, 20], size=(4000, 3))
+    counts = rng.multinomial(40, amounts / amounts.sum(axis=1, keepdims=True))
+    model = fit(counts)
+    assert model.edges_[0].pvalue > 0.01 and "counts of '0', '1'" in model.notes_[0]
+    assert_allclose(model.powers_, [1, 2, 19], rtol=0.3)
+    assert density_of(model).was_fitted_to(density_of(model).read(counts[::-1]).whole())
+    assert fit(counts / 40).edges_[0].pvalue < 0.01
+    amounts[:, 1] += 2 * amounts[:, 0]
+    assert fit(rng.multinomial(40, amounts / amounts.sum(axis=1, keepdims=True))).edges_[0].pvalue < 0.01
 
 
 def test_codes_subjects_and_correlation_matrices_are_noticed(x, rng):

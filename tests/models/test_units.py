@@ -113,18 +113,9 @@ def test_many_groups_are_merged_and_kept_whole(rng):
 def test_a_flexible_fit_does_not_learn_its_subjects(rng):
     groups = np.repeat(np.arange(30), 10)
     x = rng.normal(size=(30, 1))[groups] + 0.02 * rng.normal(size=(300, 1))
-    with pytest.warns(DiscrepantWarning):
-        naive = KernelExponentialFamily(n_landmarks=60).fit(x)
+    naive = KernelExponentialFamily(n_landmarks=60).fit(x, independent=True)
     fresh = rng.normal(size=(2000, 1))
     assert KernelExponentialFamily(n_landmarks=60).fit(x, groups=groups).score(fresh) > 0 > naive.score(fresh)
-
-
-def test_alike_neighbours_warn_unless_they_are_declared_or_explained(rng):
-    x, groups = tables.subjects(rng, 3)
-    for rows in (x, tables.series(rng), pd.DataFrame(x)):
-        with pytest.warns(DiscrepantWarning, match="groups=.*ordered=True"):
-            GaussianGraph().fit(rows)
-    GaussianGraph().fit(pd.DataFrame(x).assign(site=[f"s{g}" for g in groups]), given="site")
 
 
 def test_too_few_units_give_no_pvalue(rng):
@@ -196,12 +187,6 @@ def test_the_groups_as_a_covariate_give_the_edges_within_them(rng):
     assert_allclose(model.precision_, np.linalg.inv(centred.cov(ddof=0)))
     assert model.edges_[0].standard_error == pytest.approx(len(x) ** -0.5, rel=0.4)
     assert_allclose(model.grad_log_density(frame[50:90]), -centred[50:90] @ model.precision_, atol=1e-9)
-
-
-def test_copies_of_rows_warn_unless_chance_explains_them(rng):
-    with pytest.warns(DiscrepantWarning, match="100% of the distinct rows occur more than once"):
-        GaussianGraph().fit(rng.permutation(np.tile(rng.normal(size=(100, 4)), (3, 1))))
-    GaussianGraph().fit((rng.normal(size=(2000, 6)) + rng.normal(size=(2000, 1))).round())
 
 
 def test_covariates_cost_their_degrees_of_freedom(rng):

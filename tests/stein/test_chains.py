@@ -58,10 +58,10 @@ def test_many_short_chains_must_be_declared():
 def test_interleaved_chains_draw_a_warning_and_are_put_in_order(n_chains):
     x = chains(2, n_chains, 1600 // n_chains, 3, 0.7)
     rows = x.transpose(1, 0, 2).reshape(-1, 3)
-    with pytest.warns(dt.DiscrepantWarning, match=f"{n_chains} chains were interleaved"):
-        dt.ksd_test(rows, -rows)
-    with pytest.warns(dt.DiscrepantWarning, match=f"{n_chains} interleaved chains"):
-        assert dt.ksd_test(rows, -rows, ordered=True, rng=0).pvalue == dt.ksd_test(x, -x, rng=0).pvalue
+    expected = dt.ksd_test(x, -x, rng=0).pvalue
+    for ordered in (False, True):
+        with pytest.warns(dt.DiscrepantWarning, match=f"{n_chains} interleaved chains"):
+            assert dt.ksd_test(rows, -rows, ordered=ordered, rng=0).pvalue == expected
 
 
 @pytest.mark.parametrize("rho", [-0.7, 0, 0.8])

@@ -180,13 +180,19 @@ def test_the_command_follows_a_fits_groups(cli, tmp_path):
     assert (found["n"], found["same_rows"]) == (60, True)
 
 
-def test_a_model_whose_refits_fail_still_gets_a_verdict(monkeypatch):
+def test_a_model_whose_refits_fail_gets_no_pvalue(monkeypatch):
     def refuse(density, x):
         raise dt.InputError("no fit")
 
     x = np.random.default_rng(11).exponential(size=(300, 2))
     model = models.GaussianGraph("ebic").fit(np.log(x))
     monkeypatch.setattr(type(density_of(model)), "refit", refuse)
-    with pytest.warns(dt.DiscrepantWarning, match="could not be refitted"):
-        result = check(model, x[:200] - 1)
-    assert (result.method, result.question, result.reject) == ("uncorrected", "density", True)
+    with pytest.raises(dt.InputError, match="seldom be fitted to its own draws"):
+        check(model, x[:200] - 1)
+
+
+def test_draws_that_lack_a_rare_category_are_drawn_again():
+    frame = mixed(np.random.default_rng(12), 100)
+    frame.loc[:1, "level"] = ["rare", "rarer"]
+    result = check(models.MixedGraph().fit(frame), frame, n_resamples=9, alpha=0.2)
+    assert result.method == "parametric-bootstrap"

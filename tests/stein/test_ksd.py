@@ -30,15 +30,13 @@ def test_level_and_power():
 
 
 @pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
-def test_a_chain_keeps_its_level_only_when_ordered():
+def test_a_chain_keeps_its_level_unless_it_is_called_independent():
     assert_uniform([pvalue(chain(seed, 600, 0.8), seed, ordered=True) for seed in range(200)])
-    assert sum(rejects(chain(seed, 600, 0.8), seed) for seed in range(40)) > 10
+    assert sum(rejects(chain(seed, 600, 0.8), seed, independent=True) for seed in range(40)) > 10
     assert all(rejects(chain(seed, 1000, 0.8) + 1, seed, ordered=True) for seed in range(5))
 
 
 def test_doubts_about_a_chain_are_warnings_and_notes():
-    with pytest.warns(dt.DiscrepantWarning, match="ordered=True"):
-        assert dt.ksd_test(chain(0, 500), np.negative).notes
     with pytest.warns(dt.DiscrepantWarning, match="independent draws"):
         assert dt.ksd_test(chain(0, 100), np.negative, ordered=True).unit == "block"
 

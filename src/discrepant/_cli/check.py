@@ -47,7 +47,11 @@ class DrawsFlags:
     ] = None
     ordered: Annotated[
         bool | None,
-        option("--ordered/--independent", None, "Whether the draws form a chain. [default: ordered]"),
+        option(
+            "--ordered/--independent",
+            None,
+            "Whether the rows depend on each other. [default: ordered for --draws, detected for DATA]",
+        ),
     ] = None
     chains: Annotated[
         bool | None,
@@ -137,6 +141,8 @@ def _model(
     level: "Resampling",
     jobs: int | None,
 ) -> "CheckResult":
+    from .._sources.frame import positions
+    from .._sources.source import as_frame
     from .._stein.check import check
     from .._stein.inputs import needs_table
     from .._table.numeric import numeric_table
@@ -147,15 +153,19 @@ def _model(
     density = density_of(model)
     if sampler.ordered and not density.preparation.ordered:
         raise InputError("--ordered applies only to --draws. A model that was fitted with it is checked so.")
-    rows: Any = source
+    rows: Any = as_frame(source, "x")
     notes: list[Note] = []
     if not needs_table(density, flags.groups, ordered=False):
-        rows, _, notes = numeric_table(source, ignore=ignore, columns=density.names)
+        values, _, notes = numeric_table(rows, ignore=ignore, columns=density.names)
+        # Where columns are matched by name, the others may show how the rows depend on each other.
+        by_name = rows.named and list(density.names) != positions(len(density.names))
+        rows = rows if by_name else values
     result = check(
         model,
         rows,
         same_rows=flags.same_rows,
         groups=flags.groups,
+        independent=sampler.ordered is False,
         **level.keywords(),
         n_jobs=jobs,
     )

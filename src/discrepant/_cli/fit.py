@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from .._errors import InputError
-from .options import Ignore, Include, SeedOption, option
+from .options import Ignore, Include, Independent, SeedOption, option
 from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
 from .running import running
@@ -79,6 +79,7 @@ class RowFlags:
         str | None, option("--groups", "COLUMN", "Rows that share this column's value are not independent.")
     ] = None
     ordered: Annotated[bool, option("--ordered", None, "The rows are a time series.")] = False
+    independent: Independent = False
     given: Annotated[
         list[str] | None, option("--given", "COLUMN", "Adjust for this covariate. Repeatable.")
     ] = None
@@ -161,7 +162,12 @@ def fit(
 
         # The summary's notes hold every reason for doubt, so none is raised as a warning too.
         roles = Roles.checked(
-            ignore=ignore, include=include, given=rows.given, groups=rows.groups, ordered=rows.ordered
+            ignore=ignore,
+            include=include,
+            given=rows.given,
+            groups=rows.groups,
+            ordered=rows.ordered,
+            independent=rows.independent,
         )
         fit_quietly(model, source, roles, validate=True)
         summary = model.summary()

@@ -60,6 +60,7 @@ def compare_networks(
             "groups": rows.groups,
             "given": rows.given,
             "ordered": rows.ordered,
+            "independent": rows.independent,
             "paired": paired,
         }
         roles = Roles.checked(ignore=samples.ignore, include=include, **design)

@@ -27,11 +27,9 @@ _WIDEST = 3.0
 _MEDIAN_ROWS = 256  # The median only sets a scale, so a few of the shuffled rows will do.
 # Rows of a simulated training set, as a multiple of the tested rows, beyond which its error hardly counts.
 _MOST_TRAINING_RATIO = 10
-_MOST_FAILURES = 0.25  # Failed refits are drawn again. Beyond this share, the rest would be a biased few.
-
-
-class RefitError(Exception):
-    """Too many of a model's own draws cannot be fitted, as when they lack a category."""
+# Draws that cannot be fitted are drawn again, which is fair since the real rows could be fitted too. That
+# stops once the failures are this many times the successes, of which a few are granted at the start.
+_MOST_FAILURES, _GRANTED = 20, 5
 
 
 def _bandwidths(points: SteinPoints, threads: Threads) -> np.ndarray:
@@ -98,7 +96,7 @@ def _refits(
     def draw(size: int) -> np.ndarray:
         return normal_scores(source.rows(size)) if density.preparation.margins else source.rows(size)
 
-    for _ in track(range(count), "Refitting", count):
+    for done in track(range(count), "Refitting", count):
         with listening(None):
             while True:
                 training = draw(n_training)
@@ -107,8 +105,11 @@ def _refits(
                     break
                 except InputError as error:
                     failures += 1
-                    if failures > _MOST_FAILURES * count:
-                        raise RefitError from error
+                    if failures > _MOST_FAILURES * (done + _GRANTED):
+                        raise InputError(
+                            "This fit cannot be checked, because the model can seldom be fitted to its own "
+                            f"draws. Merge rare categories or parts, or fit more rows. One draw gave: {error}"
+                        ) from None
             tested = training if same_rows else draw(n)
         yield refitted, tested
 

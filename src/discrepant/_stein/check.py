@@ -1,6 +1,7 @@
 """`check`: a Stein test that allows for fitting, and a comparison with the model's draws."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,18 +11,19 @@ from .._engine.workers import Threads, one_blas_thread
 from .._errors import InputError
 from .._explain.results import ColumnResult
 from .._inference.pvalues import combine, log_mean_exp, step_down, surprise
-from .._notes import Note, warn_of_doubts
+from .._notes import Note, design_note, warn_of_doubts
+from .._table.roles import Roles
 from .._table.table import Column, Table
 from .._tasks.compare.compare import compare_columns
 from ..models._base import Model, density_of
 from ..models._density import Density, RegularDensity
 from ..models._graphs.mixed.density import MixedDensity
+from ..models._rows import ModelRows
 from ..models._sampling import Sampler, unmixed
 from ..models._sampling.diagnostics import Diagnostics
 from ..models._sampling.integrable import NotIntegrableError
 from .calibration import (
     GivenCovariates,
-    RefitError,
     corrected_bootstrap,
     parametric_bootstrap,
     parametric_moments,
@@ -30,9 +32,9 @@ from .calibration import (
 )
 from .columns import SteinStatistics
 from .estimation import fit_error
-from .inputs import CheckInput, prepare_input
+from .inputs import CheckInput, prepare_input, read_rows
 from .moments import KINDS
-from .plan import CORRECTED, HELD_OUT, PARAMETRIC, UNCORRECTED, CheckPlan, plan
+from .plan import CORRECTED, HELD_OUT, PARAMETRIC, CheckPlan, plan
 from .points import points_of
 from .results import CheckResult, ColumnCheck
 from .signs import ROUND_OFF, Signs
@@ -46,12 +48,6 @@ _MOST_COMPARED_ROWS = 2_000  # Wrong weights on modes are plain by then, and dra
 _TRAINING_ROWS_PER_DRAW, _FEWEST_DRAWS = 6, 8
 # Refits are slow, so there are only this many, or for a small alpha enough to expect five in its tail.
 _REFITS, _REFITS_IN_TAIL = 199, 5
-
-_NO_REFITS = Note(
-    "The model could not be refitted to its own draws, as happens when they lack a category. So the Stein "
-    "test takes the fit as it is, which on the training rows can miss a misfit.",
-    "doubt",
-)
 
 
 class _Comparison(NamedTuple):
@@ -186,7 +182,7 @@ def _notes_on_draws(comparison: _Comparison, method: str, resampling: Resampling
 
 
 def _question(prepared: CheckInput, chosen: CheckPlan) -> str:
-    if chosen.method in (HELD_OUT, UNCORRECTED) or prepared.shrunk:
+    if chosen.method == HELD_OUT or prepared.shrunk:
         return "density"
     return "copula" if prepared.density.preparation.margins else "family"
 
@@ -206,6 +202,7 @@ def check(
     same_rows: bool | None = None,
     groups: Any = None,
     ordered: bool = False,
+    independent: bool = False,
     n_resamples: int = 999,
     alpha: float = 0.05,
     rng: Seed = None,
@@ -225,6 +222,8 @@ def check(
         groups: A column's name, or a label for each row. One row of each group is then tested. By default
             the column that the fit used.
         ordered: Whether the rows are a time series, which is then thinned. A fit with `ordered` implies it.
+        independent: Take the rows as independent, whatever they look like. If neither the check nor the fit
+            names a design, the rows themselves show whether they must be thinned.
         n_resamples: The number of resamples. Where each needs a refit, at most 199 are made, or as many
             as a small alpha needs.
         alpha: The false-alarm rate to allow.
@@ -249,9 +248,33 @@ def check(
     """
     resampling, threads = Resampling.checked(alpha, n_resamples, rng), Threads(n_jobs)
     _check_arguments(model, same_rows, resampling)
+    roles = Roles.checked(groups=groups, ordered=bool(ordered), independent=independent)
+    rows, how = read_rows(density_of(model), x, roles), (same_rows, resampling, threads, n_jobs)
+    result = _check_rows(model, rows, *how)
+    if rows.dependence:
+        try:
+            thinned = _check_rows(model, rows.as_inferred(), *how)
+        except InputError as error:
+            result = replace(result, notes=(rows.dependence.not_allowed_for(error), *result.notes))
+        else:
+            note = design_note(rows.dependence.reason, thinned.pvalue, result.pvalue, resampling.alpha)
+            result = replace(thinned, pvalue_if_independent=result.pvalue, notes=(note, *thinned.notes))
+    warn_of_doubts(note for note in result.notes if isinstance(note, Note))
+    return result
+
+
+def _check_rows(
+    model: Model,
+    rows: ModelRows,
+    same_rows: bool | None,
+    resampling: Resampling,
+    threads: Threads,
+    n_jobs: int | None,
+) -> CheckResult:
+    """Run `check` under one design."""
     planning, drawing, signing, comparing, preparing = resampling.streams(5)
     with one_blas_thread():
-        prepared = prepare_input(density_of(model), x, same_rows, groups, bool(ordered), preparing)
+        prepared = prepare_input(density_of(model), rows, same_rows, preparing)
         density, notes = prepared.density, prepared.notes
         source = _open_sampler(density, drawing, notes)
         chosen = plan(
@@ -267,15 +290,10 @@ def check(
             comparison = _compare_with_draws(chosen, source, resampling, comparing, n_jobs)
         if comparison.pvalue is None and chosen.method != PARAMETRIC:
             source = None  # Chains that have not mixed cannot stand in for the training rows.
-        try:
-            statistics = resample(chosen, source, resampling, signing, threads)
-        except RefitError:
-            chosen = chosen._replace(method=UNCORRECTED, notes=[*chosen.notes, _NO_REFITS])
-            statistics = resample(chosen, source, resampling, signing, threads)
+        statistics = resample(chosen, source, resampling, signing, threads)
 
     notes = chosen.notes + notes + _notes_on_draws(comparison, chosen.method, resampling)
     notes.sort(key=lambda note: note.kind != "doubt")
-    warn_of_doubts(notes)
     evidence, stein_pvalue = stein_evidence(statistics)
     pvalue, diagnostics = _merged(stein_pvalue, comparison.pvalue), comparison.diagnostics
     return CheckResult(

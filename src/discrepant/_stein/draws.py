@@ -13,6 +13,7 @@ from .._report.text import listed
 from .._sources.frame import Frame, as_file, positions
 from .._sources.source import as_frame
 from .._table.numeric import numeric_samples, numeric_table
+from ..models._dependence import Dependence, among_subjects, typed_table
 
 # Random signs on blocks of two draws have too few patterns to reach a verdict in a shorter chain.
 SHORTEST_CHAIN = 24
@@ -29,6 +30,7 @@ class Draws(NamedTuple):
     names: tuple[str, ...]
     lengths: tuple[int, ...]
     notes: tuple[Note, ...]
+    subjects: Dependence | None = None  # if a column plainly named them
 
     @property
     def n_chains(self) -> int:
@@ -84,11 +86,11 @@ def _read_one(frame: Frame, split: bool, ignore: Sequence[str]) -> _DrawTable:
         return _DrawTable(values, tuple(positions(values.shape[1])), (frame.matrix.shape[1],) * len(tables))
     by_chain = [name for name in frame.names if name in _CHAIN_COLUMNS]
     bookkeeping = [name for name in frame.names if name.endswith("__") or (by_chain and name in _COUNTERS)]
-    if not (frame.file or by_chain or bookkeeping):
-        values = numeric_samples(x=frame)[0].astype(np.float64, copy=False)
-        return _DrawTable(values, tuple(frame.names), (len(values),))
     present = {name.casefold() for name in frame.names}
     ignore = [name for name in ignore if name.casefold() in present]
+    if not (frame.file or by_chain or bookkeeping or ignore):
+        values = numeric_samples(x=frame)[0].astype(np.float64, copy=False)
+        return _DrawTable(values, tuple(frame.names), (len(values),))
     values, names, notes = numeric_table(frame, ignore=[*ignore, *bookkeeping, *by_chain])
     table = _DrawTable(values, tuple(names), (len(values),), tuple(notes), "lp__" in bookkeeping)
     if not by_chain:
@@ -151,12 +153,21 @@ def _matched(draws: _DrawTable, gradients: _DrawTable) -> tuple[np.ndarray, tupl
     return gradients.values, (Note(text, "reading"),)
 
 
-def read_draws(x: Any, grad_log_density: Any, chains: bool | None, ignore: Sequence[str] = ()) -> Draws:
-    """See `ksd_test` for the forms that the arguments take. `ignore` names columns of files."""
+def read_draws(
+    x: Any, grad_log_density: Any, chains: bool | None, ignore: Sequence[str] = (), *, infer: bool = False
+) -> Draws:
+    """See `ksd_test` for the forms that the arguments take. `ignore` names columns of files.
+
+    With `infer`, a column that plainly names each row's subject is not taken for a parameter.
+    """
     if not (chains is None or isinstance(chains, bool | np.bool_)):
         raise InputError(f"chains must be True, False or None, not {chains!r}.")
     frames = _frames(x, "x")
     split, notes = _holds_chains(frames[0], chains)
+    is_one_table = len(frames) == 1 and not set(frames[0].names) & set(_CHAIN_COLUMNS)
+    table = typed_table(frames[0], ()) if infer and is_one_table else None
+    if table and table.subject:
+        ignore = [*ignore, table.subject]
     draws = _read(frames, split, ignore)
     if chains and not split and len(frames) == len(draws.lengths) == 1:
         raise InputError(
@@ -199,4 +210,5 @@ def read_draws(x: Any, grad_log_density: Any, chains: bool | None, ignore: Seque
             "If the model has bounds, the two do not belong together: check its diagnostic_file instead."
         )
         notes += (Note(text, "doubt"),)
-    return Draws(draws.values, gradients, draws.names, draws.lengths, (*notes, *draws.notes, *matching))
+    notes = (*notes, *draws.notes, *matching)
+    return Draws(draws.values, gradients, draws.names, draws.lengths, notes, among_subjects(table))

@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import InputError
-from .._inference.autocorrelation import autocorrelation_doubt, correlation_times, leading_ranks
+from .._inference.autocorrelation import correlation_times
 from .._notes import Note
+from .._sources.frame import Frame
+from .._sources.source import as_frame
+from .._table.roles import Roles
 from ..models._density import Density
+from ..models._dependence import infer_dependence, number_columns, typed_table
 from ..models._graphs.gaussian import GaussianDensity
 from ..models._graphs.network import GraphDensity
 from ..models._rows import ModelRows, in_memory
@@ -23,10 +27,6 @@ _TIMES_APART = 1.5
 # If more than this share of a column's pairs are tied, ties weaken its fitted correlations noticeably.
 _TIED_PAIRS = 0.01
 
-_IF_DEPENDENT = (
-    "If they form a time series or come in groups, this p-value is too small: fit with ordered=True or "
-    "groups= (--ordered, --groups)."
-)
 _AS_MANY = Note(
     "These rows differ from the training rows, though they are as many. If they are the same "
     "rows after rounding, pass same_rows=True (--same-rows)."
@@ -62,19 +62,39 @@ def needs_table(density: Density, groups: Any, ordered: bool) -> bool:
     return bool(has_units or has_blanks or fitted.given or density.CATEGORIES)
 
 
-def _independent(rows: ModelRows, grouped: bool, rng: np.random.Generator) -> tuple[np.ndarray, list[Note]]:
+def read_rows(density: Density, source: Any, roles: Roles) -> ModelRows:
+    """Read the rows to check, with their units or else with any dependence that they show."""
+    infer = roles.infers_design and not density.preparation.independent
+    if needs_table(density, roles.groups, roles.ordered):
+        rows = density.read(source, roles.groups, roles.ordered, infer=infer, against_model=True)
+    else:
+        source = source if isinstance(source, np.ndarray) else as_frame(source, "x")
+        x = density.rows(source)
+        rows = density.denoised(in_memory(x, density.names))
+        if infer:
+            table = typed_table(source, density.names) if isinstance(source, Frame) else None
+            dependence = infer_dependence(x, number_columns(density.names), table, against_model=True)
+            rows = replace(rows, dependence=dependence)
+    if rows.n < FEWEST_ROWS:
+        raise InputError(f"A check needs at least {FEWEST_ROWS} rows, and there are {rows.n}. Add rows.")
+    return rows
+
+
+def _independent(rows: ModelRows, rng: np.random.Generator) -> tuple[np.ndarray, list[Note]]:
     """The numbers of some rows that do not depend on each other, shuffled if they are not all."""
     if rows.units is None:
-        return np.arange(rows.n), autocorrelation_doubt(
-            [leading_ranks(rows.whole())], _IF_DEPENDENT, rows.names
-        )
+        return np.arange(rows.n), []
+    grouped = rows.groups is not None
     if grouped:
         shuffled = rng.permutation(rows.n)
         kept, which = shuffled[np.unique(rows.units[shuffled], return_index=True)[1]], "one from each group"
     else:
-        step = math.ceil(_TIMES_APART * correlation_times(rows.whole()).max())
+        time = rows.dependence.time if rows.dependence else correlation_times(rows.whole()).max()
+        step = math.ceil(_TIMES_APART * (time or 1))
+        step = min(step, rows.n // FEWEST_ROWS) if rows.dependence else step
         kept, which = np.arange(0, rows.n, step), f"one in every {step:,}"
-    if len(kept) < FEWEST_ROWS:
+    # A design that the user did not ask for must not cause a refusal.
+    if len(kept) < FEWEST_ROWS and not rows.dependence:
         raise InputError(
             f"This fit cannot be checked. A check needs {FEWEST_ROWS} independent rows, and taking {which} "
             f"leaves {len(kept)}. Add {'groups' if grouped else 'a longer series'}."
@@ -140,21 +160,9 @@ def _completed(
 
 
 def prepare_input(
-    density: Density,
-    source: Any,
-    same_rows: bool | None,
-    groups: Any,
-    ordered: bool,
-    rng: np.random.Generator,
+    density: Density, rows: ModelRows, same_rows: bool | None, rng: np.random.Generator
 ) -> CheckInput:
-    if needs_table(density, groups, ordered):
-        rows = density.read(source, groups, ordered)
-    else:
-        rows = in_memory(density.rows(source), density.names)
-    x = rows.whole()
-    if rows.n < FEWEST_ROWS:
-        raise InputError(f"A check needs at least {FEWEST_ROWS} rows, and there are {rows.n}. Add rows.")
-    kept, notes = _independent(rows, groups is not None or density.preparation.groups is not None, rng)
+    x, (kept, notes) = rows.whole(), _independent(rows, rng)
     if same_rows is None:
         same_rows = density.was_fitted_to(x)
         if not same_rows and rows.n == density.n_rows:
@@ -168,8 +176,7 @@ def prepare_input(
         notes.append(_RELAXED if same_rows else _SHRUNK)
     if not same_rows:
         # The training rows are not at hand. They are taken to be as dependent, and as incomplete, as these.
-        dependent = density.preparation.groups is not None or density.preparation.ordered
-        worth = len(kept) / rows.n if dependent else 1.0
+        worth = len(kept) / rows.n if density.preparation.has_units else 1.0
         worth *= 1.0 if rows.blanks is None else (1 - rows.blanks.mean()) ** 2
         density = replace(density, n_rows=math.ceil(worth * density.n_rows))
 

@@ -1,6 +1,7 @@
 """The kernel Stein test of a fixed density on the real line."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,26 @@ from .._engine.spread import centre_and_scale
 from .._engine.tiles import Tiles
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import InputError
-from .._inference.autocorrelation import autocorrelation_doubt, leading_ranks
 from .._inference.designs.blocks import count_blocks
 from .._inference.pvalues import combine
-from .._notes import Note, warn_of_doubts
+from .._notes import Note, design_note, warn_of_doubts
+from .._table.roles import Roles
+from ..models._dependence import Dependence, along_series, number_columns
+from ..models._units import merged
 from .agreement import find_disagreement
 from .draws import SHORTEST_CHAIN, Draws, read_draws
 from .kernel import SteinTiles
 from .parameters import parameter_checks, parameter_tests
 from .results import KSDResult
-from .signs import MOST_UNITS, ROUND_OFF, DistantTiles, Signs, correlation_time, interleaved_chains
+from .signs import (
+    MOST_UNITS,
+    ROUND_OFF,
+    DistantTiles,
+    Signs,
+    correlation_time,
+    even_offsets,
+    interleaved_chains,
+)
 
 # Multiples of the median distance. IMQ kernels fall off slowly, so a few rungs cover a wide range.
 _LADDER = np.array([1 / 9, 1 / 3, 1, 3])
@@ -85,37 +96,47 @@ def _doubts_of_chains(time: float, draws: Draws, stride: int) -> list[Note]:
     return [Note(doubt, "doubt") for doubt in doubts]
 
 
-def _doubts_of_independence(draws: Draws, stride: int) -> list[Note]:
-    if stride > 1:
-        text = (
-            f"Rows resemble those {stride} places away, as if {stride} chains were interleaved. If so, this "
-            "p-value is too small: give an array indexed (chain, draw, column), or one file for each chain."
-        )
-        return [Note(text, "doubt")]
-    advice = "If they come from a Markov chain or a time series, this p-value is too small: use ordered=True."
-    return autocorrelation_doubt([leading_ranks(draws.rows)], advice, draws.names)
+def _dependence(draws: Draws) -> Dependence | None:
+    """Return how rows that were not called a chain depend on each other, if they do."""
+    if draws.subjects or len(draws.rows) < SHORTEST_CHAIN:
+        return draws.subjects
+    if interleaved_chains(draws.rows) > 1:
+        return Dependence("Rows are alike at a fixed distance, as in chains that take turns")
+    return along_series(draws.rows, number_columns(draws.names), against_model=True)
 
 
 def stein_test(
-    draws: Draws, ordered: bool, bandwidth: Any, resampling: Resampling, threads: Threads, gpu: Any = None
+    draws: Draws,
+    ordered: bool,
+    bandwidth: Any,
+    resampling: Resampling,
+    threads: Threads,
+    gpu: Any = None,
+    inferred: Dependence | None = None,
 ) -> KSDResult:
-    """`ksd_test`, once its arguments are read. `gpu` is a PyTorch device for the sums over pairs."""
+    """`ksd_test` under one design. `gpu` is a PyTorch device for the sums over pairs."""
     rows, gradients, generator = draws.rows, draws.gradients, np.random.default_rng(resampling.seed)
     (n, d), fewest = rows.shape, SHORTEST_CHAIN if ordered else _FEWEST_ROWS
     if n < fewest:
         raise InputError(f"This test needs at least {fewest} rows, and x has {n}. Add rows.")
-    stride = interleaved_chains(rows) if draws.n_chains == 1 else 1
+    stride = interleaved_chains(rows) if ordered and draws.n_chains == 1 else 1
     order = np.argsort(np.arange(n) % stride, kind="stable") if ordered else generator.permutation(n)
+    units = None
+    if inferred and inferred.groups is not None:
+        units = merged(inferred.groups, MOST_UNITS)
+        order = np.argsort(units, kind="stable")
     rows, gradients = rows[order], gradients[order]
-    lengths = np.bincount(np.arange(n) % stride).tolist() if ordered and stride > 1 else draws.lengths
+    lengths = np.bincount(np.arange(n) % stride).tolist() if stride > 1 else draws.lengths
     disagreement = find_disagreement(rows if ordered else draws.rows, lengths)
     if ordered:
         time = disagreement.correlation_time if disagreement else correlation_time(rows, gradients)
+        time = max(time, inferred.time or 1) if inferred else time
         n_units, gap = min(max(count_blocks(n, time), _FEWEST_BLOCKS), MOST_UNITS), round(time)
         notes = _doubts_of_chains(time, draws, stride)
     else:
-        n_units, gap, notes = MOST_UNITS, 0, _doubts_of_independence(draws, stride)
-    signs = Signs.draw(n, resampling.n_resamples, generator, n_units)
+        n_units, gap, notes = MOST_UNITS, 0, []
+    offsets = even_offsets(n, n_units) if units is None else np.r_[0, np.cumsum(np.bincount(units))]
+    signs = Signs.at(offsets, resampling.n_resamples, generator)
     sizes = np.diff(signs.offsets).astype(np.float64)
 
     with one_blas_thread():
@@ -140,7 +161,8 @@ def stein_test(
     values, weights = sums, None
     if bandwidth is None and d > 1:
         values = np.vstack([sums, by_column.statistics])
-        share = _MARGINS_SHARE if n >= _FEW_DRAWS * max(gap, 1) else _MARGINS_SHARE_IF_FEW
+        worth = n / max(gap, 1) if units is None else len(sizes)
+        share = _MARGINS_SHARE if worth >= _FEW_DRAWS else _MARGINS_SHARE_IF_FEW
         weights = np.repeat([(1 - share) / len(sums), share / d], [len(sums), d])
     evidence, pvalue = combine(values, ROUND_OFF * np.abs(values).max(axis=1), weights)
     if disagreement:
@@ -156,7 +178,7 @@ def stein_test(
     pairs = n * n - (sizes @ sizes + 2 * sizes[1:] @ sizes[:-1] if ordered else n)
     if pvalue <= resampling.alpha:
         notes += _hard_edge(draws)
-    row_unit = "row" if len(sizes) == n else "bin"
+    row_unit = "group" if units is not None else "row" if len(sizes) == n else "bin"
     return KSDResult(
         method="ksd",
         **resampling.outcome(evidence, pvalue),
@@ -178,6 +200,7 @@ def ksd_test(
     grad_log_density: Any,
     *,
     ordered: bool = False,
+    independent: bool = False,
     chains: bool | None = None,
     bandwidth: float | str | Sequence[float] | None = None,
     n_resamples: int = 999,
@@ -199,6 +222,8 @@ def ksd_test(
             function that takes all rows as one NumPy array and returns that. It gets chains end to end.
             Pass None for CmdStan's diagnostic files, which hold the gradients.
         ordered: The rows are consecutive draws of a Markov chain. Whole blocks then share a sign.
+        independent: Take the rows as independent, whatever they look like. Without this or `ordered`, the
+            rows themselves show whether blocks, or the rows of one subject, must share a sign.
         chains: Whether the first axis of x counts chains, which implies `ordered`. By default it does if x
             has three axes, of which the second is longer than the first and at least 24.
         bandwidth: By default each column is divided by its spread, and IMQ kernels at 1/9, 1/3, 1 and 3
@@ -229,10 +254,16 @@ def ksd_test(
     """
     resampling = Resampling.checked(alpha, n_resamples, rng)
     device = device_for(device, x=x, grad_log_density=grad_log_density)
-    draws = read_draws(x, grad_log_density, chains)
+    infer = Roles.checked(ordered=bool(ordered), independent=independent).infers_design
+    draws = read_draws(x, grad_log_density, chains, infer=infer)
     with hardware(n_jobs, device, x=x, grad_log_density=grad_log_density) as machine:
         machine.require_triton("ksd_test")
-        ordered = bool(ordered) or draws.n_chains > 1
-        result = stein_test(draws, ordered, bandwidth, resampling, machine.threads, machine.torch_device)
+        ordered = bool(ordered) or (infer and draws.n_chains > 1)
+        how = bandwidth, resampling, machine.threads, machine.torch_device
+        result = stein_test(draws, ordered, *how)
+        if dependence := _dependence(draws) if infer and not ordered else None:
+            allowed = stein_test(draws, dependence.groups is None, *how, dependence)
+            note = design_note(dependence.reason, allowed.pvalue, result.pvalue, resampling.alpha)
+            result = replace(allowed, pvalue_if_independent=result.pvalue, notes=(note, *allowed.notes))
     warn_of_doubts(note for note in result.notes if isinstance(note, Note))
     return result

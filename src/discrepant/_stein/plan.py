@@ -13,7 +13,6 @@ from .moments import KINDS
 from .rounding import unround
 
 CORRECTED, PARAMETRIC, HELD_OUT = "corrected-bootstrap", "parametric-bootstrap", "held-out"
-UNCORRECTED = "uncorrected"  # a last resort
 FEWEST_ROWS = 20
 
 # The correction is asymptotic. It needs this many rows for each coefficient in one column's gradient.

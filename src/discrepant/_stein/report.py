@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 _METHODS = {
     "corrected-bootstrap": "sets of random signs, corrected for the fitting",
     "parametric-bootstrap": "refits to the model's own draws",
-    "uncorrected": "sets of random signs, with no allowance for the fitting",
     "held-out": "sets of random signs, on rows that the fit has not seen",
 }
 _QUESTIONS = {

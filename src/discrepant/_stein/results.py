@@ -18,7 +18,7 @@ class KSDResult(Result):
         ksd2: The unbiased squared discrepancy at each bandwidth, which can be slightly negative.
         scales: What each column was divided by.
         n: The rows.
-        unit: What shared one random sign: "row", "bin" or "block".
+        unit: What shared one random sign: "row", "bin", "group" or "block".
         unit_size: The most rows in a unit.
         n_chains: The chains that the rows came in.
         columns: Every parameter, strongest evidence first.
@@ -57,8 +57,8 @@ class CheckResult(Result):
     could not be compared with draws, it is `stein_pvalue`.
 
     Attributes:
-        method: How the Stein test was calibrated: "corrected-bootstrap", "parametric-bootstrap",
-            "held-out" or, if its refits fail, "uncorrected".
+        method: How the Stein test was calibrated: "corrected-bootstrap", "parametric-bootstrap" or
+            "held-out".
         question: "family" if the test allows for the error of fitting, so that it asks whether some member
             of the family fits; "copula" if it asks that of the columns' ranks; "density" if it asks whether
             the fitted density itself is right, which no estimate is.

@@ -33,7 +33,11 @@ class Signs(NamedTuple):
         cls, n_rows: int, n_resamples: int, rng: np.random.Generator, n_units: int = MOST_UNITS
     ) -> "Signs":
         """Draw signs for at most `n_units` runs of rows. The observed signs, all positive, come first."""
-        offsets = even_offsets(n_rows, n_units)
+        return cls.at(even_offsets(n_rows, n_units), n_resamples, rng)
+
+    @classmethod
+    def at(cls, offsets: np.ndarray, n_resamples: int, rng: np.random.Generator) -> "Signs":
+        """Draw signs for the units that start at these offsets."""
         signs = 2 * rng.integers(2, size=(len(offsets) - 1, 1 + n_resamples), dtype=np.int8) - 1
         signs[:, 0] = 1
         return cls(offsets, signs)

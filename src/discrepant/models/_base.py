@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from dataclasses import replace
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -32,9 +33,19 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
     _searched: tuple[str, ...] = ()
 
     def fit(
-        self, x: Any, y: None = None, *, groups: Any = None, ordered: bool = False, given: Any = ()
+        self,
+        x: Any,
+        y: None = None,
+        *,
+        groups: Any = None,
+        ordered: bool = False,
+        independent: bool = False,
+        given: Any = (),
     ) -> Self:
         """Fit the model. A fit that fails changes nothing.
+
+        Without `groups` or `ordered`, the rows themselves show whether they need groups or blocks, and
+        `notes_` says what was chosen.
 
         Args:
             x: An array, a data frame or the path of a file.
@@ -42,6 +53,7 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             groups: A column's name, or a label for each row. Rows of one group, such as a subject's, may
                 depend on each other. Standard errors, p-values and any tuning then follow the groups.
             ordered: Whether the rows are a time series, whose blocks then take the place of groups.
+            independent: Take the rows as independent, whatever they look like.
             given: The names of covariates to adjust for. They get no edges.
 
         Returns:
@@ -52,7 +64,8 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             >>> GaussianGraph().fit([1.0, 2.0, 6.0]).location_
             array([3.])
         """
-        for note in fit_quietly(self, x, Roles.checked(groups=groups, ordered=ordered, given=given)).notes:
+        roles = Roles.checked(groups=groups, ordered=ordered, independent=independent, given=given)
+        for note in fit_quietly(self, x, roles).notes:
             if note.kind in ("doubt", "left_out"):
                 warnings.warn(str(note), DiscrepantWarning, stacklevel=2)
         return self
@@ -305,5 +318,13 @@ def fit_quietly(model: Model[D], source: Any, roles: Roles, *, validate: bool = 
     """Fit without warnings, for callers that show the notes."""
     settings = checked_settings(model)
     rows = RowReader(model._DENSITY, settings, roles).open(source)
+    if not (roles.infers_design or rows.units is not None):
+        rows = replace(rows, preparation=replace(rows.preparation, independent=True))
+    if rows.dependence:
+        try:
+            model._fitted = model._DENSITY.fit(settings, rows.as_inferred(), validate)
+            return model._fitted
+        except InputError as error:
+            rows = replace(rows, notes=(*rows.notes, rows.dependence.not_allowed_for(error)))
     model._fitted = model._DENSITY.fit(settings, rows, validate)
     return model._fitted

@@ -6,18 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.median import row_hashes
 from .._errors import InputError
-from .._inference.autocorrelation import autocorrelation_doubt, correlation_times, leading_ranks
+from .._inference.autocorrelation import correlation_times
 from .._notes import Note
 from .._report.text import listed
 from ._domains.simplex import find_composition
 
 CAUTION_ROWS = 4096
 _MOST_CODES = 10
-_COPY_ROWS, _MANY_COPIES, _BEYOND_CHANCE = 65_536, 0.1, 50
-# Below this median count, sampling noise is over a fifth of a part's typical share.
-_SMALL_COUNT = 25
 _SUBJECT_WORDS = {"id", "subject", "subj", "participant", "patient", "person", "user", "group", "cluster"}
 # An exponential column has a skewness of 2 and an excess kurtosis of 6, which also shows two heavy tails.
 _SKEWNESS, _KURTOSIS, _FEWEST_ROWS_FOR_SHAPE = 1.5, 6.0, 30
@@ -33,7 +29,7 @@ class TableHead(NamedTuple):
 
 
 def cautions(table: TableHead) -> list[Note]:
-    checks = (_composition, _small_counts, _symmetric, _subjects, _codes, _skew) if table.names else ()
+    checks = (_composition, _symmetric, _subjects, _codes, _skew) if table.names else ()
     return [note for check in checks if (note := check(table))]
 
 
@@ -48,32 +44,6 @@ def too_slow(x: np.ndarray, names: Sequence[str]) -> Note:
     )
 
 
-def dependent_rows(x: np.ndarray, names: Sequence[str]) -> list[Note]:
-    """Return a doubt if rows that were declared independent repeat, or resemble their neighbours."""
-    advice = (
-        "If they share subjects, pass groups= (--groups), and if they form a time series, ordered=True "
-        "(--ordered): otherwise the fit is overconfident, and shows edges that are not there."
-    )
-    return _copies(x[:_COPY_ROWS]) or autocorrelation_doubt([leading_ranks(x)], advice, names)
-
-
-def _copies(x: np.ndarray) -> list[Note]:
-    def repeated(rows: np.ndarray) -> float:
-        return float(np.mean(np.unique(row_hashes(rows), return_counts=True)[1] > 1))
-
-    share = repeated(x)
-    # Columns of few values repeat rows by chance, and still do when each is shuffled.
-    if share < _MANY_COPIES or share < _BEYOND_CHANCE * repeated(
-        np.random.default_rng(0).permuted(x, axis=0)
-    ):
-        return []
-    doubt = (
-        f"{share:.0%} of the distinct rows occur more than once. If those are copies, remove them: each "
-        "counts as new evidence, so the fit is overconfident, and shows edges that are not there."
-    )
-    return [Note(doubt, "doubt")]
-
-
 def _composition(table: TableHead) -> Note | None:
     complete = table.x[~np.isnan(table.x).any(axis=1)]
     parts = None if table.compositions == "fit" else find_composition(complete)
@@ -82,19 +52,6 @@ def _composition(table: TableHead) -> Note | None:
     if table.compositions == "refuse" and parts.certain and not parts.indicators:
         raise InputError(parts.remark(table.names))
     return Note(parts.remark(table.names), "doubt")
-
-
-def _small_counts(table: TableHead) -> Note | None:
-    parts = _whole_columns(table) if table.compositions == "fit" else []
-    small = [name for name, column in parts if np.median(column) < _SMALL_COUNT]
-    if len(parts) < len(table.names) or not small:
-        return None
-    return Note(
-        f"The counts of {listed(small)} are mostly below {_SMALL_COUNT}, and were fitted as exact shares. "
-        "Their sampling noise alone can give edges, the more surely the more rows there are. Merge rare "
-        "parts, or keep the rows with larger totals.",
-        "doubt",
-    )
 
 
 def _symmetric(table: TableHead) -> Note | None:

@@ -73,6 +73,11 @@ class Density:
 
     # What a family supplies.
 
+    @classmethod
+    def denoised(cls, rows: ModelRows) -> ModelRows:
+        """Return the rows to fit or to test, where a table's values only estimate them."""
+        return rows
+
     def prepare(self, survey: ColumnSurvey) -> Self:
         """Choose another location, scale or domain than the mean, standard deviation and real line."""
         return self
@@ -202,8 +207,19 @@ class Density:
             raise InputError("x has an infinite value (inf). Correct it, or blank it.")
         return values
 
-    def read(self, source: Any, groups: Any = None, ordered: bool = False) -> ModelRows:
-        """Read `source` as the training rows were read. By default its units are found in the same way."""
+    def read(
+        self,
+        source: Any,
+        groups: Any = None,
+        ordered: bool = False,
+        *,
+        infer: bool = False,
+        against_model: bool = False,
+    ) -> ModelRows:
+        """Read `source` as the training rows were read. By default its units are found in the same way.
+
+        With `infer`, rows that have no units are searched for their `dependence`.
+        """
         fitted = self.preparation
         if groups is None and fitted.groups is True:
             raise InputError(
@@ -211,7 +227,9 @@ class Density:
                 "COLUMN). If these rows are independent, give each a label of its own."
             )
         roles = Roles(groups=fitted.groups if groups is None else groups, ordered=ordered or fitted.ordered)
-        return RowReader(type(self), self.settings, roles).reopen(source, self)
+        roles = replace(roles, infers_design=infer and roles.groups is None and not roles.ordered)
+        reader = RowReader(type(self), self.settings, roles)
+        return self.denoised(reader.reopen(source, self, against_model=against_model))
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
         z = (x - self.location) / self.scale

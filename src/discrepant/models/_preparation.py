@@ -65,6 +65,8 @@ class Preparation:
         centre, basis: `(indicators and numbers - centre) @ basis` is the design, of unit covariance.
         slopes: x is the rest of the columns less `design @ slopes`. None if nothing is adjusted.
         knots: For each covariate, those of its spline, or None if its effects are straight.
+        inferred: The rows themselves chose the fit's groups or blocks.
+        independent: The user said that the rows are independent, so they were not searched.
     """
 
     schema: Schema | None = None
@@ -76,6 +78,13 @@ class Preparation:
     basis: np.ndarray | None = None
     slopes: np.ndarray | None = None
     knots: tuple[np.ndarray | None, ...] = ()
+    inferred: bool = False
+    independent: bool = False
+
+    @property
+    def has_units(self) -> bool:
+        """Whether the training rows came in groups or blocks."""
+        return self.groups is not None or self.ordered or self.inferred
 
     def ranking(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
         pairs = zip(values.T, columns, strict=True)
@@ -168,6 +177,8 @@ class Preparation:
             "margins": self.margins,
             "regression": (self.centre, self.basis, self.slopes),
             "knots": self.knots,
+            "inferred": self.inferred,
+            "independent": self.independent,
         }
 
     @classmethod
@@ -175,4 +186,6 @@ class Preparation:
         schema = state["schema"] and from_json(state["schema"], Schema)
         margins = tuple(margin and NormalScores(*margin) for margin in state["margins"])
         linear = cls(schema, state["given"], state["groups"], state["ordered"], margins, *state["regression"])
-        return replace(linear, knots=state.get("knots", ()))
+        return replace(
+            linear, **{key: state[key] for key in ("knots", "inferred", "independent") if key in state}
+        )

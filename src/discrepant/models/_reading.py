@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from .._engine.median import row_hashes
 from .._errors import InputError
 from .._inference.autocorrelation import correlation_times
-from .._inference.designs.blocks import count_blocks
 from .._notes import Note
-from .._report import text
 from .._report.text import listed
 from .._sources.frame import Frame, positions
 from .._sources.names import lookup, select
@@ -28,16 +27,23 @@ from .._table.roles import Roles
 from .._table.schema import Schema, SchemaColumn
 from .._table.stream import overview
 from .._table.table import Column, Table
-from ._cautions import CAUTION_ROWS, TableHead, cautions, dependent_rows, too_slow
+from ._cautions import CAUTION_ROWS, TableHead, cautions, too_slow
+from ._dependence import (
+    along_series,
+    among_copies,
+    among_subjects,
+    infer_dependence,
+    number_columns,
+    typed_table,
+)
 from ._preparation import Preparation
-from ._rows import N_FOLDS, ModelRows, in_memory, is_matrix, refuse_constant
-from ._units import FEWEST_UNITS, MOST_UNITS, merged
+from ._rows import ModelRows, in_memory, is_matrix, refuse_constant
+from ._units import FEWEST_UNITS
 
 if TYPE_CHECKING:
     from ._density import Density
 
 _FEWEST_SHARED_ROWS = 3
-_ENOUGH_BLOCKS = 20  # A short series gets shorter blocks, until there are this many.
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,9 @@ class RowReader:
 
     def open(self, data: Any) -> ModelRows:
         """Read training rows. They stay on disk if they are many, and need no preparation."""
+        return self.family.denoised(self._open(data))
+
+    def _open(self, data: Any) -> ModelRows:
         family, roles = self.family, self.roles
         if roles.given and family.GIVEN == "refuse":
             raise InputError(
@@ -62,33 +71,45 @@ class RowReader:
             )
         prepared = roles.given or self.settings.get("transform") or self.incomplete != "error"
         plain = not (prepared or roles.groups is not None or roles.ordered)
+        rows = None
         if is_matrix(data) and plain:
             rows = in_memory(data, positions(data.shape[1]))
+            if roles.infers_design:
+                rows = replace(rows, dependence=infer_dependence(data, number_columns(rows.names)))
         elif plain and family.STREAMS and should_stream(data):
             rows = self._streamed(Source.of(data, "x"))
-        else:
+        if rows is None:
             return self.samples([as_frame(data, "x")])[0]
         head = np.asarray(rows.loaders[0]()[:CAUTION_ROWS], np.float64)
         notes = cautions(TableHead(rows.names, head, self.settings, family.COMPOSITIONS))
-        return replace(rows, notes=(*rows.notes, *notes, *dependent_rows(head, rows.names)))
+        return replace(rows, notes=(*rows.notes, *notes))
 
     def samples(self, frames: Sequence[Frame]) -> list[ModelRows]:
         """Read tables with their shared columns coded alike. Each is ranked and adjusted by itself."""
-        table, preparation = self._columns(frames)
-        return [self._prepared(frame, table, sample, preparation) for sample, frame in enumerate(frames)]
+        whole, table, preparation = self._columns(frames)
+        return [self._prepared(frame, whole, table, i, preparation) for i, frame in enumerate(frames)]
 
-    def reopen(self, data: Any, density: "Density") -> ModelRows:
+    def reopen(self, data: Any, density: "Density", *, against_model: bool = False) -> ModelRows:
         """Read rows, and prepare them just as the training rows of `density` were."""
         frame, preparation = as_frame(data, "x"), density.preparation
         groups = group_codes(self.roles, [Source.of(frame, "x")])
         values = density.values(frame)
         kept, notes = self._usable(values, len(preparation.given), frame.label)
         groups = None if groups is None else groups[kept]
-        return _assembled(values[kept], density.names, preparation, groups, self.roles.ordered, notes)
+        rows = _assembled(values[kept], density.names, preparation, groups, self.roles.ordered, notes)
+        if not self.roles.infers_design:
+            return rows
+        columns = preparation.schema.columns if preparation.schema else number_columns(density.names)
+        x, table = rows.with_blanks(), typed_table(frame, density.names, preparation.given)
+        dependence = infer_dependence(x, columns[: x.shape[1]], table, 0, kept, against_model=against_model)
+        return replace(rows, dependence=dependence)
 
-    def _streamed(self, source: Source) -> ModelRows:
+    def _streamed(self, source: Source) -> ModelRows | None:
+        """Return None if a column names subjects, whose rows can only be gathered in memory."""
         typed, n = overview(source), source.n_rows
-        table, preparation = self._columns([typed])
+        whole, table, preparation = self._columns([typed])
+        if table.subject:
+            return None
         schema = cast(Schema, preparation.schema)
         stored = [typed.names[column.indices[0]] for column in schema.sources]
 
@@ -103,12 +124,22 @@ class RowReader:
             return values
 
         loaders = [partial(load, piece) for piece in source.pieces if piece.n_rows]
-        return ModelRows(
-            tuple(column.name for column in schema.columns), n, loaders, table.notes, preparation
+        names = tuple(column.name for column in schema.columns)
+        rows = ModelRows(names, n, loaders, table.notes, preparation)
+        if not self.roles.infers_design:
+            return rows
+        head, columns = loaders[0](), schema.columns
+        if spread := along_series(table.values, columns, whole):
+            spread = spread._replace(time=(spread.time or 1) * n / len(table.values))
+        dependence = (
+            spread
+            or along_series(head, columns, typed_table(source.pieces[0].read(), stored))
+            or among_copies(head, lambda: np.concatenate([row_hashes(x) for _, x in rows.chunks("Reading")]))
         )
+        return replace(rows, dependence=dependence)
 
-    def _columns(self, frames: Sequence[Frame]) -> tuple[Table, Preparation]:
-        """Return a table of the columns that the family can fit and then the covariates, and their coding."""
+    def _columns(self, frames: Sequence[Frame]) -> tuple[Table, Table, Preparation]:
+        """Return all the columns, then those that the family can fit and the covariates, and their coding."""
         frame, roles, mixed = frames[0], self.roles, self.family.CATEGORIES
         table, schema = build_table(frames, roles)
         given, included, grouping = (
@@ -142,10 +173,13 @@ class RowReader:
         groups = roles.grouping[0] if roles.grouping else roles.groups is not None or None
         values = table.values[:, order] if others or covariates else table.values
         preparation = Preparation(schema, tuple(columns[j].name for j in covariates), groups, roles.ordered)
-        return replace(table, columns=schema.columns, values=values, notes=notes, fields=()), preparation
+        fitted = replace(table, columns=schema.columns, values=values, notes=notes, fields=())
+        return table, fitted, preparation
 
-    def _prepared(self, frame: Frame, table: Table, sample: int, preparation: Preparation) -> ModelRows:
-        """Check one sample of the table, then rank it and adjust it as the settings ask."""
+    def _prepared(
+        self, frame: Frame, whole: Table, table: Table, sample: int, preparation: Preparation
+    ) -> ModelRows:
+        """Check one sample of the table, then rank it and adjust it. `whole` also has the unused columns."""
         family, columns, count = self.family, table.columns, len(preparation.given)
         values = table.split(table.values)[sample]
         indices = [source.indices[sample] for source in cast(Schema, preparation.schema).sources]
@@ -175,13 +209,15 @@ class RowReader:
         if self.settings.get("transform"):
             preparation = preparation.ranking(values, columns)
         if count and family.GIVEN == "adjust":
-            preparation = preparation.adjusting(values, groups)
+            subjects = among_subjects(whole, sample, kept)
+            preparation = preparation.adjusting(values, subjects.groups if subjects else groups)
         rows = _assembled(values, names, preparation, groups, self.roles.ordered, notes)
         if rows.covariates is not None:
             _refuse_explained(rows, preparation)
-        if rows.units is None:
-            rows = replace(rows, notes=(*rows.notes, *dependent_rows(rows.loaders[0](), names)))
-        return rows
+        if not self.roles.infers_design:
+            return rows
+        x = values if rows.covariates is None else rows.with_blanks()
+        return replace(rows, dependence=infer_dependence(x, columns[: x.shape[1]], whole, sample, kept))
 
     def _options(self, kept: Sequence[int] | np.ndarray, n: int) -> str:
         family = "" if self.family.MODELS_BLANKS else " in GaussianGraph"
@@ -260,24 +296,17 @@ def _assembled(
 ) -> ModelRows:
     """Apply the preparation, and divide the rows into independent units and folds."""
     x, design = preparation.apply(values)
-    units = folds = None
-    if groups is not None:
-        units = np.unique(groups, return_inverse=True)[1]
-        folds = merged(units, N_FOLDS)
-    elif ordered:
-        count = min(count_blocks(len(x), correlation_times(x).max(), _ENOUGH_BLOCKS), MOST_UNITS)
-        units, folds = np.arange(len(x)) * count // len(x), np.arange(len(x)) * N_FOLDS // len(x)
     if preparation.given:
         curved = list(compress(preparation.given, (knots is not None for knots in preparation.knots)))
         how = f", with a spline in {listed(curved, 30)}" if curved else ""
         notes = [*notes, Note(f"Adjusted for {listed(preparation.given, 30)}{how}.")]
-    if units is not None:
-        what = text.count(int(units.max()) + 1, "group" if groups is not None else "consecutive block")
-        notes = [*notes, Note(f"The evidence comes from {what}, taken as independent.")]
-        if groups is None and units.max() + 1 < FEWEST_UNITS:
-            notes.append(too_slow(x, names))
     blanks = np.isnan(x) if np.isnan(x).any() else None
-    if blanks is not None:
-        x = np.where(blanks, np.ma.masked_array(x, blanks).mean(axis=0).filled(0), x)
-    rows = replace(in_memory(x, names, notes), preparation=preparation, covariates=design, blanks=blanks)
-    return replace(rows, groups=groups, units=units, fold_labels=folds)
+    filled = (
+        x if blanks is None else np.where(blanks, np.ma.masked_array(x, blanks).mean(axis=0).filled(0), x)
+    )
+    rows = replace(in_memory(filled, names, notes), preparation=preparation, covariates=design, blanks=blanks)
+    if groups is None and not ordered:
+        return rows
+    rows = rows.in_blocks(correlation_times(x).max()) if groups is None else rows.in_groups(groups)
+    doubts = [too_slow(x, names)] if groups is None and rows.has_fewer_units(FEWEST_UNITS) else []
+    return replace(rows, notes=(*notes, Note(rows.describe_units()), *doubts))

@@ -9,12 +9,16 @@ from scipy.sparse import issparse
 
 from .._engine.median import row_hashes
 from .._errors import InputError
+from .._inference.designs.blocks import count_blocks
 from .._notes import Note
 from .._progress import track
+from .._report.text import count
+from ._dependence import Dependence
 from ._preparation import Preparation
-from ._units import members
+from ._units import FEWEST_UNITS, MOST_UNITS, design_effects, members, merged
 
 N_FOLDS = 5
+_ENOUGH_BLOCKS = 20  # A short series gets shorter blocks, until there are this many.
 _CHUNK_VALUES = 2**21
 _SAMPLE_VALUES, _SAMPLE_ROWS = 2**22, 5000
 
@@ -29,6 +33,7 @@ class ModelRows:
         groups: Each row's group, if there are groups. One label has the same code in every sample.
         units: Each row's unit, counted from 0, or None if the rows are independent.
         fold_labels: Each row's fold, where that cannot follow from its number.
+        dependence: What the rows themselves show, if the user named no design. `as_inferred` applies it.
     """
 
     names: tuple[str, ...]
@@ -41,14 +46,56 @@ class ModelRows:
     groups: np.ndarray | None = None
     units: np.ndarray | None = None
     fold_labels: np.ndarray | None = None
+    dependence: Dependence | None = None
 
     @property
     def n_covariates(self) -> int:
         return 0 if self.covariates is None else self.covariates.shape[1]
 
-    def has_fewer_units(self, count: int) -> bool:
-        """Return whether the rows come in groups or blocks, and in fewer than `count`."""
-        return self.units is not None and self.units.max() + 1 < count
+    def has_fewer_units(self, needed: int) -> bool:
+        """Return whether the rows come in groups or blocks, and in fewer than `needed`."""
+        return self.units is not None and self.units.max() + 1 < needed
+
+    def in_groups(self, groups: np.ndarray) -> "ModelRows":
+        units = np.unique(groups, return_inverse=True)[1]
+        return replace(self, groups=groups, units=units, fold_labels=merged(units, N_FOLDS))
+
+    def in_blocks(self, time: float, fewest: int = 1) -> "ModelRows":
+        """Cut a series into blocks, where `time` consecutive rows are worth one independent row."""
+        n_blocks, numbers = count_blocks(self.n, time, _ENOUGH_BLOCKS), np.arange(self.n)
+        units = numbers * min(max(n_blocks, fewest), MOST_UNITS) // self.n
+        return replace(self, units=units, fold_labels=numbers * N_FOLDS // self.n)
+
+    def as_inferred(self) -> "ModelRows":
+        """Return the rows in the groups or blocks that their `dependence` calls for, with a note on why."""
+        assert self.dependence is not None
+        reason, groups, time = self.dependence
+        rows = self.in_blocks(time or 1, FEWEST_UNITS) if groups is None else self.in_groups(groups)
+        remedy = "If you know that the rows are independent, give independent=True (--independent)."
+        notes = [*self.notes, Note(f"{reason}. {rows.describe_units()} {remedy}")]
+        if time and count_blocks(self.n, time, _ENOUGH_BLOCKS) < FEWEST_UNITS:
+            text = (
+                f"About {time:,.0f} consecutive rows are worth one independent row, so the series is short, "
+                "and its evidence is weak and approximate. Leave out or difference columns with a trend or "
+                "a season, or adjust for the time with given= (--given)."
+            )
+            notes.append(Note(text))
+        return replace(rows, notes=tuple(notes), preparation=replace(self.preparation, inferred=True))
+
+    @property
+    def is_series(self) -> bool:
+        return self.units is not None and self.groups is None
+
+    def design_effects(self, z: np.ndarray) -> np.ndarray:
+        """Return how many of the rows are worth one independent row, for the edges of each column of z."""
+        assert self.units is not None
+        effects = design_effects(z, self.units)
+        return np.maximum(effects, serial_effects(z).max(axis=1)) if self.is_series else effects
+
+    def describe_units(self) -> str:
+        assert self.units is not None
+        units = count(int(self.units.max()) + 1, "consecutive block" if self.is_series else "group")
+        return f"The evidence comes from {units}, taken as independent."
 
     def folds(self, numbers: np.ndarray) -> np.ndarray:
         return folds_of(numbers) if self.fold_labels is None else self.fold_labels[numbers]
@@ -78,6 +125,7 @@ class ModelRows:
             numbers, units = np.concatenate(drawn), np.repeat(np.arange(len(drawn)), list(map(len, drawn)))
         covariates, blanks = (None if a is None else a[numbers] for a in (self.covariates, self.blanks))
         rows = replace(in_memory(self.whole()[numbers], self.names), covariates=covariates, blanks=blanks)
+        rows = replace(rows, preparation=self.preparation, groups=None if self.is_series else units)
         return replace(rows, units=units, fold_labels=self.folds(numbers))
 
 
@@ -189,3 +237,17 @@ def base_precision(z: np.ndarray) -> np.ndarray:
     share = max(d / (n + d), 1e-4)
     precision = np.linalg.inv((1 - share) * (z.T @ z) / n + share * np.eye(d))
     return (precision + precision.T) / 2
+
+
+def serial_effects(z: np.ndarray) -> np.ndarray:
+    """Return [column, column]: how many times more the partial correlation of two unrelated series varies.
+
+    This is Bartlett's sum of the products of their autocorrelations, over all lags. Blocks miss the long
+    lags, by which two trends, or two cycles of like period, correlate in every block alike.
+    """
+    z = (z - z.mean(axis=0)) / np.maximum(z.std(axis=0), 1e-300)
+    power = np.abs(np.fft.rfft(z @ base_precision(z), axis=0)[1:]) ** 2
+    power /= np.maximum(power.sum(axis=0), 1e-300)
+    effects = len(power) * power.T @ power
+    np.fill_diagonal(effects, 1)
+    return np.maximum(effects, 1)

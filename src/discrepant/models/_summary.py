@@ -100,3 +100,9 @@ class FitSummary:
             'Fitted GaussianGraph to 300 rows and 4 columns of noise'
         """
         return fit_report(self, name, top)
+
+    def __str__(self) -> str:
+        return str(self.report())
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()

@@ -12,13 +12,15 @@ from ..._engine.workers import one_blas_thread
 from ..._errors import InputError
 from ..._inference.autocorrelation import correlation_times
 from ..._inference.designs.base import Design
+from ..._inference.designs.blocks import inferred_blocks
 from ..._inference.designs.choose import choose
 from ..._inference.pvalues import combine, step_down
-from ..._notes import Note, warn_of_doubts
+from ..._notes import Note, design_note, warn_of_doubts
 from ..._report.text import quoted
 from ..._sources.frame import Frame
 from ..._table.load import read_samples
 from ..._table.roles import Roles
+from ..._table.subjects import subject_codes
 from .._base import Model, checked_settings
 from .._graphs.base import Graph
 from .._graphs.gaussian import GaussianDensity, GaussianGraph
@@ -132,6 +134,20 @@ def _design(
     return choose(sizes, groups, times, samples[0].names, resampling, rng, paired=roles.paired)
 
 
+def _inferred_design(
+    samples: Sequence[ModelRows], resampling: Resampling, rng: np.random.Generator
+) -> Design:
+    """Return the design for the dependence that either sample shows."""
+    sizes, shown = [rows.n for rows in samples], [rows.dependence for rows in samples]
+    if times := [dependence.time for dependence in shown if dependence and dependence.time]:
+        return inferred_blocks(sizes, max(times), resampling, rng)
+    keys = [
+        np.arange(n) if dependence is None or dependence.groups is None else dependence.groups
+        for dependence, n in zip(shown, sizes, strict=True)
+    ]
+    return choose(sizes, subject_codes(keys), None, samples[0].names, resampling, rng, paired=False)
+
+
 def _notes(samples: Sequence[ModelRows], labels: Sequence[str]) -> list[Note]:
     """Merge the samples' notes, naming the sample where a note holds for only one."""
     counts = Counter(note for sample in samples for note in sample.notes)
@@ -170,9 +186,23 @@ def compare_frames(
         design = _design(samples, roles, resampling, drawing)
         x = np.vstack([fit.standardise(side.with_blanks()) for fit, side in zip(fits, samples, strict=True)])
         pooled = _fit(family, settings, _as_rows(x, fits[0]), "The pooled table")
-        order = design.units.order(sizes, shuffling)
-        evidence = _evidence(pooled, x, np.repeat([0, 1], sizes), design, order)
-    overall, pvalue = combine(np.stack([evidence.max(axis=0), evidence.sum(axis=0)]), weights=_WEIGHTS)
+
+        def test(design: Design) -> tuple[Design, np.ndarray, np.ndarray, float]:
+            order = design.units.order(sizes, shuffling)
+            evidence = _evidence(pooled, x, np.repeat([0, 1], sizes), design, order)
+            totals = np.stack([evidence.max(axis=0), evidence.sum(axis=0)])
+            return design, evidence, *combine(totals, weights=_WEIGHTS)
+
+        design, evidence, overall, pvalue = test(design)
+        if_independent, shown = None, [rows.dependence for rows in samples if rows.dependence]
+        if dependence := max(shown, key=lambda each: each.time or 0, default=None):
+            try:
+                tested = test(_inferred_design(samples, resampling, drawing))
+            except InputError as error:
+                notes.append(dependence.not_allowed_for(error))
+            else:
+                if_independent, (design, evidence, overall, pvalue) = pvalue, tested
+                notes.insert(0, design_note(dependence.reason, pvalue, if_independent, resampling.alpha))
     # No edge gets a smaller p-value than the whole test.
     pvalues = np.maximum((1 + step_down(evidence)) / evidence.shape[1], pvalue)
     in_x, in_y = (fit.weights()[first, second].tolist() for fit in fits)
@@ -190,7 +220,8 @@ def compare_frames(
         method="networks",
         **resampling.outcome(overall, pvalue),
         exact=False,
-        notes=(*_notes(samples, labels), *design.notes, *notes),
+        pvalue_if_independent=if_independent,
+        notes=(*_notes(samples, labels), *notes, *design.notes),
         edges=tuple(edges),
         columns=names,
         model=family.FAMILY,
@@ -208,6 +239,7 @@ def compare_networks(
     groups: Any = None,
     paired: bool = False,
     ordered: bool = False,
+    independent: bool = False,
     given: Any = (),
     ignore: Any = (),
     include: Any = (),
@@ -228,6 +260,8 @@ def compare_networks(
             subject's, may depend on each other.
         paired: The same groups, or without groups the same rows, are in both samples.
         ordered: Each sample is a time series.
+        independent: Take the rows as independent, whatever they look like. Without this, `groups`, `paired`
+            or `ordered`, the rows themselves show whether they need groups or blocks.
         given: The names of covariates, which are regressed out of each sample.
         ignore: Columns to leave out.
         include: Columns to keep although they look like identifiers.
@@ -253,7 +287,13 @@ def compare_networks(
     """
     resampling = Resampling.checked(alpha, n_resamples, rng)
     roles = Roles.checked(
-        ignore=ignore, include=include, given=given, groups=groups, paired=bool(paired), ordered=ordered
+        ignore=ignore,
+        include=include,
+        given=given,
+        groups=groups,
+        paired=bool(paired),
+        ordered=ordered,
+        independent=independent,
     )
     result = compare_frames(read_samples([x, y]), model, roles, resampling)
     warn_of_doubts(note for note in result.notes if isinstance(note, Note))

@@ -95,7 +95,7 @@ class NeuralDensity(SeededDensity):
 
     def held_out(self, x: np.ndarray) -> np.ndarray:
         """Mark no rows if whole groups or blocks were held out, since x alone does not show those."""
-        if self.preparation.groups is not None or self.preparation.ordered:
+        if self.preparation.has_units:
             return super().held_out(x)
         return _by_content(x)
 

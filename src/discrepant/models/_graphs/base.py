@@ -1,6 +1,7 @@
 """The shell that the graph families share."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -108,7 +109,9 @@ class Graph(Model[N]):
             Behavior Research Methods 50.
         """
         graph, count = density_of(self), whole_number(n_resamples, "n_resamples", 1)
-        return selection_shares(graph, graph.read(x, groups), count, np.random.default_rng(resolve_seed(rng)))
+        rows = graph.read(x, groups, infer=graph.preparation.inferred)
+        rows = rows.as_inferred() if rows.dependence else rows
+        return selection_shares(graph, rows, count, np.random.default_rng(resolve_seed(rng)))
 
     def _check_settings(self) -> None:
         named = isinstance(self.penalty, str) and self.penalty in ("cv", "ebic")
@@ -128,6 +131,9 @@ def walk(
 ) -> Iterator[tuple[int, N]]:
     """Yield each index into `penalties` with its fit, largest penalty first. The default is a grid."""
     settings = checked_settings(type(model)(**model.get_params(deep=False) | {"penalty": 0.0}))
+    # A fit leaves out the column that names subjects, so its path must too.
+    independent = model._fitted is not None and model._fitted.preparation.independent
+    roles = replace(roles, infers_design=roles.groups is None and not independent)
     return model._DENSITY.walk(settings, RowReader(model._DENSITY, settings, roles).open(source), penalties)
 
 

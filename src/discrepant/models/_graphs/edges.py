@@ -9,7 +9,7 @@ from scipy import special
 
 from ..._errors import InputError
 from .._quadratic import Totals
-from .._rows import ModelRows
+from .._rows import ModelRows, serial_effects
 from .._units import FEWEST_UNITS, MOST_UNITS, degrees_of_freedom, merged
 from .solver import GraphProblem
 
@@ -141,6 +141,9 @@ def assess_edges(
             if not (fit.converged if fit else graph.converged):
                 raise InputError
             statistics = full.edge_statistics(z, freedom)
+            if rows.is_series:
+                effects = serial_effects(graph.standardise(rows.whole()))[np.triu_indices(problem.d, 1)]
+                statistics = statistics._replace(wald=statistics.wald / effects)
             if labels is not None:
                 statistics = full.unit_statistics(rows, sums, labels, statistics)
                 freedom = min(freedom, degrees_of_freedom(labels))

@@ -178,7 +178,8 @@ class GaussianDensity(PairwiseDensity):
         ceiling = independent.wald
         if rows.blanks is not None:
             present = (~rows.blanks).astype(np.float64)
-            ceiling = _squared_t(rho, 1.0, np.maximum((present.T @ present)[pairs] - d - q - 1, 0))
+            complete = _squared_t(rho, 1.0, np.maximum((present.T @ present)[pairs] - d - q - 1, 0))
+            ceiling = np.minimum(ceiling, complete) if rows.is_series else complete
         wald = np.minimum((np.arctanh(rho) / fishers.error()) ** 2, ceiling)
         return EdgeStatistics(wald, (1 - rho**2) * fishers.error(), precisions.error()[:, :, None, None])
 

@@ -14,7 +14,7 @@ from .._density import Estimator, RegularDensity, unset
 from .._quadratic import T, accumulate, total
 from .._rows import N_FOLDS, ColumnSurvey, ModelRows, survey_columns
 from .._summary import Edge, PenaltyPath
-from .._units import FEWEST_UNITS, design_effects
+from .._units import FEWEST_UNITS
 from . import selection
 from .edges import EdgeStatistics, assess_edges, sandwich
 from .jackknife import jackknife
@@ -168,7 +168,7 @@ class GraphDensity(RegularDensity, Generic[T]):
         """Return, for each column, how many independent and complete rows its edges' evidence is worth."""
         counts = np.full(len(self.names), float(rows.n - rows.n_covariates))
         if rows.units is not None:
-            counts /= design_effects(self.standardise(rows.whole()), rows.units)
+            counts /= rows.design_effects(self.standardise(rows.whole()))
         if rows.blanks is not None:
             present = (~rows.blanks).astype(np.float64)
             counts *= (present.T @ present).min(axis=1) / rows.n
@@ -194,7 +194,7 @@ class GraphDensity(RegularDensity, Generic[T]):
                 f"Cross-validation needs at least {2 * N_FOLDS} rows. Give the penalty as a number."
             )
         needed = N_FOLDS if wanted == "cv" else FEWEST_UNITS
-        if isinstance(wanted, str) and rows.has_fewer_units(needed):
+        if isinstance(wanted, str) and rows.has_fewer_units(needed) and not rows.preparation.inferred:
             series = f" {too_slow(rows.with_blanks(), rows.names)}" if rows.preparation.groups is None else ""
             raise InputError(
                 f'Choosing the penalty by "{wanted}" needs {needed} of any groups or blocks, and there are '

@@ -18,7 +18,6 @@ from ..._rows import ColumnSurvey, ModelRows
 from ..._sampling import Sampler
 from ..._sampling.chains import Chains
 from ..._sampling.integrable import NotIntegrableError
-from ..._units import design_effects
 from ..edges import EdgeStatistics
 from ..network import MOST_BYTES, GraphDensity
 from . import edges
@@ -212,9 +211,7 @@ class MixedDensity(GraphDensity[KeptRows]):
         counts = np.full(features.d, max(rows.n + 1.0 - features.lead, 1))
         if rows.units is None:
             return counts
-        effects = design_effects(
-            features.design(self.standardise(rows.whole()))[features.lead :].T, rows.units
-        )
+        effects = rows.design_effects(features.design(self.standardise(rows.whole()))[features.lead :].T)
         return np.maximum(counts / np.maximum.reduceat(effects, features.starts[:-1]), 1)
 
     def dispersion(self, z: np.ndarray) -> np.ndarray:

@@ -19,11 +19,12 @@ from scipy.special import xlogy
 from ...._errors import InputError
 from ...._report.text import listed, quoted
 from ...._sources.names import match_names
+from ..._counts import with_drawn_shares
 from ..._density import unset
 from ..._domains.box import loss_terms
 from ..._domains.simplex import Simplex, as_composition
 from ..._quadratic import Cholesky, QuadraticSums
-from ..._rows import N_FOLDS, ColumnSurvey, refuse_negative, slices
+from ..._rows import N_FOLDS, ColumnSurvey, ModelRows, refuse_negative, slices
 from ..._sampling.chains import Chains
 from ..._sampling.gibbs import Exchanges
 from ..network import MOST_BYTES, GraphDensity
@@ -49,6 +50,10 @@ class SimplexDensity(GraphDensity[QuadraticSums]):
     means: np.ndarray = field(default_factory=unset)
     spreads: np.ndarray = field(default_factory=unset)
     unit: float = 1.0
+
+    @classmethod
+    def denoised(cls, rows: ModelRows) -> ModelRows:
+        return with_drawn_shares(rows)
 
     def prepare(self, survey: ColumnSurvey) -> Self:
         d = len(self.names)
@@ -88,7 +93,7 @@ class SimplexDensity(GraphDensity[QuadraticSums]):
         return self.noting(
             f"The rows' sums run from {sums.min():.4g} to {sums.max():.4g}, so each row was divided by its "
             "own. If a column is no part of the whole, leave it out; if a part is missing, add it.",
-            "method" if (x == x.round()).all() else "doubt",
+            "method" if np.allclose(sums, sums.round(), rtol=1e-12) else "doubt",
         )
 
     def _noting_reference(self) -> Self:

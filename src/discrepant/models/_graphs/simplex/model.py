@@ -20,7 +20,8 @@ class SimplexGraph(InteractionGraph[SimplexDensity]):
     Each row is divided by its sum, so percentages and counts will do, and zeros are allowed. Without
     interactions this is the Dirichlet distribution, so an edge is a dependence beyond what the constant sum
     forces. One part is the reference: its row and column of `interactions_` are zero. An edge's weight is the
-    coefficient of the product of its two shares, each divided by its standard deviation.
+    coefficient of the product of its two shares, each divided by its standard deviation. Small counts are
+    replaced by shares that could have given them, so that their sampling noise makes no edges.
 
     Args:
         penalty: A number, "cv" or "ebic". `2 * penalty * sum |weight|` is added to the loss.
