@@ -11,6 +11,7 @@ NoteKind = Literal[
     "left_out",  # a column that the result does not cover
     "method",  # what was done with the rows
     "decisive",  # a choice that decided the verdict, which a report sets beside its headline
+    "unsettled",  # a difference that may be a break, which a gate on breaks must not let pass
     "doubt",  # a reason to distrust the result, which Python callers also get as a warning
 ]
 

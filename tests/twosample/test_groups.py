@@ -1,6 +1,7 @@
 """Many groups at once."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -161,3 +162,90 @@ def test_many_large_groups_are_checked_on_thinned_tallies_with_the_same_breaks(m
     assert (
         [(b.group, b.kind, b.rows) for b in exact] == [(b.group, b.kind, b.rows) for b in thinned] == expected
     )
+
+
+def shops(seed, count, rows=150):
+    rng = np.random.default_rng(seed)
+    n = count * rows
+    return pd.DataFrame(
+        {
+            "site": [f"s{g}" for g in np.arange(n) % count],
+            "total": rng.lognormal(3, 0.5, n).round(2),
+            "pay": rng.choice(["card", "cash"], n),
+            "code": rng.integers(10**12, size=n),
+        }
+    )
+
+
+SHARED_FAULTS = {
+    "range": ("total", lambda cells: cells * 100),
+    "missing": ("total", lambda cells: np.nan),
+    "stuck": ("total", lambda cells: 21.375),
+    "category": ("pay", lambda cells: "app"),
+    "spelling": ("pay", lambda cells: cells.str.upper()),
+    "duplicates": (
+        "code",
+        lambda cells: np.repeat(cells.to_numpy().reshape(-1, 2, 3)[:, :1], 2, axis=1).ravel(),
+    ),
+}
+
+
+@pytest.mark.parametrize("thinned", [False, True])
+@pytest.mark.parametrize("kind", SHARED_FAULTS)
+def test_every_site_of_a_minority_that_shares_a_fault_is_broken(kind, thinned, monkeypatch):
+    if thinned:
+        monkeypatch.setattr("discrepant._checks.find._MOST_EXACT", 0)
+    frame, (column, fault) = shops(0, 7), SHARED_FAULTS[kind]
+    rows = frame.index[frame.site.isin(["s0", "s1", "s2"])][: 3 * 24]
+    frame.loc[rows, column] = fault(frame.loc[rows, column])
+    result = dt.compare_groups(frame, "site", n_resamples=39, rng=0, n_jobs=1)
+    assert sorted((b.group, b.column, b.kind) for b in result.breaks) == [
+        (f"s{g}", column, kind) for g in range(3)
+    ]
+    assert sorted(row for found in result.breaks for row in found.rows) == list(rows)
+
+
+def species(count):
+    """Each kind has an island to itself, and wings that no other kind comes near."""
+    rng, kind = np.random.default_rng(0), np.arange(60 * count) % count
+    return pd.DataFrame(
+        {
+            "site": [f"s{g}" for g in kind],
+            "island": [f"island {g}" for g in kind],
+            "wing": rng.normal(np.array([20, 30, 70])[kind], 1),
+            "mass": rng.normal(100 + 10 * kind, 4),
+        }
+    )
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_groups_that_are_unlike_by_nature_differ_and_are_not_broken(count, cli, tmp_path):
+    species(count).to_csv(tmp_path / "birds.csv", index=False)
+    done = cli("compare", tmp_path / "birds.csv", "--by", "site", "--resamples", 39, "--fail-if-broken")
+    assert "The groups differ" in done.stdout
+    assert not re.search(r"\b(broken|breaks|new|lost|was|usual|changed|samples)\b", done.stdout, re.I)
+    # Two groups may as well be a sound batch and a broken one.
+    assert done.exit_code == (3 if count == 2 else 0)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize(
+    "fault", [lambda wing: wing * 100, lambda wing: -999, lambda wing: 99, lambda wing: 20.5]
+)
+def test_a_fault_is_a_break_among_unlike_groups_too(count, fault):
+    frame = species(count)
+    rows = frame.index[frame.site == "s1"][:30]
+    frame.loc[rows, "wing"] = fault(frame.wing[rows])
+    breaks = dt.compare_groups(frame, "site", n_resamples=39, rng=0, n_jobs=1).breaks
+    assert {(found.group, found.column) for found in breaks} == {("s1", "wing")}
+
+
+def test_two_groups_are_reported_by_the_rows_of_the_table_and_keep_their_json(cli, tmp_path):
+    frame = shops(0, 3)
+    frame.loc[frame.index[frame.site == "s2"][:40], "pay"] = "app"
+    frame.to_csv(tmp_path / "shops.csv", index=False)
+    words = ["compare", tmp_path / "shops.csv", "--by", "site", "--resamples", 39]
+    for named in ([], ["s0", "s2"], ["s2", "s0"]):
+        text = " ".join(cli(*words, *named).stdout.split())
+        assert "the table's rows 2, 5, 8" in text and not re.search(r"\b(new|lost)\b", text)
+    assert json.loads(cli(*words, "s0", "s2", "--json").stdout)["breaks"][0]["rows"] == list(range(40))

@@ -60,13 +60,17 @@ class Marks:
 
 @dataclass(frozen=True)
 class TalliedColumn:
-    """One column of two samples, x and y, as tallies. `thinning` is None if they are exact."""
+    """One column of two samples, x and y, as tallies. `thinning` is None if they are exact.
+
+    If they are `of_groups`, x did not come before y, so no sentence may call anything new, lost or usual.
+    """
 
     column: Column
     role: Role
     profiles: tuple[Profile, Profile]
     pooled: Pooled
     thinning: Thinning | None = None
+    of_groups: bool = False
 
     @classmethod
     def of(cls, column: Column, role: Role, x: Profile, y: Profile, thinning: Thinning | None = None) -> Self:
@@ -95,6 +99,8 @@ class Finding:
         marks: The rule that picks the rows.
         blind: For x and for y, a rule that was chosen without the labels, if `marks` was not.
         untested: It is a break without any test, as when a column has lost all its values.
+        aside: Among many groups, those that x leaves out because they are not typical.
+        natural: It only shows that groups are unlike by nature, and so it is no break.
     """
 
     kind: str
@@ -106,6 +112,8 @@ class Finding:
     marks: Marks
     blind: tuple[Marks, Marks] | None = None
     untested: bool = False
+    aside: frozenset[int] = frozenset()
+    natural: bool = False
 
     @property
     def n_rows(self) -> int:

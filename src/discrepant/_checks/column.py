@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import add
+from operator import add, sub
 
 import numpy as np
 
@@ -12,8 +11,10 @@ from .._table.by_column import map_columns
 from .._table.table import Field, Table
 from .base import Finding, Record, TalliedColumn
 from .kinds import CHECKS
+from .nature import mark_natural
 from .profile import Profile, Thinning
 from .tallies import Tallies
+from .typical import typical_groups
 
 _PRECEDENCE = [check.kind for check in CHECKS]
 
@@ -31,31 +32,51 @@ def check_column(tallied: TalliedColumn, coarse: TalliedColumn | None = None) ->
     return records
 
 
+def _total(profiles: Sequence[Profile], thinning: Thinning | None) -> Profile:
+    """Add profiles half by half, so that no value is merged more often than it must be."""
+    if len(profiles) == 1:
+        return profiles[0]
+    half = len(profiles) // 2
+    join = add if thinning is None else thinning.add
+    return join(_total(profiles[:half], thinning), _total(profiles[half:], thinning))
+
+
+def _rests(
+    profiles: Sequence[Profile], checked: Sequence[int], thinning: Thinning | None
+) -> tuple[list[Profile], frozenset[int]]:
+    """Return for each checked sample the typical ones among the others, pooled, and those that are not."""
+    if len(profiles) == 2:
+        return [profiles[1 - sample] for sample in checked], frozenset()
+    total, without = _total(profiles, thinning), sub if thinning is None else thinning.rest
+    aside = np.flatnonzero(~typical_groups(profiles, total, thinning is not None)).tolist()
+    if aside:
+        total = without(total, _total([profiles[sample] for sample in aside], thinning))
+    return [total if s in aside else without(total, profiles[s]) for s in checked], frozenset(aside)
+
+
 def check_samples(
     field: Field,
     profiles: Sequence[Profile],
     checked: Sequence[int],
     thinning: Thinning | None = None,
     reference: Tallies | None = None,
+    of_groups: bool = False,
 ) -> list[list[Record]]:
-    """Check one column in each of the `checked` samples, as y, against all the other samples, as x.
+    """Check one column in each of the `checked` samples, as y, against the typical other samples, as x.
 
     `reference` has coarse profiles of more rows than x holds: a monitor's whole reference.
     """
-    if len(profiles) == 2:
-        others = [profiles[1 - sample] for sample in checked]
-    else:
-        total = reduce(add if thinning is None else thinning.add, profiles)
-        others = [
-            total - profiles[s] if thinning is None else thinning.rest(total, profiles[s]) for s in checked
-        ]
+    rests, aside = _rests(profiles, checked, thinning)
     records = []
-    for x, y in zip(others, (profiles[sample] for sample in checked), strict=True):
-        coarse, name = None, field.column.name
+    for x, sample in zip(rests, checked, strict=True):
+        y, coarse, name = profiles[sample], None, field.column.name
         if reference and (0, name) in reference.profiles:
             whole = reference.profiles[0, name]
             coarse = TalliedColumn.of(field.column, field.role, whole, y, reference.thinnings[name])
-        records.append(check_column(TalliedColumn.of(field.column, field.role, x, y, thinning), coarse))
+        tallied = TalliedColumn.of(field.column, field.role, x, y, thinning)
+        records.append(check_column(replace(tallied, of_groups=True) if of_groups else tallied, coarse))
+        for record in records[-1] if aside else ():
+            record.findings = [replace(finding, aside=aside - {sample}) for finding in record.findings]
     return records
 
 
@@ -65,27 +86,32 @@ def check_table(
     checked: Sequence[int],
     reference: Tallies | None,
     threads: Threads,
+    of_groups: bool,
 ) -> dict[str, list[list[Record]]]:
     """Check each column that all samples have: from `tallies`, or without them from the table's own rows."""
 
-    def check(field: Field, values: Sequence[np.ndarray]) -> list[list[Record]]:
-        name = field.column.name
-        if tallies is not None:
-            profiles = [tallies.profiles[sample, name] for sample in range(len(table.sizes))]
-            return check_samples(field, profiles, checked, tallies.thinnings[name], reference)
-        parts = (replace(part, values=rows) for part, rows in zip(field.parts, values, strict=True) if part)
-        profiles = [Profile.of(field.column, part) for part in parts]
-        return check_samples(field, profiles, checked, None, reference)
+    def profiles_of(field: Field) -> list[Profile]:
+        if tallies is None:
+            return [Profile.of(field.column, part) for part in field.parts if part]
+        return [tallies.profiles[sample, field.column.name] for sample in range(len(table.sizes))]
+
+    def check(_: None, field: Field) -> list[list[Record]] | None:
+        if not all(field.parts):
+            return None
+        thinning = None if tallies is None else tallies.thinnings[field.column.name]
+        return check_samples(field, profiles_of(field), checked, thinning, reference, of_groups)
 
     def check_compared(c: int, values: Sequence[np.ndarray]) -> list[list[Record]] | None:
-        return check(table.fields[c], values) if all(table.fields[c].parts) else None
-
-    def check_other(_: None, field: Field) -> list[list[Record]] | None:
-        return check(field, [part.values for part in field.parts if part]) if all(field.parts) else None
+        pairs = zip(table.fields[c].parts, values, strict=True)
+        parts = tuple(part and replace(part, values=rows) for part, rows in pairs)
+        return check(None, replace(table.fields[c], parts=parts))
 
     found = map_columns(check_compared, table, threads)
-    found += threads.map(check_other, None, table.fields[len(table.columns) :])
-    return {field.column.name: records for field, records in zip(table.fields, found, strict=True) if records}
+    found += threads.map(check, None, table.fields[len(table.columns) :])
+    by_column = {f.column.name: records for f, records in zip(table.fields, found, strict=True) if records}
+    if of_groups:
+        mark_natural(table.fields, by_column, checked, profiles_of)
+    return by_column
 
 
 def without_echoes(findings: Sequence[Finding]) -> list[Finding]:

@@ -20,6 +20,7 @@ from .gaps import Gap, gap_fields, tied_dates
 from .level import thresholds
 from .locate import Located, Suspect, locate
 from .mix import Mix
+from .nature import unlike_note
 from .results import Break
 from .retests import cluster_pvalue
 from .tallies import Tallies
@@ -35,7 +36,7 @@ class Inspection:
     """What to check for breaks, and what is known of the rows.
 
     Attributes:
-        checked: The samples to check, each as y against all the others as x. If it is the second alone, the
+        checked: The samples to check, each as y against the others as x. If it is the second alone, the
             first is its reference, and what only that one has is a break too.
         clusters: The sets of rows that are independent of each other, if single rows are not.
         tallies: Those of a streamed dataset, if an earlier pass has counted them.
@@ -66,7 +67,7 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
         tallies = plan.count(dataset.pieces(), workers)
     gaps = tied_dates(table.fields) if tallies is None else tallies.gaps
     table = replace(table, fields=table.fields + gap_fields(table.fields, gaps))
-    by_column = check_table(table, tallies, checked, inspection.reference, machine.threads)
+    by_column = check_table(table, tallies, checked, inspection.reference, machine.threads, dataset.of_groups)
     records = [
         (field.column, y, record)
         for field in table.fields
@@ -128,6 +129,7 @@ class _Outcome:
         self.tested: set[tuple[int, str]] = set()
         self.confined: dict[tuple[int, str], str] = {}
         self.of_mix: dict[tuple[int, str], str] = {}
+        self.of_nature: dict[tuple[int, str], str] = {}
 
     def decide(self, suspect: Suspect, check: Check, located: Located, clusters: Clusters | None) -> None:
         mix = self.inspection.mix
@@ -146,13 +148,16 @@ class _Outcome:
                     self.of_mix[key] = finding.summary
                 return
             pvalue = max(pvalue, alike.pvalue)
+        if finding.natural:
+            self.of_nature[key] = finding.summary
+            return
         if pvalue <= limit and check.moves_verdict:
             self.tested.add(key)
         self.rows[key][finding] = located.rows
 
     def mentions(self, suspect: Suspect) -> bool:
         key = suspect.y, suspect.column.name
-        return key in self.rows or key in self.confined or key in self.of_mix
+        return any(key in known for known in (self.rows, self.confined, self.of_mix, self.of_nature))
 
     def breaks(self, y: int, fields: Sequence[Field]) -> tuple[Break, ...]:
         breaks = []
@@ -167,8 +172,7 @@ class _Outcome:
                 continue
             rows = self.rows.get((y, column.name), {})
             for found in without_echoes(list(rows)):
-                numbers = tuple(self.dataset.numbers(y if found.sample else 0, rows[found]))
-                side = "xy"[found.sample]
+                numbers, side = tuple(rows[found]), "xy"[found.sample]
                 breaks.append(
                     Break(found.kind, column.name, found.share, found.summary, side, found.n_rows, numbers)
                 )
@@ -184,7 +188,8 @@ class _Outcome:
             )
         for (_, name), summary in list(self.of_mix.items())[:_MOST_NOTES]:
             notes.append(f"The mix accounts for this in {quoted(name)}, so it is no break: {summary}.")
-        return list(map(Note, notes))
+        unlike = list(dict.fromkeys(name for _, name in self.of_nature))
+        return [*map(Note, notes), *([unlike_note(unlike, len(self.dataset.sizes))] if unlike else [])]
 
 
 def _stray_note(dataset: Dataset, stray: Suspect, rows: list[int]) -> Note:

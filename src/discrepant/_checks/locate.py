@@ -59,6 +59,8 @@ def _search(search: _Search, piece: Partition | HeldSample) -> list[tuple[int, i
         parts = {field.column.name: field.parts[0] for field in fields if field.parts[0]}
         cells = [division(sample, start + np.arange(table.sizes[0])) for division in search.divisions]
         for s, suspect in enumerate(search.suspects):
+            if sample in suspect.finding.aside:
+                continue
             side, part, rows = int(sample == suspect.y), parts[suspect.column.name], np.empty(0, int)
             if side == suspect.finding.sample:
                 rows = start + np.flatnonzero(suspect.finding.marks.select(suspect.column, part))[:MOST_ROWS]

@@ -59,7 +59,7 @@ def describe_columns(
             return Description(words, item_distance(column, values, dependence), bars)
         pooled = Pooled.of(*map(Tally.of, values))
         moved = distance(column, pooled, values, dependence)
-        words = summary(column, pooled, aspects[c], moved.low if moved else 0.0)
+        words = summary(column, pooled, aspects[c], moved.low if moved else 0.0, dataset.of_groups)
         return Description(words, moved, histogram(column, pooled) if column.name in drawn else None)
 
     return map_columns(describe, table, threads)

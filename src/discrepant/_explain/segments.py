@@ -87,7 +87,7 @@ def _segment(
         shown = examples(
             column, table.values[rows[second == (share_y > share_x)], table.columns.index(column)]
         )
-    listed = tuple(dataset.numbers(0, x[:_MOST_ROWS])), tuple(dataset.numbers(1, y[:_MOST_ROWS]))
+    listed = tuple(x[:_MOST_ROWS].tolist()), tuple(y[:_MOST_ROWS].tolist())
     return Segment(summary, share_x, share_y, pvalue, *listed, *shown)
 
 

@@ -27,12 +27,13 @@ _PREFER_NARROW = 1e-6  # breaks ties between ranges with the same change
 _SUMMABLE = 1e290  # a mean of larger values could overflow
 
 
-def summary(column: Column, pooled: Pooled, evidence: dict[str, float], moved: float) -> str:
+def summary(column: Column, pooled: Pooled, evidence: dict[str, float], moved: float, of_groups: bool) -> str:
     """Describe x -> y.
 
     Args:
         evidence: The surprise of each family of the column view.
         moved: The lower end of the column's distance.
+        of_groups: x did not come before y, so nothing is new, lost or grown.
     """
     absent = pooled.missing / pooled.sizes
     missing = f"missing {share_change(*absent)}"
@@ -42,7 +43,7 @@ def summary(column: Column, pooled: Pooled, evidence: dict[str, float], moved: f
         return missing
     moved -= abs(absent[0] - absent[1])
     if column.kind == "category":
-        words = _categories(column, pooled, moved)
+        words = _categories(column, pooled, moved, of_groups)
     elif column.kind == "boolean":
         words = f"true {share_change(*pooled.counts @ pooled.values / pooled.present)}"
     else:
@@ -63,7 +64,7 @@ def _aspect(evidence: dict[str, float]) -> str:
     return next((name for name, share in _PLAINER.items() if evidence[name] >= share * strongest), "shape")
 
 
-def _categories(column: Column, pooled: Pooled, moved: float) -> str:
+def _categories(column: Column, pooled: Pooled, moved: float, of_groups: bool) -> str:
     counts = pooled.counts
     shares = counts / pooled.present[:, None]
     best = most_changed(*shares)[0]
@@ -75,14 +76,20 @@ def _categories(column: Column, pooled: Pooled, moved: float) -> str:
         # The other sample's singletons estimate the share that it would miss by chance (Good and Turing).
         expected = np.count_nonzero(counts[1 - sample] == 1) / pooled.present[1 - sample]
         if only.sum() > 1 and shares[sample, only].sum() ** 0.5 - expected**0.5 > _MANY_CATEGORIES * single:
-            many.append(f"{only.sum():,} {word} categories, {percent(shares[sample, only].sum())}")
+            together = shares[:, only].sum(axis=1)
+            many.append(
+                f"{only.sum():,} categories, together {share_change(*together)}"
+                if of_groups
+                else f"{only.sum():,} {word} categories, {percent(together[sample])}"
+            )
     if many:
         return "; ".join(many)
     if moved > _MANY_VALUES * np.abs(shares[0] - shares[1]).max():
         grew = shares[1] > shares[0]
-        return f"{grew.sum():,} categories grew, together {share_change(*shares[:, grew].sum(axis=1))}"
+        which = "categories" if of_groups else "categories grew"
+        return f"{grew.sum():,} {which}, together {share_change(*shares[:, grew].sum(axis=1))}"
     for sample, word in ((1, "new"), (0, "lost")):
-        if not counts[1 - sample, best]:
+        if not (counts[1 - sample, best] or of_groups):
             return f"{word} category {name}, {percent(shares[sample, best])}"
     return f"{name} {share_change(*shares[:, best])}"
 

@@ -11,7 +11,7 @@ from .._arguments import require_two_rows
 from .._engine.workers import Workers
 from .._sources.frame import Frame, sample_labels
 from .._sources.names import match_columns, select
-from .._sources.source import Source, read_together, should_stream
+from .._sources.source import Source, by_table, read_together, should_stream
 from .copies import Copies, without_copies
 from .groups import group_codes
 from .items.known import item_columns, knowing, with_items
@@ -80,7 +80,7 @@ class Dataset:
         groups: For each sample, the code of each row's cluster. Empty if the rows have no groups.
         subjects: The same for the subjects that a column plainly names, though the user gave no groups.
         correlation_time: The consecutive rows that are worth one, if the rows were found to be a series.
-        positions: For each sample, where its rows lie in the user's one table, if results count rows so.
+        positions: For each sample, where its rows lie in the user's table, if all are groups of one table.
     """
 
     roles: Roles
@@ -105,8 +105,12 @@ class Dataset:
         for source in sources:
             require_two_rows(source.title, source.n_rows)
         if any(source.streamed for source in sources):
-            return cls._streamed(sources, roles, rng)
-        return cls.of(build_table([source.frame() for source in sources], roles)[0], roles, rng)
+            dataset = cls._streamed(sources, roles, rng)
+        else:
+            dataset = cls.of(build_table([source.frame() for source in sources], roles)[0], roles, rng)
+        if len(by_table(sources)) == 1 and all(source.rows is not None for source in sources):
+            return replace(dataset, positions=[source.positions for source in sources])
+        return dataset
 
     @classmethod
     def of(cls, table: Table, roles: Roles, rng: np.random.Generator) -> Self:
@@ -145,6 +149,11 @@ class Dataset:
     @property
     def columns(self) -> tuple[Column, ...]:
         return self.subsample.columns
+
+    @property
+    def of_groups(self) -> bool:
+        """Whether the samples are groups of one table, of which none came before another."""
+        return bool(self.positions)
 
     @property
     def is_subsampled(self) -> bool:
@@ -211,7 +220,7 @@ class Dataset:
         return replace(self, subsample=_some_rows(self.subsample, kept), rows=self.rows[kept], whole=None)
 
     def numbers(self, sample: int, rows: Any) -> list[int]:
-        """Return the numbers by which results name some rows of a sample."""
+        """Return the numbers by which a reader knows some rows of a sample."""
         rows = np.asarray(rows, np.int64)
         return (self.positions[sample][rows] if self.positions else rows).tolist()
 

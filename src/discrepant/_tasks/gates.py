@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from .._notes import Note
 from .._report.text import count, listed
 from .groups.results import GroupsResult
 
@@ -41,6 +42,8 @@ class Gates:
         if self.if_broken and result.breaks:
             names = list(dict.fromkeys(found.column for found in result.breaks))
             ruling.failures.append(f"{count(len(names), 'column is', 'columns are')} broken: {_some(names)}.")
+        elif self.if_broken and any(isinstance(n, Note) and n.kind == "unsettled" for n in result.notes):
+            ruling.failures.append("Two groups cannot show whether what sets them apart is a fault.")
         if self.max_distance is not None:
             _judge_distances(columns, self.max_distance, result.pvalue_if_independent is not None, ruling)
         if self.if_different and result.reject:

@@ -46,7 +46,7 @@ def _named(column: Column, values: np.ndarray) -> str:
 def _swamping(tallied: TalliedColumn, levels: OddLevels) -> Finding:
     pooled = tallied.pooled
     names = _named(tallied.column, pooled.values[levels.commonest_first(pooled)])
-    what = f"{'stuck' if levels.sample else 'was stuck'} at {names}"
+    what = f"{'stuck' if levels.sample or tallied.of_groups else 'was stuck'} at {names}"
     return levels.finding(tallied, "stuck", "value", pooled, what)
 
 
@@ -62,7 +62,8 @@ def _unseen(tallied: TalliedColumn, levels: OddLevels) -> Finding:
     elif levels.sample == 1 and show(column, values[0]).lower() in MISSING:
         remark = ", which may be how nulls are written"
     noun = "category" if len(values) == 1 else "categories"
-    what = f"{'new' if levels.sample else 'lost'} {noun} {_named(column, values)}{remark}"
+    which = "" if tallied.of_groups else "new " if levels.sample else "lost "
+    what = f"{which}{noun} {_named(column, values)}{remark}"
     return levels.finding(tallied, "category", "value", pooled, what)
 
 

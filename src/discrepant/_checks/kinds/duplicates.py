@@ -54,10 +54,15 @@ class Duplicates(Check):
                 x, y = (Marks("value", pooled.values[pooled.repeated[twins]]) for twins in repeats)
                 estimate = np.round(shares * tallied.pooled.present)
                 what = "duplicates, in a column of unique values"
-                if sample == 0:
+                if sample == 0 and not tallied.of_groups:
                     what = "values that repeated are now nearly all different; rows with a twin"
-                elif shares[1] > 0.5 and rows[1] > _BUNCHED * repeats[1].sum():
-                    what = "unique values fell to a few, as from rounding; rows with a twin"
+                elif shares[sample] > 0.5 and rows[sample] > _BUNCHED * repeats[sample].sum():
+                    few = (
+                        "few values in place of unique ones"
+                        if tallied.of_groups
+                        else "unique values fell to a few"
+                    )
+                    what = f"{few}, as from rounding; rows with a twin"
                 finding = tallied.finding(self.kind, sample, estimate, pvalue, what, (x, y)[sample])
                 remark = f", judged by 1 key in {1 / sampled:,.0f}" if sampled < 1 else ""
                 record.findings.append(replace(finding, summary=finding.summary + remark, blind=(x, y)))

@@ -204,6 +204,8 @@ def _finding(tallied: TalliedColumn, tail: _Tail) -> Finding:
     # An interval that ends at the neighbouring value picks the right rows of a thinned tally too.
     low = np.nextafter(pooled.values[tail.start - 1], np.inf) if tail.start else -np.inf
     marks = Marks("value", low=low, high=pooled.values[tail.stop - 1])
-    rest = "usual" if tail.sample else "remaining"
-    what = f"{'' if tail.sample else 'lost '}{what}, {side} the {rest} {span}"
+    lost, rest = (
+        ("", "others'") if tallied.of_groups else ("", "usual") if tail.sample else ("lost ", "remaining")
+    )
+    what = f"{lost}{what}, {side} the {rest} {span}"
     return tallied.finding("range", tail.sample, counts, tail.pvalue, what, marks)

@@ -113,8 +113,9 @@ def _finding(tallied: TalliedColumn, sample: int, places: np.ndarray, pvalues: n
         names = ", ".join(quoted(text) for text in known if text is not None) or "one value"
     else:
         names = ", ".join(show(tallied.column, value) for value in commonest)
-    what = f"{'stuck' if sample else 'was stuck'} at {names}"
-    if sample == 0 and 2 * counts[0].sum() < tallied.pooled.present[0]:
+    before = sample == 0 and not tallied.of_groups
+    what = f"{'was stuck' if before else 'stuck'} at {names}"
+    if before and 2 * counts[0].sum() < tallied.pooled.present[0]:
         what = f"lost {'value' if len(values) == 1 else 'values'} {names}"
     if len(values) > _MOST_NAMED:
         what += f" and {count(len(values) - _MOST_NAMED, 'more value')}, as from rounding or another unit"

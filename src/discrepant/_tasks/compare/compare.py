@@ -158,6 +158,7 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
         types=dataset.subsample.types,
         unit=design.unit,
         unit_size=design.size,
+        _positions=dataset.positions,
     )
 
 

@@ -29,8 +29,10 @@ from ..._report.text import count, first_rows, listed, p_value, safe
 from ..._table.table import ColumnType
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from ..._checks.results import Break
-    from ..._explain.results import Adjustment, ColumnResult
+    from ..._explain.results import Adjustment, ColumnResult, Segment
     from ..._results import Result
     from ..mmd.results import MMDResult
     from .results import CompareResult
@@ -76,7 +78,35 @@ def mmd_report(result: "MMDResult", names: Sequence[str], trained: Sequence[int]
     return Report(verdict, [against_chance(result)], facts, result.notes, " against ".join(names))
 
 
+def segment_in_table(segment: "Segment", positions: Sequence["np.ndarray"]) -> "Segment":
+    """Number a segment's rows by their `positions` in the table, and no longer within each sample."""
+    x, y = (
+        tuple(positions[s][list(rows)].tolist()) for s, rows in enumerate((segment.rows_x, segment.rows_y))
+    )
+    return replace(segment, rows_x=x, rows_y=y)
+
+
+def _in_table(result: "CompareResult") -> "CompareResult":
+    """Number the rows of two groups as the reader will find them, in the table that holds both."""
+    of = dict(zip("xy", result._positions, strict=True))
+    return replace(
+        result,
+        breaks=tuple(replace(b, rows=tuple(of[b.sample][list(b.rows)].tolist())) for b in result.breaks),
+        segments=tuple(segment_in_table(segment, result._positions) for segment in result.segments),
+        rows=tuple(replace(row, index=int(of[row.sample][row.index])) for row in result.rows),
+    )
+
+
+def _samples(result: "CompareResult") -> str:
+    return "groups" if result._positions else "samples"
+
+
+def _counted(result: "CompareResult") -> str:
+    return f"Rows count from 0 {'in the table' if result._positions else 'within each sample'}."
+
+
 def compare_report(result: "CompareResult", names: Sequence[str]) -> Report:
+    result = _in_table(result) if result._positions else result
     moved = f"{result.unit}s"
     if (result.unit_size or 1) > 1:
         moved += f" of {result.unit_size:,} rows"
@@ -89,7 +119,7 @@ def compare_report(result: "CompareResult", names: Sequence[str]) -> Report:
     if result.rows:
         blocks.append(_typical_rows(result, names))
     blocks += [against_chance(result), types_read(result.types)]
-    verdict = _verdict(result, _size(result))
+    verdict = _verdict(result, _size(result), _samples(result))
     if result.adjustment:
         title = f"{verdict.title} beyond the mix of {listed(result.adjustment.given)}"
         verdict = replace(
@@ -134,22 +164,23 @@ def _mix(adjustment: "Adjustment", differ: bool) -> Paragraph:
 
 def _broken(result: "CompareResult", names: Sequence[str]) -> Headline:
     columns = count(len({found.column for found in result.breaks}), "column is", "columns are")
-    title = f"The samples differ: {columns} broken" if result.reject else f"{columns} broken"
-    blocks: list[Block] = [Faults([break_fault(found, names) for found in result.breaks])]
+    title = f"The {_samples(result)} differ: {columns} broken" if result.reject else f"{columns} broken"
+    blocks: list[Block] = [Faults([break_fault(b, names, bool(result._positions)) for b in result.breaks])]
     if any(found.rows for found in result.breaks):
         direction = f"{names[0]} \N{RIGHTWARDS ARROW} {names[1]}"
-        blocks.append(Caption(f"Shares read {direction}. Rows count from 0 within each sample."))
+        blocks.append(Caption(f"Shares read {direction}. {_counted(result)}"))
     if result.adjustment:
         blocks.append(Paragraph("Breaks are counted on all rows, those without a counterpart too."))
     return Headline(title, blocks=blocks, alarm=True)
 
 
-def break_fault(found: "Break", names: Sequence[str]) -> Fault:
+def break_fault(found: "Break", names: Sequence[str], in_table: bool = False) -> Fault:
+    """Word a break. `in_table` says that its rows count in a table of several groups."""
     if found.kind in ("gone", "new"):
         return Fault(found.column, "", f"{found.summary}: only {names[found.kind == 'new']} has it")
     extent = f"{count(found.n_rows, 'row')} of {names[found.sample == 'y']}"
-    rows = first_rows(found.rows, found.n_rows)
-    return Fault(found.column, extent, found.summary, "all" if found.share == 1 else f"rows {rows}")
+    rows = ("the table's rows " if in_table else "rows ") + first_rows(found.rows, found.n_rows)
+    return Fault(found.column, extent, found.summary, "all" if found.share == 1 else rows)
 
 
 def _beside_the_breaks(result: "CompareResult", verdict: Headline) -> Section:
@@ -170,10 +201,10 @@ def column_finding(column: "ColumnResult") -> Change:
     return Change([column.name], column.pvalue, column.summary, column.reject, column._histogram, size)
 
 
-def _verdict(result: "Result", size: Sequence[Block]) -> Headline:
+def _verdict(result: "Result", size: Sequence[Block], samples: str = "samples") -> Headline:
     evidence = p_value(result.pvalue, result.n_resamples)
     if result.reject:
-        return Headline("The samples differ", evidence, size, alarm=True)
+        return Headline(f"The {samples} differ", evidence, size, alarm=True)
     return Headline("No difference was found", f"{evidence}, above alpha = {result.alpha:g}", size)
 
 
@@ -213,12 +244,15 @@ def _changes(result: "CompareResult", names: Sequence[str]) -> list[Block]:
         blocks.append(
             Paragraph("No one column or pair stands out, so the change may be spread over several.")
         )
-    title = f"{changed:,} of {count(len(columns), 'column')} changed"
+    verb = "changed" if not result._positions else "differs" if changed == 1 else "differ"
+    title = f"{changed:,} of {count(len(columns), 'column')} {verb}"
     blocks += columns_sections(columns, names, title, direction, closest_in_text=unexplained)
     if result.segments:
         blocks.append(_segments(result, names))
     if pairs:
-        title = f"The dependence changed in {count(len(pairs), 'pair')}"
+        title = (
+            f"The dependence {'differs' if result._positions else 'changed'} in {count(len(pairs), 'pair')}"
+        )
         blocks.append(Section(title, [Changes(pairs, names, "Columns")], "" if changed else direction))
     return blocks
 
@@ -234,14 +268,17 @@ def _segments(result: "CompareResult", names: Sequence[str]) -> Section:
             shown.append(Examples(title, segment.examples, segment._pictures))
         else:
             rows.append(Row([f"{numbers} of {names[sample]}", segment.summary]))
-    tables = [TableBlock(["Rows to look at, from 0", "Which rows, and their share"], rows)] if rows else []
-    return Section("Where rows appeared or vanished", [*shown, *tables])
+    heading, title = "Rows to look at, from 0", "Where rows appeared or vanished"
+    if result._positions:
+        heading, title = "Rows of the table, from 0", "Kinds of row that a group has or lacks"
+    tables = [TableBlock([heading, "Which rows, and their share"], rows)] if rows else []
+    return Section(title, [*shown, *tables])
 
 
 def _typical_rows(result: "CompareResult", names: Sequence[str]) -> Section:
     caption = Caption(
         "The rows that most clearly belong to their own sample, in the columns that differ most. "
-        "Rows count from 0 within each sample."
+        + _counted(result)
     )
     rows = []
     for row in result.rows:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..._checks.results import Break
 from ..._explain.results import Adjustment, ColumnResult, Effect, PairResult, Segment, TypicalRow
 from ..._report.report import Report
-from ..._results import Result
+from ..._results import NOT_IN_JSON, Result
 from ..._table.table import ColumnType
 from .report import compare_report
 
@@ -41,6 +43,7 @@ class CompareResult(Result):
     types: tuple[ColumnType, ...] = field(repr=False)
     unit: str
     unit_size: int | None
+    _positions: Sequence[np.ndarray] = field(default=(), repr=False, metadata=NOT_IN_JSON)
 
     def report(self, names: Sequence[str] = ()) -> Report:
         return compare_report(self, names or ("x", "y"))

@@ -97,7 +97,6 @@ def compare_split(split: Split, roles: Roles, run: Run) -> GroupsResult:
     labels = roles.groups if roles.groups is None or roles.grouping else split.labels(roles.groups, kept)
     roles = replace(roles, ignore=(*roles.ignore, split.name), groups=labels)
     dataset = Dataset.open(sources, roles, run.machine.workers, run.choosing)
-    dataset = replace(dataset, positions=[source.positions for source in sources])
     judgement = judge(dataset, ManyGroups(names), run)
     explained = explain_groups(names, judgement, run)
 

@@ -14,6 +14,7 @@ from ..._inference.pvalues import step_down
 from ..._pipeline.contrast import labelling_of
 from ..._pipeline.judge import Judgement
 from ..._pipeline.run import Run
+from ..compare.report import segment_in_table
 from .apart import Standing, among, stand_apart
 from .beside import Ordinary
 from .contrast import GroupsVerdict
@@ -44,8 +45,11 @@ def explain_groups(names: list[str], judgement: Judgement[GroupsVerdict], run: R
     groups, columns = _groups_and_columns(
         names, judgement, standing, Ordinary(judgement.as_named, apart), run
     )
+    numbers = judgement.tested.dataset.numbers
     breaks = [
-        GroupBreak(**vars(found), group=names[g]) for g in order for found in judgement.breaks.by_sample[g]
+        GroupBreak(**vars(replace(found, rows=tuple(numbers(g, found.rows)))), group=names[g])
+        for g in order
+        for found in judgement.breaks.by_sample[g]
     ]
     searched = [g for g in order if ordinary.apart[g]][:_MOST_SEARCHED]
     within = [_pairs_and_segments(g, groups[g], len(searched), ordinary, run) for g in searched]
@@ -145,7 +149,8 @@ def _pairs_and_segments(
     segments = find_segments(
         beside.dataset, replace(verdict, scans=scans), least, alpha / n_searched, threads
     )
+    placed = (segment_in_table(segment, beside.dataset.positions) for segment in segments)
     return (
         [GroupPair(**vars(pair), group=group.name) for pair in pairs if pair.reject],
-        [GroupSegment(**vars(replace(s, pvalue=s.pvalue * n_searched)), group=group.name) for s in segments],
+        [GroupSegment(**vars(replace(s, pvalue=s.pvalue * n_searched)), group=group.name) for s in placed],
     )

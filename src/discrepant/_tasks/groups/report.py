@@ -46,10 +46,8 @@ def groups_report(result: "GroupsResult", names: Sequence[str]) -> Report:
         title = f"{len(apart):,} of {len(result.groups):,} groups {verb} apart"
         blocks.append(Section(title, [_table(apart)], _DIRECTION))
     if result.breaks:
-        faults = [break_fault(found, ("the rest", found.group)) for found in result.breaks]
-        caption = Caption(
-            "Shares read the rest \N{RIGHTWARDS ARROW} the group. Rows count from 0 in the table."
-        )
+        faults = [break_fault(found, ("the rest", found.group), in_table=True) for found in result.breaks]
+        caption = Caption("Shares read the typical groups \N{RIGHTWARDS ARROW} the group. Rows count from 0.")
         blocks.append(Section("Breaks: values far more common in one group", [Faults(faults), caption]))
     blocks.append(_map(result))
     columns = [column_finding(column) for column in result.columns]
@@ -89,7 +87,7 @@ def _within_groups(result: "GroupsResult") -> list[Section]:
             pairs,
         ),
         "Kinds of row that a group has or lacks": (
-            ["Group", "Rows, from 0", "Which rows, and their share"],
+            ["Group", "Rows of the table, from 0", "Which rows, and their share"],
             segments,
         ),
     }

@@ -35,7 +35,7 @@ class GroupResult:
 
 @dataclass(frozen=True)
 class GroupBreak(Break):
-    """A break in one group, as y, beside all the others, as x. Its `rows` are positions in the table."""
+    """A break in one group, as y, beside the typical others, as x. Its `rows` are positions in the table."""
 
     group: str = field(kw_only=True)
 
@@ -64,7 +64,7 @@ class GroupsResult(Result):
         groups: Every group that was compared, strongest evidence first.
         columns: Every compared column, strongest evidence first. Its summary and its distance are those of
             the group that differs most in it.
-        breaks: Faults that one group has and the others lack, the largest first.
+        breaks: Faults that a group has and most others lack, the largest first.
         pairs, segments: Those that differ in the five groups that stand furthest apart.
         types: Each column that was read, its type, and why it was left out if it was.
         unit: What the permutations moved: "row", "bin", "group" or "block".
