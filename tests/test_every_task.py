@@ -11,6 +11,7 @@ import pytest
 import discrepant as dt
 from discrepant._checks.kinds import CHECK_OF_KIND
 from discrepant._sources import delimited, pieces, source
+from discrepant._table import dataset
 
 N = 300
 ROWS = np.arange(7, N, 10)
@@ -47,6 +48,13 @@ def orders(seed, kind=None):
 def saved(table, name):
     table.write_csv(name)
     return name
+
+
+def stream_all(monkeypatch):
+    monkeypatch.setattr(source, "STREAM_ABOVE", 0)
+    monkeypatch.setattr(pieces, "PIECE_VALUES", 1000)
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 6000)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
 
 
 class Seen(NamedTuple):
@@ -106,10 +114,7 @@ def test_every_kind_has_a_fault():
 def test_a_break_is_named_and_moves_the_verdict(task, given, streamed, kind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if streamed:
-        monkeypatch.setattr(source, "STREAM_ABOVE", 0)
-        monkeypatch.setattr(pieces, "PIECE_VALUES", 1000)
-        monkeypatch.setattr(delimited, "HEAD_BYTES", 6000)
-        monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
+        stream_all(monkeypatch)
     seen = task(orders(1, kind), given, streamed)
     if kind is None:
         assert not seen.breaks and not seen.differs
@@ -120,3 +125,38 @@ def test_a_break_is_named_and_moves_the_verdict(task, given, streamed, kind, tmp
     assert found.rows == tuple(seen.first_row + rows)
     # A monitor of periods also ranks a day by its new spellings.
     assert seen.differs == (CHECK_OF_KIND[kind].moves_verdict or task is monitor_of_periods)
+
+
+def with_word(table, row, word):
+    return table.with_columns(pl.col("price").cast(str)).with_columns(
+        pl.when(pl.int_range(pl.len()) == row).then(pl.lit(word)).otherwise("price").alias("price")
+    )
+
+
+@pytest.mark.parametrize("streamed", [False, True], ids=["held", "streamed"])
+@pytest.mark.parametrize("task", [compare, compare_groups, monitor_of_rows, monitor_of_periods, audit])
+def test_one_word_among_numbers_is_a_break(task, streamed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if streamed:
+        stream_all(monkeypatch)
+        monkeypatch.setattr(dataset, "_SAMPLE_VALUES", 1)
+        monkeypatch.setattr(dataset, "_SAMPLE_ROWS", (60, 60))
+    seen = task(with_word(orders(1), 251, "error"), (), streamed)
+    (found,) = seen.breaks
+    assert (found.kind, found.column, found.rows) == ("type", "price", (seen.first_row + 251,))
+    assert "'error'" in found.summary
+
+
+@pytest.mark.parametrize(
+    ("word", "expected"), [("n.d.", []), ("N.D.", []), ("error", ["y", "x"]), ("7", ["x"])]
+)
+def test_a_word_that_both_samples_have_is_no_break(word, expected):
+    result = dt.compare(with_word(orders(0), 5, "n.d."), with_word(orders(1), 9, word), **QUICK)
+    assert ([found.sample for found in result.breaks], result.reject) == (expected, False)
+
+
+def test_a_word_in_a_monitor_s_reference_is_no_fault_of_a_batch(tmp_path):
+    dt.Monitor(with_word(orders(0), 5, "n.d."), false_alarm_every=20, rng=0).save(tmp_path / "state")
+    monitor = dt.load(tmp_path / "state")
+    assert not monitor.update(orders(1)).alarm
+    assert not monitor.update(with_word(orders(2), 9, "n.d.")).breaks

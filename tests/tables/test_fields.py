@@ -75,7 +75,7 @@ def test_words_in_one_sample_are_marked_unreadable(rng, kind, count):
     assert_array_equal(found.parts[1].values[count:], found.parts[0].values[count:])
 
 
-def test_words_in_both_samples_are_no_change_of_type(rng):
+def test_a_task_that_has_no_breaks_refuses_a_few_words(rng):
     values = ["error"] * 20 + rng.normal(size=N).astype(str).tolist()
     with pytest.raises(InputError, match="holds 'error'"):
         field(values, values)
@@ -91,6 +91,24 @@ def test_periods_are_left_out_and_fallen_dates_are_not(rng):
         assert field(month, times(rng, fallen, 1)).role == "compared"
     assert field(month, times(rng, "1970-01-20", 2000)).role == "compared"
     assert field(born, times(rng, "2010-01-01", 1)).role == "compared"
+
+
+@pytest.mark.parametrize("day", [2, 5], ids=["within", "later"])
+def test_one_partition_lacks_no_column_and_its_times_mark_the_period(rng, day, tmp_path):
+    for d in range(1, 6):
+        folder = tmp_path / ("lake" if d < 5 else "today") / f"dt=2024-01-0{d}"
+        folder.mkdir(parents=True)
+        born = np.datetime64("1975-01-01") + rng.integers(900 if d == day else 9000, size=N)
+        columns = {"at": times(rng, f"2024-01-0{d}"), "born": born, "v": rng.normal(size=N)}
+        pd.DataFrame(columns).to_parquet(folder / "part.parquet")
+    (partition,) = tmp_path.glob(f"*/dt=2024-01-0{day}")
+    for ignore in ((), "dt"):
+        roles = {
+            f.column.name: f.role for f in load_table(tmp_path / "lake", partition, ignore=ignore).fields
+        }
+        assert roles == {"at": "period", "born": "compared", "v": "compared"}
+    (partition / "part.parquet").rename(tmp_path / "part.parquet")
+    assert load_table(tmp_path / "lake", tmp_path / "part.parquet").fields[-1].role == "lone"
 
 
 def test_an_index_may_start_again_but_so_may_an_hour(rng):

@@ -13,6 +13,7 @@ Facet = Literal["value", "missing", "unreadable", "spelling"]
 # A spelling's code is its level's code times this, plus a hash of the text. The sum is exact in float64.
 SPELLINGS = 2**24
 _NAMED_VALUES = 3  # of a text column, whose values are hashes: the commonest, which a sentence may quote
+_WORDS = 2**12  # hashes of unreadable cells, which bound their tally even where every cell is one
 _NOTHING = Tally(np.empty(0), np.empty(0, np.int64))
 
 
@@ -37,6 +38,7 @@ class Profile:
         unreadable: The cells that are not of the column's kind. `values` counts them as missing.
         written: A cell's text for each code of `spellings`, and for the commonest values of a text column.
         keys: Where `values` is thinned, exact counts of the values that `Thinning` samples.
+        words: The unreadable cells by a hash of their text, if that is at hand.
     """
 
     values: Tally
@@ -44,21 +46,27 @@ class Profile:
     spellings: Tally = _NOTHING
     written: dict[tuple[Facet, float], str] = field(default_factory=dict)
     keys: Tally = _NOTHING
+    words: Tally = _NOTHING
 
     @classmethod
     def of(cls, column: Column, part: Part) -> "Profile":
         values = Tally.of(part.values)
         written: dict[tuple[Facet, float], str] = {}
-        unreadable = 0 if part.unreadable is None else int(part.unreadable.sum())
-        if unreadable and part.unreadable is not None and part.text is not None:
-            written["unreadable", 0] = part.text[int(part.unreadable.argmax())]
+        unreadable, words = 0 if part.unreadable is None else int(part.unreadable.sum()), _NOTHING
+        if unreadable and part.text is not None:
+            texts = part.text.filter(part.unreadable)
+            hashes = (texts.str.to_lowercase().hash() % _WORDS).cast(float)
+            words, firsts = Tally.of(hashes.to_numpy()), hashes.arg_unique()
+            written |= {
+                ("unreadable", h): text for h, text in zip(hashes[firsts], texts[firsts], strict=True)
+            }
         if column.kind == "text" and part.text is not None:
             repeated = np.flatnonzero(values.counts > 1)
             for value in values.values[repeated[np.argsort(-values.counts[repeated])[:_NAMED_VALUES]]]:
                 written["value", value] = part.text[int((part.values == value).argmax())]
         codes = spellings(column, part)
         if codes is None:
-            return cls(values, unreadable, written=written)
+            return cls(values, unreadable, written=written, words=words)
         import polars as pl
 
         firsts = pl.Series(codes).arg_unique().to_numpy()
@@ -66,7 +74,7 @@ class Profile:
         cells = part.units if column.kind == "number" else part.text
         assert cells is not None
         written |= {("spelling", code): text for code, text in zip(codes[firsts], cells[firsts], strict=True)}
-        return cls(values, unreadable, Tally.of(codes), written)
+        return cls(values, unreadable, Tally.of(codes), written, words=words)
 
     def __add__(self, other: "Profile") -> "Profile":
         return Profile(
@@ -75,6 +83,7 @@ class Profile:
             self.spellings + other.spellings,
             other.written | self.written,
             self.keys + other.keys,
+            self.words + other.words if other.unreadable else self.words,
         )
 
     def __sub__(self, part: "Profile") -> "Profile":
@@ -84,7 +93,8 @@ class Profile:
             self.spellings - part.spellings,
             self.keys - part.keys,
         )
-        return Profile(values, self.unreadable - part.unreadable, spellings, self.written, keys)
+        words = self.words - part.words if part.unreadable else self.words
+        return Profile(values, self.unreadable - part.unreadable, spellings, self.written, keys, words)
 
 
 @dataclass(frozen=True)

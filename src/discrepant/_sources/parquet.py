@@ -32,7 +32,10 @@ def parts(file: File) -> list[str]:
         return [file.absolute] if starts_with(file, MAGIC) else []
     paths = list(filter(is_part, visible_files(file.absolute)))
     if not paths:
-        raise InputError(f"{file} is a folder with no Parquet files or images in it. Give a file.")
+        raise InputError(
+            f"{file} is a folder with no Parquet files or images in it. Give a file. Files of other formats, "
+            "such as CSV, must first be joined into one, or saved as Parquet."
+        )
     return paths
 
 
@@ -62,6 +65,17 @@ def _natural_order(name: str) -> list[Any]:
     return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]
 
 
+def _partitions(path: str) -> dict[str, str]:
+    """Return the key and the value of each folder on a path that is named like year=2020."""
+    names = (map(unquote, folder.partition("=")) for folder in Path(path).parts)
+    return {key: value for key, is_partition, value in names if is_partition}
+
+
+def partition_keys(file: File | None) -> set[str]:
+    """Name the columns that a file's path holds at one value, as lake/year=2020 does."""
+    return set(_partitions(file.absolute)) if file and file.path not in ("", "-") else set()
+
+
 def _scan(path: str, root: str) -> Any:
     """Scan one file, adding a column for each folder below `root` that is named like year=2020."""
     import polars as pl
@@ -70,9 +84,8 @@ def _scan(path: str, root: str) -> Any:
     stored = scan.collect_schema()
     check_width(path, len(stored))
     # Polars' own partitioning would also read the folders above the root, and type each file's keys apart.
-    for folder in Path(os.path.relpath(path, root)).parent.parts:
-        key, is_partition, value = map(unquote, folder.partition("="))
-        if is_partition and key not in stored:
+    for key, value in _partitions(os.path.dirname(os.path.relpath(path, root))).items():
+        if key not in stored:
             scan = scan.with_columns(pl.lit(None if value == _HIVE_NULL else value, pl.String).alias(key))
     return scan
 

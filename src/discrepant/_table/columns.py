@@ -37,12 +37,13 @@ def plain_numbers(name: str, frames: Sequence[Frame], indices: tuple[int, ...]) 
 
 
 class Wishes(NamedTuple):
-    """What the user has said of one column, and whether the caller can compare text at all."""
+    """What the user has said of one column, and what the task and the samples' paths allow."""
 
     category: bool = False
     included: bool = False
     text: bool = False
-    takes_text: bool = False
+    takes_text: bool = False  # also among numbers, as a comparison does
+    partition: bool = False  # One sample is a partition of a table like another.
 
 
 def examine(name: str, frames: Sequence[Frame], indices: tuple[int, ...], wishes: Wishes) -> TypedColumn:
@@ -57,7 +58,7 @@ def examine(name: str, frames: Sequence[Frame], indices: tuple[int, ...], wishes
         if not any(cells.text is not None for cells in samples):
             raise InputError(f"Column {quoted(name)} holds no text, so it cannot be compared as text.")
         return _items(Coding(Column(name, "text")), samples)
-    coding, notes = decide(name, samples, category)
+    coding, notes = decide(name, samples, category, lenient=wishes.takes_text)
     vocabularies = [cells for cells in map(vocabulary_of, samples) if cells]
     if vocabularies and coding.column.kind == "category":
         coding = as_category(name, [*samples, *vocabularies])
@@ -72,7 +73,7 @@ def examine(name: str, frames: Sequence[Frame], indices: tuple[int, ...], wishes
     elif not included and all(c.frame.names[c.index] in c.frame.row_numbers for c in samples):
         reason = ROW_NUMBER
     elif not included:
-        reason = reason_to_leave_out(column, values, recurs=bool(vocabularies))
+        reason = reason_to_leave_out(column, values, bool(vocabularies), wishes.partition)
         if reason is None and looks_like_key(column, values):
             notes.append(f"{quoted(name)} rises with every row. If it is an identifier, ignore it.")
     elif len(column.levels) > MAX_CATEGORIES:

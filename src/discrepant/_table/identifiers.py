@@ -6,6 +6,7 @@ at which sample a row is in, and they are narrow: a measurement that is left out
 
 import re
 from collections.abc import Sequence
+from itertools import permutations
 
 import numpy as np
 
@@ -33,6 +34,9 @@ _CODE = re.compile(r"\S*\d\S*|[0-9a-fA-F-]{6,}")
 _FEWEST_KEYS, _NEARLY_ALL = 20, 0.75
 _CROSSING = 0.25  # Keys recur between samples at most this share as often as categories would.
 _STRAGGLERS = 0.025  # the share that may lie beyond each end of a period, such as rides past midnight
+# A partition's dates span at most this share of its table's rows. Those rows lie in runs if they start and
+# stop at most this share as often as in shuffled rows.
+_MOST_OF_WHOLE, _IN_RUNS = 0.75, 0.25
 # Dates that were never set, or were read in too fine a unit: early 1970, up to 1900, and after 2200.
 _PLACEHOLDERS = ((-DAY, 31 * DAY), (-np.inf, -25_500 * DAY), (84_000 * DAY, np.inf))
 
@@ -97,10 +101,13 @@ def _is_index(name: str, samples: Sequence[np.ndarray]) -> bool:
     return rising or shuffled
 
 
-def reason_to_leave_out(column: Column, samples: Sequence[np.ndarray], recurs: bool = False) -> Reason | None:
+def reason_to_leave_out(
+    column: Column, samples: Sequence[np.ndarray], recurs: bool = False, partition: bool = False
+) -> Reason | None:
     """Return why the column identifies rows, or None if it may be a measurement.
 
     `recurs` says that its words are known to repeat in the whole samples, of which these are a part.
+    `partition` says that one sample is a partition of a table like the other.
     """
     if column.kind == "boolean":
         return None
@@ -109,7 +116,7 @@ def reason_to_leave_out(column: Column, samples: Sequence[np.ndarray], recurs: b
         return None
     samples = [values[~np.isnan(values)] for values in samples]
     if column.kind == "date":
-        return _PERIOD if _are_periods(samples, column.origin) else None
+        return _PERIOD if _are_periods(samples, column.origin, partition) else None
     if column.kind == "category":
         if len(column.levels) > MAX_CATEGORIES:
             return _reason_for_text(column, samples) or _TOO_MANY
@@ -131,15 +138,24 @@ def reason_to_leave_out(column: Column, samples: Sequence[np.ndarray], recurs: b
     return None
 
 
-def _are_periods(samples: Sequence[np.ndarray], origin: int) -> bool:
-    """Whether the samples' dates lie in separate ranges, and so only say when each was collected."""
+def _is_stretch(part: np.ndarray, whole: np.ndarray) -> bool:
+    """Whether the dates of `part` are those of a few runs of rows in `whole`, as one day's are in a month."""
+    first, last = np.quantile(part, [_STRAGGLERS, 1 - _STRAGGLERS])
+    within = (first <= whole) & (whole <= last)
+    share, changes = within.mean(), np.mean(within[1:] != within[:-1]) if len(whole) > 1 else 1.0
+    return bool(share <= _MOST_OF_WHOLE and changes <= _IN_RUNS * 2 * share * (1 - share))
+
+
+def _are_periods(samples: Sequence[np.ndarray], origin: int, partition: bool) -> bool:
+    """Whether the dates only say when each sample was collected: in turn, or one as a `partition`."""
     if len(samples) < 2 or not all(map(len, samples)):
         return False
     ranges = np.array([(dates.min(), dates.max()) for dates in samples])
     ends = np.ravel(sorted(ranges.tolist()))
     inner = np.array(sorted(np.quantile(d, [_STRAGGLERS, 1 - _STRAGGLERS]).tolist() for d in samples))
     in_turn = (np.diff(ends) >= 0).all() and ends[0] < ends[-1]
-    if not (in_turn or (inner[:-1, 1] < inner[1:, 0]).all()):
+    nested = partition and any(_is_stretch(*pair) for pair in permutations(samples, 2))
+    if not (in_turn or nested or (inner[:-1, 1] < inner[1:, 0]).all()):
         return False
     # Dates that have all fallen to a placeholder, or stuck where they used to vary, are a fault.
     fallen = {any(low <= a + origin and b + origin <= high for low, high in _PLACEHOLDERS) for a, b in inner}

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._report.text import listed, quoted
+from .._report.text import count, listed, quoted
 from .cells import Cells, without_units
 from .coding import FALSE, TRUE, Coding, as_dates, category_keys, stray_cell, stray_remedy, with_levels
 from .table import Column, Kind
@@ -20,8 +20,11 @@ _MOST_UNITS = 3  # Any more distinct endings are parts of names, as in 12A or 3r
 _UNLIKELY = 1e-3
 
 
-def decide(name: str, samples: Sequence[Cells], category: bool = False) -> Decision:
-    """Choose a coding for one column. `category` says that the user has asked for categories."""
+def decide(name: str, samples: Sequence[Cells], category: bool = False, lenient: bool = False) -> Decision:
+    """Choose a coding for one column. `category` says that the user has asked for categories.
+
+    A few words among numbers or dates are an error, unless the task is `lenient` and reports them itself.
+    """
     filled = [cells for cells in samples if cells.present.any()]
     stored = {cells.stored for cells in filled}
     if category or stored == {"category"}:
@@ -45,7 +48,7 @@ def decide(name: str, samples: Sequence[Cells], category: bool = False) -> Decis
             if len(units := _units(bare)) == 1:
                 notes.append(f"{quoted(name)} is read as numbers of {listed(units)}.")
             return replace(coding, has_units=True), notes
-    return _as_mixed(coding, samples, "category" in stored)
+    return _as_mixed(coding, samples, "category" in stored, lenient)
 
 
 def _holds_only(cells: Cells, kind: str) -> bool:
@@ -94,7 +97,7 @@ def _units(samples: Sequence[Cells]) -> list[str]:
     return sorted({unit for c in samples if c.units is not None for unit in c.units.drop_nulls().unique()})
 
 
-def _as_mixed(coding: Coding, samples: Sequence[Cells], categorical: bool) -> Decision:
+def _as_mixed(coding: Coding, samples: Sequence[Cells], categorical: bool, lenient: bool) -> Decision:
     """Decide whether a column with words is categories, has changed its type, or has a bad cell."""
     name = coding.column.name
     present = sum(int(cells.present.sum()) for cells in samples)
@@ -114,19 +117,19 @@ def _as_mixed(coding: Coding, samples: Sequence[Cells], categorical: bool) -> De
     few_values = len(coding.keys) - distinct_words <= _FEW_NUMBERS
     grades = few_values and n_words >= max(3 * distinct_words, present / 100)
     cells, row = next((c, int(rows.argmax())) for c, rows in zip(samples, strays, strict=True) if rows.any())
-    if retyped and not grades:
-        coding = Coding(Column(name, kind), precision=_precision(samples), lenient=True)
-        note = (
-            f"{n_words:,} cells of {quoted(name)} are not {kind}s, and count as missing: "
-            f"{cells.cite(row)}. {stray_remedy(cells, row)}"
-        )
-        return coding, [note]
     few_words = n_words <= present / 10 or (distinct_words <= 5 and n_words <= present / 2)
-    if few_words and not grades and not categorical and n_values >= 5:
+    if grades or not (retyped or (few_words and not categorical and n_values >= 5)):
+        return coding, [
+            f"{quoted(name)} mixes {kind}s and words, so it is read as categories: {cells.cite(row)}."
+        ]
+    if not (retyped or lenient):
         raise stray_cell(cells, row, kind)
-    return coding, [
-        f"{quoted(name)} mixes {kind}s and words, so it is read as categories: {cells.cite(row)}."
-    ]
+    coding, notes = _as_number(name, samples) if kind == "number" else (Coding(Column(name, kind)), [])
+    note = (
+        f"{quoted(name)} has {count(n_words, 'cell')} with no {kind}, read as missing: "
+        f"{cells.cite(row)}. {stray_remedy(cells, row)}"
+    )
+    return replace(coding, lenient=True), [note, *notes]
 
 
 def _precision(samples: Sequence[Cells]) -> str:

@@ -13,6 +13,7 @@ from .._notes import Note
 from .._report.text import listed, quoted
 from .._sources.frame import Frame, flattened, reading_note, sample_labels
 from .._sources.names import align_columns, by_name, select
+from .._sources.parquet import partition_keys
 from .._sources.prose import recur_by_sample
 from .._sources.source import Source, as_frame
 from .cells import has_long_integers
@@ -26,6 +27,7 @@ from .table import Column, ColumnType, Table
 
 _NO_ROLES = Roles()
 _IGNORED, _GROUPS = "it was ignored", "it names the groups"
+_PARTITIONS = "it names the partitions"
 _SUBJECTS = "it names each row's subject"
 _RECURS = "its texts recur within each sample and not between them, as when rows share a customer"
 _CAN_BE_INCLUDED = ("row_number", "identifier", "text", "period")
@@ -60,6 +62,8 @@ def type_columns(frames: Sequence[Frame], roles: Roles) -> tuple[Table, Schema, 
     texts = select(roles.text, frames, "to compare as text")
     pooled = None if declared or any(texts) else _pooled_matrix(frames)
     measured = set() if pooled is None else _plainly_measured(frames[0], pooled)
+    keys = [partition_keys(frame.file) for frame in frames]
+    partition = any(key in places for key in set.union(*keys) - set.intersection(*keys))
 
     columns: dict[str, TypedColumn] = {}
     unread = {}
@@ -69,18 +73,27 @@ def type_columns(frames: Sequence[Frame], roles: Roles) -> tuple[Table, Schema, 
         if _among(match, ignored) or _among(match, grouping):
             unread[name] = ColumnType(name, "unread", _GROUPS if _among(match, grouping) else _IGNORED)
         elif ABSENT in match:
-            columns[name] = _lone(name, frames, match, _among(match, included))
+            lone = _lone(name, frames, match, _among(match, included))
+            if all(j != ABSENT or name in in_path for j, in_path in zip(match, keys, strict=True)):
+                unread[name] = ColumnType(name, "unread", _PARTITIONS)
+            else:
+                columns[name] = lone
         elif match[0] in measured:
             columns[name] = plain_numbers(name, frames, match)
         else:
             said = (_among(match, chosen) for chosen in (categories, included, texts))
-            columns[name] = examine(name, frames, match, Wishes(*said)._replace(takes_text=roles.items))
+            wishes = Wishes(*said)._replace(takes_text=roles.items, partition=partition)
+            columns[name] = examine(name, frames, match, wishes)
     subject = _mind_subject(list(columns.values()), frames, included) if roles.infers_design else None
     if roles.items and roles.groups is None and subject is None:
         compared = [column for column in columns.values() if column.source.role == "compared"]
         recurring = _mind_recurring(compared, [included, texts])
         subject = recurring if roles.infers_design else None
     kept = _keep(list(columns.values()), list(unread.values()))
+    for column in kept if roles.items else ():
+        # Rows that have not been read yet may hold words, which the checks will report.
+        if column.type.kind in ("number", "date", "boolean"):
+            column.source = replace(column.source, coding=replace(column.source.coding, lenient=True))
     if roles.embedder and not any(column.type.kind in ("text", "image") for column in kept):
         raise InputError(
             "No compared column holds text or images, so there is nothing to embed. "

@@ -32,8 +32,9 @@ class Roles:
         paired: The same clusters, or rows, are in both samples.
         ordered: The rows are a time series.
         infers_design: The user has said nothing of how the rows depend on each other, so they are searched.
-        items: Whether the task can compare texts, vectors and images. If not, free text is left out, and a
-            list is one column for each of its places.
+        items: Whether the task compares tables as they come, with texts, vectors and images. If not, free
+            text is left out, a list is one column for each of its places, and a word among numbers is an
+            error in place of a break.
         embedder: What turns texts or images into vectors.
     """
 

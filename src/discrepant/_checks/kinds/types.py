@@ -4,8 +4,15 @@ import numpy as np
 
 from ..._report.text import quoted
 from ..._table.table import Column, Role
+from ..._table.tally import Tally
 from ..base import MarkedRows, Marks, TalliedColumn
 from ..gaps import Gap
+
+
+def _unshared(tallied: TalliedColumn, sample: int) -> Tally:
+    """Return the words of one sample that the other lacks."""
+    words, other = tallied.profiles[sample].words, tallied.profiles[1 - sample].words
+    return words.where(~np.isin(words.values, other.values))
 
 
 class Type(MarkedRows):
@@ -19,12 +26,18 @@ class Type(MarkedRows):
         return not isinstance(column, Gap)
 
     def describe(self, tallied: TalliedColumn, sample: int) -> str:
-        example = tallied.profiles[sample].written.get(("unreadable", 0))
+        here, unshared = tallied.profiles[sample], _unshared(tallied, sample)
+        words = unshared if len(unshared.values) else here.words
+        example = here.written["unreadable", words.values[words.counts.argmax()]] if len(words.values) else ""
         return f"not a {tallied.column.kind}" + (f", such as {quoted(example)}" if example else "")
 
     def needs_no_test(self, tallied: TalliedColumn, counts: np.ndarray, sample: int) -> bool:
-        present = tallied.pooled.present
-        return bool(counts[sample] and not present[sample] and present[1 - sample])
+        """Chance writes no words, so a single one is a break unless the other sample has the like."""
+        present, other = tallied.pooled.present, tallied.profiles[1 - sample].words
+        if not counts[sample] or not counts[1 - sample] or (present[1 - sample] and not present[sample]):
+            return bool(counts[sample])
+        # A monitor's counts of its reference do not say which words it held.
+        return bool(len(other.values) and len(_unshared(tallied, sample).values))
 
     def is_hidden_from_ranks(self, share: float) -> bool:
         return True

@@ -13,7 +13,7 @@ from ..._table.table import Table
 from .batches import Feed
 from .findings import blame, describe, has_other_columns, period_breaks, usual_range
 from .reference import ReferencePeriods
-from .steps import MOST_COLUMNS, Step, size_break, unreadable_notes, worth_mapping
+from .steps import MOST_COLUMNS, Step, size_break, worth_mapping
 from .summaries import Key
 
 _ROUND_OFF = 1e-9
@@ -79,7 +79,6 @@ def rank_period(
         table = batch.take(rows)
         found, broken = period_breaks(sample, table, rows, standing_out, given)
         breaks += found
-        notes += unreadable_notes(table, breaks)
     named = {source.coding.column.name: source.coding.column for source in (*schema.sources, *schema.others)}
     named |= {gap.name: gap for gap in reference.summariser.gaps}
     for name, s in _unseen_mixes(reference, summary).items() if beyond else ():

@@ -26,7 +26,7 @@ from .breaks import breaks_since, count_reference
 from .fingerprints import digest
 from .history import History
 from .settings import Settings, places_of
-from .steps import MOST_COLUMNS, Step, size_break, unreadable_notes, worth_mapping
+from .steps import MOST_COLUMNS, Step, size_break, worth_mapping
 from .windows import WINDOWS, WindowTest, compare_windows, resampling_for
 
 # A batch has far too few or too many rows if it is off by this factor, and by so many sds of the logarithms
@@ -157,8 +157,9 @@ class RowBaseline:
     ) -> Step:
         number, n_rows, level = len(history), batch.source.n_rows, 1 / self.reach
         found = breaks_since([held.table for held in self.reference], batch, self.given, level, self.tallies)
-        breaks = [*found.by_sample[1], *self._size_breaks(n_rows, history)]
-        notes = [*unreadable_notes(batch.table, breaks), *found.notes]
+        # Words in the reference are no fault of a batch that lacks them.
+        breaks = [b for b in found.by_sample[1] if (b.kind, b.sample) != ("type", "x")]
+        breaks, notes = [*breaks, *self._size_breaks(n_rows, history)], list[str](found.notes)
         pvalue, columns, since = None, tested.columns if tested else (), number
         like = f"with like {listed(self.given)} in the reference"
         if tested is None and self.given:

@@ -6,9 +6,8 @@ from typing import Any
 
 from ..._checks.results import Break
 from ..._explain.results import ColumnResult
-from ..._report.text import count, quoted
+from ..._report.text import count
 from ..._results import NOT_IN_JSON, SCHEMA, plain
-from ..._table.table import Table
 
 # What a step keeps for the map, so that the history of a wide table stays small.
 MOST_COLUMNS = 50
@@ -80,16 +79,3 @@ def size_break(n_rows: int, usual: str) -> Break:
 def headline(steps: Sequence[Step]) -> Step:
     """Return the latest of the steps that raised an alarm, or else the latest."""
     return next((step for step in reversed(steps) if step.alarm), steps[-1])
-
-
-def unreadable_notes(table: Table, breaks: Sequence[Break]) -> list[str]:
-    """Return notes on cells of another type that are too few to be a break."""
-    notes, broken = [], {found.column for found in breaks if found.kind == "type"}
-    for name, kind, part in ((f.column.name, f.column.kind, f.parts[0]) for f in table.fields):
-        if part and part.unreadable is not None and part.unreadable.any() and name not in broken:
-            example = (
-                "" if part.text is None else f", such as {quoted(part.text[int(part.unreadable.argmax())])}"
-            )
-            cells = count(int(part.unreadable.sum()), "cell")
-            notes.append(f"{quoted(name)} has {cells} with no {kind}{example}, read as missing.")
-    return notes
