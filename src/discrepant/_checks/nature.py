@@ -4,10 +4,10 @@ That holds only for what nature can bring about: other categories, and numbers o
 Blanks, words, spellings, repeated keys, wrong dates, sentinels and a hundredfold are breaks in any group.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain
 
 import numpy as np
 
@@ -103,26 +103,35 @@ def mark_natural(
     """Mark the findings that only show the groups to be unlike. `by_column` has each checked group's records.
 
     Many groups are unlike in a column if no majority agrees in it. Two groups have no majority, so they are
-    unlike if they also lie far apart in a column that has no finding.
+    unlike if they also lie far apart in another column, where nothing is plainly a fault.
     """
-    fields = [field for field in fields if _may_differ_by_nature(field) and all(field.parts)]
-    flagged = {name for name, by_group in by_column.items() if any(r.findings for r in chain(*by_group))}
+    named = {
+        field.column.name: field for field in fields if _may_differ_by_nature(field) and all(field.parts)
+    }
+    natural: dict[str, list[tuple[Record, int]]] = defaultdict(list)
+    faulty = set()
+    for name, field in named.items():
+        profiles = None
+        for y, records in zip(checked, by_column[name], strict=True):
+            for record, f, finding in ((r, *numbered) for r in records for numbered in enumerate(r.findings)):
+                if not finding.sample and len(checked) > 1:
+                    continue  # Rows of the other groups are no break of this one.
+                profiles, here = profiles or profiles_of(field), y if finding.sample else 0
+                if _could_be_natural(
+                    field.column, finding, profiles[here], profiles[:here] + profiles[here + 1 :]
+                ):
+                    natural[name].append((record, f))
+                else:
+                    faulty.add(name)
 
     @cache
-    def two_are_unlike() -> bool:
-        sound = (field for field in fields if field.column.name not in flagged)
-        return any(_disagreement(field.column, profiles_of(field)) >= _TWO_UNLIKE for field in sound)
+    def disagreement(name: str) -> float:
+        return _disagreement(named[name].column, profiles_of(named[name]))
 
-    for field in (field for field in fields if field.column.name in flagged):
-        column, profiles = field.column, profiles_of(field)
-        if not (two_are_unlike() if len(profiles) == 2 else _disagreement(column, profiles) >= _MANY_UNLIKE):
-            continue
-        for y, records in zip(checked, by_column[column.name], strict=True):
-            for record in records:
-                for f, finding in enumerate(record.findings):
-                    if not finding.sample and len(checked) > 1:
-                        continue  # Rows of the other groups are no break of this one.
-                    here = y if finding.sample else 0
-                    others = [*profiles[:here], *profiles[here + 1 :]]
-                    natural = _could_be_natural(column, finding, profiles[here], others)
-                    record.findings[f] = replace(finding, natural=natural)
+    for name, places in natural.items():
+        if len(named[name].parts) > 2:
+            unlike = disagreement(name) >= _MANY_UNLIKE
+        else:
+            unlike = any(disagreement(c) >= _TWO_UNLIKE for c in named if c != name and c not in faulty)
+        for record, f in places if unlike else ():
+            record.findings[f] = replace(record.findings[f], natural=True)

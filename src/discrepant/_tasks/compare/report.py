@@ -188,7 +188,8 @@ def _beside_the_breaks(result: "CompareResult", verdict: Headline) -> Section:
     claim = "They differ" if result.reject else "Their values show no difference"
     if result.adjustment:
         claim += f" beyond the mix of {listed(result.adjustment.given)}"
-    title = "The tables as a whole" if result.reject else "The columns that were compared"
+    whole = f"The {'groups' if result._positions else 'tables'} as a whole"
+    title = whole if result.reject else "The columns that were compared"
     understated = result.reject and (result.effect.auc or 1.0) < _SIZES["small"]
     caveat = " A few broken rows hardly move the AUC." if understated else ""
     return Section(title, [Paragraph(f"{claim}: {verdict.evidence}.{caveat}"), *verdict.blocks])
