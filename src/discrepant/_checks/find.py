@@ -52,7 +52,7 @@ class Inspection:
 
 class Breaks(NamedTuple):
     by_sample: dict[int, tuple[Break, ...]]  # y's before x's, and the largest first
-    tested: frozenset[tuple[int, str]]  # the samples and columns whose break shows that the samples differ
+    tested: frozenset[tuple[int, str]]  # the samples and columns whose finding shows that they differ
     chance: float  # a bound on the chance of such a break if they do not
     notes: tuple[Note, ...] = ()
 
@@ -148,12 +148,12 @@ class _Outcome:
                     self.of_mix[key] = finding.summary
                 return
             pvalue = max(pvalue, alike.pvalue)
-        if finding.natural:
-            self.of_nature[key] = finding.summary
-            return
         if pvalue <= limit and check.moves_verdict:
             self.tested.add(key)
-        self.rows[key][finding] = located.rows
+        if finding.natural:
+            self.of_nature[key] = finding.summary
+        else:
+            self.rows[key][finding] = located.rows
 
     def mentions(self, suspect: Suspect) -> bool:
         key = suspect.y, suspect.column.name

@@ -268,7 +268,8 @@ def _segments(result: "CompareResult", names: Sequence[str]) -> Section:
             title = f"{segment.summary} (in {names[sample]}, rows {numbers})"
             shown.append(Examples(title, segment.examples, segment._pictures))
         else:
-            rows.append(Row([f"{numbers} of {names[sample]}", segment.summary]))
+            which = f"{names[sample]}: {numbers}" if result._positions else f"{numbers} of {names[sample]}"
+            rows.append(Row([which, segment.summary]))
     heading, title = "Rows to look at, from 0", "Where rows appeared or vanished"
     if result._positions:
         heading, title = "Rows of the table, from 0", "Kinds of row that a group has or lacks"
