@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import json
 import os
 import pickle
 import signal
@@ -204,6 +205,30 @@ def test_a_folder_of_parquet_files(path):
     table = load_table(path, frame)
     assert_array_equal(*table.split(table.values))
     assert any("'README.md'" in note for note in table.notes)
+
+
+def test_a_delta_table_is_read_as_its_log_has_it_now(tmp_path):
+    def commit(version, *actions):
+        (tmp_path / "_delta_log" / f"{version:020}.json").write_text("\n".join(map(json.dumps, actions)))
+
+    (tmp_path / "_delta_log").mkdir()
+    for name, rows in {"old": FRAME[:50], "a b": FRAME[:20], "c": FRAME[20:]}.items():
+        rows.to_parquet(tmp_path / f"{name}.parquet")
+    commit(0, {"add": {"path": "old.parquet"}}, {"add": {"path": "c.parquet"}})
+    commit(1, {"add": {"path": "a%20b.parquet"}}, {"remove": {"path": "old.parquet"}})
+    table = load_table(tmp_path, FRAME)
+    assert_array_equal(*table.split(table.values))
+
+    (tmp_path / "_delta_log" / f"{0:020}.json").unlink()
+    with pytest.raises(dt.InputError, match="log has gaps"):
+        load_table(tmp_path)
+    checkpoint = pd.DataFrame({"add": [{"path": "old.parquet"}, {"path": "c.parquet"}]})
+    checkpoint.to_parquet(tmp_path / "_delta_log" / f"{0:020}.checkpoint.parquet")
+    assert load_table(tmp_path).sizes == (len(FRAME),)
+
+    commit(2, {"add": {"path": "c.parquet", "deletionVector": {"cardinality": 3}}})
+    with pytest.raises(dt.InputError, match="marks deleted rows"):
+        load_table(tmp_path)
 
 
 def test_partition_folders_add_columns_below_the_root_only(tmp_path):

@@ -17,6 +17,7 @@ import numpy as np
 from .._errors import InputError
 from .._notes import Note
 from .._report.text import listed
+from . import delta
 from .arrow import converting, from_polars
 from .frame import File, Frame, check_width, reading_note
 from .local import explaining, starts_with
@@ -30,6 +31,8 @@ def parts(file: File) -> list[str]:
     """Return the absolute path of a Parquet file, or of each in a folder, and nothing for another file."""
     if file.path in ("", "-") or not os.path.isdir(file.absolute):
         return [file.absolute] if starts_with(file, MAGIC) else []
+    if os.path.isdir(os.path.join(file.absolute, delta.LOG)):
+        return sorted(delta.current_files(file), key=_natural_order)
     paths = list(filter(is_part, visible_files(file.absolute)))
     if not paths:
         raise InputError(
@@ -51,14 +54,9 @@ def is_part(path: str) -> bool:
 
 
 def _folder_notes(paths: list[str], file: File) -> tuple[Note, ...]:
-    notes = []
-    if skipped := sorted(set(visible_files(file.absolute)) - set(paths)):
-        names = listed([os.path.relpath(path, file.absolute) for path in skipped], 3)
-        notes.append(reading_note(f"Skipped {names} in {file}: not Parquet."))
-    if os.path.isdir(os.path.join(file.absolute, "_delta_log")):
-        text = f"{file} is a Delta table, whose deleted rows were read too. Export its current version."
-        notes.append(Note(text, "doubt"))
-    return tuple(notes)
+    skipped = sorted(path for path in set(visible_files(file.absolute)) - set(paths) if not is_part(path))
+    names = listed([os.path.relpath(path, file.absolute) for path in skipped], 3)
+    return (reading_note(f"Skipped {names} in {file}: not Parquet."),) if skipped else ()
 
 
 def _natural_order(name: str) -> list[Any]:
