@@ -4,7 +4,7 @@ import io
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -63,15 +63,27 @@ def _natural_order(name: str) -> list[Any]:
     return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]
 
 
-def _partitions(path: str) -> dict[str, str]:
+def _partitions(path: str) -> dict[str, str | None]:
     """Return the key and the value of each folder on a path that is named like year=2020."""
     names = (map(unquote, folder.partition("=")) for folder in Path(path).parts)
-    return {key: value for key, is_partition, value in names if is_partition}
+    return {key: None if value == _HIVE_NULL else value for key, is_partition, value in names if is_partition}
 
 
-def partition_keys(file: File | None) -> set[str]:
-    """Name the columns that a file's path holds at one value, as lake/year=2020 does."""
-    return set(_partitions(file.absolute)) if file and file.path not in ("", "-") else set()
+def path_columns(file: File | None) -> dict[str, str | None]:
+    """Return the columns that a file's path holds at one value, as lake/year=2020 does."""
+    return _partitions(file.absolute) if file and file.path not in ("", "-") else {}
+
+
+def with_path_columns(frame: Frame, wanted: Iterable[str]) -> Frame:
+    """Add those of the `wanted` columns that are only in the path of the frame's file."""
+    known = path_columns(frame.file)
+    names = [name for name in wanted if name in known and name not in frame.names] if known else []
+    if not (names and frame.named):
+        return frame
+    import polars as pl
+
+    added = [pl.repeat(known[name], frame.n_rows, dtype=pl.String, eager=True) for name in names]
+    return replace(frame, names=[*frame.names, *names], columns=[*frame.columns, *added], matrix=None)
 
 
 def _scan(path: str, root: str) -> Any:
@@ -84,7 +96,7 @@ def _scan(path: str, root: str) -> Any:
     # Polars' own partitioning would also read the folders above the root, and type each file's keys apart.
     for key, value in _partitions(os.path.dirname(os.path.relpath(path, root))).items():
         if key not in stored:
-            scan = scan.with_columns(pl.lit(None if value == _HIVE_NULL else value, pl.String).alias(key))
+            scan = scan.with_columns(pl.lit(value, pl.String).alias(key))
     return scan
 
 

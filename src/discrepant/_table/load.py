@@ -13,7 +13,7 @@ from .._notes import Note
 from .._report.text import listed, quoted
 from .._sources.frame import Frame, flattened, reading_note, sample_labels
 from .._sources.names import align_columns, by_name, select
-from .._sources.parquet import partition_keys
+from .._sources.parquet import path_columns
 from .._sources.prose import recur_by_sample
 from .._sources.source import Source, as_frame
 from .cells import has_long_integers
@@ -62,7 +62,7 @@ def type_columns(frames: Sequence[Frame], roles: Roles) -> tuple[Table, Schema, 
     texts = select(roles.text, frames, "to compare as text")
     pooled = None if declared or any(texts) else _pooled_matrix(frames)
     measured = set() if pooled is None else _plainly_measured(frames[0], pooled)
-    keys = [partition_keys(frame.file) for frame in frames]
+    keys = [set(path_columns(frame.file)) for frame in frames]
     partition = any(key in places for key in set.union(*keys) - set.intersection(*keys))
 
     columns: dict[str, TypedColumn] = {}

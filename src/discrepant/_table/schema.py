@@ -10,6 +10,7 @@ from .._errors import InputError
 from .._report.text import listed
 from .._sources.frame import Frame, flattened
 from .._sources.names import by_name, match_names
+from .._sources.parquet import with_path_columns
 from .._sources.source import as_frame
 from .cells import read_cells, vocabulary_of
 from .coding import Coding, encode, with_levels
@@ -73,6 +74,8 @@ class Schema:
         )
 
     def gathered(self, frame: Frame) -> Frame:
+        """Give later rows this schema's shape: lists as vectors, and a partition's key as a column."""
+        frame = with_path_columns(frame, (s.coding.column.name for s in (*self.sources, *self.others)))
         return gathered(frame, self.vectors(frame))
 
     def encode(self, batch: Any, label: str = "the batch", *, lenient: bool = False) -> Table:
