@@ -1,22 +1,24 @@
-"""Writing files so that a failure never leaves half of one, or destroys the old one."""
+"""Writing files so that a failure never leaves half of one, and only the right users can read them."""
 
 import os
 import secrets
-import shutil
 import signal
+import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ._errors import InputError
+
+_ACL = "system.posix_acl_access"
 
 
 def _refusal(path: str | os.PathLike[str], reason: object) -> InputError:
     return InputError(f"Cannot write {os.fspath(path)}: {reason}. Choose another path.")
 
 
-def _create_beside(path: str | os.PathLike[str]) -> tuple[Path, Path]:
+def _create_beside(path: str | os.PathLike[str], private: bool = True) -> tuple[Path, Path]:
     target = Path(os.path.realpath(path))
     # The suffix stays, since writers choose a format by it.
     draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}") if target.name else target
@@ -25,7 +27,8 @@ def _create_beside(path: str | os.PathLike[str]) -> tuple[Path, Path]:
             raise _refusal(path, "it is a folder" if target.is_dir() else "it is not a regular file")
         if target.exists() and not os.access(target, os.W_OK):
             raise _refusal(path, "it is read-only")
-        draft.touch(exist_ok=False)
+        # A reader who opens the draft now could go on reading it after its mode has been narrowed.
+        draft.touch(0o600 if private or target.exists() else 0o666, exist_ok=False)
     except FileNotFoundError:
         raise _refusal(path, "its folder does not exist") from None
     except OSError as error:
@@ -60,17 +63,47 @@ def _removing_if_killed(draft: Path) -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
+def _private_mode(mode: int) -> int:
+    """Shut out other users, and the group too unless someone has given it more than everyone has."""
+    group, others = mode >> 3 & 0o6, mode & 0o6
+    return mode & (0o770 if group & 0o2 or not others else 0o700)
+
+
+def _copy_access(target: Path, draft: Path, private: bool) -> None:
+    """Give the draft the owner, group, access list and mode of the file that it replaces."""
+    old = target.stat()
+    mode = _private_mode(old.st_mode) if private else stat.S_IMODE(old.st_mode)
+    for owner in (old.st_uid, -1) if hasattr(os, "chown") else ():  # Only root may give a file away.
+        with suppress(OSError):
+            os.chown(draft, owner, old.st_gid)
+            break
+    if draft.stat().st_gid != old.st_gid:
+        # What was granted to one group must not pass to another.
+        mode = mode & ~0o070 | (mode & 0o007) << 3
+    elif hasattr(os, "getxattr"):
+        with suppress(OSError):
+            acl = os.getxattr(target, _ACL)
+            if mode == stat.S_IMODE(old.st_mode):
+                os.setxattr(draft, _ACL, acl)
+            else:
+                mode &= 0o700  # Beside an access list, the group's bits are only a mask.
+    draft.chmod(mode)
+
+
 @contextmanager
-def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a draft path that replaces `path` once the block has succeeded."""
-    target, draft = _create_beside(path)
+def atomic(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[Path]:
+    """Yield a draft path that replaces `path` once the block has succeeded.
+
+    A `private` file holds the user's rows. It is its owner's alone, unless it has been shared with a group.
+    """
+    target, draft = _create_beside(path, private)
     with _removing_if_killed(draft):
         try:
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
             if target.exists():
-                shutil.copymode(target, draft)
+                _copy_access(target, draft, private)
             draft.replace(target)
         except OSError as error:
             raise _refusal(path, error.strerror or error) from None

@@ -175,7 +175,7 @@ def fit(
             shares = cast("Graph", model).stability(source, n_resamples=flags.stability, rng=seed)
             summary = replace(summary, edges=_with_stability(summary, shares), seed=seed)
         if flags.impute is not None:
-            write_table(flags.impute, by_column(summary.columns, model.impute(source, seed)))
+            write_table(flags.impute, by_column(summary.columns, model.impute(source, seed)), private=True)
             summary = replace(summary, seed=seed)
         if model_path is not None:
             model.save(model_path)

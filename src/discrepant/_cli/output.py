@@ -39,9 +39,10 @@ class OutputFlags:
     def deliver(self, outcome: Reportable, report: "Report", remarks: Sequence[str] = ()) -> None:
         """Write the page, and then print. `remarks` are last lines about the run, for people only."""
         from .._report import terminal
+        from .._report.blocks import shows_rows
 
         if self.report is not None:
-            with atomic(self.report) as draft:
+            with atomic(self.report, private=shows_rows(report.blocks)) as draft:
                 draft.write_text(report.to_html(_command_line(outcome.seed)), encoding="utf-8")
             remarks = [*remarks, f"Wrote {self.report}"]
         if self.as_json:

@@ -231,3 +231,13 @@ class Headline:
     evidence: str = ""
     blocks: Sequence[Block] = ()
     alarm: bool = False
+
+
+def shows_rows(blocks: Sequence[Block]) -> bool:
+    """Whether any table lists rows of the user's samples."""
+    return any(
+        shows_rows(block.blocks)
+        if isinstance(block, Section)
+        else isinstance(block, TableBlock) and any(row.sample is not None for row in block.rows)
+        for block in blocks
+    )

@@ -39,13 +39,13 @@ def by_column(names: Sequence[str], rows: Any) -> dict[str, np.ndarray]:
     return dict(zip(names, columns, strict=True))
 
 
-def write_table(path: Any, columns: Mapping[str, Any]) -> None:
+def write_table(path: Any, columns: Mapping[str, Any], *, private: bool = False) -> None:
     """Write columns of equal length as CSV, TSV, Parquet or NPY. "-" is CSV on standard output."""
     if path == "-":
         _print_table(columns)
         return
     suffix = _suffix(path)
-    with atomic(path) as draft:
+    with atomic(path, private=private) as draft:
         if suffix == ".parquet":
             # Python does the writing, since Polars would not report a full disk as an OSError.
             encoded = io.BytesIO()

@@ -49,6 +49,7 @@ class Density:
 
     FAMILY: ClassVar[str]  # the estimator's name
     SAVED: ClassVar[tuple[str, ...]] = ()  # the further fields that a file holds for this family
+    HOLDS_ROWS: ClassVar[bool] = False  # whether some of those fields are training rows
     STREAMS: ClassVar[bool] = True
     MODELS_BLANKS: ClassVar[bool] = False
     NONNEGATIVE: ClassVar[bool] = False

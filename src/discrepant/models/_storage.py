@@ -78,7 +78,8 @@ def _probe(density: Density) -> np.ndarray:
 def save(density: Density, path: str | os.PathLike[str]) -> None:
     settings = density.saved_settings()
     values = {name: value for name, value in settings.items() if not callable(value)}
-    with atomic(path) as draft, ArchiveWriter(draft, "w") as archive:
+    private = density.HOLDS_ROWS or any(density.preparation.margins)  # Margins list a column's values.
+    with atomic(path, private=private) as draft, ArchiveWriter(draft, "w") as archive:
         header = {
             "family": density.FAMILY,
             "functions": [name for name in settings if name not in values],

@@ -52,7 +52,8 @@ def locked(path: StatePath) -> Iterator[None]:
 
     check_writable(path)
     # One object for each path lets `save` take the lock again inside `Monitor.open`.
-    lock = FileLock(f"{os.path.realpath(path)}.lock", is_singleton=True)
+    # The lock is empty, and whoever shares the state must be able to open it for writing.
+    lock = FileLock(f"{os.path.realpath(path)}.lock", mode=0o666, is_singleton=True)
     try:
         lock.acquire(_PATIENCE)
     except Timeout:
@@ -92,7 +93,7 @@ def write(
         }
         writer.add_header(MONITOR, header)
         writer.add_json(_HISTORY, list(map(_step_state, history.steps)))
-    with locked(path), atomic(path) as draft:
+    with locked(path), atomic(path, private=True) as draft:
         if known is not None and os.path.exists(path) and _version(Path(path).read_bytes()) != known:
             raise InputError(
                 f"Another job has changed {path} since this monitor was loaded, and saving would lose its "

@@ -38,6 +38,7 @@ class KernelDensity(Density):
     FAMILY = "KernelExponentialFamily"
     GIVEN = "adjust"
     SAVED = ("landmarks", "coefficients", "base_precision", "bandwidth", "ridge")
+    HOLDS_ROWS = True
 
     landmarks: np.ndarray = field(default_factory=unset)
     coefficients: np.ndarray = field(default_factory=unset)
