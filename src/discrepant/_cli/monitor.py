@@ -91,7 +91,11 @@ def monitor(
     ] = None,
     state: Annotated[
         str | None,
-        option("--state", "FILE", "Keep the monitor here between runs. It holds some of your rows."),
+        option(
+            "--state",
+            "FILE",
+            "Keep the monitor here between runs. Without --time, it holds some of your rows.",
+        ),
     ] = None,
     accept: Annotated[
         bool, option("--accept", None, "Take the latest change, or --reference, as the new normal.")

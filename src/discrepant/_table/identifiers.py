@@ -29,6 +29,10 @@ _SUBJECT = re.compile(
     r"(subject|subj|patient|participant|respondent|person|user|customer|student|household|animal)"
     r" ?(id|no|nr|num|number|code|key|name)?"
 )
+_PERSON = re.compile(
+    r"(\w+ )?(account|client|member|employee|driver|author|e ?mail|phone|mobile|ssn|address|ip|surname)"
+    r" ?(id|no|nr|num|number|code|key|name|address)?|(first|last|full)? ?name"
+)
 _TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
 _CODE = re.compile(r"\S*\d\S*|[0-9a-fA-F-]{6,}")
 _FEWEST_KEYS, _NEARLY_ALL = 20, 0.75
@@ -59,6 +63,12 @@ def is_called_subject(name: str) -> bool:
     """Whether the name is that of a key, or says whom the row is about."""
     words = _words(name)
     return not is_called_index(name) and (_is_called_id(name) or bool(_SUBJECT.fullmatch(" ".join(words))))
+
+
+def is_called_person(name: str) -> bool:
+    """Whether the name says that the values identify people, and not things such as shops or products."""
+    words = " ".join(_words(name))
+    return bool(_SUBJECT.fullmatch(words) or _PERSON.fullmatch(words))
 
 
 def _are_whole(values: np.ndarray) -> bool:

@@ -92,16 +92,20 @@ class Feed:
     def file(self) -> str | None:
         return str(self.source.head.file) if self.source.head.file else None
 
+    def drawn(self, n_rows: int, rng: np.random.Generator, *, reference: bool = False) -> np.ndarray:
+        """Choose a bounded number of `n_rows` rows for the state."""
+        most = int(np.clip(_HELD_VALUES // len(self.schema.types), *_HELD_ROWS))
+        return np.sort(
+            rng.choice(n_rows, min(most // (1 if reference else _BATCH_SHARE), n_rows), replace=False)
+        )
+
     def sample(self, rng: np.random.Generator, *, reference: bool = False) -> Self:
-        """Copy a bounded number of random rows for the state, with nothing of the ignored columns.
+        """Copy random rows for the state of a monitor of rows, with nothing of the ignored columns.
 
         They are kept as they came, so that a later release reads them as it reads a new batch.
         """
         source, schema = self.source, self.schema
-        most = int(np.clip(_HELD_VALUES // len(schema.types), *_HELD_ROWS)) // (
-            1 if reference else _BATCH_SHARE
-        )
-        rows = np.sort(rng.choice(source.n_rows, min(most, source.n_rows), replace=False))
+        rows = self.drawn(source.n_rows, rng, reference=reference)
         frame = schema.gathered(source.take(rows).frame())
         read = {column.coding.column.name for column in (*schema.sources, *schema.others)}
         unread = {j for name, j in schema.places(frame).items() if name not in read}

@@ -13,9 +13,11 @@ from ..._explain.words import words_of
 from ..._table.items.embedder import Embedder
 from ..._table.items.reduction import principal_axes
 from ..._table.table import Field
+from .fingerprints import written_forms
 
-# The shares of so many words are followed. Each must occur in at least so many texts.
-_MOST_WORDS, _FEWEST_TEXTS = 300, 5
+# A word, category or value that fewer rows hold could identify someone, so no monitor of periods keeps it.
+FEWEST_ROWS = 5
+_MOST_WORDS = 300  # whose shares are followed
 # Principal axes of the reference, and random ones for what it never held.
 _LEADING, _RANDOM = 24, 24
 _FIT_ROWS = 4096
@@ -42,7 +44,7 @@ class Usage(NamedTuple):
 
     def commonest(self) -> list[str]:
         counts = self.words.alias("word").value_counts().sort("count", "word", descending=[True, False])
-        return counts.filter(counts["count"] >= _FEWEST_TEXTS)["word"].head(_MOST_WORDS).to_list()
+        return counts.filter(counts["count"] >= FEWEST_ROWS)["word"].head(_MOST_WORDS).to_list()
 
     def counts(self, words: list[str], period: np.ndarray, n_periods: int) -> np.ndarray:
         """Return the number of texts that have each of these words, as [word, period]."""
@@ -52,10 +54,36 @@ class Usage(NamedTuple):
         cells = code.to_numpy() * n_periods + period[self.rows]
         return np.bincount(cells, minlength=(len(words) + 1) * n_periods).reshape(-1, n_periods)[:-1]
 
-    def unseen(self, period: np.ndarray, seen: list[str]) -> np.ndarray:
-        """Return whether each row has a word outside `seen`."""
-        new = ~self.words.is_in(seen)
-        return np.bincount(self.rows[new.to_numpy()], minlength=len(period)) > 0
+
+class Forms(NamedTuple):
+    """Each pair of a row and something written in it: a word, a category's spelling or a number's unit."""
+
+    rows: np.ndarray
+    names: list[str]
+    places: np.ndarray  # among the `names`, for each pair
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.empty(0, np.int64), [], np.empty(0, np.int64))
+
+    @classmethod
+    def of(cls, field: Field) -> Self:
+        if field.column.kind == "text":
+            return cls.of_words(Usage.of(field))
+        if field.parts[0] is None:
+            return cls.none()
+        names, places = written_forms(field)
+        rows = np.flatnonzero((places >= 0) & ~np.isnan(field.parts[0].values))
+        return cls(rows, names, places[rows])
+
+    @classmethod
+    def of_words(cls, usage: Usage) -> Self:
+        import polars as pl
+
+        names = usage.words.unique().sort()
+        return cls(
+            usage.rows, names.to_list(), usage.words.cast(pl.Enum(names)).to_physical().cast(int).to_numpy()
+        )
 
 
 def vectors_of(

@@ -2,23 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from ..._notes import Note
 from ..._report.text import count, listed
-from ..._table.table import Table
 from .calendar import Every
-from .contents import Usage
-from .fingerprints import written_forms
 from .reference import UNMOVED, ReferencePeriods
 from .steps import Step
 
 _OF_A_DIFFERENCE = math.sqrt(2)  # two periods differ by this many times the sd of one
 
 
-def _changed(step: Step) -> set[str]:
+def changed_in(step: Step) -> set[str]:
     return {found.column for found in step.breaks} | {column.name for column in step.columns}
 
 
@@ -31,7 +27,7 @@ def _lasting_changes(
     number of rows counts as a column with no name.
     """
     latest, *earlier = sorted(recent, reverse=True)
-    going_on = _changed(steps[latest])
+    going_on = changed_in(steps[latest])
     firsts = dict.fromkeys(going_on, latest)
     moved = reference.moved({latest: recent[latest]}, going_on)
     for period in earlier:
@@ -40,7 +36,7 @@ def _lasting_changes(
         limit = _OF_A_DIFFERENCE * sizes[:-1].max()
         unlike = [key for key, size in zip(moved.scorer.keys, sizes[-1], strict=True) if size > limit]
         otherwise = {key.column for key in unlike} | {key.other for key in unlike if key.other}
-        going_on = (going_on & _changed(steps[period])) - otherwise
+        going_on = (going_on & changed_in(steps[period])) - otherwise
         firsts.update(dict.fromkeys(going_on, period))
     return {
         first: {name for name, start in firsts.items() if start == first}
@@ -78,13 +74,3 @@ def adopt(
         text = f"{listed(sorted(lost))} will not be watched until you accept a new reference."
         notes.append(Note(text, "left_out"))
     return reference.without(lost), notes
-
-
-def having_seen(reference: ReferencePeriods, table: Table) -> ReferencePeriods:
-    """Add the table's words and spellings to those that the reference has seen."""
-    seen = dict(reference.summariser.seen)
-    for field in table.fields:
-        if field.column.name in seen and field.parts[0] is not None:
-            forms = Usage.of(field).words if field.column.kind == "text" else written_forms(field)[0]
-            seen[field.column.name] = sorted({*seen[field.column.name], *forms})
-    return replace(reference, summariser=replace(reference.summariser, seen=seen))

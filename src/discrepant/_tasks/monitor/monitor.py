@@ -237,7 +237,9 @@ class Monitor:
         warn_of_doubts(self._baseline.notes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the state, which `discrepant.load` opens. It holds a sample of your rows.
+        """Write the state, which `discrepant.load` opens. A new file is readable by its owner alone.
+
+        A monitor of rows saves a sample of your rows. One of periods saves no row, identifier or text.
 
         The file is replaced whole or not at all. If another job has changed it since this monitor was
         loaded from it, nothing is written and an `InputError` says so.

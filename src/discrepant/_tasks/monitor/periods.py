@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +20,9 @@ from ..._table.table import Table
 from .batches import Feed, ignoring
 from .due import early_rows, noted, require_near, require_no_pass
 from .fingerprints import digest, fingerprints
+from .forgetting import Remnant, people_as_identifiers, without_rare_levels
 from .history import History
-from .lasting import adopt, having_seen, lost_columns
+from .lasting import adopt, changed_in, lost_columns
 from .ranking import Standard, rank_period
 from .reference import ReferencePeriods, learn
 from .settings import Settings
@@ -29,6 +30,7 @@ from .steps import Step
 from .stretches import map_stretches
 from .summaries import Cut, Summariser
 from .timing import Clock, Placed, read_timed
+from .unlinked import UnlinkedColumns
 
 _MOST_STEPS = 20_000  # from one table; more is a wrong time or a wrong period
 _RECENT = 28  # periods whose summaries are kept, to accept a change from
@@ -46,21 +48,21 @@ class PeriodBaseline:
     """The periods after `end` have been judged up to `last`. They are the steps from `first_step` on.
 
     Attributes:
-        rows: A sample of the reference, which only serves to say what broke.
+        columns: Those of a sample of the reference, which only serve to say what broke.
         recent: The summaries of the latest periods.
-        latest: A sample of the latest period that had rows.
+        latest: What `accept` needs of the latest period that had rows, if it raised an alarm.
     """
 
     settings: Settings
     schema: Schema
     reference: ReferencePeriods
-    rows: Feed
+    columns: UnlinkedColumns
     end: int
     last: int
     first_step: int
     notes: tuple[Note, ...]
     recent: dict[int, np.ndarray]
-    latest: Feed | None = None
+    latest: Remnant | None = None
 
     @classmethod
     def start(cls, source: Source, settings: Settings, first_step: int = 0, after: int | None = None) -> Self:
@@ -69,7 +71,10 @@ class PeriodBaseline:
         words = [word for entry in settings.given for word in entry.split(",")]
         cycles = tuple(c for c in clock.every.cycles() if c in words and not lookup(c, source.head.names))
         placed = clock.place(source, schema)
-        reference, more = learn(Feed(source, schema), placed, clock, given, cycles, settings.embedder)
+        feed = Feed(source, schema)
+        schema, left_out = people_as_identifiers(feed, settings)
+        feed, notes = (Feed(source, schema) if left_out else feed), [*notes, *left_out]
+        reference, more = learn(feed, placed, clock, given, cycles, settings.embedder)
         reach, noun = len(reference.periods) + 1, clock.every.noun
         if reach < settings.false_alarm_every:
             doubt = (
@@ -79,9 +84,15 @@ class PeriodBaseline:
             )
             notes.insert(0, Note(doubt, "doubt"))
         end = int(placed.period.max()) if after is None else max(int(placed.period.max()), after)
-        sound = source.take(np.flatnonzero(np.isin(placed.period, reference.periods)))
-        rows = Feed(sound, schema).sample(settings.rng(), reference=True)
-        return cls(settings, schema, reference, rows, end, end, first_step, (*notes, *more), {})
+        sound = np.flatnonzero(np.isin(placed.period, reference.periods))
+        sample = feed.take(sound[feed.drawn(len(sound), settings.rng(), reference=True)])
+        columns = UnlinkedColumns.of(sample, reference.summariser)
+        schema, reference = without_rare_levels(schema, reference)
+        return cls(settings, schema, reference, columns, end, end, first_step, (*notes, *more), {})
+
+    @cached_property
+    def standard(self) -> Standard:
+        return Standard(self.reference, self.schema, self.columns.table(self.schema), self.reach)
 
     @property
     def reach(self) -> float:
@@ -217,10 +228,11 @@ class PeriodBaseline:
         advanced = self._advanced({period: summaries[period - first] for period in wanted})
         filled = [period for period in wanted if len(pieces[period]) and period >= self.last]
         if filled:
-            rng = self.settings.rng(self._number(filled[-1]))
-            advanced = replace(
-                advanced, latest=Feed(source.take(pieces[filled[-1]]), self.schema).sample(rng)
-            )
+            number, rows, latest = self._number(filled[-1]), pieces[filled[-1]], None
+            if steps[number].alarm:
+                sample = feed.take(rows[feed.drawn(len(rows), self.settings.rng(number))])
+                latest = Remnant.of(sample, self.reference.summariser)
+            advanced = replace(advanced, latest=latest)
         return advanced, list(steps.values())
 
     def _last_whole(self, placed: Placed) -> tuple[int, list[Note]]:
@@ -288,7 +300,7 @@ class PeriodBaseline:
         summary[self.reference.scorer.of["empty"]] = 1
         steps: dict[int, Step] = {}
         for period in range(self.last + 1, last + 1):
-            step = self._step(period, summary, self.rows, np.empty(0, int), history, steps)
+            step = self._step(period, summary, None, np.empty(0, int), history, steps)
             steps[step.number] = step
         return self._advanced(dict.fromkeys(range(self.last + 1, last + 1), summary)), list(steps.values())
 
@@ -302,15 +314,14 @@ class PeriodBaseline:
         self,
         period: int,
         summary: np.ndarray,
-        batch: Feed,
+        batch: Feed | None,
         rows: np.ndarray,
         history: History,
         pending: dict[int, Step],
     ) -> Step:
         """Judge the period that holds these `rows` of the batch."""
         number = self._number(period)
-        standard = Standard(self.reference, self.schema, self.rows.table, self.reach)
-        step = rank_period(standard, number, period, summary, batch, rows)
+        step = rank_period(self.standard, number, period, summary, batch, rows)
         if number < len(history):
             earlier = history[number]
             raised = "an alarm" if earlier.alarm else "no alarm"
@@ -336,9 +347,8 @@ class PeriodBaseline:
             )
         lost = lost_columns(change[-1])
         reference, notes = adopt(self.reference, recent, periods, lost)
-        schema = ignoring(self.schema, lost)
-        rows = Feed(self.latest.source, schema).sample(self.settings.rng())
-        reference, notes = having_seen(reference, rows.table), [*self.notes, *notes]
+        reference = self.latest.taught(reference, changed_in(change[-1]))
+        schema, columns, notes = ignoring(self.schema, lost), self.latest.columns, [*self.notes, *notes]
         return PeriodBaseline(
-            self.settings, schema, reference, rows, self.last, self.last, len(history), tuple(notes), {}
+            self.settings, schema, reference, columns, self.last, self.last, len(history), tuple(notes), {}
         )

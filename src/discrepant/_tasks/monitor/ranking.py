@@ -15,6 +15,7 @@ from .findings import blame, describe, has_other_columns, period_breaks, usual_r
 from .reference import ReferencePeriods
 from .steps import MOST_COLUMNS, Step, size_break, worth_mapping
 from .summaries import Key
+from .unlinked import matched_to
 
 _ROUND_OFF = 1e-9
 _FAR_MIX = 0.5  # beyond the reference's range, in widths of that range
@@ -25,7 +26,7 @@ class Standard(NamedTuple):
 
     reference: ReferencePeriods
     schema: Schema
-    sample: Table  # of the reference's rows
+    sample: Table  # the unlinked columns of some rows of the reference
     reach: float  # one false alarm in so many periods
 
 
@@ -50,7 +51,7 @@ def _first_times(reference: ReferencePeriods, summary: np.ndarray) -> list[Key]:
 
 
 def rank_period(
-    standard: Standard, number: int, period: int, summary: np.ndarray, batch: Feed, rows: np.ndarray
+    standard: Standard, number: int, period: int, summary: np.ndarray, batch: Feed | None, rows: np.ndarray
 ) -> Step:
     """Judge the period that holds these `rows` of the batch, as if no other had come before it."""
     reference, schema, sample, reach = standard
@@ -65,7 +66,6 @@ def rank_period(
     limit = others[-int((len(others) + 1) / reach + _ROUND_OFF)]
     beyond = [key for key, size in zip(keys, scores, strict=True) if size > limit]
     blamed = blame(keys, scores, limit)
-    given = list(dict.fromkeys(key.column for key in keys if key.aspect == "given"))
     breaks, columns, notes = [], [], []
     alike = reference.alike(summary, period) if beyond or not len(rows) else reference.summaries
     if any(not key.column for key in beyond):
@@ -75,9 +75,11 @@ def rank_period(
         share = alike[:, reference.scorer.of["empty"]].mean()
         notes.append(f"It has no rows, as {share:.0%} of such periods in the reference had none.")
     standing_out, broken = [*beyond, *_first_times(reference, summary)], False
-    if len(rows) and (standing_out or has_other_columns(batch.table)):
+    if batch and len(rows) and (standing_out or has_other_columns(batch.table)):
         table = batch.take(rows)
-        found, broken = period_breaks(sample, table, rows, standing_out, given)
+        found, broken = period_breaks(
+            matched_to(sample, table), table, rows, standing_out, reference.summariser.given
+        )
         breaks += found
     named = {source.coding.column.name: source.coding.column for source in (*schema.sources, *schema.others)}
     named |= {gap.name: gap for gap in reference.summariser.gaps}

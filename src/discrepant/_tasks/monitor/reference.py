@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self, TypeVar
@@ -17,6 +17,7 @@ from ..._table.stream import spaced_rows
 from ..._table.table import Table
 from .batches import Feed
 from .calendar import Every
+from .contents import FEWEST_ROWS
 from .scores import LOCATIONS, Scorer, nan_median
 from .settings import RAREST_ALARM
 from .stretches import map_stretches
@@ -98,9 +99,13 @@ class ReferencePeriods:
         keys, gaps = self.summariser.keys, self.summariser.gaps
         columns = columns | {gap.name for gap in gaps if {gap.start, gap.end} & columns}
         gaps = tuple(gap for gap in gaps if gap.name not in columns)
-        kept = [s for s, key in enumerate(keys) if not {key.column, key.other} & columns]
-        summariser = replace(self.summariser, keys=tuple(keys[s] for s in kept), gaps=gaps)
-        return replace(self, summariser=summariser, summaries=self.summaries[:, kept])
+        reference = self.keeping([key for key in keys if not {key.column, key.other} & columns])
+        seen = {name: forms for name, forms in self.summariser.seen.items() if name not in columns}
+        return replace(reference, summariser=replace(reference.summariser, gaps=gaps, seen=seen))
+
+    def keeping(self, keys: Sequence[Key]) -> Self:
+        summaries = self.summaries[:, [self.scorer.place[key] for key in keys]]
+        return replace(self, summariser=replace(self.summariser, keys=tuple(keys)), summaries=summaries)
 
 
 def _recentred(key: Key, values: np.ndarray, old: float, new: float, n_periods: int) -> np.ndarray:
@@ -168,9 +173,11 @@ def learn(
         for name, more in counts.items():
             forms[name].update(more)
     # A period of the reference is measured against the others, as a new one is against them all.
-    recurring = {name: [form for form, n in counts.items() if n > 1] for name, counts in forms.items()}
-    summaries = np.concatenate(over_periods(replace(summariser, seen=recurring)))
-    summariser = replace(summariser, seen={name: sorted(counts) for name, counts in forms.items()})
+    summaries = np.concatenate(over_periods(replace(summariser, totals=forms)))
+    seen = {
+        name: sorted(form for form, n in counts.items() if n >= FEWEST_ROWS) for name, counts in forms.items()
+    }
+    summariser = replace(summariser, seen=seen)
     kept = slice(-max(_MOST_SUMMARIES // len(summariser.keys), _FEWEST_PERIODS), None)
     summaries, periods = summaries[kept], np.arange(first, last + 1)[kept]
     if periods[0] > placed.period.min() + 1:

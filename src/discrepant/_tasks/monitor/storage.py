@@ -27,19 +27,23 @@ from ..._table.schema import Schema
 from ..._table.tally import Tally
 from .batches import Feed
 from .contents import Axes
+from .forgetting import Remnant, without_rows
 from .history import History
 from .periods import PeriodBaseline
+from .redaction import Redactor
 from .reference import ReferencePeriods
 from .rows import RowBaseline
 from .settings import Settings
 from .steps import Step
 from .summaries import Key, Summariser
+from .unlinked import UnlinkedColumns
 
 _HISTORY = "history.json"
 _PATIENCE = 600  # seconds to wait for another job
 _FRAME_KEYS = "label", "names", "n_rows", "named", "origin", "guessed_encoding", "separator"
 _COLUMN_KEYS = "name", "pvalue", "reject", "summary", "distance", "low", "high"
 _STEP_KEYS = "number", "when", "n_rows", "alarm", "pvalue", "since", "source", "notes"
+_UNLINKED_ARRAYS = "values", "written", "unreadable"
 _HIDDEN_STEP_KEYS = {"shades": "_column_pvalues", "digest": "_digest", "batch": "_batch"}
 
 StatePath = str | os.PathLike[str]
@@ -78,7 +82,10 @@ def write(
     path: StatePath, baseline: PeriodBaseline | RowBaseline, history: History, known: str | None
 ) -> str:
     """Replace the file, unless it is no longer the `known` version. Returns its new version."""
-    content = io.BytesIO()
+    content, notes, steps = io.BytesIO(), baseline.notes, history.steps
+    if isinstance(baseline, PeriodBaseline):
+        redactor = Redactor(baseline, steps)
+        notes, steps = tuple(map(redactor.note, notes)), list(map(redactor.step, steps))
     with _Writer(content, "w") as writer:
         embedder = baseline.settings.embedder
         state = writer.rows(baseline) if isinstance(baseline, RowBaseline) else writer.periods(baseline)
@@ -87,12 +94,12 @@ def write(
             "settings": asdict(replace(baseline.settings, embedder=None))
             | {"embedder": embedder and {"name": embedder.name}},
             "schema": asdict(baseline.schema),
-            "notes": [(note, note.kind) for note in baseline.notes],
+            "notes": [(note, note.kind) for note in notes],
             "accepted": history.accepted,
             "state": state,
         }
         writer.add_header(MONITOR, header)
-        writer.add_json(_HISTORY, list(map(_step_state, history.steps)))
+        writer.add_json(_HISTORY, list(map(_step_state, steps)))
     with locked(path), atomic(path, private=True) as draft:
         if known is not None and os.path.exists(path) and _version(Path(path).read_bytes()) != known:
             raise InputError(
@@ -169,8 +176,11 @@ class _Writer(ArchiveWriter):
             ),
         }
 
+    def unlinked(self, columns: UnlinkedColumns) -> dict[str, Any]:
+        return vars(columns) | {key: self.add_array(getattr(columns, key)) for key in _UNLINKED_ARRAYS}
+
     def periods(self, baseline: PeriodBaseline) -> dict[str, Any]:
-        reference = baseline.reference
+        reference, latest = baseline.reference, baseline.latest
         return {
             "keys": reference.summariser.keys,
             "seen": reference.summariser.seen,
@@ -183,12 +193,12 @@ class _Writer(ArchiveWriter):
             "gaps": list(map(asdict, reference.summariser.gaps)),
             "cycles": reference.cycles,
             "usual_end": reference.usual_end,
-            "rows": self.held(baseline.rows),
+            "columns": self.unlinked(baseline.columns),
             "end": baseline.end,
             "last": baseline.last,
             "first_step": baseline.first_step,
             "recent": [(period, self.add_array(summary)) for period, summary in baseline.recent.items()],
-            "latest": baseline.latest and self.held(baseline.latest),
+            "latest": latest and latest._asdict() | {"columns": self.unlinked(latest.columns)},
         }
 
 
@@ -267,6 +277,10 @@ class _Reader:
             values, counts, knots = values[n_values:], counts[n_values:], knots[n_knots or 0 :]
         return tallies
 
+    def unlinked(self, state: dict[str, Any]) -> UnlinkedColumns:
+        arrays = (self.array(state[key]) for key in _UNLINKED_ARRAYS)
+        return UnlinkedColumns(state["stored"], state["levels"], state["spellings"], *arrays)
+
     def periods(self) -> PeriodBaseline:
         state, every = self.state, self.settings.every
         assert every is not None
@@ -275,17 +289,18 @@ class _Reader:
         gaps = tuple(from_json(gap, Gap) for gap in state.get("gaps", ()))  # Format 1 has none.
         summariser = Summariser(keys, state["seen"], state["time"], axes, self.settings.embedder, gaps)
         summaries, periods = self.array(state["summaries"]), self.array(state["periods"])
+        cycles, schema, notes, latest = tuple(state["cycles"]), self.schema, self.notes, state["latest"]
+        reference = ReferencePeriods(summariser, summaries, periods, every, cycles, state["usual_end"])
+        recent = {period: self.array(name) for period, name in state["recent"]}
+        if "rows" in state:  # Format 1 kept whole rows.
+            rows = self.held(state["rows"])
+            schema, reference, columns, recent, more = without_rows(rows, reference, recent, self.settings)
+            notes += tuple(more)
+            latest = latest and Remnant.of(Feed(self.held(latest).source, schema).table, reference.summariser)
+        else:
+            columns = self.unlinked(state["columns"])
+            latest = latest and Remnant(**latest | {"columns": self.unlinked(latest["columns"])})
+        end, last, first_step = state["end"], state["last"], state["first_step"]
         return PeriodBaseline(
-            self.settings,
-            self.schema,
-            ReferencePeriods(
-                summariser, summaries, periods, every, tuple(state["cycles"]), state["usual_end"]
-            ),
-            self.held(state["rows"]),
-            state["end"],
-            state["last"],
-            state["first_step"],
-            self.notes,
-            {period: self.array(name) for period, name in state["recent"]},
-            state["latest"] and self.held(state["latest"]),
+            self.settings, schema, reference, columns, end, last, first_step, notes, recent, latest
         )

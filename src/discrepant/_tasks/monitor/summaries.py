@@ -14,8 +14,9 @@ from ..._table.items.embedder import Embedder
 from ..._table.show import DAY
 from ..._table.table import ITEM_KINDS, Field, Part, Table
 from ..._table.tally import Tally
-from .contents import Axes, Usage, vectors_of
-from .fingerprints import fingerprints, written_forms
+from .coarse import long_integers_rounded
+from .contents import FEWEST_ROWS, Axes, Forms, Usage, vectors_of
+from .fingerprints import fingerprints
 
 Aspect = Literal[
     "rows",
@@ -28,14 +29,14 @@ Aspect = Literal[
     "missing",
     "unreadable",
     "share",  # of one category
-    "unseen",  # the share of categories, spellings or units that no other period of the reference has
+    "unseen",  # the share of categories, spellings or units that the reference's other periods seldom have
     "stuck",  # the share of the commonest value
     "repeats",  # the share of a key's values that repeat an earlier one; for the time, of whole rows
     "misdated",  # the share of dates that lie far from the period
     "correlation",
     "smoothness",  # the correlation of each value with the one before it in time
     "word",  # the share of texts that have one
-    "new words",  # the share of texts with a word that no other period of the reference has
+    "new words",  # the share of texts with a word that the reference's other periods seldom have
     "axis",  # the mean of one measurement of the vectors, in sds of the reference
     "given",  # a covariate, which is not judged
 ]
@@ -45,7 +46,7 @@ WATCHED = {check.summaries[0]: check for check in CHECKS if check.watched}
 _OF_GAPS: tuple[Aspect, ...] = "missing", "mean", "sd", "least", "greatest"
 _OF_TEXTS: tuple[Aspect, ...] = "stuck", "new words", "mean", "sd"  # the last two of their length
 _OF_CONTENTS = "word", "new words", "axis"
-_MOST_LEVELS = 24  # of one column, whose shares are followed or adjusted for
+MOST_LEVELS = 24  # of one column, whose shares are followed or adjusted for
 _FEW_VALUES = 20  # the median of a column with no more than these only jumps between them
 _MOST_PAIRS = 100
 _PAIRED_LEVELS = 2  # of each category column
@@ -65,6 +66,11 @@ class Key(NamedTuple):
     level: str | None = None
     other: str = ""
     other_level: str | None = None
+
+    @property
+    def names_forms(self) -> bool:
+        """Whether the summary needs to know its column's words, categories or units."""
+        return self.aspect in ("unseen", "new words", "given")
 
 
 class Cut(NamedTuple):
@@ -141,7 +147,7 @@ def _values(field: Field, cut: Cut, level: str | None = None) -> np.ndarray:
 
 def _common_levels(field: Field, values: np.ndarray) -> list[str]:
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    common = distinct[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]].tolist()
+    common = distinct[np.argsort(-counts, kind="stable")[:MOST_LEVELS]].tolist()
     return [field.column.levels[int(v)] if field.column.kind == "category" else repr(v) for v in common]
 
 
@@ -159,7 +165,7 @@ def _column_keys(field: Field, cut: Cut, given: bool) -> list[Key]:
     if kind in ITEM_KINDS:
         return keys
     n_distinct = len(np.unique(values))
-    if given and kind != "category" and n_distinct > _MOST_LEVELS:
+    if given and kind != "category" and n_distinct > MOST_LEVELS:
         return [*keys, Key("given", name)]
     if given:
         return keys + [Key("given", name, level) for level in _common_levels(field, values)]
@@ -202,7 +208,12 @@ def _pair_keys(table: Table, cut: Cut, keys: list[Key]) -> list[Key]:
 
 @dataclass(frozen=True)
 class Summariser:
-    """Which summaries are taken, and the categories, spellings and units that the reference has shown."""
+    """Which summaries are taken.
+
+    Attributes:
+        seen: The words, categories, spellings and units that are common enough in the reference to keep.
+        totals: The rows that hold each of them, rare or not, while the reference itself is summarised.
+    """
 
     keys: tuple[Key, ...]
     seen: dict[str, list[str]]
@@ -210,6 +221,11 @@ class Summariser:
     axes: dict[str, Axes]
     embedder: Embedder | None
     gaps: tuple[Gap, ...] = ()
+    totals: dict[str, Counter[str]] | None = None
+
+    @property
+    def given(self) -> list[str]:
+        return list(dict.fromkeys(key.column for key in self.keys if key.aspect == "given"))
 
     @classmethod
     def fit(
@@ -235,20 +251,14 @@ class Summariser:
         keys += [Key(aspect, gap.name) for gap in gaps for aspect in _OF_GAPS]
         return cls(tuple(keys), {}, time, axes, embedder, gaps)
 
-    def count_forms(self, table: Table, cut: Cut) -> dict[str, Counter[str]]:
-        """Count, for each column, the periods in which each of its spellings, units or words occurs."""
-        names, counts = {key.column for key in self.keys if key.aspect in ("unseen", "new words")}, {}
-        for field in (
-            field for field in table.fields if field.column.name in names and field.parts[0] is not None
-        ):
-            if field.column.kind == "text":
-                rows, words = Usage.of(field)
-                forms, form = words.unique().sort().to_list(), words.rank("dense").cast(int).to_numpy() - 1
-            else:
-                rows, (forms, form) = np.arange(len(cut.period)), written_forms(field)
-            meetings = np.unique((form * len(cut.starts) + cut.period[rows])[form >= 0])
-            periods = np.bincount(meetings // max(len(cut.starts), 1), minlength=len(forms))
-            counts[field.column.name] = Counter(dict(zip(forms, periods.tolist(), strict=True)))
+    def count_forms(self, table: Table, _: Cut) -> dict[str, Counter[str]]:
+        """Count, for each column, the rows that hold each of its spellings, units or words."""
+        names, counts = {key.column for key in self.keys if key.names_forms}, {}
+        for field in table.fields:
+            if field.column.name in names:
+                forms = Forms.of(field)
+                rows = np.bincount(forms.places, minlength=len(forms.names)).tolist()
+                counts[field.column.name] = Counter(dict(zip(forms.names, rows, strict=True)))
         return counts
 
     def __call__(self, table: Table, cut: Cut) -> np.ndarray:
@@ -281,6 +291,7 @@ class Summariser:
         values, part = _values(field, cut), field.parts[0]
         present, ordered = ~np.isnan(values), _Sorted(values, cut)
         mean, sd = ordered.moments()
+        spread = ordered.quantile(0.75) - ordered.quantile(0.25)
 
         def summary(key: Key) -> np.ndarray:
             if key.aspect in WATCHED and (marks := WATCHED[key.aspect].watched):
@@ -295,9 +306,10 @@ class Summariser:
                 case "sd":
                     return sd
                 case "least" | "median" | "greatest":
-                    return ordered.quantile({"least": 0, "median": 0.5, "greatest": 1}[key.aspect])
+                    value = ordered.quantile({"least": 0, "median": 0.5, "greatest": 1}[key.aspect])
+                    return long_integers_rounded(value, spread) if field.column.kind == "number" else value
                 case "unseen":
-                    return cut.share(self._unseen(field, cut), present)
+                    return cut.share(self._unseen(field.column.name, Forms.of(field), cut), present)
                 case "stuck":
                     return ordered.commonest_share()
                 case "repeats":
@@ -314,7 +326,7 @@ class Summariser:
             usage, words = Usage.of(field), [str(key.level) for key in keys if key.aspect == "word"]
             for word, counts in zip(words, usage.counts(words, cut.period, len(cut.starts)), strict=True):
                 found[Key("word", name, word)] = _ratio(counts, cut.total(present))
-            unseen = usage.unseen(cut.period, self.seen.get(name, []))
+            unseen = self._unseen(name, Forms.of_words(usage), cut)
             found[Key("new words", name)] = cut.share(unseen, present)
         if name in self.axes:
             rows, vectors = vectors_of(field, self.embedder, len(self.axes[name].centre))
@@ -323,13 +335,17 @@ class Summariser:
                 found[Key("axis", name, axis)] = some.share(values)
         return found
 
-    def _unseen(self, field: Field, cut: Cut) -> np.ndarray:
-        if field.parts[0] is None:
-            return np.zeros(len(cut.period))
-        forms, form = written_forms(field)
-        seen = set(self.seen.get(field.column.name, ()))
-        unseen = np.array([text not in seen for text in forms], bool)
-        return np.r_[unseen, False][form] & ~np.isnan(field.parts[0].values)
+    def _unseen(self, name: str, forms: Forms, cut: Cut) -> np.ndarray:
+        """Return whether each row has a form that too few rows of the reference's other periods have."""
+        if self.totals is None:
+            seen = set(self.seen.get(name, ()))
+            unseen = np.array([form not in seen for form in forms.names], bool)[forms.places]
+        else:
+            totals = np.array([self.totals[name][form] for form in forms.names], np.int64)
+            meetings = forms.places * len(cut.starts) + cut.period[forms.rows]
+            _, meeting, in_period = np.unique(meetings, return_inverse=True, return_counts=True)
+            unseen = totals[forms.places] - in_period[meeting] < FEWEST_ROWS
+        return np.bincount(forms.rows[unseen], minlength=len(cut.period)) > 0
 
 
 def _smoothness(fields: list[Field], cut: Cut) -> dict[Key, np.ndarray]:
