@@ -1,6 +1,6 @@
 """The monitor's baseline of periods: false alarms, and faults that are caught on their first day.
 
-python benchmarks/monitor_periods.py [bikes] [taxis] [weekends] --data FOLDER
+python benchmarks/monitor_periods.py [bikes] [taxis] [shuffled] [weekends] --data FOLDER
 """
 
 import warnings
@@ -72,6 +72,27 @@ def taxis(data):
         print_row(given or "nothing", *(f"{np.sum(own <= 1 / 20)} of {len(own)}" for own in found))
 
 
+def shuffled(data, n_references=80):
+    """Periods of 64 random rows are exchangeable, so the stated rate should hold on their long tails too."""
+    rides = pl.read_csv(data / "taxis" / "taxis.csv")
+    n_rows, tables = 50 * 64, {}
+    tables["Taxi rides"] = lambda seed: rides.sample(n_rows, shuffle=True, seed=seed)
+    tables["Two Pareto columns"] = lambda seed: pl.DataFrame(
+        np.random.default_rng(seed).pareto(1.5, (n_rows, 2))
+    )
+    print_row("Rows", "False alarms", "Standard error", "References that lost a period")
+    for name, draw in tables.items():
+        alarms, lost = [], 0
+        for seed in range(n_references):
+            table = draw(seed).with_columns(period=pl.int_range(n_rows) // 64)
+            with warnings.catch_warnings(action="ignore", category=dt.DiscrepantWarning):
+                monitor = dt.Monitor(table[: 20 * 64], time="period", every=1, rng=seed)
+            alarms.append(np.mean([step.alarm for step in monitor.run(table[20 * 64 :])]))
+            lost += monitor.false_alarm_every < 21
+        error = np.std(alarms) / n_references**0.5
+        print_row(name, f"{np.mean(alarms):.1%}", f"{error:.1%}", f"{lost} of {n_references}")
+
+
 def shop(rng, first, days, rows=1.0, price=1.0):
     """Weekends have a third of the orders, and dearer ones. Each day has its own level."""
     numbers = np.arange(first, first + days)
@@ -115,7 +136,7 @@ def weekends(n_references=40):
 
 if __name__ == "__main__":
     parser = study_parser(__doc__)
-    parser.add_argument("studies", nargs="*", default=["bikes", "taxis", "weekends"])
+    parser.add_argument("studies", nargs="*", default=["bikes", "taxis", "shuffled", "weekends"])
     arguments = parser.parse_args()
     for name in arguments.studies:
         if name == "weekends":
@@ -123,4 +144,4 @@ if __name__ == "__main__":
         elif arguments.data is None:
             say_skipped(name)
         else:
-            {"bikes": bikes, "taxis": taxis}[name](arguments.data)
+            {"bikes": bikes, "taxis": taxis, "shuffled": shuffled}[name](arguments.data)

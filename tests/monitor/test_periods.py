@@ -154,6 +154,32 @@ def test_a_broken_day_in_the_reference_hides_no_milder_fault(rng):
     assert monitor.update(orders(rng, 1, 40).with_columns(pl.col("amount") * 3)).alarm
 
 
+def test_a_few_sentinels_in_one_day_of_the_reference_hide_no_milder_fault(rng):
+    reference = orders(rng, 20)
+    broken = reference.with_columns(pl.when(pl.int_range(pl.len()) >= 6).then("amount").otherwise(-999))
+    monitor = dt.Monitor(broken, false_alarm_every=20, **DAILY)
+    assert day(0) in " ".join(monitor.notes)
+    assert monitor.update(orders(rng, 1, 20).with_columns(pl.col("amount") * 3)).alarm
+
+
+def test_long_tails_and_rare_values_are_no_faults_in_a_reference(rng):
+    for _ in range(10):
+        table = {
+            "day": np.arange(20).repeat(64),
+            "size": rng.pareto(1.5, 1280),
+            "toll": 5.76 * (rng.random(1280) < 0.05),
+        }
+        assert dt.Monitor(table, time="day", every=1, false_alarm_every=21).false_alarm_every == 21
+
+
+def test_a_day_without_any_rare_value_hides_no_fault_in_another_column(rng):
+    days = np.arange(21).repeat(64)
+    toll = 5.76 * (rng.random(len(days)) < 0.05) * (days != 3)
+    table = pl.DataFrame({"day": days, "size": rng.normal(size=len(days)) + (days == 20), "toll": toll})
+    step = dt.Monitor(table[:1280], time="day", every=1, false_alarm_every=21).update(table[1280:])
+    assert [column.name for column in step.columns] == ["size"]
+
+
 def test_a_growing_table_a_retry_and_single_days_give_the_same_history(fitted, rng):
     later = orders(rng, 4, DAYS).with_columns(pl.col("amount") * 5)
     whole, growing, daily = (copy.deepcopy(fitted) for _ in range(3))

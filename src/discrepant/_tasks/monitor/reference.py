@@ -16,6 +16,7 @@ from ..._table.items.embedder import Embedder
 from ..._table.stream import spaced_rows
 from ..._table.table import Table
 from .batches import Feed
+from .breaks import breaks_since
 from .calendar import Every
 from .contents import FEWEST_ROWS
 from .scores import LOCATIONS, Scorer, nan_median
@@ -32,6 +33,7 @@ _SLACK = 0.1  # of a period: one whose rows end this much earlier than nearly al
 # A period is a fault in the reference if its score is above this, and several times that of all but a tenth.
 _GROSS, _GROSS_RATIO = 10, 2.5
 _MOST_GROSS = 0.05
+_OF_ONE_ROW = "least", "greatest", "mean", "sd"  # the summaries that one row of a long tail can make gross
 _PATTERN = 0.5  # the share of a summary's variance that makes a cycle or a trend worth a note
 _MOVED = 2  # the score from which a summary is part of an accepted change
 UNMOVED = "empty", "given", "unseen", "new words"  # the aspects that have no centre to move
@@ -188,18 +190,43 @@ def learn(
             Note(f"{count} have no usable {quoted(clock.name)}. Each joins the period of the row above.")
         )
     reference = ReferencePeriods(summariser, summaries, periods, clock.every, cycles, usual_end)
-    reference, faults = _without_faults(reference)
+    reference, faults = _without_faults(reference, feed, placed)
     return reference, [*notes, *faults, *_patterns(reference, given)]
 
 
-def _without_faults(reference: ReferencePeriods) -> tuple[ReferencePeriods, list[Note]]:
-    """Drop grossly unusual periods. Left in, one would outrank, and so hide, every milder fault to come."""
+def _broken_columns(feed: Feed, placed: Placed, periods: np.ndarray, given: list[str]) -> list[set[str]]:
+    """Return the columns in which each of these periods has a break, beside a sample of all the others."""
+    others = np.flatnonzero(~np.isin(placed.period, periods))
+    sample = feed.take(others[feed.drawn(len(others), np.random.default_rng(0), reference=True)])
+    tables = (feed.take(np.flatnonzero(placed.period == period)) for period in periods)
+    breaks = (breaks_since([sample], table, given, alpha=1).by_sample[1] for table in tables)
+    return [{found.column for found in each if found.sample == "y"} for each in breaks]
+
+
+def _without_faults(
+    reference: ReferencePeriods, feed: Feed, placed: Placed
+) -> tuple[ReferencePeriods, list[Note]]:
+    """Drop broken periods. Left in, one would outrank, and so hide, every milder fault to come.
+
+    The highest of some ordinary periods must stay, or later ones would pass its rank more often than stated.
+    So a gross summary counts only if many rows make it so, or if the checks find a break in its column.
+    """
     sizes = np.abs(reference.scorer(reference.summaries, reference.phases(reference.periods)))
     worst = sizes.max(axis=1)
     limit = max(_GROSS, _GROSS_RATIO * np.quantile(worst, 0.9, method="lower"))
-    faults = np.argsort(-worst, kind="stable")[: math.ceil(_MOST_GROSS * len(worst))]
-    faults = np.sort(faults[worst[faults] > limit])
-    if not len(faults) or len(worst) < 1 / _MOST_GROSS:
+    gross = np.flatnonzero(worst > limit)
+    if not len(gross) or len(worst) < 1 / _MOST_GROSS:
+        return reference, []
+    of_one_row = reference.scorer.places(*_OF_ONE_ROW)
+    doubtful = gross[np.delete(sizes[gross], of_one_row, axis=1).max(axis=1) <= limit]
+    if len(doubtful):
+        broken = _broken_columns(feed, placed, reference.periods[doubtful], reference.summariser.given)
+        names = [reference.summariser.keys[s].column for s in of_one_row]
+        for period, columns in zip(doubtful, broken, strict=True):
+            sizes[period, of_one_row] *= [name in columns for name in names]
+    faults = np.argsort(-sizes.max(axis=1), kind="stable")[: math.ceil(_MOST_GROSS * len(worst))]
+    faults = np.sort(faults[sizes[faults].max(axis=1) > limit])
+    if not len(faults):
         return reference, []
     keys = (reference.summariser.keys[s] for s in sizes[faults].argmax(axis=1))
     found = [
@@ -208,7 +235,7 @@ def _without_faults(reference: ReferencePeriods) -> tuple[ReferencePeriods, list
     ]
     note = (
         f"Set aside {len(found):,} of the reference's {len(worst):,} periods as far unlike the rest: "
-        f"{listed(found, 5, quote=False)}. Such a period will raise an alarm, beyond the stated rate."
+        f"{listed(found, 5, quote=False)}. Another like them will raise an alarm."
     )
     summaries, periods = np.delete(reference.summaries, faults, axis=0), np.delete(reference.periods, faults)
     return replace(reference, summaries=summaries, periods=periods), [Note(note)]

@@ -78,7 +78,15 @@ class Scorer:
         least = np.maximum(_ROUND_OFF * np.abs(usual[means]), np.finfo(float).tiny ** 0.5)
         unit = np.maximum(np.where(unit > least, unit, rare), least)
         is_sd = np.isin(at, self.of["sd"])
-        spread = np.log(np.abs(summaries[:, at]) / np.where(within > least, within, unit) + _LEAST_SD)
+        # Where one value fills most rows, the sd rests on a few others, which a period may lack by chance.
+        stuck = np.array([self.place.get(Key("stuck", self.keys[s].column), -1) for s in at], np.int64)
+        sparse = is_sd & (stuck >= 0) & (usual[stuck] > 1 / 2) & (within > least)
+        varying = np.where(sparse, 1 - usual[stuck], 1)
+        floor = np.where(sparse, np.fmax(np.exp(-varying / sampling[:, at] ** 2 / 2), _LEAST_SD), _LEAST_SD)
+        sampling[:, at] /= np.sqrt(np.maximum(varying, _ROUND_OFF))
+        spread = np.log(
+            (np.abs(summaries[:, at]) / np.where(within > least, within, unit) + floor) / (1 + floor)
+        )
         location = _LINEAR_SDS * np.arcsinh((summaries[:, at] - usual[at]) / unit / _LINEAR_SDS)
         steady[:, at] = np.where(is_sd, spread, location)
         sampling[:, at] *= np.where(is_sd | (within <= least), 1, within / unit)
