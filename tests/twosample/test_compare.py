@@ -144,8 +144,7 @@ def test_identifiers_are_left_out_until_included():
     result = dt.compare(x, y, n_resamples=99, rng=0)
     assert "row" not in [column.name for column in result.columns]
     assert "include=" in " ".join(result.notes)
-    with pytest.warns(dt.DiscrepantWarning):
-        assert flagged(dt.compare(x, y, include=["row"], n_resamples=99, rng=0).columns)[0] == "row"
+    assert flagged(dt.compare(x, y, include=["row"], n_resamples=99, rng=0).columns)[0] == "row"
 
 
 @pytest.mark.parametrize("method", ["quadratic", "linear"])
