@@ -103,6 +103,9 @@ def audit(y, given, streamed):
     return Seen(generator.breaks, generator.comparison.pvalue == 0.01)
 
 
+TASKS = [compare, compare_groups, monitor_of_rows, monitor_of_periods, audit]
+
+
 def test_every_kind_has_a_fault():
     assert set(FAULTS) == set(CHECK_OF_KIND)
 
@@ -110,7 +113,7 @@ def test_every_kind_has_a_fault():
 @pytest.mark.parametrize("kind", [*FAULTS, None])
 @pytest.mark.parametrize("streamed", [False, True], ids=["held", "streamed"])
 @pytest.mark.parametrize("given", [(), "side"], ids=["plain", "given"])
-@pytest.mark.parametrize("task", [compare, compare_groups, monitor_of_rows, monitor_of_periods, audit])
+@pytest.mark.parametrize("task", TASKS)
 def test_a_break_is_named_and_moves_the_verdict(task, given, streamed, kind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if streamed:
@@ -134,7 +137,7 @@ def with_word(table, row, word):
 
 
 @pytest.mark.parametrize("streamed", [False, True], ids=["held", "streamed"])
-@pytest.mark.parametrize("task", [compare, compare_groups, monitor_of_rows, monitor_of_periods, audit])
+@pytest.mark.parametrize("task", TASKS)
 def test_one_word_among_numbers_is_a_break(task, streamed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if streamed:
@@ -160,3 +163,30 @@ def test_a_word_in_a_monitor_s_reference_is_no_fault_of_a_batch(tmp_path):
     monitor = dt.load(tmp_path / "state")
     assert not monitor.update(orders(1)).alarm
     assert not monitor.update(with_word(orders(2), 9, "n.d.")).breaks
+
+
+SOME_ROWS, TWINS = ROWS[:4], np.union1d(ROWS, ROWS - 1)
+PLAIN_FAULTS = {
+    "absurd": (lambda y: y.with_columns(y["price"].scatter(SOME_ROWS, 999_999)), "999999", SOME_ROWS),
+    "factor": (lambda y: y.with_columns(pl.col("price") * 2.2), "multiplied by about 2", np.arange(100)),
+    # With a fraction, the barcode is no longer a key.
+    "twice": (
+        lambda y: y[np.arange(N) - np.isin(np.arange(N), ROWS)].with_columns(pl.col("barcode") + 0.5),
+        "copy",
+        TWINS,
+    ),
+}
+
+
+# These leave the verdict to the test. Each task gets each fault once, and the other choices take turns.
+@pytest.mark.parametrize("f", range(len(PLAIN_FAULTS)), ids=list(PLAIN_FAULTS))
+@pytest.mark.parametrize("t", range(len(TASKS)), ids=[task.__name__ for task in TASKS])
+def test_a_plain_fault_is_named(t, f, tmp_path, monkeypatch):
+    change, words, rows = list(PLAIN_FAULTS.values())[f]
+    streamed, given = (t + f) % 2 == 1, "side" if (t + f) % 4 < 2 else ()
+    monkeypatch.chdir(tmp_path)
+    if streamed:
+        stream_all(monkeypatch)
+    seen = TASKS[t](change(orders(1)), given, streamed)
+    (found,) = seen.breaks
+    assert words in found.summary and found.rows == tuple(seen.first_row + rows)

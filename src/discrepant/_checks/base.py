@@ -33,6 +33,14 @@ class Marks:
         """Whether only rows that have a value can be picked."""
         return self.facet in ("value", "spelling")
 
+    @property
+    def picks_every_value(self) -> bool:
+        return self.facet == "value" and self.among is None and self.low == -np.inf and self.high == np.inf
+
+    def covers(self, other: "Marks") -> bool:
+        """Say whether this rule's interval holds all of another's."""
+        return self.among is None and self.low <= other.low and other.high <= self.high
+
     def holds(self, values: np.ndarray) -> np.ndarray:
         if self.among is not None:
             return np.isin(values, self.among)
@@ -98,7 +106,8 @@ class Finding:
         pvalue: For independent rows, and not adjusted for the number of tests.
         marks: The rule that picks the rows.
         blind: For x and for y, a rule that was chosen without the labels, if `marks` was not.
-        untested: It is a break without any test, as when a column has lost all its values.
+        untested: It is a break whatever its counts, as when a column has lost all its values.
+        fewest_units: If rows depend on each other, an `untested` finding must lie in so many clusters.
         aside: Among many groups, those that x leaves out because they are not typical.
         natural: It only shows that groups are unlike by nature, and so it is no break.
     """
@@ -112,6 +121,7 @@ class Finding:
     marks: Marks
     blind: tuple[Marks, Marks] | None = None
     untested: bool = False
+    fewest_units: int = 0
     aside: frozenset[int] = frozenset()
     natural: bool = False
 
@@ -130,7 +140,6 @@ class Record:
 
     check: "Check"
     findings: list[Finding] = field(default_factory=list)
-    strays: list[Finding] = field(default_factory=list)  # too few rows to test, so never more than a note
     chances: list[np.ndarray] = field(default_factory=list)  # as `fisher_tests` returns them
 
     def test(self, counts: np.ndarray, sizes: np.ndarray, odds: float) -> np.ndarray:
@@ -154,11 +163,12 @@ class Check(ABC):
 
     Attributes:
         kind: What results call it.
-        weight: Its part of the level that all checks share.
+        weight: Its part of the level that all checks share. With 0 it gets what the others leave unspent,
+            and so makes none of them stricter.
         moves_verdict: Whether such a break shows that the values of the samples differ.
         needs_values: Whether it skips a column in which one sample has no value at all.
-        needs_repeats: Whether it must know how often any value repeats. A monitor keeps only coarse counts
-            of its whole reference, so such a check gets the monitor's sample of rows.
+        needs_repeats: Whether it must know each value, and how often it repeats. A monitor keeps only coarse
+            counts of its whole reference, so such a check gets the monitor's sample of rows.
         by_subject: Whether, in a column that is constant within subjects, it must show in many of them.
         watched: The rows that it is about, if a fixed rule picks them. A monitor of periods follows their
             share in each period, as a summary that is named after the kind unless `shown_by` names it.

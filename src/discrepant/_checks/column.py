@@ -136,5 +136,5 @@ def _explains(earlier: Finding, later: Finding) -> bool:
         crowds = earlier.share >= 0.5
         return crowds or later.kind in ("stuck", "spelling") or earlier.kind == later.kind == "range"
     if later.marks.among is None:
-        return earlier.share == 1
+        return earlier.share == 1 or earlier.marks.covers(later.marks)
     return bool(earlier.marks.holds(later.marks.among).mean() > 0.5)

@@ -11,7 +11,7 @@ from .._engine.hardware import Hardware
 from .._inference.clusters import Clusters
 from .._inference.units import Lookup
 from .._notes import Note
-from .._report.text import count, first_rows, listed, quoted
+from .._report.text import listed, quoted
 from .._table.dataset import Dataset
 from .._table.table import Field
 from .base import Check, Finding, is_saved_index
@@ -24,6 +24,7 @@ from .nature import unlike_note
 from .results import Break
 from .retests import cluster_pvalue
 from .tallies import Tallies
+from .whole_rows import WHOLE_ROWS, whole_rows
 
 _MOST_NOTES = 5  # of each sort
 # Checking a sample against the others takes time for each distinct value. Beyond this many rows times samples
@@ -66,7 +67,9 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
         plan = Tallies.planned(dataset.subsample, sum(dataset.sizes)).refining(inspection.reference)
         tallies = plan.count(dataset.pieces(), workers)
     gaps = tied_dates(table.fields) if tallies is None else tallies.gaps
-    table = replace(table, fields=table.fields + gap_fields(table.fields, gaps))
+    kept = dataset.sizes[0] / inspection.reference.n_rows(0) if inspection.reference else 1.0
+    derived = gap_fields(table.fields, gaps) + whole_rows(table, hashed=tallies is None, kept=kept)
+    table = replace(table, fields=table.fields + derived)
     by_column = check_table(table, tallies, checked, inspection.reference, machine.threads, dataset.of_groups)
     records = [
         (field.column, y, record)
@@ -93,13 +96,8 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
         by_subject = subjects and check.by_subject and _is_steady(dataset, subjects, suspect.column.name)
         outcome.decide(suspect, check, place, subjects if by_subject else clusters)
 
-    strays = [Suspect(column, y, finding) for column, y, record in records for finding in record.strays]
-    strays = [stray for stray in strays if not outcome.mentions(stray)][:_MOST_NOTES]
-    notes = outcome.notes()
-    for stray, place in zip(strays, locate(strays, dataset.pieces(), gaps, (), workers), strict=True):
-        notes.append(_stray_note(dataset, stray, place.rows))
     by_sample = {y: outcome.breaks(y, table.fields) for y in checked}
-    return Breaks(by_sample, frozenset(outcome.tested), limits.chance, tuple(notes))
+    return Breaks(by_sample, frozenset(outcome.tested), limits.chance, tuple(outcome.notes()))
 
 
 def _subjects(dataset: Dataset) -> Clusters | None:
@@ -133,11 +131,12 @@ class _Outcome:
 
     def decide(self, suspect: Suspect, check: Check, located: Located, clusters: Clusters | None) -> None:
         mix = self.inspection.mix
-        finding, key, limit = suspect.finding, (suspect.y, suspect.column.name), self.limits[check]
+        finding, key, limit = suspect.finding, (suspect.y, suspect.column.name), self.limits.get(check, 0.0)
         pvalue = finding.pvalue
         if clusters:
             pvalue = cluster_pvalue(finding, located.counts[0], clusters.paired)
-            if pvalue > limit and not finding.untested:
+            units = np.count_nonzero(located.counts[0].marked[finding.sample])
+            if pvalue > limit and not (finding.untested and units >= finding.fewest_units):
                 if finding.sample == 1:
                     self.confined[key] = finding.summary
                 return
@@ -154,10 +153,6 @@ class _Outcome:
             self.of_nature[key] = finding.summary
         else:
             self.rows[key][finding] = located.rows
-
-    def mentions(self, suspect: Suspect) -> bool:
-        key = suspect.y, suspect.column.name
-        return any(key in known for known in (self.rows, self.confined, self.of_mix, self.of_nature))
 
     def breaks(self, y: int, fields: Sequence[Field]) -> tuple[Break, ...]:
         breaks = []
@@ -176,6 +171,9 @@ class _Outcome:
                 breaks.append(
                     Break(found.kind, column.name, found.share, found.summary, side, found.n_rows, numbers)
                 )
+        # A broken column makes rows alike, and a repeated key says more than its repeated rows do.
+        in_columns = [found.n_rows for found in breaks if found.sample == "y" and found.column != WHOLE_ROWS]
+        breaks = [b for b in breaks if b.column != WHOLE_ROWS or b.n_rows > 2 * max(in_columns, default=0)]
         return tuple(sorted(breaks, key=lambda found: (found.sample == "x", -found.share)))
 
     def notes(self) -> list[Note]:
@@ -190,13 +188,3 @@ class _Outcome:
             notes.append(f"The mix accounts for this in {quoted(name)}, so it is no break: {summary}.")
         unlike = list(dict.fromkeys(name for _, name in self.of_nature))
         return [*map(Note, notes), *([unlike_note(unlike, len(self.dataset.sizes))] if unlike else [])]
-
-
-def _stray_note(dataset: Dataset, stray: Suspect, rows: list[int]) -> Note:
-    finding = stray.finding
-    some = first_rows(dataset.numbers(stray.y, rows), finding.n_rows)
-    return Note(
-        f"Look at {quoted(stray.column.name)} in {count(finding.n_rows, 'row')} of {dataset.place(stray.y)} "
-        f"({some}, from 0): {finding.summary}. So few rows could be chance, so they are no break and "
-        "fail no gate."
-    )

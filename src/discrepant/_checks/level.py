@@ -26,19 +26,21 @@ class Thresholds(NamedTuple):
 
 def thresholds(records: Iterable[Record], alpha: float, retested: bool) -> Thresholds:
     """Give each check its part of the level. If findings are `retested`, every test counts in full."""
-    level = min(LEVEL, _MOST_OF_ALPHA * alpha) / sum(check.weight for check in CHECKS)
+    level, weights = min(LEVEL, _MOST_OF_ALPHA * alpha), [check.weight for check in CHECKS]
     made = defaultdict(list)
     for record in records:
         for chances in record.chances:
             made[record.check].append(chances)
-    by_check, total = {}, 0.0
-    for check, parts in made.items():
-        chances, numbers = np.concatenate(parts, axis=1)
+    by_check, total, unspent = {}, 0.0, level
+    for check in sorted(made, key=lambda check: not check.weight):
+        chances, numbers = np.concatenate(made[check], axis=1)
         if retested:
             chances = np.full_like(chances, LARGEST_PVALUE)
-        by_check[check] = _threshold(chances, numbers, level * check.weight)
-        if check.moves_verdict:
-            total += float(numbers @ np.minimum(chances, by_check[check]))
+        budget = level / sum(weights) * check.weight or unspent / weights.count(0)
+        by_check[check] = _threshold(chances, numbers, budget)
+        spent = float(numbers @ np.minimum(chances, by_check[check]))
+        unspent -= spent if check.weight else 0.0
+        total += spent if check.moves_verdict else 0.0
     return Thresholds(by_check, total)
 
 

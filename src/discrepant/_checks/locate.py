@@ -12,6 +12,7 @@ from .._table.stream import HeldSample, Partition
 from .._table.table import Column, Part
 from .base import Finding
 from .gaps import Gap, gap_fields
+from .whole_rows import WholeRows, whole_rows
 
 MOST_ROWS = 100  # listed for each break
 
@@ -47,7 +48,9 @@ def _counts(suspect: Suspect, side: int, part: Part, division: Clusters, cells: 
     column, _, finding = suspect
     blind = finding.marks if finding.blind is None else finding.blind[side]
     eligible = cells[~np.isnan(part.values)] if blind.needs_value else cells
-    picked = [cells[marks.select(column, part)] for marks in (finding.marks, blind)]
+    # All rows are as common in x as in y, so a finding about the whole column is tested by its blind rule.
+    marked = blind if finding.marks.picks_every_value else finding.marks
+    picked = [cells[marks.select(column, part)] for marks in (marked, blind)]
     return np.array([division.tally(rows) for rows in (*picked, eligible)])
 
 
@@ -56,6 +59,8 @@ def _search(search: _Search, piece: Partition | HeldSample) -> list[tuple[int, i
     found = []
     for (sample, start, *_), table in piece.tables():
         fields = (*table.fields, *gap_fields(table.fields, search.gaps))
+        if any(isinstance(suspect.column, WholeRows) for suspect in search.suspects):
+            fields += whole_rows(table)
         parts = {field.column.name: field.parts[0] for field in fields if field.parts[0]}
         cells = [division(sample, start + np.arange(table.sizes[0])) for division in search.divisions]
         for s, suspect in enumerate(search.suspects):

@@ -16,10 +16,12 @@ from .kinds import CHECKS
 from .kinds.duplicates import MOST_TWINS, is_discrete
 from .kinds.stuck import sentinels
 from .profile import Profile, Thinning
+from .whole_rows import WHOLE_ROWS, whole_rows
 
 # For all columns together. A tally takes 16 bytes a cell.
 _ALL_KNOTS, _ALL_KEYS = 2**19, 2**20
 _KNOTS = 32, 2048  # at least and at most, for each purpose in one column
+_ROW_KEYS = 2**16  # the whole rows whose repeats are counted
 _PLANNED_ROWS = 2**19
 _DOUBLINGS = 2.0 ** np.arange(32)
 
@@ -46,7 +48,13 @@ class Tallies:
                     keys.add(column.name)
         share = min(_ALL_KEYS / (max(len(keys), 1) * n_rows), 1.0)
         thinnings = {name: Thinning(values, share if name in keys else 0.0) for name, values in knots.items()}
+        thinnings[WHOLE_ROWS] = Thinning(np.empty(0), min(_ROW_KEYS / n_rows, 1.0))
+        shared += whole_rows(subsample, hashed=False)
         return cls({field.column.name: thinnings.get(field.column.name) for field in shared}, gaps)
+
+    def n_rows(self, sample: int) -> int:
+        tally = next(profile.values for key, profile in self.profiles.items() if key[0] == sample)
+        return int(tally.counts.sum()) + tally.missing
 
     def empty(self) -> "Tallies":
         return Tallies(self.thinnings, self.gaps)
@@ -60,6 +68,8 @@ class Tallies:
             if f.column.kind in ITEM_KINDS or f.role not in ("compared", "period")
         }
         for (sample, name), profile in self.profiles.items():
+            if name == WHOLE_ROWS:
+                continue
             thinning, values = self.thinnings[name], profile.values
             if name in hidden or thinning is not None:
                 thinning = Thinning(np.empty(0) if name in hidden or not thinning else thinning.knots, 0.0)
@@ -83,9 +93,10 @@ class Tallies:
             self.merge(counted)
         return self
 
-    def add(self, sample: int, fields: Sequence[Field]) -> None:
+    def add(self, sample: int, table: Table) -> None:
         """Count some rows of one sample."""
-        for column, (part,) in ((f.column, f.parts) for f in (*fields, *gap_fields(fields, self.gaps))):
+        fields = (*table.fields, *gap_fields(table.fields, self.gaps), *whole_rows(table))
+        for column, (part,) in ((field.column, field.parts) for field in fields):
             if column.name in self.thinnings and part is not None:
                 profile, thinning = Profile.of(column, part), self.thinnings[column.name]
                 self._join(sample, column.name, profile if thinning is None else thinning.start(profile))
@@ -104,7 +115,7 @@ class Tallies:
 def _count(plan: Tallies, piece: Partition | HeldSample) -> Tallies:
     tallies = plan.empty()
     for portion, table in piece.tables():
-        tallies.add(portion.sample, table.fields)
+        tallies.add(portion.sample, table)
     return tallies
 
 

@@ -58,7 +58,7 @@ class StoredRows(NamedTuple):
         for partition in self.partitions:
             for portion, table in partition.tables():
                 if tallies is not None:
-                    tallies.add(portion.sample, table.fields)
+                    tallies.add(portion.sample, table)
                 unit = self.locate(portion.sample, portion.start + np.arange(len(table.values)))
                 order = np.argsort(unit, kind="stable")[np.count_nonzero(unit < 0) :]
                 yield Chunk(table.values[order], unit[order], table.fields)

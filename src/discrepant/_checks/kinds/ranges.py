@@ -15,7 +15,6 @@ from ..._table.table import Column, Role
 from ..._table.tally import BOTH
 from ..base import Check, Finding, Marks, Record, TalliedColumn
 from ..exact import fewest_rows
-from ..gaps import Gap
 
 _FAR = 0.75  # in reaches. Normal and exponential tails stay below it; a normal shift needs about 4 sd.
 _LEAST_LOG = math.log(2)  # On a log scale, far values are also at most half the cut.
@@ -23,8 +22,6 @@ _LOST = 3  # A short batch is narrower than its reference, so the values that y 
 _BAND = 1.5  # one cut is tried each time that the rows beyond it grow by this factor
 _ODDS = 4
 _STRAYS = 0.02  # the share of the other sample that may lie beyond the cut too
-_ABSURD = 3  # times the whole range of x, beyond its end
-_FEWEST_USUAL = 20  # rows of x that show its range
 _USUAL = np.array([0.005, 0.995])
 # Samples from two periods lie apart by nature, and holidays leave gaps within them.
 _PERIOD_GAP = 180 * DAY
@@ -85,7 +82,7 @@ def _far_cuts(
     return cuts
 
 
-class _Tail(NamedTuple):
+class Tail(NamedTuple):
     """The values at places `start` up to `stop`, beyond a cut."""
 
     sample: int
@@ -99,7 +96,7 @@ class _Tail(NamedTuple):
 class Range(Check):
     kind = "range"
     by_subject = False
-    shown_by = "least", "greatest", "misdated"
+    shown_by = "least", "greatest", "median", "mean", "misdated"
 
     def applies(self, column: Column, role: Role) -> bool:
         # Dates that only mark the period can still be absurd. Identifiers cannot.
@@ -123,29 +120,10 @@ class Range(Check):
                 tails_here = [tail for tail in found if tail.sample == sample]
                 clean = [tail for tail in tails_here if tail.gap >= 1]
                 best = min(clean or tails_here, key=lambda tail: (tail.pvalue, tail.start - tail.stop))
-                record.findings.append(_finding(tallied, best))
-        if not isinstance(column, Gap):
-            _note_strays(tallied, record)
+                record.findings.append(tail_finding(tallied, best))
 
 
-def _note_strays(tallied: TalliedColumn, record: Record) -> None:
-    """Note absurd values in y. A few rows could all fall in one sample by chance, but deserve a look."""
-    pooled, in_x = tallied.pooled, tallied.profiles[0].values.values
-    low, high = float(in_x[0]), float(in_x[-1])
-    if pooled.present[0] < _FEWEST_USUAL or not 0 < high - low < math.inf:
-        return
-    margin, size = _ABSURD * (high - low), len(pooled.values)
-    above, below = (
-        pooled.values.searchsorted(high + margin, "right"),
-        pooled.values.searchsorted(low - margin),
-    )
-    for start, stop, step in ((int(above), size, 1), (0, int(below), -1)):
-        tail = _Tail(1, start, stop, step, _ABSURD, 1.0)
-        if start < stop and (tallied.column.kind != "date" or _is_wrong_date(tallied, tail)):
-            record.strays.append(_finding(tallied, tail))
-
-
-def _tails(tallied: TalliedColumn, record: Record, first: int, step: int, log: bool) -> list[_Tail]:
+def _tails(tallied: TalliedColumn, record: Record, first: int, step: int, log: bool) -> list[Tail]:
     pooled = tallied.pooled
     sizes = pooled.present - pooled.below[:BOTH, first]
     if not sizes.all():
@@ -158,19 +136,19 @@ def _tails(tallied: TalliedColumn, record: Record, first: int, step: int, log: b
     counts = pooled.below[:BOTH, spans[:, 1]] - pooled.below[:BOTH, spans[:, 0]]
     pvalues = record.test(counts, sizes, _ODDS)
     tails = [
-        _Tail(int(sample), spans[c, 0], spans[c, 1], step, cuts[c][1], pvalues[sample, c])
+        Tail(int(sample), spans[c, 0], spans[c, 1], step, cuts[c][1], pvalues[sample, c])
         for sample, c in zip(*np.nonzero(pvalues < 1), strict=True)
         if counts[1 - sample, c] <= _STRAYS * sizes[1 - sample] and (sample == 1 or cuts[c][2] >= _LOST)
     ]
-    return [tail for tail in tails if tallied.column.kind != "date" or _is_wrong_date(tallied, tail)]
+    return [tail for tail in tails if tallied.column.kind != "date" or is_wrong_date(tallied, tail)]
 
 
-def _typical(tallied: TalliedColumn, tail: _Tail) -> float:
+def _typical(tallied: TalliedColumn, tail: Tail) -> float:
     below = tallied.pooled.below[tail.sample]
     return float(tallied.pooled.ranked(tail.sample, (below[tail.start] + below[tail.stop] - 1) // 2))
 
 
-def _is_wrong_date(tallied: TalliedColumn, tail: _Tail) -> bool:
+def is_wrong_date(tallied: TalliedColumn, tail: Tail) -> bool:
     """Say whether a tail holds wrong dates, and not just those of a later or a longer period."""
     typical = tallied.column.origin + _typical(tallied, tail)
     if any(low <= typical <= high for low, high in _NO_DATES):
@@ -183,7 +161,7 @@ def _is_wrong_date(tallied: TalliedColumn, tail: _Tail) -> bool:
     return bool(tail.gap >= 1 and gap >= _PERIOD_GAP and 2 * rows < pooled.present[tail.sample])
 
 
-def _finding(tallied: TalliedColumn, tail: _Tail) -> Finding:
+def tail_finding(tallied: TalliedColumn, tail: Tail) -> Finding:
     pooled, column = tallied.pooled, tallied.column
     counts = pooled.below[:BOTH, tail.stop] - pooled.below[:BOTH, tail.start]
     typical = _typical(tallied, tail)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._checks.kinds import CHECK_OF_KIND
 from ..._checks.results import Break
+from ..._checks.whole_rows import WHOLE_ROWS
 from ..._report.text import quoted
 from ..._table.show import DAY, percent, show
 from ..._table.table import Column, Table
@@ -114,7 +115,7 @@ def period_breaks(
     """
     # The summaries keep the monitor's rate, so the checks run at their own level.
     breaks = breaks_since([reference], period, given, alpha=1)
-    shown = {(key.column, key.aspect) for key in standing_out}
+    shown = {(name, key.aspect) for key in standing_out for name in (key.column, WHOLE_ROWS)}
 
     def is_borne_out(found: Break) -> bool:
         aspects = CHECK_OF_KIND[found.kind].summaries if found.kind in CHECK_OF_KIND else ()
