@@ -1,6 +1,7 @@
 """A few conditions on columns that pick out the rows in which one sample exceeds the other."""
 
 import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import NamedTuple
 
 import numpy as np
@@ -112,9 +113,10 @@ def find_rule(columns: tuple[Column, ...], core: np.ndarray, more: np.ndarray, f
 
 
 def _bound(column: Column, value: float, beyond: float) -> str:
-    """Round `value` to as few digits as keep it apart from the nearest value `beyond` the range."""
+    """Round `value` outward, to as few digits as keep it apart from the nearest value `beyond` the range."""
     for digits in range(3, 16):
-        rounded = float(f"{value:.{digits}g}")
+        outward = Context(digits, ROUND_CEILING if beyond > value else ROUND_FLOOR)
+        rounded = float(outward.create_decimal(f"{value:.15g}"))
         if rounded == value or min(value, beyond) < rounded < max(value, beyond):
             break
     return show(column, value if column.kind == "date" or column.origin else rounded, max(digits, 6))
