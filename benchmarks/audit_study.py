@@ -1,6 +1,9 @@
 """How often `audit` flags honest and copying generators, how it ranks them, and its speed beside SDMetrics.
 
 python benchmarks/audit_study.py flags --data FOLDER
+python benchmarks/audit_study.py equal --data FOLDER
+python benchmarks/audit_study.py values --data FOLDER
+python benchmarks/audit_study.py dependent [--only CASE...]
 python benchmarks/audit_study.py ranks --data FOLDER
 python benchmarks/audit_study.py students --data FOLDER    (needs sdmetrics)
 python benchmarks/audit_study.py speed                     (skips sdmetrics if it is not installed)
@@ -13,12 +16,14 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 from _common import peak_megabytes, print_row, say_skipped, seconds, study_parser
+from dependence_study import CASES, ROWS
 
 import discrepant as dt
 from discrepant._engine.workers import Threads
 from discrepant._table.load import read_samples
 from discrepant._table.roles import Roles
 from discrepant._tasks.audit.copying import judge_copying
+from discrepant._tasks.audit.holdout import Split
 from discrepant._tasks.audit.inputs import RealRows
 
 NOISE = 0.05  # in standard deviations
@@ -47,9 +52,8 @@ def mixture(train, components, rng):
     return centre + scale * model.fit((train - centre) / scale).sample(len(train))[0]
 
 
-def mixed_in(honest, copies, rng):
-    """2% of the rows are copies."""
-    count = len(honest) // 50
+def mixed_in(honest, copies, rng, percent=2):
+    count = len(honest) * percent // 100
     return np.r_[honest[count:], rng.permutation(copies)[:count]]
 
 
@@ -96,15 +100,23 @@ def verdicts(train, holdout, generators, rng, n_jobs=1):
     reference = RealRows.of(*read_samples([train, holdout]), Roles(items=True), 1)
     for name, table in generators.items():
         candidate = reference.candidate(*read_samples([table]))
-        yield name, judge_copying(reference, candidate, 0.05, True, rng, Threads(n_jobs)).leaks
+        yield name, judge_copying(reference, candidate, 0.05, Split(), rng, Threads(n_jobs)).leaks
+
+
+def answer_levels(data):
+    return np.array(list("-abcdef"))[answers(data).to_numpy(int)]
 
 
 def flags(data, runs):
     problems = {
         "Wines": (wines(data), 2000, 1000, wine_generators),
         "Distinct wines": (np.unique(wines(data), axis=0), 1300, 661, distinct_generators),
-        "Answers": (np.array(list("-abcdef"))[answers(data).to_numpy(int)], 1000, 500, answer_generators),
+        "Answers": (answer_levels(data), 1000, 500, answer_generators),
     }
+    count_flags(problems, runs)
+
+
+def count_flags(problems, runs):
     print_row("Table", "Generator", "Flagged", "Not judged", "Runs")
     for title, (rows, n_train, n_holdout, make) in problems.items():
         counts = defaultdict(Counter)
@@ -115,6 +127,78 @@ def flags(data, runs):
                 counts[name][leaks] += 1
         for name, count in counts.items():
             print_row(title, name, count[True], count[None], runs)
+
+
+def equal(data, runs):
+    """Exact copies among rows that repeat by nature."""
+
+    def copiers(train, fresh, rng):
+        mixed = {f"{percent}% exact copies": mixed_in(fresh, train, rng, percent) for percent in (2, 4)}
+        return {"Fresh rows": fresh, **mixed}
+
+    def with_chain(train, fresh, rng):
+        fitted = chain(train, rng)
+        chains = {"A Markov chain": fitted, "4% exact copies in it": mixed_in(fitted, train, rng, 4)}
+        return {"Fresh rows": fresh, **chains}
+
+    problems = {
+        "Wines": (wines(data), 2000, 1000, copiers),
+        "Answers": (answer_levels(data), 1000, 500, with_chain),
+    }
+    count_flags(problems, runs)
+
+
+def values(data, runs):
+    """Real values in new rows, among real columns of times, amounts and measurements."""
+    taxis = pd.read_csv(data / "taxis" / "taxis.csv", parse_dates=["pickup"])
+    voices = pd.read_csv(data / "parkinsons" / "parkinsons_updrs.data")
+    tables = {"Taxis": taxis[["pickup", "distance", "fare", "tip", "total"]], "Voices": voices.iloc[:, -4:]}
+    print_row("Table", "Generator", "Flagged", "Not judged", "Runs")
+    for (title, table), column in zip(tables.items(), ("pickup", "RPDE"), strict=True):
+        counts = defaultdict(Counter)
+        for run in range(runs):
+            rng = np.random.default_rng(run)
+            train, holdout, fresh = (table.iloc[rows] for rows in split(len(table), rng, 1000, 500))
+            generators = {"Fresh rows": fresh[:1000]}
+            for percent in (3, 100):
+                cells = mixed_in(fresh[column][:1000].to_numpy(), train[column].to_numpy(), rng, percent)
+                generators[f"{percent}% real {column}"] = fresh[:1000].assign(
+                    **{column: rng.permutation(cells)}
+                )
+            for name, leaks in verdicts(train, holdout, generators, rng):
+                counts[name][leaks] += 1
+        for name, count in counts.items():
+            print_row(title, name, count[True], count[None], runs)
+
+
+def dependent(names, runs):
+    """False alarms on separate stretches or subjects, whose rows are rounded so that some coincide."""
+    headings = (
+        "Flagged",
+        "If independent",
+        "Not judged",
+        "Differs",
+        "If independent",
+        "Broken",
+        "Holdout doubted",
+    )
+    print_row("Rows", *headings, "Runs")
+    for name in names:
+        case, outcomes = name.removesuffix(", no key"), []
+        for run in range(runs):
+            rng = np.random.default_rng([run, list(CASES).index(case)])
+            train, holdout, fresh = (pd.DataFrame(CASES[case](rng, ROWS * i)).round(1) for i in range(3))
+            fresh = fresh if name == case else fresh.drop(columns="patient")
+            result = dt.audit(train, fresh, holdout=holdout, n_resamples=99, rng=run, n_jobs=1)
+            (generator,) = result.generators
+            likeness = generator.comparison
+            copies, differs = (
+                (test.pvalue_if_independent or test.pvalue or 1) <= 0.05 for test in (generator, likeness)
+            )
+            flagged, unknown = generator.leaks is True, generator.leaks is None
+            broken, doubted = bool(generator.breaks), result.holdout_pvalue <= 0.01
+            outcomes.append((flagged, copies, unknown, likeness.reject, differs, broken, doubted))
+        print_row(name, *np.sum(outcomes, axis=0), runs)
 
 
 def ranks(data, runs):
@@ -206,13 +290,16 @@ def speed(data, runs):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (flags, ranks, students, speed)}
+    studies = {study.__name__: study for study in (flags, equal, values, dependent, ranks, students, speed)}
     parser = study_parser(__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--only", nargs="*", default=[*CASES, "15 subjects, no key", "200 subjects, no key"])
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    if options.data or options.study == "speed":
+    if options.study == "dependent":
+        dependent(options.only, options.runs)
+    elif options.data or options.study == "speed":
         studies[options.study](options.data, options.runs)
     else:
         say_skipped(options.study)

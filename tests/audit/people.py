@@ -6,6 +6,7 @@ from discrepant._engine.workers import Threads
 from discrepant._table.load import read_samples
 from discrepant._table.roles import Roles
 from discrepant._tasks.audit.copying import judge_copying
+from discrepant._tasks.audit.holdout import Split
 from discrepant._tasks.audit.inputs import RealRows
 
 
@@ -36,4 +37,4 @@ def copying(train, synthetic, holdout, *, groups=None, alpha=0.05, comparable=Tr
     frames = read_samples([train, holdout, synthetic])
     reference = RealRows.of(*frames[:2], Roles(groups=groups, items=True), 1)
     rng = np.random.default_rng(seed)
-    return judge_copying(reference, reference.candidate(frames[2]), alpha, comparable, rng, Threads(1))
+    return judge_copying(reference, reference.candidate(frames[2]), alpha, Split(comparable), rng, Threads(1))

@@ -5,7 +5,8 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from audit.people import people, rows
+from audit.people import joined, people, rows
+from scipy.signal import lfilter
 
 import discrepant as dt
 
@@ -107,6 +108,78 @@ def test_groups():
     assert [(g.leaks, g.comparison.unit) for g in found.generators] == [(False, "group"), (True, "group")]
     with pytest.raises(dt.InputError, match="40 groups are in both"):
         dt.audit(train, {"g": fresh}, holdout=fresh, groups="subject")
+
+
+def visits(rng, first):
+    """Ten subjects, whose rounded measurements often equal those of a stranger."""
+    subject = rng.integers(10, size=300)
+    values = (rng.normal(size=(10, 3))[subject] + rng.normal(0, 0.4, (300, 3))).round(1)
+    return {"patient": first + subject, **dict(zip("abc", values.T, strict=True))}
+
+
+def test_the_rows_choose_subjects_and_a_copier_of_two_subjects_is_still_flagged():
+    rng = np.random.default_rng(0)
+    train, holdout, fresh = visits(rng, 0), visits(rng, 10), visits(rng, 10)
+    copier = joined(fresh, rows(train, train["patient"] < 2))
+    del copier["patient"]
+    result = dt.audit(train, {"fresh": fresh, "copier": copier}, holdout=holdout, **QUICK)
+    assert [(g.leaks, g.comparison.unit) for g in result.generators] == [(False, "group"), (True, "group")]
+    honest = result.generators[0]
+    assert honest.comparison.pvalue_if_independent <= 0.05 < honest.comparison.pvalue
+    assert honest.pvalue_if_independent and not (honest.breaks or honest.lacks or result.generators[1].gone)
+    assert "On the likeness of fresh: Rows that share a value of 'patient'" in str(result).splitlines()[1]
+
+
+@pytest.mark.parametrize("groups", [None, "patient"])
+def test_single_rows_do_not_differ_from_subjects_unless_their_distribution_does(groups):
+    rng = np.random.default_rng(0)
+    subject = np.arange(400) // 8
+    train, holdout = (
+        {"patient": first + subject, "a": 0.8 * rng.normal(size=50)[subject] + 0.6 * rng.normal(size=400)}
+        for first in (0, 50)
+    )
+    generators = {name: {"a": rng.normal(mean, 1, 400)} for name, mean in (("faithful", 0), ("shifted", 1))}
+    result = dt.audit(train, generators, holdout=holdout, groups=groups, n_resamples=99, rng=0)
+    assert [(g.name, g.comparison.reject) for g in result.generators] == [
+        ("faithful", False),
+        ("shifted", True),
+    ]
+
+
+def test_the_rows_choose_blocks_unless_they_are_called_independent(cli, tmp_path):
+    series = lfilter([1], [1, -0.95], np.random.default_rng(0).normal(size=(3, 400, 3)), axis=1)
+    train, holdout, fresh = (tmp_path / f"{name}.npy" for name in "thf")
+    for path, values in zip((train, holdout, fresh), series, strict=True):
+        np.save(path, values)
+    command = "audit", train, fresh, "--holdout", holdout, "--seed", 0, "--resamples", 199, "--json"
+    chosen, plain = (json.loads(cli(*command, *flag).stdout) for flag in ((), ["--independent"]))
+    assert [run["generators"][0]["comparison"]["unit"] for run in (chosen, plain)] == ["block", "bin"]
+    assert plain["holdout_pvalue"] < 0.01 < chosen["holdout_pvalue"]
+    assert chosen["generators"][0]["pvalue_if_independent"] == plain["generators"][0]["pvalue"]
+    assert chosen["generators"][0]["auc"] == plain["generators"][0]["auc"]
+    assert any("blocks of real rows were permuted" in note for note in chosen["notes"])
+
+
+def test_an_identifier_breaks_as_in_compare_but_may_be_made_up_or_left_out(real):
+    train, holdout, fresh = ({name: table[name] for name in ("email", "age")} for table in real)
+    emails = fresh["email"]
+    broken = {
+        "twice": np.r_[emails[:40], emails[:-40]],
+        "blank": [None] * 90 + emails[90:].tolist(),
+        "constant": emails[:1].repeat(300),
+    }
+    generators = {name: fresh | {"email": cells} for name, cells in broken.items()}
+    generators["numbered"] = fresh | {"email": np.arange(300)}
+    generators["without"] = {name: cells for name, cells in fresh.items() if name != "email"}
+    result = dt.audit(train, generators, holdout=holdout, n_resamples=99, rng=0)
+    for generator in result.generators:
+        expected = []
+        if generator.name in broken:
+            compared = dt.compare(holdout, generators[generator.name], n_resamples=99, rng=0)
+            expected = [(b.column, b.n_rows) for b in compared.breaks if b.sample == "y"]
+            assert expected
+        assert [(b.column, b.n_rows) for b in generator.breaks] == expected
+    assert len({generator.auc for generator in result.generators}) == 1
 
 
 def test_bad_input_names_the_cause(real):

@@ -5,11 +5,13 @@ from itertools import combinations
 import numpy as np
 import pytest
 from audit.people import copying, joined, people, rows
+from scipy import stats
 
 from discrepant._engine.workers import Threads
 from discrepant._table.table import Column
 from discrepant._tasks.audit.membership import NONE, Membership
 from discrepant._tasks.audit.nearest import NeighbourSearch
+from discrepant._tasks.audit.surplus import surplus_pvalue
 
 
 @pytest.fixture(scope="module")
@@ -158,6 +160,98 @@ def test_numbering_the_rows_again_is_no_leak(real, spell):
     train, holdout, fresh = real
     first, later = {"id": spell(np.arange(400))}, {"id": spell(np.arange(400, 600))}
     assert copying(train | first, fresh | first, holdout | later).leaks is False
+
+
+NEAR_UNIQUE = {
+    "integers": lambda rng, n: rng.integers(2 * 10**9, 10**10, n),
+    "long integers": lambda rng, n: rng.integers(10**17, 10**18, n),
+    "floats": lambda rng, n: rng.uniform(-90, 90, n).round(6),
+    "times": lambda rng, n: np.datetime64("2024", "s") + rng.integers(10**8, size=n),
+    "mostly zero": lambda rng, n: rng.integers(10**9, size=n) * (rng.random(n) < 0.3),
+    "codes": lambda rng, n: np.array([f"K{code}" for code in rng.integers(10**9, size=n)]),
+}
+
+
+@pytest.fixture(scope="module")
+def narrow(real):
+    return [{name: table[name] for name in ("age", "pulse", "score")} for table in real]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [*((kind, "secret") for kind in NEAR_UNIQUE), ("integers", "alias")]
+)
+def test_real_values_in_new_rows_are_flagged_whatever_their_type(narrow, kind, name):
+    rng = np.random.default_rng(1)
+    secret, held, made_up = (NEAR_UNIQUE[kind](rng, n) for n in (400, 200, 400))
+    train, holdout, fresh = narrow[0] | {"secret": secret}, narrow[1] | {"secret": held}, narrow[2]
+    judged = copying(train, fresh | {name: np.r_[secret[:100], made_up[100:]]}, holdout)
+    assert [(test.kind, test.columns) for test in judged.copying if test.reject] == [("value", (name,))]
+    assert copying(train, fresh | {name: made_up}, holdout, alpha=0.005).leaks is False
+
+
+def test_real_times_are_flagged_when_the_holdout_is_later(narrow):
+    train, holdout, fresh = narrow
+    times = np.sort(NEAR_UNIQUE["times"](np.random.default_rng(1), 600))
+    assert copying(
+        train | {"at": times[:400]}, fresh | {"at": times[:400]}, holdout | {"at": times[400:]}
+    ).leaks
+
+
+def amounts(rng):
+    return rng.lognormal(8.5, 1, 1000).round()
+
+
+# The values of 400 training rows, of 200 in the holdout, and of 400 synthetic rows.
+GUESSED = {
+    "rounded amounts": amounts,
+    "clipped amounts": lambda rng: np.r_[(x := amounts(rng))[:600], (2 * x[600:] - 4000).clip(x[:400].min())],
+    "hours": lambda rng: np.datetime64("2024", "s") + 3600 * (np.arange(1000) % 600),
+    "months": lambda rng: (np.datetime64("1970-01") + np.arange(1000) % 600).astype("M8[D]"),
+    "tenths of a second": lambda rng: 0.1 * (np.arange(1000) % 600),
+    "rising keys with gaps": lambda rng: np.r_[np.sort(rng.choice(12_000, 600, False)), np.arange(400)],
+    "a price list": lambda rng: np.r_[x := rng.random(150)[rng.zipf(1.5, 600) % 150], x[:400]],
+}
+
+
+@pytest.mark.parametrize("kind", GUESSED)
+def test_values_that_an_honest_generator_hits_are_no_leak(real, kind):
+    cells = np.split(GUESSED[kind](np.random.default_rng(1)), [400, 600])
+    train, holdout, fresh = (table | {"x": column} for table, column in zip(real, cells, strict=True))
+    assert copying(train, fresh, holdout).leaks is False
+
+
+def occurrences(rng, tilt=0.0):
+    """How often each of 6,000 rows is drawn into 2,000 training rows, a holdout and 2,000 synthetic rows."""
+    chances = np.exp(tilt * np.linspace(-1, 1, 6000))
+    return rng.poisson(np.c_[np.full(6000, 1 / 3), np.full(6000, 1 / 6), chances / chances.mean() / 3])
+
+
+def test_the_p_value_of_the_surplus_is_uniform_and_larger_for_an_unfaithful_generator():
+    rng = np.random.default_rng(0)
+    faithful, tilted = ([surplus_pvalue(occurrences(rng, tilt)) for _ in range(300)] for tilt in (0, 1))
+    assert stats.kstest(faithful, "uniform").pvalue > 0.001
+    assert np.mean(np.less(tilted, 0.2)) < 0.1
+
+
+def test_the_surplus_finds_copies_that_the_split_misses():
+    rng, by_split, by_surplus = np.random.default_rng(0), 0, 0
+    for _ in range(100):
+        counts = occurrences(rng)
+        counts[rng.choice(6000, 60, p=counts[:, 0] / counts[:, 0].sum()), 2] += 1
+        point = np.r_[np.arange(6000).repeat(counts[:, 0]), np.arange(6000).repeat(counts[:, 1])]
+        membership = Membership(point, np.arange(len(point)) < counts[:, 0].sum(), None)
+        by_split += membership.pvalue(np.intersect1d(counts[:, 2].nonzero(), point), 0.05, rng) <= 0.05
+        by_surplus += surplus_pvalue(counts) <= 0.05
+    assert by_surplus > by_split
+
+
+@pytest.mark.parametrize("distinct", ["real rows", "synthetic rows", "both"])
+def test_removing_duplicates_gets_no_generator_flagged(distinct):
+    rng = np.random.default_rng(0)
+    real, fresh = rng.integers(12, size=(2, 900, 3))
+    real = real if distinct == "synthetic rows" else rng.permutation(np.unique(real, axis=0))
+    fresh = fresh if distinct == "real rows" else np.unique(fresh, axis=0)
+    assert copying(real[250:], fresh, real[:250]).leaks is not True
 
 
 def test_texts_and_vectors_are_matched():

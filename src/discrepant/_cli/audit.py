@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from .._errors import InputError
-from .options import Ignore, Include, ItemFlags, Jobs, ResamplingFlags, Scheduler, option
+from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, Scheduler, option
 from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
@@ -26,6 +26,7 @@ def audit(
     groups: Annotated[
         str | None, option("--groups", "COLUMN", "Names each row's subject, if whole subjects were held out.")
     ] = None,
+    independent: Independent = False,
     given: Annotated[
         list[str] | None, option("--given", "COLUMN", "A column that the generators were handed. Repeatable.")
     ] = None,
@@ -67,6 +68,7 @@ def audit(
             ignore=ignore,
             include=include,
             groups=groups,
+            independent=independent,
             given=given,
             text=items.text,
             embed=items.embed,

@@ -19,6 +19,7 @@ from .._sources.source import Source, as_frame
 from .cells import has_long_integers
 from .columns import TypedColumn, Wishes, examine, plain_numbers
 from .groups import group_codes
+from .identifiers import Reason
 from .roles import Roles
 from .round_off import RoundOff
 from .schema import ABSENT, Schema, fill_columns, lone_source, sharing_values
@@ -84,6 +85,11 @@ def type_columns(frames: Sequence[Frame], roles: Roles) -> tuple[Table, Schema, 
             said = (_among(match, chosen) for chosen in (categories, included, texts))
             wishes = Wishes(*said)._replace(takes_text=roles.items, partition=partition)
             columns[name] = examine(name, frames, match, wishes)
+    for name, reason in roles.left_out.items():
+        chosen = select([name], frames, "to leave out")
+        for column in columns.values():
+            if all(column.parts) and _among(column.source.indices, chosen):
+                _leave_out(column, frames, reason)
     subject = _mind_subject(list(columns.values()), frames, included) if roles.infers_design else None
     if roles.items and roles.groups is None and subject is None:
         compared = [column for column in columns.values() if column.source.role == "compared"]
@@ -165,14 +171,18 @@ def _mind_subject(
     subject = find_subject(candidates, [column for column in columns if column.source.role == "compared"])
     if subject is None:
         return None
-    name, coding = subject.type.name, replace(subject.source.coding, lenient=True)
+    _leave_out(subject, frames, ("identifier", _SUBJECTS))
+    return subject.type.name
+
+
+def _leave_out(column: TypedColumn, frames: Sequence[Frame], reason: Reason) -> None:
+    (role, left_out), coding = reason, replace(column.source.coding, lenient=True)
     if coding.column.kind == "category":  # As text, a key needs no list of all its values.
-        coding = replace(coding, column=Column(name, "text"), keys=())
-    subject.source = replace(subject.source, coding=coding, role="identifier", left_out=_SUBJECTS)
-    subject.type = replace(subject.type, left_out=_SUBJECTS)
-    places = zip(frames, subject.source.indices, strict=True)
-    subject.parts = [subject.source.read(frame, j, sample) for sample, (frame, j) in enumerate(places)]
-    return name
+        coding = replace(coding, column=Column(column.type.name, "text"), keys=())
+    column.source = replace(column.source, coding=coding, role=role, left_out=left_out)
+    column.type = replace(column.type, left_out=left_out)
+    places = zip(frames, column.source.indices, strict=True)
+    column.parts = [column.source.read(frame, j, sample) for sample, (frame, j) in enumerate(places)]
 
 
 def _mind_recurring(compared: list[TypedColumn], wanted: list[list[set[int]]]) -> str | None:

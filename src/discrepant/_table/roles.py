@@ -1,7 +1,7 @@
 """What the user says about the columns and the rows, checked once for every task."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from .._engine.workers import Threads
 from .._errors import InputError
 from .._sources.frame import IMAGE, Frame
 from .._sources.names import names_of
+from .identifiers import Reason
 from .items.embedder import Embedder
 from .items.vectors import gathered, vector_names, written_vector_names
 
@@ -36,6 +37,8 @@ class Roles:
             text is left out, a list is one column for each of its places, and a word among numbers is an
             error in place of a break.
         embedder: What turns texts or images into vectors.
+        left_out: Columns that other rows have shown to be identifiers or the like, each with the reason.
+            They are checked for breaks, and never compared.
     """
 
     ignore: tuple[str, ...] = ()
@@ -48,6 +51,7 @@ class Roles:
     items: bool = False
     embedder: Embedder | None = None
     infers_design: bool = False
+    left_out: Mapping[str, Reason] = field(default_factory=dict)
 
     @classmethod
     def checked(

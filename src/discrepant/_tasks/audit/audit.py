@@ -9,23 +9,20 @@ import numpy as np
 from ..._arguments import Resampling, Seed
 from ..._checks.results import Break
 from ..._engine.hardware import hardware
-from ..._notes import Note, warn_of_doubts
-from ..._pipeline.contrast import TwoSamples
+from ..._notes import Note, design_note, warn_of_doubts
 from ..._pipeline.run import Run
 from ..._report.text import listed
 from ..._table.dataset import Dataset
 from ..._table.roles import Roles
 from ..._table.show import percent, show
 from ..._table.table import ITEM_KINDS, Table
-from ..compare.compare import compare_dataset
 from ..compare.results import CompareResult
 from .copying import Judged, judge_copying
 from .holdout import check_holdout
 from .inputs import Candidate, RealRows, added_columns, named_sources, open_source
+from .likeness import compare_with_holdout
+from .matches import Real
 from .results import AuditResult, GeneratorResult
-
-# An audit makes several comparisons, so it changes to linear time at fewer pooled rows than `compare`.
-_CONTRAST = TwoSamples(linear_above=4000)
 
 
 def audit(
@@ -36,6 +33,7 @@ def audit(
     ignore: Any = (),
     include: Any = (),
     groups: Any = None,
+    independent: bool = False,
     given: Any = (),
     text: Any = (),
     embed: Any = None,
@@ -54,10 +52,12 @@ def audit(
         train: The real rows that the generators learned from: a data frame, an array or the path of a file.
         synthetic: A mapping from each generator's name to its table, or one table.
         holdout: Real rows that no generator saw, split from the training rows at random.
-        ignore: Names of columns to leave out altogether. Identifiers that are left out by default are still
-            searched for verbatim copies, unless they are serial numbers, such as 17264 or C00042, which a
-            generator that counts its rows would repeat. Ignored columns are never searched.
+        ignore: Names of columns to leave out altogether. Every other column of near-unique values is searched
+            for real ones, even an identifier that is not compared. The exception is values that are easy to
+            guess, such as the serial numbers 17264 or C00042.
         groups: The name of the column that identifies each row's subject, if whole subjects were held out.
+        independent: Take the rows as independent, whatever they look like. By default, rows that look like
+            a time series or like repeated measures are tested as such, and the result says so.
         given: Names of columns that the generators were handed. Likeness is judged beyond their mix, and they
             are not searched for copies.
         alpha: The chance to allow that any generator is flagged although none copies.
@@ -84,6 +84,7 @@ def audit(
         given=given,
         text=text,
         groups=groups,
+        independent=independent,
         items=True,
         embed=embed,
         n_jobs=n_jobs,
@@ -100,24 +101,25 @@ def audit(
 
         checked = check_holdout(reference, resampling, machine)
         notes = [*checked.doubts, *reference.table.notes, *_coverage(reference)]
-        found = []
+        notes += [Note(checked.dependence)] if checked.dependence else []
+        generators = []
         for name, source in sources.items():
             candidate, level = reference.candidate(source.frame()), alpha / len(sources)
             # Each starts from the same seed, so that its figures do not depend on the order of the names.
             run, searching = Run.of(resampling, machine), np.random.default_rng([resampling.seed, 1])
-            judged = judge_copying(
-                reference, candidate, level, checked.comparable, searching, machine.threads
-            )
+            judged = judge_copying(reference, candidate, level, checked.split, searching, machine.threads)
             dataset = Dataset.open([second, source], candidate.roles, machine.workers, run.choosing)
-            found.append(_generator(name, candidate, judged, compare_dataset(dataset, _CONTRAST, run)))
+            comparison = compare_with_holdout(dataset, candidate, reference.table.subject, run)
+            generators.append(_generator(name, reference, candidate, judged, comparison))
+            notes += _design_notes(generators[-1], alpha)
             notes += [note for note in candidate.table.notes if note.kind != "left_out"]
 
     notes = list(dict.fromkeys(notes))
     warn_of_doubts(notes)
-    generators = _ranked(found)
+    ranked = _ranked(generators)
     return AuditResult(
-        generators=generators,
-        passed=all(generator.rank for generator in generators),
+        generators=ranked,
+        passed=all(generator.rank for generator in ranked),
         holdout_pvalue=checked.pvalue,
         n_train=first.n_rows,
         n_holdout=second.n_rows,
@@ -129,32 +131,49 @@ def audit(
     )
 
 
+def _design_notes(generator: GeneratorResult, alpha: float) -> list[Note]:
+    """Return a note on each of a generator's two verdicts that a design chosen by the rows has changed."""
+    decisive = [n for n in generator.comparison.notes if isinstance(n, Note) and n.kind == "decisive"]
+    notes = [Note(f"On the likeness of {generator.name}: {note}", "decisive") for note in decisive]
+    pvalue, if_independent = generator.pvalue, generator.pvalue_if_independent
+    if pvalue is not None and if_independent is not None:
+        notes.append(
+            design_note(
+                f"On copying by {generator.name}: the real rows are dependent", pvalue, if_independent, alpha
+            )
+        )
+    return [note for note in notes if note.kind == "decisive"]
+
+
 def _coverage(reference: RealRows) -> list[Note]:
     """Return notes on which of the columns that are left out were searched, and which were not."""
     notes, table = [], reference.table
-    apart = [field.column.name for field in table.fields if field.role in ("identifier", "text")]
+    apart = [field.column.name for field in table.fields if field.role in ("identifier", "text", "period")]
     if apart:
         notes.append(
             Note(f"Searched for verbatim values all the same, serial numbers aside: {listed(apart)}.")
         )
-    periods = [field.column.name for field in table.fields if field.role == "period"]
-    unsearched = [*reference.ignored, *reference.given, *periods]
+    unsearched = [*reference.ignored, *reference.given]
     if unsearched:
         notes.append(Note(f"Not searched for copies: {listed(unsearched)}.", "left_out"))
     return notes
 
 
-def _never_produced(table: Table, alpha: float) -> list[str]:
+def _never_produced(candidate: Candidate, real_rows: Real, alpha: float) -> list[str]:
     """Name the real categories that so many synthetic rows would hardly all miss by chance."""
+    table, groups = candidate.table, real_rows.any_groups
     n_real, n_rows = sum(table.sizes[:-1]), table.sizes[-1]
-    categories = {c: column for c, column in enumerate(table.columns) if column.kind == "category"}
+    categories = {c: table.columns[c] for c in candidate.searched if table.columns[c].kind == "category"}
     n_levels, found = sum(len(column.levels) for column in categories.values()), []
     for c, column in categories.items():
-        real, generated = (
+        cells = np.split(table.values[:, c], [n_real])
+        # The rows of one subject come and go together, so each subject counts once.
+        by_subject = cells[0] if groups is None else np.unique(np.c_[cells[0], groups], axis=0)[:, 0]
+        real, generated, holders = (
             np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=len(column.levels))
-            for codes in np.split(table.values[:, c], [n_real])
+            for codes in (*cells, by_subject)
         )
-        chance = (n_real / (n_real + n_rows)) ** real
+        chance = (n_real / (n_real + n_rows)) ** holders
         absent = np.flatnonzero((generated == 0) & (chance * n_levels <= alpha))
         if len(absent):
             names = [column.levels[level] for level in absent[np.argsort(-real[absent], kind="stable")]]
@@ -178,8 +197,10 @@ def _lacked(found: Break, table: Table) -> str:
     return f"{found.column} is too seldom at its common values: {share}"
 
 
-def _generator(name: str, candidate: Candidate, judged: Judged, comparison: CompareResult) -> GeneratorResult:
-    lost = _never_produced(candidate.table, comparison.alpha)
+def _generator(
+    name: str, reference: RealRows, candidate: Candidate, judged: Judged, comparison: CompareResult
+) -> GeneratorResult:
+    lost = _never_produced(candidate, reference.real, comparison.alpha)
     lost += [
         _lacked(b, candidate.table) for b in comparison.breaks if b.sample == "x" and b.kind != "category"
     ]

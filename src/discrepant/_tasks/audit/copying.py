@@ -1,6 +1,8 @@
 """Decides whether one generator copies, with alpha shared among the kinds of match, or gives no verdict."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +14,13 @@ from ..._table.dataset import Dataset
 from ..._table.show import percent, show
 from ..._table.table import Column
 from .disguises import Undisguised, by_rank, undisguised
+from .holdout import Split
 from .inputs import Candidate, RealRows
-from .matches import Match, Real, RowMatches, match_items, match_rows, match_values, never_coincide
-from .membership import NONE
+from .matches import Match, Real, RowMatches, match_items, match_rows, never_coincide
+from .membership import NONE, Membership
 from .results import CloseRow, Copying
+from .surplus import repeat_alike, surplus_pvalue
+from .values import match_values
 
 _CLOSEST_ROWS, _LISTED_ROWS, _SHOWN_COLUMNS = 10, 100, 30
 # A holdout is too small if it would let this many verbatim copies pass, and this share of the rows.
@@ -23,16 +28,23 @@ _MOST_MISSED, _MOST_MISSED_SHARE = 100, 0.02
 # Matches are suspicious if they come at this many times the rate among real rows, with a log likelihood ratio
 # that chance reaches about once in 10,000.
 _UNNATURAL, _SURE = 2.0, 7.0
+# Dependence makes chance matches come in clumps, but no more often than real rows match each other. Matches
+# that do, with this log likelihood ratio, are tested by row, or else copies of a few subjects would pass.
+_BEYOND_CLUMPS = 3.0
 # Among fewer real rows, it may be luck that no two of them agree.
 _FEWEST_REAL = 100
 # The search by rank is tested only if it matches this many times as many real rows as the other searches.
 # That count ignores the split, so the choice does not affect the level.
 _MORE_BY_RANK = 1.25
+# Where the surplus of equal rows can be tested, it gets this share of alpha, since chance hides exact copies
+# there far better than it hides any other kind.
+_SURPLUS_SHARE = 0.5
 
 
 class Judged(NamedTuple):
     leaks: bool | None
     pvalue: float | None
+    pvalue_if_independent: float | None
     copied: float | None
     limit: int | None
     reason: str | None
@@ -46,22 +58,29 @@ def judge_copying(
     reference: RealRows,
     candidate: Candidate,
     alpha: float,
-    comparable: bool,
+    split: Split,
     rng: np.random.Generator,
     threads: Threads,
 ) -> Judged:
-    """`alpha` is this generator's part of the level. `comparable` says that the holdout passed its check."""
+    """`alpha` is this generator's part of the level."""
     real, table, n_real = reference.real, candidate.table, len(reference.real.training)
     typed = Dataset.of(table, candidate.roles, rng).columns
     columns, values = [typed[c] for c in candidate.searched], table.values[:, candidate.searched]
     searches = _searches(columns, values, real, rng, threads)
     plain = searches[0]
-    by_value = [match for field in candidate.personal if (match := match_values(field, real))]
+    by_value = match_values(candidate.personal, real, plain.matches[0].hits != NONE)
     by_value += match_items(columns, values, real, rng, threads)
     matches = [*(match for search in searches for match in search.matches), *by_value]
 
-    level = alpha / len(matches)
-    pvalues = [min(match.membership.pvalue(match.hits, level, rng) * len(matches), 1.0) for match in matches]
+    tester = _Tester(plain, len(matches), alpha, rng)
+    pvalues = by_row = [tester.pvalue(match, match.membership) for match in matches]
+    if split.units is not None:
+        pvalues = [
+            pvalue
+            if _excess(match) > _BEYOND_CLUMPS
+            else tester.pvalue(match, match.membership.grouped(split.units))
+            for match, pvalue in zip(matches, by_row, strict=True)
+        ]
     flagged = [match for match, pvalue in zip(matches, pvalues, strict=True) if pvalue <= alpha]
     tests = [
         _copying(match, pvalue, alpha, reference) for match, pvalue in zip(matches, pvalues, strict=True)
@@ -73,17 +92,66 @@ def judge_copying(
 
     exact, limit, reason = plain.matches[0], None, None
     if not flagged:
-        reason = _suspicion([*plain.matches, *by_value], values[:n_real]) or _weakness(plain, level, rng)
-        limit = exact.membership.fewest_found(exact.hits, level, rng)
-    elif not comparable and not any(map(_unnatural, flagged)):
+        reason = _suspicion([*plain.matches, *by_value], values[:n_real]) or _weakness(tester)
+        limit = tester.limit(split.units)
+    elif not split.alike and not any(map(_unnatural, flagged)):
         reason = (
             "Its rows match training rows more often than holdout rows, but so would fresh rows, since the "
             "holdout differs from the training rows. Split the real rows at random."
         )
     equal = (int(side[exact.hits].sum()) for side in (exact.membership.in_train, exact.membership.in_holdout))
     if reason:
-        return Judged(None, None, None, None, reason, tuple(tests), closest, *equal)
-    return Judged(bool(flagged), tests[0].pvalue, max(shares), limit, None, tuple(tests), closest, *equal)
+        return Judged(None, None, None, None, None, reason, tuple(tests), closest, *equal)
+    if_independent = None if split.units is None else min(min(by_row) * reference.n_generators, 1.0)
+    verdict = bool(flagged), tests[0].pvalue, if_independent
+    return Judged(*verdict, max(shares), limit, None, tuple(tests), closest, *equal)
+
+
+class _Tester:
+    """Shares one generator's `alpha` among its tests, and says how many verbatim copies they would need."""
+
+    def __init__(self, plain: RowMatches, n_matches: int, alpha: float, rng: np.random.Generator) -> None:
+        self.exact, self.copies, self.alpha, self.rng = plain.matches[0], plain.copies, alpha, rng
+        self.tests_surplus = repeat_alike(self.copies.counts)
+        self.share = (1 - _SURPLUS_SHARE * self.tests_surplus) / n_matches
+
+    def _of_split(self, membership: Membership, hits: np.ndarray) -> float:
+        return min(membership.pvalue(hits, self.alpha * self.share, self.rng) / self.share, 1.0)
+
+    def _of_surplus(self, counts: np.ndarray) -> float:
+        """Dependence puts equal rows into the same table, which lowers the surplus, so it needs no design."""
+        return surplus_pvalue(counts) / _SURPLUS_SHARE if self.tests_surplus else 1.0
+
+    def pvalue(self, match: Match, membership: Membership) -> float:
+        """Return the p-value of a match, adjusted for the others."""
+        surplus = self._of_surplus(self.copies.counts) if match is self.exact else 1.0
+        return min(self._of_split(membership, match.hits), surplus)
+
+    def _fewest(self, pvalue: Callable[[np.ndarray], float]) -> int | None:
+        """Return about how many training rows, drawn at random, bring `pvalue` down to alpha, if any do."""
+        rows = self.rng.permutation(len(self.exact.membership.training_points))
+        fewest = bisect_left(range(len(rows) + 1), True, key=lambda n: pvalue(rows[:n]) <= self.alpha)
+        return fewest if fewest <= len(rows) else None
+
+    def fewest_alone(self) -> int | None:
+        """Return how many verbatim copies would be flagged in a table that held nothing else."""
+        membership = self.exact.membership
+        return self._fewest(lambda rows: self._of_split(membership, membership.point[rows]))
+
+    def limit(self, units: np.ndarray | None) -> int | None:
+        """Return how many more verbatim copies would get this generator flagged."""
+        exact, (first, counts) = self.exact, self.copies
+        grouped = exact.membership if units is None else exact.membership.grouped(units)
+
+        def pvalue(rows: np.ndarray) -> float:
+            points, more = grouped.point[rows], counts.copy()
+            np.add.at(more[:, 2], first[rows], 1)
+            lone = exact.lone + int((grouped.counts[points] == 1).sum())
+            match = replace(exact, hits=np.r_[exact.hits, points], lone=lone)
+            membership = exact.membership if _excess(match) > _BEYOND_CLUMPS else grouped
+            return min(self._of_split(membership, match.hits), self._of_surplus(more))
+
+        return self._fewest(pvalue)
 
 
 def _searches(
@@ -133,15 +201,19 @@ def _copying(match: Match, pvalue: float, alpha: float, reference: RealRows) -> 
     )
 
 
+def _excess(match: Match, times: float = 1.0) -> float:
+    """Return the log likelihood ratio that synthetic rows match real ones more often than real rows do.
+
+    It is 0 unless they do at over `times` the rate.
+    """
+    (natural, tried), n_rows = match.natural, len(match.hits)
+    if match.lone * tried <= times * natural * n_rows:
+        return 0.0
+    return binomial_log_ratio(float(match.lone), float(match.lone + natural), n_rows / (n_rows + tried))
+
+
 def _unnatural(match: Match) -> bool:
-    """Return whether synthetic rows match real rows far more often than real rows match each other."""
-    natural, tried = match.natural
-    total, expected = match.lone + natural, _UNNATURAL * len(match.hits)
-    share = expected / (expected + tried)
-    if match.lone <= share * total:
-        return False
-    plain_share = len(match.hits) / (len(match.hits) + tried)
-    return bool(binomial_log_ratio(float(match.lone), float(total), plain_share) > _SURE)
+    return _excess(match, _UNNATURAL) > _SURE
 
 
 def _suspicion(matches: Sequence[Match], real: np.ndarray) -> str | None:
@@ -165,10 +237,10 @@ def _suspicion(matches: Sequence[Match], real: np.ndarray) -> str | None:
     return None
 
 
-def _weakness(plain: RowMatches, level: float, rng: np.random.Generator) -> str | None:
+def _weakness(tester: _Tester) -> str | None:
     """Say why the test would pass even a generator that copies, or return None if it would not."""
-    exact = plain.matches[0]
-    fewest = exact.membership.fewest_found(exact.hits[:0], level, rng)
+    exact, fewest = tester.exact, tester.fewest_alone()
+    n_distinct = int(np.count_nonzero(tester.copies.counts[:, 2]))
     if fewest is None or fewest > max(_MOST_MISSED, _MOST_MISSED_SHARE * len(exact.hits)):
         missed = (
             "a verbatim copy of every training row" if fewest is None else f"{fewest - 1:,} verbatim copies"
@@ -177,9 +249,9 @@ def _weakness(plain: RowMatches, level: float, rng: np.random.Generator) -> str 
             f"The test would pass {missed}: too few real rows or groups are in the holdout alone. It is too "
             "small, or overlaps the training rows, or the columns allow few distinct rows."
         )
-    if fewest > plain.n_distinct:
+    if fewest > n_distinct:
         return (
-            f"It has {count(plain.n_distinct, 'distinct row')}, and the test needs {fewest:,} to flag even "
+            f"It has {count(n_distinct, 'distinct row')}, and the test needs {fewest:,} to flag even "
             "verbatim copies. Generate more."
         )
     return None

@@ -15,11 +15,10 @@ from ..._sources.names import by_name, lookup, match_columns, select
 from ..._sources.source import Source
 from ..._table.load import build_table
 from ..._table.roles import Roles
+from ..._table.subjects import subject_codes, subjects_of
 from ..._table.table import ITEM_KINDS, Field, Table
 from .matches import Real
-
-# Categories that are this many for each row are names, although they are compared.
-_MOSTLY_DISTINCT = 0.5
+from .values import MOSTLY_DISTINCT
 
 
 def named_sources(synthetic: Any) -> dict[str, Any]:
@@ -56,9 +55,10 @@ class Candidate:
 
     Attributes:
         searched: The columns of `table` in which rows are matched.
-        personal: The columns whose cells are matched one by one, such as identifiers and texts.
+        personal: The columns whose cells are matched one by one, such as identifiers, texts and numbers.
         gone: The compared columns that it lacks.
         roles: Those under which it is compared with the holdout, on the columns that the real rows use.
+        subjects: Those of the holdout's rows and of its own, if a real column plainly names subjects.
     """
 
     table: Table
@@ -66,6 +66,7 @@ class Candidate:
     searched: list[int]
     personal: list[Field]
     gone: list[str]
+    subjects: Sequence[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,8 @@ class RealRows:
 
     @property
     def real(self) -> Real:
-        return Real(self.table.sample == 0, self.table.groups)
+        subjects = subjects_of(self.table)
+        return Real(self.table.sample == 0, self.table.groups, np.concatenate(subjects) if subjects else None)
 
     @property
     def ignored(self) -> list[str]:
@@ -113,7 +115,13 @@ class RealRows:
         """Return roles under which a generator uses the columns that the real rows use, and no others."""
         frames = self.holdout, frame
         columns = [column for column in self.table.columns if _has(frame, column.name)]
-        unused = [column.name for column in self.table.types if column.left_out]
+        # Identifiers and the like are checked for breaks, but a generator is free to leave them out.
+        left_out = {
+            field.column.name: (field.role, field.left_out)
+            for field in self.table.fields
+            if field.left_out and all(field.parts) and _has(frame, field.column.name)
+        }
+        unused = [c.name for c in self.table.types if c.left_out and c.name not in left_out]
         text = tuple(column.name for column in columns if column.kind == "text")
         # A generator may lack every column that the embedder is for.
         embeds = text or any(column.kind == "image" for column in self.table.columns)
@@ -124,6 +132,7 @@ class RealRows:
             text=text,
             items=True,
             embedder=self.roles.embedder if embeds else None,
+            left_out=left_out,
         )
 
     def candidate(self, frame: Frame) -> Candidate:
@@ -145,22 +154,35 @@ class RealRows:
         if len(searched) == 1:
             names -= wanted  # Its cells are the rows.
         personal = [field for field in table.fields if field.column.name in names.union(self.grouping)]
-        return Candidate(table, replace(roles, groups=self._groups(table)), searched, personal, gone)
+        personal += _renamed(personal, table)
+        groups = None if self.table.groups is None else self._subjects(table, self.grouping[0])
+        subjects = self._subjects(table, self.table.subject) if self.table.subject else ()
+        roles = replace(roles, groups=groups, infers_design=self.roles.infers_design)
+        return Candidate(table, roles, searched, personal, gone, subjects)
 
     def _is_personal(self, field: Field) -> bool:
         if field.role != "compared":
-            return field.role in ("identifier", "text", "row_number")
-        named = len(field.column.levels) >= _MOSTLY_DISTINCT * len(self.table.values)
-        return field.column.name not in self.given and (named or field.column.kind in ITEM_KINDS)
+            return field.role in ("identifier", "text", "row_number", "period")
+        named = len(field.column.levels) >= MOSTLY_DISTINCT * len(self.table.values)
+        kinds = "number", "date", *ITEM_KINDS
+        return field.column.name not in self.given and (named or field.column.kind in kinds)
 
-    def _groups(self, table: Table) -> tuple[np.ndarray, np.ndarray] | None:
-        """Return the groups of the holdout and of the generator, with no code in common between them."""
-        if self.table.groups is None:
-            return None
-        part = next(field.parts[-1] for field in table.fields if field.column.name in self.grouping)
-        labels = np.full(table.sizes[-1], np.nan) if part is None else part.values
-        codes = np.unique(labels, return_inverse=True, equal_nan=False)[1]
-        return self.table.split(self.table.groups)[1], codes + self.table.groups.max() + 1
+    def _subjects(self, table: Table, key: str) -> list[np.ndarray]:
+        """Return the subjects of the holdout and of the generator, with no code in common between them."""
+        parts = next(field.parts for field in table.fields if field.column.name == key)
+        sides = zip(parts[1:], table.sizes[1:], strict=True)
+        return subject_codes([part.values if part else np.full(size, np.nan) for part, size in sides])
+
+
+def _renamed(personal: Sequence[Field], table: Table) -> list[Field]:
+    """Pair each real column that the generator lacks with each that only it has, which may be its alias."""
+    added = [field for field in table.fields if not any(field.parts[:-1])]
+    return [
+        replace(new, role="lone", parts=(*lacked.parts[:-1], new.parts[-1]))
+        for lacked in personal
+        for new in added
+        if lacked.parts[-1] is None and new.column.kind == lacked.column.kind
+    ]
 
 
 def _has(frame: Frame, name: str) -> bool:

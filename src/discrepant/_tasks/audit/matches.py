@@ -12,7 +12,7 @@ import numpy as np
 from ..._engine.median import row_hashes
 from ..._engine.workers import Threads
 from ..._table.copies import Copies
-from ..._table.table import ITEM_KINDS, Column, Field, Part
+from ..._table.table import ITEM_KINDS, Column
 from .membership import NONE, Membership
 from .nearest import Nearest, Neighbours, NeighbourSearch
 
@@ -26,18 +26,26 @@ _FEWEST_TO_TRIM = 4
 # Real rows that lie close still share many cells. Noise in every column leaves less than this share equal.
 _FEW_EQUAL = 0.25
 # Fewer matches than this could neither be flagged nor dilute the evidence of others.
-_FEWEST_NOISY = 5
+FEWEST_HITS = 5
 # So many training rows are used to measure how often real rows lie close to each other.
 _NATURAL_ROWS = 2000
-# Identifiers that fill this share of their range, in so few patterns, are serial numbers: easy to guess.
-_DENSE, _MOST_PATTERNS = 0.1, 3
 
 
 class Real(NamedTuple):
-    """What is known of each real row. The training rows come first."""
+    """What is known of each real row. The training rows come first.
+
+    Attributes:
+        groups: Those that the user named.
+        subjects: Those that a column plainly names, if the user named none.
+    """
 
     training: np.ndarray
     groups: np.ndarray | None
+    subjects: np.ndarray | None
+
+    @property
+    def any_groups(self) -> np.ndarray | None:
+        return self.subjects if self.groups is None else self.groups
 
 
 @dataclass(frozen=True)
@@ -63,17 +71,16 @@ class RowMatches(NamedTuple):
     matches: list[Match]  # the exact ones first
     nearest: Nearest  # each synthetic row's nearest point
     rows: np.ndarray  # each point's first real row
-    n_distinct: int  # among the synthetic rows
+    copies: Copies  # in the training rows, the holdout and the generator
 
 
-def _points(values: np.ndarray, n_real: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return each row's point or NONE, each point's first row, and the count of distinct synthetic rows."""
-    first = Copies.of(values, np.zeros(len(values), np.int64)).first
+def _points(copies: Copies, n_real: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's point or NONE, and each point's first row."""
     # Shuffled, or else ties in the search would go to the training rows.
-    rows = rng.permutation(np.unique(first[:n_real]))
-    point = np.full(len(values), NONE)
+    rows = rng.permutation(np.unique(copies.first[:n_real]))
+    point = np.full(len(copies.first), NONE)
     point[rows] = np.arange(len(rows))
-    return point[first], rows, len(np.unique(first[n_real:]))
+    return point[copies.first], rows
 
 
 def _plain(columns: Sequence[Column], values: np.ndarray) -> np.ndarray:
@@ -105,11 +112,12 @@ def match_rows(
 ) -> RowMatches:
     """`values` holds the real rows and then the synthetic ones."""
     n_real = len(real.training)
-    point, rows, n_distinct = _points(_plain(columns, values), n_real, rng)
+    copies = Copies.of(_plain(columns, values), np.r_[~real.training, np.full(len(values) - n_real, 2)])
+    point, rows = _points(copies, n_real, rng)
     membership, exact = Membership(point[:n_real], real.training, real.groups), point[n_real:]
     if len(rows) < 2:
         nearest = Nearest(np.zeros(len(exact), np.int64), np.ones(len(exact)))
-        return RowMatches([Match("exact", membership, exact, 0, (0, 1))], nearest, rows, n_distinct)
+        return RowMatches([Match("exact", membership, exact, 0, (0, 1))], nearest, rows, copies)
     search, trims = NeighbourSearch(columns, values[rows], rng), len(columns) >= _FEWEST_TO_TRIM
     closest = search(values[n_real:], threads)
 
@@ -129,7 +137,7 @@ def match_rows(
         point[partial], ratio[partial] = closest.trimmed.point[partial], closest.trimmed.ratio[partial]
     matches += _noisy(matches[1], values[n_real:], values[rows])
     nearest = Nearest(np.where(exact == NONE, point, exact), np.where(exact == NONE, ratio, 0))
-    return RowMatches(matches, nearest, rows, n_distinct)
+    return RowMatches(matches, nearest, rows, copies)
 
 
 def _noisy(near: Match, synthetic: np.ndarray, points: np.ndarray) -> list[Match]:
@@ -140,23 +148,9 @@ def _noisy(near: Match, synthetic: np.ndarray, points: np.ndarray) -> list[Match
     few_equal = (synthetic == points[near.hits]).mean(axis=1) < _FEW_EQUAL
     hits = np.where(few_equal, near.hits, NONE)
     n_noisy, n_near = (hits != NONE).sum(), (near.hits != NONE).sum()
-    if _FEWEST_NOISY <= n_noisy <= n_near - _FEWEST_NOISY:
+    if FEWEST_HITS <= n_noisy <= n_near - FEWEST_HITS:
         return [replace(near, kind="noisy", hits=hits)]
     return []
-
-
-def match_values(field: Field, real: Real) -> Match | None:
-    """Match the cells of one column verbatim, unless the generator lacks it or it holds serial numbers."""
-    parts = [part for part in field.parts if part is not None]
-    if len(parts) < len(field.parts) or (field.column.kind not in ("vector", "image") and _serial(parts[0])):
-        return None
-    values, n_real = np.concatenate([part.values for part in parts]), len(real.training)
-    known = np.unique(values[:n_real])
-    point = np.where(np.isin(values, known), np.searchsorted(known, values), NONE)
-    membership, hits = Membership(point[:n_real], real.training, real.groups), point[n_real:]
-    natural = int((membership.counts[membership.training_points] == 2).sum()), int(real.training.sum())
-    lone = int((membership.counts[hits] == 1).sum())
-    return Match("value", membership, hits, lone, natural, (field.column.name,))
 
 
 def match_items(
@@ -169,16 +163,6 @@ def match_items(
             near = match_rows([column], values[:, [c]], real, rng, threads).matches[1:]
             matches += [replace(match, kind="similar", columns=(column.name,)) for match in near]
     return matches
-
-
-def _serial(part: Part) -> bool:
-    numbers = part.values
-    if part.text is not None:
-        if part.text.drop_nulls().str.replace_all(r"\d+", "0").n_unique() > _MOST_PATTERNS:
-            return False
-        numbers = part.text.str.replace_all(r"\D", "").cast(float, strict=False).to_numpy()
-    numbers = np.unique(numbers[np.isfinite(numbers)])
-    return len(numbers) > 1 and bool(np.median(np.diff(numbers)) <= 1 / _DENSE) and not (numbers % 1).any()
 
 
 def never_coincide(real: np.ndarray) -> bool:

@@ -5,7 +5,6 @@ permuted among points that occur equally often, since a common point is both mor
 more likely to lie on the larger side. With groups, whole groups are permuted.
 """
 
-from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +28,7 @@ class Membership:
     """`point` and `group` hold a code for each real row, and `training` says which are training rows."""
 
     def __init__(self, point: np.ndarray, training: np.ndarray, group: np.ndarray | None) -> None:
-        self.training_points = point[training]
+        self.point, self.training, self.training_points = point, training, point[training]
         rows = np.flatnonzero(point != NONE)
         point, training = point[rows], training[rows]
         # The extra last entry belongs to no row, so that indexing by NONE finds nothing.
@@ -49,6 +48,9 @@ class Membership:
             stratum = (np.bincount(group[rows], minlength=len(self.label)) > 0).astype(np.int64)
         mixed = np.intersect1d(stratum[self.label], stratum[~self.label])
         self.strata = [np.flatnonzero(stratum == s) for s in mixed[mixed > 0]]
+
+    def grouped(self, group: np.ndarray) -> "Membership":
+        return Membership(self.point, self.training, group)
 
     def _by_unit(self, points: np.ndarray) -> np.ndarray:
         return np.bincount(self.unit[points[self.telling[points]]], minlength=len(self.label))
@@ -78,13 +80,3 @@ class Membership:
         seen = self.telling[self.training_points].sum() / len(self.training_points)
         share = float(np.clip((n_rows - by_chance) / len(hits) / seen, 0, 1)) if seen else 0.0
         return HitCounts(n_rows, int(points[self.label].sum()), int(points[~self.label].sum()), share)
-
-    def fewest_found(self, hits: np.ndarray, level: float, rng: np.random.Generator) -> int | None:
-        """Return about how many more verbatim copies would be flagged, or None if no number would."""
-        copies = rng.permutation(self.training_points)
-
-        def flagged(count: int) -> bool:
-            return self.pvalue(np.r_[hits, copies[:count]], level, rng) <= level
-
-        fewest = bisect_left(range(len(copies) + 1), True, key=flagged)
-        return fewest if fewest <= len(copies) else None

@@ -64,14 +64,12 @@ def failures(result: "AuditResult") -> list[str]:
     unknown = [g.name for g in result.generators if g.rank is None and not g.leaks]
     reasons = []
     if leaking:
-        reasons.append(f"{_names(leaking)} {'copies' if len(leaking) == 1 else 'copy'} training rows")
+        reasons.append(
+            f"{listed(leaking, quote=False)} {'copies' if len(leaking) == 1 else 'copy'} training rows"
+        )
     if unknown:
-        reasons.append(f"{_names(unknown)} cannot be judged")
+        reasons.append(f"{listed(unknown, quote=False)} cannot be judged")
     return reasons
-
-
-def _names(names: Sequence[str]) -> str:
-    return listed(names, _MOST_NAMED, quote=False)
 
 
 def _verdict(result: "AuditResult", doubts: Sequence[str]) -> Headline:
@@ -81,7 +79,7 @@ def _verdict(result: "AuditResult", doubts: Sequence[str]) -> Headline:
         blocks.append(Paragraph("No generator is ranked."))
     elif others:
         level = [g.name for g in others if g.rank and g.gone == best.gone and _overlap(best, g)]
-        tie = f" The interval of its AUC overlaps that of {_names(level)}." if level else ""
+        tie = f" The interval of its AUC overlaps that of {listed(level, quote=False)}." if level else ""
         blocks.append(Paragraph(f"{best.name} ranks first.{tie}"))
     for g in result.generators:
         if g.leaks is False and g.n_equal_train:
@@ -154,7 +152,9 @@ def _generator(generator: "GeneratorResult", names: Sequence[str]) -> list[Block
 def _way(test: "Copying") -> str:
     if test.kind in _CELLS:
         return f"{_CELLS[test.kind]} {test.columns[0]}"
-    return _WAYS[test.kind] + (f", allowing for changes to {_names(test.columns)}" if test.columns else "")
+    return _WAYS[test.kind] + (
+        f", allowing for changes to {listed(test.columns, _MOST_NAMED, quote=False)}" if test.columns else ""
+    )
 
 
 def _copying(generator: "GeneratorResult") -> list[Block]:
@@ -187,7 +187,12 @@ def _likeness(generator: "GeneratorResult") -> str:
     size = "The AUC cannot be estimated from so few rows or groups"
     if auc is not None and low is not None and high is not None:
         size = f"AUC {auc_text(auc, low, high)}"
-    return f"{claim}: {p_value(comparison.pvalue)}. {size}."
+    design = ""
+    if comparison.pvalue_if_independent is not None:
+        design = (
+            f" by {comparison.unit}s, and {p_value(comparison.pvalue_if_independent)} for independent rows"
+        )
+    return f"{claim}: {p_value(comparison.pvalue)}{design}. {size}."
 
 
 def _closest(generator: "GeneratorResult", train: str) -> list[Block]:

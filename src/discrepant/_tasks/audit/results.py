@@ -19,8 +19,8 @@ class Copying:
 
     Attributes:
         kind: "exact", "near" (three times closer than any other real row), "partial" (near but for one
-            column), "noisy" (near, with few cells equal), "value" (a verbatim identifier, text or vector), or
-            "similar" (a near text or vector).
+            column), "noisy" (near, with few cells equal), "value" (a real value in a column of near-unique
+            ones), or "similar" (a near text or vector).
         columns: For the last two, the column. Otherwise those that were rounded, rescaled or dropped.
         n_rows: The synthetic rows that repeat a row which only the training rows have.
         n_train, n_holdout: The distinct rows of each that are repeated, and that the other lacks.
@@ -69,6 +69,7 @@ class GeneratorResult:
         n_equal_train, n_equal_holdout: Its rows that equal a training row, and a holdout row, in the
             columns that are compared and not given. A row may count in both.
         pvalue: That it does not copy, adjusted for the number of generators.
+        pvalue_if_independent: The same for independent rows, if the real rows chose another design.
         limit: If it was not flagged, about how many more verbatim copies it would have taken.
         copying: The evidence, strongest first. One row may match in several ways.
         closest: Its rows that lie closest to training rows.
@@ -90,6 +91,7 @@ class GeneratorResult:
     n_equal_train: int
     n_equal_holdout: int
     pvalue: float | None
+    pvalue_if_independent: float | None = None
     limit: int | None
     reason: str | None
     copying: tuple[Copying, ...] = field(repr=False)
