@@ -154,9 +154,10 @@ def test_a_broken_day_in_the_reference_hides_no_milder_fault(rng):
     assert monitor.update(orders(rng, 1, 40).with_columns(pl.col("amount") * 3)).alarm
 
 
-def test_a_few_sentinels_in_one_day_of_the_reference_hide_no_milder_fault(rng):
+@pytest.mark.parametrize(("n_rows", "value"), [(1, -999), (6, -1234)])
+def test_a_few_sentinels_in_the_reference_hide_no_milder_fault(rng, n_rows, value):
     reference = orders(rng, 20)
-    broken = reference.with_columns(pl.when(pl.int_range(pl.len()) >= 6).then("amount").otherwise(-999))
+    broken = reference.with_columns(pl.when(pl.int_range(pl.len()) >= n_rows).then("amount").otherwise(value))
     monitor = dt.Monitor(broken, false_alarm_every=20, **DAILY)
     assert day(0) in " ".join(monitor.notes)
     assert monitor.update(orders(rng, 1, 20).with_columns(pl.col("amount") * 3)).alarm

@@ -2,6 +2,11 @@
 
 import numpy as np
 
+from ..._checks.kinds.stuck import sentinels
+from ..._table.table import Column
+
+_SENTINELS = sentinels(Column("", "number"))
+FILL_VALUES = _SENTINELS[np.abs(_SENTINELS) >= 99]  # Smaller ones, such as 0 and -1, are often real.
 _CELLS = 100  # at least, across the middle half of a column
 _LONG = 1e5  # A whole number of six digits or more may be an identifier.
 
@@ -20,7 +25,12 @@ def _rounded(values: np.ndarray, spread: np.ndarray | float, whole: bool) -> tup
 
 def long_integers_rounded(values: np.ndarray, spread: np.ndarray | float) -> np.ndarray:
     """Round those of a column's quantiles that could be someone's identifier."""
-    is_long = (np.abs(values) >= _LONG) & (values == np.floor(values)) & (spread > 0)
+    is_long = (
+        (np.abs(values) >= _LONG)
+        & (values == np.floor(values))
+        & (spread > 0)
+        & ~np.isin(values, FILL_VALUES)
+    )
     return np.where(is_long, _rounded(values, spread, whole=True)[0], values) if is_long.any() else values
 
 

@@ -5,6 +5,7 @@ so these measurements are fixed. Only means are taken: on axes fitted to the ref
 little more than new ones, which errs toward no alarm.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +26,13 @@ _CLIP = 6.0  # standard deviations
 SPREAD = "spread"  # names the last measurement of `Axes`
 
 
+def _shapes(identifiers: Any) -> Any:
+    """Return how each is written, in a list of one: "Ann_1990@x.org" has the shape "Aa_0@a.a"."""
+    for run, mark in ((r"\p{Lu}+", "A"), (r"[\p{L}\p{M}&&[^A]]+", "a"), (r"\p{N}+", "0")):
+        identifiers = identifiers.str.replace_all(run, mark)
+    return identifiers.reshape((-1, 1)).arr.to_list()
+
+
 class Usage(NamedTuple):
     """Each pair of a row and a word that its text has. `words` is a Polars series."""
 
@@ -32,14 +40,14 @@ class Usage(NamedTuple):
     words: Any
 
     @classmethod
-    def of(cls, field: Field) -> Self:
+    def of(cls, field: Field, split: Callable[[Any], Any] = words_of) -> Self:
         import polars as pl
 
         part = field.parts[0]
         if part is None or part.text is None or np.isnan(part.values).all():
             return cls(np.empty(0, np.int64), pl.Series(dtype=pl.String))
         rows = np.flatnonzero(~np.isnan(part.values))
-        lists = words_of(part.text.gather(rows))
+        lists = split(part.text.gather(rows))
         return cls(np.repeat(rows, lists.list.len().to_numpy()), lists.explode().drop_nulls())
 
     def commonest(self) -> list[str]:
@@ -56,7 +64,7 @@ class Usage(NamedTuple):
 
 
 class Forms(NamedTuple):
-    """Each pair of a row and something written in it: a word, a category's spelling or a number's unit."""
+    """Each pair of a row and something written in it: a word, a spelling, a unit or an identifier's shape."""
 
     rows: np.ndarray
     names: list[str]
@@ -69,7 +77,7 @@ class Forms(NamedTuple):
     @classmethod
     def of(cls, field: Field) -> Self:
         if field.column.kind == "text":
-            return cls.of_words(Usage.of(field))
+            return cls.of_words(Usage.of(field, _shapes if field.role == "identifier" else words_of))
         if field.parts[0] is None:
             return cls.none()
         names, places = written_forms(field)

@@ -77,6 +77,8 @@ def _subject(column: Column, key: Key) -> str:
         return "mean" if key.level is None else f"{quoted(key.level)}:"
     if key.aspect == "repeats" and column.kind == "date":
         return "rows that repeat an earlier one:"
+    if key.aspect == "unseen" and column.kind == "text":
+        return "written in a way that the reference lacks:"
     if key.aspect == "share":
         return "true:" if column.kind == "boolean" else f"{quoted(key.level)}:"
     word = _WORDS.get(key.aspect, key.aspect)

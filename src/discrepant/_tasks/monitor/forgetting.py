@@ -20,7 +20,7 @@ from .summaries import MOST_LEVELS, Key, Summariser
 from .unlinked import UnlinkedColumns
 
 _PEOPLE = "it identifies people"
-_OF_IDENTIFIERS = "missing", "unreadable", "stuck"  # the summaries that a compared column has too
+_OF_IDENTIFIERS = "missing", "unreadable", "stuck", "unseen"  # the summaries that a compared column has too
 
 
 def people_as_identifiers(feed: Feed, settings: Settings) -> tuple[Schema, list[Note]]:
@@ -109,7 +109,7 @@ class Remnant(NamedTuple):
         for s in reference.scorer.places("unseen", "new words"):
             name, angles = summariser.keys[s].column, np.arcsin(np.sqrt(summaries[:, s]))
             if name in changed and name in self.unseen and not np.isnan(angles).all():
-                rise = max(np.arcsin(np.sqrt(self.unseen[name])) - np.nanmedian(angles), 0)
+                rise = max(np.arcsin(np.sqrt(self.unseen[name])) - np.nanmean(angles), 0)
                 summaries[:, s] = (
                     np.sin(np.minimum(angles + rise, np.pi / 2)) ** 2 if rise else summaries[:, s]
                 )

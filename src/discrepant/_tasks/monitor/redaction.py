@@ -29,6 +29,7 @@ class Redactor:
         schema, summariser = baseline.schema, baseline.reference.summariser
         names = [column.name for column in schema.types] + [gap.name for gap in summariser.gaps]
         names += {found.column for step in steps for found in step.breaks}
+        names += [key.level for key in summariser.keys if key.level]
         self.known = _folded([*names, *(form for forms in summariser.seen.values() for form in forms)])
         numbers = [s for s in (*schema.sources, *schema.others) if s.coding.column.kind == "number"]
         self.numbers = {source.coding.column.name for source in numbers}
@@ -36,7 +37,16 @@ class Redactor:
         self.keys = self.numbers & unique | {s.coding.column.name for s in numbers if s.role == "identifier"}
 
     def text(self, text: str) -> str:
-        return _QUOTED.sub(lambda match: match[0] if match[2].casefold() in self.known else f"'{_GAP}'", text)
+        return _QUOTED.sub(
+            lambda match: match[0] if self._is_kept(match[2].casefold()) else f"'{_GAP}'", text
+        )
+
+    def _is_kept(self, cell: str) -> bool:
+        if cell in self.known:
+            return True
+        from ..._sources.spelling import MISSING
+
+        return cell in MISSING
 
     def note(self, note: Note) -> Note:
         return Note(self.text(note), note.kind)

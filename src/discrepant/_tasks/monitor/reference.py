@@ -18,6 +18,7 @@ from ..._table.table import Table
 from .batches import Feed
 from .breaks import breaks_since
 from .calendar import Every
+from .coarse import FILL_VALUES
 from .contents import FEWEST_ROWS
 from .scores import LOCATIONS, Scorer, nan_median
 from .settings import RAREST_ALARM
@@ -209,7 +210,8 @@ def _without_faults(
     """Drop broken periods. Left in, one would outrank, and so hide, every milder fault to come.
 
     The highest of some ordinary periods must stay, or later ones would pass its rank more often than stated.
-    So a gross summary counts only if many rows make it so, or if the checks find a break in its column.
+    So a gross summary counts only if many rows make it so, if it is a fill value such as -999, or if the
+    checks find a break in its column.
     """
     sizes = np.abs(reference.scorer(reference.summaries, reference.phases(reference.periods)))
     worst = sizes.max(axis=1)
@@ -218,7 +220,9 @@ def _without_faults(
     if not len(gross) or len(worst) < 1 / _MOST_GROSS:
         return reference, []
     of_one_row = reference.scorer.places(*_OF_ONE_ROW)
-    doubtful = gross[np.delete(sizes[gross], of_one_row, axis=1).max(axis=1) <= limit]
+    is_doubtful = np.zeros(sizes.shape, bool)
+    is_doubtful[:, of_one_row] = ~np.isin(reference.summaries[:, of_one_row], FILL_VALUES)
+    doubtful = gross[(sizes * ~is_doubtful)[gross].max(axis=1) <= limit]
     if len(doubtful):
         broken = _broken_columns(feed, placed, reference.periods[doubtful], reference.summariser.given)
         names = [reference.summariser.keys[s].column for s in of_one_row]

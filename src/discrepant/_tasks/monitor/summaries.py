@@ -158,6 +158,8 @@ def _column_keys(field: Field, cut: Cut, given: bool) -> list[Key]:
     keys = [Key(aspect, name) for aspect, check in WATCHED.items() if check.applies(field.column, field.role)]
     if field.role != "compared":
         aspects: list[Aspect] = ["misdated"] if field.role == "period" else ["repeats", "stuck"]
+        if field.role == "identifier" and kind == "text" and not may_be_key(field.column, Tally.of(values)):
+            aspects.append("unseen")  # Recurring keys are not kept, so their shapes stand in for them.
         return keys + [Key(aspect, name) for aspect in aspects]
     if kind == "text":
         keys += [Key(aspect, name) for aspect in _OF_TEXTS]
