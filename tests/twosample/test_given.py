@@ -8,8 +8,13 @@ import pytest
 from tolerances import assert_uniform
 
 import discrepant as dt
+from discrepant._engine.workers import Threads
 from discrepant._inference.designs.stratified import stratified
+from discrepant._inference.likeness import centred_within
+from discrepant._pipeline.given.covariates import Covariates
 from discrepant._pipeline.given.strata import stratify
+from discrepant._table.dataset import Dataset
+from discrepant._table.roles import Roles
 
 OPTIONS = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 QUICK = {"n_resamples": 39, "n_jobs": 1}
@@ -125,13 +130,75 @@ def test_a_number_that_acts_like_a_category_is_matched_like_one(values, as_date,
     assert np.median(pvalues) > 0.1
 
 
-def test_a_cycle_too_quick_to_follow_is_a_doubt():
-    rng, hour = np.random.default_rng(0), np.arange(1500)
+def nights(rng, hour, when):
+    """The load is higher at night, and most of the nights' rows are in the second sample."""
     night = hour % 24 < 6
-    x, y = split_by(rng, pd.DataFrame({"t": hour / 24, "load": rng.normal(3 * night)}), 0.3 + 0.6 * night)
-    with pytest.warns(dt.DiscrepantWarning) as caught:
-        dt.compare(x, y, given="t", rng=0, **QUICK)
-    assert any("abruptly along 't'" in str(warning.message) for warning in caught)
+    return split_by(rng, pd.DataFrame({"t": when, "load": rng.normal(3 * night)}), 0.3 + 0.6 * night)
+
+
+def test_a_cycle_too_quick_to_follow_is_refused():
+    hour = np.arange(1500)
+    with pytest.raises(dt.InputError, match=r"abruptly along 't'.*such as the hour"):
+        dt.compare(*nights(np.random.default_rng(0), hour, hour / 24), given="t", rng=0, **QUICK)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_timestamp_is_matched_on_its_hour(ordered):
+    rng = np.random.default_rng(0)
+    minute = np.sort(rng.choice(60 * 1500, 1000, replace=False))
+    x, y = nights(rng, minute // 60, np.datetime64("2024-01-01T00:00") + minute)
+    assert dt.compare(x, y, given="t", ordered=ordered, **OPTIONS).pvalue > 0.01
+    assert dt.compare(x, y.assign(load=y.load + 1), given="t", ordered=ordered, **OPTIONS).pvalue <= 0.01
+
+
+def test_rows_that_were_loaded_twice_are_not_taken_for_an_abrupt_covariate():
+    rng = np.random.default_rng(0)
+    x, y = customers(rng, 300, 0), customers(rng, 150, 0)
+    assert dt.compare(x, pd.concat([y, y]), given="age", rng=0, **QUICK).adjustment.given == ("age",)
+
+
+def trips(rng, n, share_long):
+    """Long trips have no tip, and their fares go beyond those of the others."""
+    long = rng.random(n) < share_long
+    miles = np.where(long, 5 + rng.exponential(4, n), rng.uniform(0, 5, n))
+    return {
+        "miles": miles,
+        "fare": rng.normal(3 * miles),
+        "tip": np.where(long, np.nan, rng.gamma(2, size=n)),
+    }
+
+
+@pytest.mark.parametrize(
+    "design", [{}, {"groups": np.arange(900) // 5}, {"ordered": True}], ids=["rows", "groups", "ordered"]
+)
+def test_a_step_that_the_mix_shares_is_neither_a_difference_nor_a_break(design):
+    pvalues = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        result = dt.compare(
+            trips(rng, 300, 0.05), trips(rng, 600, 0.5), given="miles", rng=seed, **design, **QUICK
+        )
+        assert [found for found in result.breaks if found.column != "miles"] == []
+        pvalues.append(result.pvalue)
+    assert max(pvalues) > 0.2  # Chance keeps all four below that once in 600.
+
+
+def test_blocks_are_as_long_as_the_dependence_that_the_covariate_leaves():
+    rng, warmth = np.random.default_rng(0), np.sin(np.arange(400) / 60)
+    x, y = ({"warmth": warmth + more, "sales": rng.normal(4 * (warmth + more))} for more in (0, 0.3))
+    result = dt.compare(x, y | {"sales": y["sales"] + 1}, given="warmth", ordered=True, **OPTIONS)
+    assert result.unit_size < 15 and result.pvalue <= 0.01
+
+
+def test_strata_of_many_numbers_balance_every_one():
+    rng = np.random.default_rng(0)
+    samples = rng.normal(size=(2000, 7)), rng.normal(0.7, size=(2000, 7))
+    roles = Roles(given=tuple("abcdef"))
+    dataset = Dataset.open([dict(zip("abcdefg", s.T, strict=True)) for s in samples], roles, Threads(1), rng)
+    covariates = Covariates(dataset, Threads(1), rng)
+    second = centred_within(1.0 * covariates.sample[:, None], covariates.strata.codes)[:, 0]
+    # The gap between the samples within strata, of 0.7 at first, has a standard error of 0.04.
+    assert np.abs(second @ covariates.values / (second @ second)).max() < 0.14
 
 
 @pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
@@ -145,7 +212,25 @@ def test_a_covariate_that_the_samples_round_differently_is_still_compared():
 def test_breaks_among_rows_without_a_counterpart_stand():
     rng = np.random.default_rng(0)
     result = dt.compare(accounts(rng, 600, 0), accounts(rng, 600, 250), given="kind", **OPTIONS)
-    assert broken(result) == {("missing", "age"), ("range", "spend")}
+    assert (broken(result), result.pvalue) == ({("missing", "age"), ("range", "spend")}, 1 / 200)
+
+
+def test_rows_that_are_always_blank_do_not_hide_new_blanks_among_the_others():
+    rng = np.random.default_rng(0)
+    x, y = accounts(rng, 900, 90), accounts(rng, 900, 540)
+    y.loc[y.index[::5], "age"] = np.nan
+    result = dt.compare(x, y, given="kind", **OPTIONS)
+    assert (broken(result), result.pvalue) == ({("missing", "age")}, 1 / 200)
+
+
+def test_blanks_of_whole_subjects_count_by_the_subject_among_like_rows():
+    def visits(n_old, n_blank):
+        subject = np.arange(1000) // 10
+        return {"old": subject < n_old, "income": np.where(subject < n_blank, np.nan, np.arange(1000) % 7)}
+
+    # Among the old, 5 of 10 subjects against 63 of 90 is chance. As many single rows would not be.
+    result = dt.compare(visits(10, 5), visits(90, 63), given="old", groups=np.arange(2000) // 10, **OPTIONS)
+    assert not result.breaks and "The mix accounts for this in 'income'" in " ".join(result.notes)
 
 
 def test_two_dates_that_come_apart_are_a_break_here_and_in_a_monitor():
@@ -165,7 +250,7 @@ def test_two_dates_that_come_apart_are_a_break_here_and_in_a_monitor():
 def test_rows_without_a_counterpart_are_counted_and_change_nothing():
     rng = np.random.default_rng(0)
     x, y = patients(rng, 200, 0.5), patients(rng, 200, 0.5)
-    y.loc[::5, ["stage", "score"]] = "terminal", -50
+    y.loc[::5, "stage"], y.loc[::5, "score"] = "terminal", rng.normal(-2.5, 0.5, 40)
     result = dt.compare(x, y, given="stage", alpha=0.01, **OPTIONS)
     assert (result.adjustment.unmatched_x, result.adjustment.unmatched_y, result.reject) == (0, 40, False)
     assert "40 of 400 rows have no counterpart" in " ".join(result.notes)

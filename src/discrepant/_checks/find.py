@@ -140,14 +140,13 @@ class _Outcome:
                 if finding.sample == 1:
                     self.confined[key] = finding.summary
                 return
-        if mix:
-            alike = mix.retest(suspect, located.counts[-1], self.dataset.sizes)
-            if not alike.beyond_mix:
-                if suspect.column.name not in mix.names:
-                    self.of_mix[key] = finding.summary
-                return
-            pvalue = max(pvalue, alike.pvalue)
-        if pvalue <= limit and check.moves_verdict:
+        is_given = mix and suspect.column.name in mix.names
+        by_cluster = located.counts[0] if clusters else None
+        if mix and mix.accounts_for(suspect, located.counts[-1], by_cluster, self.dataset.sizes):
+            if not is_given:
+                self.of_mix[key] = finding.summary
+            return
+        if pvalue <= limit and check.moves_verdict and not is_given:  # A covariate is free to change.
             self.tested.add(key)
         if finding.natural:
             self.of_nature[key] = finding.summary

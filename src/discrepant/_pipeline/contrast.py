@@ -48,9 +48,9 @@ class Contrast(ABC, Generic[V]):
 
     linear_above: float = 0
 
-    def design(self, dataset: Dataset, run: Run) -> Design:
-        """Return the units and their permutations, before any covariates are allowed for."""
-        return choose_design(dataset, run.resampling, run.permuting)
+    def design(self, dataset: Dataset, covariates: Covariates | None, run: Run) -> Design:
+        """Return the units and their permutations, before the covariates confine them to strata."""
+        return choose_design(dataset, run.resampling, run.permuting, covariates)
 
     def require_enough(self, design: Design, covariates: Covariates | None, run: Run) -> None:
         """Refuse a design under which the test could show nothing."""

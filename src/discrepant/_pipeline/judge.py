@@ -55,10 +55,10 @@ def run_test(dataset: Dataset, contrast: Contrast[V], run: Run) -> Tested[V]:
     linear = bool(dataset.roles.given) or sum(dataset.sizes) > contrast.linear_above
     if not linear:
         dataset = dataset.held()
-    design = contrast.design(dataset, run)
-    clusters, covariates = Clusters.of(design, dataset.sizes, dataset.groups), None
-    if dataset.roles.given:
-        covariates = Covariates(dataset, run.machine.workers, run.adjusting, independent=clusters is None)
+    covariates = Covariates(dataset, run.machine.workers, run.adjusting) if dataset.roles.given else None
+    design = contrast.design(dataset, covariates, run)
+    clusters = Clusters.of(design, dataset.sizes, dataset.groups)
+    if covariates:
         design = covariates.design(design, run.resampling.n_resamples, run.permuting)
     contrast.require_enough(design, covariates, run)
     sums = take_sums(dataset, design.units, linear, run)

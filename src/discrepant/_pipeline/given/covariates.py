@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from ..._checks.mix import Mix
 from ..._engine.workers import Workers
 from ..._errors import InputError, TooFewRowsError
+from ..._inference.autocorrelation import correlation_times
 from ..._inference.clusters import Clusters
 from ..._inference.designs.base import Design
 from ..._inference.designs.stratified import in_mixed_strata, stratified
@@ -16,17 +18,16 @@ from ..._notes import Note
 from ..._report.text import listed, quoted
 from ..._sources.names import lookup, unknown_column
 from ..._table.dataset import Dataset
-from ..._table.items.known import refuse_items
+from ..._table.items.known import item_columns, refuse_items
 from ..._table.table import Table
 from ..._views.encoding import Encoding
 from ..sums import Sums
+from .basis import Basis
 from .grain import Grain
 from .matching import matched_rows, propensity_bands
-from .regression import Basis, Regression
+from .regression import Regression
 from .strata import STRATUM_ROWS, Strata, crossed, stratify
 
-# With more numbers than this, strata are wide and false alarms creep up.
-_MOST_NUMBERS = 3
 # With fewer matched rows a side, or a smaller share of the smaller sample, the samples only touch.
 _FEWEST_MATCHED, _LEAST_MATCHED_SHARE = 10, 0.03
 # Groups are fewer than rows, so their strata are smaller: this many, but of at least so many groups.
@@ -59,11 +60,11 @@ class Covariates:
         unmatched: How many rows of each sample lie in a stratum that holds no other sample.
     """
 
-    def __init__(
-        self, dataset: Dataset, workers: Workers, rng: np.random.Generator, independent: bool = True
-    ) -> None:
+    def __init__(self, dataset: Dataset, workers: Workers, rng: np.random.Generator) -> None:
         self.sizes, self.pool = dataset.sizes, dataset.pool
-        self.columns = _positions(dataset.subsample, dataset.roles.given)
+        roles, self.items = dataset.roles, list(item_columns(dataset.columns))
+        self.dependent = bool(dataset.groups or dataset.correlation_time or roles.paired or roles.ordered)
+        self.columns = _positions(dataset.subsample, roles.given)
         columns, pooled = tuple(dataset.columns[c] for c in self.columns), self.pool[:, self.columns]
         self.names = tuple(column.name for column in columns)
         self.values = dataset.values(self.columns.tolist(), workers)
@@ -74,20 +75,37 @@ class Covariates:
         self.sample = np.empty(self.item.max() + 1, np.int64)
         self.sample[self.item] = sample
         self.basis = Basis(columns, pooled, len(self.sample), rng)
-        self.grain = Grain(columns, pooled, self.values, sample, len(self.sample))
-        self.strata = self._group_strata(self.values, self.item) if self.grouped else self.grain.strata()
-        if independent and not self.strata.exact:
+        self.grain = Grain(dataset, self.columns, self.values, sample, self.basis)
+        self.strata = self._group_strata() if self.grouped else self.grain.strata()
+        if not (self.dependent or self.strata.exact):
             table, rows = dataset.rows_in_memory()[0], dataset.rows if dataset.whole is None else self.item
-            self.strata = self.grain.refined(self.strata, self.basis, table.values, rows, self.columns)
+            self.strata = self.grain.refined(self.strata, table.values, rows)
+        # The rows of one subject are alike along any of its numbers, and they get a second test as a group.
+        self.too_abrupt = [] if dataset.subjects else [self.names[j] for j in self.grain.too_abrupt]
         lone = ~in_mixed_strata(self.strata.codes[self.item], sample)
         self.unmatched = [int(rows.sum()) for rows in self.split(lone)]
+
+    @cached_property
+    def regression(self) -> Regression:
+        # Dependent rows are not held in strata of their own values, so each value needs its own term.
+        factors = np.flatnonzero(self.grain.discrete & self.dependent)
+        return Regression(self.basis, self.grain.jumps, self.columns, self.pool, factors)
+
+    def times_left(self, series: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Shorten the correlation `times` of a series' columns to those of what the regression leaves."""
+        left = correlation_times(self.regression.residual_ranks(series))
+        left[self.columns], left[self.items] = 1, np.inf
+        # The residuals of a column of ties mirror its fitted values, and so look slower than it is.
+        return np.minimum(times, left)
 
     def split(self, by_row: np.ndarray) -> list[np.ndarray]:
         return np.split(by_row, np.cumsum(self.sizes)[:-1])
 
     def row_strata(self) -> Clusters:
-        """Return strata by each row's own covariates, even where the design moves whole groups."""
-        codes = (self.grain.strata() if self.grouped else self.strata).codes
+        """Return the strata that `Mix` describes. They are of rows, even where the design moves groups."""
+        codes = 1 + (self.grain.strata() if self.grouped else self.strata).codes
+        for kind in self.grain.kinds().T:
+            codes *= in_mixed_strata(crossed(kind[:, None]), self.grain.sample)
         return Clusters(Lookup(self.split(codes)), int(codes.max()) + 1, paired=False)
 
     def mix(self) -> Mix:
@@ -103,6 +121,13 @@ class Covariates:
         """Restrict the `plain` design to strata. It is exact only if the covariates are constant in each."""
         if sum(self.unmatched) == len(self.item):
             raise self.no_overlap()
+        if self.too_abrupt:
+            raise TooFewRowsError(
+                f"Like rows cannot be found: the rows change so abruptly along {listed(self.too_abrupt)} "
+                "that even neighbours are unlike. Give what lies behind that in its place, such as the hour "
+                "or the weekday. If rows with one value are one subject's, name the subjects with groups= "
+                "(--groups)."
+            )
         if plain.unit in ("pair", "block"):  # These cannot be cut into strata, so the regression does it all.
             return replace(plain, exact=False)
         design = stratified(self.strata.codes, self.sample, self.split(self.item), n_resamples, rng)
@@ -110,27 +135,28 @@ class Covariates:
             design = replace(plain, units=design.units)
         return replace(design, exact=self.strata.exact)
 
-    def _group_strata(self, values: np.ndarray, group: np.ndarray) -> Strata:
+    def _group_strata(self) -> Strata:
         """Return strata of groups. A covariate that varies within groups counts by each group's mean."""
-        typical = values[np.unique(group, return_index=True)[1]]
-        steady = ((values == typical[group]) | (np.isnan(values) & np.isnan(typical[group]))).all(axis=0)
+        (keys, discrete), group, lead = self.grain.keys(self.values), self.item, self.grain.lead
+        typical, sizes = keys[np.unique(group, return_index=True)[1]], np.bincount(group)
+        steady = ((keys == typical[group]) | (np.isnan(keys) & np.isnan(typical[group]))).all(axis=0)
         scores = self.basis.encoding.scores
-        varying = scores(self.basis.encoding.cells(values))[:, ~steady[scores.sources]]
-        means = [np.bincount(group, column) / np.bincount(group) for column in varying.T]
-        discrete = np.r_[self.grain.discrete[steady], np.zeros(len(means), bool)]
-        size = int(np.clip(len(typical) // _GROUP_STRATA, _FEWEST_GROUPS, STRATUM_ROWS[-1]))
-        stratum, exact = stratify(np.column_stack([typical[:, steady], *means]), discrete, size)
+        varying = scores(self.basis.encoding.cells(self.values))[:, ~steady[scores.sources]]
+        means = [np.bincount(group, column) / sizes for column in varying.T]
+        stratum, exact = stratify(
+            np.column_stack([typical[:, steady], *means]),
+            np.r_[discrete[steady], np.zeros(len(means), bool)],
+            int(np.clip(len(typical) // _GROUP_STRATA, _FEWEST_GROUPS, STRATUM_ROWS[-1])),
+            None if lead is None else (np.bincount(group, lead) / sizes).round(6),
+        )
         return Strata(stratum, exact and bool(steady.all()))
 
     def adjusted(self, sums: Sums, design: Design) -> Sums:
         """Subtract what the covariates predict, and zero the features that involve covariates alone."""
         views, features, neighbours = sums.views, sums.features, sums.neighbours
         if not design.exact:
-            # Dependent rows are not held in strata of their own values, so each value needs its own term.
-            factors = np.flatnonzero(self.grain.discrete & bool(design.clusters))
-            regression = Regression(self.basis, self.columns, self.pool, factors)
-            by_unit = regression.by_unit(self.split(self.values), design.units)
-            slopes = regression.slopes([*features, *neighbours], sums.encoding)
+            by_unit = self.regression.by_unit(self.split(self.values), design.units)
+            slopes = self.regression.slopes([*features, *neighbours], sums.encoding)
             features = {
                 view: plain - np.tensordot(by_unit, slopes[view], 1) for view, plain in features.items()
             }
@@ -161,27 +187,20 @@ class Covariates:
             notes.append(f"{lone} have no counterpart with like {names}, so the result says nothing of them.")
         if not design.exact:
             notes.append(f"The adjustment for {names} rests on a regression, so the level is approximate.")
-        if np.count_nonzero(~self.grain.discrete) > _MOST_NUMBERS:
-            notes.append(f"Given more than {_MOST_NUMBERS} numbers, treat a borderline p-value with caution.")
-        return [*map(Note, notes), *self.doubts()]
-
-    def doubts(self) -> tuple[Note, ...]:
-        if not self.grain.abrupt:
-            return ()
-        names = listed([self.names[j] for j in self.grain.abrupt])
-        doubt = (
-            f"The p-value may be too small: the rows change so abruptly along {names} that even neighbours "
-            "are unlike. Give what lies behind that in its place, such as the hour or the weekday."
-        )
-        return (Note(doubt, "doubt"),)
+        return list(map(Note, notes))
 
     def matched(self, dataset: Dataset, rng: np.random.Generator) -> Dataset | None:
         """Narrow two samples to rows with the same mix of covariates. None if too few have a match."""
         table = dataset.subsample
         values, second = table.values[:, self.columns], table.sample == 1
-        keys = self.grain.keys(values)[:, self.grain.discrete]
-        if not self.grain.discrete.all():
+        keys, discrete = self.grain.keys(values)
+        keys = keys[:, discrete]
+        if not discrete.all():
             keys = np.c_[keys, propensity_bands(self.basis, values, second)]
         kept = matched_rows(crossed(keys), second, rng)
-        fewest = max(_FEWEST_MATCHED, _LEAST_MATCHED_SHARE * min(table.sizes)) if self.grain.n_numbers else 2
+        fewest = (
+            2
+            if self.grain.is_category.all()
+            else max(_FEWEST_MATCHED, _LEAST_MATCHED_SHARE * min(table.sizes))
+        )
         return dataset.narrowed(kept) if len(kept) >= 2 * fewest else None

@@ -4,13 +4,14 @@ Ranges and a smooth regression follow a trend, but not an *abrupt* number, such 
 hours. A change in the mix of such a number would look like a change in every column that depends on it.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
-from ..._inference.ranks import centred_ranks
-from ..._table.table import Column
-from .regression import Basis
+from ..._inference.likeness import centred_within
+from ..._table.dataset import Dataset
+from .basis import Basis, principal_axes
+from .jumps import find_jumps, outcome_scores
 from .strata import Strata, crossed, stratify
 
 # A number is matched by value, which keeps the level exact, if it has at most so many values, or if that
@@ -24,7 +25,11 @@ _LEAST_KEPT = 0.1
 _SCALES = 1, 2, 4, 16, 64
 _ABRUPT = 4.5  # standard deviations by which the residuals within bands must agree
 _LEAST_SHARE = 0.03  # of a column's variance; with many rows, even a negligible misfit is significant
-_MOST_ROWS, _MOST_COLUMNS = 2**15, 64
+_MOST_ROWS = 2**15
+# Where the columns are abrupt, even so weak a sign that the mix is too would put the level in doubt.
+_UNEVEN_MIX = 2.5
+# With more numbers than this, strata are too wide to balance them all, so the discriminant leads.
+_MOST_BALANCED = 2
 
 
 def _band_edges(values: np.ndarray, size: int) -> np.ndarray:
@@ -64,71 +69,74 @@ def _codes(values: np.ndarray) -> np.ndarray:
 
 
 class _Unexplained:
-    """The sample labels and the other columns, less their regression on the covariates in `columns`."""
+    """The sample labels and the other columns of a `table`, less their regression on its `given` columns."""
 
     def __init__(
-        self, basis: Basis, table: np.ndarray, rows: np.ndarray, columns: np.ndarray, sample: np.ndarray
+        self, basis: Basis, table: np.ndarray, rows: np.ndarray, given: np.ndarray, sample: np.ndarray
     ) -> None:
-        step = len(table) // _MOST_ROWS + 1
-        table, self.rows = table[::step], rows[::step]
-        self.values = table[:, columns]
-        self.functions, others = basis(self.values), np.delete(np.arange(table.shape[1]), columns)
+        self.rows, self.values = rows, table[:, given]
+        self.functions, self.scores = basis(self.values), outcome_scores(table, given)
         # With two samples, the indicator of the second is enough.
-        members = sample[self.rows, None] == np.arange(sample.max() == 1, sample.max() + 1)
-        ranks = np.nan_to_num(centred_ranks(table[:, others[:: len(others) // _MOST_COLUMNS + 1]]))
-        self.targets = np.c_[members, ranks / np.maximum(ranks.std(axis=0), 1e-9)]
-        self.least = np.repeat([0, _LEAST_SHARE], [members.shape[1], ranks.shape[1]])
+        self.members = 1.0 * (sample[rows, None] == np.arange(sample.max() == 1, sample.max() + 1))
 
-    def abrupt(self, stratum: np.ndarray, numbers: np.ndarray, tied: Collection[int]) -> list[int]:
-        """Return the `numbers` along which neighbouring rows have like residuals, the worst first."""
+    def _residuals(self, stratum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def without(functions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+            axes = principal_axes(functions)
+            return targets - functions @ (axes @ (axes.T @ (functions.T @ targets))) / len(targets)
+
+        functions, members, scores = (
+            centred_within(table, stratum) for table in (self.functions, self.members, self.scores)
+        )
+        # A true difference follows the labels, and must not make the columns look abrupt where those are.
+        return without(functions, members), without(np.c_[functions, members], scores)
+
+    def abruptness(self, stratum: np.ndarray, numbers: np.ndarray, tied: Collection[int] = ()) -> np.ndarray:
+        """Return [labels or columns, number]: how alike neighbours' residuals are. Above 1 it is clear."""
         stratum = _codes(stratum[self.rows])
-
-        def centred(table: np.ndarray) -> np.ndarray:
-            totals = np.zeros((stratum.max() + 1, table.shape[1]))
-            np.add.at(totals, stratum, table)
-            return table - (totals / np.bincount(stratum)[:, None])[stratum]
-
-        functions, targets = centred(self.functions), centred(self.targets)
-        residuals = targets - functions @ np.linalg.lstsq(functions, targets, rcond=1e-3)[0]
-        worst = dict.fromkeys(numbers.tolist(), 0.0)  # as a multiple of the threshold
-        for j in worst:
+        labels, scores = self._residuals(stratum)
+        worst, is_label = (
+            np.zeros((2, len(numbers))),
+            np.arange(labels.shape[1] + scores.shape[1]) < labels.shape[1],
+        )
+        for place, j in enumerate(numbers.tolist()):
             for size in _SCALES:
                 band = _codes(_in_bands(self.values[:, j], _band_edges(self.values[:, j], size)))
                 cell = crossed(np.c_[band, stratum])
                 sds, covariance = np.transpose(
-                    [_clumping(column, stratum, cell, band) for column in residuals.T]
+                    [_clumping(column, stratum, cell, band) for column in (*labels.T, *scores.T)]
                 )
                 # Matching tied values costs only a little power, so less evidence is required.
                 limit = 1 + np.sqrt(2 * np.log(len(sds))) if size == 1 and j in tied else _ABRUPT
-                worst[j] = (sds / limit)[covariance > self.least].max(initial=worst[j])
-        return sorted((j for j in worst if worst[j] > 1), key=lambda j: -worst[j])
+                ratios = sds / limit * (covariance > np.where(is_label, 0, _LEAST_SHARE))
+                worst[:, place] = np.maximum(
+                    worst[:, place], [ratios[is_label].max(), ratios[~is_label].max()]
+                )
+        return worst
 
 
 class Grain:
-    """How finely each covariate is matched. `values` holds them for all rows, and `pooled` for the pool.
+    """How finely each of a dataset's `given` columns is matched. `values` holds them for all rows.
 
     Attributes:
+        is_category: Whether each covariate is a category, or a number with only a few values.
         discrete: Whether each covariate is matched by value, rather than in ranges.
-        n_numbers: How many covariates are numbers with more than a few values.
+        jumps: The thresholds and the cycles that are matched like further categories.
+        lead: Each row's discriminant, if there are so many numbers that the strata must follow it.
         edges: Where the bands start, for each number that is matched in narrow bands.
-        abrupt: The numbers along which the rows may change faster than the strata can follow.
+        too_abrupt: The numbers along which the rows change faster than any strata can follow.
     """
 
     def __init__(
-        self,
-        columns: Sequence[Column],
-        pooled: np.ndarray,
-        values: np.ndarray,
-        sample: np.ndarray,
-        n_items: int,
+        self, dataset: Dataset, given: np.ndarray, values: np.ndarray, sample: np.ndarray, basis: Basis
     ) -> None:
-        self.values, self.sample = values, sample
+        self.given, self.values, self.sample, self.basis = given, values, sample, basis
         self.edges: dict[int, np.ndarray] = {}
-        self.abrupt: list[int] = []
+        self.too_abrupt: list[int] = []
+        columns, pooled = basis.encoding.columns, dataset.pool[:, given]
         distinct = np.array([len(np.unique(column)) for column in pooled.T])
-        self.discrete = (distinct <= _FEW_VALUES) | [column.kind == "category" for column in columns]
-        self.n_numbers = int(np.count_nonzero(~self.discrete))
-        most_cells = min(n_items, len(pooled)) // _ROWS_A_CELL
+        self.is_category = (distinct <= _FEW_VALUES) | [column.kind == "category" for column in columns]
+        self.discrete = self.is_category.copy()
+        most_cells = min(basis.n_independent, len(pooled)) // _ROWS_A_CELL
         for j in np.argsort(distinct, kind="stable"):
             wider = self.discrete | (np.arange(len(distinct)) == j)
             if self.discrete[j]:
@@ -137,6 +145,9 @@ class Grain:
             is_day = columns[j].kind == "date" and _mostly_tied(pooled[:, j])
             if (is_day or crossed(pooled[:, wider]).max() < most_cells) and self._is_shared(j):
                 self.discrete = wider
+        numbers = np.flatnonzero(~self.discrete)
+        self.jumps = find_jumps(dataset.pool, given, numbers, basis)
+        self.lead = basis.discriminant(values, sample) if len(numbers) > _MOST_BALANCED else None
 
     def _is_shared(self, j: int) -> bool:
         """Return whether the samples have exact values of number `j` in common, and not only its range."""
@@ -145,35 +156,57 @@ class Grain:
         coarse = stratify(values, np.zeros(1, bool)).codes
         return _overlap(crossed(values), sample) >= _LEAST_KEPT * _overlap(coarse, sample)
 
-    def keys(self, values: np.ndarray) -> np.ndarray:
-        """Return these covariates with each banded number replaced by its band."""
-        keys = values.copy()
+    def keys(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what these covariates are matched on, as [row, key], and whether each key is by value."""
+        keys = np.c_[values, self.jumps.keys(values)]
         for j, edges in self.edges.items():
             keys[:, j] = _in_bands(values[:, j], edges)
-        return keys
+        return keys, np.r_[self.discrete, np.ones(keys.shape[1] - values.shape[1], bool)]
+
+    def kinds(self) -> np.ndarray:
+        """Return [row, key]: what sets rows apart in kind, not in degree. Of a number, that is a blank."""
+        return np.c_[
+            np.where(self.is_category, self.values, np.isnan(self.values)), self.jumps.keys(self.values)
+        ]
 
     def strata(self) -> Strata:
-        codes, exact = stratify(self.keys(self.values), self.discrete)
+        codes, exact = stratify(*self.keys(self.values), lead=self.lead)
         return Strata(codes, exact and not self.edges)
 
-    def refined(
-        self, strata: Strata, basis: Basis, table: np.ndarray, rows: np.ndarray, columns: np.ndarray
-    ) -> Strata:
+    def refined(self, strata: Strata, table: np.ndarray, rows: np.ndarray) -> Strata:
         """Match each abrupt number by its values or, if few are tied, by narrow bands of them.
 
-        `table` holds all the columns of the pooled `rows`, and the covariates are its `columns`.
+        `table` holds all the columns of the pooled `rows`.
         """
-        left, numbers = _Unexplained(basis, table, rows, columns, self.sample), np.flatnonzero(~self.discrete)
+        step, wide, numbers = len(table) // _MOST_ROWS + 1, strata, np.flatnonzero(~self.discrete)
+        table, rows = table[::step], rows[::step]
+        left = _Unexplained(self.basis, table, rows, self.given, self.sample)
         untried = set(numbers.tolist())
         tied = {j for j in untried if _mostly_tied(self.values[:, j])}
         shared = {j for j in tied if self._is_shared(j)}
         untried -= tied - shared
-        while untried.intersection(abrupt := left.abrupt(strata.codes, numbers, shared & untried)):
+        while True:
+            worst = left.abruptness(strata.codes, numbers, shared & untried).max(axis=0)
+            abrupt = numbers[np.argsort(-worst, kind="stable")[: np.count_nonzero(worst > 1)]].tolist()
+            if not untried.intersection(abrupt):
+                break
             j = next(j for j in abrupt if j in untried)
             untried.remove(j)
             if j not in tied:
                 self.edges[j] = _band_edges(self.values[:, j], _BAND_ROWS[len(numbers) > 1])
             self.discrete[j] = True
             strata = self.strata()
-        self.abrupt = sorted({*abrupt, *self.edges})
+        if doubtful := sorted({*abrupt, *self.edges}):
+            # Copies of a row are alike too, but that is for the checks to report.
+            once = np.unique(crossed(np.c_[table, self.sample[rows]]), return_index=True)[1]
+            left = _Unexplained(self.basis, table[once], rows[once], self.given, self.sample)
+            self.too_abrupt = self._beyond_bands(left, np.array(doubtful), wide, strata)
         return strata
+
+    def _beyond_bands(
+        self, left: _Unexplained, numbers: np.ndarray, wide: Strata, narrow: Strata
+    ) -> list[int]:
+        """Return where the columns are abrupt in `narrow` strata, or in `wide` ones with an uneven mix."""
+        uneven = left.abruptness(crossed(self.kinds()), numbers)[0] > _UNEVEN_MIX / _ABRUPT
+        in_wide, in_narrow = (left.abruptness(strata.codes, numbers)[1] > 1 for strata in (wide, narrow))
+        return numbers[in_narrow | (in_wide & uneven)].tolist()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._arguments import ceil_div
-from .regression import Basis
+from .basis import Basis
 
 # In log odds. The propensities within so narrow a band differ by at most six points.
 _BAND = 0.25

@@ -9,49 +9,29 @@ import numpy as np
 
 from ..._arguments import ceil_div
 from ..._engine.features import unit_sums
+from ..._inference.ranks import centred_ranks
 from ..._inference.units import Units
-from ..._table.table import Column
 from ..._views.base import View
 from ..._views.encoding import Encoding
 from ..passes import single_rows
+from .basis import Basis, principal_axes
+from .jumps import Jumps
 
-# Random cosines of the covariates, and the independent rows that each needs.
-_WAVES, _ROWS_A_WAVE = 100, 8
-# Their frequencies, in radians for a typical step along one covariate: smooth trends, and sharper bends.
-_FREQUENCIES = (0.7, 1.6)
-# Directions of the basis with less than this variance are dropped.
-_WEAKEST = 1e-5
 _FIT_ROWS, _FIT_VALUES = 2**13, 2**20
 _MOST_LEVELS = 64
 _ROWS_AT_ONCE = 2**14
 
 
-class Basis:
-    """Smooth functions of the covariates."""
-
-    def __init__(
-        self, columns: tuple[Column, ...], pooled: np.ndarray, n_independent: int, rng: np.random.Generator
-    ) -> None:
-        self.encoding = Encoding(columns, pooled, rng)
-        count, width = min(_WAVES, n_independent // _ROWS_A_WAVE), self.encoding(pooled[:1]).scaled.shape[1]
-        scales = np.resize(_FREQUENCIES, count) / np.sqrt(len(columns))
-        self.frequencies = rng.standard_normal((width, count)) * scales
-        self.phases = rng.uniform(0, 2 * np.pi, count)
-
-    def __call__(self, covariates: np.ndarray) -> np.ndarray:
-        batch = self.encoding(covariates)
-        waves = np.cos(batch.scaled @ self.frequencies + self.phases) * np.sqrt(2 / max(len(self.phases), 1))
-        return np.hstack([batch.scaled, batch.scores, waves])
-
-
 class Regression:
-    """Least squares on the basis, fitted to some `pooled` rows in which the covariates are the `columns`.
+    """Least squares on the basis and the jumps, fitted to `pooled` rows whose `columns` are the covariates.
 
     The commonest values of the covariates at the places `factors` each have an indicator too.
     """
 
-    def __init__(self, basis: Basis, columns: np.ndarray, pooled: np.ndarray, factors: np.ndarray) -> None:
-        self.basis, self.columns = basis, columns
+    def __init__(
+        self, basis: Basis, jumps: Jumps, columns: np.ndarray, pooled: np.ndarray, factors: np.ndarray
+    ) -> None:
+        self.basis, self.jumps, self.columns = basis, jumps, columns
         self.rows = pooled[: max(min(_FIT_ROWS, _FIT_VALUES // pooled.shape[1]), 1024)]
         self.levels = {}
         for c in factors.tolist():
@@ -59,12 +39,11 @@ class Regression:
             self.levels[c] = values[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
         functions = self._functions(self.rows[:, columns])
         self.mean = functions.mean(axis=0)
-        variances, axes = np.linalg.eigh((functions - self.mean).T @ (functions - self.mean) / len(functions))
-        self.axes = axes[:, variances > _WEAKEST] / np.sqrt(variances[variances > _WEAKEST])
+        self.axes = principal_axes(functions - self.mean)
 
     def _functions(self, covariates: np.ndarray) -> np.ndarray:
         indicators = [covariates[:, [c]] == levels for c, levels in self.levels.items()]
-        return np.hstack([self.basis(covariates), *indicators])
+        return np.hstack([self.basis(covariates), *self.jumps.indicators(covariates), *indicators])
 
     def _orthonormal(self, covariates: np.ndarray) -> np.ndarray:
         return (self._functions(covariates) - self.mean) @ self.axes
@@ -80,6 +59,13 @@ class Regression:
                 rows = covariates[order[start : start + _ROWS_AT_ONCE]]
                 sums += unit_sums(self._orthonormal(rows), np.clip(offsets - start, 0, len(rows)))
         return sums - np.outer(units.sizes, sums.sum(axis=0) / units.sizes.sum())
+
+    def residual_ranks(self, table: np.ndarray) -> np.ndarray:
+        """Return the pooled ranks of these rows' values, less what their covariates predict."""
+        ranks = centred_ranks(np.vstack([self.rows, table]))
+        fitted, wanted = ranks[: len(self.rows)], ranks[len(self.rows) :]
+        slopes = self._orthonormal(self.rows[:, self.columns]).T @ np.nan_to_num(fitted) / len(fitted)
+        return wanted - self._orthonormal(table[:, self.columns]) @ slopes
 
     def slopes(self, views: list[View], encoding: Encoding) -> dict[View, np.ndarray]:
         """Return each view's regression coefficients, as [function, block, feature]."""

@@ -1,4 +1,4 @@
-"""Rows with like covariates, found without the labels."""
+"""Rows with like covariates."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from ..._inference.ranks import centred_ranks
 # numbers they are narrow enough to isolate a sharp step in the mix.
 STRATUM_ROWS = 16, 32, 64
 _MOST_SPLITS = 4096
+_LEAD_PARTS = 16  # A leading score is cut into so many parts before any number is cut.
 
 
 class Strata(NamedTuple):
@@ -35,14 +36,21 @@ def _halves(ranks: np.ndarray) -> np.ndarray:
     return below if nearer and below.any() else up_to
 
 
-def stratify(values: np.ndarray, discrete: np.ndarray, size: int = STRATUM_ROWS[-1]) -> Strata:
-    """Cross the `discrete` columns of `values`, and halve each cell on the others down to `size` rows."""
+def stratify(
+    values: np.ndarray, discrete: np.ndarray, size: int = STRATUM_ROWS[-1], lead: np.ndarray | None = None
+) -> Strata:
+    """Cross the `discrete` columns of `values`, and halve each cell on the others down to `size` rows.
+
+    `lead` is a function of the values that the strata should hold more nearly constant than any one of them.
+    """
     numbers = values[:, ~discrete]
     codes = crossed(np.c_[values[:, discrete], np.isnan(numbers)])
     if not numbers.size:
         return Strata(codes, True)
     size = max(min(size, STRATUM_ROWS[min(numbers.shape[1], 3) - 1]), len(values) // _MOST_SPLITS)
     ranks = np.nan_to_num(centred_ranks(numbers))
+    if lead is not None:
+        ranks = np.c_[ranks, _LEAD_PARTS * centred_ranks(lead[:, None])]
     cells = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     count, exact = 0, True
     while cells:

@@ -10,6 +10,7 @@ from ..._inference.designs.independent import independent
 from ..._inference.units import Locator, Lookup
 from ..._notes import Note
 from ..._pipeline.contrast import TwoSamples
+from ..._pipeline.given.covariates import Covariates
 from ..._pipeline.run import Run
 from ..._table.dataset import Dataset
 from ..compare.compare import compare_dataset
@@ -24,8 +25,8 @@ _LINEAR_ABOVE = 4000
 class _AgainstHoldout(TwoSamples):
     """Whole subjects would always differ from a generator's single rows, so they are thinned to rows too."""
 
-    def design(self, dataset: Dataset, run: Run) -> Design:
-        plain = super().design(dataset, run)
+    def design(self, dataset: Dataset, covariates: Covariates | None, run: Run) -> Design:
+        plain = super().design(dataset, covariates, run)
         if not dataset.groups or dataset.roles.given:
             return plain
         subjects, generated = dataset.groups

@@ -33,9 +33,9 @@ class GroupsVerdict(Verdict):
 class ManyGroups(Contrast[GroupsVerdict]):
     names: Sequence[str]
 
-    def design(self, dataset: Dataset, run: Run) -> Design:
+    def design(self, dataset: Dataset, covariates: Covariates | None, run: Run) -> Design:
         if dataset.groups or dataset.roles.ordered or dataset.correlation_time:
-            return super().design(dataset, run)
+            return super().design(dataset, covariates, run)
         return tiered(dataset.sizes, run.resampling.n_resamples, run.permuting)
 
     def require_enough(self, design: Design, covariates: Covariates | None, run: Run) -> None:

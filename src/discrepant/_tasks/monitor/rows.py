@@ -167,7 +167,6 @@ class RowBaseline:
         elif tested is None:
             notes.append("There are too few rows for a test that could raise an alarm. Feed larger batches.")
         else:
-            notes += tested.doubts
             if tested.unmatched:
                 share = percent(tested.unmatched / self.recent[number].frame.n_rows)
                 notes.append(f"{share} of the rows have no counterpart {like}.")

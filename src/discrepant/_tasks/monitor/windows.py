@@ -20,7 +20,6 @@ from ..._inference.bins import Bins
 from ..._inference.designs.base import Design
 from ..._inference.pvalues import combine, log_mean_exp, step_down
 from ..._inference.units import Units, shuffled_labels
-from ..._notes import Note
 from ..._pipeline.contrast import Contrast, Verdict, weigh_two
 from ..._pipeline.given.covariates import Covariates
 from ..._pipeline.judge import Tested, run_test
@@ -53,7 +52,6 @@ class WindowTest(NamedTuple):
     column_pvalues: dict[str, float]
     unmatched: int  # rows of the latest batch whose given columns are like none in the reference
     columns: tuple[ColumnResult, ...] = ()
-    doubts: tuple[Note, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class Windows(Contrast[WindowsVerdict]):
     n_samples: int
     linear_above = 2000  # fewer than for two samples, since each window sums over all pairs anew
 
-    def design(self, dataset: Dataset, run: Run) -> Design:
+    def design(self, dataset: Dataset, covariates: Covariates | None, run: Run) -> Design:
         """Make the bins small enough that the latest batch has several, however large the others are."""
         sizes = dataset.sizes
         size = min(ceil_div(sum(sizes), _REFERENCE_UNITS), max(sizes[-1] // _FEWEST_LATEST_UNITS, 1))
@@ -151,7 +149,7 @@ def compare_windows(
             return result
         window, _ = side_by_side([reference, list(batches.values())[verdict.strongest - 1 :]])
         columns = tuple(column for column in _changed(window, tested, run) if column.name not in roles.given)
-        return result._replace(columns=columns, doubts=covariates.doubts() if covariates else ())
+        return result._replace(columns=columns)
 
 
 def _changed(window: Table, tested: Tested[WindowsVerdict], run: Run) -> tuple[ColumnResult, ...]:
