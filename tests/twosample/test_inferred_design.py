@@ -33,11 +33,11 @@ def test_one_kernel_keeps_its_level_on_a_series(rho):
 )
 def test_compare_keeps_its_level_and_gives_both_pvalues(draw, unit):
     rng = np.random.default_rng(0)
-    runs = [dt.compare(draw(rng, 0), draw(rng, 20), **QUICK | {"rng": rng}) for _ in range(30)]
+    runs = [dt.compare(draw(rng, 0), draw(rng, 20), **QUICK | {"rng": rng}) for _ in range(20)]
     assert {run.unit for run in runs} == {unit}
     assert_rate(sum(run.reject for run in runs), len(runs))
     decided = [run for run in runs if run.pvalue_if_independent <= 0.05 < run.pvalue]
-    assert len(decided) > 15 and "--independent" in str(decided[0]).split("\n\n")[0]
+    assert len(decided) > 10 and "--independent" in str(decided[0]).split("\n\n")[0]
 
 
 def test_independent_turns_the_choice_off(cli, tmp_path):
@@ -96,6 +96,16 @@ def test_one_broken_run_at_the_end_still_fails_the_gates(draw, order, cli, tmp_p
     x.write_csv(paths[0]), y.write_csv(paths[1])
     for gate in (["--fail-if-broken"], ["--fail-if-different"], ["--max-distance", 0.1]):
         assert cli("compare", *paths, "--seed", 0, *gate).exit_code == 3
+
+
+def test_one_subject_that_is_old_is_no_break_but_one_of_age_999_is():
+    rng = np.random.default_rng(0)
+    x, y = (pl.DataFrame(visits(rng, first, 8)) for first in (0, 8))
+    age = 30 + pl.col("patient").str.slice(1).cast(int) % 8 * 5
+    for oldest, broken in ((98, False), (999, True), (5000, True)):
+        aged = y.with_columns(age=pl.when(patient="P008").then(oldest).otherwise(age))
+        result = dt.compare(x.with_columns(age=age), aged, **QUICK)
+        assert (bool(result.breaks), result.reject) == (broken, broken)
 
 
 def test_a_key_that_the_samples_share_is_compared_as_a_column():

@@ -108,6 +108,8 @@ class Finding:
         blind: For x and for y, a rule that was chosen without the labels, if `marks` was not.
         untested: It is a break whatever its counts, as when a column has lost all its values.
         fewest_units: If rows depend on each other, an `untested` finding must lie in so many clusters.
+        plain: No subject has such a value by nature. Any other finding, in a column that is constant within
+            subjects, must show in many of them.
         aside: Among many groups, those that x leaves out because they are not typical.
         natural: It only shows that groups are unlike by nature, and so it is no break.
     """
@@ -122,6 +124,7 @@ class Finding:
     blind: tuple[Marks, Marks] | None = None
     untested: bool = False
     fewest_units: int = 0
+    plain: bool = False
     aside: frozenset[int] = frozenset()
     natural: bool = False
 
@@ -169,7 +172,6 @@ class Check(ABC):
         needs_values: Whether it skips a column in which one sample has no value at all.
         needs_repeats: Whether it must know each value, and how often it repeats. A monitor keeps only coarse
             counts of its whole reference, so such a check gets the monitor's sample of rows.
-        by_subject: Whether, in a column that is constant within subjects, it must show in many of them.
         watched: The rows that it is about, if a fixed rule picks them. A monitor of periods follows their
             share in each period, as a summary that is named after the kind unless `shown_by` names it.
         shown_by: The summaries of a period that can bear it out. Real days differ enough for checks to
@@ -181,7 +183,6 @@ class Check(ABC):
     moves_verdict: ClassVar[bool] = True
     needs_values: ClassVar[bool] = True
     needs_repeats: ClassVar[bool] = False
-    by_subject: ClassVar[bool] = True
     shown_by: ClassVar[tuple[str, ...]] = ()
     watched: ClassVar[Marks | None] = None
 
@@ -214,7 +215,6 @@ class MarkedRows(Check):
 
     watched: ClassVar[Marks]
     odds: ClassVar[float] = 3
-    by_subject = False
 
     @abstractmethod
     def describe(self, tallied: TalliedColumn, sample: int) -> str:
@@ -234,4 +234,4 @@ class MarkedRows(Check):
             if pvalue < 1 or untested:
                 what = self.describe(tallied, sample)
                 finding = tallied.finding(self.kind, sample, counts, pvalue, what, self.watched)
-                record.findings.append(replace(finding, untested=untested))
+                record.findings.append(replace(finding, untested=untested, plain=True))

@@ -1,6 +1,6 @@
 """Every check of every column, as a pure function of tallies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import add, sub
 
@@ -16,6 +16,7 @@ from .profile import Profile, Thinning
 from .tallies import Tallies
 from .typical import typical_groups
 
+Onlooker = Callable[[TalliedColumn], None]
 _PRECEDENCE = [check.kind for check in CHECKS]
 
 
@@ -61,6 +62,7 @@ def check_samples(
     thinning: Thinning | None = None,
     reference: Tallies | None = None,
     of_groups: bool = False,
+    onlooker: Onlooker | None = None,
 ) -> list[list[Record]]:
     """Check one column in each of the `checked` samples, as y, against the typical other samples, as x.
 
@@ -74,6 +76,8 @@ def check_samples(
             whole = reference.profiles[0, name]
             coarse = TalliedColumn.of(field.column, field.role, whole, y, reference.thinnings[name])
         tallied = TalliedColumn.of(field.column, field.role, x, y, thinning)
+        if onlooker:
+            onlooker(tallied)
         records.append(check_column(replace(tallied, of_groups=True) if of_groups else tallied, coarse))
         for record in records[-1] if aside else ():
             record.findings = [replace(finding, aside=aside - {sample}) for finding in record.findings]
@@ -87,6 +91,7 @@ def check_table(
     reference: Tallies | None,
     threads: Threads,
     of_groups: bool,
+    onlooker: Onlooker | None,
 ) -> dict[str, list[list[Record]]]:
     """Check each column that all samples have: from `tallies`, or without them from the table's own rows."""
 
@@ -99,7 +104,8 @@ def check_table(
         if not all(field.parts):
             return None
         thinning = None if tallies is None else tallies.thinnings[field.column.name]
-        return check_samples(field, profiles_of(field), checked, thinning, reference, of_groups)
+        shown_to = onlooker if tallies is None else None
+        return check_samples(field, profiles_of(field), checked, thinning, reference, of_groups, shown_to)
 
     def check_compared(c: int, values: Sequence[np.ndarray]) -> list[list[Record]] | None:
         pairs = zip(table.fields[c].parts, values, strict=True)

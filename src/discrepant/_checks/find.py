@@ -15,7 +15,7 @@ from .._report.text import listed, quoted
 from .._table.dataset import Dataset
 from .._table.table import Field
 from .base import Check, Finding, is_saved_index
-from .column import check_table, without_echoes
+from .column import Onlooker, check_table, without_echoes
 from .gaps import Gap, gap_fields, tied_dates
 from .level import thresholds
 from .locate import Located, Suspect, locate
@@ -42,6 +42,7 @@ class Inspection:
         clusters: The sets of rows that are independent of each other, if single rows are not.
         tallies: Those of a streamed dataset, if an earlier pass has counted them.
         reference: For a monitor, coarse profiles of all the rows that the first sample was drawn from.
+        onlooker: Is shown each column's tallies if they are exact, which saves counting it again.
     """
 
     checked: Sequence[int] = (1,)
@@ -49,6 +50,7 @@ class Inspection:
     mix: Mix | None = None
     tallies: Tallies | None = None
     reference: Tallies | None = None
+    onlooker: Onlooker | None = None
 
 
 class Breaks(NamedTuple):
@@ -70,7 +72,9 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
     kept = dataset.sizes[0] / inspection.reference.n_rows(0) if inspection.reference else 1.0
     derived = gap_fields(table.fields, gaps) + whole_rows(table, hashed=tallies is None, kept=kept)
     table = replace(table, fields=table.fields + derived)
-    by_column = check_table(table, tallies, checked, inspection.reference, machine.threads, dataset.of_groups)
+    by_column = check_table(
+        table, tallies, checked, inspection.reference, machine.threads, dataset.of_groups, inspection.onlooker
+    )
     records = [
         (field.column, y, record)
         for field in table.fields
@@ -93,7 +97,9 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
     outcome = _Outcome(dataset, inspection, limits.by_check)
     located = locate(list(suspects), dataset.pieces(), gaps, divisions, workers)
     for (suspect, check), place in zip(suspects.items(), located, strict=True):
-        by_subject = subjects and check.by_subject and _is_steady(dataset, subjects, suspect.column.name)
+        by_subject = (
+            subjects and not suspect.finding.plain and _is_steady(dataset, subjects, suspect.column.name)
+        )
         outcome.decide(suspect, check, place, subjects if by_subject else clusters)
 
     by_sample = {y: outcome.breaks(y, table.fields) for y in checked}

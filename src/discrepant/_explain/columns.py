@@ -7,14 +7,14 @@ import numpy as np
 from .._checks.find import Breaks
 from .._engine.workers import Threads
 from .._inference.clusters import Clusters
-from .._inference.pvalues import step_down
+from .._inference.pvalues import step_down_pvalues
 from .._notes import Note
 from .._report.text import listed
 from .._table.dataset import Dataset
 from .._table.items.known import item_columns
 from .._table.show import show
 from .._views.evidence import ByBlock
-from .describe import describe_columns
+from .describe import Describer
 from .folds import Scored
 from .items import examples
 from .results import ColumnResult, PairResult, TypicalRow
@@ -34,24 +34,25 @@ class Naming(NamedTuple):
     share: float = 1.0  # of alpha, which the columns may use
 
 
+def describer_of(dataset: Dataset, by_column: ByBlock, clusters: Clusters | None = None) -> Describer:
+    """Return a describer that draws the columns with the most evidence."""
+    strongest = np.argsort(-by_column.evidence[:, 0], kind="stable")[:_HISTOGRAMS]
+    return Describer(dataset, by_column.observed, [dataset.columns[c].name for c in strongest], clusters)
+
+
 def changed_columns(
-    dataset: Dataset,
-    by_column: ByBlock,
-    naming: Naming,
-    threads: Threads,
-    clusters: Clusters | None = None,
-    breaks: Breaks | None = None,
+    describer: Describer, by_column: ByBlock, naming: Naming, threads: Threads, breaks: Breaks | None = None
 ) -> tuple[ColumnResult, ...]:
     """Return every compared column with its step-down p-value, its distance and its sentence."""
-    evidence, names = by_column.evidence, [column.name for column in dataset.columns]
-    order, beaten = np.argsort(-evidence[:, 0], kind="stable"), step_down(evidence)
+    evidence, names = by_column.evidence, [column.name for column in describer.table.columns]
+    order = np.argsort(-evidence[:, 0], kind="stable")
+    pvalues = step_down_pvalues(evidence, naming.least, naming.share).tolist()
     largest = {found.column: found for found in reversed(breaks.by_sample[1] if breaks else ())}
-    drawn = {*(names[c] for c in order[:_HISTOGRAMS]), *largest}
-    descriptions = describe_columns(dataset, by_column.observed, drawn, clusters, threads)
+    descriptions = describer.columns(threads, {*largest, *(names[c] for c in order[:_HISTOGRAMS])})
     results = []
     for c in order:
         name, description = names[c], descriptions[c]
-        pvalue = min(max(float(1 + beaten[c] / naming.share) / evidence.shape[1], naming.least), 1.0)
+        pvalue = pvalues[c]
         words = description.with_break(largest.get(name), pvalue <= naming.alpha)
         if breaks and (1, name) in breaks.tested:
             pvalue = naming.least

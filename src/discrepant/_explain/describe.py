@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._checks.base import TalliedColumn
 from .._checks.kinds import CHECK_OF_KIND
 from .._checks.results import Break
 from .._engine.workers import Threads
@@ -38,28 +39,45 @@ class Description(NamedTuple):
         return found.summary
 
 
-def describe_columns(
-    dataset: Dataset,
-    surprises: np.ndarray,
-    drawn: Collection[str],
-    clusters: Clusters | None,
-    threads: Threads,
-) -> list[Description]:
-    """Describe every compared column from the rows at hand. Only those that are `drawn` get a histogram.
+class Describer:
+    """Describes the compared columns from the rows at hand. Only those that are `drawn` get a histogram.
 
     `surprises` [column, family] says which aspects of each column the test found most changed.
     """
-    (table, rows), aspects = dataset.rows_in_memory(), Marginals.aspects(surprises)
-    dependence = Dependence(clusters, [clusters(s, rows[s]) for s in (0, 1)]) if clusters else None
 
-    def describe(c: int, samples: Sequence[np.ndarray]) -> Description:
-        column, values = table.columns[c], (samples[0], samples[1])
+    def __init__(
+        self, dataset: Dataset, surprises: np.ndarray, drawn: Collection[str], clusters: Clusters | None
+    ) -> None:
+        self.table, rows = dataset.rows_in_memory()
+        self.aspects, self.drawn = Marginals.aspects(surprises), set(drawn)
+        self.dependence = Dependence(clusters, [clusters(s, rows[s]) for s in (0, 1)]) if clusters else None
+        self.places = {column.name: c for c, column in enumerate(self.table.columns)}
+        self.of_groups = dataset.of_groups
+        self.described: dict[int, Description] = {}
+
+    def look_on(self, tallied: TalliedColumn) -> None:
+        """Describe a column while the checks have its tallies, since a long one is slow to count again."""
+        c = self.places.get(tallied.column.name)
+        if c is not None and not self.dependence and not isinstance(self.table.columns[c], ItemColumn):
+            self.described[c] = self._from_tallies(c, tallied.pooled, ())
+
+    def columns(self, threads: Threads, also_drawn: Collection[str] = ()) -> list[Description]:
+        for name in set(also_drawn).intersection(self.places) - self.drawn:
+            self.drawn.add(name)
+            self.described.pop(self.places[name], None)
+        if len(self.described) == len(self.places):
+            return [self.described[c] for c in range(len(self.places))]
+        return map_columns(self._from_rows, self.table, threads)
+
+    def _from_rows(self, c: int, samples: Sequence[np.ndarray]) -> Description:
+        column, values = self.table.columns[c], (samples[0], samples[1])
         if isinstance(column, ItemColumn):
-            words, bars = item_summary(column, values, aspects[c])
-            return Description(words, item_distance(column, values, dependence), bars)
-        pooled = Pooled.of(*map(Tally.of, values))
-        moved = distance(column, pooled, values, dependence)
-        words = summary(column, pooled, aspects[c], moved.low if moved else 0.0, dataset.of_groups)
-        return Description(words, moved, histogram(column, pooled) if column.name in drawn else None)
+            words, bars = item_summary(column, values, self.aspects[c])
+            return Description(words, item_distance(column, values, self.dependence), bars)
+        return self.described.get(c) or self._from_tallies(c, Pooled.of(*map(Tally.of, values)), values)
 
-    return map_columns(describe, table, threads)
+    def _from_tallies(self, c: int, pooled: Pooled, values: Sequence[np.ndarray]) -> Description:
+        column = self.table.columns[c]
+        moved = distance(column, pooled, values, self.dependence)
+        words = summary(column, pooled, self.aspects[c], moved.low if moved else 0.0, self.of_groups)
+        return Description(words, moved, histogram(column, pooled) if column.name in self.drawn else None)

@@ -76,3 +76,8 @@ def step_down(evidence: np.ndarray) -> np.ndarray:
         np.maximum(maxima, evidence[row, 1:], out=maxima)
         beaten[place] = np.count_nonzero(maxima >= evidence[row, 0] - EVIDENCE_TOLERANCE)
     return np.maximum.accumulate(beaten[::-1])[::-1][np.argsort(order)]
+
+
+def step_down_pvalues(evidence: np.ndarray, least: float = 0.0, share: float = 1.0) -> np.ndarray:
+    """Return each row's adjusted p-value, at least `least`, where the rows may use a `share` of alpha."""
+    return np.clip((1 + step_down(evidence) / share) / evidence.shape[1], least, 1.0)

@@ -4,6 +4,7 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
+from .._checks.column import Onlooker
 from .._checks.find import Breaks, Inspection, find_breaks
 from .._checks.level import pvalue_with_breaks
 from .._errors import InputError
@@ -69,10 +70,17 @@ def run_test(dataset: Dataset, contrast: Contrast[V], run: Run) -> Tested[V]:
 
 def judge(dataset: Dataset, contrast: Contrast[V], run: Run) -> Judgement[V]:
     """Test the samples and check them for breaks. A break counts as more extreme than any statistic."""
-    tested = as_named = run_test(dataset, contrast, run)
+    return conclude(run_test(dataset, contrast, run), contrast, run)
+
+
+def conclude(
+    as_named: Tested[V], contrast: Contrast[V], run: Run, onlooker: Onlooker | None = None
+) -> Judgement[V]:
+    """Take the steps of `judge` after the first test: the breaks, and the design that the rows choose."""
+    tested = as_named
     dataset, _, clusters, covariates, sums, _ = as_named
     mix = covariates.mix() if covariates else None
-    inspection = Inspection(contrast.checked(dataset), clusters, mix, sums.tallies)
+    inspection = Inspection(contrast.checked(dataset), clusters, mix, sums.tallies, onlooker=onlooker)
     breaks = find_breaks(dataset, inspection, run.resampling.alpha, run.machine)
 
     def with_breaks(test: Tested[V]) -> float:

@@ -10,7 +10,7 @@ from .._arguments import Resampling, Seed
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import InputError
 from .._explain.results import ColumnResult
-from .._inference.pvalues import combine, log_mean_exp, step_down, surprise
+from .._inference.pvalues import combine, log_mean_exp, step_down_pvalues, surprise
 from .._notes import Note, design_note, warn_of_doubts
 from .._table.roles import Roles
 from .._table.table import Column, Table
@@ -133,7 +133,7 @@ def _columns(
 ) -> tuple[ColumnCheck, ...]:
     shape, dependence = surprise(statistics.shape), surprise(statistics.dependence)
     evidence = log_mean_exp(np.stack([shape, dependence]))
-    stein = (1 + step_down(evidence)) / evidence.shape[1]
+    stein = step_down_pvalues(evidence)
     margins, checks = {column.name: column for column in comparison.columns}, []
     for j in np.argsort(-evidence[:, 0], kind="stable"):
         margin = margins.get(names[j])

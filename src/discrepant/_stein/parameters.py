@@ -11,7 +11,7 @@ import numpy as np
 
 from .._engine.features import unit_sums
 from .._engine.spread import centre_and_scale
-from .._inference.pvalues import step_down, surprise
+from .._inference.pvalues import step_down_pvalues, surprise
 from .results import ColumnCheck
 from .signs import Signs
 
@@ -102,7 +102,7 @@ def parameter_checks(
 ) -> tuple[ColumnCheck, ...]:
     """Return every parameter, strongest evidence first. None has a p-value below the `overall` one."""
     evidence = surprise(tests.statistics)
-    pvalues = np.maximum((1 + step_down(evidence)) / evidence.shape[1], overall)
+    pvalues = step_down_pvalues(evidence, overall)
     columns = []
     for j in np.lexsort((-evidence[:, 0], pvalues)):
         reject = bool(pvalues[j] <= alpha)

@@ -76,7 +76,6 @@ class Absurd(Range):
     weight = 0
     # Samples from one source that writes an absurd value now and then do not differ.
     moves_verdict = False
-    by_subject = True
 
     def applies(self, column: Column, role: Role) -> bool:
         return super().applies(column, role) and not isinstance(column, Gap)

@@ -53,7 +53,6 @@ class Factor(Range):
     # The test itself sees so large a change, and under a design that allows for dependent rows.
     moves_verdict = False
     needs_repeats = True
-    by_subject = True
 
     def applies(self, column: Column, role: Role) -> bool:
         return (

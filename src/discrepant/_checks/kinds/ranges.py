@@ -5,6 +5,7 @@ median of the usual values, and the values beyond it are far if their own median
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ _FAR = 0.75  # in reaches. Normal and exponential tails stay below it; a normal 
 _LEAST_LOG = math.log(2)  # On a log scale, far values are also at most half the cut.
 _LOST = 3  # A short batch is narrower than its reference, so the values that y lacks must lie farther out.
 _BAND = 1.5  # one cut is tried each time that the rows beyond it grow by this factor
+_PLAIN = 5  # reaches of empty room, which hardly any tail leaves between the values of two subjects
 _ODDS = 4
 _STRAYS = 0.02  # the share of the other sample that may lie beyond the cut too
 _USUAL = np.array([0.005, 0.995])
@@ -95,7 +97,6 @@ class Tail(NamedTuple):
 
 class Range(Check):
     kind = "range"
-    by_subject = False
     shown_by = "least", "greatest", "median", "mean", "misdated"
 
     def applies(self, column: Column, role: Role) -> bool:
@@ -120,7 +121,7 @@ class Range(Check):
                 tails_here = [tail for tail in found if tail.sample == sample]
                 clean = [tail for tail in tails_here if tail.gap >= 1]
                 best = min(clean or tails_here, key=lambda tail: (tail.pvalue, tail.start - tail.stop))
-                record.findings.append(tail_finding(tallied, best))
+                record.findings.append(replace(tail_finding(tallied, best), plain=best.gap >= _PLAIN))
 
 
 def _tails(tallied: TalliedColumn, record: Record, first: int, step: int, log: bool) -> list[Tail]:

@@ -123,4 +123,6 @@ def _finding(tallied: TalliedColumn, sample: int, places: np.ndarray, pvalues: n
     finding = tallied.finding(
         "stuck", sample, counts.sum(axis=1), pvalues.min(), what, Marks("value", values)
     )
-    return replace(finding, blind=(firmest, firmest))
+    # Zero is a fill value too, but many a subject has it by nature.
+    plain = np.isin(values[values != 0], sentinels(tallied.column)).any() and not counts[1 - sample].any()
+    return replace(finding, blind=(firmest, firmest), plain=bool(plain))

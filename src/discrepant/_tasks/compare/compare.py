@@ -8,7 +8,14 @@ import numpy as np
 from ..._arguments import Resampling, Seed
 from ..._engine.hardware import check_method, hardware
 from ..._errors import InputError
-from ..._explain.columns import PAIRS_SHARE, Naming, changed_columns, typical_rows, unknown_distances
+from ..._explain.columns import (
+    PAIRS_SHARE,
+    Naming,
+    changed_columns,
+    describer_of,
+    typical_rows,
+    unknown_distances,
+)
 from ..._explain.effect import measure_effect
 from ..._explain.mix import account
 from ..._explain.pairs import changed_pairs
@@ -17,7 +24,7 @@ from ..._explain.segments import find_segments
 from ..._notes import Note, warn_of_doubts
 from ..._pipeline import cautions
 from ..._pipeline.contrast import LINEAR_ABOVE, TwoSamples
-from ..._pipeline.judge import judge, run_test
+from ..._pipeline.judge import conclude, run_test
 from ..._pipeline.run import Run
 from ..._table.dataset import Dataset
 from ..._table.roles import Roles
@@ -119,17 +126,22 @@ def compare(
 
 def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> CompareResult:
     """Judge two samples, and explain the verdict. Doubts become notes, and never warnings."""
-    tested, as_named, breaks, pvalue, if_independent, notes = judge(dataset, contrast, run)
-    (_, design, _, _, sums, verdict), (dataset, _, clusters, covariates, _, _) = tested, as_named
+    as_named = run_test(dataset, contrast, run)
+    dataset, clusters, covariates = as_named.dataset, as_named.clusters, as_named.covariates
+    describer = describer_of(dataset, as_named.verdict.columns, clusters)
+    onlooker = None if covariates else describer.look_on
+    tested, _, breaks, pvalue, if_independent, notes = conclude(as_named, contrast, run, onlooker)
+    design, sums, verdict = tested.design, tested.sums, tested.verdict
     alpha, threads = run.resampling.alpha, run.machine.threads
     described, candidates = dataset, verdict.views.pairs.candidates
     if covariates:
         if (matched := covariates.matched(dataset, run.adjusting)) is None:
             raise covariates.no_overlap()
         described, candidates = matched, covariates.free_pairs(candidates, verdict.encoding)
+        describer = describer_of(described, verdict.columns, clusters)
 
     naming = Naming(pvalue, alpha, 1 - PAIRS_SHARE if len(candidates) else 1.0)
-    columns = changed_columns(described, verdict.columns, naming, threads, clusters, breaks)
+    columns = changed_columns(describer, verdict.columns, naming, threads, breaks)
     columns = tuple(column for column in columns if not covariates or column.name not in covariates.names)
     pairs = changed_pairs(
         described, design, verdict.encoding, candidates, PAIRS_SHARE, pvalue, alpha, threads
@@ -173,4 +185,5 @@ def compare_columns(
         )
         verdict = run_test(dataset, TwoSamples(), run).verdict
         naming = Naming(verdict.pvalue, alpha)
-        return verdict.pvalue, changed_columns(dataset, verdict.columns, naming, machine.threads)
+        describer = describer_of(dataset, verdict.columns)
+        return verdict.pvalue, changed_columns(describer, verdict.columns, naming, machine.threads)

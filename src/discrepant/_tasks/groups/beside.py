@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._engine.workers import Threads
-from ..._explain.describe import Description, describe_columns
+from ..._explain.describe import Describer, Description
 from ..._explain.effect import measure_effect
 from ..._explain.results import Effect
 from ..._inference.clusters import Clusters
@@ -33,7 +33,7 @@ class Beside(NamedTuple):
         rows = self.dataset.subsample
         table = Table(tuple(rows.columns[c] for c in columns), rows.values[:, columns], rows.sizes)
         dataset = replace(self.dataset, subsample=table)
-        return describe_columns(dataset, verdict.columns.observed[columns], drawn, self.clusters, Threads(1))
+        return Describer(dataset, verdict.columns.observed[columns], drawn, self.clusters).columns(Threads(1))
 
     def effect(self, verdict: Verdict, sharing: int, rng: np.random.Generator) -> Effect:
         """Measure the AUC, on this group's share of the rows that so many groups are `sharing`."""

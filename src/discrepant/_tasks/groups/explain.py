@@ -10,7 +10,7 @@ from ..._explain.columns import PAIRS_SHARE
 from ..._explain.pairs import changed_pairs
 from ..._explain.results import ColumnResult, Effect
 from ..._explain.segments import find_segments
-from ..._inference.pvalues import step_down
+from ..._inference.pvalues import step_down_pvalues
 from ..._pipeline.contrast import labelling_of
 from ..._pipeline.judge import Judgement
 from ..._pipeline.run import Run
@@ -80,7 +80,7 @@ def _groups_and_columns(
 ) -> tuple[tuple[GroupResult, ...], tuple[ColumnResult, ...]]:
     (dataset, _, _, covariates, _, verdict), alpha = judgement.tested, run.resampling.alpha
     columns, evidence, apart = dataset.columns, verdict.columns.evidence, ordinary.apart
-    pvalues = np.maximum((1 + step_down(evidence)) / evidence.shape[1], judgement.pvalue)
+    pvalues = step_down_pvalues(evidence, judgement.pvalue)
     pvalues[np.isinf(standing.cell_strength.max(axis=1))] = judgement.pvalue
     given = covariates.columns if covariates else ()
     ranked = [c for c in np.lexsort((-evidence[:, 0], pvalues)).tolist() if c not in given]

@@ -13,12 +13,12 @@ import numpy as np
 from ..._arguments import Resampling, ceil_div
 from ..._engine.hardware import hardware
 from ..._errors import TooFewRowsError
-from ..._explain.columns import Naming, changed_columns
+from ..._explain.columns import Naming, changed_columns, describer_of
 from ..._explain.pairs import changed_pairs
 from ..._explain.results import ColumnResult
 from ..._inference.bins import Bins
 from ..._inference.designs.base import Design
-from ..._inference.pvalues import combine, log_mean_exp, step_down
+from ..._inference.pvalues import combine, log_mean_exp, step_down_pvalues
 from ..._inference.units import Units, shuffled_labels
 from ..._pipeline.contrast import Contrast, Verdict, weigh_two
 from ..._pipeline.given.covariates import Covariates
@@ -141,7 +141,7 @@ def compare_windows(
         except TooFewRowsError:
             return None
         verdict, covariates, evidence = tested.verdict, tested.covariates, tested.verdict.columns.evidence
-        adjusted = np.maximum((1 + step_down(evidence)) / evidence.shape[1], verdict.pvalue)
+        adjusted = step_down_pvalues(evidence, verdict.pvalue)
         pvalues = {column.name: float(pvalue) for column, pvalue in zip(table.columns, adjusted, strict=True)}
         unmatched = _unmatched_rows(covariates) if covariates else 0
         result = WindowTest(verdict.pvalue, list(batches)[verdict.strongest - 1], pvalues, unmatched)
@@ -160,7 +160,8 @@ def _changed(window: Table, tested: Tested[WindowsVerdict], run: Run) -> tuple[C
     if tested.covariates:
         dataset = tested.covariates.matched(dataset, run.explaining) or dataset
     naming = Naming(verdict.pvalue, max(run.resampling.alpha, _NAMING_LEVEL))
-    if columns := [c for c in changed_columns(dataset, verdict.columns, naming, threads) if c.reject]:
+    describer = describer_of(dataset, verdict.columns)
+    if columns := [c for c in changed_columns(describer, verdict.columns, naming, threads) if c.reject]:
         return tuple(columns)
     candidates = verdict.views.pairs.candidates
     pairs = changed_pairs(

@@ -14,7 +14,7 @@ from ..._inference.autocorrelation import correlation_times
 from ..._inference.designs.base import Design
 from ..._inference.designs.blocks import inferred_blocks
 from ..._inference.designs.choose import choose
-from ..._inference.pvalues import combine, step_down
+from ..._inference.pvalues import combine, step_down_pvalues
 from ..._notes import Note, design_note, warn_of_doubts
 from ..._report.text import quoted
 from ..._sources.frame import Frame
@@ -204,7 +204,7 @@ def compare_frames(
                 if_independent, (design, evidence, overall, pvalue) = pvalue, tested
                 notes.insert(0, design_note(dependence.reason, pvalue, if_independent, resampling.alpha))
     # No edge gets a smaller p-value than the whole test.
-    pvalues = np.maximum((1 + step_down(evidence)) / evidence.shape[1], pvalue)
+    pvalues = step_down_pvalues(evidence, pvalue)
     in_x, in_y = (fit.weights()[first, second].tolist() for fit in fits)
     edges = (
         EdgeDifference(
