@@ -3,6 +3,8 @@
 python benchmarks/group_break_study.py --data FOLDER [--runs N]
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from _common import print_row, say_skipped, study_parser
@@ -30,14 +32,17 @@ CLASSES = {
 }
 
 
-def broken(frame, labels, thinned=False):
+def typed(frame):
+    return build_table(read_samples([frame]), ROLES)[0]
+
+
+def broken(whole, labels, thinned=False):
     """The groups and columns with a break. Thinned tallies are those of streamed files."""
     positions = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    (whole,) = read_samples([frame])
-    table = build_table([whole.take(rows) for rows in positions], ROLES)[0]
-    dataset = Dataset(
-        ROLES, table.sizes, table, np.arange(len(labels)), table.values, table, positions=positions
-    )
+    fields = tuple(replace(f, parts=tuple(map(f.parts[0].take, positions))) for f in whole.fields)
+    values, sizes = whole.values[np.concatenate(positions)], tuple(map(len, positions))
+    table = replace(whole, values=values, sizes=sizes, fields=fields)
+    dataset = Dataset(ROLES, sizes, table, np.arange(len(labels)), values, table, positions=positions)
     find._MOST_EXACT = 0 if thinned else np.inf
     with hardware(1) as machine:
         breaks = find.find_breaks(dataset, find.Inspection(range(len(positions))), 0.05, machine)
@@ -60,11 +65,11 @@ def main():
 
     print_row("Dealt into 3, 5 or 10 groups", "Runs", "With a break", "Runs as if streamed", "With a break")
     for t, (name, frame) in enumerate(real.items()):
-        cells = []
+        cells, table = [], typed(frame)
         for thinned in (False, True):
             rngs = (np.random.default_rng([t, thinned, seed]) for seed in range(runs))
             labels = (dealt(rng, len(frame), rng.choice([3, 5, 10])) for rng in rngs)
-            cells += [runs, sum(bool(broken(frame, some, thinned)) for some in labels)]
+            cells += [runs, sum(bool(broken(table, some, thinned)) for some in labels)]
         print_row(name, *cells)
 
     print()
@@ -78,7 +83,7 @@ def main():
                 labels = rng.integers(10, size=len(rides))
                 rows = (labels < count) & (rng.random(len(rides)) < share)
                 frame = rides.assign(**{column: rides[column].mask(rows, fault(rides[column]))})
-                found, wanted = broken(frame, labels, seed % 2), {(g, column) for g in range(count)}
+                found, wanted = broken(typed(frame), labels, seed % 2), {(g, column) for g in range(count)}
                 totals += count, len(found & wanted), len(found - wanted)
             print_row(name, f"{share:.0%}", *totals)
 
@@ -88,7 +93,7 @@ def main():
         frame = pd.read_csv(options.data / path)
         by = by if isinstance(by, str) else frame.columns[by]
         frame = frame.dropna(subset=by)
-        names = {column for _, column in broken(frame.drop(columns=by), frame[by].to_numpy())}
+        names = {column for _, column in broken(typed(frame.drop(columns=by)), frame[by].to_numpy())}
         print_row(f"{path} by {by}", frame[by].nunique(), ", ".join(sorted(names)) or "none")
 
 
