@@ -57,7 +57,7 @@ def dealt(rng, n_rows, count):
 
 def main():
     parser = study_parser(__doc__)
-    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=40)
     options = parser.parse_args()
     if options.data is None:
         return say_skipped("the study")

@@ -205,6 +205,17 @@ def test_every_site_of_a_minority_that_shares_a_fault_is_broken(kind, thinned, m
     assert sorted(row for found in result.breaks for row in found.rows) == list(rows)
 
 
+@pytest.mark.parametrize(("cell", "kind"), [("999999", "range"), ("error", "type")])
+def test_two_sites_that_share_a_few_stray_cells_are_both_broken(cell, kind):
+    frame = shops(0, 5).astype({"total": str})
+    frame.loc[[0, 5, 10, 1, 6, 11], "total"] = cell
+    breaks = dt.compare_groups(frame, "site", n_resamples=39, rng=0, n_jobs=1).breaks
+    assert sorted((b.group, b.kind, b.rows) for b in breaks) == [
+        ("s0", kind, (0, 5, 10)),
+        ("s1", kind, (1, 6, 11)),
+    ]
+
+
 def species(count):
     """Each kind has an island to itself, and wings that no other kind comes near."""
     rng, kind = np.random.default_rng(0), np.arange(60 * count) % count

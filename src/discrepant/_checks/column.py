@@ -43,13 +43,13 @@ def _total(profiles: Sequence[Profile], thinning: Thinning | None) -> Profile:
 
 
 def _rests(
-    profiles: Sequence[Profile], checked: Sequence[int], thinning: Thinning | None
+    field: Field, profiles: Sequence[Profile], checked: Sequence[int], thinning: Thinning | None
 ) -> tuple[list[Profile], frozenset[int]]:
     """Return for each checked sample the typical ones among the others, pooled, and those that are not."""
     if len(profiles) == 2:
         return [profiles[1 - sample] for sample in checked], frozenset()
     total, without = _total(profiles, thinning), sub if thinning is None else thinning.rest
-    aside = np.flatnonzero(~typical_groups(profiles, total, thinning is not None)).tolist()
+    aside = np.flatnonzero(~typical_groups(field, profiles, total, thinning is not None)).tolist()
     if aside:
         total = without(total, _total([profiles[sample] for sample in aside], thinning))
     return [total if s in aside else without(total, profiles[s]) for s in checked], frozenset(aside)
@@ -68,7 +68,7 @@ def check_samples(
 
     `reference` has coarse profiles of more rows than x holds: a monitor's whole reference.
     """
-    rests, aside = _rests(profiles, checked, thinning)
+    rests, aside = _rests(field, profiles, checked, thinning)
     records = []
     for x, sample in zip(rests, checked, strict=True):
         y, coarse, name = profiles[sample], None, field.column.name

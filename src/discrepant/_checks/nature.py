@@ -65,6 +65,8 @@ def _could_be_natural(column: Column, finding: Finding, here: Profile, others: S
     """Say whether the rows of a finding, which lie `here`, could be ordinary in a group of another kind."""
     if finding.marks.facet != "value" or finding.kind == "duplicates":
         return False
+    if finding.untested and finding.share < 0.5:  # A few absurd values say nothing of their group's kind.
+        return False
     if column.kind != "number":
         return True
     marked = here.values.where(finding.marks.holds(here.values.values))

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._table.table import Field
 from .._table.tally import Tally
+from .kinds.absurd import Absurd, sound_range
 from .profile import Profile
 
 _ODD = 4.5  # standard deviations from the median group. Chance seldom reaches it, so alike groups all stay.
@@ -47,7 +49,17 @@ def _twins(tally: Tally) -> int:
     return int(tally.counts[tally.counts > 1].sum())
 
 
-def typical_groups(profiles: Sequence[Profile], total: Profile, thinned: bool) -> np.ndarray:
+def _have_strays(field: Field, profiles: Sequence[Profile], total: Profile) -> np.ndarray:
+    """Say whether each group has words or absurd values: breaks in too few rows to move a share."""
+    strays = np.array([profile.unreadable > 0 for profile in profiles])
+    if Absurd().applies(field.column, field.role) and len(total.values.values) > 1:
+        low, high = sound_range(total.values)
+        values = (profile.values.values for profile in profiles)
+        strays |= [len(some) > 0 and (some[0] < low or some[-1] > high) for some in values]
+    return strays
+
+
+def typical_groups(field: Field, profiles: Sequence[Profile], total: Profile, thinned: bool) -> np.ndarray:
     """Say whether each group is like the median one, in every share that a fault would move.
 
     Where the groups differ, a share is judged by their spread. More than half of them are always typical.
@@ -60,7 +72,6 @@ def typical_groups(profiles: Sequence[Profile], total: Profile, thinned: bool) -
             [(p.values.missing, p.unreadable, _twins(p.keys if thinned else p.values)) for p in profiles],
         ]
     )
-    has_words = np.array([profile.unreadable > 0 for profile in profiles])
 
     def angle(rows: np.ndarray) -> np.ndarray:
         # Anscombe's transform, whose variance is 1 / (4 n) for rare rows and common ones alike.
@@ -70,8 +81,9 @@ def typical_groups(profiles: Sequence[Profile], total: Profile, thinned: bool) -
     # The median of small groups is too coarse to show that a large one is odd.
     noise = 0.5 / np.sqrt(np.minimum(sizes, _median(sizes)))
     oddness = (gaps / np.maximum(noise, _MAD_TO_SD * _median(gaps))).max(axis=1)
-    if 2 * has_words.sum() < len(profiles):
-        oddness[has_words] = np.inf  # A single word among numbers is a break.
+    strays = _have_strays(field, profiles, total)
+    if 2 * strays.sum() < len(profiles):
+        oddness[strays] = np.inf
     return oddness <= max(_ODD, np.sort(oddness)[len(profiles) // 2])
 
 

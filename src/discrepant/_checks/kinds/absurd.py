@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._engine.jit import compiled
 from ..._table.table import Column, Role
+from ..._table.tally import Tally
 from ..base import Record, TalliedColumn
 from ..gaps import Gap
 from .ranges import Range, Tail, is_wrong_date, tail_finding
@@ -70,6 +71,14 @@ def _absurd_cut(values: np.ndarray, below: np.ndarray) -> tuple[int, int, float,
             if pvalue <= _LARGEST_PVALUE:
                 cut = low, high, gap, pvalue
     return cut
+
+
+def sound_range(tally: Tally) -> tuple[float, float]:
+    """Return the least and the greatest value that is not absurd, whichever samples hold the others."""
+    below = np.r_[0, tally.counts.cumsum()]
+    # As if x held none of the values, and y half of the rows.
+    low, high, *_ = _absurd_cut(tally.values, np.array([0 * below, below // 2, below]))
+    return tally.values[low], tally.values[high]
 
 
 class Absurd(Range):
