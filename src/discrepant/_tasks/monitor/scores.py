@@ -79,7 +79,9 @@ class Scorer:
         unit = np.maximum(np.where(unit > least, unit, rare), least)
         is_sd = np.isin(at, self.of["sd"])
         # Where one value fills most rows, the sd rests on a few others, which a period may lack by chance.
-        stuck = np.array([self.place.get(Key("stuck", self.keys[s].column), -1) for s in at], np.int64)
+        stuck = np.array(
+            [self.place.get(Key("stuck", self.keys[s].column), -1) for s in at.tolist()], np.int64
+        )
         sparse = is_sd & (stuck >= 0) & (usual[stuck] > 1 / 2) & (within > least)
         varying = np.where(sparse, 1 - usual[stuck], 1)
         floor = np.where(sparse, np.fmax(np.exp(-varying / sampling[:, at] ** 2 / 2), _LEAST_SD), _LEAST_SD)
