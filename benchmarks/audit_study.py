@@ -72,7 +72,6 @@ def wine_generators(train, fresh, rng):
         "2% noisy copies in the mixture": mixed_in(fitted, noisy, rng),
         "2% with one column scrambled, in the mixture": mixed_in(fitted, scrambled, rng),
         "2% noisy copies in fresh rows": mixed_in(fresh, noisy, rng),
-        "2% exact copies in fresh rows": mixed_in(fresh, train, rng),
     }
 
 

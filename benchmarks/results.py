@@ -33,7 +33,7 @@ SECTIONS = {
     "Covariates and groups": "given groups-level groups-naming groups-time",
     "Texts, vectors and images": "text-topic text-noise images items-level embed-agreement text-memory",
     "Monitors": "monitor-bikes monitor-weekends monitor-tails monitor-rows monitor-speed",
-    "Audits": "audit-flags audit-ranks audit-speed",
+    "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-speed",
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
     "false-edges-shares blanks network-peers edge-ranking mixed-ranking flexible ica compare-networks",
     "Networks of real data": "proteins signalling personality penguins",
