@@ -48,8 +48,12 @@ CASES = {
 }
 
 
+def both(result):
+    """Whether the result rejects, and whether it would for independent rows."""
+    return result.reject, (result.pvalue_if_independent or result.pvalue) <= result.alpha
+
+
 def verdicts(task, name, seed):
-    """Whether the task rejects, and whether it would for independent rows."""
     warnings.simplefilter("ignore", dt.DiscrepantWarning)
     rng = np.random.default_rng([seed, list(CASES).index(name)])
     tables = [CASES[name](rng, ROWS * sample) for sample in range(3 if task == "groups" else 2)]
@@ -58,16 +62,17 @@ def verdicts(task, name, seed):
         result = dt.compare_groups(table | {"site": np.arange(3).repeat(ROWS)}, "site", rng=seed, **OPTIONS)
     else:
         result = getattr(dt, task)(*tables, rng=seed, **OPTIONS)
-    return result.reject, (result.pvalue_if_independent or result.pvalue) <= result.alpha
+    return both(result)
 
 
 def power(name, seed, folder):
-    """Whether a change is found with `independent`, by default, and by default in sorted rows."""
+    """Whether a change is found by default and with `independent`, in the rows as drawn and then sorted."""
     warnings.simplefilter("ignore", dt.DiscrepantWarning)
     x, y = problems.draw(name, seed, folder=folder)
     by_column = [rows[np.argsort(rows[:, seed % rows.shape[1]], kind="stable")] for rows in (x, y)]
-    plain, ordered = (dt.compare(*samples, rng=seed, **OPTIONS) for samples in ((x, y), by_column))
-    return (plain.pvalue_if_independent or plain.pvalue) <= plain.alpha, plain.reject, ordered.reject
+    return [
+        found for samples in ((x, y), by_column) for found in both(dt.compare(*samples, rng=seed, **OPTIONS))
+    ]
 
 
 def main():
@@ -84,7 +89,7 @@ def main():
                 runs = in_parallel(verdicts, [(arguments.task, name, seed) for seed in range(arguments.runs)])
                 print_row(name, *(f"{share:.1%}" for share in np.mean(runs, axis=0)))
         return
-    print_row("Problem", "With `independent`", "By default", "Sorted by a column")
+    print_row("Problem", "By default", "`independent`", "Sorted, by default", "Sorted, `independent`")
     shares = []
     for name in arguments.only or problems.PROBLEMS:
         runs = in_parallel(power, [(name, seed, arguments.data) for seed in range(arguments.runs)])
