@@ -102,7 +102,7 @@ def test_one_subject_that_is_old_is_no_break_but_one_of_age_999_is():
     rng = np.random.default_rng(0)
     x, y = (pl.DataFrame(visits(rng, first, 8)) for first in (0, 8))
     age = 30 + pl.col("patient").str.slice(1).cast(int) % 8 * 5
-    for oldest, broken in ((98, False), (999, True), (5000, True)):
+    for oldest, broken in ((98, False), (999, True), (-1, True)):
         aged = y.with_columns(age=pl.when(patient="P008").then(oldest).otherwise(age))
         result = dt.compare(x.with_columns(age=age), aged, **QUICK)
         assert (bool(result.breaks), result.reject) == (broken, broken)

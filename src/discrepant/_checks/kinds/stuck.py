@@ -123,6 +123,6 @@ def _finding(tallied: TalliedColumn, sample: int, places: np.ndarray, pvalues: n
     finding = tallied.finding(
         "stuck", sample, counts.sum(axis=1), pvalues.min(), what, Marks("value", values)
     )
-    # Zero is a fill value too, but many a subject has it by nature.
-    plain = np.isin(values[values != 0], sentinels(tallied.column)).any() and not counts[1 - sample].any()
+    least = tallied.profiles[1 - sample].values.values[0]
+    plain = values[0] in sentinels(tallied.column) and values[0] < 0 < least  # such as an age of -1
     return replace(finding, blind=(firmest, firmest), plain=bool(plain))
