@@ -29,7 +29,7 @@ PAGE = ROOT / "docs" / "results.md"
 SECTIONS = {
     "Two samples": "power power-classes power-more power-dimension compare-level compare-naming "
     "mmd-level deep",
-    "Breaks and distances": "breaks-found breaks-level distance-coverage",
+    "Breaks and distances": "breaks-found breaks-plain breaks-level breaks-halves distance-coverage",
     "Covariates and groups": "given groups-level groups-naming groups-time",
     "Texts, vectors and images": "text-topic text-noise images items-level embed-agreement text-memory",
     "Monitors": "monitor-bikes monitor-weekends monitor-tails monitor-rows monitor-speed",

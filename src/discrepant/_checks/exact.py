@@ -101,6 +101,7 @@ def chernoff_tail(count: int, chances: np.ndarray, numbers: np.ndarray) -> float
 
 def fewest_rows(sizes: np.ndarray) -> int:
     """Return a number of rows below which no set of rows can be a break, in samples of these sizes."""
-    smaller = min(sizes) / sum(sizes)
+    m, n = sizes.tolist()  # Python's integers are several times faster, and a wide table calls this often.
+    smaller = min(m, n) / (m + n)
     # Drawing without replacement can beat the binomial bound, but not by half.
     return max(int(math.log(LARGEST_PVALUE) / math.log(smaller) / 2), 2)

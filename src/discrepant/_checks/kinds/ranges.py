@@ -127,9 +127,10 @@ class Range(Check):
 def _tails(tallied: TalliedColumn, record: Record, first: int, step: int, log: bool) -> list[Tail]:
     pooled = tallied.pooled
     sizes = pooled.present - pooled.below[:BOTH, first]
-    if not sizes.all():
+    smaller = min(sizes.tolist())
+    if not smaller:
         return []
-    usual = max(int((1 - _STRAYS) * sizes.min()), 2)
+    usual = max(int((1 - _STRAYS) * smaller), 2)
     cuts = _far_cuts(pooled.values, pooled.below[BOTH], first, step, log, fewest_rows(sizes), usual)
     if not cuts:
         return []
