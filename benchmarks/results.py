@@ -30,7 +30,7 @@ SECTIONS = {
     "Two samples": "power power-classes power-more power-dimension compare-level compare-naming "
     "mmd-level deep",
     "Breaks and distances": "breaks-found breaks-plain breaks-level breaks-halves distance-coverage",
-    "Covariates and groups": "given groups-level groups-naming groups-time",
+    "Covariates and groups": "given groups-level groups-naming groups-breaks groups-time",
     "Texts, vectors and images": "text-topic text-noise images items-level embed-agreement text-memory",
     "Monitors": "monitor-bikes monitor-weekends monitor-tails monitor-rows monitor-speed",
     "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-speed",

@@ -36,10 +36,13 @@ def test_rows_that_are_equal_by_chance_get_no_note():
         assert not dt.compare(x, y, rng=seed, **OPTIONS).notes
 
 
-def test_a_batch_that_was_loaded_twice_gets_a_note():
+def test_a_load_run_twice_is_a_break_in_the_batch_and_a_note_in_the_reference():
     x, y = np.random.default_rng(0).integers(6, size=(2, 300, 12))
-    notes = dt.compare(x, np.vstack([y[:150], y[:150]]), rng=0, **OPTIONS).notes
-    assert [note[:58] for note in notes] == ["150 of the second sample's 300 rows repeat an earlier row,"]
+    twice = np.vstack([y[:150], y[:150]])
+    result = dt.compare(x, twice, rng=0, **OPTIONS)
+    assert [found.kind for found in result.breaks] == ["duplicates"] and not result.notes
+    notes = dt.compare(twice, x, rng=0, **OPTIONS).notes
+    assert [note[:57] for note in notes] == ["150 of the first sample's 300 rows repeat an earlier row,"]
 
 
 def test_thousands_of_levels_are_compared_in_full():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._arguments import Resampling, Seed
+from ..._checks.whole_rows import WHOLE_ROWS
 from ..._engine.hardware import check_method, hardware
 from ..._errors import InputError
 from ..._explain.columns import (
@@ -148,7 +149,7 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
     )
     measured = measure_effect(described, as_named.design, verdict, run.explaining, threads)
     notes += [*cautions.shared_rows(dataset), *measured.notes, *unknown_distances(columns)]
-    if clusters is None:
+    if clusters is None and not any(found.column == WHOLE_ROWS for found in breaks.by_sample[1]):
         notes += cautions.repeated_rows(described)
     return CompareResult(
         method="compare-linear" if sums.rows is None else "compare-quadratic",
