@@ -30,6 +30,7 @@ from .signs import (
     ROUND_OFF,
     DistantTiles,
     Signs,
+    after_gaps,
     correlation_time,
     even_offsets,
     interleaved_chains,
@@ -136,6 +137,11 @@ def stein_test(
     else:
         n_units, gap, notes = MOST_UNITS, 0, []
     offsets = even_offsets(n, n_units) if units is None else np.r_[0, np.cumsum(np.bincount(units))]
+    worth = n / max(gap, 1) if units is None else len(offsets) - 1
+    if inferred and inferred.time:
+        # Such a series is often slow, and then adjoining blocks are too alike to get signs of their own.
+        kept = after_gaps(offsets, gap)
+        rows, gradients, offsets, gap = rows[kept], gradients[kept], np.r_[0, np.cumsum(kept)][offsets], 0
     signs = Signs.at(offsets, resampling.n_resamples, generator)
     sizes = np.diff(signs.offsets).astype(np.float64)
 
@@ -161,7 +167,6 @@ def stein_test(
     values, weights = sums, None
     if bandwidth is None and d > 1:
         values = np.vstack([sums, by_column.statistics])
-        worth = n / max(gap, 1) if units is None else len(sizes)
         share = _MARGINS_SHARE if worth >= _FEW_DRAWS else _MARGINS_SHARE_IF_FEW
         weights = np.repeat([(1 - share) / len(sums), share / d], [len(sums), d])
     evidence, pvalue = combine(values, ROUND_OFF * np.abs(values).max(axis=1), weights)
@@ -175,7 +180,7 @@ def stein_test(
         notes.insert(0, Note(text, "doubt"))
 
     # Pairs within a block, or from neighbouring blocks, are left out of a chain's sums.
-    pairs = n * n - (sizes @ sizes + 2 * sizes[1:] @ sizes[:-1] if ordered else n)
+    pairs = len(rows) ** 2 - (sizes @ sizes + 2 * sizes[1:] @ sizes[:-1] if ordered else n)
     if pvalue <= resampling.alpha:
         notes += _hard_edge(draws)
     row_unit = "group" if units is not None else "row" if len(sizes) == n else "bin"

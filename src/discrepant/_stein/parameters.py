@@ -13,7 +13,7 @@ from .._engine.features import unit_sums
 from .._engine.spread import centre_and_scale
 from .._inference.pvalues import step_down_pvalues, surprise
 from .results import ColumnCheck
-from .signs import Signs
+from .signs import Signs, after_gaps
 
 # Radians per standard deviation. Longer waves act like powers, whose skew random signs imitate poorly.
 _FREQUENCY = 1.0
@@ -56,8 +56,7 @@ def parameter_tests(rows: np.ndarray, gradients: np.ndarray, signs: Signs, gap: 
     centre, scale = centre_and_scale(rows)
     rows, gradients = (rows - centre) / scale, gradients * scale
     along, slopes = _regressed(rows, gradients)
-    sizes = np.diff(signs.offsets)
-    kept = np.arange(len(rows)) >= np.repeat(signs.offsets[:-1] + np.minimum(gap, sizes // 2), sizes)
+    kept = after_gaps(signs.offsets, gap)
     d, values = rows.shape[1], signs.values.astype(np.float64)
     statistics, zscores = np.zeros((d, values.shape[1])), np.zeros((3, d))
     for start in range(0, d, _COLUMNS_AT_ONCE):

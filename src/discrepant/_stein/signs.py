@@ -24,6 +24,12 @@ def even_offsets(n_rows: int, n_units: int) -> np.ndarray:
     return np.arange(n_units + 1) * n_rows // n_units
 
 
+def after_gaps(offsets: np.ndarray, gap: int) -> np.ndarray:
+    """Mark the rows that remain once each unit has lost its first `gap`, or at most half of them."""
+    sizes = np.diff(offsets)
+    return np.arange(offsets[-1]) >= np.repeat(offsets[:-1] + np.minimum(gap, sizes // 2), sizes)
+
+
 class Signs(NamedTuple):
     offsets: np.ndarray  # where each unit's rows start, and where the last end
     values: np.ndarray  # [unit, 1 + resample]
