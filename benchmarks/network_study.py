@@ -23,9 +23,9 @@ from discrepant.models import GaussianGraph, MixedGraph
 RESAMPLES = 199
 
 
-def linked(noise, cut):
+def linked(noise, cut, rho=0.4):
     """Columns with the chain's dependence, from independent standard ones."""
-    precision = np.linalg.inv(toeplitz(0.4 ** np.arange(noise.shape[1])))
+    precision = np.linalg.inv(toeplitz(rho ** np.arange(noise.shape[1])))
     if cut:
         precision[0, 1] = precision[1, 0] = 0
     root = np.linalg.cholesky(np.linalg.inv(precision))
@@ -42,6 +42,10 @@ def wide(rng, n, cut):
 
 def log_normal(rng, n, cut):
     return np.exp(normal(rng, n, cut)[0]), None
+
+
+def tight_log_normal(rng, n, cut):
+    return np.exp(linked(rng.normal(size=(n, 6)), cut, 0.7)), None
 
 
 def unequal_tails(rng, n, cut):
@@ -97,6 +101,7 @@ CASES = {
     "Normal, 200 + 200 rows": (normal, 200, 200, {}),
     "Normal, 25 columns, 300 + 300 rows": (wide, 300, 300, {}),
     "Log-normal, 60 + 300 rows": (log_normal, 60, 300, {}),
+    "Log-normal, linked at 0.7, 200 + 200 rows": (tight_log_normal, 200, 200, {}),
     "Log-normal with ranks, 60 + 300 rows": (log_normal, 60, 300, RANKS),
     "t(5) against normal, 100 + 400 rows": (unequal_tails, 100, 400, {}),
     "Subjects of 3 to 39 rows, 40 + 40": (subjects, 40, 40, {}),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._arguments import Resampling, Seed
+from ..._engine.spread import centre_and_scale
 from ..._engine.workers import one_blas_thread
 from ..._errors import InputError
 from ..._inference.autocorrelation import correlation_times
@@ -36,6 +37,7 @@ from .statistic import edge_evidence
 _WEIGHTS = np.array([0.7, 0.3])
 _MOST_VALUES = 5e7  # Edges times resamples: each copy of the resampled statistics then takes 400 MB.
 _MOST_LEVERAGE = 0.5  # Beyond it, one group is most of a sample, and no correction is reliable.
+_LEAST_BULK = 0.9  # A column has heavy tails if its winsorised spread is below this share of its full one.
 _SPARE_ROWS = 5  # Beyond the number of columns. With fewer, partial correlations are mostly noise.
 
 
@@ -82,6 +84,20 @@ def _require_same_levels(fits: Sequence[GraphDensity]) -> None:
                     f"Column {quoted(column.name)} has a category in one sample only, so its edges cannot be "
                     "compared. Merge categories, leave those rows out, or ignore the column."
                 )
+
+
+def _pooled_rows(fits: Sequence[GraphDensity], samples: Sequence[ModelRows]) -> np.ndarray:
+    """Stack the samples, each in the units of its own spreads.
+
+    A few rows decide the standard deviation of a heavy-tailed column, which would leave the other rows on
+    unlike scales in the two samples. So such a column is scaled by the spread of its bulk.
+    """
+    parts = [fit.standardise(rows.with_blanks()) for fit, rows in zip(fits, samples, strict=True)]
+    if isinstance(fits[0], GaussianDensity) and not fits[0].preparation.margins:
+        spreads = np.array([centre_and_scale(z)[1] for z in parts])
+        spreads[:, spreads.min(axis=0) > _LEAST_BULK] = 1
+        parts = [z / spread for z, spread in zip(parts, spreads, strict=True)]
+    return np.vstack(parts)
 
 
 def _evidence(
@@ -184,7 +200,7 @@ def compare_frames(
         fits = [_fit(family, settings, side, label) for side, label in zip(samples, labels, strict=True)]
         _require_same_levels(fits)
         design = _design(samples, roles, resampling, drawing)
-        x = np.vstack([fit.standardise(side.with_blanks()) for fit, side in zip(fits, samples, strict=True)])
+        x = _pooled_rows(fits, samples)
         pooled = _fit(family, settings, _as_rows(x, fits[0]), "The pooled table")
 
         def test(design: Design) -> tuple[Design, np.ndarray, np.ndarray, float]:
