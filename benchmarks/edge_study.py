@@ -35,12 +35,18 @@ def cases(folder):
 
     found = {
         "40 subjects of 3 to 39 rows, 6 columns": (gaussian, subjects(6)),
-        "The same, called `independent`": (gaussian, lambda r: (tables.subjects(r, 6)[0], {"independent": True})),
+        "The same, called `independent`": (
+            gaussian,
+            lambda r: (tables.subjects(r, 6)[0], {"independent": True}),
+        ),
         "40 subjects, 15 columns": (gaussian, subjects(15)),
         "40 subjects, given 4 covariates of the subject": (gaussian, covariates),
         "40 subjects, `NonNegativeGraph`": (models.NonNegativeGraph(), subjects(4, np.abs)),
         "1,000 AR(1) rows with 0.8, 6 columns": (gaussian, lambda r: (tables.series(r), {"ordered": True})),
-        "The same series, called `independent`": (gaussian, lambda r: (tables.series(r), {"independent": True})),
+        "The same series, called `independent`": (
+            gaussian,
+            lambda r: (tables.series(r), {"independent": True}),
+        ),
         "20% blanks in 500 rows of 6 columns, modelled": (modelled, lambda r: (tables.blanked(r), {})),
         "30 normal rows of 10 columns": (gaussian, lambda rng: (rng.normal(size=(30, 10)), {})),
         "100 log-normal rows of 10 columns": (gaussian, lambda rng: (rng.lognormal(size=(100, 10)), {})),

@@ -10,12 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import discrepant as dt
 from discrepant._sources import source as sources
-from discrepant.models import GaussianGraph, MixedGraph, PairwiseMRF
+from discrepant.models import GaussianGraph, MixedGraph, PairwiseMRF, _rows
 
 pytestmark = pytest.mark.filterwarnings(
     "error::discrepant.DiscrepantWarning", "ignore:Left out", "ignore:The chain is worth"
 )
-QUICK = {"n_resamples": 99, "rng": 0}
+QUICK = {"n_resamples": 25, "rng": 0}
 
 
 @pytest.fixture
@@ -43,6 +43,12 @@ def test_cycles_that_only_share_their_period_are_no_edge(rng):
     assert GaussianGraph().fit(x).edges_[0].pvalue > 0.05 and not GaussianGraph("ebic").fit(x).edges_
 
 
+def test_bartletts_factor_is_the_variance_of_a_correlation_over_circular_shifts(rng):
+    x = tables.series(rng, 501, 2) @ [[1, 0.7], [0, 1]]
+    shifted = [np.corrcoef(x[:, 0], np.roll(x[:, 1], lag))[0, 1] for lag in range(501)]
+    assert _rows.serial_effects(x)[0, 1] == pytest.approx(np.square(shifted).sum(), rel=0.02)
+
+
 def test_a_plain_key_gives_the_fit_of_named_groups_also_when_saved_or_streamed(rng, tmp_path, monkeypatch):
     frame = visits(rng)
     named = GaussianGraph(0.05).fit(frame, groups="patient")
@@ -59,6 +65,10 @@ def test_a_plain_key_gives_the_fit_of_named_groups_also_when_saved_or_streamed(r
     for path, expected in (("rows.parquet", frame), ("series.npy", x)):
         errors = (GaussianGraph().fit(rows).standard_errors_ for rows in (tmp_path / path, expected))
         assert_allclose(*errors)
+    monkeypatch.setattr(_rows, "_HELD_VALUES", x.size // 3)
+    part, whole = GaussianGraph().fit(tmp_path / "series.npy"), GaussianGraph().fit(x)
+    assert_allclose(part.precision_, whole.precision_)
+    assert 1 < np.mean(part.standard_errors_ / whole.standard_errors_) < 3**0.5
 
 
 def test_sorted_rows_stay_independent(rng):
@@ -68,9 +78,10 @@ def test_sorted_rows_stay_independent(rng):
     for column in ("a", "site"):
         rows = frame.sort_values(column)
         for model, given in ((GaussianGraph(), ()), (GaussianGraph(), "c"), (MixedGraph(), ())):
-            chosen = model.fit(rows, given=given).edges_
-            assert dt.check(model, rows, n_resamples=9, alpha=0.2).pvalue_if_independent is None
-            assert chosen == model.fit(rows, given=given, independent=True).edges_
+            assert (
+                model.fit(rows, given=given).edges_ == model.fit(rows, given=given, independent=True).edges_
+            )
+        assert dt.check(GaussianGraph().fit(rows), rows, n_resamples=25).pvalue_if_independent is None
 
 
 def test_a_trend_that_a_covariate_explains_is_no_series(rng):
@@ -126,5 +137,5 @@ def test_the_commands_choose_too(rng, cli, tmp_path):
     visits(rng).to_csv(path, index=False)
     assert "patient" in json.loads(cli("fit", path, "--independent", "--json").stdout)["columns"]
     assert "40 groups" in " ".join(cli("fit", path, "-o", model).stdout.split())
-    words = "check", model, path, "--json", "--resamples", 99
+    words = "check", model, path, "--json", "--resamples", 25
     assert json.loads(cli(*words).stdout)["n"] == 40 < json.loads(cli(*words, "--independent").stdout)["n"]

@@ -31,6 +31,10 @@ class Dependence(NamedTuple):
     groups: np.ndarray | None = None
     time: float | None = None
 
+    @classmethod
+    def of_subjects(cls, key: str, groups: np.ndarray) -> "Dependence":
+        return cls(f"Rows that share a value of {quoted(key)} were taken as one subject", groups)
+
     def not_allowed_for(self, error: InputError) -> Note:
         return Note(f"{self.reason}, but they had to be taken as independent. {error}", "doubt")
 
@@ -53,8 +57,7 @@ def among_subjects(
 ) -> Dependence | None:
     if table is None or table.subject is None:
         return None
-    reason = f"Rows that share a value of {quoted(table.subject)} were taken as one subject"
-    return Dependence(reason, groups=subjects_of(table)[sample][kept])
+    return Dependence.of_subjects(table.subject, subjects_of(table)[sample][kept])
 
 
 def _search(values: np.ndarray, columns: Sequence[Column], against_model: bool) -> SerialDependence | None:

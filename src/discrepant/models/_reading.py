@@ -29,6 +29,7 @@ from .._table.stream import overview
 from .._table.table import Column, Table
 from ._cautions import CAUTION_ROWS, TableHead, cautions, too_slow
 from ._dependence import (
+    Dependence,
     along_series,
     among_copies,
     among_subjects,
@@ -105,11 +106,9 @@ class RowReader:
         return replace(rows, dependence=dependence)
 
     def _streamed(self, source: Source) -> ModelRows | None:
-        """Return None if a column names subjects, whose rows can only be gathered in memory."""
+        """Return None if a column names subjects and has blanks, which can only be read in memory."""
         typed, n = overview(source), source.n_rows
         whole, table, preparation = self._columns([typed])
-        if table.subject:
-            return None
         schema = cast(Schema, preparation.schema)
         stored = [typed.names[column.indices[0]] for column in schema.sources]
 
@@ -125,9 +124,15 @@ class RowReader:
 
         loaders = [partial(load, piece) for piece in source.pieces if piece.n_rows]
         names = tuple(column.name for column in schema.columns)
-        rows = ModelRows(names, n, loaders, table.notes, preparation)
+        rows = ModelRows(names, n, loaders, table.notes, preparation, streamed=True)
         if not self.roles.infers_design:
             return rows
+        if table.subject:
+            try:
+                groups = cast(np.ndarray, group_codes(Roles(groups=table.subject), [source]))
+            except InputError:
+                return None
+            return replace(rows, dependence=Dependence.of_subjects(table.subject, groups))
         head, columns = loaders[0](), schema.columns
         if spread := along_series(table.values, columns, whole):
             spread = spread._replace(time=(spread.time or 1) * n / len(table.values))

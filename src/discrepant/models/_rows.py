@@ -20,6 +20,7 @@ from ._units import FEWEST_UNITS, MOST_UNITS, design_effects, members, merged
 N_FOLDS = 5
 _ENOUGH_BLOCKS = 20  # A short series gets shorter blocks, until there are this many.
 _CHUNK_VALUES = 2**21
+_HELD_VALUES = 2**23  # of streamed rows, for the evidence that needs whole units
 _SAMPLE_VALUES, _SAMPLE_ROWS = 2**22, 5000
 
 
@@ -34,6 +35,7 @@ class ModelRows:
         units: Each row's unit, counted from 0, or None if the rows are independent.
         fold_labels: Each row's fold, where that cannot follow from its number.
         dependence: What the rows themselves show, if the user named no design. `as_inferred` applies it.
+        streamed: Whether the rows are too many to hold.
     """
 
     names: tuple[str, ...]
@@ -47,6 +49,7 @@ class ModelRows:
     units: np.ndarray | None = None
     fold_labels: np.ndarray | None = None
     dependence: Dependence | None = None
+    streamed: bool = False
 
     @property
     def n_covariates(self) -> int:
@@ -91,6 +94,21 @@ class ModelRows:
         assert self.units is not None
         effects = design_effects(z, self.units)
         return np.maximum(effects, serial_effects(z).max(axis=1)) if self.is_series else effects
+
+    def affordable(self) -> "ModelRows":
+        """Return these rows or, if they have units and are too many to hold, a random part of every unit.
+
+        Evidence from such a part is valid, and weaker than that of all rows.
+        """
+        share = _HELD_VALUES / (self.n * len(self.names))
+        if not self.streamed or self.units is None or share >= 1:
+            return self
+        kept = np.random.default_rng(0).random(self.n) < share
+        x = np.concatenate(
+            [chunk[kept[start : start + len(chunk)]] for start, chunk in self.chunks("Reading")]
+        )
+        units = np.unique(self.units[kept], return_inverse=True)[1]
+        return replace(in_memory(x, self.names), groups=None if self.is_series else units, units=units)
 
     def describe_units(self) -> str:
         assert self.units is not None
@@ -246,8 +264,14 @@ def serial_effects(z: np.ndarray) -> np.ndarray:
     lags, by which two trends, or two cycles of like period, correlate in every block alike.
     """
     z = (z - z.mean(axis=0)) / np.maximum(z.std(axis=0), 1e-300)
-    power = np.abs(np.fft.rfft(z @ base_precision(z), axis=0)[1:]) ** 2
-    power /= np.maximum(power.sum(axis=0), 1e-300)
-    effects = len(power) * power.T @ power
+    waves = np.fft.rfft(z @ base_precision(z), axis=0)[1:]  # of each column's residual, given all others
+    waves /= np.maximum(np.linalg.norm(waves, axis=0), 1e-300)
+    power, rho = np.abs(waves) ** 2, -(waves.T @ waves.conj()).real
+    # Were the edge absent, the pair's residuals would be w_j + rho w_k and w_k + rho w_j. These terms expand
+    # the product of their powers, summed over the frequencies.
+    both, odd = power.T @ power, ((power * waves).T @ waves.conj()).real
+    even = np.add.outer(both.diagonal(), both.diagonal()) + 2 * ((waves**2).T @ (waves**2).conj()).real
+    products = (1 + rho**2) ** 2 * both + 2 * rho * (1 + rho**2) * (odd + odd.T) + rho**2 * even
+    effects = len(waves) * products / np.maximum(1 - rho**2, 1e-6) ** 2
     np.fill_diagonal(effects, 1)
     return np.maximum(effects, 1)

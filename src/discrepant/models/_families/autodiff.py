@@ -161,9 +161,10 @@ class AutodiffDensity(Density):
                 "use. Draw them once, outside the function, or give the draw dtype=jnp.float32."
             )
 
-    def _unit_errors(self, rows: ModelRows, units: np.ndarray) -> tuple[np.ndarray | None, Self]:
+    def _unit_errors(self, rows: ModelRows) -> tuple[np.ndarray | None, Self]:
         """The jackknife's standard errors of theta, and this fit with a note if there are none."""
-        x, labels, spread = rows.whole(), merged(units, MOST_UNITS), JackknifeSpread(self.theta)
+        assert rows.units is not None
+        x, labels, spread = rows.whole(), merged(rows.units, MOST_UNITS), JackknifeSpread(self.theta)
         if labels.max() + 1 < FEWEST_UNITS:
             return None, self.noting(f"Standard errors need {FEWEST_UNITS} independent groups or blocks.")
         for unit in track(range(labels.max() + 1), "Leaving out each unit", labels.max() + 1):

@@ -165,7 +165,7 @@ class EnergyDensity(SeededDensity, RegularDensity):
             if rows.units is None:
                 return fit
             undetermined = np.isinf(np.asarray(fit.errors))
-            errors, fit = fit._unit_errors(rows, rows.units)
+            errors, fit = fit._unit_errors(rows.affordable())
             return replace(fit, errors=None if errors is None else np.where(undetermined, np.inf, errors))
         if self._exact and fit.converged:
             return fit.noting(f"There are no standard errors for more than {_MANY:,} parameters.")

@@ -91,7 +91,7 @@ class ExponentialDensity(AutodiffDensity, RegularDensity):
         z = fit.standardise(survey.sample[: fit.affordable_rows])
         fit._refuse_other_draws(survey.sample[0])
         if rows.units is not None:
-            errors, fit = fit._unit_errors(rows, rows.units)
+            errors, fit = fit._unit_errors(rows.affordable())
             return replace(fit, standard_errors=errors)._noting_kinks(z)
         squares = sum((psi**2).sum(axis=0) for psi in fit.influences(z))
         return replace(fit, standard_errors=np.sqrt(squares / len(z) / rows.n))._noting_kinks(z)

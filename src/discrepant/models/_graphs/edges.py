@@ -125,6 +125,12 @@ def assess_edges(
     graph: N, rows: ModelRows, sums: Totals, problem: GraphProblem, z: np.ndarray, obstacle: str | None
 ) -> N:
     """Test every pair in the unpenalised fit, which stays valid however the edges were chosen."""
+    is_part = (part := rows.affordable()) is not rows
+    if is_part:
+        graph = graph.noting(f"Standard errors and p-values come from {part.n:,} rows, chosen at random.")
+        rows, (sums,) = part, graph.fold_sums(part, split=False)
+        problem, z = graph.problem(sums), z[: part.n]
+        obstacle = obstacle or graph.obstacle(problem)
     needed = math.ceil(graph.ROWS_PER_COEFFICIENT * problem.width) + 10 + rows.n_covariates
     labels = _jackknife_labels(rows, graph.JACKKNIFE_ROWS)
     most = _MOST_PARAMETERS_IF_PENALISED if graph.penalty else _MOST_PARAMETERS
@@ -135,7 +141,9 @@ def assess_edges(
     elif not graph.LOOPS and graph.n_parameters > most:
         obstacle = f"the full graph has {graph.n_parameters:,} parameters, and the limit is {most:,}"
     if not obstacle:
-        full, fit = graph.solve(sums, problem, 0.0, False, None) if graph.penalty else (graph, None)
+        full, fit = (
+            graph.solve(sums, problem, 0.0, False, None) if graph.penalty or is_part else (graph, None)
+        )
         freedom = sums.n - problem.width - rows.n_covariates
         try:
             if not (fit.converged if fit else graph.converged):

@@ -203,7 +203,7 @@ class GraphDensity(RegularDensity, Generic[T]):
         validate = validate and not rows.has_fewer_units(N_FOLDS)
         folds = graph.fold_sums(rows, split=validate or wanted == "cv")
         if isinstance(wanted, str):
-            graph = selection.choose_penalty(graph, wanted, folds, z, graph.effective_rows(rows))
+            graph = selection.choose_penalty(graph, wanted, folds, z, graph.effective_rows(rows.affordable()))
         else:
             graph = replace(graph, penalty=float(wanted))
         sums = total(folds)
