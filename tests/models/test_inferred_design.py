@@ -84,6 +84,15 @@ def test_sorted_rows_stay_independent(rng):
         assert dt.check(GaussianGraph().fit(rows), rows, n_resamples=25).pvalue_if_independent is None
 
 
+def test_dependence_in_a_column_that_is_left_out_does_not_count(rng):
+    site = np.arange(600) // 200
+    frame = pd.DataFrame(rng.normal(size=(600, 2)) + 2 * site[:, None], columns=list("ab"))
+    frame = frame.assign(
+        site=np.array(list("uvw"))[site], shift=np.array(list("xy"))[np.arange(600) // 25 % 2]
+    )
+    assert GaussianGraph().fit(frame).edges_ == GaussianGraph().fit(frame, independent=True).edges_
+
+
 def test_a_trend_that_a_covariate_explains_is_no_series(rng):
     x = np.c_[rng.normal(size=(500, 2)), np.zeros(500)] + tables.series(rng, 500, 1)
     assert GaussianGraph().fit(x, given=[2]).notes_ == ("Adjusted for '2'.",)

@@ -84,10 +84,18 @@ def along_series(
     series = _search(x, columns, against_model)
     if series is None:
         return None
-    if table is not None and not _search(table.split(table.values)[sample], table.columns, against_model):
-        return None
-    reason = f"Neighbouring rows are alike in {quoted(columns[series.column].name)}, as in a time series"
-    return Dependence(reason, time=series.time)
+    name, time = columns[series.column].name, series.time
+    measured = {column.name for column in columns}
+    if table is not None and measured <= {column.name for column in table.columns}:
+        values, rest = table.split(table.values)[sample], list(table.columns)
+        # The table's other columns may explain dependence, but theirs does not matter.
+        while (series := _search(values, rest, against_model)) and rest[series.column].name not in measured:
+            values = np.delete(values, series.column, axis=1)
+            del rest[series.column]
+        if series is None:
+            return None
+        name, time = rest[series.column].name, min(time, series.time)
+    return Dependence(f"Neighbouring rows are alike in {quoted(name)}, as in a time series", time=time)
 
 
 def among_copies(head: np.ndarray, hashes: Callable[[], np.ndarray]) -> Dependence | None:

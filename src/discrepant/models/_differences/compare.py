@@ -28,7 +28,7 @@ from .._graphs.gaussian import GaussianDensity, GaussianGraph
 from .._graphs.mixed.density import MixedDensity
 from .._graphs.network import GraphDensity
 from .._reading import RowReader
-from .._rows import ModelRows, in_memory, survey_columns
+from .._rows import ModelRows, in_memory, serial_effects, survey_columns
 from .influence import leverages, linearise
 from .results import EdgeDifference, NetworksResult
 from .statistic import edge_evidence
@@ -126,6 +126,13 @@ def _evidence(
     return evidence
 
 
+def _serial_ceiling(fits: Sequence[GraphDensity], samples: Sequence[ModelRows]) -> np.ndarray:
+    """Return the most evidence that each partial correlation of two series has, by Bartlett's variance."""
+    pairs = np.triu_indices(len(fits[0].names), 1)
+    x, y = (np.arctanh(fit.weights()[pairs]) for fit in fits)
+    return (x - y) ** 2 / sum(serial_effects(rows.whole())[pairs] / rows.n for rows in samples) / 2
+
+
 def _present_shares(z: np.ndarray) -> np.ndarray | float:
     """For each edge, about the share of its information that blanks leave."""
     present = (~np.isnan(z)).astype(np.float64)
@@ -206,6 +213,8 @@ def compare_frames(
         def test(design: Design) -> tuple[Design, np.ndarray, np.ndarray, float]:
             order = design.units.order(sizes, shuffling)
             evidence = _evidence(pooled, x, np.repeat([0, 1], sizes), design, order)
+            if design.unit == "block" and family is GaussianDensity:
+                evidence[:, 0] = np.minimum(evidence[:, 0], _serial_ceiling(fits, samples))
             totals = np.stack([evidence.max(axis=0), evidence.sum(axis=0)])
             return design, evidence, *combine(totals, weights=_WEIGHTS)
 
