@@ -16,7 +16,7 @@ from .profile import Profile, Thinning
 from .tallies import Tallies
 from .typical import typical_groups
 
-Onlooker = Callable[[TalliedColumn], None]
+Onlooker = Callable[[TalliedColumn], None]  # borrows the tallies that the checks have counted
 _PRECEDENCE = [check.kind for check in CHECKS]
 
 
@@ -45,7 +45,7 @@ def _total(profiles: Sequence[Profile], thinning: Thinning | None) -> Profile:
 def _rests(
     field: Field, profiles: Sequence[Profile], checked: Sequence[int], thinning: Thinning | None
 ) -> tuple[list[Profile], frozenset[int]]:
-    """Return for each checked sample the typical ones among the others, pooled, and those that are not."""
+    """Return each checked sample's x, which pools the typical others, and the untypical samples."""
     if len(profiles) == 2:
         return [profiles[1 - sample] for sample in checked], frozenset()
     total, without = _total(profiles, thinning), sub if thinning is None else thinning.rest

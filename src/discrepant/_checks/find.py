@@ -26,7 +26,7 @@ from .retests import cluster_pvalue
 from .tallies import Tallies
 from .whole_rows import WHOLE_ROWS, whole_rows
 
-_MOST_NOTES = 5  # of each sort
+_MOST_NOTES = 5  # on findings that the mix accounts for
 # Checking a sample against the others takes time for each distinct value. Beyond this many rows times samples
 # the tallies are thinned, as they are for streamed files.
 _MOST_EXACT = 2**20
@@ -42,7 +42,7 @@ class Inspection:
         clusters: The sets of rows that are independent of each other, if single rows are not.
         tallies: Those of a streamed dataset, if an earlier pass has counted them.
         reference: For a monitor, coarse profiles of all the rows that the first sample was drawn from.
-        onlooker: Is shown each column's tallies if they are exact, which saves counting it again.
+        onlooker: Is called with each column's tallies if they are exact, so that it need not count again.
     """
 
     checked: Sequence[int] = (1,)
@@ -83,22 +83,24 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
     ]
 
     clusters, mix = inspection.clusters, inspection.mix
-    plain, retested = (thresholds((r for *_, r in records), alpha, again) for again in (False, True))
-    limits = retested if clusters or mix else plain
+    by_row, retested = (thresholds((r for *_, r in records), alpha, again) for again in (False, True))
+    limits = retested if clusters or mix else by_row
     suspects = {
         Suspect(column, y, finding): record.check
         for column, y, record in records
         for finding in record.findings
         if finding.sample == 1 or len(checked) == 1
-        if finding.untested or clusters or finding.pvalue <= plain.by_check[record.check]
+        if finding.untested or clusters or finding.pvalue <= by_row.by_check[record.check]
     }
-    subjects = _subjects(dataset) if suspects else None
+    subjects = _subject_clusters(dataset) if suspects else None
     divisions = [*filter(None, [clusters or subjects]), *([mix.strata()] if mix and suspects else [])]
     outcome = _Outcome(dataset, inspection, limits.by_check)
     located = locate(list(suspects), dataset.pieces(), gaps, divisions, workers)
     for (suspect, check), place in zip(suspects.items(), located, strict=True):
         by_subject = (
-            subjects and not suspect.finding.plain and _is_steady(dataset, subjects, suspect.column.name)
+            subjects
+            and not suspect.finding.plain
+            and _is_constant_by_subject(dataset, subjects, suspect.column.name)
         )
         outcome.decide(suspect, check, place, subjects if by_subject else clusters)
 
@@ -106,12 +108,13 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
     return Breaks(by_sample, frozenset(outcome.tested), limits.chance, tuple(outcome.notes()))
 
 
-def _subjects(dataset: Dataset) -> Clusters | None:
+def _subject_clusters(dataset: Dataset) -> Clusters | None:
+    """Return the subjects that a column names, where the user has given no groups."""
     codes = dataset.subjects
     return Clusters(Lookup(codes), int(codes[-1].max()) + 1, paired=False) if codes else None
 
 
-def _is_steady(dataset: Dataset, subjects: Clusters, name: str) -> bool:
+def _is_constant_by_subject(dataset: Dataset, subjects: Clusters, name: str) -> bool:
     """Say whether a column is constant within subjects, as an age is, so that its rows are mere copies."""
     table, rows = dataset.rows_in_memory()
     parts = [part for field in table.fields if field.column.name == name for part in field.parts if part]
@@ -125,7 +128,7 @@ def _is_steady(dataset: Dataset, subjects: Clusters, name: str) -> bool:
 
 
 class _Outcome:
-    """Sorts findings into breaks, those in too few clusters, and those that the mix accounts for."""
+    """Sorts findings into breaks, and those that too few clusters, the mix or unlike groups explain."""
 
     def __init__(self, dataset: Dataset, inspection: Inspection, limits: Mapping[Check, float]) -> None:
         self.dataset, self.inspection, self.limits = dataset, inspection, limits

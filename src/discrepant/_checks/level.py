@@ -32,11 +32,12 @@ def thresholds(records: Iterable[Record], alpha: float, retested: bool) -> Thres
         for chances in record.chances:
             made[record.check].append(chances)
     by_check, total, unspent = {}, 0.0, level
+    # Checks of weight 0 come last, since they share what the others leave unspent.
     for check in sorted(made, key=lambda check: not check.weight):
         chances, numbers = np.concatenate(made[check], axis=1)
         if retested:
             chances = np.full_like(chances, LARGEST_PVALUE)
-        budget = level / sum(weights) * check.weight or unspent / weights.count(0)
+        budget = level / sum(weights) * check.weight if check.weight else unspent / weights.count(0)
         by_check[check] = _threshold(chances, numbers, budget)
         spent = float(numbers @ np.minimum(chances, by_check[check]))
         unspent -= spent if check.weight else 0.0

@@ -20,11 +20,12 @@ from .kinds.stuck import sentinels
 from .profile import Profile
 from .typical import rows_up_to
 
-# Distances beyond noise: within the most alike majority of many groups, and between two in another column.
+# Many groups are unlike in a column if no majority lies within the first of these distances of one group.
+# Two are unlike if they lie the second apart in another column. Both distances are net of sampling noise.
 _MANY_UNLIKE, _TWO_UNLIKE = 0.25, 0.5
 _ORDER_OF_SIZE = 10
 _USUAL = np.array([0.1, 0.9])
-_TIED = 0.1  # Where one value holds this share of most groups, one that fills a group is no surprise.
+_TIED = 0.1  # Unless most groups have this share of their rows on one value, a pile on one value is a fault.
 _FAULTY = 0.2  # of a finding's rows. Fewer may be the tail of a natural difference.
 _QUANTILES = np.linspace(0, 1, 33)
 _BUCKETS = 256  # into which categories are folded

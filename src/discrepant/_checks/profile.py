@@ -36,7 +36,7 @@ class Profile:
 
     Attributes:
         unreadable: The cells that are not of the column's kind. `values` counts them as missing.
-        written: A cell's text for each code of `spellings`, and for the commonest values of a text column.
+        written: A cell's text for each code of `spellings` and of `words`, and for a text's commonest values.
         keys: Where `values` is thinned, exact counts of the values that `Thinning` samples.
         words: The unreadable cells by a hash of their text, if that is at hand.
     """

@@ -120,8 +120,7 @@ def _count(plan: Tallies, piece: Partition | HeldSample) -> Tallies:
 
 
 def may_be_key(column: Column, tally: Tally) -> bool:
-    twins = tally.counts[tally.counts > 1].sum()
-    return twins <= MOST_TWINS * tally.counts.sum() and is_discrete(column.kind, tally.values)
+    return tally.twins() <= MOST_TWINS * tally.counts.sum() and is_discrete(column.kind, tally.values)
 
 
 def _knots(column: Column, tally: Tally, count: int) -> np.ndarray:

@@ -45,10 +45,6 @@ def _landmark_counts(tallies: Sequence[Tally], total: Tally) -> np.ndarray:
     return np.hstack([through, through - before])
 
 
-def _twins(tally: Tally) -> int:
-    return int(tally.counts[tally.counts > 1].sum())
-
-
 def _have_strays(field: Field, profiles: Sequence[Profile], total: Profile) -> np.ndarray:
     """Say whether each group has words or absurd values: breaks in too few rows to move a share."""
     strays = np.array([profile.unreadable > 0 for profile in profiles])
@@ -69,7 +65,7 @@ def typical_groups(field: Field, profiles: Sequence[Profile], total: Profile, th
         [
             _landmark_counts([p.values for p in profiles], total.values),
             _landmark_counts([p.spellings for p in profiles], total.spellings),
-            [(p.values.missing, p.unreadable, _twins(p.keys if thinned else p.values)) for p in profiles],
+            [(p.values.missing, p.unreadable, (p.keys if thinned else p.values).twins()) for p in profiles],
         ]
     )
 

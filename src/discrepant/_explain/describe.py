@@ -62,6 +62,7 @@ class Describer:
             self.described[c] = self._from_tallies(c, tallied.pooled, ())
 
     def columns(self, threads: Threads, also_drawn: Collection[str] = ()) -> list[Description]:
+        """Describe every column, reusing what `look_on` has described unless it lacks a wanted histogram."""
         for name in set(also_drawn).intersection(self.places) - self.drawn:
             self.drawn.add(name)
             self.described.pop(self.places[name], None)

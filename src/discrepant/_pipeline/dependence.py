@@ -14,7 +14,7 @@ from .given.strata import stratify
 
 
 class Inferred(NamedTuple):
-    dataset: Dataset  # with the groups or the correlation times that choose the design
+    dataset: Dataset  # with the groups or the correlation time that chooses the design
     reason: str
 
 

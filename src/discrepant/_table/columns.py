@@ -42,8 +42,8 @@ class Wishes(NamedTuple):
     category: bool = False
     included: bool = False
     text: bool = False
-    takes_text: bool = False  # also among numbers, as a comparison does
-    partition: bool = False  # One sample is a partition of a table like another.
+    takes_text: bool = False  # The task compares free text, and reports words among numbers as a break.
+    partition: bool = False  # One sample is a folder such as lake/dt=2024-01-08, and another is not.
 
 
 def examine(name: str, frames: Sequence[Frame], indices: tuple[int, ...], wishes: Wishes) -> TypedColumn:

@@ -142,7 +142,7 @@ class Dataset:
                     columns = knowing(columns, table.fields)
         codes = group_codes(roles, sources)
         groups = () if codes is None else np.split(codes, starts[1:])
-        subjects = _subjects(subsample, sources, frames, schema)
+        subjects = _read_subjects(subsample, sources, frames, schema)
         subsample = replace(subsample, columns=columns)
         return cls(roles, sizes, subsample, draw.rows, pool, None, cut, groups, subjects)
 
@@ -229,7 +229,7 @@ class Dataset:
         return "the table" if self.positions else f"the {('first', 'second')[sample]} sample"
 
 
-def _subjects(
+def _read_subjects(
     subsample: Table, sources: list[Source], frames: list[Frame], schema: Schema
 ) -> list[np.ndarray]:
     """Read the column that names the subjects, for every row of the streamed sources."""

@@ -21,7 +21,7 @@ _MOST_ROWS, _MOST_COLUMNS = 2**15, 64  # that judge a column
 def find_subject(candidates: Sequence[TypedColumn], compared: Sequence[TypedColumn]) -> TypedColumn | None:
     """Return the candidate that plainly names subjects, and within whose values rows are most alike."""
     best, strongest = None, 0.0
-    for candidate in filter(_may_be_key, candidates):
+    for candidate in filter(_may_name_subjects, candidates):
         others = [column for column in compared if column is not candidate]
         keys = [part.values for part in candidate.parts if part]
         if not others or not _are_subjects(keys, candidate):
@@ -42,7 +42,7 @@ def _shapes(levels: Sequence[str]) -> set[str]:
     return {re.sub(r"\d+", "0", level) for level in levels}
 
 
-def _may_be_key(candidate: TypedColumn) -> bool:
+def _may_name_subjects(candidate: TypedColumn) -> bool:
     column = candidate.source.coding.column
     if candidate.source.role not in ("compared", "identifier") or not all(candidate.parts):
         return False

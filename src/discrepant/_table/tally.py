@@ -86,6 +86,10 @@ class Tally:
         counts[self.values.searchsorted(part.values)] -= part.counts
         return Tally(self.values[counts > 0], counts[counts > 0], self.missing - part.missing)
 
+    def twins(self) -> int:
+        """Count the rows whose value another row has too."""
+        return int(self.counts[self.counts > 1].sum())
+
     def where(self, kept: np.ndarray) -> "Tally":
         return Tally(self.values[kept], self.counts[kept])
 

@@ -11,7 +11,7 @@ from ..exact import LARGEST_PVALUE, chernoff_tail, fewest_rows
 
 # A column is a key if no more than this share of one sample's rows have a twin, as times to the second do.
 MOST_TWINS = 0.02
-RISE = 10
+RISE = 10  # Twins must be this many times as common as the other sample predicts.
 _BUNCHED = 5  # rows to a value: more than a repeated load or a join would usually give
 
 
@@ -26,7 +26,8 @@ class Duplicates(Check):
     needs_repeats = True
     shown_by = ("repeats",)
 
-    def may_be_key(self, column: Column, pooled: Pooled) -> bool:
+    def is_worth_testing(self, column: Column, pooled: Pooled) -> bool:
+        """Say whether the column has enough distinct values to be a key in the smaller sample."""
         distinct = len(pooled.values) >= (1 - MOST_TWINS) * pooled.present.min()
         return bool(distinct) and is_discrete(column.kind, pooled.values)
 
@@ -50,7 +51,7 @@ class Duplicates(Check):
         if tallied.thinning is not None:
             pooled, sampled = Pooled.of(*(p.keys for p in tallied.profiles)), tallied.thinning.key_share
         sizes = pooled.present
-        if not (len(pooled.repeated) and sizes.all() and self.may_be_key(tallied.column, pooled)):
+        if not (len(pooled.repeated) and sizes.all() and self.is_worth_testing(tallied.column, pooled)):
             return
         if len(pooled.repeated) < fewest_rows(sizes) / 2:
             return

@@ -134,7 +134,7 @@ def _shapes_agree(pooled: Pooled, factor: float) -> bool:
 
 
 def _in_words(column: Column, log_factor: float, error: float) -> str:
-    """Name the roundest factor that lies within two standard errors of the estimate."""
+    """Name the roundest factor that lies within 2.5 standard errors of the estimate."""
     size = math.exp(abs(log_factor))
     rounded = [10.0 ** round(math.log10(size)), *(float(f"{size:.{digits}g}") for digits in (2, 3))]
     plainest = next((r for r in rounded if r > 1 and abs(math.log(r / size)) <= 2.5 * error), rounded[-1])

@@ -18,7 +18,7 @@ class RepeatedRows(Duplicates):
     def applies(self, column: Column, role: Role) -> bool:
         return isinstance(column, WholeRows)
 
-    def may_be_key(self, column: Column, pooled: Pooled) -> bool:
+    def is_worth_testing(self, column: Column, pooled: Pooled) -> bool:
         return True
 
     def is_gross(self, column: Column, shares: np.ndarray, sizes: np.ndarray, sample: int) -> bool:

@@ -32,7 +32,7 @@ class Type(MarkedRows):
         return f"not a {tallied.column.kind}" + (f", such as {quoted(example)}" if example else "")
 
     def needs_no_test(self, tallied: TalliedColumn, counts: np.ndarray, sample: int) -> bool:
-        """Chance writes no words, so a single one is a break unless the other sample has the like."""
+        """Say whether a sample has a word that the other lacks, or has lost all its values to words."""
         present, other = tallied.pooled.present, tallied.profiles[1 - sample].words
         if not counts[sample] or not counts[1 - sample] or (present[1 - sample] and not present[sample]):
             return bool(counts[sample])

@@ -18,7 +18,7 @@ from .base import MOST_UNITS, Design
 _WANTED, _SOUND, _SHORTEST = 5.0, 2.5, 1.5
 # With only 1 / alpha arrangements, just the most extreme could be significant, so this multiple is sought.
 _AMPLE = 20
-_FEWEST_INFERRED = 4  # the least such multiple, where the blocks shrink without limit
+_FEWEST_INFERRED = 4  # Blocks that the user did not ask for shrink until they reach this multiple.
 # Long series get longer blocks, so long as the shortest sample keeps this many.
 _FEWEST_BLOCKS = 8
 

@@ -119,7 +119,7 @@ class _Tester:
         return min(membership.pvalue(hits, self.alpha * self.share, self.rng) / self.share, 1.0)
 
     def _of_surplus(self, counts: np.ndarray) -> float:
-        """Dependence puts equal rows into the same table, which lowers the surplus, so it needs no design."""
+        """Test the surplus of equal rows. Dependent rows only lower it, so it needs no design."""
         return surplus_pvalue(counts) / _SURPLUS_SHARE if self.tests_surplus else 1.0
 
     def pvalue(self, match: Match, membership: Membership) -> float:

@@ -74,7 +74,7 @@ def without_rare_levels(schema: Schema, reference: ReferencePeriods) -> tuple[Sc
 
 
 class Remnant(NamedTuple):
-    """What is kept of some rows that may become the reference.
+    """What is kept of the latest period that raised an alarm, so that `accept` can make it the reference.
 
     Attributes:
         common: The words, categories, spellings and units that enough of them hold.

@@ -44,7 +44,7 @@ class Redactor:
     def _is_kept(self, cell: str) -> bool:
         if cell in self.known:
             return True
-        from ..._sources.spelling import MISSING
+        from ..._sources.spelling import MISSING  # That module imports Polars, which is slow.
 
         return cell in MISSING
 
