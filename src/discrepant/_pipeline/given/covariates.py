@@ -32,6 +32,9 @@ from .strata import STRATUM_ROWS, Strata, crossed, stratify
 _FEWEST_MATCHED, _LEAST_MATCHED_SHARE = 10, 0.03
 # Groups are fewer than rows, so their strata are smaller: this many, but of at least so many groups.
 _GROUP_STRATA, _FEWEST_GROUPS = 8, 8
+# Views of whole rows spend most of their features on the covariates, and few units leave them little to see.
+# So with dependent rows the views of single columns get this many times their weight.
+_COLUMNS_FIRST = 4
 
 
 def _positions(table: Table, wanted: Sequence[str]) -> np.ndarray:
@@ -163,9 +166,14 @@ class Covariates:
             neighbours = {
                 view: plain - np.tensordot(by_unit, slopes[view], 1) for view, plain in neighbours.items()
             }
+        for view in (views.columns, *views.levels) if self.dependent else ():
+            view.families = tuple(
+                f._replace(weight=_COLUMNS_FIRST * f.weight, spread_weight=_COLUMNS_FIRST * f.spread_weight)
+                for f in view.families
+            )
         features[views.columns][:, self.columns] = 0
-        for view in views.levels:
-            features[view] *= view.column not in self.columns
+        for levels in views.levels:
+            features[levels] *= levels.column not in self.columns
         if views.pairs in features:
             pairs = views.pairs.candidates[: len(views.pairs.pairs)]
             features[views.pairs][:, self._only_covariates(pairs, sums.encoding)] = 0
