@@ -28,13 +28,13 @@ class DiscrepantWarning(UserWarning):
     """The result stands, but there is a reason to doubt it. The result's `notes` give the same reason.
 
     Examples:
-        Sorted rows look like a time series.
+        Two rows a side are too few for any result to be significant.
 
         >>> import warnings
         >>> import discrepant as dt
         >>> with warnings.catch_warnings(record=True) as caught:
         ...     warnings.simplefilter("always", dt.DiscrepantWarning)
-        ...     result = dt.mmd_test(range(200), range(50, 250), rng=0)
+        ...     result = dt.mmd_test([1, 2], [8, 9], rng=0)
         >>> str(caught[0].message) in result.notes
         True
     """

@@ -8,6 +8,7 @@ from tolerances import assert_rate
 
 import discrepant as dt
 from discrepant._inference.serial import dependence_in_arrays
+from discrepant._tasks.gates import Gates
 
 QUICK = {"n_resamples": 39, "n_jobs": 1, "rng": 0}
 
@@ -71,8 +72,21 @@ def test_independent_rows_are_seldom_taken_for_a_series_even_when_sorted():
 def test_sorting_by_a_time_explains_nothing():
     rng = np.random.default_rng(0)
     x, y = (np.c_[np.arange(600) // 30, rng.normal(size=20).repeat(30) + rng.normal(size=600)] for _ in "xy")
-    assert dependence_in_arrays([x, y], ["day", "sales"])
+    assert dependence_in_arrays([x, y], ["day", "sales"]) and dependence_in_arrays(
+        [x, y], ["saleDay", "sales"]
+    )
     assert not dependence_in_arrays([x, y], ["grade", "sales"])
+
+
+def test_parts_of_a_table_that_is_grouped_by_an_unseen_class_are_no_series():
+    rng = np.random.default_rng(0)
+    table = 2 * rng.normal(size=(6, 8)).repeat(300, axis=0) + rng.normal(size=(1800, 8))
+    in_x = rng.random(1800) < 0.6
+    x, y = table[in_x], table[~in_x]
+    y[:, 0] += 0.5
+    result = dt.compare(x, y, **QUICK)
+    assert result.reject and result.pvalue_if_independent is None
+    assert dependence_in_arrays([x, y[::-1]])
 
 
 def test_a_short_trend_is_never_refused_and_a_gross_change_is_found():
@@ -106,6 +120,23 @@ def test_one_subject_that_is_old_is_no_break_but_one_of_age_999_is():
         aged = y.with_columns(age=pl.when(patient="P008").then(oldest).otherwise(age))
         result = dt.compare(x.with_columns(age=age), aged, **QUICK)
         assert (bool(result.breaks), result.reject) == (broken, broken)
+
+
+def test_a_value_that_sticks_in_one_subject_fails_the_gates_and_leaves_the_pvalue():
+    rng = np.random.default_rng(0)
+    x, y = pl.DataFrame(visits(rng, 0, 8)), pl.DataFrame(visits(rng, 8, 8))
+    y = y.with_columns(a=pl.when(patient="P008").then(0.37).otherwise("a"))
+    result = dt.compare(x, y, **QUICK)
+    assert [found.kind for found in result.breaks] == ["stuck"] and not result.reject
+    assert Gates(if_different=True).judge(result).failures
+
+
+def test_an_age_of_zero_in_many_subjects_is_a_break():
+    rng = np.random.default_rng(0)
+    age = 30 + pl.col("patient").str.slice(1).cast(int) % 20 * 2
+    x, y = pl.DataFrame(visits(rng, 0)).with_columns(age=age), pl.DataFrame(visits(rng, 20))
+    y = y.with_columns(age=pl.when(pl.col("patient") < "P029").then(0).otherwise(age))
+    assert [found.column for found in dt.compare(x, y, **QUICK).breaks] == ["age"]
 
 
 def test_a_key_that_the_samples_share_is_compared_as_a_column():

@@ -108,8 +108,9 @@ class Finding:
         blind: For x and for y, a rule that was chosen without the labels, if `marks` was not.
         untested: It is a break whatever its counts, as when a column has lost all its values.
         fewest_units: If rows depend on each other, an `untested` finding must lie in so many clusters.
-        plain: It is plainly a fault, as a blank is, even if few subjects show it. Any other finding, in a
-            column that is constant within subjects, must show in many of them.
+        plain: It is plainly a fault, as a blank is, even if few subjects show it. Any other finding
+            must show in many subjects to move the verdict, or to be a break in a column that is constant
+            within them.
         aside: The numbers of the groups that were not pooled into x, because they are not typical.
         natural: It only shows that groups are unlike by nature, and so it is no break.
     """

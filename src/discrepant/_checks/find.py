@@ -26,6 +26,7 @@ from .retests import cluster_pvalue
 from .tallies import Tallies
 from .whole_rows import WHOLE_ROWS, whole_rows
 
+_MANY_SUBJECTS = 0.01  # the p-value below which a finding lies in too many subjects to be their peculiarity
 _MOST_NOTES = 5  # on findings that the mix accounts for
 # Checking a sample against the others takes time for each distinct value. Beyond this many rows times samples
 # the tallies are thinned, as they are for streamed files.
@@ -97,12 +98,13 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
     outcome = _Outcome(dataset, inspection, limits.by_check)
     located = locate(list(suspects), dataset.pieces(), gaps, divisions, workers)
     for (suspect, check), place in zip(suspects.items(), located, strict=True):
-        by_subject = (
-            subjects
-            and not suspect.finding.plain
-            and _is_constant_by_subject(dataset, subjects, suspect.column.name)
-        )
-        outcome.decide(suspect, check, place, subjects if by_subject else clusters)
+        finding = suspect.finding
+        if not subjects or finding.plain or cluster_pvalue(finding, place.counts[0], False) <= _MANY_SUBJECTS:
+            outcome.decide(suspect, check, place, clusters)
+        elif _is_constant_by_subject(dataset, subjects, suspect.column.name):
+            outcome.decide(suspect, check, place, subjects)
+        else:
+            outcome.decide(suspect, check, place, None, moves_verdict=False)
 
     by_sample = {y: outcome.breaks(y, table.fields) for y in checked}
     return Breaks(by_sample, frozenset(outcome.tested), limits.chance, tuple(outcome.notes()))
@@ -138,7 +140,14 @@ class _Outcome:
         self.of_mix: dict[tuple[int, str], str] = {}
         self.of_nature: dict[tuple[int, str], str] = {}
 
-    def decide(self, suspect: Suspect, check: Check, located: Located, clusters: Clusters | None) -> None:
+    def decide(
+        self,
+        suspect: Suspect,
+        check: Check,
+        located: Located,
+        clusters: Clusters | None,
+        moves_verdict: bool = True,
+    ) -> None:
         mix = self.inspection.mix
         finding, key, limit = suspect.finding, (suspect.y, suspect.column.name), self.limits.get(check, 0.0)
         pvalue = finding.pvalue
@@ -155,7 +164,8 @@ class _Outcome:
             if not is_given:
                 self.of_mix[key] = finding.summary
             return
-        if pvalue <= limit and check.moves_verdict and not is_given:  # A covariate is free to change.
+        # A covariate is free to change.
+        if pvalue <= limit and moves_verdict and check.moves_verdict and not is_given:
             self.tested.add(key)
         if finding.natural:
             self.of_nature[key] = finding.summary
@@ -180,7 +190,7 @@ class _Outcome:
                     Break(found.kind, column.name, found.share, found.summary, side, found.n_rows, numbers)
                 )
         # A broken column makes rows alike, and a repeated key says more than its repeated rows do.
-        in_columns = [found.n_rows for found in breaks if found.sample == "y" and found.column != WHOLE_ROWS]
+        in_columns = [b.n_rows for b in breaks if b.sample == "y" and b.rows and b.column != WHOLE_ROWS]
         breaks = [b for b in breaks if b.column != WHOLE_ROWS or b.n_rows > 2 * max(in_columns, default=0)]
         return tuple(sorted(breaks, key=lambda found: (found.sample == "x", -found.share)))
 

@@ -20,16 +20,19 @@ _MOST_DISORDER = 0.25
 # by at least so much correlation.
 _FADING_LAG, _LEAST_FADING = 4, 0.05
 _QUIET = 2.3  # A normal score below this shows no dependence.
+# Samples that are cut into so many stretches run in step if, in this share of their dependent columns, their
+# means agree about as well as independent rows' would, and vary so many times more from stretch to stretch.
+_STRETCHES, _IN_STEP, _MOST_DISAGREEMENT, _LEAST_COURSE = 16, 0.75, 2.5, 4.0
 _REFINEMENTS = 3  # of the ends of one run
 _FEWEST_MEANS, _ALIKE_MEANS = 24, 3.0  # to estimate a correlation time, and the normal score that shows one
 _PROBED_VALUES, _PROBED_ROWS = 2**14, (256, 2048)  # in one series; its rows at least and at most
 _TIME_NAME = re.compile(
-    r"(?<![a-z])(t|ts|time|timestamp|date|year|yr|month|week|day|hour|epoch|step)(?![a-z])"
+    r"(?<![a-z])(t|ts|time|timestamp|datetime|date|year|yr|month|week|day|hour|epoch|step)(?![a-z])"
 )
 
 
 def is_called_time(name: str) -> bool:
-    return bool(_TIME_NAME.search(name.lower()))
+    return bool(_TIME_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def probed_rows(width: int) -> int:
@@ -43,11 +46,13 @@ class Series(NamedTuple):
     Attributes:
         step: How many rows of the sample each stands for, if they are spread over it and not consecutive.
         strata: Sets of rows whose likeness is already allowed for, such as those with like covariates.
+        cover: The share of the sample, from its start, over which these rows lie.
     """
 
     values: np.ndarray
     step: float = 1.0
     strata: np.ndarray | None = None
+    cover: float = 1.0
 
 
 class SerialDependence(NamedTuple):
@@ -72,6 +77,8 @@ def serial_dependence(
         evidence = _evidence(scores, len(views))
         if not evidence.any() or _is_one_run(scores, np.flatnonzero(evidence), len(views)):
             continue
+        if _run_in_step(view, scores, evidence > 0, np.tile(is_time, 2)):
+            continue
         strongest = np.maximum(strongest, evidence)
         for series, rows in zip(view, scores, strict=True):
             time = max(time, series.step * _reach(rows[:, evidence > 0]))
@@ -87,7 +94,8 @@ def dependence_in_arrays(
 
     def series(rows: Any, step: int) -> Series:
         some = rows[::step][:most]
-        return Series(np.asarray(some.cpu() if hasattr(some, "cpu") else some, np.float64), step)
+        values = np.asarray(some.cpu() if hasattr(some, "cpu") else some, np.float64)
+        return Series(values, step, cover=min(step * len(values) / len(rows), 1.0))
 
     views = [[series(rows, 1) for rows in samples]]
     if max(map(len, samples)) > most:
@@ -133,6 +141,39 @@ def _is_one_run(samples: Sequence[np.ndarray], columns: np.ndarray, n_views: int
         parts = [centred_within(column[:, None], _stretches(column)) for column in scores.T]
         rest.append(standardised(np.hstack(parts)))
     return not _evidence(rest, n_views, width).any()
+
+
+def _run_in_step(
+    view: Sequence[Series], samples: Sequence[np.ndarray], dependent: np.ndarray, is_time: np.ndarray
+) -> bool:
+    """Say whether the samples rise and fall together, as parts of one ordered table do and two series do not.
+
+    Such samples are at least as alike as independent rows, so blocks would only hide a difference.
+    """
+    cover = min(series.cover for series in view)
+    # Two series may well share their calendar.
+    columns = np.flatnonzero(dependent & ~is_time if (dependent & ~is_time).any() else dependent)
+    samples = [
+        scores[: round(len(scores) * cover / series.cover), columns]
+        for series, scores in zip(view, samples, strict=True)
+    ]
+    if len(samples) < 2 or min(map(len, samples)) < 2 * _STRETCHES:
+        return False
+    means = np.array(
+        [
+            [rows.mean(axis=0) for rows in np.array_split(standardised(scores), _STRETCHES)]
+            for scores in samples
+        ]
+    )
+    # A two-way analysis of variance, in which independent rows give mean squares of 1.
+    weights = np.array([len(scores) / _STRETCHES for scores in samples])
+    course = np.average(means, axis=0, weights=weights)
+    shared, freedom = weights.sum() * np.square(course).mean(axis=0), len(samples) - 1
+    disagreement = np.tensordot(weights, np.square(means - course), 1) / freedom
+    # A sharp step falls a little earlier in one sample by chance, so the typical stretch is what counts.
+    typical = np.median(disagreement, axis=0) / (1 - 2 / (9 * freedom)) ** 3  # the median of such a square
+    in_step = (typical <= _MOST_DISAGREEMENT) & (shared >= _LEAST_COURSE * disagreement.mean(axis=0))
+    return bool(in_step.mean() >= _IN_STEP)
 
 
 def _stretches(scores: np.ndarray) -> np.ndarray:

@@ -30,15 +30,16 @@ def infer_dependence(dataset: Dataset, given: np.ndarray) -> Inferred | None:
     columns = [dataset.columns[c] for c in sources]
     is_category = np.array([column.kind == "category" for column in columns])
 
-    def series(values: np.ndarray, step: float) -> Series:
+    def series(values: np.ndarray, step: float, cover: float = 1.0) -> Series:
         strata = stratify(values[:, given], is_category[given]).codes if len(given) else None
         values = np.hstack([values, *(column.items.traces(values[:, c]) for c, column in items.items())])
         values[:, list(items)] = np.floor(values[:, list(items)])  # An item's fraction is only a hash.
         values[:, given] = 0
-        return Series(values, step, strata)
+        return Series(values, step, strata, cover)
 
     most = probed_rows(len(columns))
-    views = [[series(head[:most], 1) for head in dataset.heads]]
+    heads = [head[:most] for head in dataset.heads]
+    views = [[series(rows, 1, len(rows) / n) for rows, n in zip(heads, dataset.sizes, strict=True)]]
     if max(dataset.sizes) > most:
         table = dataset.rows_in_memory()[0]
         spread = [values[:: ceil_div(len(values), most)] for values in table.split(table.values)]

@@ -234,10 +234,11 @@ class Headline:
 
 
 def shows_rows(blocks: Sequence[Block]) -> bool:
-    """Whether any table lists rows of the user's samples."""
+    """Whether any block shows rows, texts or images of the user's samples."""
     return any(
         shows_rows(block.blocks)
         if isinstance(block, Section)
-        else isinstance(block, TableBlock) and any(row.sample is not None for row in block.rows)
+        else isinstance(block, Examples)
+        or (isinstance(block, TableBlock) and any(row.sample is not None for row in block.rows))
         for block in blocks
     )

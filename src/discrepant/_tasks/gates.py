@@ -46,7 +46,9 @@ class Gates:
             ruling.failures.append("Two groups cannot show whether what sets them apart is a fault.")
         if self.max_distance is not None:
             _judge_distances(columns, self.max_distance, result.pvalue_if_independent is not None, ruling)
-        if self.if_different and result.reject:
+        # A design that the rows chose may raise the p-value, but excuses neither a break nor a size.
+        by_row = (result.pvalue_if_independent or 1) <= result.alpha
+        if self.if_different and (result.reject or (by_row and (result.breaks or self.min_auc is not None))):
             _judge_difference(auc, bool(result.breaks), self.min_auc, ruling)
         return ruling
 

@@ -1,5 +1,7 @@
 """Cells whose case, unit or currency changed. Each way of writing a value counts as a level."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..._report.text import quoted
@@ -58,4 +60,5 @@ class Spelling(Check):
                 what = f"written {odd_text} in place of {usual_text}"
                 if len(levels.places) > 1:
                     what += f", and {len(levels.places) - 1:,} more like it"
-            record.findings.append(levels.finding(tallied, self.kind, "spelling", pooled, what))
+            finding = levels.finding(tallied, self.kind, "spelling", pooled, what)
+            record.findings.append(replace(finding, plain=True))

@@ -7,14 +7,12 @@ from dataclasses import replace
 from ..._checks.results import Break
 from ..._notes import Note
 from ..._report.text import quoted
-from .contents import FEWEST_ROWS
 from .periods import PeriodBaseline
 from .steps import Step
 
 # What `quoted` writes. A quote after a letter is an apostrophe, and one after = is part of a remedy.
 _QUOTED = re.compile(r"""(?<![\w=])(['"])((?:\\.|(?!\1)[^\\])*)\1""")
 _FIGURE = re.compile(r"-?\d(?:[\d,.e+]*\d)?(?![\d.]*%)")
-_MOST_NEW = 2  # A break that names more categories than these may have many that it does not name.
 _GAP = "\N{HORIZONTAL ELLIPSIS}"
 
 
@@ -62,8 +60,6 @@ class Redactor:
         )
 
     def _of_break(self, found: Break) -> str:
-        n_named = len(_QUOTED.findall(found.summary))
-        are_common = found.kind == "category" and n_named <= min(_MOST_NEW, found.n_rows // FEWEST_ROWS)
-        if are_common or (found.kind == "spelling" and found.column in self.numbers):
+        if found.kind == "spelling" and found.column in self.numbers:
             return found.summary
         return self.text(_FIGURE.sub(_GAP, found.summary) if found.column in self.keys else found.summary)
