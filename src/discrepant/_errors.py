@@ -28,14 +28,16 @@ class DiscrepantWarning(UserWarning):
     """The result stands, but there is a reason to doubt it. The result's `notes` give the same reason.
 
     Examples:
-        Two rows a side are too few for any result to be significant.
+        A few rows decide the edges between skewed columns.
 
         >>> import warnings
+        >>> import numpy as np
         >>> import discrepant as dt
+        >>> x = np.random.default_rng(0).lognormal(0, 2, (300, 3))
         >>> with warnings.catch_warnings(record=True) as caught:
         ...     warnings.simplefilter("always", dt.DiscrepantWarning)
-        ...     result = dt.mmd_test([1, 2], [8, 9], rng=0)
-        >>> str(caught[0].message) in result.notes
+        ...     model = dt.models.GaussianGraph(0.01).fit(x)
+        >>> str(caught[0].message) in model.summary().notes
         True
     """
 

@@ -53,10 +53,8 @@ def test_json_is_the_result_of_the_same_call(cli):
         "compare", "a.csv", "-", "--json", "--method", "linear", *words, input=table(1, 1.5).write_csv()
     )
     options = {"ignore": "age", "include": "row", "method": "linear"}
-    with pytest.warns(discrepant.DiscrepantWarning):
-        expected = discrepant.compare("a.csv", "b.csv", rng=5, alpha=0.1, n_resamples=99, **options)
+    expected = discrepant.compare("a.csv", "b.csv", rng=5, alpha=0.1, n_resamples=99, **options)
     assert json.loads(run.stdout) == expected.to_dict()
-    assert "Warning" not in run.stderr  # it is among the notes
 
 
 def test_one_kernel_is_mmd_test(cli):

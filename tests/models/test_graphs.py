@@ -262,5 +262,7 @@ def test_too_few_rows_or_too_many_columns_are_refused(rng):
 
 def test_real_angles_depend_on_each_other(data):
     angles = pd.read_csv(data / "angles" / "phipsi.csv")[["phi", "psi"]]
-    (edge,) = TorusGraph(units="degrees").fit(angles).edges_
+    (edge,) = TorusGraph(units="degrees").fit(angles, independent=True).edges_
     assert edge.names == ("phi", "psi") and edge.pvalue < 1e-6
+    # Neighbours along the protein are alike, which weakens the evidence.
+    assert edge.pvalue < TorusGraph(units="degrees").fit(angles).edges_[0].pvalue < 0.05

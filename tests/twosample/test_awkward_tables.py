@@ -41,9 +41,8 @@ def test_a_load_run_twice_is_a_break_in_the_batch_and_a_note_in_the_reference():
     twice = np.vstack([y[:150], y[:150]])
     result = dt.compare(x, twice, rng=0, **OPTIONS)
     assert [found.kind for found in result.breaks] == ["duplicates"] and not result.notes
-    wider = dt.compare(
-        dict(enumerate(x.T)), dict(enumerate(twice.T)) | {"more": twice[:, 0]}, rng=0, **OPTIONS
-    )
+    old, new = (dict(zip("abcdefghijkl", rows.T, strict=True)) for rows in (x, twice))
+    wider = dt.compare(old, new | {"more": twice[:, 0]}, rng=0, **OPTIONS)
     assert {found.kind for found in wider.breaks} == {"new", "duplicates"}
     notes = dt.compare(twice, x, rng=0, **OPTIONS).notes
     assert [note[:57] for note in notes] == ["150 of the first sample's 300 rows repeat an earlier row,"]

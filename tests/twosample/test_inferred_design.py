@@ -89,6 +89,11 @@ def test_parts_of_a_table_that_is_grouped_by_an_unseen_class_are_no_series():
     assert dependence_in_arrays([x, y[::-1]])
 
 
+def test_a_short_series_is_not_in_step_with_a_long_one():
+    rng = np.random.default_rng(0)
+    assert all(dependence_in_arrays([ar1(rng, 2000, 1, 0.99), ar1(rng, 40, 1, 0.6)]) for _ in range(20))
+
+
 def test_a_short_trend_is_never_refused_and_a_gross_change_is_found():
     x, y = (np.random.default_rng(0).normal(size=(2, 60)) + 1).cumsum(axis=1)
     assert not dt.compare(x, y, rng=0).reject

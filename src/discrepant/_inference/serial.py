@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from statistics import harmonic_mean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -166,10 +167,9 @@ def _run_in_step(
         ]
     )
     # A two-way analysis of variance, in which independent rows give mean squares of 1.
-    weights = np.array([len(scores) / _STRETCHES for scores in samples])
-    course = np.average(means, axis=0, weights=weights)
-    shared, freedom = weights.sum() * np.square(course).mean(axis=0), len(samples) - 1
-    disagreement = np.tensordot(weights, np.square(means - course), 1) / freedom
+    rows, freedom = harmonic_mean([len(scores) / _STRETCHES for scores in samples]), len(samples) - 1
+    shared = rows * len(samples) * np.square(means.mean(axis=0)).mean(axis=0)
+    disagreement = rows * means.var(axis=0, ddof=1)
     # A sharp step falls a little earlier in one sample by chance, so the typical stretch is what counts.
     typical = np.median(disagreement, axis=0) / (1 - 2 / (9 * freedom)) ** 3  # the median of such a square
     in_step = (typical <= _MOST_DISAGREEMENT) & (shared >= _LEAST_COURSE * disagreement.mean(axis=0))

@@ -229,8 +229,9 @@ def ksd_test(
         ordered: The rows are consecutive draws of a Markov chain. Whole blocks then share a sign.
         independent: Take the rows as independent, whatever they look like. Without this or `ordered`, the
             rows themselves show whether blocks, or the rows of one subject, must share a sign.
-        chains: Whether the first axis of x counts chains, which implies `ordered`. By default it does if x
-            has three axes, of which the second is longer than the first and at least 24.
+        chains: Whether the first axis of x counts chains, which implies `ordered` unless you give
+            `independent`. By default it does if x has three axes, of which the second is longer than the
+            first and at least 24.
         bandwidth: By default each column is divided by its spread, and IMQ kernels at 1/9, 1/3, 1 and 3
             times the median distance are combined with a test of each column. "median", a number or several
             numbers give the kernels alone, k = (1 + r^2 / bandwidth^2)^(-1/2), on the columns as given.

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..._checks.results import Break
 from ..._notes import Note
 from ..._report.text import quoted
+from .contents import FEWEST_ROWS
 from .periods import PeriodBaseline
 from .steps import Step
 
@@ -60,6 +61,9 @@ class Redactor:
         )
 
     def _of_break(self, found: Break) -> str:
-        if found.kind == "spelling" and found.column in self.numbers:
+        # Where a break names several categories, any one of them may be rare.
+        names_one = found.kind == "category" and len(_QUOTED.findall(found.summary)) == 1
+        is_common = names_one and found.n_rows >= FEWEST_ROWS
+        if is_common or (found.kind == "spelling" and found.column in self.numbers):
             return found.summary
         return self.text(_FIGURE.sub(_GAP, found.summary) if found.column in self.keys else found.summary)
