@@ -9,6 +9,9 @@ import pytest
 
 # The tests' JAX programs are tiny, so compiling them is most of their time.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# Idle threads that spin would take the core of the other test process.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 @pytest.fixture(scope="session")
