@@ -94,6 +94,14 @@ def test_a_short_series_is_not_in_step_with_a_long_one():
     assert all(dependence_in_arrays([ar1(rng, 2000, 1, 0.99), ar1(rng, 40, 1, 0.6)]) for _ in range(20))
 
 
+def test_gaps_that_fall_on_one_phase_of_a_cycle_raise_no_alarm():
+    rng = np.random.default_rng(0)
+    for period in range(100, 220, 20):
+        waves = 2 * np.sin(2 * np.pi * np.arange(4 * period) / period)
+        x, y = (sign * waves + rng.normal(size=len(waves)) for sign in (1, -1))
+        assert not dt.compare(x, y, **QUICK).reject and not dt.mmd_test(x, y, **QUICK).reject
+
+
 def test_a_short_trend_is_never_refused_and_a_gross_change_is_found():
     x, y = (np.random.default_rng(0).normal(size=(2, 60)) + 1).cumsum(axis=1)
     assert not dt.compare(x, y, rng=0).reject

@@ -97,7 +97,8 @@ def conclude(
                 Note(f"{inferred.reason}, but they had to be tested as independent. {error}", "doubt")
             )
         else:
-            pvalue, if_independent = with_breaks(tested), pvalue
+            # Gaps between blocks can fall on one phase of a cycle, so all rows must show the difference.
+            pvalue, if_independent = max(with_breaks(tested), pvalue), pvalue
             notes.append(design_note(inferred.reason, pvalue, if_independent, run.resampling.alpha))
     notes += [*tested.design.notes, *(tested.covariates.notes(tested.design) if tested.covariates else ())]
     notes += [*cautions.wild_vectors(dataset), *breaks.notes]

@@ -213,7 +213,8 @@ def mmd_test(
             )
             # The gaps between the blocks go untested, so the null is moved to meet the statistic of all rows.
             values = np.r_[values[0], by_block[1:] + (values[0] - by_block[0])]
-            pvalue, if_independent, size = rank_pvalue(by_block, tolerance), pvalue, design.size or 1
+            if_independent, size = pvalue, design.size or 1
+            pvalue = max(rank_pvalue(by_block, tolerance), if_independent)
             reason = f"Neighbouring rows are alike in column {series.column}, as in a time series"
             notes += [design_note(reason, pvalue, if_independent, alpha), *design.notes]
     if isinstance(kernel, kernels._Scaled) and np.ptp(values) <= tolerance:
