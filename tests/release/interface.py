@@ -20,7 +20,9 @@ def signature_lines(name, function):
     required = [p.name for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
     yield f"{name} requires ({', '.join(required)})"
     for position, parameter in enumerate(parameters):
-        default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+        # A module's repr holds the folder that it was installed in.
+        shown = parameter.default.__name__ if inspect.ismodule(parameter.default) else repr(parameter.default)
+        default = "" if parameter.default is parameter.empty else f"={shown}"
         if parameter.kind is not parameter.POSITIONAL_ONLY:
             yield f"{name} takes {parameter.name}{default}"
         if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
