@@ -27,6 +27,16 @@ class Note(str):
         return note
 
 
+def series_reason(column: str) -> str:
+    """Say why rows were taken as a series. `column` is as it should be printed."""
+    return f"Neighbouring rows are alike in {column}, as in a time series"
+
+
+def subjects_reason(key: str) -> str:
+    """Say why rows were taken as repeated measures. `key` is as it should be printed."""
+    return f"Rows that share a value of {key} were taken as one subject"
+
+
 def design_note(reason: str, pvalue: float, if_independent: float, alpha: float) -> Note:
     """Say why the rows were not taken as independent, and what the p-value would be if they were."""
     text = (

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._arguments import ceil_div
 from .._inference.serial import Series, is_called_time, probed_rows, serial_dependence
+from .._notes import series_reason, subjects_reason
 from .._report.text import quoted
 from .._table.dataset import Dataset
 from .._table.items.known import TRACED_AXES, item_columns
@@ -23,7 +24,7 @@ def infer_dependence(dataset: Dataset, given: np.ndarray) -> Inferred | None:
     if not dataset.roles.infers_design:
         return None
     if dataset.subjects:
-        reason = f"Rows that share a value of {quoted(dataset.subsample.subject)} were taken as one subject"
+        reason = subjects_reason(quoted(dataset.subsample.subject))
         return Inferred(replace(dataset, groups=dataset.subjects), reason)
     items = item_columns(dataset.columns)
     sources = np.r_[: len(dataset.columns), np.repeat(list(items), TRACED_AXES)].astype(np.int64)
@@ -49,5 +50,5 @@ def infer_dependence(dataset: Dataset, given: np.ndarray) -> Inferred | None:
     )
     if found is None:
         return None
-    reason = f"Neighbouring rows are alike in {quoted(columns[found.column].name)}, as in a time series"
+    reason = series_reason(quoted(columns[found.column].name))
     return Inferred(replace(dataset, correlation_time=found.time), reason)

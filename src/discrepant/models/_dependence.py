@@ -9,7 +9,7 @@ import numpy as np
 from .._engine.median import row_hashes
 from .._errors import InputError
 from .._inference.serial import SerialDependence, dependence_in_arrays
-from .._notes import Note
+from .._notes import Note, series_reason, subjects_reason
 from .._report.text import quoted
 from .._sources.frame import Frame
 from .._sources.names import match_names
@@ -33,7 +33,7 @@ class Dependence(NamedTuple):
 
     @classmethod
     def of_subjects(cls, key: str, groups: np.ndarray) -> "Dependence":
-        return cls(f"Rows that share a value of {quoted(key)} were taken as one subject", groups)
+        return cls(subjects_reason(quoted(key)), groups)
 
     def not_allowed_for(self, error: InputError) -> Note:
         return Note(f"{self.reason}, but they had to be taken as independent. {error}", "doubt")
@@ -95,7 +95,7 @@ def along_series(
         if series is None:
             return None
         name, time = rest[series.column].name, min(time, series.time)
-    return Dependence(f"Neighbouring rows are alike in {quoted(name)}, as in a time series", time=time)
+    return Dependence(series_reason(quoted(name)), time=time)
 
 
 def among_copies(head: np.ndarray, hashes: Callable[[], np.ndarray]) -> Dependence | None:

@@ -17,7 +17,7 @@ from ..._inference.pvalues import critical_value, rank_pvalue
 from ..._inference.serial import dependence_in_arrays
 from ..._inference.statistic import mmd_from_sums, resampled_mmd, smaller_side
 from ..._inference.units import Units
-from ..._notes import Note, design_note, warn_of_doubts
+from ..._notes import Note, design_note, series_reason, warn_of_doubts
 from .fourier import fourier_mmd
 from .host import HostSamples, checked_kernel, require_pairs, resolve_kernel
 from .results import MMDResult
@@ -215,7 +215,7 @@ def mmd_test(
             values = np.r_[values[0], by_block[1:] + (values[0] - by_block[0])]
             if_independent, size = pvalue, design.size or 1
             pvalue = max(rank_pvalue(by_block, tolerance), if_independent)
-            reason = f"Neighbouring rows are alike in column {series.column}, as in a time series"
+            reason = series_reason(f"column {series.column}")
             notes += [design_note(reason, pvalue, if_independent, alpha), *design.notes]
     if isinstance(kernel, kernels._Scaled) and np.ptp(values) <= tolerance:
         _refuse_blind(kernel._length(), rows, tolerance)
