@@ -31,6 +31,10 @@ class SettingsFlags:
             "hour, day, week, month, or a multiple such as 6h. Without --time, a number of rows.",
         ),
     ] = None
+    zone: Annotated[
+        str | None,
+        option("--zone", "ZONE", "Whose days to use, such as Europe/London. [default: that of the times]"),
+    ] = None
     given: Annotated[
         list[str] | None,
         option(
@@ -65,7 +69,7 @@ class SettingsFlags:
         own.update(time=self.time or saved.time, every=self.every or (saved.every and str(saved.every)))
         asked = Settings.checked(**own)
         for name, value in vars(self).items():
-            if value is not None and getattr(asked, name) != getattr(saved, name):
+            if value is not None and str(getattr(asked, name)) != str(getattr(saved, name)):
                 raise InputError(
                     f"{state} was started with another --{name.replace('_', '-')}, which cannot change. "
                     "Leave the flag out, or start a new --state."

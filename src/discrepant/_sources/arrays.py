@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,13 @@ from .._report.text import quoted
 from .forks import usable_polars
 from .frame import Frame, check_width, flattened, positions
 from .names import distinct_names
+
+
+class Zoned(NamedTuple):
+    """A column of times in UTC, with the name or the offset of the zone that it came in."""
+
+    times: np.ndarray
+    zone: str
 
 
 def as_array(source: Any, label: str) -> np.ndarray:
@@ -83,7 +90,8 @@ def from_mapping(columns: Mapping[Any, Any], label: str) -> Frame:
         array = as_array(values, f"Column {quoted(name)} of {label}")
         if array.ndim == 0:
             raise InputError(f"Column {quoted(name)} of {label} is one value. Give a list for each column.")
-        parts.extend(numpy_columns(str(name), array, label))
+        zone = getattr(getattr(values, "dtype", None), "time_zone", None)  # of a Polars series
+        parts.extend([(str(name), Zoned(array, zone))] if zone else numpy_columns(str(name), array, label))
     return assembled(parts, label, "array")
 
 
@@ -95,6 +103,8 @@ def _by_position(name: str, values: Any) -> list[tuple[str, Any]]:
 
 def assembled(parts: list[tuple[str, Any]], label: str, origin: str) -> Frame:
     """Make a frame of named columns. A matrix of numbers becomes the columns name[0], name[1] and so on."""
+    zones = {name: values.zone for name, values in parts if isinstance(values, Zoned)}
+    parts = [(name, values.times if isinstance(values, Zoned) else values) for name, values in parts]
     lists = frozenset(name for name, values in parts if len(values.shape) > 1)
     parts = [column for part in parts for column in _by_position(*part)]
     check_width(label, len(parts))
@@ -108,7 +118,18 @@ def assembled(parts: list[tuple[str, Any]], label: str, origin: str) -> Frame:
     names, notes = distinct_names([name for name, _ in parts], label)
     columns = [values for _, values in parts]
     named = names != positions(len(names))
-    return Frame(label, names, columns, n_rows, named=named, origin=origin, notes=tuple(notes), lists=lists)
+    zones = {name: zones[first] for name, (first, _) in zip(names, parts, strict=True) if first in zones}
+    return Frame(
+        label,
+        names,
+        columns,
+        n_rows,
+        named=named,
+        origin=origin,
+        notes=tuple(notes),
+        lists=lists,
+        zones=zones,
+    )
 
 
 def numpy_columns(name: str, values: np.ndarray, label: str) -> Iterator[tuple[str, Any]]:

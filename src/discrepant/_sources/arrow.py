@@ -11,7 +11,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._report.text import quoted
-from .arrays import assembled, numpy_columns, object_columns
+from .arrays import Zoned, assembled, numpy_columns, object_columns
 from .forks import usable_polars
 from .frame import File, Frame
 from .local import explaining, first_line, is_polars_error
@@ -26,7 +26,7 @@ _PERIODS |= {"D": ("D", 1, 0), "h": ("h", 1, 0), "min": ("m", 1, 0), "s": ("s", 
 @contextmanager
 def converting(label: object, complete: bool = True) -> Iterator[Any]:
     """Yield Polars, and blame its errors on an unsupported type, unless the file is truncated."""
-    # Polars refuses a zone such as +05:30, and has only this switch. Times are used in UTC anyway.
+    # Polars refuses a zone such as +05:30, and has only this switch.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     try:
         yield usable_polars()
@@ -81,6 +81,8 @@ def _polars_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, A
         yield name, series.cast(pl.String).cast(pl.Categorical)
     elif dtype == pl.String or (dtype == pl.Boolean and series.has_nulls()):
         yield name, series.cast(pl.String)
+    elif dtype == pl.Datetime and dtype.time_zone:
+        yield name, Zoned(series.to_numpy(), dtype.time_zone)
     elif dtype == pl.Time:
         yield name, series.to_physical().to_numpy() / 1e9
     elif dtype in (pl.Decimal, pl.Null, pl.Int128, pl.UInt128) or (dtype.is_integer() and series.has_nulls()):

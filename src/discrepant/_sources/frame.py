@@ -65,6 +65,7 @@ class Frame:
         guessed_encoding: The bytes were not Unicode, and nobody said what they were.
         separator: What divided the fields, if the sample was delimited text.
         lists: The columns that were lists of numbers, and are here as name[0], name[1] and so on.
+        zones: The time zone of each column of datetime64 that has one. Its values are in UTC.
         conventions: A cache of the decimal marks and the orders of dates that the whole sample shows.
     """
 
@@ -86,6 +87,7 @@ class Frame:
     separator: str | None = None
     conventions: dict[str, set[str]] = field(default_factory=dict)
     lists: frozenset[str] = frozenset()
+    zones: dict[str, str] = field(default_factory=dict)
 
     def where(self, row: int, column: int) -> str:
         number = row if self.lines is None else self.lines[row]

@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from datetime import timezone, tzinfo
 from typing import Any
 
 import numpy as np
 
-from .arrays import as_array, assembled, from_array, from_mapping, from_records, numpy_columns
+from .arrays import Zoned, as_array, assembled, from_array, from_mapping, from_records, numpy_columns
 from .arrow import from_polars, from_pyarrow, from_stream
 from .forks import usable_polars
 from .frame import Frame
@@ -52,6 +53,13 @@ def _from_pandas(table: Any, label: str) -> Frame:
     return assembled(parts, label, "pandas")
 
 
+def _zone_name(zone: tzinfo) -> str:
+    if (offset := zone.utcoffset(None)) is not None:
+        return str(timezone(offset)).removeprefix("UTC") or "UTC"
+    # dateutil names a zone only by its file.
+    return str(getattr(zone, "_filename", zone)).rpartition("zoneinfo/")[2]
+
+
 def _pandas_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, Any]]:
     pandas, dtype = sys.modules["pandas"], series.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
@@ -60,10 +68,10 @@ def _pandas_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, A
         pl = usable_polars()
         levels = pl.Series([*map(str, dtype.categories), None], dtype=pl.String)
         return iter([(name, levels.gather(series.cat.codes.to_numpy()).cast(pl.Categorical))])
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return iter([(name, Zoned(series.dt.tz_convert(None).to_numpy(), _zone_name(dtype.tz)))])
     if isinstance(dtype, pandas.PeriodDtype):
         values = series.dt.to_timestamp().to_numpy()
-    elif isinstance(dtype, pandas.DatetimeTZDtype):
-        values = series.dt.tz_convert(None).to_numpy()
     elif isinstance(dtype, np.dtype):
         values = series.to_numpy()
     elif dtype.kind == "f":

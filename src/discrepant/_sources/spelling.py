@@ -206,6 +206,15 @@ def read_iso_dates(text: pl.Series) -> np.ndarray | None:
     return None
 
 
+def written_offsets(text: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Return the seconds by which each time says that it is ahead of UTC, or NaN, and which say Z or UTC."""
+    zone = r"(?<utc>z|utc|gmt)?(?:(?<sign>[+-])(?<h>[0-9]{2}):?(?<m>[0-9]{2})?)?"
+    parts = text.str.extract_groups(rf"(?i):[0-9.,]+ ?(?:[ap]\.?m?\.?)? ?{zone}\s*$").struct.unnest()
+    seconds = 3600 * _floats(parts["h"]) + np.nan_to_num(60 * _floats(parts["m"]))
+    is_utc = parts["utc"].is_not_null().to_numpy() & np.isnan(seconds)
+    return np.where(is_utc, 0, np.where(_mask(parts["sign"] == "-"), -seconds, seconds)), is_utc
+
+
 def read_dates(text: pl.Series) -> Readings:
     """Read folded text as seconds since 1970 in UTC, with the day ("dmy") or the month ("mdy") first."""
     text = _period_starts(text)

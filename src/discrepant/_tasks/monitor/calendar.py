@@ -1,11 +1,11 @@
-"""Cuts time into periods, which are numbered from 1970.
+"""Cuts time into periods, which are numbered from 1970 and follow the local clock.
 
 Polars can truncate times to a period's start, but the monitor needs consecutive numbers for its periods.
 """
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from numbers import Real
 from typing import Any, Literal, Self
@@ -14,6 +14,7 @@ import numpy as np
 
 from ..._errors import InputError
 from ..._table.show import DAY
+from .zones import UTC, Zone, offset_name
 
 _HOUR, _WEEK = 3600, 7 * DAY
 _FIRST_MONDAY = 4 * DAY
@@ -35,13 +36,22 @@ CYCLES = ("weekday", "weekend", "hour", "month")
 
 @dataclass(frozen=True)
 class Every:
-    """The length of a period: in seconds, in calendar months, or in the time column's own numbers."""
+    """The length of a period: in seconds, in calendar months, or in the time column's own numbers.
+
+    Times are instants, in seconds since 1970 in UTC, unless they are called wall times.
+    """
 
     length: int | float  # a saved whole number must come back as one
     unit: Literal["second", "month", "number"]
+    zone: Zone = UTC  # which is that of a monitor that was saved without one
 
     @classmethod
-    def parse(cls, every: Any) -> Self:
+    def parse(cls, every: Any, zone: Any = None) -> Self:
+        """Check the user's arguments. Without a `zone`, the reference will decide it."""
+        return replace(cls._of_length(every), zone=Zone() if zone is None else Zone.checked(zone))
+
+    @classmethod
+    def _of_length(cls, every: Any) -> Self:
         if isinstance(every, timedelta) and every.total_seconds() >= 1:
             return cls(round(every.total_seconds()), "second")
         text = str(every).strip().lower()
@@ -76,25 +86,53 @@ class Every:
     def _shift(self) -> float:
         return _FIRST_MONDAY if self.unit == "second" and self.length % _WEEK == 0 else 0
 
+    @property
+    def _is_elapsed(self) -> bool:
+        """Whether periods keep their length when the clock changes, so that a day has more or fewer."""
+        return self.unit == "second" and (self.length == _HOUR or self.length % _HOUR != 0)
+
     def usable(self, times: np.ndarray) -> np.ndarray:
         return np.abs(times) <= (2**53 * self.length if self.unit == "number" else _LAST_SECOND)
 
     def period(self, times: np.ndarray) -> np.ndarray:
+        offsets = self.zone.offsets(times)
+        times = times + (offsets % _HOUR if self._is_elapsed else offsets)
         if self.unit == "month":
             times = np.floor(times).astype(np.int64).astype("M8[s]").astype("M8[M]").astype(np.int64)
         # Rounding first keeps 0.3 / 0.1 from falling short of 3.
         return np.floor(np.round((times - self._shift) / self.length, 9)).astype(np.int64)
 
-    def start(self, periods: np.ndarray) -> np.ndarray:
+    def _unzoned_start(self, periods: np.ndarray) -> np.ndarray:
         starts = periods * float(self.length) + self._shift
         if self.unit == "month":
             return starts.astype(np.int64).astype("M8[M]").astype("M8[s]").astype(np.float64)
         return starts
 
+    def first_instant(self, periods: np.ndarray) -> np.ndarray:
+        starts = self._unzoned_start(periods)
+        if self._is_elapsed:
+            return starts - self.zone.offsets(starts) % _HOUR
+        return self.zone.instants(starts)[0]
+
+    def start(self, periods: np.ndarray) -> np.ndarray:
+        """Return the wall time at which each period starts."""
+        if not self._is_elapsed:
+            return self._unzoned_start(periods)
+        instants = self.first_instant(periods)
+        return instants + self.zone.offsets(instants)
+
+    def gained(self, periods: np.ndarray) -> np.ndarray:
+        """Return the seconds that each period gains by a change of the clock, or loses if negative."""
+        if self._is_elapsed:
+            return np.zeros(len(periods))
+        lags = [self.first_instant(each) - self._unzoned_start(each) for each in (periods, periods + 1)]
+        return lags[1] - lags[0]
+
     def progress(self, times: np.ndarray, periods: np.ndarray) -> np.ndarray:
         """Return how far into its period each time lies, from 0 to 1."""
-        starts = self.start(periods)
-        return (times - starts) / (self.start(periods + 1) - starts)
+        distinct = np.unique(periods)
+        place, starts = distinct.searchsorted(periods), self.first_instant(distinct)
+        return (times - starts[place]) / (self.first_instant(distinct + 1) - starts)[place]
 
     def name(self, period: int) -> str:
         start = float(self.start(np.array(period)))
@@ -102,7 +140,10 @@ class Every:
             return f"{start:.15g}"
         finest = "D" if self.length % DAY == 0 else "m" if self.length % 60 == 0 else "s"
         moment = np.datetime64(int(start), "s").astype(f"M8[{'M' if self.unit == 'month' else finest}]")
-        return str(moment).replace("T", " ")
+        name = str(moment).replace("T", " ")
+        if self._is_elapsed and np.ptp(self.zone.instants(np.array(start))):  # The clock shows it twice.
+            return name + offset_name(start - float(self.first_instant(np.array(period))))
+        return name
 
     def cycles(self) -> tuple[str, ...]:
         """Return the cycles of the calendar that are longer than a period."""

@@ -32,6 +32,8 @@ class Monitor:
         time: The column that holds each row's date, or a number that counts time.
         every: The length of a period: "hour", "day", "week", "month", "quarter", "year", a multiple such as
             "6h", or a number if `time` holds numbers. Without `time`, the rows in each batch of `run`.
+        zone: The time zone whose days and hours are the periods, such as "Europe/London" or "+05:30". By
+            default it is that of the reference's times. Times without a zone are taken as local.
         given: Columns whose mix may change without an alarm. With `time`, also "weekday", "weekend", "hour"
             and "month", so that a Sunday is compared with Sundays.
         false_alarm_every: At most one step in so many should alarm when nothing has changed.
@@ -63,6 +65,7 @@ class Monitor:
         *,
         time: Any = None,
         every: Any = None,
+        zone: Any = None,
         given: Any = (),
         false_alarm_every: float = 100,
         ignore: Any = (),
@@ -72,7 +75,9 @@ class Monitor:
         rng: Seed = None,
         client: Any = None,
     ) -> None:
-        settings = Settings.checked(time, every, given, ignore, include, false_alarm_every, rng, text, embed)
+        settings = Settings.checked(
+            time, every, given, ignore, include, false_alarm_every, rng, text, embed, zone
+        )
         self.client = client
         with self._opened_reference(reference, settings) as source:
             kind = RowBaseline if time is None else PeriodBaseline

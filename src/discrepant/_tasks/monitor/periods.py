@@ -68,6 +68,7 @@ class PeriodBaseline:
     def start(cls, source: Source, settings: Settings, first_step: int = 0, after: int | None = None) -> Self:
         """Learn a reference. The periods up to `after` have been judged already, against an earlier one."""
         schema, clock, given, notes = read_timed(overview(source), settings)
+        settings = replace(settings, every=clock.every)
         words = [word for entry in settings.given for word in entry.split(",")]
         cycles = tuple(c for c in clock.every.cycles() if c in words and not lookup(c, source.head.names))
         placed = clock.place(source, schema)
@@ -108,11 +109,22 @@ class PeriodBaseline:
             f"{count(len(periods), every.noun)}, from {every.name(periods[0])} to {every.name(periods[-1])}"
         )
 
+    def _following(self, source: Source | None) -> Self:
+        """Follow any change of the clock that the batch's offsets show."""
+        if (
+            source is None
+            or (every := self.clock.following(source, self.schema).every) == self.reference.every
+        ):
+            return self
+        settings, reference = replace(self.settings, every=every), replace(self.reference, every=every)
+        return replace(self, settings=settings, reference=reference)
+
     def _number(self, period: int) -> int:
         return self.first_step + period - self.end - 1
 
     def judge(self, source: Source | None, history: History, until: Any = None) -> tuple[Self, list[Step]]:
         """Judge the periods that `source` brings or skips, and all that end by `until`."""
+        self = self._following(source)
         if source is not None and (earlier := self._before_accepting(source, history, until)):
             return self, earlier
         if until is None:
@@ -140,6 +152,7 @@ class PeriodBaseline:
             if self.last > self.end and history[-1].alarm and not history[-1].n_rows:
                 return self, [replace(history[-1], repeated=True)]
             return self._without_rows(history, self.last + 1)
+        self = self._following(source)
         placed = self.clock.place(source, self.schema)
         if until is None:
             require_near(source.title, placed, self.last, self.reference)

@@ -34,6 +34,7 @@ class Settings:
     seed: int
     text: tuple[str, ...] = ()
     embedder: Embedder | None = None
+    zone: str | None = None  # as the user gave it; `every` has the one in use
 
     @classmethod
     def checked(
@@ -47,13 +48,16 @@ class Settings:
         rng: Seed,
         text: Any = (),
         embed: Any = None,
+        zone: Any = None,
     ) -> Self:
         if not isinstance(false_alarm_every, Real) or not 2 <= float(false_alarm_every) <= RAREST_ALARM:
             raise InputError(
                 f"false_alarm_every must be a number of steps from 2 to {RAREST_ALARM:,}, such as 100, "
                 f"not {false_alarm_every!r}."
             )
-        length = None if every is None else Every.parse(every)
+        length = None if every is None else Every.parse(every, zone)
+        if zone is not None and (length is None or length.unit == "number"):
+            raise InputError("zone (--zone) needs a time column of dates, and a period such as day.")
         if time is not None and length is None:
             raise InputError('A time column needs the length of a period. Give every="day" (--every day).')
         if time is None and length and (length.unit != "number" or length.length % 1):
@@ -65,7 +69,10 @@ class Settings:
         rate = float(false_alarm_every)
         roles = Roles.checked(given=given, ignore=ignore, include=include, text=text, embed=embed)
         embedder, seed = roles.embedder and roles.embedder.remembering(), resolve_seed(rng)
-        return cls(name, length, roles.given, roles.ignore, roles.include, rate, seed, roles.text, embedder)
+        zone = length.zone.name or None if length else None
+        return cls(
+            name, length, roles.given, roles.ignore, roles.include, rate, seed, roles.text, embedder, zone
+        )
 
     @property
     def embed(self) -> Any:

@@ -80,6 +80,7 @@ class Cut(NamedTuple):
     progress: np.ndarray
     starts: np.ndarray
     strays: np.ndarray  # the rows that have no usable time
+    gained: np.ndarray | float = 0.0  # the rows that each period owes to a change of the clock
 
     def total(self, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(self.period, weights, len(self.starts)).astype(np.float64)
@@ -267,7 +268,10 @@ class Summariser:
         """Return the summaries [period, key], with NaN for what a period has too few rows to show."""
         fields = {field.column.name: field for field in (*table.fields, *gap_fields(table.fields, self.gaps))}
         counts = cut.total()
-        found = {Key("rows"): np.where(counts > 0, counts, np.nan), Key("empty"): 1.0 * (counts == 0)}
+        found = {
+            Key("rows"): np.where(counts > 0, counts - cut.gained, np.nan),
+            Key("empty"): 1.0 * (counts == 0),
+        }
         by_column: dict[str, list[Key]] = {}
         for key in self.keys:
             if key.column and key.aspect not in ("correlation", "smoothness"):

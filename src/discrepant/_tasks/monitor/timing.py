@@ -12,6 +12,7 @@ from ..._report.text import listed, quoted
 from ..._sources.frame import Frame
 from ..._sources.names import lookup, unknown_column
 from ..._sources.source import Source, as_frame, places_in_piece
+from ..._table.cells import read_cells
 from ..._table.coding import Coding
 from ..._table.schema import Schema, SchemaColumn
 from ..._table.table import Column
@@ -19,6 +20,9 @@ from .batches import reference_schema, uncompared
 from .calendar import Every, place_rows
 from .settings import Settings, places_of
 from .summaries import Cut
+from .zones import UTC, Zone
+
+_LEAST_TIMESTAMP = 1e8  # Smaller numbers are dates such as 20240301, or a spreadsheet's days.
 
 
 class Placed(NamedTuple):
@@ -31,8 +35,28 @@ class Placed(NamedTuple):
     def cut(self, first: int, last: int, every: Every) -> tuple[np.ndarray, Cut]:
         """Return the rows of these periods, and how they divide."""
         rows = np.flatnonzero((first <= self.period) & (self.period <= last))
-        starts = every.start(np.arange(first, last + 1))
-        return rows, Cut(self.period[rows] - first, self.progress[rows], starts, self.strays[rows])
+        periods = np.arange(first, last + 1)
+        gained = np.zeros(len(periods))
+        for k in np.flatnonzero(every.gained(periods)).tolist():
+            gained[k] = self._gained_rows(first + k, every)
+        starts = every.first_instant(periods)
+        return rows, Cut(self.period[rows] - first, self.progress[rows], starts, self.strays[rows], gained)
+
+    def _gained_rows(self, period: int, every: Every) -> float:
+        """Estimate the rows of the hour that a change of the clock adds to a period, or takes from it.
+
+        It counts as the quieter of the two hours beside the change. Scaling by the period's length would be
+        wrong for a shop that is closed at night, and for rows that are all dated at midnight.
+        """
+        (start, stop), (gain,) = every.first_instant(period + np.arange(2)), every.gained(np.array([period]))
+        hours = np.arange(start, stop, abs(gain))
+        if not len(hours):
+            return 0.0
+        elapsed = np.round(self.progress[(self.period == period) & ~self.strays] * (stop - start), 3)
+        counts = np.histogram(elapsed, np.r_[hours, stop] - start)[0]
+        offsets = every.zone.offsets(hours)
+        before = max(int(np.argmax(offsets != offsets[0])) - 1, 0)
+        return float(np.sign(gain) * counts[before : before + 2].min())
 
     def take(self, rows: np.ndarray) -> "Placed":
         return Placed(self.period[rows], self.progress[rows], self.strays[rows])
@@ -57,13 +81,61 @@ class Clock:
     def of(cls, schema: Schema, name: str, every: Every) -> Self:
         return cls(next(source for source in schema.others if source.coding.column.name == name), every)
 
-    def _times(self, frame: Frame, name: str) -> np.ndarray:
+    def _read(self, frame: Frame, name: str) -> np.ndarray:
+        """Return the column's times as if those without a zone were in UTC."""
         (index,) = places_in_piece(frame, [name])
         # What the user says of this file outranks what the reference showed.
         known = {k: v for k, v in self.source.conventions[0].items() if not getattr(frame.file, k, None)}
         coding = replace(self.source.coding, lenient=True)
         part = replace(self.source, coding=coding, conventions=(known,)).read(frame, index)
         return part.values + self.source.coding.column.origin
+
+    def _times(self, frame: Frame, name: str) -> np.ndarray:
+        """Return the column's instants. A time without a zone is a wall time in this clock's."""
+        times = self._read(frame, name)
+        if self.every.zone == UTC:
+            return times
+        local = np.flatnonzero(_are_wall_times(frame, name))
+        first, last = self.every.zone.instants(times[local])
+        # Nothing says in which pass of a repeated hour a row lies, so the two share its rows.
+        repeated = np.flatnonzero(first < last)
+        second = repeated[np.argsort(first[repeated], kind="stable")[1::2]]
+        first[second] = last[second]
+        times[local] = first
+        return times
+
+    def _sighted(self, frame: Frame, name: str) -> np.ndarray:
+        """Return [2, row]: the instants and offsets of the times that are written with a local offset."""
+        offsets, is_utc = _offsets(frame, name)
+        if (is_utc | np.isnan(offsets)).all():
+            return np.empty((2, 0))
+        times = self._read(frame, name)
+        rows = np.flatnonzero(self.every.usable(times) & ~np.isnan(offsets))
+        if len(rows):  # A placeholder such as the year 1 has an offset that says nothing.
+            rows = rows[place_rows(times[rows], replace(self.every, zone=UTC))[1]]
+        return np.array([times[rows], offsets[rows]])
+
+    def in_zone_of(self, frame: Frame) -> Self:
+        """Take the zone of a reference's times, unless one has been chosen."""
+        if self.every.unit == "number":
+            return replace(self, every=replace(self.every, zone=UTC))
+        if self.every.zone.name:
+            return self
+        zone, sighted = Zone(frame.zones.get(self.name, "UTC")), self._sighted(frame, self.name)
+        if not zone.exists():
+            raise InputError(
+                f"Column {quoted(self.name)} of {frame.label} is in the time zone {quoted(zone.name)}, which "
+                "is not known. Name one with zone= (--zone), such as Europe/London."
+            )
+        return replace(self, every=replace(self.every, zone=zone.fitted(*sighted)))
+
+    def following(self, source: Source, schema: Schema) -> Self:
+        """Follow a change of the clock in a batch's offsets, if the zone is only known by its offsets."""
+        zone, index = self.every.zone, schema.places(source.head).get(self.name)
+        if not zone.sightings or index is None:
+            return self
+        sighted = np.hstack(list(source.map(partial(self._sighted, name=source.head.names[index]))))
+        return replace(self, every=replace(self.every, zone=zone.fitted(*sighted)))
 
     def place(self, source: Source, schema: Schema) -> Placed:
         frame = source.head
@@ -89,6 +161,39 @@ class Clock:
             kind = "a number" if self.every.unit == "number" else "a date such as 2024-03-01"
             raise InputError(f"{name} must be {kind}, not {moment!r}.")
         return int(self.every.period(time)[0])
+
+
+def _offsets(frame: Frame, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the offset that is written after each time, or NaN, and whether it is a name for UTC."""
+    column = frame.columns[frame.names.index(name)]
+    if isinstance(column, np.ndarray) or column.dtype.is_nested():
+        return np.full(frame.n_rows, np.nan), np.zeros(frame.n_rows, bool)
+    from ..._sources.spelling import written_offsets  # That module imports Polars, which is slow.
+
+    return written_offsets(column.cast(str))
+
+
+def _are_wall_times(frame: Frame, name: str) -> np.ndarray:
+    """Return which times have no zone or offset, and do not count seconds since 1970."""
+    if name in frame.zones:
+        return np.zeros(frame.n_rows, bool)
+    numbers = read_cells(frame, frame.names.index(name)).numbers
+    is_count = False if numbers is None else np.abs(numbers) > _LEAST_TIMESTAMP
+    return np.isnan(_offsets(frame, name)[0]) & ~np.asarray(is_count)
+
+
+def _zone_notes(frame: Frame, clock: Clock, settings: Settings) -> list[Note]:
+    name, zone = quoted(clock.name), clock.every.zone
+    if settings.zone is not None and zone != UTC and _are_wall_times(frame, clock.name).all():
+        text = (
+            f"The times in {name} have no zone, so they are taken as local times in {zone.name}. If they are "
+            "in UTC, give the column that zone, or write Z after each."
+        )
+        return [Note(text)]
+    if settings.zone is None and zone == UTC and np.nan_to_num(_offsets(frame, clock.name)[0]).any():
+        text = f"The times in {name} are cut in UTC, since no one zone has all their offsets."
+        return [Note(f"{text} To cut them in another zone, give zone= (--zone).")]
+    return []
 
 
 def read_timed(frame: Frame, settings: Settings) -> tuple[Schema, Clock, list[str], list[Note]]:
@@ -119,7 +224,8 @@ def read_timed(frame: Frame, settings: Settings) -> tuple[Schema, Clock, list[st
         sources = tuple(replace(s, coding=coding) if s is source else s for s in schema.sources)
         schema = replace(schema, sources=sources)
     schema = uncompared(schema, [name], "it marks the period")
-    return schema, Clock.of(schema, name, every), given, notes
+    clock = Clock.of(schema, name, every).in_zone_of(frame)
+    return schema, clock, given, [*notes, *_zone_notes(frame, clock, settings)]
 
 
 def _column(name: Any, frame: Frame, purpose: str) -> str:
