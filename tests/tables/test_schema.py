@@ -2,6 +2,7 @@ import json
 from dataclasses import asdict
 
 import numpy as np
+import polars as pl
 import pytest
 from loading import load_table
 from numpy.testing import assert_array_equal
@@ -9,6 +10,7 @@ from numpy.testing import assert_array_equal
 from discrepant import InputError
 from discrepant._archive import from_json
 from discrepant._sources.source import as_frame
+from discrepant._table import cells
 from discrepant._table.load import build_table
 from discrepant._table.schema import Schema
 
@@ -73,3 +75,36 @@ def test_a_lenient_schema_marks_what_a_strict_one_refuses():
 @pytest.mark.parametrize("later", [[1.0, 0.0, None], [True, False, None], ["TRUE", "false", ""]])
 def test_booleans_may_be_stored_another_way_later(first, later):
     assert_array_equal(saved({"b": first})[1].encode({"b": later}).values[:, 0], [1, 0, np.nan])
+
+
+@pytest.mark.parametrize("stored", [pl.String, pl.Categorical])
+@pytest.mark.parametrize(
+    "words",
+    [
+        [None, " Tea", "tea", "NA", "lev1", ""],
+        ["1.000,5", "2,5", None, "n/a", "12%"],
+        ["03/04/2020", "13/04/2020", "-"],
+        [f"{k} kg" for k in range(20)],
+        ["1", "2.0", None],
+        ["yes", "No", None],
+        ["1,234", "2,345", None],  # which can be read in two ways
+    ],
+)
+def test_text_that_repeats_is_read_as_it_is_cell_by_cell(monkeypatch, words, stored):
+    def outcome():
+        try:
+            table = load_table(*frames)
+        except InputError as error:
+            return str(error)
+        parts = [part for field in table.fields for part in field.parts]
+        texts = [None if text is None else text.to_list() for p in parts for text in (p.text, p.units)]
+        return table.columns, np.nan_to_num(table.values, nan=-1).tolist(), table.notes, texts
+
+    rng = np.random.default_rng(0)
+    frames = [
+        pl.DataFrame({"a": pl.Series(words, dtype=stored)[rng.integers(len(words), size=200)]}) for _ in "xy"
+    ]
+    by_cell = outcome()
+    monkeypatch.setattr(cells, "_PROBED_CELLS", 100)
+    assert bool(cells.read_cells(as_frame(frames[0], "x"), 0).distinct) or "2.0" in words
+    assert outcome() == by_cell

@@ -6,7 +6,7 @@ Decimal marks and the order of dates can differ between files, so they are settl
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,19 @@ from .._sources.frame import Frame
 from .items.vectors import unpacked
 
 _EXACT = 2**53  # float64 holds every integer up to here
+# Text is read one distinct cell at a time if at least half of so many cells, spread over it, are repeats.
+_PROBED_CELLS = 1024
 _FLAGS = {
     "decimal": "--decimal point if a point marks decimals, or --decimal comma",
     "dates": "--dates dmy if the day comes first, or --dates mdy",
 }
+
+
+class Distinct(NamedTuple):
+    """The distinct cells of a column, in the order in which they first appear."""
+
+    cells: "Cells"
+    which: np.ndarray  # each row's place among them
 
 
 @dataclass
@@ -34,6 +43,7 @@ class Cells:
         conventions: The decimal mark and the order of dates that were used.
         doubts: For "number" and "date", why reading the column as that would be a guess.
         vectors: [row, dimension], if the cells are vectors or images.
+        distinct: The distinct cells, if text repeats so much that it is quicker to work on those.
     """
 
     frame: Frame
@@ -48,6 +58,7 @@ class Cells:
     conventions: dict[str, str] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
     vectors: np.ndarray | None = None
+    distinct: Distinct | None = None
 
     def holds(self, kind: str) -> np.ndarray:
         values = self.dates if kind == "date" else self.numbers
@@ -79,6 +90,8 @@ def read_cells(frame: Frame, index: int, known: Mapping[str, str] | None = None)
         stored, present = "vector" if files is None else "image", np.isfinite(vectors).all(axis=1)
         return Cells(frame, index, stored, present, text=files, vectors=vectors)
     if not isinstance(column, np.ndarray):
+        if _repeats_much(column):
+            return _read_repeats(frame, index, known)
         cells = _read_text(frame, index, known or {})
     elif column.dtype.kind == "M":
         present = ~np.isnat(column)
@@ -99,6 +112,36 @@ def read_cells(frame: Frame, index: int, known: Mapping[str, str] | None = None)
                 cells.present = cells.present & (cells.numbers != float(word))
                 cells.numbers = np.where(cells.present, cells.numbers, np.nan)
     return cells
+
+
+def _repeats_much(column: Any) -> bool:
+    """Whether a column of text mostly repeats. Plain numbers are quicker to read than to look up."""
+    if len(column) <= _PROBED_CELLS:
+        return False
+    probed = column.gather_every(len(column) // _PROBED_CELLS).cast(str)
+    plain = probed.cast(float, strict=False).null_count() == probed.null_count()
+    return bool(2 * probed.n_unique() <= len(probed) and not (plain and column.dtype == probed.dtype))
+
+
+def _read_repeats(frame: Frame, index: int, known: Mapping[str, str] | None) -> Cells:
+    """Read each distinct cell of a column of text once, and give every row the reading of its cell."""
+    import polars as pl
+
+    column = frame.columns[index]
+    firsts = column.arg_unique().to_numpy()
+    words = column.gather(firsts).cast(pl.String)
+    places = column.cast(pl.Enum(words.drop_nulls())).to_physical().cast(pl.UInt32).fill_null(len(words) - 1)
+    # An enumeration has no place for null, so that was put last.
+    which = np.argsort(words.is_null().to_numpy(), kind="stable").astype(np.uint32)[places.to_numpy()]
+    # The other columns stay whole, since they may show how this file writes numbers and dates.
+    columns = [*frame.columns[:index], column.gather(firsts), *frame.columns[index + 1 :]]
+    lines = firsts if frame.lines is None else frame.lines[firsts]
+    cells = read_cells(replace(frame, columns=columns, lines=lines), index, known)
+    by_cell = {
+        name: getattr(cells, name) for name in ("present", "numbers", "dates", "text", "remainder", "units")
+    }
+    by_row = {name: values[which] for name, values in by_cell.items() if values is not None}
+    return replace(cells, frame=frame, distinct=Distinct(cells, which), **by_row)
 
 
 def has_long_integers(numbers: np.ndarray) -> bool:
@@ -128,9 +171,8 @@ def without_units(cells: Cells) -> Cells:
     columns = list(cells.frame.columns)
     columns[cells.index] = cells.text.str.replace(f"([0-9]) ?{UNIT}$", "${1}")
     bare = read_cells(replace(cells.frame, columns=columns), cells.index, cells.conventions)
-    return replace(
-        bare, frame=cells.frame, text=cells.text, units=cells.text.str.extract(f"[0-9] ?({UNIT})$")
-    )
+    units = cells.text.str.extract(f"[0-9] ?({UNIT})$")
+    return replace(bare, frame=cells.frame, text=cells.text, units=units, distinct=None)
 
 
 def _read_text(frame: Frame, index: int, known: Mapping[str, str]) -> Cells:

@@ -45,6 +45,8 @@ class Coding:
 
 def encode(coding: Coding, cells: Cells) -> Part:
     """Return the cells as float64, with NaN for missing. An unknown category gets the next code."""
+    if cells.distinct:
+        return encode(coding, cells.distinct.cells).take(cells.distinct.which)
     kind = coding.column.kind
     if coding.width or cells.vectors is not None:
         return _encode_vectors(coding, cells)
@@ -129,6 +131,8 @@ def _shown(cells: Cells, coding: Coding) -> Any:
     """Return the cells as the text of categories, with null for missing."""
     import polars as pl
 
+    if cells.distinct:
+        return _shown(cells.distinct.cells, coding).gather(cells.distinct.which)
     text, present = cells.text, cells.present
     if text is None:
         column = cells.frame.columns[cells.index]
