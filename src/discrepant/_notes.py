@@ -49,6 +49,11 @@ def design_note(reason: str, pvalue: float, if_independent: float, alpha: float)
     )
 
 
+def refused_design_note(reason: str, error: Exception) -> Note:
+    """Say why the rows look dependent, and which `error` kept that from being allowed for."""
+    return Note(f"{reason}, but they had to be taken as independent. {error}", "doubt")
+
+
 def warn_of_doubts(notes: Iterable[Note]) -> None:
     """Issue each doubt as a warning. Call this from a public function, so that it names the user's line."""
     for note in notes:

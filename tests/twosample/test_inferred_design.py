@@ -7,7 +7,12 @@ from oracles import ar1
 from tolerances import assert_rate
 
 import discrepant as dt
-from discrepant._inference.serial import dependence_in_arrays
+from discrepant._inference import serial
+from discrepant._inference.likeness import bounded_scores, likeness_within, standardised
+from discrepant._inference.probes import probed_views
+from discrepant._inference.serial import dependence_in_arrays, serial_dependence
+from discrepant._table.identifiers import tells_time
+from discrepant._table.table import Column
 from discrepant._tasks.gates import Gates
 
 QUICK = {"n_resamples": 39, "n_jobs": 1, "rng": 0}
@@ -72,10 +77,30 @@ def test_independent_rows_are_seldom_taken_for_a_series_even_when_sorted():
 def test_sorting_by_a_time_explains_nothing():
     rng = np.random.default_rng(0)
     x, y = (np.c_[np.arange(600) // 30, rng.normal(size=20).repeat(30) + rng.normal(size=600)] for _ in "xy")
-    assert dependence_in_arrays([x, y], ["day", "sales"]) and dependence_in_arrays(
-        [x, y], ["saleDay", "sales"]
-    )
-    assert not dependence_in_arrays([x, y], ["grade", "sales"])
+    for name, is_series in (("day", True), ("saleDay", True), ("grade", False)):
+        is_time = np.array([tells_time(Column(name, "number")), False])
+        assert bool(serial_dependence(probed_views([x, y], 2), is_time, np.zeros(2, bool))) == is_series
+
+
+@pytest.mark.parametrize("n", [2, 7, 64, 255])
+def test_scores_are_scaled_by_the_upper_quartile_of_the_distances_from_the_median(n):
+    rng = np.random.default_rng(n)
+    values = np.where(rng.random((n, 20)) < np.linspace(0, 0.9, 20), np.nan, rng.lognormal(size=(n, 20)))
+    values[0] = 1
+    for column, scores in zip(values.T, bounded_scores(values).T, strict=False):
+        present = np.sort(column[~np.isnan(column)])
+        distances = column - present[len(present) // 2]
+        scale = np.sort(np.abs(distances))[len(present) * 3 // 4] or np.nan
+        assert scores == pytest.approx(np.nan_to_num(np.clip(distances / scale, -2, 2)), rel=1e-6)
+
+
+@pytest.mark.parametrize("n", [16, 33, 511, 2047])
+def test_likeness_in_runs_is_that_of_the_runs_as_labels(n):
+    scores = bounded_scores(ar1(np.random.default_rng(n), n, 3, 0.5))
+    in_runs = np.array(serial._by_length(standardised(scores)))
+    for i, length in enumerate(serial._RUN_LENGTHS):
+        labelled = np.array(likeness_within(scores, np.arange(n) // length))
+        assert in_runs[:, i] == pytest.approx(labelled * (n >= 4 * length), rel=1e-4, abs=0.01)
 
 
 def test_parts_of_a_table_that_is_grouped_by_an_unseen_class_are_no_series():

@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._arguments import ceil_div
+
 # About one table of independent rows in this many is taken for dependent, over all its columns.
 _RARITY = 500
 # Likeness matters once it makes the mean of a set of rows vary this many times more than independence would.
@@ -18,14 +20,23 @@ def bounded_scores(values: np.ndarray) -> np.ndarray:
 
     The unsigned half shows a spread that changes. A missing value scores 0.
     """
-    some = np.sort(values[:: len(values) // _SCALE_ROWS + 1], axis=0)
-    present, columns = np.count_nonzero(~np.isnan(some), axis=0), np.arange(values.shape[1])
+    ordered, width = np.sort(values[:: len(values) // _SCALE_ROWS + 1], axis=0), values.shape[1]
+    present, columns = len(ordered) - np.isnan(ordered).sum(axis=0), np.arange(width)
+    scores = np.empty((len(values), 2 * width), np.float32, order="F")
+    signed = scores[:, :width]
     with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
-        centre = some[present // 2 % len(some), columns]
-        scale = np.sort(np.abs(some - centre), axis=0)[present * 3 // 4 % len(some), columns]
-        scores = np.clip((values - centre) / scale, -_CLIP, _CLIP).astype(np.float32)
-    scores[np.isnan(scores)] = 0
-    return np.hstack([scores, np.abs(scores)])
+        centre = ordered[present // 2, columns]
+        # The three quarters of the values that lie nearest the centre are consecutive, so no sort is needed.
+        firsts = np.arange(ceil_div(len(ordered), 4))
+        lasts = ordered[firsts[:, None] + present * 3 // 4, columns]
+        scale = np.fmin.reduce(np.maximum(centre - ordered[firsts], lasts - centre), axis=0)
+        distances = values - centre
+        distances /= scale
+        signed[...] = distances
+    signed.clip(-_CLIP, _CLIP, out=signed)
+    np.copyto(signed, 0, where=np.isnan(signed))
+    np.abs(signed, out=scores[:, width:])
+    return scores
 
 
 def set_sums(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -41,9 +52,10 @@ def centred_within(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def standardised(scores: np.ndarray) -> np.ndarray:
-    scores = scores - scores.mean(axis=0)
-    sd = np.sqrt(np.square(scores).mean(axis=0))
-    return scores * np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-4)
+    scores = scores - scores.sum(axis=0) / len(scores)
+    sd = np.sqrt(np.einsum("ij,ij->j", scores, scores) / len(scores))
+    scores *= np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-4)
+    return scores
 
 
 class Likeness(NamedTuple):
@@ -58,11 +70,13 @@ class Likeness(NamedTuple):
     n_rows: np.ndarray
 
     @classmethod
-    def of(cls, sums: np.ndarray, sizes: np.ndarray, skewness: np.ndarray) -> Self:
-        """`sums` [set, column] are of the standardised scores of all rows, in sets of these `sizes`."""
-        sizes, n = sizes.astype(np.float64), float(sizes.sum())
-        pairs, triples = sizes @ (sizes - 1), sizes @ ((sizes - 1) * (sizes - 2))
-        squares = np.square(sums, dtype=np.float64).sum(axis=0)
+    def of(
+        cls, squares: np.ndarray, n: int, pairs: np.ndarray, triples: np.ndarray, skewness: np.ndarray
+    ) -> Self:
+        """`squares` adds up the squared sums of the sets, into which all `n` rows are divided.
+
+        The sets hold so many ordered `pairs` and `triples` of distinct rows.
+        """
         varies = squares > 0
         # Centring has made all pairs of rows disagree a little.
         products = squares - n + pairs / max(n - 1, 1)
@@ -72,7 +86,7 @@ class Likeness(NamedTuple):
 
     @classmethod
     def total(cls, parts: Sequence["Likeness"]) -> Self:
-        return cls(*np.sum(parts, axis=0))
+        return cls(*(sum(field[1:], field[0]) for field in zip(*parts, strict=True)))
 
     @property
     def inflation(self) -> np.ndarray:
@@ -83,20 +97,23 @@ class Likeness(NamedTuple):
     def z(self) -> np.ndarray:
         """The evidence as a normal score, by Wilson and Hilferty's cube root of a matching chi-square."""
         variance = np.maximum(self.variance, 1e-9)
-        skew = np.maximum(self.third / variance**1.5, 1e-3)
+        skew = np.maximum(self.third / (variance * np.sqrt(variance)), 1e-3)
         return 6 / skew * (np.cbrt(1 + skew * self.products / np.sqrt(variance) / 2) - 1) + skew / 6
 
     def is_clear(self, n_tests: int) -> np.ndarray:
         """Say for each column whether its likeness matters, and is beyond chance among so many tests."""
         limit = -NormalDist().inv_cdf(1 / (_RARITY * n_tests))
-        return (self.z >= limit) & (self.inflation >= _LEAST_INFLATION)
+        matters = self.inflation >= _LEAST_INFLATION
+        return matters & (self.z >= limit) if matters.any() else matters
 
 
 def likeness_within(scores: np.ndarray, labels: np.ndarray) -> Likeness:
     """Measure how alike the rows with one label are."""
     scores = standardised(scores)
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    return Likeness.of(set_sums(scores, labels), sizes, skewness_of(scores))
+    squares = np.square(set_sums(scores, labels), dtype=np.float64).sum(axis=0)
+    pairs = sizes * (sizes - 1.0)
+    return Likeness.of(squares, len(scores), pairs.sum(), pairs @ (sizes - 2), skewness_of(scores))
 
 
 def skewness_of(scores: np.ndarray) -> np.ndarray:

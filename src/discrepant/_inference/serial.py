@@ -1,15 +1,14 @@
 """Whether the order of the rows shows that they depend on each other, or only that they were sorted."""
 
-import re
 from collections.abc import Sequence
 from statistics import harmonic_mean
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arguments import ceil_div
 from .autocorrelation import correlation_times
 from .likeness import Likeness, bounded_scores, centred_within, skewness_of, standardised
+from .probes import Series, probed_views
 
 _FEWEST_ROWS = 16  # that can show dependence
 # Runs of so many consecutive rows are tried, while a series holds several of them.
@@ -26,34 +25,6 @@ _QUIET = 2.3  # A normal score below this shows no dependence.
 _STRETCHES, _IN_STEP, _MOST_DISAGREEMENT, _LEAST_COURSE = 16, 0.75, 2.5, 4.0
 _REFINEMENTS = 3  # of the ends of one run
 _FEWEST_MEANS, _ALIKE_MEANS = 24, 3.0  # to estimate a correlation time, and the normal score that shows one
-_PROBED_VALUES, _PROBED_ROWS = 2**14, (256, 2048)  # in one series; its rows at least and at most
-_TIME_NAME = re.compile(
-    r"(?<![a-z])(t|ts|time|timestamp|datetime|date|year|yr|month|week|day|hour|epoch|step)(?![a-z])"
-)
-
-
-def is_called_time(name: str) -> bool:
-    return bool(_TIME_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-
-
-def probed_rows(width: int) -> int:
-    """Return how many rows of so many columns one `Series` should hold, so that the search stays quick."""
-    return int(np.clip(_PROBED_VALUES // width, *_PROBED_ROWS))
-
-
-class Series(NamedTuple):
-    """Some rows of one sample, in their order.
-
-    Attributes:
-        step: How many rows of the sample each stands for, if they are spread over it and not consecutive.
-        strata: Sets of rows whose likeness is already allowed for, such as those with like covariates.
-        cover: The share of the sample, from its start, over which these rows lie.
-    """
-
-    values: np.ndarray
-    step: float = 1.0
-    strata: np.ndarray | None = None
-    cover: float = 1.0
 
 
 class SerialDependence(NamedTuple):
@@ -62,7 +33,12 @@ class SerialDependence(NamedTuple):
 
 
 def serial_dependence(
-    views: Sequence[Sequence[Series]], is_time: np.ndarray, is_category: np.ndarray
+    views: Sequence[Sequence[Series]],
+    is_time: np.ndarray,
+    is_category: np.ndarray,
+    *,
+    is_measured: np.ndarray | None = None,
+    against_model: bool = False,
 ) -> SerialDependence | None:
     """Return the dependence between neighbouring rows that sorting does not explain, if there is any.
 
@@ -70,78 +46,79 @@ def serial_dependence(
         views: Each holds a series from every sample, such as their first rows, or rows spread over them.
         is_time: For each column, whether it tells the time. Sorting by such a column explains nothing.
         is_category: For each column, whether its codes have no order, so that sorting only groups them.
+        is_measured: For each column, whether its dependence matters. The others can only explain it, by
+            having been sorted. By default all matter.
+        against_model: The rows are tested against a model, whose draws count as independent samples. So one
+            run of odd rows is a misfit, and no series.
     """
-    strongest, time = np.zeros(2 * len(is_time)), 1.0
+    counted = np.tile(np.ones(len(is_time), bool) if is_measured is None else is_measured, 2)
+    n_tests = len(views) * len(_RUN_LENGTHS) * int(counted.sum())
+    strongest, time = np.zeros(len(counted)), 1.0
     for view in views:
         view = [series for series in view if len(series.values) >= _FEWEST_ROWS]
         scores = [standardised(_unexplained(series, is_time, is_category)) for series in view]
-        evidence = _evidence(scores, len(views))
-        if not evidence.any() or _is_one_run(scores, np.flatnonzero(evidence), len(views)):
+        evidence = _evidence(scores, n_tests) * counted
+        if not evidence.any():
+            continue
+        dependent = [rows[:, evidence > 0] for rows in scores]
+        if (against_model or _are_mostly_quiet(dependent)) and _is_one_run(dependent, n_tests):
             continue
         if _run_in_step(view, scores, evidence > 0, np.tile(is_time, 2)):
             continue
         strongest = np.maximum(strongest, evidence)
-        for series, rows in zip(view, scores, strict=True):
-            time = max(time, series.step * _reach(rows[:, evidence > 0]))
+        for series, rows in zip(view, dependent, strict=True):
+            time = max(time, series.step * _reach(rows))
     return SerialDependence(int(strongest.argmax()) % len(is_time), time) if strongest.any() else None
 
 
-def dependence_in_arrays(
-    samples: Sequence[Any], names: Sequence[str] = (), is_category: np.ndarray | None = None
-) -> SerialDependence | None:
-    """Apply `serial_dependence` to samples of numbers [row, column], which may be arrays or tensors."""
+def dependence_in_arrays(samples: Sequence[Any]) -> SerialDependence | None:
+    """Apply `serial_dependence` to samples of plain numbers [row, column], which may be arrays or tensors."""
     width = samples[0].shape[1]
-    most = probed_rows(width)
-
-    def series(rows: Any, step: int) -> Series:
-        some = rows[::step][:most]
-        values = np.asarray(some.cpu() if hasattr(some, "cpu") else some, np.float64)
-        return Series(values, step, cover=min(step * len(values) / len(rows), 1.0))
-
-    views = [[series(rows, 1) for rows in samples]]
-    if max(map(len, samples)) > most:
-        views.append([series(rows, ceil_div(len(rows), most)) for rows in samples])
-    is_time = np.array([is_called_time(name) for name in names or [""] * width])
-    return serial_dependence(views, is_time, np.zeros(width, bool) if is_category is None else is_category)
+    return serial_dependence(probed_views(samples, width), np.zeros(width, bool), np.zeros(width, bool))
 
 
-def _by_length(scores: np.ndarray) -> list[Likeness]:
-    """Measure the likeness within runs of each length."""
-    found, skewness, n = [], skewness_of(scores), len(scores)
-    sums, last = scores, 1
-    for length in _RUN_LENGTHS:
-        sums, last = np.add.reduceat(sums, np.arange(0, len(sums), length // last), axis=0), length
-        sizes = np.diff(np.r_[0:n:length, n])
-        found.append(Likeness.of(sums * (n >= _FEWEST_RUNS * length), sizes, skewness))
-    return found
+def _by_length(scores: np.ndarray) -> Likeness:
+    """Measure the likeness within runs of each length, as [length, column]."""
+    n, lengths = len(scores), np.array(_RUN_LENGTHS)[:, None]
+    squares, sums, length = np.zeros((len(lengths), scores.shape[1])), scores, 1
+    while length < _RUN_LENGTHS[-1] and n >= _FEWEST_RUNS * 2 * length:
+        # Runs are joined in twos, and the last may be short.
+        joined = sums[::2].copy("K")
+        joined[: len(sums) // 2] += sums[1::2]
+        sums, length = joined, 2 * length
+        if length in _RUN_LENGTHS:
+            squares[_RUN_LENGTHS.index(length)] = np.einsum("ij,ij->j", sums, sums)
+    whole, rest = np.divmod(n, lengths)
+    pairs = whole * lengths * (lengths - 1) + rest * (rest - 1)
+    triples = whole * lengths * (lengths - 1) * (lengths - 2) + rest * (rest - 1) * (rest - 2)
+    return Likeness.of(squares, n, pairs, triples, skewness_of(scores))
 
 
-def _evidence(samples: Sequence[np.ndarray], n_views: int, n_columns: int | None = None) -> np.ndarray:
+def _evidence(samples: Sequence[np.ndarray], n_tests: int) -> np.ndarray:
     """Return for each column of scores its normal score, or 0 unless the dependence is clear."""
     if not samples:
         return np.zeros(1)
-    n_tests = n_views * len(_RUN_LENGTHS) * (n_columns or samples[0].shape[1])
-    totals = [Likeness.total(parts) for parts in zip(*map(_by_length, samples), strict=True)]
-    return np.max([total.z * total.is_clear(n_tests) for total in totals], axis=0)
+    total = Likeness.total([_by_length(scores) for scores in samples])
+    clear = total.is_clear(n_tests)
+    return np.max(total.z * clear, axis=0) if clear.any() else np.zeros(clear.shape[1])
 
 
-def _is_one_run(samples: Sequence[np.ndarray], columns: np.ndarray, n_views: int) -> bool:
-    """Say whether most samples show no dependence, and the others only one run of unusual rows.
+def _are_mostly_quiet(samples: Sequence[np.ndarray]) -> bool:
+    """Say whether at least half of the samples show no dependence."""
+    quiet = [_by_length(scores).z.max() < _QUIET + np.log10(scores.shape[1]) for scores in samples]
+    return 2 * sum(quiet) >= len(samples)
 
-    Such a run is a change or a fault, which blocks would hide.
+
+def _is_one_run(samples: Sequence[np.ndarray], n_tests: int) -> bool:
+    """Say whether one run of unusual rows in each column explains all its dependence.
+
+    Beside samples that show none, such a run is a change or a fault, which blocks would hide.
     """
-    width, samples = samples[0].shape[1], [scores[:, columns] for scores in samples]
-    quiet = [
-        max(np.max(likeness.z) for likeness in _by_length(scores)) < _QUIET + np.log10(len(columns))
-        for scores in samples
-    ]
-    if 2 * sum(quiet) < len(samples):
-        return False
     rest = []
     for scores in samples:
         parts = [centred_within(column[:, None], _stretches(column)) for column in scores.T]
         rest.append(standardised(np.hstack(parts)))
-    return not _evidence(rest, n_views, width).any()
+    return not _evidence(rest, n_tests).any()
 
 
 def _run_in_step(
@@ -213,7 +190,7 @@ def _unexplained(series: Series, is_time: np.ndarray, is_category: np.ndarray) -
     runs, unused = np.zeros(len(values), int), np.ones(len(is_time), bool)
     for _ in range(_MOST_SORT_KEYS):
         keys = np.flatnonzero(unused & _is_sorted(values, runs, is_category))
-        scores[:, np.r_[keys, keys + len(is_time)]], unused[keys] = 0, False
+        scores[:, keys], scores[:, keys + len(is_time)], unused[keys] = 0, 0, False
         keys = keys[~is_time[keys]]
         if not len(keys):
             break
@@ -227,18 +204,18 @@ def _unexplained(series: Series, is_time: np.ndarray, is_category: np.ndarray) -
 
 def _is_sorted(values: np.ndarray, runs: np.ndarray, is_category: np.ndarray) -> np.ndarray:
     """Say for each column whether it varies within the `runs`, and is in order within each."""
-    with np.errstate(invalid="ignore"):
-        steps = np.diff(values, axis=0)[np.diff(runs) == 0]
-    up, down = steps > 0, steps < 0
-    rises, falls = up.sum(axis=0), down.sum(axis=0)
+    up, down, within = values[1:] > values[:-1], values[1:] < values[:-1], runs[1:] == runs[:-1]
+    if not within.all():
+        up, down = up[within], down[within]
+    rises, falls = up.sum(axis=0, dtype=np.int32), down.sum(axis=0, dtype=np.int32)
     in_order = np.zeros(values.shape[1], bool)
-    for c in np.flatnonzero((rises + falls > 0) & (4 * np.minimum(rises, falls) < len(steps))):
+    for c in np.flatnonzero((rises + falls > 0) & (4 * np.minimum(rises, falls) < len(up))):
         column, present = values[:, c], ~np.isnan(values[:, c])
         against = np.flatnonzero(down[:, c] if rises[c] >= falls[c] else up[:, c])
         n_values = len(np.unique(np.c_[runs, column][present], axis=0)) - runs[-1] - 1
         # Rare values among a common one are in no order, though they take few steps.
         each_once = rises[c] + falls[c] <= 1.1 * n_values
-        confined = not len(against) or np.ptp(against) <= _MOST_DISORDER * len(steps)
+        confined = not len(against) or np.ptp(against) <= _MOST_DISORDER * len(up)
         in_order[c] = each_once and (confined or is_category[c])
     return in_order
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arguments import ceil_div
-from .._inference.serial import Series, is_called_time, probed_rows, serial_dependence
+from .._inference.probes import Series, probed_views
+from .._inference.serial import serial_dependence
 from .._notes import series_reason, subjects_reason
 from .._report.text import quoted
 from .._table.dataset import Dataset
+from .._table.identifiers import tells_time
 from .._table.items.known import TRACED_AXES, item_columns
 from .given.strata import stratify
 
@@ -31,23 +32,19 @@ def infer_dependence(dataset: Dataset, given: np.ndarray) -> Inferred | None:
     columns = [dataset.columns[c] for c in sources]
     is_category = np.array([column.kind == "category" for column in columns])
 
-    def series(values: np.ndarray, step: float, cover: float = 1.0) -> Series:
+    def as_searched(series: Series) -> Series:
+        values = series.values
         strata = stratify(values[:, given], is_category[given]).codes if len(given) else None
         values = np.hstack([values, *(column.items.traces(values[:, c]) for c, column in items.items())])
         values[:, list(items)] = np.floor(values[:, list(items)])  # An item's fraction is only a hash.
         values[:, given] = 0
-        return Series(values, step, strata, cover)
+        return series._replace(values=values, strata=strata)
 
-    most = probed_rows(len(columns))
-    heads = [head[:most] for head in dataset.heads]
-    views = [[series(rows, 1, len(rows) / n) for rows, n in zip(heads, dataset.sizes, strict=True)]]
-    if max(dataset.sizes) > most:
-        table = dataset.rows_in_memory()[0]
-        spread = [values[:: ceil_div(len(values), most)] for values in table.split(table.values)]
-        views.append([series(rows, n / len(rows)) for rows, n in zip(spread, dataset.sizes, strict=True)])
-    found = serial_dependence(
-        views, np.array([c.kind == "date" or is_called_time(c.name) for c in columns]), is_category
-    )
+    table = dataset.rows_in_memory()[0]
+    views = probed_views(table.split(table.values), len(columns), heads=dataset.heads, sizes=dataset.sizes)
+    if items or len(given):
+        views = [list(map(as_searched, view)) for view in views]
+    found = serial_dependence(views, np.array(list(map(tells_time, columns))), is_category)
     if found is None:
         return None
     reason = series_reason(quoted(columns[found.column].name))

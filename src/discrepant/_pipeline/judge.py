@@ -10,7 +10,7 @@ from .._checks.level import pvalue_with_breaks
 from .._errors import InputError
 from .._inference.clusters import Clusters
 from .._inference.designs.base import Design
-from .._notes import Note, design_note
+from .._notes import Note, design_note, refused_design_note
 from .._table.dataset import Dataset
 from .._views.evidence import require_room
 from . import cautions
@@ -93,9 +93,7 @@ def conclude(
         try:
             tested = run_test(inferred.dataset, contrast, run)
         except InputError as error:
-            notes.append(
-                Note(f"{inferred.reason}, but they had to be tested as independent. {error}", "doubt")
-            )
+            notes.append(refused_design_note(inferred.reason, error))
         else:
             # Gaps between blocks can fall on one phase of a cycle, so all rows must show the difference.
             pvalue, if_independent = max(with_breaks(tested), pvalue), pvalue

@@ -6,6 +6,7 @@ at which sample a row is in, and they are narrow: a measurement that is left out
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import permutations
 
 import numpy as np
@@ -25,14 +26,17 @@ _DUPLICATED: Reason = ("identifier", "it is an identifier, though some of its va
 _PERIOD: Reason = ("period", "its dates barely overlap, so it only marks the period")
 _ROW_NAMES = re.compile(r"(unnamed|index level) ?\d*|level \d|index|idx|row ?(id|num|number|no|names?)?|")
 _ID_WORDS = {"id", "uuid", "guid", "uid", "identifier"}
-_SUBJECT = re.compile(
-    r"(subject|subj|patient|participant|respondent|person|user|customer|student|household|animal)"
-    r" ?(id|no|nr|num|number|code|key|name)?"
-)
+_SUBJECT_NOUNS = "subject|subj|patient|participant|respondent|person|user|customer|student|household|animal"
+_SUBJECT = re.compile(rf"({_SUBJECT_NOUNS}) ?(id|no|nr|num|number|code|key|name)?")
+_GROUP = re.compile(rf"(.*[^a-z])?({_SUBJECT_NOUNS}|group|cluster|id)[^a-z]*")
 _PERSON = re.compile(
     r"(\w+ )?(account|client|member|employee|driver|author|e ?mail|phone|mobile|ssn|address|ip|surname)"
     r" ?(id|no|nr|num|number|code|key|name|address)?|(first|last|full)? ?name"
 )
+_TIME = re.compile(
+    r"(?<![a-z])(t|ts|time|timestamp|datetime|date|year|yr|month|week|day|hour|epoch|step)(?![a-z])"
+)
+_BETWEEN_WORDS = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
 _CODE = re.compile(r"\S*\d\S*|[0-9a-fA-F-]{6,}")
 _FEWEST_KEYS, _NEARLY_ALL = 20, 0.75
@@ -59,10 +63,21 @@ def _is_called_id(name: str) -> bool:
     return is_called_index(name) or words[-1] in _ID_WORDS or words[0] == "id"
 
 
+@lru_cache(maxsize=4096)  # Every column of every table is asked about.
 def is_called_subject(name: str) -> bool:
     """Whether the name is that of a key, or says whom the row is about."""
     words = _words(name)
     return not is_called_index(name) and (_is_called_id(name) or bool(_SUBJECT.fullmatch(" ".join(words))))
+
+
+def is_called_group(name: str) -> bool:
+    """Whether the name suggests labels of subjects or groups. That is enough for a doubt, and no more."""
+    return bool(_GROUP.fullmatch(name.lower()) or _SUBJECT.fullmatch(" ".join(_words(name))))
+
+
+def tells_time(column: Column) -> bool:
+    """Whether the column holds dates, or is named for a time."""
+    return column.kind == "date" or bool(_TIME.search(_BETWEEN_WORDS.sub(" ", column.name).lower()))
 
 
 def is_called_person(name: str) -> bool:

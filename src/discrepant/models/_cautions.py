@@ -1,6 +1,5 @@
 """Tables that can be fitted as they are, but probably should not be."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,11 +9,11 @@ from .._errors import InputError
 from .._inference.autocorrelation import correlation_times
 from .._notes import Note
 from .._report.text import listed
+from .._table.identifiers import is_called_group
 from ._domains.simplex import find_composition
 
 CAUTION_ROWS = 4096
 _MOST_CODES = 10
-_SUBJECT_WORDS = {"id", "subject", "subj", "participant", "patient", "person", "user", "group", "cluster"}
 # An exponential column has a skewness of 2 and an excess kurtosis of 6, which also shows two heavy tails.
 _SKEWNESS, _KURTOSIS, _FEWEST_ROWS_FOR_SHAPE = 1.5, 6.0, 30
 
@@ -75,9 +74,8 @@ def _subjects(table: TableHead) -> Note | None:
     names = []
     for name, column in _whole_columns(table):
         distinct = len(np.unique(column))
-        named = _SUBJECT_WORDS & set(re.findall(r"[a-z]+", name.lower())[-1:])
         in_runs = distinct > _MOST_CODES and np.count_nonzero(np.diff(column)) == distinct - 1
-        if 2 < distinct <= len(column) / 2 and (named or in_runs):
+        if 2 < distinct <= len(column) / 2 and (in_runs or is_called_group(name)):
             names.append(name)
     if not names:
         return None

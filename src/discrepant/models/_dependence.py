@@ -8,11 +8,13 @@ import numpy as np
 
 from .._engine.median import row_hashes
 from .._errors import InputError
-from .._inference.serial import SerialDependence, dependence_in_arrays
-from .._notes import Note, series_reason, subjects_reason
+from .._inference.probes import probed_views
+from .._inference.serial import SerialDependence, serial_dependence
+from .._notes import Note, refused_design_note, series_reason, subjects_reason
 from .._report.text import quoted
 from .._sources.frame import Frame
 from .._sources.names import match_names
+from .._table.identifiers import tells_time
 from .._table.load import build_table
 from .._table.roles import Roles
 from .._table.subjects import subjects_of
@@ -21,7 +23,6 @@ from .._table.table import Column, Table
 _COPY_ROWS, _MANY_COPIES, _BEYOND_CHANCE = 65_536, 0.1, 50
 # Rows are equal by nature unless some column has more distinct values than this.
 _FEW_VALUES = 30
-_MODEL_ROWS = 64  # that stand for a model's independent draws
 
 
 class Dependence(NamedTuple):
@@ -36,7 +37,7 @@ class Dependence(NamedTuple):
         return cls(subjects_reason(quoted(key)), groups)
 
     def not_allowed_for(self, error: InputError) -> Note:
-        return Note(f"{self.reason}, but they had to be taken as independent. {error}", "doubt")
+        return refused_design_note(self.reason, error)
 
 
 def number_columns(names: Sequence[str]) -> list[Column]:
@@ -60,13 +61,6 @@ def among_subjects(
     return Dependence.of_subjects(table.subject, subjects_of(table)[sample][kept])
 
 
-def _search(values: np.ndarray, columns: Sequence[Column], against_model: bool) -> SerialDependence | None:
-    # Beside a sample that shows no dependence, one run of odd rows counts as a fault and not as a series.
-    samples = [values, np.zeros_like(values[:_MODEL_ROWS])] if against_model else [values]
-    names = ["date" if column.kind == "date" else column.name for column in columns]
-    return dependence_in_arrays(samples, names, np.array([column.kind == "category" for column in columns]))
-
-
 def along_series(
     x: np.ndarray,
     columns: Sequence[Column],
@@ -81,20 +75,24 @@ def along_series(
         table: What `x` was made from, since it may be sorted by a column that `x` lacks.
         against_model: The rows are tested against a model, so that a run of odd ones must not be excused.
     """
-    series = _search(x, columns, against_model)
-    if series is None:
+    measured = {column.name for column in columns}
+
+    def search(values: np.ndarray, columns: Sequence[Column]) -> SerialDependence | None:
+        return serial_dependence(
+            probed_views([values], len(columns)),
+            is_time=np.array(list(map(tells_time, columns))),
+            is_category=np.array([column.kind == "category" for column in columns]),
+            is_measured=np.array([column.name in measured for column in columns]),
+            against_model=against_model,
+        )
+
+    if (series := search(x, columns)) is None:
         return None
     name, time = columns[series.column].name, series.time
-    measured = {column.name for column in columns}
     if table is not None and measured <= {column.name for column in table.columns}:
-        values, rest = table.split(table.values)[sample], list(table.columns)
-        # The table's other columns may explain dependence, but theirs does not matter.
-        while (series := _search(values, rest, against_model)) and rest[series.column].name not in measured:
-            values = np.delete(values, series.column, axis=1)
-            del rest[series.column]
-        if series is None:
+        if (series := search(table.split(table.values)[sample], table.columns)) is None:
             return None
-        name, time = rest[series.column].name, min(time, series.time)
+        name, time = table.columns[series.column].name, min(time, series.time)
     return Dependence(series_reason(quoted(name)), time=time)
 
 
