@@ -81,6 +81,8 @@ class Forms(NamedTuple):
         if field.parts[0] is None:
             return cls.none()
         names, places = written_forms(field)
+        if not names:
+            return cls.none()
         rows = np.flatnonzero((places >= 0) & ~np.isnan(field.parts[0].values))
         return cls(rows, names, places[rows])
 

@@ -15,7 +15,7 @@ from ..._table.table import Column, Table
 from .breaks import breaks_since
 from .contents import SPREAD
 from .scores import LOCATIONS
-from .summaries import Key
+from .summaries import CORRELATIONS, Key
 
 _USUAL = 0.025, 0.975
 _INFINITE = 1e140  # Summaries count infinity as a little more than this.
@@ -30,6 +30,8 @@ _WORDS = {
     "smoothness": "rank correlation with the row before",
     "repeats": "repeats:",
     "new words": "texts with words that the reference lacks:",
+    "position": "on average the rows lie this far into the period:",
+    "pause": "the longest stretch without rows, as a share of the period:",
     "misdated": "dates far from the period:",
 }
 
@@ -67,6 +69,8 @@ def describe(column: Column, keys: Sequence[Key], values: np.ndarray, reference:
 def _subject(column: Column, key: Key) -> str:
     if key.aspect == "correlation":
         return f"rank correlation with {quoted(key.other if key.column == column.name else key.column)}"
+    if key.aspect == "association":
+        return f"association with {quoted(key.other if key.column == column.name else key.column)}"
     if key.aspect == "word":
         return f"texts with {quoted(key.level)}:"
     if key.aspect == "axis":
@@ -88,7 +92,7 @@ def _subject(column: Column, key: Key) -> str:
 
 
 def _shown(column: Column, key: Key, value: float) -> str:
-    if key.aspect in ("correlation", "smoothness", "axis"):
+    if key.aspect in (*CORRELATIONS, "axis"):
         return f"{round(value, 2) + 0.0:.2f}"
     if key.aspect not in (*LOCATIONS, "sd") and not (key.aspect == "given" and key.level is None):
         return percent(min(max(float(value), 0), 1))

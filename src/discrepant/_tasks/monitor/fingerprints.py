@@ -3,6 +3,7 @@
 import hashlib
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,26 +21,32 @@ def _codes(strings: Sequence[str]) -> np.ndarray:
 def fingerprints(table: Table) -> np.ndarray:
     """Return a hash of each row that ignores the file's format, its order of columns and its row numbers."""
     hashes = np.zeros(table.sizes[0], np.uint64)
+    cells = np.empty((len(hashes), 3))  # the column's name, the value, and how it is written
     for field in table.fields:
         part = field.parts[0]
         if part is None or field.role == "row_number":
             continue
-        values = part.values
+        values = np.ascontiguousarray(part.values)
         if field.column.kind == "category":
-            values = np.r_[_codes(field.column.levels), np.nan][
-                np.nan_to_num(values, nan=-1).astype(np.int64)
-            ]
+            values = np.r_[_codes(field.column.levels), np.nan][_level_places(values)]
         forms, form = written_forms(field)
-        name = np.repeat(_codes([field.column.name]), len(values))
-        cells = np.c_[name, np.nan_to_num(values, nan=-np.pi) + 0.0, np.r_[_codes(forms), -1][form]]
-        hashes += row_hashes(cells).astype(np.uint64)
+        cells[:, 0] = _codes([field.column.name])
+        cells[:, 1] = values if np.isfinite(values).all() else np.nan_to_num(values, nan=-np.pi)
+        cells[:, 2] = np.r_[_codes(forms), -1][form] if forms else -1
+        hashes += row_hashes(cells)
     return hashes
+
+
+def _level_places(codes: np.ndarray) -> np.ndarray:
+    """Return a category's codes as integers, with -1 for missing."""
+    return np.fmax(codes, -1).astype(np.int64)
 
 
 def digest(hashes: np.ndarray) -> str:
     """Return one hash of a batch, which is the same if its rows come again in another order."""
-    if len(np.unique(hashes)) > _MOSTLY_DISTINCT * len(hashes):
-        hashes = np.sort(hashes)
+    ordered = np.sort(hashes)
+    if 1 + np.count_nonzero(ordered[1:] != ordered[:-1]) > _MOSTLY_DISTINCT * len(hashes):
+        hashes = ordered
     return hashlib.sha256(hashes.astype("<u8").tobytes()).hexdigest()[:32]
 
 
@@ -48,16 +55,27 @@ def written_forms(field: Field) -> tuple[list[str], np.ndarray]:
     part = field.parts[0]
     assert part is not None
     if field.column.kind == "category":
-        import polars as pl
-
-        codes = pl.Series(part.values).fill_nan(None).cast(pl.Int64)
-        cells = pl.Series(field.column.levels, dtype=pl.String).gather(codes)
+        names, places = list(field.column.levels), _level_places(part.values)
         if part.text is not None:  # Programs write the code 1 as "1" or "1.0" at will.
-            has_case = part.text.str.contains(r"\p{L}").fill_null(False) & codes.is_not_null()
-            cells = part.text.zip_with(has_case, cells)
+            texts, text = _distinct(part.text)
+            has_case = np.r_[texts.str.contains(r"\p{L}").to_numpy(), False]
+            places = np.where(has_case[text] & (places >= 0), len(names) + text, places)
+            names += texts.to_list()
     elif field.column.kind == "number" and part.units is not None:
-        cells = part.units
+        units, places = _distinct(part.units)
+        names = units.to_list()
     else:
-        return [], np.full(len(part.values), -1)
-    places = cells.rank("dense").cast(int).fill_null(0).to_numpy() - 1
-    return cells.drop_nulls().unique().sort().to_list(), places
+        return [], np.broadcast_to(-1, len(part.values))
+    used = np.flatnonzero(np.bincount(places + 1, minlength=1)[1:]).tolist()
+    forms = sorted({names[k] for k in used})
+    form_places, renumbered = {form: k for k, form in enumerate(forms)}, np.full(len(names) + 1, -1)
+    renumbered[used] = [form_places[names[k]] for k in used]
+    return forms, renumbered[places]
+
+
+def _distinct(text: Any) -> tuple[Any, np.ndarray]:
+    """Return the distinct cells of a Polars series, and each row's place among them, or -1."""
+    import polars as pl
+
+    distinct = text.drop_nulls().unique()
+    return distinct, text.cast(pl.Enum(distinct)).to_physical().cast(int).fill_null(-1).to_numpy()

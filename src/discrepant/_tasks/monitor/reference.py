@@ -23,7 +23,7 @@ from .contents import FEWEST_ROWS
 from .scores import LOCATIONS, Scorer, nan_median
 from .settings import RAREST_ALARM
 from .stretches import map_stretches
-from .summaries import Cut, Key, Summariser
+from .summaries import CORRELATIONS, Cut, Key, Summariser
 from .timing import Clock, Placed
 
 T = TypeVar("T")
@@ -91,7 +91,7 @@ class ReferencePeriods:
                     values[:] = new[s] + (values - old[s]) * stretch
             elif moves[s] and key.aspect in ("rows", "sd") and old[s] > 0:
                 values *= ratios[s]
-            elif moves[s] and key.aspect in ("sd", "correlation", "smoothness"):
+            elif moves[s] and key.aspect in ("sd", *CORRELATIONS):
                 values += new[s] - old[s]
             elif moves[s]:
                 shift = math.asin(new[s] ** 0.5) - math.asin(old[s] ** 0.5)

@@ -10,10 +10,10 @@ from typing import get_args
 
 import numpy as np
 
-from .summaries import WATCHED, Aspect, Key
+from .summaries import ARRIVALS, CORRELATIONS, WATCHED, Aspect, Key
 
 LOCATIONS = ("mean", "median", "least", "greatest")
-_SHARES = (*WATCHED, "share", "unseen", "stuck", "repeats", "misdated", "word", "new words")
+_SHARES = (*WATCHED, "share", "unseen", "stuck", "repeats", "misdated", "word", "new words", *ARRIVALS)
 # The least sampling noise that is assumed, however many rows a period has. It is in sds of the column, in
 # radians of a share's arcsine, or in the logarithm of a count.
 _LEAST_NOISE = 0.01
@@ -57,7 +57,7 @@ class Scorer:
         steady, sampling = summaries.copy(), np.full(summaries.shape, np.nan)
         steady[:, self.of["given"]] = np.nan  # Covariates are not judged.
         rows = summaries[:, self.of["rows"]]
-        measured = self.places(*LOCATIONS, *_SHARES, "sd", "correlation", "smoothness", "axis")
+        measured = self.places(*LOCATIONS, *_SHARES, "sd", *CORRELATIONS, "axis")
         present = rows * (1 - summaries[:, self.beside(measured, "missing")])
         sampling[:, measured] = 1 / np.sqrt(np.maximum(present, 1))
         sampling[:, self.places("missing", "unreadable")] = 1 / np.sqrt(rows)
@@ -66,7 +66,7 @@ class Scorer:
         steady[:, at], sampling[:, at] = np.log(rows), 1 / np.sqrt(usual[at])
         at = self.places(*_SHARES)
         steady[:, at] = 2 * np.arcsin(np.sqrt(summaries[:, at].clip(0, 1)))
-        at = self.places("correlation", "smoothness")
+        at = self.places(*CORRELATIONS)
         sampling[:, at] *= np.sqrt(1 - usual[at].clip(-0.95, 0.95) ** 2)
 
         at = self.places(*LOCATIONS, "sd")

@@ -28,6 +28,9 @@ class Stretch(NamedTuple):
 def _apply(function: Callable[[Table, np.ndarray, Cut], T], stretch: Stretch) -> T:
     feed = stretch.feed
     table = feed.schema.encode(feed.source, lenient=True) if feed.source.streamed else feed.table
+    # Summaries need the rows in time order, and this spares them a second copy of the table.
+    if (order := stretch.cut.order()) is not None:
+        return function(table, stretch.inside[order], stretch.cut.take(order))
     return function(table, stretch.inside, stretch.cut)
 
 

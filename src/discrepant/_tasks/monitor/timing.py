@@ -36,7 +36,7 @@ class Placed(NamedTuple):
         """Return the rows of these periods, and how they divide."""
         rows = np.flatnonzero((first <= self.period) & (self.period <= last))
         periods = np.arange(first, last + 1)
-        gained = np.zeros(len(periods))
+        gained = np.full(len(periods), np.nan)
         for k in np.flatnonzero(every.gained(periods)).tolist():
             gained[k] = self._gained_rows(first + k, every)
         starts = every.first_instant(periods)
@@ -152,7 +152,7 @@ class Clock:
                 "Give a column of dates with a period such as day, or one of numbers with a period such as 1."
             )
         period, placed = place_rows(times, self.every)
-        return Placed(period, self.every.progress(times, period), ~placed)
+        return Placed(period, np.where(placed, self.every.progress(times, period), 1), ~placed)
 
     def period_of(self, moment: Any, name: str) -> int:
         """Return the period that holds a time which the user gave as the argument `name`."""

@@ -2,6 +2,7 @@
 
 import re
 import zoneinfo
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -88,15 +89,15 @@ class Zone:
         sightings = sorted({*self.sightings, *_sightings(instants, offsets)})
         times, seen = np.array(sightings, np.float64).T
 
-        def fitting(name: str) -> Self | None:
-            zone = type(self)(name, tuple(sightings[-_MOST_SIGHTINGS:]))
-            return zone if zone.exists() and (zone.offsets(times) == seen).all() else None
+        def candidates() -> Iterator[str]:
+            yield from (self.name, offset_name(seen[0]))
+            yield from sorted(zoneinfo.available_timezones())  # This reads every zone's file.
 
-        if zone := fitting(self.name) or fitting(offset_name(seen[0])):
-            return zone
-        return next(
-            (zone for name in sorted(zoneinfo.available_timezones()) if (zone := fitting(name))), self
-        )
+        for name in candidates():
+            zone = type(self)(name, tuple(sightings[-_MOST_SIGHTINGS:]))
+            if zone.exists() and (zone.offsets(times) == seen).all():
+                return zone
+        return self
 
 
 UTC = Zone("UTC")
