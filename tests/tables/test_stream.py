@@ -127,6 +127,19 @@ def test_only_large_files_stream(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "STREAM_ABOVE", 7 * N)
     assert sources.should_stream(path, path)
     assert not sources.should_stream(path, table(0))
+    monkeypatch.setattr(sources, "_LONG_ROWS", N - 1)
+    assert sources.should_stream(path, table(0))
+
+
+@pytest.mark.parametrize("name", ["b", "^.*$", "point.x", "year"])
+def test_one_column_of_parquet_is_read_without_the_others(tmp_path, name):
+    frame = pl.DataFrame({"a": [1, 2], "b": [3, 4], "^.*$": [5, 6], "point": [{"x": 7}, {"x": 8}]})
+    (tmp_path / "year=2020").mkdir()
+    frame.write_parquet(tmp_path / "year=2020" / "a.parquet")
+    source = sources.Source.of(tmp_path, "x", stream=True)
+    whole = source.frame()
+    assert list(source.frame([name]).columns[0]) == list(whole.columns[whole.names.index(name)])
+    assert source.pieces[0].only([name]).read().names == (whole.names if name == "point.x" else [name])
 
 
 def test_partitions_have_the_fields_of_the_table_in_memory(tmp_path):

@@ -3,7 +3,6 @@
 The readers of text and workbooks are imported where they are used, since they load Polars.
 """
 
-import math
 import os
 import re
 import sys
@@ -142,17 +141,20 @@ def _is_plain_text(file: File) -> bool:
     return not are_texts(start, file)
 
 
-def approximate_values(file: File) -> int:
-    """Return about how many values a file holds, or 0 if it cannot be read in pieces."""
+def approximate_shape(file: File) -> tuple[int, int]:
+    """Return a file's rows and columns, or zeros if it cannot be read in pieces.
+
+    Text does not say how many rows it has, so it counts as one row of about as many values as it holds.
+    """
     with explaining(file):
         if _images(file):
-            return 0
+            return 0, 0
         if parts := parquet.parts(file):
-            return parquet.count_values(parts, file)
+            return parquet.table_shape(parts, file)
         if starts_with(file, npy.MAGIC):
-            return math.prod(npy.table_shape(file))
+            return npy.table_shape(file)
         # Held as text, a value takes several times the memory of a number.
-        return os.path.getsize(file.absolute) // 4 if _is_plain_text(file) else 0
+        return (1, os.path.getsize(file.absolute) // 4) if _is_plain_text(file) else (0, 0)
 
 
 def cut_file(file: File) -> list[Piece]:

@@ -1,10 +1,9 @@
 """A Parquet file, or a folder of them."""
 
 import io
-import math
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -21,7 +20,7 @@ from . import delta
 from .arrow import converting, from_polars
 from .frame import File, Frame, check_width, reading_note
 from .local import explaining, starts_with
-from .pieces import Piece, Stamp, joined, spans
+from .pieces import ColumnReader, Piece, Stamp, joined, spans
 
 MAGIC = b"PAR1"
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -117,9 +116,15 @@ def read_bytes(data: bytes, file: File) -> Frame:
         return from_polars(pl.read_parquet(io.BytesIO(data)), str(file))
 
 
-def _read_part(file: File, root: str, path: str, start: int = 0, n_rows: int | None = None) -> Frame:
-    with _reading(file, _last_bytes(path)):
-        return replace(from_polars(_scan(path, root).slice(start, n_rows).collect(), str(file)), file=file)
+def _read_part(
+    file: File, root: str, path: str, start: int = 0, n_rows: int | None = None, names: Sequence[str] = ()
+) -> Frame:
+    with _reading(file, _last_bytes(path)) as pl:
+        scan = _scan(path, root)
+        # A field of a struct, or a name that was tidied, is found only by reading all the columns.
+        if names and set(names) <= set(stored := scan.collect_schema().names()):
+            scan = scan.select(pl.nth([j for j, name in enumerate(stored) if name in names]))
+        return replace(from_polars(scan.slice(start, n_rows).collect(), str(file)), file=file)
 
 
 def read(paths: list[str], file: File) -> Frame:
@@ -136,12 +141,21 @@ def _shape(path: str, file: File) -> tuple[int, int]:
         return scan.select(pl.len()).collect().item(), width
 
 
-def count_values(paths: list[str], file: File) -> int:
-    return sum(math.prod(_shape(path, file)) for path in paths)
+def table_shape(paths: list[str], file: File) -> tuple[int, int]:
+    n_rows, widths = zip(*(_shape(path, file) for path in paths), strict=True)
+    return sum(n_rows), max(widths)
 
 
-def _read_piece(file: File, root: str, notes: tuple[Note, ...], path: str, rows: range, before: int) -> Frame:
-    frame = _read_part(file, root, path, rows.start, len(rows))
+def _read_piece(
+    file: File,
+    root: str,
+    notes: tuple[Note, ...],
+    path: str,
+    rows: range,
+    before: int,
+    names: Sequence[str] = (),
+) -> Frame:
+    frame = _read_part(file, root, path, rows.start, len(rows), names)
     return replace(frame, lines=before + np.arange(rows.start, rows.stop), notes=(*frame.notes, *notes))
 
 
@@ -150,6 +164,6 @@ def cut(paths: list[str], file: File) -> list[Piece]:
     pieces, before = [], 0
     for path in paths:
         stamp, (n_rows, width) = Stamp.of(path), _shape(path, file)
-        pieces += [Piece(len(r), partial(reader, path, r, before), stamp) for r in spans(n_rows, width)]
+        pieces += [Piece(len(r), ColumnReader(reader, path, r, before), stamp) for r in spans(n_rows, width)]
         before += n_rows
     return pieces

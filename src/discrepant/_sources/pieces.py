@@ -2,8 +2,9 @@
 
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -37,6 +38,10 @@ class Stamp(NamedTuple):
             raise changed(self.path)
 
 
+class ColumnReader(partial[Frame]):
+    """A reader that takes the `names` of the columns that are wanted, and may then skip the others."""
+
+
 class Piece(NamedTuple):
     n_rows: int
     reader: Callable[[], Frame]  # it must pickle
@@ -52,6 +57,12 @@ class Piece(NamedTuple):
         if frame.n_rows != self.n_rows:
             raise changed(frame.label)
         return frame
+
+    def only(self, names: Sequence[str]) -> Self:
+        """Return a piece that has at least these columns, and is quicker to read if the format allows."""
+        if not isinstance(self.reader, ColumnReader):
+            return self
+        return self._replace(reader=ColumnReader(self.reader, names=names))
 
 
 def changed(label: object) -> InputError:

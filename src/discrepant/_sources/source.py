@@ -12,13 +12,15 @@ from .._engine.workers import Threads, Workers
 from .._errors import InputError, NoRowsError
 from .._progress import track
 from .._report.text import listed
-from .file import approximate_values, cut_file, read_file
+from .file import approximate_shape, cut_file, read_file
 from .frame import Frame, as_file
 from .memory import from_memory
 from .pieces import Piece, joined, spans
 
 T = TypeVar("T")
 STREAM_ABOVE = 70_000_000  # values, which take 560 MB as float64
+# Each piece has a cost for each column, which is slight in a long table. So that is streamed sooner.
+_LONG_ROWS, _LONG_SHARE = 500_000, 0.3
 _THIS_THREAD = Threads(1)
 
 
@@ -38,7 +40,9 @@ def as_frame(data: Any, label: str) -> Frame:
 
 def should_stream(*inputs: Any) -> bool:
     """Whether the files among `inputs` are together too large to hold."""
-    return sum(approximate_values(file) for file in map(as_file, inputs) if file) > STREAM_ABOVE
+    shapes = [approximate_shape(file) for file in map(as_file, inputs) if file]
+    share = _LONG_SHARE if sum(n_rows for n_rows, _ in shapes) > _LONG_ROWS else 1
+    return sum(n_rows * width for n_rows, width in shapes) > share * STREAM_ABOVE
 
 
 @dataclass(frozen=True)
@@ -134,7 +138,9 @@ class Source:
 
     def frame(self, columns: Sequence[str] | None = None) -> Frame:
         """Read all the rows into memory: every column, or only those with these names."""
-        return replace(joined(list(self.map(partial(_only, columns)))), **self.changes)
+        pieces = self.pieces if columns is None else [piece.only(columns) for piece in self.pieces]
+        frames = replace(self, pieces=pieces).map(partial(_only, columns))
+        return replace(joined(list(frames)), **self.changes)
 
 
 def _then(reader: Callable[[], Frame], change: Callable[[Frame], Frame]) -> Frame:

@@ -82,8 +82,13 @@ class Cells:
         return f"{self.frame.where(int(row), self.index)} holds {quoted(value)}"
 
 
-def read_cells(frame: Frame, index: int, known: Mapping[str, str] | None = None) -> Cells:
-    """Read one column. `known` holds the conventions that other rows of the same column have shown."""
+def read_cells(
+    frame: Frame, index: int, known: Mapping[str, str] | None = None, words: bool = False
+) -> Cells:
+    """Read one column. `known` holds the conventions that other rows of the same column have shown.
+
+    If only its `words` are wanted, text is not searched for numbers and dates, which takes most of the time.
+    """
     column = frame.columns[index]
     if not isinstance(column, np.ndarray) and column.dtype.is_nested():
         vectors, files = unpacked(column)
@@ -91,8 +96,8 @@ def read_cells(frame: Frame, index: int, known: Mapping[str, str] | None = None)
         return Cells(frame, index, stored, present, text=files, vectors=vectors)
     if not isinstance(column, np.ndarray):
         if _repeats_much(column):
-            return _read_repeats(frame, index, known)
-        cells = _read_text(frame, index, known or {})
+            return _read_repeats(frame, index, known, words)
+        cells = _read_text(frame, index, known or {}, words)
     elif column.dtype.kind == "M":
         present = ~np.isnat(column)
         seconds = np.where(present, column.astype("M8[us]").astype(np.int64) / 1e6, np.nan)
@@ -123,20 +128,20 @@ def _repeats_much(column: Any) -> bool:
     return bool(2 * probed.n_unique() <= len(probed) and not (plain and column.dtype == probed.dtype))
 
 
-def _read_repeats(frame: Frame, index: int, known: Mapping[str, str] | None) -> Cells:
+def _read_repeats(frame: Frame, index: int, known: Mapping[str, str] | None, words: bool) -> Cells:
     """Read each distinct cell of a column of text once, and give every row the reading of its cell."""
     import polars as pl
 
     column = frame.columns[index]
     firsts = column.arg_unique().to_numpy()
-    words = column.gather(firsts).cast(pl.String)
-    places = column.cast(pl.Enum(words.drop_nulls())).to_physical().cast(pl.UInt32).fill_null(len(words) - 1)
+    texts = column.gather(firsts).cast(pl.String)
+    places = column.cast(pl.Enum(texts.drop_nulls())).to_physical().cast(pl.UInt32).fill_null(len(texts) - 1)
     # An enumeration has no place for null, so that was put last.
-    which = np.argsort(words.is_null().to_numpy(), kind="stable").astype(np.uint32)[places.to_numpy()]
+    which = np.argsort(texts.is_null().to_numpy(), kind="stable").astype(np.uint32)[places.to_numpy()]
     # The other columns stay whole, since they may show how this file writes numbers and dates.
     columns = [*frame.columns[:index], column.gather(firsts), *frame.columns[index + 1 :]]
     lines = firsts if frame.lines is None else frame.lines[firsts]
-    cells = read_cells(replace(frame, columns=columns, lines=lines), index, known)
+    cells = read_cells(replace(frame, columns=columns, lines=lines), index, known, words)
     by_cell = {
         name: getattr(cells, name) for name in ("present", "numbers", "dates", "text", "remainder", "units")
     }
@@ -175,7 +180,7 @@ def without_units(cells: Cells) -> Cells:
     return replace(bare, frame=cells.frame, text=cells.text, units=units, distinct=None)
 
 
-def _read_text(frame: Frame, index: int, known: Mapping[str, str]) -> Cells:
+def _read_text(frame: Frame, index: int, known: Mapping[str, str], words: bool) -> Cells:
     import polars as pl
 
     from .._sources import spelling
@@ -192,7 +197,7 @@ def _read_text(frame: Frame, index: int, known: Mapping[str, str]) -> Cells:
     text = text.str.strip_chars()
     present = ~spelling.is_missing(text, frame.missing)
     cells = Cells(frame, index, stored, present, text=text)
-    if not text.str.contains("[0-9]").any():
+    if words or not text.str.contains("[0-9]").any():
         return cells
     values = text.set(pl.Series(~present), None)
     plain = values.cast(pl.Float64, strict=False)

@@ -35,7 +35,11 @@ class SchemaColumn:
     def read(self, frame: Frame, index: int, sample: int = 0) -> Part:
         if _is_plain(frame, index, self.coding):
             return Part(frame.columns[index].astype(np.float64, copy=False))
-        return encode(self.coding, read_cells(frame, index, self.conventions[sample]))
+        # A code such as -999, which the user has called missing, is matched by its value.
+        words = self.coding.column.kind in ("category", "text") and not (
+            self.coding.by_value or frame.missing
+        )
+        return encode(self.coding, read_cells(frame, index, self.conventions[sample], words))
 
     def field(self, parts: Sequence[Part | None]) -> Field:
         return Field(self.coding.column, self.role, self.left_out, tuple(parts))

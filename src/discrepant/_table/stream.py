@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -40,23 +41,36 @@ class Partition:
     def tables(self) -> Iterator[tuple[Portion, Table]]:
         """Read the piece, and yield each portion. A category that no level names has code `len(levels)`."""
         whole = self.schema.gathered(self.piece.read())
-        for portion in self.portions:
-            frame, sample = whole if portion.rows is None else whole.take(portion.rows), portion.coded_as
-            others = tuple(column for column in self.schema.others if column.indices[sample] != ABSENT)
-            indices = np.array([column.indices[sample] for column in (*self.schema.sources, *others)])
-            present = indices != ABSENT
-            indices[present] = places_in_piece(frame, [self.names[j] for j in indices[present]])
-            table = replace(self.schema, others=others).table(frame, indices.tolist(), sample)
-            self.round_off.merge(table.values)
-            yield portion, table
+        # Groups of one table that are read alike are coded together, since each call has a cost.
+        for _, alike in groupby(self.portions, self._reading):
+            portions = list(alike)
+            rows = [portion.rows for portion in portions if portion.rows is not None]
+            table = self._coded(whole.take(np.concatenate(rows)) if rows else whole, portions[0].coded_as)
+            parts = table.cut(list(map(len, rows))) if len(rows) > 1 else [table]
+            yield from zip(portions, parts, strict=True)
+
+    def _reading(self, portion: Portion) -> list[tuple[int, dict[str, str]]]:
+        columns, sample = (*self.schema.sources, *self.schema.others), portion.coded_as
+        return [(column.indices[sample], column.conventions[sample]) for column in columns]
+
+    def _coded(self, frame: Frame, sample: int) -> Table:
+        others = tuple(column for column in self.schema.others if column.indices[sample] != ABSENT)
+        indices = np.array([column.indices[sample] for column in (*self.schema.sources, *others)])
+        present = indices != ABSENT
+        indices[present] = places_in_piece(frame, [self.names[j] for j in indices[present]])
+        table = replace(self.schema, others=others).table(frame, indices.tolist(), sample)
+        self.round_off.merge(table.values)
+        return table
 
     def only(self, columns: Sequence[int]) -> Self:
-        """Narrow the partition to some compared columns, so that no others are coded."""
+        """Narrow the partition to some compared columns, so that no others need be read or coded."""
         schema = replace(self.schema, sources=tuple(self.schema.sources[c] for c in columns), others=())
         variants = {
             j: self.round_off.variants[c] for j, c in enumerate(columns) if c in self.round_off.variants
         }
-        return replace(self, schema=schema, round_off=RoundOff(variants))
+        places = [source.indices[self.portions[0].coded_as] for source in schema.sources]
+        piece = self.piece.only([self.names[j] for j in places if j != ABSENT])
+        return replace(self, piece=piece, schema=schema, round_off=RoundOff(variants))
 
 
 class HeldSample(NamedTuple):

@@ -1,5 +1,6 @@
 """Any number of samples as one set of typed columns."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -57,7 +58,7 @@ class Part:
     unreadable: np.ndarray | None = None
     vectors: np.ndarray | None = None
 
-    def take(self, rows: np.ndarray) -> "Part":
+    def take(self, rows: np.ndarray | slice) -> "Part":
         cells = (self.text, self.units, self.unreadable, self.vectors)
         text, units, unreadable, vectors = (None if each is None else each[rows] for each in cells)
         return Part(self.values[rows], self.stored, text, units, unreadable, vectors)
@@ -99,6 +100,13 @@ class Table:
     def split(self, by_row: np.ndarray) -> list[np.ndarray]:
         """Cut an array that has one entry for each pooled row into each sample's part."""
         return np.split(by_row, np.cumsum(self.sizes)[:-1])
+
+    def cut(self, sizes: Sequence[int]) -> Iterator["Table"]:
+        """Cut a table of one sample into tables of these sizes, which share its memory."""
+        for size, stop in zip(sizes, np.cumsum(sizes).tolist(), strict=True):
+            rows = slice(stop - size, stop)
+            fields = tuple(replace(f, parts=tuple(p and p.take(rows) for p in f.parts)) for f in self.fields)
+            yield replace(self, values=self.values[rows], sizes=(size,), fields=fields)
 
     def take(self, *rows: np.ndarray) -> "Table":
         """Keep some `rows` of each sample, without their groups."""

@@ -100,8 +100,10 @@ class Tally:
         """
         if not len(self.values):
             return self
-        cuts = np.union1d(self.values.searchsorted(knots), self.values.searchsorted(knots, "right"))
-        starts = np.union1d([0], cuts[cuts < len(self.values)])
+        is_cut = np.zeros(len(self.values) + 1, bool)
+        is_cut[0] = is_cut[self.values.searchsorted(knots)] = True
+        is_cut[self.values.searchsorted(knots, "right")] = True
+        starts = np.flatnonzero(is_cut[:-1])
         values = self.values[np.r_[starts[1:], len(self.values)] - 1]
         if reference is not None:
             values = reference.values[reference.values.searchsorted(values)]
