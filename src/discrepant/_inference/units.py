@@ -56,9 +56,18 @@ class Units:
         """Return the pooled row numbers of samples of these sizes, sorted by unit and shuffled in each."""
         unit = np.concatenate([self.locate(sample, np.arange(size)) for sample, size in enumerate(sizes)])
         shuffled = rng.permutation(np.flatnonzero(unit >= 0))
-        # NumPy sorts small integers by radix.
-        keys = unit[shuffled].astype(np.min_scalar_type(len(self.sizes)))
-        return shuffled[np.argsort(keys, kind="stable")]
+        return shuffled[order_of(unit[shuffled])]
+
+
+def narrowest(codes: np.ndarray) -> np.ndarray:
+    """Return codes of -1 or more in the least signed type that also holds their number."""
+    return codes.astype(np.min_scalar_type(-2 - int(codes.max(initial=0))), copy=False)
+
+
+def order_of(codes: np.ndarray) -> np.ndarray:
+    """Return the places of the `codes` other than -1, sorted by code and then by place."""
+    # NumPy sorts small integers by radix.
+    return np.argsort(narrowest(codes), kind="stable")[np.count_nonzero(codes < 0) :]
 
 
 def renumbered(

@@ -49,8 +49,11 @@ class Judgement(NamedTuple, Generic[V]):
     notes: list[Note]
 
 
-def run_test(dataset: Dataset, contrast: Contrast[V], run: Run) -> Tested[V]:
-    """Choose the units, sum the rows' features by unit, and weigh the sums under every permutation."""
+def run_test(dataset: Dataset, contrast: Contrast[V], run: Run, tallied: bool = True) -> Tested[V]:
+    """Choose the units, sum the rows' features by unit, and weigh the sums under every permutation.
+
+    If `tallied`, streamed files are counted for the checks in the same pass.
+    """
     require_room(len(dataset.columns), run.resampling.n_resamples)
     # Only feature maps can be adjusted for covariates.
     linear = bool(dataset.roles.given) or sum(dataset.sizes) > contrast.linear_above
@@ -62,9 +65,9 @@ def run_test(dataset: Dataset, contrast: Contrast[V], run: Run) -> Tested[V]:
     if covariates:
         design = covariates.design(design, run.resampling.n_resamples, run.permuting)
     contrast.require_enough(design, covariates, run)
-    sums = take_sums(dataset, design.units, linear, run)
+    sums = take_sums(dataset, design.units, linear, run, tallied)
     if covariates:
-        sums = covariates.adjusted(sums, design)
+        sums = covariates.adjusted(sums, design, run.machine.threads)
     return Tested(dataset, design, clusters, covariates, sums, contrast.weigh(sums, design.units, run))
 
 
@@ -91,7 +94,7 @@ def conclude(
     pvalue, if_independent, notes = with_breaks(as_named), None, list(dataset.subsample.notes)
     if inferred := infer_dependence(dataset, covariates.columns if covariates else np.empty(0, int)):
         try:
-            tested = run_test(inferred.dataset, contrast, run)
+            tested = run_test(inferred.dataset, contrast, run, tallied=False)
         except InputError as error:
             notes.append(refused_design_note(inferred.reason, error))
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from .._arguments import ceil_div
 from .._checks.tallies import Tallies
 from .._engine.workers import Workers
-from .._inference.units import Locator, Units
+from .._inference.units import Locator, Units, order_of
 from .._progress import track
 from .._table.stream import HeldSample, Partition
 from .._table.table import Field
@@ -28,7 +28,7 @@ class Chunk(NamedTuple):
 
 
 class Job(Protocol):
-    def chunks(self, tallies: Tallies | None) -> Iterator[Chunk]:
+    def chunks(self, locate: Locator, tallies: Tallies | None) -> Iterator[Chunk]:
         """Yield rows sorted by unit, with the unit of each. Rows read from files are added to `tallies`."""
 
 
@@ -37,14 +37,14 @@ class Jobs(NamedTuple):
 
     each: Iterator[Job]
     total: int
-    n_units: int
+    units: Units
 
 
 class HeldRows(NamedTuple):
     values: np.ndarray
     unit: np.ndarray
 
-    def chunks(self, tallies: Tallies | None) -> Iterator[Chunk]:
+    def chunks(self, locate: Locator, tallies: Tallies | None) -> Iterator[Chunk]:
         yield Chunk(self.values, self.unit)
 
 
@@ -52,16 +52,15 @@ class StoredRows(NamedTuple):
     """Partitions of files, which whoever runs the job reads for itself."""
 
     partitions: Sequence[Partition | HeldSample]
-    locate: Locator
 
-    def chunks(self, tallies: Tallies | None) -> Iterator[Chunk]:
+    def chunks(self, locate: Locator, tallies: Tallies | None) -> Iterator[Chunk]:
         for partition in self.partitions:
             for portion, table in partition.tables():
                 if tallies is not None:
                     tallies.add(portion.sample, table)
-                unit = self.locate(portion.sample, portion.start + np.arange(len(table.values)))
-                order = np.argsort(unit, kind="stable")[np.count_nonzero(unit < 0) :]
-                yield Chunk(table.values[order], unit[order], table.fields)
+                unit = locate(portion.sample, portion.start + np.arange(len(table.values)))
+                order = order_of(unit)
+                yield Chunk(table.values.take(order, axis=0), unit[order], table.fields)
 
 
 def batch_rows(width: int) -> int:
@@ -80,16 +79,14 @@ def held_jobs(values: np.ndarray, order: np.ndarray, units: Units) -> Jobs:
     size *= min(max(len(order) // (8 * size), 1), _BATCHES_PER_JOB)
     starts = range(0, len(order), size)
     jobs = (HeldRows(values.take(order[s : s + size], axis=0), unit[s : s + size]) for s in starts)
-    return Jobs(jobs, len(starts), len(units.sizes))
+    return Jobs(jobs, len(starts), units)
 
 
 def stored_jobs(partitions: Sequence[Partition | HeldSample], units: Units, most: int | None) -> Jobs:
     """Return at most so many jobs that read the partitions."""
     size = ceil_div(len(partitions), most or len(partitions))
     starts = range(0, len(partitions), size)
-    return Jobs(
-        (StoredRows(partitions[s : s + size], units.locate) for s in starts), len(starts), len(units.sizes)
-    )
+    return Jobs((StoredRows(partitions[s : s + size]) for s in starts), len(starts), units)
 
 
 class _FeaturePass(NamedTuple):
@@ -97,6 +94,7 @@ class _FeaturePass(NamedTuple):
     views: list[View]
     shapes: list[tuple[int, ...]]
     n_units: int
+    locate: Locator  # It may hold every row's unit, so a cluster is sent it once and not with each job.
     tallies: Tallies | None  # with no rows yet
 
 
@@ -105,7 +103,7 @@ def _run(work: _FeaturePass, job: Job) -> tuple[np.ndarray, list[np.ndarray], Ta
     totals = [np.zeros((work.n_units, *shape)) for shape in work.shapes]
     touched = np.zeros(work.n_units, bool)
     tallies = work.tallies and work.tallies.empty()
-    for values, unit, fields in job.chunks(tallies):
+    for values, unit, fields in job.chunks(work.locate, tallies):
         encoding = work.encoding.knowing(fields) if fields else work.encoding
         size = batch_rows(values.shape[1])
         for start in range(0, len(values), size):
@@ -128,10 +126,11 @@ def sum_features(
     """Return each view's sums by unit, not yet projected. Rows from files are added to `tallies` too."""
     probe = encoding(np.full((1, len(encoding.cells.shares)), np.nan))
     shapes = [view.sums(probe).shape[1:] for view in views]
-    totals = [np.zeros((jobs.n_units, *shape)) for shape in shapes]
+    n_units = len(jobs.units.sizes)
+    totals = [np.zeros((n_units, *shape)) for shape in shapes]
     results = workers.map(
         _run,
-        _FeaturePass(encoding, views, shapes, jobs.n_units, tallies and tallies.empty()),
+        _FeaturePass(encoding, views, shapes, n_units, jobs.units.locate, tallies and tallies.empty()),
         jobs.each,
     )
     for touched, parts, counted in track(results, "Reading rows", jobs.total):

@@ -26,10 +26,11 @@ class Sums(NamedTuple):
     tallies: Tallies | None  # of streamed files, which are counted in the same pass to save another
 
 
-def take_sums(dataset: Dataset, units: Units, linear: bool, run: Run) -> Sums:
+def take_sums(dataset: Dataset, units: Units, linear: bool, run: Run, tallied: bool) -> Sums:
     """Fit the views and pass over the rows. Unless the method is `linear`, the rows must be in memory."""
     encoding = Encoding(dataset.columns, dataset.pool, run.fitting)
-    views = fit_views(Pool(encoding, dataset.pool, run.fitting), sum(dataset.sizes))
+    n_rows = sum(dataset.sizes)
+    views = fit_views(Pool(encoding, dataset.pool, run.fitting, n_rows), n_rows)
     mapped = [*views.feature_maps(), *views.ladders] if linear else views.feature_maps()
     rows = tallies = None
     if dataset.whole is not None:
@@ -38,7 +39,7 @@ def take_sums(dataset: Dataset, units: Units, linear: bool, run: Run) -> Sums:
         rows = None if linear else encoding(dataset.whole.values[order])
     else:
         jobs = stored_jobs(dataset.partitions, units, run.machine.most_jobs)
-        tallies = Tallies.planned(dataset.subsample, sum(dataset.sizes))
+        tallies = Tallies.planned(dataset.subsample, n_rows) if tallied else None
     sums = sum_features(encoding, [*mapped, *views.neighbourhoods], jobs, run.machine.workers, tallies)
     features = {view: view.project(sums[view]) for view in mapped}
     return Sums(encoding, views, features, {view: sums[view] for view in views.neighbourhoods}, rows, tallies)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._arguments import ceil_div
+from ..._engine.features import unit_sums
 from ..._table.table import Column
 from ..._views.encoding import Encoding
 
@@ -35,7 +36,7 @@ class Basis:
         count, width = min(_WAVES, n_independent // _ROWS_A_WAVE), self.encoding(pooled[:1]).scaled.shape[1]
         scales = np.resize(_FREQUENCIES, count) / np.sqrt(len(columns))
         self.frequencies = rng.standard_normal((width, count)) * scales
-        self.phases = rng.uniform(0, 2 * np.pi, count)
+        self.phases, self.height = rng.uniform(0, 2 * np.pi, count), np.sqrt(2 / max(count, 1))
         axes = np.eye(width, len(self.encoding.numbers)).repeat(2, axis=1)  # for a cosine and a sine
         single = np.kron(_SINGLE_FREQUENCIES, axes)[:, : count // 2]
         self.frequencies[:, : single.shape[1]] = single
@@ -43,8 +44,19 @@ class Basis:
 
     def __call__(self, covariates: np.ndarray) -> np.ndarray:
         batch = self.encoding(covariates)
-        waves = np.cos(batch.scaled @ self.frequencies + self.phases) * np.sqrt(2 / max(len(self.phases), 1))
-        return np.hstack([batch.scaled, batch.scores, waves])
+        return np.hstack([batch.scaled, batch.scores, self._waves(batch.scaled, np.float64) * self.height])
+
+    def _waves(self, points: np.ndarray, precision: type[np.floating]) -> np.ndarray:
+        angles = np.c_[points, np.ones_like(points, shape=len(points))] @ np.vstack(
+            [self.frequencies, self.phases], dtype=precision
+        )
+        return np.cos(angles, out=angles)
+
+    def sums(self, covariates: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """Return the functions summed by unit. The cosines are in float32, which is many times as fast."""
+        batch = self.encoding(covariates)
+        waves = unit_sums(self._waves(batch.scaled, np.float32), edges) * self.height
+        return np.hstack([unit_sums(batch.scaled, edges), unit_sums(batch.scores, edges), waves])
 
     def discriminant(self, covariates: np.ndarray, sample: np.ndarray) -> np.ndarray:
         """Return each row's value of the function that best tells its `sample` (Fisher's discriminant)."""

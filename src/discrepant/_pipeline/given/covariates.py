@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from ..._checks.mix import Mix
-from ..._engine.workers import Workers
+from ..._engine.workers import Threads, Workers
 from ..._errors import InputError, TooFewRowsError
 from ..._inference.autocorrelation import correlation_times
 from ..._inference.clusters import Clusters
 from ..._inference.designs.base import Design
 from ..._inference.designs.stratified import in_mixed_strata, stratified
-from ..._inference.units import Lookup
+from ..._inference.units import Lookup, narrowest
 from ..._notes import Note
 from ..._report.text import listed, quoted
 from ..._sources.names import lookup, unknown_column
@@ -73,9 +73,9 @@ class Covariates:
         self.values = dataset.values(self.columns.tolist(), workers)
 
         # An item is what a permutation moves: a row, or a group.
-        sample, self.grouped = np.repeat(np.arange(len(self.sizes)), self.sizes), bool(dataset.groups)
-        self.item = np.concatenate(dataset.groups) if self.grouped else np.arange(len(sample))
-        self.sample = np.empty(self.item.max() + 1, np.int64)
+        sample, self.grouped = narrowest(np.arange(len(self.sizes))).repeat(self.sizes), bool(dataset.groups)
+        self.item = narrowest(np.concatenate(dataset.groups) if self.grouped else np.arange(len(sample)))
+        self.sample = np.empty(self.item.max() + 1, sample.dtype)
         self.sample[self.item] = sample
         self.basis = Basis(columns, pooled, len(self.sample), rng)
         self.grain = Grain(dataset, self.columns, self.values, sample, self.basis)
@@ -83,6 +83,7 @@ class Covariates:
         if not (self.dependent or self.strata.exact):
             table, rows = dataset.rows_in_memory()[0], dataset.rows if dataset.whole is None else self.item
             self.strata = self.grain.refined(self.strata, table.values, rows)
+        self.strata = self.strata._replace(codes=narrowest(self.strata.codes))
         # The rows of one subject are alike along any of its numbers, and they get a second test as a group.
         self.too_abrupt = [] if dataset.subjects else [self.names[j] for j in self.grain.too_abrupt]
         lone = ~in_mixed_strata(self.strata.codes[self.item], sample)
@@ -106,7 +107,7 @@ class Covariates:
 
     def row_strata(self) -> Clusters:
         """Return the strata that `Mix` describes. They are of rows, even where the design moves groups."""
-        codes = 1 + (self.grain.strata() if self.grouped else self.strata).codes
+        codes = 1 + (self.grain.strata() if self.grouped else self.strata).codes.astype(np.int64)
         for kind in self.grain.kinds().T:
             codes *= in_mixed_strata(crossed(kind[:, None]), self.grain.sample)
         return Clusters(Lookup(self.split(codes)), int(codes.max()) + 1, paired=False)
@@ -154,11 +155,11 @@ class Covariates:
         )
         return Strata(stratum, exact and bool(steady.all()))
 
-    def adjusted(self, sums: Sums, design: Design) -> Sums:
+    def adjusted(self, sums: Sums, design: Design, threads: Threads) -> Sums:
         """Subtract what the covariates predict, and zero the features that involve covariates alone."""
         views, features, neighbours = sums.views, sums.features, sums.neighbours
         if not design.exact:
-            by_unit = self.regression.by_unit(self.split(self.values), design.units)
+            by_unit = self.regression.by_unit(self.split(self.values), design.units, threads)
             slopes = self.regression.slopes([*features, *neighbours], sums.encoding)
             features = {
                 view: plain - np.tensordot(by_unit, slopes[view], 1) for view, plain in features.items()

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..._arguments import ceil_div
 from ..._engine.features import unit_sums
+from ..._engine.workers import Threads
 from ..._inference.ranks import centred_ranks
-from ..._inference.units import Units
+from ..._inference.units import Units, order_of
 from ..._views.base import View
 from ..._views.encoding import Encoding
 from ..passes import single_rows
@@ -41,23 +42,30 @@ class Regression:
         self.mean = functions.mean(axis=0)
         self.axes = principal_axes(functions - self.mean)
 
+    def _indicators(self, covariates: np.ndarray) -> list[np.ndarray]:
+        levels = [covariates[:, [c]] == values for c, values in self.levels.items()]
+        return [*self.jumps.indicators(covariates), *levels]
+
     def _functions(self, covariates: np.ndarray) -> np.ndarray:
-        indicators = [covariates[:, [c]] == levels for c, levels in self.levels.items()]
-        return np.hstack([self.basis(covariates), *self.jumps.indicators(covariates), *indicators])
+        return np.hstack([self.basis(covariates), *self._indicators(covariates)])
 
     def _orthonormal(self, covariates: np.ndarray) -> np.ndarray:
         return (self._functions(covariates) - self.mean) @ self.axes
 
-    def by_unit(self, samples: Sequence[np.ndarray], units: Units) -> np.ndarray:
+    def by_unit(self, samples: Sequence[np.ndarray], units: Units, threads: Threads) -> np.ndarray:
         """Sum the basis of each sample's covariates to [unit, function], centred so that totals stay."""
-        sums = np.zeros((len(units.sizes), self.axes.shape[1]))
-        for sample, covariates in enumerate(samples):
-            unit = units.locate(sample, np.arange(len(covariates)))
-            order = np.argsort(unit, kind="stable")[np.count_nonzero(unit < 0) :]
-            offsets = unit[order].searchsorted(np.arange(len(units.sizes) + 1))
-            for start in range(0, len(order), _ROWS_AT_ONCE):
-                rows = covariates[order[start : start + _ROWS_AT_ONCE]]
-                sums += unit_sums(self._orthonormal(rows), np.clip(offsets - start, 0, len(rows)))
+
+        def add_up(_: None, job: tuple[int, int]) -> np.ndarray:
+            sample, start = job
+            rows = samples[sample][start : start + _ROWS_AT_ONCE]
+            unit = units.locate(sample, start + np.arange(len(rows)))
+            order = order_of(unit)
+            rows, edges = rows[order], unit[order].searchsorted(np.arange(len(units.sizes) + 1))
+            indicators = (unit_sums(marks.astype(np.float32), edges) for marks in self._indicators(rows))
+            return np.hstack([self.basis.sums(rows, edges), *indicators])
+
+        jobs = [(s, start) for s, rows in enumerate(samples) for start in range(0, len(rows), _ROWS_AT_ONCE)]
+        sums = sum(threads.map(add_up, None, jobs), np.zeros(())) @ self.axes
         return sums - np.outer(units.sizes, sums.sum(axis=0) / units.sizes.sum())
 
     def residual_ranks(self, table: np.ndarray) -> np.ndarray:

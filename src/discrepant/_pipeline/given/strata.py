@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._inference.ranks import centred_ranks
+from ..._inference.units import order_of
 
 # The most rows in a stratum, given one number, two, and more. Small strata cost a little power, but with few
 # numbers they are narrow enough to isolate a sharp step in the mix.
@@ -22,8 +23,12 @@ def crossed(columns: np.ndarray) -> np.ndarray:
     """Return a code for each combination of values in `columns` [row, column]. Missing is a value."""
     codes = np.zeros(len(columns), np.int64)
     for column in columns.T:
-        levels, level = np.unique(column, return_inverse=True)
-        codes = np.unique(codes * len(levels) + level, return_inverse=True)[1]
+        # Asking np.unique for the inverse takes several times the time and the memory.
+        levels, several = np.unique(column), codes.any()
+        codes *= len(levels)
+        codes += levels.searchsorted(column)
+        if several:
+            codes = np.unique(codes).searchsorted(codes)
     return codes
 
 
@@ -44,22 +49,23 @@ def stratify(
     `lead` is a function of the values that the strata should hold more nearly constant than any one of them.
     """
     numbers = values[:, ~discrete]
-    codes = crossed(np.c_[values[:, discrete], np.isnan(numbers)])
+    blanks = np.isnan(numbers)
+    codes = crossed(np.c_[values[:, discrete], blanks[:, blanks.any(axis=0)]])
     if not numbers.size:
         return Strata(codes, True)
     size = max(min(size, STRATUM_ROWS[min(numbers.shape[1], 3) - 1]), len(values) // _MOST_SPLITS)
-    ranks = np.nan_to_num(centred_ranks(numbers))
+    ranks = np.nan_to_num(centred_ranks(numbers), copy=False)
     if lead is not None:
         ranks = np.c_[ranks, _LEAD_PARTS * centred_ranks(lead[:, None])]
-    cells = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    cells = np.split(order_of(codes), np.cumsum(np.bincount(codes))[:-1])
     count, exact = 0, True
     while cells:
         rows = cells.pop()
-        members = ranks[rows]
+        members = ranks.take(rows, axis=0)
         varies = bool((members != members[0]).any())
         if varies and len(rows) > size:
             first = _halves(members)
-            cells += [rows[first], rows[~first]]
+            cells += [rows.compress(first), rows.compress(~first)]
         else:
             codes[rows], count, exact = count, count + 1, exact and not varies
     return Strata(codes, exact)

@@ -129,8 +129,9 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
     """Judge two samples, and explain the verdict. Doubts become notes, and never warnings."""
     as_named = run_test(dataset, contrast, run)
     dataset, clusters, covariates = as_named.dataset, as_named.clusters, as_named.covariates
-    describer = describer_of(dataset, as_named.verdict.columns, clusters)
-    onlooker = None if covariates else describer.look_on
+    # With covariates it is the matched rows that are described, and the checks count all rows.
+    describer = None if covariates else describer_of(dataset, as_named.verdict.columns, clusters)
+    onlooker = describer.look_on if describer else None
     tested, _, breaks, pvalue, if_independent, notes = conclude(as_named, contrast, run, onlooker)
     design, sums, verdict = tested.design, tested.sums, tested.verdict
     alpha, threads = run.resampling.alpha, run.machine.threads
@@ -139,7 +140,7 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
         if (matched := covariates.matched(dataset, run.adjusting)) is None:
             raise covariates.no_overlap()
         described, candidates = matched, covariates.free_pairs(candidates, verdict.encoding)
-        describer = describer_of(described, verdict.columns, clusters)
+    describer = describer or describer_of(described, verdict.columns, clusters)
 
     naming = Naming(pvalue, alpha, 1 - PAIRS_SHARE if len(candidates) else 1.0)
     columns = changed_columns(describer, verdict.columns, naming, threads, breaks)
