@@ -150,6 +150,23 @@ def test_mmd_test_is_right_and_repeats_exactly(gpu, monkeypatch):
     assert first.reject and (first.n_x, first.n_y) == (70, 60)
 
 
+@pytest.mark.parametrize("case", ["plain", "repeats"])
+def test_one_half_rounds_without_bias_and_keeps_distances_true(case, gpu):
+    from discrepant._engine.backends.triton.points import DevicePoints
+    from discrepant._engine.backends.triton.tiles import TritonTiles
+
+    x, kernel = rows(case, 30), kernels.Gaussian(2)
+    small, large = (TritonTiles(kernel, DevicePoints.from_host(x, gpu), 1, 1.0, (n, n)) for n in (90, 10**6))
+    assert (small.mode, large.mode) == ("plain", "half")
+    points = large.points
+    rounded = (points.high[:180, :30].double() * 2.0**-points.exponent + points.centre).cpu().numpy()
+    assert_sums(large, rounded, [gaussian(2)])
+    centred = x - points.centre.cpu().numpy()
+    errors = ((rounded - x) / np.where(centred == 0, 1, centred)).ravel()
+    assert 0 < np.abs(errors).max() < 2**-10 and abs(errors.mean()) < 4 * errors.std() / errors.size**0.5
+    assert len(np.unique(rounded, axis=0)) == 180
+
+
 def test_rows_are_dealt_into_bins_of_whole_tiles_whatever_their_order(gpu):
     from discrepant._tasks.mmd import gpu as mmd_gpu
 
@@ -205,7 +222,7 @@ def test_stein_sums_match_the_formula(case, exact, gpu):
         h = s @ s.T * u**-0.5 + b * u**-1.5 / bandwidth**2 - 3 * r2 * u**-2.5 / bandwidth**4
         return lambda *_: h * tiles.length**2
 
-    tiles = TritonSteinTiles(x, s, np.array([0.5, 1.5, 4]), torch.device(gpu))
+    tiles = TritonSteinTiles(*torch.tensor(np.array([x, s]), device=gpu), np.array([0.5, 1.5, 4]))
     assert tiles.exact == exact
     assert_sums(tiles, x, [stein(0.5), stein(1.5), stein(4)])
 
@@ -220,6 +237,17 @@ def test_ksd_test_gives_the_same_verdict_as_on_the_cpu(n, ordered, gpu):
     on_gpu = dt.ksd_test(x.to(gpu), 0.5 - x.to(gpu), ordered=ordered, device="gpu", rng=0)
     np.testing.assert_allclose(on_gpu.ksd2, on_cpu.ksd2, rtol=1e-4)
     np.testing.assert_allclose(on_gpu.null_distribution, on_cpu.null_distribution, atol=0.01)
+
+
+def test_ksd_test_names_the_same_columns_and_edge_without_reading_tensors_on_the_host(gpu, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(64, 3))
+    x[:, 1], x[:, 2] = x[:, 1] + 2, np.abs(x[:, 2])
+    on_cpu = dt.ksd_test(x, -x, rng=0)
+    monkeypatch.delattr("discrepant._stein.ksd.read_draws")
+    on_gpu = dt.ksd_test(*torch.tensor(np.array([x, -x]), device=gpu), device="gpu", rng=0)
+    assert on_gpu.columns == on_cpu.columns and on_gpu.columns[0].reject
+    assert on_gpu.notes == on_cpu.notes and "stops abruptly" in on_gpu.notes[0]
+    np.testing.assert_allclose(on_gpu.scales, on_cpu.scales, rtol=1e-12)
 
 
 def test_bad_input_is_named(gpu):
@@ -271,6 +299,24 @@ def test_large_samples_stay_within_a_millionth(width, shift):
         first, again = (dt.mmd_test(x, y + shift, kernel=kernel, rng=0) for _ in "12")
         assert first.to_dict() == again.to_dict()
         assert first.statistic == pytest.approx(float64_mmd2(x, y + shift, first.kernel), abs=1e-6)
+
+
+@needs_gpu
+@pytest.mark.parametrize("shift", [0, 0.3, 1])
+@pytest.mark.parametrize("distinct", [50, 40_000])
+def test_one_half_stays_within_a_millionth(distinct, shift, monkeypatch):
+    from discrepant._engine.backends.triton.points import DevicePoints
+
+    splits, split = [], DevicePoints.split
+    monkeypatch.setattr(
+        DevicePoints, "split", lambda self, halves: splits.append(halves) or split(self, halves)
+    )
+    source = torch.Generator("cuda").manual_seed(0)
+    values = torch.randn(distinct, 384, device="cuda", generator=source)
+    x, y = values[torch.randint(distinct, (2, 20_000), device="cuda", generator=source)]
+    result = dt.mmd_test(x, y + shift, rng=0)
+    assert 1 in splits
+    assert result.statistic == pytest.approx(float64_mmd2(x, y + shift, result.kernel), abs=1e-6)
 
 
 @needs_gpu

@@ -5,6 +5,7 @@ import numpy as np
 from .._arguments import ceil_div
 from .._errors import InputError
 from . import loops
+from .backends import sorted_along
 from .workers import Threads
 
 CENTRE_ROWS = 255
@@ -27,7 +28,7 @@ OVERFLOW = (
 
 def central_row(rows: np.ndarray) -> np.ndarray:
     """Return the medians of a subsample. Centring on a mean would let one outlier cost all rows digits."""
-    sample = np.sort(rows[:: ceil_div(len(rows), CENTRE_ROWS)], axis=0)
+    sample = sorted_along(rows[:: ceil_div(len(rows), CENTRE_ROWS)], 0)
     return sample[len(sample) // 2]
 
 

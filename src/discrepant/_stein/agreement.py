@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._engine.backends import on_host
 from .._inference.autocorrelation import correlation_times
 from .._inference.ranks import centred_ranks
 
@@ -23,6 +24,7 @@ def find_disagreement(rows: np.ndarray, lengths: Sequence[int]) -> Disagreement 
     """The chain and column whose ranks lie furthest from the other chains', in centre or in spread."""
     if len(lengths) < 2 or min(lengths) < _SHORTEST:
         return None
+    rows = on_host(rows)
     ranks, sizes, ends = centred_ranks(rows), np.array(lengths)[:, None], np.cumsum(lengths)[:-1]
     times = np.array([correlation_times(chain) for chain in np.split(rows, ends)])  # [chain, column]
     chains = np.split(np.hstack([ranks, np.abs(ranks)]), ends)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.backends import is_torch_module
+from .._engine.backends import is_plain_tensor, is_tensor, is_torch_module
 from .._errors import InputError
 from .._notes import Note
 from .._report.text import listed
@@ -35,6 +35,16 @@ class Draws(NamedTuple):
     @property
     def n_chains(self) -> int:
         return len(self.lengths)
+
+    def to(self, device: Any) -> "Draws":
+        """Return these draws as tensors on a PyTorch device."""
+        import torch
+
+        rows, gradients = (
+            (part if is_tensor(part) else torch.from_numpy(part.copy())).to(device)
+            for part in (self.rows, self.gradients)
+        )
+        return self._replace(rows=rows, gradients=gradients)
 
 
 class _DrawTable(NamedTuple):
@@ -151,6 +161,17 @@ def _matched(draws: _DrawTable, gradients: _DrawTable) -> tuple[np.ndarray, tupl
         return gradients.values, ()
     text = "The draws and the gradients name their columns differently, so they were matched by position."
     return gradients.values, (Note(text, "reading"),)
+
+
+def draws_on_device(x: Any, gradients: Any) -> Draws | None:
+    """Return draws that stay where they are, if both are finite tensors [row, column] of one shape."""
+    if not (is_plain_tensor(x) and is_plain_tensor(gradients) and x.ndim == 2 and x.shape == gradients.shape):
+        return None
+    if not (x.isfinite().all() and gradients.isfinite().all()):
+        return None
+    return Draws(
+        x.detach().double(), gradients.detach().double(), tuple(positions(x.shape[1])), (len(x),), ()
+    )
 
 
 def read_draws(

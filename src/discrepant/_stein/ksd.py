@@ -1,12 +1,13 @@
 """The kernel Stein test of a fixed density on the real line."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._arguments import Resampling, Seed
+from .._engine.backends import beside, is_tensor, namespace, on_host
 from .._engine.forms import quadratic_forms
 from .._engine.hardware import device_for, hardware
 from .._engine.median import median_distance
@@ -21,7 +22,7 @@ from .._table.roles import Roles
 from ..models._dependence import Dependence, along_series, number_columns
 from ..models._units import merged
 from .agreement import find_disagreement
-from .draws import SHORTEST_CHAIN, Draws, read_draws
+from .draws import SHORTEST_CHAIN, Draws, draws_on_device, read_draws
 from .kernel import SteinTiles
 from .parameters import parameter_checks, parameter_tests
 from .results import KSDResult
@@ -64,18 +65,19 @@ def _hard_edge(draws: Draws) -> list[Note]:
     count = max(len(rows) // 50, 10)
     if len(rows) < 5 * count:
         return []
-    for name, column, gradient in zip(draws.names, rows.T, draws.gradients.T, strict=True):
-        for sign in (1, -1):
-            last = np.argpartition(sign * column, count)[:count]
-            width = np.ptp(column[last])
-            crowded = count / len(rows) * column.std() > _EDGE_DENSITY * width
-            if crowded and sign * np.median(gradient[last]) * width < _EDGE_RISE:
-                text = (
-                    f"Column {name!r} stops abruptly near {sign * (sign * column).min():.3g}. If the density "
-                    "itself ends there without falling to zero, this test rejects even correct draws: "
-                    "test their logarithms or logits, with the Jacobian term in the gradient."
-                )
-                return [Note(text)]
+    xp, spreads = namespace(rows), on_host(rows.std(axis=0))
+    order, index = xp.argsort(rows, axis=0), xp.arange(rows.shape[1], device=rows.device)
+    for sign, outermost in ((1, order[:count]), (-1, order[-count:])):
+        values, gradients = on_host(rows[outermost, index]), on_host(draws.gradients[outermost, index])
+        widths = np.ptp(values, axis=0)
+        crowded = count / len(rows) * spreads > _EDGE_DENSITY * widths
+        for j in np.flatnonzero(crowded & (sign * np.median(gradients, axis=0) * widths < _EDGE_RISE)):
+            text = (
+                f"Column {draws.names[j]!r} stops abruptly near {sign * (sign * values[:, j]).min():.3g}. If "
+                "the density itself ends there without falling to zero, this test rejects even correct "
+                "draws: test their logarithms or logits, with the Jacobian term in the gradient."
+            )
+            return [Note(text)]
     return []
 
 
@@ -106,16 +108,24 @@ def _dependence(draws: Draws) -> Dependence | None:
     return along_series(draws.rows, number_columns(draws.names), against_model=True)
 
 
+def _backend(rows: Any, threads: Threads) -> tuple[Any, Callable[[Any], float]]:
+    """Return the class of tiles for such rows, and the function that takes their median distance."""
+    if not is_tensor(rows):
+        return SteinTiles, lambda scaled: median_distance(scaled, threads)
+    from .._engine.backends.triton import median, points, stein
+
+    return stein.TritonSteinTiles, lambda scaled: median.median_distance(points.DevicePoints(scaled))
+
+
 def stein_test(
     draws: Draws,
     ordered: bool,
     bandwidth: Any,
     resampling: Resampling,
     threads: Threads,
-    gpu: Any = None,
     inferred: Dependence | None = None,
 ) -> KSDResult:
-    """`ksd_test` under one design. `gpu` is a PyTorch device for the sums over pairs."""
+    """`ksd_test` under one design. Draws that are tensors are summed on their device."""
     rows, gradients, generator = draws.rows, draws.gradients, np.random.default_rng(resampling.seed)
     (n, d), fewest = rows.shape, SHORTEST_CHAIN if ordered else _FEWEST_ROWS
     if n < fewest:
@@ -126,7 +136,7 @@ def stein_test(
     if inferred and inferred.groups is not None:
         units = merged(inferred.groups, MOST_UNITS)
         order = np.argsort(units, kind="stable")
-    rows, gradients = rows[order], gradients[order]
+    rows, gradients = rows[beside(rows, order)], gradients[beside(rows, order)]
     lengths = np.bincount(np.arange(n) % stride).tolist() if stride > 1 else draws.lengths
     disagreement = find_disagreement(rows if ordered else draws.rows, lengths)
     if ordered:
@@ -141,26 +151,21 @@ def stein_test(
     if inferred and inferred.time:
         # Such a series is often slow, and then adjoining blocks are too alike to get signs of their own.
         kept = after_gaps(offsets, gap)
-        rows, gradients, offsets, gap = rows[kept], gradients[kept], np.r_[0, np.cumsum(kept)][offsets], 0
+        rows, gradients = rows[beside(rows, kept)], gradients[beside(rows, kept)]
+        offsets, gap = np.r_[0, np.cumsum(kept)][offsets], 0
     signs = Signs.at(offsets, resampling.n_resamples, generator)
     sizes = np.diff(signs.offsets).astype(np.float64)
 
     with one_blas_thread():
-        centre, scales = centre_and_scale(rows) if bandwidth is None else (0.0, np.ones(d))
-        scaled = (rows - centre) / scales
+        centre, scales = centre_and_scale(rows) if bandwidth is None else (0.0, beside(rows, np.ones(d)))
+        scaled, (stein_tiles, median) = (rows - centre) / scales, _backend(rows, threads)
         if bandwidth is None:
-            bandwidths = _LADDER * median_distance(scaled, threads)
+            bandwidths = _LADDER * median(scaled)
         elif isinstance(bandwidth, str) and bandwidth == "median":
-            bandwidths = np.array([median_distance(scaled, threads)])
+            bandwidths = np.array([median(scaled)])
         else:
             bandwidths = _given_bandwidths(bandwidth)
-        if gpu is None:
-            stein: Any = SteinTiles(scaled, gradients * scales, bandwidths)
-        else:
-            from .._engine.backends.triton.stein import TritonSteinTiles
-
-            # Only the calling thread has this GPU as its current device.
-            stein, threads = TritonSteinTiles(scaled, gradients * scales, bandwidths, gpu), Threads(1)
+        stein = stein_tiles(scaled, gradients * scales, bandwidths)
         tiles: Tiles = DistantTiles(stein) if ordered else stein
         sums = quadratic_forms(tiles, signs.offsets, signs.values, threads).quadratic
         by_column = parameter_tests(rows, gradients, signs, gap)
@@ -261,11 +266,15 @@ def ksd_test(
     resampling = Resampling.checked(alpha, n_resamples, rng)
     device = device_for(device, x=x, grad_log_density=grad_log_density)
     infer = Roles.checked(ordered=bool(ordered), independent=independent).infers_design
-    draws = read_draws(x, grad_log_density, chains, infer=infer)
+    on_device = draws_on_device(x, grad_log_density) if device == "gpu" and chains is None else None
+    draws = on_device or read_draws(x, grad_log_density, chains, infer=infer)
     with hardware(n_jobs, device, x=x, grad_log_density=grad_log_density) as machine:
         machine.require_triton("ksd_test")
-        ordered = bool(ordered) or (infer and draws.n_chains > 1)
-        how = bandwidth, resampling, machine.threads, machine.torch_device
+        ordered, threads = bool(ordered) or (infer and draws.n_chains > 1), machine.threads
+        if machine.torch_device is not None:
+            # Only the calling thread has this GPU as its current device.
+            draws, threads = draws.to(machine.torch_device), Threads(1)
+        how = bandwidth, resampling, threads
         result = stein_test(draws, ordered, *how)
         if dependence := _dependence(draws) if infer and not ordered else None:
             allowed = stein_test(draws, dependence.groups is None, *how, dependence)

@@ -5,10 +5,11 @@ regresses -x_j on the gradient s. For a Gaussian target v's is then exactly the 
 is of that parameter's own margin, and its correlated neighbours are not blamed with it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._engine.backends import beside, is_tensor, namespace, on_host
 from .._engine.features import unit_sums
 from .._engine.spread import centre_and_scale
 from .._inference.pvalues import step_down_pvalues, surprise
@@ -33,39 +34,52 @@ class ParameterTests(NamedTuple):
 
 def _regressed(rows: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """v's and v_j, [row, column]. Each half of the rows takes its directions from the other half."""
-    n, d = rows.shape
-    along, slopes = gradients.copy(), np.ones_like(rows)
+    xp, (n, d) = namespace(rows), rows.shape
+    slopes = xp.ones_like(rows)
     if d > _MOST_REGRESSED or n < _ROWS_PER_COLUMN * d:
-        return along, slopes
-    first, second = slice(None, n // 2), slice(n // 2, None)
+        return gradients, slopes
+    along, first, second = xp.empty_like(rows), slice(None, n // 2), slice(n // 2, None)
     for fitted, used in ((first, second), (second, first)):
         s, x = gradients[fitted], rows[fitted]
         # Rows with steep gradients, as in a funnel's neck, would otherwise decide the directions.
-        norms = np.linalg.norm(s, axis=1, keepdims=True)
-        weights = 1 / np.maximum(norms, np.median(norms) + np.finfo(float).tiny)
-        design = np.column_stack([s, np.ones(len(s))])
-        directions = np.linalg.lstsq(design * weights, -x * weights, rcond=None)[0][:d]
-        stuck = np.ptp(x, axis=0) == 0  # No direction predicts a constant, so it keeps its axis.
+        norms = xp.linalg.norm(s, axis=1, keepdims=True)
+        weights = 1 / norms.clip(np.median(on_host(norms)) + np.finfo(float).tiny)
+        # The triangle of a QR decomposition poses the same least-squares problem in few rows.
+        factored = xp.linalg.qr(xp.hstack([s * weights, weights, -x * weights]), mode="r")
+        triangle = on_host(factored.R) if is_tensor(rows) else factored
+        cutoff = np.finfo(float).eps * len(s)
+        directions = np.linalg.lstsq(triangle[: d + 1, : d + 1], triangle[: d + 1, d + 1 :], cutoff)[0][:d]
+        stuck = on_host((x == x[0]).all(axis=0))  # No direction predicts a constant, so it keeps its axis.
         directions[:, stuck] = np.eye(d)[:, stuck]
+        directions = beside(rows, directions)
         along[used], slopes[used] = gradients[used] @ directions, directions.diagonal()
     return along, slopes
 
 
+def _by_unit(terms: Any, offsets: np.ndarray) -> np.ndarray:
+    if is_tensor(terms):
+        return on_host(namespace(terms).segment_reduce(terms, "sum", offsets=beside(terms, offsets)))
+    return unit_sums(terms, offsets)
+
+
 def parameter_tests(rows: np.ndarray, gradients: np.ndarray, signs: Signs, gap: int) -> ParameterTests:
-    """The first `gap` rows of each unit are left out, so that the units of a chain are nearly independent."""
-    centre, scale = centre_and_scale(rows)
+    """The first `gap` rows of each unit are left out, so that the units of a chain are nearly independent.
+
+    Tensors stay on their device until they are summed by unit.
+    """
+    xp, (centre, scale) = namespace(rows), centre_and_scale(rows)
     rows, gradients = (rows - centre) / scale, gradients * scale
     along, slopes = _regressed(rows, gradients)
-    kept = after_gaps(signs.offsets, gap)
+    kept = beside(rows, after_gaps(signs.offsets, gap))
     d, values = rows.shape[1], signs.values.astype(np.float64)
     statistics, zscores = np.zeros((d, values.shape[1])), np.zeros((3, d))
     for start in range(0, d, _COLUMNS_AT_ONCE):
         part = slice(start, start + _COLUMNS_AT_ONCE)
-        cos, sin = np.cos(_FREQUENCY * rows[:, part]), np.sin(_FREQUENCY * rows[:, part])
+        cos, sin = xp.cos(_FREQUENCY * rows[:, part]), xp.sin(_FREQUENCY * rows[:, part])
         drift, slope = along[:, part], _FREQUENCY * slopes[:, part]
         moments = [drift, drift * sin + slope * cos, drift * cos - slope * sin]
         centre_sums, spread_sums, skew_sums = (
-            unit_sums(terms * kept[:, None], signs.offsets) for terms in moments
+            _by_unit(terms * kept[:, None], signs.offsets) for terms in moments
         )
         # Only what the cosine adds to the constant tells of skew. Products of two sums do not change with
         # the signs, so the overlap is the same in every resample.
@@ -76,11 +90,11 @@ def parameter_tests(rows: np.ndarray, gradients: np.ndarray, signs: Signs, gap: 
             zscores[moment, part] = z[:, 0]
 
     # Exact for a Gaussian target, whose gradient is linear.
-    variances = slopes.mean(axis=0)
+    variances, centred = slopes.mean(axis=0), rows - rows.mean(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = -((rows - rows.mean(axis=0)) * along).mean(axis=0) / variances
-        shifts = -along.mean(axis=0) * rows.var(axis=0) / (ratios * variances) * scale
-        return ParameterTests(statistics, zscores, shifts, np.sqrt(ratios))
+        ratios = -(centred * along).mean(axis=0) / variances
+        shifts = -along.mean(axis=0) * (centred**2).mean(axis=0) / (ratios * variances) * scale
+        return ParameterTests(statistics, zscores, on_host(shifts), np.sqrt(on_host(ratios)))
 
 
 def _summary(tests: ParameterTests, j: int) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._engine.backends import on_host
 from .._engine.tiles import Span, Tiles
 from .._inference.autocorrelation import autocovariance, correlation_times
 from .._inference.ranks import centred_ranks
@@ -55,7 +56,7 @@ class Signs(NamedTuple):
 
 
 def _probed(rows: np.ndarray) -> np.ndarray:
-    return rows[:, :: math.ceil(rows.shape[1] / _PROBED_COLUMNS)]
+    return on_host(rows[:, :: math.ceil(rows.shape[1] / _PROBED_COLUMNS)])
 
 
 def interleaved_chains(rows: np.ndarray) -> int:

@@ -8,7 +8,7 @@ import torch
 
 from ... import kernels
 from ..._arguments import ceil_div
-from ..._engine.backends import ONLY_BUILT_IN, is_tensor
+from ..._engine.backends import ONLY_BUILT_IN, is_plain_tensor, is_tensor
 from ..._engine.backends.triton.median import median_distance
 from ..._engine.backends.triton.points import DevicePoints
 from ..._engine.backends.triton.tiles import TritonTiles, tile_shape
@@ -31,18 +31,14 @@ def _on_host(samples: dict[str, Any]) -> list[np.ndarray]:
     )
 
 
-def _is_plain(sample: Any) -> bool:
-    """Whether this is a dense tensor of floats with rows and columns."""
-    dense = is_tensor(sample) and sample.layout == torch.strided
-    return dense and sample.is_floating_point() and sample.ndim > 0 and sample.numel() > 0
-
-
 class DeviceSamples:
     """`HostSamples` for 2-d tensors on one device. Anything but tensors of floats is read on the host."""
 
     def __init__(self, device: torch.device, **samples: Any) -> None:
         self.given = samples
-        rows = [sample.detach().reshape(len(sample), -1) for sample in samples.values() if _is_plain(sample)]
+        rows = [
+            sample.detach().reshape(len(sample), -1) for sample in samples.values() if is_plain_tensor(sample)
+        ]
         if len(rows) < len(samples) or len({part.shape[1] for part in rows}) > 1:
             rows = [
                 torch.from_numpy(np.require(array, requirements=["C", "W"])) for array in _on_host(samples)
@@ -105,7 +101,7 @@ class DeviceSamples:
     def tiles(self, kernel: Kernel, rows: torch.Tensor, slack: float) -> tuple[TritonTiles, kernels._BuiltIn]:
         points = self._points(rows)
         kernel = _resolved(kernel, points)
-        return TritonTiles(kernel, points, slack=slack), kernel
+        return TritonTiles(kernel, points, slack=slack, sizes=self.sizes), kernel
 
 
 def _resolved(kernel: Kernel, points: DevicePoints) -> kernels._BuiltIn:

@@ -11,11 +11,12 @@ import triton.language as tl
 def products(
     A_HIGH, A_LOW, B_HIGH, B_LOW, row, column,
     PADDED: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr,
-    ROUNDED: tl.constexpr = False,
+    ROUNDED: tl.constexpr = False, HALVES: tl.constexpr = 2,
 ):  # fmt: skip
     """Inner products between ROWS points of A from `row` and COLUMNS points of B from `column`.
 
     Tensor cores truncate as they add, which shrinks a long sum. If ROUNDED, they add one step at a time.
+    With one of the HALVES, the low ones are left out.
     """
     left = row.to(tl.int64) * PADDED + (tl.arange(0, ROWS)[:, None] * PADDED + tl.arange(0, DEPTH)[None, :])
     right = column.to(tl.int64) * PADDED + (
@@ -25,8 +26,9 @@ def products(
     for k in range(0, PADDED, DEPTH):
         a, b = tl.load(A_HIGH + left + k), tl.trans(tl.load(B_HIGH + right + k))
         step = tl.zeros([ROWS, COLUMNS], tl.float32) if ROUNDED else total
-        step = tl.dot(tl.load(A_LOW + left + k), b, step)
-        step = tl.dot(a, tl.trans(tl.load(B_LOW + right + k)), step)
+        if HALVES == 2:
+            step = tl.dot(tl.load(A_LOW + left + k), b, step)
+            step = tl.dot(a, tl.trans(tl.load(B_LOW + right + k)), step)
         step = tl.dot(a, b, step)
         total = total + step if ROUNDED else step
     return total

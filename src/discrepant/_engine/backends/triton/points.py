@@ -1,6 +1,7 @@
 """Rows on the device, made ready for its tensor cores, and the plan for a kernel on them."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -15,10 +16,10 @@ from ...._errors import InputError
 from ...distances import CENTRE_ROWS, FLAT, OVERFLOW
 
 # Rows of zeros follow the last one, so that whole tiles can be read without a mask.
-_SPARE_ROWS = 256
+_SPARE_ROWS, _SPLIT_ROWS = 256, 32
 # A typical row's largest value is scaled to about this: far from float16's subnormals, and from its top.
 _TYPICAL = 64.0
-_FLOAT16_TOP = 65_000.0
+_FLOAT16_TOP, _HALF_ROUNDING = 65_000.0, 2.0**-11
 # A truncating addition loses half of float32's last place: about this share of the sum.
 _TRUNCATED = 4e-8
 # Every launch asks for fused multiply-adds. Triton 3.9 warns that they will cease to be its default.
@@ -64,6 +65,7 @@ def _split(
     PADDED: tl.constexpr,
     ROWS: tl.constexpr,
     DEPTH: tl.constexpr,
+    HALVES: tl.constexpr,
 ):
     i = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     scale = power_of_two(exponent)
@@ -75,11 +77,18 @@ def _split(
         values = tl.where(
             present, (values - tl.load(CENTRE + c, c < width, 0).to(tl.float64)[None, :]) * scale, 0
         )
+        single, at = values.to(tl.float32), i[:, None] * PADDED + c[None, :]
+        if HALVES == 2:
+            high = single.to(tl.float16)
+            tl.store(LOW + at, (single - high.to(tl.float32)).to(tl.float16))
+        else:
+            # Rounding up or down at random keeps the errors of equal rows from adding up.
+            noise = tl.randint(0, at).to(tl.int32) & (2**13 - 1)
+            bits = (single.to(tl.int32, bitcast=True) + noise) >> 13 << 13
+            high = bits.to(tl.float32, bitcast=True).to(tl.float16)
+            values = high.to(tl.float64)
+        tl.store(HIGH + at, high)
         norms += tl.sum(values * values, 1)
-        single = values.to(tl.float32)
-        high = single.to(tl.float16)
-        tl.store(HIGH + i[:, None] * PADDED + c[None, :], high)
-        tl.store(LOW + i[:, None] * PADDED + c[None, :], (single - high.to(tl.float32)).to(tl.float16))
     tl.store(NORMS + i, norms)
 
 
@@ -106,14 +115,29 @@ class DevicePoints:
         typical = sorted(reaches)[len(reaches) // 2] if reaches else float((rows - self.centre).abs().max())
         self.exponent = max(min(math.frexp(_TYPICAL)[1] - math.frexp(typical)[1], 1000), -1000)
         self.padded = padded_width(width)
-        blocks = ceil_div(n + _SPARE_ROWS, 32)
-        self.high, self.low = rows.new_empty((2, 32 * blocks, self.padded), dtype=torch.float16)
-        norms = rows.new_empty(32 * blocks, dtype=torch.float64)
-        _split[(blocks,)](
-            self.rows, self.centre, self.high, self.low, norms, n, width, self.exponent,
-            self.padded, 32, min(self.padded, 64), **FMA,
+        stored = _SPLIT_ROWS * ceil_div(n + _SPARE_ROWS, _SPLIT_ROWS)
+        self.high, self.low = rows.new_empty((2, stored, self.padded), dtype=torch.float16)
+        self.largest = float(self.split(halves=2).max())
+
+    def split(self, halves: int) -> torch.Tensor:
+        """Store the rows as two halves, or rounded to the high one alone. Return their squared norms."""
+        norms = self.rows.new_empty(len(self.high), dtype=torch.float64)
+        _split[(len(norms) // _SPLIT_ROWS,)](
+            self.rows, self.centre, self.high, self.low, norms, *self.rows.shape, self.exponent,
+            self.padded, _SPLIT_ROWS, min(self.padded, 64), halves, **FMA,
         )  # fmt: skip
-        self.norms, self.largest = norms.float(), float(norms.max())
+        self.norms = norms.float()
+        return norms
+
+    def rounding_error(self, sizes: Sequence[int], inverse_square: float) -> float:
+        """Estimate how far one half alone moves the MMD^2 of samples of these sizes, if they differ grossly.
+
+        `inverse_square` turns squared distances here into squared bandwidths.
+        """
+        rows = self.high[: len(self.rows)]
+        squares = torch.linalg.vector_norm(rows, dim=0, dtype=torch.float32).square().cpu().numpy()
+        squares *= _HALF_ROUNDING**2 * inverse_square / len(rows)
+        return math.hypot(math.sqrt(squares.max() * sum(1 / size for size in sizes)), squares.sum() / 2)
 
     @classmethod
     def from_host(cls, rows: np.ndarray, device: torch.device, centred: bool = True) -> "DevicePoints":

@@ -77,16 +77,14 @@ def _row_sums(
 
 
 class TritonSteinTiles(TorchTiles):
-    """`SteinTiles` on `device`. Sums come multiplied by `length` squared."""
+    """`SteinTiles` for float64 tensors. Sums come multiplied by `length` squared."""
 
-    def __init__(
-        self, rows: np.ndarray, gradients: np.ndarray, bandwidths: np.ndarray, device: torch.device
-    ) -> None:
-        self.count, self.width, self.device = len(bandwidths), rows.shape[1], device
+    def __init__(self, rows: torch.Tensor, gradients: torch.Tensor, bandwidths: np.ndarray) -> None:
+        self.count, self.width, self.device = len(bandwidths), rows.shape[1], rows.device
         self.length = float(np.sort(bandwidths)[len(bandwidths) // 2])
         # Centred before it is divided, so that large values keep their differences.
-        self.x = x = DevicePoints.from_host((rows - central_row(rows)) / self.length, device, centred=False)
-        self.s = s = DevicePoints.from_host(gradients * self.length, device, centred=False)
+        self.x = x = DevicePoints((rows - central_row(rows)) / self.length, centred=False)
+        self.s = s = DevicePoints(gradients * self.length, centred=False)
         x.require_finite()
         x_unit, s_unit = 2.0**-x.exponent, 2.0**-s.exponent
         rates = ((self.length / bandwidths) ** 2).tolist()

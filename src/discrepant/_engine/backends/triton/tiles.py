@@ -1,7 +1,7 @@
 """Sums of a built-in kernel: for each row and each unit, and then by the rows' units."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ _BLURRED = 2.0**-10
 _OFF_CENTRE = 10.0
 # The most that truncation may move a typical squared distance, in squared bandwidths.
 _MOST_DRIFT = 1e-6
+# The most that rounding the rows to one half may typically move the MMD^2.
+_MOST_ROUNDING = 2.5e-7
 _RESAMPLES_AT_ONCE = 4096
 
 
@@ -47,7 +49,10 @@ def _tile_sums(
     if MODE == "exact":
         t = exact_pairs(DATA, i, j, n, width, scale, FAMILY != "polynomial") * rate + offset
     else:
-        dot = products(HIGH, LOW, HIGH, LOW, row, column, PADDED, ROWS, COLUMNS, DEPTH, MODE == "repair")
+        dot = products(
+            HIGH, LOW, HIGH, LOW, row, column, PADDED, ROWS, COLUMNS, DEPTH,
+            MODE == "repair", 1 if MODE == "half" else 2,
+        )  # fmt: skip
         single = rate.to(tl.float32)
         if FAMILY == "polynomial":
             t = dot * single + offset.to(tl.float32)
@@ -158,11 +163,14 @@ class TritonTiles(TorchTiles):
     """`kernel`, and `count` - 1 halvings of its bandwidth. See `Distances` for `slack`.
 
     Rows whose products would cancel are repaired, and those that float16 cannot hold are summed in float64.
+    If the sums only serve an MMD^2 between samples of known `sizes`, and these are so large that rounding
+    errors average out, the `points` are rounded to one half, which saves two products in three.
     """
 
     def __init__(
-        self, kernel: kernels._BuiltIn, points: DevicePoints, count: int = 1, slack: float = 0.0
-    ) -> None:
+        self, kernel: kernels._BuiltIn, points: DevicePoints, count: int = 1, slack: float = 0.0,
+        sizes: Sequence[int] = (),
+    ) -> None:  # fmt: skip
         points.require_finite()
         self.count, self.width, self.device = count, points.rows.shape[1], points.rows.device
         self.formula, self.limits = Formula.of(kernel), points.norms
@@ -170,6 +178,14 @@ class TritonTiles(TorchTiles):
             self.points, offset = points, 0.0
             rates = [points.rate(self.formula, kernel._length() / 2**rung) for rung in range(count)]
             self.mode = self._radial_mode(kernel, rates, slack)
+            inverse_square = rates[-1] / self.formula.factor
+            if (
+                self.mode == "plain"
+                and sizes
+                and points.rounding_error(sizes, inverse_square) < _MOST_ROUNDING
+            ):
+                self.mode = "half"
+                points.split(halves=1)
         else:
             self.points, offset = DevicePoints(points.rows, centred=False), kernel.offset
             length = (kernel.scale or 1 / self.width) ** -0.5
@@ -207,7 +223,7 @@ class TritonTiles(TorchTiles):
 
     def row_sums(self, rows: slice, edges: torch.Tensor) -> Iterator[torch.Tensor]:
         points, n_rows = self.points, rows.stop - rows.start
-        shape = tile_shape(self.width, self.device, careful=self.mode != "plain")
+        shape = tile_shape(self.width, self.device, careful=self.mode in ("repair", "exact"))
         out = torch.empty((len(edges) - 1, n_rows), dtype=torch.float64, device=self.device)
         for settings in self.settings:
             _row_sums[ceil_div(n_rows, shape.rows), len(out)](
