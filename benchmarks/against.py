@@ -1,14 +1,18 @@
-"""The speed and memory of this tree over those of a git revision, in one run. Below 1 is better.
+"""The speed and memory of this tree over those of the last release, in one run. Below 1 is better.
 
-python benchmarks/against.py REVISION [CASE...] [--rounds N]
+python benchmarks/against.py [CASE...] [--revision REVISION] [--rounds N] [--profile FOLDER]
 
-Each measurement is warm and has a process of its own, and the two trees take turns. Linux only.
+Each measurement has a process of its own, and the two trees take turns. Calls are warm. Commands are timed
+whole, on Parquet tables of 16 numbers and 3 categories, and beside a yardstick: the imports of NumPy and
+Polars, or a Polars process that scans the same files and sums each column. Linux only.
 """
 
 import argparse
+import cProfile
 import io
 import json
 import os
+import pstats
 import subprocess
 import sys
 import tarfile
@@ -22,8 +26,16 @@ from _common import peak_megabytes, print_row, seconds
 ROOT = Path(__file__).resolve().parents[1]
 # Enough for a call to compile all that the measured one needs, the linear method included.
 WARM_ROWS = 40_000
-# Files of fewer rows are read whole.
-STREAMED_ROWS = 1_200_000
+LAST_RELEASE = "1b663db"
+# The rows of each table that the commands read. A table is written only if some case names it.
+TABLES = {"small": 500, "large": 3_000_000, "dated": 3_000_000}
+NUMBERS, DAYS = 16, 200
+IMPORTS = "import numpy, polars"
+SCAN = """
+import sys, polars as pl
+for path in sys.argv[1:]:
+    pl.scan_parquet(path).select(pl.col(pl.Float64).sum(), pl.col(pl.String).str.len_bytes().sum()).collect()
+"""
 
 PERIODS = "dt.Monitor(labelled(x, 100), time=0, every=1, rng=0).run(labelled(y, 100, first=100))"
 
@@ -34,11 +46,16 @@ class Case(NamedTuple):
     columns: int = 32
     repeats: int = 1  # Timings in one process
     rounds: int = 2  # Processes for each tree
+    yardstick: str = ""  # A program that gets the command's files
+    is_first_run: bool = False  # Whether no compiled loop is cached yet
 
 
 CASES = {
     "help": Case("--help", rounds=9),
-    "startup": Case("compare x.csv y.csv --seed 0", rounds=5),
+    "command": Case("compare small-x.parquet small-y.parquet --seed 0", rounds=7, yardstick=IMPORTS),
+    "first-command": Case(
+        "compare small-x.parquet small-y.parquet --seed 0", rounds=1, yardstick=IMPORTS, is_first_run=True
+    ),
     "mmd_test": Case("dt.mmd_test(x, y, rng=0)", 5000, repeats=7),
     "ksd_test": Case("dt.ksd_test(x, -x, rng=0)", 10_000, repeats=3),
     "compare": Case("dt.compare(x, y, rng=0)", 5000, repeats=3),
@@ -52,7 +69,12 @@ CASES = {
     "gaussian-path": Case("dt.models.GaussianGraph().path(x, [0.2, 0.14, 0.1, 0.08])", 1000, 500, 7),
     "nonnegative": Case("dt.models.NonNegativeGraph(0.1).fit(abs(x))", 2000, 200, 2),
     "mrf": Case("dt.models.PairwiseMRF(0.1).fit(x)", 2000, 50, 3),
-    "streaming": Case("compare x.parquet y.parquet --seed 0", rounds=1),
+    "files": Case("compare large-x.parquet large-y.parquet --seed 0", rounds=1, yardstick=SCAN),
+    "files-given": Case(
+        "compare large-x.parquet large-y.parquet --given k0 --seed 0", rounds=1, yardstick=SCAN
+    ),
+    "files-by": Case("compare large-x.parquet --by k0 --seed 0", rounds=1, yardstick=SCAN),
+    "files-monitor": Case("monitor dated-x.parquet --time at --every day --seed 0", rounds=1, yardstick=SCAN),
 }
 
 
@@ -74,41 +96,74 @@ def measure_call(case):
 
 
 def measure_command(case):
-    start = time.perf_counter()
     from discrepant._cli import app
 
     app(case.work.split(), standalone_mode=False)
-    return time.perf_counter() - start
 
 
-def measure(name, source, folder):
-    """Seconds, and the process's peak megabytes, with the package under `source`."""
+def run(arguments, folder, **variables):
+    """The seconds that a Python process takes, and what it prints."""
     # Both trees get bytecode, as an installed package has.
-    environment = {**os.environ, "PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
-    command = [sys.executable, Path(__file__).resolve(), "--measure", name]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **variables}
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
     if done.returncode:
-        sys.exit(f"{name} failed under {source}:\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
+        sys.exit(f"{arguments} failed with {variables}:\n{done.stderr}")
+    return time.perf_counter() - start, done.stdout
 
 
-def write_files(folder, names):
+def measure(name, source, folder, profile=""):
+    """Seconds, and the process's peak megabytes, with the package under `source`."""
+    cache = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)} if CASES[name].is_first_run else {}
+    arguments = [Path(__file__).resolve(), "--measure", name, profile]
+    whole, output = run(arguments, folder, PYTHONPATH=str(source), **cache)
+    call, megabytes = json.loads(output.splitlines()[-1])
+    return call or whole, megabytes
+
+
+def files_of(case):
+    return [word for word in case.work.split() if word.endswith(".parquet")]
+
+
+def write_table(path, seed):
+    """Independent rows. A table whose name ends in y has one column moved by a fiftieth of its sd."""
     import numpy as np
-    from startup import random_files
-    from streaming_memory import SHIFT, write
+    import polars as pl
 
-    random_files(folder)
-    if "streaming" in names:
-        rng = np.random.default_rng(0)
-        write(folder / "x.parquet", STREAMED_ROWS, 0, rng)
-        write(folder / "y.parquet", STREAMED_ROWS, SHIFT, rng)
+    kind, side = path.stem.split("-")
+    n_rows, rng = TABLES[kind], np.random.default_rng(seed)
+    columns = {f"c{j}": rng.normal(0.02 * (j == 0 and side == "y"), size=n_rows) for j in range(NUMBERS)}
+    for j, n_levels in enumerate((4, 12, 50)):
+        levels = pl.Series([f"level {level}" for level in range(n_levels)])
+        columns[f"k{j}"] = levels.gather(rng.integers(n_levels, size=n_rows))
+    if kind == "dated":
+        microseconds = np.sort(rng.integers(DAYS * 86_400 * 10**6, size=n_rows))
+        columns["at"] = np.datetime64("2024-01-01", "us") + microseconds
+    pl.DataFrame(columns).write_parquet(path)
+
+
+def compared(name, sources, folder, rounds):
+    """The cells of one case's row."""
+    case, turns, yardsticks = CASES[name], [], []
+    for _ in range(rounds or case.rounds):
+        turns.append([measure(name, source, folder) for source in sources])
+        if case.yardstick:
+            yardsticks += [run(["-c", case.yardstick, *files_of(case)], folder)[0] for _ in range(2)]
+    cells = []
+    for quantity, form in enumerate((".3g", ",.0f")):
+        here, there = (min(turn[tree][quantity] for turn in turns) for tree in (0, 1))
+        cells += [format(here, form), format(there, form), f"{here / there:.2f}"]
+    return [*cells, f"{min(turn[0][0] for turn in turns) / min(yardsticks):.1f}" if yardsticks else ""]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("revision")
     parser.add_argument("cases", nargs="*", metavar="CASE", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--revision", default=LAST_RELEASE)
     parser.add_argument("--rounds", type=int, help="Processes for each tree and case. The best one counts.")
+    parser.add_argument("--profile", type=Path, metavar="FOLDER", help="Write this tree's profiles there.")
     arguments = parser.parse_args()
     if not set(arguments.cases) <= set(CASES):
         parser.error(f"the cases are {', '.join(CASES)}")
@@ -117,28 +172,37 @@ def main():
         parser.error(f"git cannot give the sources of {arguments.revision}")
 
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+        folder, revision = Path(scratch), arguments.revision
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(folder, filter="data")
-        write_files(folder, arguments.cases)
+        for file in {file for name in ["command", *arguments.cases] for file in files_of(CASES[name])}:
+            write_table(folder / file, list(file.encode()))
         sources = [ROOT / "src", folder / "src"]
         for source in sources:
-            measure("startup", source, folder)  # Fills the caches of bytecode and compiled loops.
-        print_row("Case", "Seconds", arguments.revision, "Ratio", "Peak MB", arguments.revision, "Ratio")
-        print_row(*["---"] * 7)
+            for name in ("command", "compare"):  # These fill the caches of bytecode and compiled loops.
+                measure(name, source, folder)
+        print_row("Case", "Seconds", revision, "Ratio", "Peak MB", revision, "Ratio", "Times the yardstick")
+        print_row(*["---"] * 8)
         for name in arguments.cases:
-            rounds = range(arguments.rounds or CASES[name].rounds)
-            turns = [[measure(name, source, folder) for source in sources] for _ in rounds]
-            cells = []
-            for quantity, form in enumerate((".3g", ",.0f")):
-                here, there = (min(turn[tree][quantity] for turn in turns) for tree in (0, 1))
-                cells += [format(here, form), format(there, form), f"{here / there:.2f}"]
-            print_row(name, *cells)
+            print_row(name, *compared(name, sources, folder, arguments.rounds))
+            if arguments.profile:
+                arguments.profile.mkdir(parents=True, exist_ok=True)
+                measure(name, sources[0], folder, arguments.profile.resolve() / f"{name}.txt")
+
+
+def measure_here(name, profile):
+    case = CASES[name]
+    work = measure_call if case.rows else measure_command
+    if not profile:
+        return work(case)
+    profiler = cProfile.Profile()
+    profiler.runcall(work, case)
+    with open(profile, "w") as file:
+        pstats.Stats(profiler, stream=file).strip_dirs().sort_stats("cumulative").print_stats(60)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--measure"]:
-        case = CASES[sys.argv[2]]
-        print(json.dumps([measure_call(case) if case.rows else measure_command(case), peak_megabytes()]))
+        print(json.dumps([measure_here(*sys.argv[2:]), peak_megabytes()]))
     else:
         main()
