@@ -123,6 +123,7 @@ def test_tensors_of_each_type(dtype, gpu):
     kernel = gaussian(np.median(pdist(np.r_[a, b])))
     found = dt.mmd2(x.requires_grad_(), y.view(25, 2, 3), device="gpu")
     assert found == pytest.approx(naive_mmd2(a, b, kernel), abs=1e-6)
+    assert dt.mmd_test(x, y, max_bins=2, device="gpu", rng=0).statistic == pytest.approx(found, abs=1e-6)
     expected = kernel(c, a).mean(axis=1) - kernel(c, b).mean(axis=1)
     np.testing.assert_allclose(dt.witness(x, y, at, device="gpu"), expected, atol=1e-6)
 

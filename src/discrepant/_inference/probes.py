@@ -49,4 +49,4 @@ def probed_views(
 
 def _by_column(rows: Any) -> np.ndarray:
     """Return a copy in which each column is contiguous, since the search sorts and sums down columns."""
-    return np.array(rows.cpu().numpy() if hasattr(rows, "cpu") else rows, np.float64, order="F")
+    return np.array(rows.double().cpu().numpy() if hasattr(rows, "cpu") else rows, np.float64, order="F")

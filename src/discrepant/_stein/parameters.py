@@ -43,7 +43,8 @@ def _regressed(rows: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.
         s, x = gradients[fitted], rows[fitted]
         # Rows with steep gradients, as in a funnel's neck, would otherwise decide the directions.
         norms = xp.linalg.norm(s, axis=1, keepdims=True)
-        weights = 1 / norms.clip(np.median(on_host(norms)) + np.finfo(float).tiny)
+        typical = np.median(on_host(norms)) + np.finfo(float).tiny
+        weights = typical / norms.clip(typical)
         # The triangle of a QR decomposition poses the same least-squares problem in few rows.
         factored = xp.linalg.qr(xp.hstack([s * weights, weights, -x * weights]), mode="r")
         triangle = on_host(factored.R) if is_tensor(rows) else factored
