@@ -9,6 +9,8 @@ T = TypeVar("T")
 Listener = Callable[[str, int, int], None]  # description, steps done, steps in all
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+# Any thread may be the one that compiles, so these belong to the process.
+compilation_listeners: list[Callable[[], None]] = []
 
 
 @contextmanager
@@ -19,6 +21,11 @@ def listening(listener: Listener | None) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def announce_compiling() -> None:
+    for listener in compilation_listeners:
+        listener()
 
 
 def track(steps: Iterable[T], description: str, total: int) -> Iterator[T]:

@@ -1,6 +1,7 @@
 import os
 
 import numpy as np
+import polars as pl
 
 COMMAND = """
 import atexit, sys
@@ -18,9 +19,27 @@ def test_help_imports_no_numerical_library(python):
 
 
 def test_only_the_first_run_compiles_and_it_says_so(python, tmp_path):
-    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(20, 2)))
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(1100, 2)))
     program = COMMAND % ["compare", "x.npy", "x.npy", "--kernel", "gaussian", "--seed", "0"]
     options = {"cwd": tmp_path, "env": {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
     first, second = python(program, **options), python(program, **options)
     assert first.stderr.startswith("Compiling") and second.stderr == ""
     assert first.stdout == second.stdout and "No difference" in first.stdout
+
+
+SMALL_JOBS = """
+import sys
+from discrepant._cli import app
+for words in ("x.csv y.parquet --jobs 2", "x.csv --by kind", "x.csv x.csv --kernel gaussian --ignore kind"):
+    app(["compare", *words.split(), "--seed", "0"], standalone_mode=False)
+print(sorted({"numba", "llvmlite", "scipy", "sklearn", "matplotlib", "pandas", "jinja2"} & set(sys.modules)))
+"""
+
+
+def test_a_small_comparison_imports_no_large_library(python, tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = (pl.DataFrame(rng.normal(shift, size=(200, 3))) for shift in (0, 1))
+    x.with_columns(kind=rng.choice(list("abc"), 200)).write_csv(tmp_path / "x.csv")
+    y.with_columns(kind=rng.choice(list("abc"), 200)).write_parquet(tmp_path / "y.parquet")
+    run = python(SMALL_JOBS, cwd=tmp_path)
+    assert "Where rows appeared" in run.stdout and run.stdout.endswith("[]\n"), run.stdout[-200:] + run.stderr

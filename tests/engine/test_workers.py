@@ -131,7 +131,7 @@ def loop(tmp_path, monkeypatch):
     (tmp_path / "loop.py").write_text("def double(value): return 2 * value")
     function = runpy.run_path(str(tmp_path / "loop.py"))["double"]
     function.__module__ = "builtins"
-    return lambda: jit.compiled(function)
+    return lambda: jit.compiled(function).dispatcher
 
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])

@@ -277,9 +277,7 @@ def test_many_tests_share_the_level():
 
 def test_breaks_appear_by_chance_no_more_often_than_their_bound(monkeypatch):
     """At the real threshold no quick test could see an excess, so it is raised, in the uncompiled code."""
-    for name in ("upper_tail", "_is_gross", "_chance", "_log_choose"):
-        monkeypatch.setattr(exact, name, getattr(exact, name).py_func)
-    monkeypatch.setattr("discrepant._checks.base.fisher_tests", exact.fisher_tests.py_func)
+    monkeypatch.setattr("discrepant._engine.jit.job_is_small", lambda: True)
     for module in ("exact", "base", "kinds.levels", "kinds.duplicates"):
         monkeypatch.setattr(f"discrepant._checks.{module}.LARGEST_PVALUE", 0.03)
     rng, runs = np.random.default_rng(0), 600

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from .._engine.jit import compiled
+from .._engine.jit import compiled_or_interpreted
 
 # No larger p-value is a break. It takes 16 rows against none, in samples of one size.
 LARGEST_PVALUE = 2e-5
@@ -16,12 +16,12 @@ _NEGLIGIBLE = 1e-12  # of a sum, for the next term
 _TILTS = np.geomspace(0.02, 40, 60)[:, None]  # the Chernoff bound is flat enough between these
 
 
-@compiled
+@compiled_or_interpreted
 def _log_choose(n: int, k: int) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
 
 
-@compiled
+@compiled_or_interpreted
 def upper_tail(count: int, total: int, n_here: int, other: int) -> float:
     """Return the chance that `count` or more of `total` marked rows fall among `n_here` rows, not `other`."""
     if count > min(total, n_here):
@@ -36,16 +36,16 @@ def upper_tail(count: int, total: int, n_here: int, other: int) -> float:
         term *= (n_here - count) / (count + 1) * (total - count) / (other - total + count + 1)
         tail += term
         count += 1
-    return min(tail, 1.0)
+    return float(min(tail, 1.0))
 
 
-@compiled
+@compiled_or_interpreted
 def _is_gross(count: int, total: int, n_here: int, other: int, ratio: float) -> bool:
     rest = total - count
     return count > 1 and float(count) * (other - rest) >= ratio * rest * (n_here - count)
 
 
-@compiled
+@compiled_or_interpreted
 def _chance(total: int, n_here: int, other: int, ratio: float) -> float:
     low, high = max(total - other, 0), min(total, n_here) + 1
     while low < high:  # Bisect for the least count that fires.
@@ -58,7 +58,7 @@ def _chance(total: int, n_here: int, other: int, ratio: float) -> float:
     return upper_tail(low, total, n_here, other)
 
 
-@compiled
+@compiled_or_interpreted
 def fisher_tests(counts: np.ndarray, sizes: np.ndarray, ratio: float) -> tuple[np.ndarray, np.ndarray]:
     """Fisher's one-sided test of each candidate, where the odds in one sample are `ratio` times the other's.
 

@@ -8,12 +8,13 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import TYPE_CHECKING
 
 import typer
 
 from .._errors import DiscrepantWarning, InputError, MissingExtraError
-from .._progress import listening
+from .._progress import compilation_listeners, listening
 from .._report.text import safe
 
 if TYPE_CHECKING:
@@ -82,21 +83,15 @@ _active: list[_Status] = []
 
 @contextmanager
 def _announcing_compilation(status: _Status) -> Iterator[None]:
-    from numba.core import event
+    @cache  # so that it is said once
+    def announce() -> None:
+        status.say("Compiling for this machine. Later runs reuse the result.")
 
-    class Announcer(event.Listener):
-        said = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.said:
-                self.said = True
-                status.say("Compiling for this machine. Later runs reuse the result.")
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Announcer()):
+    compilation_listeners.append(announce)
+    try:
         yield
+    finally:
+        compilation_listeners.remove(announce)
 
 
 @contextmanager

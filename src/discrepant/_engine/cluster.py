@@ -13,6 +13,7 @@ from dask.core import literal
 from distributed import Client
 
 from .._errors import InputError
+from .jit import job_is_small
 from .workers import run_job
 
 T = TypeVar("T")
@@ -110,7 +111,7 @@ class Cluster:
             held = self.client.submit(literal(shared), key=f"{name}-shared")
             try:
                 for number, job in enumerate(jobs):
-                    task = partial(run_job, function, job=job)
+                    task = partial(run_job, function, job=job, small=job_is_small())
                     queued.append(self.client.submit(task, held, key=f"{name}-{number}"))
                     if len(queued) > 4 * self.slots:
                         yield self._result(queued.popleft())

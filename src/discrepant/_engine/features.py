@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from .jit import compiled
+from .jit import compiled_or
+
+_ROWS_IN_FLOAT32 = 32  # The sum of a longer unit needs float64.
 
 
 def feature_forms(
@@ -22,7 +24,20 @@ def feature_forms(
     return mixing @ np.square(marked, out=marked) - self_pairs, touching, total[:, :, None]
 
 
-@compiled
+def plain_unit_sums(features: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Return `unit_sums` for features of any shape. `np.add.reduceat` is several times slower."""
+    sizes = np.diff(edges)
+    if len(sizes) == len(features) and (sizes == 1).all():
+        return features.astype(np.float64)
+    out = np.zeros((len(sizes), *features.shape[1:]))
+    for size in set(sizes.tolist()):
+        units = np.flatnonzero(sizes == size)
+        precision = features.dtype if size <= _ROWS_IN_FLOAT32 and features.dtype.kind == "f" else np.float64
+        out[units] = features[edges[units] + np.arange(size)[:, None]].sum(axis=0, dtype=precision)
+    return out
+
+
+@compiled_or(plain_unit_sums)
 def unit_sums(features: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Add up the rows edges[u] to edges[u + 1] of `features`, for each u."""
     out = np.zeros((len(edges) - 1, features.shape[1]))

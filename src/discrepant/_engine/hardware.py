@@ -13,6 +13,7 @@ from .._arguments import one_of
 from .._errors import InputError, MissingExtraError, require_extra
 from .backends import ONLY_BUILT_IN, has_triton, tensor_device, triton_runs_on
 from .backends.numba import GaussianTiles, tiles_for
+from .jit import new_job
 from .tiles import Kernel, Tiles
 from .workers import Threads, Workers, one_blas_thread
 
@@ -119,6 +120,7 @@ def hardware(
     torch_device = _triton_device(tensor_device(**samples)) if device == "gpu" else None
     with ExitStack() as stack:
         stack.enter_context(one_blas_thread())
+        stack.enter_context(new_job())
         if client is not None:
             require_extra("dask", "Running on a cluster")
             from .cluster import connect

@@ -1,60 +1,100 @@
-"""The one way that this package compiles a loop."""
+"""The one way that this package compiles a loop, and the one rule for when it does not.
 
-import hashlib
-import pickle
-from collections.abc import Callable
-from contextlib import suppress
+Importing Numba and loading compiled code take longer than a small job does. So the loops that a comparison
+needs can also run without it: a short one in the interpreter, and a long one as a second statement in NumPy.
+The two ways may differ in their last bits, so only the size of the job chooses between them.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import update_wrapper
 from typing import Any
 
-import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.serialize import dumps
+import numpy as np
+
+# Beyond these, a caller that runs many jobs would lose more to NumPy than it saves on the first.
+_SMALL_ROWS, _SMALL_VALUES = 2**11, 2**16
+
+Function = Callable[..., Any]
 
 
-class _CheckedFiles(IndexDataCacheFile):
-    """Entries carry a checksum, since damaged machine code would abort the process that loaded it.
-
-    It covers the key and the source too: a write that fails half way can leave the index naming old code.
-    """
-
-    def _digest(self, key: Any, payload: bytes) -> bytes:
-        return hashlib.sha256(repr((self._source_stamp, key)).encode() + payload).digest()
-
-    def save(self, key: Any, data: Any) -> None:
-        payload = dumps(data)
-        super().save(key, (self._digest(key, payload), payload))
-
-    def load(self, key: Any) -> Any:
-        try:
-            entry = super().load(key)
-            return pickle.loads(entry[1]) if entry and entry[0] == self._digest(key, entry[1]) else None
-        except Exception:  # Unpickling damaged bytes can raise anything.
-            with suppress(OSError):
-                self.flush()
-            return None
+@dataclass
+class _Job:
+    small: bool | None  # None until its size is declared
 
 
-class _Cache(FunctionCache):
-    """A cache only saves time: a damaged one is rebuilt, and one that cannot be written is done without."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(Exception):  # A full disk, on which a damaged index may also have had to stay.
-            super().save_overload(sig, data)
+_job: ContextVar[_Job | None] = ContextVar("job", default=None)
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+@contextmanager
+def new_job(small: bool | None = None) -> Iterator[None]:
+    """Enclose one job. A worker that does a part of it is told whether it is `small`."""
+    token = _job.set(_Job(small))
+    try:
+        yield
+    finally:
+        _job.reset(token)
+
+
+def declare_size(n_rows: int, n_columns: int) -> None:
+    """Give the size of rows that the current job works on. It is small while all that it declares are."""
+    if (job := _job.get()) and job.small is not False:
+        job.small = n_rows <= _SMALL_ROWS and n_rows * n_columns <= _SMALL_VALUES
+
+
+def job_is_small() -> bool:
+    return bool((job := _job.get()) and job.small)
+
+
+class Loop:
+    """A function that is compiled when it is first needed. In a small job `plain` takes its place."""
+
+    def __init__(self, function: Function, plain: Function | None = None, is_intrinsic: bool = False) -> None:
+        update_wrapper(self, function)
+        self.function, self.is_intrinsic = function, is_intrinsic
+        # Compiled code divides by zero and overflows in silence.
+        self.plain = plain and np.errstate(all="ignore")(plain)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return (self.plain if self.plain and job_is_small() else self.dispatcher)(*arguments, **keywords)
+
+    @property
+    def dispatcher(self) -> Any:
+        if "_dispatcher" not in vars(self):
+            from .compiler import dispatcher_of
+
+            vars(self).setdefault("_dispatcher", dispatcher_of(self.function, self.is_intrinsic))
+        return vars(self)["_dispatcher"]
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this when one loop calls another."""
+        dispatcher = self.dispatcher
+        from .compiler import type_of
+
+        return type_of(dispatcher)
+
+
+def compiled(function: Function) -> Loop:
     """Compile `function` to run serially without the GIL, cached where a cache can be written.
 
     Sums may be reordered and products fused, but NaN and infinity keep their meaning.
     """
-    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})(
-        function
-    )
-    with suppress(RuntimeError):  # Numba found no writable cache folder.
-        dispatcher._cache = _Cache(function)
-    return dispatcher
+    return Loop(function)
+
+
+def compiled_or(plain: Function) -> Callable[[Function], Loop]:
+    """Compile a function, except in a small job, which calls `plain` with the same arguments."""
+    return lambda function: Loop(function, plain)
+
+
+def compiled_or_interpreted(function: Function) -> Loop:
+    """Compile `function`, except in a small job. It should take few steps, or work on whole arrays."""
+    return Loop(function, function)
+
+
+def intrinsic(function: Function) -> Any:
+    """Like `numba.extending.intrinsic`, but without importing Numba."""
+    return Loop(function, is_intrinsic=True)

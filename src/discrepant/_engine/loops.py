@@ -1,14 +1,12 @@
-"""The compiled loops over one tile. Callers and callees share this file, or Numba's cache goes stale."""
+"""The compiled loops over one tile. `plain_loops` states them again in NumPy."""
 
 import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from .jit import compiled
+from . import plain_loops
+from .jit import compiled, compiled_or, intrinsic
 
 # Column totals are kept in the tile's own precision for this many rows, then moved to float64.
 _ROWS_PER_FLUSH = 32
@@ -30,6 +28,7 @@ def _half_power(context: Any, t: Any) -> Any:
 
     Results stop at 2^-100, short of the denormals that would slow every later operation.
     """
+    from llvmlite import ir
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         real, whole = arguments[0].type, ir.IntType(t.bitwidth)
@@ -55,6 +54,7 @@ def _half_power(context: Any, t: Any) -> Any:
 @intrinsic
 def _use_widest_vectors(context: Any) -> Any:
     """Let the calling loop use AVX-512, which LLVM otherwise avoids. It saves a quarter of the time."""
+    from numba import types
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         # llvmlite's own `add` admits only attributes without a value.
@@ -75,7 +75,7 @@ def _flush(totals: np.ndarray, column_edges: np.ndarray, out: np.ndarray) -> Non
         totals[j] = 0
 
 
-@compiled
+@compiled_or(plain_loops.add_values)
 def add_values(
     values: np.ndarray, upper: bool, row_edges: np.ndarray, column_edges: np.ndarray, out: np.ndarray
 ) -> None:
@@ -90,7 +90,7 @@ def add_values(
         _flush(totals, column_edges, out[a])
 
 
-@compiled
+@compiled_or(plain_loops.add_gaussians)
 def add_gaussians(
     r2: np.ndarray,
     rates: np.ndarray,
@@ -130,7 +130,7 @@ def add_gaussians(
                 _flush(totals[k], column_edges, out[k, a])
 
 
-@compiled
+@compiled_or(plain_loops.add_landmarks)
 def add_landmarks(
     r2: np.ndarray,
     rates: np.ndarray,
@@ -173,7 +173,7 @@ def add_landmarks(
                     total[j] = 0
 
 
-@compiled
+@compiled_or(plain_loops.repair)
 def repair(r2: np.ndarray, limits: np.ndarray, a: np.ndarray, b: np.ndarray, unit: float) -> None:
     """Recompute from differences each r2[i, j] below limits[i], where the matrix product cancelled."""
     for i in range(r2.shape[0]):
@@ -192,7 +192,7 @@ def repair(r2: np.ndarray, limits: np.ndarray, a: np.ndarray, b: np.ndarray, uni
                     row[j] = total
 
 
-@compiled
+@compiled_or(plain_loops.centred_norms)
 def centred_norms(rows: np.ndarray, centre: np.ndarray, unit: float) -> np.ndarray:
     """Return |unit (row - centre)|^2 for each row."""
     norms = np.empty(len(rows))
@@ -204,7 +204,7 @@ def centred_norms(rows: np.ndarray, centre: np.ndarray, unit: float) -> np.ndarr
     return norms
 
 
-@compiled
+@compiled_or(plain_loops.fill_operands)
 def fill_operands(
     rows: np.ndarray, centre: np.ndarray, unit: float, norms: np.ndarray, left: np.ndarray, right: np.ndarray
 ) -> None:

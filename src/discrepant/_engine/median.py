@@ -1,10 +1,12 @@
 """The median distance between pooled rows, which must not depend on their order."""
 
+from typing import Any
+
 import numpy as np
 
 from .blas import one_blas_thread
 from .distances import Distances
-from .jit import compiled
+from .jit import compiled, compiled_or
 from .workers import Threads
 
 # Up to this many rows the median is exact. Above it, a subsample of this size is used.
@@ -15,17 +17,26 @@ _BRACKET = 0.38, 0.62
 
 
 @compiled
+def _mix(word: Any, column: Any) -> Any:
+    """Return SplitMix64's mix of a word, salted by its column. Either may be an array."""
+    z = word * np.uint64(word << np.uint64(1) != 0)  # 0.0 and -0.0 hash alike.
+    z = z + (column + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+def _plain_hash_words(words: np.ndarray) -> np.ndarray:
+    return _mix.function(words, np.arange(words.shape[1], dtype=np.uint64)).sum(axis=1)
+
+
+@compiled_or(_plain_hash_words)
 def _hash_words(words: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(words), np.uint64)
     for i in range(len(words)):
         total = np.uint64(0)
         for c in range(words.shape[1]):
-            # 0.0 and -0.0 hash alike. The mixing is SplitMix64's, salted by the column.
-            z = words[i, c] if words[i, c] << np.uint64(1) else np.uint64(0)
-            z += np.uint64(c + 1) * np.uint64(0x9E3779B97F4A7C15)
-            z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            total += z ^ (z >> np.uint64(31))
+            total += _mix(words[i, c], np.uint64(c))
         hashes[i] = total
     return hashes
 
@@ -46,7 +57,13 @@ def _subsample(rows: np.ndarray, size: int, threads: Threads) -> np.ndarray:
     return rows[order]
 
 
-@compiled
+def _plain_sift(r2: np.ndarray, low: float, high: float) -> tuple[int, int, np.ndarray]:
+    above = r2[~np.tri(*r2.shape, dtype=bool)]
+    positive, reached = int(np.count_nonzero(above > 0)), above >= low
+    return positive, positive - int(np.count_nonzero(reached)), above.compress(reached & (above <= high))
+
+
+@compiled_or(_plain_sift)
 def _sift(r2: np.ndarray, low: float, high: float) -> tuple[int, int, np.ndarray]:
     """Above the diagonal: count the positive entries and those below `low`, and keep those up to `high`."""
     kept = np.empty(r2.size + 1)

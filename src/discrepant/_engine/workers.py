@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 
 from .._errors import InputError
 from .blas import one_blas_thread
+from .jit import job_is_small, new_job
 
 T = TypeVar("T")
 # A step of this many values is long enough to be worth handing to a thread.
@@ -24,9 +25,9 @@ class Workers(Protocol):
         """Yield `function(shared, job)` for each job, in order."""
 
 
-def run_job(function: Callable[[Any, Any], T], shared: Any, job: Any) -> T:
-    """Run one job on a worker's thread, which may have a BLAS limit of its own."""
-    with one_blas_thread():
+def run_job(function: Callable[[Any, Any], T], shared: Any, job: Any, small: bool) -> T:
+    """Run one job on a worker's thread, which may have a BLAS limit of its own. See `jit` for `small`."""
+    with one_blas_thread(), new_job(small):
         return function(shared, job)
 
 
@@ -51,7 +52,7 @@ class Threads:
             queued: deque[Future[T]] = deque()
             try:
                 for job in jobs:
-                    queued.append(pool.submit(run_job, function, shared, job))
+                    queued.append(pool.submit(run_job, function, shared, job, job_is_small()))
                     if len(queued) > 2 * self.count:
                         yield queued.popleft().result()
                 while queued:

@@ -10,9 +10,9 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
-from .._engine.jit import compiled
+from .._engine.jit import compiled_or_interpreted
+from .._inference import student
 from .._inference.clusters import Clusters
 from .._table.table import Column
 from .._table.tally import BOTH, Pooled
@@ -44,7 +44,7 @@ def largest_gap(pooled: Pooled) -> float:
     return min(round(float(max(gaps.max() - min(gaps[-1], 0), max(gaps[-1], 0) - gaps.min())), 12), 1.0)
 
 
-@compiled
+@compiled_or_interpreted
 def chance_variation(totals: np.ndarray, m: int, n: int) -> float:
     """Return the mean total variation over all splits into m and n rows, in its hypergeometric form."""
     size, deviation = m + n, 0.0
@@ -55,7 +55,7 @@ def chance_variation(totals: np.ndarray, m: int, n: int) -> float:
             log_ways += math.lgamma(n + 1) - math.lgamma(total - k + 1) - math.lgamma(n - total + k + 1)
             log_ways -= math.lgamma(size + 1) - math.lgamma(total + 1) - math.lgamma(size - total + 1)
             deviation += 2 * k * ((n - total + k) / size) * math.exp(log_ways)
-    return deviation * (1 / m + 1 / n) / 2
+    return float(deviation * (1 / m + 1 / n) / 2)
 
 
 def distance(
@@ -125,7 +125,7 @@ def _widening(column: Column, pooled: Pooled, values: Sequence[np.ndarray], depe
         fewest = min(fewest, max(rows.sum() ** 2 / np.square(rows).sum(), 2))  # Kish's effective number
     clustered = np.square(residuals).sum(axis=0).max() * fewest / (fewest - 1)
     effect = max(clustered / independent.max(), 1.0) if independent.any() else 1.0
-    return math.sqrt(effect) * float(stdtrit(fewest - 1, 1 - _TAIL)) / _Z
+    return math.sqrt(effect) * student.critical_value(float(fewest - 1), _TAIL) / _Z
 
 
 def _chance_by_cluster(pooled: Pooled, values: Sequence[np.ndarray], dependence: Dependence) -> float:

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from .._engine.workers import Threads
+from .._inference import student
 from .._inference.designs.base import Design
 from .._notes import Note
 from .._pipeline.contrast import Verdict
@@ -49,7 +49,7 @@ def auc_interval(witness: np.ndarray, rows: Scored) -> Effect:
     # Folds are dependent, since each is scored by the others; under the null that doubles the variance.
     variance *= 2 * fewest / max(fewest - 1, 1)
     trials = auc * (1 - auc) / variance if variance > 1e-12 and 0 < auc < 1 else fewest
-    t = float(stdtrit(max(fewest - 1, 1), 0.975))
+    t = student.critical_value(max(fewest - 1, 1), 0.025)
     pull = t * t / trials
     centre = (auc + pull / 2) / (1 + pull)
     half = math.sqrt(pull * auc * (1 - auc) + pull * pull / 4) / (1 + pull)

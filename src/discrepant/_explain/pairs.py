@@ -9,10 +9,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
 
 from .._arguments import ceil_div
 from .._engine.workers import Threads
+from .._inference import student
 from .._inference.designs.base import Design
 from .._inference.ranks import centred_ranks
 from .._table.dataset import Dataset
@@ -96,7 +96,7 @@ def _pvalue(estimates: list[tuple[float, np.ndarray]], rows: list[int]) -> float
         freedoms.append(freedom)
     freedom = sum(variances) ** 2 / sum(v * v / f for v, f in zip(variances, freedoms, strict=True))
     difference = math.atanh(estimates[0][0]) - math.atanh(estimates[1][0])
-    return 2 * float(stdtr(freedom, -abs(difference) / math.sqrt(sum(variances))))
+    return 2 * student.upper_tail(float(freedom), abs(difference) / math.sqrt(sum(variances)))
 
 
 def _ranks(values: np.ndarray, clusters: np.ndarray | None, encoding: Encoding, used: np.ndarray) -> _Ranks:

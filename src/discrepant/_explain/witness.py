@@ -12,6 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._arguments import ceil_div
+from .._engine.linear import nonnegative_minimum
 from .._engine.workers import Threads
 from .._pipeline.passes import single_rows
 from .._views import Views
@@ -77,15 +78,13 @@ class _Proposals:
 
 def _blend(scores: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """Return non-negative weights for the columns of `scores`. If none helps, the first gets a small one."""
-    from scipy.optimize import nnls
-
     weight = 0.5 / np.bincount(sample)[sample]
     centred = scores - weight @ scores
     gram, target = (centred.T * weight) @ centred, (weight * (1 - 2 * sample)) @ centred
     spread = np.sqrt(np.diag(gram))
     factors = np.where(spread > 1e-9, 1 / np.maximum(spread, 1e-9), 0)
-    root = np.linalg.cholesky(gram * np.outer(factors, factors) + _RIDGE * np.eye(len(gram)))
-    blend = factors * nnls(root.T, np.linalg.solve(root, target * factors))[0]
+    correlations = gram * np.outer(factors, factors) + _RIDGE * np.eye(len(gram))
+    blend = factors * nonnegative_minimum(correlations, target * factors)
     if not blend.any():
         blend[0] = 1e-3 * (factors[0] or 1)
     return blend

@@ -2,14 +2,22 @@
 
 import numpy as np
 
-from .._engine.jit import compiled
+from .._engine.jit import compiled_or
 from .statistic import Statistics
 
 _SUMS_AT_ONCE = 2**17
 _ROUND_OFF = 1e-5  # of float32 sums, relative to the size of their terms
 
 
-@compiled
+def _plain_add_by_label(
+    features: np.ndarray, labels: np.ndarray, squared: np.ndarray, out: np.ndarray
+) -> None:
+    members = (labels[:, None] == np.arange(out.shape[1])[:, None]).astype(np.float32)
+    sums = (members.reshape(-1, len(features)) @ features).reshape(out.shape)
+    np.multiply(sums, np.where(squared, sums, 1), out=out)
+
+
+@compiled_or(_plain_add_by_label)
 def _add_by_label(features: np.ndarray, labels: np.ndarray, squared: np.ndarray, out: np.ndarray) -> None:
     """Fill out[labelling, sample, feature] with each sample's sums, and square the features marked `squared`.
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._arguments import ceil_div
-from .._engine.jit import compiled
+from .._engine.jit import compiled, compiled_or
 from .units import Units, permuted_units
 
 # At most this many times the other samples' rows are permuted from the largest one. More adds no power.
@@ -16,29 +17,41 @@ _FEISTEL_ROUNDS = 10
 
 
 @compiled
+def _feistel(value: Any, bits: np.uint64, keys: np.ndarray) -> Any:
+    """Permute the numbers of twice so many bits. `value` may be an array."""
+    left, right = value >> bits, value & ((np.uint64(1) << bits) - np.uint64(1))
+    for key in keys:
+        z = (right + key) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+        left, right = right, left ^ (z >> (np.uint64(64) - bits))
+    return (left << bits) | right
+
+
+def _plain_shuffle(rows: np.ndarray, n: int, bits: np.uint64, keys: np.ndarray) -> np.ndarray:
+    successors = _feistel.function(np.arange(4 ** int(bits), dtype=np.uint64), bits, keys).astype(np.int64)
+    values = successors[rows]
+    while (beyond := values >= n).any():
+        values[beyond] = successors[values[beyond]]
+    return values
+
+
+@compiled_or(_plain_shuffle)
+def _shuffle(rows: np.ndarray, n: int, bits: np.uint64, keys: np.ndarray) -> np.ndarray:
+    out = np.empty(len(rows), np.int64)
+    for i in range(len(rows)):
+        value = _feistel(np.uint64(rows[i]), bits, keys)
+        while value >= np.uint64(n):
+            value = _feistel(value, bits, keys)
+        out[i] = value
+    return out
+
+
 def keyed_shuffle(rows: np.ndarray, n: int, keys: np.ndarray) -> np.ndarray:
     """Return where a pseudo-random permutation of range(n) sends `rows`, without building it.
 
     It is a Feistel network on the next power of four, repeated until the value falls below n.
     """
-    bits = np.uint64(3)
-    while np.uint64(1) << (bits + bits) < np.uint64(n):
-        bits += np.uint64(1)
-    mask = (np.uint64(1) << bits) - np.uint64(1)
-    out = np.empty(len(rows), np.int64)
-    for i in range(len(rows)):
-        value = np.uint64(rows[i])
-        while True:
-            left, right = value >> bits, value & mask
-            for key in keys:
-                z = (right + key) * np.uint64(0xBF58476D1CE4E5B9)
-                z = (z ^ (z >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
-                left, right = right, left ^ (z >> (np.uint64(64) - bits))
-            value = (left << bits) | right
-            if value < np.uint64(n):
-                break
-        out[i] = value
-    return out
+    return _shuffle(rows, n, np.uint64(max(ceil_div((int(n) - 1).bit_length(), 2), 3)), keys)
 
 
 def draw_keys(n_samples: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,17 +1,22 @@
 """Kulldorff's scan statistic: whether any of many sets of rows holds more of one sample than its share."""
 
 import math
+from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
 
-from .._engine.jit import compiled
+from .._engine.jit import compiled_or, compiled_or_interpreted
 
 # Log ratios are capped here so that exp does not overflow. No decision depends on a larger one.
 _OVERWHELMING = 600.0
 
 
-@compiled
+def _x_log(x: Any, y: Any) -> np.ndarray:
+    """Return x log y, which is 0 where x is."""
+    return x * np.log(np.where(x > 0, y, 1.0))
+
+
+@compiled_or_interpreted
 def binomial_log_ratio(count: float, total: float, share: float) -> float:
     """Return the binomial log likelihood ratio of count / total against `share`."""
     ratio = 0.0
@@ -22,7 +27,31 @@ def binomial_log_ratio(count: float, total: float, share: float) -> float:
     return ratio
 
 
-@compiled
+def _plain_scan_counts(counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    n, observed = counts.shape[1], np.zeros(len(counts))
+    low, high = counts.min(axis=1), counts.max(axis=1)
+    varies = low < high
+    if not varies.all():
+        counts, totals, low, high = counts[varies], totals[varies], low[varies], high[varies]
+    # The table holds each set's possible counts, one set after another.
+    lengths = (high - low).astype(np.intp) + 1
+    shifts, of_set = np.cumsum(lengths) - lengths - low.astype(np.intp), np.arange(len(low)).repeat(lengths)
+    places = counts.astype(np.intp)
+    places += shifts[:, None]
+    count, total = np.arange(len(of_set)) - shifts[of_set], totals[of_set]
+    chances = np.bincount(places.ravel(), minlength=len(of_set)) / n
+    mean = np.bincount(of_set, chances * count)[of_set]
+    variance = np.bincount(of_set, chances * (count - mean) ** 2)[of_set]
+    dispersion = np.maximum(variance / (mean * (1 - mean / total)) * (1 - 2 * math.sqrt(2 / n)), 1)
+    logs = (
+        _x_log(count, count / mean) + _x_log(total - count, (total - count) / (total - mean))
+    ) / dispersion
+    observed[varies] = logs[places[:, 0]]
+    summed = 1 + np.exp(np.minimum(logs, _OVERWHELMING)).take(places).sum(axis=0)
+    return observed, logs.take(places).max(axis=0, initial=0), np.log(summed)
+
+
+@compiled_or(_plain_scan_counts)
 def scan_counts(counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Weigh one sample's `counts` [set, 1 + resample] among the `totals` rows of each set.
 
@@ -64,6 +93,6 @@ def log_ratio(a: np.ndarray, b: np.ndarray, m: float, n: float) -> np.ndarray:
     """Return the log likelihood ratio that `a` of `m` rows and `b` of `n` are different shares."""
 
     def fit(hits: np.ndarray, rows: float) -> np.ndarray:
-        return xlogy(hits, hits) + xlogy(rows - hits, rows - hits) - xlogy(rows, rows)
+        return _x_log(hits, hits) + _x_log(rows - hits, rows - hits) - _x_log(rows, rows)
 
     return np.maximum(fit(a, m) + fit(b, n) - fit(a + b, m + n), 0)

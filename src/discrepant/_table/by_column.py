@@ -6,20 +6,19 @@ from typing import TypeVar
 import numpy as np
 
 from .._arguments import ceil_div
-from .._engine.jit import compiled
 from .._engine.workers import Threads
 from .table import Table
 
 T = TypeVar("T")
 _CACHE_LINE = 8  # columns of float64, which cost no more to read together than one alone
+_ROWS_IN_CACHE = 2**11
 _JOB_VALUES = 2**17  # A smaller job is not worth handing to a thread.
 
 
-@compiled
 def _transpose(values: np.ndarray, start: int, columns: np.ndarray) -> None:
-    for row in range(len(values)):
-        for c in range(len(columns)):
-            columns[c, row] = values[row, start + c]
+    for first in range(0, len(values), _ROWS_IN_CACHE):
+        rows = slice(first, first + _ROWS_IN_CACHE)
+        columns[:, rows] = values[rows, start : start + len(columns)].T
 
 
 def map_columns(

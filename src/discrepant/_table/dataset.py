@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._arguments import require_two_rows
+from .._engine.jit import declare_size
 from .._engine.workers import Workers
 from .._sources.frame import Frame, sample_labels
 from .._sources.names import match_columns, select
@@ -104,6 +105,7 @@ class Dataset:
         ]
         for source in sources:
             require_two_rows(source.title, source.n_rows)
+        declare_size(sum(source.n_rows for source in sources), len(sources[0].head.names))
         if any(source.streamed for source in sources):
             dataset = cls._streamed(sources, roles, rng)
         else:
@@ -115,6 +117,7 @@ class Dataset:
     @classmethod
     def of(cls, table: Table, roles: Roles, rng: np.random.Generator) -> Self:
         """Wrap a table that is already in memory."""
+        declare_size(*table.values.shape)
         draw = _Draw.of(table.sizes, max(len(table.types), len(table.columns)), rng)
         subsample = _some_rows(table, draw.rows) if len(draw.rows) < len(table.values) else table
         pool = draw.pool(subsample)

@@ -5,13 +5,22 @@ from functools import cached_property
 
 import numpy as np
 
-from .._engine.jit import compiled
+from .._engine.jit import compiled_or
 
 BOTH = 2  # the row of `Pooled.below` that counts the two samples together
 
 
 # The loops fill arrays that NumPy allocates: it asks for huge pages, which halves the time of a long column.
-@compiled
+def _plain_runs(ordered: np.ndarray, counts: np.ndarray) -> int:
+    ends = np.ones(len(ordered) + 1, bool)
+    ends[1:-1] = ordered[1:] != ordered[:-1]
+    edges = np.flatnonzero(ends)
+    size = len(edges) - 1
+    ordered[:size], counts[:size] = ordered[edges[:-1]], edges[1:] - edges[:-1]
+    return size
+
+
+@compiled_or(_plain_runs)
 def _runs(ordered: np.ndarray, counts: np.ndarray) -> int:
     """Move the distinct values of a sorted array to its front, count each, and return their number."""
     size = 0
@@ -24,7 +33,18 @@ def _runs(ordered: np.ndarray, counts: np.ndarray) -> int:
     return size
 
 
-@compiled
+def _plain_merge(x: np.ndarray, y: np.ndarray, values: np.ndarray, below: np.ndarray) -> int:
+    values[:] = np.sort(np.concatenate([x, y]), kind="stable")
+    size = _plain_runs(values, below[BOTH])
+    below[:, 0] = 0
+    below[:BOTH, 1 : size + 1] = (
+        x.searchsorted(values[:size], "right"),
+        y.searchsorted(values[:size], "right"),
+    )
+    return size
+
+
+@compiled_or(_plain_merge)
 def _merge(x: np.ndarray, y: np.ndarray, values: np.ndarray, below: np.ndarray) -> int:
     """Fill `values`, and return their number. `below` takes the numbers of each sample's distinct values."""
     # Each step waits for the last, so it does the least it can: unsigned indices need no check for wrapping
@@ -43,7 +63,19 @@ def _merge(x: np.ndarray, y: np.ndarray, values: np.ndarray, below: np.ndarray) 
     return int(size)
 
 
-@compiled
+def _plain_count_rows(
+    x_counts: np.ndarray, y_counts: np.ndarray, size: int, below: np.ndarray, repeated: np.ndarray
+) -> int:
+    x, y, both = below[:, : size + 1]
+    for places, counts in ((x, x_counts), (y, y_counts)):
+        places[:] = np.concatenate([[0], counts.cumsum()])[places]
+    both[:] = x + y
+    shared = np.flatnonzero(both[1:] - both[:-1] > 1)
+    repeated[: len(shared)] = shared
+    return len(shared)
+
+
+@compiled_or(_plain_count_rows)
 def _count_rows(
     x_counts: np.ndarray, y_counts: np.ndarray, size: int, below: np.ndarray, repeated: np.ndarray
 ) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._engine.jit import compiled
+from .._engine.jit import compiled_or, compiled_or_interpreted
 from .._inference.ranks import mid_ranks
 from .._table.table import ITEM_KINDS, Column
 
@@ -20,7 +20,7 @@ def normal_score(share: np.ndarray) -> np.ndarray:
     return 4.91 * (share**0.14 - (1 - share) ** 0.14)
 
 
-@compiled
+@compiled_or_interpreted
 def _cut(ordered: np.ndarray, quantiles: np.ndarray, edges: np.ndarray, tied: np.ndarray) -> None:
     """Find each sorted column's cell edges. A value that many rows share gets a cell to itself."""
     for c in range(len(ordered)):
@@ -44,7 +44,15 @@ def _cut(ordered: np.ndarray, quantiles: np.ndarray, edges: np.ndarray, tied: np
                 used += 1
 
 
-@compiled
+def _plain_search(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    out = np.empty(values.shape, np.uint8)
+    for c, column in enumerate(values.T):
+        out[:, c] = edges[c].searchsorted(column, "right")
+    out[np.isnan(values)] = MISSING
+    return out
+
+
+@compiled_or(_plain_search)
 def _search(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Return each value's cell, by a binary search of its column's edges."""
     out = np.empty(values.shape, np.uint8)
@@ -57,7 +65,11 @@ def _search(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return out
 
 
-@compiled
+def _plain_look_up(cells: np.ndarray, sources: np.ndarray, table: np.ndarray) -> np.ndarray:
+    return table.take(cells.take(sources, axis=1) + table.shape[1] * np.arange(len(sources)))
+
+
+@compiled_or(_plain_look_up)
 def look_up(cells: np.ndarray, sources: np.ndarray, table: np.ndarray) -> np.ndarray:
     """Return out[i, v] = table[v, cells[i, sources[v]]]. NumPy's indexing takes six times as long."""
     out = np.empty((len(cells), len(sources)), np.float32)

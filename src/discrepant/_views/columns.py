@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._engine.jit import compiled
+from .._engine.features import plain_unit_sums
+from .._engine.jit import compiled_or
 from .base import Family, Pool, View, only
 from .cells import CELLS, MISSING, RARE, normal_score
 from .encoding import Batch
@@ -39,7 +40,13 @@ def _category_features(shares: np.ndarray, rng: np.random.Generator) -> np.ndarr
     return features
 
 
-@compiled
+def _plain_add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    kept = table.shape[1]
+    places = cells + (cells >= RARE) * (kept - CELLS) + kept * np.arange(len(table))
+    return plain_unit_sums(table.reshape(-1, _SIZE).take(places, axis=0), edges)
+
+
+@compiled_or(_plain_add_features)
 def _add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np.ndarray:
     out = np.zeros((len(edges) - 1, cells.shape[1], _SIZE))
     counts = np.zeros(CELLS, np.int64)

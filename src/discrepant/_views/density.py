@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._engine.jit import compiled
+from .._engine.features import plain_unit_sums
+from .._engine.jit import compiled_or
 from .base import Family, Pool, View, only
 from .cells import normal_score
 from .encoding import Batch, Space
@@ -13,7 +14,17 @@ _SLOTS = 64  # a power of two, for the binary search
 _TAIL_SPREAD = 0.26  # the standard deviation of max(z - 1, 0) for a normal z
 
 
-@compiled
+def _plain_add_scores(
+    measured: np.ndarray, grids: np.ndarray, scores: np.ndarray, edges: np.ndarray
+) -> np.ndarray:
+    z = np.empty(measured.shape)
+    for m, used in enumerate(np.isfinite(grids)):
+        z[:, m] = np.interp(measured[:, m], grids[m, used], scores[m, used])
+    low, high = (np.maximum(side - 1, 0) / _TAIL_SPREAD for side in (-z, z))
+    return plain_unit_sums(np.stack([z, low, high], axis=2), edges)
+
+
+@compiled_or(_plain_add_scores)
 def _add_scores(measured: np.ndarray, grids: np.ndarray, scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Sum each measurement's normal score and its two tails by unit. np.interp takes ten times as long."""
     out = np.zeros((len(edges) - 1, len(grids), 3))

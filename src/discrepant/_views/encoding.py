@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from .._engine.axes import leading_axes
-from .._engine.jit import compiled
+from .._engine.jit import compiled_or
 from .._engine.landmarks import Kernels, Landmarks
 from .._engine.spread import centre_and_scale_sorted
 from .._table.items.known import Items, item_columns, knowing
@@ -65,7 +65,14 @@ class Batch:
         return replace(self, edges=np.arange(len(self.values) + 1), items=items)
 
 
-@compiled
+def _plain_scale(
+    values: np.ndarray, sources: np.ndarray, centres: np.ndarray, spreads: np.ndarray, out: np.ndarray
+) -> None:
+    z = (values.take(sources, axis=1) - centres) / spreads
+    out[:, : len(sources)] = np.where(np.isnan(z), 0, z.clip(-_CLIP, _CLIP))
+
+
+@compiled_or(_plain_scale)
 def _scale(
     values: np.ndarray, sources: np.ndarray, centres: np.ndarray, spreads: np.ndarray, out: np.ndarray
 ) -> None:

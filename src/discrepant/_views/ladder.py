@@ -7,9 +7,9 @@ pairs of rows, and the linear one projects them on landmarks (Nystrom's method).
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 
 from .._engine.backends.numba import GaussianTiles
+from .._engine.linear import upper_inverse
 from .base import Family, Pool, View
 from .encoding import Batch, Space
 
@@ -39,7 +39,7 @@ class Ladder(View):
         r2 = norms[:, None] + norms - 2 * points @ points.T
         grams = np.exp2(-np.minimum(self.landmarks.rates[: self.count, None, None] * r2, 60))
         roots = np.linalg.cholesky(grams + _JITTER * np.eye(len(points)))
-        return np.array([dtrtri(root.T)[0] for root in roots])
+        return upper_inverse(roots.transpose(0, 2, 1))
 
     def project(self, sums: np.ndarray) -> np.ndarray:
         return (np.ascontiguousarray(sums.transpose(1, 0, 2)) @ self._projections).transpose(1, 0, 2)

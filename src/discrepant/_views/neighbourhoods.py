@@ -8,9 +8,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from .._engine.jit import compiled
+from .._engine.jit import compiled_or
 from .._engine.landmarks import Points
 from .._engine.workers import Threads
 from .._inference.scan import scan_counts
@@ -33,17 +32,39 @@ _COUNTS_AT_ONCE = 2**18
 def _walk(links: np.ndarray, n_centres: int) -> np.ndarray:
     """Return [node, centre]: the chance that a walk over the `links` [node, neighbour] ends at the centre."""
     count, width = links.shape
-    graph = csr_array(
-        (np.ones(links.size, np.float32), links.ravel(), width * np.arange(count + 1)), (count,) * 2
-    )
-    graph = graph + graph.T
-    chance, degrees = np.eye(count, n_centres, dtype=np.float32), graph.sum(axis=1)[:, None]
+    starts, ends = np.arange(count).repeat(width), links.ravel()
+    starts, ends = np.r_[starts, ends], np.r_[ends, starts]
+    # With the nodes in falling order of their degree, those that have a kth link come first. Each step then
+    # adds whole blocks of rows, nearly as fast as a sparse product and without importing one.
+    degrees = np.bincount(starts)
+    order = np.argsort(-degrees, kind="stable")
+    place, firsts = np.argsort(order), (np.cumsum(degrees) - degrees)[order]
+    ends = place[ends[np.argsort(starts, kind="stable")]]
+    kth_links = [ends[firsts[: np.count_nonzero(degrees > k)] + k] for k in range(degrees.max())]
+    chance = np.eye(count, n_centres, dtype=np.float32)[order]
     for _ in range(_STEPS):
-        chance = graph @ chance / degrees
-    return chance
+        reached = chance.take(kth_links[0], axis=0)
+        for linked in kth_links[1:]:
+            reached[: len(linked)] += chance.take(linked, axis=0)
+        chance = np.divide(reached, degrees[order, None].astype(np.float32), out=reached)
+    return chance[place]
 
 
-@compiled
+def _plain_gather(by_node: np.ndarray, members: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    # A node's shell is the first of a centre's neighbourhoods that holds it, or one past the last.
+    n_shells, width = len(sizes) + 1, by_node.shape[1]
+    shells, centres = np.full((len(members), len(by_node)), len(sizes)), np.arange(len(members))[:, None]
+    shells[centres, members] = sizes.searchsorted(np.arange(members.shape[1]), "right")
+    filled = np.flatnonzero(by_node != 0)
+    node, unit = np.divmod(filled, width)
+    slots = ((n_shells * centres + shells) * width).take(node, axis=1) + unit
+    totals = np.bincount(
+        slots.ravel(), np.tile(by_node.take(filled), len(members)), centres.size * n_shells * width
+    )
+    return totals.reshape(len(members), n_shells, width)[:, :-1].cumsum(axis=1, dtype=np.float64)
+
+
+@compiled_or(_plain_gather)
 def _gather(by_node: np.ndarray, members: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Sum the counts of each neighbourhood's nodes. A sparse product takes five times as long."""
     out = np.zeros((len(members), len(sizes), by_node.shape[1]))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._engine.jit import compiled
+from .._engine.features import plain_unit_sums
+from .._engine.jit import compiled_or
 from .base import Family, Pool, View, inverse_spread, only
 from .encoding import Batch
 
@@ -39,7 +40,17 @@ def screen(pool: Pool, most: int) -> np.ndarray:
     return np.concatenate(pairs)[np.argsort(-np.concatenate(strengths), kind="stable")[:most]]
 
 
-@compiled
+def _plain_add_products(
+    scores: np.ndarray, sizes: np.ndarray, trend: np.ndarray, pairs: np.ndarray, edges: np.ndarray
+) -> np.ndarray:
+    a, b, size_a, size_b = (form.T.take(side, axis=1) for form in (scores, sizes) for side in pairs.T)
+    out, both = np.empty((len(edges) - 1, len(pairs), _SIZE)), a * b
+    for f, product in enumerate((both, size_a * b, a * size_b, size_a * size_b, both * trend[:, None])):
+        out[:, :, f] = plain_unit_sums(product, edges)
+    return out
+
+
+@compiled_or(_plain_add_products)
 def _add_products(
     scores: np.ndarray, sizes: np.ndarray, trend: np.ndarray, pairs: np.ndarray, edges: np.ndarray
 ) -> np.ndarray:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._engine.jit import compiled
+from ..._engine.jit import compiled_or_interpreted
 from ..._table.table import Column, Role
 from ..._table.tally import Tally
 from ..base import Record, TalliedColumn
@@ -26,12 +26,12 @@ _MOST_GAPS = 200  # that show how heavy the tail is
 _TAIL = 0.25  # of the rows off the median: the most that are suspects, and the most that show the tail
 
 
-@compiled
+@compiled_or_interpreted
 def _outermost(values: np.ndarray, low: int, high: int, centre: float) -> int:
     return low if centre - values[low] > values[high] - centre else high
 
 
-@compiled
+@compiled_or_interpreted
 def _gap_pvalue(
     values: np.ndarray, both: np.ndarray, low: int, high: int, centre: float, gap: float, n_gaps: int
 ) -> float:
@@ -48,7 +48,7 @@ def _gap_pvalue(
         total += rank * math.log(distance / abs(values[place] - centre))
 
 
-@compiled
+@compiled_or_interpreted
 def _absurd_cut(values: np.ndarray, below: np.ndarray) -> tuple[int, int, float, float]:
     """Return the places of the least and the greatest sound value, the gap beyond them, and its p-value."""
     both, low, high = below[-1], 0, len(values) - 1
@@ -69,7 +69,7 @@ def _absurd_cut(values: np.ndarray, below: np.ndarray) -> tuple[int, int, float,
         if gap >= (_LEAST_GAP if rows > 2 else _LONE_GAP):
             pvalue = _gap_pvalue(values, both, low, high, centre, gap, min(most, _MOST_GAPS))
             if pvalue <= _LARGEST_PVALUE:
-                cut = low, high, gap, pvalue
+                cut = low, high, float(gap), float(pvalue)
     return cut
 
 

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._engine.jit import compiled
+from ..._engine.jit import compiled_or_interpreted
 from ..._table.show import change, show
 from ..._table.table import Column, Role
 from ..._table.tally import BOTH, Pooled
@@ -33,7 +33,7 @@ _SAME_SHAPE = 0.02  # a distance that is ordinary drift, however many rows show 
 _EXPLAINED = 0.5  # the least share of the distance that the factor must remove
 
 
-@compiled
+@compiled_or_interpreted
 def _rescaled_places(values: np.ndarray, below: np.ndarray) -> tuple[int, int]:
     """Return the span of places with the column's one sign if its medians lie far apart, and else (0, 0)."""
     zero, positive = np.searchsorted(values, 0.0), np.searchsorted(values, 0.0, side="right")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._engine.jit import compiled
+from ..._engine.jit import compiled_or_interpreted
 from ..._table.show import DAY, show
 from ..._table.table import Column, Role
 from ..._table.tally import BOTH
@@ -32,19 +32,19 @@ _PERIOD_GAP = 180 * DAY
 _NO_DATES = (-np.inf, -2208988800), (-DAY, 31 * DAY), (4102358400, np.inf)
 
 
-@compiled
+@compiled_or_interpreted
 def _position(value: float, step: int, log: bool) -> float:
-    return step * (math.log(value) if log else value)
+    return step * (math.log(value) if log else float(value))
 
 
-@compiled
+@compiled_or_interpreted
 def _place(below: np.ndarray, first: int, step: int, rank: int) -> int:
     """Return the place of the value with this rank, counted from the end that the tail is not at."""
     row = below[first] + rank if step > 0 else below[-1] - 1 - rank
-    return np.searchsorted(below, row, side="right") - 1
+    return int(np.searchsorted(below, row, side="right")) - 1
 
 
-@compiled
+@compiled_or_interpreted
 def _far_cuts(
     values: np.ndarray, below: np.ndarray, first: int, step: int, log: bool, fewest: int, usual: int
 ) -> list[tuple[int, float, float]]:
@@ -54,7 +54,7 @@ def _far_cuts(
     take part. At least `fewest` rows lie beyond a cut, and at least `usual` do not.
     """
     cuts = [(0, 0.0, 0.0) for _ in range(0)]
-    n = below[-1] - below[first]
+    n = int(below[-1] - below[first])
     least = fewest
     while least <= n - usual:
         most = min(max(int(least * _BAND), least + 1) - 1, n - usual)

@@ -8,6 +8,7 @@ import numpy as np
 from ... import kernels
 from ..._arguments import ceil_div, require_two_rows
 from ..._engine.hardware import Hardware
+from ..._engine.jit import declare_size
 from ..._engine.median import median_distance
 from ..._engine.tiles import Kernel, Tiles, evaluate
 from ..._engine.workers import Threads
@@ -52,6 +53,7 @@ class HostSamples:
         self.machine, self.rows = machine, numeric_samples(**samples)
         self.x, self.y = self.rows[:2]
         self.sizes = len(self.x), len(self.y)
+        declare_size(sum(map(len, self.rows)), self.x.shape[1])
 
     def pooled(self, kernel: Kernel | None) -> tuple[np.ndarray, Kernel]:
         """Return x above y in float64, and the kernel with its bandwidth fixed."""

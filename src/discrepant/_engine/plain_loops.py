@@ -1,0 +1,79 @@
+"""The functions of `loops` in plain NumPy, for small jobs. That file says what each one does."""
+
+import math
+
+import numpy as np
+
+from .features import plain_unit_sums
+
+_LEAST_POWER = -100 * math.log(2)  # Results stop at 2^-100, short of the slow denormals.
+
+
+def half_powers(r2: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Return 2^(-rates[k] |r2[i, j]|) as [i, k, j]. NumPy vectorises `exp` on more machines than `exp2`."""
+    powers, factors = np.empty((len(r2), len(rates), r2.shape[1]), r2.dtype), rates * -math.log(2)
+    sizes = np.abs(r2)
+    largest = sizes.max(initial=0)
+    for k, factor in enumerate(factors):
+        np.multiply(sizes, factor, out=powers[:, k])
+        if largest * factor < _LEAST_POWER:
+            np.maximum(powers[:, k], _LEAST_POWER, out=powers[:, k])
+    return np.exp(powers, out=powers)
+
+
+def _block_sums(values: np.ndarray, row_edges: np.ndarray, column_edges: np.ndarray) -> np.ndarray:
+    """Sum `values` [row, kernel, column] by unit on both sides, as [kernel, row unit, column unit]."""
+    by_row_unit = plain_unit_sums(values, row_edges)
+    return plain_unit_sums(np.ascontiguousarray(by_row_unit.T), column_edges).transpose(1, 2, 0)
+
+
+def add_values(
+    values: np.ndarray, upper: bool, row_edges: np.ndarray, column_edges: np.ndarray, out: np.ndarray
+) -> None:
+    values = np.asarray(np.triu(values, 1) if upper else values, np.float64)
+    out += _block_sums(values[:, None], row_edges, column_edges)[0]
+
+
+def add_gaussians(
+    r2: np.ndarray,
+    rates: np.ndarray,
+    upper: bool,
+    row_edges: np.ndarray,
+    column_edges: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    values = half_powers(np.triu(r2, 1) if upper else r2, rates)
+    if upper:
+        values *= ~np.tri(*r2.shape, dtype=bool)[:, None]
+    out += _block_sums(values, row_edges, column_edges)
+
+
+def add_landmarks(
+    r2: np.ndarray,
+    rates: np.ndarray,
+    limits: np.ndarray,
+    unit: np.ndarray,
+    sums: np.ndarray,
+    densities: np.ndarray,
+) -> None:
+    values = half_powers(r2, rates)
+    densities[:] = np.einsum("ikj,ij->ik", values, (r2 >= limits).astype(np.float32))
+    edges = unit.searchsorted(np.arange(unit[0], unit[-1] + 2))
+    sums[unit[0] : unit[-1] + 1] += plain_unit_sums(values[:, :, : sums.shape[2]], edges)
+
+
+def repair(r2: np.ndarray, limits: np.ndarray, a: np.ndarray, b: np.ndarray, unit: float) -> None:
+    i, j = np.divmod(np.flatnonzero(r2 < np.where(limits > 0, limits, -np.inf)[:, None]), r2.shape[1])
+    r2[i, j] = centred_norms(a[i], b[j], unit)
+
+
+def centred_norms(rows: np.ndarray, centre: np.ndarray, unit: float) -> np.ndarray:
+    return np.square((rows - centre) * unit).sum(axis=1)
+
+
+def fill_operands(
+    rows: np.ndarray, centre: np.ndarray, unit: float, norms: np.ndarray, left: np.ndarray, right: np.ndarray
+) -> None:
+    centred = (rows - centre) * unit
+    left[:, :-2], left[:, -2], left[:, -1] = -2 * centred, norms, 1
+    right[:, :-2], right[:, -2], right[:, -1] = centred, 1, norms
