@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from .._engine.jit import compiled_or_interpreted
+from .._engine.jit import callee, compiled_or_interpreted
 
 # No larger p-value is a break. It takes 16 rows against none, in samples of one size.
 LARGEST_PVALUE = 2e-5
@@ -16,7 +16,7 @@ _NEGLIGIBLE = 1e-12  # of a sum, for the next term
 _TILTS = np.geomspace(0.02, 40, 60)[:, None]  # the Chernoff bound is flat enough between these
 
 
-@compiled_or_interpreted
+@callee
 def _log_choose(n: int, k: int) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
 
@@ -39,13 +39,13 @@ def upper_tail(count: int, total: int, n_here: int, other: int) -> float:
     return float(min(tail, 1.0))
 
 
-@compiled_or_interpreted
+@callee
 def _is_gross(count: int, total: int, n_here: int, other: int, ratio: float) -> bool:
     rest = total - count
     return count > 1 and float(count) * (other - rest) >= ratio * rest * (n_here - count)
 
 
-@compiled_or_interpreted
+@callee
 def _chance(total: int, n_here: int, other: int, ratio: float) -> float:
     low, high = max(total - other, 0), min(total, n_here) + 1
     while low < high:  # Bisect for the least count that fires.

@@ -26,7 +26,7 @@ def feature_forms(
 
 def plain_unit_sums(features: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Return `unit_sums` for features of any shape. `np.add.reduceat` is several times slower."""
-    sizes = np.diff(edges)
+    sizes = edges[1:] - edges[:-1]
     if len(sizes) == len(features) and (sizes == 1).all():
         return features.astype(np.float64)
     out = np.zeros((len(sizes), *features.shape[1:]))

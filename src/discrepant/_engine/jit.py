@@ -77,6 +77,11 @@ class Loop:
         return type_of(dispatcher)
 
 
+class _Callee(Loop):
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+
 def compiled(function: Function) -> Loop:
     """Compile `function` to run serially without the GIL, cached where a cache can be written.
 
@@ -93,6 +98,11 @@ def compiled_or(plain: Function) -> Callable[[Function], Loop]:
 def compiled_or_interpreted(function: Function) -> Loop:
     """Compile `function`, except in a small job. It should take few steps, or work on whole arrays."""
     return Loop(function, function)
+
+
+def callee(function: Function) -> Loop:
+    """Mark a step of other loops, which is compiled when they are and is otherwise plain Python."""
+    return _Callee(function)
 
 
 def intrinsic(function: Function) -> Any:

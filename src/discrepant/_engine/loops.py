@@ -7,12 +7,10 @@ import numpy as np
 
 from . import plain_loops
 from .jit import compiled, compiled_or, intrinsic
+from .plain_loops import LEAST_SQUARED, MOST_HALVINGS, RUNGS_PER_EXP
 
 # Column totals are kept in the tile's own precision for this many rows, then moved to float64.
 _ROWS_PER_FLUSH = 32
-# A ladder is a series of kernels, its rungs, each of half the last one's bandwidth and so its fourth power.
-# Each squaring doubles the relative error, so the exponential is computed afresh this often.
-_RUNGS_PER_EXP = 4
 
 
 def _exp2_coefficients(degree: int) -> list[float]:
@@ -33,7 +31,7 @@ def _half_power(context: Any, t: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         real, whole = arguments[0].type, ir.IntType(t.bitwidth)
         degree, fraction_bits, bias = (6, 23, 127) if t.bitwidth == 32 else (12, 52, 1023)
-        limit = real(100.0)
+        limit = real(MOST_HALVINGS)
         power = builder.select(builder.fcmp_ordered("<", arguments[0], limit), arguments[0], limit)
         # Adding this constant rounds to a whole number and leaves it, biased, in the lowest bits.
         magic = real(2.0**fraction_bits + bias)
@@ -103,7 +101,7 @@ def add_gaussians(
     _use_widest_vectors()
     totals = np.zeros((len(rates), r2.shape[1]), r2.dtype)
     rung = np.empty(r2.shape[1], r2.dtype)
-    floor = r2.dtype.type(1e-9)  # Its fourth power is still a normal float32.
+    floor = r2.dtype.type(LEAST_SQUARED)
     for a in range(len(row_edges) - 1):
         for first in range(row_edges[a], row_edges[a + 1], _ROWS_PER_FLUSH):
             for i in range(first, min(first + _ROWS_PER_FLUSH, row_edges[a + 1])):
@@ -114,7 +112,7 @@ def add_gaussians(
                     if len(rates) == 1:
                         for j in range(len(row)):
                             total[j] += _half_power(abs(row[j]) * rate)
-                    elif k % _RUNGS_PER_EXP == 0:
+                    elif k % RUNGS_PER_EXP == 0:
                         for j in range(len(row)):
                             value = _half_power(abs(row[j]) * rate)
                             rung[j] = value
@@ -145,12 +143,12 @@ def add_landmarks(
     """
     _use_widest_vectors()
     totals, rung = np.zeros(sums.shape[1:], np.float32), np.empty(r2.shape[1], np.float32)
-    floor, zero = np.float32(1e-9), np.float32(0)
+    floor, zero = np.float32(LEAST_SQUARED), np.float32(0)
     for i in range(len(r2)):
         row = r2[i]
         for k in range(len(rates)):
             rate, total, density = rates[k], totals[k], zero
-            if k % _RUNGS_PER_EXP == 0:
+            if k % RUNGS_PER_EXP == 0:
                 for j in range(len(row)):
                     value = _half_power(abs(row[j]) * rate)
                     rung[j] = value

@@ -6,7 +6,7 @@ import numpy as np
 
 from .blas import one_blas_thread
 from .distances import Distances
-from .jit import compiled, compiled_or
+from .jit import callee, compiled_or
 from .workers import Threads
 
 # Up to this many rows the median is exact. Above it, a subsample of this size is used.
@@ -16,7 +16,7 @@ _STRIP = 128
 _BRACKET = 0.38, 0.62
 
 
-@compiled
+@callee
 def _mix(word: Any, column: Any) -> Any:
     """Return SplitMix64's mix of a word, salted by its column. Either may be an array."""
     z = word * np.uint64(word << np.uint64(1) != 0)  # 0.0 and -0.0 hash alike.
@@ -27,7 +27,7 @@ def _mix(word: Any, column: Any) -> Any:
 
 
 def _plain_hash_words(words: np.ndarray) -> np.ndarray:
-    return _mix.function(words, np.arange(words.shape[1], dtype=np.uint64)).sum(axis=1)
+    return _mix(words, np.arange(words.shape[1], dtype=np.uint64)).sum(axis=1)
 
 
 @compiled_or(_plain_hash_words)
@@ -58,7 +58,7 @@ def _subsample(rows: np.ndarray, size: int, threads: Threads) -> np.ndarray:
 
 
 def _plain_sift(r2: np.ndarray, low: float, high: float) -> tuple[int, int, np.ndarray]:
-    above = r2[~np.tri(*r2.shape, dtype=bool)]
+    above = r2[~np.tri(*r2.shape, dtype=np.bool_)]
     positive, reached = int(np.count_nonzero(above > 0)), above >= low
     return positive, positive - int(np.count_nonzero(reached)), above.compress(reached & (above <= high))
 

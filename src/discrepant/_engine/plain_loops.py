@@ -6,19 +6,25 @@ import numpy as np
 
 from .features import plain_unit_sums
 
-_LEAST_POWER = -100 * math.log(2)  # Results stop at 2^-100, short of the slow denormals.
+# A ladder is a series of kernels, its rungs, each of half the last one's bandwidth and so its fourth power.
+# Each squaring doubles the relative error, so the exponential is computed afresh this often.
+RUNGS_PER_EXP = 4
+# These keep the values short of the denormals, which would slow every later operation.
+MOST_HALVINGS = 100.0
+LEAST_SQUARED = 1e-9  # Its fourth power is still a normal float32.
 
 
 def half_powers(r2: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    """Return 2^(-rates[k] |r2[i, j]|) as [i, k, j]. NumPy vectorises `exp` on more machines than `exp2`."""
-    powers, factors = np.empty((len(r2), len(rates), r2.shape[1]), r2.dtype), rates * -math.log(2)
-    sizes = np.abs(r2)
-    largest = sizes.max(initial=0)
-    for k, factor in enumerate(factors):
-        np.multiply(sizes, factor, out=powers[:, k])
-        if largest * factor < _LEAST_POWER:
-            np.maximum(powers[:, k], _LEAST_POWER, out=powers[:, k])
-    return np.exp(powers, out=powers)
+    """Return 2^(-rates[k] |r2[i, j]|) as [i, k, j]. Each rate is 4 times the last."""
+    rungs = np.empty((len(rates), *r2.shape), r2.dtype)
+    for k, rung in enumerate(rungs):
+        if k % RUNGS_PER_EXP == 0:  # NumPy vectorises `exp` on more machines than `exp2`.
+            np.multiply(np.abs(r2, out=rung), rates[k] * -math.log(2), out=rung)
+            np.exp(rung.clip(-MOST_HALVINGS * math.log(2), 0, out=rung), out=rung)
+        else:
+            rungs[k - 1].clip(LEAST_SQUARED, 1, out=rung)
+            np.square(np.square(rung, out=rung), out=rung)
+    return rungs.transpose(1, 0, 2)
 
 
 def _block_sums(values: np.ndarray, row_edges: np.ndarray, column_edges: np.ndarray) -> np.ndarray:
@@ -44,7 +50,7 @@ def add_gaussians(
 ) -> None:
     values = half_powers(np.triu(r2, 1) if upper else r2, rates)
     if upper:
-        values *= ~np.tri(*r2.shape, dtype=bool)[:, None]
+        values *= ~np.tri(*r2.shape, dtype=np.bool_)[:, None]
     out += _block_sums(values, row_edges, column_edges)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arguments import ceil_div
-from .._engine.jit import compiled, compiled_or
+from .._engine.jit import callee, compiled_or
 from .units import Units, permuted_units
 
 # At most this many times the other samples' rows are permuted from the largest one. More adds no power.
@@ -16,7 +16,7 @@ _FEWEST_BINS = 32
 _FEISTEL_ROUNDS = 10
 
 
-@compiled
+@callee
 def _feistel(value: Any, bits: np.uint64, keys: np.ndarray) -> Any:
     """Permute the numbers of twice so many bits. `value` may be an array."""
     left, right = value >> bits, value & ((np.uint64(1) << bits) - np.uint64(1))
@@ -28,7 +28,7 @@ def _feistel(value: Any, bits: np.uint64, keys: np.ndarray) -> Any:
 
 
 def _plain_shuffle(rows: np.ndarray, n: int, bits: np.uint64, keys: np.ndarray) -> np.ndarray:
-    successors = _feistel.function(np.arange(4 ** int(bits), dtype=np.uint64), bits, keys).astype(np.int64)
+    successors = _feistel(np.arange(4 ** int(bits), dtype=np.uint64), bits, keys).astype(np.int64)
     values = successors[rows]
     while (beyond := values >= n).any():
         values[beyond] = successors[values[beyond]]

@@ -51,17 +51,8 @@ def _walk(links: np.ndarray, n_centres: int) -> np.ndarray:
 
 
 def _plain_gather(by_node: np.ndarray, members: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    # A node's shell is the first of a centre's neighbourhoods that holds it, or one past the last.
-    n_shells, width = len(sizes) + 1, by_node.shape[1]
-    shells, centres = np.full((len(members), len(by_node)), len(sizes)), np.arange(len(members))[:, None]
-    shells[centres, members] = sizes.searchsorted(np.arange(members.shape[1]), "right")
-    filled = np.flatnonzero(by_node != 0)
-    node, unit = np.divmod(filled, width)
-    slots = ((n_shells * centres + shells) * width).take(node, axis=1) + unit
-    totals = np.bincount(
-        slots.ravel(), np.tile(by_node.take(filled), len(members)), centres.size * n_shells * width
-    )
-    return totals.reshape(len(members), n_shells, width)[:, :-1].cumsum(axis=1, dtype=np.float64)
+    within = (np.arange(members.shape[1]) < sizes[:, None]).astype(np.float64)
+    return np.array([within @ by_node.take(nodes, axis=0) for nodes in members])
 
 
 @compiled_or(_plain_gather)

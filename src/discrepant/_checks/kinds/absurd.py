@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._engine.jit import compiled_or_interpreted
+from ..._engine.jit import callee, compiled_or_interpreted
 from ..._table.table import Column, Role
 from ..._table.tally import Tally
 from ..base import Record, TalliedColumn
@@ -26,12 +26,12 @@ _MOST_GAPS = 200  # that show how heavy the tail is
 _TAIL = 0.25  # of the rows off the median: the most that are suspects, and the most that show the tail
 
 
-@compiled_or_interpreted
+@callee
 def _outermost(values: np.ndarray, low: int, high: int, centre: float) -> int:
     return low if centre - values[low] > values[high] - centre else high
 
 
-@compiled_or_interpreted
+@callee
 def _gap_pvalue(
     values: np.ndarray, both: np.ndarray, low: int, high: int, centre: float, gap: float, n_gaps: int
 ) -> float:

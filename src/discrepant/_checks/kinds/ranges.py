@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._engine.jit import compiled_or_interpreted
+from ..._engine.jit import callee, compiled_or_interpreted
 from ..._table.show import DAY, show
 from ..._table.table import Column, Role
 from ..._table.tally import BOTH
@@ -32,16 +32,16 @@ _PERIOD_GAP = 180 * DAY
 _NO_DATES = (-np.inf, -2208988800), (-DAY, 31 * DAY), (4102358400, np.inf)
 
 
-@compiled_or_interpreted
+@callee
 def _position(value: float, step: int, log: bool) -> float:
     return step * (math.log(value) if log else float(value))
 
 
-@compiled_or_interpreted
+@callee
 def _place(below: np.ndarray, first: int, step: int, rank: int) -> int:
     """Return the place of the value with this rank, counted from the end that the tail is not at."""
     row = below[first] + rank if step > 0 else below[-1] - 1 - rank
-    return int(np.searchsorted(below, row, side="right")) - 1
+    return int(np.searchsorted(below, row, "right")) - 1
 
 
 @compiled_or_interpreted
