@@ -94,7 +94,7 @@ def started(given, streamed):
 def monitor_of_periods(y, given, streamed):
     step = copy.deepcopy(started(given, streamed)).update(saved(y.with_columns(day=19), "y.csv"))
     assert step.alarm == bool(step.breaks)
-    return Seen(step.breaks, step.pvalue == 1 / 20)
+    return Seen(step.breaks, step.pvalue <= 1 / 20)
 
 
 def audit(y, given, streamed):

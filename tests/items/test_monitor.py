@@ -76,7 +76,7 @@ def test_periods_of_items(rng, tmp_path, kind):
     assert np.mean([step.alarm for step in monitor.run(days(DAYS, 60))]) < 0.45
     monitor = dt.load(tmp_path / "state", embed=embed)
     step = monitor.update(days(DAYS, 1, new=True))
-    assert step.pvalue == 1 / (DAYS + 1) and step.columns[0].name == "item"
+    assert step.pvalue < 1 / DAYS and step.columns[0].name == "item"
     assert ("in sds" if kind == "vectors" else "words that the reference lacks: 50%") in step.columns[
         0
     ].summary

@@ -118,7 +118,7 @@ def test_recurring_keys_are_watched_by_their_shape():
         table.select("placed", "amount", "customer") for table in (orders(0, 30), orders(30, 1))
     )
     step = dt.Monitor(reference, **DAILY).update(batch.with_columns(pl.col("customer") + ".0"))
-    assert step.columns[0].summary == "written in a way that the reference lacks: 100%, usually 0%"
+    assert step.columns[0].summary.startswith("written in a way that the reference lacks: 100%, usually 0%")
 
 
 def test_a_state_of_format_1_loses_its_rows_at_its_next_save(tmp_path):

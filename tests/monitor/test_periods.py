@@ -16,9 +16,9 @@ DAYS = 100
 DAILY = {"time": "placed", "every": "day", "rng": 0}
 
 
-@pytest.fixture(scope="module")
-def fitted():
-    return dt.Monitor(orders(np.random.default_rng(0), DAYS), **DAILY)
+@pytest.fixture(scope="module", params=[True, False], ids=["following", "fixed"])
+def fitted(request):
+    return dt.Monitor(orders(np.random.default_rng(0), DAYS), follow=request.param, **DAILY)
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_the_p_values_of_days_that_really_differ_are_uniform(rng):
         values = rng.normal(size=(240, 2)) + rng.normal(size=(20, 2))[days]
         table = {"day": days, "a": values[:, 0], "b": values[:, 1] + values[:, 0]}
         reference = {name: column[:-12] for name, column in table.items()}
-        step = dt.Monitor(reference, time="day", every=1, false_alarm_every=5).update(table)
+        step = dt.Monitor(reference, time="day", every=1, false_alarm_every=5, follow=False).update(table)
         assert step.alarm == (step.pvalue <= 0.2)
         pvalues.append(step.pvalue - rng.random() / 20)
     assert_uniform(pvalues)
@@ -118,9 +118,9 @@ def test_given_compares_like_with_like(rng, given):
         )
 
     reference = marked(orders(rng, 105, weekend=0.3))
-    plain = dt.Monitor(reference, **DAILY)
+    plain = dt.Monitor(reference, follow=False, **DAILY)
     assert any('given="weekday"' in note for note in plain.notes)
-    adjusted = dt.Monitor(reference, given=given, **DAILY)
+    adjusted = dt.Monitor(reference, given=given, follow=False, **DAILY)
     assert sum(step.alarm for step in adjusted.run(marked(orders(rng, 28, 105, weekend=0.3)))) <= 1
     thin_monday = adjusted.update(marked(orders(rng, 1, 133, rows=36)))
     assert found(thin_monday) == {("rows", "")}
@@ -141,7 +141,7 @@ def test_days_that_are_always_closed_raise_no_alarm(rng):
 
 def test_a_short_reference_states_the_rate_that_it_reaches_and_still_alarms(rng):
     with pytest.warns(dt.DiscrepantWarning, match="one in 15"):
-        monitor = dt.Monitor(orders(rng, 14), **DAILY)
+        monitor = dt.Monitor(orders(rng, 14), follow=False, **DAILY)
     assert monitor.false_alarm_every == 15
     assert monitor.update(orders(rng, 1, 14).with_columns(pl.col("amount") * 100)).alarm
 
@@ -170,14 +170,16 @@ def test_long_tails_and_rare_values_are_no_faults_in_a_reference(rng):
             "size": rng.pareto(1.5, 1280),
             "toll": 5.76 * (rng.random(1280) < 0.05),
         }
-        assert dt.Monitor(table, time="day", every=1, false_alarm_every=21).false_alarm_every == 21
+        assert not any("Set aside" in note for note in dt.Monitor(table, time="day", every=1).notes)
 
 
 def test_a_day_without_any_rare_value_hides_no_fault_in_another_column(rng):
     days = np.arange(21).repeat(64)
     toll = 5.76 * (rng.random(len(days)) < 0.05) * (days != 3)
     table = pl.DataFrame({"day": days, "size": rng.normal(size=len(days)) + (days == 20), "toll": toll})
-    step = dt.Monitor(table[:1280], time="day", every=1, false_alarm_every=21).update(table[1280:])
+    step = dt.Monitor(table[:1280], time="day", every=1, false_alarm_every=21, follow=False).update(
+        table[1280:]
+    )
     assert [column.name for column in step.columns] == ["size"]
 
 

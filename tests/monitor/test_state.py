@@ -169,12 +169,17 @@ def test_a_daily_job(rng, tmp_path, monkeypatch):
     job = "--state", "state", "--fail-on-alarm"
     assert "does not exist" in command("good.csv", *job).stderr
     started = command(*job, "--reference", "past.csv", "--time", "placed", "--every", "day")
-    assert started.exit_code == 0 and "can reach one in 31" in started.stdout
+    assert started.exit_code == 0 and "one step in 100" in started.stdout
     assert command("good.csv", *job, "--every", "1d").exit_code == 0
 
     before = Path("state").read_bytes()
     Path("other.csv").write_text("a,b\n1,2\n")
-    for words in (["bad.csv", "other.csv"], ["bad.csv", "--every", "week"], ["bad.csv", "--report", "state"]):
+    for words in (
+        ["bad.csv", "other.csv"],
+        ["bad.csv", "--every", "week"],
+        ["bad.csv", "--no-follow"],
+        ["bad.csv", "--report", "state"],
+    ):
         assert command(*words, *job).exit_code == 2 and Path("state").read_bytes() == before
 
     for repeated in (False, True):

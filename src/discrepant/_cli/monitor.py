@@ -40,12 +40,16 @@ class SettingsFlags:
         option(
             "--given",
             "COLUMN",
-            "Compare like with like: a column, or weekday, weekend, hour or month. Repeatable.",
+            "Compare like with like: a column or, with --no-follow, weekday, hour or month. Repeatable.",
         ),
     ] = None
     false_alarm_every: Annotated[
         float | None,
         option("--false-alarm-every", "N", "Allow one false alarm in so many steps. [default: 100]"),
+    ] = None
+    follow: Annotated[
+        bool | None,
+        option("--follow/--no-follow", None, "With --time, follow growth and seasons. [default: follow]"),
     ] = None
     ignore: Ignore = None
     include: Annotated[
@@ -58,7 +62,8 @@ class SettingsFlags:
 
     def arguments(self) -> dict[str, Any]:
         arguments = {name: value for name, value in vars(self).items() if name != "seed"} | {"rng": self.seed}
-        return arguments | ({"false_alarm_every": 100} if self.false_alarm_every is None else {})
+        defaults = {"false_alarm_every": 100, "follow": True}
+        return arguments | {name: value for name, value in defaults.items() if arguments[name] is None}
 
     def require_same(self, monitor: "Monitor", state: str) -> None:
         """A daily job may repeat the flags that it began with, but they cannot change anything."""

@@ -12,12 +12,15 @@ from ..._checks.whole_rows import WHOLE_ROWS
 from ..._report.text import quoted
 from ..._table.show import DAY, percent, show
 from ..._table.table import Column, Table
+from .appraisal import Bands
 from .breaks import breaks_since
 from .contents import SPREAD
 from .scores import LOCATIONS
+from .series import PAIR
+from .steps import Trace
 from .summaries import CORRELATIONS, Key
 
-_USUAL = 0.025, 0.975
+_LOCATIONS = (*LOCATIONS, PAIR)
 _INFINITE = 1e140  # Summaries count infinity as a little more than this.
 _MOST_ASPECTS = 2  # in one column's sentence
 _WORDS = {
@@ -44,26 +47,48 @@ def blame(keys: Sequence[Key], sizes: np.ndarray, limit: float) -> dict[str, lis
     found = defaultdict(list)
     for s in np.argsort(-sizes, kind="stable").tolist():
         names = [name for name in (keys[s].column, keys[s].other) if name and keys[s].aspect != "given"]
-        for name in names:
+        # A mean that is given another is a summary of its first column, and has a twin for the second.
+        for name in names[: 1 if keys[s].aspect == PAIR else 2]:
             if suspicion[name] == max(suspicion[other] for other in names):
                 found[name].append(s)
     return dict(found)
 
 
-def usual_range(values: np.ndarray) -> np.ndarray:
-    values = values[~np.isnan(values)]
-    return np.quantile(values, _USUAL, method="nearest") if len(values) else values
-
-
-def describe(column: Column, keys: Sequence[Key], values: np.ndarray, reference: np.ndarray) -> str:
-    """Put a column's largest summaries in words, beside their usual values in `reference` [period, key]."""
+def describe(column: Column, keys: Sequence[Key], values: np.ndarray, ranges: np.ndarray) -> str:
+    """Put a column's largest summaries in words, beside their usual `ranges` [low or high, key]."""
     phrases: dict[str, str] = {}
-    for key, value, others in zip(keys, values, reference.T, strict=True):
-        kind = "location" if key.aspect in LOCATIONS else key.aspect
+    for key, value, ends in zip(keys, values, ranges.T, strict=True):
+        kind = "location" if key.aspect in _LOCATIONS else key.aspect
         if kind not in phrases and len(phrases) < _MOST_ASPECTS:
-            usual = " to ".join(dict.fromkeys(_shown(column, key, end) for end in usual_range(others)))
+            usual = " to ".join(dict.fromkeys(_shown(column, key, end) for end in ends[~np.isnan(ends)]))
             phrases[kind] = f"{_subject(column, key)} {_shown(column, key, value)}, usually {usual or 'none'}"
     return "; ".join(phrases.values())
+
+
+def trace(column: Column | None, key: Key, bands: Bands, place: int) -> Trace:
+    """Return one summary through time. The number of rows has no `column`."""
+    label, unit, scale, origin = "number of rows", "", 1.0, 0.0
+    if column:
+        label, unit = _subject(column, key).rstrip(":,"), "share" if _is_share(key) else ""
+        if key.aspect in (*_LOCATIONS, "sd") and column.kind == "date":
+            unit, scale = "days", DAY
+        elif key.aspect in _LOCATIONS:
+            origin = column.origin
+
+    def listed(values: np.ndarray) -> tuple[float | None, ...]:
+        values = values[:, place] / scale + origin
+        return tuple(float(f"{value:.6g}") if abs(value) < _INFINITE else None for value in values.tolist())
+
+    values = listed(bands.values) if column else tuple(value or 0.0 for value in listed(bands.values))
+    name = column.name if column else ""
+    return Trace(
+        name, label, unit, tuple(bands.periods.tolist()), values, listed(bands.low), listed(bands.high)
+    )
+
+
+def _is_share(key: Key) -> bool:
+    is_number = key.aspect in (*_LOCATIONS, "sd", *CORRELATIONS, "axis")
+    return not is_number and not (key.aspect == "given" and key.level is None)
 
 
 def _subject(column: Column, key: Key) -> str:
@@ -71,6 +96,8 @@ def _subject(column: Column, key: Key) -> str:
         return f"rank correlation with {quoted(key.other if key.column == column.name else key.column)}"
     if key.aspect == "association":
         return f"association with {quoted(key.other if key.column == column.name else key.column)}"
+    if key.aspect == PAIR:
+        return f"mean, given that of {quoted(key.other)},"
     if key.aspect == "word":
         return f"texts with {quoted(key.level)}:"
     if key.aspect == "axis":
@@ -94,7 +121,7 @@ def _subject(column: Column, key: Key) -> str:
 def _shown(column: Column, key: Key, value: float) -> str:
     if key.aspect in (*CORRELATIONS, "axis"):
         return f"{round(value, 2) + 0.0:.2f}"
-    if key.aspect not in (*LOCATIONS, "sd") and not (key.aspect == "given" and key.level is None):
+    if _is_share(key):
         return percent(min(max(float(value), 0), 1))
     if abs(value) > _INFINITE:
         return "infinite"

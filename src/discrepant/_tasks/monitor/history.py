@@ -33,5 +33,6 @@ class History:
         steps = self.steps[max(self.accepted, default=0) :]
         if not steps or not steps[-1].alarm:
             return []
-        first = next(place for place, step in enumerate(steps) if step.when == steps[-1].since)
+        # A small shift may have begun before the first of these steps.
+        first = next((place for place, step in enumerate(steps) if step.when == steps[-1].since), 0)
         return steps[first:]

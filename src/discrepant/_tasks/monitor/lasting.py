@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..._notes import Note
 from ..._report.text import count, listed
 from .calendar import Every
+from .forgetting import Remnant
 from .reference import UNMOVED, ReferencePeriods
 from .steps import Step
 
@@ -60,17 +62,46 @@ def lost_columns(step: Step) -> set[str]:
     return {b.column for b in step.breaks if b.kind in ("gone", "new") or (b.kind == "type" and b.share == 1)}
 
 
-def adopt(
-    reference: ReferencePeriods, recent: Mapping[int, np.ndarray], steps: Mapping[int, Step], lost: set[str]
-) -> tuple[ReferencePeriods, list[Note]]:
-    """Move the reference by each lasting change, and drop the `lost` columns from it."""
-    notes = []
-    for first, changed in _lasting_changes(reference, recent, steps).items():
-        own_periods = {period: summary for period, summary in recent.items() if period >= first}
-        reference = reference.moved(own_periods, changed)
-        if changed - lost:
-            notes.append(_moved_note(changed - lost, first, len(own_periods), reference.every))
-    if lost:
-        text = f"{listed(sorted(lost))} will not be watched until you accept a new reference."
-        notes.append(Note(text, "left_out"))
-    return reference.without(lost), notes
+class Change(NamedTuple):
+    """What `accept` adopts.
+
+    Attributes:
+        firsts: The columns that are still changed, by the period in which that began.
+        recent: The summaries of the periods since the alarms began.
+    """
+
+    firsts: dict[int, set[str]]
+    recent: Mapping[int, np.ndarray]
+    lost: set[str]
+    remnant: Remnant
+
+    @classmethod
+    def of(
+        cls,
+        reference: ReferencePeriods,
+        recent: Mapping[int, np.ndarray],
+        steps: Mapping[int, Step],
+        remnant: Remnant,
+    ) -> Self:
+        return cls(
+            _lasting_changes(reference, recent, steps), recent, lost_columns(steps[max(steps)]), remnant
+        )
+
+    def since(self, first: int) -> dict[int, np.ndarray]:
+        return {period: summary for period, summary in self.recent.items() if period >= first}
+
+    def taught(self, reference: ReferencePeriods) -> ReferencePeriods:
+        """Make the new words, categories and units known."""
+        return self.remnant.taught(reference, set().union(*self.firsts.values()))
+
+    def adopted(self, reference: ReferencePeriods) -> tuple[ReferencePeriods, list[Note]]:
+        """Move the reference by each lasting change, and drop the lost columns from it."""
+        notes = []
+        for first, changed in self.firsts.items():
+            reference = reference.moved(self.since(first), changed)
+            if changed - self.lost:
+                notes.append(_moved_note(changed - self.lost, first, len(self.since(first)), reference.every))
+        if self.lost:
+            text = f"{listed(sorted(self.lost))} will not be watched until you accept a new reference."
+            notes.append(Note(text, "left_out"))
+        return self.taught(reference.without(self.lost)), notes

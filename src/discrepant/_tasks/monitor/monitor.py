@@ -23,9 +23,9 @@ from .steps import Step, headline
 class Monitor:
     """Watch batches or periods of a table for drift and breaks, at a false-alarm rate that you state.
 
-    With `time` and `every`, each new period is ranked among the reference's own periods, so the ordinary
-    differences between days raise no alarm. Without them, the rows are taken as independent, and the latest
-    1, 2, 4 and 8 batches are tested against the reference with the kernels of `compare`.
+    With `time` and `every`, each new period is forecast from those before it, so growth, seasons, weekends
+    and the ordinary differences between days raise no alarm. Without them, the rows are taken as independent,
+    and the latest 1, 2, 4 and 8 batches are tested against the reference with the kernels of `compare`.
 
     Args:
         reference: What is normal: a data frame, an array or the path of a file.
@@ -35,8 +35,10 @@ class Monitor:
         zone: The time zone whose days and hours are the periods, such as "Europe/London" or "+05:30". By
             default it is that of the reference's times. Times without a zone are taken as local.
         given: Columns whose mix may change without an alarm. With `time`, also "weekday", "weekend", "hour"
-            and "month", so that a Sunday is compared with Sundays.
+            and "month", which only a monitor that does not `follow` needs to be told.
         false_alarm_every: At most one step in so many should alarm when nothing has changed.
+        follow: With `time`, whether to go on learning from periods that raise no alarm. If False, each period
+            is ranked among the reference's own. A monitor of rows always keeps its reference.
         ignore: Names of columns to leave out. Their values are never saved.
         include: Names of columns to watch although they are dates, or look like identifiers.
         text, embed: As for `compare`. A saved monitor remembers a model's name, and needs a function again.
@@ -68,6 +70,7 @@ class Monitor:
         zone: Any = None,
         given: Any = (),
         false_alarm_every: float = 100,
+        follow: bool = True,
         ignore: Any = (),
         include: Any = (),
         text: Any = (),
@@ -76,7 +79,7 @@ class Monitor:
         client: Any = None,
     ) -> None:
         settings = Settings.checked(
-            time, every, given, ignore, include, false_alarm_every, rng, text, embed, zone
+            time, every, given, ignore, include, false_alarm_every, rng, text, embed, zone, follow
         )
         self.client = client
         with self._opened_reference(reference, settings) as source:
@@ -93,7 +96,7 @@ class Monitor:
 
     @property
     def false_alarm_every(self) -> float:
-        """The rate that holds: the stated one, or what the reference can reach if it is too short."""
+        """The rate that holds: the stated one, or what a fixed reference can reach if it is too short."""
         return self._baseline.reach
 
     @property

@@ -64,6 +64,7 @@ class Outcome:
             "time": settings.time,
             "every": settings.every and str(settings.every),
             "given": list(settings.given),
+            "follow": settings.follow,
             "false_alarm_every": self.baseline.reach,
             "seed": self.seed,
             "notes": [*latest.get("notes", ()), *self._notes()],
@@ -92,11 +93,15 @@ class Outcome:
         blocks = [*self._findings(step), *self._charts(), *self._alarms()]
         how = "independent rows: the latest 1, 2, 4 and 8 batches are tested against the reference"
         if isinstance(self.baseline, PeriodBaseline):
-            how = f"periods: each {self.baseline.reference.every.noun} is ranked among the reference's own"
+            judged = (
+                "forecast from those before it" if settings.follow else "ranked among the reference's own"
+            )
+            how = f"periods: each {self.baseline.reference.every.noun} is {judged}"
         facts = [("Baseline", how), ("Reference", self.baseline.describe())]
         if settings.given:
             facts.append(("Given", ", ".join(settings.given)))
-        facts.append(("False alarms", f"at most one step in {self.baseline.reach:g}, if nothing changes"))
+        bound = "about" if settings.follow else "at most"
+        facts.append(("False alarms", f"{bound} one step in {self.baseline.reach:g}, if nothing changes"))
         accepted = [_name(self.history[n - 1].when) for n in self.history.accepted if n]
         if accepted:
             facts.append(("New normal", f"accepted after {', '.join(accepted[-_SHOWN_ALARMS:])}"))
@@ -119,7 +124,8 @@ class Outcome:
         if self.fed and len(self.fed) > 1:
             alarms = sum(other.alarm for other in self.fed)
             title = f"{alarms:,} of {self._counted(len(self.fed))} raised an alarm"
-            chance = f"{len(self.fed) / self.baseline.reach:.2g} would be expected by chance, at most"
+            chance = f"{len(self.fed) / self.baseline.reach:.2g} would be expected by chance"
+            chance += "" if self.baseline.settings.follow else ", at most"
             last = self.fed[-1]
             state = "raised one" if last.alarm else "raised none"
             if last.alarm and last.since != last.when:

@@ -1,7 +1,7 @@
-"""The baseline of periods: a new period is ranked among the reference's own."""
+"""The baseline of periods: which periods a batch brings, corrects or skips, and their steps."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -17,14 +17,17 @@ from ..._sources.source import Source
 from ..._table.schema import Schema
 from ..._table.stream import overview
 from ..._table.table import Table
+from .appraisal import RECENT, Expectation
 from .batches import Feed, ignoring
 from .due import early_rows, noted, require_near, require_no_pass
 from .fingerprints import digest, fingerprints
+from .fixed import Fixed
+from .following import Following
 from .forgetting import Remnant, people_as_identifiers, without_rare_levels
 from .history import History
-from .lasting import adopt, changed_in, lost_columns
-from .ranking import Standard, rank_period
-from .reference import ReferencePeriods, learn
+from .lasting import Change
+from .ranking import Standard, step_of
+from .reference import ReferencePeriods, learn, patterns, without_faults
 from .settings import Settings
 from .steps import Step
 from .stretches import map_stretches
@@ -33,7 +36,6 @@ from .timing import Clock, Placed, read_timed
 from .unlinked import UnlinkedColumns
 
 _MOST_STEPS = 20_000  # from one table; more is a wrong time or a wrong period
-_RECENT = 28  # periods whose summaries are kept, to accept a change from
 
 
 def _summarised(
@@ -43,13 +45,23 @@ def _summarised(
     return fingerprints(table), summariser(table.take(rows), cut)
 
 
+def _too_short(reference: ReferencePeriods, rate: float) -> list[Note]:
+    reach, noun = len(reference.periods) + 1, reference.every.noun
+    doubt = (
+        f"The reference is too short for one false alarm in {rate:g}: its {reach - 1:,} {noun}s can reach "
+        f"one in {reach:,}, which is the rate to expect. For the stated rate, give a reference of "
+        f"{math.ceil(rate) - 1:,} {noun}s."
+    )
+    return [Note(doubt, "doubt")] if reach < rate else []
+
+
 @dataclass(frozen=True)
 class PeriodBaseline:
     """The periods after `end` have been judged up to `last`. They are the steps from `first_step` on.
 
     Attributes:
         columns: Those of a sample of the reference, which only serve to say what broke.
-        recent: The summaries of the latest periods.
+        reference: The periods that it was started on, as moved by `accept`.
         latest: What `accept` needs of the latest period that had rows, if it raised an alarm.
     """
 
@@ -61,7 +73,7 @@ class PeriodBaseline:
     last: int
     first_step: int
     notes: tuple[Note, ...]
-    recent: dict[int, np.ndarray]
+    expectation: Expectation
     latest: Remnant | None = None
 
     @classmethod
@@ -76,28 +88,29 @@ class PeriodBaseline:
         schema, left_out = people_as_identifiers(feed, settings)
         feed, notes = (Feed(source, schema) if left_out else feed), [*notes, *left_out]
         reference, more = learn(feed, placed, clock, given, cycles, settings.embedder)
-        reach, noun = len(reference.periods) + 1, clock.every.noun
-        if reach < settings.false_alarm_every:
-            doubt = (
-                f"The reference is too short for one false alarm in {settings.false_alarm_every:g}: its "
-                f"{reach - 1:,} {noun}s can reach one in {reach:,}, which is the rate to expect. For the "
-                f"stated rate, give a reference of {math.ceil(settings.false_alarm_every) - 1:,} {noun}s."
-            )
-            notes.insert(0, Note(doubt, "doubt"))
+        ordinary, faults = without_faults(reference, feed, placed)
         end = int(placed.period.max()) if after is None else max(int(placed.period.max()), after)
-        sound = np.flatnonzero(np.isin(placed.period, reference.periods))
+        sound = np.flatnonzero(np.isin(placed.period, ordinary.periods))
         sample = feed.take(sound[feed.drawn(len(sound), settings.rng(), reference=True)])
-        columns = UnlinkedColumns.of(sample, reference.summariser)
-        schema, reference = without_rare_levels(schema, reference)
-        return cls(settings, schema, reference, columns, end, end, first_step, (*notes, *more), {})
+        columns, notes = UnlinkedColumns.of(sample, reference.summariser), [*notes, *more, *faults]
+        expectation: Expectation = Fixed()
+        if settings.follow:
+            schema, reference = without_rare_levels(schema, reference)
+            expectation = Following.start(reference, np.setdiff1d(reference.periods, ordinary.periods))
+        else:
+            notes = [*_too_short(ordinary, settings.false_alarm_every), *notes, *patterns(ordinary, given)]
+            schema, reference = without_rare_levels(schema, ordinary)
+        return cls(settings, schema, reference, columns, end, end, first_step, tuple(notes), expectation)
 
     @cached_property
     def standard(self) -> Standard:
-        return Standard(self.reference, self.schema, self.columns.table(self.schema), self.reach)
+        return Standard(self.reference, self.schema, self.columns.table(self.schema))
 
     @property
     def reach(self) -> float:
-        return min(self.settings.false_alarm_every, len(self.reference.periods) + 1)
+        """One false alarm is expected in so many periods. A rank can reach no further than their number."""
+        rate = self.settings.false_alarm_every
+        return rate if self.settings.follow else min(rate, len(self.reference.periods) + 1)
 
     @property
     def clock(self) -> Clock:
@@ -232,13 +245,14 @@ class PeriodBaseline:
         if late:
             notes.append(Note(f"{count(late, 'row')} came late, for earlier periods, and did not count."))
 
-        steps: dict[int, Step] = {}
-        for period in track(wanted, "Judging periods", len(wanted)):
-            step = self._step(period, summaries[period - first], feed, pieces[period], history, steps)
-            step = replace(step, source=feed.file, _digest=digest(hashes[pieces[period]]), _batch=batch)
-            steps[step.number] = step
-        steps[step.number] = replace(step, notes=(*step.notes, *notes, *feed.frame.notes))
-        advanced = self._advanced({period: summaries[period - first] for period in wanted})
+        advanced, steps = self._stepped(
+            {period: (summaries[period - first], pieces[period]) for period in wanted}, feed, history
+        )
+        for period, (number, step) in zip(wanted, steps.items(), strict=True):
+            steps[number] = replace(
+                step, source=feed.file, _digest=digest(hashes[pieces[period]]), _batch=batch
+            )
+        steps[number] = replace(steps[number], notes=(*step.notes, *notes, *feed.frame.notes))
         filled = [period for period in wanted if len(pieces[period]) and period >= self.last]
         if filled:
             number, rows, latest = self._number(filled[-1]), pieces[filled[-1]], None
@@ -311,37 +325,35 @@ class PeriodBaseline:
         self._require_few(last)
         summary = np.full(len(self.reference.summariser.keys), np.nan)
         summary[self.reference.scorer.of["empty"]] = 1
-        steps: dict[int, Step] = {}
-        for period in range(self.last + 1, last + 1):
-            step = self._step(period, summary, None, np.empty(0, int), history, steps)
-            steps[step.number] = step
-        return self._advanced(dict.fromkeys(range(self.last + 1, last + 1), summary)), list(steps.values())
+        periods = dict.fromkeys(range(self.last + 1, last + 1), (summary, np.empty(0, int)))
+        advanced, steps = self._stepped(periods, None, history)
+        return advanced, list(steps.values())
 
-    def _advanced(self, summaries: dict[int, np.ndarray]) -> Self:
-        recent = {
-            period: summary.copy() for period, summary in sorted((self.recent | summaries).items())[-_RECENT:]
-        }
-        return replace(self, last=max(self.last, *summaries), recent=recent)
-
-    def _step(
-        self,
-        period: int,
-        summary: np.ndarray,
-        batch: Feed | None,
-        rows: np.ndarray,
-        history: History,
-        pending: dict[int, Step],
-    ) -> Step:
-        """Judge the period that holds these `rows` of the batch."""
-        number = self._number(period)
-        step = rank_period(self.standard, number, period, summary, batch, rows)
-        if number < len(history):
-            earlier = history[number]
-            raised = "an alarm" if earlier.alarm else "no alarm"
-            note = f"This replaces a judgement of {count(earlier.n_rows, 'row')}, which raised {raised}."
-            step = replace(step, notes=(*step.notes, note))
-        before = pending.get(number - 1) or history[number - 1] if number > self.first_step else None
-        return replace(step, since=before.since) if step.alarm and before and before.alarm else step
+    def _stepped(
+        self, periods: Mapping[int, tuple[np.ndarray, np.ndarray]], batch: Feed | None, history: History
+    ) -> tuple[Self, dict[int, Step]]:
+        """Judge and learn some periods in order, given each one's summary and its rows of the batch."""
+        expectation, steps = self.expectation, dict[int, Step]()
+        for period, (summary, rows) in track(periods.items(), "Judging periods", len(periods)):
+            number, appraisal = (
+                self._number(period),
+                expectation.appraise(self.reference, self.reach, period, summary),
+            )
+            step = step_of(self.standard, appraisal, number, period, summary, batch, rows)
+            # An unusual number of rows may recur with the calendar, and so be learned.
+            expectation = appraisal.learned({found.column for found in step.breaks if found.kind != "rows"})
+            if number < len(history):
+                earlier = history[number]
+                raised = "an alarm" if earlier.alarm else "no alarm"
+                note = f"This replaces a judgement of {count(earlier.n_rows, 'row')}, which raised {raised}."
+                step = replace(step, notes=(*step.notes, note))
+            before = steps.get(number - 1) or history[number - 1] if number > self.first_step else None
+            # A run of alarms has one start, unless a lasting shift has been traced further back.
+            is_traced = any(first < period - 1 for first in appraisal.since.values())
+            if step.alarm and before and before.alarm and (before.since != before.when or not is_traced):
+                step = replace(step, since=before.since)
+            steps[number] = step
+        return replace(self, last=max(self.last, *periods), expectation=expectation), steps
 
     def restarted(self, source: Source, settings: Settings, history: History) -> Self:
         return self.start(source, settings, len(history), self.last)
@@ -351,17 +363,23 @@ class PeriodBaseline:
         periods = {self.last - (len(history) - 1 - step.number): step for step in change}
         recent = {
             period: summary
-            for period, summary in self.recent.items()
+            for period, summary in list(self.expectation.recent.items())[-RECENT:]
             if period in periods and periods[period].n_rows
         }
         if self.latest is None or not recent or not change[-1].n_rows:
             raise InputError(
                 "Periods with no rows cannot be the new normal. Feed one that has rows, and accept then."
             )
-        lost = lost_columns(change[-1])
-        reference, notes = adopt(self.reference, recent, periods, lost)
-        reference = self.latest.taught(reference, changed_in(change[-1]))
-        schema, columns, notes = ignoring(self.schema, lost), self.latest.columns, [*self.notes, *notes]
-        return PeriodBaseline(
-            self.settings, schema, reference, columns, self.last, self.last, len(history), tuple(notes), {}
+        adopted = Change.of(self.reference, recent, periods, self.latest)
+        reference, notes = adopted.adopted(self.reference)
+        return replace(
+            self,
+            schema=ignoring(self.schema, adopted.lost),
+            reference=reference,
+            columns=self.latest.columns,
+            end=self.last,
+            first_step=len(history),
+            notes=(*self.notes, *notes),
+            expectation=self.expectation.accepted(self.reference, reference, adopted),
+            latest=None,
         )

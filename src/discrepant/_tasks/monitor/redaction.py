@@ -57,6 +57,7 @@ class Redactor:
             step,
             notes=tuple(map(self.text, step.notes)),
             breaks=tuple(replace(found, summary=self._of_break(found)) for found in step.breaks),
+            _traces=tuple(replace(trace, label=self.text(trace.label)) for trace in step._traces),
             columns=tuple(replace(column, summary=self.text(column.summary)) for column in step.columns),
         )
 

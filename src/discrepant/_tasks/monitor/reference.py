@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self, TypeVar
@@ -20,6 +20,7 @@ from .breaks import breaks_since
 from .calendar import Every
 from .coarse import FILL_VALUES
 from .contents import FEWEST_ROWS
+from .dated import DatedColumns
 from .scores import LOCATIONS, Scorer, nan_median
 from .settings import RAREST_ALARM
 from .stretches import map_stretches
@@ -27,8 +28,8 @@ from .summaries import CORRELATIONS, Cut, Key, Summariser
 from .timing import Clock, Placed
 
 T = TypeVar("T")
-_FEWEST_PERIODS = 4
-_MOST_SUMMARIES = 2**22  # in all periods together
+FEWEST_PERIODS = 4
+MOST_SUMMARIES = 2**22  # in all periods together
 _MOST_EMPTY = 0.9
 _SLACK = 0.1  # of a period: one whose rows end this much earlier than nearly all others' is unfinished
 # A period is a fault in the reference if its score is above this, and several times that of all but a tenth.
@@ -57,6 +58,10 @@ class ReferencePeriods:
     def scorer(self) -> Scorer:
         return Scorer(self.summariser.keys)
 
+    @cached_property
+    def dated(self) -> DatedColumns:
+        return DatedColumns(self.scorer)
+
     def phases(self, periods: np.ndarray) -> np.ndarray:
         return np.hstack([np.empty((len(periods), 0)), *(self.every.phase(c, periods) for c in self.cycles)])
 
@@ -71,12 +76,18 @@ class ReferencePeriods:
         distances = np.square(covariates[:-1] - covariates[-1]).sum(axis=1).round(9)
         return self.summaries[distances <= np.quantile(distances, _LIKE, method="higher")]
 
-    def moved(self, recent: dict[int, np.ndarray], columns: set[str]) -> Self:
+    def moved(self, recent: Mapping[int, np.ndarray], columns: set[str]) -> Self:
         """Centre the summaries of these columns where `recent` has them, and keep their variation."""
-        scorer, summaries = self.scorer, self.summaries.copy()
         scores = np.median([self.scores(summary, period)[-1] for period, summary in recent.items()], axis=0)
-        new = nan_median(np.array(list(recent.values())))
         old = nan_median(np.array([nan_median(self.alike(s, period)) for period, s in recent.items()]))
+        return self.shifted(recent, columns, old, scores)
+
+    def shifted(
+        self, recent: Mapping[int, np.ndarray], columns: set[str], old: np.ndarray, scores: np.ndarray
+    ) -> Self:
+        """Move these columns by how far `recent` lies from `old`, in the summaries whose `scores` show it."""
+        scorer, summaries = self.scorer, self.summaries.copy()
+        new = nan_median(np.array(list(recent.values())))
         moves = (np.abs(scores) >= _MOVED) & ~np.isnan(new + old)
         ratios = np.divide(new, old, out=np.ones(len(new)), where=moves & (old > 0))
         for s, key in enumerate(scorer.keys):
@@ -140,10 +151,10 @@ def whole_periods(placed: Placed, clock: Clock) -> tuple[int, int, float, list[N
     late = len(held) > 1 and starts[0] > np.quantile(starts[1:], 1 - _SLACK) + _SLACK
     partial = [period for period, is_cut in ((first, late), (last, ends[-1] < usual_end)) if is_cut]
     first, last = first + (first in partial), last - (last in partial)
-    if last - first + 1 < _FEWEST_PERIODS:
+    if last - first + 1 < FEWEST_PERIODS:
         raise InputError(
             f"The reference covers {max(last - first + 1, 0)} whole periods, and at least "
-            f"{_FEWEST_PERIODS} are needed. Give a longer reference or a shorter period than {every}, or "
+            f"{FEWEST_PERIODS} are needed. Give a longer reference or a shorter period than {every}, or "
             "leave out the time column to compare rows."
         )
     names = " and ".join(map(every.name, partial))
@@ -181,7 +192,7 @@ def learn(
         name: sorted(form for form, n in counts.items() if n >= FEWEST_ROWS) for name, counts in forms.items()
     }
     summariser = replace(summariser, seen=seen)
-    kept = slice(-max(_MOST_SUMMARIES // len(summariser.keys), _FEWEST_PERIODS), None)
+    kept = slice(-max(MOST_SUMMARIES // len(summariser.keys), FEWEST_PERIODS), None)
     summaries, periods = summaries[kept], np.arange(first, last + 1)[kept]
     if periods[0] > placed.period.min() + 1:
         notes.append(Note(f"The reference is cut to its last {len(periods):,} periods, to bound the state."))
@@ -190,9 +201,7 @@ def learn(
         notes.append(
             Note(f"{count} have no usable {quoted(clock.name)}. Each joins the period of the row above.")
         )
-    reference = ReferencePeriods(summariser, summaries, periods, clock.every, cycles, usual_end)
-    reference, faults = _without_faults(reference, feed, placed)
-    return reference, [*notes, *faults, *_patterns(reference, given)]
+    return ReferencePeriods(summariser, summaries, periods, clock.every, cycles, usual_end), notes
 
 
 def _broken_columns(feed: Feed, placed: Placed, periods: np.ndarray, given: list[str]) -> list[set[str]]:
@@ -204,7 +213,7 @@ def _broken_columns(feed: Feed, placed: Placed, periods: np.ndarray, given: list
     return [{found.column for found in each if found.sample == "y"} for each in breaks]
 
 
-def _without_faults(
+def without_faults(
     reference: ReferencePeriods, feed: Feed, placed: Placed
 ) -> tuple[ReferencePeriods, list[Note]]:
     """Drop broken periods. Left in, one would outrank, and so hide, every milder fault to come.
@@ -239,7 +248,7 @@ def _without_faults(
     ]
     note = (
         f"Set aside {len(found):,} of the reference's {len(worst):,} periods as far unlike the rest: "
-        f"{listed(found, 5, quote=False)}. Another like them will raise an alarm."
+        f"{listed(found, 5, quote=False)}. They do not widen what counts as ordinary."
     )
     summaries, periods = np.delete(reference.summaries, faults, axis=0), np.delete(reference.periods, faults)
     return replace(reference, summaries=summaries, periods=periods), [Note(note)]
@@ -255,7 +264,7 @@ def _explained(values: np.ndarray, design: np.ndarray) -> np.ndarray:
     return np.divide(total - left, total, out=np.zeros(len(total)), where=total > 0)
 
 
-def _patterns(reference: ReferencePeriods, given: list[str]) -> list[Note]:
+def patterns(reference: ReferencePeriods, given: list[str]) -> list[Note]:
     """Return notes on cycles that cost power, and on trends that will end in alarms."""
     keys, periods = reference.summariser.keys, reference.periods
     if len(periods) < 1 / _MOST_GROSS:

@@ -5,8 +5,8 @@ one's rank is uniform however poorly the scales are chosen (a conformal p-value)
 """
 
 import warnings
-from collections.abc import Sequence
-from typing import get_args
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -19,6 +19,8 @@ _SHARES = (*WATCHED, "share", "unseen", "stuck", "repeats", "misdated", "word", 
 _LEAST_NOISE = 0.01
 # Locations beyond so many sds count on a log scale, so that one wild value does not outrank everything else.
 _LINEAR_SDS = 4
+_LOG_FROM = 0.25  # in sds: where an amount's scale turns from linear to logarithmic, if ratios are asked for
+_LARGEST_LOG = 300
 _EXTREME_NOISE = 0.25  # in sds: a period's least and greatest values do not settle as its rows grow
 _LEAST_SD = 0.002  # as a share of the usual sd, which keeps the logarithm finite
 _ROUND_OFF = 1e-6
@@ -35,12 +37,42 @@ def nan_median(values: np.ndarray) -> np.ndarray:
     return (ordered[np.maximum(counts - 1, 0) // 2, places] + ordered[counts // 2, places]) / 2
 
 
+class Units(NamedTuple):
+    """What fixes the steady scale of each summary. Apart from `usual`, they concern locations and sds.
+
+    Attributes:
+        unit: The sd of a column's values.
+        within: That within a period, or the `unit` if they do not vary there.
+        varying: The share of rows on which an sd rests, or NaN if that is most of them.
+        origin, width: A location's scale is linear near the `origin`, and logarithmic beyond `width` from it.
+    """
+
+    usual: np.ndarray
+    unit: np.ndarray
+    within: np.ndarray
+    varying: np.ndarray
+    origin: np.ndarray
+    width: np.ndarray
+
+    def of(self, places: np.ndarray) -> "Units":
+        return Units(*(each[places] for each in self))
+
+    def bent(self, values: np.ndarray) -> np.ndarray:
+        return np.arcsinh((values - self.origin) / self.width)
+
+    @property
+    def slope(self) -> np.ndarray:
+        """The factor that puts `bent` values in sds, near the usual value."""
+        return np.hypot(self.width, self.usual - self.origin) / self.unit
+
+
 class Scorer:
     """Scores rows of summaries, whose entries are named by `keys`."""
 
     def __init__(self, keys: Sequence[Key]) -> None:
         self.place = {key: s for s, key in enumerate(keys)}
         self.keys = keys
+        self._beside: dict[tuple[bytes, str], np.ndarray] = {}
         aspects = np.array([key.aspect for key in keys])
         self.of = {aspect: np.flatnonzero(aspects == aspect) for aspect in (*get_args(Aspect), *WATCHED)}
 
@@ -49,11 +81,57 @@ class Scorer:
 
     def beside(self, places: np.ndarray, aspect: Aspect) -> np.ndarray:
         """Return, for each of these summaries, the place of another `aspect` of the same column."""
-        return np.array([self.place[Key(aspect, self.keys[s].column)] for s in places], np.int64)
+        if (asked := (places.tobytes(), aspect)) not in self._beside:
+            self._beside[asked] = np.array(
+                [self.place[Key(aspect, self.keys[s].column)] for s in places], int
+            )
+        return self._beside[asked]
 
-    def steadied(self, summaries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def of_columns(self, names: Collection[str]) -> np.ndarray:
+        """Mark the summaries that concern any of these columns. The number of rows has the name ""."""
+        if not names:
+            return np.zeros(len(self.keys), bool)
+        return np.array([key.column in names or (key.other or key.column) in names for key in self.keys])
+
+    def first_times(self, ordinary: np.ndarray, summary: np.ndarray, places: np.ndarray) -> list[Key]:
+        """Return those of the `places` that never varied in `ordinary` [period, place], and now differ.
+
+        The first blanks in a column may be too few to outrank every other period, and yet be plainly a break.
+        """
+        low, high = np.fmin.reduce(ordinary), np.fmax.reduce(ordinary)
+        return [self.keys[s] for s in places[(low == high) & (np.abs(summary[places] - low) > 0)]]
+
+    def units(self, summaries: np.ndarray, ratios: bool = False) -> Units:
+        """Measure the scales. With `ratios`, amounts that are never negative get a logarithmic one."""
+        usual, at = nan_median(summaries), self.places(*LOCATIONS, "sd")
+        means, within = self.beside(at, "mean"), np.nan_to_num(usual[self.beside(at, "sd")])
+        between = _MAD_TO_SD * nan_median(np.abs(summaries[:, means] - usual[means]))
+        unit = np.hypot(within, between)
+        # A column that is constant in most periods is measured by how much it ever moves.
+        rare = np.sqrt(_nan_mean(np.square(summaries[:, at] - usual[at])))
+        least = np.maximum(_ROUND_OFF * np.abs(usual[means]), np.finfo(float).tiny ** 0.5)
+        unit = np.maximum(np.where(unit > least, unit, rare), least)
+        # Where one value fills most rows, the sd rests on a few others, which a period may lack by chance.
+        stuck, lowest = (
+            np.r_[usual, np.nan][[self.place.get(Key(aspect, self.keys[s].column), -1) for s in at.tolist()]]
+            for aspect in ("stuck", "least")
+        )
+        sparse = np.isin(at, self.of["sd"]) & (stuck > 1 / 2) & (within > least)
+        is_amount = ratios & (lowest >= 0)
+        scales = np.full((5, len(usual)), np.nan)
+        scales[:, at] = [
+            unit,
+            np.where(within > least, within, unit),
+            np.where(sparse, 1 - stuck, np.nan),
+            np.where(is_amount, 0, usual[at]),
+            unit * np.where(is_amount, _LOG_FROM, _LINEAR_SDS),
+        ]
+        return Units(usual, *scales)
+
+    def steadied(self, summaries: np.ndarray, units: Units | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return the summaries on variance-stabilising scales, and their sampling noise, as [period, key]."""
-        usual = nan_median(summaries)
+        units = units or self.units(summaries)
+        usual = units.usual
         steady, sampling = summaries.copy(), np.full(summaries.shape, np.nan)
         steady[:, self.of["given"]] = np.nan  # Covariates are not judged.
         rows = summaries[:, self.of["rows"]]
@@ -69,32 +147,38 @@ class Scorer:
         at = self.places(*CORRELATIONS)
         sampling[:, at] *= np.sqrt(1 - usual[at].clip(-0.95, 0.95) ** 2)
 
-        at = self.places(*LOCATIONS, "sd")
-        means, within = self.beside(at, "mean"), np.nan_to_num(usual[self.beside(at, "sd")])
-        between = _MAD_TO_SD * nan_median(np.abs(summaries[:, means] - usual[means]))
-        unit = np.hypot(within, between)
-        # A column that is constant in most periods is measured by how much it ever moves.
-        rare = np.sqrt(_nan_mean(np.square(summaries[:, at] - usual[at])))
-        least = np.maximum(_ROUND_OFF * np.abs(usual[means]), np.finfo(float).tiny ** 0.5)
-        unit = np.maximum(np.where(unit > least, unit, rare), least)
-        is_sd = np.isin(at, self.of["sd"])
-        # Where one value fills most rows, the sd rests on a few others, which a period may lack by chance.
-        stuck = np.array(
-            [self.place.get(Key("stuck", self.keys[s].column), -1) for s in at.tolist()], np.int64
-        )
-        sparse = is_sd & (stuck >= 0) & (usual[stuck] > 1 / 2) & (within > least)
-        varying = np.where(sparse, 1 - usual[stuck], 1)
-        floor = np.where(sparse, np.fmax(np.exp(-varying / sampling[:, at] ** 2 / 2), _LEAST_SD), _LEAST_SD)
-        sampling[:, at] /= np.sqrt(np.maximum(varying, _ROUND_OFF))
-        spread = np.log(
-            (np.abs(summaries[:, at]) / np.where(within > least, within, unit) + floor) / (1 + floor)
-        )
-        location = _LINEAR_SDS * np.arcsinh((summaries[:, at] - usual[at]) / unit / _LINEAR_SDS)
-        steady[:, at] = np.where(is_sd, spread, location)
-        sampling[:, at] *= np.where(is_sd | (within <= least), 1, within / unit)
+        at = self.of["sd"]
+        varying = units.varying[at]
+        floor = np.fmax(np.exp(-varying / sampling[:, at] ** 2 / 2), _LEAST_SD)
+        steady[:, at] = np.log((np.abs(summaries[:, at]) / units.within[at] + floor) / (1 + floor))
+        sampling[:, at] /= np.sqrt(np.maximum(np.nan_to_num(varying, nan=1), _ROUND_OFF))
+        at = self.places(*LOCATIONS)
+        scale = units.of(at)
+        steady[:, at] = scale.slope * (scale.bent(summaries[:, at]) - scale.bent(scale.usual))
+        sampling[:, at] *= scale.within / scale.unit
         at = self.places("least", "greatest")
         sampling[:, at] = np.maximum(sampling[:, at], _EXTREME_NOISE)
         return steady, np.fmax(sampling, _LEAST_NOISE)
+
+    def restored(self, steady: np.ndarray, places: np.ndarray, units: Units) -> np.ndarray:
+        """Return steady values [period, place] of the summaries at these `places` in their own units."""
+        values = steady.copy()
+
+        def having(*aspects: str) -> np.ndarray:
+            return np.isin(places, self.places(*aspects))
+
+        at = having("rows", "sd")
+        scale = np.where(having("sd"), units.within[places], 1)[at]
+        values[:, at] = scale * np.exp(steady[:, at].clip(max=_LARGEST_LOG))
+        at = having(*_SHARES)
+        values[:, at] = np.sin(steady[:, at].clip(0, np.pi) / 2) ** 2
+        at = having(*CORRELATIONS)
+        values[:, at] = steady[:, at].clip(-1, 1)
+        at = having(*LOCATIONS)
+        scales = units.of(places[at])
+        bent = (steady[:, at] / scales.slope + scales.bent(scales.usual)).clip(-_LARGEST_LOG, _LARGEST_LOG)
+        values[:, at] = scales.origin + scales.width * np.sinh(bent)
+        return values
 
     def covariates(self, summaries: np.ndarray, phases: np.ndarray) -> np.ndarray:
         """Return [period, covariate]: `phases`, given levels' shares, and given numbers with squares."""

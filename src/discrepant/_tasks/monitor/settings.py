@@ -35,6 +35,7 @@ class Settings:
     text: tuple[str, ...] = ()
     embedder: Embedder | None = None
     zone: str | None = None  # as the user gave it; `every` has the one in use
+    follow: bool = False  # as for a monitor that was saved without it
 
     @classmethod
     def checked(
@@ -49,12 +50,15 @@ class Settings:
         text: Any = (),
         embed: Any = None,
         zone: Any = None,
+        follow: Any = True,
     ) -> Self:
         if not isinstance(false_alarm_every, Real) or not 2 <= float(false_alarm_every) <= RAREST_ALARM:
             raise InputError(
                 f"false_alarm_every must be a number of steps from 2 to {RAREST_ALARM:,}, such as 100, "
                 f"not {false_alarm_every!r}."
             )
+        if not isinstance(follow, bool | np.bool_):
+            raise InputError(f"follow must be True or False, not {follow!r}.")
         length = None if every is None else Every.parse(every, zone)
         if zone is not None and (length is None or length.unit == "number"):
             raise InputError("zone (--zone) needs a time column of dates, and a period such as day.")
@@ -70,9 +74,8 @@ class Settings:
         roles = Roles.checked(given=given, ignore=ignore, include=include, text=text, embed=embed)
         embedder, seed = roles.embedder and roles.embedder.remembering(), resolve_seed(rng)
         zone = length.zone.name or None if length else None
-        return cls(
-            name, length, roles.given, roles.ignore, roles.include, rate, seed, roles.text, embedder, zone
-        )
+        columns, follows = (roles.given, roles.ignore, roles.include), bool(follow) and time is not None
+        return cls(name, length, *columns, rate, seed, roles.text, embedder, zone, follows)
 
     @property
     def embed(self) -> Any:

@@ -14,6 +14,26 @@ MOST_COLUMNS = 50
 _WORTH_SHADING = 0.5
 
 
+@dataclass(frozen=True)
+class Trace:
+    """One summary over the latest periods, beside the band in which it was expected. None is unknown.
+
+    Attributes:
+        column: Its column, or "" for the number of rows.
+        label: What it measures, such as "mean".
+        unit: "share" for values from 0 to 1, "days" for those of a date, and otherwise "".
+        periods: Their numbers, which `Every.name` turns into dates. The step's period comes last.
+    """
+
+    column: str
+    label: str
+    unit: str
+    periods: tuple[int, ...]
+    values: tuple[float | None, ...]
+    low: tuple[float | None, ...]
+    high: tuple[float | None, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Step:
     """The judgement of one batch, or of one period.
@@ -46,6 +66,8 @@ class Step:
     _column_pvalues: dict[str, float] = field(default_factory=dict, repr=False, metadata=NOT_IN_JSON)
     _digest: str = field(default="", repr=False, metadata=NOT_IN_JSON)
     _batch: str = field(default="", repr=False, compare=False, metadata=NOT_IN_JSON)
+    # For the page: the summaries that raised a period's alarm, strongest first.
+    _traces: tuple[Trace, ...] = field(default=(), repr=False, compare=False, metadata=NOT_IN_JSON)
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the step to the data that `--json` prints for it.

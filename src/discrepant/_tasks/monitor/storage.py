@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 
@@ -25,8 +25,12 @@ from ..._sources.frame import File, Frame
 from ..._table.items.embedder import Embedder
 from ..._table.schema import Schema
 from ..._table.tally import Tally
+from .appraisal import Expectation
 from .batches import Feed
 from .contents import Axes
+from .fixed import Fixed
+from .follower import Follower
+from .following import Following
 from .forgetting import Remnant, without_rows
 from .history import History
 from .periods import PeriodBaseline
@@ -116,6 +120,7 @@ def _step_state(step: Step) -> dict[str, Any]:
         **{key: getattr(step, name) for key, name in _HIDDEN_STEP_KEYS.items()},
         "columns": [{key: getattr(column, key) for key in _COLUMN_KEYS} for column in step.columns],
         "breaks": [vars(found) for found in step.breaks],
+        "_traces": [vars(trace) for trace in step._traces],
     }
 
 
@@ -179,6 +184,28 @@ class _Writer(ArchiveWriter):
     def unlinked(self, columns: UnlinkedColumns) -> dict[str, Any]:
         return vars(columns) | {key: self.add_array(getattr(columns, key)) for key in _UNLINKED_ARRAYS}
 
+    def nested(self, value: Any) -> Any:
+        """Write a record whose fields are arrays, plain values and other records."""
+        if isinstance(value, np.ndarray):
+            return self.add_array(value)
+        if isinstance(value, tuple) and not hasattr(value, "_fields"):
+            return list(map(self.nested, value))
+        if isinstance(value, str | int | float):
+            return value
+        return {name: self.nested(getattr(value, name)) for name in get_type_hints(type(value))}
+
+    def expectation(self, expectation: Expectation) -> dict[str, Any]:
+        """Write the settled follower alone, since the later ones follow from it and the recent periods."""
+        state: dict[str, Any] = {
+            "recent": [(period, self.add_array(summary)) for period, summary in expectation.recent.items()]
+        }
+        if isinstance(expectation, Following):
+            state |= {
+                "follower": self.nested(expectation.settled),
+                "broken": list(expectation.broken.values()),
+            }
+        return state
+
     def periods(self, baseline: PeriodBaseline) -> dict[str, Any]:
         reference, latest = baseline.reference, baseline.latest
         return {
@@ -197,7 +224,7 @@ class _Writer(ArchiveWriter):
             "end": baseline.end,
             "last": baseline.last,
             "first_step": baseline.first_step,
-            "recent": [(period, self.add_array(summary)) for period, summary in baseline.recent.items()],
+            **self.expectation(baseline.expectation),
             "latest": latest and latest._asdict() | {"columns": self.unlinked(latest.columns)},
         }
 
@@ -281,6 +308,20 @@ class _Reader:
         arrays = (self.array(state[key]) for key in _UNLINKED_ARRAYS)
         return UnlinkedColumns(state["stored"], state["levels"], state["spellings"], *arrays)
 
+    def nested(self, state: Any, kind: Any) -> Any:
+        if kind is np.ndarray:
+            return self.array(state)
+        if not isinstance(state, dict):
+            return from_json(state, kind)
+        return kind(**{name: self.nested(state[name], each) for name, each in get_type_hints(kind).items()})
+
+    def expectation(self, reference: ReferencePeriods, recent: dict[int, np.ndarray]) -> Expectation:
+        if not self.settings.follow:
+            return Fixed(recent)
+        following = Following.at(self.nested(self.state["follower"], Follower))
+        broken, rate = dict(zip(recent, self.state["broken"], strict=True)), self.settings.false_alarm_every
+        return following.taught(reference, rate, recent, broken)
+
     def periods(self) -> PeriodBaseline:
         state, every = self.state, self.settings.every
         assert every is not None
@@ -301,6 +342,7 @@ class _Reader:
             columns = self.unlinked(state["columns"])
             latest = latest and Remnant(**latest | {"columns": self.unlinked(latest["columns"])})
         end, last, first_step = state["end"], state["last"], state["first_step"]
+        expectation = self.expectation(reference, recent)
         return PeriodBaseline(
-            self.settings, schema, reference, columns, end, last, first_step, notes, recent, latest
+            self.settings, schema, reference, columns, end, last, first_step, notes, expectation, latest
         )

@@ -1,0 +1,297 @@
+"""Forecasts each summary of a period from the periods before it, judges the errors, and learns from them."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..._table.show import DAY
+from .appraisal import RECENT, Bands
+from .calendar import Every
+from .chance import Chance
+from .effects import phases_of
+from .forecasts import Forecaster, Observed, Prediction, combined, fit
+from .incidents import Incident
+from .reference import MOST_SUMMARIES, ReferencePeriods
+from .series import PAIR, Series
+
+# The marks of a past value: far beyond the ordinary; part of an incident; in a broken column; a new level.
+EXTREME, HELD, BROKEN, RESTART = 1, 2, 4, 8
+_REMEMBERED = 400, 4000  # periods, at least and at most
+_REMEMBERED_DAYS = 63
+_REFIT = 8  # The forecasts are fitted afresh when one period in so many is new.
+_GROSS, _GROSS_LEVEL = 2.0, 0.01  # A gross score is so many times the one that has this p-value.
+_EVENT_DAYS = 2  # An incident no longer than this, or than so many periods, may be one of a kind that recurs.
+_SUMMED = "rows", "mean", "share", "axis"  # the aspects in which small shifts are sought, as in the pairs
+_SHORTEST_SUM = 3
+_BAND = 2.0  # sds
+
+
+class Past(NamedTuple):
+    """The periods that are remembered. `summaries` and `marks` are [period, key].
+
+    Attributes:
+        largest: The largest ordinary score that each had when it was judged, or NaN if it never was.
+    """
+
+    periods: np.ndarray
+    summaries: np.ndarray
+    marks: np.ndarray
+    largest: np.ndarray
+
+    @classmethod
+    def of(cls, periods: np.ndarray, summaries: np.ndarray) -> "Past":
+        return cls(periods, summaries, np.zeros(summaries.shape, np.int8), np.full(len(periods), np.nan))
+
+    @property
+    def faulty(self) -> np.ndarray:
+        return self.marks & (HELD | BROKEN) > 0
+
+    @property
+    def sound(self) -> np.ndarray:
+        return np.where(self.faulty, np.nan, self.summaries)
+
+    def take(self, rows: np.ndarray | slice) -> "Past":
+        return Past(*(each[rows] for each in self))
+
+    def of_keys(self, places: np.ndarray) -> "Past":
+        return self._replace(summaries=self.summaries[:, places], marks=self.marks[:, places])
+
+    def then(self, later: "Past") -> "Past":
+        return Past(*(np.concatenate(pair) for pair in zip(self, later, strict=True)))
+
+    def marked(self, since: int, places: np.ndarray, is_held: bool) -> "Past":
+        """Hold these summaries from a period on, or release them."""
+        marks, cells = self.marks.copy(), np.ix_(self.periods >= since, places)
+        marks[cells] = marks[cells] | HELD if is_held else marks[cells] & ~HELD
+        return self._replace(marks=marks)
+
+
+class Judged(NamedTuple):
+    """One period's p-values by series, when their changes began, and how to go on."""
+
+    pvalues: np.ndarray
+    since: dict[int, int]
+    excused: np.ndarray  # by key, as moved by the calendar
+    bands: Callable[[], Bands]
+    learned: Callable[[Collection[str]], "Follower"]
+
+
+def _periods_in(every: Every, days: int) -> int:
+    return int(days * DAY // every.length) if every.unit == "second" else 0
+
+
+def _observed(reference: ReferencePeriods, series: Series, past: Past) -> Observed:
+    values, noise = series(reference.scorer, past.summaries)
+    marks, phases = series.marked(past.marks), phases_of(reference.every, past.periods)
+    values = np.where(marks & (HELD | BROKEN), np.nan, values)
+    covariates = series.covariates(reference.scorer, past.summaries)
+    return Observed(past.periods, phases, covariates, values, noise, marks & RESTART > 0, marks & EXTREME > 0)
+
+
+def _summed(reference: ReferencePeriods, series: Series) -> np.ndarray:
+    return np.r_[
+        reference.scorer.places(*_SUMMED), len(reference.scorer.keys) + np.arange(len(series.slopes))
+    ]
+
+
+@dataclass(frozen=True)
+class Follower:
+    """What has been learned up to the last period of `past`.
+
+    Attributes:
+        expected, sds: [period, series], the forecasts of the latest periods and the sds of their errors.
+        n_new: The number of periods since the forecasts were fitted.
+    """
+
+    past: Past
+    series: Series
+    forecaster: Forecaster
+    chance: Chance
+    expected: np.ndarray
+    sds: np.ndarray
+    incidents: tuple[Incident, ...] = ()
+    n_new: int = 0
+
+    @classmethod
+    def of(cls, reference: ReferencePeriods, past: Past) -> Self:
+        """Learn from periods in which the calendar's moves are not yet marked."""
+        moves = reference.dated.moves(reference.every, past.periods, past.summaries, past.faulty)
+        return cls._fitted(reference, past._replace(marks=past.marks | RESTART * moves.astype(np.int8)))
+
+    @classmethod
+    def _fitted(cls, reference: ReferencePeriods, past: Past, series: Series | None = None) -> Self:
+        scorer = reference.scorer
+        most = np.clip(_periods_in(reference.every, _REMEMBERED_DAYS), *_REMEMBERED)
+        past = past.take(slice(-min(int(most), max(MOST_SUMMARIES // len(scorer.keys), RECENT)), None))
+        series = series or Series.of(scorer, past.sound)
+        is_mean = np.array([key.aspect in ("mean", PAIR) for key in series.keys(scorer)])
+        forecaster, (expected, sds, scores) = fit(_observed(reference, series, past), is_mean)
+        varying = np.fmax.reduce(np.abs(scores[:, _summed(reference, series)])) > 1
+        # Scores in hindsight flatter the forecasts, so they only stand in for those of the reference.
+        largest = np.where(np.isnan(past.largest), np.fmax.reduce(np.abs(scores), axis=1), past.largest)
+        chance = Chance.of(largest, int(np.count_nonzero(varying)))
+        return cls(past, series, forecaster, chance, expected[-RECENT:], sds[-RECENT:])
+
+    def _refitted(self, reference: ReferencePeriods, held: np.ndarray, keeps_series: bool) -> Self:
+        """Fit afresh, except to the `held` summaries, whose sound periods may all have been forgotten."""
+        fresh = self._fitted(reference, self.past, self.series if keeps_series else None)
+        if not keeps_series:
+            return fresh
+        kept = self.series.marked(held)
+        forecaster, expected, sds = (
+            combined(lambda old, new: np.where(kept, old, new), getattr(self, name), getattr(fresh, name))
+            for name in ("forecaster", "expected", "sds")
+        )
+        return replace(fresh, forecaster=forecaster, expected=expected, sds=sds, incidents=self.incidents)
+
+    def forecasts(self, reference: ReferencePeriods, period: int, summary: np.ndarray) -> np.ndarray:
+        """Return [2, key] for a recent period: the summaries that were expected, and the errors in sds."""
+        series, rows = self.series, np.flatnonzero(self.past.periods[-RECENT:] == period)
+        expected, n_keys = self.expected[rows], len(summary)
+        errors = (series(reference.scorer, summary[None])[0] - expected) / self.sds[rows]
+        return np.vstack([series.restored(reference.scorer, expected, summary[None]), errors])[:, :n_keys]
+
+    def judge(self, reference: ReferencePeriods, reach: float, period: int, summary: np.ndarray) -> Judged:
+        scorer, series = reference.scorer, self.series
+        today = Past.of(np.array([period]), summary[None])
+        past = self.past.then(today)
+        (excused,) = reference.dated.moves(reference.every, past.periods, past.summaries, past.faulty, 1)
+        past.marks[-1, excused] = RESTART
+        new = _observed(reference, series, past.take(slice(-1, None)))
+        prediction = self.forecaster.predict(period - int(self.past.periods[-1]), new)
+        errors = np.where(new.restarts[0], np.nan, new.values[0] - prediction.expected)
+        scores = self.forecaster.scores(errors / prediction.sd)
+        pvalues = self.chance.of_errors(scores)
+
+        past, incidents, is_due = self._lasting(reference, past, errors, prediction)
+        held = scorer.of_columns({name for incident in incidents for name in incident.columns})
+        free = np.where(series.marked(held), np.nan, new.values[0])
+        forecaster = self.forecaster.summed(prediction, free, new.restarts[0] | series.marked(held))
+        since = self._shifted(reference, forecaster, errors, pvalues, 1 / reach, past.periods)
+        for incident in incidents:
+            if incident.alarms and not np.isnan(errors[incident.series]):
+                pvalues[incident.series] = min(pvalues[incident.series], incident.pvalue)
+                since[incident.series] = incident.since
+        expected = np.vstack([self.expected, np.where(new.restarts[0], new.values[0], prediction.expected)])
+        sds = np.vstack([self.sds, np.where(new.restarts[0], np.nan, prediction.sd)])
+        moved = replace(self, past=past, expected=expected[-RECENT:], sds=sds[-RECENT:], incidents=incidents)
+        gross = np.abs(scores) > _GROSS * self.chance.limit(_GROSS_LEVEL)
+
+        def learned(broken: Collection[str]) -> Follower:
+            causes = moved._causes(reference, pvalues, 1 / reach, np.abs(scores))
+            marks = past.marks.copy()
+            marks[-1, held] |= HELD
+            marks[-1, scorer.of_columns(broken)] |= BROKEN
+            extreme = series.widened(np.arange(len(summary)))[gross]
+            marks[-1, extreme] |= EXTREME
+            unusual = scorer.of_columns({*broken, *(scorer.keys[s].column for s in extreme)})
+            largest = np.fmax.reduce(np.abs(scores[~series.marked(held | unusual)]), initial=np.nan)
+            remembered = past._replace(marks=marks, largest=np.r_[past.largest[:-1], largest])
+            for s, columns in causes.items():
+                places = np.flatnonzero(scorer.of_columns(columns))
+                remembered = remembered.marked(since.get(s, period), places, True)
+            taught = _masked(new, series.marked(remembered.marks[-1:]))
+            after = replace(
+                moved,
+                past=remembered,
+                forecaster=forecaster.learned(prediction, taught),
+                n_new=self.n_new + 1,
+            )
+            # A shift that began some periods ago has been partly learned, which only a new fit undoes.
+            if is_due or since.keys() & causes.keys() or after.n_new * _REFIT >= len(past.periods):
+                after = after._refitted(reference, held, bool(incidents or causes))
+            opened = (
+                after._opened(reference, s, columns, since.get(s, period), pvalues[s], gross[s], prediction)
+                for s, columns in causes.items()
+            )
+            return replace(after, incidents=(*incidents, *opened))
+
+        return Judged(pvalues, since, excused, lambda: moved._bands(reference), learned)
+
+    def _lasting(
+        self, reference: ReferencePeriods, past: Past, errors: np.ndarray, prediction: Prediction
+    ) -> tuple[Past, tuple[Incident, ...], bool]:
+        """Return the past, the incidents that go on, and whether held periods are now to be learned."""
+        lasting, is_due = [], False
+        event = max(_periods_in(reference.every, _EVENT_DAYS), _EVENT_DAYS)
+        for incident in self.incidents:
+            incident = incident.after(float(errors[incident.series]))
+            is_event = past.periods[-1] - incident.since <= event
+            if not incident.has_ended and not incident.is_drift(float(prediction.drift[incident.series])):
+                lasting.append(incident)
+            elif is_event or not incident.has_ended:
+                places = np.flatnonzero(reference.scorer.of_columns(incident.columns))
+                past, is_due = past.marked(incident.since, places, False), is_due or not is_event
+        return past, tuple(lasting), is_due
+
+    def _shifted(
+        self,
+        reference: ReferencePeriods,
+        forecaster: Forecaster,
+        errors: np.ndarray,
+        pvalues: np.ndarray,
+        level: float,
+        periods: np.ndarray,
+    ) -> dict[int, int]:
+        """Lower the `pvalues` that a sum of errors beats, and return when those shifts began."""
+        places = _summed(reference, self.series)
+        shifts = forecaster.shifts()[_SHORTEST_SUM - 1 : len(periods) - 1, places]
+        # A shift counts only while the latest period still shows it.
+        sizes = np.fmax(shifts * np.sign(errors[places]), 0)
+        of_sums = self.chance.of_sums(sizes.max(axis=0))
+        beats = (of_sums < pvalues[places]) & (pvalues[places] > level)
+        pvalues[places[beats]] = of_sums[beats]
+        beats &= of_sums <= level
+        starts = periods[-_SHORTEST_SUM - sizes.argmax(axis=0)[beats]]
+        return dict(zip(places[beats].tolist(), starts.tolist(), strict=True))
+
+    def _causes(
+        self, reference: ReferencePeriods, pvalues: np.ndarray, level: float, sizes: np.ndarray
+    ) -> dict[int, tuple[str, ...]]:
+        """Return the strongest series of each column that newly alarms, with the columns to hold for it."""
+        alarming = np.flatnonzero(pvalues <= level)
+        if not len(alarming):
+            return {}
+        keys, causes = self.series.keys(reference.scorer), {}
+        taken = {name for incident in self.incidents for name in incident.columns}
+        alone = {keys[s].column for s in alarming.tolist() if not keys[s].other}
+        for s in alarming[np.lexsort((-sizes[alarming], pvalues[alarming]))].tolist():
+            columns = {keys[s].column, keys[s].other or keys[s].column}
+            if not columns & taken:
+                causes[s] = tuple(sorted(columns & alone or columns))
+                taken.update(causes[s])
+        return causes
+
+    def _opened(
+        self,
+        reference: ReferencePeriods,
+        s: int,
+        columns: tuple[str, ...],
+        since: int,
+        pvalue: float,
+        is_gross: bool,
+        prediction: Prediction,
+    ) -> Incident:
+        n_periods = int(np.count_nonzero(self.past.periods >= since))
+        values = self.series(reference.scorer, self.past.summaries[-n_periods:])[0][:, s]
+        shift = float(np.nanmedian(values - self.expected[-n_periods:, s]))
+        variance = float(prediction.level.variance[s])
+        sd, gain = float(prediction.sd[s]), variance / (1 + variance)
+        return Incident(s, columns, since, float(pvalue), bool(is_gross), sd, gain, shift, shift, n_periods)
+
+    def _bands(self, reference: ReferencePeriods) -> Bands:
+        periods, summaries, *_ = self.past.take(slice(-len(self.expected), None))
+        below, above = _BAND * self.sds * self.forecaster.spread.tails[:, None]
+        low, high = (
+            self.series.restored(reference.scorer, end, summaries)
+            for end in (self.expected - below, self.expected + above)
+        )
+        return Bands(periods, self.series.widened(summaries), low, high)
+
+
+def _masked(new: Observed, marks: np.ndarray) -> Observed:
+    values = np.where(marks & (HELD | BROKEN), math.nan, new.values)
+    return new._replace(values=values, extreme=marks & EXTREME > 0)
