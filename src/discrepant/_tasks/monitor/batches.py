@@ -73,6 +73,7 @@ class Feed:
 
     source: Source
     schema: Schema
+    spaced: Frame | None = None  # the source's `overview`, if that has been read
 
     @classmethod
     def of(cls, frame: Frame, schema: Schema) -> Self:
@@ -81,7 +82,7 @@ class Feed:
     @cached_property
     def frame(self) -> Frame:
         """All the rows, or evenly spaced ones if the source is streamed."""
-        return self.schema.gathered(overview(self.source))
+        return self.schema.gathered(self.spaced or overview(self.source))
 
     @cached_property
     def table(self) -> Table:

@@ -79,12 +79,12 @@ class PeriodBaseline:
     @classmethod
     def start(cls, source: Source, settings: Settings, first_step: int = 0, after: int | None = None) -> Self:
         """Learn a reference. The periods up to `after` have been judged already, against an earlier one."""
-        schema, clock, given, notes = read_timed(overview(source), settings)
+        schema, clock, given, notes = read_timed(spaced := overview(source), settings)
         settings = replace(settings, every=clock.every)
         words = [word for entry in settings.given for word in entry.split(",")]
         cycles = tuple(c for c in clock.every.cycles() if c in words and not lookup(c, source.head.names))
         placed = clock.place(source, schema)
-        feed = Feed(source, schema)
+        feed = Feed(source, schema, spaced)
         schema, left_out = people_as_identifiers(feed, settings)
         feed, notes = (Feed(source, schema) if left_out else feed), [*notes, *left_out]
         reference, more = learn(feed, placed, clock, given, cycles, settings.embedder)
