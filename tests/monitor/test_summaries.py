@@ -9,6 +9,7 @@ import pytest
 from scipy.stats import rankdata
 
 import discrepant as dt
+from discrepant._sources import pieces, source
 from discrepant._tasks.monitor.summaries import Key
 
 DAILY = {"time": "at", "every": "day", "false_alarm_every": 20, "rng": 0}
@@ -115,3 +116,27 @@ def test_associations_and_arrivals_match_loops_over_rows():
     }
     assert {key: summaries[key] for key in expected} == pytest.approx(expected)
     assert {key.column for key in summaries if key.aspect == "association"} == {"zone", "stand"}
+
+
+def test_a_shuffled_file_that_is_streamed_gives_the_steps_of_one_that_is_held(tmp_path, monkeypatch):
+    table = pl.concat([rides(0, 23, 40), shuffled("fare")(rides(25, 1, 40)), rides(26, 2, 40)])
+    table = table.with_columns(
+        comment=pl.format("a ride from stand {} of {} miles", "stand", "distance"),
+        weight=pl.format("{} kg", "stand"),
+    ).sample(fraction=1, shuffle=True, seed=0)
+    early, whole = tmp_path / "early.parquet", tmp_path / "whole.parquet"
+    table.filter(pl.col("at").dt.day() <= 21).write_parquet(early)
+    table.write_parquet(whole)
+
+    def judged():
+        monitor = dt.Monitor(early, **DAILY)
+        steps = monitor.run(whole) + monitor.run(whole, until="2024-01-31")
+        return steps, monitor._baseline.reference.summaries
+
+    steps, summaries = judged()
+    monkeypatch.setattr(source, "STREAM_ABOVE", 8 * 400 * table.width)
+    monkeypatch.setattr(source, "should_stream", lambda _: True)
+    monkeypatch.setattr(pieces, "PIECE_VALUES", 500 * table.width)
+    streamed_steps, streamed_summaries = judged()
+    np.testing.assert_array_equal(streamed_summaries, summaries)
+    assert streamed_steps == steps and [step.n_rows for step in steps] == [40, 40, 0, 0, 40, 40, 40, 0, 0]

@@ -181,10 +181,9 @@ def _from_early_part(
 
     from .._engine.workers import Threads
     from .._sources.source import Source
-    from .._table.stream import overview
     from .._tasks.monitor.monitor import Monitor
     from .._tasks.monitor.settings import Settings
-    from .._tasks.monitor.timing import read_timed
+    from .._tasks.monitor.timing import placed_rows
 
     if flags.time is None:
         missing = "" if state is None else f"{state} does not exist yet. "
@@ -193,8 +192,8 @@ def _from_early_part(
         )
     settings = Settings.checked(**flags.arguments())
     source = Source.of(file, "the table", Threads())
-    schema, clock, *_ = read_timed(overview(source), settings)
-    periods = clock.place(source, schema).period
+    clock, placed = placed_rows(source, settings)
+    periods = placed.period
     low, high = int(periods.min()), int(periods.max())
     first = (low + high + 1) // 2 if start is None else clock.period_of(start, "--start")
     if not low < first <= high:
@@ -204,6 +203,5 @@ def _from_early_part(
             f"{'to judge' if first > high else 'for the reference'}. "
             + ("Give a --start between those." if low < high else "Give a --reference, or a shorter --every.")
         )
-    return Monitor(
-        source.take(np.flatnonzero(periods < first)), **flags.arguments(), client=scheduler
-    ), source
+    early = source.take(np.flatnonzero(periods < first)).for_job()
+    return Monitor(early, **flags.arguments(), client=scheduler), source

@@ -159,6 +159,9 @@ def with_levels(coding: Coding, samples: Sequence[Cells]) -> Coding:
 
     from .._sources.spelling import folded
 
+    distinct = (cells.distinct.cells if cells.distinct else cells for cells in samples)
+    if coding.keys and all(category_keys(c, coding).drop_nulls().is_in(coding.keys).all() for c in distinct):
+        return coding
     counts = pl.concat([_shown(c, coding).alias("shown") for c in samples]).drop_nulls().value_counts()
     new = (
         counts.with_columns(key=folded(counts["shown"]))

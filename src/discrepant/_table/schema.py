@@ -12,7 +12,7 @@ from .._sources.frame import Frame, flattened
 from .._sources.names import by_name, match_names
 from .._sources.parquet import with_path_columns
 from .._sources.source import as_frame
-from .cells import read_cells, vocabulary_of
+from .cells import Cells, read_cells, vocabulary_of
 from .coding import Coding, encode, with_levels
 from .identifiers import numbers_rows
 from .items.vectors import gathered
@@ -92,8 +92,22 @@ class Schema:
         schema = self.adapted(frame, lenient=lenient)
         return schema.table(frame, [source.indices[0] for source in (*schema.sources, *schema.others)])
 
-    def adapted(self, frame: Frame, *, lenient: bool) -> Self:
-        """Return the schema of later rows: where their columns lie, and the categories that they add."""
+    def fields_only(self, frame: Frame) -> Table:
+        """Code later rows leniently, as a table without `values`, which is quicker for work by column."""
+        frame, cells = self.gathered(frame), dict[int, Cells]()
+        schema, fields = self.adapted(frame, lenient=True, read=cells), []
+        for source in (*schema.sources, *schema.others):
+            if (j := source.indices[0]) in cells:
+                fields.append(source.field([encode(source.coding, cells.pop(j))]))
+            else:
+                fields.append(source.field([None if j == ABSENT else source.read(frame, j)]))
+        return Table(schema.columns, np.empty((frame.n_rows, 0)), (frame.n_rows,), fields=tuple(fields))
+
+    def adapted(self, frame: Frame, *, lenient: bool, read: dict[int, Cells] | None = None) -> Self:
+        """Return the schema of later rows: where their columns lie, and the categories that they add.
+
+        `read` gains the cells that were read to learn this, by their column's place.
+        """
         places = self.places(frame)
         if not lenient and (absent := [c.name for c in self.columns if c.name not in places]):
             raise InputError(f"{frame.label} lacks {listed(absent)}. It has {listed(frame.names, 20)}.")
@@ -106,6 +120,8 @@ class Schema:
             if coding.column.kind == "category" and index != ABSENT:
                 cells = read_cells(frame, index, known)
                 coding = with_levels(coding, [cells, *filter(None, [vocabulary_of(cells)])])
+                if read is not None:
+                    read[index] = cells
             return replace(source, coding=coding, indices=(index,), conventions=(known,))
 
         sources, others = tuple(map(adapt, self.sources)), []

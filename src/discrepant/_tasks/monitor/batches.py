@@ -119,6 +119,22 @@ class Feed:
             return self.schema.encode(self.source.take(rows), lenient=True)
         return self.table.take(rows)
 
+    def fields_only(self) -> Table:
+        """Code all the rows, as a table without `values`."""
+        if not self.source.streamed:
+            return replace(self.table, values=self.table.values[:, :0])
+        return self.schema.fields_only(self.source.frame())
+
+    def with_forms_only(self) -> Self:
+        """Skip, where the format allows it, the columns of plain numbers, which have no words or units."""
+        frame, places = self.frame, self.schema.places(self.frame)
+        numbers = {places.get(column.name) for column in self.schema.columns if column.kind == "number"}
+        plain = {j for j in numbers if j is not None and isinstance(frame.columns[j], np.ndarray)}
+        names = [name for j, name in enumerate(frame.names) if j not in plain]
+        return (
+            replace(self, source=narrowed(self.source, names)) if frame.named and self.schema.named else self
+        )
+
     def hashes(self) -> np.ndarray:
         """Return the fingerprint of every row."""
         if self.source.streamed:
@@ -134,4 +150,9 @@ class Feed:
 
 
 def _hashes(schema: Schema, frame: Frame) -> np.ndarray:
-    return fingerprints(schema.encode(frame, lenient=True))
+    return fingerprints(schema.fields_only(frame))
+
+
+def narrowed(source: Source, names: Sequence[str]) -> Source:
+    """Return a source that has at least these columns, and reads no others if its format allows."""
+    return replace(source, pieces=[piece.only(names) for piece in source.pieces])

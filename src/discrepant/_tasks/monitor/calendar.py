@@ -130,7 +130,7 @@ class Every:
 
     def progress(self, times: np.ndarray, periods: np.ndarray) -> np.ndarray:
         """Return how far into its period each time lies, from 0 to 1."""
-        distinct = np.unique(periods)
+        distinct = _distinct(periods)
         place, starts = distinct.searchsorted(periods), self.first_instant(distinct)
         return (times - starts[place]) / (self.first_instant(distinct + 1) - starts)[place]
 
@@ -168,6 +168,11 @@ class Every:
         return np.eye(count)[phase]
 
 
+def _distinct(periods: np.ndarray) -> np.ndarray:
+    """Like `np.unique`, and far quicker where neighbouring rows share a period."""
+    return np.unique(np.r_[periods[:1], periods[1:][periods[1:] != periods[:-1]]])
+
+
 def place_rows(times: np.ndarray, every: Every) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's period, and whether its time was sound. At least one time must be `usable`.
 
@@ -176,7 +181,7 @@ def place_rows(times: np.ndarray, every: Every) -> tuple[np.ndarray, np.ndarray]
     placed = every.usable(times)
     periods = every.period(np.where(placed, times, 0))
     low, middle, high = np.quantile(periods[placed], [0.25, 0.5, 0.75], method="lower")
-    distinct = np.unique(periods[placed])
+    distinct = _distinct(periods[placed])
     # A placeholder can fill a quarter of the rows, but not of the periods.
     spread = np.ptp(np.quantile(distinct, [0.25, 0.75], method="lower"))
     longest = np.clip(high - low, _LONGEST_GAP, max(spread, _PLACEHOLDER_GAP))

@@ -178,12 +178,12 @@ def learn(
     rows, cut = placed.take(spaced_rows(feed.source)).cut(first, last, clock.every)
     summariser = Summariser.fit(feed.table.take(rows), cut, clock.name, given, embedder)
 
-    def over_periods(function: Callable[[Table, Cut], T]) -> list[T]:
+    def over_periods(function: Callable[[Table, Cut], T], feed: Feed = feed) -> list[T]:
         results = map_stretches(partial(_inside, function), feed, placed, range(first, last + 1), clock.every)
         return [result for _, result in results]
 
     forms: dict[str, Counter[str]] = defaultdict(Counter)
-    for counts in over_periods(summariser.count_forms):
+    for counts in over_periods(summariser.count_forms, feed.with_forms_only()):
         for name, more in counts.items():
             forms[name].update(more)
     # A period of the reference is measured against the others, as a new one is against them all.

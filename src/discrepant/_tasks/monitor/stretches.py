@@ -1,5 +1,6 @@
 """A table's rows in stretches of whole periods, so that a large file is never held at once."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
@@ -26,8 +27,7 @@ class Stretch(NamedTuple):
 
 
 def _apply(function: Callable[[Table, np.ndarray, Cut], T], stretch: Stretch) -> T:
-    feed = stretch.feed
-    table = feed.schema.encode(feed.source, lenient=True) if feed.source.streamed else feed.table
+    table = stretch.feed.fields_only()
     # Summaries need the rows in time order, and this spares them a second copy of the table.
     if (order := stretch.cut.order()) is not None:
         return function(table, stretch.inside[order], stretch.cut.take(order))
@@ -37,23 +37,35 @@ def _apply(function: Callable[[Table, np.ndarray, Cut], T], stretch: Stretch) ->
 def map_stretches(
     function: Callable[[Table, np.ndarray, Cut], T], feed: Feed, placed: Placed, wanted: range, every: Every
 ) -> Iterator[tuple[np.ndarray, T]]:
-    """Yield each stretch's rows, with `function(table, rows of the wanted periods, their cut)`."""
+    """Yield each stretch's rows, with `function(table, rows of the wanted periods, their cut)`.
+
+    The table has fields, but no `values`.
+    """
     source = feed.source
     if not source.streamed:
         stretch = Stretch(feed, *placed.cut(wanted[0], wanted[-1], every))
         return iter([(np.arange(source.n_rows), _apply(function, stretch))])
-    present, counts = np.unique(placed.period, return_counts=True)
+    is_wanted = (wanted.start <= placed.period) & (placed.period < wanted.stop)
+    inside, outside = np.flatnonzero(is_wanted), np.flatnonzero(~is_wanted)
+    counts = np.bincount(placed.period[inside] - wanted.start, minlength=len(wanted))
     most = max(int(_SHARE_OF_MEMORY * sources.STREAM_ABOVE) // len(source.head.names), 1)
-    starts = present[1:][np.diff(np.cumsum(counts) // most) > 0]
-    which = starts.searchsorted(placed.period, "right")
-    chosen = np.split(np.argsort(which, kind="stable"), np.cumsum(np.bincount(which))[:-1])
+    present = np.flatnonzero(counts)
+    starts = wanted.start + present[1:][np.diff(np.cumsum(counts[present]) // most) > 0]
     # Periods with no rows go with the stretch before them.
-    edges = np.clip([wanted.start, *starts, wanted.stop], wanted.start, wanted.stop)
+    spans = list(itertools.pairwise([wanted.start, *starts.tolist(), wanted.stop]))
+    which = starts.searchsorted(placed.period[inside], "right")
+    chosen = np.split(inside[np.argsort(which, kind="stable")], np.cumsum(np.bincount(which))[:-1])
+    # The other rows need not come by period, so a shuffled file is read once for them all.
+    for start in range(0, len(outside), most):
+        chosen.append(outside[start : start + most])
+        spans.append((wanted.stop, wanted.stop))
+    if not len(inside):  # A stretch needs some rows to read, even if its periods have none.
+        chosen, spans = chosen[1:], spans[:-1]
     stretches = (
         Stretch(
             Feed(source.take(rows).for_job(), feed.schema), *placed.take(rows).cut(first, stop - 1, every)
         )
-        for rows, first, stop in zip(chosen, edges[:-1], edges[1:], strict=True)
+        for rows, (first, stop) in zip(chosen, spans, strict=True)
     )
     return zip(
         chosen,

@@ -300,6 +300,8 @@ class Summariser:
 
     def __call__(self, table: Table, cut: Cut) -> np.ndarray:
         """Return the summaries [period, key], with NaN for what a period has too few rows to show."""
+        if not len(cut.starts):
+            return np.empty((0, len(self.keys)))
         table, cut = _in_time_order(table, cut)
         dependence = _dependence((*table.fields, *gap_fields(table.fields, self.gaps)), cut)
         segments = dependence.segments

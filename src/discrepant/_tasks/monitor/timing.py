@@ -15,8 +15,9 @@ from ..._sources.source import Source, as_frame, places_in_piece
 from ..._table.cells import read_cells
 from ..._table.coding import Coding
 from ..._table.schema import Schema, SchemaColumn
+from ..._table.stream import overview
 from ..._table.table import Column
-from .batches import reference_schema, uncompared
+from .batches import narrowed, reference_schema, uncompared
 from .calendar import Every, place_rows
 from .settings import Settings, places_of
 from .summaries import Cut
@@ -134,7 +135,8 @@ class Clock:
         zone, index = self.every.zone, schema.places(source.head).get(self.name)
         if not zone.sightings or index is None:
             return self
-        sighted = np.hstack(list(source.map(partial(self._sighted, name=source.head.names[index]))))
+        name = source.head.names[index]
+        sighted = np.hstack(list(narrowed(source, [name]).map(partial(self._sighted, name=name))))
         return replace(self, every=replace(self.every, zone=zone.fitted(*sighted)))
 
     def place(self, source: Source, schema: Schema) -> Placed:
@@ -145,7 +147,8 @@ class Clock:
                 f"{frame.label} lacks the time column {quoted(self.name)}, so its rows belong to no period. "
                 f"It has {listed(frame.names, 20)}."
             )
-        times = np.concatenate(list(source.map(partial(self._times, name=frame.names[index]))))
+        name = frame.names[index]
+        times = np.concatenate(list(narrowed(source, [name]).map(partial(self._times, name=name))))
         if not self.every.usable(times).any():
             raise InputError(
                 f"Column {quoted(self.name)} of {frame.label} holds no {self.source.coding.column.kind}s. "
@@ -226,6 +229,19 @@ def read_timed(frame: Frame, settings: Settings) -> tuple[Schema, Clock, list[st
     schema = uncompared(schema, [name], "it marks the period")
     clock = Clock.of(schema, name, every).in_zone_of(frame)
     return schema, clock, given, [*notes, *_zone_notes(frame, clock, settings)]
+
+
+def placed_rows(source: Source, settings: Settings) -> tuple[Clock, Placed]:
+    """Find each row's period, in a table whose other columns are not wanted yet."""
+    head = source.head
+    stored = [head.columns[j] for j in lookup(settings.time, head.names)]
+    # Only text and numbers need rows from all over the table to show how they write the time.
+    if all(isinstance(column, np.ndarray) and column.dtype.kind == "M" for column in stored):
+        frame = source.pieces[0].read()
+    else:
+        frame = overview(source)
+    schema, clock, *_ = read_timed(frame, settings)
+    return clock, clock.place(source, schema)
 
 
 def _column(name: Any, frame: Frame, purpose: str) -> str:
