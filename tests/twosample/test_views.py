@@ -6,6 +6,7 @@ from loading import load_table
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
+from discrepant._engine.jit import new_job
 from discrepant._table.dataset import Dataset
 from discrepant._table.roles import Roles
 from discrepant._table.tally import Pooled, Tally
@@ -28,7 +29,23 @@ def fitted():
     return table.values, encoding, fit_views(Pool(encoding, table.values, rng), n_rows=10**6)
 
 
-def test_long_and_short_units_hold_the_sums_of_their_rows(fitted):
+@pytest.fixture(params=[False, True], ids=["compiled", "plain"])
+def either_way(request):
+    with new_job(small=request.param):
+        yield
+
+
+def test_the_features_of_single_rows_are_their_sums(fitted, either_way):
+    values, encoding, views = fitted
+    batch = encoding(values[:200], np.array([0, 70, 200]))
+    for view in views.feature_maps():
+        expected = view.project(view.sums(batch.by_row()))
+        used = np.nonzero(np.random.default_rng(0).random(expected.shape[1:]) < 0.7)
+        features = view.row_features(batch, *used)
+        assert_allclose(features, expected[:, *used], rtol=1e-3, atol=5e-3, err_msg=type(view).__name__)
+
+
+def test_long_and_short_units_hold_the_sums_of_their_rows(fitted, either_way):
     values, encoding, views = fitted
     edges = np.array([0, 1, 40, 400, 1600])
     batch = encoding(values, edges)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import loops
+from .plain_loops import half_powers
 
 # A tile of this many rows stays in the cache between the product that makes it and the loop that uses it.
 _TILE_ROWS = 128
@@ -67,6 +68,10 @@ class Landmarks(Points):
         r2, least = self.squared_distances(pooled), _RESOLUTION * self.norms + _FLOOR
         nearest = np.where(r2 > least, r2, np.inf).min(axis=0)
         self.limits = np.maximum(nearest / 4, least).astype(np.float32)
+
+    def values(self, rows: np.ndarray, rungs: slice, count: int) -> np.ndarray:
+        """Return the kernels [row, bandwidth, landmark] for some bandwidths and the first landmarks."""
+        return half_powers(self._left(rows) @ self.right[:, :count], self.rates[: rungs.stop])[:, rungs]
 
     def kernels(self, rows: np.ndarray, edges: np.ndarray) -> Kernels:
         """Sum the kernels by unit and by row. Unit u holds rows edges[u] to edges[u + 1]."""

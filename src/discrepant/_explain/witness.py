@@ -53,26 +53,24 @@ class _Proposals:
     """One view's witnesses, each fitted to the `sums` [fold, sample, block, feature] of `counts` rows."""
 
     def __init__(self, view: View, sums: np.ndarray, counts: np.ndarray, plain: bool) -> None:
-        self.view, self.n_folds = view, len(sums)
         means = sums / np.maximum(counts, 1)[:, :, None, None]
         difference = (means[:, 0] - means[:, 1]) * (counts.min(axis=1) > 0)[:, None, None]
         noise = (1 / np.maximum(counts, 1)).sum(axis=1)[:, None, None]
-        self.proposals = list(_shares(view, difference**2 / noise, plain))
-        self.difference, self.centre = difference, means.mean(axis=1)
+        shares, mixings = map(np.array, zip(*_shares(view, difference**2 / noise, plain), strict=True))
+        # Most proposals keep nothing, and the others only some features.
+        self.view, self.shape, self.kept = view, shares.shape[:2], np.flatnonzero(shares.any(axis=(1, 2)))
+        shares, mixings = shares[self.kept], mixings[self.kept]
+        blocks, features = self.used = np.nonzero(shares.any(axis=1).T @ (mixings != 0))
+        # [proposal, fold, used feature]
+        self.slopes = difference[:, blocks, features] * shares[:, :, blocks] * mixings[:, None, features]
+        self.offsets = (means.mean(axis=1)[:, blocks, features] * self.slopes).sum(axis=2)
 
     def score(self, batch: Batch) -> np.ndarray:
         """Return each row's witness, as [row, proposal, fold]."""
-        scores = np.zeros((len(batch.values), len(self.proposals), self.n_folds))
-        if not any(share.any() for share, _ in self.proposals):
-            return scores
-        features = self.view.project(self.view.sums(batch))
-        for p, (share, mixing) in enumerate(self.proposals):
-            if not share.any():
-                continue
-            blocks, used = np.flatnonzero(share.any(axis=0))[:, None], np.flatnonzero(mixing)
-            slopes = self.difference[:, blocks, used] * share[:, blocks] * mixing[used]
-            scores[:, p] = np.tensordot(features[:, blocks, used], slopes, ((1, 2), (1, 2)))
-            scores[:, p] -= (self.centre[:, blocks, used] * slopes).sum(axis=(1, 2))
+        scores = np.zeros((len(batch.values), *self.shape))
+        if len(self.kept):
+            features = self.view.row_features(batch, *self.used)
+            scores[:, self.kept] = np.tensordot(features, self.slopes, (1, 2)) - self.offsets
         return scores
 
 
@@ -121,8 +119,9 @@ def cross_fitted_witness(
             _Proposals(view, without(totals, fold), without(counts, fold), plain=view is views.columns)
             for view, totals in zip(mapped, by_view, strict=True)
         ]
-        single = (batch.by_row() for batch in batches[fold])
-        return np.concatenate([np.hstack([made.score(batch) for made in proposals]) for batch in single])
+        return np.concatenate(
+            [np.hstack([made.score(batch) for made in proposals]) for batch in batches[fold]]
+        )
 
     scores = np.concatenate(list(threads.map(score, None, folds)))
     witness = np.empty(len(scores))

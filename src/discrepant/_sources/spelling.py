@@ -42,14 +42,17 @@ _DURATIONS = (
     rf"^(?<minus>-)?(?<h>[0-9]+):(?<min>[0-5][0-9]):{_SECONDS}$",
     rf"^(?<minus>-)?p(?:(?<d>-?[0-9]+)d)?t(?:(?<h>[0-9]+)h)?(?:(?<min>[0-9]+)m)?(?:{_SECONDS}s)?$",
 )
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_WEEKDAYS, _MONTHS = "mon|tue|wed|thu|fri|sat|sun", "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_WEEKDAY = rf"(?:(?:{_WEEKDAYS})[a-z]*,? )?"
+_MONTH = rf"(?:{_MONTHS})[a-z]{{0,6}}"
 _ORDINAL = r"(?:st|nd|rd|th)"
 _DAY = (
     r"[0-9]{1,4}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{1,4}"
     rf"|[0-9]{{1,4}}{_ORDINAL}?\.?[-/ ]?{_MONTH}\.?,?[-/ ]?[0-9]{{1,4}}"
     rf"|{_MONTH}\.?[-/ ][0-9]{{1,2}}{_ORDINAL}?,?[-/ ][0-9]{{2,4}}"
 )
+# Of the cells that open with a letter, only these can be numbers, durations or dates.
+_OPENING = rf"^(?:[^a-z]|{_CURRENCY}|inf|p[-0-9t]|{_WEEKDAYS}|{_MONTHS})"
 _DAY_FORMATS = ("%Y-%m-%d", "%Y-%B-%d", "%d-%B-%Y", "%B-%d-%Y")
 _AMBIGUOUS_FORMATS = {"dmy": "%d-%m-%Y", "mdy": "%m-%d-%Y"}
 
@@ -92,8 +95,15 @@ class Readings:
         return np.where(np.isnan(self.by[a]), self.by[b], self.by[a])
 
 
+def _are_labels(text: pl.Series) -> bool:
+    """Whether no cell opens as a value does. Labels such as "store 12" then skip many slow patterns."""
+    return not text.str.contains(_OPENING).any()
+
+
 def read_numbers(text: pl.Series) -> Readings:
     """Read folded text as numbers with a decimal "point" or "comma". 12% is 12, and 1:30 is 5400 seconds."""
+    if _are_labels(text):
+        return Readings({name: np.full(len(text), np.nan) for name in ("point", "comma")})
     text = _with_colons(text)
     bare = (
         text.str.replace_many(
@@ -217,6 +227,8 @@ def written_offsets(text: pl.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def read_dates(text: pl.Series) -> Readings:
     """Read folded text as seconds since 1970 in UTC, with the day ("dmy") or the month ("mdy") first."""
+    if _are_labels(text):
+        return Readings({order: np.full(len(text), np.nan) for order in _AMBIGUOUS_FORMATS})
     text = _period_starts(text)
     text = text.str.replace(r"^([a-z]{3,9})[- ]([0-9]{4})$", "1 ${1} ${2}")
     parts = text.str.extract_groups(f"^{_WEEKDAY}(?<day>{_DAY}){_TIME}").struct.unnest()

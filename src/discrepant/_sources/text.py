@@ -32,6 +32,8 @@ def _decode_as(encoding: str, data: bytes, file: File) -> str:
 
 
 def _detect(data: bytes, file: File) -> tuple[str, list[Note]]:
+    if data.isascii():
+        return data.decode(), []
     from charset_normalizer import from_bytes
 
     # Judging a sample by its likeness to prose misreads tables, so the sample is empty. The library then

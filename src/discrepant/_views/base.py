@@ -54,6 +54,13 @@ class View:
         """Apply a last linear map to the features. It costs less on the totals than on each batch."""
         return sums
 
+    def row_features(self, batch: Batch, blocks: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """Return [row, i]: each row's projected feature `features[i]` of block `blocks[i]`.
+
+        The witness wants only a few features, so a view that has many can save time here.
+        """
+        return self.project(self.sums(batch.by_row()))[:, blocks, features]
+
 
 class ColumnView(View):
     """One block of further features of one column. Its evidence is added to that from `Marginals`."""

@@ -40,10 +40,14 @@ def _category_features(shares: np.ndarray, rng: np.random.Generator) -> np.ndarr
     return features
 
 
-def _plain_add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def _places(cells: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Return [row, column]: where each cell's features lie in `table`, with its first two axes as one."""
     kept = table.shape[1]
-    places = cells + (cells >= RARE) * (kept - CELLS) + kept * np.arange(len(table))
-    return plain_unit_sums(table.reshape(-1, _SIZE).take(places, axis=0), edges)
+    return cells + (cells >= RARE) * (kept - CELLS) + kept * np.arange(len(table))
+
+
+def _plain_add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    return plain_unit_sums(table.reshape(-1, _SIZE).take(_places(cells, table), axis=0), edges)
 
 
 @compiled_or(_plain_add_features)
@@ -105,3 +109,6 @@ class Marginals(View):
 
     def sums(self, batch: Batch) -> np.ndarray:
         return _add_features(batch.cells, self.table, batch.edges)
+
+    def row_features(self, batch: Batch, blocks: np.ndarray, features: np.ndarray) -> np.ndarray:
+        return self.table.take((_SIZE * _places(batch.cells, self.table)).take(blocks, axis=1) + features)

@@ -11,6 +11,8 @@ MOST_PAIRS = 512
 _SCREENED_TOGETHER = 2048
 _FIT_ROWS = 2048
 _SIZE = 5
+# The two factors of each product: 0 is the score, 1 its size, and 2 the score times the trend.
+_FIRST_FACTOR, _SECOND_FACTOR = np.array([[0, 1, 0, 1, 0], [0, 0, 1, 1, 2]])
 _ROWS_PER_FLUSH = 512  # So many rows are summed in float32 before they join a float64 total.
 # The standard deviation of tanh(z) for a normal z.
 _TANH_SPREAD = 0.625
@@ -40,13 +42,24 @@ def screen(pool: Pool, most: int) -> np.ndarray:
     return np.concatenate(pairs)[np.argsort(-np.concatenate(strengths), kind="stable")[:most]]
 
 
+def _products(
+    scores: np.ndarray, sizes: np.ndarray, trend: np.ndarray, pairs: np.ndarray, features: np.ndarray
+) -> np.ndarray:
+    """Return [i, row]: the product `features[i]` of `pairs[i]`, numbered as in `_add_products`."""
+    factors = np.concatenate([scores, sizes, scores * trend])
+    products = factors.take(pairs[:, 0] + len(scores) * _FIRST_FACTOR[features], axis=0)
+    products *= factors.take(pairs[:, 1] + len(scores) * _SECOND_FACTOR[features], axis=0)
+    return products
+
+
 def _plain_add_products(
     scores: np.ndarray, sizes: np.ndarray, trend: np.ndarray, pairs: np.ndarray, edges: np.ndarray
 ) -> np.ndarray:
     a, b, size_a, size_b = (form.T.take(side, axis=1) for form in (scores, sizes) for side in pairs.T)
-    out, both = np.empty((len(edges) - 1, len(pairs), _SIZE)), a * b
-    for f, product in enumerate((both, size_a * b, a * size_b, size_a * size_b, both * trend[:, None])):
-        out[:, :, f] = plain_unit_sums(product, edges)
+    out = np.empty((len(edges) - 1, len(pairs), _SIZE))
+    factors = (a, b), (size_a, b), (a, size_b), (size_a, size_b), (a * b, trend[:, None])
+    for f, (first, second) in enumerate(factors):
+        out[:, :, f] = plain_unit_sums(first * second, edges)
     return out
 
 
@@ -92,9 +105,16 @@ class Pairs(View):
         sizes = np.abs(pool.rows.scores[:, self.variables])
         self.typical, self.factors = sizes.mean(axis=0), inverse_spread(sizes)
 
-    def sums(self, batch: Batch) -> np.ndarray:
+    def _factors_of(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the scores and their sizes as [variable, row], and each row's trend."""
         scores = np.ascontiguousarray(batch.scores.T[self.variables])
         sizes = (np.abs(scores) - self.typical[:, None]) * self.factors[:, None]
         # A correlation that differs between subpopulations often varies along the leading principal axis.
         trend = np.tanh(batch.whitened @ self.axis) * np.float32(1 / _TANH_SPREAD)
-        return _add_products(scores, sizes, trend, self.pairs, batch.edges)
+        return scores, sizes, trend
+
+    def sums(self, batch: Batch) -> np.ndarray:
+        return _add_products(*self._factors_of(batch), self.pairs, batch.edges)
+
+    def row_features(self, batch: Batch, blocks: np.ndarray, features: np.ndarray) -> np.ndarray:
+        return _products(*self._factors_of(batch), self.pairs[blocks], features).T

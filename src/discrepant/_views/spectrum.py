@@ -19,8 +19,7 @@ class Spectrum(View):
     def __init__(self, pool: Pool) -> None:
         self.landmarks, self.rungs = pool.landmarks["scaled"], pool.geometry["scaled"].rungs(1, 2)
         points = pool.rows.scaled[:_FIT_ROWS]
-        values = self.landmarks.kernels(points, np.arange(len(points) + 1)).sums
-        values = values[:, self.rungs, :_LANDMARKS].transpose(1, 0, 2)
+        values = self._kernels(points).transpose(1, 0, 2)
         values = values - values.mean(axis=1, keepdims=True)
         self.projections = np.zeros((len(values), values.shape[2], _DIRECTIONS))
         for kernel, projection in zip(values, self.projections, strict=True):
@@ -29,8 +28,14 @@ class Spectrum(View):
             kept = np.flatnonzero(variances > max(1e-6 * variances[-1], 1e-9))[::-1][:_DIRECTIONS]
             projection[:, : len(kept)] = axes[:, kept] / np.sqrt(variances[kept])
 
+    def _kernels(self, points: np.ndarray) -> np.ndarray:
+        return self.landmarks.values(points, self.rungs, _LANDMARKS).astype(np.float64)
+
     def sums(self, batch: Batch) -> np.ndarray:
         return batch.kernels("scaled", self.landmarks).sums[:, self.rungs, :_LANDMARKS]
 
     def project(self, sums: np.ndarray) -> np.ndarray:
         return (sums.transpose(1, 0, 2) @ self.projections).transpose(1, 0, 2)
+
+    def row_features(self, batch: Batch, blocks: np.ndarray, features: np.ndarray) -> np.ndarray:
+        return self.project(self._kernels(batch.scaled))[:, blocks, features]
