@@ -8,10 +8,12 @@ from scipy import stats
 from tolerances import assert_rate, assert_uniform
 
 from discrepant import DiscrepantWarning, InputError
+from discrepant._table.table import Column
 from discrepant.models import GaussianGraph, NonNegativeGraph, PairwiseMRF, TorusGraph
 from discrepant.models._base import density_of
-from discrepant.models._graphs import lasso, selection
+from discrepant.models._graphs import descent, lasso, selection
 from discrepant.models._graphs.edges import holm
+from discrepant.models._preparation import Preparation
 
 
 @pytest.fixture
@@ -46,6 +48,67 @@ def test_gaussian_penalty_has_its_documented_meaning(rng, penalty):
     wanted = -penalty * np.sign(precision) * (1 - np.eye(30))
     assert_allclose(gradient[precision != 0], wanted[precision != 0], atol=2e-5)
     assert np.abs(gradient).max() < penalty + 2e-5
+
+
+def random_lasso(rng, k, correlation):
+    """A group lasso on random edges among six nodes, and its Gamma as written out entry by entry."""
+    d, size = 6, k * k
+    rows = rng.normal(size=(d, 200, d * size)) * np.sqrt(1 - correlation)
+    rows += rng.normal(size=(d, 200, 1)) * np.sqrt(correlation)
+    gamma, edges = rows.transpose(0, 2, 1) @ rows / 200, np.triu(rng.random((d, d)) < 0.7, 1)
+    selectors = np.zeros((d, d, k, k, edges.sum(), k, k))  # from the coefficients to the couplings
+    for e, (i, j) in enumerate(np.argwhere(edges)):
+        for a, b in np.ndindex(k, k):
+            selectors[i, j, a, b, e, a, b] = selectors[j, i, b, a, e, a, b] = 1
+    selectors = selectors.reshape(d, d * size, -1)
+    ridge = 0.01 * rng.random(selectors.shape[2])
+    whole = (selectors.transpose(0, 2, 1) @ gamma @ selectors).sum(axis=0) + np.diag(ridge)
+    indices = descent.lay_out(np.flatnonzero(edges | edges.T), d, k, d)[1:]
+    return lasso.GroupLasso(lasso.BlockMatrix(gamma.ravel(), *indices), ridge), whole
+
+
+@pytest.mark.parametrize("correlation", [0, 0.99])
+@pytest.mark.parametrize("k", [1, 2])
+def test_descent_meets_the_optimality_conditions(rng, k, correlation):
+    problem, whole = random_lasso(rng, k, correlation)
+    g, thresholds = rng.normal(size=len(whole)), np.linspace(0, 4 * k, len(whole) // k**2)
+    assert_allclose(problem.matrix(), whole, atol=1e-12)
+    x, converged = problem.descend(rng.normal(size=len(g)), g, thresholds, 1e-10, lasso.MOST_SWEEPS)
+    gradient, x = (whole @ x - g).reshape(-1, k * k), x.reshape(-1, k * k)
+    lengths = np.linalg.norm(x, axis=1)
+    kept = lengths > 0
+    assert converged and kept.any() and not kept.all()
+    assert_allclose(gradient[kept], -x[kept] * (thresholds[kept] / lengths[kept])[:, None], atol=1e-8)
+    assert (np.linalg.norm(gradient[~kept], axis=1) <= thresholds[~kept] + 1e-8).all()
+
+
+def test_descent_without_a_minimum_returns_its_start(rng):
+    problem, whole = random_lasso(rng, 1, 0.9)
+    problem.ridge -= 1.5
+    start = rng.normal(size=len(whole))
+    x, converged = problem.descend(start, start, np.zeros(len(whole)), 1e-6, lasso.MOST_SWEEPS)
+    assert not converged and np.array_equal(x, start)
+
+
+def test_extrapolation_finds_the_limit_of_a_few_geometric_modes(rng):
+    limit, modes = rng.normal(size=10), rng.normal(size=(3, 10))
+    past = limit + np.array([0.9, 0.5, -0.3]) ** np.arange(7)[:, None] @ modes
+    assert_allclose(descent._extrapolate(past), limit, atol=1e-5)  # Its ridge leaves a little bias.
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 64, 5000])
+def test_normal_scores_are_those_of_ranks_and_are_interpolated_between(rng, count):
+    for column in (rng.normal(size=count), rng.normal(size=count).round(1)):
+        (margin,) = Preparation().ranking(np.r_[column, np.nan][:, None], [Column("a", "number")]).margins
+        assert_allclose(margin.score(column), stats.norm.ppf(stats.rankdata(column) / (count + 1)), atol=0.01)
+        new = np.r_[3 * rng.normal(size=100), column, np.inf, -np.inf]
+        assert_allclose(margin.score(new), np.interp(new, margin.values, margin.scores), atol=1e-12)
+        assert np.isnan(margin.score(np.array([np.nan])))
+
+
+def test_a_path_refuses_shares_as_a_fit_does(rng):
+    with pytest.raises(InputError, match="composition"):
+        GaussianGraph().path(rng.dirichlet(np.ones(4), 100), [0.1])
 
 
 def test_first_edge_enters_at_the_largest_correlation(rng):

@@ -27,9 +27,10 @@ class TableHead(NamedTuple):
     compositions: str  # the family's COMPOSITIONS
 
 
-def cautions(table: TableHead) -> list[Note]:
-    checks = (_composition, _symmetric, _subjects, _codes, _skew) if table.names else ()
-    return [note for check in checks if (note := check(table))]
+def cautions(table: TableHead, refusals_only: bool = False) -> list[Note]:
+    """Return what a user should know of the table, or refuse one whose fit would be wrong."""
+    checks = (_composition,) if refusals_only else (_composition, _symmetric, _subjects, _codes, _skew)
+    return [note for check in checks if table.names and (note := check(table))]
 
 
 def too_slow(x: np.ndarray, names: Sequence[str]) -> Note:
@@ -44,7 +45,8 @@ def too_slow(x: np.ndarray, names: Sequence[str]) -> Note:
 
 
 def _composition(table: TableHead) -> Note | None:
-    complete = table.x[~np.isnan(table.x).any(axis=1)]
+    blanks = np.isnan(table.x)
+    complete = table.x[~blanks.any(axis=1)] if blanks.any() else table.x
     parts = None if table.compositions == "fit" else find_composition(complete)
     if parts is None:
         return None
@@ -65,7 +67,11 @@ def _symmetric(table: TableHead) -> Note | None:
 
 
 def _whole_columns(table: TableHead) -> list[tuple[str, np.ndarray]]:
-    whole = np.flatnonzero(~(table.x > np.floor(table.x)).any(axis=0)).tolist()
+    likely = np.flatnonzero(
+        ~(table.x[:1] > np.floor(table.x[:1])).any(axis=0)
+    )  # One row rules out most columns.
+    x = table.x[:, likely]
+    whole = likely[~(x > np.floor(x)).any(axis=0)].tolist()
     return [(table.names[j], table.x[~np.isnan(table.x[:, j]), j]) for j in whole]
 
 
@@ -104,11 +110,14 @@ def _skew(table: TableHead) -> Note | None:
     if table.settings.get("transform", "none to offer") or len(table.x) < _FEWEST_ROWS_FOR_SHAPE:
         return None
     with np.errstate(all="ignore"):
-        z = np.ma.masked_invalid(table.x) if np.isnan(table.x).any() else table.x
-        z = z - z.mean(axis=0)
-        z = z / np.sqrt((z * z).mean(axis=0))
+        blanks = np.isnan(table.x)
+        counts, z = len(blanks) - blanks.sum(axis=0), np.where(blanks, 0, table.x)
+        z -= z.sum(axis=0) / counts
+        z[blanks] = 0
+        z /= np.sqrt(np.einsum("ij,ij->j", z, z) / counts)
         squares = z * z
-        skewness, kurtosis = (squares * z).mean(axis=0), (squares * squares).mean(axis=0) - 3
+        skewness = np.einsum("ij,ij->j", squares, z) / counts
+        kurtosis = np.einsum("ij,ij->j", squares, squares) / counts - 3
     # Only a column of two values reaches Pearson's bound, and ranks would not help such a column.
     many_values = kurtosis + 2 > skewness**2 + 1e-6
     skewed = np.flatnonzero(((np.abs(skewness) > _SKEWNESS) | (kurtosis > _KURTOSIS)) & many_values)

@@ -233,7 +233,8 @@ class Density:
         return self.denoised(reader.reopen(source, self, against_model=against_model))
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
-        z = (x - self.location) / self.scale
+        z = x - self.location
+        z /= self.scale
         if self.domain.kind != "real" and (outside := self.domain.outside(z)).any():
             i, j = np.argwhere(outside)[0]
             low, high = np.array([self.domain.low[j], self.domain.high[j]]) * self.scale[j] + self.location[j]

@@ -1,13 +1,15 @@
 """What is done to a table before a density sees it: normal scores, and then adjusting for covariates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from .._archive import from_json
+from .._engine.jit import compiled
 from .._errors import InputError
 from .._inference.ranks import mid_ranks
 from .._table.coding import Coding
@@ -20,10 +22,39 @@ from ._splines import curves, knots_if_curved
 _MOST_KNOTS = 4096
 _LEAST_SINGULAR_VALUE = 1e-8  # as a share of the largest; below it, a covariate repeats the others
 
+Cuts = tuple[np.ndarray, np.ndarray]
+
 
 def numbers_schema(names: Sequence[str], named: bool) -> Schema:
     sources = (SchemaColumn(Coding(Column(name, "number")), (j,), ({},)) for j, name in enumerate(names))
     return Schema(tuple(sources), (), tuple(ColumnType(name, "number") for name in names), named)
+
+
+def _cuts(counts: np.ndarray) -> Cuts:
+    """Return the normal score of each distinct value, and the threshold above it, from their counts."""
+    n, below = counts.sum(), np.cumsum(counts)
+    scores = ndtri((mid_ranks(counts) + 0.5) / (n + 1))
+    # Ties narrow the scores, and the thresholds must cut a Gaussian of that same spread.
+    mean = scores @ counts / n
+    return scores, mean + np.sqrt((scores - mean) ** 2 @ counts / n) * ndtri(below / n)
+
+
+@compiled
+def _interpolate(x: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """As np.interp, which is several times slower on values in no order. NaN stays NaN."""
+    # Every value takes each step of the bisection in turn, without a branch, so that the look-ups overlap.
+    below, span, y = np.zeros(len(x), np.uint32), len(knots), np.empty(len(x))
+    while span > 1:
+        half = span // 2
+        for i in range(len(x)):
+            below[i] += half * (knots[below[i] + np.uint32(half)] <= x[i])
+        span -= half
+    for i in range(len(x)):
+        k = below[i]
+        y[i] = np.nan if np.isnan(x[i]) else heights[k]
+        if x[i] > knots[k] and k + 1 < len(knots):
+            y[i] += (heights[k + 1] - heights[k]) * ((x[i] - knots[k]) / (knots[k + 1] - knots[k]))
+    return y
 
 
 class NormalScores(NamedTuple):
@@ -34,20 +65,22 @@ class NormalScores(NamedTuple):
     thresholds: np.ndarray
 
     @classmethod
-    def of(cls, column: np.ndarray) -> "NormalScores":
-        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-        n, below = counts.sum(), np.cumsum(counts)
-        scores = ndtri((mid_ranks(counts) + 0.5) / (n + 1))
-        # Ties narrow the scores, and the thresholds must cut a Gaussian of that same spread.
-        mean = scores @ counts / n
-        thresholds = mean + np.sqrt((scores - mean) ** 2 @ counts / n) * ndtri(below / n)
+    def of(cls, column: np.ndarray, untied: Callable[[int], Cuts]) -> "NormalScores":
+        """`untied` gives the cuts of so many distinct values, which all columns without ties share."""
+        ordered = column[~np.isnan(column)]
+        ordered.sort()
+        if (ordered[1:] != ordered[:-1]).all():
+            values, (scores, thresholds) = ordered, untied(len(ordered))
+        else:
+            values, counts = np.unique(ordered, return_counts=True)
+            scores, thresholds = _cuts(counts)
         if len(values) <= _MOST_KNOTS:
             return cls(values, scores, thresholds[:-1])
         kept = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], _MOST_KNOTS)))
         return cls(values[kept], scores[kept], thresholds[kept[:-1]])
 
     def score(self, column: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(column), np.nan, np.interp(column, self.values, self.scores))
+        return _interpolate(np.ascontiguousarray(column, np.float64), self.values, self.scores)
 
     def value(self, scores: np.ndarray) -> np.ndarray:
         return self.values[np.searchsorted(self.thresholds, scores)]
@@ -87,8 +120,10 @@ class Preparation:
         return self.groups is not None or self.ordered or self.inferred
 
     def ranking(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
-        pairs = zip(values.T, columns, strict=True)
-        margins = (None if column.kind == "category" else NormalScores.of(cells) for cells, column in pairs)
+        pairs, untied = zip(values.T, columns, strict=True), cache(lambda n: _cuts(np.ones(n, int)))
+        margins = (
+            None if column.kind == "category" else NormalScores.of(cells, untied) for cells, column in pairs
+        )
         return replace(self, margins=tuple(margins))
 
     def adjusting(self, values: np.ndarray, groups: np.ndarray | None) -> Self:
@@ -185,6 +220,8 @@ class Preparation:
     def from_state(cls, state: dict[str, Any]) -> Self:
         schema = state["schema"] and from_json(state["schema"], Schema)
         margins = tuple(margin and NormalScores(*margin) for margin in state["margins"])
+        if any(margin and not 0 < len(margin.values) == len(margin.scores) for margin in margins):
+            raise ValueError("Each value needs a score.")  # The compiled loop checks no bounds.
         linear = cls(schema, state["given"], state["groups"], state["ordered"], margins, *state["regression"])
         return replace(
             linear, **{key: state[key] for key in ("knots", "inferred", "independent") if key in state}

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Protocol, Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 from scipy import linalg
@@ -36,12 +36,12 @@ T = TypeVar("T", bound=Totals)
 class QuadraticSums:
     """Totals over `n` rows, which add up over chunks and folds.
 
-    The loss has one part for each row of `g`. `gamma` has one block for each part, or one for all.
+    The loss has one part for each row of `g`. `gamma` has one block for each part.
     """
 
     n: int
     gamma: np.ndarray
-    g: Any  # dense or sparse
+    g: np.ndarray
     constant: np.ndarray
 
     def add(self, other: "QuadraticSums") -> "QuadraticSums":
@@ -84,13 +84,13 @@ class Cholesky:
 
     def __init__(self, matrix: np.ndarray, *, overwrite: bool = False) -> None:
         """`lost` is the first row that depends on those before it, or None if there is none."""
-        diagonal = np.diag(matrix)
+        diagonal = matrix.diagonal()
         self.unit = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
         scaled = np.multiply(matrix, self.unit, out=matrix if overwrite else None)
         scaled *= self.unit[:, None]
         self.lower, failed_at = linalg.lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
-        pivots = np.diag(self.lower)[: failed_at - 1 if failed_at else None]
-        weak = np.flatnonzero(~(pivots**2 > SINGULAR))
+        pivots = self.lower.diagonal()[: failed_at - 1 if failed_at else None]
+        weak = (~(pivots**2 > SINGULAR)).nonzero()[0]
         self.lost: int | None = int(weak[0]) if len(weak) else failed_at - 1 if failed_at else None
 
     def inverse(self) -> np.ndarray:

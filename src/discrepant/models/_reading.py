@@ -49,15 +49,25 @@ _FEWEST_SHARED_ROWS = 3
 
 @dataclass(frozen=True)
 class RowReader:
-    """Reads tables for a family with these settings, as the `roles` say."""
+    """Reads tables for a family with these settings, as the `roles` say.
+
+    Attributes:
+        coefficients_only: No notes or tests will be given, as along a path. The same columns are fitted and
+            the same tables refused, but nothing looks for the rows' dependence or for other doubts.
+    """
 
     family: "type[Density]"
     settings: dict[str, Any]
     roles: Roles
+    coefficients_only: bool = False
 
     @property
     def incomplete(self) -> str:
         return self.settings.get("incomplete", "error")
+
+    @property
+    def seeks_dependence(self) -> bool:
+        return self.roles.infers_design and not self.coefficients_only
 
     def open(self, data: Any) -> ModelRows:
         """Read training rows. They stay on disk if they are many, and need no preparation."""
@@ -75,15 +85,18 @@ class RowReader:
         rows = None
         if is_matrix(data) and plain:
             rows = in_memory(data, positions(data.shape[1]))
-            if roles.infers_design:
+            if self.seeks_dependence:
                 rows = replace(rows, dependence=infer_dependence(data, number_columns(rows.names)))
         elif plain and family.STREAMS and should_stream(data):
             rows = self._streamed(Source.of(data, "x"))
         if rows is None:
             return self.samples([as_frame(data, "x")])[0]
         head = np.asarray(rows.loaders[0]()[:CAUTION_ROWS], np.float64)
-        notes = cautions(TableHead(rows.names, head, self.settings, family.COMPOSITIONS))
-        return replace(rows, notes=(*rows.notes, *notes))
+        return replace(rows, notes=(*rows.notes, *self._cautions(rows.names, head)))
+
+    def _cautions(self, names: Sequence[str], head: np.ndarray) -> list[Note]:
+        table = TableHead(names, head, self.settings, self.family.COMPOSITIONS)
+        return cautions(table, refusals_only=self.coefficients_only)
 
     def samples(self, frames: Sequence[Frame]) -> list[ModelRows]:
         """Read tables with their shared columns coded alike. Each is ranked and adjusted by itself."""
@@ -125,7 +138,7 @@ class RowReader:
         loaders = [partial(load, piece) for piece in source.pieces if piece.n_rows]
         names = tuple(column.name for column in schema.columns)
         rows = ModelRows(names, n, loaders, table.notes, preparation, streamed=True)
-        if not self.roles.infers_design:
+        if not self.seeks_dependence:
             return rows
         if table.subject:
             try:
@@ -207,7 +220,7 @@ class RowReader:
         names = [column.name for column in (modelled if family.GIVEN == "adjust" else columns)]
         numbers = [j for j, column in enumerate(modelled) if column.kind != "category"]
         head = values[:CAUTION_ROWS, numbers]
-        doubts = cautions(TableHead([names[j] for j in numbers], head, self.settings, family.COMPOSITIONS))
+        doubts = self._cautions([names[j] for j in numbers], head)
         notes = [*table.notes, *dropped, *doubts]
         if len(values) > 1 and (count or self.incomplete == "model"):
             _refuse_unfit(values[:, : len(modelled)], modelled)
@@ -219,7 +232,7 @@ class RowReader:
         rows = _assembled(values, names, preparation, groups, self.roles.ordered, notes)
         if rows.covariates is not None:
             _refuse_explained(rows, preparation)
-        if not self.roles.infers_design:
+        if not self.seeks_dependence:
             return rows
         x = values if rows.covariates is None else rows.with_blanks()
         return replace(rows, dependence=infer_dependence(x, columns[: x.shape[1]], whole, sample, kept))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from .._engine.jit import compiled
 from .._engine.median import row_hashes
 from .._errors import InputError
 from .._inference.designs.blocks import count_blocks
@@ -193,6 +194,32 @@ class ColumnSurvey:
     numbers: np.ndarray  # the row number of each row of the sample
 
 
+@compiled
+def _summarise(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns' means and sums of squared deviations, and widen `low` and `high` to hold x."""
+    n, d = x.shape
+    centre, squares = np.zeros(d), np.zeros(d)
+    for i in range(n):
+        for j in range(d):
+            centre[j] += x[i, j]
+            low[j], high[j] = min(low[j], x[i, j]), max(high[j], x[i, j])
+    for j in range(d):
+        centre[j] /= n
+    for i in range(n):
+        for j in range(d):
+            squares[j] += (x[i, j] - centre[j]) ** 2
+    return centre, squares
+
+
+@compiled
+def _gather(x: np.ndarray, numbers: np.ndarray, sample: np.ndarray) -> None:
+    """Copy row `numbers[i]` of x to row i of the sample, wherever x has such a row."""
+    for i in range(len(numbers)):
+        if 0 <= numbers[i] < len(x):
+            for j in range(x.shape[1]):
+                sample[i, j] = x[numbers[i], j]
+
+
 def survey_columns(rows: ModelRows) -> ColumnSurvey:
     """Read the rows once, and refuse columns that no density can describe."""
     d = len(rows.names)
@@ -207,17 +234,15 @@ def survey_columns(rows: ModelRows) -> ColumnSurvey:
     for start, x in rows.chunks("Reading"):
         end = start + len(x)
         with np.errstate(over="ignore", invalid="ignore"):
-            centre = x.mean(axis=0)
-            centred, shift = x - centre, centre - mean
-            squares += np.einsum("ij,ij->j", centred, centred) + shift**2 * (start * len(x) / end)
+            centre, deviations = _summarise(x, low, high)
+            shift = centre - mean
+            squares += deviations + shift**2 * (start * len(x) / end)
             mean += shift * (len(x) / end)
-        low, high = np.minimum(low, x.min(axis=0)), np.maximum(high, x.max(axis=0))
         total += fingerprint(x)
-        here = np.flatnonzero((numbers >= start) & (numbers < end))
-        sample[here] = x[numbers[here] - start]
+        _gather(x, numbers - start, sample)
 
     sd = np.sqrt(squares / rows.n)
-    for name, least, most, spread in zip(rows.names, low, high, sd, strict=True):
+    for name, least, most, spread in zip(rows.names, low.tolist(), high.tolist(), sd.tolist(), strict=True):
         refuse_constant(name, least, most)
         if not 1e-140 < spread < 1e140:
             raise InputError(f"The values of column {name!r} are too large or small to square. Rescale it.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..._report.text import listed
 from . import Domain
@@ -69,9 +70,9 @@ def as_composition(x: np.ndarray, columns: np.ndarray) -> Composition | None:
     """Whether these columns, taken together, have a constant sum."""
     parts = x[:_MOST_ROWS, columns]
     sums = parts.sum(axis=1)
-    total = float(np.median(sums))
     if (parts < 0).any() or not sums.std() < _MOST_SPREAD * np.sqrt(parts.var(axis=0).sum()):
         return None
+    total = float(np.median(sums))
     whole = next((whole for whole in (1.0, 100.0) if abs(total / whole - 1) < _MEASURED), None)
     certain = np.ptp(sums) <= _EXACT * total + len(columns) * _decimal_step(parts)
     if certain or (whole and sums.std() < _MEASURED * whole):
@@ -84,15 +85,24 @@ def find_composition(x: np.ndarray) -> Composition | None:
     if len(x) < _FEWEST_ROWS:
         return None
     x = x[:_MOST_ROWS]
-    columns = np.flatnonzero((x >= 0).all(axis=0) & (x.max(axis=0) < _LARGEST))
-    columns = columns[x[:, columns].std(axis=0) > 0]
+    columns = np.flatnonzero((x.min(axis=0) >= 0) & (x.max(axis=0) < _LARGEST))
+    parts = x[:, columns]
+    spreads = parts.std(axis=0)
+    varies = spreads > 0
+    columns, spreads = columns[varies], spreads[varies]
     if len(columns) < 3:
         return None
-    whole = as_composition(x, columns)
-    if whole or len(columns) > min(_MOST_SEARCHED_COLUMNS, len(x) / 2):
+    if len(columns) > min(_MOST_SEARCHED_COLUMNS, len(x) / 2):
+        return as_composition(x, columns)
+    z = (parts - parts.mean(axis=0))[:, varies] / spreads
+    correlation = z.T @ z / len(z)
+    # No sum of columns is steady enough unless some eigenvalue is this small, which is quick to rule out.
+    if not lapack.dpotrf(correlation - _MOST_SPREAD**2 * np.eye(len(columns)))[1]:
+        return None
+    if whole := as_composition(x, columns):
         return whole
     # A constant sum is the direction of least variance, along which each part has the same coefficient.
-    axis = np.linalg.eigh(np.corrcoef(x[:, columns].T))[1][:, 0]
-    coefficients = axis / x[:, columns].std(axis=0)
-    parts = columns[np.abs(coefficients / coefficients[np.abs(axis).argmax()] - 1) < 0.5]
-    return as_composition(x, parts) if len(parts) >= 3 else None
+    axis = np.linalg.eigh(correlation)[1][:, 0]
+    coefficients = axis / spreads
+    summed = columns[np.abs(coefficients / coefficients[np.abs(axis).argmax()] - 1) < 0.5]
+    return as_composition(x, summed) if len(summed) >= 3 else None

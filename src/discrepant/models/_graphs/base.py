@@ -134,7 +134,8 @@ def walk(
     # A fit leaves out the column that names subjects, so its path must too.
     independent = model._fitted is not None and model._fitted.preparation.independent
     roles = replace(roles, infers_design=roles.groups is None and not independent)
-    return model._DENSITY.walk(settings, RowReader(model._DENSITY, settings, roles).open(source), penalties)
+    rows = RowReader(model._DENSITY, settings, roles, coefficients_only=True).open(source)
+    return model._DENSITY.walk(settings, rows, penalties)
 
 
 def _is_penalty(value: Any) -> bool:

@@ -11,6 +11,93 @@ import numpy as np
 
 from ..._engine.jit import compiled
 
+_MEMORY = 6  # sweeps between extrapolations
+DIVERGED = 1e12
+_ROUND_OFF = 5e-13  # as a share of the threshold; it must not admit an edge at the largest penalty
+
+
+@compiled
+def lay_out(edges: np.ndarray, d: int, k: int, n_blocks: int) -> tuple:
+    """Index the groups of k * k coefficients at these ascending positions in a d x d matrix of nodes.
+
+    Positions below the diagonal are ignored. Gamma has `n_blocks` square blocks: one for each node, or one
+    for all. Returns each place's position in the flattened couplings, then all from `starts` to `places`.
+    """
+    starts, ends = np.zeros(d + 1, np.uint32), np.empty((len(edges), 2), np.uint32)
+    size, count = k * k, 0
+    for position in edges:
+        node, other = position // d, position % d
+        if node <= other:
+            ends[count, 0], ends[count, 1] = node, other
+            count += 1
+            starts[node + 1] += size
+            starts[other + 1] += size * (other != node)
+    free = np.empty(d, np.int64)  # each block's next place
+    for j in range(d):
+        free[j] = starts[j]
+        starts[j + 1] += starts[j]
+    n_places = starts[d]
+    slots, rows = np.empty(n_places, np.int64), np.empty(n_places, np.uint64)
+    columns, places = np.empty(n_places, np.uint32), np.empty((count * size, 2), np.uint32)
+    bounds = np.zeros(count + 1, np.uint32)
+    for e in range(count):
+        for side in range(2):
+            node, other = np.int64(ends[e, side]), np.int64(ends[e, 1 - side])
+            corner = node % n_blocks * d * size
+            for a in range(k):
+                for b in range(k):
+                    # Seen from its second end, a group's k x k matrix is transposed.
+                    within = b * k + a if side else a * k + b
+                    place, column = free[node] + within, other * size + within
+                    places[e * size + a * k + b, side], columns[place] = place, column
+                    slots[place], rows[place] = node * d * size + column, (corner + column) * d * size
+        free[ends[e, 0]] += size
+        free[ends[e, 1]] += size * (ends[e, 0] != ends[e, 1])
+        bounds[e + 1] = (e + 1) * size
+    return slots, starts, rows, columns, ends[:count], bounds, places
+
+
+@compiled
+def _placed(places: np.ndarray, x: np.ndarray, n_places: int) -> np.ndarray:
+    """Copy each coefficient to its place in every block that holds it."""
+    values = np.empty(n_places)
+    for c in range(len(x)):
+        values[places[c, 0]] = values[places[c, 1]] = x[c]
+    return values
+
+
+@compiled
+def whole_matrix(blocks: tuple, ridge: np.ndarray) -> np.ndarray:
+    """Gamma plus the ridge, as one dense matrix."""
+    gamma, starts, rows, columns, _, _, places = blocks
+    matrix, coefficients = np.zeros((len(ridge), len(ridge))), np.empty(len(columns), np.uint32)
+    for c in range(len(ridge)):
+        matrix[c, c] = ridge[c]
+        coefficients[places[c, 0]] = coefficients[places[c, 1]] = c
+    for block in range(len(starts) - 1):
+        for p in range(starts[block], starts[block + 1]):
+            for q in range(starts[block], starts[block + 1]):
+                matrix[coefficients[p], coefficients[q]] += gamma[rows[p] + columns[q]]
+    return matrix
+
+
+@compiled
+def diagonal_blocks(blocks: tuple, ridge: np.ndarray) -> np.ndarray:
+    """Each group's square block on the diagonal of Gamma plus the ridge, flattened, one after another."""
+    gamma, _, rows, columns, ends, bounds, places = blocks
+    area = np.int64(0)
+    for e in range(len(ends)):
+        area += np.int64(bounds[e + 1] - bounds[e]) ** 2
+    entries, i = np.zeros(area), 0
+    for e in range(len(ends)):
+        for a in range(bounds[e], bounds[e + 1]):
+            for b in range(bounds[e], bounds[e + 1]):
+                for side in range(1 + (ends[e, 0] != ends[e, 1])):
+                    entries[i] += gamma[rows[places[a, side]] + columns[places[b, side]]]
+                entries[i] += ridge[a] * (a == b)
+                i += 1
+    return entries
+
 
 @compiled
 def _pull(
@@ -23,10 +110,12 @@ def _pull(
 
 
 @compiled
-def multiply(blocks: tuple, values: np.ndarray) -> np.ndarray:
-    """Gamma times the active coefficients."""
+def multiply(blocks: tuple, ridge: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Gamma plus the ridge, times the active coefficients."""
     gamma, starts, rows, columns, ends, bounds, places = blocks
-    product = np.zeros(len(places))
+    values, product = _placed(places, x, len(columns)), np.empty(len(x))
+    for c in range(len(x)):
+        product[c] = ridge[c] * x[c]
     for e in range(len(ends)):
         for side in range(1 + (ends[e, 0] != ends[e, 1])):
             for c in range(bounds[e], bounds[e + 1]):
@@ -40,13 +129,13 @@ def _shrink(target: np.ndarray, curvatures: np.ndarray, threshold: float) -> Non
     size = 0.0
     for c in range(len(target)):
         size += target[c] ** 2
-    if size <= threshold**2 * (1 + 1e-12):  # Round-off must not admit an edge at the largest penalty.
+    if np.sqrt(size) - threshold <= threshold * _ROUND_OFF:
         for c in range(len(target)):
             target[c] = 0.0
         return
     # Newton's method for |w|, on a concave function and so from below. The last curvature is the largest.
     length = (np.sqrt(size) - threshold) / curvatures[-1]
-    for _ in range(50 if len(target) > 1 else 0):
+    for _ in range(50):
         value = slope = 0.0
         for c in range(len(target)):
             inverse = 1 / (curvatures[c] * length + threshold)
@@ -61,7 +150,7 @@ def _shrink(target: np.ndarray, curvatures: np.ndarray, threshold: float) -> Non
 
 
 @compiled
-def sweep(
+def _sweep(
     blocks: tuple,
     values: np.ndarray,
     g: np.ndarray,
@@ -73,8 +162,7 @@ def sweep(
 ) -> float:
     """Minimise exactly over each group in turn, and return the largest change in any group's gradient.
 
-    `curvatures` and `axes` are the eigenvalues and eigenvectors of each group's own block, one group after
-    another. `room` has three rows, as long as the largest group, to work in.
+    `room` has three rows, as long as the largest group, to work in.
     """
     gamma, starts, rows, columns, ends, bounds, places = blocks
     gradient, before, after = room[0], room[1], room[2]
@@ -87,6 +175,19 @@ def sweep(
             gradient[c] = ridge[i] * values[places[i, 0]] - g[i]
             for side in range(1 + (ends[e, 0] != ends[e, 1])):
                 gradient[c] += _pull(gamma, rows[places[i, side]], starts, columns, values, ends[e, side])
+        if size == 1:  # A soft threshold, which is several times quicker.
+            position = values[places[first, 0]]
+            target = curvatures[first] * position - gradient[0]
+            excess = abs(target) - thresholds[e]
+            value = (
+                0.0
+                if excess <= thresholds[e] * _ROUND_OFF
+                else np.copysign(excess, target) / curvatures[first]
+            )
+            largest = max(largest, abs(value - position) * curvatures[first])
+            values[places[first, 0]] = values[places[first, 1]] = value
+            corner += 1
+            continue
         for a in range(size):
             position = slope = 0.0
             for c in range(size):
@@ -105,24 +206,110 @@ def sweep(
 
 
 @compiled
-def block_products(gamma: np.ndarray, theta: np.ndarray) -> np.ndarray:
-    """Each node's block times its row of `theta`, in time proportional to the non-zero coefficients."""
-    products = np.zeros(theta.shape)
+def _extrapolate(past: np.ndarray) -> np.ndarray:
+    """The combination of past iterates whose steps cancel best."""
+    m, p = len(past) - 1, past.shape[1]
+    products, shares, trace = np.zeros((m, m)), np.empty(m), 0.0
+    for a in range(m):
+        for b in range(a + 1):
+            total = 0.0
+            for c in range(p):
+                total += (past[a + 1, c] - past[a, c]) * (past[b + 1, c] - past[b, c])
+            products[a, b] = products[b, a] = total
+        trace += products[a, a]
+    for a in range(m):
+        products[a, a] += 1e-12 * trace + 1e-300
+        shares[a] = trace
+    # Gauss-Jordan elimination, which needs no pivoting as the matrix is positive definite.
+    for a in range(m):
+        for b in range(m):
+            ratio = 0.0 if a == b else products[b, a] / products[a, a]
+            shares[b] -= ratio * shares[a]
+            for c in range(m):
+                products[b, c] -= ratio * products[a, c]
+    leap, total = np.zeros(p), 0.0
+    for a in range(m):
+        shares[a] /= products[a, a]
+        total += shares[a]
+    for a in range(m):
+        for c in range(p):
+            leap[c] += shares[a] / total * past[a + 1, c]
+    return leap
+
+
+@compiled
+def _objective(
+    blocks: tuple, ridge: np.ndarray, g: np.ndarray, thresholds: np.ndarray, x: np.ndarray
+) -> float:
+    bounds, product, total = blocks[5], multiply(blocks, ridge, x), 0.0
+    for e in range(len(thresholds)):
+        square = 0.0
+        for c in range(bounds[e], bounds[e + 1]):
+            total += x[c] * (product[c] / 2 - g[c])
+            square += x[c] ** 2
+        total += thresholds[e] * np.sqrt(square)
+    return total
+
+
+@compiled
+def descend(
+    blocks: tuple,
+    x: np.ndarray,
+    g: np.ndarray,
+    ridge: np.ndarray,
+    spectra: tuple,
+    thresholds: np.ndarray,
+    tolerance: float,
+    most_sweeps: int,
+) -> tuple[bool, bool]:
+    """Move x towards the minimum. Return whether it converged, and whether it diverged.
+
+    `spectra` holds the eigenvalues and the eigenvectors of each group's diagonal block, one group after
+    another. Anderson's extrapolation speeds up the descent among strongly correlated columns.
+    """
+    (curvatures, axes), places, n_places = spectra, blocks[6], len(blocks[3])
+    values, room, past = _placed(places, x, n_places), np.empty((3, len(x))), np.empty((_MEMORY + 1, len(x)))
+    for sweep in range(most_sweeps):
+        change, step = _sweep(blocks, values, g, ridge, curvatures, axes, thresholds, room), sweep % _MEMORY
+        for c in range(len(x)):
+            past[step, c] = x[c]
+            past[step + 1, c] = x[c] = values[places[c, 0]]
+            if not abs(x[c]) < DIVERGED:
+                return False, True
+        if change < tolerance:
+            return True, False
+        if step + 1 == _MEMORY:
+            leap = _extrapolate(past)
+            if _objective(blocks, ridge, g, thresholds, leap) < _objective(blocks, ridge, g, thresholds, x):
+                for c in range(len(x)):
+                    x[c] = values[places[c, 0]] = values[places[c, 1]] = leap[c]
+    return False, False
+
+
+@compiled
+def block_products(gamma: np.ndarray, theta: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """Fill `products` with each node's block times its row of `theta`, skipping coefficients that are 0."""
+    width = theta.shape[1]
+    used = np.empty(width, np.uint32)
     for j in range(len(theta)):
-        block, product = gamma[j if len(gamma) > 1 else 0], products[j]
-        for p in range(theta.shape[1]):
-            value = theta[j, p]
-            if value != 0:
-                row = block[p]
-                for q in range(len(row)):
-                    product[q] += value * row[q]
+        block, count = j % len(gamma), 0
+        for p in range(width):
+            used[count], products[j, p] = p, 0.0
+            count += theta[j, p] != 0
+        for i in range(count):
+            p, value = used[i], theta[j, used[i]]
+            for q in range(width):
+                products[j, q] += value * gamma[block, p, q]
     return products
 
 
 @compiled
 def mean_with_transpose(matrix: np.ndarray) -> None:
-    """Replace a square matrix by the size of its symmetric part, in tiles that stay in the cache."""
+    """Replace a square matrix by the size of its symmetric part, with zeros on the diagonal."""
     d = len(matrix)
+    for j in range(d):
+        matrix[j, j] = 0.0
+    # Tiles stay in the cache.
     for top in range(0, d, 16):
         for left in range(0, top + 1, 16):
             for j in range(top, min(top + 16, d)):

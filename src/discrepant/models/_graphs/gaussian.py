@@ -5,21 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.sparse import eye_array
 
 from ..._arguments import one_of
 from ..._errors import InputError
 from ..._progress import track
 from .._base import density_of
 from .._em import expected_moments, fill, mean_and_precision, with_ones
-from .._quadratic import QuadraticSums
 from .._rows import ColumnSurvey, ModelRows
 from .._sampling import Sampler
 from .._sampling.integrable import refusal
 from .._units import JackknifeSpread, members
 from .base import Graph
 from .edges import EdgeStatistics
-from .pairwise import PairwiseDensity, Terms, stack_terms
+from .pairwise import Terms, TermsDensity, stack_terms
+from .precision import PrecisionProblem, Products
+from .solver import quadratic_forms
 
 # A precision of a standardised column beyond this means that the others determine it.
 _DETERMINED = 1e9
@@ -30,11 +30,6 @@ def _root(precision: np.ndarray) -> np.ndarray:
         return np.linalg.cholesky(precision)
     except np.linalg.LinAlgError:
         raise refusal("its precision matrix is not positive definite") from None
-
-
-def _sums(n: int, products: np.ndarray) -> QuadraticSums:
-    d = len(products) - 1
-    return QuadraticSums(n, products[None], eye_array(d, d + 1, k=1, format="csr") * -n, np.zeros(d))
 
 
 def _squared_t(rho: np.ndarray, inflation: np.ndarray | float, freedom: np.ndarray | int) -> np.ndarray:
@@ -52,7 +47,7 @@ class GaussianSampler(Sampler):
         return self.mean + solve_triangular(self.root, noise.T, trans="T", lower=True).T
 
 
-class GaussianDensity(PairwiseDensity):
+class GaussianDensity(TermsDensity[Products]):
     FAMILY = "GaussianGraph"
     MODELS_BLANKS = True
     GIVEN = "adjust"
@@ -78,9 +73,15 @@ class GaussianDensity(PairwiseDensity):
     def terms(self, z: np.ndarray) -> Terms:
         return stack_terms(z, node=[(z, 1, 0)], edge=[(z, 1, 0)])
 
-    def sums(self, z: np.ndarray) -> QuadraticSums:
-        features = with_ones(z)
-        return _sums(len(z), features.T @ features)
+    def sums(self, z: np.ndarray) -> Products:
+        return Products.of(z)
+
+    def problem(self, sums: Products, pinned: np.ndarray | None = None) -> PrecisionProblem:
+        return PrecisionProblem(sums)
+
+    def losses(self, sums: Products) -> np.ndarray:
+        squares = quadratic_forms(sums.matrix[None], self.node_coefficients())
+        return squares / (2 * sums.n) + self.couplings[:, :, 0, 0].diagonal()
 
     @classmethod
     def start(cls, settings: dict[str, Any], rows: ModelRows, survey: ColumnSurvey) -> Self:
@@ -91,20 +92,20 @@ class GaussianDensity(PairwiseDensity):
         mean, sd = moments[0, 1:], np.sqrt(moments.diagonal()[1:] - moments[0, 1:] ** 2)
         return replace(graph, location=graph.in_user_units(mean), scale=graph.scale * sd)
 
-    def fold_sums(self, rows: ModelRows, split: bool) -> list[QuadraticSums]:
+    def fold_sums(self, rows: ModelRows, split: bool) -> list[Products]:
         if rows.blanks is None:
             return super().fold_sums(rows, split)
         z = self.standardise(rows.with_blanks())
         moments = expected_moments(z)
         if not split:
-            return [_sums(rows.n, rows.n * moments)]
+            return [Products(rows.n, rows.n * moments)]
         # A fold's expected sums would leak the other folds, so take what the total loses without the fold.
         folds = rows.folds(np.arange(rows.n))
         sizes = np.unique(folds, return_counts=True)[1]
         rests = [z[folds != k] for k in np.unique(folds)]
         parts = np.array([rows.n * moments - len(rest) * expected_moments(rest, moments) for rest in rests])
         parts += (sizes / rows.n)[:, None, None] * (rows.n * moments - parts.sum(axis=0))
-        return list(map(_sums, sizes.tolist(), parts))
+        return list(map(Products, sizes.tolist(), parts))
 
     def grad(self, z: np.ndarray) -> np.ndarray:
         return z @ self.couplings[:, :, 0, 0] + self.nodes[:, 0]
@@ -153,7 +154,7 @@ class GaussianDensity(PairwiseDensity):
         return EdgeStatistics(wald, np.sqrt(np.maximum(variance, 0) / freedom), errors[:, :, None, None])
 
     def unit_statistics(
-        self, rows: ModelRows, sums: QuadraticSums, labels: np.ndarray, independent: EdgeStatistics
+        self, rows: ModelRows, sums: Products, labels: np.ndarray, independent: EdgeStatistics
     ) -> EdgeStatistics:
         """The jackknife of Fisher's z. Each refit is one inverse, and adjusts for the covariates afresh."""
         d, q, parts = len(self.names), rows.n_covariates, members(labels)

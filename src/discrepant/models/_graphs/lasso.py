@@ -12,10 +12,10 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from .._quadratic import Cholesky
 from . import descent
+from .descent import DIVERGED
 
 MOST_SWEEPS = 20_000
-DIVERGED = 1e12
-_MEMORY = 6  # sweeps between extrapolations
+_SWEEPS_AT_ONCE = 60  # so that Ctrl-C is prompt
 _MOST_DIRECT = 600  # coefficients for which a factorisation beats conjugate gradients
 
 
@@ -54,24 +54,15 @@ class GroupLasso:
     """The quadratic with `ridge` added to its diagonal, for any linear term g and any thresholds."""
 
     def __init__(self, blocks: BlockMatrix, ridge: np.ndarray) -> None:
-        self.blocks, self.ridge = blocks, ridge
-        self.firsts = blocks.bounds[:-1].astype(np.intp)
-        self.sizes = np.diff(blocks.bounds).astype(np.intp)
-
-    def norms(self, x: np.ndarray) -> np.ndarray:
-        """The length of each group."""
-        return np.sqrt(np.add.reduceat(x**2, self.firsts))
+        self.blocks, self.ridge = tuple(blocks), ridge
+        self.bounds = blocks.bounds
 
     def multiply(self, x: np.ndarray) -> np.ndarray:
-        return descent.multiply(tuple(self.blocks), self._values(x)) + self.ridge * x
+        return descent.multiply(self.blocks, self.ridge, np.ascontiguousarray(x))
 
     def matrix(self) -> np.ndarray:
         """Return Gamma as one dense matrix."""
-        gamma, starts, rows, columns = self.blocks[:4]
-        numbers, matrix = self._values(np.arange(len(self.ridge))).astype(int), np.diag(self.ridge)
-        for part in map(slice, starts, starts[1:]):
-            matrix[numbers[part, None], numbers[part]] += gamma[rows[part, None] + columns[part]]
-        return matrix
+        return descent.whole_matrix(self.blocks, self.ridge)
 
     def solve(self, g: np.ndarray, precision: float = 1e-10) -> tuple[np.ndarray, bool]:
         """The x for which Gamma x = g, and whether it was found."""
@@ -97,47 +88,29 @@ class GroupLasso:
     def descend(
         self, start: np.ndarray, g: np.ndarray, thresholds: np.ndarray, tolerance: float, most_sweeps: int
     ) -> tuple[np.ndarray, bool]:
-        """Block coordinate descent, with Anderson's extrapolation for strongly correlated columns."""
-        values, first = self._values(start), self.blocks.places[:, 0].astype(np.intp)
-        room = np.empty((3, self.sizes.max(initial=0)))
-
-        def objective(x: np.ndarray) -> float:
-            return x @ (self.multiply(x) / 2 - g) + thresholds @ self.norms(x)
-
-        history, blocks = [start], tuple(self.blocks)
-        for _ in range(most_sweeps):
-            change = descent.sweep(blocks, values, g, self.ridge, *self._spectra, thresholds, room)
-            x = values[first]
-            history.append(x)
-            if not np.abs(x).max(initial=0) < DIVERGED:
-                return history[0], False
-            if change < tolerance:
-                return x, True
-            if len(history) > _MEMORY:
-                leap = _extrapolate(np.array(history))
-                if objective(leap) < objective(x):
-                    values = self._values(leap)
-                history = [values[first]]
+        """Return the minimum by block coordinate descent, and whether it was reached."""
+        x, spectra = start.copy(), self._spectra
+        for done in range(0, most_sweeps, _SWEEPS_AT_ONCE):
+            sweeps = min(most_sweeps - done, _SWEEPS_AT_ONCE)
+            converged, diverged = descent.descend(
+                self.blocks, x, g, self.ridge, spectra, thresholds, tolerance, sweeps
+            )
+            if converged or diverged:
+                return (x, True) if converged else (start, False)
         return x, False
 
-    def _values(self, x: np.ndarray) -> np.ndarray:
-        """Copy each coefficient to its place in every block that holds it."""
-        values = np.empty(len(self.blocks.columns))
-        values[self.blocks.places] = x[:, None]
-        return values
-
-    def _diagonal_blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each size of group: the groups, their coefficients, and their diagonal blocks of Gamma."""
-        gamma, _, rows, columns, ends, _, places = self.blocks
-        for size in np.unique(self.sizes):
-            groups, within = np.flatnonzero(self.sizes == size), np.arange(size)
-            index = self.firsts[groups, None] + within
-            at = places[index]  # [group, coefficient, side]
-            sides = gamma[rows[at][:, :, None] + columns[at][:, None]]
-            shared = ends[groups, 0] != ends[groups, 1]
-            block = sides[..., 0] + shared[:, None, None] * sides[..., 1]
-            block[:, within, within] += self.ridge[index]
-            yield groups, index, block
+    def _by_size(self, entries: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each size of group: their coefficients, their positions in `entries`, and those as blocks."""
+        sizes = np.diff(self.bounds).astype(np.intp)
+        corners = np.cumsum(sizes**2) - sizes**2
+        for size in np.unique(sizes):
+            groups = np.flatnonzero(sizes == size)
+            positions = corners[groups, None] + np.arange(size**2)
+            yield (
+                self.bounds[groups, None] + np.arange(size),
+                positions,
+                entries[positions].reshape(-1, size, size),
+            )
 
     @cached_property
     def _factor(self) -> Cholesky:
@@ -145,23 +118,16 @@ class GroupLasso:
 
     @cached_property
     def _inverses(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [(index, np.linalg.pinv(block, hermitian=True)) for _, index, block in self._diagonal_blocks()]
+        parts = self._by_size(descent.diagonal_blocks(self.blocks, self.ridge))
+        return [(index, np.linalg.pinv(block, hermitian=True)) for index, _, block in parts]
 
     @cached_property
     def _spectra(self) -> tuple[np.ndarray, np.ndarray]:
-        areas = self.sizes**2
-        curvatures, axes, corners = np.empty(len(self.ridge)), np.empty(areas.sum()), np.cumsum(areas) - areas
-        for groups, index, block in self._diagonal_blocks():
-            values, vectors = np.linalg.eigh(block)
-            curvatures[index] = np.maximum(values, 1e-12)
-            axes[corners[groups, None] + np.arange(block[0].size)] = vectors.reshape(len(groups), -1)
-        return curvatures, axes
-
-
-def _extrapolate(past: np.ndarray) -> np.ndarray:
-    """The combination of past iterates whose steps cancel best."""
-    steps = np.diff(past, axis=0)
-    products = steps @ steps.T
-    products += (1e-12 * products.trace() + 1e-300) * np.eye(len(steps))
-    shares = np.linalg.solve(products / products.trace(), np.ones(len(steps)))
-    return shares @ past[1:] / shares.sum()
+        entries = descent.diagonal_blocks(self.blocks, self.ridge)
+        if len(entries) == len(self.ridge):  # A block of one coefficient is its eigenvalue.
+            return np.maximum(entries, 1e-12), np.ones(len(entries))
+        curvatures, axes = np.empty(len(self.ridge)), np.empty(len(entries))
+        for index, positions, block in self._by_size(entries):
+            curvatures[index], vectors = np.linalg.eigh(block)
+            axes[positions] = vectors.reshape(positions.shape)
+        return np.maximum(curvatures, 1e-12), axes

@@ -177,7 +177,8 @@ class GraphDensity(RegularDensity, Generic[T]):
     def shapes(self, z: np.ndarray) -> np.ndarray:
         """Columns of unit length, equal up to a factor or conjugation where one duplicates another."""
         centred = z - z.mean(axis=0)
-        return centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+        centred /= np.maximum(np.sqrt(np.einsum("ij,ij->j", centred, centred)), 1e-300)
+        return centred
 
     # Fitting.
 
@@ -273,7 +274,7 @@ class GraphDensity(RegularDensity, Generic[T]):
         if len(z) < 5:
             return
         # Copies agree on any projection, so sorting by one finds them without comparing all pairs.
-        shapes = self.shapes(z[:, columns])
+        shapes = self.shapes(z if len(columns) == z.shape[1] else z[:, columns])
         keys = np.abs(np.random.default_rng(0).standard_normal(len(z)) @ shapes)
         order = np.argsort(keys)
         for i in np.flatnonzero(np.diff(keys[order]) < 1e-6):

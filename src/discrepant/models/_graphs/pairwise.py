@@ -11,13 +11,13 @@ import numpy as np
 
 from ..._errors import InputError
 from .._domains.box import loss_terms
-from .._quadratic import Cholesky, QuadraticSums
+from .._quadratic import Cholesky, QuadraticSums, T
 from .._rows import N_FOLDS, slices
 from .._sampling import Sampler
 from .._sampling.chains import Chains
 from .._sampling.gibbs import Gibbs
 from .network import MOST_BYTES, GraphDensity
-from .solver import QuadraticProblem, node_losses
+from .solver import QuadraticProblem, quadratic_forms
 
 
 class Terms(NamedTuple):
@@ -41,7 +41,9 @@ def stack_terms(z: np.ndarray, node: list[tuple], edge: list[tuple], base: tuple
     return Terms(stack(node), stack(edge), stack([base])[..., 0])
 
 
-class PairwiseDensity(GraphDensity[QuadraticSums]):
+class TermsDensity(GraphDensity[T]):
+    """All that follows from the terms, whatever sums the family fits by."""
+
     def terms(self, z: np.ndarray) -> Terms:
         raise NotImplementedError
 
@@ -85,24 +87,9 @@ class PairwiseDensity(GraphDensity[QuadraticSums]):
         nodes, couplings = np.zeros((d, m)), np.zeros((d, d, k, k))
         return replace(self, nodes=nodes, couplings=couplings, pinned=np.zeros((d, m), bool))
 
-    def problem(self, sums: QuadraticSums, pinned: np.ndarray | None = None) -> QuadraticProblem:
-        m = self.nodes.shape[1]
-        for name, block in zip(self.names, sums.gamma[:, :m, :m], strict=False):
-            if Cholesky(block).lost is not None:
-                raise InputError(
-                    f"Column {name!r} has too few distinct values, or too narrow a spread, for "
-                    f"{self.FAMILY}. Leave it out, or use GaussianGraph."
-                )
-        return QuadraticProblem(sums, np.zeros_like(self.pinned) if pinned is None else pinned, self.LOOPS)
-
-    def losses(self, sums: QuadraticSums) -> np.ndarray:
-        return node_losses(sums, self.nodes, self.couplings)
-
-    def sums_without(self, sums: QuadraticSums, z: np.ndarray, left_out: np.ndarray) -> QuadraticSums:
-        part = self.sums(z[left_out])
-        return QuadraticSums(
-            sums.n - part.n, sums.gamma - part.gamma, sums.g - part.g, sums.constant - part.constant
-        )
+    def node_coefficients(self) -> np.ndarray:
+        """[node, coefficient]: all that appear in each node's block of Gamma."""
+        return np.concatenate([self.nodes, self.couplings.reshape(len(self.nodes), -1)], axis=1)
 
     def gibbs(self) -> Gibbs:
         raise NotImplementedError
@@ -114,24 +101,6 @@ class PairwiseDensity(GraphDensity[QuadraticSums]):
     def complete(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         blanks = np.isnan(z)
         return self.gibbs().redraw(np.where(blanks, self.sampler(rng).rows(len(z)), z), blanks, rng)
-
-    def sums(self, z: np.ndarray) -> QuadraticSums:
-        (d, m), k = self.nodes.shape, self.couplings.shape[2]
-        width = m + d * k * k
-        sums = QuadraticSums(len(z), np.zeros((d, width, width)), np.zeros((d, width)), np.zeros(d))
-        for part in slices(len(z), 8 * width):
-            terms, (h, dh) = self.terms(z[part]), self.weight(z[part])
-            root = np.sqrt(h)
-            for j in range(d):
-                weighted = _features(terms, j, 1, root[:, j, None])
-                sums.gamma[j] += weighted.T @ weighted
-            pull = (h * terms.base[1] + dh)[:, :, None]
-            node, edge = (pull * t[1] + h[:, :, None] * t[2] for t in (terms.node, terms.edge))
-            pairs = edge.reshape(len(h), -1).T @ terms.edge[0].reshape(len(h), -1)
-            sums.g[:, :m] -= node.sum(axis=0)
-            sums.g[:, m:] -= pairs.reshape(d, k, d, k).transpose(0, 2, 1, 3).reshape(d, -1)
-            sums.constant += loss_terms(terms.base[1], terms.base[2], h, dh).sum(axis=0)
-        return sums
 
     @property
     def _n_loops(self) -> int:
@@ -160,6 +129,50 @@ class PairwiseDensity(GraphDensity[QuadraticSums]):
         index = np.r_[node_index, shared.ravel()]
         used = index >= 0
         return index[used], _features(terms, j, 1)[:, used], _features(terms, j, 2)[:, used]
+
+
+class PairwiseDensity(TermsDensity[QuadraticSums]):
+    """A density that is fitted by one block of Gamma for each node."""
+
+    def sums(self, z: np.ndarray) -> QuadraticSums:
+        (d, m), k = self.nodes.shape, self.couplings.shape[2]
+        width = m + d * k * k
+        sums = QuadraticSums(len(z), np.zeros((d, width, width)), np.zeros((d, width)), np.zeros(d))
+        for part in slices(len(z), 8 * width):
+            terms, (h, dh) = self.terms(z[part]), self.weight(z[part])
+            root = np.sqrt(h)
+            for j in range(d):
+                weighted = _features(terms, j, 1, root[:, j, None])
+                sums.gamma[j] += weighted.T @ weighted
+            pull = (h * terms.base[1] + dh)[:, :, None]
+            node, edge = (pull * t[1] + h[:, :, None] * t[2] for t in (terms.node, terms.edge))
+            pairs = edge.reshape(len(h), -1).T @ terms.edge[0].reshape(len(h), -1)
+            sums.g[:, :m] -= node.sum(axis=0)
+            sums.g[:, m:] -= pairs.reshape(d, k, d, k).transpose(0, 2, 1, 3).reshape(d, -1)
+            sums.constant += loss_terms(terms.base[1], terms.base[2], h, dh).sum(axis=0)
+        return sums
+
+    def problem(self, sums: QuadraticSums, pinned: np.ndarray | None = None) -> QuadraticProblem:
+        m = self.nodes.shape[1]
+        for name, block in zip(self.names, sums.gamma[:, :m, :m], strict=True):
+            if Cholesky(block).lost is not None:
+                raise InputError(
+                    f"Column {name!r} has too few distinct values, or too narrow a spread, for "
+                    f"{self.FAMILY}. Leave it out, or use GaussianGraph."
+                )
+        return QuadraticProblem(sums, np.zeros_like(self.pinned) if pinned is None else pinned)
+
+    def losses(self, sums: QuadraticSums) -> np.ndarray:
+        theta = self.node_coefficients()
+        return (
+            quadratic_forms(sums.gamma, theta) / 2 - (sums.g * theta).sum(axis=1) + sums.constant
+        ) / sums.n
+
+    def sums_without(self, sums: QuadraticSums, z: np.ndarray, left_out: np.ndarray) -> QuadraticSums:
+        part = self.sums(z[left_out])
+        return QuadraticSums(
+            sums.n - part.n, sums.gamma - part.gamma, sums.g - part.g, sums.constant - part.constant
+        )
 
 
 def _features(terms: Terms, j: int, order: int, factor: Any = 1.0) -> np.ndarray:

@@ -40,7 +40,7 @@ def search(method: str, penalties: list[float], steps: Iterator[PathStep], flood
     for value, count in track(steps, "Choosing the penalty", len(penalties)):
         criterion.append(float(value))
         n_edges.append(round(count))
-        best = int(np.argmin(criterion))
+        best = int(np.array(criterion).argmin())
         # Dense fits are by far the slowest, so a flood of useless edges ends the search sooner.
         patience = 1 if n_edges[-1] > 1.5 * n_edges[best] + flood else _PATIENCE
         if len(criterion) - best > patience and n_edges[-1] > n_edges[best]:
@@ -95,6 +95,7 @@ def cross_validation(
 
 def extended_bic(
     graph: "GraphDensity",
+    problem: GraphProblem,
     sums: Totals,
     z: np.ndarray,
     counts: np.ndarray,
@@ -108,8 +109,8 @@ def extended_bic(
     falls is then the deviance of the pseudo-likelihood, halved because every edge is counted twice.
     `counts` holds the independent rows that each column is worth.
     """
-    problem = graph.problem(sums)
     sizes, edge_cost = graph.edge_sizes(), 4 * _EBIC_GAMMA * math.log(problem.d)
+    pairs, coefficient_cost = ~np.tri(problem.d, dtype=bool), math.log(counts.mean())
 
     def measure(couplings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         fitted = graph.at(problem, couplings)
@@ -131,8 +132,8 @@ def extended_bic(
         mean_tau = tau * np.divide(np.expm1(growth), growth, out=np.ones_like(tau), where=growth != 0)
         deviance += (counts * (new_losses - losses) / mean_tau).sum()
         losses, tau = new_losses, new_tau
-        count, coefficients = count_edges(start), sizes.sum(where=np.triu(edges, 1))
-        yield deviance + coefficients * math.log(counts.mean()) + count * edge_cost, count
+        present = sizes[edges & pairs]
+        yield deviance + present.sum() * coefficient_cost + len(present) * edge_cost, len(present)
 
 
 def choose_penalty(graph: N, method: str, folds: list[T], z: np.ndarray, counts: np.ndarray) -> N:
@@ -140,13 +141,13 @@ def choose_penalty(graph: N, method: str, folds: list[T], z: np.ndarray, counts:
     problem = graph.problem(total(folds))
     singular = bool(graph.obstacle(problem))
     penalties = grid(problem, singular)
-    del problem
     if not penalties[0]:
         return graph
     if method == "cv":
+        del problem  # The folds' problems need the memory.
         steps = cross_validation(graph, folds, penalties, singular)
     else:
-        steps = extended_bic(graph, total(folds), z[:2000], counts, penalties, singular)
+        steps = extended_bic(graph, problem, total(folds), z[:2000], counts, penalties, singular)
     # The held-out loss is smooth, unlike the eBIC, and Newton steps make even a few useless edges costly.
     flood = max(len(graph.names), 0 if graph.NEWTON and method == "cv" else _FLOOD)
     path = search(method, penalties, steps, flood)

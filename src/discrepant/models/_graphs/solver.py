@@ -8,7 +8,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
 
 from .._quadratic import Cholesky, QuadraticSums
 from . import descent
@@ -45,11 +44,9 @@ def count_edges(couplings: np.ndarray) -> int:
     return int(np.count_nonzero(present) - np.count_nonzero(present.diagonal())) // 2
 
 
-def node_losses(sums: QuadraticSums, nodes: np.ndarray, couplings: np.ndarray) -> np.ndarray:
-    """Each column's part in the mean loss."""
-    theta = np.hstack([nodes, couplings.reshape(len(nodes), -1)])
-    square = np.einsum("jp,jp->j", theta, descent.block_products(sums.gamma, theta))
-    return (square / 2 - (sums.g * theta).sum(axis=1) + sums.constant) / sums.n
+def quadratic_forms(gamma: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    """For each node, theta' Gamma theta with its row of theta and its block of Gamma."""
+    return np.einsum("jp,jp->j", theta, descent.block_products(gamma, theta, np.empty(theta.shape)))
 
 
 class GraphProblem:
@@ -75,7 +72,7 @@ class GraphProblem:
         raise NotImplementedError
 
     def entry_penalties(self, couplings: np.ndarray) -> np.ndarray:
-        """For each absent edge, the penalty below which it would enter."""
+        """For each absent edge, the penalty below which it would enter. The next call may overwrite it."""
         raise NotImplementedError
 
     def unpenalised(self, edges: np.ndarray | None = None) -> Solution:
@@ -108,51 +105,81 @@ class GraphProblem:
         """Descend on a working set of edges, enlarged until no edge outside it would enter."""
         tolerance, rounds = np.inf, 0
         while True:
-            active = support(couplings)
-            entry = self.entry_penalties(couplings)
-            entering = (entry > penalty) & ~active
-            count, present = np.count_nonzero(entry[entering] > penalty + goal), np.count_nonzero(active)
+            active, entry = support(couplings), self.entry_penalties(couplings)
+            entering = (entry.ravel() > penalty).nonzero()[0]
+            entering = entering[~active.take(entering)]
+            gradients = entry.take(entering)
+            count, present = np.count_nonzero(gradients > penalty + goal), np.count_nonzero(active)
             if not count and tolerance == goal:
                 return Solution(couplings)
             # From a cold start nearly every edge would enter, though few will stay.
             room = max(2 * int(present), 8 * self.d)
-            if np.count_nonzero(entering) > room:
-                entering &= entry >= np.partition(entry[entering], -room)[-room]
+            if len(entering) > room:
+                entering = entering[gradients >= np.partition(gradients, -room)[-room]]
+            active.put(entering, True)
             rounds += 1
             rough = count > present / 20 and rounds < 20
             tolerance = max(goal, min(_ROUGH_TOLERANCE, penalty / 20)) if rough else goal
             del entry
             step = Descent(penalty, tolerance, inflation)
-            couplings, converged, _ = self.descend(active | entering, couplings, step)
+            couplings, converged, _ = self.descend(active, couplings, step)
             if not converged or rounds > 200:
                 return Solution(couplings, converged=False)
 
 
-class QuadraticProblem(GraphProblem):
+class BlockProblem(GraphProblem):
+    """A quadratic in the couplings, in which `gamma` has one block for each node, or one for all.
+
+    An edge has `k * k` coefficients. With `loops`, `couplings[j, j]` is a free, unpenalised coefficient.
+    """
+
+    gamma: np.ndarray
+    k: int
+    loops = False
+
+    def linear_terms(self, slots: np.ndarray) -> np.ndarray:
+        """Each coefficient's g, from its two positions [coefficient, side] in the flattened couplings."""
+        raise NotImplementedError
+
+    def unpenalised(self, edges: np.ndarray | None = None) -> Solution:
+        system = _System(self, np.ones((self.d, self.d), bool) if edges is None else edges)
+        x, converged = system.lasso.solve(system.g)
+        return Solution(system.spread(x), converged)
+
+    def descend(self, edges: np.ndarray, start: np.ndarray, goal: Descent) -> Solution:
+        system = _System(self, edges, goal.inflation)
+        x, thresholds = start.take(system.slots[:, 0]), 2.0 * self.k * goal.penalty * system.joins
+        x, converged = system.lasso.descend(x, system.g, thresholds, goal.tolerance, goal.most_sweeps)
+        return Solution(system.spread(x), converged)
+
+
+class QuadraticProblem(BlockProblem):
     """A quadratic with one block for each node.
 
     A node's own terms appear in its block only, so they are minimised out exactly. That also removes what
-    the edges have in common, which would slow coordinate descent. With `loops`, `couplings[j, j]` is a
-    free, unpenalised coefficient. `pinned` marks node terms that are held at zero.
+    the edges have in common, which would slow coordinate descent. `pinned` marks node terms that are held
+    at zero.
     """
 
-    def __init__(self, sums: QuadraticSums, pinned: np.ndarray, loops: bool) -> None:
-        self.n, self.loops = sums.n, loops
+    def __init__(self, sums: QuadraticSums, pinned: np.ndarray) -> None:
+        self.n = sums.n
         self.d, m = pinned.shape
         self.k = math.isqrt((sums.g.shape[1] - m) // self.d)
-        self.width = m + (self.d - 1 + loops) * self.k**2
-        free = ~pinned[: len(sums.gamma)]
+        self.width = m + (self.d - 1) * self.k**2
+        free = ~pinned
         both = free[:, :, None] & free[:, None, :]
         inverse = np.linalg.inv(np.where(both, sums.gamma[:, :m, :m], np.eye(m))) * both
         self.slopes = inverse @ sums.gamma[:, :m, m:]
-        g = sums.g.toarray() if issparse(sums.g) else sums.g
-        self.offsets = (inverse @ g[:, :m, None])[:, :, 0]
+        self.offsets = (inverse @ sums.g[:, :m, None])[:, :, 0]
         self.gamma = sums.gamma[:, m:, m:] / sums.n
         for block, whole, slope in zip(self.gamma, sums.gamma, self.slopes, strict=True):
             block -= (whole[m:, :m] / sums.n) @ slope
-        self.g = g[:, m:] / sums.n
+        self.g = sums.g[:, m:] / sums.n
         if self.offsets.any():
             self.g -= (self.offsets[:, None, :] @ sums.gamma[:, :m, m:])[:, 0] / sums.n
+
+    def linear_terms(self, slots: np.ndarray) -> np.ndarray:
+        return self.g.take(slots).sum(axis=1)
 
     def nodes(self, couplings: np.ndarray) -> np.ndarray:
         return self.offsets - (self.slopes @ couplings.reshape(self.d, -1, 1))[:, :, 0]
@@ -160,76 +187,49 @@ class QuadraticProblem(GraphProblem):
     def dependent_column(self) -> int | None:
         owners = np.repeat(np.arange(self.d), self.k**2)
         for j, block in enumerate(self.gamma):
-            used = np.flatnonzero(self.loops | (owners != j))
+            used = np.flatnonzero(owners != j)
             if len(used):
-                lost = Cholesky(block if self.loops else block[np.ix_(used, used)]).lost
+                lost = Cholesky(block[np.ix_(used, used)]).lost
                 if lost is not None:
                     return int(owners[used[lost]])
         return None
 
     def empty(self) -> np.ndarray:
-        couplings = np.zeros((self.d, self.d, self.k, self.k))
-        if self.loops:
-            np.fill_diagonal(couplings[:, :, 0, 0], self.g.diagonal() / self.gamma[0].diagonal())
-        return couplings
+        return np.zeros((self.d, self.d, self.k, self.k))
 
     def entry_penalties(self, couplings: np.ndarray) -> np.ndarray:
-        size = descent.block_products(self.gamma, couplings.reshape(self.d, -1))
+        size = descent.block_products(self.gamma, couplings.reshape(self.d, -1), np.empty(self.g.shape))
         size -= self.g
         if self.k == 1:
             descent.mean_with_transpose(size)
-        else:
-            local = size.reshape(couplings.shape)
-            size = np.sqrt(((local + local.transpose(1, 0, 3, 2)) ** 2).sum(axis=(2, 3))) / (2 * self.k)
+            return size
+        local = size.reshape(couplings.shape)
+        size = np.sqrt(((local + local.transpose(1, 0, 3, 2)) ** 2).sum(axis=(2, 3))) / (2 * self.k)
         np.fill_diagonal(size, 0)
         return size
 
-    def unpenalised(self, edges: np.ndarray | None = None) -> Solution:
-        if edges is None and self.loops:
-            # Every node has the same block, so the separate solutions already agree on each edge.
-            couplings = Cholesky(self.gamma[0]).solve(self.g)
-            return Solution(((couplings + couplings.T) / 2)[:, :, None, None])
-        system = _System(self, np.ones((self.d, self.d), bool) if edges is None else edges)
-        x, converged = system.lasso.solve(system.g)
-        return Solution(system.spread(x), converged)
-
-    def descend(self, edges: np.ndarray, start: np.ndarray, goal: Descent) -> Solution:
-        system = _System(self, edges, goal.inflation)
-        x = start.ravel()[system.slots[system.places[:, 0]]]
-        thresholds = 2 * self.k * goal.penalty * system.joins
-        x, converged = system.lasso.descend(x, system.g, thresholds, goal.tolerance, goal.most_sweeps)
-        return Solution(system.spread(x), converged)
-
 
 class _System:
-    """The problem on some edges, as a function of x, which lists the coefficients of one after another."""
+    """The problem on some edges, as a function of x, which lists the coefficients of one after another.
 
-    def __init__(self, problem: QuadraticProblem, edges: np.ndarray, inflation: float = 0.0) -> None:
-        d, k, size = problem.d, problem.k, problem.k**2
-        self.shape, width = (d, d, k, k), d * size
-        edges = edges.copy()
-        np.fill_diagonal(edges, problem.loops)
-        entries = np.flatnonzero(edges)
-        node, other = np.divmod(entries, d)
-        upper = np.flatnonzero(node <= other)
-        mirror = np.searchsorted(entries, other[upper] * d + node[upper])
-        within = np.arange(size)
-        flipped = within.reshape(k, k).T.ravel()
-        places = np.stack([upper[:, None] * size + within, mirror[:, None] * size + flipped], axis=2)
-        self.places, self.slots = places.reshape(-1, 2), (entries[:, None] * size + within).ravel()
-        ends = np.column_stack([node[upper], other[upper]])
-        self.joins = ends[:, 0] != ends[:, 1]
+    `slots` [coefficient, side] holds their positions in the flattened couplings, and `joins` marks the groups
+    that are no loops.
+    """
 
-        owners, columns = np.divmod(self.slots, width)
-        rows = (owners % len(problem.gamma) * width + columns) * width
-        starts, bounds = np.searchsorted(node, np.arange(d + 1)) * size, np.arange(len(ends) + 1) * size
-        blocks = BlockMatrix.indexed(problem.gamma, starts, rows, columns, ends, bounds, self.places)
-        joins = np.repeat(self.joins, size)
-        g, diagonal = problem.g[owners, columns][self.places], blocks.gamma[rows + columns][self.places]
-        self.g = g[:, 0] + joins * g[:, 1]
-        self.lasso = GroupLasso(blocks, inflation * joins * diagonal.sum(axis=1))
+    def __init__(self, problem: BlockProblem, edges: np.ndarray, inflation: float = 0.0) -> None:
+        self.shape = (problem.d, problem.d, problem.k, problem.k)
+        marked = edges.flatten()
+        marked[:: problem.d + 1] = problem.loops
+        slots, *indices = descent.lay_out(marked.nonzero()[0], problem.d, problem.k, len(problem.gamma))
+        blocks = BlockMatrix(problem.gamma.ravel(), *indices)
+        self.slots, self.joins = slots.take(blocks.places), blocks.ends[:, 0] != blocks.ends[:, 1]
+        self.g, ridge = problem.linear_terms(self.slots), np.zeros(len(self.slots))
+        if inflation:
+            diagonal = blocks.gamma[blocks.rows + blocks.columns][blocks.places].sum(axis=1)
+            ridge = inflation * self.joins.repeat(problem.k**2) * diagonal
+        self.lasso = GroupLasso(blocks, ridge)
 
     def spread(self, x: np.ndarray) -> np.ndarray:
         couplings = np.zeros(self.shape)
-        couplings.ravel()[self.slots[self.places]] = x[:, None]
+        couplings.ravel()[self.slots] = x[:, None]
         return couplings

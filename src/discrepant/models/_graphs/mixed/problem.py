@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._quadratic import Cholesky
-from ..lasso import DIVERGED, GroupLasso
+from ..descent import DIVERGED
+from ..lasso import GroupLasso
 from ..solver import TOLERANCE, Descent, GraphProblem, Solution, support
 from .features import MixedFeatures
 from .loss import LossValue, MixedLoss
