@@ -1,7 +1,11 @@
-# Run by network_peers.py. For each FOLDER/x*.csv and each peer, write a row of CPU seconds, the chosen
-# weights, and a ranking of the edges along the path.
-suppressMessages({library(huge); library(qgraph)})
-folder <- commandArgs(TRUE)[1]
+# Run by network_peers.py, as: network_peers.R FOLDER REPEATS PEER...
+# For each FOLDER/x*.csv and each peer, write a row of the CPU seconds of one fit, the chosen weights, and a
+# ranking of the edges along the path.
+arguments <- commandArgs(TRUE)
+folder <- arguments[1]
+repeats <- as.integer(arguments[2])
+wanted <- arguments[-(1:2)]
+for (name in union("huge", wanted)) suppressMessages(library(name, character.only = TRUE))
 
 peers <- list(
   huge = function(x) {
@@ -22,8 +26,9 @@ entry_order <- function(path) {
 
 for (file in list.files(folder, "^x.*csv$")) {
   x <- as.matrix(read.csv(file.path(folder, file), header = FALSE))
-  for (name in names(peers)) {
-    seconds <- sum(system.time(fit <- peers[[name]](x))[1:2])
+  for (name in wanted) {
+    fit <- peers[[name]](x)
+    seconds <- sum(system.time(for (i in seq_len(repeats)) peers[[name]](x))[1:2]) / repeats
     rows <- rbind(seconds, cov2cor(as.matrix(fit$chosen)), entry_order(fit$path))
     write.table(rows, file.path(folder, paste0(name, "_", file)), sep = ",", row.names = FALSE, col.names = FALSE)
   }
