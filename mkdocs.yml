@@ -20,6 +20,7 @@ nav:
       - dependent-rows.md
       - text.md
       - monitoring.md
+      - impact.md
       - audit.md
       - kernels.md
       - deep.md
@@ -48,6 +49,7 @@ nav:
       - reference/breaks.md
       - reference/items.md
       - reference/monitors.md
+      - reference/impact.md
       - reference/audits.md
       - reference/models.md
       - reference/networks.md

@@ -12,6 +12,7 @@ from ._tasks.audit.audit import audit as audit
 from ._tasks.compare.compare import compare as compare
 from ._tasks.deep.mmd import deep_mmd_test as deep_mmd_test
 from ._tasks.groups.compare import compare_groups as compare_groups
+from ._tasks.impact.impact import impact as impact
 from ._tasks.mmd.loss import mmd_loss as mmd_loss
 from ._tasks.mmd.mmd import mmd2 as mmd2
 from ._tasks.mmd.mmd import mmd_test as mmd_test

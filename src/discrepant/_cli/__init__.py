@@ -8,7 +8,7 @@ import typer
 
 from .. import __version__
 from .._errors import InputError
-from . import audit, check, compare, demo, fit, monitor, networks, sample
+from . import audit, check, compare, demo, fit, impact, monitor, networks, sample
 from .options import with_flag_groups
 from .running import BAD_INPUT
 from .streams import guard_standard_streams
@@ -24,6 +24,7 @@ app = typer.Typer(
 for _command in (
     compare.compare,
     monitor.monitor,
+    impact.impact,
     audit.audit,
     fit.fit,
     networks.compare_networks,
@@ -54,7 +55,8 @@ def _root(
       discrepant compare last_month.csv this_month.csv
 
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a difference under
-    --fail-if-different, an alarm under --fail-on-alarm, or a leak under --fail-if-leaks; 1 a bug.
+    --fail-if-different, an alarm under --fail-on-alarm, a worse model under --max-drop,
+    or a leak under --fail-if-leaks; 1 a bug.
     """
 
 
