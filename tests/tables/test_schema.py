@@ -102,9 +102,19 @@ def test_text_that_repeats_is_read_as_it_is_cell_by_cell(monkeypatch, words, sto
 
     rng = np.random.default_rng(0)
     frames = [
-        pl.DataFrame({"a": pl.Series(words, dtype=stored)[rng.integers(len(words), size=200)]}) for _ in "xy"
+        pl.DataFrame({"a": pl.Series(words, dtype=stored)[rng.integers(len(words), size=800)]}) for _ in "xy"
     ]
     by_cell = outcome()
     monkeypatch.setattr(cells, "_PROBED_CELLS", 100)
     assert bool(cells.read_cells(as_frame(frames[0], "x"), 0).distinct) or "2.0" in words
     assert outcome() == by_cell
+
+
+@pytest.mark.parametrize("last", ["lev3", "12%", "3 May 2020"])
+def test_many_samples_are_searched_for_values_together_as_they_are_alone(last):
+    frames = [as_frame(pl.DataFrame({"a": ["lev1", "NA", word]}), "x") for word in ("lev1", "lev2", last)]
+    for frame, together in zip(frames, cells.read_samples_cells(frames, [0, 0, 0]), strict=True):
+        alone = cells.read_cells(frame, 0)
+        assert_array_equal(together.present, alone.present)
+        for kind in ("number", "date"):
+            assert_array_equal(together.holds(kind), alone.holds(kind))

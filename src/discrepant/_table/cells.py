@@ -3,7 +3,7 @@
 Decimal marks and the order of dates can differ between files, so they are settled here, for each sample.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from .items.vectors import unpacked
 _EXACT = 2**53  # float64 holds every integer up to here
 # Text is read one distinct cell at a time if at least half of so many cells, spread over it, are repeats.
 _PROBED_CELLS = 1024
+_PROBE_STEP = 8  # the least; in a shorter column, finding the distinct cells costs more than it saves
 _FLAGS = {
     "decimal": "--decimal point if a point marks decimals, or --decimal comma",
     "dates": "--dates dmy if the day comes first, or --dates mdy",
@@ -119,9 +120,29 @@ def read_cells(
     return cells
 
 
+def read_samples_cells(frames: Sequence[Frame], indices: Sequence[int]) -> list[Cells]:
+    """Read one column of several samples. Many samples are first searched for numbers and dates together."""
+    places = list(zip(frames, indices, strict=True))
+    words = len(frames) > 2 and _are_words([frame.columns[j] for frame, j in places])
+    return [read_cells(frame, j, words=words) for frame, j in places]
+
+
+def _are_words(columns: Sequence[Any]) -> bool:
+    """Whether all are columns of text in which no cell is a number or a date."""
+    if any(isinstance(column, np.ndarray) or column.dtype.is_nested() for column in columns):
+        return False
+    import polars as pl
+
+    from .._sources.spelling import is_value
+
+    text = pl.concat([column.cast(pl.String) for column in columns])
+    probes = text.head(_PROBED_CELLS), text.slice(_PROBED_CELLS)
+    return not any(is_value(cells.unique().str.strip_chars()).any() for cells in probes)
+
+
 def _repeats_much(column: Any) -> bool:
     """Whether a column of text mostly repeats. Plain numbers are quicker to read than to look up."""
-    if len(column) <= _PROBED_CELLS:
+    if len(column) < _PROBE_STEP * _PROBED_CELLS:
         return False
     probed = column.gather_every(len(column) // _PROBED_CELLS).cast(str)
     plain = probed.cast(float, strict=False).null_count() == probed.null_count()

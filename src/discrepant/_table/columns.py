@@ -11,7 +11,7 @@ from .._notes import Note
 from .._report.text import listed, quoted
 from .._sources.frame import MAX_CATEGORIES, Frame, reading_note
 from .._sources.prose import are_sentences, have_words
-from .cells import Cells, read_cells, vocabulary_of
+from .cells import Cells, read_samples_cells, vocabulary_of
 from .coding import Coding, encode
 from .identifiers import FREE_TEXT, ROW_NUMBER, Reason, looks_like_key, reason_to_leave_out
 from .kinds import as_category, decide
@@ -49,7 +49,7 @@ class Wishes(NamedTuple):
 def examine(name: str, frames: Sequence[Frame], indices: tuple[int, ...], wishes: Wishes) -> TypedColumn:
     """Read one column of all the samples, choose its kind, and decide whether it is compared."""
     category, included = wishes.category, wishes.included
-    samples = [read_cells(frame, j) for frame, j in zip(frames, indices, strict=True)]
+    samples = read_samples_cells(frames, indices)
     held = next((cells for cells in samples if cells.vectors is not None), None)
     if held and held.vectors is not None:
         column = Column(name, "image" if held.stored == "image" else "vector")
