@@ -84,7 +84,10 @@ def test_given_takes_away_what_the_mix_explains():
 def test_the_statistic_agrees_with_a_double_loop():
     rng = np.random.default_rng(0)
     rows, mixing, labels = rng.normal(size=(12, 2, 3)), rng.random((2, 3)), rng.integers(3, size=(12, 4))
-    values = Labellings(labels, np.ones(12)).by_sample(rows, mixing, rows**2 @ mixing.T).values
+    terms = Labellings(labels, np.ones(12)).terms(rows, mixing, rows**2 @ mixing.T, each=True)
+    values = terms.each.values
+    np.testing.assert_allclose(terms.between.values, values.sum(axis=2), atol=1e-12)
+    np.testing.assert_allclose(terms.by_sample.values, values.sum(axis=0), atol=1e-12)
     for block, kernel, sample, b in np.ndindex(values.shape):
         own = np.flatnonzero(labels[:, b] == sample)
         total = sum(rows[i, block] * rows[j, block] @ mixing[kernel] for i in own for j in own if i != j)

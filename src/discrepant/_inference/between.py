@@ -1,5 +1,7 @@
 """The statistic for k samples: each mean's squared distance from the pooled mean, times its row count."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._engine.jit import compiled_or
@@ -34,6 +36,14 @@ def _add_by_label(features: np.ndarray, labels: np.ndarray, squared: np.ndarray,
                 total[f] *= total[f] if squared[f] else np.float32(1)
 
 
+class Terms(NamedTuple):
+    """Each sample's term in each block of features, and its sums along either."""
+
+    between: Statistics  # [block, kernel, 1 + resample]; for two samples, MMD^2 up to a factor and a diagonal
+    by_sample: Statistics  # [kernel, sample, 1 + resample]
+    each: Statistics  # [block, kernel, sample, 1 + resample], with no blocks unless they were asked for
+
+
 class Labellings:
     """The sample of each unit under each labelling, and the rows that each sample then has."""
 
@@ -41,26 +51,35 @@ class Labellings:
         self.labels, self.count = np.ascontiguousarray(labels.T), int(labels.max()) + 1
         self.rows = np.array([np.bincount(labelling, sizes, self.count) for labelling in self.labels]).T
 
-    def by_sample(self, centred: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray) -> Statistics:
-        """Return each sample's term, as [block, kernel, sample, 1 + resample]. See `feature_forms`."""
-        n_units, n_blocks, size = centred.shape
+    def terms(self, centred: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, each: bool) -> Terms:
+        """Return the samples' terms under each labelling. See `feature_forms` for the arguments."""
+        (n_units, n_blocks, size), n_labellings = centred.shape, len(self.labels)
         # The diagonal is appended to the features, so that one product mixes the squares and subtracts it.
         features = np.concatenate([centred, diagonal], axis=2, dtype=np.float32).reshape(n_units, -1)
         weights = np.hstack([mixing, -np.eye(len(mixing))], dtype=np.float32)
         squared = np.tile(np.arange(weights.shape[1]) < size, n_blocks)
-        terms = np.empty((len(mixing), len(self.labels), self.count, n_blocks), np.float32)
+        inverse_rows, n_kept = 1 / np.maximum(self.rows.T, 1), n_blocks if each else 0
+        between = np.empty((len(mixing), n_labellings, 1, n_blocks))
+        by_sample = np.empty((len(mixing), n_labellings, self.count))
+        kept = np.empty((len(mixing), n_labellings, self.count, n_kept), np.float32)
         step = max(_SUMS_AT_ONCE // (self.count * features.shape[1]), 1)
         room = np.empty((step, self.count, features.shape[1]), np.float32)
-        for start in range(0, len(self.labels), step):
-            labels, out = self.labels[start : start + step], terms[:, start : start + step]
-            sums = room[: len(labels)]
-            _add_by_label(features, labels, squared, sums)
-            out[:] = (weights @ sums.reshape(-1, weights.shape[1]).T).reshape(out.shape)
-        values = np.ascontiguousarray(terms.transpose(3, 0, 2, 1)) / np.maximum(self.rows, 1)
+        for start in range(0, n_labellings, step):
+            run = slice(start, start + step)
+            sums = room[: len(self.labels[run])]
+            _add_by_label(features, self.labels[run], squared, sums)
+            mixed = (weights @ sums.reshape(-1, weights.shape[1]).T).reshape(-1, *sums.shape[:2], n_blocks)
+            # They are added up while they are in the cache, since all of them would fill gigabytes.
+            kept[:, run], mixed = mixed[..., :n_kept], mixed.astype(np.float64)
+            between[:, run], by_sample[:, run] = inverse_rows[run, None] @ mixed, mixed @ np.ones(n_blocks)
         tolerance = _ROUND_OFF * diagonal.sum(axis=0) / self.rows[:, 0].sum()
-        return Statistics(values, np.repeat(tolerance[:, :, None], self.count, axis=2))
-
-    def between(self, centred: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray) -> Statistics:
-        """Return the sum of the samples' terms. For two, it is a multiple of MMD^2 up to diagonal terms."""
-        values, tolerance = self.by_sample(centred, mixing, diagonal)
-        return Statistics(values.sum(axis=2), tolerance.sum(axis=2))
+        tolerances = np.repeat(tolerance[:, :, None], self.count, axis=2)
+        return Terms(
+            Statistics(np.ascontiguousarray(between[:, :, 0].transpose(2, 0, 1)), self.count * tolerance),
+            Statistics(
+                np.ascontiguousarray((by_sample * inverse_rows).swapaxes(1, 2)), tolerances.sum(axis=0)
+            ),
+            Statistics(
+                np.ascontiguousarray(kept.transpose(3, 0, 2, 1)) * inverse_rows.T, tolerances[:n_kept]
+            ),
+        )

@@ -1,6 +1,7 @@
 """Turns each view's sums into evidence: about -log p for each family of statistics and each labelling."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -75,32 +76,51 @@ def block_runs(sums: Mapping[View, np.ndarray], units: Units) -> list[tuple[View
     return runs
 
 
+class WeighedRun(NamedTuple):
+    """The evidence of one of the `block_runs`."""
+
+    view: View
+    any_block: np.ndarray  # [family, 1 + resample]
+    total: Statistics
+    blocks: ByBlock
+
+
+def weigh_run(view: View, statistics: Statistics) -> WeighedRun:
+    """Turn the statistics [block, family, 1 + resample] of some of a view's blocks into evidence."""
+    (values, tolerance), surprises = statistics, surprise(*statistics)
+    blocks = ByBlock(np.empty((0, values.shape[2])), np.empty((0, len(view.families))))
+    if view.names_blocks:
+        weights = np.array([family.weight for family in view.families])
+        blocks = ByBlock(log_mean_exp(surprises.transpose(1, 0, 2), weights), surprises[:, :, 0].copy())
+    any_block = log_mean_exp(surprises) + np.log(len(values))
+    return WeighedRun(view, any_block, Statistics(values.sum(axis=0), tolerance.sum(axis=0)), blocks)
+
+
+def join_runs(runs: Iterable[WeighedRun]) -> dict[View, Weighed]:
+    """Return each view's evidence from that of its runs, which come in order."""
+    weighed = {}
+    for view, of_view in groupby(runs, lambda run: run.view):
+        rest = iter(of_view)
+        _, any_block, total, first = next(rest)
+        blocks = [first]
+        for run in rest:
+            any_block, total = np.logaddexp(any_block, run.any_block), total.plus(run.total)
+            blocks.append(run.blocks)
+        by_block = ByBlock(*map(np.concatenate, zip(*blocks, strict=True)))
+        weighed[view] = Weighed(_families(view, any_block, total), by_block)
+    return weighed
+
+
 def evidence(
     sums: Mapping[View, np.ndarray], units: Units, statistic: Statistic, threads: Threads
 ) -> dict[View, Weighed]:
     """Weigh each view's sums [unit, block, feature] under every labelling of the units."""
-    n_labellings, jobs, by_block = units.labels.shape[1], block_runs(sums, units), {}
-    for view, view_sums in sums.items():
-        named = view_sums.shape[1] if view.names_blocks else 0
-        by_block[view] = ByBlock(np.empty((named, n_labellings)), np.empty((named, len(view.families))))
 
-    def weigh(_: None, job: tuple[View, slice]) -> tuple[np.ndarray, Statistics]:
+    def weigh(_: None, job: tuple[View, slice]) -> WeighedRun:
         view, blocks = job
-        values, tolerance = statistic(*block_terms(view, sums[view][:, blocks], units))
-        surprises = surprise(values, tolerance)
-        if view.names_blocks:
-            weights = np.array([family.weight for family in view.families])
-            by_block[view].evidence[blocks] = log_mean_exp(surprises.transpose(1, 0, 2), weights)
-            by_block[view].observed[blocks] = surprises[:, :, 0]
-        any_block = log_mean_exp(surprises) + np.log(len(values))
-        return any_block, Statistics(values.sum(axis=0), tolerance.sum(axis=0))
+        return weigh_run(view, statistic(*block_terms(view, sums[view][:, blocks], units)))
 
-    runs: dict[View, tuple[np.ndarray, Statistics]] = {}
-    for (view, _), (any_block, total) in zip(jobs, threads.map(weigh, None, jobs), strict=True):
-        if view in runs:
-            any_block, total = np.logaddexp(runs[view][0], any_block), runs[view][1].plus(total)
-        runs[view] = any_block, total
-    return {view: Weighed(_families(view, *run), by_block[view]) for view, run in runs.items()}
+    return join_runs(threads.map(weigh, None, block_runs(sums, units)))
 
 
 def _families(view: View, any_block: np.ndarray, total: Statistics) -> list[Evidence]:

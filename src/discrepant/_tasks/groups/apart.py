@@ -16,7 +16,7 @@ from ..._inference.statistic import Statistics
 from ..._inference.units import Units, shuffled_labels
 from ..._pipeline.sums import Sums
 from ..._views.base import View
-from ..._views.evidence import block_runs, block_terms
+from ..._views.evidence import Weighed, WeighedRun, block_runs, block_terms, join_runs, weigh_run
 
 # One round sets aside the groups with at least this share of the strongest one's evidence, up to this share
 # of all. What an odd group lends to the others is far weaker than that.
@@ -31,6 +31,7 @@ class Round(NamedTuple):
     groups: np.ndarray  # [group, 1 + resample]
     cells: np.ndarray  # [column, group], under the true labels
     strongest_cell: np.ndarray  # [1 + resample]
+    together: dict[View, Weighed]  # that those groups differ at all, which comes from the same terms
 
 
 class Standing(NamedTuple):
@@ -48,20 +49,21 @@ def weigh_groups(sums: Sums, units: Units, threads: Threads) -> Round:
     shape = labellings.rows.shape
     column_of = {view: view.column for view in views.levels}
 
-    def weigh(_: None, job: tuple[View, slice]) -> tuple[Statistics, np.ndarray]:
+    def weigh(_: None, job: tuple[View, slice]) -> tuple[WeighedRun, Statistics, np.ndarray]:
         view, blocks = job
-        values, tolerance = labellings.by_sample(*block_terms(view, sums.features[view][:, blocks], units))
+        terms = labellings.terms(*block_terms(view, sums.features[view][:, blocks], units), view.names_blocks)
         by_block = np.empty((0, *shape))
         if view.names_blocks:
             weights = np.array([family.weight for family in view.families])
-            by_block = log_mean_exp(surprise(values, tolerance).swapaxes(0, 1), weights)
-        return Statistics(values.sum(axis=0), tolerance.sum(axis=0)), by_block
+            by_block = log_mean_exp(surprise(*terms.each).swapaxes(0, 1), weights)
+        return weigh_run(view, terms.between), terms.by_sample, by_block
 
     totals: dict[View, Statistics] = {}
     cells = np.full((len(sums.encoding.columns), labellings.count), -np.inf)
     any_column, strongest_cell = np.full(shape, -np.inf), np.full(shape[1], -np.inf)
-    jobs = block_runs(sums.features, units)
-    for (view, blocks), (total, by_block) in zip(jobs, threads.map(weigh, None, jobs), strict=True):
+    jobs, runs = block_runs(sums.features, units), []
+    for (view, blocks), (run, total, by_block) in zip(jobs, threads.map(weigh, None, jobs), strict=True):
+        runs.append(run)
         totals[view] = totals[view].plus(total) if view in totals else total
         if len(by_block):
             columns = [column_of[view]] if view in column_of else blocks
@@ -76,7 +78,7 @@ def weigh_groups(sums: Sums, units: Units, threads: Threads) -> Round:
             if weight:
                 evidence.append(values)
                 weights.append(weight)
-    return Round(log_mean_exp(np.array(evidence), np.array(weights)), cells, strongest_cell)
+    return Round(log_mean_exp(np.array(evidence), np.array(weights)), cells, strongest_cell, join_runs(runs))
 
 
 def _pvalues(observed: np.ndarray, maxima: np.ndarray) -> np.ndarray:

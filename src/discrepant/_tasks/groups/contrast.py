@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._errors import InputError
-from ..._inference.between import Labellings
 from ..._inference.designs.base import Design
 from ..._inference.designs.tiered import tiered
 from ..._inference.pvalues import log_mean_exp
@@ -17,7 +16,7 @@ from ..._pipeline.run import Run
 from ..._pipeline.sums import Sums
 from ..._report.text import listed
 from ..._table.dataset import Dataset
-from ..._views.evidence import Evidence, evidence
+from ..._views.evidence import Evidence
 from .apart import Round, weigh_groups
 
 # For the evidence that any one group is odd, beside about 23 for all groups together.
@@ -48,10 +47,10 @@ class ManyGroups(Contrast[GroupsVerdict]):
         super().require_enough(design, covariates, run)
 
     def weigh(self, sums: Sums, units: Units, run: Run) -> GroupsVerdict:
-        threads = run.machine.threads
-        first = weigh_groups(sums, units, threads)
-        weighed = evidence(sums.features, units, Labellings(units.labels, units.sizes).between, threads)
-        verdict = conclude(sums, weighed, [Evidence(_ONE_GROUP_WEIGHT, log_mean_exp(first.groups))], {})
+        first = weigh_groups(sums, units, run.machine.threads)
+        verdict = conclude(
+            sums, first.together, [Evidence(_ONE_GROUP_WEIGHT, log_mean_exp(first.groups))], {}
+        )
         return GroupsVerdict(**vars(verdict), first_round=first)
 
     def checked(self, dataset: Dataset) -> Sequence[int]:
