@@ -1,6 +1,8 @@
 """Memory, files and a cluster are three sources of the same sums."""
 
 import os
+import pickle
+import tracemalloc
 
 import numpy as np
 import polars as pl
@@ -11,13 +13,17 @@ import discrepant as dt
 from discrepant._arguments import Resampling
 from discrepant._engine.hardware import Hardware
 from discrepant._engine.workers import Threads
+from discrepant._inference.designs.blocks import inferred_blocks
+from discrepant._inference.designs.independent import independent
 from discrepant._pipeline.contrast import TwoSamples
 from discrepant._pipeline.judge import run_test
 from discrepant._pipeline.run import Run
 from discrepant._sources import source as sources
 from discrepant._table import dataset as samples
 from discrepant._table.roles import Roles
+from discrepant._table.table import Column
 from discrepant._views import base
+from discrepant._views.encoding import Encoding
 
 OPTIONS = {"method": "linear", "n_resamples": 99, "rng": 1}
 
@@ -209,3 +215,27 @@ def test_each_group_of_a_streamed_file_is_read_by_its_own_conventions(tmp_path, 
     streaming()
     streamed = dt.compare_groups(tmp_path / "sites.csv", "site", n_resamples=99, rng=1)
     assert (streamed.pvalue, streamed.breaks, held.reject) == (held.pvalue, (), False)
+
+
+def test_many_columns_of_categories_share_few_axes_and_keep_their_distances():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(10, size=(100, 1024)).astype(float)
+    columns = tuple(Column(str(c), "category", tuple("abcdefghij")) for c in range(1024))
+    points = Encoding(columns, codes, rng)(codes).scaled
+    assert points.shape == (100, 4096)
+    differing = (codes[1:] != codes[0]).sum(axis=1)
+    np.testing.assert_allclose(np.square(points[1:] - points[0]).sum(axis=1), 2 * differing, rtol=0.08)
+
+
+def test_a_plan_for_a_billion_rows_holds_nothing_for_each_row():
+    sizes, rng, resampling = [500_000_000] * 2, np.random.default_rng(0), Resampling(0.05, 99, 0)
+    tracemalloc.start()
+    try:
+        drawn = samples._Draw.of(sizes, 4, rng)
+        designs = independent(sizes, 99, rng), inferred_blocks(sizes, 50.0, resampling, rng)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(drawn.rows) == 2**18
+    assert peak < 50e6
+    assert all(len(pickle.dumps(design.units.locate)) < 1e6 for design in designs)

@@ -18,6 +18,8 @@ from .cells import CELLS, MISSING, RARE, RankCells, look_up, normal_score
 _CLIP = 6.0  # standard deviations; otherwise one outlier would dominate every distance
 # A column with more categories gets this many random coordinates, which keep its distances on average.
 _CATEGORY_DIMENSIONS = 16
+# Hundreds of such columns share this many, down to a floor for each. Their errors average out in a distance.
+_ALL_CATEGORY_DIMENSIONS, _FEWEST_DIMENSIONS = 4096, 2
 # The commonest categories of a column that may be named in a pair.
 _CATEGORY_SCORES = 4
 # Added to each variance before whitening, so that an axis of pure round-off is not stretched.
@@ -93,20 +95,22 @@ class _CellFunctions:
         return look_up(cells, self.sources, self.table)
 
 
-def level_points(count: int, rng: np.random.Generator) -> np.ndarray:
+def level_points(count: int, rng: np.random.Generator, most: int = _CATEGORY_DIMENSIONS) -> np.ndarray:
     """Return points [level, axis] at a squared distance of 2, the mean for two standard scores."""
-    if count <= _CATEGORY_DIMENSIONS:
+    if count <= most:
         return np.eye(count, dtype=np.float32)
-    return rng.choice([-1, 1], (count, _CATEGORY_DIMENSIONS)).astype(np.float32) / _CATEGORY_DIMENSIONS**0.5
+    return rng.choice([-1, 1], (count, most)).astype(np.float32) / most**0.5
 
 
 def _embedding(cells: RankCells, rng: np.random.Generator) -> _CellFunctions:
     """Return the coordinates of categories, and of whether a number is missing."""
     parts, one_hot = [], np.eye(CELLS)
+    share = _ALL_CATEGORY_DIMENSIONS // max(int(cells.categorical.sum()), 1)
+    most = min(max(share, _FEWEST_DIMENSIONS), _CATEGORY_DIMENSIONS)
     for c in np.flatnonzero(cells.categorical | (cells.shares[:, MISSING] > 0)).tolist():
         if cells.categorical[c]:
             used = one_hot[cells.shares[c] > 0]
-            parts.append((c, level_points(len(used), rng).T @ used))
+            parts.append((c, level_points(len(used), rng, most).T @ used))
         else:
             parts.append((c, 2**0.5 * one_hot[[MISSING]]))
     return _CellFunctions(parts)
