@@ -10,6 +10,7 @@ import discrepant as dt
 from discrepant._engine.backends.numba import GaussianTiles
 from discrepant._engine.features import feature_forms
 from discrepant._engine.forms import quadratic_forms
+from discrepant._engine.jit import new_job
 from discrepant._engine.workers import Threads
 from discrepant._inference.autocorrelation import correlation_times
 from discrepant._inference.bins import Bins, keyed_shuffle
@@ -19,11 +20,13 @@ from discrepant._inference.ranks import centred_ranks
 
 @pytest.mark.parametrize(("slack", "tolerance"), [(0, 1e-11), (1e4, 2e-4)])
 @pytest.mark.parametrize("n_units", [2, 37, 1200])
-def test_ladder_of_tiles_matches_the_dense_matrix(n_units, slack, tolerance):
+@pytest.mark.parametrize("small", [False, True])
+def test_ladder_of_tiles_matches_the_dense_matrix(n_units, slack, tolerance, small):
     rng = np.random.default_rng(n_units)
     rows, weights = rng.normal(size=(1200, 2)), rng.integers(-1, 2, size=(n_units, 5))
     offsets = np.r_[0, np.sort(rng.choice(np.arange(1, 1200), n_units - 1, replace=False)), 1200]
-    forms = quadratic_forms(GaussianTiles(rows, 4.0, 6, slack), offsets, weights, Threads(2))
+    with new_job(small):
+        forms = quadratic_forms(GaussianTiles(rows, 4.0, 6, slack), offsets, weights, Threads(2))
     for k in range(6):
         dense = gaussian(4.0 / 2**k)(rows, rows) - np.eye(1200)
         sums = np.add.reduceat(np.add.reduceat(dense, offsets[:-1], 0), offsets[:-1], 1)

@@ -65,15 +65,10 @@ def test_each_loop_agrees_with_its_plain_form_on_all_that_small_jobs_pass_it(mon
             checked.add(loop)
             if isinstance(expected, int):  # It is the filled length, and what lies beyond that is arbitrary.
                 assert result == expected
-                pairs = zip(arguments, copies, strict=True)
-                assert_alike(
-                    *zip(
-                        *((a[:result], b[:result]) for a, b in pairs if np.ndim(a) == 1),
-                        ((), ()),
-                        strict=True,
-                    ),
-                    loop.__name__,
-                )
+                for one, other in zip(arguments, copies, strict=True):
+                    if np.ndim(one):
+                        filled = np.s_[:2, :result] if one.ndim > 1 else np.s_[:result]
+                        assert_alike(one[filled], other[filled], loop.__name__)
             else:
                 assert_alike([arguments, result], [copies, expected], loop.__name__)
             return result

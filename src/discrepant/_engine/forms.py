@@ -14,6 +14,7 @@ from .workers import Workers
 _UNITS_PER_JOB = 1024
 _PRODUCTS_PER_JOB = 2**30
 _RESAMPLES_AT_ONCE = 1024
+_WEIGHTS_IN_FLOAT64 = 2**20  # So many are converted once, and more by each job.
 # Small inputs get small tiles, so that threads share the work and little of it is below the diagonal.
 _FEWEST_SPANS = 8
 
@@ -51,8 +52,10 @@ def _run(work: _Work, job: tuple[int, int, int]) -> tuple[slice, slice, np.ndarr
     quadratic = np.empty((len(panel), work.weights.shape[1]))
     for start in range(0, quadratic.shape[1], _RESAMPLES_AT_ONCE):
         batch = slice(start, start + _RESAMPLES_AT_ONCE)
-        products = panel.reshape(-1, last - first) @ work.weights[first:last, batch].astype(np.float64)
-        left = work.weights[a.units, batch].astype(np.float64)
+        products = panel.reshape(-1, last - first) @ work.weights[first:last, batch].astype(
+            np.float64, copy=False
+        )
+        left = work.weights[a.units, batch].astype(np.float64, copy=False)
         quadratic[:, batch] = np.einsum("kub,ub->kb", products.reshape(*panel.shape[:2], -1), left)
     return a.units, slice(first, last), quadratic, panel.sum(2), panel.sum(1)
 
@@ -66,6 +69,7 @@ def _on_workers(tiles: Tiles, offsets: np.ndarray, weights: np.ndarray, workers:
     jobs = [(i, j, j + length) for i in range(len(spans)) for j in range(i, len(spans), length)]
 
     quadratic, row_sums = np.zeros((tiles.count, weights.shape[1])), np.zeros((tiles.count, n_units))
+    weights = weights.astype(np.float64) if weights.size <= _WEIGHTS_IN_FLOAT64 else weights
     results = workers.map(_run, _Work(tiles, spans, weights), jobs)
     for row_units, column_units, part, across, down in track(results, "Summing pairs", len(jobs)):
         quadratic += 2 * part

@@ -9,6 +9,7 @@ import numpy as np
 from ..._arguments import Resampling, Seed
 from ..._checks.results import Break
 from ..._engine.hardware import hardware
+from ..._engine.jit import declare_size
 from ..._notes import Note, design_note, warn_of_doubts
 from ..._pipeline.run import Run
 from ..._report.text import listed
@@ -95,6 +96,9 @@ def audit(
         second = open_source(holdout, "holdout", machine.workers, first)
         # All are opened first, so that a bad file stops the run before the work.
         sources = {name: open_source(data, name, machine.workers, first) for name, data in inputs.items()}
+        declare_size(
+            sum(source.n_rows for source in (first, second, *sources.values())), len(first.head.names)
+        )
         added = added_columns(roles.ignore, [first, second], list(sources.values()))
         roles = replace(roles, ignore=tuple(name for name in roles.ignore if name not in added))
         reference = replace(RealRows.of(first.frame(), second.frame(), roles, len(sources)), added=added)
