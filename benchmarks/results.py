@@ -32,7 +32,7 @@ SECTIONS = {
     "Breaks and distances": "breaks-found breaks-plain breaks-level breaks-halves distance-coverage",
     "Covariates and groups": "given groups-level groups-naming groups-breaks groups-time",
     "Texts, vectors and images": "text-topic text-noise images items-level embed-agreement text-memory",
-    "Monitors": "monitor-bikes monitor-weekends monitor-tails monitor-rows monitor-speed",
+    "Monitors": "monitor-bikes monitor-weekends monitor-structure monitor-tails monitor-rows monitor-speed",
     "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-speed",
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
     "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "

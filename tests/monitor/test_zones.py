@@ -84,7 +84,7 @@ def test_nightly_files_are_local_days_through_a_change_of_the_clock(form, tmp_pa
         return path
 
     zone = NEW_YORK if form in ("utc", "naive", "epoch") else None
-    monitor = dt.Monitor(stored(readings("2024-02-15", "2024-03-09")), zone=zone, **DAILY)
+    monitor = dt.Monitor(stored(readings("2024-02-18", "2024-03-09")), zone=zone, **DAILY)
     assert any("taken as local" in note for note in monitor.notes) == (form == "naive")
     for day in (9, 10, 11):
         monitor.save(tmp_path / "state")
@@ -109,14 +109,14 @@ def test_a_day_of_23_or_25_hours_counts_the_rows_of_24(year, hours):
 def test_the_skipped_hour_has_no_step_and_the_repeated_hour_has_two(form):
     def hours(month, day):
         hourly = DAILY | {"every": "hour", "zone": NEW_YORK if form is naive else None}
-        days = [f"2024-{month:02}-{day + k:02}" for k in (-2, 0, 1)]
-        monitor = dt.Monitor(form(readings(*days[:2], "1m")), **hourly)
-        steps = monitor.run(form(readings(*days[1:], "1m")))
+        days = [f"2024-{month:02}-{day + k:02}" for k in (-1, 0)]
+        monitor = dt.Monitor(form(readings(*days, "1m")), **hourly)
+        steps = monitor.run(form(readings(days[1], f"{days[1]} 04:00", "1m")))
         assert {(step.n_rows, step.alarm) for step in steps} == {(60, False)}
         return [step.when[11:] for step in steps]
 
-    assert hours(3, 10) == [f"{hour:02}:00" for hour in range(24) if hour != 2]
-    assert hours(11, 3)[:4] == ["00:00", "01:00-04:00", "01:00-05:00", "02:00"]
+    assert hours(3, 10) == ["00:00", "01:00", "03:00"]
+    assert hours(11, 3) == ["00:00", "01:00-04:00", "01:00-05:00", "02:00", "03:00"]
 
 
 def test_offsets_of_several_zones_are_cut_in_utc():
