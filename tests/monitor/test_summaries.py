@@ -134,7 +134,7 @@ def test_a_shuffled_file_that_is_streamed_gives_the_steps_of_one_that_is_held(tm
         return steps, monitor._baseline.reference.summaries
 
     steps, summaries = judged()
-    monkeypatch.setattr(source, "STREAM_ABOVE", 8 * 400 * table.width)
+    monkeypatch.setattr(source, "STREAM_ABOVE", 16 * 400 * table.width)
     monkeypatch.setattr(source, "should_stream", lambda _: True)
     monkeypatch.setattr(pieces, "PIECE_VALUES", 500 * table.width)
     streamed_steps, streamed_summaries = judged()

@@ -30,7 +30,7 @@ from .ranking import Standard, step_of
 from .reference import ReferencePeriods, learn, patterns, without_faults
 from .settings import Settings
 from .steps import Step
-from .stretches import map_stretches
+from .stretches import map_stretches, rows_of
 from .summaries import Cut, Summariser
 from .timing import Clock, Placed, read_timed
 from .unlinked import UnlinkedColumns
@@ -42,7 +42,7 @@ def _summarised(
     summariser: Summariser, table: Table, rows: np.ndarray, cut: Cut
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the fingerprints of all the table's rows, and the summaries of the periods that hold `rows`."""
-    return fingerprints(table), summariser(table.take(rows), cut)
+    return fingerprints(table), summariser(rows_of(table, rows), cut)
 
 
 def _too_short(reference: ReferencePeriods, rate: float) -> list[Note]:

@@ -23,7 +23,7 @@ from .contents import FEWEST_ROWS
 from .dated import DatedColumns
 from .scores import LOCATIONS, Scorer, nan_median
 from .settings import RAREST_ALARM
-from .stretches import map_stretches
+from .stretches import map_stretches, rows_of
 from .summaries import CORRELATIONS, Cut, Key, Summariser
 from .timing import Clock, Placed
 
@@ -163,7 +163,7 @@ def whole_periods(placed: Placed, clock: Clock) -> tuple[int, int, float, list[N
 
 
 def _inside(function: Callable[[Table, Cut], T], table: Table, rows: np.ndarray, cut: Cut) -> T:
-    return function(table.take(rows), cut)
+    return function(rows_of(table, rows), cut)
 
 
 def learn(

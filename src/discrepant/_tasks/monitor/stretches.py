@@ -15,7 +15,7 @@ from .summaries import Cut
 from .timing import Placed
 
 T = TypeVar("T")
-_SHARE_OF_MEMORY = 1 / 8  # of the values that could be held whole, since summaries take several copies
+_SHARE_OF_MEMORY = 1 / 16  # of the values that could be held whole, since each thread takes several copies
 
 
 class Stretch(NamedTuple):
@@ -24,6 +24,11 @@ class Stretch(NamedTuple):
     feed: Feed
     inside: np.ndarray
     cut: Cut
+
+
+def rows_of(table: Table, rows: np.ndarray) -> Table:
+    """Take these rows, with no copy if they are the whole table, as in a file that is sorted by time."""
+    return table if len(rows) == table.sizes[0] and (np.diff(rows) > 0).all() else table.take(rows)
 
 
 def _apply(function: Callable[[Table, np.ndarray, Cut], T], stretch: Stretch) -> T:
