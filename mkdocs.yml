@@ -20,6 +20,7 @@ nav:
       - dependent-rows.md
       - text.md
       - monitoring.md
+      - changes.md
       - impact.md
       - audit.md
       - kernels.md
@@ -49,6 +50,7 @@ nav:
       - reference/breaks.md
       - reference/items.md
       - reference/monitors.md
+      - reference/changes.md
       - reference/impact.md
       - reference/audits.md
       - reference/models.md

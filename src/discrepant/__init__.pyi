@@ -9,6 +9,7 @@ from ._sources.options import read as read
 from ._stein.check import check as check
 from ._stein.ksd import ksd_test as ksd_test
 from ._tasks.audit.audit import audit as audit
+from ._tasks.changes.changes import changes as changes
 from ._tasks.compare.compare import compare as compare
 from ._tasks.deep.mmd import deep_mmd_test as deep_mmd_test
 from ._tasks.groups.compare import compare_groups as compare_groups

@@ -8,7 +8,7 @@ import typer
 
 from .. import __version__
 from .._errors import InputError
-from . import audit, check, compare, demo, fit, impact, monitor, networks, sample
+from . import audit, changes, check, compare, demo, fit, impact, monitor, networks, sample
 from .options import with_flag_groups
 from .running import BAD_INPUT
 from .streams import guard_standard_streams
@@ -24,6 +24,7 @@ app = typer.Typer(
 for _command in (
     compare.compare,
     monitor.monitor,
+    changes.changes,
     impact.impact,
     audit.audit,
     fit.fit,
@@ -56,7 +57,7 @@ def _root(
 
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a difference under
     --fail-if-different, an alarm under --fail-on-alarm, a worse model under --max-drop,
-    or a leak under --fail-if-leaks; 1 a bug.
+    a change under --fail-if-changed, or a leak under --fail-if-leaks; 1 a bug.
     """
 
 

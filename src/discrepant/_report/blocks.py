@@ -207,6 +207,38 @@ class Timeline(Block):
 
 
 @dataclass(frozen=True)
+class Course:
+    """One quantity along an axis. `band` holds the ends of its usual range, if each value sums up many."""
+
+    name: str
+    label: str
+    places: "np.ndarray"
+    values: "np.ndarray"
+    band: "np.ndarray | None" = None  # [2, place]
+    is_share: bool = False
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A place on an axis, with its interval, and the `courses` that it concerns, by their position."""
+
+    label: str
+    place: float
+    low: float
+    high: float
+    courses: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Courses(Block):
+    """Charts above one another, on an axis that runs from 0 to 1 and has `ticks` at even steps."""
+
+    courses: Sequence[Course]
+    marks: Sequence[Mark]
+    ticks: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Picture:
     """A thumbnail as a data URI, and what to call it."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .blocks import Histogram, Interval
+from .blocks import Course, Histogram, Interval
 
 _NULL_BINS = 40
 _FEWEST_UPRIGHT_BARS = 5  # Fewer bins are clearer as labelled horizontal bars.
@@ -80,3 +80,30 @@ def null_distribution(values: np.ndarray, observed: float) -> NullChart | None:
     counts = np.histogram(values, _NULL_BINS, (low, high))[0]
     place = 100 * (observed - low) / (high - low) if near else None
     return NullChart((100 * counts / counts.max()).tolist(), low, high, place)
+
+
+@dataclass(frozen=True)
+class CourseChart:
+    """SVG paths in a box of 1000 by 100, whose bottom and top stand for `low` and `high`."""
+
+    line: str
+    band: str
+    low: float
+    high: float
+
+
+def course(drawn: Course) -> CourseChart:
+    rows = np.vstack([drawn.values, *(() if drawn.band is None else drawn.band)])
+    known = np.isfinite(rows).all(axis=0)
+    low, high = (float(rows[:, known].min()), float(rows[:, known].max())) if known.any() else (0.0, 0.0)
+    line = band = ""
+    for run in np.split(np.arange(len(known)), np.flatnonzero(np.diff(known)) + 1):
+        if known[run[0]]:
+            heights = 100 - 100 * (rows[:, run] / 2 - low / 2) / (high / 2 - low / 2 or 1)
+            middle, *ends = (
+                [f"{1000 * x:.1f} {y:.1f}" for x, y in zip(drawn.places[run], row, strict=True)]
+                for row in heights
+            )
+            line += f"M{' '.join(middle)}h0"  # A stroke of no length shows a lone value as a dot.
+            band += f"M{' '.join(ends[0] + ends[1][::-1])}Z" if ends else ""
+    return CourseChart(line, band, low, high)

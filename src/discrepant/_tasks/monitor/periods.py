@@ -29,6 +29,7 @@ from .lasting import Change
 from .ranking import Standard, step_of
 from .reference import ReferencePeriods, learn, patterns, without_faults
 from .settings import Settings
+from .steadiness import change_notes
 from .steps import Step
 from .stretches import map_stretches, rows_of
 from .summaries import Cut, Summariser
@@ -93,6 +94,7 @@ class PeriodBaseline:
         sound = np.flatnonzero(np.isin(placed.period, ordinary.periods))
         sample = feed.take(sound[feed.drawn(len(sound), settings.rng(), reference=True)])
         columns, notes = UnlinkedColumns.of(sample, reference.summariser), [*notes, *more, *faults]
+        notes += change_notes(reference)
         expectation: Expectation = Fixed()
         if settings.follow:
             schema, reference = without_rare_levels(schema, reference)

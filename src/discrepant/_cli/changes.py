@@ -1,0 +1,71 @@
+"""`discrepant changes`."""
+
+from typing import Annotated
+
+import typer
+
+from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, option
+from .output import OutputFlags, check_output, short_names
+from .reading import ReadingFlags
+from .running import GATE_FAILED, running
+
+
+def changes(
+    *,
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="The rows to search.")],
+    time: Annotated[
+        str | None, option("--time", "COLUMN", "The column of dates or numbers that orders the rows.")
+    ] = None,
+    every: Annotated[
+        str | None, option("--every", "PERIOD", "Search by hour, day, week, month, or a multiple such as 6h.")
+    ] = None,
+    zone: Annotated[
+        str | None, option("--zone", "ZONE", "Cut periods in this time zone, such as Europe/London.")
+    ] = None,
+    ignore: Ignore = None,
+    include: Include = None,
+    items: ItemFlags,
+    independent: Independent = False,
+    output: OutputFlags,
+    fail_if_changed: Annotated[
+        bool, option("--fail-if-changed", None, "Exit with status 3 if a change is found.")
+    ] = False,
+    resampling: ResamplingFlags,
+    jobs: Jobs = None,
+    reading: ReadingFlags,
+) -> None:
+    """Find when one table changed, and say in what.
+
+    Trends, cycles and outliers are no changes, and there is no penalty to choose.
+
+    \b
+    Examples:
+      discrepant changes readings.csv
+      discrepant changes orders.parquet --time ordered_at --every day --report changes.html
+
+    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a change, under --fail-if-changed.
+    """
+    with running(notes_repeat_warnings=True):
+        from .._tasks.changes.changes import changes as find_changes
+
+        level = resampling.checked()
+        check_output(output.report, [table])
+        (file,) = reading.files(table)
+        result = find_changes(
+            file,
+            time=time,
+            every=every,
+            zone=zone,
+            ignore=ignore,
+            include=include,
+            independent=independent,
+            text=items.text,
+            embed=items.embed,
+            **level.keywords(),
+            n_jobs=jobs,
+        )
+        failed = fail_if_changed and result.reject
+        remarks = ["This run fails: the table changed."] if failed else []
+        output.deliver(result, result.report(short_names([file])), remarks)
+    if failed:
+        raise typer.Exit(GATE_FAILED)

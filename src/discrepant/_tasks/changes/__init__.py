@@ -1,0 +1,1 @@
+"""`changes`: when one table changed, and in what."""

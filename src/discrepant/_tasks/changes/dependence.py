@@ -1,0 +1,91 @@
+"""Whether the points that were found among independent rows only cut up a series.
+
+The detector that `compare` uses cannot say. To it, rows with changes in them are dependent, and a column that
+only rises is sorted. So the question is asked here between the points, where true changes leave nothing.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from ..._arguments import ceil_div
+from ..._inference.changepoints.search import Point
+from ..._inference.ranks import centred_ranks
+from .rows import Rows, clear_move
+
+# Taking independent rows for a series costs only power, so the chances of doing so are not tiny.
+_CHANCE_MEMORY, _CHANCE_LOCAL_MEMORY, _CHANCE_SLOPE = 0.05, 1e-3, 0.01
+_LEAST_MEMORY, _LEAST_LOCAL_MEMORY = 0.1, 0.3  # A weaker correlation of neighbours makes few false points.
+# A step must fit better than a line, since it was free to choose its place, and more so on a stair.
+_STEP_MARGIN, _STAIR_MARGIN = 2.0, 7.0
+_CLEAR_LINE = 20.0  # A line that fits so much better decides alone.
+_SLOPE_ROWS = 2048
+_normal_score = NormalDist().inv_cdf
+
+
+def cut_up_series(rows: Rows, points: Sequence[Point]) -> bool:
+    sides = [rows.sides(point) for point in points]
+    margins = np.array([_step_over_line(levels, split) for _, levels, split in sides])
+    return bool(
+        np.median(margins) < _STEP_MARGIN
+        or margins.min() < -_CLEAR_LINE
+        or _have_memory([np.split(scores, [split]) for scores, _, split in sides], rows.size)
+        or _have_trend(rows, [point.span.place for point in points])
+    )
+
+
+def _have_memory(scores: Sequence[list[np.ndarray]], n_steps: int) -> bool:
+    """Whether neighbours are alike on the sides of one point, or of all together.
+
+    It is asked of the scores that tell the sides apart, since only memory in those can have made the point.
+    """
+    sizes, correlations = np.array([sum(map(len, sides)) for sides in scores]), np.empty(len(scores))
+    for p, sides in enumerate(scores):
+        centred = [side - side.mean() for side in sides]
+        correlations[p] = sum(c[1:] @ c[:-1] for c in centred) / (sum(c @ c for c in centred) + 1e-12)
+    correlations += 2 / sizes  # what the two means took
+    # Neighbouring points share their rows, which count once.
+    pooled = _normal_score(1 - _CHANCE_MEMORY) / math.sqrt(min(sizes.sum(), n_steps))
+    local = _normal_score(1 - _CHANCE_LOCAL_MEMORY / len(scores)) / np.sqrt(sizes)
+    return bool(
+        correlations @ sizes / sizes.sum() > max(pooled, _LEAST_MEMORY)
+        or (correlations > np.maximum(local, _LEAST_LOCAL_MEMORY)).any()
+    )
+
+
+def _step_over_line(levels: np.ndarray, split: int) -> float:
+    """Return how much better a step fits than a line, in the levels that move. It is large if none does."""
+    n = len(levels)
+    shapes = np.array([np.arange(n) >= split, np.arange(n)], np.float64)
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    explained = np.square(shapes @ levels) / np.square(shapes).sum(axis=1, keepdims=True)
+    totals = np.square(levels - levels.mean(axis=0)).sum(axis=0) + 1e-9
+    step, line = -n * np.log(np.maximum(1 - explained / totals, 1e-6))
+    moving = np.maximum(step, line) > clear_move(levels)
+    return float((step - line)[moving].sum()) if moving.any() else _STAIR_MARGIN
+
+
+def _have_trend(rows: Rows, places: Sequence[int]) -> bool:
+    """Whether some column has a slope that the regimes only approximate, as the treads of a stair do.
+
+    Either it keeps the slope within them, or a line with one of the steps fits about as well as all of them.
+    """
+    numbers = np.flatnonzero([column.kind in ("number", "date", "boolean") for column in rows.columns])
+    # One row of each step, since the rows of one time may be alike.
+    steps = np.arange(0, rows.size, ceil_div(rows.size, _SLOPE_ROWS))
+    ranks = np.nan_to_num(centred_ranks(rows.values[np.ix_(rows.starts[steps], numbers)]))
+    n, after = len(steps), steps[:, None] >= np.array(places)
+
+    def cost(*terms: np.ndarray) -> np.ndarray:
+        basis = np.linalg.qr(np.column_stack([np.ones(n), *terms]))[0]
+        return n * np.log(np.square(ranks - basis @ (basis.T @ ranks)).sum(axis=0) + 1e-9)
+
+    regimes = cost(after)
+    limit = _normal_score(1 - _CHANCE_SLOPE / 2 / max(len(numbers), 1)) ** 2
+    if (regimes - cost(after, steps) > limit).any():
+        return True
+    level, sloped = (np.min([cost(step, *line) for step in after.T], axis=0) for line in ([], [steps]))
+    spared = _STAIR_MARGIN * (len(places) - 1)
+    return len(places) > 2 and bool(((level - sloped > 2 * _CLEAR_LINE) & (sloped - regimes < spared)).any())
