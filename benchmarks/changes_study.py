@@ -184,7 +184,7 @@ def monitor(_, runs):
 
 
 def cpu_seconds(method, rows):
-    method(rows[::10][:2000])  # The first call loads compiled code.
+    method(rows[:: max(len(rows) // 4000, 1)])  # The first call loads compiled code.
     start = time.process_time()
     method(rows)
     return time.process_time() - start

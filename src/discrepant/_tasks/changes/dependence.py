@@ -15,7 +15,8 @@ from ..._inference.changepoints.search import Point
 from ..._inference.ranks import centred_ranks
 from .rows import Rows, clear_move
 
-# Taking independent rows for a series costs only power, so the chances of doing so are not tiny.
+# Taking independent rows for a series costs little power in one column and more in many, so these chances of
+# doing so are not tiny, and shrink with the columns.
 _CHANCE_MEMORY, _CHANCE_LOCAL_MEMORY, _CHANCE_SLOPE = 0.05, 1e-3, 0.01
 _LEAST_MEMORY, _LEAST_LOCAL_MEMORY = 0.1, 0.3  # A weaker correlation of neighbours makes few false points.
 # A step must fit better than a line, since it was free to choose its place, and more so on a stair.
@@ -31,12 +32,12 @@ def cut_up_series(rows: Rows, points: Sequence[Point]) -> bool:
     return bool(
         np.median(margins) < _STEP_MARGIN
         or margins.min() < -_CLEAR_LINE
-        or _have_memory([np.split(scores, [split]) for scores, _, split in sides], rows.size)
+        or _have_memory([np.split(scores, [split]) for scores, _, split in sides], rows)
         or _have_trend(rows, [point.span.place for point in points])
     )
 
 
-def _have_memory(scores: Sequence[list[np.ndarray]], n_steps: int) -> bool:
+def _have_memory(scores: Sequence[list[np.ndarray]], rows: Rows) -> bool:
     """Whether neighbours are alike on the sides of one point, or of all together.
 
     It is asked of the scores that tell the sides apart, since only memory in those can have made the point.
@@ -47,7 +48,7 @@ def _have_memory(scores: Sequence[list[np.ndarray]], n_steps: int) -> bool:
         correlations[p] = sum(c[1:] @ c[:-1] for c in centred) / (sum(c @ c for c in centred) + 1e-12)
     correlations += 2 / sizes  # what the two means took
     # Neighbouring points share their rows, which count once.
-    pooled = _normal_score(1 - _CHANCE_MEMORY) / math.sqrt(min(sizes.sum(), n_steps))
+    pooled = _normal_score(1 - _CHANCE_MEMORY / len(rows.columns)) / math.sqrt(min(sizes.sum(), rows.size))
     local = _normal_score(1 - _CHANCE_LOCAL_MEMORY / len(scores)) / np.sqrt(sizes)
     return bool(
         correlations @ sizes / sizes.sum() > max(pooled, _LEAST_MEMORY)
@@ -78,14 +79,19 @@ def _have_trend(rows: Rows, places: Sequence[int]) -> bool:
     ranks = np.nan_to_num(centred_ranks(rows.values[np.ix_(rows.starts[steps], numbers)]))
     n, after = len(steps), steps[:, None] >= np.array(places)
 
-    def cost(*terms: np.ndarray) -> np.ndarray:
+    def left(values: np.ndarray, *terms: np.ndarray) -> np.ndarray:
         basis = np.linalg.qr(np.column_stack([np.ones(n), *terms]))[0]
-        return n * np.log(np.square(ranks - basis @ (basis.T @ ranks)).sum(axis=0) + 1e-9)
+        return values - basis @ (basis.T @ values)
 
-    regimes = cost(after)
-    limit = _normal_score(1 - _CHANCE_SLOPE / 2 / max(len(numbers), 1)) ** 2
-    if (regimes - cost(after, steps) > limit).any():
+    def cost(*terms: np.ndarray) -> np.ndarray:
+        return n * np.log(np.square(left(ranks, *terms)).sum(axis=0) + 1e-9)
+
+    # Each product stands for its own variance, since one regime may vary far more than another.
+    products = left(ranks, after) * left(steps[:, None], after)
+    limit = _normal_score(1 - _CHANCE_SLOPE / 2 / max(len(numbers), 1) ** 2) ** 2
+    if (np.square(products.sum(axis=0)) > limit * np.square(products).sum(axis=0) + 1e-9).any():
         return True
     level, sloped = (np.min([cost(step, *line) for step in after.T], axis=0) for line in ([], [steps]))
     spared = _STAIR_MARGIN * (len(places) - 1)
-    return len(places) > 2 and bool(((level - sloped > 2 * _CLEAR_LINE) & (sloped - regimes < spared)).any())
+    is_stair = (level - sloped > _CLEAR_LINE + 3 * spared) & (sloped - cost(after) < spared)
+    return len(places) > 2 and bool(is_stair.any())

@@ -119,5 +119,5 @@ def course(measure: Measure, column: Column | None, is_single: bool) -> Course:
         low, values, high = np.transpose(
             [part[(len(part) * np.array(_BAND)).astype(int)] for part in ordered]
         )
-        label, band = f"{label} (median and middle 80%)".strip(), np.array([low, high])
+        label, band = f"{label}, median and middle 80%".removeprefix(", "), np.array([low, high])
     return Course(measure.column, label, (edges[:-1] + edges[1:]) / 2 / n, values, band, is_share)
