@@ -103,7 +103,7 @@ def test_auto_turns_linear_on_many_rows():
 
 
 def test_a_table_of_many_rows_has_fewer_landmarks(monkeypatch):
-    assert [base.affordable(512, n) for n in (10**6, 2 * 10**6, 4 * 10**6, 10**9)] == [512, 256, 128, 128]
+    assert [base.landmark_count(n) for n in (10**6, 2 * 10**6, 4 * 10**6, 10**9)] == [512, 256, 128, 128]
     monkeypatch.setattr(base, "_MOST_DISTANCES", 1)
     x, y = np.random.default_rng(0).normal(size=(2, 600, 3))
     y[:60] = 0.1 * y[:60] + 1
@@ -111,7 +111,7 @@ def test_a_table_of_many_rows_has_fewer_landmarks(monkeypatch):
     dataset = samples.Dataset.of(load_table(x, y), Roles(), run.choosing)
     verdict = run_test(dataset, TwoSamples(0), run).verdict
     (ladder, _), (neighbourhoods,) = verdict.views.ladders, verdict.views.neighbourhoods
-    assert len(ladder.landmarks.points) == len(neighbourhoods.nodes.points) == 128
+    assert (len(ladder.landmarks.points), len(neighbourhoods.nodes.points)) == (128, 1024)
     assert verdict.scans[neighbourhoods].pooled.argmax() == 0
     assert verdict.pvalue == 0.01
 

@@ -21,10 +21,10 @@ _SUMMED = 256  # the landmarks whose kernels also serve as features
 _SPACING_ROWS = 2048  # the rows among which each landmark's nearest neighbour is found
 
 
-def affordable(n_points: int, n_rows: int) -> int:
-    """Return how many of so many fixed points to keep, if each is to be compared with all of `n_rows`."""
+def landmark_count(n_rows: int) -> int:
+    """Return the number of landmarks, each of which is compared with all of `n_rows`."""
     whole_vectors = _MOST_DISTANCES // n_rows // 32 * 32
-    return min(n_points, max(whole_vectors, _FEWEST_LANDMARKS))
+    return min(_LANDMARKS, max(whole_vectors, _FEWEST_LANDMARKS))
 
 
 class Family(NamedTuple):
@@ -125,7 +125,7 @@ class Pool:
     @cached_property
     def landmarks(self) -> dict[Space, Landmarks]:
         """The landmarks in each space. All views share them, so that each distance is computed once."""
-        by_space, size = {}, affordable(_LANDMARKS, self.n_rows)
+        by_space, size = {}, landmark_count(self.n_rows)
         for space, geometry in self.geometry.items():
             points = self.rows.points(space)[self.distinct[:_SPACING_ROWS]]
             count = geometry.rungs(0.5, 0.5).stop

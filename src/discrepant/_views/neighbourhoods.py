@@ -14,7 +14,7 @@ from .._engine.landmarks import Points
 from .._engine.workers import Threads
 from .._inference.scan import scan_counts
 from .._inference.statistic import Labelling
-from .base import Pool, View, affordable
+from .base import Pool, View
 from .encoding import Batch
 
 # Leading principal axes. In wide rows the others hold mostly noise, which blurs who is a neighbour.
@@ -88,7 +88,7 @@ class Neighbourhoods(View):
 
     def __init__(self, pool: Pool, n_rows: int, n_axes: int = _AXES) -> None:
         self.axes = np.ascontiguousarray(pool.encoding.whitening.axes[:, :n_axes])
-        nodes = pool.distinct[: affordable(_NODES if n_rows <= Pool.ROWS else _NODES_OF_MANY, pool.n_rows)]
+        nodes = pool.distinct[: _NODES if n_rows <= Pool.ROWS else _NODES_OF_MANY]
         self.nodes = Points(pool.rows.scaled[nodes] @ self.axes)
         # If no axis is dropped and the nodes are the landmarks, other views have the distances already.
         landmarks = pool.landmarks["scaled"] if self.axes.shape[0] == self.axes.shape[1] else None
