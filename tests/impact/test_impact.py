@@ -136,6 +136,19 @@ def test_what_another_mix_accounts_for_is_no_break_but_a_filled_in_default_is():
     assert [found.column for found in impact(reference, pool.with_columns(studies=0)).breaks] == ["studies"]
 
 
+def test_one_month_of_a_series_is_not_stuck_but_a_frozen_input_is():
+    days = np.arange(1500)
+    reference = REFERENCE.with_columns(month=days // 125, age=np.round(40 + 10 * np.sin(days / 9)))
+    current = reference[125:250].drop("y")
+    assert [found.column for found in impact(reference, current.with_columns(age=40.0)).breaks] == ["age"]
+
+
+def test_a_model_that_gives_every_row_one_score_shows_no_change():
+    table = ALIKE.select("y", p=0.3)
+    result = impact(table, table)
+    assert result.worse is False and result.relation.reject is False
+
+
 def test_columns_that_only_mark_the_period_are_left_out(harmed):
     def stamped(table, start, year):
         return table.with_columns(n=pl.int_range(len(table)) + start, year=year).with_columns(
@@ -223,6 +236,7 @@ def test_large_files_are_sampled_but_keep_their_few_outcomes(tmp_path, monkeypat
         (HARMED, {"score": HARMED["p"]}, "not its values"),
         (HARMED, {"target": "channel"}, "one score column for each class"),
         (HARMED, {"positive": "maybe"}, "no class 'maybe'"),
+        (HARMED, {"positive": False}, "score rises with '1'"),
         (HARMED, {"metric": "mae"}, "metric must be"),
         (HARMED, {"threshold": 30}, "between 0 and 1"),
     ],

@@ -37,6 +37,7 @@ def impact(result: ImpactResult, *, ax: Axes | None = None) -> Figure:
     steps.append(("all else", main.estimate - main.reference - sum(effect for _, effect in steps)))
     labels = ["Reference", *(name for name, _ in steps), "Estimate, with 95% interval"]
     figure, ax = new_axes(ax, (7, 1.6 + 0.35 * len(labels)))
+    ax.use_sticky_edges = False  # so that a bar's end gets a margin too
 
     ax.axvline(main.reference, color=NEUTRAL, linewidth=0.8, linestyle=":")
     ax.plot(main.reference, 0, "o", color="black")
@@ -50,7 +51,6 @@ def impact(result: ImpactResult, *, ax: Axes | None = None) -> Figure:
         ax.plot(main.observed, len(labels), "D", color="black")
         labels.append(f"Observed in {result.n_outcomes:,} rows")
     ax.set_yticks(range(len(labels)), labels)
-    ax.use_sticky_edges = False
     ax.set(xlabel=kind.label, ylim=(len(labels) - 0.4, -0.6))
     ax.spines[["top", "right"]].set_visible(False)
     return figure

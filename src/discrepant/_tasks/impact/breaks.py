@@ -19,6 +19,27 @@ from .rows import Rows
 
 # The kinds that other shares of known values can bring about, as when children leave and so does "at school".
 _OF_SHARES = ("stuck", "category", "missing", "range")
+_FEW_RUNS = 4
+
+
+def without_seasons(
+    breaks: Sequence[Break], reference: Rows, current: Rows, columns: Sequence[Column]
+) -> tuple[Break, ...]:
+    """Drop the breaks of inputs of a series, such as the month, that stay as long in the reference too."""
+
+    def longest_run(rows: Rows, c: int) -> float:
+        values = rows.inputs[:, c]
+        return float(np.bincount(np.r_[0, np.cumsum(values[1:] != values[:-1])], rows.weight).max())
+
+    stuck = {found.column for found in breaks if found.kind == "stuck"}
+    seasons = {
+        column.name
+        for c, column in enumerate(columns)
+        if column.name in stuck
+        and np.isin(current.inputs[:, c], reference.inputs[:, c]).all()
+        and current.weight.sum() / _FEW_RUNS <= longest_run(current, c) <= 2 * longest_run(reference, c)
+    }
+    return tuple(found for found in breaks if found.column not in seasons or found.kind not in _OF_SHARES)
 
 
 def beyond_the_mix(

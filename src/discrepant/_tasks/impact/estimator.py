@@ -20,6 +20,7 @@ from .variance import Variance, design_effect
 FEWEST_ROWS = 30
 MOST_UNCOVERED = 0.1
 _FEWEST_ERRORS = 5
+_NO_SPREAD = 1e-9
 _WIDEST_MARGIN = 0.3  # Beyond it, an interval says next to nothing of a metric that lies in 0 to 1.
 
 
@@ -180,6 +181,6 @@ class Forecast:
 def _wilson(share: float, margin: float, n_rows: float) -> tuple[float, float]:
     """Return Wilson's interval for a share with this margin, or for one of `n_rows` if it is 0 or 1."""
     spread = share * (1 - share)
-    pull = margin**2 / spread if spread > 0 and margin else 3.84 / n_rows  # z^2 / n
+    pull = margin**2 / spread if spread > _NO_SPREAD else 3.84 / n_rows  # z^2 / n
     centre, half = share + pull / 2, np.sqrt(pull * spread + pull**2 / 4)
     return float((centre - half) / (1 + pull)), float((centre + half) / (1 + pull))

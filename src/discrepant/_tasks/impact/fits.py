@@ -123,10 +123,21 @@ class OutcomeModel:
         return cls(problem, bins, [models for models, _ in fitted]), expected
 
     def __call__(self, rows: Rows, threads: Threads) -> np.ndarray:
-        """Return the expected outcomes [row, part] of new rows."""
+        """Return the expected outcomes [row, part] of new rows.
+
+        The folds' models take turns. Their mean would fit better than they did on the reference, which the
+        test of the relation would take for a change.
+        """
         codes, leads = self.bins(rows.features), self.problem.leads(rows)
-        by_fold = _map_fits(lambda models: _expect(self.problem, models, codes, leads), self.folds, threads)
-        return np.mean(by_fold, axis=0)
+        turns = [slice(fold, None, len(self.folds)) for fold in range(len(self.folds))]
+
+        def expect(fold: int) -> np.ndarray:
+            return _expect(self.problem, self.folds[fold], codes[turns[fold]], leads[turns[fold]])
+
+        expected = np.empty(leads.shape)
+        for turn, of_turn in zip(turns, _map_fits(expect, [*range(len(turns))], threads), strict=True):
+            expected[turn] = of_turn
+        return expected
 
 
 def _expect(

@@ -116,7 +116,9 @@ def _impact(tables: Tables, metric: str | None, run: Run) -> ImpactResult:
     worse = None
     if main.change_low is not None and main.change_high is not None and not doubts:
         least_drop = min(METRICS[metric].drop(end) for end in (main.change_low, main.change_high))
-        worse = True if least_drop > 0 else None if tables.breaks else False
+        # A broken input can only add to the estimated harm, and observed outcomes already include it.
+        if least_drop > 0 or not tables.breaks or assessment.basis == "observed":
+            worse = least_drop > 0
     return ImpactResult(
         worse=worse,
         metric=metric,

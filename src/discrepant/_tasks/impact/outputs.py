@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -26,7 +26,7 @@ _MOST_CLASSES = 200
 _MOST_NUMBERED_CLASSES = 20  # More whole numbers than this are amounts, unless each has a score.
 _FEWEST_OF_CLASS = 5  # rows of the reference, for a class to count in an average
 _ROUND_OFF = 1e-6
-_CLEAR = 3  # standard errors by which a score must favour "no" to be taken as the chance of "no"
+_CLEAR = 3  # standard errors by which a score must favour a class to outweigh the labels' names
 
 
 @dataclass(frozen=True)
@@ -220,7 +220,7 @@ class _Labels:
             if cells.vectors is not None:
                 raise InputError(f"{cells.frame.where(0, cells.index)} holds a list, and not one value.")
         coding = decide(target, list(held.values()))[0] if held else Coding(Column(target, "number"))
-        values = {key: encode(coding, cells).values for key, cells in held.items()}
+        values = {key: encode(replace(coding, lenient=False), cells).values for key, cells in held.items()}
         blank = [np.full(len(next(iter(table.values())).present), np.nan) for table in tables]
         targets, predictions = (
             [values.get((t, name), blank[t]) for t in range(len(tables))] for name in (target, prediction)
@@ -299,19 +299,27 @@ def _plain(label: Any) -> str:
 
 def _positive(labels: _Labels, classes: np.ndarray, said: Any, score: np.ndarray | None) -> int:
     """Return the place of the positive class: the one named, scored, called true, or else the rarer."""
-    if said is not None:
-        return labels.place(said, classes)
-    spelt = [_plain(name) for name in labels.names(classes)]
-    customary = spelt.index("1") if set(spelt) in ({"0", "1"}, {"-1", "1"}) else None
     members = [labels.target[0] == value for value in classes]
+    scored, is_clear = None, False
     if score is not None:
         first, second = (score[rows & ~np.isnan(score)] for rows in members)
         if len(first) and len(second):
             lead = second.mean() - first.mean()
             error = np.r_[first, second].std() * (1 / len(first) + 1 / len(second)) ** 0.5
-            if customary is None or abs(lead) > _CLEAR * error:
-                return int(lead > 0)
-    return int(members[1].sum() <= members[0].sum()) if customary is None else customary
+            scored, is_clear = int(lead > 0), abs(lead) > _CLEAR * error
+    names = labels.names(classes)
+    if said is not None:
+        place = labels.place(said, classes)
+        if is_clear and scored != place:
+            raise InputError(
+                f"The score rises with {quoted(names[1 - place])}, so it is not the probability of "
+                f"{quoted(names[place])}. Give one minus the score, or leave out positive= (--positive)."
+            )
+        return place
+    spelt = list(map(_plain, names))
+    if set(spelt) in ({"0", "1"}, {"-1", "1"}) and not is_clear:
+        return spelt.index("1")
+    return int(members[1].sum() <= members[0].sum()) if scored is None else scored
 
 
 def _score_order(

@@ -85,7 +85,7 @@ def _verdict(result: "ImpactResult", names: Sequence[str]) -> Headline:
     blocks[:0] = [Paragraph(f"Caution: {doubt}") for doubt in result.doubts]
     if result.breaks:
         broken = count(len({found.column for found in result.breaks}), "column is", "columns are")
-        title = f"{broken} broken, {'and' if result.worse else 'so'} {title[0].lower()}{title[1:]}"
+        title = f"{broken} broken, {'so' if result.worse is None else 'and'} {title[0].lower()}{title[1:]}"
         remedy = Paragraph("Mend the data. If the model does not use such a column, ignore it (--ignore).")
         blocks[:0] = [Faults([break_fault(found, names) for found in result.breaks])]
         blocks.append(remedy)

@@ -19,7 +19,7 @@ from ..._table.identifiers import tells_time
 from ..._table.items.known import TRACED_AXES, item_columns, knowing
 from ..._table.roles import Roles
 from ..._table.table import Column, ColumnType
-from .breaks import beyond_the_mix
+from .breaks import beyond_the_mix, without_seasons
 from .estimator import FEWEST_ROWS
 from .outputs import ModelColumns, ModelRoles, Outputs, read_model_columns
 from .rows import Rows
@@ -83,7 +83,7 @@ def open_tables(inputs: Sequence[Any], roles: Roles, model_roles: ModelRoles, ru
         for table, rows in zip(model.tables, usable, strict=True)
     ]
     values = _input_values(dataset, [rows for rows, _ in chosen], kept, items)
-    clusters, notes = _clusters(dataset, model.tables[0])
+    clusters, is_series, notes = _clusters(dataset, model.tables[0])
     reference, current = (
         Rows(of_rows, table.score[rows], table.prediction[rows], table.target[rows], weight, cluster[rows])
         for table, (rows, weight), of_rows, cluster in zip(
@@ -92,6 +92,8 @@ def open_tables(inputs: Sequence[Any], roles: Roles, model_roles: ModelRoles, ru
     )
 
     breaks, break_notes = _breaks(dataset, model, clocks, run)
+    if is_series:
+        breaks = without_seasons(breaks, reference, current, columns)
     features = (*columns, *_output_columns(model))
     breaks, mix_notes = beyond_the_mix(breaks, reference, current, features, run)
     notes += [
@@ -198,19 +200,26 @@ def _input_values(
     return values
 
 
-def _clusters(dataset: Dataset, reference: Outputs) -> tuple[Sequence[np.ndarray], list[Note]]:
+class _Clustering(NamedTuple):
+    clusters: Sequence[np.ndarray]
+    is_series: bool
+    notes: list[Note]
+
+
+def _clusters(dataset: Dataset, reference: Outputs) -> _Clustering:
     """Return each row's cluster: its group, its subject, its block of a series, or else the row itself."""
     if dataset.groups:
-        return dataset.groups, []
+        return _Clustering(dataset.groups, False, [])
     inferred = infer_dependence(dataset, np.empty(0, int))
     steps = np.diff(reference.target[~np.isnan(reference.target)])
     # Neighbours are alike in a table that is sorted by its outcome, though they are independent.
     is_sorted = (steps >= 0).all() or (steps <= 0).all()
     if inferred is None or (is_sorted and not inferred.dataset.groups):
-        return [np.arange(size) for size in dataset.sizes], []
+        return _Clustering([np.arange(size) for size in dataset.sizes], False, [])
     note = Note(f"{inferred.reason}, and the intervals allow for that.")
     length = max(min(size // blocks for size, blocks in zip(dataset.sizes, _BLOCKS, strict=True)), 1)
-    return inferred.dataset.groups or [np.arange(size) // length for size in dataset.sizes], [note]
+    subjects, blocks = inferred.dataset.groups, [np.arange(size) // length for size in dataset.sizes]
+    return _Clustering(subjects or blocks, not subjects, [note])
 
 
 def _breaks(

@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+_ROUND_OFF = 1e-13  # so that figures which are equal but for their last bits show no difference
+
 
 @dataclass(frozen=True)
 class Variance:
@@ -26,6 +28,10 @@ class Variance:
         return Variance(self.value * factor, self.fourth * factor**2)
 
     @property
+    def error(self) -> float:
+        return self.value**0.5 + _ROUND_OFF
+
+    @property
     def degrees(self) -> float:
         """Satterthwaite's degrees of freedom."""
         return 2 * self.value**2 / self.fourth if self.fourth else np.inf
@@ -33,11 +39,11 @@ class Variance:
     @property
     def margin(self) -> float:
         """Half the width of a 95% interval."""
-        return float(stdtrit(self.degrees, 0.975) * self.value**0.5)
+        return float(stdtrit(self.degrees, 0.975) * self.error)
 
     def pvalue(self, difference: float) -> float:
         """Return the two-sided p-value of a difference that has this variance."""
-        return float(2 * stdtr(self.degrees, -abs(difference) / self.value**0.5)) if self.value else 1.0
+        return float(2 * stdtr(self.degrees, -abs(difference) / self.error))
 
 
 def design_effect(terms: np.ndarray, cluster: np.ndarray, other_cluster: np.ndarray) -> float:
