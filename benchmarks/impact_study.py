@@ -14,7 +14,6 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,8 +45,10 @@ MODELS = {
 }
 # By name: the file, the target, the columns that are no inputs, and the rows to train, refer to and score.
 CENSUS = "census/employment.parquet", ["year", "prediction", "predicted_probability"], (10_000, 20_000, 4000)
+STRONG = "Census, employed, strong shift"  # The log odds of drawing a row vary twice as much.
 TABLES = {
     "Census, employed": ("employed", *CENSUS),
+    STRONG: ("employed", *CENSUS),
     "Census, age": ("AGEP", *CENSUS),
     "Census, 5 marital states": ("MAR", *CENSUS),
     "Beans, 7 kinds": ("class", "classes/dry-beans.csv.gz", [], (1000, 4000, 1000)),
@@ -71,6 +72,8 @@ CASES = [
     ("Beans, 7 kinds", "naive Bayes"),
     ("Bikes, riders", "boosted regression"),
     ("Bikes, 3% holidays", "logistic"),
+    (STRONG, "the file's"),
+    (STRONG, "logistic"),
 ]
 
 
@@ -83,6 +86,7 @@ class Setting:
         x, y = frame.drop(target, *others).to_numpy().astype(float), frame[target].to_numpy()
         self.rng, self.fitting = np.random.default_rng([seed, len(table), len(model)]).spawn(2)
         train, reference, self.pool = np.split(self.rng.permutation(len(x)), [n_train, n_train + n_reference])
+        self.strength = 2 if table == STRONG else 1
         self.standard = (x - x.mean(axis=0)) / x.std(axis=0)
         if "regression" in model or model == "linear":
             prediction = MODELS[model]().fit(self.standard[train], y[train]).predict(self.standard)
@@ -103,7 +107,7 @@ class Setting:
         inputs = np.clip(
             self.standard[self.pool][:, self.rng.choice(self.standard.shape[1], 2, False)], -2, 2
         )
-        keys = inputs @ self.rng.normal(size=2) + self.rng.gumbel(size=len(self.pool))
+        keys = inputs @ self.rng.normal(0, self.strength, 2) + self.rng.gumbel(size=len(self.pool))
         return self.rows.take(self.rng.permutation(self.pool[np.argsort(-keys)[: size or self.batch_size]]))
 
     def forecast(self, batch):
@@ -151,8 +155,9 @@ def estimates_of_split(data, table, model, seed, n_batches, path):
 
 
 def estimates(arguments):
-    jobs = [(*case, seed) for case in CASES for seed in range(arguments.splits)]
-    with nullcontext(arguments.keep) if arguments.keep else tempfile.TemporaryDirectory() as folder:
+    cases = [case for case in CASES if arguments.only in case[0]]
+    jobs = [(*case, seed) for case in cases for seed in range(arguments.splits)]
+    with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{j}.rows.npz") for j in range(len(jobs))]
         work = [
             (arguments.data, *job, arguments.batches, path) for job, path in zip(jobs, paths, strict=True)
@@ -165,7 +170,7 @@ def estimates(arguments):
         theirs = [dict(np.load(path)) if path.exists() else {} for path in answers]
 
     print_row("Table", "Model", "Metric", "Assume no change", "NannyML", "impact", "Covered", "No estimate")
-    for case in CASES:
+    for case in cases:
         splits = [j for j, job in enumerate(jobs) if job[:2] == case]
         for metric in ours[splits[0]]:
             truth, before, estimate, low, high = np.concatenate([ours[j][metric] for j in splits]).T
@@ -250,8 +255,8 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=studies)
     parser.add_argument("--splits", type=int, default=10, help="Random splits of each table.")
     parser.add_argument("--batches", type=int, default=10, help="Batches for each split.")
+    parser.add_argument("--only", default="", metavar="TEXT", help="Estimate just the tables so named.")
     parser.add_argument("--nannyml", metavar="PYTHON", help="An interpreter that can import NannyML.")
-    parser.add_argument("--keep", metavar="FOLDER", help="Keeps NannyML's answers, for runs without it.")
     chosen = parser.parse_args()
     if chosen.data is None:
         sys.exit(say_skipped("the study"))

@@ -87,6 +87,20 @@ def test_outcomes_that_come_sooner_for_one_class_raise_no_false_alarm(sooner):
     assert min(pvalues) < 0.1
 
 
+@pytest.mark.parametrize("n_odd", [1, 20])
+def test_one_odd_outcome_is_no_change_where_the_reference_had_no_luck(n_odd):
+    rng = np.random.default_rng(4)
+    reference, batch = (
+        replace(r, target=(r.inputs[:, 1] > 0) * 1.0) for r in (draw(rng, 500), draw(rng, 500))
+    )
+    known = (np.eye(2)[rows.target.astype(int)] for rows in (batch, reference))
+    forecast = replace(
+        forecast_without_trees(reference, batch, np.ones(500)), on_batch=next(known), on_reference=next(known)
+    )
+    batch.target[np.flatnonzero(batch.target)[:n_odd]] = 0
+    assert (Arrivals.of(forecast, complete=True).rates_pvalue < 0.05) == (n_odd > 1)
+
+
 def test_both_fits_take_weights():
     """Weights turn two samples of one source into a reference and a batch on either side of it."""
     rng = np.random.default_rng(3)

@@ -9,6 +9,7 @@ import numpy as np
 from ..._report.text import quoted
 from .estimator import Forecast, Observed
 from .metrics import METRICS, UndefinedError
+from .rows import effective_rows
 from .variance import Variance
 
 # Each look's share of alpha. The main metric matters most, and the others see what leaves it unharmed.
@@ -56,10 +57,10 @@ class Arrivals:
             return cls(forecast, outcomes, False, np.empty(0), 1.0)
         rates = batch.shares @ outcomes
         expected = batch.shares @ forecast.on_batch + forecast.weights.carried @ forecast.residuals
-        pvalues = [
-            forecast.variance(forecast.residuals[:, k]).pvalue(rates[k] - expected[k])
-            for k in problem.averaged
-        ]
+        # A class that the inputs give away has next to no variance, so one row of either table is let pass.
+        one_row = 1 / effective_rows(batch.weight) + 1 / effective_rows(forecast.weights.carried)
+        gaps = np.maximum(np.abs(rates - expected) - one_row, 0)
+        pvalues = [forecast.variance(forecast.residuals[:, k]).pvalue(gaps[k]) for k in problem.averaged]
         if not complete:
             if np.count_nonzero(rates) == 1:
                 raise UndefinedError(f"every outcome so far is {quoted(problem.classes[rates.argmax()])}")
