@@ -147,9 +147,7 @@ def _search_rows(ordered: Ordered, independent: bool, run: Run, threads: Threads
         (points and cut_up_series(rows, points)) or any(has_short_cycle(m.values) for m in probed)
     ):
         search = _search_series(row_series(ordered), axis, alpha)
-        text = (
-            "The rows have a trend, a cycle or neighbours that are alike, so they were searched as a series."
-        )
+        text = "The rows may have a trend, a cycle or memory, so they were searched as a series."
         note = Note(text)
         if points and not search.points:
             remedy = "If you know that they are independent, give independent=True (--independent)."

@@ -17,10 +17,13 @@ from .rows import Rows, clear_move
 
 # Taking independent rows for a series costs little power in one column and more in many, so these chances of
 # doing so are not tiny, and shrink with the columns.
-_CHANCE_MEMORY, _CHANCE_LOCAL_MEMORY, _CHANCE_SLOPE = 0.05, 1e-3, 0.01
+_CHANCE_MEMORY, _CHANCE_LOCAL_MEMORY, _CHANCE_SLOPE = 0.25, 1e-3, 0.01
 _LEAST_MEMORY, _LEAST_LOCAL_MEMORY = 0.1, 0.3  # A weaker correlation of neighbours makes few false points.
-# A step must fit better than a line, since it was free to choose its place, and more so on a stair.
-_STEP_MARGIN, _STAIR_MARGIN = 2.0, 7.0
+# The points were chosen to fit, so the typical step must beat a line by this much. A weaker one goes to the
+# series' own test, which allows for that choice.
+_STEP_MARGIN = 14.0
+_STAIR_MARGIN = 7.0  # what each further step of a stair must gain
+_SHORT_REGIME = 30  # Several regimes of fewer steps, on average, are too short to show their memory.
 _CLEAR_LINE = 20.0  # A line that fits so much better decides alone.
 _SLOPE_ROWS = 2048
 _normal_score = NormalDist().inv_cdf
@@ -30,9 +33,11 @@ def cut_up_series(rows: Rows, points: Sequence[Point]) -> bool:
     sides = [rows.sides(point) for point in points]
     margins = np.array([_step_over_line(levels, split) for _, levels, split in sides])
     return bool(
-        np.median(margins) < _STEP_MARGIN
+        (len(points) > 2 and rows.size < _SHORT_REGIME * (len(points) + 1))
+        or np.median(margins) < _STEP_MARGIN
         or margins.min() < -_CLEAR_LINE
         or _have_memory([np.split(scores, [split]) for scores, _, split in sides], rows)
+        or _have_memory([np.split(_moving_level(levels, split), [split]) for _, levels, split in sides], rows)
         or _have_trend(rows, [point.span.place for point in points])
     )
 
@@ -48,12 +53,19 @@ def _have_memory(scores: Sequence[list[np.ndarray]], rows: Rows) -> bool:
         correlations[p] = sum(c[1:] @ c[:-1] for c in centred) / (sum(c @ c for c in centred) + 1e-12)
     correlations += 2 / sizes  # what the two means took
     # Neighbouring points share their rows, which count once.
-    pooled = _normal_score(1 - _CHANCE_MEMORY / len(rows.columns)) / math.sqrt(min(sizes.sum(), rows.size))
+    pooled = _normal_score(1 - _CHANCE_MEMORY / len(rows.columns) ** 2) / math.sqrt(
+        min(sizes.sum(), rows.size)
+    )
     local = _normal_score(1 - _CHANCE_LOCAL_MEMORY / len(scores)) / np.sqrt(sizes)
     return bool(
         correlations @ sizes / sizes.sum() > max(pooled, _LEAST_MEMORY)
         or (correlations > np.maximum(local, _LEAST_LOCAL_MEMORY)).any()
     )
+
+
+def _moving_level(levels: np.ndarray, split: int) -> np.ndarray:
+    """Return the levels along the direction of their step. A fitted score shows less of their memory."""
+    return levels @ (levels[split:].mean(axis=0) - levels[:split].mean(axis=0))
 
 
 def _step_over_line(levels: np.ndarray, split: int) -> float:
@@ -65,7 +77,7 @@ def _step_over_line(levels: np.ndarray, split: int) -> float:
     totals = np.square(levels - levels.mean(axis=0)).sum(axis=0) + 1e-9
     step, line = -n * np.log(np.maximum(1 - explained / totals, 1e-6))
     moving = np.maximum(step, line) > clear_move(levels)
-    return float((step - line)[moving].sum()) if moving.any() else _STAIR_MARGIN
+    return float((step - line)[moving].sum()) if moving.any() else _STEP_MARGIN
 
 
 def _have_trend(rows: Rows, places: Sequence[int]) -> bool:
