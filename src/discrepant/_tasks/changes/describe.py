@@ -112,7 +112,7 @@ def _pairs(
         variance = variance + np.maximum(spreads, 0.5) / len(side)
     is_pair = sources[:, None] < sources
     squares = np.nan_to_num(np.square(correlations[1] - correlations[0]) / variance) * is_pair
-    limit = np.log(max(np.count_nonzero(squares), 1) / alpha) + _CHOSEN
+    limit = np.log(max(int(np.count_nonzero(squares)), 1) / alpha) + _CHOSEN
     described: dict[tuple[int, int], Described] = {}
     for i, j in zip(
         *np.unravel_index(np.argsort(-squares, axis=None)[:_MOST_PAIRS], squares.shape), strict=True
