@@ -102,7 +102,9 @@ class DatedColumns:
             moved = np.r_[False, column[1:] != column[:-1]] | np.isinf(column)
             if not self._is_category(name) and set(column[is_old].tolist()) == {0, 1}:
                 moved = np.isin(column, (0, 1))
-            elif (moved[~is_old] if n_new else moved).any():
+            elif not (moved[~is_old] if n_new else moved).any() or np.modf(column[-1])[0]:
+                continue
+            else:
                 fields = fields or _spans(every, periods)
                 agree = _agreement(column, self._is_category(name), *(each[:, rows] for each in fields))
                 misfits = np.count_nonzero(~agree[:, is_old], axis=1)

@@ -10,10 +10,11 @@ import numpy as np
 from ..._table.show import DAY
 from .appraisal import RECENT, Bands
 from .calendar import Every
-from .chance import Chance
+from .chance import Chance, largest_scores
 from .effects import phases_of
 from .forecasts import Forecaster, Observed, Prediction, combined, fit
-from .incidents import Incident
+from .incidents import STEP_EVIDENCE, Incident
+from .levels import evidence_of_steps
 from .reference import MOST_SUMMARIES, ReferencePeriods
 from .series import PAIR, Series
 
@@ -22,9 +23,7 @@ EXTREME, HELD, BROKEN, RESTART = 1, 2, 4, 8
 _REMEMBERED = 400, 4000  # periods, at least and at most
 _REMEMBERED_DAYS = 63
 _REFIT = 8  # The forecasts are fitted afresh when one period in so many is new.
-_GROSS, _GROSS_LEVEL = 2.0, 0.01  # A gross score is so many times the one that has this p-value.
 _EVENT_DAYS = 2  # An incident no longer than this, or than so many periods, may be one of a kind that recurs.
-_SUMMED = "rows", "mean", "share", "axis"  # the aspects in which small shifts are sought, as in the pairs
 _SHORTEST_SUM = 3
 _BAND = 2.0  # sds
 
@@ -33,7 +32,7 @@ class Past(NamedTuple):
     """The periods that are remembered. `summaries` and `marks` are [period, key].
 
     Attributes:
-        largest: The largest ordinary score that each had when it was judged, or NaN if it never was.
+        largest: [period, 2], the largest ordinary scores that each had when it was judged, or NaN if it never was.
     """
 
     periods: np.ndarray
@@ -43,7 +42,7 @@ class Past(NamedTuple):
 
     @classmethod
     def of(cls, periods: np.ndarray, summaries: np.ndarray) -> "Past":
-        return cls(periods, summaries, np.zeros(summaries.shape, np.int8), np.full(len(periods), np.nan))
+        return cls(periods, summaries, np.zeros(summaries.shape, np.int8), np.full((len(periods), 2), np.nan))
 
     @property
     def faulty(self) -> np.ndarray:
@@ -91,12 +90,6 @@ def _observed(reference: ReferencePeriods, series: Series, past: Past) -> Observ
     return Observed(past.periods, phases, covariates, values, noise, marks & RESTART > 0, marks & EXTREME > 0)
 
 
-def _summed(reference: ReferencePeriods, series: Series) -> np.ndarray:
-    return np.r_[
-        reference.scorer.places(*_SUMMED), len(reference.scorer.keys) + np.arange(len(series.slopes))
-    ]
-
-
 @dataclass(frozen=True)
 class Follower:
     """What has been learned up to the last period of `past`.
@@ -129,9 +122,10 @@ class Follower:
         series = series or Series.of(scorer, past.sound)
         is_mean = np.array([key.aspect in ("mean", PAIR) for key in series.keys(scorer)])
         forecaster, (expected, sds, scores) = fit(_observed(reference, series, past), is_mean)
-        varying = np.fmax.reduce(np.abs(scores[:, _summed(reference, series)])) > 1
+        central = series.central(scorer)
+        varying = np.fmax.reduce(np.abs(scores[:, central])) > 1
         # Scores in hindsight flatter the forecasts, so they only stand in for those of the reference.
-        largest = np.where(np.isnan(past.largest), np.fmax.reduce(np.abs(scores), axis=1), past.largest)
+        largest = np.where(np.isnan(past.largest), largest_scores(scores, central), past.largest)
         chance = Chance.of(largest, int(np.count_nonzero(varying)))
         return cls(past, series, forecaster, chance, expected[-RECENT:], sds[-RECENT:])
 
@@ -164,7 +158,8 @@ class Follower:
         prediction = self.forecaster.predict(period - int(self.past.periods[-1]), new)
         errors = np.where(new.restarts[0], np.nan, new.values[0] - prediction.expected)
         scores = self.forecaster.scores(errors / prediction.sd)
-        pvalues = self.chance.of_errors(scores)
+        central = series.central(scorer)
+        pvalues = self.chance.of_errors(scores, central)
 
         past, incidents, is_due = self._lasting(reference, past, errors, prediction)
         held = scorer.of_columns({name for incident in incidents for name in incident.columns})
@@ -178,7 +173,7 @@ class Follower:
         expected = np.vstack([self.expected, np.where(new.restarts[0], new.values[0], prediction.expected)])
         sds = np.vstack([self.sds, np.where(new.restarts[0], np.nan, prediction.sd)])
         moved = replace(self, past=past, expected=expected[-RECENT:], sds=sds[-RECENT:], incidents=incidents)
-        gross = np.abs(scores) > _GROSS * self.chance.limit(_GROSS_LEVEL)
+        gross = self.chance.are_gross(scores, central)
 
         def learned(broken: Collection[str]) -> Follower:
             causes = moved._causes(reference, pvalues, 1 / reach, np.abs(scores))
@@ -188,7 +183,7 @@ class Follower:
             extreme = series.widened(np.arange(len(summary)))[gross]
             marks[-1, extreme] |= EXTREME
             unusual = scorer.of_columns({*broken, *(scorer.keys[s].column for s in extreme)})
-            largest = np.fmax.reduce(np.abs(scores[~series.marked(held | unusual)]), initial=np.nan)
+            largest = largest_scores(np.where(series.marked(held | unusual), np.nan, scores)[None], central)
             remembered = past._replace(marks=marks, largest=np.r_[past.largest[:-1], largest])
             for s, columns in causes.items():
                 places = np.flatnonzero(scorer.of_columns(columns))
@@ -215,17 +210,34 @@ class Follower:
         self, reference: ReferencePeriods, past: Past, errors: np.ndarray, prediction: Prediction
     ) -> tuple[Past, tuple[Incident, ...], bool]:
         """Return the past, the incidents that go on, and whether held periods are now to be learned."""
-        lasting, is_due = [], False
+        lasting, is_due, turns = [], False, self._turns(reference, past)
         event = max(_periods_in(reference.every, _EVENT_DAYS), _EVENT_DAYS)
         for incident in self.incidents:
             incident = incident.after(float(errors[incident.series]))
             is_event = past.periods[-1] - incident.since <= event
-            if not incident.has_ended and not incident.is_drift(float(prediction.drift[incident.series])):
+            is_drift = incident.series in turns or incident.is_drift(float(prediction.drift[incident.series]))
+            if not incident.has_ended and not is_drift:
                 lasting.append(incident)
             elif is_event or not incident.has_ended:
                 places = np.flatnonzero(reference.scorer.of_columns(incident.columns))
                 past, is_due = past.marked(incident.since, places, False), is_due or not is_event
         return past, tuple(lasting), is_due
+
+    def _turns(self, reference: ReferencePeriods, past: Past) -> set[int]:
+        """Return the series of incidents that, in hindsight, a smooth course explains nearly as well."""
+        reviewed = [
+            incident for incident in self.incidents if incident.is_under_review(int(past.periods[-1]))
+        ]
+        if not reviewed:
+            return set()
+        places, since = np.array([(incident.series, incident.since) for incident in reviewed]).T
+        seen, spread = _observed(reference, self.series, past), self.forecaster.spread
+        held = self.series(reference.scorer, past.summaries)[0][:, places]
+        values = np.where(past.periods[:, None] >= since, held, seen.values[:, places])
+        values -= self.forecaster.effects(seen.phases, seen.covariates)[:, places]
+        noise = (spread.trust * spread.noise)[places]
+        evidence = evidence_of_steps(past.periods, values, seen.restarts[:, places], noise, since)
+        return set(places[evidence < STEP_EVIDENCE].tolist())
 
     def _shifted(
         self,
@@ -237,7 +249,7 @@ class Follower:
         periods: np.ndarray,
     ) -> dict[int, int]:
         """Lower the `pvalues` that a sum of errors beats, and return when those shifts began."""
-        places = _summed(reference, self.series)
+        places = np.flatnonzero(self.series.central(reference.scorer))
         shifts = forecaster.shifts()[_SHORTEST_SUM - 1 : len(periods) - 1, places]
         # A shift counts only while the latest period still shows it.
         sizes = np.fmax(shifts * np.sign(errors[places]), 0)
@@ -280,7 +292,10 @@ class Follower:
         shift = float(np.nanmedian(values - self.expected[-n_periods:, s]))
         variance = float(prediction.level.variance[s])
         sd, gain = float(prediction.sd[s]), variance / (1 + variance)
-        return Incident(s, columns, since, float(pvalue), bool(is_gross), sd, gain, shift, shift, n_periods)
+        periods = since, int(self.past.periods[-1])
+        return Incident(
+            s, columns, *periods, float(pvalue), bool(is_gross), sd, gain, shift, shift, n_periods
+        )
 
     def _bands(self, reference: ReferencePeriods) -> Bands:
         periods, summaries, *_ = self.past.take(slice(-len(self.expected), None))

@@ -19,7 +19,7 @@ _LEAST_OF_GRID = 0.25  # of sampling noise
 # A tail is long if this share of the errors, and at least so many, lie beyond so many sds on one side.
 _TAIL_SHARE, _TAIL_COUNT, _TAIL_SDS = 0.015, 3, 2.2
 _TAIL_POWER = 0.8  # below 1, so that a gross fault stands out even if it has come before
-_SUM_CLIP = 2.5
+_SUM_CLIP = 2.75
 _CHUNK = 2**17  # values that are fitted at once
 
 
@@ -67,6 +67,9 @@ class Spread(NamedTuple):
         excess = (np.square(self.trust * noise) - usual) / np.maximum(self.variance, usual)
         return np.fmax(1 + excess, _LEAST_RELATIVE) * self.by_kind[kinds]
 
+    def floored(self, variance: np.ndarray) -> np.ndarray:
+        return np.maximum(variance, np.square(self.trust * self.noise))
+
     def sd(self, kinds: np.ndarray, noise: np.ndarray, variance: np.ndarray) -> np.ndarray:
         return np.fmax(np.sqrt(variance * self.relative(kinds, noise)), self.trust * noise)
 
@@ -85,6 +88,7 @@ class Forecaster(NamedTuple):
 
     Attributes:
         sums, weights: [start, series], the CUSUMs of the errors since each recent period, latest first.
+        variances: That of the errors before each start, which a shift since then cannot have raised.
     """
 
     level: Level
@@ -92,6 +96,7 @@ class Forecaster(NamedTuple):
     spread: Spread
     sums: np.ndarray
     weights: np.ndarray
+    variances: np.ndarray
 
     def predict(self, ahead: int, new: Observed) -> Prediction:
         level = self.level.ahead(ahead).afresh(new.restarts[0])
@@ -108,12 +113,15 @@ class Forecaster(NamedTuple):
         errors = ((values - prediction.expected) / prediction.sd).clip(-_SUM_CLIP, _SUM_CLIP)
         known, response = ~np.isnan(errors), _response(self.level)
         sums, weights = (np.vstack([0 * each[:1], each[:-1]]) for each in (self.sums, self.weights))
-        sums, weights = sums + response * np.where(known, errors, 0), weights + known * response**2
-        return self._replace(sums=sums * ~restarts, weights=weights * ~restarts)
+        variance = self.spread.floored(self.spread.variance)
+        sums += response * np.where(known, errors * np.sqrt(variance), 0)
+        weights += known * response**2
+        variances = np.vstack([variance, self.variances[:-1]])
+        return self._replace(sums=sums * ~restarts, weights=weights * ~restarts, variances=variances)
 
     def shifts(self) -> np.ndarray:
         """Return [start, series]: the evidence of a shift since each recent period, in sds."""
-        return self.sums / np.sqrt(np.maximum(self.weights, 1)) / self.spread.memory
+        return self.sums / np.sqrt(np.maximum(self.weights, 1) * self.variances) / self.spread.memory
 
     def learned(self, prediction: Prediction, new: Observed) -> Self:
         spread, errors = self.spread, new.values[0] - prediction.expected
@@ -223,12 +231,14 @@ def _fit(past: Observed, is_mean: np.ndarray) -> Fit:
     response, terms = _response(level), (errors / sds).clip(-_SUM_CLIP, _SUM_CLIP)
     spread = spread._replace(variance=variance, tails=tails, memory=_memory(terms, response))
     sums, weights = np.zeros((2, LONGEST_SUM, len(sd)))
+    around = spread.floored(around)
+    terms, before = terms * np.sqrt(around), around[::-1][np.minimum(np.arange(LONGEST_SUM), len(around) - 1)]
     for start in range(min(LONGEST_SUM, len(terms))):
         since, unbroken = terms[-1 - start :], ~np.isnan(variances[-1 - start :]).any(axis=0)
         sums[start] = unbroken * np.nansum(response[: start + 1] * since, axis=0)
         weights[start] = unbroken * np.sum(np.square(response[: start + 1]) * ~np.isnan(since), axis=0)
     hindsight = Hindsight(forecasts + added, sds * np.sqrt(variances), scores)
-    return Fit(Forecaster(level, effects, spread, sums, weights), hindsight)
+    return Fit(Forecaster(level, effects, spread, sums, weights, before), hindsight)
 
 
 def fit(past: Observed, is_mean: np.ndarray) -> Fit:

@@ -8,6 +8,9 @@ from typing import Self
 _QUIET, _OVER = 2.0, 5.0
 # A change is clear beyond so many sds of its own estimate, and of the forecast's drift.
 _CLEAR_OF_NOISE, _CLEAR_OF_DRIFT = 2.0, 3.5
+# So many periods after its first alarm, a change must still be a step rather than a turn of the season, by
+# this much in twice the log-likelihood. The bar is high, since a false alarm would otherwise last for good.
+_REVIEWS, STEP_EVIDENCE = (3, 8, 16, 32), 16.0
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Incident:
     """Follows the one series that showed the change most clearly, in its steady units.
 
     Attributes:
-        since: The period in which it began.
+        since, raised: The periods in which it began, and in which it first raised an alarm.
         pvalue: That of its first alarm.
         is_gross: Whether it came as a jump that no amount of drift since then can excuse.
         sd, gain: The sd of the series' errors before the change, and how fast its level was followed.
@@ -27,6 +30,7 @@ class Incident:
     series: int
     columns: tuple[str, ...]
     since: int
+    raised: int
     pvalue: float
     is_gross: bool
     sd: float
@@ -55,6 +59,9 @@ class Incident:
     @property
     def has_ended(self) -> bool:
         return self.doubt > _OVER
+
+    def is_under_review(self, period: int) -> bool:
+        return not self.is_gross and period - self.raised in _REVIEWS
 
     def is_drift(self, drift: float) -> bool:
         """Whether the series could have come this far by itself, given the sd of the forecast's level."""

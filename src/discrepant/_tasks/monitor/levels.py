@@ -101,17 +101,20 @@ def _jumps(values: np.ndarray, sd: np.ndarray) -> np.ndarray:
     return jumps
 
 
-def fit_levels(
+def _noise_sd(values: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    return robust_sd((values[1:] - filled(values)[:-1]) / np.sqrt(2), noise)
+
+
+def _filtered(
     periods: np.ndarray, values: np.ndarray, restarts: np.ndarray, noise: np.ndarray
-) -> tuple[Level, np.ndarray, np.ndarray]:
-    """Follow `values` [period, series] with every model, and keep the best for each series.
+) -> tuple[Level, np.ndarray, np.ndarray, np.ndarray]:
+    """Follow `values` [period, series] with every model.
 
     Returns:
-        The levels in the last period, each period's forecasts, and the variances of their errors.
+        The last levels, and as [period, model, series] the forecasts, the variances of their errors, and
+        minus twice their log-likelihoods.
     """
-    changes = values[1:] - filled(values)[:-1]
-    sd = robust_sd(changes / np.sqrt(2), noise)
-    restarts = restarts | _jumps(values, sd)
+    sd = _noise_sd(values, noise)
     wander, bend, grows = _MODELS
     counts = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
     zeros = np.zeros((len(wander), values.shape[1]))
@@ -127,6 +130,31 @@ def fit_levels(
     errors = (values[:, None] - forecasts) / np.sqrt(variances)
     scales = robust_sd(errors, noise)
     misfit = np.log(variances * scales**2) + (_FREEDOM + 1) * np.log1p(np.square(errors / scales) / _FREEDOM)
+    return level, forecasts, variances, misfit
+
+
+def fit_levels(
+    periods: np.ndarray, values: np.ndarray, restarts: np.ndarray, noise: np.ndarray
+) -> tuple[Level, np.ndarray, np.ndarray]:
+    """Return the best model's last levels, each period's forecasts, and the variances of their errors."""
+    restarts = restarts | _jumps(values, _noise_sd(values, noise))
+    level, forecasts, variances, misfit = _filtered(periods, values, restarts, noise)
     best, series = np.nansum(misfit, axis=0).argmin(axis=0), np.arange(values.shape[1])
     level = Level(*(each[best, series] for each in level))
     return level, forecasts[:, best, series], variances[:, best, series]
+
+
+def evidence_of_steps(
+    periods: np.ndarray, values: np.ndarray, restarts: np.ndarray, noise: np.ndarray, since: np.ndarray
+) -> np.ndarray:
+    """Return twice the log-likelihood that each series' best model gains by a step in the period `since`."""
+    before, steps = periods[:, None] < since, periods[:, None] == since
+    restarts = restarts | _jumps(values, _noise_sd(values, noise)) & (periods[:, None] < since - _RUN)
+    both = np.hstack([restarts, restarts | steps])
+    misfit = _filtered(periods, np.tile(values, 2), both, np.tile(noise, 2))[3]
+    smooth, stepped = np.split(misfit, 2, axis=2)
+    # The first value after a step has no forecast, so it is given the misfit of a usual one.
+    usual = np.nansum(stepped, axis=0) / np.maximum(np.count_nonzero(~np.isnan(stepped), axis=0), 1)
+    stepped = np.where(np.isnan(stepped) & ~np.isnan(smooth), usual, stepped)
+    gains = np.nansum(smooth, axis=0).min(axis=0) - np.nansum(stepped, axis=0).min(axis=0)
+    return np.where((before & ~np.isnan(values)).any(axis=0), gains, np.inf)

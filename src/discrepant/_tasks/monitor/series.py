@@ -12,6 +12,8 @@ PAIR = "pair"  # the aspect of a column's mean, given that of an `other`
 _TOGETHER = 0.8  # the correlation of two means' changes from which they are a pair
 _FEWEST_CHANGES = 10
 _MOST_PAIRED = 500  # columns, among which pairs are sought
+_PAIR_NOISE = 0.1  # of its first mean's sampling noise, most of which may cancel
+_CENTRAL = "rows", "mean", "share", "axis"
 _PAIR_CLIP = 2.5  # sds, so that a few days on which everything moved make no pair
 
 
@@ -47,7 +49,13 @@ class Series(NamedTuple):
         """Return the values [period, series], and their sampling noise."""
         (steady, noise), (first, second) = scorer.steadied(summaries, self.units), self.pairs
         values = np.hstack([steady, steady[:, first] - self.slopes * steady[:, second]])
-        return values, self.widened(noise)
+        return values, np.hstack([noise, _PAIR_NOISE * noise[:, first]])
+
+    def central(self, scorer: Scorer) -> np.ndarray:
+        """Mark the counts, means, shares and pairs. Their errors are nearer normal than those of the rest."""
+        central = np.arange(len(scorer.keys) + len(self.slopes)) >= len(scorer.keys)
+        central[scorer.places(*_CENTRAL)] = True
+        return central
 
     def widened(self, summaries: np.ndarray) -> np.ndarray:
         """Give each pair the entry of its first mean."""
