@@ -36,7 +36,7 @@ class Appraisal(NamedTuple):
         bands: The latest periods, and where each summary was expected to lie.
         empty_share: The share of such periods that have no rows.
         ordinary: [period, key], the summaries of periods that count as ordinary.
-        first_times: Summaries that never varied before, and that a break may therefore rest on.
+        telling: The summaries that can bear out a break, since they stand out or never varied before.
         since: For the places of summaries whose change is older than this period, when it began.
         learned: Returns what to expect next, given the columns in which this period had breaks.
     """
@@ -48,7 +48,7 @@ class Appraisal(NamedTuple):
     bands: Callable[[], Bands]
     empty_share: Callable[[], float]
     ordinary: Callable[[], np.ndarray]
-    first_times: list[Key]
+    telling: list[Key]
     since: Mapping[int, int]
     learned: Callable[[Collection[str]], "Expectation"]
 

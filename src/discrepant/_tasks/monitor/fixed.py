@@ -38,15 +38,17 @@ class Fixed:
             return Bands(periods, values, low, high)
 
         places = scorer.places(*{aspect for check in CHECKS for aspect in check.summaries})
+        limit = others[-int((len(others) + 1) / reach + _ROUND_OFF)]
+        beyond = [scorer.keys[s] for s in np.flatnonzero(sizes[-1] > limit).tolist()]
         return Appraisal(
             keys=scorer.keys,
             sizes=sizes[-1],
-            limit=others[-int((len(others) + 1) / reach + _ROUND_OFF)],
+            limit=limit,
             pvalue=lambda size: float(1 + len(others) - others.searchsorted(size)) / (1 + len(others)),
             bands=bands,
             empty_share=lambda: float(alike()[:, scorer.of["empty"]].mean()),
             ordinary=lambda: reference.summaries,
-            first_times=scorer.first_times(reference.summaries[:, places], summary, places),
+            telling=beyond + scorer.first_times(reference.summaries[:, places], summary, places),
             since={},
             learned=lambda _: Fixed(dict(list(recent.items())[-RECENT:])),
         )

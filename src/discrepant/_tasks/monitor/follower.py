@@ -1,6 +1,5 @@
 """Forecasts each summary of a period from the periods before it, judges the errors, and learns from them."""
 
-import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -13,10 +12,10 @@ from .calendar import Every
 from .chance import Chance, largest_scores
 from .effects import phases_of
 from .forecasts import Forecaster, Observed, Prediction, combined, fit
-from .incidents import STEP_EVIDENCE, Incident
+from .incidents import Incident
 from .levels import evidence_of_steps
 from .reference import MOST_SUMMARIES, ReferencePeriods
-from .series import PAIR, Series
+from .series import Series
 
 # The marks of a past value: far beyond the ordinary; part of an incident; in a broken column; a new level.
 EXTREME, HELD, BROKEN, RESTART = 1, 2, 4, 8
@@ -24,7 +23,8 @@ _REMEMBERED = 400, 4000  # periods, at least and at most
 _REMEMBERED_DAYS = 63
 _REFIT = 8  # The forecasts are fitted afresh when one period in so many is new.
 _EVENT_DAYS = 2  # An incident no longer than this, or than so many periods, may be one of a kind that recurs.
-_SHORTEST_SUM = 3
+_SEASONAL_SLACK = 2.0  # times the move that one summary has shown
+_SHORTEST_SUM = 6  # periods
 _BAND = 2.0  # sds
 
 
@@ -32,7 +32,7 @@ class Past(NamedTuple):
     """The periods that are remembered. `summaries` and `marks` are [period, key].
 
     Attributes:
-        largest: [period, 2], the largest ordinary scores that each had when it was judged, or NaN if it never was.
+        largest: [period, 2], the largest ordinary scores that each had when judged, or NaN if it never was.
     """
 
     periods: np.ndarray
@@ -120,8 +120,7 @@ class Follower:
         most = np.clip(_periods_in(reference.every, _REMEMBERED_DAYS), *_REMEMBERED)
         past = past.take(slice(-min(int(most), max(MOST_SUMMARIES // len(scorer.keys), RECENT)), None))
         series = series or Series.of(scorer, past.sound)
-        is_mean = np.array([key.aspect in ("mean", PAIR) for key in series.keys(scorer)])
-        forecaster, (expected, sds, scores) = fit(_observed(reference, series, past), is_mean)
+        forecaster, (expected, sds, scores) = fit(_observed(reference, series, past), series.floors(scorer))
         central = series.central(scorer)
         varying = np.fmax.reduce(np.abs(scores[:, central])) > 1
         # Scores in hindsight flatter the forecasts, so they only stand in for those of the reference.
@@ -154,14 +153,13 @@ class Follower:
         past = self.past.then(today)
         (excused,) = reference.dated.moves(reference.every, past.periods, past.summaries, past.faulty, 1)
         past.marks[-1, excused] = RESTART
-        new = _observed(reference, series, past.take(slice(-1, None)))
-        prediction = self.forecaster.predict(period - int(self.past.periods[-1]), new)
-        errors = np.where(new.restarts[0], np.nan, new.values[0] - prediction.expected)
-        scores = self.forecaster.scores(errors / prediction.sd)
-        central = series.central(scorer)
+        new, prediction, errors = self._errors(reference, past)
+        past, incidents, is_due = self._lasting(reference, past, errors, prediction)
+        if len(incidents) < len(self.incidents):
+            new, prediction, errors = self._errors(reference, past)
+        scores, central = self.forecaster.scores(errors / prediction.sd), series.central(scorer)
         pvalues = self.chance.of_errors(scores, central)
 
-        past, incidents, is_due = self._lasting(reference, past, errors, prediction)
         held = scorer.of_columns({name for incident in incidents for name in incident.columns})
         free = np.where(series.marked(held), np.nan, new.values[0])
         forecaster = self.forecaster.summed(prediction, free, new.restarts[0] | series.marked(held))
@@ -206,6 +204,18 @@ class Follower:
 
         return Judged(pvalues, since, excused, lambda: moved._bands(reference), learned)
 
+    def _errors(self, reference: ReferencePeriods, past: Past) -> tuple[Observed, Prediction, np.ndarray]:
+        """Forecast the last period of `past`. A series that starts afresh has no error."""
+        new, empty = (
+            _observed(reference, self.series, past.take(slice(-1, None))),
+            reference.scorer.of["empty"],
+        )
+        prediction = self.forecaster.predict(int(past.periods[-1] - self.past.periods[-1]), new)
+        errors = np.where(new.restarts[0], np.nan, new.values[0] - prediction.expected)
+        # Whether rows in a period that is often empty are news is for their number to say.
+        errors[empty] = np.maximum(errors[empty], 0)
+        return new, prediction, errors
+
     def _lasting(
         self, reference: ReferencePeriods, past: Past, errors: np.ndarray, prediction: Prediction
     ) -> tuple[Past, tuple[Incident, ...], bool]:
@@ -221,13 +231,17 @@ class Follower:
             elif is_event or not incident.has_ended:
                 places = np.flatnonzero(reference.scorer.of_columns(incident.columns))
                 past, is_due = past.marked(incident.since, places, False), is_due or not is_event
+            elif move := incident.seasonal_move(float(errors[incident.series])):
+                # The column's other summaries have stood still too, and may have moved about as far.
+                near = np.abs(errors) < _SEASONAL_SLACK * move * prediction.sd
+                places = reference.scorer.of_columns(incident.columns)
+                past.marks[-1, places & near[: len(places)]] |= RESTART
         return past, tuple(lasting), is_due
 
     def _turns(self, reference: ReferencePeriods, past: Past) -> set[int]:
         """Return the series of incidents that, in hindsight, a smooth course explains nearly as well."""
-        reviewed = [
-            incident for incident in self.incidents if incident.is_under_review(int(past.periods[-1]))
-        ]
+        period = int(past.periods[-1])
+        reviewed = [incident for incident in self.incidents if incident.evidence_needed(period)]
         if not reviewed:
             return set()
         places, since = np.array([(incident.series, incident.since) for incident in reviewed]).T
@@ -237,7 +251,7 @@ class Follower:
         values -= self.forecaster.effects(seen.phases, seen.covariates)[:, places]
         noise = (spread.trust * spread.noise)[places]
         evidence = evidence_of_steps(past.periods, values, seen.restarts[:, places], noise, since)
-        return set(places[evidence < STEP_EVIDENCE].tolist())
+        return set(places[evidence < [incident.evidence_needed(period) for incident in reviewed]].tolist())
 
     def _shifted(
         self,
@@ -250,14 +264,14 @@ class Follower:
     ) -> dict[int, int]:
         """Lower the `pvalues` that a sum of errors beats, and return when those shifts began."""
         places = np.flatnonzero(self.series.central(reference.scorer))
-        shifts = forecaster.shifts()[_SHORTEST_SUM - 1 : len(periods) - 1, places]
+        shifts = forecaster.shifts()[: len(periods) - 1, places]
         # A shift counts only while the latest period still shows it.
         sizes = np.fmax(shifts * np.sign(errors[places]), 0)
-        of_sums = self.chance.of_sums(sizes.max(axis=0))
+        of_sums = self.chance.of_sums(sizes[_SHORTEST_SUM - 1 :].max(axis=0, initial=0))
         beats = (of_sums < pvalues[places]) & (pvalues[places] > level)
         pvalues[places[beats]] = of_sums[beats]
         beats &= of_sums <= level
-        starts = periods[-_SHORTEST_SUM - sizes.argmax(axis=0)[beats]]
+        starts = periods[-1 - sizes.argmax(axis=0)[beats]]
         return dict(zip(places[beats].tolist(), starts.tolist(), strict=True))
 
     def _causes(
@@ -308,5 +322,4 @@ class Follower:
 
 
 def _masked(new: Observed, marks: np.ndarray) -> Observed:
-    values = np.where(marks & (HELD | BROKEN), math.nan, new.values)
-    return new._replace(values=values, extreme=marks & EXTREME > 0)
+    return new._replace(values=np.where(marks & (EXTREME | HELD | BROKEN), np.nan, new.values))

@@ -14,6 +14,7 @@ from .follower import BROKEN, EXTREME, RESTART, Follower, Judged, Past
 from .lasting import Change
 from .reference import FEWEST_PERIODS, UNMOVED, ReferencePeriods
 from .scores import LOCATIONS, nan_median
+from .summaries import Key
 
 # A share that was always zero may bear out a break. A location may not, since it moves on with the seasons.
 _SHARES_OF_BREAKS = sorted({aspect for check in CHECKS for aspect in check.summaries} - {*LOCATIONS})
@@ -23,6 +24,21 @@ def _past_of(reference: ReferencePeriods, set_aside: Collection[int] = ()) -> Pa
     past = Past.of(reference.periods, reference.summaries)
     past.marks[np.isin(reference.periods, list(set_aside))] = EXTREME
     return past
+
+
+def _telling(reference: ReferencePeriods, judged: Judged, reach: float) -> list[Key]:
+    """Return the alarming summaries, less those that are far from the first reference mainly by drift.
+
+    The checks for breaks know only that reference, and would take a year's growth for a change of unit.
+    """
+    keys = reference.scorer.keys
+    places = np.flatnonzero(judged.pvalues[: len(keys)] <= 1 / reach)
+    if len(places):
+        value, low, high = (each[-1, places] for each in judged.bands()[1:])
+        expected, first = (low + high) / 2, nan_median(reference.summaries[:, places])
+        has_drifted = np.abs(value - expected) < np.abs(expected - first)
+        places = places[~(has_drifted & np.isin(places, reference.scorer.places(*LOCATIONS)))]
+    return [keys[s] for s in places.tolist()]
 
 
 @dataclass(frozen=True)
@@ -118,7 +134,7 @@ class Following:
             bands=judged.bands,
             empty_share=empty_share,
             ordinary=lambda: past.summaries,
-            first_times=scorer.first_times(ordinary, summary, places),
+            telling=_telling(reference, judged, reach) + scorer.first_times(ordinary, summary, places),
             since=judged.since,
             learned=learned,
         )

@@ -14,12 +14,10 @@ LONGEST_SUM = 24  # periods, whose errors add up to evidence of a lasting shift
 _MEMORY = 0.03  # the weight of the latest error in the size of a series' errors
 _KIND_PRIOR = 10  # periods' worth of belief that errors are as large at one hour as at another
 _LEAST_RELATIVE = 0.5  # the variance of a period with many rows, as a multiple of the usual period's
-_GRID = 3.0  # A mean whose errors are this many times smaller than sampling noise is no mean of a sample.
-_LEAST_OF_GRID = 0.25  # of sampling noise
 # A tail is long if this share of the errors, and at least so many, lie beyond so many sds on one side.
 _TAIL_SHARE, _TAIL_COUNT, _TAIL_SDS = 0.015, 3, 2.2
 _TAIL_POWER = 0.8  # below 1, so that a gross fault stands out even if it has come before
-_SUM_CLIP = 2.75
+_SUM_CLIP = 2.25  # sds, so that a spell of a few wild periods is no lasting shift
 _CHUNK = 2**17  # values that are fitted at once
 
 
@@ -30,7 +28,7 @@ class Observed(NamedTuple):
         values: [period, series], with NaN for what is not to be learned from.
         noise: The sd that sampling alone gives each value.
         restarts: Where a series takes a new level that is no error.
-        extreme: Which values say nothing of the size of ordinary errors.
+        extreme: Which values count only toward an effect of the calendar, if they recur with it.
     """
 
     periods: np.ndarray
@@ -128,7 +126,7 @@ class Forecaster(NamedTuple):
         total = 1 + prediction.level.variance
         relative = spread.relative(new.phases.kinds[0], new.noise[0])
         squares = np.square(errors.clip(-CLIP * prediction.sd, CLIP * prediction.sd)) / total / relative
-        counts = ~(np.isnan(squares) | new.restarts[0] | new.extreme[0])
+        counts = ~(np.isnan(squares) | new.restarts[0])
         variance = np.where(counts, spread.variance + _MEMORY * (squares - spread.variance), spread.variance)
         level = prediction.level.corrected(errors, prediction.sd / np.sqrt(total))
         return self._replace(level=level, spread=spread._replace(variance=variance))
@@ -200,20 +198,20 @@ def _memory(errors: np.ndarray, response: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(squares / length / counts - np.sqrt(length / counts), 1))
 
 
-def _fit(past: Observed, is_mean: np.ndarray) -> Fit:
+def _fit(past: Observed, floors: np.ndarray) -> Fit:
     noise = np.nan_to_num(nan_median(past.noise), nan=1.0)
-    least = noise * np.where(is_mean, _LEAST_OF_GRID, 1)
+    least = noise * floors[0]
     effects, added = fit_effects(past.values, past.phases, past.covariates, least)
-    level, forecasts, variances = fit_levels(past.periods, past.values - added, past.restarts, least)
-    errors = (past.values - added - forecasts) / np.sqrt(variances)
-    ordinary = np.where(past.extreme, np.nan, errors)
+    values = np.where(past.extreme, np.nan, past.values - added)
+    level, forecasts, variances = fit_levels(past.periods, values, past.restarts, least)
+    errors = (values - forecasts) / np.sqrt(variances)
 
-    sd, kinds = robust_sd(ordinary, least / _GRID), past.phases.kinds
-    trust = np.clip(_GRID * sd / noise, least / noise, 1)
+    sd, kinds = robust_sd(errors, least / floors[1]), past.phases.kinds
+    trust = np.clip(floors[1] * sd / noise, floors[0], 1)
     ones = np.ones((N_KINDS, len(sd)))
     spread = Spread(sd**2, ones, noise, trust, ones[:2], ones[0])
     if kinds.any():
-        squares = np.square(ordinary / spread.sd(kinds, past.noise, sd**2)).clip(0, (2 * CLIP) ** 2)
+        squares = np.square(errors / spread.sd(kinds, past.noise, sd**2)).clip(0, (2 * CLIP) ** 2)
         by_kind = np.array(
             [
                 (np.nansum(each, axis=0) + _KIND_PRIOR) / (np.sum(~np.isnan(each), axis=0) + _KIND_PRIOR)
@@ -224,9 +222,9 @@ def _fit(past: Observed, is_mean: np.ndarray) -> Fit:
     relative, around = spread.relative(kinds, past.noise), sd**2
     for _ in range(2):
         most = CLIP * spread.sd(kinds, past.noise, around)
-        around, variance = _around(np.square(ordinary.clip(-most, most)) / relative)
+        around, variance = _around(np.square(errors.clip(-most, most)) / relative)
     sds = spread.sd(kinds, past.noise, around)
-    tails, scores = _tails(ordinary / sds)
+    tails, scores = _tails(errors / sds)
 
     response, terms = _response(level), (errors / sds).clip(-_SUM_CLIP, _SUM_CLIP)
     spread = spread._replace(variance=variance, tails=tails, memory=_memory(terms, response))
@@ -241,11 +239,14 @@ def _fit(past: Observed, is_mean: np.ndarray) -> Fit:
     return Fit(Forecaster(level, effects, spread, sums, weights, before), hindsight)
 
 
-def fit(past: Observed, is_mean: np.ndarray) -> Fit:
-    """Learn each series from its past. `is_mean` marks those that are means of numbers."""
-    n_chunks = min(math.ceil(past.values.size / _CHUNK), len(is_mean))
+def fit(past: Observed, floors: np.ndarray) -> Fit:
+    """Learn each series from its past.
+
+    `floors` is [2, series]: the least share of sampling noise to trust, and the most multiple of the errors.
+    """
+    n_chunks = min(math.ceil(past.values.size / _CHUNK), floors.shape[1])
     fits = [
-        _fit(Observed(*past[:3], *(each[:, chunk] for each in past[3:])), is_mean[chunk])
-        for chunk in np.array_split(np.arange(len(is_mean)), n_chunks)
+        _fit(Observed(*past[:3], *(each[:, chunk] for each in past[3:])), floors[:, chunk])
+        for chunk in np.array_split(np.arange(floors.shape[1]), n_chunks)
     ]
     return combined(lambda *parts: np.concatenate(parts, axis=-1), *fits)

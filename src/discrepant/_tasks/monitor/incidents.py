@@ -8,9 +8,11 @@ from typing import Self
 _QUIET, _OVER = 2.0, 5.0
 # A change is clear beyond so many sds of its own estimate, and of the forecast's drift.
 _CLEAR_OF_NOISE, _CLEAR_OF_DRIFT = 2.0, 3.5
-# So many periods after its first alarm, a change must still be a step rather than a turn of the season, by
-# this much in twice the log-likelihood. The bar is high, since a false alarm would otherwise last for good.
-_REVIEWS, STEP_EVIDENCE = (3, 8, 16, 32), 16.0
+# So many periods after its first alarm, a change must be a step rather than a turn of the season, by so much
+# in twice the log-likelihood. The bar rises, since a false alarm that passed it would last for good.
+_REVIEWS = {3: 7.0, 7: 10.0, 14: 13.0, 28: 16.0}
+_LEAST_GAIN = 0.2  # with which the season is followed under a gross change
+_CLEAN = 4.0  # sds, within which a series has come back to where the season took it
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,12 @@ class Incident:
         if_lasting = error - self.offset
         if_ended = min(abs(error), abs(if_lasting + self.shift))
         doubt = max(self.doubt + (if_lasting**2 - if_ended**2) / (2 * self.sd**2), 0)
+        if doubt > _OVER:
+            return replace(self, doubt=doubt)
         # The first periods measure the change. Later ones show where the season has moved.
-        gain = max(1 / (self.count + 1), self.gain)
-        shift, offset = self.shift + (gain - self.gain) * if_lasting, self.offset + gain * if_lasting
+        season = max(self.gain, _LEAST_GAIN * self.is_gross)
+        gain = max(1 / (self.count + 1), season)
+        shift, offset = self.shift + (gain - season) * if_lasting, self.offset + gain * if_lasting
         return replace(self, shift=shift, offset=offset, count=self.count + 1, doubt=doubt)
 
     @property
@@ -60,8 +65,14 @@ class Incident:
     def has_ended(self) -> bool:
         return self.doubt > _OVER
 
-    def is_under_review(self, period: int) -> bool:
-        return not self.is_gross and period - self.raised in _REVIEWS
+    def evidence_needed(self, period: int) -> float:
+        """Return how plainly it must be a step in this period, or 0 if that is not asked."""
+        return 0 if self.is_gross else _REVIEWS.get(period - self.raised, 0)
+
+    def seasonal_move(self, error: float) -> float:
+        """Return by how many sds the season has moved the series meanwhile, if this `error` bears that out."""
+        move = self.offset - self.shift
+        return abs(move) / self.sd if abs(error - move) < min(_CLEAN * self.sd, abs(error)) else 0
 
     def is_drift(self, drift: float) -> bool:
         """Whether the series could have come this far by itself, given the sd of the forecast's level."""

@@ -91,15 +91,15 @@ def step_of(
 ) -> Step:
     """Judge the period that holds these `rows` of the batch."""
     reference, sizes, pvalue = standard.reference, appraisal.sizes, appraisal.pvalue
-    beyond = [appraisal.keys[s] for s in np.flatnonzero(sizes > appraisal.limit).tolist()]
+    beyond = bool((sizes > appraisal.limit).any())
     blamed = blame(appraisal.keys, sizes, appraisal.limit)
     breaks, columns, notes, traces = (
         _changed(standard, appraisal, blamed, summary, len(rows)) if beyond else Changes([], [], [], [])
     )
     if not len(rows) and not breaks:
         notes.append(f"It has no rows, as {appraisal.empty_share():.0%} of such periods before it had none.")
-    standing_out, broken = [*beyond, *appraisal.first_times], False
-    if batch and len(rows) and (standing_out or has_other_columns(batch.table)):
+    standing_out, broken = appraisal.telling, False
+    if batch and len(rows) and (beyond or standing_out or has_other_columns(batch.table)):
         table = batch.take(rows)
         found, broken = period_breaks(
             matched_to(standard.sample, table), table, rows, standing_out, reference.summariser.given

@@ -12,7 +12,9 @@ PAIR = "pair"  # the aspect of a column's mean, given that of an `other`
 _TOGETHER = 0.8  # the correlation of two means' changes from which they are a pair
 _FEWEST_CHANGES = 10
 _MOST_PAIRED = 500  # columns, among which pairs are sought
-_PAIR_NOISE = 0.1  # of its first mean's sampling noise, most of which may cancel
+# Errors are held to be as large as sampling noise, but the hours of a day are no random sample, and most of a
+# pair's noise may cancel. So that floor may sink to this share of it, to be at most so many times the errors.
+_FLOORS = {"mean": (0.25, 3.0), PAIR: (0.025, 0.7)}
 _CENTRAL = "rows", "mean", "share", "axis"
 _PAIR_CLIP = 2.5  # sds, so that a few days on which everything moved make no pair
 
@@ -49,13 +51,16 @@ class Series(NamedTuple):
         """Return the values [period, series], and their sampling noise."""
         (steady, noise), (first, second) = scorer.steadied(summaries, self.units), self.pairs
         values = np.hstack([steady, steady[:, first] - self.slopes * steady[:, second]])
-        return values, np.hstack([noise, _PAIR_NOISE * noise[:, first]])
+        return values, self.widened(noise)
 
     def central(self, scorer: Scorer) -> np.ndarray:
         """Mark the counts, means, shares and pairs. Their errors are nearer normal than those of the rest."""
         central = np.arange(len(scorer.keys) + len(self.slopes)) >= len(scorer.keys)
         central[scorer.places(*_CENTRAL)] = True
         return central
+
+    def floors(self, scorer: Scorer) -> np.ndarray:
+        return np.array([_FLOORS.get(key.aspect, (1.0, 1.0)) for key in self.keys(scorer)]).T
 
     def widened(self, summaries: np.ndarray) -> np.ndarray:
         """Give each pair the entry of its first mean."""

@@ -37,7 +37,7 @@ from .periods import PeriodBaseline
 from .redaction import Redactor
 from .reference import ReferencePeriods
 from .rows import RowBaseline
-from .settings import Settings
+from .settings import RAREST_ALARM, Settings
 from .steps import Step
 from .summaries import Key, Summariser
 from .unlinked import UnlinkedColumns
@@ -248,8 +248,21 @@ def read(path: StatePath, embed: Any = None) -> tuple[PeriodBaseline | RowBaseli
     with opened(content, os.fspath(path), MONITOR) as (archive, header):
         reader = _Reader(archive, header, _embedder(path, header["settings"].get("embedder"), embed))
         baseline = reader.rows() if header["baseline"] == "rows" else reader.periods()
-        steps = map(_step_from, json.loads(archive.read(_HISTORY)))
+        steps = list(map(_step_from, json.loads(archive.read(_HISTORY))))
+        _require_consistent(baseline, steps)
         return baseline, History(steps, header["accepted"]), _version(content)
+
+
+def _require_consistent(baseline: PeriodBaseline | RowBaseline, steps: list[Step]) -> None:
+    """Fail now, as a damaged file does, on what would otherwise fail in the middle of an update."""
+    if isinstance(baseline, PeriodBaseline):
+        is_whole = len(steps) == baseline.first_step + baseline.last - baseline.end
+        reference = baseline.reference
+        baseline.expectation.appraise(reference, baseline.reach, baseline.last + 1, reference.summaries[-1])
+    else:
+        is_whole = len(steps) >= max([baseline.first_step, *(number + 1 for number in baseline.recent)])
+    if not is_whole or [step.number for step in steps] != list(range(len(steps))):
+        raise ValueError("The history does not match the baseline.")
 
 
 def _step_from(state: dict[str, Any]) -> Step:
@@ -260,6 +273,8 @@ class _Reader:
     def __init__(self, archive: zipfile.ZipFile, header: dict[str, Any], embedder: Embedder | None) -> None:
         self.archive, self.array, self.state = archive, partial(read_array, archive), header["state"]
         settings = from_json(header["settings"] | {"embedder": None}, Settings)
+        if not 2 <= settings.false_alarm_every <= RAREST_ALARM:
+            raise ValueError("The rate is out of range.")
         self.settings = replace(settings, embedder=embedder)
         self.schema = from_json(header["schema"], Schema)
         self.notes = tuple(Note(text, kind) for text, kind in header["notes"])
