@@ -1,4 +1,4 @@
-"""The monitor's baseline of periods: false alarms, and faults that are caught on their first day.
+"""A fixed reference of periods: false alarms, and faults that are caught on their first day.
 
 python benchmarks/monitor_periods.py [bikes] [taxis] [shuffled] [weekends] --data FOLDER
 """
@@ -22,7 +22,7 @@ def pvalues(reference, tables, time, **options):
         with warnings.catch_warnings(action="ignore", category=dt.DiscrepantWarning):
             # The p-values do not depend on the rate, and the rarest spends least on describing alarms.
             monitor = dt.Monitor(
-                reference, time=time, every="day", false_alarm_every=10_000, rng=0, **options
+                reference, time=time, every="day", false_alarm_every=10_000, follow=False, rng=0, **options
             )
         found.append(np.array([step.pvalue for step in monitor.run(table)]))
     return found
@@ -86,7 +86,7 @@ def shuffled(data, n_references=80):
         for seed in range(n_references):
             table = draw(seed).with_columns(period=pl.int_range(n_rows) // 64)
             with warnings.catch_warnings(action="ignore", category=dt.DiscrepantWarning):
-                monitor = dt.Monitor(table[: 20 * 64], time="period", every=1, rng=seed)
+                monitor = dt.Monitor(table[: 20 * 64], time="period", every=1, follow=False, rng=seed)
             alarms.append(np.mean([step.alarm for step in monitor.run(table[20 * 64 :])]))
             lost += monitor.false_alarm_every < 21
         error = np.std(alarms) / n_references**0.5

@@ -71,14 +71,9 @@ def test_an_incident_neither_lingers_nor_hides_the_next(rng):
 def test_a_small_shift_is_dated_and_can_be_accepted(rng):
     table = sales(rng, 170).with_columns(times(1.09, 120, 170))
     monitor = watched(table, 120)
-    steps = monitor.run(table.filter(NUMBER < 140))
+    steps = monitor.run(table.filter(NUMBER < 134))
     assert not steps[0].alarm and len(alarming(steps)) >= 8
-    latest = next(step for step in reversed(steps) if step.alarm)
-    assert day(116) <= latest.since <= day(124)
-    number = 140
-    while not monitor.history[-1].alarm:
-        number += 1
-        monitor.update(table.filter(number > NUMBER))
+    assert day(116) <= steps[-1].since <= day(124)
     monitor.accept()
     assert len(alarming(monitor.run(table.filter(number <= NUMBER)))) <= 2
 

@@ -70,7 +70,7 @@ class Incident:
         return 0 if self.is_gross else _REVIEWS.get(period - self.raised, 0)
 
     def seasonal_move(self, error: float) -> float:
-        """Return by how many sds the season has moved the series meanwhile, if this `error` bears that out."""
+        """Return by how many sds the season has moved the series, if this `error` bears that out."""
         move = self.offset - self.shift
         return abs(move) / self.sd if abs(error - move) < min(_CLEAN * self.sd, abs(error)) else 0
 
