@@ -75,7 +75,7 @@ def test_a_small_shift_is_dated_and_can_be_accepted(rng):
     assert not steps[0].alarm and len(alarming(steps)) >= 8
     assert day(116) <= steps[-1].since <= day(124)
     monitor.accept()
-    assert len(alarming(monitor.run(table.filter(number <= NUMBER)))) <= 2
+    assert len(alarming(monitor.run(table.filter(NUMBER >= 134)))) <= 2
 
 
 def test_a_unit_that_changes_within_the_usual_range_is_found_beside_its_twin(rng):
