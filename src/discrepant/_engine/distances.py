@@ -5,7 +5,7 @@ import numpy as np
 from .._arguments import ceil_div
 from .._errors import InputError
 from . import loops
-from .backends import sorted_along
+from .tensors import sorted_along
 from .workers import Threads
 
 CENTRE_ROWS = 255

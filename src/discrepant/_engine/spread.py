@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .backends import is_tensor, namespace, sorted_along
+from .tensors import is_tensor, namespace, sorted_along
 
 # A column's typical distance from its median is exceeded by one in so many of the values that differ from it.
 _TAIL = 10

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engine.backends import on_host
+from .._engine.tensors import on_host
 from .._inference.autocorrelation import correlation_times
 from .._inference.ranks import centred_ranks
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.backends import is_plain_tensor, is_tensor, is_torch_module
+from .._engine.backends import is_torch_module
+from .._engine.tensors import is_plain_tensor, is_tensor
 from .._errors import InputError
 from .._notes import Note
 from .._report.text import listed
@@ -41,7 +42,7 @@ class Draws(NamedTuple):
         import torch
 
         rows, gradients = (
-            (part if is_tensor(part) else torch.from_numpy(part.copy())).to(device)
+            torch.as_tensor(part if is_tensor(part) else part.copy(), device=device)
             for part in (self.rows, self.gradients)
         )
         return self._replace(rows=rows, gradients=gradients)

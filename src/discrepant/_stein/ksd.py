@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._arguments import Resampling, Seed
-from .._engine.backends import beside, is_tensor, namespace, on_host
 from .._engine.forms import quadratic_forms
 from .._engine.hardware import device_for, hardware
 from .._engine.median import median_distance
 from .._engine.spread import centre_and_scale
+from .._engine.tensors import beside, is_tensor, namespace, on_host
 from .._engine.tiles import Tiles
 from .._engine.workers import Threads, one_blas_thread
 from .._errors import InputError

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engine.backends import beside, is_tensor, namespace, on_host
 from .._engine.features import unit_sums
 from .._engine.spread import centre_and_scale
+from .._engine.tensors import beside, is_tensor, namespace, on_host
 from .._inference.pvalues import step_down_pvalues, surprise
 from .results import ColumnCheck
 from .signs import Signs, after_gaps

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._engine.backends import is_tensor, is_torch_module
+from .._engine.backends import is_torch_module
+from .._engine.tensors import is_tensor
 from .._errors import InputError, require_extra
 
 

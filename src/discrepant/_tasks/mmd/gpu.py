@@ -8,10 +8,11 @@ import torch
 
 from ... import kernels
 from ..._arguments import ceil_div
-from ..._engine.backends import ONLY_BUILT_IN, is_plain_tensor, is_tensor
+from ..._engine.backends import ONLY_BUILT_IN
 from ..._engine.backends.triton.median import median_distance
 from ..._engine.backends.triton.points import DevicePoints
 from ..._engine.backends.triton.tiles import TritonTiles, tile_shape
+from ..._engine.tensors import is_plain_tensor, is_tensor
 from ..._engine.tiles import Kernel
 from ..._errors import InputError
 from ..._inference.bins import Bins

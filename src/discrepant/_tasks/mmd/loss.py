@@ -7,7 +7,8 @@ import numpy as np
 
 from ... import kernels
 from ..._arguments import require_two_rows
-from ..._engine.backends import is_jax_array, is_tensor, tensor_device
+from ..._engine.backends import is_jax_array, tensor_device
+from ..._engine.tensors import is_tensor
 from ..._errors import InputError
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..._arguments import whole_number
-from ..._engine.backends import is_jax_array, is_tensor
+from ..._engine.backends import is_jax_array
+from ..._engine.tensors import is_tensor
 from ..._errors import InputError
 from .._domains.box import bounds
 from .._domains.sphere import is_sphere
