@@ -7,22 +7,14 @@ import tracemalloc
 import numpy as np
 import polars as pl
 import pytest
-from loading import load_table
 
 import discrepant as dt
 from discrepant._arguments import Resampling
-from discrepant._engine.hardware import Hardware
-from discrepant._engine.workers import Threads
 from discrepant._inference.designs.blocks import inferred_blocks
 from discrepant._inference.designs.independent import independent
-from discrepant._pipeline.contrast import TwoSamples
-from discrepant._pipeline.judge import run_test
-from discrepant._pipeline.run import Run
 from discrepant._sources import source as sources
 from discrepant._table import dataset as samples
-from discrepant._table.roles import Roles
 from discrepant._table.table import Column
-from discrepant._views import base
 from discrepant._views.encoding import Encoding
 
 OPTIONS = {"method": "linear", "n_resamples": 99, "rng": 1}
@@ -100,20 +92,6 @@ def test_auto_turns_linear_on_many_rows():
         "1",
         True,
     )
-
-
-def test_a_table_of_many_rows_has_fewer_landmarks(monkeypatch):
-    assert [base.landmark_count(n) for n in (10**6, 2 * 10**6, 4 * 10**6, 10**9)] == [512, 256, 128, 128]
-    monkeypatch.setattr(base, "_MOST_DISTANCES", 1)
-    x, y = np.random.default_rng(0).normal(size=(2, 600, 3))
-    y[:60] = 0.1 * y[:60] + 1
-    run = Run.of(Resampling(0.05, 99, 0), Hardware(Threads(1), Threads(1)))
-    dataset = samples.Dataset.of(load_table(x, y), Roles(), run.choosing)
-    verdict = run_test(dataset, TwoSamples(0), run).verdict
-    (ladder, _), (neighbourhoods,) = verdict.views.ladders, verdict.views.neighbourhoods
-    assert (len(ladder.landmarks.points), len(neighbourhoods.nodes.points)) == (128, 1024)
-    assert verdict.scans[neighbourhoods].pooled.argmax() == 0
-    assert verdict.pvalue == 0.01
 
 
 def test_a_cluster_agrees_with_threads(files, streaming, client):

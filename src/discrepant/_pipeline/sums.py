@@ -30,7 +30,7 @@ def take_sums(dataset: Dataset, units: Units, linear: bool, run: Run, tallied: b
     """Fit the views and pass over the rows. Unless the method is `linear`, the rows must be in memory."""
     encoding = Encoding(dataset.columns, dataset.pool, run.fitting)
     n_rows = sum(dataset.sizes)
-    views = fit_views(Pool(encoding, dataset.pool, run.fitting, n_rows), n_rows)
+    views = fit_views(Pool(encoding, dataset.pool, run.fitting), n_rows)
     mapped = [*views.feature_maps(), *views.ladders] if linear else views.feature_maps()
     rows = tallies = None
     if dataset.whole is not None:

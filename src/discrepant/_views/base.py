@@ -15,16 +15,8 @@ _GEOMETRY_ROWS = 128
 # Bandwidths form a ladder whose every rung is half the one above. The widest is in median distances.
 _WIDEST, _MOST_RUNGS = 2, 10
 _LANDMARKS = 512  # the rows over which a density is summed
-# Beyond a million rows there are fewer, down to this. That costs far less power than leaving rows out would.
-_FEWEST_LANDMARKS, _MOST_DISTANCES = 128, 2**29
 _SUMMED = 256  # the landmarks whose kernels also serve as features
 _SPACING_ROWS = 2048  # the rows among which each landmark's nearest neighbour is found
-
-
-def landmark_count(n_rows: int) -> int:
-    """Return the number of landmarks, each of which is compared with all of `n_rows`."""
-    whole_vectors = _MOST_DISTANCES // n_rows // 32 * 32
-    return min(_LANDMARKS, max(whole_vectors, _FEWEST_LANDMARKS))
 
 
 class Family(NamedTuple):
@@ -99,14 +91,13 @@ class Geometry(NamedTuple):
 
 @dataclass(frozen=True)
 class Pool:
-    """A random sample of the pooled rows, in random order. They stand for `n_rows` in all."""
+    """A random sample of the pooled rows, in random order."""
 
     ROWS: ClassVar[int] = 4096
 
     encoding: Encoding
     values: np.ndarray
     rng: np.random.Generator
-    n_rows: int = 1
 
     @cached_property
     def rows(self) -> Batch:
@@ -125,11 +116,13 @@ class Pool:
     @cached_property
     def landmarks(self) -> dict[Space, Landmarks]:
         """The landmarks in each space. All views share them, so that each distance is computed once."""
-        by_space, size = {}, landmark_count(self.n_rows)
+        by_space = {}
         for space, geometry in self.geometry.items():
             points = self.rows.points(space)[self.distinct[:_SPACING_ROWS]]
             count = geometry.rungs(0.5, 0.5).stop
-            by_space[space] = Landmarks(points, size, _SUMMED, geometry.widest, count, space == "scaled")
+            by_space[space] = Landmarks(
+                points, _LANDMARKS, _SUMMED, geometry.widest, count, space == "scaled"
+            )
         return by_space
 
 
