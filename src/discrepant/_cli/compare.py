@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .._errors import InputError
-from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, Scheduler, option
+from .options import (
+    Ignore,
+    Include,
+    Independent,
+    ItemFlags,
+    Jobs,
+    ResamplingFlags,
+    Scheduler,
+    check_max_distance,
+    option,
+)
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
@@ -58,10 +68,7 @@ class GateFlags:
     ] = None
 
     def check(self) -> None:
-        if self.max_distance is not None and not 0 <= self.max_distance <= 1:
-            raise InputError(
-                f"--max-distance must lie between 0 and 1, such as 0.1, not {self.max_distance:g}."
-            )
+        check_max_distance(self.max_distance)
         if self.min_auc is not None and not self.fail_if_different:
             raise InputError("--min-auc sets when --fail-if-different fails. Give that flag too.")
         if self.min_auc is not None and not 0.5 <= self.min_auc <= 1:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .._errors import InputError
-from .options import Embed, Ignore, Scheduler, SeedOption, Text, option
+from .options import Embed, Ignore, Scheduler, SeedOption, Text, check_max_distance, option
 from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
@@ -114,6 +114,12 @@ def monitor(
     fail_on_alarm: Annotated[
         bool, option("--fail-on-alarm", None, "Exit with status 3 if any step of this run raises an alarm.")
     ] = False,
+    max_distance: Annotated[
+        float | None,
+        option(
+            "--max-distance", "NUMBER", "Exit with status 3 if a column has drifted further, from 0 to 1."
+        ),
+    ] = None,
     scheduler: Scheduler = None,
     reading: ReadingFlags,
 ) -> None:
@@ -126,9 +132,10 @@ def monitor(
       discrepant monitor today.csv --state rides.monitor --json --fail-on-alarm
       discrepant monitor --state rides.monitor --accept
 
-    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 an alarm under --fail-on-alarm.
+    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a gate that was asked for has failed.
     """
     with running(notes_repeat_warnings=True):
+        from .._tasks.gates import Ruling
         from .._tasks.monitor import storage
         from .._tasks.monitor.monitor import Monitor
 
@@ -143,6 +150,7 @@ def monitor(
             raise InputError("--start cuts the reference from TABLE. Give it or --reference, not both.")
         if state is not None and output.report and os.path.realpath(state) == os.path.realpath(output.report):
             raise InputError("--report would overwrite the --state. Choose another path.")
+        check_max_distance(max_distance)
         check_output(output.report, paths)
         files = reading.files(*paths)
         normal, batches = (None, files) if reference is None else (files[0], files[1:])
@@ -168,8 +176,10 @@ def monitor(
                 watcher.save(state)
                 remarks.append(f"Wrote {state}")
         outcome = watcher._outcome(fed or None)
+        failures = [] if max_distance is None else outcome.drift_failures(max_distance)
+        remarks += Ruling(failures, []).remarks()
         output.deliver(outcome, outcome.report(", ".join(short_names(batches)[-1:]) or str(state)), remarks)
-    if fail_on_alarm and outcome.step is not None and outcome.step.alarm:
+    if failures or (fail_on_alarm and outcome.step is not None and outcome.step.alarm):
         raise typer.Exit(GATE_FAILED)
 
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .._errors import InputError
+
 if TYPE_CHECKING:
     from .._arguments import Resampling
 
@@ -82,3 +84,8 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
+
+
+def check_max_distance(limit: float | None) -> None:
+    if limit is not None and not 0 <= limit <= 1:
+        raise InputError(f"--max-distance must lie between 0 and 1, such as 0.1, not {limit:g}.")

@@ -65,5 +65,8 @@ class Expectation(Protocol):
     ) -> Appraisal:
         """Appraise a new period, or other rows for one that was appraised before."""
 
+    def dated(self, reference: ReferencePeriods) -> set[str]:
+        """Return the columns that are allowed to move with the calendar, and have."""
+
     def accepted(self, old: ReferencePeriods, new: ReferencePeriods, change: Change) -> Self:
         """Take a change as the new normal. It has made the `old` reference the `new` one."""

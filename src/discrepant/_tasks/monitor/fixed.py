@@ -53,5 +53,8 @@ class Fixed:
             learned=lambda _: Fixed(dict(list(recent.items())[-RECENT:])),
         )
 
+    def dated(self, reference: ReferencePeriods) -> set[str]:
+        return set()
+
     def accepted(self, old: ReferencePeriods, new: ReferencePeriods, change: Change) -> Self:
         return type(self)()

@@ -73,6 +73,11 @@ class Following:
         breaks = {each: self.broken[each] for each in kept} | {period: tuple(sorted(broken))}
         return type(self)(settled, midway, latest, recent, breaks)
 
+    def dated(self, reference: ReferencePeriods) -> set[str]:
+        past, places = self.latest.past, reference.scorer.places("least", "share")
+        moves = reference.dated.moves(reference.every, past.periods, past.summaries, past.faulty)
+        return {reference.scorer.keys[s].column for s in places[moves[:, places].any(axis=0)].tolist()}
+
     def taught(
         self,
         reference: ReferencePeriods,

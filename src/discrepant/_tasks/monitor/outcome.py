@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..._report.blocks import (
     MOST_ROWS,
     Block,
     Caption,
     Cell,
+    Course,
+    Courses,
     Headline,
     Heatmap,
+    Mark,
     Paragraph,
     Row,
     Section,
@@ -61,6 +66,7 @@ class Outcome:
             "baseline": "rows" if isinstance(self.baseline, RowBaseline) else "periods",
             **{key: latest.get(key) for key in ("alarm", "pvalue", "when", "since", "repeated")},
             **{key: latest.get(key, []) for key in ("columns", "breaks")},
+            "drifted": plain(self._latest.drifted if self._latest else ()),
             "time": settings.time,
             "every": settings.every and str(settings.every),
             "given": list(settings.given),
@@ -90,7 +96,7 @@ class Outcome:
 
     def report(self, subject: str = "") -> Report:
         step, settings = self.step, self.baseline.settings
-        blocks = [*self._findings(step), *self._charts(), *self._alarms()]
+        blocks = [*self._findings(step), *self._drift(), *self._charts(), *self._alarms()]
         how = "independent rows: the latest 1, 2, 4 and 8 batches are tested against the reference"
         if isinstance(self.baseline, PeriodBaseline):
             judged = (
@@ -168,7 +174,57 @@ class Outcome:
             rows = [Row((column.name, f"{column.pvalue:.2g}", column.summary)) for column in step.columns]
             table = TableBlock(("Column", "Adjusted p", "Change"), rows, shown=_SHOWN_ALARMS)
             blocks.append(Section(f"Columns that changed{where}", [table]))
-        return blocks
+        return [*blocks, *self._traces(step, where)]
+
+    def _traces(self, step: Step, where: str) -> list[Block]:
+        if not step._traces or isinstance(self.baseline, RowBaseline):
+            return []
+        name, traces = self.baseline.reference.every.name, step._traces[:_SHOWN_ALARMS]
+        first, last = min(trace.periods[0] for trace in traces), traces[0].periods[-1]
+        span = max(last - first, 1)
+        courses = [
+            Course(
+                trace.column,
+                trace.label + (", in days" if trace.unit == "days" else ""),
+                (np.array(trace.periods) - first) / span,
+                np.array(trace.values, float),
+                np.array([trace.low, trace.high], float),
+                trace.unit == "share",
+            )
+            for trace in traces
+        ]
+        starts = [(period - first) / span for period in range(first, last + 1) if name(period) == step.since]
+        marks = [Mark(f"Since {step.since}", start, start, 1.0, range(len(courses))) for start in starts]
+        caption = (
+            "Each line is a summary, and its band is what was expected. A red line marks the alarm's start."
+        )
+        charts = Courses(courses, marks, [name(first), name(last)])
+        return [Section(f"Against what was expected{where}", [Caption(caption), charts], only="page")]
+
+    @property
+    def _latest(self) -> Step | None:
+        return (self.fed or self.history.steps[self.baseline.first_step :] or [None])[-1]
+
+    def _drift(self) -> list[Block]:
+        """A monitor of rows has listed these columns already, as changed."""
+        if not (self._latest and self._latest.drifted) or isinstance(self.baseline, RowBaseline):
+            return []
+        rows = [Row((column.name, f"{column.distance:.2f}")) for column in self._latest.drifted]
+        table = TableBlock(("Column", "Distance"), rows, (1,), _SHOWN_ALARMS)
+        return [Section(f"Drifted from the reference by {_name(self._latest.when)}", [table])]
+
+    def drift_failures(self, limit: float) -> list[str]:
+        """Say why the latest step fails a gate on the distance, if it does."""
+        if (step := self._latest) is None:
+            return []
+        far = [f"{column.name} ({column.distance:.3g})" for column in step.drifted if column.distance > limit]
+        if far:
+            return [f"The distance from the reference is above {limit:g} in {listed(far, 5, quote=False)}."]
+        if step._is_drift_known:
+            return []
+        if isinstance(self.baseline, PeriodBaseline) and self.baseline.drift is None:
+            return ["This state is too old to measure distances. Give it a --reference, with --accept."]
+        return ["The distance from the reference could not be estimated. Give more rows."]
 
     def _height(self, pvalue: float) -> float:
         return min(_THRESHOLD * math.log(1 / pvalue) / math.log(self.baseline.reach), 1.0)

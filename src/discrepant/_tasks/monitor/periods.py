@@ -19,6 +19,7 @@ from ..._table.stream import overview
 from ..._table.table import Table
 from .appraisal import RECENT, Expectation
 from .batches import Feed, ignoring
+from .drift import Binning, Drift
 from .due import early_rows, noted, require_near, require_no_pass
 from .fingerprints import digest, fingerprints
 from .fixed import Fixed
@@ -27,7 +28,7 @@ from .forgetting import Remnant, people_as_identifiers, without_rare_levels
 from .history import History
 from .lasting import Change
 from .ranking import Standard, step_of
-from .reference import ReferencePeriods, learn, patterns, without_faults
+from .reference import ReferencePeriods, learn, measured, patterns, without_faults
 from .settings import Settings
 from .steadiness import change_notes
 from .steps import Step
@@ -40,10 +41,10 @@ _MOST_STEPS = 20_000  # from one table; more is a wrong time or a wrong period
 
 
 def _summarised(
-    summariser: Summariser, table: Table, rows: np.ndarray, cut: Cut
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the fingerprints of all the table's rows, and the summaries of the periods that hold `rows`."""
-    return fingerprints(table), summariser(rows_of(table, rows), cut)
+    summariser: Summariser, binning: Binning, table: Table, rows: np.ndarray, cut: Cut
+) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+    """Return the fingerprints of all the table's rows, and what is `measured` of the periods of `rows`."""
+    return fingerprints(table), measured(summariser, binning, rows_of(table, rows), cut)
 
 
 def _too_short(reference: ReferencePeriods, rate: float) -> list[Note]:
@@ -64,6 +65,7 @@ class PeriodBaseline:
         columns: Those of a sample of the reference, which only serve to say what broke.
         reference: The periods that it was started on, as moved by `accept`.
         latest: What `accept` needs of the latest period that had rows, if it raised an alarm.
+        drift: None in a monitor of format 1, which counted no bins.
     """
 
     settings: Settings
@@ -76,6 +78,7 @@ class PeriodBaseline:
     notes: tuple[Note, ...]
     expectation: Expectation
     latest: Remnant | None = None
+    drift: Drift | None = None
 
     @classmethod
     def start(cls, source: Source, settings: Settings, first_step: int = 0, after: int | None = None) -> Self:
@@ -88,7 +91,7 @@ class PeriodBaseline:
         feed = Feed(source, schema, spaced)
         schema, left_out = people_as_identifiers(feed, settings)
         feed, notes = (Feed(source, schema) if left_out else feed), [*notes, *left_out]
-        reference, more = learn(feed, placed, clock, given, cycles, settings.embedder)
+        reference, drift, more = learn(feed, placed, clock, given, cycles, settings.embedder)
         ordinary, faults = without_faults(reference, feed, placed)
         end = int(placed.period.max()) if after is None else max(int(placed.period.max()), after)
         sound = np.flatnonzero(np.isin(placed.period, ordinary.periods))
@@ -102,7 +105,18 @@ class PeriodBaseline:
         else:
             notes = [*_too_short(ordinary, settings.false_alarm_every), *notes, *patterns(ordinary, given)]
             schema, reference = without_rare_levels(schema, ordinary)
-        return cls(settings, schema, reference, columns, end, end, first_step, tuple(notes), expectation)
+        return cls(
+            settings,
+            schema,
+            reference,
+            columns,
+            end,
+            end,
+            first_step,
+            tuple(notes),
+            expectation,
+            drift=replace(drift, last=end),
+        )
 
     @cached_property
     def standard(self) -> Standard:
@@ -226,11 +240,12 @@ class PeriodBaseline:
         self._require_few(last)
         rows, cut = placed.cut(first, last, every)
         feed, hashes, parts = Feed(source, self.schema), np.empty(source.n_rows, np.uint64), []
-        summarise = partial(_summarised, self.reference.summariser)
+        binning = self.drift.binning if self.drift else Binning({}, {})
+        summarise = partial(_summarised, self.reference.summariser, binning)
         for some, (prints, part) in map_stretches(summarise, feed, placed, range(first, last + 1), every):
             hashes[some] = prints
             parts.append(part)
-        summaries = np.concatenate(parts)
+        summaries, counts = map(np.concatenate, zip(*parts, strict=True))
         by_period = np.split(
             rows[np.argsort(cut.period, kind="stable")], np.cumsum(cut.total()[:-1], dtype=int)
         )
@@ -248,7 +263,7 @@ class PeriodBaseline:
             notes.append(Note(f"{count(late, 'row')} came late, for earlier periods, and did not count."))
 
         advanced, steps = self._stepped(
-            {period: (summaries[period - first], pieces[period]) for period in wanted}, feed, history
+            {p: (summaries[p - first], counts[p - first], pieces[p]) for p in wanted}, feed, history
         )
         for period, (number, step) in zip(wanted, steps.items(), strict=True):
             steps[number] = replace(
@@ -327,16 +342,19 @@ class PeriodBaseline:
         self._require_few(last)
         summary = np.full(len(self.reference.summariser.keys), np.nan)
         summary[self.reference.scorer.of["empty"]] = 1
-        periods = dict.fromkeys(range(self.last + 1, last + 1), (summary, np.empty(0, int)))
+        periods = dict.fromkeys(range(self.last + 1, last + 1), (summary, None, np.empty(0, int)))
         advanced, steps = self._stepped(periods, None, history)
         return advanced, list(steps.values())
 
     def _stepped(
-        self, periods: Mapping[int, tuple[np.ndarray, np.ndarray]], batch: Feed | None, history: History
+        self,
+        periods: Mapping[int, tuple[np.ndarray, np.ndarray | None, np.ndarray]],
+        batch: Feed | None,
+        history: History,
     ) -> tuple[Self, dict[int, Step]]:
-        """Judge and learn some periods in order, given each one's summary and its rows of the batch."""
-        expectation, steps = self.expectation, dict[int, Step]()
-        for period, (summary, rows) in track(periods.items(), "Judging periods", len(periods)):
+        """Judge and learn periods in order, given each one's summary, counts by bin and rows of the batch."""
+        expectation, drift, steps = self.expectation, self.drift, dict[int, Step]()
+        for period, (summary, counts, rows) in track(periods.items(), "Judging periods", len(periods)):
             number, appraisal = (
                 self._number(period),
                 expectation.appraise(self.reference, self.reach, period, summary),
@@ -344,6 +362,8 @@ class PeriodBaseline:
             step = step_of(self.standard, appraisal, number, period, summary, batch, rows)
             # An unusual number of rows may recur with the calendar, and so be learned.
             expectation = appraisal.learned({found.column for found in step.breaks if found.kind != "rows"})
+            if drift := drift and drift.with_period(period, counts):
+                step = self._with_drift(step, drift, expectation)
             if number < len(history):
                 earlier = history[number]
                 raised = "an alarm" if earlier.alarm else "no alarm"
@@ -355,7 +375,13 @@ class PeriodBaseline:
             if step.alarm and before and before.alarm and (before.since != before.when or not is_traced):
                 step = replace(step, since=before.since)
             steps[number] = step
-        return replace(self, last=max(self.last, *periods), expectation=expectation), steps
+        return replace(self, last=max(self.last, *periods), expectation=expectation, drift=drift), steps
+
+    def _with_drift(self, step: Step, drift: Drift, expectation: Expectation) -> Step:
+        if drifted := drift.drifted():
+            watched = {column.name for column in self.schema.columns} - expectation.dated(self.reference)
+            drifted = tuple(column for column in drifted if column.name in watched)
+        return replace(step, drifted=drifted or (), _is_drift_known=drifted is not None)
 
     def restarted(self, source: Source, settings: Settings, history: History) -> Self:
         return self.start(source, settings, len(history), self.last)

@@ -21,6 +21,7 @@ from .calendar import Every
 from .coarse import FILL_VALUES
 from .contents import FEWEST_ROWS
 from .dated import DatedColumns
+from .drift import Binning, Drift
 from .scores import LOCATIONS, Scorer, nan_median
 from .settings import RAREST_ALARM
 from .stretches import map_stretches, rows_of
@@ -166,6 +167,13 @@ def _inside(function: Callable[[Table, Cut], T], table: Table, rows: np.ndarray,
     return function(rows_of(table, rows), cut)
 
 
+def measured(
+    summariser: Summariser, binning: Binning, table: Table, cut: Cut
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each period's summaries, and its counts by bin."""
+    return summariser(table, cut), binning(table, cut)
+
+
 def learn(
     feed: Feed,
     placed: Placed,
@@ -173,10 +181,11 @@ def learn(
     given: list[str],
     cycles: tuple[str, ...],
     embedder: Embedder | None,
-) -> tuple[ReferencePeriods, list[Note]]:
+) -> tuple[ReferencePeriods, Drift, list[Note]]:
     first, last, usual_end, notes = whole_periods(placed, clock)
     rows, cut = placed.take(spaced_rows(feed.source)).cut(first, last, clock.every)
-    summariser = Summariser.fit(feed.table.take(rows), cut, clock.name, given, embedder)
+    sample = feed.table.take(rows)
+    summariser = Summariser.fit(sample, cut, clock.name, given, embedder)
 
     def over_periods(function: Callable[[Table, Cut], T], feed: Feed = feed) -> list[T]:
         results = map_stretches(partial(_inside, function), feed, placed, range(first, last + 1), clock.every)
@@ -186,11 +195,13 @@ def learn(
     for counts in over_periods(summariser.count_forms, feed.with_forms_only()):
         for name, more in counts.items():
             forms[name].update(more)
-    # A period of the reference is measured against the others, as a new one is against them all.
-    summaries = np.concatenate(over_periods(replace(summariser, totals=forms)))
     seen = {
         name: sorted(form for form, n in counts.items() if n >= FEWEST_ROWS) for name, counts in forms.items()
     }
+    binning = Binning.fit(sample, given, seen)
+    # A period of the reference is measured against the others, as a new one is against them all.
+    parts = over_periods(partial(measured, replace(summariser, totals=forms), binning))
+    summaries, binned = map(np.concatenate, zip(*parts, strict=True))
     summariser = replace(summariser, seen=seen)
     kept = slice(-max(MOST_SUMMARIES // len(summariser.keys), FEWEST_PERIODS), None)
     summaries, periods = summaries[kept], np.arange(first, last + 1)[kept]
@@ -201,7 +212,8 @@ def learn(
         notes.append(
             Note(f"{count} have no usable {quoted(clock.name)}. Each joins the period of the row above.")
         )
-    return ReferencePeriods(summariser, summaries, periods, clock.every, cycles, usual_end), notes
+    drift = Drift.start(binning, binned[kept], clock.every, last)
+    return ReferencePeriods(summariser, summaries, periods, clock.every, cycles, usual_end), drift, notes
 
 
 def _broken_columns(feed: Feed, placed: Placed, periods: np.ndarray, given: list[str]) -> list[set[str]]:

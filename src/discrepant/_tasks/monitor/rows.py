@@ -26,7 +26,7 @@ from .breaks import breaks_since, count_reference
 from .fingerprints import digest
 from .history import History
 from .settings import Settings, places_of
-from .steps import MOST_COLUMNS, Step, size_break, worth_mapping
+from .steps import MOST_COLUMNS, Drifted, Step, size_break, worth_mapping
 from .windows import WINDOWS, WindowTest, compare_windows, resampling_for
 
 # A batch has far too few or too many rows if it is off by this factor, and by so many sds of the logarithms
@@ -180,6 +180,7 @@ class RowBaseline:
             columns = tuple(replace(column, summary=f"{column.summary} ({span})") for column in columns)
             pooled = n_rows + sum(step.n_rows for step in history.steps[since:])
             notes.append(f"The evidence and the columns' figures are for {span}, {count(pooled, 'row')}.")
+        drifted = [Drifted(column.name, column.distance) for column in columns if column.distance is not None]
         before = history[-1] if number > self.first_step else None
         # A change can outlast the longest window, and the shortest window sees a break as well as any.
         if before and before.alarm and (since < number or _share_a_cause(before, breaks, columns)):
@@ -193,6 +194,8 @@ class RowBaseline:
             since=since if alarm else None,
             columns=columns[:MOST_COLUMNS] if alarm else (),
             breaks=tuple(breaks),
+            drifted=tuple(sorted(drifted, key=lambda column: -column.distance)),
+            _is_drift_known=pvalue is not None and len(drifted) == len(columns),
             notes=tuple(notes),
             _column_pvalues=worth_mapping(tested.column_pvalues if tested else {}),
         )

@@ -15,6 +15,18 @@ _WORTH_SHADING = 0.5
 
 
 @dataclass(frozen=True)
+class Drifted:
+    """A column that lies far from the reference that the monitor started with.
+
+    Attributes:
+        distance: From 0 to 1, as in `compare`.
+    """
+
+    name: str
+    distance: float
+
+
+@dataclass(frozen=True)
 class Trace:
     """One summary over the latest periods, beside the band in which it was expected. None is unknown.
 
@@ -46,6 +58,8 @@ class Step:
         since: The `when` of the step at which the change seems to have begun. None without an alarm.
         columns: Those that changed, strongest first, with p-values adjusted for their number. At most 50.
         breaks: As in `compare`. The kinds "empty" and "rows" are about the count of rows, in no column.
+        drifted: The columns in which the latest week is further from the reference than the reference's
+            own weeks were, farthest first. Without a time column, those of `columns`. They raise no alarm.
         source: The file that the rows came from, if any.
         repeated: These rows had been fed before, so this is the earlier judgement and nothing was counted.
         notes: What a reader of this step should know.
@@ -59,6 +73,7 @@ class Step:
     since: str | int | None = None
     columns: tuple[ColumnResult, ...] = ()
     breaks: tuple[Break, ...] = ()
+    drifted: tuple[Drifted, ...] = ()
     source: str | None = None
     repeated: bool = field(default=False, compare=False)
     notes: tuple[str, ...] = ()
@@ -66,6 +81,7 @@ class Step:
     _column_pvalues: dict[str, float] = field(default_factory=dict, repr=False, metadata=NOT_IN_JSON)
     _digest: str = field(default="", repr=False, metadata=NOT_IN_JSON)
     _batch: str = field(default="", repr=False, compare=False, metadata=NOT_IN_JSON)
+    _is_drift_known: bool = field(default=False, repr=False, metadata=NOT_IN_JSON)
     # For the page: the summaries that raised a period's alarm, strongest first.
     _traces: tuple[Trace, ...] = field(default=(), repr=False, compare=False, metadata=NOT_IN_JSON)
 

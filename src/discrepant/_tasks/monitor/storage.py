@@ -28,6 +28,7 @@ from ..._table.tally import Tally
 from .appraisal import Expectation
 from .batches import Feed
 from .contents import Axes
+from .drift import Binning, Drift
 from .fixed import Fixed
 from .follower import Follower
 from .following import Following
@@ -48,6 +49,7 @@ _FRAME_KEYS = "label", "names", "n_rows", "named", "origin", "guessed_encoding",
 _COLUMN_KEYS = "name", "pvalue", "reject", "summary", "distance", "low", "high"
 _STEP_KEYS = "number", "when", "n_rows", "alarm", "pvalue", "since", "source", "notes"
 _UNLINKED_ARRAYS = "values", "written", "unreadable"
+_DRIFT_ARRAYS = "reference", "usual", "window"
 _HIDDEN_STEP_KEYS = {"shades": "_column_pvalues", "digest": "_digest", "batch": "_batch"}
 
 StatePath = str | os.PathLike[str]
@@ -120,6 +122,8 @@ def _step_state(step: Step) -> dict[str, Any]:
         **{key: getattr(step, name) for key, name in _HIDDEN_STEP_KEYS.items()},
         "columns": [{key: getattr(column, key) for key in _COLUMN_KEYS} for column in step.columns],
         "breaks": [vars(found) for found in step.breaks],
+        "drifted": [vars(column) for column in step.drifted],
+        "_is_drift_known": step._is_drift_known,
         "_traces": [vars(trace) for trace in step._traces],
     }
 
@@ -206,6 +210,10 @@ class _Writer(ArchiveWriter):
             }
         return state
 
+    def drift(self, drift: Drift) -> dict[str, Any]:
+        arrays = {key: self.add_array(getattr(drift, key)) for key in _DRIFT_ARRAYS}
+        return {"binning": asdict(drift.binning), "last": drift.last, **arrays}
+
     def periods(self, baseline: PeriodBaseline) -> dict[str, Any]:
         reference, latest = baseline.reference, baseline.latest
         return {
@@ -225,6 +233,7 @@ class _Writer(ArchiveWriter):
             "last": baseline.last,
             "first_step": baseline.first_step,
             **self.expectation(baseline.expectation),
+            "drift": baseline.drift and self.drift(baseline.drift),
             "latest": latest and latest._asdict() | {"columns": self.unlinked(latest.columns)},
         }
 
@@ -337,6 +346,12 @@ class _Reader:
         broken, rate = dict(zip(recent, self.state["broken"], strict=True)), self.settings.false_alarm_every
         return following.taught(reference, rate, recent, broken)
 
+    def drift(self, state: dict[str, Any]) -> Drift:
+        reference, usual, window = (self.array(state[key]) for key in _DRIFT_ARRAYS)
+        drift = Drift(from_json(state["binning"], Binning), reference, usual, window, state["last"])
+        drift.drifted()  # Arrays that do not fit together fail here, as a damaged file.
+        return drift
+
     def periods(self) -> PeriodBaseline:
         state, every = self.state, self.settings.every
         assert every is not None
@@ -358,6 +373,17 @@ class _Reader:
             latest = latest and Remnant(**latest | {"columns": self.unlinked(latest["columns"])})
         end, last, first_step = state["end"], state["last"], state["first_step"]
         expectation = self.expectation(reference, recent)
+        drift = self.drift(state["drift"]) if state.get("drift") else None  # Format 1 has none.
         return PeriodBaseline(
-            self.settings, schema, reference, columns, end, last, first_step, notes, expectation, latest
+            self.settings,
+            schema,
+            reference,
+            columns,
+            end,
+            last,
+            first_step,
+            notes,
+            expectation,
+            latest,
+            drift,
         )

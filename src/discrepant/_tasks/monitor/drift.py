@@ -1,0 +1,133 @@
+"""How far the latest week lies from the reference, which a monitor that follows would otherwise hide."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..._table.show import DAY
+from ..._table.table import Table
+from .calendar import Every
+from .coarse import blurred
+from .contents import FEWEST_ROWS
+from .steps import Drifted
+from .summaries import Cut
+
+_BINS = 40  # of each column's values. One more holds the blanks.
+_LONGEST_WINDOW = 168  # periods
+_ERRORS = 2  # standard errors by which a distance must exceed those of the reference's own windows
+_LARGEST_ERROR = 0.15  # With a larger standard error, even a gross drift could go unseen.
+
+
+def window_length(every: Every) -> int:
+    """Return the periods in a week, so that weekends weigh as in the reference. Short ones fill a day."""
+    if every.unit != "second":
+        return 7 if every.unit == "number" else 1
+    span = 7 * DAY if 7 * DAY / every.length <= _LONGEST_WINDOW else DAY
+    return min(math.ceil(span / every.length), _LONGEST_WINDOW)
+
+
+@dataclass(frozen=True)
+class Binning:
+    """The upper edges of each number's bins, and each category's commonest levels. The rest share a bin."""
+
+    edges: dict[str, list[float]]
+    levels: dict[str, list[str]]
+
+    @classmethod
+    def fit(cls, table: Table, given: Collection[str], seen: Mapping[str, Collection[str]]) -> Self:
+        """Bin the numbers and categories that are not `given`, by no value or level that few rows have."""
+        edges, levels = {}, {}
+        for field in table.fields:
+            column, part = field.column, field.parts[0]
+            if part is None or field.role != "compared" or column.name in given:
+                continue
+            present = part.values[np.isfinite(part.values)]
+            if column.kind == "category":
+                ranked = np.argsort(-np.bincount(present.astype(np.int64)), kind="stable")
+                common = set(seen.get(column.name, ()))
+                levels[column.name] = [column.levels[k] for k in ranked if column.levels[k] in common][
+                    : _BINS - 1
+                ]
+            elif column.kind in ("number", "boolean") and len(present):
+                shares = np.linspace(0, 1, _BINS - 2)
+                cuts = np.unique(np.quantile(blurred(present, FEWEST_ROWS)[0], shares, method="lower"))
+                edges[column.name] = [np.nextafter(cuts[0], -np.inf).item(), *cuts.tolist()]
+        return cls(edges, levels)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.edges, *self.levels]
+
+    def __call__(self, table: Table, cut: Cut) -> np.ndarray:
+        """Count the rows [period, column, bin]."""
+        fields = {field.column.name: field for field in table.fields}
+        counts = np.zeros((len(cut.starts), len(self.names), _BINS + 1), np.int32)
+        for c, name in enumerate(self.names):
+            part, bins = fields[name].parts[0] if name in fields else None, np.full(len(cut.period), _BINS)
+            if part is not None and name in self.edges:
+                bins = np.where(np.isnan(part.values), _BINS, np.searchsorted(self.edges[name], part.values))
+            elif part is not None:
+                place = {level: k for k, level in enumerate(self.levels[name])}
+                of_level = np.array([*(place.get(k, _BINS - 1) for k in fields[name].column.levels), _BINS])
+                bins = of_level[np.nan_to_num(part.values, nan=-1).astype(np.int64)]
+            cells = np.bincount(cut.period * (_BINS + 1) + bins, minlength=counts[:, c].size)
+            counts[:, c] = cells.reshape(-1, _BINS + 1)
+        return counts
+
+    def distances(self, counts: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Return the distance of `compare` between counts [..., column, bin], as far as the bins show it."""
+        shares, other_shares = (each / each.sum(axis=-1, keepdims=True).clip(1) for each in (counts, others))
+        gaps = shares - other_shares
+        below = np.abs(gaps[..., :-1].cumsum(axis=-1)).max(axis=-1)
+        above = np.abs(gaps[..., -2::-1].cumsum(axis=-1)).max(axis=-1)
+        is_number = np.arange(len(self.names)) < len(self.edges)
+        return np.where(is_number, np.maximum(below, above), np.abs(gaps).sum(axis=-1) / 2)
+
+
+@dataclass(frozen=True)
+class Drift:
+    """Counts by bin in the whole `reference` [column, bin], and in a `window` of the periods up to `last`.
+
+    Attributes:
+        usual: For each column, the distance that a window may reach while nothing changes.
+    """
+
+    binning: Binning
+    reference: np.ndarray
+    usual: np.ndarray
+    window: np.ndarray
+    last: int
+
+    @classmethod
+    def start(cls, binning: Binning, counts: np.ndarray, every: Every, last: int) -> Self:
+        """Take the counts [period, column, bin] of the reference."""
+        length, total = min(window_length(every), len(counts) // 2), counts.sum(axis=0)
+        sums = np.cumsum([np.zeros_like(total), *counts], axis=0)
+        windows = sums[length:] - sums[:-length]
+        farthest = binning.distances(windows, total - windows).max(axis=0)
+        # The fewer windows the reference holds, the further a later one may pass them by chance.
+        usual = farthest * (1 + math.sqrt(length / len(counts)))
+        return cls(binning, total, usual, counts[-length:], last)
+
+    def with_period(self, period: int, counts: np.ndarray | None) -> Self:
+        """Move the window on to a new period, or correct one within it. None stands for no rows."""
+        ahead = min(max(period - self.last, 0), len(self.window))
+        window = np.concatenate([self.window[ahead:], np.zeros_like(self.window[:ahead])])
+        last = max(period, self.last)
+        if last - period < len(window):
+            window[period - last - 1] = 0 if counts is None else counts
+        return replace(self, window=window, last=last)
+
+    def drifted(self) -> tuple[Drifted, ...] | None:
+        """Return the columns that lie far from the reference, or None if the window has too few rows."""
+        counts = self.window.sum(axis=0)
+        n_rows, n_reference = (int(each[:1].sum()) for each in (counts, self.reference))
+        error = math.sqrt(1 / n_rows + 1 / n_reference) / 2 if n_rows else math.inf
+        if error > _LARGEST_ERROR:
+            return None
+        distances, names = self.binning.distances(counts, self.reference), self.binning.names
+        far = np.flatnonzero(distances > self.usual + _ERRORS * error)
+        return tuple(Drifted(names[c], float(distances[c])) for c in far[np.argsort(-distances[far])])
