@@ -20,7 +20,8 @@ from . import delta
 from .arrow import converting, from_polars
 from .frame import File, Frame, check_width, reading_note
 from .local import explaining, starts_with
-from .pieces import ColumnReader, Piece, Stamp, joined, spans
+from .pieces import ColumnReader, Piece, Stamp, aligned_spans, joined
+from .row_groups import row_group_sizes
 
 MAGIC = b"PAR1"
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -164,6 +165,8 @@ def cut(paths: list[str], file: File) -> list[Piece]:
     pieces, before = [], 0
     for path in paths:
         stamp, (n_rows, width) = Stamp.of(path), _shape(path, file)
-        pieces += [Piece(len(r), ColumnReader(reader, path, r, before), stamp) for r in spans(n_rows, width)]
+        # Some writers store a column of a row group as one page, which is decoded whole for any of its rows.
+        spans = aligned_spans(row_group_sizes(path, n_rows), width)
+        pieces += [Piece(len(rows), ColumnReader(reader, path, rows, before), stamp) for rows in spans]
         before += n_rows
     return pieces

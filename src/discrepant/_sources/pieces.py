@@ -5,6 +5,7 @@ import platform
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -73,6 +74,23 @@ def spans(n_rows: int, width: int) -> list[range]:
     """The rows of each piece."""
     step = max(PIECE_VALUES // max(width, 1), 1)
     return [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def aligned_spans(sizes: Sequence[int], width: int) -> list[range]:
+    """The rows of each piece, for a table that is stored in blocks of these `sizes`.
+
+    Small blocks are joined and large ones are cut evenly, so that no piece has a part of two blocks.
+    """
+    step, runs = max(PIECE_VALUES // max(width, 1), 1), [0]
+    for size in sizes:
+        if runs[-1] + size > step:
+            runs.append(0)
+        runs[-1] += size
+    edges = [0]
+    for size in filter(None, runs):
+        start, count = edges[-1], max(round(size / step), 1)
+        edges += [start + size * (k + 1) // count for k in range(count)]
+    return [range(start, stop) for start, stop in pairwise(edges)]
 
 
 def joined(frames: list[Frame]) -> Frame:
