@@ -28,7 +28,7 @@ ROOT = Path(__file__).resolve().parents[1]
 WARM_ROWS = 40_000
 LAST_RELEASE = "1b663db"
 # The rows of each table that the commands read. A table is written only if some case names it.
-TABLES = {"small": 500, "large": 3_000_000, "dated": 3_000_000}
+TABLES = {"small": 500, "large": 3_000_000, "dated": 3_000_000, "shuffled": 3_000_000}
 NUMBERS, DAYS = 16, 200
 IMPORTS = "import numpy, polars"
 SCAN = """
@@ -75,6 +75,9 @@ CASES = {
     ),
     "files-by": Case("compare large-x.parquet --by k0 --seed 0", rounds=1, yardstick=SCAN),
     "files-monitor": Case("monitor dated-x.parquet --time at --every day --seed 0", rounds=1, yardstick=SCAN),
+    "files-shuffled": Case(
+        "monitor shuffled-x.parquet --time at --every day --seed 0", rounds=1, yardstick=SCAN
+    ),
 }
 
 
@@ -138,8 +141,10 @@ def write_table(path, seed):
     for j, n_levels in enumerate((4, 12, 50)):
         levels = pl.Series([f"level {level}" for level in range(n_levels)])
         columns[f"k{j}"] = levels.gather(rng.integers(n_levels, size=n_rows))
-    if kind == "dated":
-        microseconds = np.sort(rng.integers(DAYS * 86_400 * 10**6, size=n_rows))
+    if kind in ("dated", "shuffled"):
+        microseconds = rng.integers(DAYS * 86_400 * 10**6, size=n_rows)
+        if kind == "dated":
+            microseconds.sort()
         columns["at"] = np.datetime64("2024-01-01", "us") + microseconds
     pl.DataFrame(columns).write_parquet(path)
 

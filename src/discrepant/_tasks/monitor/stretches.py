@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._progress import track
 from ..._sources import source as sources
+from ..._sources.regroup import regrouped
 from ..._table.table import Table
 from .batches import Feed
 from .calendar import Every
@@ -49,7 +50,8 @@ def map_stretches(
     source = feed.source
     if not source.streamed:
         stretch = Stretch(feed, *placed.cut(wanted[0], wanted[-1], every))
-        return iter([(np.arange(source.n_rows), _apply(function, stretch))])
+        yield np.arange(source.n_rows), _apply(function, stretch)
+        return
     is_wanted = (wanted.start <= placed.period) & (placed.period < wanted.stop)
     inside, outside = np.flatnonzero(is_wanted), np.flatnonzero(~is_wanted)
     counts = np.bincount(placed.period[inside] - wanted.start, minlength=len(wanted))
@@ -66,14 +68,10 @@ def map_stretches(
         spans.append((wanted.stop, wanted.stop))
     if not len(inside):  # A stretch needs some rows to read, even if its periods have none.
         chosen, spans = chosen[1:], spans[:-1]
-    stretches = (
-        Stretch(
-            Feed(source.take(rows).for_job(), feed.schema), *placed.take(rows).cut(first, stop - 1, every)
+    with regrouped(source, chosen) as parts:
+        stretches = (
+            Stretch(Feed(part, feed.schema), *placed.take(rows).cut(first, stop - 1, every))
+            for part, rows, (first, stop) in zip(parts, chosen, spans, strict=True)
         )
-        for rows, (first, stop) in zip(chosen, spans, strict=True)
-    )
-    return zip(
-        chosen,
-        track(source.workers.map(_apply, function, stretches), "Reading periods", len(chosen)),
-        strict=True,
-    )
+        results = track(source.workers.map(_apply, function, stretches), "Reading periods", len(chosen))
+        yield from zip(chosen, results, strict=True)
