@@ -106,19 +106,21 @@ def without_year(years: np.ndarray, values: np.ndarray) -> np.ndarray:
         return values
     years = years - years[0]
     waves = np.array([wave(2 * np.pi * turns * years) for turns in (1, 2, 3) for wave in (np.cos, np.sin)]).T
-    some = np.linspace(0, len(values) - 1, min(len(values), _MOST_FOR_YEAR)).astype(np.int64)
+    probed = np.linspace(0, len(values) - 1, min(len(values), _MOST_FOR_YEAR)).astype(np.int64)
 
     def best_fit(terms: np.ndarray) -> tuple[float, np.ndarray]:
         """A step is fitted too, since the waves would otherwise take part of it and leave a ripple."""
         fits = []
         for step in np.linspace(0, years[-1], _YEAR_STEPS, endpoint=False):
-            design = np.c_[terms, np.ones(len(some)), years[some], years[some] >= step]
-            weights = np.linalg.lstsq(design.T @ design, design.T @ values[some], 1e-9)[0]
-            fits.append((float(np.square(values[some] - design @ weights).sum()), weights[: terms.shape[1]]))
+            design = np.c_[terms, np.ones(len(probed)), years[probed], years[probed] >= step]
+            weights = np.linalg.lstsq(design.T @ design, design.T @ values[probed], 1e-9)[0]
+            fits.append(
+                (float(np.square(values[probed] - design @ weights).sum()), weights[: terms.shape[1]])
+            )
         return min(fits, key=lambda fit: fit[0])
 
-    left, weights = best_fit(waves[some])
-    return values - waves @ weights if left < _YEAR_LEAVES * best_fit(waves[some, :0])[0] else values
+    left, weights = best_fit(waves[probed])
+    return values - waves @ weights if left < _YEAR_LEAVES * best_fit(waves[probed, :0])[0] else values
 
 
 def strongest_wave(places: np.ndarray, values: np.ndarray, fewest_cycles: int, chance: float) -> float:

@@ -16,6 +16,7 @@ _CORRELATIONS = np.sin(np.linspace(0, 1.5, 11))  # evenly spaced in the standard
 # The models of a change, as the degree of the curve, whether it steps, and whether it bends.
 MODELS = np.array([[0, 1, 0], [1, 1, 0], [2, 1, 0], [3, 1, 0], [1, 0, 1], [1, 1, 1], [1, 0, 1]])
 _STEP_MODELS = 4  # the first, one for each degree
+_SECOND_LINE = 5  # which both steps and bends
 SLIDE = 6  # the last, whose line bends back after one of these numbers of steps
 _SLIDE_LENGTHS = np.array([2, 3, 5, 8, 12, 18, 27])
 # The price of a slope is high, or a line would pass for every small step. Likewise a curve for every bend.
@@ -116,7 +117,7 @@ def _residual_sums(
         shared = rho * (slope - hinge) + fading * (slope_sum - hinge * after)
         shared -= steps[0] * ramps[0] + steps[1] * ramps[1]
         norm, product = norm - shared * shared / step_norm, product - shared * step_product / step_norm
-        broken[5, k] = broken[1, k] - product * product / max(norm, 1e-12)
+        broken[_SECOND_LINE, k] = broken[1, k] - product * product / max(norm, 1e-12)
         # A slide is this ramp less a later one.
         broken[SLIDE, k], ends[k] = smooth[1], m
         for length in _SLIDE_LENGTHS:
@@ -239,7 +240,7 @@ def weigh(
 def explained_by_break(times: np.ndarray, y: np.ndarray, place: int) -> float:
     """Return the squares that a second line, from `place` on, takes from those about one line."""
     t = 2 * (times - times[0]) / (times[-1] - times[0]) - 1
-    weights = _whitened_terms(t, y, 0.0, MODELS[SLIDE - 1], place, len(y))[-1]
+    weights = _whitened_terms(t, y, 0.0, MODELS[_SECOND_LINE], place, len(y))[-1]
     return weights[2] ** 2 + weights[3] ** 2
 
 

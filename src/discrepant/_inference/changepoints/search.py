@@ -15,7 +15,7 @@ _INTERVAL_DROP = 9.0
 _SWEEPS = 2
 
 
-class Split(NamedTuple):
+class StretchTest(NamedTuple):
     """The test of one stretch. `place` is the first step after its likeliest change."""
 
     pvalue: float
@@ -23,10 +23,10 @@ class Split(NamedTuple):
     statistics: np.ndarray  # the observed one, and then those with no change
 
 
-NO_SPLIT = Split(1.0, 0, np.zeros(1))
+NO_CHANGE = StretchTest(1.0, 0, np.zeros(1))
 
 
-class Span(NamedTuple):
+class LikelySpan(NamedTuple):
     """The first step of a new regime, and the first and last that it may be."""
 
     place: int
@@ -34,7 +34,7 @@ class Span(NamedTuple):
     high: int
 
     @classmethod
-    def of(cls, places: np.ndarray, gains: np.ndarray) -> "Span":
+    def of(cls, places: np.ndarray, gains: np.ndarray) -> "LikelySpan":
         """Read it from twice the log likelihood of a change at each of the places."""
         likely = places[gains >= gains.max() - _INTERVAL_DROP]
         return cls(int(places[gains.argmax()]), int(likely[0]), int(likely[-1]))
@@ -43,13 +43,13 @@ class Span(NamedTuple):
 class Point(NamedTuple):
     """A change, as it was tested in the stretch from `start` to `stop`."""
 
-    span: Span
+    span: LikelySpan
     pvalue: float
     start: int
     stop: int
 
 
-class Sequence(Protocol):
+class Searchable(Protocol):
     """Steps in order, such as rows or periods, with a model of what no change looks like."""
 
     size: int
@@ -57,20 +57,20 @@ class Sequence(Protocol):
     def share(self, start: int, stop: int) -> float:
         """Return the share of alpha that a stretch may use. The whole sequence uses all of it."""
 
-    def test(self, start: int, stop: int) -> Split:
+    def test(self, start: int, stop: int) -> StretchTest:
         """Test for any change in a stretch."""
 
-    def locate(self, start: int, stop: int, place: int) -> Span:
+    def locate(self, start: int, stop: int, place: int) -> LikelySpan:
         """Place the only change of a stretch, which was last put at `place`."""
 
 
-def find_points(sequence: Sequence, alpha: float) -> tuple[Split, list[Point]]:
+def find_points(sequence: Searchable, alpha: float) -> tuple[StretchTest, list[Point]]:
     """Return the test of the whole sequence, and its points in order."""
 
     @functools.cache
-    def test(start: int, stop: int) -> Split:
-        split = sequence.test(start, stop)
-        return split._replace(pvalue=min(split.pvalue / sequence.share(start, stop), 1.0))
+    def test(start: int, stop: int) -> StretchTest:
+        tested = sequence.test(start, stop)
+        return tested._replace(pvalue=min(tested.pvalue / sequence.share(start, stop), 1.0))
 
     whole = test(0, sequence.size)
     places, waiting = list[int](), [(whole.pvalue, -sequence.size, 0, sequence.size)]
@@ -81,7 +81,7 @@ def find_points(sequence: Sequence, alpha: float) -> tuple[Split, list[Point]]:
             heapq.heappush(waiting, (test(first, last).pvalue, first - last, first, last))
 
     edges, locate = [0, *sorted(places), sequence.size], functools.cache(sequence.locate)
-    spans: dict[int, Span] = {}
+    spans: dict[int, LikelySpan] = {}
     for _ in range(_SWEEPS):
         _prune(edges, test, alpha)
         for i in range(1, len(edges) - 1):
@@ -94,7 +94,7 @@ def find_points(sequence: Sequence, alpha: float) -> tuple[Split, list[Point]]:
     ]
 
 
-def _prune(edges: list[int], test: Callable[[int, int], Split], alpha: float) -> None:
+def _prune(edges: list[int], test: Callable[[int, int], StretchTest], alpha: float) -> None:
     """Drop the weakest point until each shows a change between its neighbours."""
     while pvalues := [test(start, stop).pvalue for start, stop in zip(edges, edges[2:], strict=False)]:
         if max(pvalues) <= alpha:

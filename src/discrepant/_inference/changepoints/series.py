@@ -24,7 +24,7 @@ from .lines import (
     explained_by_break,
     weigh,
 )
-from .search import FEWEST_STEPS, NO_SPLIT, Point, Span, Split, seeded_intervals
+from .search import FEWEST_STEPS, NO_CHANGE, LikelySpan, Point, StretchTest, seeded_intervals
 
 YEAR = 365.2425 * 86400  # seconds
 _MOST_UNITS = 256  # A longer stretch is tested on the means of consecutive values.
@@ -35,10 +35,12 @@ _ZOOM = 16  # units on each side of a change, within which it is placed more fin
 # The variance of one row's mark is taken as at least this, since a normal tail understates rare events.
 _LEAST_MARK_VARIANCE = 0.1
 _ROUND_OFF = 1e-8  # of a series' variance
-_LARGEST = 1e150
-# A smooth series fits no simple model of noise, so its changes are weighed by what a chart would show. One
-# gains at most this much times its share of the series' variation, unless it has so many times the evidence.
-_GAIN_OF_WHOLE, _UNSEEN = 5000.0, 3.0
+LARGEST = 1e150  # Infinity counts as this, so that squares stay finite.
+SHARES = "share", "missing", "unreadable", "word"  # the aspects that are shares of rows
+# A smooth series fits no simple model of noise, so its changes are weighed by what a chart would show. A gain
+# is capped at this times the share of the series' variation that the change explains.
+_GAIN_OF_WHOLE = 5000.0
+_UNSEEN_DISCOUNT = 3.0  # Whatever that cap, a change keeps the gain of a noisy series, divided by this.
 _LOOSELY = 3.0  # times the usual limit on outliers, while a series still has its cycles' peaks
 _MOST_PAIRED, _MOST_PAIR_VALUES = 12, 2**24  # traces, and the values of all their pairs
 _WEIGHTS = {"mean": 4, "share": 2, "rows": 2}  # of alpha, where any other aspect has 1
@@ -94,7 +96,7 @@ class Trace:
         places = np.flatnonzero(np.isfinite(measure.values))
         if len(places) < FEWEST_STEPS:
             return None
-        values = measure.values[places].clip(-_LARGEST, _LARGEST)
+        values = measure.values[places].clip(-LARGEST, LARGEST)
         if not np.ptp(values):
             return None
         rows = 0.0 if measure.counts is None else float(np.median(measure.counts[places]))
@@ -160,9 +162,8 @@ def noise_traces(traces: Sequence[Trace]) -> list[Trace]:
         first, last, known = sources[0], sources[-1], ~np.isnan(values)
         if known.sum() < FEWEST_STEPS:
             return None
-        measure = Measure(
-            values, first.measure.column, aspect, other=last.measure.column * (last is not first)
-        )
+        other = "" if last is first else last.measure.column
+        measure = Measure(values, first.measure.column, aspect, other=other)
         places, values = (first.places, values) if known.all() else (np.flatnonzero(known), values[known])
         return Trace(measure, places, values, least_noise(values) + _ROUND_OFF, sources=sources)
 
@@ -187,14 +188,20 @@ class _Units(NamedTuple):
     length: int
 
 
-class Finding(NamedTuple):
-    """The best change in one trace, which lies between `start` and `stop`."""
+class TraceChange(NamedTuple):
+    """The best change in one trace, which lies between `start` and `stop`.
+
+    Attributes:
+        end: The step at which a new slope ends.
+        model: A row of `MODELS`.
+        length, rho: The number of values that were tested, and their correlation at lag one with no change.
+    """
 
     pvalue: float
     trace: Trace
     start: int
     place: int
-    end: int  # of the new slope
+    end: int
     stop: int
     model: int
     gain: float
@@ -215,7 +222,7 @@ class Finding(NamedTuple):
 
 
 class Series:
-    """A `Sequence` in which a change is a step or a bend in any one trace. `times` rise with each step."""
+    """A `Searchable` in which a change is a step or a bend in any one trace. `times` rise with each step."""
 
     def __init__(self, traces: Sequence[Trace], times: np.ndarray) -> None:
         self.traces, self.times, self.size = traces, times, len(times)
@@ -246,7 +253,7 @@ class Series:
         """The more traces there are, the more a change must gain, and a line must not take that from it."""
         return SLOPE_PRICE - math.log(self.shares[trace.measure.aspect])
 
-    def _best(self, trace: Trace, start: int, stop: int) -> Finding | None:
+    def _best(self, trace: Trace, start: int, stop: int) -> TraceChange | None:
         units, findings = self._units(trace, start, stop), []
         if len(units.values) < 2 * SHORTEST_REGIME:
             return None
@@ -262,13 +269,13 @@ class Series:
                 )
                 if trace.is_smooth:
                     explained = units.length * explained_by_break(times, units.drawn[a:b], k)
-                    gain = max(min(gain, _GAIN_OF_WHOLE * explained), gain / excess / _UNSEEN)
+                    gain = max(min(gain, _GAIN_OF_WHOLE * explained), gain / excess / _UNSEEN_DISCOUNT)
                 else:
                     gain /= excess
                 if gain > _LEAST_GAIN - 2 * math.log(share):
                     pvalue = chance_of(gain, b - a, rho) / share
                     findings.append(
-                        Finding(
+                        TraceChange(
                             pvalue,
                             trace,
                             ends[a],
@@ -283,17 +290,17 @@ class Series:
                     )
         return min(findings, key=lambda finding: finding.pvalue, default=None)
 
-    def _findings(self, start: int, stop: int) -> list[Finding]:
+    def _findings(self, start: int, stop: int) -> list[TraceChange]:
         """Return each trace's best change, strongest first. The p-values allow for the whole search."""
         findings = (self._best(trace, start, stop) for trace in self.traces)
         return sorted(filter(None, findings), key=lambda finding: finding.pvalue)
 
-    def test(self, start: int, stop: int) -> Split:
+    def test(self, start: int, stop: int) -> StretchTest:
         if not self.findings(start, stop):
-            return NO_SPLIT
+            return NO_CHANGE
         best = self.findings(start, stop)[0]
         place = self._span(best.trace, best.start, best.stop).place if best.pvalue < 1 else best.place
-        return Split(best.pvalue, place, np.r_[best.gain, chance_gains(best.length, best.rho)[0]])
+        return StretchTest(best.pvalue, place, np.r_[best.gain, chance_gains(best.length, best.rho)[0]])
 
     def _gains(self, trace: Trace, start: int, stop: int) -> tuple[_Units, np.ndarray]:
         units = self._units(trace, start, stop)
@@ -302,13 +309,13 @@ class Series:
         # Some slide starts a little before any step, and would widen its interval.
         return units, (gains if model == SLIDE else gains[:SLIDE]).max(axis=0)
 
-    def _span(self, trace: Trace, start: int, stop: int) -> Span:
+    def _span(self, trace: Trace, start: int, stop: int) -> LikelySpan:
         units, gains = self._gains(trace, start, stop)
-        best, low, high = Span.of(np.arange(len(gains)), gains)
+        best, low, high = LikelySpan.of(np.arange(len(gains)), gains)
         places = units.places.tolist()
         if units.length == 1:  # The change may have come at any time since the value before.
-            return Span(places[best], places[low - 1] + 1, places[high])
-        coarse = Span(places[best], places[low - 1], places[high + 1])
+            return LikelySpan(places[best], places[low - 1] + 1, places[high])
+        coarse = LikelySpan(places[best], places[low - 1], places[high + 1])
         reach = max(_ZOOM, 2 * (high - low))
         first, last = max(low - reach, 0), min(high + reach, len(places) - 1)
         if last - first > 0.8 * len(places):
@@ -316,15 +323,15 @@ class Series:
         fine = self._span(trace, places[first], places[last])
         if not coarse.low <= fine.place <= coarse.high:
             return coarse
-        return Span(fine.place, max(fine.low, coarse.low), min(fine.high, coarse.high))
+        return LikelySpan(fine.place, max(fine.low, coarse.low), min(fine.high, coarse.high))
 
-    def locate(self, start: int, stop: int, place: int) -> Span:
+    def locate(self, start: int, stop: int, place: int) -> LikelySpan:
         findings = self.findings(start, stop)
         if not findings:
-            return Span(place, start + 1, stop - 1)
+            return LikelySpan(place, start + 1, stop - 1)
         return self._span(findings[0].trace, findings[0].start, findings[0].stop)
 
-    def changed(self, point: Point, alpha: float) -> list[Finding]:
+    def changed(self, point: Point, alpha: float) -> list[TraceChange]:
         """Return the findings of the traces that change at a point. The strongest is always among them."""
         first, *others = self.findings(point.start, point.stop)
         reach = SHORTEST_REGIME + (point.stop - point.start) // _MOST_UNITS

@@ -8,11 +8,12 @@ from ..._table.show import DAY
 from ..._table.table import Column
 
 _MOST_VALUES = 366
+_FARTHEST = 2.5e11  # seconds from 1970, which is nearly the year 9999
 
 
 def calendar_columns(columns: Sequence[Column], values: np.ndarray, times: np.ndarray) -> set[str]:
     """Name the columns that one field of the calendar decides. `times` are seconds since 1970."""
-    known = np.flatnonzero(np.abs(times) < 2.5e11)
+    known = np.flatnonzero(np.abs(times) < _FARTHEST)
     known = known[np.argsort(times[known], kind="stable")]
     values, days = values[known], (times[known] // DAY).astype(np.int64).astype("M8[D]")
     months = days.astype("M8[M]").astype(np.int64)
@@ -35,11 +36,8 @@ def _decides(field: np.ndarray, cells: np.ndarray) -> bool:
     keys, first, key = np.unique(field, return_index=True, return_inverse=True)
     if (cells != cells[first][key]).any():
         return False
-    # Either most of the field's values come round again, or the cells count along with it.
+    # Most of the field's values come round again, or the cells count along with it, or they label its values.
     comes_round = np.count_nonzero(np.diff(key)) + 1 >= 1.5 * len(keys)
     counts_along = np.array_equal(np.diff(cells[first]), np.diff(keys))
-    return bool(
-        comes_round
-        or counts_along
-        or (len(np.unique(cells)) == len(keys) >= 3 and len(cells) >= 8 * len(keys))
-    )
+    labels_each = len(np.unique(cells)) == len(keys) >= 3 and len(cells) >= 8 * len(keys)
+    return bool(comes_round or counts_along or labels_each)

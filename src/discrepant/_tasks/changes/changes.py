@@ -11,7 +11,7 @@ from ..._engine.hardware import hardware
 from ..._engine.workers import Threads
 from ..._errors import InputError
 from ..._inference.changepoints.cleaning import has_short_cycle
-from ..._inference.changepoints.search import MOST_POINTS, Point, Split, find_points
+from ..._inference.changepoints.search import MOST_POINTS, Point, StretchTest, find_points
 from ..._inference.changepoints.series import Measure, Series
 from ..._notes import Note, warn_of_doubts
 from ..._pipeline.run import Run
@@ -24,7 +24,7 @@ from .describe import Described, among_rows, in_series
 from .measures import column_measures, course, row_series
 from .order import Axis, Ordered, by_period, by_row
 from .results import ChangePoint, ChangesResult
-from .rows import Rows
+from .rows import IndependentRows
 
 _MOST_CHARTS, _CHARTS_WITHOUT_CHANGE = 12, 3
 _PROBED_COLUMNS, _PROBED_STEPS = 32, 8192  # for cycles
@@ -33,10 +33,10 @@ _LEAST_SERIES_PVALUE = 1e-6  # A tail that was fitted to simulations cannot be t
 
 
 class _Search(NamedTuple):
-    """`measures` are the first few, which are drawn if nothing changed."""
+    """What a search found. `measures` holds the table's first few, which are drawn if nothing changed."""
 
     model: Literal["rows", "series"]
-    whole: Split
+    whole: StretchTest
     points: list[Point]
     described: list[list[Described]]
     measures: list[Measure]
@@ -115,7 +115,16 @@ def changes(
             axis, search = ordered.axis, _search_rows(ordered, independent, run, Threads(n_jobs))
         else:
             settings = Settings.checked(
-                time, every, (), ignore, include, 100, resampling.seed, text, embed, zone
+                time,
+                every,
+                given=(),
+                ignore=ignore,
+                include=include,
+                false_alarm_every=100,  # Only a monitor reads this.
+                rng=resampling.seed,
+                text=text,
+                embed=embed,
+                zone=zone,
             )
             axis, series = by_period(source, settings)
             search = _search_series(series, axis, resampling.alpha)
@@ -135,7 +144,7 @@ def _with_dates(table: Any) -> Any:
 def _search_rows(ordered: Ordered, independent: bool, run: Run, threads: Threads) -> _Search:
     """Take the rows as independent, unless the points that this gives only cut up a series."""
     (axis, values, starts), alpha = ordered, run.resampling.alpha
-    rows = Rows(axis.columns, values, starts, run.resampling, threads)
+    rows = IndependentRows(axis.columns, values, starts, run.resampling, threads)
     whole, points = find_points(rows, alpha)
     head = starts[: _PROBED_STEPS + 1]
     probed = (

@@ -13,7 +13,7 @@ import numpy as np
 from ..._arguments import ceil_div
 from ..._inference.changepoints.search import Point
 from ..._inference.ranks import centred_ranks
-from .rows import Rows, clear_move
+from .rows import IndependentRows, clear_move
 
 # Taking independent rows for a series costs little power in one column and more in many, so these chances of
 # doing so are not tiny, and shrink with the columns.
@@ -29,7 +29,8 @@ _SLOPE_ROWS = 2048
 _normal_score = NormalDist().inv_cdf
 
 
-def cut_up_series(rows: Rows, points: Sequence[Point]) -> bool:
+def cut_up_series(rows: IndependentRows, points: Sequence[Point]) -> bool:
+    """Whether the regimes are short, a line fits about as well as a step, or memory or a trend is left."""
     sides = [rows.sides(point) for point in points]
     margins = np.array([_step_over_line(levels, split) for _, levels, split in sides])
     return bool(
@@ -42,7 +43,7 @@ def cut_up_series(rows: Rows, points: Sequence[Point]) -> bool:
     )
 
 
-def _have_memory(scores: Sequence[list[np.ndarray]], rows: Rows) -> bool:
+def _have_memory(scores: Sequence[list[np.ndarray]], rows: IndependentRows) -> bool:
     """Whether neighbours are alike on the sides of one point, or of all together.
 
     It is asked of the scores that tell the sides apart, since only memory in those can have made the point.
@@ -80,7 +81,7 @@ def _step_over_line(levels: np.ndarray, split: int) -> float:
     return float((step - line)[moving].sum()) if moving.any() else _STEP_MARGIN
 
 
-def _have_trend(rows: Rows, places: Sequence[int]) -> bool:
+def _have_trend(rows: IndependentRows, places: Sequence[int]) -> bool:
     """Whether some column has a slope that the regimes only approximate, as the treads of a stair do.
 
     Either it keeps the slope within them, or a line with one of the steps fits about as well as all of them.

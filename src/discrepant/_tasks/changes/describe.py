@@ -11,7 +11,7 @@ from ..._explain.distance import distance
 from ..._explain.items import item_summary
 from ..._explain.sentences import most_changed, summary
 from ..._inference.changepoints.search import Point
-from ..._inference.changepoints.series import Finding, Measure, Trace
+from ..._inference.changepoints.series import SHARES, Measure, Trace, TraceChange
 from ..._inference.ranks import centred_ranks
 from ..._report.text import quoted
 from ..._table.items.known import ItemColumn
@@ -21,16 +21,16 @@ from ..._table.tally import Pooled, Tally
 from ..._views.base import Pool
 from ..._views.columns import Marginals
 from ..._views.encoding import Encoding
-from .measures import SHARES, column_measures, share_measure, step_means, subject
+from .measures import column_measures, share_measure, step_means, subject
 from .order import Axis, Ordered
 from .results import ColumnChange
 
 _MOST_ROWS = 2**15  # on each side of a point
 _MOST_NAMED, _MOST_PAIRS, _MOST_PAIRED = 30, 3, 200
 # The place was chosen where the sides differ most, so a column needs this much more surprise than usual.
-_CHOSEN = 2.0
+_EXTRA_SURPRISE = 2.0
 _NEAR = 0.1  # of a curved stretch, from which the levels on each side of a step are read
-_PLAIN = Column("", "number")
+_ANY_NUMBER = Column("", "number")
 
 
 class Described(NamedTuple):
@@ -68,7 +68,7 @@ def among_rows(ordered: Ordered, point: Point, alpha: float, rng: np.random.Gene
         moved = _surprises(np.square(second - first) / variances / (1 / sizes).sum(), variances)
         strengths[c] = max(strengths[c], moved)
 
-    described, limit = [], np.log(len(axis.columns) / alpha) + _CHOSEN
+    described, limit = [], np.log(len(axis.columns) / alpha) + _EXTRA_SURPRISE
     aspects = Marginals.aspects(surprises)
     for c in np.argsort(-strengths, kind="stable")[: min(np.count_nonzero(strengths > limit), _MOST_NAMED)]:
         column, cells = axis.columns[c], (sides[0][:, c], sides[1][:, c])
@@ -112,7 +112,7 @@ def _pairs(
         variance = variance + np.maximum(spreads, 0.5) / len(side)
     is_pair = sources[:, None] < sources
     squares = np.nan_to_num(np.square(correlations[1] - correlations[0]) / variance) * is_pair
-    limit = np.log(max(int(np.count_nonzero(squares)), 1) / alpha) + _CHOSEN
+    limit = np.log(max(int(np.count_nonzero(squares)), 1) / alpha) + _EXTRA_SURPRISE
     described: dict[tuple[int, int], Described] = {}
     for i, j in zip(
         *np.unravel_index(np.argsort(-squares, axis=None)[:_MOST_PAIRS], squares.shape), strict=True
@@ -142,11 +142,9 @@ def _text(measure: Measure, column: Column | None, value: float, digits: int) ->
         return f"{value:z.2f}"
     if column and column.kind == "date":  # The summaries of dates count from the start of their period.
         return show(column, value) if abs(value) > 1e8 else f"{value / DAY:,.{digits - 2}f} days"
-    return show(
-        column if column and column.kind == measure.aspect.replace("mean", "number") else _PLAIN,
-        value,
-        digits,
-    )
+    if column and column.kind == "number" and measure.aspect == "mean":
+        return show(column, value, digits)
+    return show(_ANY_NUMBER, value, digits)
 
 
 def _sides(trace: Trace, start: int, place: int, stop: int) -> list[slice]:
@@ -154,7 +152,7 @@ def _sides(trace: Trace, start: int, place: int, stop: int) -> list[slice]:
     return [slice(first, split), slice(split, last)]
 
 
-def _of_noise(finding: Finding, axis: Axis) -> Described:
+def _of_noise(finding: TraceChange, axis: Axis) -> Described:
     """Describe a spread or a correlation by the moves from one step to the next, which no trend affects."""
     sources, moves = finding.trace.sources, []
     for source in sources:
@@ -170,7 +168,7 @@ def _of_noise(finding: Finding, axis: Axis) -> Described:
     measure = finding.trace.measure
     if len(sources) == 1:
         before, after = (float(np.sqrt(covariance[0, 0] / 2)) for covariance in covariances)
-        words = f"spread (sd about its course) {change(before, after, partial(show, _PLAIN))}"
+        words = f"spread (sd about its course) {change(before, after, partial(show, _ANY_NUMBER))}"
         return Described(
             ColumnChange(measure.column, "spread", words), id(sources[0]), lambda: sources[0].measure
         )
@@ -184,7 +182,7 @@ def _of_noise(finding: Finding, axis: Axis) -> Described:
     )
 
 
-def in_series(finding: Finding, axis: Axis) -> Described:
+def in_series(finding: TraceChange, axis: Axis) -> Described:
     """Describe a step by the levels on its two sides, and a bend by the slopes."""
     trace, measure = finding.trace, finding.trace.measure
     if trace.sources:
@@ -222,7 +220,7 @@ def in_series(finding: Finding, axis: Axis) -> Described:
         shown = change(
             rates[0],
             rates[1],
-            lambda rate, digits: f"{'+' if rate > 0 else ''}{show(_PLAIN, rate, digits)}{unit}",
+            lambda rate, digits: f"{'+' if rate > 0 else ''}{show(_ANY_NUMBER, rate, digits)}{unit}",
             2,
         )
         phrases.append(f"slope{'' if what == 'mean' else f' of the {what}'} {shown} per {axis.noun}")

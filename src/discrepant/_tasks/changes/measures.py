@@ -4,7 +4,15 @@ import itertools
 
 import numpy as np
 
-from ..._inference.changepoints.series import Calendar, Measure, Series, noise_traces, traces_of
+from ..._inference.changepoints.series import (
+    LARGEST,
+    SHARES,
+    Calendar,
+    Measure,
+    Series,
+    noise_traces,
+    traces_of,
+)
 from ..._report.blocks import Course
 from ..._report.text import quoted
 from ..._table.items.known import ItemColumn
@@ -14,10 +22,8 @@ from .order import Ordered
 
 _MOST_LEVELS, _MOST_PAIRED = 12, 12
 _FEWEST_WITHIN = 4  # rows of one time, which then have a spread and correlations of their own
-_LARGEST = 1e150  # Infinity counts as this, so that squares stay finite.
 _MOST_DRAWN, _BINS, _NOISY_BINS = 800, 200, 40
 _BAND = 0.1, 0.5, 0.9
-SHARES = "share", "missing", "unreadable", "word"
 
 
 def step_means(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -50,7 +56,7 @@ def column_measures(column: Column, cells: np.ndarray, starts: np.ndarray) -> li
         levels, counts = np.unique(cells[present], return_counts=True)
         common = levels[1:] if len(levels) == 2 else levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
         return [*(share_measure(column, cells, level, starts) for level in common), *measures]
-    return [Measure(step_means(cells.clip(-_LARGEST, _LARGEST), starts), column.name), *measures]
+    return [Measure(step_means(cells.clip(-LARGEST, LARGEST), starts), column.name), *measures]
 
 
 def row_series(ordered: Ordered) -> Series:
@@ -64,7 +70,7 @@ def row_series(ordered: Ordered) -> Series:
             and of_column
             and of_column[0].aspect == "mean"
         ):
-            scatter = cells.clip(-_LARGEST, _LARGEST) - of_column[0].values.repeat(sizes)
+            scatter = cells.clip(-LARGEST, LARGEST) - of_column[0].values.repeat(sizes)
             variances = step_means(scatter**2, starts) * sizes / np.where(sizes > 1, sizes - 1, np.nan)
             measures.append(Measure(np.sqrt(variances), column.name, "sd"))
             if len(scatters) < _MOST_PAIRED:
@@ -99,7 +105,7 @@ def subject(measure: Measure, column: Column | None) -> str:
 def course(measure: Measure, column: Column | None, is_single: bool) -> Course:
     """Draw a measure. `is_single` says that each step is one row, whose marks and products need averaging."""
     values, is_share = (
-        np.where(np.abs(measure.values) < _LARGEST, measure.values, np.nan),
+        np.where(np.abs(measure.values) < LARGEST, measure.values, np.nan),
         measure.aspect in SHARES,
     )
     n, label, band = len(values), subject(measure, column), None

@@ -14,7 +14,6 @@ from ..._inference.ranks import centred_ranks
 from ..._notes import Note
 from ..._pipeline.run import Run
 from ..._report.text import count, listed, quoted
-from ..._sources.names import lookup, unknown_column
 from ..._sources.source import Source
 from ..._table.dataset import Dataset
 from ..._table.roles import Roles
@@ -27,7 +26,7 @@ from ..monitor.settings import Settings, places_of
 from ..monitor.steadiness import period_series
 from ..monitor.stretches import map_stretches
 from ..monitor.summaries import Cut, Summariser
-from ..monitor.timing import read_timed
+from ..monitor.timing import one_column, read_timed
 from .calendar import calendar_columns
 
 _IN_ORDER = 0.9  # the rank correlation with the row from which dates only tell the time
@@ -69,10 +68,7 @@ class Ordered(NamedTuple):
 
 def by_row(source: Source, time: str | None, roles: Roles, run: Run) -> Ordered:
     if time is not None:
-        places = lookup(time, source.head.names)
-        if len(places) != 1:
-            raise unknown_column(time, source.head.names, "to take the time from")
-        time = source.head.names[places[0]]
+        time = one_column(time, source.head, "to take the time from")
     _require_steps(source.n_rows, f"{source.title} has {count(source.n_rows, 'row')}", "Give more rows.")
     wanted = replace(roles, include=(*roles.include, time)) if time is not None else roles
     table = Dataset.open([source], wanted, run.machine.workers, run.choosing).held().rows_in_memory()[0]
@@ -80,9 +76,9 @@ def by_row(source: Source, time: str | None, roles: Roles, run: Run) -> Ordered:
     names, order = [column.name for column in columns], np.arange(len(values))
     included = {names[j] for entry in roles.include for j in places_of(entry, names)}
     starts, times = np.arange(len(values) + 1), order.astype(np.float64)
-    clock = None if time is None else names.index(time) if time in names else -1
-    if clock is not None:
-        if clock < 0 or columns[clock].kind not in ("date", "number"):
+    clock = names.index(time) if time in names else None
+    if time is not None:
+        if clock is None or columns[clock].kind not in ("date", "number"):
             raise InputError(
                 f"Column {quoted(time)} holds no dates or numbers, so it cannot order the rows. Give another "
                 "column, or sort the rows and leave out time."
@@ -98,9 +94,10 @@ def by_row(source: Source, time: str | None, roles: Roles, run: Run) -> Ordered:
         _require_steps(len(times), f"{quoted(time)} has {count(len(times), 'distinct value')}", remedy)
 
     probed = values[:: len(values) // _PROBED_ROWS + 1]
-    dates = [c for c, column in enumerate(columns) if column.kind == "date" and _runs_on(probed[:, c])]
+    dates = [c for c, column in enumerate(columns) if column.kind == "date" and _runs_with_rows(probed[:, c])]
     left_out = {names[c]: _TELLS_TIME for c in dates if names[c] not in included}
-    clock = next((c for c in dates if names[c] in left_out), None) if clock is None else clock
+    if clock is None:  # Dates that run with the rows still name the steps.
+        clock = next((c for c in dates if names[c] in left_out), None)
     if clock is not None:
         if columns[clock].kind == "date":
             following = calendar_columns(columns, probed, probed[:, clock] + columns[clock].origin)
@@ -186,7 +183,7 @@ def _summarised(summariser: Summariser, table: Table, rows: np.ndarray, cut: Cut
     return summariser(table.take(rows), cut)
 
 
-def _runs_on(dates: np.ndarray) -> bool:
+def _runs_with_rows(dates: np.ndarray) -> bool:
     """Whether dates rise or fall with the rows."""
     ranks = centred_ranks(dates[~np.isnan(dates), None])[:, 0]
     return bool(ranks.any() and abs(np.corrcoef(ranks, np.arange(len(ranks)))[0, 1]) > _IN_ORDER)

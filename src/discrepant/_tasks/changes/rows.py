@@ -11,7 +11,7 @@ from ..._arguments import Resampling
 from ..._engine.jit import compiled
 from ..._engine.workers import Threads
 from ..._inference.changepoints.lines import SHORTEST_REGIME
-from ..._inference.changepoints.search import NO_SPLIT, Point, Span, Split, seeded_intervals
+from ..._inference.changepoints.search import NO_CHANGE, LikelySpan, Point, StretchTest, seeded_intervals
 from ..._inference.pvalues import log_mean_exp, rank_pvalue, surprise
 from ..._table.table import Column
 from .features import Features, whitening
@@ -22,7 +22,8 @@ _ROWS_AT_ONCE = 8192
 # The weights of the levels, shapes, products and Fourier features, and of the one level that moved most.
 _WEIGHTS = np.array([3.0, 1.0, 1.0, 1.0, 1.0])
 # A part of the table is first given so few permutations. They settle it unless its p-value is near its limit.
-_FIRST_RESAMPLES, _CLEAR = 99, 8.0
+_FIRST_RESAMPLES = 99
+_CLEARLY_BELOW = math.exp(-8)  # times that limit
 _FEWEST_BEYOND = 10  # permutations beyond the observed one, with fewer of which a fitted tail is used
 _LEAST_VARIANCE = 0.05  # of a level, so that one rare mark is no large move
 _MANY_LEVELS = 8
@@ -130,20 +131,20 @@ def _discriminant(units: np.ndarray, views: np.ndarray, split: int) -> tuple[np.
     return coefficients * scales, scores
 
 
-def _likely_span(scores: np.ndarray, fallback: int) -> Span:
+def _likely_span(scores: np.ndarray, fallback: int) -> LikelySpan:
     """Place a rise in the scores, in each side of which they may have their own variance."""
     gains, n = _step_gains(scores), len(scores)
     if not gains.any():
-        return Span(fallback, 1, n - 1)
+        return LikelySpan(fallback, 1, n - 1)
     total = np.square(scores - scores.mean()).sum()
     noise = max(total - gains.max(), 1e-9 * total) / n
     best = int(gains.argmax())
     noise = max(noise, (noise + max(scores[:best].var(), scores[best:].var())) / 2)
-    return Span.of(np.arange(1, n), gains[1:] / noise)
+    return LikelySpan.of(np.arange(1, n), gains[1:] / noise)
 
 
-class Rows:
-    """A `Sequence` whose steps are exchangeable between changes. Step s holds the rows from `starts[s]`."""
+class IndependentRows:
+    """A `Searchable` sequence whose steps are exchangeable between changes. Step s begins at `starts[s]`."""
 
     def __init__(
         self,
@@ -158,7 +159,7 @@ class Rows:
         self._stretch = functools.lru_cache(32)(self._fitted)
 
     def share(self, start: int, stop: int) -> float:
-        """The stretches between true changes then add a false one with a chance of about alpha."""
+        """Share alpha by length, so that all the stretches between true changes together use about alpha."""
         return (stop - start) / self.size
 
     def _rng(self, *key: int) -> np.random.Generator:
@@ -197,9 +198,9 @@ class Rows:
         levels = (views[0] / scales).astype(np.float32)
         return _Stretch(edges, features, whitenings, units.astype(np.float32), levels, scales)
 
-    def test(self, start: int, stop: int) -> Split:
+    def test(self, start: int, stop: int) -> StretchTest:
         if stop - start < 2 * SHORTEST_REGIME or not (stretch := self._stretch(start, stop)).units.size:
-            return NO_SPLIT
+            return NO_CHANGE
         n, rng = len(stretch.units), self._rng(1, start, stop)
         features, views = np.hstack([stretch.units, stretch.levels]), stretch.views
         bins = np.linspace(0, n, min(n // 3, _MOST_BINS) + 1).round().astype(np.int64)
@@ -223,16 +224,16 @@ class Rows:
         values = np.hstack([(observed - prices).max(axis=1, keepdims=True), *permuted(first)])
         pvalue, by_view, evidence = _weighed(values, is_whole)
         limit = self.resampling.alpha * self.share(start, stop)
-        if first < total and math.exp(-_CLEAR) * limit < pvalue < 4 * limit + 0.02:
+        if first < total and _CLEARLY_BELOW * limit < pvalue < 4 * limit + 0.02:
             pvalue, by_view, evidence = _weighed(np.hstack([values, *permuted(total - first)]), is_whole)
         if pvalue > limit:
-            return Split(pvalue, 0, evidence)
+            return StretchTest(pvalue, 0, evidence)
         view = int(by_view.argmax())
         a, k, b = bins[splits[(observed - prices)[view].argmax()]].tolist()
         place = self._span(stretch, a, k, b).place
-        return Split(pvalue, min(max(place, start + SHORTEST_REGIME), stop - SHORTEST_REGIME), evidence)
+        return StretchTest(pvalue, min(max(place, start + SHORTEST_REGIME), stop - SHORTEST_REGIME), evidence)
 
-    def _span(self, stretch: _Stretch, first: int, split: int, last: int) -> Span:
+    def _span(self, stretch: _Stretch, first: int, split: int, last: int) -> LikelySpan:
         """Place the change among the units from `first` to `last`, and then among their steps."""
         edges, views = stretch.edges[first : last + 1], stretch.views
         # A few columns that moved among many would be lost in their view, so they get one of their own.
@@ -241,14 +242,14 @@ class Rows:
         moves = np.square(after.mean(axis=0) - before.mean(axis=0)) / (1 / len(before) + 1 / len(after))
         moved = np.flatnonzero((moves > clear_move(levels)) & (levels.shape[1] > _MANY_LEVELS))
         units = np.hstack([stretch.units[first:last], levels[:, moved]])
-        span = Span(split - first, 0, 0)
+        span = LikelySpan(split - first, 0, 0)
         for _ in range(_PLACINGS):
             tried = span.place
             direction, scores = _discriminant(units, np.r_[views, units.shape[1]], tried)
             if (span := _likely_span(scores, tried)).place == tried:
                 break
         if edges[-1] - edges[0] == len(units):
-            return Span(*edges[list(span)].tolist())
+            return LikelySpan(*edges[list(span)].tolist())
 
         *by_view, of_moved = np.split(direction, views[1:])
         weights = list(map(np.matmul, stretch.whitenings, by_view))
@@ -257,9 +258,11 @@ class Rows:
         steps = np.arange(edges[max(span.low - reach, 0)], edges[min(span.high + reach, len(units))] + 1)
         runs = (steps[i : i + _ROWS_AT_ONCE + 1] for i in range(0, len(steps) - 1, _ROWS_AT_ONCE))
         fine = [np.hstack(self._means(stretch.features, run)) @ np.concatenate(weights) for run in runs]
-        return Span(*steps[list(_likely_span(np.concatenate(fine), edges[span.place] - steps[0]))].tolist())
+        return LikelySpan(
+            *steps[list(_likely_span(np.concatenate(fine), edges[span.place] - steps[0]))].tolist()
+        )
 
-    def locate(self, start: int, stop: int, place: int) -> Span:
+    def locate(self, start: int, stop: int, place: int) -> LikelySpan:
         stretch = self._stretch(start, stop)
         return self._span(stretch, 0, _unit_of(stretch, place), len(stretch.units))
 

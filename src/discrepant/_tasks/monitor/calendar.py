@@ -43,7 +43,7 @@ class Every:
 
     length: int | float  # a saved whole number must come back as one
     unit: Literal["second", "month", "number"]
-    zone: Zone = UTC  # which is that of a monitor that was saved without one
+    zone: Zone = UTC  # A monitor that was saved without a zone is in UTC.
 
     @classmethod
     def parse(cls, every: Any, zone: Any = None) -> Self:

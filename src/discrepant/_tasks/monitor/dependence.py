@@ -47,9 +47,11 @@ class Dependence:
     def ranks(self, variable: Variable) -> tuple[np.ndarray, np.ndarray]:
         """Return the centred ranks, and each period's sum of their squares, or 0 if it has too few rows."""
         name, level = variable
-        if variable not in self._ranks and level is None:
+        if variable in self._ranks:
+            return self._ranks[variable]
+        if level is None:
             self.sorted_and_ranked(name)
-        elif variable not in self._ranks and level is not None:
+        else:
             values, segments = self.values[name], self.segments
             marked, present = values == level_code(self.fields[name], level), ~np.isnan(values)
             share = np.nan_to_num(ratio(segments.total(marked), segments.total(present)))

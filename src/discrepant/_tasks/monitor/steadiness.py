@@ -5,7 +5,16 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from ..._inference.changepoints.search import find_points
-from ..._inference.changepoints.series import YEAR, Calendar, Measure, Series, Trace, noise_traces, traces_of
+from ..._inference.changepoints.series import (
+    SHARES,
+    YEAR,
+    Calendar,
+    Measure,
+    Series,
+    Trace,
+    noise_traces,
+    traces_of,
+)
 from ..._notes import Note
 from ..._report.text import listed, quoted
 from .calendar import Every
@@ -13,8 +22,7 @@ from .reference import ReferencePeriods
 from .summaries import Key
 
 # Extremes and medians are left out. They repeat the mean with more noise, and follow the number of rows.
-_PLAIN = "mean", "sd", "correlation", "axis"
-_SHARES = "share", "missing", "unreadable", "word"
+_OF_VALUES = "mean", "sd", "correlation", "axis"
 _NOTED, _MOST_NOTED = ("mean", "share", "missing"), 100  # the summaries of a reference that are searched
 _ALPHA = 0.1  # A note stops nothing, and the test of a series is cautious.
 _LEAST_STEP = 8.0  # in squared standard errors, below which a summary is not worth the search
@@ -34,8 +42,8 @@ def period_series(
     rows = np.where(values_of(Key("empty")) == 1, 0, values_of(Key("rows")))
     measures = [Measure(rows, "", "rows", counts=np.ones(len(steps)))]
     for key in keys:
-        if key.aspect in (*_PLAIN, *_SHARES) and key.column not in left_out and key.other not in left_out:
-            counts = rows if key.aspect in _SHARES else None
+        if key.aspect in (*_OF_VALUES, *SHARES) and key.column not in left_out and key.other not in left_out:
+            counts = rows if key.aspect in SHARES else None
             measures.append(Measure(values_of(key), key.column, key.aspect, key.level, key.other, counts))
     cycles = [cycle for cycle in ("hour", "weekday", "month") if cycle in every.cycles()]
     # In shorter periods a month is a stretch of a smooth season, whose phases would leave steps behind.
@@ -63,6 +71,7 @@ def change_notes(reference: ReferencePeriods) -> list[Note]:
     places = [s for s, key in enumerate(keys) if key.aspect in ("rows", "empty", *_NOTED)][:_MOST_NOTED]
     series = period_series([keys[s] for s in places], reference.summaries[:, places], periods, every, dated)
     # The search needs compiled code, which takes longer to load than a small monitor takes to start.
+    # The shares of alpha stay those of all the traces, since these few are picked for looking changed.
     series.traces = [trace for trace in series.traces if not trace.sources and _may_step(trace)]
     steps = []
     for point in find_points(series, _ALPHA)[1]:

@@ -92,7 +92,7 @@ class Clock:
         return part.values + self.source.coding.column.origin
 
     def _times(self, frame: Frame, name: str) -> np.ndarray:
-        """Return the column's instants. A time without a zone is a wall time in this clock's."""
+        """Return the column's instants. A time that has no zone is a wall time in the zone of `every`."""
         times = self._read(frame, name)
         if self.every.zone == UTC:
             return times
@@ -203,13 +203,13 @@ def read_timed(frame: Frame, settings: Settings) -> tuple[Schema, Clock, list[st
     """Return a reference's schema and clock, the given columns' names, and notes on the reading."""
     every, (frame,) = settings.every, settings.roles.prepared([frame])
     assert every is not None
-    name = _column(settings.time, frame, "to take the time from")
+    name = one_column(settings.time, frame, "to take the time from")
     given = []
     for entry in settings.given:
         for word in [entry] if lookup(entry, frame.names) else entry.split(","):
             if lookup(word, frame.names) or word not in every.cycles():
                 cycles = f", and it is none of {listed(every.cycles())}" if every.cycles() else ""
-                given.append(_column(word, frame, f"to adjust for{cycles}"))
+                given.append(one_column(word, frame, f"to adjust for{cycles}"))
     if name in given:
         raise InputError(
             f"{quoted(name)} is the time column. To adjust for time, give one of {listed(every.cycles())}."
@@ -244,8 +244,9 @@ def placed_rows(source: Source, settings: Settings) -> tuple[Clock, Placed]:
     return clock, clock.place(source, schema)
 
 
-def _column(name: Any, frame: Frame, purpose: str) -> str:
-    found = lookup(name, frame.names)
-    if len(found) != 1:
+def one_column(name: Any, frame: Frame, purpose: str) -> str:
+    """Return the frame's spelling of a name that must mean exactly one column."""
+    places = lookup(name, frame.names)
+    if len(places) != 1:
         raise unknown_column(name, frame.names, purpose)
-    return frame.names[found[0]]
+    return frame.names[places[0]]

@@ -42,7 +42,7 @@ def stack_terms(z: np.ndarray, node: list[tuple], edge: list[tuple], base: tuple
 
 
 class TermsDensity(GraphDensity[T]):
-    """All that follows from the terms, whatever sums the family fits by."""
+    """A density that is given by its `terms`. A subclass chooses the sums by which it is fitted."""
 
     def terms(self, z: np.ndarray) -> Terms:
         raise NotImplementedError

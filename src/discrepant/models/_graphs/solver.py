@@ -120,7 +120,7 @@ class GraphProblem:
             rounds += 1
             rough = count > present / 20 and rounds < 20
             tolerance = max(goal, min(_ROUGH_TOLERANCE, penalty / 20)) if rough else goal
-            del entry
+            del entry  # It is as large as the couplings, and the descent needs the memory.
             step = Descent(penalty, tolerance, inflation)
             couplings, converged, _ = self.descend(active, couplings, step)
             if not converged or rounds > 200:
