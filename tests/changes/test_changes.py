@@ -151,3 +151,13 @@ def test_the_command_gates_and_keeps_names_as_text(cli, tmp_path):
     assert run.exit_code == 3 and json.loads(run.stdout)["points"][0]["row"] == 120
     assert "&lt;b&gt;$x_$" in page.read_text() and '<g class="d-here">' in page.read_text()
     dt.plots.changes(changes(path)).savefig(tmp_path / "t.png", dpi=20)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_rows_are_dated_by_their_own_clock(as_text):
+    hours = pl.Series(np.datetime64("2024-01-01", "ms") + np.timedelta64(12, "h") * ROW)
+    table = pl.DataFrame({"at": hours.dt.replace_time_zone("Asia/Tokyo"), "x": noise() + 6 * AFTER})
+    table = table.with_columns(month=pl.col("at").dt.month())
+    if as_text:
+        table = table.with_columns(pl.col("at").dt.to_string("%FT%T%:z"))
+    assert [point.when for point in changes(table, time="at").points] == ["2024-03-01"]

@@ -63,6 +63,12 @@ def test_a_corrected_period_leaves_no_drift(orders):
     assert not monitor.update(day).drifted
 
 
+def test_a_week_without_rows_in_the_reference_hides_no_drift(orders):
+    monitor = dt.Monitor(pl.concat([between(orders, 0, 14), between(orders, 21, 35)]), **DAILY)
+    steps = monitor.run(between(orders, 35, 38).with_columns(pl.col("price") + 3))
+    assert [column.name for column in steps[-1].drifted] == ["price"]
+
+
 def test_a_monitor_of_rows_gives_the_distances_of_its_alarm():
     rng = np.random.default_rng(0)
     step = dt.Monitor(rng.normal(size=(500, 2)), rng=0).update(rng.normal([0, 1], size=(200, 2)))

@@ -26,7 +26,7 @@ from ..monitor.settings import Settings, places_of
 from ..monitor.steadiness import period_series
 from ..monitor.stretches import map_stretches
 from ..monitor.summaries import Cut, Summariser
-from ..monitor.timing import one_column, read_timed
+from ..monitor.timing import one_column, read_timed, zone_of
 from .calendar import calendar_columns
 
 _IN_ORDER = 0.9  # the rank correlation with the row from which dates only tell the time
@@ -98,17 +98,21 @@ def by_row(source: Source, time: str | None, roles: Roles, run: Run) -> Ordered:
     left_out = {names[c]: _TELLS_TIME for c in dates if names[c] not in included}
     if clock is None:  # Dates that run with the rows still name the steps.
         clock = next((c for c in dates if names[c] in left_out), None)
+    stamps = times if clock is None else values[starts[:-1], clock]
     if clock is not None:
         if columns[clock].kind == "date":
-            following = calendar_columns(columns, probed, probed[:, clock] + columns[clock].origin)
+            # The calendar and the steps' names go by the local clock.
+            zone, origin = zone_of(source, names[clock]), columns[clock].origin
+            stamps += zone.offsets(stamps + origin)
+            instants = probed[:, clock] + origin
+            following = calendar_columns(columns, probed, instants + zone.offsets(instants))
             left_out |= dict.fromkeys(following - included, _TELLS_TIME)
         left_out[names[clock]] = "it gives the time"
     kept = [c for c, name in enumerate(names) if name not in left_out]
     _require_columns(kept, left_out)
-    stamps = None if clock is None else values[starts[:-1], clock]
 
     def name(step: int) -> str | None:
-        return None if clock is None or stamps is None else _shown(columns[clock], stamps[step])
+        return None if clock is None else _shown(columns[clock], stamps[step])
 
     axis = Axis(
         rows=order[starts[:-1]],

@@ -107,6 +107,9 @@ class Drift:
         length, total = min(window_length(every), len(counts) // 2), counts.sum(axis=0)
         sums = np.cumsum([np.zeros_like(total), *counts], axis=0)
         windows = sums[length:] - sums[:-length]
+        # A week of an outage is far from the rest for its want of rows, and would excuse any drift.
+        sizes = windows[:, :1].sum(axis=(1, 2))
+        windows = windows[sizes >= np.median(sizes[sizes > 0] if sizes.any() else 0) / 2]
         farthest = binning.distances(windows, total - windows).max(axis=0)
         # The fewer windows the reference holds, the further a later one may pass them by chance.
         usual = farthest * (1 + math.sqrt(length / len(counts)))

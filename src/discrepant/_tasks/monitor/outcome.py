@@ -203,7 +203,8 @@ class Outcome:
 
     @property
     def _latest(self) -> Step | None:
-        return (self.fed or self.history.steps[self.baseline.first_step :] or [None])[-1]
+        steps = self.fed or self.history.steps[self.baseline.first_step :]
+        return steps[-1] if steps else None
 
     def _drift(self) -> list[Block]:
         """A monitor of rows has listed these columns already, as changed."""

@@ -244,6 +244,12 @@ def placed_rows(source: Source, settings: Settings) -> tuple[Clock, Placed]:
     return clock, clock.place(source, schema)
 
 
+def zone_of(source: Source, name: str) -> Zone:
+    """Return the zone in which a column's dates are stored or written, or UTC if they have none."""
+    settings = Settings.checked(name, "day", (), (), (), false_alarm_every=100, rng=0)
+    return read_timed(overview(source), settings)[1].every.zone
+
+
 def one_column(name: Any, frame: Frame, purpose: str) -> str:
     """Return the frame's spelling of a name that must mean exactly one column."""
     places = lookup(name, frame.names)
