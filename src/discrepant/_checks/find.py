@@ -24,6 +24,7 @@ from .nature import unlike_note
 from .results import Break
 from .retests import cluster_pvalue
 from .tallies import Tallies
+from .weighted import weighted_pvalue
 from .whole_rows import WHOLE_ROWS, whole_rows
 
 _MANY_SUBJECTS = 0.01  # the p-value below which a finding lies in too many subjects to be their peculiarity
@@ -85,7 +86,7 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
 
     clusters, mix = inspection.clusters, inspection.mix
     by_row, retested = (thresholds((r for *_, r in records), alpha, again) for again in (False, True))
-    limits = retested if clusters or mix else by_row
+    limits = retested if clusters or mix or dataset.weights else by_row
     suspects = {
         Suspect(column, y, finding): record.check
         for column, y, record in records
@@ -96,7 +97,7 @@ def find_breaks(dataset: Dataset, inspection: Inspection, alpha: float, machine:
     subjects = _subject_clusters(dataset) if suspects else None
     divisions = [*filter(None, [clusters or subjects]), *([mix.strata()] if mix and suspects else [])]
     outcome = _Outcome(dataset, inspection, limits.by_check)
-    located = locate(list(suspects), dataset.pieces(), gaps, divisions, workers)
+    located = locate(list(suspects), dataset.pieces(), gaps, divisions, workers, dataset.weights)
     for (suspect, check), place in zip(suspects.items(), located, strict=True):
         finding = suspect.finding
         if not subjects or finding.plain or cluster_pvalue(finding, place.counts[0], False) <= _MANY_SUBJECTS:
@@ -138,6 +139,7 @@ class _Outcome:
         self.tested: set[tuple[int, str]] = set()
         self.confined: dict[tuple[int, str], str] = {}
         self.of_mix: dict[tuple[int, str], str] = {}
+        self.of_weights: dict[tuple[int, str], str] = {}
         self.of_nature: dict[tuple[int, str], str] = {}
 
     def decide(
@@ -157,6 +159,12 @@ class _Outcome:
             if pvalue > limit and not (finding.untested and units >= finding.fewest_units):
                 if finding.sample == 1:
                     self.confined[key] = finding.summary
+                return
+        if self.dataset.weights and check.moves_verdict:
+            weighted = weighted_pvalue(finding.sample, located.weighted.blind, located.weighted.eligible)
+            pvalue = max(pvalue, weighted)
+            if weighted > limit and not finding.untested:
+                self.of_weights[key] = finding.summary
                 return
         is_given = mix and suspect.column.name in mix.names
         by_cluster = located.counts[0] if clusters else None
@@ -204,5 +212,7 @@ class _Outcome:
             )
         for (_, name), summary in list(self.of_mix.items())[:_MOST_NOTES]:
             notes.append(f"The mix accounts for this in {quoted(name)}, so it is no break: {summary}.")
+        for (_, name), summary in list(self.of_weights.items())[:_MOST_NOTES]:
+            notes.append(f"The weights may account for this in {quoted(name)}, so it is no break: {summary}.")
         unlike = list(dict.fromkeys(name for _, name in self.of_nature))
         return [*map(Note, notes), *([unlike_note(unlike, len(self.dataset.sizes))] if unlike else [])]

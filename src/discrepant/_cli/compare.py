@@ -8,6 +8,7 @@ import typer
 
 from .._errors import InputError
 from .options import (
+    Counts,
     Ignore,
     Include,
     Independent,
@@ -15,6 +16,7 @@ from .options import (
     Jobs,
     ResamplingFlags,
     Scheduler,
+    Weights,
     check_max_distance,
     option,
 )
@@ -46,6 +48,8 @@ class DesignFlags:
     )
     ordered: Annotated[bool, option("--ordered", None, "The rows are a time series.")] = False
     independent: Independent = False
+    weights: Weights = None
+    counts: Counts = None
     given: Annotated[
         list[str] | None, option("--given", "COLUMN", "Compare beyond the mix of this column. Repeatable.")
     ] = None
@@ -107,6 +111,8 @@ class MethodFlags:
             raise InputError(f"There is no kernel {self.kernel!r}. Choose {_KERNEL_NAMES}.")
         if self.bandwidth is not None and name not in ("gaussian", "laplace", "imq", "matern"):
             raise InputError("--bandwidth needs --kernel gaussian, laplace, imq or matern.")
+        if design.weights and gate.min_auc is not None:
+            raise InputError("Weighted rows get no AUC, so --min-auc does not apply. Use --max-distance.")
         if self.kernel is None:
             return
         unused = {
@@ -114,6 +120,8 @@ class MethodFlags:
             "--paired": design.paired,
             "--ordered": design.ordered,
             "--given": design.given,
+            "--weights": name == "deep" and design.weights,
+            "--counts": name == "deep" and design.counts,
             "--text": items.text,
             "--embed": items.embed is not None,
             "--min-auc": gate.min_auc,
@@ -218,8 +226,14 @@ def _one_kernel(
     from .._table.numeric import numeric_pair
     from .._tasks.compare.report import columns_read
     from .._tasks.mmd.mmd import mmd_test
+    from .._tasks.mmd.weighted import Weighted
 
-    x, y, table = numeric_pair(samples.x, samples.y, ignore=samples.ignore, include=roles["include"])
+    pair: Sequence[Any] = samples.x, samples.y
+    weighting = {}
+    if roles["weights"] or roles["counts"]:
+        given = Weighted.read(samples.x, samples.y, roles["weights"], roles["counts"])
+        pair, weighting = given.samples, {"weights": given.weights or None, "counts": given.counts or None}
+    x, y, table = numeric_pair(pair[0], pair[1], ignore=samples.ignore, include=roles["include"])
     independent = roles["independent"]
     name = str(how.kernel).lower()
     result: MMDResult
@@ -233,7 +247,9 @@ def _one_kernel(
         options: dict[str, Any] = how.keywords() | {
             "method": "quadratic" if how.method == "auto" else how.method
         }
-        result = mmd_test(x, y, kernel=kernel, independent=independent, **options, **level.keywords())
+        result = mmd_test(
+            x, y, kernel=kernel, independent=independent, **options | weighting, **level.keywords()
+        )
     result = replace(result, notes=(*table.notes, *result.notes))
     report = result.report(samples.names)
     compared, *others = report.facts

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .options import Ignore, Include, Independent, Jobs, SeedOption, option
+from .options import Ignore, Include, Independent, Jobs, SeedOption, Weights, option
 from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
@@ -51,6 +51,7 @@ def impact(
     model: ModelFlags,
     ignore: Ignore = None,
     include: Include = None,
+    weights: Weights = None,
     groups: Annotated[
         str | None, option("--groups", "COLUMN", "Rows that share this column's value are not independent.")
     ] = None,
@@ -91,6 +92,7 @@ def impact(
             ignore=ignore,
             include=include,
             groups=groups,
+            weights=weights,
             independent=independent,
             alpha=alpha,
             rng=seed,

@@ -31,6 +31,8 @@ Scheduler = Annotated[str | None, option("--scheduler", "ADDRESS", "Run on this 
 Independent = Annotated[
     bool, option("--independent", None, "Take the rows as independent, whatever they look like.")
 ]
+Weights = Annotated[str | None, option("--weights", "COLUMN", "This column holds survey weights.")]
+Counts = Annotated[str | None, option("--counts", "COLUMN", "This column counts equal rows.")]
 Ignore = Annotated[list[str] | None, option("--ignore", "COLUMN", "Leave a column out. Repeatable.")]
 Include = Annotated[
     list[str] | None,

@@ -13,8 +13,10 @@ from .._inference.clusters import Clusters
 from .._report.blocks import Histogram
 from .._table.by_column import map_columns
 from .._table.dataset import Dataset
-from .._table.items.known import ItemColumn
+from .._table.items.known import ItemColumn, item_columns
+from .._table.table import Table
 from .._table.tally import Pooled, Tally
+from .._table.weights import as_effective_rows
 from .._views.columns import Marginals
 from .distance import Dependence, Distance, distance
 from .histogram import histogram
@@ -50,7 +52,13 @@ class Describer:
     ) -> None:
         self.table, rows = dataset.rows_in_memory()
         self.aspects, self.drawn = Marginals.aspects(surprises), set(drawn)
-        self.dependence = Dependence(clusters, [clusters(s, rows[s]) for s in (0, 1)]) if clusters else None
+        self.dependence = Dependence.of(clusters, rows, dataset.weights)
+        self.weights = [as_effective_rows(weight[rows[s]]) for s, weight in enumerate(dataset.weights)]
+        if dataset.counted and dataset.whole is None and not clusters and not item_columns(dataset.columns):
+            # The rows as they were given hold all that a subsample of their copies would miss.
+            values = [sample.values(dataset.partitions, s) for s, sample in enumerate(dataset.counted)]
+            self.table = Table(dataset.columns, np.concatenate(values), tuple(map(len, values)))
+            self.weights = [sample.counts for sample in dataset.counted]
         self.places = {column.name: c for c, column in enumerate(self.table.columns)}
         self.of_groups = dataset.of_groups
         self.described: dict[int, Description] = {}
@@ -75,6 +83,8 @@ class Describer:
         if isinstance(column, ItemColumn):
             words, bars = item_summary(column, values, self.aspects[c])
             return Description(words, item_distance(column, values, self.dependence), bars)
+        if self.weights:
+            return self._from_tallies(c, Pooled.weighted(values, self.weights), values)
         return self.described.get(c) or self._from_tallies(c, Pooled.of(*map(Tally.of, values)), values)
 
     def _from_tallies(self, c: int, pooled: Pooled, values: Sequence[np.ndarray]) -> Description:

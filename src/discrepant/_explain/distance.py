@@ -16,6 +16,7 @@ from .._inference import student
 from .._inference.clusters import Clusters
 from .._table.table import Column
 from .._table.tally import BOTH, Pooled
+from .._table.weights import as_effective_rows
 
 _TAIL = 0.025
 _Z = NormalDist().inv_cdf(1 - _TAIL)
@@ -23,6 +24,7 @@ _KOLMOGOROV = 2.96  # the 97.5% point of the largest gap, in standard errors of 
 _HOPELESS = 0.9  # where a random split shows this much, nearly every row has a category to itself
 _CUTS = np.linspace(0.1, 0.9, 9)  # the quantiles at which the dependence between rows is measured
 _SPLITS = 16
+_WEIGHTED_BINS = 4096
 
 
 class Distance(NamedTuple):
@@ -32,10 +34,23 @@ class Distance(NamedTuple):
 
 
 class Dependence(NamedTuple):
-    """The cluster of each row of each sample."""
+    """The cluster of each row of each sample, and any weights, which add up to its effective rows."""
 
     clusters: Clusters
     of_rows: Sequence[np.ndarray]
+    weights: Sequence[np.ndarray] = ()
+
+    @classmethod
+    def of(
+        cls, clusters: Clusters | None, rows: Sequence[np.ndarray], weights: Sequence[np.ndarray]
+    ) -> "Dependence | None":
+        """Describe some `rows` of two samples. None if they are independent and unweighted."""
+        if not weights:
+            return cls(clusters, [clusters(s, rows[s]) for s in (0, 1)]) if clusters else None
+        # Weighted rows need a design effect even if they are independent, and any bins of them show it.
+        clusters = clusters or Clusters(lambda sample, numbers: 2 * numbers + sample, _WEIGHTED_BINS, False)
+        scaled = [as_effective_rows(weights[s][rows[s]]) for s in (0, 1)]
+        return cls(clusters, [clusters(s, rows[s]) for s in (0, 1)], scaled)
 
 
 def largest_gap(pooled: Pooled) -> float:
@@ -79,6 +94,8 @@ def distance(
     seen = _total_variation(counts)
     if dependence is None:
         chance = chance_variation(counts.sum(axis=0), m, n)
+    elif dependence.weights:
+        chance = _chance_with_weights(pooled, values, dependence)
     else:
         chance = _chance_by_cluster(pooled, values, dependence)
     if chance > _HOPELESS:
@@ -111,8 +128,9 @@ def _widening(column: Column, pooled: Pooled, values: Sequence[np.ndarray], depe
     edges = np.r_[np.union1d(cuts, np.nextafter(cuts, -np.inf)), np.inf]  # NaN falls past the last
     count, width = dependence.clusters.count, len(edges) + 1
     residuals, independent, fewest = np.zeros((count, width)), np.zeros(width), math.inf
-    for sign, sample, clusters in zip((1, -1), values, dependence.of_rows, strict=True):
-        cells = np.bincount(clusters * width + edges.searchsorted(sample), minlength=(count + 1) * width)
+    for s, (sign, sample, clusters) in enumerate(zip((1, -1), values, dependence.of_rows, strict=True)):
+        weights = dependence.weights[s] if dependence.weights else None
+        cells = np.bincount(clusters * width + edges.searchsorted(sample), weights, (count + 1) * width)
         counts = cells.reshape(count + 1, width)[:-1]  # [cluster, bin]
         rows = counts.sum(axis=1)
         if np.count_nonzero(rows) < 2:
@@ -126,6 +144,24 @@ def _widening(column: Column, pooled: Pooled, values: Sequence[np.ndarray], depe
     clustered = np.square(residuals).sum(axis=0).max() * fewest / (fewest - 1)
     effect = max(clustered / independent.max(), 1.0) if independent.any() else 1.0
     return math.sqrt(effect) * student.critical_value(float(fewest - 1), _TAIL) / _Z
+
+
+def _chance_with_weights(pooled: Pooled, values: Sequence[np.ndarray], dependence: Dependence) -> float:
+    """Return the mean total variation by chance: under flips of the clusters' signs, or shuffles of the rows.
+
+    The larger counts, since flips miss the categories that a small sample lacks, and shuffles the clusters.
+    """
+    rng, width = np.random.default_rng(0), len(pooled.values) + 1
+    shares = np.concatenate(dependence.weights) / np.repeat(pooled.sizes * [1, -1], list(map(len, values)))
+    cluster, level = np.concatenate(dependence.of_rows), pooled.values.searchsorted(np.concatenate(values))
+    shares, cluster, level = (part[shares != 0] for part in (shares, cluster, level))
+    common = np.bincount(level, np.abs(shares), width) / 2
+    flipped = shuffled = 0.0
+    for _ in range(_SPLITS):
+        signed = shares * rng.choice([-1, 1], dependence.clusters.count + 1)[cluster]
+        flipped += np.abs(np.bincount(level, signed, width) - signed.sum() * common).sum()
+        shuffled += np.abs(np.bincount(rng.permutation(level), shares)).sum()
+    return float(max(flipped, shuffled) / (2 * _SPLITS))
 
 
 def _chance_by_cluster(pooled: Pooled, values: Sequence[np.ndarray], dependence: Dependence) -> float:

@@ -74,7 +74,8 @@ def _categories(column: Column, pooled: Pooled, moved: float, of_groups: bool) -
     for sample, word in ((1, "new"), (0, "lost")):
         only = counts[1 - sample] == 0
         # The other sample's singletons estimate the share that it would miss by chance (Good and Turing).
-        expected = np.count_nonzero(counts[1 - sample] == 1) / pooled.present[1 - sample]
+        single_rows = np.delete(counts[1 - sample], pooled.repeated).sum() if counts.dtype.kind == "f" else 0
+        expected = max(np.count_nonzero(counts[1 - sample] == 1), single_rows) / pooled.present[1 - sample]
         if only.sum() > 1 and shares[sample, only].sum() ** 0.5 - expected**0.5 > _MANY_CATEGORIES * single:
             together = shares[:, only].sum(axis=1)
             many.append(
@@ -96,7 +97,7 @@ def _categories(column: Column, pooled: Pooled, moved: float, of_groups: bool) -
 
 def _quantiles(pooled: Pooled, sample: int, shares: np.ndarray) -> list[float]:
     """Return one sample's quantiles, interpolated between neighbouring values where both are finite."""
-    places = shares * (pooled.present[sample] - 1)
+    places = shares * max(pooled.present[sample] - 1, 0)
     lows, highs = pooled.ranked(sample, np.array([np.floor(places), np.ceil(places)], np.int64)).tolist()
     return [
         low + (high - low) * part if abs(high - low) < _SUMMABLE else low

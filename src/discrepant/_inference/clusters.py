@@ -28,6 +28,8 @@ class Clusters:
         paired = design.unit == "pair"
         if groups:
             count = max(int(codes.max()) for codes in groups) + 1
+        elif design.units.flips:
+            count = max(int(design.clusters(s, np.arange(n)).max()) for s, n in enumerate(sizes)) + 1
         else:
             count = sizes[0] if paired else len(design.units.sizes)
         return cls(design.clusters, min(count, _MOST_PAIRS) if paired else count, paired)

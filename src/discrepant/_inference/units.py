@@ -7,9 +7,12 @@ the labels. A label is a sample's number, from 0.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from .flips import Flips
 
 # Counts of arrangements are capped here, so that they fit in a float.
 _COUNTLESS = 10**300
@@ -33,6 +36,7 @@ class Locator(NamedTuple):
 
     assign: Assign
     place: np.ndarray  # the random renumbering of the units; its last entry keeps -1 as -1
+    weights: Lookup | None = None  # each row's share of its sample's weight, if the rows are weighted
 
     def __call__(self, sample: int, rows: np.ndarray) -> np.ndarray:
         return self.place[self.assign(sample, rows)]
@@ -46,6 +50,7 @@ class Units:
     free: np.ndarray  # whether each unit moves
     arrangements: float  # distinct values that a statistic can take; its reciprocal is the least p-value
     strata: np.ndarray  # a unit changes places only with those that have its code here
+    flips: "Flips | None" = None  # If the rows are weighted, these are the resamples, and no label moves.
 
     @property
     def offsets(self) -> np.ndarray:

@@ -5,6 +5,7 @@ import numpy as np
 from .._notes import Note
 from .._report import text
 from .._report.text import quoted
+from .._table.counts import counts_note
 from .._table.dataset import Dataset
 from .._table.items.keys import norm_of, size_of
 from .._table.items.known import item_columns
@@ -24,6 +25,23 @@ def shared_rows(dataset: Dataset) -> list[Note]:
         "Rows copied from one to the other make the samples look more alike than they are."
     )
     return [Note(note)]
+
+
+def weighting(dataset: Dataset) -> list[Note]:
+    """Return a note on what the weights cover, or on a table that seems to need some."""
+    if dataset.weights:
+        text = (
+            "The test, the distances, the sentences and the histograms are weighted. A break counts rows, "
+            "and must hold under the weights too. No AUC, pairs or segments are given for weighted rows."
+        )
+        return [Note(text)]
+    if dataset.counted:
+        rows = sum(len(sample.counts) for sample in dataset.counted)
+        return [Note(f"Each of the {rows:,} rows was taken as many times as its count says.")]
+    if dataset.roles.weights is None:
+        return counts_note(dataset.subsample)
+    equal = "The weights are equal within each sample, so they change nothing."
+    return [Note(equal)]
 
 
 def wild_vectors(dataset: Dataset) -> list[Note]:

@@ -17,7 +17,7 @@ from .._table.dataset import Dataset
 from .._views import Views
 from .._views.base import View
 from .._views.encoding import Encoding
-from .._views.evidence import ByBlock, Evidence, Weighed, evidence
+from .._views.evidence import ByBlock, Evidence, Weighed, evidence, weighted_evidence
 from .._views.neighbourhoods import Neighbourhoods, Scan
 from .design import choose_design
 from .given.covariates import Covariates
@@ -82,6 +82,8 @@ def labelling_of(units: Units) -> Labelling:
 
 def weigh_two(sums: Sums, units: Units, machine: Hardware) -> Verdict:
     """Weigh the units labelled 1 against those labelled 0. The same sums serve any such labels."""
+    if units.flips:
+        return conclude(sums, weighted_evidence(sums.features, units, machine.threads), [], {})
     labelling = labelling_of(units)
     weighed = evidence(sums.features, units, partial(feature_mmd, labelling=labelling), machine.threads)
     scans = {view: view.scan(counts, labelling, machine.threads) for view, counts in sums.neighbours.items()}

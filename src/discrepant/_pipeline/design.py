@@ -7,6 +7,7 @@ from .._inference.autocorrelation import correlation_times
 from .._inference.designs.base import Design
 from .._inference.designs.blocks import inferred_blocks
 from .._inference.designs.choose import choose
+from .._inference.designs.weighted import weighted
 from .._table.dataset import Dataset
 from .._table.items.known import item_columns, with_item_axes
 from .given.covariates import Covariates
@@ -30,6 +31,16 @@ def _correlation_times(dataset: Dataset, sample: int, covariates: Covariates | N
         thinned = measure(values)
         times = np.where(thinned > _THINNED_TIME, np.maximum(times, thinned * n_rows / len(values)), times)
     return times
+
+
+def choose_weighted(dataset: Dataset, resampling: Resampling, rng: np.random.Generator) -> Design:
+    """Return the design for weighted rows, whose clusters are the groups or the blocks of a series."""
+    dataset.require_no_weighted_items()
+    clusters, unit = dataset.groups, "group" if dataset.groups else "row"
+    if dataset.roles.ordered or dataset.correlation_time is not None:
+        locate = choose_design(dataset, resampling, rng).units.locate
+        clusters, unit = [locate(s, np.arange(size)) for s, size in enumerate(dataset.sizes)], "block"
+    return weighted(dataset.weights, clusters, unit, resampling.n_resamples, rng)
 
 
 def choose_design(

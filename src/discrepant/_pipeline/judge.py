@@ -16,6 +16,7 @@ from .._views.evidence import require_room
 from . import cautions
 from .contrast import Contrast, V
 from .dependence import infer_dependence
+from .design import choose_weighted
 from .given.covariates import Covariates
 from .run import Run
 from .sums import Sums, take_sums
@@ -55,12 +56,15 @@ def run_test(dataset: Dataset, contrast: Contrast[V], run: Run, tallied: bool = 
     If `tallied`, streamed files are counted for the checks in the same pass.
     """
     require_room(len(dataset.columns), run.resampling.n_resamples)
-    # Only feature maps can be adjusted for covariates.
-    linear = bool(dataset.roles.given) or sum(dataset.sizes) > contrast.linear_above
+    # Only feature maps can be weighted, or adjusted for covariates.
+    linear = bool(dataset.roles.given or dataset.weights) or sum(dataset.sizes) > contrast.linear_above
     if not linear:
         dataset = dataset.held()
     covariates = Covariates(dataset, run.machine.workers, run.adjusting) if dataset.roles.given else None
-    design = contrast.design(dataset, covariates, run)
+    if dataset.weights:
+        design = choose_weighted(dataset, run.resampling, run.permuting)
+    else:
+        design = contrast.design(dataset, covariates, run)
     clusters = Clusters.of(design, dataset.sizes, dataset.groups)
     if covariates:
         design = covariates.design(design, run.resampling.n_resamples, run.permuting)
@@ -104,6 +108,7 @@ def conclude(
     notes += [*tested.design.notes, *(tested.covariates.notes(tested.design) if tested.covariates else ())]
     notes += [*cautions.wild_vectors(dataset), *breaks.notes]
     if dataset.whole is None and dataset.is_subsampled:
-        figures = f"The figures that describe columns come from {len(dataset.rows):,}."
+        which = "Some figures" if dataset.counted else "The figures that describe columns"
+        figures = f"{which} come from {len(dataset.rows):,}."
         notes.append(Note(f"The test used every row, as did the search for breaks. {figures}"))
     return Judgement(tested, as_named, breaks, pvalue, if_independent, notes)

@@ -1,5 +1,6 @@
 """One pass over all rows, adding up every view's features by unit. The rows may be in memory or in files."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
@@ -13,18 +14,20 @@ from .._progress import track
 from .._table.stream import HeldSample, Partition
 from .._table.table import Field
 from .._views.base import View
-from .._views.encoding import Encoding
+from .._views.encoding import Batch, Encoding
 
 # A batch's features stay near the cache, and a job takes a fraction of a second.
 _BATCH_ROWS = 2048
 _BATCH_VALUES = 2**17
 _BATCHES_PER_JOB = 8
+_WEIGHTED_FEATURES = 2**19  # of one view, for all the rows of a batch
 
 
 class Chunk(NamedTuple):
     values: np.ndarray
     unit: np.ndarray
     fields: Sequence[Field] = ()  # of rows that were read from files
+    weights: np.ndarray | None = None
 
 
 class Job(Protocol):
@@ -43,9 +46,10 @@ class Jobs(NamedTuple):
 class HeldRows(NamedTuple):
     values: np.ndarray
     unit: np.ndarray
+    weights: np.ndarray | None = None
 
     def chunks(self, locate: Locator, tallies: Tallies | None) -> Iterator[Chunk]:
-        yield Chunk(self.values, self.unit)
+        yield Chunk(self.values, self.unit, (), self.weights)
 
 
 class StoredRows(NamedTuple):
@@ -60,7 +64,8 @@ class StoredRows(NamedTuple):
                     tallies.add(portion.sample, table)
                 unit = locate(portion.sample, portion.start + np.arange(len(table.values)))
                 order = order_of(unit)
-                yield Chunk(table.values.take(order, axis=0), unit[order], table.fields)
+                weights = locate.weights(portion.sample, portion.start + order) if locate.weights else None
+                yield Chunk(table.values.take(order, axis=0), unit[order], table.fields, weights)
 
 
 def batch_rows(width: int) -> int:
@@ -78,7 +83,11 @@ def held_jobs(values: np.ndarray, order: np.ndarray, units: Units) -> Jobs:
     size = batch_rows(values.shape[1])
     size *= min(max(len(order) // (8 * size), 1), _BATCHES_PER_JOB)
     starts = range(0, len(order), size)
-    jobs = (HeldRows(values.take(order[s : s + size], axis=0), unit[s : s + size]) for s in starts)
+    weights = np.concatenate(units.locate.weights.by_sample)[order] if units.locate.weights else None
+    jobs = (
+        HeldRows(values.take(order[run], axis=0), unit[run], None if weights is None else weights[run])
+        for run in (slice(start, start + size) for start in starts)
+    )
     return Jobs(jobs, len(starts), units)
 
 
@@ -98,21 +107,37 @@ class _FeaturePass(NamedTuple):
     tallies: Tallies | None  # with no rows yet
 
 
+def _weighted_sums(
+    views: list[View], batch: Batch, edges: np.ndarray, weights: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yield each view's weighted sums by unit. They come from single rows, so no view knows of weights."""
+    rows = batch.by_row()
+    by_unit = np.repeat(np.eye(len(edges) - 1), np.diff(edges), axis=1) * weights
+    return (np.tensordot(by_unit, view.sums(rows), 1) for view in views)
+
+
 def _run(work: _FeaturePass, job: Job) -> tuple[np.ndarray, list[np.ndarray], Tallies | None]:
     # Untouched pages of these cost no memory.
     totals = [np.zeros((work.n_units, *shape)) for shape in work.shapes]
     touched = np.zeros(work.n_units, bool)
     tallies = work.tallies and work.tallies.empty()
-    for values, unit, fields in job.chunks(work.locate, tallies):
+    for values, unit, fields, weights in job.chunks(work.locate, tallies):
         encoding = work.encoding.knowing(fields) if fields else work.encoding
         size = batch_rows(values.shape[1])
+        if weights is not None:
+            size = min(size, max(_WEIGHTED_FEATURES // max(map(math.prod, work.shapes)), 1))
         for start in range(0, len(values), size):
             present, first = np.unique(unit[start : start + size], return_index=True)
             rows = values[start : start + size]
-            batch = encoding(rows, np.append(first, len(rows)))
+            edges = np.append(first, len(rows))
             touched[present] = True
-            for view, total in zip(work.views, totals, strict=True):
-                total[present] += view.sums(batch)
+            if weights is None:
+                batch = encoding(rows, edges)
+                sums: Iterator[np.ndarray] = (view.sums(batch) for view in work.views)
+            else:
+                sums = _weighted_sums(work.views, encoding(rows), edges, weights[start : start + size])
+            for total, part in zip(totals, sums, strict=True):
+                total[present] += part
     return np.flatnonzero(touched), [total[touched] for total in totals], tallies
 
 

@@ -31,6 +31,8 @@ def take_sums(dataset: Dataset, units: Units, linear: bool, run: Run, tallied: b
     encoding = Encoding(dataset.columns, dataset.pool, run.fitting)
     n_rows = sum(dataset.sizes)
     views = fit_views(Pool(encoding, dataset.pool, run.fitting), n_rows)
+    if units.flips:  # A scan counts rows.
+        views = views._replace(neighbourhoods=())
     mapped = [*views.feature_maps(), *views.ladders] if linear else views.feature_maps()
     rows = tallies = None
     if dataset.whole is not None:

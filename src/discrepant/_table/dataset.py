@@ -10,10 +10,13 @@ import numpy as np
 from .._arguments import require_two_rows
 from .._engine.jit import declare_size
 from .._engine.workers import Workers
+from .._errors import InputError
+from .._report.text import listed
 from .._sources.frame import Frame, sample_labels
 from .._sources.names import match_columns, select
 from .._sources.source import Source, by_table, read_together, should_stream
 from .copies import Copies, without_copies
+from .counts import Counted, Positions, repeated_sources
 from .groups import group_codes
 from .items.known import item_columns, knowing, with_items
 from .load import build_table, type_columns
@@ -21,7 +24,8 @@ from .roles import Roles
 from .schema import Schema
 from .stream import HeldSample, Partition, partitions, read_subsample
 from .subjects import subject_codes, subjects_of
-from .table import Column, Table
+from .table import ITEM_KINDS, Column, Table
+from .weights import survey_weights
 
 # Bounds on the subsample that explanations come from, and on the pool that the views are fitted to.
 _SAMPLE_VALUES = 2**23
@@ -82,6 +86,8 @@ class Dataset:
         subjects: The same for the subjects that a column plainly names, though the user gave no groups.
         correlation_time: The consecutive rows that are worth one, if the rows were found to be a series.
         positions: For each sample, where its rows lie in the user's table, if all are groups of one table.
+        weights: For each sample, the survey weight of each row. Empty if the weights do not vary.
+        counted: The samples as they were given, if they have counts. All else describes the repeated rows.
     """
 
     roles: Roles
@@ -94,7 +100,9 @@ class Dataset:
     groups: Sequence[np.ndarray] = ()
     subjects: Sequence[np.ndarray] = ()
     correlation_time: float | None = None
-    positions: Sequence[np.ndarray] = ()
+    positions: Sequence[Positions] = ()
+    weights: Sequence[np.ndarray] = ()
+    counted: Sequence[Counted] = ()
 
     @classmethod
     def open(cls, inputs: Sequence[Any], roles: Roles, workers: Workers, rng: np.random.Generator) -> Self:
@@ -103,16 +111,20 @@ class Dataset:
         sources = [
             Source.of(data, label, workers, stream) for data, label in zip(inputs, labels, strict=True)
         ]
+        of_groups = len(by_table(sources)) == 1 and all(source.rows is not None for source in sources)
+        counted = [] if roles.counts is None else Counted.read(roles.counts, sources)
+        if counted:
+            sources = repeated_sources(counted, sources)
         for source in sources:
             require_two_rows(source.title, source.n_rows)
+        weights = survey_weights(roles.weights, sources)
         declare_size(sum(source.n_rows for source in sources), len(sources[0].head.names))
         if any(source.streamed for source in sources):
             dataset = cls._streamed(sources, roles, rng)
         else:
             dataset = cls.of(build_table([source.frame() for source in sources], roles)[0], roles, rng)
-        if len(by_table(sources)) == 1 and all(source.rows is not None for source in sources):
-            return replace(dataset, positions=[source.positions for source in sources])
-        return dataset
+        positions: Sequence[Positions] = (counted or [s.positions for s in sources]) if of_groups else ()
+        return replace(dataset, positions=positions, weights=weights, counted=counted)
 
     @classmethod
     def of(cls, table: Table, roles: Roles, rng: np.random.Generator) -> Self:
@@ -178,6 +190,14 @@ class Dataset:
             return self.whole, [np.arange(size) for size in self.sizes]
         return self.subsample, [self.part(sample).rows for sample in range(len(self.sizes))]
 
+    def require_no_weighted_items(self) -> None:
+        """Refuse weights for columns whose descriptions could not take them."""
+        if self.weights and (names := [c.name for c in self.columns if c.kind in ITEM_KINDS]):
+            raise InputError(
+                f"weights cannot be combined with texts, vectors or images. Leave out {listed(names)} with "
+                "ignore= (--ignore)."
+            )
+
     def part(self, sample: int) -> SampleRows:
         table = self.subsample
         rows = table.split(self.rows)[sample] - sum(self.sizes[:sample])
@@ -220,12 +240,15 @@ class Dataset:
 
     def narrowed(self, kept: np.ndarray) -> Self:
         """Keep only the sorted rows `kept` of the subsample, with no others at hand."""
-        return replace(self, subsample=_some_rows(self.subsample, kept), rows=self.rows[kept], whole=None)
+        return replace(
+            self, subsample=_some_rows(self.subsample, kept), rows=self.rows[kept], whole=None, counted=()
+        )
 
     def numbers(self, sample: int, rows: Any) -> list[int]:
         """Return the numbers by which a reader knows some rows of a sample."""
         rows = np.asarray(rows, np.int64)
-        return (self.positions[sample][rows] if self.positions else rows).tolist()
+        positions = self.positions or self.counted
+        return list(dict.fromkeys((positions[sample][rows] if positions else rows).tolist()))
 
     def place(self, sample: int) -> str:
         """Say in words what those numbers count within."""

@@ -58,6 +58,12 @@ def type_columns(frames: Sequence[Frame], roles: Roles) -> tuple[Table, Schema, 
     ignored, given = select(roles.ignore, frames, "to ignore"), select(roles.given, frames, "to adjust for")
     included = list(map(set.union, select(roles.include, frames, "to include"), given))
     grouping = select(roles.grouping, frames, "to take the groups from")
+    weighting = select(roles.weighting, frames, "to take the weights from")
+    not_read = {
+        _GROUPS: grouping,
+        f"it holds the {'weights' if roles.counts is None else 'counts'}": weighting,
+        _IGNORED: ignored,
+    }
     declared = [name for frame in frames if frame.file for name in frame.file.categories]
     categories = select(declared, frames, "to read as categories")
     texts = select(roles.text, frames, "to compare as text")
@@ -71,8 +77,8 @@ def type_columns(frames: Sequence[Frame], roles: Roles) -> tuple[Table, Schema, 
     for name, match in places.items():
         if _among(match, ignored) and (_among(match, included) or _among(match, texts)):
             raise InputError(f"Column {quoted(name)} is both ignored and included. Choose one.")
-        if _among(match, ignored) or _among(match, grouping):
-            unread[name] = ColumnType(name, "unread", _GROUPS if _among(match, grouping) else _IGNORED)
+        if why := [why for why, chosen in not_read.items() if _among(match, chosen)]:
+            unread[name] = ColumnType(name, "unread", why[0])
         elif ABSENT in match:
             lone = _lone(name, frames, match, _among(match, included))
             if all(j != ABSENT or name in in_path for j, in_path in zip(match, keys, strict=True)):

@@ -20,6 +20,12 @@ def is_column_name(value: Any) -> bool:
     return isinstance(value, str | Integral) and not isinstance(value, bool)
 
 
+def _refuse_beside(name: str, **others: Any) -> None:
+    for other, is_given in others.items():
+        if is_given:
+            raise InputError(f"{name} cannot be combined with {other}. Leave one of them out.")
+
+
 @dataclass(frozen=True)
 class Roles:
     """Names are as the user wrote them, so an entry may be "a,b" or differ from its column in case.
@@ -39,6 +45,8 @@ class Roles:
         embedder: What turns texts or images into vectors.
         left_out: Columns that other rows have shown to be identifiers or the like, each with the reason.
             They are checked for breaks, and never compared.
+        weights: The column of survey weights, or for each sample an array of them or None.
+        counts: The same for the number of equal rows that each row stands for.
     """
 
     ignore: tuple[str, ...] = ()
@@ -52,6 +60,8 @@ class Roles:
     embedder: Embedder | None = None
     infers_design: bool = False
     left_out: Mapping[str, Reason] = field(default_factory=dict)
+    weights: Any = None
+    counts: Any = None
 
     @classmethod
     def checked(
@@ -65,6 +75,8 @@ class Roles:
         paired: Any = False,
         ordered: Any = False,
         independent: Any = None,
+        weights: Any = None,
+        counts: Any = None,
         items: bool = False,
         embed: Any = None,
         n_jobs: int | None = None,
@@ -79,18 +91,30 @@ class Roles:
         named = groups is not None or paired or ordered
         if independent and named:
             raise InputError("independent contradicts groups, paired and ordered. Give one or the other.")
-        infers = independent is not None and not (independent or named)
+        infers = independent is not None and not (independent or named) and counts is None
         values = np.asarray(given)
         if values.size and (values.ndim > 1 or values.dtype.kind in "fb"):
             raise InputError("given takes the names of columns, not their values. Add them as columns.")
         ignore, include, given, text = (tuple(names_of(names)) for names in (ignore, include, given, text))
+        if weights is not None:
+            _refuse_beside("weights", counts=counts is not None, given=given, paired=paired)
+        if counts is not None:
+            _refuse_beside("counts", ordered=ordered, paired=paired)
+            if groups is not None and not is_column_name(groups):
+                raise InputError("With counts, groups must name a column. Add the labels to the tables.")
         embedder = None if embed is None else Embedder.of(embed, Threads(n_jobs).count)
-        return cls(ignore, include, given, text, groups, bool(paired), bool(ordered), items, embedder, infers)
+        design = groups, bool(paired), bool(ordered)
+        return cls(ignore, include, given, text, *design, items, embedder, infers, {}, weights, counts)
 
     @property
     def grouping(self) -> list[str]:
         """The name of the column that holds the groups, in a list that is empty if there is none."""
         return [str(self.groups)] if is_column_name(self.groups) else []
+
+    @property
+    def weighting(self) -> list[str]:
+        """The same for the column that holds the weights or the counts."""
+        return [str(name) for name in (self.weights, self.counts) if is_column_name(name)]
 
     def prepared(self, frames: Sequence[Frame]) -> list[Frame]:
         """Gather each long list into one column of vectors, unless the user has named a part of it."""

@@ -17,6 +17,7 @@ from .cells import read_cells
 from .coding import encode
 from .identifiers import numbers_rows
 from .kinds import decide
+from .roles import is_column_name
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,10 @@ class Split:
         coding, _ = decide(name, [cells], category=True)
         return cls(source, name, encode(coding, cells).values, coding.column.levels, column.notes)
 
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.codes[~np.isnan(self.codes)].astype(np.int64), minlength=len(self.levels))
+    def counts(self, copies: np.ndarray | None = None) -> np.ndarray:
+        """Return the rows of each level, where each row may stand for several `copies`."""
+        codes = np.nan_to_num(self.codes, nan=-1).astype(np.int64)
+        return np.bincount(codes + 1, copies, len(self.levels) + 1)[1:]
 
     def sources(self, chosen: Sequence[int], otherwise: str) -> list[Source]:
         """Return the rows of each `chosen` level. `otherwise` says what the column is in the other rows."""
@@ -69,6 +72,17 @@ class Split:
                 f"groups needs one label for each of the {len(self.codes):,} rows, and has {frame.n_rows:,}."
             )
         return frame.take(np.concatenate([np.flatnonzero(self.codes == code) for code in chosen]))
+
+    def by_source(self, numbers: Any, sources: Sequence[Source], name: str) -> Any:
+        """Cut an array of one number for each row into those of the `sources`. A column's name is kept."""
+        if numbers is None or is_column_name(numbers):
+            return numbers
+        frame = as_frame(numbers, name)
+        if frame.n_rows != len(self.codes):
+            raise InputError(
+                f"{name} needs one number for each of the {len(self.codes):,} rows, and has {frame.n_rows:,}."
+            )
+        return [frame.take(source.positions) for source in sources]
 
     def two(self, wanted: Sequence[str] = ()) -> list[Source]:
         """Return the rows that have the two `wanted` values, which need no naming if there are no others."""

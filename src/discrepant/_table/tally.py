@@ -1,5 +1,6 @@
 """A column as its distinct values and their counts. Tallies add up, so the rows may come in any pieces."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -162,6 +163,19 @@ class Pooled:
             values[:size], below[:, : size + 1], repeated[:n_repeated], np.array([x.missing, y.missing])
         )
 
+    @classmethod
+    def weighted(cls, samples: Sequence[np.ndarray], weights: Sequence[np.ndarray]) -> "Pooled":
+        """Count each row as its weight. Integers stand for copies of the row, and floats do not."""
+        pooled = cls.of(*(Tally.of(x[w > 0]) for x, w in zip(samples, weights, strict=True)))
+        counts = np.zeros((2, len(pooled.values) + 1), weights[0].dtype)  # NaN falls past the last value
+        for row, x, w in zip(counts, samples, weights, strict=True):
+            np.add.at(row, pooled.values.searchsorted(x[w > 0]), w[w > 0])
+        below = np.pad(counts[:, :-1].cumsum(axis=1), ((0, 0), (1, 0)))
+        repeated = (
+            np.flatnonzero(counts[:, :-1].sum(axis=0) > 1) if counts.dtype.kind == "i" else pooled.repeated
+        )
+        return cls(pooled.values, np.vstack([below, below.sum(axis=0)]), repeated, counts[:, -1])
+
     @cached_property
     def present(self) -> np.ndarray:
         """[sample]: the rows that have a value."""
@@ -183,7 +197,9 @@ class Pooled:
 
     def ranked(self, sample: int, ranks: np.ndarray) -> np.ndarray:
         """Return the values at these ranks, from 0, in one sample or in BOTH."""
-        return self.values[self.below[sample].searchsorted(ranks, "right") - 1]
+        # Weighted rows may add up to less than a rank.
+        last = self.below[sample].searchsorted(self.below[sample, -1])
+        return self.values[np.minimum(self.below[sample].searchsorted(ranks, "right"), last) - 1]
 
     def quantiles(self, sample: int, shares: np.ndarray) -> np.ndarray:
         """Return values that the sample holds, at or just below these quantiles."""

@@ -38,6 +38,11 @@ class View:
     families: tuple[Family, ...] = ()
     names_blocks = False  # whether to keep each block's evidence, which says where the samples differ
 
+    @property
+    def mixing(self) -> np.ndarray:
+        """[family, feature]"""
+        return np.array([family.mixing for family in self.families])
+
     def sums(self, batch: Batch) -> np.ndarray:
         """Return the features summed over each unit's rows, as [unit, block, feature]."""
         raise NotImplementedError

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._engine.workers import Threads
 from .._errors import InputError
+from .._inference.flips import Flips
 from .._inference.pvalues import log_mean_exp, surprise
 from .._inference.statistic import Statistics
 from .._inference.units import Units
@@ -55,7 +56,7 @@ def require_room(n_columns: int, n_resamples: int) -> None:
 
 def block_terms(view: View, sums: np.ndarray, units: Units) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the arguments of a `Statistic` for some blocks of a view's sums, centred in each stratum."""
-    mixing = np.array([family.mixing for family in view.families])
+    mixing = view.mixing
     flat, sizes = sums.reshape(len(sums), -1), units.sizes[:, None]
     codes, stratum = np.unique(units.strata, return_inverse=True)
     members = (stratum == np.arange(len(codes))[:, None]).astype(np.float64)
@@ -121,6 +122,17 @@ def evidence(
         return weigh_run(view, statistic(*block_terms(view, sums[view][:, blocks], units)))
 
     return join_runs(threads.map(weigh, None, block_runs(sums, units)))
+
+
+def weighted_evidence(sums: Mapping[View, np.ndarray], units: Units, threads: Threads) -> dict[View, Weighed]:
+    """Weigh each view's weighted sums under every flip of the units' signs."""
+
+    def weigh(flips: Flips, job: tuple[View, slice]) -> WeighedRun:
+        view, blocks = job
+        return weigh_run(view, flips.terms(sums[view][:, blocks], view.mixing).between)
+
+    assert units.flips
+    return join_runs(threads.map(weigh, units.flips, block_runs(sums, units)))
 
 
 def _families(view: View, any_block: np.ndarray, total: Statistics) -> list[Evidence]:

@@ -1,6 +1,7 @@
 """`compare`: several views of two tables under one set of permutations."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,9 @@ from ..._explain.columns import (
 from ..._explain.effect import measure_effect
 from ..._explain.mix import account
 from ..._explain.pairs import changed_pairs
-from ..._explain.results import ColumnResult
+from ..._explain.results import ColumnResult, Effect, TypicalRow
 from ..._explain.segments import find_segments
+from ..._inference.flips import effective_rows
 from ..._notes import Note, warn_of_doubts
 from ..._pipeline import cautions
 from ..._pipeline.contrast import LINEAR_ABOVE, TwoSamples
@@ -30,6 +32,7 @@ from ..._pipeline.run import Run
 from ..._table.dataset import Dataset
 from ..._table.roles import Roles
 from ..._table.table import Table
+from .report import renumbered
 from .results import CompareResult
 
 
@@ -43,6 +46,8 @@ def compare(
     paired: bool = False,
     ordered: bool = False,
     independent: bool = False,
+    weights: Any = None,
+    counts: Any = None,
     given: Any = (),
     text: Any = (),
     embed: Any = None,
@@ -68,6 +73,10 @@ def compare(
         ordered: The rows are time series. Blocks of rows are permuted, and the level is approximate.
         independent: Take the rows as independent, whatever they look like. By default, rows that look like
             a time series or like repeated measures are tested as such, and the result says so.
+        weights: The name of a column of survey weights, which one table may lack. Or a pair of arrays, with
+            None for an unweighted sample. `groups` then names the clusters, and the level is approximate.
+        counts: The same for whole numbers that say how many equal rows each row stands for. The result is
+            that of the repeated rows, and the level stays exact.
         given: Names of columns to adjust for, such as age or region. The question is then whether the
             samples differ beyond their mix of these.
         text: Names of columns to compare as free text, although they look like identifiers or categories.
@@ -108,19 +117,22 @@ def compare(
         paired=paired,
         ordered=ordered,
         independent=independent,
+        weights=weights,
+        counts=counts,
         items=True,
         embed=embed,
         n_jobs=n_jobs,
     )
     all_pairs = method == "quadratic" or device == "gpu"
-    if roles.given and all_pairs:
-        raise InputError(
-            "given adjusts feature maps, so it needs the linear method. Leave out method and device."
-        )
+    if all_pairs and (roles.given or weights is not None):
+        what = "given adjusts feature maps, so it needs" if roles.given else "weights need"
+        raise InputError(f"{what} the linear method. Leave out method and device.")
     contrast = TwoSamples(math.inf if all_pairs else 0 if method == "linear" else LINEAR_ABOVE)
     with hardware(n_jobs, device, client) as machine:
         run = Run.of(resampling, machine)
-        result = compare_dataset(Dataset.open([x, y], roles, machine.workers, run.choosing), contrast, run)
+        dataset = Dataset.open([x, y], roles, machine.workers, run.choosing)
+        result = compare_dataset(dataset, contrast, run)
+    result = replace(result, notes=(*cautions.weighting(dataset), *result.notes))
     warn_of_doubts(note for note in result.notes if isinstance(note, Note))
     return result
 
@@ -140,6 +152,8 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
         if (matched := covariates.matched(dataset, run.adjusting)) is None:
             raise covariates.no_overlap()
         described, candidates = matched, covariates.free_pairs(candidates, verdict.encoding)
+    if dataset.weights:  # No unweighted figure may stand beside the weighted ones.
+        candidates = candidates[:0]
     describer = describer or describer_of(described, verdict.columns, clusters)
 
     naming = Naming(pvalue, alpha, 1 - PAIRS_SHARE if len(candidates) else 1.0)
@@ -148,32 +162,46 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
     pairs = changed_pairs(
         described, design, verdict.encoding, candidates, PAIRS_SHARE, pvalue, alpha, threads
     )
-    measured = measure_effect(described, as_named.design, verdict, run.explaining, threads)
-    notes += [*cautions.shared_rows(dataset), *measured.notes, *unknown_distances(columns)]
-    if clusters is None and not any(found.column == WHOLE_ROWS for found in breaks.by_sample[1]):
+    effect, unmeasured = Effect(None, None, None), tuple[Note, ...]()
+    typical: tuple[TypicalRow, ...] = ()
+    if not dataset.weights:
+        effect, rows, witness, unmeasured = measure_effect(
+            described, as_named.design, verdict, run.explaining, threads
+        )
+        typical = typical_rows(described, rows, witness, columns, pairs) if pvalue <= alpha else ()
+    notes += [
+        *(() if dataset.counted else cautions.shared_rows(dataset)),
+        *unmeasured,
+        *unknown_distances(columns),
+    ]
+    if (
+        clusters is None
+        and not dataset.counted
+        and not any(found.column == WHOLE_ROWS for found in breaks.by_sample[1])
+    ):
         notes += cautions.repeated_rows(described)
-    return CompareResult(
+    result = CompareResult(
         method="compare-linear" if sums.rows is None else "compare-quadratic",
         **run.resampling.outcome(verdict.statistics, pvalue),
         exact=design.exact,
         pvalue_if_independent=if_independent,
         notes=tuple(notes),
         breaks=breaks.by_sample[1],
-        effect=measured.effect,
+        effect=effect,
         columns=columns,
         pairs=pairs,
         segments=find_segments(described, verdict, pvalue, alpha, threads),
         adjustment=account(dataset, described, covariates, verdict) if covariates else None,
-        rows=typical_rows(described, measured.rows, measured.witness, columns, pairs)
-        if pvalue <= alpha
-        else (),
+        rows=typical,
         n_x=dataset.sizes[0],
         n_y=dataset.sizes[1],
         types=dataset.subsample.types,
         unit=design.unit,
         unit_size=design.size,
+        effective_rows=tuple(map(effective_rows, dataset.weights)) or None,
         _positions=dataset.positions,
     )
+    return renumbered(result, dataset.counted) if dataset.counted and not dataset.of_groups else result
 
 
 def compare_columns(

@@ -29,11 +29,10 @@ from ..._report.text import count, first_rows, listed, p_value, safe
 from ..._table.table import ColumnType
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from ..._checks.results import Break
     from ..._explain.results import Adjustment, ColumnResult, Segment
     from ..._results import Result
+    from ..._table.counts import Positions
     from ..mmd.results import MMDResult
     from .results import CompareResult
 
@@ -73,26 +72,34 @@ def mmd_report(result: "MMDResult", names: Sequence[str], trained: Sequence[int]
         if result.bin_size == 1
         else f"{'bins' if result.exact else 'blocks'} of {result.bin_size:,} rows"
     )
-    facts = [("Compared", compared), ("Test", method_used(result, test, moved))]
+    facts = [
+        ("Compared", compared),
+        *_weighted(result.effective_rows),
+        ("Test", method_used(result, test, moved, bool(result.effective_rows))),
+    ]
     verdict = _verdict(result, [Paragraph(size)])
     return Report(verdict, [against_chance(result)], facts, result.notes, " against ".join(names))
 
 
-def segment_in_table(segment: "Segment", positions: Sequence["np.ndarray"]) -> "Segment":
+def segment_in_table(segment: "Segment", positions: Sequence["Positions"]) -> "Segment":
     """Number a segment's rows by their `positions` in the table, and no longer within each sample."""
-    x, y = (
-        tuple(positions[s][list(rows)].tolist()) for s, rows in enumerate((segment.rows_x, segment.rows_y))
+    return replace(
+        segment, rows_x=_placed(segment.rows_x, positions[0]), rows_y=_placed(segment.rows_y, positions[1])
     )
-    return replace(segment, rows_x=x, rows_y=y)
 
 
-def _in_table(result: "CompareResult") -> "CompareResult":
-    """Number the rows of two groups as the reader will find them, in the table that holds both."""
-    of = dict(zip("xy", result._positions, strict=True))
+def _placed(rows: Sequence[int], positions: "Positions") -> tuple[int, ...]:
+    """Return each position once, since the copies of a counted row share one."""
+    return tuple(dict.fromkeys(positions[list(rows)].tolist()))
+
+
+def renumbered(result: "CompareResult", positions: Sequence["Positions"]) -> "CompareResult":
+    """Number the rows as the reader will find them, in a table that holds both groups or counts rows."""
+    of = dict(zip("xy", positions, strict=True))
     return replace(
         result,
-        breaks=tuple(replace(b, rows=tuple(of[b.sample][list(b.rows)].tolist())) for b in result.breaks),
-        segments=tuple(segment_in_table(segment, result._positions) for segment in result.segments),
+        breaks=tuple(replace(b, rows=_placed(b.rows, of[b.sample])) for b in result.breaks),
+        segments=tuple(segment_in_table(segment, positions) for segment in result.segments),
         rows=tuple(replace(row, index=int(of[row.sample][row.index])) for row in result.rows),
     )
 
@@ -106,14 +113,15 @@ def _counted(result: "CompareResult") -> str:
 
 
 def compare_report(result: "CompareResult", names: Sequence[str]) -> Report:
-    result = _in_table(result) if result._positions else result
+    result = renumbered(result, result._positions) if result._positions else result
     moved = f"{result.unit}s"
     if (result.unit_size or 1) > 1:
         moved += f" of {result.unit_size:,} rows"
     facts = [
         ("Compared", _rows_compared(result, names)),
+        *_weighted(result.effective_rows),
         ("Columns", columns_read(result.types)),
-        ("Test", method_used(result, "Several kernel views", moved)),
+        ("Test", method_used(result, "Several kernel views", moved, bool(result.effective_rows))),
     ]
     blocks = _changes(result, names)
     if result.rows:
@@ -168,7 +176,8 @@ def _broken(result: "CompareResult", names: Sequence[str]) -> Headline:
     blocks: list[Block] = [Faults([break_fault(b, names, bool(result._positions)) for b in result.breaks])]
     if any(found.rows for found in result.breaks):
         direction = f"{names[0]} \N{RIGHTWARDS ARROW} {names[1]}"
-        blocks.append(Caption(f"Shares read {direction}. {_counted(result)}"))
+        shares = "Shares are of rows, unweighted, and" if result.effective_rows else "Shares"
+        blocks.append(Caption(f"{shares} read {direction}. {_counted(result)}"))
     if result.adjustment:
         blocks.append(Paragraph("Breaks are counted on all rows, those without a counterpart too."))
     return Headline(title, blocks=blocks, alarm=True)
@@ -212,6 +221,8 @@ def _verdict(result: "Result", size: Sequence[Block], samples: str = "samples") 
 def _size(result: "CompareResult") -> list[Block]:
     """Say how large the difference is, or how large one could have gone unseen."""
     auc, low, high = result.effect.auc, result.effect.low, result.effect.high
+    if result.effective_rows:
+        return []
     if auc is None or low is None or high is None:
         return [Paragraph("The size of a difference could not be estimated: see the notes.")]
     if result.reject:
@@ -308,6 +319,14 @@ def _rows_compared(result: "CompareResult | MMDResult", names: Sequence[str]) ->
     return f"{count(result.n_x, 'row')} of {names[0]} and {count(result.n_y, 'row')} of {names[1]}"
 
 
+def _weighted(effective: Sequence[float] | None) -> list[tuple[str, str]]:
+    if not effective:
+        return []
+    return [
+        ("Weighted", f"the samples are worth {effective[0]:,.0f} and {effective[1]:,.0f} unweighted rows")
+    ]
+
+
 def columns_read(types: Sequence[ColumnType]) -> str:
     kinds = Counter(column.kind for column in types if not column.left_out)
     parts = ", ".join(count(kinds[kind], kind, plural) for kind, plural in _PLURALS.items() if kinds[kind])
@@ -320,8 +339,9 @@ def columns_read(types: Sequence[ColumnType]) -> str:
     return text
 
 
-def method_used(result: "Result", test: str, moved: str) -> str:
+def method_used(result: "Result", test: str, moved: str, weighted: bool = False) -> str:
     if result.method in _LINEAR_METHODS:
         test += ", in linear time"
     level = "exact" if result.exact else "approximate"
-    return f"{test}; {result.n_resamples:,} permutations of {moved}; {level} level; seed {result.seed}"
+    resamples = "sign flips" if weighted else "permutations"
+    return f"{test}; {result.n_resamples:,} {resamples} of {moved}; {level} level; seed {result.seed}"

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from ..._checks.results import Break
 from ..._explain.results import Adjustment, ColumnResult, Effect, PairResult, Segment, TypicalRow
 from ..._report.report import Report
 from ..._results import NOT_IN_JSON, Result
+from ..._table.counts import Positions
 from ..._table.table import ColumnType
 from .report import compare_report
 
@@ -29,6 +28,7 @@ class CompareResult(Result):
         types: Each column that was read, its type, and why it was left out if it was.
         unit: What the permutations moved: "row", "bin", "group", "pair" or "block".
         unit_size: The rows in a bin or a block.
+        effective_rows: With survey weights, the unweighted rows that each sample is worth. Otherwise None.
     """
 
     breaks: tuple[Break, ...] = field(default=(), repr=False)
@@ -43,7 +43,8 @@ class CompareResult(Result):
     types: tuple[ColumnType, ...] = field(repr=False)
     unit: str
     unit_size: int | None
-    _positions: Sequence[np.ndarray] = field(default=(), repr=False, metadata=NOT_IN_JSON)
+    effective_rows: tuple[float, ...] | None = None
+    _positions: Sequence[Positions] = field(default=(), repr=False, metadata=NOT_IN_JSON)
 
     def report(self, names: Sequence[str] = ()) -> Report:
         return compare_report(self, names or ("x", "y"))

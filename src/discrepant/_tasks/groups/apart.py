@@ -51,7 +51,11 @@ def weigh_groups(sums: Sums, units: Units, threads: Threads) -> Round:
 
     def weigh(_: None, job: tuple[View, slice]) -> tuple[WeighedRun, Statistics, np.ndarray]:
         view, blocks = job
-        terms = labellings.terms(*block_terms(view, sums.features[view][:, blocks], units), view.names_blocks)
+        by_unit = sums.features[view][:, blocks]
+        if units.flips:
+            terms = units.flips.terms(by_unit, view.mixing, view.names_blocks)
+        else:
+            terms = labellings.terms(*block_terms(view, by_unit, units), view.names_blocks)
         by_block = np.empty((0, *shape))
         if view.names_blocks:
             weights = np.array([family.weight for family in view.families])
@@ -91,7 +95,8 @@ def among(units: Units, left: np.ndarray, rng: np.random.Generator) -> tuple[np.
     kept = np.flatnonzero(np.isin(units.labels[:, 0], left))
     sample, free, strata = np.searchsorted(left, units.labels[kept, 0]), units.free[kept], units.strata[kept]
     labels = shuffled_labels(sample, free, strata, units.labels.shape[1] - 1, rng)
-    return kept, replace(units, sizes=units.sizes[kept], labels=labels, free=free, strata=strata)
+    flips = units.flips and units.flips.among(left)
+    return kept, replace(units, sizes=units.sizes[kept], labels=labels, free=free, strata=strata, flips=flips)
 
 
 def set_aside(evidence: np.ndarray, significant: np.ndarray) -> np.ndarray:

@@ -37,6 +37,8 @@ class Beside(NamedTuple):
 
     def effect(self, verdict: Verdict, sharing: int, rng: np.random.Generator) -> Effect:
         """Measure the AUC, on this group's share of the rows that so many groups are `sharing`."""
+        if self.dataset.weights:
+            return Effect(None, None, None)
         most = max(_SCORED_ROWS // sharing, _FEWEST_SCORED)
         sides = self.dataset.subsample.split(np.arange(len(self.dataset.rows)))
         fewer = self.dataset.narrowed(np.concatenate([_at_most(rows, most, rng) for rows in sides]))
@@ -56,6 +58,8 @@ class Ordinary:
         self.sample, assign = self.table.sample, tested.design.clusters
         self.position = np.concatenate([tested.dataset.positions[g][some] for g, some in enumerate(rows)])
         self.cluster = np.zeros(len(self.sample), np.int64)
+        if weights := tested.dataset.weights:
+            self.weight = np.concatenate([weights[g][kept] for g, kept in enumerate(rows)])
         if assign:
             self.cluster = np.concatenate([assign(g, some) for g, some in enumerate(rows)])
 
@@ -68,12 +72,16 @@ class Ordinary:
         """Take up to `most` rows a side. None if the covariates leave the group no rows to compare."""
         dataset, design, clusters, covariates, *_ = self.tested
         sides = self.others(group)[self.sample], self.sample == group
+        if dataset.weights:  # A subsample could miss the rows that carry the weight.
+            most = len(self.sample)
         rows = [_at_most(np.flatnonzero(side & (self.cluster >= 0)), most, rng) for side in sides]
         sizes, positions = (len(rows[0]), len(rows[1])), [self.position[side] for side in rows]
         table = replace(self.table, values=self.table.values[np.concatenate(rows)], sizes=sizes, fields=())
         pair = Dataset(
             dataset.roles, sizes, table, np.arange(sum(sizes)), dataset.pool, None, positions=positions
         )
+        if dataset.weights:
+            pair = replace(pair, weights=[self.weight[side] for side in rows])
         if clusters:
             assign = Lookup([self.cluster[side] for side in rows])
             design, clusters = replace(design, clusters=assign), replace(clusters, assign=assign)

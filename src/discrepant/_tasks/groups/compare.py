@@ -9,9 +9,11 @@ from ..._arguments import Resampling, Seed
 from ..._engine.hardware import hardware
 from ..._errors import InputError
 from ..._notes import Note, warn_of_doubts
+from ..._pipeline import cautions
 from ..._pipeline.judge import judge
 from ..._pipeline.run import Run
 from ..._report.text import listed, quoted
+from ..._table.counts import read_counts
 from ..._table.dataset import Dataset
 from ..._table.roles import Roles, is_column_name
 from ..._table.split import Split
@@ -34,6 +36,8 @@ def compare_groups(
     groups: Any = None,
     ordered: bool = False,
     independent: bool = False,
+    weights: Any = None,
+    counts: Any = None,
     text: Any = (),
     embed: Any = None,
     n_resamples: int = 999,
@@ -50,6 +54,9 @@ def compare_groups(
         groups: For clustered rows, the name of the column that identifies each row's subject, or an array of
             such labels. Each subject must lie within one of the groups that are compared.
         ordered: Each group's rows are a time series.
+        weights: The name of a column of survey weights, or an array of them. A cluster of `groups` may then
+            have rows in several of the groups that are compared.
+        counts: The same for whole numbers that say how many equal rows each row stands for.
         independent, given, ignore, include, text, embed: As for `compare`.
         n_resamples, alpha, rng, client, n_jobs: As for `compare`.
 
@@ -79,6 +86,8 @@ def compare_groups(
         groups=groups,
         ordered=ordered,
         independent=independent,
+        weights=weights,
+        counts=counts,
         items=True,
         embed=embed,
         n_jobs=n_jobs,
@@ -91,21 +100,28 @@ def compare_groups(
 
 def compare_split(split: Split, roles: Roles, run: Run) -> GroupsResult:
     """Judge the groups into which a table has been split, and explain the verdict."""
-    kept = _comparable_levels(split)
+    kept = _comparable_levels(split, roles.counts)
     names = [split.levels[level] for level in kept]
     sources = split.sources(kept, "missing, or has a value that no other row has")
     labels = roles.groups if roles.groups is None or roles.grouping else split.labels(roles.groups, kept)
     roles = replace(roles, ignore=(*roles.ignore, split.name), groups=labels)
+    roles = replace(
+        roles,
+        weights=split.by_source(roles.weights, sources, "weights"),
+        counts=split.by_source(roles.counts, sources, "counts"),
+    )
     dataset = Dataset.open(sources, roles, run.machine.workers, run.choosing)
     judgement = judge(dataset, ManyGroups(names), run)
     explained = explain_groups(names, judgement, run)
 
     (_, design, _, covariates, _, verdict), notes = judgement.tested, judgement.notes
+    notes += cautions.weighting(dataset)
     if few := [name for name, size in zip(names, dataset.sizes, strict=True) if size < _FEW_ROWS]:
         notes.append(
             Note(f"With fewer than {_FEW_ROWS} rows, {listed(few)} can show only a gross difference.")
         )
-    if unknown := [group.name for group in explained.groups if group.auc is None]:
+    unknown = [group.name for group in explained.groups if group.auc is None]
+    if unknown and not dataset.weights:
         notes.append(
             Note(f"No AUC could be estimated for {listed(unknown)}: too few independent rows to compare.")
         )
@@ -123,14 +139,17 @@ def compare_split(split: Split, roles: Roles, run: Run) -> GroupsResult:
     )
 
 
-def _comparable_levels(split: Split) -> list[int]:
+def _comparable_levels(split: Split, counts: Any) -> list[int]:
     """Return the levels that have at least two rows."""
     if len(split.levels) > MOST_GROUPS:
         raise InputError(
             f"Column {quoted(split.name)} has {len(split.levels):,} values, and the limit is {MOST_GROUPS} "
             "groups. Merge the small ones, cut numbers into bands, or choose another column."
         )
-    kept = np.flatnonzero(split.counts() >= 2).tolist()
+    copies = None
+    if counts is not None:
+        (copies,) = read_counts(split.by_source(counts, [split.source], "counts"), [split.source])
+    kept = np.flatnonzero(split.counts(copies) >= 2).tolist()
     if len(kept) < 2:
         raise InputError(
             f"Column {quoted(split.name)} needs two values with at least two rows each, and has "

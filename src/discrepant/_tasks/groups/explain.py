@@ -10,6 +10,7 @@ from ..._explain.columns import PAIRS_SHARE
 from ..._explain.pairs import changed_pairs
 from ..._explain.results import ColumnResult, Effect
 from ..._explain.segments import find_segments
+from ..._inference.flips import effective_rows
 from ..._inference.pvalues import step_down_pvalues
 from ..._pipeline.contrast import labelling_of
 from ..._pipeline.judge import Judgement
@@ -52,6 +53,8 @@ def explain_groups(names: list[str], judgement: Judgement[GroupsVerdict], run: R
         for found in judgement.breaks.by_sample[g]
     ]
     searched = [g for g in order if ordinary.apart[g]][:_MOST_SEARCHED]
+    if judgement.tested.dataset.weights:
+        searched = []
     within = [_pairs_and_segments(g, groups[g], len(searched), ordinary, run) for g in searched]
     return Explained(
         tuple(groups[g] for g in order),
@@ -110,6 +113,7 @@ def _groups_and_columns(
             pvalue=float(standing.groups[g]),
             reject=bool(apart[g]),
             **vars(effect),
+            effective_rows=effective_rows(dataset.weights[g]) if dataset.weights else None,
             columns=tuple(cells[c] for c in strongest if cells[c].reject),
             _cells=tuple(cells[c] for c in mapped if c in cells),
         )

@@ -63,10 +63,15 @@ def groups_report(result: "GroupsResult", names: Sequence[str]) -> Report:
 
     rows = count(sum(group.n_rows for group in result.groups), "row")
     facts = [("Compared", f"{rows} in {count(len(result.groups), 'group')} by {result.by}")]
+    effective = [group.effective_rows for group in result.groups if group.effective_rows]
+    if effective:
+        worth = f"{min(effective):,.0f} to {max(effective):,.0f}"
+        facts.append(("Weighted", f"each group is worth {worth} unweighted rows"))
     if result.given:
         facts.append(("Given", ", ".join(result.given)))
     facts.append(("Columns", columns_read(result.types)))
-    facts.append(("Test", method_used(result, "Several kernel views, in linear time", f"{result.unit}s")))
+    test = method_used(result, "Several kernel views, in linear time", f"{result.unit}s", bool(effective))
+    facts.append(("Test", test))
     subject = " ".join([*names, f"by {result.by}"])
     return doubts_first(Report(_verdict(result), blocks, facts, result.notes, subject))
 

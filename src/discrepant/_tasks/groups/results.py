@@ -20,6 +20,7 @@ class GroupResult:
         auc: How well its rows can be told from theirs, from 0.5 to 1, or None if that cannot be estimated.
         low, high: The 95% interval of the AUC.
         columns: The columns in which it differs, strongest first. Their summaries read the rest -> the group.
+        effective_rows: With survey weights, the unweighted rows that it is worth. Otherwise None.
     """
 
     name: str
@@ -31,6 +32,7 @@ class GroupResult:
     high: float | None
     columns: tuple[ColumnResult, ...] = field(repr=False)
     _cells: tuple[ColumnResult, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
+    effective_rows: float | None = None
 
 
 @dataclass(frozen=True)

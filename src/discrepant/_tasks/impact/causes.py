@@ -9,13 +9,14 @@ from scipy.special import chdtrc
 from ..._explain.histogram import histogram
 from ..._explain.rules import Rule, describe, find_rule
 from ..._explain.sentences import summary
+from ..._inference.flips import effective_rows
 from ..._table.table import ITEM_KINDS, Column
 from ..._table.tally import Pooled, Tally
 from .bins import Bins
 from .estimator import MOST_UNCOVERED, Forecast
 from .metrics import UndefinedError
 from .results import ColumnImpact, WeakSegment
-from .rows import Rows, effective_rows
+from .rows import Rows
 
 _BINS = 24
 _MOST_COLUMNS, _MOST_SEGMENTS = 8, 3

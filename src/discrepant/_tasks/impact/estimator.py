@@ -11,10 +11,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._engine.workers import Threads
+from ..._inference.flips import effective_rows
 from ..._table.show import percent
 from .fits import OutcomeModel, Reweighting, reweight
 from .metrics import METRICS, Problem, UndefinedError
-from .rows import Rows, effective_rows
+from .rows import Rows
 from .variance import Variance, design_effect
 
 FEWEST_ROWS = 30

@@ -34,6 +34,7 @@ def impact(
     include: Any = (),
     groups: Any = None,
     independent: bool = False,
+    weights: Any = None,
     alpha: float = 0.05,
     rng: Seed = None,
     n_jobs: int | None = None,
@@ -57,6 +58,7 @@ def impact(
         metric: The main metric: "auc", "accuracy", "precision", "recall", "log_loss", "mae" or "rmse". The
             default is AUC for two classes with a score, accuracy for other classes, and MAE for numbers.
         ignore, include, groups, independent: As for `compare`. A group may have rows in both tables.
+        weights: Survey weights, as for `compare`. Every metric is then that of the weighted rows.
         alpha: The false-alarm rate to allow in the test of a changed relation.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
         n_jobs: The most threads to use. The default is every core.
@@ -82,7 +84,9 @@ def impact(
     model_roles = ModelRoles.checked(
         target=target, score=score, prediction=prediction, positive=positive, threshold=threshold, task=task
     )
-    roles = Roles.checked(ignore=ignore, include=include, groups=groups, independent=independent, items=True)
+    roles = Roles.checked(
+        ignore=ignore, include=include, groups=groups, independent=independent, weights=weights, items=True
+    )
     with hardware(n_jobs) as machine:
         run = Run.of(resampling, machine)
         result = _impact(open_tables([reference, current], roles, model_roles, run), metric, run)

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..._inference.flips import effective_rows
 from ..._report.text import quoted
 from .estimator import Forecast, Observed
 from .metrics import METRICS, UndefinedError
-from .rows import effective_rows
 from .variance import Variance
 
 # Each look's share of alpha. The main metric matters most, and the others see what leaves it unharmed.

@@ -55,8 +55,3 @@ class Rows:
     def features(self) -> np.ndarray:
         """[row, feature]: the inputs, and then the outputs."""
         return np.c_[self.inputs, self.outputs]
-
-
-def effective_rows(weight: np.ndarray) -> float:
-    """Return how many rows of equal weight would give as precise a mean."""
-    return float(weight.sum() ** 2 / (weight @ weight)) if weight.any() else 0.0

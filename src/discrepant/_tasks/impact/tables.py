@@ -9,6 +9,7 @@ import numpy as np
 from ..._checks.find import Inspection, find_breaks
 from ..._checks.results import Break
 from ..._errors import InputError
+from ..._inference.flips import effective_rows
 from ..._notes import Note
 from ..._pipeline.dependence import infer_dependence
 from ..._pipeline.run import Run
@@ -77,11 +78,18 @@ def open_tables(inputs: Sequence[Any], roles: Roles, model_roles: ModelRoles, ru
     most = int(np.clip(_MOST_VALUES // (len(columns) + 4 * len(model.problem.classes) + 1), *_ROWS))
     usable = [~np.isnan(table.prediction) for table in model.tables]
     usable[0] &= ~np.isnan(model.tables[0].target)
+    if dataset.weights:
+        usable = [rows & (weight > 0) for rows, weight in zip(usable, dataset.weights, strict=True)]
     _require_rows(usable, model, sources)
     chosen = [
         _choose(table, rows, bool(model.problem.classes), most, run.choosing)
         for table, rows in zip(model.tables, usable, strict=True)
     ]
+    if dataset.weights:
+        chosen = [
+            (rows, factor * w[rows] / w[rows].mean())
+            for (rows, factor), w in zip(chosen, dataset.weights, strict=True)
+        ]
     values = _input_values(dataset, [rows for rows, _ in chosen], kept, items)
     clusters, is_series, notes = _clusters(dataset, model.tables[0])
     reference, current = (
@@ -100,7 +108,7 @@ def open_tables(inputs: Sequence[Any], roles: Roles, model_roles: ModelRoles, ru
         *dataset.subsample.notes,
         *break_notes,
         *mix_notes,
-        *_notes_on_rows(usable, [reference, current]),
+        *_notes_on_rows(usable, [reference, current], bool(dataset.weights)),
     ]
     if clocks:
         notes.append(
@@ -234,13 +242,19 @@ def _breaks(
     return tuple(b for b in breaks if b.column not in clocks and b.kind != "new"), found.notes
 
 
-def _notes_on_rows(usable: list[np.ndarray], tables: list[Rows]) -> list[Note]:
+def _notes_on_rows(usable: list[np.ndarray], tables: list[Rows], weighted: bool) -> list[Note]:
     notes = []
+    if weighted:
+        worth = " and ".join(f"{effective_rows(table.weight):,.0f}" for table in tables)
+        notes.append(
+            Note(f"Every figure but a break's is weighted. The tables are worth {worth} unweighted rows.")
+        )
     lacks = "an outcome or the model's output", "the model's output"
     for label, rows, table, lacked in zip(
         ("the reference", "the current table"), usable, tables, lacks, strict=True
     ):
         if not rows.all():
+            lacked += ", or with a weight of 0" if weighted else ""
             notes.append(Note(f"Left out {count(int((~rows).sum()), 'row')} of {label} without {lacked}."))
         if len(table) < rows.sum():
             notes.append(

@@ -12,7 +12,9 @@ from ..._engine.hardware import Hardware, check_method, device_for, hardware
 from ..._engine.tiles import Kernel
 from ..._errors import InputError
 from ..._inference.bins import Bins
+from ..._inference.designs.base import Design
 from ..._inference.designs.blocks import inferred_blocks
+from ..._inference.flips import effective_rows
 from ..._inference.pvalues import critical_value, rank_pvalue
 from ..._inference.serial import dependence_in_arrays
 from ..._inference.statistic import mmd_from_sums, resampled_mmd, smaller_side
@@ -21,6 +23,7 @@ from ..._notes import Note, design_note, series_reason, warn_of_doubts
 from .fourier import fourier_mmd
 from .host import HostSamples, checked_kernel, require_pairs, resolve_kernel
 from .results import MMDResult
+from .weighted import Resampled, Weighted, counted_mmd, flipped_mmd
 
 if TYPE_CHECKING:
     from .gpu import DeviceSamples
@@ -141,6 +144,8 @@ def mmd_test(
     alpha: float = 0.05,
     max_bins: int | None = 256,
     independent: bool = False,
+    weights: Any = None,
+    counts: Any = None,
     rng: Seed = None,
     method: str = "quadratic",
     device: str = "cpu",
@@ -161,6 +166,7 @@ def mmd_test(
             statistic and the level are unchanged. None permutes single rows at any size.
         independent: Take the rows as independent. By default, rows that look like a time series are
             permuted in blocks, and the result says so.
+        weights, counts: As for `compare`. They need the quadratic method and the CPU, and no client.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
         method: "linear" estimates the kernel with 1,024 random frequencies, in time linear in the rows. The
             level stays exact, and the statistic gains a little noise.
@@ -188,12 +194,19 @@ def mmd_test(
         max_bins = whole_number(max_bins, "max_bins", 2)
     check_method(method, ("quadratic", "linear"), device_for(device, x=x, y=y))
     (generator,) = resampling.streams(1)
+    given = Weighted((), [], [])
+    if weights is not None or counts is not None:
+        if method == "linear" or device_for(device, x=x, y=y) != "cpu" or client is not None:
+            raise InputError(
+                "weights and counts need the quadratic method on the CPU. Leave out method, device and client."
+            )
+        given = Weighted.read(x, y, weights, counts)
+        x, y = given.samples
     with hardware(n_jobs, device, client, x=x, y=y) as machine:
         kernel, samples = checked_kernel(kernel), _samples(machine, x=x, y=y)
-        require_pairs(samples.x, samples.y)
-        bins, units, rows = samples.deal(
-            Bins.draw(samples.sizes, max_bins, generator), n_resamples, generator
-        )
+        if not given.counts:
+            require_pairs(samples.x, samples.y)
+        bins = Bins.draw([count.sum() for count in given.counts] or samples.sizes, max_bins, generator)
 
         def resampled(kernel: Kernel, rows: Any, units: Units) -> tuple[Kernel, np.ndarray, float]:
             if method == "linear":
@@ -204,13 +217,29 @@ def mmd_test(
                 (values,), (tolerance,) = resampled_mmd(tiles, units, machine.workers)
             return kernel, values, tolerance
 
-        kernel, values, tolerance = resampled(kernel, rows, units)
-        pvalue, if_independent, size, notes = rank_pvalue(values, tolerance), None, bins.size, []
-        if series := None if independent else dependence_in_arrays([samples.x, samples.y]):
+        def flipped(design: Design | None) -> Resampled:
+            return flipped_mmd(kernel, rows, given.weights, design, n_resamples, generator, machine.threads)
+
+        if given.weights or given.counts:
+            rows = samples.take(np.arange(sum(samples.sizes)))
+            kernel = resolve_kernel(kernel, given.typical(rows), machine.threads)
+        if given.weights:
+            units, values, tolerance = flipped(None)
+        elif given.counts:
+            units = bins.units(n_resamples, generator)
+            _, values, tolerance = counted_mmd(kernel, rows, given.counts, units, generator, machine.threads)
+        else:
+            bins, units, rows = samples.deal(bins, n_resamples, generator)
+            kernel, values, tolerance = resampled(kernel, rows, units)
+        pvalue, if_independent, notes = rank_pvalue(values, tolerance), None, []
+        size = 1 if given.weights else bins.size
+        if series := None if independent or given.counts else dependence_in_arrays([samples.x, samples.y]):
             design = inferred_blocks(samples.sizes, series.time, resampling, generator)
-            _, by_block, tolerance = resampled(
-                kernel, samples.take(design.units.order(samples.sizes, generator)), design.units
-            )
+            if given.weights:
+                _, by_block, tolerance = flipped(design)
+            else:
+                order = design.units.order(samples.sizes, generator)
+                _, by_block, tolerance = resampled(kernel, samples.take(order), design.units)
             # The gaps between the blocks go untested, so the null is moved to meet the statistic of all rows.
             values = np.r_[values[0], by_block[1:] + (values[0] - by_block[0])]
             if_independent, size = pvalue, design.size or 1
@@ -233,7 +262,7 @@ def mmd_test(
         pvalue=pvalue,
         reject=bool(pvalue <= alpha),
         alpha=resampling.alpha,
-        exact=if_independent is None,
+        exact=if_independent is None and not given.weights,
         pvalue_if_independent=if_independent,
         n_resamples=resampling.n_resamples,
         seed=resampling.seed,
@@ -246,4 +275,5 @@ def mmd_test(
         n_x=int(bins.rows[0]),
         n_y=int(bins.rows[1]),
         bin_size=size,
+        effective_rows=tuple(map(effective_rows, given.weights)) or None,
     )

@@ -19,6 +19,7 @@ class MMDResult(Result):
         kernel: The kernel with its bandwidth fixed, ready for other calls.
         n_x, n_y: The rows in each sample.
         bin_size: The rows that each permutation moved as one.
+        effective_rows: With survey weights, the unweighted rows that each sample is worth. Otherwise None.
     """
 
     critical_value: float
@@ -28,6 +29,7 @@ class MMDResult(Result):
     n_x: int
     n_y: int
     bin_size: int
+    effective_rows: tuple[float, ...] | None = None
 
     def report(self, names: Sequence[str] = ()) -> Report:
         return mmd_report(self, names or ("x", "y"))
