@@ -229,7 +229,7 @@ def _one_kernel(
     from .._tasks.mmd.weighted import Weighted
 
     pair: Sequence[Any] = samples.x, samples.y
-    weighting = {}
+    weighting: dict[str, Any] = {}
     if roles["weights"] or roles["counts"]:
         given = Weighted.read(samples.x, samples.y, roles["weights"], roles["counts"])
         pair, weighting = given.samples, {"weights": given.weights or None, "counts": given.counts or None}

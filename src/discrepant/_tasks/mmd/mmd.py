@@ -198,7 +198,7 @@ def mmd_test(
     if weights is not None or counts is not None:
         if method == "linear" or device_for(device, x=x, y=y) != "cpu" or client is not None:
             raise InputError(
-                "weights and counts need the quadratic method on the CPU. Leave out method, device and client."
+                "weights and counts need all pairs, on the CPU. Leave out method, device and client."
             )
         given = Weighted.read(x, y, weights, counts)
         x, y = given.samples
@@ -217,14 +217,14 @@ def mmd_test(
                 (values,), (tolerance,) = resampled_mmd(tiles, units, machine.workers)
             return kernel, values, tolerance
 
-        def flipped(design: Design | None) -> Resampled:
+        def flipped(kernel: Kernel, design: Design | None) -> Resampled:
             return flipped_mmd(kernel, rows, given.weights, design, n_resamples, generator, machine.threads)
 
         if given.weights or given.counts:
             rows = samples.take(np.arange(sum(samples.sizes)))
             kernel = resolve_kernel(kernel, given.typical(rows), machine.threads)
         if given.weights:
-            units, values, tolerance = flipped(None)
+            units, values, tolerance = flipped(kernel, None)
         elif given.counts:
             units = bins.units(n_resamples, generator)
             _, values, tolerance = counted_mmd(kernel, rows, given.counts, units, generator, machine.threads)
@@ -236,7 +236,7 @@ def mmd_test(
         if series := None if independent or given.counts else dependence_in_arrays([samples.x, samples.y]):
             design = inferred_blocks(samples.sizes, series.time, resampling, generator)
             if given.weights:
-                _, by_block, tolerance = flipped(design)
+                _, by_block, tolerance = flipped(kernel, design)
             else:
                 order = design.units.order(samples.sizes, generator)
                 _, by_block, tolerance = resampled(kernel, samples.take(order), design.units)
