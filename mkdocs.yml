@@ -18,6 +18,7 @@ nav:
       - adjusting.md
       - groups.md
       - dependent-rows.md
+      - weights.md
       - text.md
       - monitoring.md
       - changes.md
