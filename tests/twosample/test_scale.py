@@ -200,9 +200,31 @@ def test_many_columns_of_categories_share_few_axes_and_keep_their_distances():
     codes = rng.integers(10, size=(100, 1024)).astype(float)
     columns = tuple(Column(str(c), "category", tuple("abcdefghij")) for c in range(1024))
     points = Encoding(columns, codes, rng)(codes).scaled
-    assert points.shape == (100, 4096)
+    assert points.shape == (100, 4096 + 64)
+    points = points[:, :4096]
     differing = (codes[1:] != codes[0]).sum(axis=1)
     np.testing.assert_allclose(np.square(points[1:] - points[0]).sum(axis=1), 2 * differing, rtol=0.08)
+
+
+def test_columns_of_few_categories_keep_their_indicators_beside_one_of_many():
+    rng = np.random.default_rng(0)
+    codes = np.c_[rng.integers(3, size=(100, 1300)), rng.integers(10, size=100)].astype(float)
+    columns = tuple(Column(str(c), "category", tuple("abcdefghij")) for c in range(1301))
+    points = Encoding(columns, codes, rng)(codes).scaled
+    differing = (codes[1:] != codes[0]).sum(axis=1)
+    np.testing.assert_allclose(np.square(points[1:] - points[0]).sum(axis=1), 2 * differing, rtol=1e-5)
+
+
+def test_columns_that_share_their_coordinates_keep_the_axis_of_a_hidden_class():
+    rng, in_class = np.random.default_rng(0), np.arange(100) % 2 == 0
+    codes = rng.integers(10, size=(100, 1024)).astype(float)
+    codes[in_class[:, None] & (rng.random(codes.shape) < 0.3)] = 0
+    columns = tuple(Column(str(c), "category", tuple("abcdefghij")) for c in range(1024))
+    leading = Encoding(columns, codes, rng)(codes).scaled[:, 4096:]
+    indicators = np.eye(10)[codes.astype(int)].reshape(100, -1)
+    first = [np.linalg.svd(a - a.mean(axis=0), full_matrices=False) for a in (leading, indicators)]
+    assert first[0].S[0] == pytest.approx(first[1].S[0], rel=0.02)
+    assert abs(first[0].U[:, 0] @ first[1].U[:, 0]) > 0.99
 
 
 def test_a_plan_for_a_billion_rows_holds_nothing_for_each_row():

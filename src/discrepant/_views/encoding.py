@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from .cells import CELLS, MISSING, RARE, RankCells, look_up, normal_score
 _CLIP = 6.0  # standard deviations; otherwise one outlier would dominate every distance
 # A column with more categories gets this many random coordinates, which keep its distances on average.
 _CATEGORY_DIMENSIONS = 16
-# Hundreds of such columns share this many, down to a floor for each. Their errors average out in a distance.
+# To bound memory, hundreds of such columns share this many, down to a floor for each.
 _ALL_CATEGORY_DIMENSIONS, _FEWEST_DIMENSIONS = 4096, 2
 # The commonest categories of a column that may be named in a pair.
 _CATEGORY_SCORES = 4
@@ -102,11 +102,43 @@ def level_points(count: int, rng: np.random.Generator, most: int = _CATEGORY_DIM
     return rng.choice([-1, 1], (count, most)).astype(np.float32) / most**0.5
 
 
-def _embedding(cells: RankCells, rng: np.random.Generator) -> _CellFunctions:
-    """Return the coordinates of categories, and of whether a number is missing."""
+def _dimensions(cells: RankCells) -> tuple[int, int]:
+    """Return the most coordinates that a categorical column can be given, and the most that one needs."""
+    levels = np.count_nonzero(cells.shares[cells.categorical], axis=1)
+    needed = most = min(int(levels.max(initial=0)), _CATEGORY_DIMENSIONS)
+    while most > _FEWEST_DIMENSIONS and np.minimum(levels, most).sum() > _ALL_CATEGORY_DIMENSIONS:
+        most -= 1
+    return most, needed
+
+
+class _CategoryAxes:
+    """The leading principal axes of all the categories' indicators.
+
+    Few random coordinates blur what many columns have in common, such as a class that none of them names.
+    These axes keep it.
+    """
+
+    def __init__(self, cells: RankCells, pooled: np.ndarray, rng: np.random.Generator) -> None:
+        self.columns = np.flatnonzero(cells.categorical)
+        self.seen = cells.shares[self.columns] > 0
+        self.places = np.maximum(self.seen.cumsum() - 1, 0).reshape(self.seen.shape).astype(np.int32)
+        self.axes = leading_axes(self._indicators(cells(pooled)), _LOW_RANK, rng)[0]
+
+    def _indicators(self, cells: np.ndarray) -> Any:
+        from scipy.sparse import csr_array
+
+        chosen = np.arange(len(self.columns)), cells[:, self.columns]
+        starts = len(self.columns) * np.arange(len(cells) + 1)
+        entries = self.seen[chosen].ravel(), self.places[chosen].ravel(), starts
+        return csr_array(entries, (len(cells), self.places[-1, -1] + 1), np.float32)
+
+    def __call__(self, cells: np.ndarray) -> np.ndarray:
+        return self._indicators(cells) @ self.axes
+
+
+def _embedding(cells: RankCells, most: int, rng: np.random.Generator) -> _CellFunctions:
+    """Return at `most` so many coordinates for each column of categories, and one for missing numbers."""
     parts, one_hot = [], np.eye(CELLS)
-    share = _ALL_CATEGORY_DIMENSIONS // max(int(cells.categorical.sum()), 1)
-    most = min(max(share, _FEWEST_DIMENSIONS), _CATEGORY_DIMENSIONS)
     for c in np.flatnonzero(cells.categorical | (cells.shares[:, MISSING] > 0)).tolist():
         if cells.categorical[c]:
             used = one_hot[cells.shares[c] > 0]
@@ -162,16 +194,19 @@ class Encoding:
         self.spreads[np.isin(self.numbers, self.cells.sized)] = np.inf  # Items get a separate space.
         with_items = item_columns(columns).items()
         self.items = {c: ItemEncoding(column.items, pooled[:, c], rng) for c, column in with_items}
-        self.embedding, self.scores = _embedding(self.cells, rng), _scores(self.cells)
-        head = pooled[:_WHITENING_ROWS]
+        head, (most, needed) = pooled[:_WHITENING_ROWS], _dimensions(self.cells)
+        self.embedding, self.scores = _embedding(self.cells, most, rng), _scores(self.cells)
+        self.category_axes = _CategoryAxes(self.cells, head, rng) if most < needed else None
         points = self._scaled(head, self.cells(head))
         self.mean = points.mean(axis=0)
         self.whitening = Whitening(points - self.mean, rng)
 
     def _scaled(self, values: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        out = np.empty((len(values), len(self.numbers) + len(self.embedding.sources)), np.float32)
+        width = len(self.numbers) + len(self.embedding.sources)
+        leading = self.category_axes(cells) if self.category_axes else np.empty((len(values), 0))
+        out = np.empty((len(values), width + leading.shape[1]), np.float32)
         _scale(values, self.numbers, self.centres, self.spreads, out)
-        out[:, len(self.numbers) :] = self.embedding(cells)
+        out[:, len(self.numbers) : width], out[:, width:] = self.embedding(cells), leading
         return out
 
     def __call__(self, values: np.ndarray, edges: np.ndarray | None = None) -> Batch:
