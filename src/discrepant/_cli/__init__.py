@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -76,6 +78,9 @@ def _exit(number: int, _frame: object) -> None:
 
 
 def main() -> None:
+    # Imports make many objects, and scanning them for garbage, then and at exit, slows a short run.
+    gc.set_threshold(300_000)  # more than a small comparison makes
+    atexit.register(gc.freeze)
     guard_standard_streams()
     _exit_on_signals()
     try:

@@ -1,7 +1,5 @@
 """Showing a command's errors, warnings and progress."""
 
-import atexit
-import gc
 import os
 import sys
 import time
@@ -95,30 +93,12 @@ def _announcing_compilation(status: _Status) -> Iterator[None]:
 
 
 @contextmanager
-def _collecting_rarely() -> Iterator[None]:
-    """Run the garbage collector rarely. Imports make many objects, and scanning them slows a short run."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(50_000)
-    atexit.unregister(gc.freeze)
-    atexit.register(gc.freeze)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
-@contextmanager
 def running(*, notes_repeat_warnings: bool = False) -> Iterator[None]:
     """Wrap a command's work: bad input exits 2 with one message, and warnings are single lines."""
     status = _Status()
     _active.append(status)
     try:
-        with (
-            _collecting_rarely(),
-            warnings.catch_warnings(),
-            _announcing_compilation(status),
-            listening(status),
-        ):
+        with warnings.catch_warnings(), _announcing_compilation(status), listening(status):
             warnings.showwarning = lambda message, *_, **__: status.say(f"Warning: {message}")
             if notes_repeat_warnings:
                 warnings.simplefilter("ignore", DiscrepantWarning)

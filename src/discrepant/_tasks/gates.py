@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._notes import Note
 from .._report.text import count, listed
-from .groups.results import GroupsResult
+from .compare.results import CompareResult
 
 if TYPE_CHECKING:
     from .._explain.results import ColumnResult
-    from .compare.results import CompareResult
+    from .groups.results import GroupsResult
 
 _MOST_NAMED = 5
 _REMEDY = "Ignore such a column, merge its rare values, or give more independent rows."
@@ -55,7 +55,7 @@ class Gates:
 
 def _sizes(result: "CompareResult | GroupsResult") -> tuple[Sequence["ColumnResult"], float | None]:
     """Return the columns whose distances count, and the AUC."""
-    if not isinstance(result, GroupsResult):
+    if isinstance(result, CompareResult):
         return result.columns, result.effect.auc
     cells = [replace(c, name=f"{c.name} of {g.name}") for g in result.groups for c in g.columns]
     named = {column.name for group in result.groups for column in group.columns}
