@@ -31,6 +31,14 @@ LAST_RELEASE = "1b663db"
 TABLES = {"small": 500, "large": 3_000_000, "dated": 3_000_000, "shuffled": 3_000_000}
 NUMBERS, DAYS = 16, 200
 IMPORTS = "import numpy, polars"
+# A command is timed without the imports of this script.
+COMMAND = """
+from discrepant._cli import main
+try:
+    main()
+finally:
+    print([0, int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1000])
+"""
 SCAN = """
 import sys, polars as pl
 for path in sys.argv[1:]:
@@ -121,6 +129,8 @@ def measure(name, source, folder, profile=""):
     """Seconds, and the process's peak megabytes, with the package under `source`."""
     cache = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)} if CASES[name].is_first_run else {}
     arguments = [Path(__file__).resolve(), "--measure", name, profile]
+    if not (CASES[name].rows or profile):
+        arguments = ["-c", COMMAND, *CASES[name].work.split()]
     whole, output = run(arguments, folder, PYTHONPATH=str(source), **cache)
     call, megabytes = json.loads(output.splitlines()[-1])
     return call or whole, megabytes

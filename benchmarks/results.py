@@ -41,7 +41,7 @@ SECTIONS = {
     "compare-networks",
     "Networks of real data": "proteins signalling personality penguins",
     "Checks of models and samplers": "check-level check-hard check-tables check-power chains ksd-power",
-    "Speed and memory": "scale streaming single-tests peers cores startup fit-speed",
+    "Speed and memory": "scale streaming single-tests peers cores fit-speed",
 }
 
 INTRODUCTION = """\
