@@ -2,6 +2,7 @@
 
     python benchmarks/impact_study.py estimates --data FOLDER [--nannyml PYTHON]
     python benchmarks/impact_study.py relation --data FOLDER
+    python benchmarks/impact_study.py monitor --data FOLDER
     python benchmarks/impact_study.py speed --data FOLDER
 
 Each table is split at random into rows to train the models on, a reference and a pool. A batch is drawn from
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,6 +34,7 @@ from discrepant._tasks.impact.estimator import Estimator
 from discrepant._tasks.impact.metrics import Problem, UndefinedError
 from discrepant._tasks.impact.relation import Arrivals
 from discrepant._tasks.impact.rows import Rows
+from discrepant._tasks.monitor.sketch import Sketch
 
 ONE_THREAD = Threads(1)
 MODELS = {
@@ -235,6 +238,44 @@ def relation(arguments):
         print_row(*case, *(f"{np.mean(found):.1%}" if found else "" for found in runs))
 
 
+def monitor_of_split(data, table, model, seed, n_batches):
+    """[batch, figure]: the main metric, and for `impact` and then the monitor its estimate and interval.
+
+    The last figure says whether the monitor's test took the batch's outcomes for a changed relation.
+    """
+    setting, figures = Setting(data, table, model, seed), []
+    sketch, main = Sketch.of(setting.estimator, setting.reference.inputs), setting.problem.metrics[0]
+    is_category = np.zeros(sketch.reference.inputs.shape[1], bool)
+    estimator = Estimator.fit(setting.problem, sketch.reference, is_category, setting.fitting, ONE_THREAD)
+    for _ in range(n_batches):
+        batch = setting.batch()
+        sketched = estimator.forecast(sketch.recoded(batch, batch.inputs), setting.fitting, ONE_THREAD)
+        row = np.r_[true_value(main, batch), np.full(7, np.nan)]
+        with suppress(UndefinedError):
+            row[1:4] = setting.forecast(batch).estimate(main)[:3]
+        with suppress(UndefinedError):
+            row[4:7] = sketched.estimate(main)[:3]
+            row[7] = Arrivals.of(sketched, True).pvalue(main) <= 0.05
+        figures.append(row)
+    return figures
+
+
+def monitor(arguments):
+    names = [
+        f"{who}: {what}" for who in ("impact", "Monitor") for what in ("error", "covered", "no estimate")
+    ]
+    print_row("Table", "Model", *names, "Monitor: false change of relation")
+    for case in (CASES[j] for j in (0, 1, 4, 7, 12) if arguments.only in CASES[j][0]):
+        jobs = [(arguments.data, *case, seed, arguments.batches) for seed in range(arguments.splits)]
+        truth, *figures, alarms = np.concatenate(in_parallel(monitor_of_split, jobs)).T
+        cells = []
+        for estimate, low, high in (figures[:3], figures[3:]):
+            given, covered = ~np.isnan(estimate), (low <= truth) & (truth <= high)
+            error = np.abs(estimate - truth)[given].mean()
+            cells += [f"{error:.4f}", f"{covered[given].mean():.0%}", f"{1 - given.mean():.0%}"]
+        print_row(*case, *cells, f"{np.nanmean(alarms):.0%}")
+
+
 def speed(arguments):
     table = pl.read_parquet(arguments.data / CENSUS[0]).drop("year").sample(60_000, shuffle=True, seed=0)
     reference, current = table[:20_000], table[20_000:].filter(pl.col("AGEP") > 15)[:20_000]
@@ -250,7 +291,7 @@ def speed(arguments):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (estimates, relation, speed)}
+    studies = {study.__name__: study for study in (estimates, relation, monitor, speed)}
     parser = study_parser(__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--splits", type=int, default=10, help="Random splits of each table.")

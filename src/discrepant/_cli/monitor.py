@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .._errors import InputError
+from .impact import ModelFlags
 from .options import Embed, Ignore, Scheduler, SeedOption, Text, check_max_distance, option
 from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
@@ -75,10 +76,29 @@ class SettingsFlags:
         asked = Settings.checked(**own)
         for name, value in vars(self).items():
             if value is not None and str(getattr(asked, name)) != str(getattr(saved, name)):
-                raise InputError(
-                    f"{state} was started with another --{name.replace('_', '-')}, which cannot change. "
-                    "Leave the flag out, or start a new --state."
-                )
+                raise _cannot_change(state, name)
+
+
+@dataclass(frozen=True)
+class WatchedModelFlags(ModelFlags):
+    target: Annotated[
+        str | None,
+        option("--target", "COLUMN", "A model's outcome, to follow its metrics. It may come late."),
+    ] = None  # type: ignore[assignment]
+
+    def require_same(self, monitor: "Monitor", state: str) -> None:
+        model = monitor._performance.model if monitor._performance else None
+        saved = vars(model.roles) | {"metric": model.main, "score": list(model.roles.score)} if model else {}
+        for name, value in vars(self).items():
+            if value is not None and value != saved.get(name):
+                raise _cannot_change(state, name)
+
+
+def _cannot_change(state: str, name: str) -> InputError:
+    return InputError(
+        f"{state} was started with another --{name.replace('_', '-')}, which cannot change. "
+        "Leave the flag out, or start a new --state."
+    )
 
 
 def monitor(
@@ -110,6 +130,7 @@ def monitor(
         bool, option("--accept", None, "Take the latest change, or --reference, as the new normal.")
     ] = False,
     settings: SettingsFlags,
+    model: WatchedModelFlags,
     output: OutputFlags,
     fail_on_alarm: Annotated[
         bool, option("--fail-on-alarm", None, "Exit with status 3 if any step of this run raises an alarm.")
@@ -118,6 +139,14 @@ def monitor(
         float | None,
         option(
             "--max-distance", "NUMBER", "Exit with status 3 if a column has drifted further, from 0 to 1."
+        ),
+    ] = None,
+    max_drop: Annotated[
+        str | None,
+        option(
+            "--max-drop",
+            "NUMBER[%]",
+            "Exit with status 3 if a step's main metric is worse by more, or unknown.",
         ),
     ] = None,
     scheduler: Scheduler = None,
@@ -136,6 +165,7 @@ def monitor(
     """
     with running(notes_repeat_warnings=True):
         from .._tasks.gates import Ruling
+        from .._tasks.impact.gate import MaxDrop
         from .._tasks.monitor import storage
         from .._tasks.monitor.monitor import Monitor
 
@@ -151,6 +181,7 @@ def monitor(
         if state is not None and output.report and os.path.realpath(state) == os.path.realpath(output.report):
             raise InputError("--report would overwrite the --state. Choose another path.")
         check_max_distance(max_distance)
+        drop = None if max_drop is None else MaxDrop.parsed(max_drop)
         check_output(output.report, paths)
         files = reading.files(*paths)
         normal, batches = (None, files) if reference is None else (files[0], files[1:])
@@ -161,30 +192,43 @@ def monitor(
                 watcher = Monitor._load(state)
                 watcher.client = scheduler
                 settings.require_same(watcher, state)
+                model.require_same(watcher, state)
                 if accept:
                     watcher.accept(normal)
                 elif normal is not None:
                     remarks.append(f"{state} keeps the reference that it has. To replace it, add --accept.")
                 sources: list[Any] = list(batches)
             elif normal is not None:
-                watcher, sources = Monitor(normal, **settings.arguments(), client=scheduler), list(batches)
+                watcher = Monitor(normal, **settings.arguments(), **vars(model), client=scheduler)
+                sources = list(batches)
             else:
-                watcher, rest = _from_early_part(batches[0], start, settings, state, scheduler)
+                watcher, rest = _from_early_part(batches[0], start, settings, model, state, scheduler)
                 sources = [rest, *batches[1:]]
+            if drop:
+                if watcher._performance is None:
+                    raise InputError("--max-drop needs a monitor that was started with a --target.")
+                drop.require_reachable(watcher._performance.model.main)
             fed = watcher._run_all(sources, until)
             if state is not None and writes:
                 watcher.save(state)
                 remarks.append(f"Wrote {state}")
         outcome = watcher._outcome(fed or None)
         failures = [] if max_distance is None else outcome.drift_failures(max_distance)
-        remarks += Ruling(failures, []).remarks()
+        of_model = outcome.course.judged_by(drop) if drop and outcome.course else Ruling([], [])
+        failures += of_model.failures
+        remarks += Ruling(failures, of_model.excuses).remarks()
         output.deliver(outcome, outcome.report(", ".join(short_names(batches)[-1:]) or str(state)), remarks)
     if failures or (fail_on_alarm and outcome.step is not None and outcome.step.alarm):
         raise typer.Exit(GATE_FAILED)
 
 
 def _from_early_part(
-    file: "File", start: str | None, flags: SettingsFlags, state: str | None, scheduler: str | None
+    file: "File",
+    start: str | None,
+    flags: SettingsFlags,
+    model: ModelFlags,
+    state: str | None,
+    scheduler: str | None,
 ) -> tuple["Monitor", Any]:
     """A monitor whose reference is the table's periods before `start`, and the table."""
     import numpy as np
@@ -214,4 +258,4 @@ def _from_early_part(
             + ("Give a --start between those." if low < high else "Give a --reference, or a shorter --every.")
         )
     early = source.take(np.flatnonzero(periods < first)).for_job()
-    return Monitor(early, **flags.arguments(), client=scheduler), source
+    return Monitor(early, **flags.arguments(), **vars(model), client=scheduler), source

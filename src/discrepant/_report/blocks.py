@@ -216,6 +216,7 @@ class Course:
     values: "np.ndarray"
     band: "np.ndarray | None" = None  # [2, place]
     is_share: bool = False
+    points: "np.ndarray | None" = None  # other values at the same places, drawn as dots
 
 
 @dataclass(frozen=True)

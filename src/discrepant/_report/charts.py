@@ -88,6 +88,7 @@ class CourseChart:
 
     line: str
     band: str
+    points: str
     low: float
     high: float
 
@@ -95,15 +96,25 @@ class CourseChart:
 def course(drawn: Course) -> CourseChart:
     rows = np.vstack([drawn.values, *(() if drawn.band is None else drawn.band)])
     known = np.isfinite(rows).all(axis=0)
-    low, high = (float(rows[:, known].min()), float(rows[:, known].max())) if known.any() else (0.0, 0.0)
+    points = np.full(len(known), np.nan) if drawn.points is None else drawn.points
+    shown = np.r_[rows[:, known].ravel(), points[np.isfinite(points)]]
+    low, high = (float(shown.min()), float(shown.max())) if len(shown) else (0.0, 0.0)
+
+    def height(values: np.ndarray) -> np.ndarray:
+        return 100 - 100 * (values / 2 - low / 2) / (high / 2 - low / 2 or 1)
+
+    dots = [
+        f"M{1000 * x:.1f} {y:.1f}h0"
+        for x, y in zip(drawn.places, height(points), strict=True)
+        if np.isfinite(y)
+    ]
     line = band = ""
     for run in np.split(np.arange(len(known)), np.flatnonzero(np.diff(known)) + 1):
         if known[run[0]]:
-            heights = 100 - 100 * (rows[:, run] / 2 - low / 2) / (high / 2 - low / 2 or 1)
             middle, *ends = (
                 [f"{1000 * x:.1f} {y:.1f}" for x, y in zip(drawn.places[run], row, strict=True)]
-                for row in heights
+                for row in height(rows[:, run])
             )
             line += f"M{' '.join(middle)}h0"  # A stroke of no length shows a lone value as a dot.
             band += f"M{' '.join(ends[0] + ends[1][::-1])}Z" if ends else ""
-    return CourseChart(line, band, low, high)
+    return CourseChart(line, band, "".join(dots), low, high)

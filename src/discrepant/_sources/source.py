@@ -15,7 +15,8 @@ from .._report.text import listed
 from .file import approximate_shape, cut_file, read_file
 from .frame import Frame, as_file
 from .memory import from_memory
-from .pieces import Piece, joined, spans
+from .names import lookup
+from .pieces import ColumnReader, Piece, joined, spans
 
 T = TypeVar("T")
 STREAM_ABOVE = 70_000_000  # values, which take 560 MB as float64
@@ -121,6 +122,11 @@ class Source:
         pieces = [piece._replace(reader=partial(_then, piece.reader, rename)) for piece in self.pieces]
         return replace(self, head=rename(self.head), pieces=pieces)
 
+    def without(self, name: str) -> Self:
+        """Leave out a column, wherever the table has it."""
+        pieces = [piece._replace(reader=ColumnReader(_read_without, piece, name)) for piece in self.pieces]
+        return replace(self, head=_without(self.head, name), pieces=pieces)
+
     def selections(self) -> list[tuple[Piece, np.ndarray | None]]:
         """Each piece, with the positions within it of this source's rows, or None if it has them all."""
         if self.rows is None:
@@ -145,6 +151,18 @@ class Source:
 
 def _then(reader: Callable[[], Frame], change: Callable[[Frame], Frame]) -> Frame:
     return change(reader())
+
+
+def _without(frame: Frame, name: str) -> Frame:
+    if not (places := lookup(name, frame.names)):
+        return frame
+    kept = [j for j in range(len(frame.names)) if j not in places]
+    names, columns = [frame.names[j] for j in kept], [frame.columns[j] for j in kept]
+    return replace(frame, names=names, columns=columns, matrix=None)
+
+
+def _read_without(piece: Piece, name: str, names: Sequence[str] | None = None) -> Frame:
+    return _without((piece if names is None else piece.only(names)).reader(), name)
 
 
 def _apply(function: Callable[[Frame], T], job: tuple[Piece, np.ndarray | None]) -> T:

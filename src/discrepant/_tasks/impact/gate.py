@@ -1,13 +1,14 @@
 """When the effect on a model should stop a pipeline."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from ..._errors import InputError
 from ..._report.text import count, listed, number, quoted
 from ..gates import Ruling
 from .metrics import METRICS
-from .results import ImpactResult
+from .results import ImpactResult, MetricResult
 
 
 class MaxDrop(NamedTuple):
@@ -28,20 +29,24 @@ class MaxDrop(NamedTuple):
 
     def judge(self, result: ImpactResult) -> Ruling:
         """What could not be estimated, or is broken or in doubt, never passes."""
-        kind, main, ruling = (
-            METRICS[result.metric],
-            result.metrics[result.metric],
-            Ruling([*result.doubts], []),
-        )
+        ruling = self.judge_metric(result.metric, result.metrics[result.metric], result.doubts)
         if broken := list(dict.fromkeys(found.column for found in result.breaks)):
             ruling.failures.insert(
                 0, f"{count(len(broken), 'column is', 'columns are')} broken: {listed(broken)}."
             )
+        return ruling
+
+    def require_reachable(self, metric: str) -> None:
+        kind = METRICS[metric]
         if not (kind.is_loss or self.relative or self.limit < 1):
             raise InputError(
                 f"The {kind.label} lies between 0 and 1, so --max-drop {self.limit:g} could never fail. "
                 "Give a drop such as 0.02, or 2%."
             )
+
+    def judge_metric(self, metric: str, main: MetricResult, doubts: Sequence[str]) -> Ruling:
+        self.require_reachable(metric)
+        kind, ruling = METRICS[metric], Ruling([*doubts], [])
         if (
             main.reference is None
             or main.change is None

@@ -15,7 +15,7 @@ from ..._sources.frame import Frame
 from ..._sources.names import lookup, names_of, select, unknown_column
 from ..._sources.source import Source
 from ..._table.cells import Cells, read_cells
-from ..._table.coding import FALSE, TRUE, Coding, encode
+from ..._table.coding import FALSE, TRUE, Coding, encode, with_levels
 from ..._table.kinds import decide
 from ..._table.roles import is_column_name
 from ..._table.show import show
@@ -26,6 +26,8 @@ _MOST_CLASSES = 200
 _MOST_NUMBERED_CLASSES = 20  # More whole numbers than this are amounts, unless each has a score.
 _FEWEST_OF_CLASS = 5  # rows of the reference, for a class to count in an average
 _ROUND_OFF = 1e-6
+_LARGEST = 1e50
+RARE_CLASS = "(rare)"  # in place of a name that a monitor's state may not hold
 _CLEAR = 3  # standard errors by which a score must favour a class to outweigh the labels' names
 
 
@@ -162,6 +164,50 @@ def read_model_columns(sources: Sequence[Source], roles: ModelRoles) -> ModelCol
     return ModelColumns(problem, outputs, target, tuple(scores), prediction, threshold)
 
 
+def read_later_columns(source: Source, model: ModelColumns) -> tuple[Outputs, np.ndarray]:
+    """Code later rows as the reference was, and say which outcomes are unreadable.
+
+    Nothing is refused, since a monitor must go on. What is absent or invalid is NaN.
+    """
+    classes, head = model.problem.classes, source.head
+    wanted = (model.target, *model.score, *filter(None, [model.prediction]))
+    held = {name: head.names[places[0]] for name in wanted if (places := lookup(name, head.names))}
+    frame = source.frame(list(held.values())) if held else head
+    cells = {name: read_cells(frame, j) for j, name in enumerate(held)}
+
+    def coded(name: str, classes: Sequence[str] = ()) -> np.ndarray:
+        if name not in cells:
+            return np.full(source.n_rows, np.nan)
+        if classes:
+            return _class_codes(cells[name], classes)
+        values = encode(Coding(Column(name, "number"), lenient=True), cells[name]).values
+        return np.where(np.abs(values) <= _LARGEST, values, np.nan)
+
+    score = np.array([coded(name) for name in model.score]).reshape(-1, source.n_rows).T
+    score = np.where(np.abs(score - 0.5) <= 0.5 + _ROUND_OFF, score.clip(0, 1), np.nan)
+    score = _normalised(score) if len(model.score) > 1 else score
+    if len(classes) == 2 and model.score:
+        score = np.c_[1 - score[:, -1], score[:, -1]]
+    if model.prediction is not None:
+        chosen = coded(model.prediction, classes)
+    else:
+        chosen = score.argmax(axis=1) if model.threshold is None else score[:, 1] >= model.threshold
+    target = coded(model.target, classes)
+    is_unreadable = np.isnan(target) & (model.target in cells and cells[model.target].present)
+    return Outputs(target, score, np.where(np.isnan(score).any(axis=1), np.nan, chosen)), is_unreadable
+
+
+def _class_codes(cells: Cells, classes: Sequence[str]) -> np.ndarray:
+    """Return each cell's class. One that has no name counts as `RARE_CLASS`, if there is such a class."""
+    coding = with_levels(Coding(Column("", "category"), by_value=True, answers=tuple(classes)), [cells])
+    plain = {_plain(name.replace(",", "")): k for k, name in enumerate(classes)}
+    exact = {name: k for k, name in enumerate(classes)}
+    other = exact.get(RARE_CLASS, np.nan)
+    codes = [exact.get(n, plain.get(_plain(n.replace(",", "")), other)) for n in coding.column.levels]
+    levels = encode(coding, cells).values if codes else np.full(len(cells.present), np.nan)
+    return np.array([*codes, np.nan])[np.nan_to_num(levels, nan=-1).astype(int)]
+
+
 def _name(wanted: str, head: Frame, what: str) -> str:
     places = lookup(wanted, head.names)
     if not places:
@@ -252,7 +298,7 @@ class _Labels:
         if self.column.kind == "category":
             raise InputError(f"A regression needs numbers in {quoted(self.column.name)} and the prediction.")
         for cells, values in self.cells:
-            _refuse(cells, np.abs(values) > 1e50, "which is too large. Correct it, or leave it blank.")
+            _refuse(cells, np.abs(values) > _LARGEST, "which is too large. Correct it, or leave it blank.")
 
     def classes(self, n_scores: int) -> np.ndarray:
         """Return the sorted values of the classes, if the scores fit them."""

@@ -1,9 +1,10 @@
 """`Monitor`."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ..._arguments import Seed, require_two_rows
 from ..._engine.hardware import hardware
@@ -11,13 +12,45 @@ from ..._errors import InputError, NoRowsError
 from ..._notes import warn_of_doubts
 from ..._report.report import Report
 from ..._sources.source import Source
+from ..impact.outputs import ModelRoles
 from . import storage
 from .history import History
+from .metric_course import MetricCourse
 from .outcome import Outcome
 from .periods import PeriodBaseline
 from .rows import NO_UNTIL, RowBaseline
 from .settings import Settings
 from .steps import Step, headline
+
+if TYPE_CHECKING:
+    from .performance import Performance
+
+Judged = tuple[PeriodBaseline | RowBaseline, list[Step]]
+
+
+def model_roles(target: Any, metric: Any, **outputs: Any) -> ModelRoles | None:
+    """Check the roles of a model's columns, and spell its classes as text, which a state can hold."""
+    if target is None:
+        if given := [name for name, value in (outputs | {"metric": metric}).items() if value is not None]:
+            raise InputError(f"{given[0]} needs the column of outcomes. Name it with target= (--target).")
+        return None
+    roles = ModelRoles.checked(target=target, **outputs)
+    positive = None if roles.positive is None else str(roles.positive)
+    return replace(roles, positive=positive, score_classes=tuple(map(str, roles.score_classes)))
+
+
+def _without_target(source: Source, roles: ModelRoles | None) -> Source:
+    return source.without(roles.target) if roles else source
+
+
+def _performance(
+    source: Source, roles: ModelRoles | None, metric: Any, baseline: PeriodBaseline | RowBaseline
+) -> "Performance | None":
+    if roles is None:
+        return None
+    from .performance import Performance  # That module imports scikit-learn, which is slow.
+
+    return Performance.start(source, roles, metric, baseline)
 
 
 class Monitor:
@@ -42,6 +75,9 @@ class Monitor:
         ignore: Names of columns to leave out. Their values are never saved.
         include: Names of columns to watch although they are dates, or look like identifiers.
         text, embed: As for `compare`. A saved monitor remembers a model's name, and needs a function again.
+        target, score, prediction, positive, threshold, task, metric: A model's columns, as for `impact`. Each
+            step then has `metrics`. Only the reference needs its outcomes: feed a batch again when its own
+            have come.
         rng: A seed or a NumPy generator.
         client: A Dask client or a scheduler's address, to read large files on a cluster. It is not saved, so
             set the attribute `client` again after loading.
@@ -75,16 +111,36 @@ class Monitor:
         include: Any = (),
         text: Any = (),
         embed: Any = None,
+        target: str | int | None = None,
+        score: Any = None,
+        prediction: str | int | None = None,
+        positive: Any = None,
+        threshold: float | None = None,
+        task: str | None = None,
+        metric: str | None = None,
         rng: Seed = None,
         client: Any = None,
     ) -> None:
         settings = Settings.checked(
             time, every, given, ignore, include, false_alarm_every, rng, text, embed, zone, follow
         )
+        roles = model_roles(
+            target,
+            metric,
+            score=score,
+            prediction=prediction,
+            positive=positive,
+            threshold=threshold,
+            task=task,
+        )
         self.client = client
         with self._opened_reference(reference, settings) as source:
             kind = RowBaseline if time is None else PeriodBaseline
-            self._baseline: PeriodBaseline | RowBaseline = kind.start(source, settings)
+            self._baseline: PeriodBaseline | RowBaseline = kind.start(
+                _without_target(source, roles), settings
+            )
+            self._performance = _performance(source, roles, metric, self._baseline)
+        self._late: set[int] = set()  # the earlier steps whose outcomes have come since it was made or loaded
         self._history = History()
         self._files: dict[str, str] = {}  # what each file held when this monitor last read or wrote it
         warn_of_doubts(self._baseline.notes)
@@ -134,7 +190,7 @@ class Monitor:
             ['missing']
         """
         with self._opened(batch) as source:
-            return headline(self._recorded(self._baseline.judge(source, self._history, until)))
+            return headline(self._judged(self._baseline.judge, source, until))
 
     def run(self, table: Any, *, until: Any = None) -> list[Step]:
         """Cut a table by `time` and `every`, and judge each part that is new.
@@ -163,7 +219,7 @@ class Monitor:
                 parts: Iterable[Source | None] = baseline.cut(source)
             else:
                 parts = [source]
-            judged = (self._recorded(self._baseline.judge(part, self._history, until)) for part in parts)
+            judged = (self._judged(self._baseline.judge, part, until) for part in parts)
             return [step for steps in judged for step in steps]
 
     @contextmanager
@@ -188,9 +244,20 @@ class Monitor:
                 )
             yield source
 
-    def _recorded(self, judged: tuple[PeriodBaseline | RowBaseline, list[Step]]) -> list[Step]:
-        self._baseline, steps = judged
-        self._history.record(steps)
+    def _judged(self, judge: Callable[..., Judged], source: Source | None, until: Any) -> list[Step]:
+        roles = self._performance.model.roles if self._performance else None
+        return self._recorded(judge(source and _without_target(source, roles), self._history, until), source)
+
+    def _recorded(self, judged: Judged, source: Source | None = None) -> list[Step]:
+        baseline, steps = judged
+        if self._performance is None:
+            self._history.record(steps)
+        else:
+            assessed = self._performance.assessed(source, baseline, steps, self._history)
+            self._late |= {step.number for step in assessed} - {s.number for s in steps if not s.repeated}
+            self._history.record(assessed)
+            steps = [replace(self._history[s.number], repeated=s.repeated, notes=s.notes) for s in steps]
+        self._baseline = baseline
         return steps
 
     def _run_all(self, tables: Sequence[Any], until: Any) -> list[Step]:
@@ -199,7 +266,7 @@ class Monitor:
         for table in tables[:-1]:
             if isinstance(self._baseline, PeriodBaseline):
                 with self._opened(table) as source:
-                    fed += self._recorded(self._baseline.judge_part(source, self._history, until))
+                    fed += self._judged(self._baseline.judge_part, source, until)
             else:
                 fed += self.run(table, until=until)
         if tables:
@@ -216,7 +283,8 @@ class Monitor:
         Args:
             reference: A new reference. Without one, the latest step must have raised an alarm. The batches
                 since that change become the reference, or the reference's periods are moved to fit the
-                columns that are still changed in the latest one.
+                columns that are still changed in the latest one. A model's metrics are measured against a new
+                reference only if it is given here, with its outcomes.
 
         Examples:
             >>> import numpy as np
@@ -232,8 +300,12 @@ class Monitor:
         baseline, history = self._baseline, self._history
         if reference is not None:
             with self._opened_reference(reference, baseline.settings) as source:
-                names = baseline.schema.gathered(source.head).names
-                self._baseline = baseline.restarted(source, baseline.settings.for_columns(names), history)
+                model = self._performance and self._performance.model
+                roles, metric = (model.roles, model.metric) if model else (None, None)
+                inputs = _without_target(source, roles)
+                names = baseline.schema.gathered(inputs.head).names
+                baseline = baseline.restarted(inputs, baseline.settings.for_columns(names), history)
+                self._baseline, self._performance = baseline, _performance(source, roles, metric, baseline)
         elif change := history.change():
             self._baseline = baseline.accepted(change, history)
         else:
@@ -262,7 +334,8 @@ class Monitor:
             7
         """
         place = os.path.realpath(path)
-        self._files[place] = storage.write(path, self._baseline, self._history, self._files.get(place))
+        known = self._files.get(place)
+        self._files[place] = storage.write(path, self._baseline, self._history, known, self._performance)
 
     @classmethod
     @contextmanager
@@ -294,13 +367,17 @@ class Monitor:
     @classmethod
     def _load(cls, path: str | os.PathLike[str], embed: Any = None) -> Self:
         monitor = cls.__new__(cls)
-        monitor._baseline, monitor._history, version = storage.read(path, embed)
-        monitor.client = None
+        monitor._baseline, monitor._history, monitor._performance, version = storage.read(path, embed)
+        monitor.client, monitor._late = None, set()
         monitor._files = {os.path.realpath(path): version}
         return monitor
 
     def _outcome(self, steps: list[Step] | None = None) -> Outcome:
-        return Outcome(self._baseline, self._history, steps)
+        outcome = Outcome(self._baseline, self._history, steps)
+        if self._performance is None:
+            return outcome
+        late = sorted(self._late) if steps else []
+        return replace(outcome, course=MetricCourse(self._performance.model.main, self._history, steps, late))
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the monitor to the data that `--json` prints.

@@ -27,6 +27,7 @@ from ..._report.report import Report
 from ..._report.text import count, listed
 from ..._results import SCHEMA, plain
 from .history import History
+from .metric_course import MetricCourse
 from .periods import PeriodBaseline
 from .rows import RowBaseline
 from .steps import Step, headline
@@ -47,6 +48,7 @@ class Outcome:
     baseline: PeriodBaseline | RowBaseline
     history: History
     fed: list[Step] | None = None
+    course: MetricCourse | None = None
 
     @property
     def seed(self) -> int:
@@ -74,6 +76,7 @@ class Outcome:
             "false_alarm_every": self.baseline.reach,
             "seed": self.seed,
             "notes": [*latest.get("notes", ()), *self._notes()],
+            **(self.course.to_dict() if self.course else {}),
             "n_steps": len(self.history),
             "accepted": self.history.accepted,
             "steps": plain(self.history.steps if self.fed is None else self.fed),
@@ -96,7 +99,13 @@ class Outcome:
 
     def report(self, subject: str = "") -> Report:
         step, settings = self.step, self.baseline.settings
-        blocks = [*self._findings(step), *self._drift(), *self._charts(), *self._alarms()]
+        blocks = [
+            *self._findings(step),
+            *(self.course.blocks() if self.course else ()),
+            *self._drift(),
+            *self._charts(),
+            *self._alarms(),
+        ]
         how = "independent rows: the latest 1, 2, 4 and 8 batches are tested against the reference"
         if isinstance(self.baseline, PeriodBaseline):
             judged = (

@@ -8,6 +8,7 @@ from ..._checks.results import Break
 from ..._explain.results import ColumnResult
 from ..._report.text import count
 from ..._results import NOT_IN_JSON, SCHEMA, plain
+from ..impact.results import MetricResult
 
 # What a step keeps for the map, so that the history of a wide table stays small.
 MOST_COLUMNS = 50
@@ -60,6 +61,9 @@ class Step:
         breaks: As in `compare`. The kinds "empty" and "rows" are about the count of rows, in no column.
         drifted: The columns in which the latest week is further from the reference than the reference's
             own weeks were, farthest first. Without a time column, those of `columns`. They raise no alarm.
+        metrics: With a `target`, the model's metrics by name, as in `impact`. Late outcomes bring them up
+            to date in the monitor's history.
+        basis, uncovered, doubts, n_outcomes: As in `impact`.
         source: The file that the rows came from, if any.
         repeated: These rows had been fed before, so this is the earlier judgement and nothing was counted.
         notes: What a reader of this step should know.
@@ -74,6 +78,11 @@ class Step:
     columns: tuple[ColumnResult, ...] = ()
     breaks: tuple[Break, ...] = ()
     drifted: tuple[Drifted, ...] = ()
+    metrics: dict[str, MetricResult] = field(default_factory=dict, repr=False)
+    basis: str | None = field(default=None, repr=False)
+    uncovered: float | None = field(default=None, repr=False)
+    doubts: tuple[str, ...] = field(default=(), repr=False)
+    n_outcomes: int = field(default=0, repr=False)
     source: str | None = None
     repeated: bool = field(default=False, compare=False)
     notes: tuple[str, ...] = ()
@@ -82,6 +91,7 @@ class Step:
     _digest: str = field(default="", repr=False, metadata=NOT_IN_JSON)
     _batch: str = field(default="", repr=False, compare=False, metadata=NOT_IN_JSON)
     _is_drift_known: bool = field(default=False, repr=False, metadata=NOT_IN_JSON)
+    _outcomes: str = field(default="", repr=False, metadata=NOT_IN_JSON)  # their hash
     # For the page: the summaries that raised a period's alarm, strongest first.
     _traces: tuple[Trace, ...] = field(default=(), repr=False, compare=False, metadata=NOT_IN_JSON)
 

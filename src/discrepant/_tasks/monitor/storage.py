@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 import numpy as np
 
@@ -43,11 +43,15 @@ from .steps import Step
 from .summaries import Key, Summariser
 from .unlinked import UnlinkedColumns
 
+if TYPE_CHECKING:
+    from .performance import Performance
+
 _HISTORY = "history.json"
 _PATIENCE = 600  # seconds to wait for another job
 _FRAME_KEYS = "label", "names", "n_rows", "named", "origin", "guessed_encoding", "separator"
 _COLUMN_KEYS = "name", "pvalue", "reject", "summary", "distance", "low", "high"
 _STEP_KEYS = "number", "when", "n_rows", "alarm", "pvalue", "since", "source", "notes"
+_MODEL_STEP_KEYS = "basis", "uncovered", "doubts", "n_outcomes", "_outcomes"
 _UNLINKED_ARRAYS = "values", "written", "unreadable"
 _DRIFT_ARRAYS = "reference", "usual", "window"
 _HIDDEN_STEP_KEYS = {"shades": "_column_pvalues", "digest": "_digest", "batch": "_batch"}
@@ -85,7 +89,11 @@ def _version(content: bytes) -> str:
 
 
 def write(
-    path: StatePath, baseline: PeriodBaseline | RowBaseline, history: History, known: str | None
+    path: StatePath,
+    baseline: PeriodBaseline | RowBaseline,
+    history: History,
+    known: str | None,
+    performance: "Performance | None",
 ) -> str:
     """Replace the file, unless it is no longer the `known` version. Returns its new version."""
     content, notes, steps = io.BytesIO(), baseline.notes, history.steps
@@ -104,6 +112,8 @@ def write(
             "accepted": history.accepted,
             "state": state,
         }
+        if performance:
+            header |= {"model": asdict(performance.model), "sketch": writer.nested(performance.sketch)}
         writer.add_header(MONITOR, header)
         writer.add_json(_HISTORY, list(map(_step_state, steps)))
     with locked(path), atomic(path, private=True) as draft:
@@ -117,7 +127,10 @@ def write(
 
 
 def _step_state(step: Step) -> dict[str, Any]:
+    of_model = {key: getattr(step, key) for key in _MODEL_STEP_KEYS}
+    of_model["metrics"] = {name: vars(metric) for name, metric in step.metrics.items()}
     return {
+        **(of_model if step.metrics else {}),
         **{key: getattr(step, key) for key in _STEP_KEYS},
         **{key: getattr(step, name) for key, name in _HIDDEN_STEP_KEYS.items()},
         "columns": [{key: getattr(column, key) for key in _COLUMN_KEYS} for column in step.columns],
@@ -251,15 +264,17 @@ def _embedder(path: StatePath, saved: dict[str, Any] | None, embed: Any) -> Embe
     return Embedder.of(saved["name"] if embed is None else embed).remembering()
 
 
-def read(path: StatePath, embed: Any = None) -> tuple[PeriodBaseline | RowBaseline, History, str]:
-    """Return the baseline, the history, and the version of the file."""
+def read(
+    path: StatePath, embed: Any = None
+) -> tuple[PeriodBaseline | RowBaseline, History, "Performance | None", str]:
+    """Return the baseline, the history, what follows a model's metrics, and the version of the file."""
     content = read_bytes(path, MONITOR)
     with opened(content, os.fspath(path), MONITOR) as (archive, header):
         reader = _Reader(archive, header, _embedder(path, header["settings"].get("embedder"), embed))
         baseline = reader.rows() if header["baseline"] == "rows" else reader.periods()
         steps = list(map(_step_from, json.loads(archive.read(_HISTORY))))
         _require_consistent(baseline, steps)
-        return baseline, History(steps, header["accepted"]), _version(content)
+        return baseline, History(steps, header["accepted"]), reader.performance(header), _version(content)
 
 
 def _require_consistent(baseline: PeriodBaseline | RowBaseline, steps: list[Step]) -> None:
@@ -338,6 +353,14 @@ class _Reader:
         if not isinstance(state, dict):
             return from_json(state, kind)
         return kind(**{name: self.nested(state[name], each) for name, each in get_type_hints(kind).items()})
+
+    def performance(self, header: dict[str, Any]) -> "Performance | None":
+        if "model" not in header:
+            return None
+        from .performance import Performance, WatchedModel  # These import scikit-learn, which is slow.
+        from .sketch import Sketch
+
+        return Performance(from_json(header["model"], WatchedModel), self.nested(header["sketch"], Sketch))
 
     def expectation(self, reference: ReferencePeriods, recent: dict[int, np.ndarray]) -> Expectation:
         if not self.settings.follow:
