@@ -226,7 +226,7 @@ class Performance:
             step,
             metrics=metrics,
             basis=assessment.basis,
-            uncovered=assessment.forecast.uncovered if assessment.forecast else None,
+            uncovered=min(assessment.forecast.uncovered, 1.0) if assessment.forecast else None,
             doubts=(*step.doubts, *early_classes(assessment, _ALPHA)),
         )
         return self._without_estimate(step, obstacle) if obstacle else step
