@@ -28,7 +28,7 @@ PAGE = ROOT / "docs" / "results.md"
 # The page's sections, each with the file names of its studies in order.
 SECTIONS = {
     "Two samples": "power power-classes power-more power-dimension compare-level compare-naming "
-    "wide-categories mmd-level dependent-level deep",
+    "wide-categories mmd-level dependent-level weights deep",
     "Breaks and distances": "breaks-found breaks-plain breaks-level breaks-halves distance-coverage",
     "Covariates and groups": "given groups-level groups-naming groups-breaks groups-time",
     "Texts, vectors and images": "text-topic text-noise images items-level embed-agreement text-memory",
