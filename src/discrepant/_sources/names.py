@@ -123,6 +123,16 @@ def unknown_column(name: Any, names: Sequence[str], purpose: str) -> InputError:
     return InputError(f"There is no column {quoted(name)} {purpose}. {hint}")
 
 
+def one_column(name: Any, frame: Frame, purpose: str) -> str:
+    """Return the frame's spelling of a name that must mean exactly one column."""
+    places = lookup(name, frame.names)
+    if not places:
+        raise unknown_column(name, frame.names, purpose)
+    if len(places) > 1:
+        raise InputError(f"{quoted(name)} names {len(places)} columns of {frame.label}. Name just one.")
+    return frame.names[places[0]]
+
+
 def names_of(wanted: Any) -> list[str]:
     """Return one name, several or None as a list."""
     if isinstance(wanted, str) or not isinstance(wanted, Iterable):

@@ -14,6 +14,7 @@ from .table import Column, Part
 
 TRUE = ("true", "yes", "t", "y", "1", "wahr", "vrai", "verdadero")
 FALSE = ("false", "no", "f", "n", "0", "falsch", "faux", "falso")
+LEAST_TIMESTAMP = 1e8  # seconds since 1970. Smaller numbers are durations, or dates such as 20240301.
 _SPREADSHEET_1970 = 25569  # days after a spreadsheet's day zero
 
 
@@ -115,7 +116,7 @@ def as_dates(cells: Cells) -> np.ndarray:
 
     numbers = cells.numbers
     size = np.median(np.abs(numbers[np.isfinite(numbers)]))
-    if 1e8 < size < 1e19:  # seconds since 1970, or thousandths, millionths or billionths of them
+    if LEAST_TIMESTAMP < size < 1e19:  # seconds since 1970, or thousandths, millionths or billionths of them
         per_second = 1000.0 ** ((np.log10(size) - 8) // 3)
         return np.fmax(dates, np.round(numbers / per_second * 1e6) / 1e6)
     # A spreadsheet's count of days from 1927 to 2118, a year, or 20200304.

@@ -14,6 +14,7 @@ from ..._inference.ranks import centred_ranks
 from ..._notes import Note
 from ..._pipeline.run import Run
 from ..._report.text import count, listed, quoted
+from ..._sources.names import one_column
 from ..._sources.source import Source
 from ..._table.dataset import Dataset
 from ..._table.roles import Roles
@@ -26,7 +27,7 @@ from ..monitor.settings import Settings, places_of
 from ..monitor.steadiness import period_series
 from ..monitor.stretches import map_stretches
 from ..monitor.summaries import Cut, Summariser
-from ..monitor.timing import one_column, read_timed, zone_of
+from ..monitor.timing import read_timed, zone_of
 from .calendar import calendar_columns
 
 _IN_ORDER = 0.9  # the rank correlation with the row from which dates only tell the time

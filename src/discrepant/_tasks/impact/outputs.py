@@ -11,8 +11,7 @@ import numpy as np
 from ..._arguments import one_of
 from ..._errors import InputError
 from ..._report.text import count, listed, quoted
-from ..._sources.frame import Frame
-from ..._sources.names import lookup, names_of, select, unknown_column
+from ..._sources.names import lookup, names_of, one_column, select
 from ..._sources.source import Source
 from ..._table.cells import Cells, read_cells
 from ..._table.coding import FALSE, TRUE, Coding, encode, with_levels
@@ -94,8 +93,10 @@ class ModelColumns(NamedTuple):
 def read_model_columns(sources: Sequence[Source], roles: ModelRoles) -> ModelColumns:
     """Read and check these few columns in all rows of the reference and of the current table."""
     head = sources[0].head
-    target = _name(roles.target, head, "outcome")
-    prediction = None if roles.prediction is None else _name(roles.prediction, head, "prediction")
+    target = one_column(roles.target, head, f"with the outcome in {head.label}")
+    prediction = roles.prediction
+    if prediction is not None:
+        prediction = one_column(prediction, head, f"with the prediction in {head.label}")
     places = (j for entry in roles.score for j in sorted(select([entry], [head], "with the score")[0]))
     scores = [head.names[j] for j in places]
     names = [*scores, *filter(None, [prediction])]
@@ -104,9 +105,12 @@ def read_model_columns(sources: Sequence[Source], roles: ModelRoles) -> ModelCol
 
     tables = []
     for source in sources:
-        wanted = {name: _name(name, source.head, "model's output") for name in names}
+        label = source.head.label
+        wanted = {
+            name: one_column(name, source.head, f"with the model's output in {label}") for name in names
+        }
         if lookup(target, source.head.names):
-            wanted[target] = _name(target, source.head, "outcome")
+            wanted[target] = one_column(target, source.head, f"with the outcome in {label}")
         frame = source.frame(list(wanted.values()))
         tables.append({name: read_cells(frame, j) for j, name in enumerate(wanted)})
     labels = _Labels.of(tables, target, prediction)
@@ -208,15 +212,6 @@ def _class_codes(cells: Cells, classes: Sequence[str]) -> np.ndarray:
     return np.array([*codes, np.nan])[np.nan_to_num(levels, nan=-1).astype(int)]
 
 
-def _name(wanted: str, head: Frame, what: str) -> str:
-    places = lookup(wanted, head.names)
-    if not places:
-        raise unknown_column(wanted, head.names, f"with the {what} in {head.label}")
-    if len(places) > 1:
-        raise InputError(f"{quoted(wanted)} names {len(places)} columns of {head.label}. Name just one.")
-    return head.names[places[0]]
-
-
 def _refuse(cells: Cells, wrong: np.ndarray, why: str) -> None:
     if wrong.any():
         raise InputError(f"{cells.cite(wrong.argmax())}, {why}")
@@ -308,8 +303,9 @@ class _Labels:
                 f"Every outcome of the reference is {listed(self.names(known))}, in {name}. "
                 "Give a reference that has rows of each class."
             )
-        every = np.unique(np.concatenate([values[~np.isnan(values)] for _, values in self.cells]))
-        classes = known if len(known) == max(n_scores, 2) else every
+        # A word that only the current outcomes hold, such as "pending", is no class unless it has a score.
+        named = np.concatenate([known, *self.prediction, *(self.target if n_scores else [])])
+        classes = known if len(known) == max(n_scores, 2) else np.unique(named[~np.isnan(named)])
         for cells, values in self.cells:
             _refuse(
                 cells,

@@ -15,6 +15,7 @@ from ..._pipeline.dependence import infer_dependence
 from ..._pipeline.run import Run
 from ..._report.text import count, listed
 from ..._sources.source import Source, should_stream
+from ..._table.coding import LEAST_TIMESTAMP
 from ..._table.dataset import Dataset
 from ..._table.identifiers import tells_time
 from ..._table.items.known import TRACED_AXES, item_columns, knowing
@@ -29,7 +30,6 @@ _LABELS = "reference", "current"
 _MOST_VALUES, _ROWS = 2**23, (5000, 100_000)  # of each table; its rows at least and at most
 _BLOCKS = 40, 4  # that a series is cut into at least: the reference, and the current rows
 _FEWEST_TIMES = 20  # values, for a column that rises with the rows to be taken as a clock
-_LEAST_TIMESTAMP = 1e8  # seconds since 1970
 _PERIOD = "it only marks the period"
 
 
@@ -165,7 +165,7 @@ def _is_clock(column: Column, before: np.ndarray, after: np.ndarray) -> bool:
     steps = np.diff(values)
     if steps.min() >= 0 and np.count_nonzero(steps) >= _FEWEST_TIMES:
         return True
-    is_duration = "time" in column.name.lower() and before.min() + column.origin < _LEAST_TIMESTAMP
+    is_duration = "time" in column.name.lower() and before.min() + column.origin < LEAST_TIMESTAMP
     ticks = np.diff(np.unique(before))
     # A fill value, such as 999, lies further from the last tick than the next period does.
     is_filled = len(ticks) and not np.ptp(after) and after[0] - before.max() > len(ticks) * np.median(ticks)

@@ -10,10 +10,10 @@ from ..._errors import InputError
 from ..._notes import Note
 from ..._report.text import listed, quoted
 from ..._sources.frame import Frame
-from ..._sources.names import lookup, unknown_column
+from ..._sources.names import lookup, one_column
 from ..._sources.source import Source, as_frame, places_in_piece
 from ..._table.cells import read_cells
-from ..._table.coding import Coding
+from ..._table.coding import LEAST_TIMESTAMP, Coding
 from ..._table.schema import Schema, SchemaColumn
 from ..._table.stream import overview
 from ..._table.table import Column
@@ -22,8 +22,6 @@ from .calendar import Every, place_rows
 from .settings import Settings, places_of
 from .summaries import Cut
 from .zones import UTC, Zone
-
-_LEAST_TIMESTAMP = 1e8  # Smaller numbers are dates such as 20240301, or a spreadsheet's days.
 
 
 class Placed(NamedTuple):
@@ -181,7 +179,7 @@ def _are_wall_times(frame: Frame, name: str) -> np.ndarray:
     if name in frame.zones:
         return np.zeros(frame.n_rows, bool)
     numbers = read_cells(frame, frame.names.index(name)).numbers
-    is_count = False if numbers is None else np.abs(numbers) > _LEAST_TIMESTAMP
+    is_count = False if numbers is None else np.abs(numbers) > LEAST_TIMESTAMP
     return np.isnan(_offsets(frame, name)[0]) & ~np.asarray(is_count)
 
 
@@ -248,11 +246,3 @@ def zone_of(source: Source, name: str) -> Zone:
     """Return the zone in which a column's dates are stored or written, or UTC if they have none."""
     settings = Settings.checked(name, "day", (), (), (), false_alarm_every=100, rng=0)
     return read_timed(overview(source), settings)[1].every.zone
-
-
-def one_column(name: Any, frame: Frame, purpose: str) -> str:
-    """Return the frame's spelling of a name that must mean exactly one column."""
-    places = lookup(name, frame.names)
-    if len(places) != 1:
-        raise unknown_column(name, frame.names, purpose)
-    return frame.names[places[0]]
