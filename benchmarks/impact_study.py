@@ -3,6 +3,7 @@
     python benchmarks/impact_study.py estimates --data FOLDER [--nannyml PYTHON]
     python benchmarks/impact_study.py relation --data FOLDER
     python benchmarks/impact_study.py monitor --data FOLDER
+    python benchmarks/impact_study.py doubts --data FOLDER
     python benchmarks/impact_study.py speed --data FOLDER
 
 Each table is split at random into rows to train the models on, a reference and a pool. A batch is drawn from
@@ -29,8 +30,14 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import discrepant as dt
+from discrepant._arguments import MOST_RESAMPLES, Resampling
+from discrepant._engine.hardware import hardware
 from discrepant._engine.workers import Threads
+from discrepant._pipeline.run import Run
+from discrepant._tasks.impact.assessment import Assessment
+from discrepant._tasks.impact.doubts import early_outcomes
 from discrepant._tasks.impact.estimator import Estimator
+from discrepant._tasks.impact.loosening import loosened_output
 from discrepant._tasks.impact.metrics import Problem, UndefinedError
 from discrepant._tasks.impact.relation import Arrivals
 from discrepant._tasks.impact.rows import Rows
@@ -83,7 +90,7 @@ CASES = [
 class Setting:
     """One split of a table, with a model's outputs and an estimator that is fitted to the reference."""
 
-    def __init__(self, data, table, model, seed):
+    def __init__(self, data, table, model, seed, most_reference=None):
         target, path, others, (n_train, n_reference, self.batch_size) = TABLES[table]
         frame = pl.read_parquet(data / path) if path.endswith("parquet") else pl.read_csv(data / path)
         x, y = frame.drop(target, *others).to_numpy().astype(float), frame[target].to_numpy()
@@ -103,7 +110,7 @@ class Setting:
             averaged = (1,) if len(classes) == 2 else tuple(range(len(classes)))
             prediction, self.problem = score.argmax(axis=1), Problem(tuple(map(str, classes)), averaged, True)
         self.rows = Rows(x, score, prediction * 1.0, y * 1.0, np.ones(len(x)), np.arange(len(x)))
-        self.reference, is_category = self.rows.take(reference), np.zeros(x.shape[1], bool)
+        self.reference, is_category = self.rows.take(reference[:most_reference]), np.zeros(x.shape[1], bool)
         self.estimator = Estimator.fit(self.problem, self.reference, is_category, self.fitting, ONE_THREAD)
 
     def batch(self, size=None):
@@ -276,6 +283,44 @@ def monitor(arguments):
         print_row(*case, *cells, f"{np.nanmean(alarms):.0%}")
 
 
+def misjoined(batch, share, rng):
+    """Shuffle the model's outputs among a share of the rows."""
+    source, n_wrong = np.arange(len(batch)), int(share * len(batch))
+    source[:n_wrong] = rng.permutation(n_wrong)
+    return replace(batch, score=batch.score[source], prediction=batch.prediction[source])
+
+
+def doubts_of_split(data, table, model, seed, n_runs):
+    """By scenario, whether each run raised the doubt that is meant for it."""
+    setting, raised = Setting(data, table, model, seed, most_reference=3000), defaultdict(list)
+    estimator, rng = setting.estimator, setting.rng
+    with hardware(1) as machine:
+        run = Run.of(Resampling(0.05, MOST_RESAMPLES, seed), machine)
+        for _ in range(n_runs):
+            batch = setting.batch(min(setting.batch_size, 3000))
+            for scenario, share in (("Shift alone", 0), ("10% misjoined", 0.1)):
+                doubt = loosened_output(estimator, misjoined(batch, share, rng), run)
+                raised[scenario].append(bool(doubt))
+            if table == "Census, employed":
+                harmed = with_changed_relation(batch, rng, in_segment=False)
+                for scenario, rows in (("Positives alone", batch), ("Positives alone, harmed", harmed)):
+                    is_known = (rows.target == 1) & (rng.random(len(rows)) < 0.5)
+                    early = replace(rows, target=np.where(is_known, 1, np.nan))
+                    doubt = early_outcomes(Assessment.of(estimator, early, "recall", run), 0.05)
+                    raised[scenario].append(bool(doubt))
+    return raised
+
+
+def doubts(arguments):
+    scenarios = "Shift alone", "10% misjoined", "Positives alone", "Positives alone, harmed"
+    print_row("Table", "Model", *scenarios)
+    for case in (case for case in CASES if arguments.only in case[0]):
+        jobs = [(arguments.data, *case, seed, arguments.batches) for seed in range(arguments.splits)]
+        splits = in_parallel(doubts_of_split, jobs)
+        runs = [[run for split in splits for run in split[scenario]] for scenario in scenarios]
+        print_row(*case, *(f"{sum(raised)} of {len(raised)}" if raised else "" for raised in runs))
+
+
 def speed(arguments):
     table = pl.read_parquet(arguments.data / CENSUS[0]).drop("year").sample(60_000, shuffle=True, seed=0)
     reference, current = table[:20_000], table[20_000:].filter(pl.col("AGEP") > 15)[:20_000]
@@ -291,7 +336,7 @@ def speed(arguments):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (estimates, relation, monitor, speed)}
+    studies = {study.__name__: study for study in (estimates, relation, doubts, monitor, speed)}
     parser = study_parser(__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--splits", type=int, default=10, help="Random splits of each table.")

@@ -112,6 +112,55 @@ def test_early_outcomes_of_one_class_leave_all_but_the_auc_in_doubt():
     assert passes(impact(current=current)) and not passes(impact(current=current, metric="precision"))
 
 
+@pytest.mark.parametrize(
+    ("metric", "n_positives", "n_negatives"),
+    [("recall", 1000, 0), ("auc", 1000, 0), ("recall", 1000, 3), ("auc", 25, 0)],
+)
+def test_outcomes_that_contradict_the_estimate_never_pass(metric, n_positives, n_negatives):
+    """Nearly all the known outcomes are positives, and they are now the rows with low scores."""
+    y = 1 - ALIKE["y"].to_numpy()
+    known = np.where(y, np.cumsum(y) <= n_positives, np.cumsum(1 - y) <= n_negatives)
+    result = impact(current=only(ALIKE.with_columns(y=y), known), metric=metric)
+    assert result.worse is None and not passes(result)
+    assert "of class '1' so far contradict" in result.doubts[0]
+
+
+def test_positives_alone_pass_if_they_agree_with_the_estimate():
+    assert passes(impact(current=only(ALIKE, ALIKE["y"] == 1), metric="recall"))
+
+
+@pytest.mark.parametrize(("error", "passed"), [(0, True), (3, False)])
+def test_a_few_outcomes_of_a_regression_can_contradict_the_estimate(error, passed):
+    reference, current = (table.with_columns(y=pl.col("p") + pl.col("y")) for table in (REFERENCE, ALIKE))
+    current = only(current.with_columns(pl.col("y") + error), np.arange(1000) < 25)
+    assert passes(impact(reference, current, score=None, prediction="p"), 0.1) == passed
+
+
+@pytest.mark.parametrize("with_outcomes", [False, True])
+def test_scores_of_some_wrong_rows_are_named_first_and_fail_the_gate(with_outcomes):
+    current = ALIKE.with_columns(p=np.r_[ALIKE["p"][:100].reverse(), ALIKE["p"][100:]])
+    result = impact(current=current if with_outcomes else current.drop("y"))
+    assert str(result).startswith("The output no longer follows the inputs") and not passes(result, 0.5)
+    assert "joined to the right rows" in result.doubts[0] and (result.worse is None) != with_outcomes
+
+
+def test_a_shift_to_rows_whose_scores_are_hard_to_learn_is_no_doubt():
+    """Online, the score rests on an input that the tables lack."""
+
+    def hidden(table):
+        return table.with_columns(p=pl.when(channel="online").then(pl.col("p").reverse()).otherwise("p"))
+
+    assert not impact(hidden(loans(4, 1500, online=0.06)), hidden(HARMED).drop("y")).doubts
+
+
+def test_a_word_that_only_the_current_outcomes_hold_is_no_class():
+    table = ALIKE.select("debt", y="channel", chosen=pl.col("channel").shift(fill_value="post"))
+    current = table.with_columns(y=pl.when(pl.int_range(1000) < 500).then("y").otherwise(pl.lit("pending")))
+    with pytest.raises(dt.InputError, match="row 500, column 'y' holds 'pending'"):
+        impact(table, current, score=None, prediction="chosen")
+    assert "post" in impact(table, table, score=None, prediction="chosen").classes
+
+
 def test_a_batch_of_one_class_has_no_observed_auc_and_says_why():
     result = impact(current=ALIKE.filter(y=0))
     assert result.metrics["auc"].observed is None and "no row is of class '1'" in result.metrics["auc"].reason

@@ -117,6 +117,12 @@ class Forecast:
     def residuals(self) -> np.ndarray:
         return self.estimator.outcomes - self.on_reference
 
+    @property
+    def mass(self) -> np.ndarray:
+        """[row, part]: the batch's expected outcomes, and then the reference's corrections to them."""
+        expected = self.batch.shares[:, None] * self.on_batch
+        return np.r_[expected, self.weights.carried[:, None] * self.residuals]
+
     def require_support(self) -> None:
         """Refuse where the reference cannot speak for the batch."""
         estimator = self.estimator
@@ -136,8 +142,7 @@ class Forecast:
     def measure(self, metric: str) -> tuple[float, np.ndarray, np.ndarray]:
         """Return the metric, and its gradients on the batch's rows and on the reference's."""
         problem, batch = self.estimator.problem, self.batch
-        mass = np.r_[batch.shares[:, None] * self.on_batch, self.weights.carried[:, None] * self.residuals]
-        value, gradient = problem.measure(metric, mass, batch, self.estimator.reference)
+        value, gradient = problem.measure(metric, self.mass, batch, self.estimator.reference)
         return value, gradient[: len(batch)], gradient[len(batch) :]
 
     def variance(self, misses: np.ndarray) -> Variance:

@@ -1,6 +1,6 @@
-"""The two fits: outcomes from a row's features, and weights that carry the reference over to a batch.
+"""The fits: outcomes from features, outputs from inputs, and weights that carry the reference to a batch.
 
-Both score each row with trees that never saw its cluster.
+All score each row with trees that never saw its cluster.
 """
 
 from collections.abc import Callable
@@ -149,6 +149,41 @@ def _expect(
     if len(problem.classes) == 2:
         expected[:, 0] = np.maximum(1 - expected[:, 1], 1e-6)
     return expected / expected.sum(axis=1, keepdims=True) if problem.classes else expected
+
+
+def output_misses(
+    reference: Rows,
+    batch: Rows,
+    outputs: np.ndarray,
+    is_category: np.ndarray,
+    rng: np.random.Generator,
+    threads: Threads,
+) -> np.ndarray:
+    """Learn the model's output from the reference's inputs, and return by how much that misses in each row.
+
+    `outputs` [row, output] and the result hold the reference's rows, and then the batch's.
+    """
+    bins = Bins.of(reference.inputs, is_category, _BINS)
+    codes = bins(np.r_[reference.inputs, batch.inputs])
+    fold = np.r_[_deal_folds(reference.cluster, 2, rng), np.arange(len(batch)) % 2]
+    order, seed = rng.permutation(len(reference)), int(rng.integers(2**31))
+
+    def misses_of_fold(held_out: int) -> np.ndarray:
+        seen, unseen = order[fold[order] != held_out][:_SHIFT_ROWS], fold == held_out
+        trees = HistGradientBoostingRegressor(
+            learning_rate=0.3,
+            max_leaf_nodes=16,
+            min_samples_leaf=5,
+            tol=1e-4,
+            **_tree_settings(bins, len(seen), seed),
+        )
+        fitted = [trees.fit(codes[seen], output[seen]).predict(codes[unseen]) for output in outputs.T]
+        return np.abs(outputs[unseen] - np.transpose(fitted)).max(axis=1)
+
+    misses = np.empty(len(codes))
+    for held_out, of_fold in enumerate(_map_fits(misses_of_fold, [0, 1], threads)):
+        misses[fold == held_out] = of_fold
+    return misses
 
 
 class Reweighting(NamedTuple):

@@ -11,8 +11,9 @@ from ..._pipeline.run import Run
 from ..._table.roles import Roles
 from .assessment import Assessment
 from .causes import Step, column_impacts, matching_steps, weak_segments
-from .doubts import early_classes, trained_on_reference
+from .doubts import early_outcomes, trained_on_reference
 from .estimator import Estimator
+from .loosening import loosened_output
 from .metrics import METRICS, UndefinedError
 from .outputs import ModelRoles
 from .results import ColumnImpact, ImpactResult, WeakSegment
@@ -116,19 +117,22 @@ def _impact(tables: Tables, metric: str | None, run: Run) -> ImpactResult:
             columns = tuple(sorted(columns, key=lambda column: -abs(column.effect or 0)))
             segments = weak_segments(forecast, tables.columns)
 
-    doubts = early_classes(assessment, alpha) + (trained_on_reference(forecast, steps) if forecast else [])
+    # A broken column would loosen the output too, and its break says more.
+    loosened = [] if tables.breaks else loosened_output(estimator, tables.current, run)
+    doubts = early_outcomes(assessment, alpha) + (trained_on_reference(forecast, steps) if forecast else [])
     worse = None
     if main.change_low is not None and main.change_high is not None and not doubts:
         least_drop = min(METRICS[metric].drop(end) for end in (main.change_low, main.change_high))
-        # A broken input can only add to the estimated harm, and observed outcomes already include it.
-        if least_drop > 0 or not tables.breaks or assessment.basis == "observed":
+        # A broken pipeline can only add to the estimated harm, and observed outcomes already include it.
+        if least_drop > 0 or not (tables.breaks or loosened) or assessment.basis == "observed":
             worse = least_drop > 0
     return ImpactResult(
         worse=worse,
         metric=metric,
         metrics=metrics,
         basis=assessment.basis,
-        doubts=tuple(doubts),
+        doubts=(*loosened, *doubts),
+        _loosened=bool(loosened),
         uncovered=forecast.uncovered if forecast else None,
         breaks=tables.breaks,
         relation=assessment.relation,

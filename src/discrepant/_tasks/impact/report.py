@@ -83,9 +83,12 @@ def _verdict(result: "ImpactResult", names: Sequence[str]) -> Headline:
             Interval(f"The {kind.label} and its interval", now, low, high, first - room, last + room, ticks)
         )
     blocks[:0] = [Paragraph(f"Caution: {doubt}") for doubt in result.doubts]
+    sequel = f"{'so' if result.worse is None else 'and'} {title[0].lower()}{title[1:]}"
+    if result._loosened:
+        title = f"The output no longer follows the inputs, {sequel}"
     if result.breaks:
         broken = count(len({found.column for found in result.breaks}), "column is", "columns are")
-        title = f"{broken} broken, {'so' if result.worse is None else 'and'} {title[0].lower()}{title[1:]}"
+        title = f"{broken} broken, {sequel}"
         remedy = Paragraph("Mend the data. If the model does not use such a column, ignore it (--ignore).")
         blocks[:0] = [Faults([break_fault(found, names) for found in result.breaks])]
         blocks.append(remedy)
@@ -97,7 +100,9 @@ def _verdict(result: "ImpactResult", names: Sequence[str]) -> Headline:
             )
         )
     blocks.append(Paragraph(_relation(result, write)))
-    return Headline(title, evidence, blocks, alarm=bool(result.breaks) or result.worse is not False)
+    return Headline(
+        title, evidence, blocks, alarm=bool(result.breaks or result.doubts) or result.worse is not False
+    )
 
 
 def _relation(result: "ImpactResult", write: Callable[..., str]) -> str:

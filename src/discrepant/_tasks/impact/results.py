@@ -132,6 +132,7 @@ class ImpactResult:
     alpha: float
     seed: int
     notes: tuple[str, ...]
+    _loosened: bool = field(default=False, repr=False, metadata=NOT_IN_JSON)
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the result to the data that `--json` prints.

@@ -23,7 +23,7 @@ from ..._table.schema import Schema
 from ..._table.show import percent
 from ..._table.table import ITEM_KINDS
 from ..impact.assessment import Assessment
-from ..impact.doubts import early_classes
+from ..impact.doubts import early_outcomes
 from ..impact.estimator import FEWEST_ROWS, MOST_UNCOVERED, Estimator, Observed
 from ..impact.metrics import Problem, UndefinedError
 from ..impact.outputs import (
@@ -227,7 +227,7 @@ class Performance:
             metrics=metrics,
             basis=assessment.basis,
             uncovered=min(assessment.forecast.uncovered, 1.0) if assessment.forecast else None,
-            doubts=(*step.doubts, *early_classes(assessment, _ALPHA)),
+            doubts=(*step.doubts, *early_outcomes(assessment, _ALPHA)),
         )
         return self._without_estimate(step, obstacle) if obstacle else step
 
