@@ -67,7 +67,8 @@ def changes(
 
     Args:
         table: A data frame, an array, one series of values or the path of a file, as for `compare`.
-        time: The column of dates or numbers that orders the rows. Without it, they keep their own order.
+        time: The column of dates or numbers that orders the rows. Without it, they keep their own order,
+            which is reversed if their dates run from newest to oldest.
         every: With `time`, search the summaries of periods of this length, such as "day", as in `Monitor`.
         zone: The time zone in which periods are cut, as in `Monitor`.
         independent: Take the rows as independent between changes, whatever they look like.

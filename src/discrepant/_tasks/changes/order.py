@@ -21,6 +21,7 @@ from ..._table.roles import Roles
 from ..._table.show import show
 from ..._table.stream import overview, spaced_rows
 from ..._table.table import Column, ColumnType, Table
+from ..._table.tally import Tally
 from ..monitor.batches import Feed
 from ..monitor.reference import whole_periods
 from ..monitor.settings import Settings, places_of
@@ -95,10 +96,19 @@ def by_row(source: Source, time: str | None, roles: Roles, run: Run) -> Ordered:
         _require_steps(len(times), f"{quoted(time)} has {count(len(times), 'distinct value')}", remedy)
 
     probed = values[:: len(values) // _PROBED_ROWS + 1]
-    dates = [c for c, column in enumerate(columns) if column.kind == "date" and _runs_with_rows(probed[:, c])]
+    directions = {c: _direction(probed[:, c]) for c, column in enumerate(columns) if column.kind == "date"}
+    dates = sorted((c for c in directions if directions[c]), key=lambda c: -directions[c])
     left_out = {names[c]: _TELLS_TIME for c in dates if names[c] not in included}
     if clock is None:  # Dates that run with the rows still name the steps.
         clock = next((c for c in dates if names[c] in left_out), None)
+        if dates and directions[dates[0]] < 0:
+            order, values = order[::-1], values[::-1].copy()
+            falling = quoted(names[dates[0]])
+            notes.append(Note(f"The rows were read from last to first, since {falling} falls along them."))
+        elif directions and not dates:
+            notes += _unordered_notes(
+                [names[c] for c in directions if len(Tally.of(probed[:, c]).values) > 1]
+            )
     stamps = times if clock is None else values[starts[:-1], clock]
     if clock is not None:
         if columns[clock].kind == "date":
@@ -188,10 +198,19 @@ def _summarised(summariser: Summariser, table: Table, rows: np.ndarray, cut: Cut
     return summariser(table.take(rows), cut)
 
 
-def _runs_with_rows(dates: np.ndarray) -> bool:
-    """Whether dates rise or fall with the rows."""
+def _direction(dates: np.ndarray) -> int:
+    """Return 1 if dates rise with the rows, -1 if they fall, and 0 if they are in no order."""
     ranks = centred_ranks(dates[~np.isnan(dates), None])[:, 0]
-    return bool(ranks.any() and abs(np.corrcoef(ranks, np.arange(len(ranks)))[0, 1]) > _IN_ORDER)
+    correlation = np.corrcoef(ranks, np.arange(len(ranks)))[0, 1] if ranks.any() else 0.0
+    return int(np.sign(correlation)) if abs(correlation) > _IN_ORDER else 0
+
+
+def _unordered_notes(names: list[str]) -> list[Note]:
+    text = (
+        f"The rows were searched in their own order, which is not that of {listed(names, 3)}. To search "
+        "through time, name the column with time= (--time)."
+    )
+    return [Note(text, "decisive")] if names else []
 
 
 def _shown(column: Column, time: float) -> str:
