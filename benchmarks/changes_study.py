@@ -102,6 +102,7 @@ UNCHANGED = {
     "AR(1), 0.9, 5 columns": lambda rng, n: noise(rng, n, 0.9, 5),
     "A trend of 1 sd": lambda rng, n: noise(rng, n) + along(n),
     "A trend of 3 sd": lambda rng, n: noise(rng, n) + 3 * along(n),
+    "Counts that grow 50-fold": lambda rng, n: rng.poisson(10 * 50 ** along(n)),
     "A season of 12 rows": lambda rng, n: noise(rng, n) + 3 * np.sin(along(n) * n * np.pi / 6),
     "AR(1), 0.98, under equal noise": lambda rng, n: noise(rng, n, 0.98) + noise(rng, n),
 }

@@ -70,6 +70,66 @@ def test_these_are_no_change(values):
     assert result.points == () and not result.reject and str(result).startswith("No change was found")
 
 
+@pytest.mark.parametrize("fault", ["scaled", "no rows"])
+def test_a_fault_that_ends_gives_two_points(fault):
+    day = np.arange(31).repeat(np.random.default_rng(0).poisson(50, 31))
+    x, during = 10 + noise(n=len(day)), (day >= 12) & (day < 19)
+    table = pl.DataFrame({"date": DATES[day], "x": x * np.where(during, 100, 1)})
+    result = changes(table.filter(~during) if fault == "no rows" else table, time="date", every="day")
+    assert [point.when for point in result.points] == ["2024-01-13", "2024-01-20"]
+    if fault == "no rows":
+        assert result.points[0].columns[0].summary.endswith("-> 0")
+
+
+@pytest.mark.parametrize(
+    "cells", [np.where(AFTER, "v2", "v1"), np.where(AFTER, np.nan, noise())], ids=["category", "blanks"]
+)
+def test_a_mark_that_switches_once_is_a_change_in_a_series(cells):
+    result = changes({"x": cells, "trend": noise(1) + ROW / 30})
+    assert result.model == "series" and [point.row for point in result.points] == [120]
+
+
+def test_counts_that_grow_steadily_are_seldom_cut():
+    counts = (np.random.default_rng(seed).poisson(10 * 1.02 ** ROW[:200]) for seed in range(20))
+    assert sum(changes(each, n_resamples=19).reject for each in counts) <= 5  # 10% and two standard errors
+
+
+@pytest.mark.parametrize("wild", [[298, 299], [297, 298, 299], [0, 1, 2]])
+def test_outliers_at_an_end_are_no_bend(wild):
+    assert not changes(noise() + ROW / 30 - 100 * np.isin(ROW, wild)).points
+
+
+def test_a_spread_that_vanishes_is_shown_as_zero():
+    day = ROW[:60].repeat(20)
+    result = changes({"date": DATES[day], "x": 3 * noise(n=1200) * (day < 35)}, time="date", every="day")
+    (words,) = (column.summary for column in result.points[0].columns if column.kind == "spread")
+    assert words.endswith("-> 0")
+
+
+def test_a_table_with_the_newest_row_first_is_read_forward_in_time():
+    table = pl.DataFrame({"date": DATES, "x": noise() + 8 * AFTER})
+    (forward,), (backward,) = (changes(each, alpha=0.01).points for each in (table, table.reverse()))
+    assert (backward.when, backward.row, backward.columns) == ("2024-04-30", N - 121, forward.columns)
+
+
+def test_dates_in_no_order_get_a_note():
+    table = pl.DataFrame({"date": np.random.default_rng(0).permutation(DATES), "x": noise()})
+    assert any("--time" in note for note in changes(table).notes)
+    assert not any("--time" in note for note in changes(table, time="date").notes)
+
+
+def test_a_renamed_category_is_a_change_but_a_new_case_is_not():
+    day = ROW[:40].repeat(30)
+    paid = np.where(noise(n=1200) > 0, "cash", "card")
+
+    def points(later):
+        table = {"date": DATES[day], "paid": np.where(day < 25, paid, later)}
+        return [point.when for point in changes(table, time="date", every="day").points]
+
+    assert points(np.char.replace(paid, "cash", "coins")) == ["2024-01-26"]
+    assert points(np.char.upper(paid)) == []
+
+
 def test_independent_rows_keep_their_level():
     rate = np.mean(
         [changes(noise(s, 24), alpha=0.2, n_resamples=19, independent=True, rng=s).reject for s in range(60)]

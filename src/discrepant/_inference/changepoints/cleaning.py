@@ -10,7 +10,8 @@ from .lines import SHORTEST_REGIME
 _REACH = SHORTEST_REGIME - 1  # of the running median, which then keeps every regime that is long enough
 _CLIP, _WILD = 3.0, 1.5  # in standard deviations, and in multiples of that
 _USUAL_MOVE, _USUAL_MOVE_SDS = 0.8, 1.81  # a quantile of the moves, and its size in independent normal noise
-_END = 9  # values from which a line is carried past each end
+_END = 12  # values from which a line is carried past each end
+_WILD_MISS = 6.0  # times the median miss of that line
 _FEWEST_CYCLES, _FEWEST_KNOWN_CYCLES = 6, 3
 _FEWEST_YEARS, _YEAR_STEPS = 1.75, 16  # the span that shows a season, and the places tried for a step
 _FEWEST_FOR_YEAR, _MOST_FOR_YEAR = 48, 500  # values
@@ -18,17 +19,32 @@ _YEAR_LEAVES = 0.6  # the most of the variation that a season may leave
 _MOST_WAVES = 12
 _BAND = 15  # frequencies on each side, among which a peak must stand out
 _CHANCE_PEAK, _CHANCE_HARMONIC = 1e-3, 1.0  # One wave makes others likely, so they need less evidence.
+_NOISE_PARTS, _CLEAR_GROWTH = 5, 3.0  # the parts whose noise is measured, and a normal score
 _MOST_ON_MEDIAN = 0.3
 _CLEARLY_LIKELIER = 2.0  # in log likelihood
 
 
+def _robust_line(values: np.ndarray) -> tuple[float, float]:
+    """Return the first level and the slope of a Theil-Sen line through the values that are not wild.
+
+    Wild values side by side would tilt that line, so they are first found by Siegel's repeated median.
+    """
+    steps = np.arange(len(values))
+    others = (steps[:, None] + steps[1:]) % len(values)
+    slopes = (values[others] - values[:, None]) / (others - steps[:, None])
+    levels = values - np.median(np.median(slopes, axis=1)) * steps
+    misses = np.abs(levels - np.median(levels))
+    is_kept = misses <= _WILD_MISS * np.median(misses)
+    slope = np.median(slopes[is_kept[:, None] & is_kept[others]])
+    return float(np.median((values - slope * steps)[is_kept])), float(slope)
+
+
 def _padded(values: np.ndarray) -> np.ndarray:
-    """Carry a Theil-Sen line past each end, so that neither a trend nor a last wild value misleads."""
+    """Carry a line past each end, so that neither a trend nor the last few wild values mislead."""
     ends = []
     for end in (values[:_END], values[: -_END - 1 : -1]):
-        a, b = np.triu_indices(len(end), 1)
-        slope = np.median((end[b] - end[a]) / (b - a))
-        ends.append(np.median(end - slope * np.arange(len(end))) - slope * np.arange(1, _REACH + 1))
+        level, slope = _robust_line(end)
+        ends.append(level - slope * np.arange(1, _REACH + 1))
     return np.concatenate([ends[0][::-1], values, ends[1]])
 
 
@@ -41,11 +57,21 @@ def without_outliers(values: np.ndarray, least_sd: float, slack: float = 1.0) ->
 
     A wild one is replaced by that median, since two of them side by side would still pass for a bend.
     """
-    moves, middle = np.abs(np.diff(values)), running_median(values)
-    limit = slack * _CLIP * max(np.quantile(moves, _USUAL_MOVE) / _USUAL_MOVE_SDS, least_sd)
+    middle, limit = running_median(values), slack * _outlier_limit(values, least_sd)
     return np.where(
         np.abs(values - middle) > _WILD * limit, middle, values.clip(middle - limit, middle + limit)
     )
+
+
+def _outlier_limit(values: np.ndarray, least_sd: float) -> float:
+    return _CLIP * max(float(np.quantile(np.abs(np.diff(values)), _USUAL_MOVE)) / _USUAL_MOVE_SDS, least_sd)
+
+
+def between_wild_ends(values: np.ndarray, least_sd: float) -> slice:
+    """Leave out wild values at either end. Whatever replaced them would be a guess, and might seem a bend."""
+    is_wild = np.abs(values - running_median(values)) > _WILD * _outlier_limit(values, least_sd)
+    first, last = (int(np.cumprod(end[:_REACH]).sum()) for end in (is_wild, is_wild[::-1]))
+    return slice(first, len(values) - last)
 
 
 def is_smooth(values: np.ndarray) -> bool:
@@ -54,24 +80,31 @@ def is_smooth(values: np.ndarray) -> bool:
 
 
 def suits_logarithm(values: np.ndarray) -> bool:
-    """Whether a series moves in proportion to its level. A smooth one must also grow at a steady rate."""
-    if not _moves_in_proportion(values):
-        return False
-    plain, relative = (
-        1 - np.corrcoef(each, np.arange(len(values)))[0, 1] ** 2 for each in (values, np.log(values))
-    )
-    return relative < plain / 2 or not is_smooth(values)
+    """Whether a series moves in proportion to its level. A smooth one must also grow at a steady rate.
 
-
-def _moves_in_proportion(values: np.ndarray) -> bool:
-    """Whether the moves of a positive series are clearly likelier on the scale of its logarithm."""
+    The noise of a count grows with the root of its level, which suits neither scale, so it takes the
+    straighter one.
+    """
     if values.min() <= 0:
         return False
     logs = np.log(values)
-    plain, relative = (np.abs(moves - np.median(moves)).mean() for moves in (np.diff(values), np.diff(logs)))
+    plain, root, relative = (_mean_move(each) for each in (values, 2 * np.sqrt(values), logs))
     if plain <= 1e-9 * np.ptp(values) or relative <= 1e-9 * np.ptp(logs):
         return bool(plain > 1e-9 * np.ptp(values))
-    return bool(len(values) * (np.log(plain / relative) - logs.mean()) > _CLEARLY_LIKELIER)
+    # These are the log likelihoods of the moves on each scale, less that on the plain one.
+    of_root = len(values) * (np.log(plain / root) - logs.mean() / 2)
+    of_logs = len(values) * (np.log(plain / relative) - logs.mean())
+    if max(of_root, of_logs) <= _CLEARLY_LIKELIER:
+        return False
+    plain, relative = (1 - np.corrcoef(each, np.arange(len(values)))[0, 1] ** 2 for each in (values, logs))
+    if is_smooth(values):
+        return bool(relative < plain / 2)
+    return bool(of_logs > of_root or relative < plain)
+
+
+def _mean_move(values: np.ndarray) -> float:
+    moves = np.diff(values)
+    return float(np.abs(moves - np.median(moves)).mean())
 
 
 def least_noise(values: np.ndarray) -> float:
@@ -81,6 +114,18 @@ def least_noise(values: np.ndarray) -> float:
     """
     bends = np.sort(np.square(np.diff(values, 2)))
     return float(bends[: -max(len(bends) // 50, 4)].mean() / 6)
+
+
+def noise_growth(times: np.ndarray, values: np.ndarray) -> float:
+    """Return how much the logarithm of the noise's variance rises in a unit of time, or 0 if not clearly."""
+    bends, times = np.abs(np.diff(values, 2)), times[1:-1]
+    bends = np.minimum(bends, np.quantile(bends, 0.95))  # A few steps are no noise.
+    sizes, middles = ([part.mean() for part in np.array_split(row, _NOISE_PARTS)] for row in (bends, times))
+    if min(sizes) <= 1e-9 or not np.ptp(bends):
+        return 0.0
+    if abs(np.corrcoef(bends, times)[0, 1]) * np.sqrt(len(bends)) < _CLEAR_GROWTH:
+        return 0.0
+    return float(2 * np.polyfit(middles - times[0], np.log(sizes), 1)[0])
 
 
 def without_phases(values: np.ndarray, cycles: Sequence[np.ndarray]) -> np.ndarray:

@@ -29,11 +29,15 @@ from .search import FEWEST_STEPS, NO_CHANGE, LikelySpan, Point, StretchTest, see
 YEAR = 365.2425 * 86400  # seconds
 _MOST_UNITS = 256  # A longer stretch is tested on the means of consecutive values.
 _SHORTEST_INTERVAL = 16
-_WHOLE_SHARE = 0.6  # of alpha, for the whole stretch. Its parts share the rest.
+_WHOLE_SHARE = 0.6  # of alpha, for the whole stretch. Its seeded intervals share the rest.
+_EPISODE_SHARE = 0.1  # more, for each end of an episode. The tests overlap so much that alpha still holds.
 _LEAST_GAIN = 5.0  # A smaller one is never rare.
 _ZOOM = 16  # units on each side of a change, within which it is placed more finely
 # The variance of one row's mark is taken as at least this, since a normal tail understates rare events.
 _LEAST_MARK_VARIANCE = 0.1
+# That is its least noise only up to so many times its roughness. With more, a random walk could explain a
+# mark that switches once and stays.
+_MARK_ROUGHNESS = 20.0
 _ROUND_OFF = 1e-8  # of a series' variance
 LARGEST = 1e150  # Infinity counts as this, so that squares stay finite.
 SHARES = "share", "missing", "unreadable", "word"  # the aspects that are shares of rows
@@ -78,6 +82,7 @@ class Trace:
     Attributes:
         values: Standardised by `centre` and `scale`, after taking logarithms if it is `logarithmic`.
         noise: The least variance by which any stretch is judged.
+        mark_noise: For a share or a count, the variance that single rows would give it by chance.
         sources: For a spread or a correlation that was derived from other traces, those traces.
     """
 
@@ -88,6 +93,7 @@ class Trace:
     centre: float = 0.0
     scale: float = 1.0
     logarithmic: bool = False
+    mark_noise: float = 0.0
     sources: tuple["Trace", ...] = ()
 
     @classmethod
@@ -107,6 +113,8 @@ class Trace:
         if logarithmic:
             least_sd /= np.exp(np.median(values))
         values = cleaning.without_phases(values, [phases[places] for phases in calendar.cycles])
+        if len(places[kept := cleaning.between_wild_ends(values, least_sd)]) >= FEWEST_STEPS:
+            places, values = places[kept], values[kept]
         values = without_outliers(values, least_sd, _LOOSELY)
         centre, span = float(values.mean()), float(np.ptp(values))
         scale = span and span * float(np.std(values / span))  # The squares of tiny values would underflow.
@@ -116,8 +124,9 @@ class Trace:
         if calendar.years is not None:
             values = cleaning.without_year(calendar.years[places], values)
         values = without_outliers(values, least_sd / scale)
-        noise = max(least_noise(values), (least_sd / scale) ** 2, _ROUND_OFF)
-        return cls(measure, places, values, noise, centre, scale, logarithmic)
+        roughness, mark_noise = least_noise(values), (least_sd / scale) ** 2
+        noise = max(roughness, min(mark_noise, _MARK_ROUGHNESS * roughness), _ROUND_OFF)
+        return cls(measure, places, values, noise, centre, scale, logarithmic, mark_noise)
 
     @functools.cached_property
     def is_smooth(self) -> bool:
@@ -188,6 +197,29 @@ class _Units(NamedTuple):
     length: int
 
 
+def _intervals(values: np.ndarray) -> list[tuple[int, int, float]]:
+    """Return the start, the stop and the share of alpha of each interval that is searched for one change."""
+    size = len(values)
+    parts = seeded_intervals(size, _SHORTEST_INTERVAL)[1:]
+    intervals = [(0, size, _WHOLE_SHARE if parts else 1.0)]
+    for level in parts:
+        intervals += [(a, b, (1 - _WHOLE_SHARE) / len(parts) / len(level)) for a, b in level.tolist()]
+    # Beside one end of an episode, the other passes for noise or memory. The largest rise and the largest
+    # fall are its likely ends, so each is also tested with the other cut off.
+    moves = np.diff(values)
+    first, last = sorted([int(moves.argmax()) + 1, int(moves.argmin()) + 1])
+    if min(first, last - first, size - last) >= SHORTEST_REGIME:
+        intervals += [(0, last, _EPISODE_SHARE), (first, size, _EPISODE_SHARE)]
+    return intervals
+
+
+def _explained(times: np.ndarray, values: np.ndarray, place: int, model: int) -> float:
+    """Return the squares that a change explains, with no allowance for memory."""
+    if MODELS[model, 0]:
+        return explained_by_break(times, values, place)
+    return float(place * (1 - place / len(values)) * (values[place:].mean() - values[:place].mean()) ** 2)
+
+
 class TraceChange(NamedTuple):
     """The best change in one trace, which lies between `start` and `stop`.
 
@@ -231,6 +263,7 @@ class Series:
         weights = {aspect: _WEIGHTS.get(aspect, 1) for aspect in counts}
         self.shares = {aspect: weights[aspect] / sum(weights.values()) / counts[aspect] for aspect in counts}
         self.findings = functools.cache(self._findings)
+        self.noise_growths: dict[int, float] = {}  # by the identity of each trace
 
     def share(self, start: int, stop: int) -> float:
         """A series gives little evidence, and its test is cautious, so every stretch may use all of alpha."""
@@ -253,41 +286,41 @@ class Series:
         """The more traces there are, the more a change must gain, and a line must not take that from it."""
         return SLOPE_PRICE - math.log(self.shares[trace.measure.aspect])
 
+    def _local_noise(self, trace: Trace, times: np.ndarray, place: int) -> float:
+        """Return how many times noisier than over all these times a trace is at a place or on its short side.
+
+        One variance is fitted to them all, so the noisy end of a growing count would pass for a change.
+        """
+        if id(trace) not in self.noise_growths:
+            self.noise_growths[id(trace)] = cleaning.noise_growth(self.times[trace.places], trace.values)
+        logs = self.noise_growths[id(trace)] * (times - times[place])
+        variances = np.exp(logs - logs.max())
+        short_side = min(np.split(variances, [place]), key=len)
+        return max(float(max(variances[place], short_side.mean()) / variances.mean()), 1.0)
+
     def _best(self, trace: Trace, start: int, stop: int) -> TraceChange | None:
         units, findings = self._units(trace, start, stop), []
         if len(units.values) < 2 * SHORTEST_REGIME:
             return None
-        levels = seeded_intervals(len(units.values), _SHORTEST_INTERVAL)
         ends, price = np.r_[start, units.places[1:], stop].tolist(), self._slope_price(trace)
-        for depth, level in enumerate(levels):
-            share = (1 - _WHOLE_SHARE) / (len(levels) - 1) / len(level) if depth else _WHOLE_SHARE
-            share = (share if len(levels) > 1 else 1) * self.shares[trace.measure.aspect]
-            for a, b in level.tolist():
-                times, values = units.times[a:b], units.values[a:b]
-                gain, excess, k, end, model, rho = weigh(
-                    times, values, units.noise, price, trace.may_bend, NO_GAINS
-                )
-                if trace.is_smooth:
-                    explained = units.length * explained_by_break(times, units.drawn[a:b], k)
-                    gain = max(min(gain, _GAIN_OF_WHOLE * explained), gain / excess / _UNSEEN_DISCOUNT)
-                else:
-                    gain /= excess
-                if gain > _LEAST_GAIN - 2 * math.log(share):
-                    pvalue = chance_of(gain, b - a, rho) / share
-                    findings.append(
-                        TraceChange(
-                            pvalue,
-                            trace,
-                            ends[a],
-                            ends[a + k],
-                            ends[a + end],
-                            ends[b],
-                            model,
-                            gain,
-                            b - a,
-                            rho,
-                        )
-                    )
+        for a, b, share in _intervals(units.values):
+            share *= self.shares[trace.measure.aspect]
+            times, values = units.times[a:b], units.values[a:b]
+            gain, excess, k, end, model, rho = weigh(
+                times, values, units.noise, price, trace.may_bend, NO_GAINS
+            )
+            if trace.is_smooth:
+                explained = units.length * explained_by_break(times, units.drawn[a:b], k)
+                gain = max(min(gain, _GAIN_OF_WHOLE * explained), gain / excess / _UNSEEN_DISCOUNT)
+            else:
+                gain /= excess
+            if trace.mark_noise > trace.noise:  # However clean the change, a few rows are little evidence.
+                gain = min(gain, units.length * _explained(times, values, k, model) / trace.mark_noise)
+            least_gain = _LEAST_GAIN - 2 * math.log(share)
+            if gain > least_gain and (gain := gain / self._local_noise(trace, times, k)) > least_gain:
+                pvalue = chance_of(gain, b - a, rho) / share
+                places = ends[a], ends[a + k], ends[a + end], ends[b]
+                findings.append(TraceChange(pvalue, trace, *places, model, gain, b - a, rho))
         return min(findings, key=lambda finding: finding.pvalue, default=None)
 
     def _findings(self, start: int, stop: int) -> list[TraceChange]:

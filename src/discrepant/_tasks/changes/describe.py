@@ -1,6 +1,6 @@
 """What changed at a point, in words, each with the measure that shows it best."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ _MOST_NAMED, _MOST_PAIRS, _MOST_PAIRED = 30, 3, 200
 # The place was chosen where the sides differ most, so a column needs this much more surprise than usual.
 _EXTRA_SURPRISE = 2.0
 _NEAR = 0.1  # of a curved stretch, from which the levels on each side of a step are read
+_ROUND_OFF = 1e-10
 _ANY_NUMBER = Column("", "number")
 
 
@@ -147,6 +148,11 @@ def _text(measure: Measure, column: Column | None, value: float, digits: int) ->
     return show(_ANY_NUMBER, value, digits)
 
 
+def _without_round_off(values: Sequence[float]) -> list[float]:
+    """Put zero for what is only the round-off of the largest value."""
+    return [float(value) if abs(value) > _ROUND_OFF * max(map(abs, values)) else 0.0 for value in values]
+
+
 def _sides(trace: Trace, start: int, place: int, stop: int) -> list[slice]:
     first, split, last = trace.places.searchsorted([start, place, stop]).tolist()
     return [slice(first, split), slice(split, last)]
@@ -167,7 +173,7 @@ def _of_noise(finding: TraceChange, axis: Axis) -> Described:
     covariances = [side @ side.T / max(side.shape[1], 1) for side in sides]
     measure = finding.trace.measure
     if len(sources) == 1:
-        before, after = (float(np.sqrt(covariance[0, 0] / 2)) for covariance in covariances)
+        before, after = _without_round_off([np.sqrt(covariance[0, 0] / 2) for covariance in covariances])
         words = f"spread (sd about its course) {change(before, after, partial(show, _ANY_NUMBER))}"
         return Described(
             ColumnChange(measure.column, "spread", words), id(sources[0]), lambda: sources[0].measure
@@ -206,6 +212,9 @@ def in_series(finding: TraceChange, axis: Axis) -> Described:
             centred @ values / (centred @ centred or 1) if finding.degree and trace.may_bend else 0.0
         )
         levels.append(float(trace.restored(values.mean() - slopes[-1] * times.mean())))
+    levels = _without_round_off(levels)
+    if measure.aspect in ("rows", "sd"):  # A fitted line may end below zero, which these cannot.
+        levels = [max(level, 0.0) for level in levels]
 
     what, phrases = subject(measure, column), []
     if finding.steps and not (finding.bends and abs(levels[1] - levels[0]) < 1e-6 * trace.scale):

@@ -100,6 +100,6 @@ def _may_step(trace: Trace) -> bool:
     best = int(np.argmax(products**2 / norms))
     step = (np.arange(n) < before[best]) - before[best] / n - slopes[best] * line
     left = left - step * products[best] / norms[best]
-    noise = max(left @ left / n, trace.noise)
+    noise = max(left @ left / n, trace.noise, trace.mark_noise)
     rho = max(left[1:] @ left[:-1] / n / noise, 0)
     return bool(products[best] ** 2 / norms[best] / noise * (1 - rho) / (1 + rho) > _LEAST_STEP)
