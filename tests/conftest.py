@@ -24,6 +24,12 @@ def data():
 
 
 @pytest.fixture
+def compiled(monkeypatch):
+    """Give small jobs the compiled loops of large ones, which are quicker where a test runs hundreds."""
+    monkeypatch.setattr("discrepant._engine.jit._SMALL_ROWS", 0)
+
+
+@pytest.fixture
 def cli():
     """Run a command in this process. The result has `exit_code`, `stdout` and `stderr`."""
     from typer.testing import CliRunner

@@ -10,6 +10,8 @@ from scipy.signal import lfilter
 
 import discrepant as dt
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 QUICK = {"n_resamples": 199, "rng": 0}
 
 

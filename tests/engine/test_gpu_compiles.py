@@ -6,6 +6,7 @@ The interpreter accepts code that the compiler refuses. So its launches are reco
 import inspect
 import json
 
+import numpy as np
 import pytest
 
 import discrepant as dt
@@ -44,15 +45,16 @@ def described(executor, arguments, options):
 
 def launch_every_program():
     from discrepant._engine.backends.triton.points import DevicePoints
+    from discrepant._engine.backends.triton.stein import TritonSteinTiles
     from discrepant._engine.backends.triton.tiles import TritonTiles
 
     x, y = torch.randn(2, 8, 192, generator=torch.Generator().manual_seed(0))
     dt.mmd2(x, y, device="gpu")
     dt.mmd2(x, y, kernel=dt.kernels.Laplace(20), device="gpu")
     dt.mmd_loss(x.clone().requires_grad_(), y, kernel=dt.kernels.Gaussian(20)).backward()
-    dt.ksd_test(x, -x, bandwidth=20, device="gpu", rng=0)
     rounded = TritonTiles(dt.kernels.Gaussian(20), DevicePoints(x), slack=1.0, sizes=(10**6, 10**6))
-    next(rounded.row_sums(slice(0, 8), torch.tensor([0, 8], dtype=torch.int32)))
+    for tiles in (rounded, TritonSteinTiles(x.double(), -x.double(), np.array([20.0]))):
+        next(tiles.row_sums(slice(0, 8), torch.tensor([0, 8], dtype=torch.int32)))
 
 
 def test_the_programs_compile_and_fit_in_shared_memory(gpu, python, monkeypatch, tmp_path):

@@ -9,6 +9,8 @@ import discrepant as dt
 from discrepant._table.roles import Roles
 from discrepant._tasks.monitor.windows import compare_windows
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 
 @pytest.fixture
 def rng():

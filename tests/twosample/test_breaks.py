@@ -19,6 +19,8 @@ from discrepant._sources import source as sources
 from discrepant._table.table import Column, Part
 from discrepant._table.tally import Tally
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 N = 400
 ROWS = np.arange(7, N, 16)  # 25 of them
 

@@ -5,6 +5,8 @@ from tolerances import assert_rate, assert_uniform
 
 import discrepant as dt
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 QUICK = {"n_resamples": 39, "n_jobs": 1}
 # Enough to notice, 19 times in 20, that the false alarms at 0.2 have doubled.
 RUNS = 120

@@ -16,6 +16,8 @@ from discrepant._pipeline.given.strata import stratify
 from discrepant._table.dataset import Dataset
 from discrepant._table.roles import Roles
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 OPTIONS = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 QUICK = {"n_resamples": 39, "n_jobs": 1}
 

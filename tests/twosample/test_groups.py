@@ -14,6 +14,8 @@ from discrepant._inference.designs.tiered import tiered
 from discrepant._table.show import percent
 from discrepant._tasks.groups.apart import set_aside
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 OPTIONS = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 
 

@@ -15,6 +15,8 @@ from discrepant._table.identifiers import tells_time
 from discrepant._table.table import Column
 from discrepant._tasks.gates import Gates
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 QUICK = {"n_resamples": 39, "n_jobs": 1, "rng": 0}
 
 

@@ -15,6 +15,8 @@ from tolerances import assert_rate
 import discrepant as dt
 from discrepant.kernels import Energy, Gaussian, Matern, Polynomial
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 
 def normal(seed, *shape):
     return np.random.default_rng(seed).normal(size=shape)

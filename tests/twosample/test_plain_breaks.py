@@ -16,6 +16,8 @@ from discrepant._table.table import Column, Part
 from discrepant._tasks.gates import Gates
 from discrepant._tasks.monitor import batches
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 
 def compare(x, y, **options):
     return dt.compare(x, y, **{"n_resamples": 99, "rng": 0, "n_jobs": 1, "method": "linear"} | options)

@@ -9,6 +9,8 @@ from tolerances import assert_uniform
 import discrepant as dt
 from discrepant._inference.scan import log_ratio, scan_counts
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 OPTIONS = {"n_resamples": 199, "rng": 0, "n_jobs": 1}
 
 
