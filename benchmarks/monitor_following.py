@@ -79,15 +79,29 @@ def bikes(data):
 
 
 def lasting(data):
-    hours, faulty = read_bikes(data), pl.col("dteday").is_between(pl.date(2012, 7, 1), pl.date(2012, 10, 31))
-    print("Bikes by day after 2011, with a fault from July to October 2012: days with an alarm")
-    print_row("Fault", "During", "After")
-    faults = {"temp x 0.5": pl.col("temp") / 2, "cnt x 0.5": pl.col("cnt") / 2, "hr + 5": pl.col("hr") + 5}
-    for name, fault in (faults | {"hum x 100": pl.col("hum") * 100, "None": pl.col("hum")}).items():
-        table = hours.with_columns(pl.when(faulty).then(fault).otherwise(fault.meta.output_name()))
-        monitor = started(first_days(hours, 365), time="dteday", every="day")
-        alarms = [alarm for *_, alarm in walk(monitor, summaries(monitor, table))]
-        print_row(name, f"{np.mean(alarms[182:305]):.0%}", f"{np.mean(alarms[305:]):.0%}")
+    hours = read_bikes(data)
+    print("Bikes by day after 2011: days with an alarm during a fault of 90 days, and in the 30 days after")
+    starts = {"From 1 March": 60, "From 1 May": 121, "From 1 July": 182}
+    print_row("Fault", *starts)
+    faults = {
+        "`cnt` x 0.5": pl.col("cnt") / 2,
+        "`registered` x 2": pl.col("registered") * 2,
+        "All three counts x 0.25": pl.col("casual", "registered", "cnt") / 4,
+        "`windspeed` x 3.6": pl.col("windspeed") * 3.6,
+        "`temp` x 0.5": pl.col("temp") / 2,
+        "`hr` + 5": pl.col("hr") + 5,
+    }
+    monitor = started(first_days(hours, 365), time="dteday", every="day")
+    sound = summaries(monitor, hours)
+    days = list(walk(monitor, sound))
+    for name, fault in faults.items():
+        faulty, cells = summaries(monitor, hours.with_columns(fault)), []
+        for start in starts.values():
+            first, follower, _ = days[start]
+            later = {day: (faulty if day < first + 90 else sound)[day] for day in range(first, first + 120)}
+            alarms = [alarm for *_, alarm in walk(monitor, later, follower=follower)]
+            cells.append(f"{np.mean(alarms[:90]):.0%} / {np.mean(alarms[90:]):.0%}")
+        print_row(name, *cells)
 
 
 def periods(data):
@@ -151,7 +165,7 @@ def before(table, n_days):
     return table.filter(pl.col("day") < START + n_days)
 
 
-def rates(n_runs=8, n_days=365):
+def rates(n_runs=4, n_days=365):
     print(f"False alarms in {n_runs} runs of {n_days} days, as a multiple of the stated rate")
     print_row("Table", "Columns", "History", "1 in 20", "1 in 100", "1 in 365")
     designs = [(True, 3, 14), (True, 3, 90), (True, 3, 400), (True, 50, 28), (False, 3, 14)]
@@ -168,7 +182,7 @@ def rates(n_runs=8, n_days=365):
         print_row("Moving" if moving else "Steady", n_columns, history, *multiples)
 
 
-def shifts(n_runs=60):
+def shifts(n_runs=40):
     print(f"A lasting shift in one mean, at one in 100: {n_runs} runs. Found within 10 and within 20 days")
     print_row("Table", "History", "1.5 sds", "2 sds", "3 sds")
     for moving, history in ((False, 140), (True, 140), (True, 400)):
@@ -191,7 +205,7 @@ def shifts(n_runs=60):
 def steps():
     print("Periods of 50 rows, of which the first half are the reference")
     print_row("Periods", "CPU seconds")
-    for n_periods in (400, 2000, 4000, 8000):
+    for n_periods in (1000, 2000, 4000):
         rng = np.random.default_rng(0)
         table = pl.DataFrame(rng.normal(size=(50 * n_periods, 3))).with_columns(
             t=pl.int_range(pl.len()) // 50

@@ -60,6 +60,33 @@ def test_a_fault_alarms_until_it_ends_while_the_season_moves_on(rng):
     assert steps[219 - 90].since == day(100)
 
 
+@pytest.mark.parametrize("factor", [0.55, 1.8])
+def test_a_clear_step_in_a_wandering_level_outlasts_the_drift_and_one_odd_day(rng, factor):
+    table = sales(rng, 190, level=lambda days: rng.normal(0, 0.04, len(days)).cumsum())
+    table = table.with_columns(times(factor, 60, 169)).with_columns(times(1 / factor, 120, 120))
+    alarms = set(alarming(watched(table, 60).run(table)))
+    assert len(alarms & set(range(60, 170))) >= 106 and len(alarms & set(range(170, 190))) <= 3
+
+
+def test_past_storms_do_not_excuse_an_amount_that_is_quartered(rng):
+    storms = np.isin(np.arange(121), np.arange(5, 120, 17))
+    table = sales(rng, 121, level=lambda days: rng.normal(0, 0.15, len(days)) - 1.2 * storms)
+    assert not watched(table, 120).update(table).alarm
+    assert watched(table, 120).update(table.with_columns(times(0.25, 120, 120))).alarm
+
+
+def test_one_wild_row_is_no_change_of_scale(rng):
+    table = sales(rng, 40)
+    baseline = dt.Monitor(table, **DAILY)._baseline
+    scorer, series = baseline.reference.scorer, baseline.expectation.latest.series
+    usual = baseline.reference.summaries[-1]
+    expected = series(scorer, usual[None])[0][0]
+    for moved, size in ((("mean", "sd", "greatest"), 0), (("mean", "sd", "greatest", "median"), 5)):
+        summary = usual.copy()
+        summary[scorer.places(*moved)] *= 20
+        assert series.rescalings(scorer, summary, expected, np.full(len(expected), 5))[1].tolist() == [size]
+
+
 def test_an_incident_neither_lingers_nor_hides_the_next(rng):
     table = sales(rng, 90).with_columns(times(1.6, 20, 29))
     for first in (62, 66, 70, 74, 78):

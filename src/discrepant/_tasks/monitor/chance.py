@@ -7,7 +7,8 @@ import numpy as np
 
 # The shares of the false-alarm rate for the errors of central series, of the others, and for sums of errors.
 # An alarm often lasts for more than one period, which takes the rest.
-_OF_CENTRAL, _OF_OTHERS, _OF_SUMS = 0.35, 0.3, 0.15
+_OF_CENTRAL, _OF_OTHERS, _OF_SUMS = 0.3, 0.2, 0.15
+_OF_RESCALINGS = 0.05  # which most tables never spend
 _TAIL_SHARE, _LONGEST_TAIL = 0.2, 30  # of the past periods, to which a tail is fitted
 # A short history leans on so many imagined periods in the tail, which exceed its start by so much in the log.
 _PRIOR_COUNT, _PRIOR_EXCESS = 4, 0.16
@@ -87,8 +88,17 @@ class Chance(NamedTuple):
         return np.abs(scores) > np.where(central, self.central.gross, self.others.gross)
 
     def of_sums(self, shifts: np.ndarray) -> np.ndarray:
-        """Return p-values for sums of errors, which are nearly Student's t."""
+        """Return p-values for sums of errors."""
+        return self._of_student(shifts, self.n_sums * _SUM_TRIES / _OF_SUMS)
+
+    def of_rescalings(self, sizes: np.ndarray) -> np.ndarray:
+        """Return p-values for amounts that were multiplied. Past storms do not excuse so plain a change."""
+        pvalues = self._of_student(sizes, len(sizes) / _OF_RESCALINGS)
+        # Those that were multiplied at once share the verdict, or the noisiest would learn the fault.
+        return np.where(sizes > 0, pvalues.min(initial=1), 1)
+
+    def _of_student(self, sizes: np.ndarray, multiple: float) -> np.ndarray:
         freedom = len(self.central.largest)
-        normal = np.sqrt((freedom - 0.5) * np.log1p(np.square(shifts) / freedom))
+        normal = np.sqrt((freedom - 0.5) * np.log1p(np.square(sizes) / freedom))
         tails = np.array([math.erfc(size / math.sqrt(2)) for size in normal.tolist()])
-        return (tails * self.n_sums * _SUM_TRIES / _OF_SUMS).clip(_SMALLEST, 1)
+        return (tails * multiple).clip(_SMALLEST, 1)

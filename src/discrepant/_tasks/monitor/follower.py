@@ -159,6 +159,8 @@ class Follower:
             new, prediction, errors = self._errors(reference, past)
         scores, central = self.forecaster.scores(errors / prediction.sd), series.central(scorer)
         pvalues = self.chance.of_errors(scores, central)
+        means, sizes = series.rescalings(scorer, summary, prediction.expected, errors / prediction.sd)
+        pvalues[means] = np.minimum(pvalues[means], self.chance.of_rescalings(sizes))
 
         held = scorer.of_columns({name for incident in incidents for name in incident.columns})
         free = np.where(series.marked(held), np.nan, new.values[0])
@@ -172,6 +174,8 @@ class Follower:
         sds = np.vstack([self.sds, np.where(new.restarts[0], np.nan, prediction.sd)])
         moved = replace(self, past=past, expected=expected[-RECENT:], sds=sds[-RECENT:], incidents=incidents)
         gross = self.chance.are_gross(scores, central)
+        plain = gross.copy()
+        plain[means] |= sizes > 0
 
         def learned(broken: Collection[str]) -> Follower:
             causes = moved._causes(reference, pvalues, 1 / reach, np.abs(scores))
@@ -197,7 +201,7 @@ class Follower:
             if is_due or since.keys() & causes.keys() or after.n_new * _REFIT >= len(past.periods):
                 after = after._refitted(reference, held, bool(incidents or causes))
             opened = (
-                after._opened(reference, s, columns, since.get(s, period), pvalues[s], gross[s], prediction)
+                after._opened(reference, s, columns, since.get(s, period), pvalues[s], plain[s], prediction)
                 for s, columns in causes.items()
             )
             return replace(after, incidents=(*incidents, *opened))
@@ -223,15 +227,16 @@ class Follower:
         lasting, is_due, turns = [], False, self._turns(reference, past)
         event = max(_periods_in(reference.every, _EVENT_DAYS), _EVENT_DAYS)
         for incident in self.incidents:
-            incident = incident.after(float(errors[incident.series]))
-            is_event = past.periods[-1] - incident.since <= event
-            is_drift = incident.series in turns or incident.is_drift(float(prediction.drift[incident.series]))
+            s = incident.series
+            incident = incident.after(float(errors[s]), float(prediction.sd[s]), float(prediction.drift[s]))
+            is_event = incident.count <= event
+            is_drift = s in turns or incident.is_drift(float(prediction.drift[s]))
             if not incident.has_ended and not is_drift:
                 lasting.append(incident)
             elif is_event or not incident.has_ended:
                 places = np.flatnonzero(reference.scorer.of_columns(incident.columns))
                 past, is_due = past.marked(incident.since, places, False), is_due or not is_event
-            elif move := incident.seasonal_move(float(errors[incident.series])):
+            elif move := incident.seasonal_move(float(errors[s])):
                 # The column's other summaries have stood still too, and may have moved about as far.
                 near = np.abs(errors) < _SEASONAL_SLACK * move * prediction.sd
                 places = reference.scorer.of_columns(incident.columns)

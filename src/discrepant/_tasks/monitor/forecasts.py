@@ -128,7 +128,9 @@ class Forecaster(NamedTuple):
         squares = np.square(errors.clip(-CLIP * prediction.sd, CLIP * prediction.sd)) / total / relative
         counts = ~(np.isnan(squares) | new.restarts[0])
         variance = np.where(counts, spread.variance + _MEMORY * (squares - spread.variance), spread.variance)
-        level = prediction.level.corrected(errors, prediction.sd / np.sqrt(total))
+        # A period with few rows says less about the level.
+        weight = total / (total - 1 + np.maximum(relative, 1))
+        level = prediction.level.corrected(weight * errors, prediction.sd / np.sqrt(total))
         return self._replace(level=level, spread=spread._replace(variance=variance))
 
 

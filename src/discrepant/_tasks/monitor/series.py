@@ -14,8 +14,9 @@ _FEWEST_CHANGES = 10
 _MOST_PAIRED = 500  # columns, among which pairs are sought
 # Errors are held to be as large as sampling noise, but the hours of a day are no random sample, and most of a
 # pair's noise may cancel. So that floor may sink to this share of it, to be at most so many times the errors.
-_FLOORS = {"mean": (0.25, 3.0), PAIR: (0.025, 0.7)}
+_FLOORS = {"mean": (0.25, 3.0), PAIR: (0.025, 0.85)}
 _CENTRAL = "rows", "mean", "share", "axis"
+_FACTOR, _LEAST_FACTOR = 3.0, 2.0  # on average, and for each
 _PAIR_CLIP = 2.5  # sds, so that a few days on which everything moved make no pair
 
 
@@ -58,6 +59,25 @@ class Series(NamedTuple):
         central = np.arange(len(scorer.keys) + len(self.slopes)) >= len(scorer.keys)
         central[scorer.places(*_CENTRAL)] = True
         return central
+
+    def rescalings(
+        self, scorer: Scorer, summary: np.ndarray, expected: np.ndarray, errors: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the places of the amounts' means, and by how many sds each amount was multiplied.
+
+        That is the mean of four summaries' `errors`, or 0 unless all are off by a large factor, one way.
+        """
+        greatest = scorer.of["greatest"][self.units.origin[scorer.of["greatest"]] == 0]
+        means, sds = scorer.beside(greatest, "mean"), scorer.beside(greatest, "sd")
+        # One wild row moves all of those, so the median must move too. A column of few values has none.
+        medians = [scorer.place.get(Key("median", scorer.keys[s].column), s) for s in means.tolist()]
+        places = np.array([means, sds, greatest, medians], np.int64)
+        forecasts = self.restored(scorer, expected[None], summary[None])[0, places]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(summary[places] / forecasts)
+            logs *= np.sign(logs[0])
+            is_plain = (logs.mean(axis=0) > np.log(_FACTOR)) & (logs.min(axis=0) > np.log(_LEAST_FACTOR))
+        return places[0], np.nan_to_num(np.abs(errors[places].mean(axis=0))) * is_plain
 
     def floors(self, scorer: Scorer) -> np.ndarray:
         return np.array([_FLOORS.get(key.aspect, (1.0, 1.0)) for key in self.keys(scorer)]).T
