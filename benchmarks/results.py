@@ -33,7 +33,7 @@ SECTIONS = {
     "Covariates and groups": "given groups-level groups-naming groups-breaks groups-time",
     "Texts, vectors and images": "text-topic text-noise images items-level embed-agreement text-memory",
     "Monitors": "monitor-bikes monitor-weekends monitor-structure monitor-tails monitor-rows monitor-speed",
-    "The effect on a model": "impact-estimates impact-relation impact-monitor",
+    "The effect on a model": "impact-estimates impact-relation impact-doubts impact-monitor",
     "Change points": "changes-agreement changes-intervals changes-reference",
     "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-speed",
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
