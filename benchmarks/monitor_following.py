@@ -65,14 +65,14 @@ def bikes(data):
         "All three counts x 0.25": pl.col("casual", "registered", "cnt") * 0.25,
     }
     hours = read_bikes(data)
-    print("Bikes by day, all columns, at one in 100. Each fault is tried on every third day.")
+    print("Bikes by day, all columns, at one in 100. Each fault is tried on every fifth day.")
     print_row("History", "Untouched", *faults)
-    for n_days in (14, 28, 90, 365):
+    for n_days in (28, 90, 365, 14):
         monitor = started(first_days(hours, n_days), time="dteday", every="day")
         reference, caught = monitor._baseline.reference, []
         faulty = [summaries(monitor, hours.with_columns(fault)) for fault in faults.values()]
         for period, follower, _ in walk(monitor, summaries(monitor, hours)):
-            if period % 3 == 0:
+            if period % 5 == 0:
                 judged = (follower.judge(reference, 100, period, each[period]) for each in faulty)
                 caught.append([each.pvalues.min() <= 0.01 for each in judged])
         print_row(f"{n_days} days", share(monitor.run(hours)), *(f"{x:.0%}" for x in np.mean(caught, axis=0)))

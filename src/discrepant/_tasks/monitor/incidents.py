@@ -54,7 +54,9 @@ class Incident:
             return self
         noise = math.sqrt((sd**2 - drift**2) / (1 - self.gain))
         if_lasting = error - self.offset
-        if_ended = min(_misfit(if_lasting + self.shift, noise), _misfit(error, max(sd, noise)))
+        # A return to the forecast says less the further that may have drifted.
+        if_forecast = _misfit(error, noise) + math.log(max(sd / noise, 1))
+        if_ended = min(_misfit(if_lasting + self.shift, noise), if_forecast)
         before = max(self.doubt, _FIRST_DOUBT / self.count)
         doubt = max(before + _misfit(if_lasting, noise) - if_ended, 0)
         if doubt > max(_QUIET, before):
@@ -95,4 +97,4 @@ class Incident:
 
 def _misfit(error: float, sd: float) -> float:
     """Return minus the log-likelihood of an error, up to a constant."""
-    return math.log(sd) + (_FREEDOM + 1) / 2 * math.log1p((error / sd) ** 2 / _FREEDOM)
+    return (_FREEDOM + 1) / 2 * math.log1p((error / sd) ** 2 / _FREEDOM)
