@@ -5,6 +5,8 @@ A weighted sample is drawn with a bias that its weights correct, so the samples 
     python benchmarks/weights_study.py ratings 1000
     python benchmarks/weights_study.py numbers 150
     python benchmarks/weights_study.py groups 200
+    python benchmarks/weights_study.py edges 400
+    python benchmarks/weights_study.py networks 400
 """
 
 from functools import partial
@@ -20,6 +22,7 @@ from discrepant._pipeline.judge import judge
 from discrepant._pipeline.run import Run
 from discrepant._table.dataset import Dataset
 from discrepant._table.roles import Roles
+from discrepant.models import GaussianGraph
 
 RESAMPLES = 99
 BIAS = 0.5  # in standard deviations of the first column
@@ -32,6 +35,21 @@ DESIGNS = {
     "200 + 2,000, the large weighted": ((200, False), (2000, True), 1),
     "30 + 30 clusters of 10, both weighted": ((300, True), (300, True), 10),
 }
+# The model, the rows, and the rows in a cluster.
+FITS = {
+    "GaussianGraph, 100 rows": (GaussianGraph(), 100, 1),
+    "GaussianGraph, 300 rows": (GaussianGraph(), 300, 1),
+    "Ranks, 300 rows": (GaussianGraph(transform="rank"), 300, 1),
+    "30 clusters of 10": (GaussianGraph(), 300, 10),
+    "eBIC, 300 rows": (GaussianGraph("ebic"), 300, 1),
+}
+# Each sample's rows and bias, and then the rows in a cluster.
+NETWORK_PAIRS = {
+    "300 + 300, both weighted": ((300, 0.7), (300, -0.7), 1),
+    "1,000 + 100, the small weighted": ((1000, 0), (100, 0.7), 1),
+    "30 + 30 clusters of 10, both weighted": ((300, 0.7), (300, -0.7), 10),
+}
+EDGE = 0.4  # the partial correlation of columns 2 and 3, and of columns 4 and 5
 
 
 def sample(rng, n_rows, bias, cluster_size=1, shift=0.0):
@@ -92,16 +110,80 @@ def groups_reject(crossed, shift, seed):
     return dt.compare_groups(table, "group", weights=weights, **options).reject
 
 
+def network_sample(rng, n_rows, bias, cluster_size, edge=EDGE):
+    """Rows, weights and clusters. The sample favours rows in which two unrelated columns agree."""
+    n_clusters, candidates = n_rows // cluster_size, 20 + 4 * cluster_size
+    x = rng.normal(size=(n_clusters, candidates, 6))
+    if cluster_size > 1:
+        x[:, :, 2:] = 0.7**0.5 * x[:, :, 2:] + 0.3**0.5 * rng.normal(size=(n_clusters, 1, 4))
+    for column, rho in ((3, edge), (5, EDGE)):
+        x[:, :, column] = rho * x[:, :, column - 1] + (1 - rho**2) ** 0.5 * x[:, :, column]
+    chance = (1 + bias * np.tanh(2 * x[:, :, 0] * x[:, :, 1])) / 2
+    first_accepted = np.argsort(rng.random(chance.shape) > chance, axis=1, kind="stable")[:, :cluster_size]
+    kept = np.arange(n_clusters)[:, None], first_accepted
+    weights = rng.lognormal(0, 0.4, n_rows) / chance[kept].ravel() if bias else None
+    return x[kept].reshape(n_rows, 6), weights, np.arange(n_rows) // cluster_size
+
+
+def fitted_edges(name, weighted, seed):
+    """Whether any edge is false, the share of true ones found, and the coverage of 95% intervals."""
+    model, n_rows, size = FITS[name]
+    x, weights, clusters = network_sample(np.random.default_rng(seed), n_rows, 0.7, size)
+    edges = model.fit(x, weights=weights if weighted else None, groups=clusters if size > 1 else None).edges_
+    truth = {("2", "3"): EDGE, ("4", "5"): EDGE}
+    shown = {edge.names for edge in edges if model.penalty or (edge.pvalue or 1) <= 0.05}
+    covered = [
+        abs(edge.weight - truth.get(edge.names, 0)) <= 1.96 * edge.standard_error
+        for edge in edges
+        if edge.standard_error
+    ]
+    return bool(shown - set(truth)), len(shown & set(truth)) / 2, np.mean(covered) if covered else np.nan
+
+
+def edges_study(runs):
+    print_row("Fit", "Runs", "Any false edge", "Without the weights", "True edges found", "Coverage")
+    for name in FITS:
+        (false, power, coverage), (ignored, _, _) = (
+            np.mean(in_parallel(fitted_edges, [(name, weighted, seed) for seed in range(count)]), axis=0)
+            for weighted, count in ((True, runs), (False, runs // 4))
+        )
+        print_row(
+            name, runs, *("-" if np.isnan(x) else f"{x:.1%}" for x in (false, ignored, power, coverage))
+        )
+
+
+def networks_reject(design, edge, weighted, seed):
+    (x_design, y_design, size), rng = NETWORK_PAIRS[design], np.random.default_rng(seed)
+    x, y = network_sample(rng, *x_design, size), network_sample(rng, *y_design, size, edge)
+    weights, groups = (x[1], y[1]) if weighted else None, (x[2], len(x[2]) + y[2]) if size > 1 else None
+    return dt.compare_networks(
+        x[0], y[0], weights=weights, groups=groups, n_resamples=RESAMPLES, rng=seed
+    ).reject
+
+
+def networks_study(runs):
+    print_row("Rows", "Runs", "False alarms", "Without the weights", "Power")
+    for design in NETWORK_PAIRS:
+        level, ignored = (
+            share(networks_reject, runs, design, EDGE, True),
+            share(networks_reject, runs // 4, design, EDGE, False),
+        )
+        print_row(design, runs, level, ignored, share(networks_reject, runs // 4, design, 0, True))
+
+
 def share(rejects, runs, *arguments):
     return f"{np.mean(in_parallel(rejects, [(*arguments, seed) for seed in range(runs)])):.1%}"
 
 
 def main():
     parser = study_parser(__doc__)
-    parser.add_argument("study", choices=["ratings", "numbers", "mmd", "groups"])
+    parser.add_argument("study", choices=["ratings", "numbers", "mmd", "groups", "edges", "networks"])
     parser.add_argument("runs", nargs="?", type=int, default=1000)
     arguments = parser.parse_args()
     runs = arguments.runs
+    if arguments.study in ("edges", "networks"):
+        (edges_study if arguments.study == "edges" else networks_study)(runs)
+        return
     if arguments.study == "groups":
         print_row("Four groups", "Runs", "False alarms", "Power")
         for crossed, name in enumerate(["Independent rows", "40 clusters that cross the groups"]):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from .._errors import InputError
-from .options import Ignore, Include, Independent, SeedOption, option
+from .options import Counts, Ignore, Include, Independent, SeedOption, Weights, option
 from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
 from .running import running
@@ -80,6 +80,8 @@ class RowFlags:
     ] = None
     ordered: Annotated[bool, option("--ordered", None, "The rows are a time series.")] = False
     independent: Independent = False
+    weights: Weights = None
+    counts: Counts = None
     given: Annotated[
         list[str] | None, option("--given", "COLUMN", "Adjust for this covariate. Repeatable.")
     ] = None
@@ -168,6 +170,8 @@ def fit(
             groups=rows.groups,
             ordered=rows.ordered,
             independent=rows.independent,
+            weights=rows.weights,
+            counts=rows.counts,
         )
         fit_quietly(model, source, roles, validate=True)
         summary = model.summary()

@@ -62,6 +62,8 @@ def compare_networks(
             "ordered": rows.ordered,
             "independent": rows.independent,
             "paired": paired,
+            "weights": rows.weights,
+            "counts": rows.counts,
         }
         roles = Roles.checked(ignore=samples.ignore, include=include, **design)
         result = compare_frames(read_samples([samples.x, samples.y]), model, roles, level)

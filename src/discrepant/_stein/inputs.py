@@ -59,7 +59,8 @@ def needs_table(density: Density, groups: Any, ordered: bool) -> bool:
     fitted = density.preparation
     has_units = groups is not None or ordered or fitted.groups is not None or fitted.ordered
     has_blanks = density.settings.get("incomplete", "error") != "error"
-    return bool(has_units or has_blanks or fitted.given or density.CATEGORIES)
+    has_weights = fitted.weights is not None or fitted.counts is not None
+    return bool(has_units or has_blanks or has_weights or fitted.given or density.CATEGORIES)
 
 
 def read_rows(density: Density, source: Any, roles: Roles) -> ModelRows:

@@ -21,6 +21,7 @@ from .weights import read_weights
 MOST_ROWS = 10**9 - 1
 _COUNT_NAMES = {"n", "count", "counts", "cnt", "freq", "frequency", "len", "n_rows", "count(*)"}
 _SEARCHED_ROWS = 100_000
+_MOST_HELD_VALUES = 50_000_000
 
 
 def read_counts(given: Any, sources: Sequence[Source]) -> list[np.ndarray]:
@@ -77,6 +78,18 @@ def repeated_sources(samples: Sequence[Counted], like: Sequence[Source]) -> list
         parts = [Piece(len(span), partial(sample.repeated, span)) for span in cut]
         sources.append(Source(sample.repeated(range(1)), parts, stream, workers=source.workers))
     return sources
+
+
+def repeated_frames(given: Any, frames: Sequence[Frame]) -> list[Frame]:
+    """Return the repeated rows in memory, for a task that cannot stream them."""
+    samples = Counted.read(given, [Source.of(frame, frame.label) for frame in frames])
+    sizes, most = [int(sample.stops[-1]) for sample in samples], _MOST_HELD_VALUES // len(frames[0].names)
+    if sum(sizes) > most:
+        raise InputError(
+            f"The counts add up to {sum(sizes):,} rows, and a model takes at most {most:,} counted rows of "
+            "this width. Use a random part of them. If they are survey weights, give weights= (--weights)."
+        )
+    return [sample.repeated(range(size)) for sample, size in zip(samples, sizes, strict=True)]
 
 
 def counts_note(table: Table) -> list[Note]:

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from .._arguments import Seed, one_of, resolve_seed
 from .._errors import DiscrepantWarning, InputError
 from .._sources.frame import positions
-from .._table.roles import Roles
+from .._table.roles import Roles, is_column_name
 from ._density import Density, by_chunks
 from ._reading import RowReader
 from ._sampling import sample
@@ -41,6 +41,8 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
         ordered: bool = False,
         independent: bool = False,
         given: Any = (),
+        weights: Any = None,
+        counts: Any = None,
     ) -> Self:
         """Fit the model. A fit that fails changes nothing.
 
@@ -55,6 +57,9 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             ordered: Whether the rows are a time series, whose blocks then take the place of groups.
             independent: Take the rows as independent, whatever they look like.
             given: The names of covariates to adjust for. They get no edges.
+            weights: For a `GaussianGraph`, a column's name or a survey weight for each row. The fit then
+                describes the population, and `groups` names any clusters.
+            counts: A column's name, or the number of equal rows that each row stands for.
 
         Returns:
             The model itself.
@@ -64,7 +69,17 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             >>> GaussianGraph().fit([1.0, 2.0, 6.0]).location_
             array([3.])
         """
-        roles = Roles.checked(groups=groups, ordered=ordered, independent=independent, given=given)
+        weights, counts = (
+            role if role is None or is_column_name(role) else [role] for role in (weights, counts)
+        )
+        roles = Roles.checked(
+            groups=groups,
+            ordered=ordered,
+            independent=independent,
+            given=given,
+            weights=weights,
+            counts=counts,
+        )
         for note in fit_quietly(self, x, roles).notes:
             if note.kind in ("doubt", "left_out"):
                 warnings.warn(str(note), DiscrepantWarning, stacklevel=2)
@@ -236,6 +251,7 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
         return FitSummary(
             family=type(self).__name__,
             n_rows=density.n_rows,
+            effective_rows=density.preparation.effective_rows,
             columns=density.names,
             held_out_loss=density.validation[0],
             baseline_loss=density.validation[1],
@@ -295,6 +311,7 @@ def density_of(model: Model[D]) -> D:
 
 def complete_rows(density: Density, source: Any) -> np.ndarray:
     """Return `source` standardised. Rows with blanks are dropped, if the model was told to expect any."""
+    source = density.preparation.unweighted(source, "a score")
     if density.settings.get("incomplete", "error") == "error":
         return density.standardise(density.rows(source))
     values = density.values(source)

@@ -52,6 +52,7 @@ class Density:
     HOLDS_ROWS: ClassVar[bool] = False  # whether some of those fields are training rows
     STREAMS: ClassVar[bool] = True
     MODELS_BLANKS: ClassVar[bool] = False
+    SURVEY_WEIGHTS: ClassVar[bool] = False  # whether the fit uses `ModelRows.weights`
     NONNEGATIVE: ClassVar[bool] = False
     CATEGORIES: ClassVar[bool] = False  # whether x may hold the codes of categories
     # Covariates are regressed out of x, or are its last columns.
@@ -177,8 +178,9 @@ class Density:
     def rows(self, source: Any) -> np.ndarray:
         """Return `source` as rows x. Columns are matched by name if both have names, else by position."""
         d, fitted = len(self.names), self.preparation
-        holds_groups = isinstance(fitted.groups, str) and is_matrix(source) and source.shape[1] > d
-        if fitted.given or holds_groups or (self.CATEGORIES and fitted.schema and not is_matrix(source)):
+        named = any(isinstance(role, str) for role in (fitted.groups, fitted.weights, fitted.counts))
+        holds_roles = named and is_matrix(source) and source.shape[1] > d
+        if fitted.given or holds_roles or (self.CATEGORIES and fitted.schema and not is_matrix(source)):
             values = self.values(source)
             if (blank := np.isnan(values).any(axis=0)).any():
                 name = quoted((*self.names, *fitted.given)[blank.argmax()])
@@ -222,6 +224,11 @@ class Density:
         With `infer`, rows that have no units are searched for their `dependence`.
         """
         fitted = self.preparation
+        source = fitted.unweighted(source, "a check or a test of stability")
+        if fitted.counts is not None:
+            Roles.checked(
+                groups=groups, ordered=ordered, counts=fitted.counts
+            )  # Refuses what counts rule out.
         if groups is None and fitted.groups is True:
             raise InputError(
                 "This model was fitted with labels for its groups. Pass them again, as groups= (--groups "

@@ -12,7 +12,9 @@ from .._archive import from_json
 from .._engine.jit import compiled
 from .._errors import InputError
 from .._inference.ranks import mid_ranks
+from .._sources.source import as_frame
 from .._table.coding import Coding
+from .._table.counts import repeated_frames
 from .._table.schema import Schema, SchemaColumn
 from .._table.table import Column, ColumnType
 from ._em import expected_moments, with_ones
@@ -21,6 +23,7 @@ from ._splines import curves, knots_if_curved
 # A column with more distinct values than this keeps those nearest to evenly spaced scores.
 _MOST_KNOTS = 4096
 _LEAST_SINGULAR_VALUE = 1e-8  # as a share of the largest; below it, a covariate repeats the others
+_WEIGHTING = ("weights", "counts", "effective_rows")  # A file without these keys holds an unweighted fit.
 
 Cuts = tuple[np.ndarray, np.ndarray]
 
@@ -32,7 +35,8 @@ def numbers_schema(names: Sequence[str], named: bool) -> Schema:
 
 def _cuts(counts: np.ndarray) -> Cuts:
     """Return the normal score of each distinct value, and the threshold above it, from their counts."""
-    n, below = counts.sum(), np.cumsum(counts)
+    below = np.cumsum(counts)
+    n = below[-1]
     scores = ndtri((mid_ranks(counts) + 0.5) / (n + 1))
     # Ties narrow the scores, and the thresholds must cut a Gaussian of that same spread.
     mean = scores @ counts / n
@@ -65,11 +69,16 @@ class NormalScores(NamedTuple):
     thresholds: np.ndarray
 
     @classmethod
-    def of(cls, column: np.ndarray, untied: Callable[[int], Cuts]) -> "NormalScores":
+    def of(
+        cls, column: np.ndarray, untied: Callable[[int], Cuts], weights: np.ndarray | None
+    ) -> "NormalScores":
         """`untied` gives the cuts of so many distinct values, which all columns without ties share."""
         ordered = column[~np.isnan(column)]
         ordered.sort()
-        if (ordered[1:] != ordered[:-1]).all():
+        if weights is not None:
+            values, codes = np.unique(column, return_inverse=True)
+            scores, thresholds = _cuts(np.bincount(codes, weights / weights.mean()))
+        elif (ordered[1:] != ordered[:-1]).all():
             values, (scores, thresholds) = ordered, untied(len(ordered))
         else:
             values, counts = np.unique(ordered, return_counts=True)
@@ -100,6 +109,8 @@ class Preparation:
         knots: For each covariate, those of its spline, or None if its effects are straight.
         inferred: The rows themselves chose the fit's groups or blocks.
         independent: The user said that the rows are independent, so they were not searched.
+        weights, counts: As `groups`, for the rows' survey weights and for their counts.
+        effective_rows: The unweighted rows that the training rows are worth, if their weights vary.
     """
 
     schema: Schema | None = None
@@ -113,16 +124,36 @@ class Preparation:
     knots: tuple[np.ndarray | None, ...] = ()
     inferred: bool = False
     independent: bool = False
+    weights: str | bool | None = None
+    counts: str | bool | None = None
+    effective_rows: float | None = None
 
     @property
     def has_units(self) -> bool:
         """Whether the training rows came in groups or blocks."""
         return self.groups is not None or self.ordered or self.inferred
 
-    def ranking(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
+    def unweighted(self, source: Any, step: str) -> Any:
+        """Return `source` for a step that knows no weights: its rows repeated, if the fit had counts."""
+        if self.weights is not None:
+            raise InputError(
+                f"This model was fitted with survey weights, which {step} cannot use. "
+                "Fit it without weights to describe the sample, in place of the population."
+            )
+        if self.counts is True:
+            raise InputError(
+                f"This model was fitted with an array of counts, which {step} cannot find again. "
+                "Add the counts to the table, and fit with that column's name."
+            )
+        return source if self.counts is None else repeated_frames(self.counts, [as_frame(source, "x")])[0]
+
+    def ranking(
+        self, values: np.ndarray, columns: Sequence[Column], weights: np.ndarray | None = None
+    ) -> Self:
         pairs, untied = zip(values.T, columns, strict=True), cache(lambda n: _cuts(np.ones(n, int)))
         margins = (
-            None if column.kind == "category" else NormalScores.of(cells, untied) for cells, column in pairs
+            None if column.kind == "category" else NormalScores.of(cells, untied, weights)
+            for cells, column in pairs
         )
         return replace(self, margins=tuple(margins))
 
@@ -214,7 +245,7 @@ class Preparation:
             "knots": self.knots,
             "inferred": self.inferred,
             "independent": self.independent,
-        }
+        } | {key: getattr(self, key) for key in _WEIGHTING if getattr(self, key) is not None}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -224,5 +255,6 @@ class Preparation:
             raise ValueError("Each value needs a score.")  # The compiled loop checks no bounds.
         linear = cls(schema, state["given"], state["groups"], state["ordered"], margins, *state["regression"])
         return replace(
-            linear, **{key: state[key] for key in ("knots", "inferred", "independent") if key in state}
+            linear,
+            **{key: state[key] for key in ("knots", "inferred", "independent", *_WEIGHTING) if key in state},
         )

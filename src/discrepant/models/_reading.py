@@ -19,14 +19,16 @@ from .._sources.pieces import Piece
 from .._sources.source import Source, as_frame, places_in_piece, should_stream
 from .._table.cells import read_cells
 from .._table.coding import encode
+from .._table.counts import repeated_frames
 from .._table.groups import group_codes
 from .._table.kinds import decide
 from .._table.load import build_table
 from .._table.numeric import FILL_OR_IGNORE, refuse_non_finite
-from .._table.roles import Roles
+from .._table.roles import Roles, is_column_name
 from .._table.schema import Schema, SchemaColumn
 from .._table.stream import overview
 from .._table.table import Column, Table
+from .._table.weights import survey_weights
 from ._cautions import CAUTION_ROWS, TableHead, cautions, too_slow
 from ._dependence import (
     Dependence,
@@ -81,7 +83,8 @@ class RowReader:
                 "apart, or use GaussianGraph, PairwiseMRF or MixedGraph."
             )
         prepared = roles.given or self.settings.get("transform") or self.incomplete != "error"
-        plain = not (prepared or roles.groups is not None or roles.ordered)
+        described = any(role is not None for role in (roles.groups, roles.weights, roles.counts))
+        plain = not (prepared or described or roles.ordered)
         rows = None
         if is_matrix(data) and plain:
             rows = in_memory(data, positions(data.shape[1]))
@@ -100,8 +103,28 @@ class RowReader:
 
     def samples(self, frames: Sequence[Frame]) -> list[ModelRows]:
         """Read tables with their shared columns coded alike. Each is ranked and adjusted by itself."""
+        if self.roles.counts is not None:
+            frames = repeated_frames(self.roles.counts, frames)
+        weights = self._weights(frames) or [None] * len(frames)
         whole, table, preparation = self._columns(frames)
-        return [self._prepared(frame, whole, table, i, preparation) for i, frame in enumerate(frames)]
+        return [
+            self._prepared(frame, whole, table, i, preparation, weights[i]) for i, frame in enumerate(frames)
+        ]
+
+    def _weights(self, frames: Sequence[Frame]) -> Sequence[np.ndarray | None]:
+        if self.roles.weights is None:
+            return []
+        if not self.family.SURVEY_WEIGHTS:
+            raise InputError(
+                f"{self.family.FAMILY} cannot take survey weights. Use GaussianGraph, with "
+                'transform="rank" (--transform rank) for skew and ratings. If the numbers count equal rows, '
+                "give counts= (--counts)."
+            )
+        if self.incomplete == "model":
+            raise InputError(
+                'Blanks cannot be modelled with survey weights. Use incomplete="drop" (--incomplete drop).'
+            )
+        return survey_weights(self.roles.weights, [Source.of(frame, frame.label) for frame in frames])
 
     def reopen(self, data: Any, density: "Density", *, against_model: bool = False) -> ModelRows:
         """Read rows, and prepare them just as the training rows of `density` were."""
@@ -188,14 +211,21 @@ class RowReader:
             raise InputError("Every column is a covariate, so none is left to fit. Adjust for fewer.")
 
         schema = replace(schema, sources=tuple(schema.sources[j] for j in order), others=())
-        groups = roles.grouping[0] if roles.grouping else roles.groups is not None or None
+        groups, weights, counts = map(_saved_role, (roles.groups, roles.weights, roles.counts))
         values = table.values[:, order] if others or covariates else table.values
         preparation = Preparation(schema, tuple(columns[j].name for j in covariates), groups, roles.ordered)
+        preparation = replace(preparation, weights=weights, counts=counts)
         fitted = replace(table, columns=schema.columns, values=values, notes=notes, fields=())
         return table, fitted, preparation
 
     def _prepared(
-        self, frame: Frame, whole: Table, table: Table, sample: int, preparation: Preparation
+        self,
+        frame: Frame,
+        whole: Table,
+        table: Table,
+        sample: int,
+        preparation: Preparation,
+        weights: np.ndarray | None,
     ) -> ModelRows:
         """Check one sample of the table, then rank it and adjust it. `whole` also has the unused columns."""
         family, columns, count = self.family, table.columns, len(preparation.given)
@@ -209,6 +239,11 @@ class RowReader:
                 np.where(np.isinf(values), values, 0), frame, indices, "Correct it, or blank it"
             )
         kept, dropped = self._usable(values, count, frame.label)
+        if weights is not None:
+            kept = kept & (weights > 0)
+            if not kept.any():
+                raise InputError(f"Every row of {frame.label} that has a weight has blanks. Fill them in.")
+            weights = weights[kept]
         values = values if kept.all() else values[kept]
         groups = None if table.groups is None else table.split(table.groups)[sample][kept]
 
@@ -225,11 +260,11 @@ class RowReader:
         if len(values) > 1 and (count or self.incomplete == "model"):
             _refuse_unfit(values[:, : len(modelled)], modelled)
         if self.settings.get("transform"):
-            preparation = preparation.ranking(values, columns)
+            preparation = preparation.ranking(values, columns, weights)
         if count and family.GIVEN == "adjust":
             subjects = among_subjects(whole, sample, kept)
             preparation = preparation.adjusting(values, subjects.groups if subjects else groups)
-        rows = _assembled(values, names, preparation, groups, self.roles.ordered, notes)
+        rows = _assembled(values, names, preparation, groups, self.roles.ordered, notes).weighted(weights)
         if rows.covariates is not None:
             _refuse_explained(rows, preparation)
         if not self.seeks_dependence:
@@ -263,6 +298,11 @@ class RowReader:
             assumption = "This assumes that whether a value is blank depends only on values that are present."
             notes.append(Note(f"The blanks in {gappy:,} rows were modelled. {assumption}"))
         return kept, notes
+
+
+def _saved_role(role: Any) -> str | bool | None:
+    """Return the column's name, True for an array, or None if there is neither."""
+    return str(role) if is_column_name(role) else role is not None or None
 
 
 def _with_category(table: Table, schema: Schema, frames: Sequence[Frame], name: str) -> tuple[Table, Schema]:

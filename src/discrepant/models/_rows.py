@@ -14,6 +14,7 @@ from .._inference.designs.blocks import count_blocks
 from .._notes import Note
 from .._progress import track
 from .._report.text import count
+from .._table.weights import as_effective_rows
 from ._dependence import Dependence
 from ._preparation import Preparation
 from ._units import FEWEST_UNITS, MOST_UNITS, design_effects, members, merged
@@ -37,6 +38,7 @@ class ModelRows:
         fold_labels: Each row's fold, where that cannot follow from its number.
         dependence: What the rows themselves show, if the user named no design. `as_inferred` applies it.
         streamed: Whether the rows are too many to hold.
+        weights: Each row's survey weight, if they vary. They add up to the effective number of rows.
     """
 
     names: tuple[str, ...]
@@ -51,6 +53,21 @@ class ModelRows:
     fold_labels: np.ndarray | None = None
     dependence: Dependence | None = None
     streamed: bool = False
+    weights: np.ndarray | None = None
+
+    @property
+    def effective(self) -> int:
+        """The number of unweighted rows that these are worth."""
+        return self.n if self.weights is None else round(self.weights.sum())
+
+    def weighted(self, weights: np.ndarray | None) -> "ModelRows":
+        if weights is None:
+            return self
+        weights = as_effective_rows(weights)
+        worth = float(weights.sum())
+        note = Note(f"With their weights, the {self.n:,} rows are worth {worth:,.0f} unweighted rows.")
+        preparation = replace(self.preparation, effective_rows=worth)
+        return replace(self, weights=weights, preparation=preparation, notes=(*self.notes, note))
 
     @property
     def n_covariates(self) -> int:
@@ -92,8 +109,7 @@ class ModelRows:
 
     def design_effects(self, z: np.ndarray) -> np.ndarray:
         """Return how many of the rows are worth one independent row, for the edges of each column of z."""
-        assert self.units is not None
-        effects = design_effects(z, self.units)
+        effects = design_effects(z, self.units, self.weights)
         return np.maximum(effects, serial_effects(z).max(axis=1)) if self.is_series else effects
 
     def affordable(self) -> "ModelRows":
@@ -242,6 +258,10 @@ def survey_columns(rows: ModelRows) -> ColumnSurvey:
         _gather(x, numbers - start, sample)
 
     sd = np.sqrt(squares / rows.n)
+    if rows.weights is not None and np.isfinite(sd).all():
+        x = rows.whole()
+        mean = np.average(x, axis=0, weights=rows.weights)
+        sd = np.sqrt(np.average((x - mean) ** 2, axis=0, weights=rows.weights))
     for name, least, most, spread in zip(rows.names, low.tolist(), high.tolist(), sd.tolist(), strict=True):
         refuse_constant(name, least, most)
         if not 1e-140 < spread < 1e140:

@@ -52,6 +52,7 @@ class FitSummary:
     Attributes:
         family: The model's class name.
         settings: Its settings, with those chosen from the data filled in.
+        effective_rows: With survey weights, the number of unweighted rows that the rows are worth.
         held_out_loss: The loss on rows left out of the fit, in the user's units. Lower is better.
         baseline_loss: The same for the model that `baseline` names.
         penalty: The penalty used, or None for a family that has none.
@@ -64,6 +65,7 @@ class FitSummary:
     family: str
     settings: dict[str, Any] = field(default_factory=dict)
     n_rows: int
+    effective_rows: float | None = None
     columns: tuple[str, ...]
     held_out_loss: float | None
     baseline_loss: float | None

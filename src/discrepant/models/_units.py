@@ -25,9 +25,9 @@ def members(labels: np.ndarray) -> list[np.ndarray]:
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
-def degrees_of_freedom(labels: np.ndarray) -> int:
+def degrees_of_freedom(labels: np.ndarray, weights: np.ndarray | None = None) -> int:
     """Return Kish's effective number of units, less one."""
-    sizes = np.bincount(labels).astype(np.float64)
+    sizes = np.bincount(labels, weights).astype(np.float64)
     return max(round(sizes.sum() ** 2 / (sizes**2).sum()) - 1, 1)
 
 
@@ -47,12 +47,22 @@ class JackknifeSpread:
         return np.sqrt(np.maximum(self.squares - self.total**2 / self.count, 0) * (1 - 1 / self.count))
 
 
-def design_effects(z: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """Return each column's design effect: the largest over its products with the other columns."""
-    parts = members(merged(units, MOST_UNITS))
-    z = z - z.mean(axis=0)
-    mean = z.T @ z / len(z)
-    between = sum((z[part].T @ z[part] - len(part) * mean) ** 2 for part in parts)
-    ratios = between / np.maximum((z**2).T @ z**2 - len(z) * mean**2, 1e-300)
+def design_effects(z: np.ndarray, units: np.ndarray | None, weights: np.ndarray | None = None) -> np.ndarray:
+    """Return each column's design effect: the largest over its products with the other columns.
+
+    With `weights`, which add up to the effective number of rows, it is the effect beyond that number.
+    """
+    z = z - np.average(z, axis=0, weights=weights)
+    weights = np.ones(len(z)) if weights is None else weights
+    scaled = z * np.sqrt(weights)[:, None]
+    mean, squares = scaled.T @ scaled / weights.sum(), scaled**2
+    if units is None:
+        count, crossed = len(z), (scaled * weights[:, None]).T @ scaled
+        between = squares.T @ squares - 2 * mean * crossed + weights @ weights * mean**2
+    else:
+        parts = members(merged(units, MOST_UNITS))
+        count = len(parts)
+        between = sum((scaled[part].T @ scaled[part] - weights[part].sum() * mean) ** 2 for part in parts)
+    ratios = between / np.maximum(squares.T @ z**2 - weights.sum() * mean**2, 1e-300)
     np.fill_diagonal(ratios, 0)
-    return np.maximum(ratios.max(axis=1) * len(parts) / (len(parts) - 1), 1)
+    return np.maximum(ratios.max(axis=1) * count / (count - 1), 1)

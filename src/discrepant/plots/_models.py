@@ -214,6 +214,7 @@ def density(model: Model, x: Any = None, *, ax: Axes | None = None) -> Figure:
     d = len(fit.names)
     if d > 2:
         raise InputError(f"A density can be drawn for one or two columns, not {d}. Fit the model to fewer.")
+    x = None if x is None else fit.preparation.unweighted(x, "a figure of the rows")
     z = None if x is None else fit.domain.fold(fit.standardise(fit.rows(x)))
     low, high = _view(fit, z)
 

@@ -15,6 +15,7 @@ from ..._inference.autocorrelation import correlation_times
 from ..._inference.designs.base import Design
 from ..._inference.designs.blocks import inferred_blocks
 from ..._inference.designs.choose import choose
+from ..._inference.designs.weighted import weighted
 from ..._inference.pvalues import combine, step_down_pvalues
 from ..._notes import Note, design_note, warn_of_doubts
 from ..._report.text import quoted
@@ -29,14 +30,15 @@ from .._graphs.mixed.density import MixedDensity
 from .._graphs.network import GraphDensity
 from .._reading import RowReader
 from .._rows import ModelRows, in_memory, serial_effects, survey_columns
-from .influence import leverages, linearise
+from .._units import FEWEST_UNITS
+from .influence import MOST_LEVERAGE, leverages, linearise
 from .results import EdgeDifference, NetworksResult
 from .statistic import edge_evidence
+from .weighted import flipped_evidence
 
 # The weights of the largest difference, and of the sum of all, which finds many small ones.
 _WEIGHTS = np.array([0.7, 0.3])
 _MOST_VALUES = 5e7  # Edges times resamples: each copy of the resampled statistics then takes 400 MB.
-_MOST_LEVERAGE = 0.5  # Beyond it, one group is most of a sample, and no correction is reliable.
 _LEAST_BULK = 0.9  # A column has heavy tails if its winsorised spread is below this share of its full one.
 _SPARE_ROWS = 5  # Beyond the number of columns. With fewer, partial correlations are mostly noise.
 
@@ -56,9 +58,10 @@ def _family(model: Model | None) -> tuple[type[GraphDensity], dict[str, Any], li
 def _fit(family: type[GraphDensity], settings: dict[str, Any], rows: ModelRows, label: str) -> GraphDensity:
     """The unpenalised fit, without its edge tests."""
     needed = len(rows.names) + rows.n_covariates + _SPARE_ROWS
-    if rows.n < needed:
+    if rows.effective < needed:
         raise InputError(
-            f"{label} has {rows.n:,} usable rows, and a network of {len(rows.names):,} columns needs "
+            f"{label} has {rows.effective:,} {'usable' if rows.weights is None else 'effective'} rows, and"
+            f" a network of {len(rows.names):,} columns needs "
             f"at least {needed:,}. Add rows, or leave columns out."
         )
     try:
@@ -93,7 +96,7 @@ def _pooled_rows(fits: Sequence[GraphDensity], samples: Sequence[ModelRows]) -> 
     unlike scales in the two samples. So such a column is scaled by the spread of its bulk.
     """
     parts = [fit.standardise(rows.with_blanks()) for fit, rows in zip(fits, samples, strict=True)]
-    if isinstance(fits[0], GaussianDensity) and not fits[0].preparation.margins:
+    if isinstance(fits[0], GaussianDensity) and not fits[0].preparation.margins and not _weights(samples):
         spreads = np.array([centre_and_scale(z)[1] for z in parts])
         spreads[:, spreads.min(axis=0) > _LEAST_BULK] = 1
         parts = [z / spread for z, spread in zip(parts, spreads, strict=True)]
@@ -119,7 +122,7 @@ def _evidence(
         influence = linear.influence / _present_shares(z[rows])
         if design.unit == "group":
             # A large group draws the fit towards itself. This is about what leaving it out would do.
-            influence /= 1 - np.minimum(leverages(fit, z[rows], offsets), _MOST_LEVERAGE)[:, None]
+            influence /= 1 - np.minimum(leverages(fit, z[rows], offsets), MOST_LEVERAGE)[:, None]
         separate[in_side] = influence + np.outer(units.sizes[in_side], linear.coefficients)
     confirmed = edge_evidence(separate, scores.sizes, units, units.labels[:, :1])
     evidence[:, 0] = np.minimum(evidence[:, 0], confirmed[:, 0])
@@ -148,10 +151,31 @@ def _as_rows(x: np.ndarray, like: GraphDensity) -> ModelRows:
     return replace(rows, blanks=blanks if blanks.any() else None, preparation=like.preparation)
 
 
+def _weights(samples: Sequence[ModelRows]) -> list[np.ndarray]:
+    return [rows.weights for rows in samples if rows.weights is not None]
+
+
+def _weighted_design(
+    samples: Sequence[ModelRows],
+    groups: Sequence[np.ndarray],
+    resampling: Resampling,
+    rng: np.random.Generator,
+) -> Design:
+    """The clusters are the `groups`, or else the blocks of a series, or else single rows."""
+    blocks = [rows.units for rows in samples if rows.is_series and rows.units is not None]
+    clusters = groups or [units + side * len(blocks[0]) for side, units in enumerate(blocks)]
+    unit = "group" if groups else "block" if blocks else "row"
+    design = weighted(_weights(samples), clusters, unit, resampling.n_resamples, rng)
+    design.require_reach(resampling.alpha)
+    return design
+
+
 def _design(
     samples: Sequence[ModelRows], roles: Roles, resampling: Resampling, rng: np.random.Generator
 ) -> Design:
     groups = [rows.groups for rows in samples if rows.groups is not None]
+    if _weights(samples):
+        return _weighted_design(samples, groups, resampling, rng)
     times = np.max([correlation_times(rows.whole()) for rows in samples], axis=0) if roles.ordered else None
     sizes = [rows.n for rows in samples]
     return choose(sizes, groups, times, samples[0].names, resampling, rng, paired=roles.paired)
@@ -163,11 +187,16 @@ def _inferred_design(
     """Return the design for the dependence that either sample shows."""
     sizes, shown = [rows.n for rows in samples], [rows.dependence for rows in samples]
     if times := [dependence.time for dependence in shown if dependence and dependence.time]:
+        if _weights(samples):
+            series = [rows.in_blocks(max(times), FEWEST_UNITS) for rows in samples]
+            return _weighted_design(series, [], resampling, rng)
         return inferred_blocks(sizes, max(times), resampling, rng)
     keys = [
         np.arange(n) if dependence is None or dependence.groups is None else dependence.groups
         for dependence, n in zip(shown, sizes, strict=True)
     ]
+    if _weights(samples):
+        return _weighted_design(samples, subject_codes(keys), resampling, rng)
     return choose(sizes, subject_codes(keys), None, samples[0].names, resampling, rng, paired=False)
 
 
@@ -207,12 +236,16 @@ def compare_frames(
         fits = [_fit(family, settings, side, label) for side, label in zip(samples, labels, strict=True)]
         _require_same_levels(fits)
         design = _design(samples, roles, resampling, drawing)
-        x = _pooled_rows(fits, samples)
-        pooled = _fit(family, settings, _as_rows(x, fits[0]), "The pooled table")
+        x, weights = _pooled_rows(fits, samples), _weights(samples)
+        stacked = _as_rows(x, fits[0]).weighted(np.concatenate(weights) if weights else None)
+        pooled = _fit(family, settings, stacked, "The pooled table")
 
         def test(design: Design) -> tuple[Design, np.ndarray, np.ndarray, float]:
             order = design.units.order(sizes, shuffling)
-            evidence = _evidence(pooled, x, np.repeat([0, 1], sizes), design, order)
+            if weights:
+                evidence = flipped_evidence(pooled, fits, x, weights, design, order)
+            else:
+                evidence = _evidence(pooled, x, np.repeat([0, 1], sizes), design, order)
             if design.unit == "block" and family is GaussianDensity:
                 evidence[:, 0] = np.minimum(evidence[:, 0], _serial_ceiling(fits, samples))
             totals = np.stack([evidence.max(axis=0), evidence.sum(axis=0)])
@@ -253,6 +286,7 @@ def compare_frames(
         n_x=sizes[0],
         n_y=sizes[1],
         unit=design.unit,
+        effective_rows=tuple(float(weight.sum()) for weight in weights) or None,
     )
 
 
@@ -266,6 +300,8 @@ def compare_networks(
     ordered: bool = False,
     independent: bool = False,
     given: Any = (),
+    weights: Any = None,
+    counts: Any = None,
     ignore: Any = (),
     include: Any = (),
     n_resamples: int = 999,
@@ -288,6 +324,8 @@ def compare_networks(
         independent: Take the rows as independent, whatever they look like. Without this, `groups`, `paired`
             or `ordered`, the rows themselves show whether they need groups or blocks.
         given: The names of covariates, which are regressed out of each sample.
+        weights: Survey weights, as for `compare`. They need a `GaussianGraph`.
+        counts: The number of equal rows that each row stands for, as for `compare`.
         ignore: Columns to leave out.
         include: Columns to keep although they look like identifiers.
         n_resamples: The number of permutations. The least p-value is 1 / (1 + n_resamples).
@@ -319,6 +357,8 @@ def compare_networks(
         paired=bool(paired),
         ordered=ordered,
         independent=independent,
+        weights=weights,
+        counts=counts,
     )
     result = compare_frames(read_samples([x, y]), model, roles, resampling)
     warn_of_doubts(note for note in result.notes if isinstance(note, Note))

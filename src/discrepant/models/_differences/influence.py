@@ -11,6 +11,8 @@ from .._graphs.network import GraphDensity
 from .._rows import slices
 from .statistic import EdgeInfluence
 
+MOST_LEVERAGE = 0.5  # Beyond it, one group is most of a sample, and no correction is reliable.
+
 
 def _gaussian(graph: GaussianDensity, z: np.ndarray, offsets: np.ndarray) -> EdgeInfluence:
     """With u the gradient at unit variance, a row moves rho_jk by u_j u_k + rho (u_j^2 + u_k^2) / 2."""

@@ -42,6 +42,7 @@ class NetworksResult(Result):
         n_x: The rows used from the first sample.
         n_y: The rows used from the second sample.
         unit: What was permuted: "row", "bin", "group", "pair" or "block".
+        effective_rows: With survey weights, the number of unweighted rows that each sample is worth.
     """
 
     edges: tuple[EdgeDifference, ...] = field(repr=False)
@@ -50,6 +51,7 @@ class NetworksResult(Result):
     n_x: int
     n_y: int
     unit: str
+    effective_rows: tuple[float, ...] | None = None
 
     def report(self, names: Sequence[str] = ()) -> Report:
         samples = names or ("x", "y")
@@ -57,7 +59,8 @@ class NetworksResult(Result):
         evidence = p_value(self.pvalue, self.n_resamples)
         verdict = headline(title, evidence, self.reject, self.alpha, "difference")
         weight = "partial correlations" if self.model == "GaussianGraph" else "as in its fit"
-        permutations = f"{self.n_resamples:,} permutations of {self.unit}s"
+        resamples = "sign flips" if self.effective_rows else "permutations"
+        permutations = f"{self.n_resamples:,} {resamples} of {self.unit}s"
         facts = [
             ("Compared", f"{self.n_x:,} rows of {samples[0]} with {self.n_y:,} of {samples[1]}"),
             ("Networks", f"{self.model} on {count(len(self.columns), 'column')}; weights are {weight}"),

@@ -134,6 +134,15 @@ def walk(
     # A fit leaves out the column that names subjects, so its path must too.
     independent = model._fitted is not None and model._fitted.preparation.independent
     roles = replace(roles, infers_design=roles.groups is None and not independent)
+    if model._fitted is not None:
+        fitted = model._fitted.preparation
+        if fitted.weights is True or fitted.counts is True:
+            raise InputError(
+                "This model was fitted with an array of weights or counts, which a path cannot find again. "
+                "Add them to the table, and fit with that column's name."
+            )
+        roles = replace(roles, weights=fitted.weights, counts=fitted.counts)
+        Roles.checked(given=roles.given, weights=roles.weights)  # Refuses what weights rule out.
     rows = RowReader(model._DENSITY, settings, roles, coefficients_only=True).open(source)
     return model._DENSITY.walk(settings, rows, penalties)
 

@@ -135,7 +135,8 @@ def assess_edges(
     labels = _jackknife_labels(rows, graph.JACKKNIFE_ROWS)
     most = _MOST_PARAMETERS_IF_PENALISED if graph.penalty else _MOST_PARAMETERS
     if sums.n < needed:
-        obstacle = f"they need {needed:,} rows for this many columns"
+        counted = "rows" if rows.weights is None else "effective rows"
+        obstacle = f"they need {needed:,} {counted} for this many columns"
     elif labels is not None and labels.max() + 1 < FEWEST_UNITS:
         obstacle = f"they need {FEWEST_UNITS} independent groups or blocks"
     elif not graph.LOOPS and graph.n_parameters > most:
@@ -148,13 +149,16 @@ def assess_edges(
         try:
             if not (fit.converged if fit else graph.converged):
                 raise InputError
-            statistics = full.edge_statistics(z, freedom)
+            if rows.weights is None:
+                statistics = full.edge_statistics(z, freedom)
+            else:
+                statistics = full.weighted_statistics(graph.standardise(rows.whole()), rows.weights, freedom)
             if rows.is_series:
                 effects = serial_effects(graph.standardise(rows.whole()))[np.triu_indices(problem.d, 1)]
                 statistics = statistics._replace(wald=statistics.wald / effects)
             if labels is not None:
                 statistics = full.unit_statistics(rows, sums, labels, statistics)
-                freedom = min(freedom, degrees_of_freedom(labels))
+                freedom = min(freedom, degrees_of_freedom(labels, rows.weights))
         except InputError:
             obstacle = "some columns nearly determine each other"
             obstacle += "" if labels is None else ", or vary in only one group or block"

@@ -23,6 +23,7 @@ from .solver import quadratic_forms
 
 # A precision of a standardised column beyond this means that the others determine it.
 _DETERMINED = 1e9
+_MOST_LEVERAGE = 0.75  # This bounds the correction for a row that all but decides the fit.
 
 
 def _root(precision: np.ndarray) -> np.ndarray:
@@ -50,6 +51,7 @@ class GaussianSampler(Sampler):
 class GaussianDensity(TermsDensity[Products]):
     FAMILY = "GaussianGraph"
     MODELS_BLANKS = True
+    SURVEY_WEIGHTS = True
     GIVEN = "adjust"
     LOOPS = True
     ROWS_PER_COEFFICIENT = 1.5
@@ -81,7 +83,7 @@ class GaussianDensity(TermsDensity[Products]):
 
     def losses(self, sums: Products) -> np.ndarray:
         squares = quadratic_forms(sums.matrix[None], self.node_coefficients())
-        return squares / (2 * sums.n) + self.couplings[:, :, 0, 0].diagonal()
+        return squares / (2 * sums.matrix[0, 0]) + self.couplings[:, :, 0, 0].diagonal()
 
     @classmethod
     def start(cls, settings: dict[str, Any], rows: ModelRows, survey: ColumnSurvey) -> Self:
@@ -93,6 +95,12 @@ class GaussianDensity(TermsDensity[Products]):
         return replace(graph, location=graph.in_user_units(mean), scale=graph.scale * sd)
 
     def fold_sums(self, rows: ModelRows, split: bool) -> list[Products]:
+        if rows.weights is not None:
+            scaled = with_ones(self.standardise(rows.whole())) * np.sqrt(rows.weights)[:, None]
+            by_fold = members(rows.folds(np.arange(rows.n))) if split else [np.arange(rows.n)]
+            sums = [scaled[fold].T @ scaled[fold] for fold in by_fold if len(fold)]
+            ends = np.round(np.cumsum([0, *(matrix[0, 0] for matrix in sums)])).astype(int)
+            return list(map(Products, np.diff(ends).tolist(), sums))
         if rows.blanks is None:
             return super().fold_sums(rows, split)
         z = self.standardise(rows.with_blanks())
@@ -135,21 +143,43 @@ class GaussianDensity(TermsDensity[Products]):
         """Row i's influence on the precision is `P - s_i s_i'`, so no system needs solving."""
         pairs = np.triu_indices(z.shape[1], 1)
         root = np.sqrt(-self.couplings[:, :, 0, 0].diagonal())
-        u, rho = self.grad(z) / root, self.weights()[pairs]
+        u = self.grad(z) / root
         squares = u**2
         fourth, skewed = squares.T @ squares / len(z), (squares * u).T @ u / len(z)
-        both, single = fourth[pairs], fourth.diagonal()
-        spread = np.maximum(both - (u.T @ u)[pairs] ** 2 / len(z) ** 2, 1e-300) / freedom
+        errors = np.diag(squares.std(axis=0) / np.sqrt(freedom))
+        spread = np.maximum(fourth[pairs] - (u.T @ u)[pairs] ** 2 / len(z) ** 2, 1e-300) / freedom
+        errors[pairs] = errors[pairs[::-1]] = np.sqrt(spread)
+        return self._from_moments(fourth, skewed, errors, len(z), freedom)
+
+    def weighted_statistics(self, z: np.ndarray, weights: np.ndarray, freedom: int) -> EdgeStatistics:
+        """Each influence is weighted, and raised for its leverage: a heavy row draws the fit to itself."""
+        gradient, shares = self.grad(z), weights / weights.sum()
+        leverage = shares * (1 - np.einsum("ij,ij->i", gradient, z))
+        masses = freedom * (shares / (1 - np.minimum(leverage, _MOST_LEVERAGE))) ** 2
+        u, mean = gradient / np.sqrt(-self.couplings[:, :, 0, 0].diagonal()), -self.weights()
+        tilted = u * masses[:, None]
+        fourth, skewed = (tilted * u).T @ u**2, (tilted * u**2).T @ u
+        spread = fourth - 2 * mean * (tilted.T @ u) + masses.sum() * mean**2
+        errors = np.sqrt(np.maximum(spread + spread.T, 1e-300) / (2 * freedom))
+        return self._from_moments(fourth, skewed, errors, len(z), freedom)
+
+    def _from_moments(
+        self, fourth: np.ndarray, skewed: np.ndarray, errors: np.ndarray, n: int, freedom: int
+    ) -> EdgeStatistics:
+        """Take the means of u_j^2 u_k^2 and u_j^3 u_k, and the standard errors of those of u_j u_k.
+
+        Here u is the gradient at unit variance.
+        """
+        pairs, root = np.triu_indices(len(fourth), 1), np.sqrt(-self.couplings[:, :, 0, 0].diagonal())
+        rho, both, single = self.weights()[pairs], fourth[pairs], fourth.diagonal()
         # The influence on a partial correlation is -(u_j u_k + rho (u_j^2 + u_k^2) / 2).
         odd, even = (skewed + skewed.T)[pairs], single[pairs[0]] + single[pairs[1]] + 2 * both
         variance = both + rho * odd + rho**2 * even / 4
-        errors = np.diag(squares.std(axis=0) / np.sqrt(freedom))
-        errors[pairs] = errors[pairs[::-1]] = np.sqrt(spread)
         errors *= np.outer(root, root)
         # Two ratios of the edge's variance to that for Gaussian columns. The first is too small when a few
         # outliers have made the edge, so the second assumes that it is absent. Its mean pools all pairs.
         absent = ((1 + rho**2) ** 2 * both + 2 * rho * (1 + rho**2) * odd + rho**2 * even) / (1 + 2 * rho**2)
-        ratios = np.clip([variance, absent] / (1 - rho**2) ** 2, 0, len(z))
+        ratios = np.clip([variance, absent] / (1 - rho**2) ** 2, 0, n)
         wald = _squared_t(rho, np.maximum(ratios.max(axis=0), max(ratios[1].mean(), 1)), freedom)
         return EdgeStatistics(wald, np.sqrt(np.maximum(variance, 0) / freedom), errors[:, :, None, None])
 
@@ -160,13 +190,20 @@ class GaussianDensity(TermsDensity[Products]):
         d, q, parts = len(self.names), rows.n_covariates, members(labels)
         pairs, z = np.triu_indices(d, 1), self.standardise(rows.with_blanks())
         z = z if rows.covariates is None else np.hstack([rows.covariates, z])
-        moments, whole = expected_moments(z), -self.couplings[:, :, 0, 0]
+        weights, whole = (
+            np.ones(rows.n) if rows.weights is None else rows.weights,
+            -self.couplings[:, :, 0, 0],
+        )
+        moments, total = (
+            expected_moments(z) if rows.weights is None else sums.matrix / sums.matrix[0, 0],
+            weights.sum(),
+        )
         rho = self.weights()[pairs]
         precisions, fishers = JackknifeSpread(whole), JackknifeSpread(np.arctanh(rho))
         for part in track(parts, "Leaving out each unit", len(parts)):
             if rows.blanks is None:
-                left_out = with_ones(z[part])
-                rest = (rows.n * moments - left_out.T @ left_out) / (rows.n - len(part))
+                left_out = with_ones(z[part]) * np.sqrt(weights[part, None])
+                rest = (total * moments - left_out.T @ left_out) / (total - weights[part].sum())
             else:
                 rest = expected_moments(np.delete(z, part, axis=0), moments)
             precision = mean_and_precision(rest)[1][q:, q:]

@@ -148,6 +148,10 @@ class GraphDensity(RegularDensity, Generic[T]):
     def edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
         return sandwich(self, z[: self.affordable_rows], freedom)
 
+    def weighted_statistics(self, z: np.ndarray, weights: np.ndarray, freedom: int) -> EdgeStatistics:
+        """As `edge_statistics`, in a family that takes survey weights. `z` holds every row."""
+        raise NotImplementedError
+
     def unit_statistics(
         self, rows: ModelRows, sums: T, labels: np.ndarray, independent: EdgeStatistics
     ) -> EdgeStatistics:
@@ -166,8 +170,8 @@ class GraphDensity(RegularDensity, Generic[T]):
 
     def effective_rows(self, rows: ModelRows) -> np.ndarray:
         """Return, for each column, how many independent and complete rows its edges' evidence is worth."""
-        counts = np.full(len(self.names), float(rows.n - rows.n_covariates))
-        if rows.units is not None:
+        counts = np.full(len(self.names), float(rows.effective - rows.n_covariates))
+        if rows.units is not None or rows.weights is not None:
             counts /= rows.design_effects(self.standardise(rows.whole()))
         if rows.blanks is not None:
             present = (~rows.blanks).astype(np.float64)
@@ -190,7 +194,7 @@ class GraphDensity(RegularDensity, Generic[T]):
     def select(self, rows: ModelRows, z: np.ndarray, *, validate: bool = False, assess: bool = True) -> Self:
         """Choose the penalty and the edges, and test those. `z` is a random part of the rows."""
         graph, wanted = self, self.settings["penalty"]
-        if wanted == "cv" and rows.n < 2 * N_FOLDS:
+        if wanted == "cv" and rows.effective < 2 * N_FOLDS:
             raise InputError(
                 f"Cross-validation needs at least {2 * N_FOLDS} rows. Give the penalty as a number."
             )
@@ -242,7 +246,8 @@ class GraphDensity(RegularDensity, Generic[T]):
     def obstacle(self, problem: GraphProblem) -> str | None:
         """Why the unpenalised fit does not exist, if it does not."""
         if problem.n < problem.width:
-            return f"{problem.n} rows are too few to fit all edges between {problem.d} columns"
+            rows = "rows" if self.preparation.effective_rows is None else "effective rows"
+            return f"{problem.n} {rows} are too few to fit all edges between {problem.d} columns"
         if (j := problem.dependent_column()) is not None:
             return f"column {self.names[j]!r} is a function of other columns, or has too few distinct values"
         return None

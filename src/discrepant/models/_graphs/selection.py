@@ -185,5 +185,5 @@ def validate(graph: N, folds: list[T], singular: bool) -> N:
             losses[1] += folds[k].n * graph.at(problem, problem.empty()).losses(folds[k])
     except InputError:
         return graph.noting("There are too few rows to hold some out.")
-    loss, baseline = (graph.total_loss(row / graph.n_rows) for row in losses)
+    loss, baseline = (graph.total_loss(row / sum(fold.n for fold in folds)) for row in losses)
     return replace(graph, validation=(loss, baseline)) if math.isfinite(loss + baseline) else graph
