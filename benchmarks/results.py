@@ -34,7 +34,7 @@ SECTIONS = {
     "Texts, vectors and images": "text-topic text-noise images items-level embed-agreement text-memory",
     "Monitors": "monitor-bikes monitor-weekends monitor-structure monitor-tails monitor-rows monitor-speed",
     "The effect on a model": "impact-estimates impact-relation impact-doubts impact-monitor",
-    "Change points": "changes-agreement changes-intervals changes-reference",
+    "Change points": "changes-agreement changes-level changes-intervals changes-reference",
     "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-speed",
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
     "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "
