@@ -98,6 +98,16 @@ def test_a_fault_is_still_a_break_and_streaming_changes_nothing(tmp_path, monkey
     assert [found.column for found in streamed.breaks] == ["age"]
 
 
+@pytest.mark.parametrize("factor", [1, 100])
+def test_sampling_by_size_is_no_new_unit(factor):
+    # A lognormal that is sampled in proportion to its size is the same lognormal, multiplied.
+    rng, variance = np.random.default_rng(0), np.log(10)
+    x, y = (rng.lognormal(mean, variance**0.5, 1000) for mean in (0, variance))
+    result = dt.compare({"size": x}, {"size": y * factor, "w": 1 / y}, weights="w", **QUICK)
+    assert any("multiplied" in found.summary for found in result.breaks) == (factor > 1)
+    assert any("Every row of the first sample has the same weight" in note for note in result.notes)
+
+
 def test_equal_weights_change_nothing():
     x, y = np.random.default_rng(4).normal(size=(2, 30, 2))
     result = dt.compare(x, y, weights=(np.full(30, 7.0), None), **QUICK)

@@ -160,7 +160,8 @@ class _Outcome:
                 if finding.sample == 1:
                     self.confined[key] = finding.summary
                 return
-        if self.dataset.weights and check.moves_verdict:
+        # A survey that favours large values can also make a whole column look multiplied.
+        if self.dataset.weights and (check.moves_verdict or finding.marks.picks_every_value):
             weighted = weighted_pvalue(finding.sample, located.weighted.blind, located.weighted.eligible)
             pvalue = max(pvalue, weighted)
             if weighted > limit and not finding.untested:

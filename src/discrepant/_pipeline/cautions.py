@@ -30,11 +30,15 @@ def shared_rows(dataset: Dataset) -> list[Note]:
 def weighting(dataset: Dataset) -> list[Note]:
     """Return a note on what the weights cover, or on a table that seems to need some."""
     if dataset.weights:
-        text = (
+        note = (
             "The test, the distances, the sentences and the histograms are weighted. A break counts rows, "
             "and must hold under the weights too. No AUC, pairs or segments are given for weighted rows."
         )
-        return [Note(text)]
+        # A table whose column of weights has another name is taken as unweighted, which must not go unsaid.
+        for sample, weight in enumerate(() if dataset.of_groups else dataset.weights):
+            if not np.ptp(weight):
+                note += f" Every row of {dataset.place(sample)} has the same weight."
+        return [Note(note)]
     if dataset.counted:
         rows = sum(len(sample.counts) for sample in dataset.counted)
         return [Note(f"Each of the {rows:,} rows was taken as many times as its count says.")]
