@@ -101,6 +101,7 @@ def locate(
     pieces = [piece for piece in pieces if any(is_needed(portion.sample) for portion in piece.portions)]
     rows: list[list[int]] = [[] for _ in suspects]
     totals = [[np.zeros((3, 2, division.count), int) for division in divisions] for _ in suspects]
+    # The last totals are those of the weights. Without any, no piece returns them and they stay 0.
     totals = [[*by_division, np.zeros((3, 2, 2))] for by_division in totals]
     results = workers.map(_search, _Search(suspects, gaps, divisions, weights), pieces)
     for found in track(results, "Finding broken rows", len(pieces)):

@@ -14,7 +14,7 @@ from .workers import Workers
 _UNITS_PER_JOB = 1024
 _PRODUCTS_PER_JOB = 2**30
 _RESAMPLES_AT_ONCE = 1024
-_WEIGHTS_IN_FLOAT64 = 2**20  # So many are converted once, and more by each job.
+_WEIGHTS_IN_FLOAT64 = 2**20  # Up to this many are converted once. Beyond it, each job converts its part.
 # Small inputs get small tiles, so that threads share the work and little of it is below the diagonal.
 _FEWEST_SPANS = 8
 

@@ -103,8 +103,20 @@ class Roles:
             if groups is not None and not is_column_name(groups):
                 raise InputError("With counts, groups must name a column. Add the labels to the tables.")
         embedder = None if embed is None else Embedder.of(embed, Threads(n_jobs).count)
-        design = groups, bool(paired), bool(ordered)
-        return cls(ignore, include, given, text, *design, items, embedder, infers, {}, weights, counts)
+        return cls(
+            ignore=ignore,
+            include=include,
+            given=given,
+            text=text,
+            groups=groups,
+            paired=bool(paired),
+            ordered=bool(ordered),
+            items=items,
+            embedder=embedder,
+            infers_design=infers,
+            weights=weights,
+            counts=counts,
+        )
 
     @property
     def grouping(self) -> list[str]:

@@ -11,7 +11,7 @@ from .._errors import InputError
 from .._notes import Note
 from .._report.text import listed, quoted
 from .._sources.frame import Frame
-from .._sources.names import lookup, unknown_column
+from .._sources.names import lookup, one_column
 from .._sources.source import Source, as_frame
 from .cells import read_cells
 from .coding import encode
@@ -31,10 +31,7 @@ class Split:
     @classmethod
     def of(cls, table: Any, name: Any, workers: Workers) -> Self:
         source = Source.of(table, "the table", workers)
-        found = lookup(name, source.head.names)
-        if len(found) != 1:
-            raise unknown_column(name, source.head.names, "to split by")
-        name = source.head.names[found[0]]
+        name = one_column(name, source.head, "to split by")
         column = source.frame([name])
         cells = read_cells(column, 0)
         coding, _ = decide(name, [cells], category=True)

@@ -74,7 +74,6 @@ class DensityView(View):
         return _add_scores(self._measure(batch), self.grids, self.scores, batch.edges)
 
     def row_features(self, batch: Batch, blocks: np.ndarray, features: np.ndarray) -> np.ndarray:
-        each_row = np.arange(
-            len(batch.values) + 1
-        )  # The batch keeps its densities, which `by_row` would drop.
+        # The batch keeps its densities, which `by_row` would drop.
+        each_row = np.arange(len(batch.values) + 1)
         return _add_scores(self._measure(batch), self.grids, self.scores, each_row)[:, blocks, features]

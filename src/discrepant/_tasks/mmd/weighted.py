@@ -1,7 +1,7 @@
 """`mmd_test` for rows with survey weights or counts. Its cost follows the rows as they were given."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from ..._inference.designs.weighted import weighted
 from ..._inference.statistic import mmd_from_sums, smaller_side
 from ..._inference.units import Units
 from ..._sources.frame import Frame
-from ..._sources.names import lookup
 from ..._sources.source import Source
 from ..._table.counts import read_counts
 from ..._table.roles import Roles
@@ -38,7 +37,7 @@ class Weighted(NamedTuple):
         roles = Roles.checked(weights=weights, counts=counts)
         sources = [Source.of(data, label, stream=False) for data, label in ((x, "x"), (y, "y"))]
         return cls(
-            [_without(source.frame(), roles.weighting) for source in sources],
+            [reduce(Source.without, roles.weighting, source).frame() for source in sources],
             survey_weights(weights, sources),
             [] if counts is None else read_counts(counts, sources),
         )
@@ -50,16 +49,6 @@ class Weighted(NamedTuple):
         stops = np.concatenate(self.counts).cumsum()
         count = min(stops[-1], _MEDIAN_ROWS)
         return rows[stops.searchsorted(np.arange(count) * stops[-1] // count, "right")]
-
-
-def _without(frame: Frame, names: Sequence[str]) -> Frame:
-    dropped = [j for name in names for j in lookup(name, frame.names)]
-    if not dropped:
-        return frame
-    kept = [j for j in range(len(frame.names)) if j not in dropped]
-    return replace(
-        frame, names=[frame.names[j] for j in kept], columns=[frame.columns[j] for j in kept], matrix=None
-    )
 
 
 class Resampled(NamedTuple):

@@ -181,6 +181,7 @@ class Performance:
         outputs, is_unreadable = read_later_columns(source, self.model.columns)
         source = source.without(self.model.target)
         hashes, feed = Feed(source, baseline.schema).hashes(), Feed(source, self.model.schema)
+        # NaN has many bit patterns, so a blank outcome is hashed as a number that no real one is.
         outcomes = np.where(is_unreadable, np.inf, np.nan_to_num(outputs.target, nan=-np.pi))
         by_digest = {step._digest: step for step in (dict(enumerate(history.steps)) | new).values()}
         parts = list(_parts(source, baseline))
@@ -214,6 +215,7 @@ class Performance:
         if not is_scored.any():
             return self._without_estimate(step, obstacle or "")
         rows = rng.permutation(rows[is_scored])[:_MOST_ROWS]
+        # A feed reads sorted rows, which are then put back into the order of the draw.
         values, bounded = (each[rows.argsort().argsort()] for each in model.inputs(feed, np.sort(rows)))
         estimator = self.estimator
         with hardware(None) as machine:
