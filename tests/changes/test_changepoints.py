@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from discrepant._inference.changepoints import lines
+from discrepant._inference.changepoints import lines, search
 from discrepant._tasks.changes import rows
 
 
@@ -38,3 +38,24 @@ def test_contrasts_are_squared_differences_of_means():
         before, after = features[order[a:k]], features[order[k:b]]
         squares = (before.mean(axis=0) - after.mean(axis=0)) ** 2 / (1 / (k - a) + 1 / (b - k))
         assert observed == pytest.approx([squares[:2].sum(), squares[2:5].sum(), squares[5:].max()], abs=1e-4)
+
+
+def test_a_point_is_placed_again_when_its_neighbour_is_dropped():
+    class Scripted:
+        """Points at 30 and 60 creep up with each sweep, and the second fails once the first has moved."""
+
+        size = 100
+
+        def share(self, start, stop):
+            return 1.0
+
+        def test(self, start, stop):
+            rejects = (start == 0 and stop >= 60) or (start, stop) == (30, 100)
+            return search.StretchTest(0.001 if rejects else 1.0, start + 30, np.zeros(1))
+
+        def locate(self, start, stop, place):
+            place = place + 1 if start else 50 if stop == 100 else stop - 30
+            return search.LikelySpan(place, place, place)
+
+    (point,) = search.find_points(Scripted(), 0.05)[1]
+    assert (point.span.place, point.start, point.stop) == (50, 0, 100)

@@ -82,12 +82,16 @@ def find_points(sequence: Searchable, alpha: float) -> tuple[StretchTest, list[P
 
     edges, locate = [0, *sorted(places), sequence.size], functools.cache(sequence.locate)
     spans: dict[int, LikelySpan] = {}
-    for _ in range(_SWEEPS):
-        _prune(edges, test, alpha)
+    _prune(edges, test, alpha)
+    sweeps = 0
+    while sweeps < _SWEEPS:
         for i in range(1, len(edges) - 1):
             span = locate(edges[i - 1], edges[i + 1], edges[i])
             edges[i], spans[span.place] = span.place, span
-    _prune(edges, test, alpha)
+        placed = len(edges)
+        _prune(edges, test, alpha)
+        # A point that has lost a neighbour is described by a longer stretch, so it must be placed in that.
+        sweeps += len(edges) == placed
     return whole, [
         Point(spans[place], max(test(start, stop).pvalue, whole.pvalue), start, stop)
         for start, place, stop in zip(edges, edges[1:], edges[2:], strict=False)
