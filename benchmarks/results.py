@@ -32,7 +32,8 @@ SECTIONS = {
     "Breaks and distances": "breaks-found breaks-plain breaks-level breaks-halves distance-coverage",
     "Covariates and groups": "given groups-level groups-naming groups-breaks groups-time",
     "Texts, vectors and images": "text-topic text-noise images items-level embed-agreement text-memory",
-    "Monitors": "monitor-bikes monitor-weekends monitor-structure monitor-tails monitor-rows monitor-speed",
+    "Monitors": "following-real following-lasting following-shifts "
+    "monitor-bikes monitor-weekends monitor-structure monitor-tails monitor-rows monitor-speed",
     "The effect on a model": "impact-estimates impact-relation impact-doubts impact-monitor",
     "Change points": "changes-agreement changes-level changes-intervals changes-reference",
     "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-speed",
