@@ -108,6 +108,21 @@ def test_sampling_by_size_is_no_new_unit(factor):
     assert any("Every row of the first sample has the same weight" in note for note in result.notes)
 
 
+def test_rows_of_no_weight_neither_make_nor_hide_a_break():
+    rng = np.random.default_rng(0)
+    x, y = (pd.DataFrame({"a": rng.normal(size=400), "w": rng.uniform(1, 2, 400)}) for _ in "xy")
+    x.loc[:199, ["a", "w"]], y.loc[:49, ["a", "w"]] = [np.nan, 0], [-999, 0]
+    y.loc[200:, "a"] = np.nan
+    result = dt.compare(x, y, weights="w", groups=[np.arange(400), 400 + np.arange(400)], **QUICK)
+    assert [(found.kind, found.sample, found.rows[0]) for found in result.breaks] == [("missing", "y", 200)]
+    assert (result.n_x, result.n_y) == (200, 350)
+
+
+def test_counts_that_one_table_names_otherwise_are_refused():
+    with pytest.raises(dt.InputError, match="no column 'n' of counts"):
+        dt.compare({"a": [0, 1], "n": [90, 10]}, {"a": [0, 1], "count": [10, 90]}, counts="n")
+
+
 def test_equal_weights_change_nothing():
     x, y = np.random.default_rng(4).normal(size=(2, 30, 2))
     result = dt.compare(x, y, weights=(np.full(30, 7.0), None), **QUICK)
@@ -196,7 +211,7 @@ def test_the_commands_take_counts_and_weights(tmp_path):
 
 def test_a_count_must_be_whole():
     with pytest.raises(dt.InputError, match="not a whole number in x, row 1"):
-        dt.compare({"v": [1, 2], "n": [3, 2.5]}, {"v": [1, 2]}, counts="n")
+        dt.compare({"a": [1, 2], "n": [3, 0.5]}, {"a": [1, 2], "n": [1, 1]}, counts="n")
 
 
 def test_mmd_test_takes_counts_and_weights():

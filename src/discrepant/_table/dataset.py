@@ -88,6 +88,7 @@ class Dataset:
         positions: For each sample, where its rows lie in the user's table, if all are groups of one table.
         weights: For each sample, the survey weight of each row. Empty if the weights do not vary.
         counted: The samples as they were given, if they have counts. All else describes the repeated rows.
+        kept: For each sample, where its rows lie among those given, if some of weight 0 were left out.
     """
 
     roles: Roles
@@ -103,10 +104,21 @@ class Dataset:
     positions: Sequence[Positions] = ()
     weights: Sequence[np.ndarray] = ()
     counted: Sequence[Counted] = ()
+    kept: Sequence[np.ndarray] = ()
 
     @classmethod
-    def open(cls, inputs: Sequence[Any], roles: Roles, workers: Workers, rng: np.random.Generator) -> Self:
-        """Read one sample from each input, or prepare to stream them all if they are large files."""
+    def open(
+        cls,
+        inputs: Sequence[Any],
+        roles: Roles,
+        workers: Workers,
+        rng: np.random.Generator,
+        every_row: bool = False,
+    ) -> Self:
+        """Read one sample from each input, or prepare to stream them all if they are large files.
+
+        Rows of weight 0 are no part of their sample, and are left out unless `every_row` is asked for.
+        """
         stream, labels = should_stream(*inputs), sample_labels(len(inputs))
         sources = [
             Source.of(data, label, workers, stream) for data, label in zip(inputs, labels, strict=True)
@@ -118,13 +130,20 @@ class Dataset:
         for source in sources:
             require_two_rows(source.title, source.n_rows)
         weights = survey_weights(roles.weights, sources)
+        kept = [] if every_row or all(map(np.all, weights)) else list(map(np.flatnonzero, weights))
+        if kept:
+            if not roles.grouping and (codes := group_codes(roles, sources)) is not None:
+                parts = np.split(codes, np.cumsum(list(map(len, weights)))[:-1])
+                roles = replace(roles, groups=[part[rows] for part, rows in zip(parts, kept, strict=True)])
+            sources = [source.take(rows) for source, rows in zip(sources, kept, strict=True)]
+            weights = [weight[rows] for weight, rows in zip(weights, kept, strict=True)]
         declare_size(sum(source.n_rows for source in sources), len(sources[0].head.names))
         if any(source.streamed for source in sources):
             dataset = cls._streamed(sources, roles, rng)
         else:
             dataset = cls.of(build_table([source.frame() for source in sources], roles)[0], roles, rng)
         positions: Sequence[Positions] = (counted or [s.positions for s in sources]) if of_groups else ()
-        return replace(dataset, positions=positions, weights=weights, counted=counted)
+        return replace(dataset, positions=positions, weights=weights, counted=counted, kept=kept)
 
     @classmethod
     def of(cls, table: Table, roles: Roles, rng: np.random.Generator) -> Self:
@@ -247,7 +266,7 @@ class Dataset:
     def numbers(self, sample: int, rows: Any) -> list[int]:
         """Return the numbers by which a reader knows some rows of a sample."""
         rows = np.asarray(rows, np.int64)
-        positions = self.positions or self.counted
+        positions = self.positions or self.counted or self.kept
         return list(dict.fromkeys((positions[sample][rows] if positions else rows).tolist()))
 
     def place(self, sample: int) -> str:

@@ -52,6 +52,12 @@ def _named(name: str, sources: Sequence[Source], word: str) -> list[Frame | None
         raise unknown_column(name, sources[0].head.names, f"to take the {word}s from")
     if any(len(places(source)) > 1 for source in having):
         raise InputError(f"{quoted(name)} names several columns. Name the one that holds the {word}s.")
+    # Counted once, the rows of a table whose counts have another name would give a wrong verdict.
+    if word == "count" and (lacking := [source.title for source in sources if not places(source)]):
+        raise InputError(
+            f"{lacking[0]} has no column {quoted(name)} of counts. Give its counts that name. If each of its "
+            "rows counts once, add a column of ones."
+        )
     frames = iter(read_together(having, lambda source: source.frame([source.head.names[places(source)[0]]])))
     return [next(frames) if places(source) else None for source in sources]
 

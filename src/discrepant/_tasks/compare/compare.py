@@ -201,7 +201,8 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
         effective_rows=tuple(map(effective_rows, dataset.weights)) or None,
         _positions=dataset.positions,
     )
-    return renumbered(result, dataset.counted) if dataset.counted and not dataset.of_groups else result
+    as_given = () if dataset.of_groups else dataset.counted or dataset.kept
+    return renumbered(result, as_given) if as_given else result
 
 
 def compare_columns(

@@ -69,7 +69,7 @@ def open_tables(inputs: Sequence[Any], roles: Roles, model_roles: ModelRoles, ru
     outputs = (*model.score, *filter(None, [model.prediction]))
     # Outcomes may be late, so their blanks are no break.
     with_outputs = replace(roles, ignore=(*roles.ignore, model.target), include=(*roles.include, *outputs))
-    dataset = Dataset.open(sources, with_outputs, workers, run.choosing)
+    dataset = Dataset.open(sources, with_outputs, workers, run.choosing, every_row=True)
 
     clocks = _clocks(dataset, with_outputs.include)
     kept = [c for c, column in enumerate(dataset.columns) if column.name not in (*outputs, *clocks)]
