@@ -170,6 +170,55 @@ def test_the_gate_of_a_nightly_job(states, tmp_path, cli):
     assert night(day, "--score", "x").exit_code == 2
 
 
+@pytest.fixture
+def gate(states, tmp_path, cli):
+    """A nightly job, which has judged two days without their outcomes."""
+    state, path = tmp_path / "state", tmp_path / "table.csv"
+    monitor = dt.load(states[0] / "periods")
+    monitor.run(pl.concat([scored(20), scored(21)]).drop("left"))
+    monitor.save(state)
+
+    def night(*days):
+        pl.concat(days).write_csv(path)
+        result = cli("monitor", path, "--state", state, "--max-drop", "0.15")
+        return result.exit_code, " ".join(result.output.split()), dt.load(state).history[0]
+
+    return night
+
+
+def collapsed(table):
+    return table.with_columns(pl.col("left").replace({"gone": "stayed", "stayed": "gone"}))
+
+
+@pytest.mark.parametrize("n_lost", [0, 1])
+def test_a_late_collapse_fails_its_run_and_a_retry_but_no_later_run(gate, n_lost):
+    days = collapsed(scored(20))[n_lost:], scored(21), scored(22)
+    for _ in range(2):
+        status, text, step = gate(*days)
+        assert status == 3 and "2024-01-21: The AUC is worse" in text
+        assert step.metrics["auc"].observed == pytest.approx(auc(days[0]))
+    assert gate(*days, scored(23))[0] == 0
+
+
+def test_outcomes_that_are_not_judged_fail_the_gate_for_as_long_as_they_come(gate):
+    part, later = scored(20)[:100], [scored(day) for day in range(21, 25)]
+    for n_days in 2, 2, 3:
+        status, text, step = gate(part, *later[:n_days])
+        assert status == 3 and "were not judged" in text and step.n_outcomes == 0
+    assert gate(with_outcomes(part, 0), *later)[0] == 0
+    status, _, step = gate(scored(20))
+    assert (status, step.doubts, step.n_outcomes) == (0, (), ROWS)
+    pending = scored(20).with_columns(left=pl.lit("pending"))
+    assert [gate(pending, *later[:n_days])[0] for n_days in (3, 4)] == [3, 3]
+
+
+def test_corrected_outcomes_count_although_they_are_fewer(gate):
+    assert gate(scored(20))[0] == 0
+    corrected = with_outcomes(collapsed(scored(20)), ROWS - 1)
+    status, _, step = gate(corrected)
+    assert status == 3 and step.metrics["auc"].observed == pytest.approx(auc(corrected[:-1]))
+
+
 def test_a_new_reference_gives_new_metrics_and_a_score_needs_a_target(states):
     monitor, table = dt.load(states[0] / "rows"), scored(30, 5, by_web=0.8)
     monitor.accept(table)

@@ -18,7 +18,7 @@ from .results import MetricResult, Relation
 from .rows import Rows
 from .variance import Variance
 
-_NEARLY_ALL = 0.98  # With this share of the outcomes, the rest can hardly move a metric.
+NEARLY_ALL = 0.98  # With this share of the outcomes, the rest can hardly move a metric.
 
 
 @contextmanager
@@ -46,7 +46,7 @@ class Assessment:
     def of(cls, estimator: Estimator, batch: Rows, main: str, run: Run) -> Self:
         """The relation is tested by the `main` metric above all."""
         threads, known = run.machine.threads, batch.take(batch.has_outcome)
-        complete = bool(batch.shares @ batch.has_outcome >= _NEARLY_ALL)
+        complete = bool(batch.shares @ batch.has_outcome >= NEARLY_ALL)
         forecast = estimator.forecast(batch, run.adjusting, threads) if len(batch) >= FEWEST_ROWS else None
         arrivals = None
         try:

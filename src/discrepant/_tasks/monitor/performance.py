@@ -22,7 +22,7 @@ from ..._table.identifiers import tells_time
 from ..._table.schema import Schema
 from ..._table.show import percent
 from ..._table.table import ITEM_KINDS
-from ..impact.assessment import Assessment
+from ..impact.assessment import NEARLY_ALL, Assessment
 from ..impact.doubts import early_outcomes
 from ..impact.estimator import FEWEST_ROWS, MOST_UNCOVERED, Estimator, Observed
 from ..impact.metrics import Problem, UndefinedError
@@ -47,6 +47,10 @@ from .steps import Step
 
 _MOST_ROWS = 50_000  # of the reference, and of a step
 _ALPHA = 0.05  # of the test by which early outcomes correct an estimate
+_PARTIAL = (
+    "Outcomes came with only a part of this period's rows, and were not judged. Feed all its rows together, "
+    "or leave these outcomes blank."
+)
 _ESTIMATED, _CHANGED = ("estimate", "low", "high", "expected"), ("change", "change_low", "change_high")
 
 
@@ -173,7 +177,10 @@ class Performance:
         judged: Sequence[Step],
         history: History,
     ) -> list[Step]:
-        """Give metrics to the new steps among those `judged`, and to earlier ones that have new outcomes."""
+        """Give metrics to the new steps among those `judged`, and to earlier ones that have new outcomes.
+
+        A retry returns the same earlier steps as its first run did, so that a gate judges them again.
+        """
         new = {step.number: step for step in judged if not step.repeated}
         steps = {n: self._without_estimate(step, "there are no rows") for n, step in new.items()}
         if source is None:
@@ -183,25 +190,31 @@ class Performance:
         hashes, feed = Feed(source, baseline.schema).hashes(), Feed(source, self.model.schema)
         # NaN has many bit patterns, so a blank outcome is hashed as a number that no real one is.
         outcomes = np.where(is_unreadable, np.inf, np.nan_to_num(outputs.target, nan=-np.pi))
-        by_digest = {step._digest: step for step in (dict(enumerate(history.steps)) | new).values()}
+        of_table = digest(outcomes.view(np.uint64) ^ hashes)
+        known = (dict(enumerate(history.steps)) | new).values()
+        by_digest, by_period = {s._digest: s for s in known}, {s.when: s for s in known}
         parts = list(_parts(source, baseline))
-        for rows in track(parts, "Estimating metrics", len(parts)):
-            of_rows = digest(hashes[rows])
-            if (step := by_digest.get(of_rows)) is None:
+        for period, rows in track(parts, "Estimating metrics", len(parts)):
+            step = by_digest.get(digest(hashes[rows])) or (by_period.get(period) if period else None)
+            if step is None:  # The period is the reference's, or is not due yet.
                 continue
-            # The order of the rows must not matter, nor must outcomes that are taken away again.
+            n_outcomes = int(np.count_nonzero(~np.isnan(outputs.target[rows])))
+            n_unreadable, is_late = int(is_unreadable[rows].sum()), step.number not in new
+            if is_late and not n_outcomes and not n_unreadable:
+                continue
+            # The order of the rows must not matter.
             rows = rows[np.lexsort((outcomes[rows], hashes[rows]))]
             of_outcomes = digest(outcomes[rows].view(np.uint64) ^ hashes[rows])
-            n_outcomes = int(np.count_nonzero(~np.isnan(outputs.target[rows])))
-            if of_outcomes != step._outcomes and n_outcomes >= step.n_outcomes:
-                step = replace(step, n_outcomes=n_outcomes, _outcomes=of_outcomes, doubts=())
-                if n_unreadable := int(is_unreadable[rows].sum()):
-                    doubt = (
-                        f"The target is unlike the reference's in {count(n_unreadable, 'row')}. Write the "
-                        "outcomes alike everywhere, and leave those that have not come blank."
-                    )
-                    step = replace(step, doubts=(doubt,))
-                steps[step.number] = self._with_metrics(step, feed, outputs, rows)
+            if len(rows) < NEARLY_ALL * step.n_rows:
+                # Without their hash, any outcomes that come with all the rows are new, and lift the doubt.
+                step = replace(step, doubts=tuple(dict.fromkeys((*step.doubts, _PARTIAL))), _outcomes="")
+            elif of_outcomes != step._outcomes:
+                doubts = (_unreadable(n_unreadable),) if n_unreadable else ()
+                step = replace(step, n_outcomes=n_outcomes, _outcomes=of_outcomes, doubts=doubts)
+                step = self._with_metrics(step, feed, outputs, rows)
+            elif step._brought_by != of_table and not n_unreadable:
+                continue  # Another table brought these outcomes, and its run judged them.
+            steps[step.number] = replace(step, _brought_by=of_table) if is_late else step
         return list(steps.values())
 
     def _with_metrics(self, step: Step, feed: Feed, outputs: Outputs, rows: np.ndarray) -> Step:
@@ -274,10 +287,19 @@ def _rows(inputs: np.ndarray, outputs: Outputs, rows: np.ndarray) -> Rows:
     return plain_rows(inputs, outputs.score[rows], outputs.prediction[rows], outputs.target[rows])
 
 
-def _parts(source: Source, baseline: PeriodBaseline | RowBaseline) -> Iterator[np.ndarray]:
-    """Yield the rows of each period, or those of the one batch."""
-    periods = np.zeros(source.n_rows, np.int64)
-    if isinstance(baseline, PeriodBaseline):
-        periods = baseline.clock.place(source, baseline.schema).period
+def _unreadable(n_rows: int) -> str:
+    return (
+        f"The target is unlike the reference's in {count(n_rows, 'row')}. Write the outcomes alike "
+        "everywhere, and leave those that have not come blank."
+    )
+
+
+def _parts(source: Source, baseline: PeriodBaseline | RowBaseline) -> Iterator[tuple[str | None, np.ndarray]]:
+    """Yield the name and the rows of each period, or no name and the rows of the one batch."""
+    if isinstance(baseline, RowBaseline):
+        yield None, np.arange(source.n_rows)
+        return
+    periods = baseline.clock.place(source, baseline.schema).period
     order = np.argsort(periods, kind="stable")
-    yield from np.split(order, np.flatnonzero(np.diff(periods[order])) + 1)
+    for rows in np.split(order, np.flatnonzero(np.diff(periods[order])) + 1):
+        yield baseline.reference.every.name(int(periods[rows[0]])), rows

@@ -92,6 +92,8 @@ class Step:
     _batch: str = field(default="", repr=False, compare=False, metadata=NOT_IN_JSON)
     _is_drift_known: bool = field(default=False, repr=False, metadata=NOT_IN_JSON)
     _outcomes: str = field(default="", repr=False, metadata=NOT_IN_JSON)  # their hash
+    # The hash of the table, outcomes and all, that last brought late outcomes.
+    _brought_by: str = field(default="", repr=False, compare=False, metadata=NOT_IN_JSON)
     # For the page: the summaries that raised a period's alarm, strongest first.
     _traces: tuple[Trace, ...] = field(default=(), repr=False, compare=False, metadata=NOT_IN_JSON)
 
