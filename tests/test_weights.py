@@ -248,3 +248,19 @@ def test_impact_estimates_the_metric_of_the_weighted_rows():
     accuracy = result.metrics["accuracy"]
     assert accuracy.observed == pytest.approx(np.average((current.p >= 0.5) == current.y, weights=current.w))
     assert accuracy.estimate == pytest.approx(accuracy.reference, abs=0.02)
+
+
+def test_impact_of_counted_rows_is_that_of_the_repeated_rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    chance = 1 / (1 + np.exp(-2 * x))
+    table = pd.DataFrame({"x": x, "p": chance, "y": rng.random(300) < chance, "n": rng.integers(4, size=300)})
+    table.loc[280:, "x"] = np.nan
+    given = table[:150], table[150:].drop(columns="y")
+    repeated = [
+        part.loc[part.index.repeat(part.n)].drop(columns="n").reset_index(drop=True) for part in given
+    ]
+    options = {"target": "y", "score": "p", "rng": 0, "n_jobs": 1}
+    result = dt.impact(*(part.reset_index(drop=True) for part in given), counts="n", **options)
+    assert result.metrics == dt.impact(*repeated, independent=True, **options).metrics
+    assert set(result.breaks[0].rows) == set(130 + np.flatnonzero(table.n[280:]))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .options import Ignore, Include, Independent, Jobs, SeedOption, Weights, option
+from .options import Counts, Ignore, Include, Independent, Jobs, SeedOption, Weights, option
 from .output import OutputFlags, check_output, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
@@ -52,6 +52,7 @@ def impact(
     ignore: Ignore = None,
     include: Include = None,
     weights: Weights = None,
+    counts: Counts = None,
     groups: Annotated[
         str | None, option("--groups", "COLUMN", "Rows that share this column's value are not independent.")
     ] = None,
@@ -93,6 +94,7 @@ def impact(
             include=include,
             groups=groups,
             weights=weights,
+            counts=counts,
             independent=independent,
             alpha=alpha,
             rng=seed,

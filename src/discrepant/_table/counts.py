@@ -86,8 +86,8 @@ def repeated_frames(given: Any, frames: Sequence[Frame]) -> list[Frame]:
     sizes, most = [int(sample.stops[-1]) for sample in samples], _MOST_HELD_VALUES // len(frames[0].names)
     if sum(sizes) > most:
         raise InputError(
-            f"The counts add up to {sum(sizes):,} rows, and a model takes at most {most:,} counted rows of "
-            "this width. Use a random part of them. If they are survey weights, give weights= (--weights)."
+            f"The counts add up to {sum(sizes):,} rows, and at most {most:,} rows of this width can be "
+            "held. Use a random part of them. If they are survey weights, give weights= (--weights)."
         )
     return [sample.repeated(range(size)) for sample, size in zip(samples, sizes, strict=True)]
 

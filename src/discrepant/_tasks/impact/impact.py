@@ -36,6 +36,7 @@ def impact(
     groups: Any = None,
     independent: bool = False,
     weights: Any = None,
+    counts: Any = None,
     alpha: float = 0.05,
     rng: Seed = None,
     n_jobs: int | None = None,
@@ -60,6 +61,7 @@ def impact(
             default is AUC for two classes with a score, accuracy for other classes, and MAE for numbers.
         ignore, include, groups, independent: As for `compare`. A group may have rows in both tables.
         weights: Survey weights, as for `compare`. Every metric is then that of the weighted rows.
+        counts: The number of equal rows that each row stands for, as for `compare`.
         alpha: The false-alarm rate to allow in the test of a changed relation.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
         n_jobs: The most threads to use. The default is every core.
@@ -86,7 +88,13 @@ def impact(
         target=target, score=score, prediction=prediction, positive=positive, threshold=threshold, task=task
     )
     roles = Roles.checked(
-        ignore=ignore, include=include, groups=groups, independent=independent, weights=weights, items=True
+        ignore=ignore,
+        include=include,
+        groups=groups,
+        independent=independent,
+        weights=weights,
+        counts=counts,
+        items=True,
     )
     with hardware(n_jobs) as machine:
         run = Run.of(resampling, machine)

@@ -16,6 +16,7 @@ from ..._pipeline.run import Run
 from ..._report.text import count, listed
 from ..._sources.source import Source, should_stream
 from ..._table.coding import LEAST_TIMESTAMP
+from ..._table.counts import repeated_frames
 from ..._table.dataset import Dataset
 from ..._table.identifiers import tells_time
 from ..._table.items.known import TRACED_AXES, item_columns, knowing
@@ -65,7 +66,11 @@ def open_tables(inputs: Sequence[Any], roles: Roles, model_roles: ModelRoles, ru
     """Read both tables, check every row for breaks, and keep a bounded sample of the usable rows."""
     stream, workers = should_stream(*inputs), run.machine.workers
     sources = [Source.of(data, label, workers, stream) for data, label in zip(inputs, _LABELS, strict=True)]
-    model = read_model_columns(sources, model_roles)
+    repeated = sources
+    if roles.counts is not None:  # The dataset repeats its rows by itself.
+        frames = repeated_frames(roles.counts, [source.frame() for source in sources])
+        repeated = list(map(Source.of, frames, _LABELS))
+    model = read_model_columns(repeated, model_roles)
     outputs = (*model.score, *filter(None, [model.prediction]))
     # Outcomes may be late, so their blanks are no break.
     with_outputs = replace(roles, ignore=(*roles.ignore, model.target), include=(*roles.include, *outputs))
@@ -104,6 +109,9 @@ def open_tables(inputs: Sequence[Any], roles: Roles, model_roles: ModelRoles, ru
         breaks = without_seasons(breaks, reference, current, columns)
     features = (*columns, *_output_columns(model))
     breaks, mix_notes = beyond_the_mix(breaks, reference, current, features, run)
+    if dataset.counted:
+        places = (np.unique(dataset.counted["xy".index(b.sample)][np.array(b.rows, int)]) for b in breaks)
+        breaks = tuple(replace(b, rows=tuple(rows.tolist())) for b, rows in zip(breaks, places, strict=True))
     notes += [
         *dataset.subsample.notes,
         *break_notes,
