@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import discrepant as dt
 from discrepant._cli import app
-from discrepant.models import GaussianGraph, MixedGraph, PairwiseMRF, TorusGraph
+from discrepant.models import GaussianGraph, MixedGraph, NonNegativeGraph, PairwiseMRF, TorusGraph
 
 COLUMNS = list("abc")
 
@@ -60,6 +60,23 @@ def test_weights_remove_the_edge_that_the_sampling_made(settings):
     table = poll(1, 1500, edge=0.5)
     assert edges(GaussianGraph(**settings).fit(table[COLUMNS])) >= {("a", "b"), ("a", "c")}
     assert edges(GaussianGraph(**settings).fit(table, weights="w")) == {("a", "c")}
+
+
+@pytest.mark.parametrize("family", [NonNegativeGraph, PairwiseMRF, TorusGraph])
+def test_whole_weights_give_the_estimate_of_the_repeated_rows(family):
+    table, repeated = (rows.abs() for rows in counted(2))
+    weighted, plain = family().fit(table, weights="n"), family().fit(repeated, independent=True)
+    np.testing.assert_allclose(weighted.interactions_, plain.interactions_, atol=1e-7)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_errors_of_another_family_follow_the_spread_of_weighted_estimates(grouped):
+    groups = np.arange(600) // 30 if grouped else None
+    tables = [poll(seed, 600).assign(w=lambda rows: rows.w**2) for seed in range(12)]
+    fits = [TorusGraph().fit(table, weights="w", groups=groups) for table in tables]
+    spread = np.var([fit.interactions_ for fit in fits], axis=0, ddof=1).mean()
+    # Twelve coefficients in twelve fits fix the variance to about 12%.
+    assert np.mean([fit.standard_errors_**2 for fit in fits]) == pytest.approx(spread, rel=0.35)
 
 
 def test_ranks_follow_the_weighted_distribution():

@@ -57,8 +57,8 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
             ordered: Whether the rows are a time series, whose blocks then take the place of groups.
             independent: Take the rows as independent, whatever they look like.
             given: The names of covariates to adjust for. They get no edges.
-            weights: For a `GaussianGraph`, a column's name or a survey weight for each row. The fit then
-                describes the population, and `groups` names any clusters.
+            weights: A column's name, or a survey weight for each row, with any clusters as `groups`. The
+                Gaussian, non-negative and torus graphs and `PairwiseMRF` take them.
             counts: A column's name, or the number of equal rows that each row stands for.
 
         Returns:

@@ -298,6 +298,13 @@ def by_chunks(function: Callable[[np.ndarray], np.ndarray], z: np.ndarray) -> np
     return np.concatenate([function(z[part]) for part in slices(len(z), 8 * z.shape[1] + 256)])
 
 
+def _solver(hessian: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    factor = Cholesky(hessian, overwrite=True)
+    if factor.lost is not None:
+        raise InputError("These rows do not determine every parameter of the model. Use more rows.")
+    return factor.solve
+
+
 class RegularDensity(Density):
     """A density with a sandwich covariance: row i moves the estimate by `psi_i / n = -Gamma^-1 r_i / n`.
 
@@ -326,19 +333,19 @@ class RegularDensity(Density):
         return ((index, first) for index, first, _ in self.designs(z))
 
     def hessian(self, z: np.ndarray) -> np.ndarray:
+        return self._weighted_hessian(z, np.ones(len(z)))
+
+    def _weighted_hessian(self, z: np.ndarray, weights: np.ndarray) -> np.ndarray:
         gamma = np.zeros((self.n_parameters,) * 2)
         for part in slices(len(z), 16 * z.shape[1]):
-            h = self.weight(z[part])[0]
+            h = self.weight(z[part])[0] * (weights[part, None] / weights.mean())
             for j, (index, first, _) in enumerate(self.designs(z[part])):
                 gamma[np.ix_(index, index)] += first.T @ (first * h[:, j, None]) / len(z)
         return gamma
 
     def hessian_solver(self, z: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """Return a function that multiplies each row of an array by the inverse of Gamma."""
-        factor = Cholesky(self.hessian(z), overwrite=True)
-        if factor.lost is not None:
-            raise InputError("These rows do not determine every parameter of the model. Use more rows.")
-        return factor.solve
+        return _solver(self.hessian(z))
 
     def row_gradients(self, z: np.ndarray) -> np.ndarray:
         h, dh = self.weight(z)
@@ -352,6 +359,12 @@ class RegularDensity(Density):
         """Yield psi, a chunk of rows at a time. `solve` is the `hessian_solver`, if it is at hand."""
         solve = solve or self.hessian_solver(z)
         return (-solve(self.row_gradients(z[part])) for part in slices(len(z), self.n_parameters))
+
+    def weighted_influences(self, z: np.ndarray, weights: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield psi times the weights. Its mean square over the effective rows is the estimate's variance."""
+        solve, factors = _solver(self._weighted_hessian(z, weights)), weights / np.sqrt(np.mean(weights**2))
+        for part in slices(len(z), self.n_parameters):
+            yield -solve(self.row_gradients(z[part])) * factors[part, None]
 
     def influence(self, z: np.ndarray) -> np.ndarray:
         """Return psi as one array [row, parameter]."""

@@ -23,7 +23,9 @@ SINGULAR = 1e-11
 class Totals(Protocol):
     """What a loss needs to know of `n` rows."""
 
-    n: int
+    @property
+    def n(self) -> float:
+        """The number of rows, or the sum of their survey weights."""
 
     def add(self, other: Self) -> Self:
         """Return the totals of both sets of rows. These totals may be overwritten."""
@@ -39,7 +41,7 @@ class QuadraticSums:
     The loss has one part for each row of `g`. `gamma` has one block for each part.
     """
 
-    n: int
+    n: float
     gamma: np.ndarray
     g: np.ndarray
     constant: np.ndarray
@@ -65,16 +67,20 @@ def without(folds: list[T], k: int) -> T:
 def accumulate(
     rows: ModelRows,
     standardise: Callable[[np.ndarray], np.ndarray],
-    sums_of: Callable[[np.ndarray], T],
+    sums_of: Callable[..., T],
     split: bool,
 ) -> list[T]:
-    """Add up `sums_of(z)` over all rows: one total for each fold if `split`, else a single one."""
+    """Add up `sums_of(z)` over all rows: one total for each fold if `split`, else a single one.
+
+    If the rows have weights, the call is `sums_of(z, weights)`.
+    """
     totals: dict[int, T] = {}
     for start, x in rows.chunks("Summing"):
         z = standardise(x)
         folds = rows.folds(np.arange(start, start + len(z))) if split else np.zeros(len(z), int)
+        by_row = [z] if rows.weights is None else [z, rows.weights[start : start + len(z)]]
         for k in np.unique(folds):
-            part = sums_of(z[folds == k] if split else z)
+            part = sums_of(*(array[folds == k] if split else array for array in by_row))
             totals[k] = totals[k].add(part) if k in totals else part
     return [totals[k] for k in sorted(totals)]
 

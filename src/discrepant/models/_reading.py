@@ -116,7 +116,7 @@ class RowReader:
             return []
         if not self.family.SURVEY_WEIGHTS:
             raise InputError(
-                f"{self.family.FAMILY} cannot take survey weights. Use GaussianGraph, with "
+                f"{self.family.FAMILY} cannot take survey weights. Use PairwiseMRF, or GaussianGraph with "
                 'transform="rank" (--transform rank) for skew and ratings. If the numbers count equal rows, '
                 "give counts= (--counts)."
             )

@@ -147,6 +147,13 @@ class ModelRows:
     def whole(self) -> np.ndarray:
         return np.concatenate([chunk for _, chunk in self.chunks("Reading")])
 
+    def drawn_by_weight(self, size: int) -> np.ndarray:
+        """Return rows that are typical of the population. The stream is fixed, so a fit needs no seed."""
+        assert self.weights is not None
+        return self.whole()[
+            np.random.default_rng(0).choice(self.n, size, p=self.weights / self.weights.sum())
+        ]
+
     def with_blanks(self) -> np.ndarray:
         return self.whole() if self.blanks is None else np.where(self.blanks, np.nan, self.whole())
 

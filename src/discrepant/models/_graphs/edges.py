@@ -94,7 +94,9 @@ class EdgeMoments:
         return self._third / self.n / variance**1.5 / np.sqrt(self.freedom)
 
 
-def sandwich(graph: "GraphDensity", z: np.ndarray, freedom: int) -> EdgeStatistics:
+def sandwich(
+    graph: "GraphDensity", z: np.ndarray, freedom: int, weights: np.ndarray | None = None
+) -> EdgeStatistics:
     """Test the edges by the influence of the rows `z`, which may be a random part of the training rows."""
     d, _, k, _ = graph.couplings.shape
     pairs = np.triu_indices(d, 1)
@@ -102,7 +104,7 @@ def sandwich(graph: "GraphDensity", z: np.ndarray, freedom: int) -> EdgeStatisti
     pairs = pairs[0][possible], pairs[1][possible]
     coefficients = graph.couplings[pairs].reshape(-1, k * k)
     moments = EdgeMoments(coefficients, freedom)
-    for psi in graph.influences(z):
+    for psi in graph.influences(z) if weights is None else graph.weighted_influences(z, weights):
         moments.add(psi[:, -coefficients.size :].T.reshape(*coefficients.shape, len(psi)))
     covariance, errors = moments.covariance(), np.zeros_like(graph.couplings)
     wald, weight_errors = np.zeros((2, len(possible)))
@@ -112,11 +114,13 @@ def sandwich(graph: "GraphDensity", z: np.ndarray, freedom: int) -> EdgeStatisti
     return EdgeStatistics(wald, weight_errors, errors + errors.transpose(1, 0, 3, 2))
 
 
-def _jackknife_labels(rows: ModelRows, small: int) -> np.ndarray | None:
+def _jackknife_labels(rows: ModelRows, graph: "GraphDensity") -> np.ndarray | None:
     """Return each row's unit for the jackknife, or None if the sandwich covariance is enough."""
     if rows.units is not None:
         return merged(rows.units, MOST_UNITS)
-    if rows.blanks is None and rows.n > small:
+    # One heavy row can decide an unbounded influence, and only the Gaussian's sandwich corrects for that.
+    swayed = rows.weights is not None and not (graph.LOOPS or graph.bounded_influence)
+    if rows.blanks is None and rows.n > graph.JACKKNIFE_ROWS and not swayed:
         return None
     return np.random.default_rng(0).permutation(rows.n) % _RANDOM_BLOCKS
 
@@ -132,9 +136,9 @@ def assess_edges(
         problem, z = graph.problem(sums), z[: part.n]
         obstacle = obstacle or graph.obstacle(problem)
     needed = math.ceil(graph.ROWS_PER_COEFFICIENT * problem.width) + 10 + rows.n_covariates
-    labels = _jackknife_labels(rows, graph.JACKKNIFE_ROWS)
+    labels = _jackknife_labels(rows, graph)
     most = _MOST_PARAMETERS_IF_PENALISED if graph.penalty else _MOST_PARAMETERS
-    if sums.n < needed:
+    if round(sums.n) < needed:
         counted = "rows" if rows.weights is None else "effective rows"
         obstacle = f"they need {needed:,} {counted} for this many columns"
     elif labels is not None and labels.max() + 1 < FEWEST_UNITS:
@@ -145,7 +149,7 @@ def assess_edges(
         full, fit = (
             graph.solve(sums, problem, 0.0, False, None) if graph.penalty or is_part else (graph, None)
         )
-        freedom = sums.n - problem.width - rows.n_covariates
+        freedom = round(sums.n) - problem.width - rows.n_covariates
         try:
             if not (fit.converged if fit else graph.converged):
                 raise InputError

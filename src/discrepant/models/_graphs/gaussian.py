@@ -51,7 +51,6 @@ class GaussianSampler(Sampler):
 class GaussianDensity(TermsDensity[Products]):
     FAMILY = "GaussianGraph"
     MODELS_BLANKS = True
-    SURVEY_WEIGHTS = True
     GIVEN = "adjust"
     LOOPS = True
     ROWS_PER_COEFFICIENT = 1.5
@@ -78,12 +77,16 @@ class GaussianDensity(TermsDensity[Products]):
     def sums(self, z: np.ndarray) -> Products:
         return Products.of(z)
 
+    def weighted_sums(self, z: np.ndarray, weights: np.ndarray) -> Products:
+        scaled = with_ones(z) * np.sqrt(weights)[:, None]
+        return Products(float(weights.sum()), scaled.T @ scaled)
+
     def problem(self, sums: Products, pinned: np.ndarray | None = None) -> PrecisionProblem:
         return PrecisionProblem(sums)
 
     def losses(self, sums: Products) -> np.ndarray:
         squares = quadratic_forms(sums.matrix[None], self.node_coefficients())
-        return squares / (2 * sums.matrix[0, 0]) + self.couplings[:, :, 0, 0].diagonal()
+        return squares / (2 * sums.n) + self.couplings[:, :, 0, 0].diagonal()
 
     @classmethod
     def start(cls, settings: dict[str, Any], rows: ModelRows, survey: ColumnSurvey) -> Self:
@@ -95,12 +98,6 @@ class GaussianDensity(TermsDensity[Products]):
         return replace(graph, location=graph.in_user_units(mean), scale=graph.scale * sd)
 
     def fold_sums(self, rows: ModelRows, split: bool) -> list[Products]:
-        if rows.weights is not None:
-            scaled = with_ones(self.standardise(rows.whole())) * np.sqrt(rows.weights)[:, None]
-            by_fold = members(rows.folds(np.arange(rows.n))) if split else [np.arange(rows.n)]
-            sums = [scaled[fold].T @ scaled[fold] for fold in by_fold if len(fold)]
-            ends = np.round(np.cumsum([0, *(matrix[0, 0] for matrix in sums)])).astype(int)
-            return list(map(Products, np.diff(ends).tolist(), sums))
         if rows.blanks is None:
             return super().fold_sums(rows, split)
         z = self.standardise(rows.with_blanks())
@@ -195,7 +192,7 @@ class GaussianDensity(TermsDensity[Products]):
             -self.couplings[:, :, 0, 0],
         )
         moments, total = (
-            expected_moments(z) if rows.weights is None else sums.matrix / sums.matrix[0, 0],
+            expected_moments(z) if rows.weights is None else sums.matrix / sums.n,
             weights.sum(),
         )
         rho = self.weights()[pairs]

@@ -21,7 +21,12 @@ _UNUSED = 1e-6
 
 
 def jackknife(
-    graph: "GraphDensity", sums: Totals, z: np.ndarray, labels: np.ndarray, independent: EdgeStatistics
+    graph: "GraphDensity",
+    sums: Totals,
+    z: np.ndarray,
+    labels: np.ndarray,
+    independent: EdgeStatistics,
+    row_weights: np.ndarray | None,
 ) -> EdgeStatistics:
     """Test an unpenalised graph's edges. The evidence is never stronger than that of `independent` rows."""
     count, pairs = labels.max() + 1, np.triu_indices(len(graph.names), 1)
@@ -31,7 +36,7 @@ def jackknife(
         JackknifeSpread(graph.estimates()),
     )
     for unit in track(range(count), "Leaving out each unit", count):
-        rest = graph.sums_without(sums, z, labels == unit)
+        rest = graph.sums_without(sums, z, labels == unit, row_weights)
         problem = graph.problem(rest)
         if graph.obstacle(problem):
             raise InputError

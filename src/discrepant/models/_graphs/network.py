@@ -102,6 +102,10 @@ class GraphDensity(RegularDensity, Generic[T]):
     def sums(self, z: np.ndarray) -> T:
         raise NotImplementedError
 
+    def weighted_sums(self, z: np.ndarray, weights: np.ndarray) -> T:
+        """The same for rows with weights, in a family that has `SURVEY_WEIGHTS`."""
+        raise NotImplementedError
+
     def problem(self, sums: T, pinned: np.ndarray | None = None) -> GraphProblem:
         raise NotImplementedError
 
@@ -150,23 +154,29 @@ class GraphDensity(RegularDensity, Generic[T]):
 
     def weighted_statistics(self, z: np.ndarray, weights: np.ndarray, freedom: int) -> EdgeStatistics:
         """As `edge_statistics`, in a family that takes survey weights. `z` holds every row."""
-        raise NotImplementedError
+        return sandwich(self, z, freedom, weights)
 
     def unit_statistics(
         self, rows: ModelRows, sums: T, labels: np.ndarray, independent: EdgeStatistics
     ) -> EdgeStatistics:
-        return jackknife(self, sums, self.standardise(rows.whole()), labels, independent)
+        return jackknife(self, sums, self.standardise(rows.whole()), labels, independent, rows.weights)
 
-    def sums_without(self, sums: T, z: np.ndarray, left_out: np.ndarray) -> T:
+    def sums_without(self, sums: T, z: np.ndarray, left_out: np.ndarray, weights: np.ndarray | None) -> T:
         """Return the sums of the rows z that are not `left_out`. `sums` are those of all the rows."""
-        return self.sums(z[~left_out])
+        return (
+            self.sums(z[~left_out])
+            if weights is None
+            else self.weighted_sums(z[~left_out], weights[~left_out])
+        )
 
     def estimates(self) -> np.ndarray:
         """What `errors` holds the standard errors of."""
         return self.couplings
 
     def fold_sums(self, rows: ModelRows, split: bool) -> list[T]:
-        return accumulate(rows, self.standardise, self.sums, split)
+        return accumulate(
+            rows, self.standardise, self.sums if rows.weights is None else self.weighted_sums, split
+        )
 
     def effective_rows(self, rows: ModelRows) -> np.ndarray:
         """Return, for each column, how many independent and complete rows its edges' evidence is worth."""
@@ -208,7 +218,10 @@ class GraphDensity(RegularDensity, Generic[T]):
         validate = validate and not rows.has_fewer_units(N_FOLDS)
         folds = graph.fold_sums(rows, split=validate or wanted == "cv")
         if isinstance(wanted, str):
-            graph = selection.choose_penalty(graph, wanted, folds, z, graph.effective_rows(rows.affordable()))
+            typical = z if rows.weights is None else graph.standardise(rows.drawn_by_weight(len(z)))
+            graph = selection.choose_penalty(
+                graph, wanted, folds, typical, graph.effective_rows(rows.affordable())
+            )
         else:
             graph = replace(graph, penalty=float(wanted))
         sums = total(folds)
@@ -247,7 +260,7 @@ class GraphDensity(RegularDensity, Generic[T]):
         """Why the unpenalised fit does not exist, if it does not."""
         if problem.n < problem.width:
             rows = "rows" if self.preparation.effective_rows is None else "effective rows"
-            return f"{problem.n} {rows} are too few to fit all edges between {problem.d} columns"
+            return f"{problem.n:.0f} {rows} are too few to fit all edges between {problem.d} columns"
         if (j := problem.dependent_column()) is not None:
             return f"column {self.names[j]!r} is a function of other columns, or has too few distinct values"
         return None

@@ -44,6 +44,8 @@ def stack_terms(z: np.ndarray, node: list[tuple], edge: list[tuple], base: tuple
 class TermsDensity(GraphDensity[T]):
     """A density that is given by its `terms`. A subclass chooses the sums by which it is fitted."""
 
+    SURVEY_WEIGHTS = True
+
     def terms(self, z: np.ndarray) -> Terms:
         raise NotImplementedError
 
@@ -135,11 +137,17 @@ class PairwiseDensity(TermsDensity[QuadraticSums]):
     """A density that is fitted by one block of Gamma for each node."""
 
     def sums(self, z: np.ndarray) -> QuadraticSums:
+        return self.weighted_sums(z, np.ones(len(z)))
+
+    def weighted_sums(self, z: np.ndarray, weights: np.ndarray) -> QuadraticSums:
         (d, m), k = self.nodes.shape, self.couplings.shape[2]
         width = m + d * k * k
-        sums = QuadraticSums(len(z), np.zeros((d, width, width)), np.zeros((d, width)), np.zeros(d))
+        sums = QuadraticSums(
+            float(weights.sum()), np.zeros((d, width, width)), np.zeros((d, width)), np.zeros(d)
+        )
         for part in slices(len(z), 8 * width):
-            terms, (h, dh) = self.terms(z[part]), self.weight(z[part])
+            # The loss is linear in h and its derivative, so they can carry each row's weight.
+            terms, (h, dh) = self.terms(z[part]), (f * weights[part, None] for f in self.weight(z[part]))
             root = np.sqrt(h)
             for j in range(d):
                 weighted = _features(terms, j, 1, root[:, j, None])
@@ -168,8 +176,12 @@ class PairwiseDensity(TermsDensity[QuadraticSums]):
             quadratic_forms(sums.gamma, theta) / 2 - (sums.g * theta).sum(axis=1) + sums.constant
         ) / sums.n
 
-    def sums_without(self, sums: QuadraticSums, z: np.ndarray, left_out: np.ndarray) -> QuadraticSums:
-        part = self.sums(z[left_out])
+    def sums_without(
+        self, sums: QuadraticSums, z: np.ndarray, left_out: np.ndarray, weights: np.ndarray | None
+    ) -> QuadraticSums:
+        part = (
+            self.sums(z[left_out]) if weights is None else self.weighted_sums(z[left_out], weights[left_out])
+        )
         return QuadraticSums(
             sums.n - part.n, sums.gamma - part.gamma, sums.g - part.g, sums.constant - part.constant
         )

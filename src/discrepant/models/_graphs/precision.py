@@ -11,12 +11,9 @@ from .solver import BlockProblem, Solution
 
 @dataclass
 class Products:
-    """The sum of w w' over `n` rows, where w is a row after a leading 1.
+    """The sum of w w' over `n` rows, where w is a row after a leading 1."""
 
-    With survey weights the sum is weighted, and `n` is its part of the effective rows, rounded.
-    """
-
-    n: int
+    n: float
     matrix: np.ndarray
 
     @classmethod
@@ -43,7 +40,7 @@ class PrecisionProblem(BlockProblem):
         self.mean = sums.matrix[0, 1:] / sums.matrix[0, 0]
         covariance = np.multiply.outer(-sums.matrix[0, 0] * self.mean, self.mean)
         covariance += sums.matrix[1:, 1:]
-        covariance /= sums.matrix[0, 0]
+        covariance /= sums.n
         self.gamma = covariance[None]
         self._entered: np.ndarray | None = None  # the couplings to which `_entry` belongs
         self._entry = np.empty((self.d, self.d))

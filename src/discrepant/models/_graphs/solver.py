@@ -55,7 +55,7 @@ class GraphProblem:
     `width` is the most coefficients that the rows must determine for one node.
     """
 
-    n: int
+    n: float
     d: int
     width: int
 
