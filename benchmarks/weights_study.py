@@ -13,6 +13,7 @@ from functools import partial
 
 import numpy as np
 from _common import in_parallel, print_row, study_parser
+from scipy.stats import norm
 
 import discrepant as dt
 from discrepant._arguments import Resampling
@@ -22,7 +23,7 @@ from discrepant._pipeline.judge import judge
 from discrepant._pipeline.run import Run
 from discrepant._table.dataset import Dataset
 from discrepant._table.roles import Roles
-from discrepant.models import GaussianGraph
+from discrepant.models import GaussianGraph, NonNegativeGraph, PairwiseMRF
 
 RESAMPLES = 99
 BIAS = 0.5  # in standard deviations of the first column
@@ -42,6 +43,8 @@ FITS = {
     "Ranks, 300 rows": (GaussianGraph(transform="rank"), 300, 1),
     "30 clusters of 10": (GaussianGraph(), 300, 10),
     "eBIC, 300 rows": (GaussianGraph("ebic"), 300, 1),
+    "NonNegativeGraph, 300 rows": (NonNegativeGraph(), 300, 1),
+    "PairwiseMRF, 600 rows": (PairwiseMRF(), 600, 1),
 }
 # Each sample's rows and bias, and then the rows in a cluster.
 NETWORK_PAIRS = {
@@ -129,13 +132,15 @@ def fitted_edges(name, weighted, seed):
     """Whether any edge is false, the share of true ones found, and the coverage of 95% intervals."""
     model, n_rows, size = FITS[name]
     x, weights, clusters = network_sample(np.random.default_rng(seed), n_rows, 0.7, size)
+    if isinstance(model, NonNegativeGraph):
+        x = norm.isf(norm.sf(x) / 2)  # Half-normal columns, in the same order.
     edges = model.fit(x, weights=weights if weighted else None, groups=clusters if size > 1 else None).edges_
     truth = {("2", "3"): EDGE, ("4", "5"): EDGE}
     shown = {edge.names for edge in edges if model.penalty or (edge.pvalue or 1) <= 0.05}
     covered = [
         abs(edge.weight - truth.get(edge.names, 0)) <= 1.96 * edge.standard_error
         for edge in edges
-        if edge.standard_error
+        if edge.standard_error and isinstance(model, GaussianGraph)
     ]
     return bool(shown - set(truth)), len(shown & set(truth)) / 2, np.mean(covered) if covered else np.nan
 
