@@ -39,7 +39,7 @@ SECTIONS = {
     "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-speed",
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
     "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "
-    "compare-networks",
+    "compare-networks weighted-edges weighted-networks",
     "Networks of real data": "proteins signalling personality penguins",
     "Checks of models and samplers": "check-level check-hard check-tables check-power chains ksd-power",
     "Speed and memory": "scale streaming single-tests peers cores fit-speed",
