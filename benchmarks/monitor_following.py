@@ -2,7 +2,7 @@
 
 python benchmarks/monitor_following.py [STUDY ...] --data FOLDER
 
-The studies are bikes, lasting, periods, taxis, rates, shifts and steps.
+The studies are bikes, starts, lasting, periods, taxis, rates, shifts and steps.
 """
 
 import time
@@ -76,6 +76,20 @@ def bikes(data):
                 judged = (follower.judge(reference, 100, period, each[period]) for each in faulty)
                 caught.append([each.pvalues.min() <= 0.01 for each in judged])
         print_row(f"{n_days} days", share(monitor.run(hours)), *(f"{x:.0%}" for x in np.mean(caught, axis=0)))
+
+
+def starts(data):
+    hours, lengths = read_bikes(data), (14, 28, 60, 100)
+    print("Untouched bikes by day: alarms in the 150 days after a reference")
+    print_row("Reference from", *(f"{n_days} days" for n_days in lengths))
+    for month in range(0, 18, 3):
+        first = hours["dteday"].min().replace(year=2011 + month // 12, month=1 + month % 12)
+        later, cells = hours.filter(pl.col("dteday") >= first), []
+        for n_days in lengths:
+            monitor = started(first_days(later, n_days), time="dteday", every="day")
+            days = walk(monitor, summaries(monitor, first_days(later, n_days + 150)))
+            cells.append(sum(alarm for *_, alarm in days))
+        print_row(first, *cells)
 
 
 def lasting(data):
@@ -216,7 +230,7 @@ def steps():
 
 
 if __name__ == "__main__":
-    on_data, simulated = (bikes, lasting, periods, taxis), (rates, shifts, steps)
+    on_data, simulated = (bikes, starts, lasting, periods, taxis), (rates, shifts, steps)
     studies = {study.__name__: study for study in (*on_data, *simulated)}
     parser = study_parser(__doc__)
     parser.add_argument("studies", nargs="*", default=list(studies))

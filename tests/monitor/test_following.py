@@ -105,6 +105,21 @@ def test_a_small_shift_is_dated_and_can_be_accepted(rng):
     assert len(alarming(monitor.run(table.filter(NUMBER >= 134)))) <= 2
 
 
+@pytest.mark.parametrize("spurt", [0.12, 0.14])
+def test_a_spurt_of_growth_is_reported_and_then_learned(rng, spurt):
+    table = sales(rng, 150, level=lambda days: 0.004 * days + spurt * (days >= 100))
+    alarms = alarming(watched(table, 90).run(table))
+    assert alarms and min(alarms) >= 100 and len(alarms) <= 20
+
+
+@pytest.mark.parametrize(("first", "history"), [("2011-01-01", 85), ("2011-09-28", 28)])
+def test_neither_spring_nor_a_wet_spell_locks_an_alarm(data, first, history):
+    hours = pl.read_csv(data / "bikes" / "hour.csv", try_parse_dates=True)
+    days = (pl.col("dteday") - pl.lit(first).str.to_date()).dt.total_days()
+    monitor = dt.Monitor(hours.filter(days.is_between(0, history - 1)), time="dteday", every="day", rng=0)
+    assert sum(step.alarm for step in monitor.run(hours.filter(days.is_between(history, history + 79)))) <= 8
+
+
 def test_a_unit_that_changes_within_the_usual_range_is_found_beside_its_twin(rng):
     table = sales(rng, 61, level=lambda days: rng.normal(0, 0.5, len(days)))
     table = table.with_columns(tax=pl.col("price") * rng.normal(0.2, 0.005, len(table)))

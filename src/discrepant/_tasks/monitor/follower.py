@@ -231,6 +231,8 @@ class Follower:
             incident = incident.after(float(errors[s]), float(prediction.sd[s]), float(prediction.drift[s]))
             is_event = incident.count <= event
             is_drift = s in turns or incident.is_drift(float(prediction.drift[s]))
+            # Growth comes in spurts, which nothing tells from small steps.
+            is_drift |= bool(prediction.level.growth[s]) and incident.is_spent(int(past.periods[-1]))
             if not incident.has_ended and not is_drift:
                 lasting.append(incident)
             elif is_event or not incident.has_ended:
@@ -312,6 +314,9 @@ class Follower:
         variance = float(prediction.level.variance[s])
         sd, gain = float(prediction.sd[s]), variance / (1 + variance)
         periods = since, int(self.past.periods[-1])
+        # A quick forecast may have followed a brief spell, whose end is then a jump back to the usual level.
+        from_usual = float(np.nanmedian(values) - np.nanmedian(self.expected[:, s]))
+        is_gross = is_gross and from_usual * np.sign(shift) > abs(shift) / 2
         return Incident(
             s, columns, *periods, float(pvalue), bool(is_gross), sd, gain, shift, shift, n_periods
         )
