@@ -24,6 +24,7 @@ _REMEMBERED_DAYS = 63
 _REFIT = 8  # The forecasts are fitted afresh when one period in so many is new.
 _EVENT_DAYS = 2  # An incident no longer than this, or than so many periods, may be one of a kind that recurs.
 _SEASONAL_SLACK = 2.0  # times the move that one summary has shown
+_MOVING_SHARE = 1 / 3  # of a table's series that move, which is more than chance gives
 _SHORTEST_SUM = 6  # periods
 _BAND = 2.0  # sds
 
@@ -226,13 +227,15 @@ class Follower:
         """Return the past, the incidents that go on, and whether held periods are now to be learned."""
         lasting, is_due, turns = [], False, self._turns(reference, past)
         event = max(_periods_in(reference.every, _EVENT_DAYS), _EVENT_DAYS)
+        moves = prediction.level.moves
+        table_moves = moves[self.series.central(reference.scorer)].sum() > _MOVING_SHARE * self.chance.n_sums
         for incident in self.incidents:
             s = incident.series
             incident = incident.after(float(errors[s]), float(prediction.sd[s]), float(prediction.drift[s]))
             is_event = incident.count <= event
             is_drift = s in turns or incident.is_drift(float(prediction.drift[s]))
-            # Growth comes in spurts, which nothing tells from small steps.
-            is_drift |= bool(prediction.level.growth[s]) and incident.is_spent(int(past.periods[-1]))
+            # Growth comes in spurts and seasons turn, and nothing tells either from a small step.
+            is_drift |= bool(moves[s] or table_moves) and incident.is_spent(int(past.periods[-1]))
             if not incident.has_ended and not is_drift:
                 lasting.append(incident)
             elif is_event or not incident.has_ended:

@@ -40,6 +40,11 @@ class Level(NamedTuple):
     wander: np.ndarray
     bend: np.ndarray
 
+    @property
+    def moves(self) -> np.ndarray:
+        """Whether each series grows, or wanders by more than a history of its length could hide."""
+        return (self.growth != 0) | np.isin(self.wander, _MODELS[0])
+
     def ahead(self, n: int) -> Self:
         """Return the forecast for `n` periods later."""
         value, growth, variance, covariance, growth_variance, wander, bend = self
