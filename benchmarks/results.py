@@ -32,17 +32,17 @@ SECTIONS = {
     "Breaks and distances": "breaks-found breaks-plain breaks-level breaks-halves distance-coverage",
     "Covariates and groups": "given groups-level groups-naming groups-breaks groups-time",
     "Texts, vectors and images": "text-topic text-noise images items-level embed-agreement text-memory",
-    "Monitors": "following-real following-lasting following-shifts "
+    "Monitors": "following-real following-starts following-rates following-lasting following-shifts "
     "monitor-bikes monitor-weekends monitor-structure monitor-tails monitor-rows monitor-speed",
-    "The effect on a model": "impact-estimates impact-relation impact-doubts impact-monitor",
-    "Change points": "changes-agreement changes-level changes-intervals changes-reference",
+    "The effect on a model": "impact-estimates impact-relation impact-doubts impact-monitor impact-speed",
+    "Change points": "changes-agreement changes-level changes-intervals changes-reference changes-speed",
     "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-speed",
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
     "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "
     "compare-networks weighted-edges weighted-networks",
     "Networks of real data": "proteins signalling personality penguins",
     "Checks of models and samplers": "check-level check-hard check-tables check-power chains ksd-power",
-    "Speed and memory": "scale streaming single-tests peers cores fit-speed",
+    "Speed and memory": "against scale cluster peers cores fit-speed network-time",
 }
 
 INTRODUCTION = """\

@@ -120,6 +120,14 @@ def test_neither_spring_nor_a_wet_spell_locks_an_alarm(data, first, history):
     assert sum(step.alarm for step in monitor.run(hours.filter(days.is_between(history, history + 79)))) <= 8
 
 
+def test_a_large_fault_that_only_a_sum_finds_is_not_learned(data):
+    hours = pl.read_csv(data / "bikes" / "hour.csv", try_parse_dates=True)
+    day, july = pl.col("dteday"), pl.date(2012, 7, 1)
+    monitor = dt.Monitor(hours.filter(day.dt.year() == 2011), time="dteday", every="day", rng=0)
+    halved = hours.with_columns(pl.col("cnt") / pl.when(day >= july).then(2).otherwise(1))
+    assert all(step.alarm for step in monitor.run(halved.filter(day < pl.date(2012, 8, 1)))[-20:])
+
+
 def test_a_unit_that_changes_within_the_usual_range_is_found_beside_its_twin(rng):
     table = sales(rng, 61, level=lambda days: rng.normal(0, 0.5, len(days)))
     table = table.with_columns(tax=pl.col("price") * rng.normal(0.2, 0.005, len(table)))

@@ -227,15 +227,14 @@ class Follower:
         """Return the past, the incidents that go on, and whether held periods are now to be learned."""
         lasting, is_due, turns = [], False, self._turns(reference, past)
         event = max(_periods_in(reference.every, _EVENT_DAYS), _EVENT_DAYS)
-        moves = prediction.level.moves
-        table_moves = moves[self.series.central(reference.scorer)].sum() > _MOVING_SHARE * self.chance.n_sums
+        level, central = prediction.level, self.series.central(reference.scorer)
+        table_moves = bool(level.moves[central].sum() > _MOVING_SHARE * self.chance.n_sums)
         for incident in self.incidents:
             s = incident.series
             incident = incident.after(float(errors[s]), float(prediction.sd[s]), float(prediction.drift[s]))
             is_event = incident.count <= event
             is_drift = s in turns or incident.is_drift(float(prediction.drift[s]))
-            # Growth comes in spurts and seasons turn, and nothing tells either from a small step.
-            is_drift |= bool(moves[s] or table_moves) and incident.is_spent(int(past.periods[-1]))
+            is_drift |= incident.is_spent(int(past.periods[-1]), float(level.growth[s]), table_moves)
             if not incident.has_ended and not is_drift:
                 lasting.append(incident)
             elif is_event or not incident.has_ended:

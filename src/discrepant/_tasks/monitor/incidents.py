@@ -17,7 +17,7 @@ _FADED = 0.25  # the share of a change that is left when it has died away
 _REVIEWS = {2: 8.0, 7: 10.0, 14: 12.0, 28: 13.0}
 # A change is clear beyond so many sds of its own estimate, and of the forecast's drift.
 _CLEAR_OF_NOISE, _CLEAR_OF_DRIFT = 2.0, 3.5
-_SMALL_ALARMS = 5
+_SMALL_ALARMS, _TURN = 5, 1.75  # periods; the sds by which a turn of the season may outrun the forecast
 _LEAST_GAIN = 0.2  # with which the season is followed under a gross change
 _CLEAN = 4.0  # sds, within which a series has come back to where the season took it
 
@@ -90,9 +90,13 @@ class Incident:
         clear = math.hypot(_CLEAR_OF_NOISE * noise, _CLEAR_OF_DRIFT * drift)
         return not self.is_gross and abs(self.shift) < clear
 
-    def is_spent(self, period: int) -> bool:
-        """Whether it was too small for any one period to show, and has now been reported for long enough."""
-        return not self.is_gross and self.since < self.raised <= period - _SMALL_ALARMS
+    def is_spent(self, period: int, growth: float, table_moves: bool) -> bool:
+        """Whether it may be a spurt of growth or a turn of the season, and has been reported for long enough.
+
+        Nothing tells those from a step that is too small for any one period to show.
+        """
+        is_natural = growth * self.shift > 0 or (table_moves and abs(self.shift) < _TURN * self.sd)
+        return is_natural and not self.is_gross and self.since < self.raised <= period - _SMALL_ALARMS
 
     def seasonal_move(self, error: float) -> float:
         """Return by how many sds the season has moved the series, if this `error` bears that out."""
