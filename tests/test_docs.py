@@ -67,9 +67,7 @@ def test_the_readme_repeats_only_stored_figures():
         return set(re.findall(r"\d+(?:[.,]\d+)*", text))
 
     headlines = re.search(r"## Headline figures(.*?)##", read("README.md"), re.S)[1]
-    studies = "".join(
-        map(RESULTS["study_text"], ["power", "breaks-found", "breaks-level", "scale", "streaming"])
-    )
+    studies = "".join(map(RESULTS["study_text"], ["power", "breaks-found", "breaks-level", "against"]))
     assert len(figures(headlines)) > 10 and figures(headlines) <= figures(studies) | {"0.05"}
 
 

@@ -96,6 +96,7 @@ def test_curved_and_categorical_relations_are_named():
     assert "channel = " in pairs["channel", "member"]
 
 
+@pytest.mark.usefixtures("compiled")
 @pytest.mark.parametrize("rho", [0, 0.8])
 def test_shifted_margins_do_not_name_their_pair(rho):
     pvalues = []
