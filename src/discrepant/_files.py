@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ._errors import InputError
+from ._ledger import note_output, note_write
 
 _ACL = "system.posix_acl_access"
 
@@ -39,6 +40,13 @@ def _create_beside(path: str | os.PathLike[str], private: bool = True) -> tuple[
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Fail now, rather than after the work, if `path` cannot be written."""
     _create_beside(path)[1].unlink()
+
+
+def reserve(path: str | os.PathLike[str] | None) -> None:
+    """Fail before a command's work if its output cannot be written, or is an input or another output."""
+    if path is not None:
+        check_writable(path)
+        note_output(path)
 
 
 @contextmanager
@@ -96,6 +104,7 @@ def atomic(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[P
 
     A `private` file holds the user's rows. It is its owner's alone, unless it has been shared with a group.
     """
+    note_write(path)
     target, draft = _create_beside(path, private)
     with _removing_if_killed(draft):
         try:

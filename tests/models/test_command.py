@@ -68,7 +68,7 @@ def test_report_is_written(cli, table, tmp_path):
         ("--penalty lots", "penalty must be"),
         ("-o absent/model", "its folder does not exist"),
         ("-o table.csv", "also an input"),
-        ("-o e.csv --edges e.csv", "a file of their own"),
+        ("-o e.csv --edges e.csv", "named for two outputs"),
     ],
 )
 def test_bad_flags_exit_2_and_write_nothing(cli, table, monkeypatch, words, message):

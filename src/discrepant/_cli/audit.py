@@ -6,7 +6,7 @@ import typer
 
 from .._errors import InputError
 from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, Scheduler, option
-from .output import OutputFlags, check_output, short_names
+from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
 
@@ -56,7 +56,7 @@ def audit(
         from .._tasks.audit.report import failures
 
         level = resampling.checked()
-        check_output(output.report, [train, *synthetic, holdout])
+        output.reserve()
         first, *generated, last = reading.files(train, *synthetic, holdout)
         sources = dict(zip(short_names(generated), generated, strict=True))
         if len(sources) < len(generated):

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, option
-from .output import OutputFlags, check_output, short_names
+from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
 
@@ -49,7 +49,7 @@ def changes(
         from .._tasks.changes.changes import changes as find_changes
 
         level = resampling.checked()
-        check_output(output.report, [table])
+        output.reserve()
         (file,) = reading.files(table)
         result = find_changes(
             file,

@@ -8,7 +8,7 @@ import typer
 from .._errors import InputError
 from .._notes import Note
 from .options import Ignore, Jobs, ResamplingFlags, option
-from .output import OutputFlags, check_output, short_names
+from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
 
@@ -116,7 +116,7 @@ def check(
         draws, gradients = sampler.paths(files, fitted)
         paths = [*draws, *gradients] or files
         level = resampling.checked()
-        check_output(output.report, paths)
+        output.reserve()
         result: CheckResult | KSDResult
         if draws:
             sources = reading.files(*paths)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .._errors import InputError
-from .._files import atomic, check_writable
+from .._files import atomic, reserve
 from .._report.text import safe
 from .running import running, show
 
@@ -36,7 +36,7 @@ def demo(
                 f"Cannot make the folder {output}: {error.strerror}. Choose another with -o."
             ) from None
         for name in _FIGURES:
-            check_writable(output / name)
+            reserve(output / name)
         _digits(output, seed)
         _wine(seed)
 

@@ -1,6 +1,5 @@
 """`discrepant fit`."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -8,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from .._errors import InputError
+from .._files import reserve
 from .options import Counts, Ignore, Include, Independent, SeedOption, Weights, option
-from .output import OutputFlags, check_output, short_names
+from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import running
 
@@ -144,13 +144,10 @@ def fit(
         model, edges = build_model(family, flags, rows.incomplete, seed), flags.edges
         (file,) = reading.files(data)
         source: Any = file
-        written = [path for path in (model_path, edges, flags.impute, output.report) if path is not None]
-        if "-" in written or len(set(map(os.path.realpath, written))) < len(written):
-            raise InputError(
-                "-o, --edges, --impute and --report each need a file of their own. Give different names."
-            )
-        for path in written:
-            check_output(path, [data])
+        if "-" in (model_path, edges, flags.impute, output.report):
+            raise InputError("-o, --edges, --impute and --report each need a file of their own, not -.")
+        output.reserve()
+        reserve(model_path)
         if edges is not None:
             if edges.lower().endswith(".npy"):
                 raise InputError("Edges have names, which NPY cannot hold. Use --edges FILE.csv.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .options import Counts, Ignore, Include, Independent, Jobs, SeedOption, Weights, option
-from .output import OutputFlags, check_output, short_names
+from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
 
@@ -85,7 +85,7 @@ def impact(
         from .._tasks.impact.impact import impact as run_impact
 
         gate = None if max_drop is None else MaxDrop.parsed(max_drop)
-        check_output(output.report, [reference, current])
+        output.reserve()
         files = reading.files(reference, current)
         result = run_impact(
             *files,

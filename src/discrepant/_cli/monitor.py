@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .._errors import InputError
+from .._files import reserve
+from .._ledger import note_input
 from .impact import ModelFlags
 from .options import Embed, Ignore, Scheduler, SeedOption, Text, check_max_distance, option
-from .output import OutputFlags, check_output, short_names
+from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import GATE_FAILED, running
 
@@ -178,14 +180,14 @@ def monitor(
             raise InputError("Give a TABLE to judge, or a --state to start or to show.")
         if start is not None and reference is not None:
             raise InputError("--start cuts the reference from TABLE. Give it or --reference, not both.")
-        if state is not None and output.report and os.path.realpath(state) == os.path.realpath(output.report):
-            raise InputError("--report would overwrite the --state. Choose another path.")
         check_max_distance(max_distance)
         drop = None if max_drop is None else MaxDrop.parsed(max_drop)
-        check_output(output.report, paths)
+        output.reserve()
         files = reading.files(*paths)
         normal, batches = (None, files) if reference is None else (files[0], files[1:])
         writes = bool(paths or accept or until)
+        if state is not None:
+            (reserve if writes else note_input)(state)
         remarks = []
         with storage.locked(state) if state is not None and writes else nullcontext():
             if state is not None and (os.path.exists(state) or accept or not paths):

@@ -5,12 +5,10 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
-from .._errors import InputError
-from .._files import atomic, check_writable
+from .._files import atomic, reserve
 from .._report.text import safe
 from .options import Json, option
 from .running import show
@@ -36,6 +34,10 @@ class OutputFlags:
     ] = None
     as_json: Json = False
 
+    def reserve(self) -> None:
+        """Fail before the work if a file that `deliver` will write cannot be written, or is in use."""
+        reserve(self.report)
+
     def deliver(self, outcome: Reportable, report: "Report", remarks: Sequence[str] = ()) -> None:
         """Write the page, and then print. `remarks` are last lines about the run, for people only."""
         from .._report import terminal
@@ -54,17 +56,6 @@ class OutputFlags:
 
 def print_json(data: dict[str, Any]) -> None:
     show(json.dumps(data, allow_nan=False))
-
-
-def check_output(path: str | None, inputs: Sequence[str]) -> None:
-    """Fail before the work if `path` cannot be written, or would replace one of the inputs."""
-    if path is None:
-        return
-    for source in inputs:
-        with suppress(OSError):
-            if os.path.samefile(path, source):
-                raise InputError(f"{path} is also an input, and would be overwritten. Choose another path.")
-    check_writable(path)
 
 
 def short_names(files: Sequence["File"]) -> list[str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from .._errors import InputError
+from .._ledger import note_input
 from .options import option
 
 if TYPE_CHECKING:
@@ -47,6 +48,8 @@ class ReadingFlags:
 
         if [str(path) for path in paths].count("-") > 1:
             raise InputError('Standard input ("-") can be read only once. Give a path for the other file.')
+        for path in paths:
+            note_input(path)
         settings: list[dict[str, Any]] = [{} for _ in paths]
         for name in ("sheet", "separator", "decimal", "dates", "encoding", "skip_lines"):
             values = getattr(self, name) or []

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from .._errors import DiscrepantWarning, InputError, MissingExtraError
+from .._ledger import keeping_ledger
 from .._progress import compilation_listeners, listening
 from .._report.text import safe
 
@@ -98,7 +99,7 @@ def running(*, notes_repeat_warnings: bool = False) -> Iterator[None]:
     status = _Status()
     _active.append(status)
     try:
-        with warnings.catch_warnings(), _announcing_compilation(status), listening(status):
+        with warnings.catch_warnings(), keeping_ledger(), _announcing_compilation(status), listening(status):
             warnings.showwarning = lambda message, *_, **__: status.say(f"Warning: {message}")
             if notes_repeat_warnings:
                 warnings.simplefilter("ignore", DiscrepantWarning)

@@ -8,7 +8,7 @@ import typer
 from .._errors import InputError
 from .._report.text import count, safe
 from .options import Json, SeedOption
-from .output import check_output, print_json
+from .output import print_json
 from .running import running, show
 
 if TYPE_CHECKING:
@@ -48,7 +48,6 @@ def sample(
         from ..models._storage import load
 
         if output != "-":
-            check_output(output, [model])
             check_table_path(output)
         elif as_json:
             raise InputError(

@@ -8,7 +8,7 @@ import typer
 
 from .._errors import InputError
 from .options import option
-from .output import OutputFlags, check_output, short_names
+from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def open_files(
         raise InputError("--by takes one file, and either no values or two: FILE --by COLUMN [A B].")
     paths = files if by is None else files[:1]
     sources = reading.files(*paths)
-    check_output(output.report, paths)
+    output.reserve()
     if by is None:
         return sources
 

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._errors import InputError
-from .._files import atomic, check_writable
+from .._files import atomic, reserve
 from .._report.text import safe
 from .forks import usable_polars
 
@@ -29,7 +29,7 @@ def _suffix(path: Any) -> str:
 def check_table_path(path: Any) -> None:
     """Fail now, rather than after the work, if a table cannot be written to `path`."""
     if path != "-":
-        check_writable(path)
+        reserve(path)
         _suffix(path)
 
 

@@ -13,6 +13,7 @@ from .. import models
 from .._archive import MODEL, ArchiveWriter, opened, read_array, read_bytes
 from .._errors import InputError
 from .._files import atomic
+from .._ledger import note_input
 from ._density import Density
 from ._domains import Domain
 from ._domains.product import MixedDomain
@@ -93,6 +94,7 @@ def save(density: Density, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str], params: Any = None, **given: Callable[..., Any] | None) -> Any:
     """Open a model. `given` holds the user's functions by name. See `discrepant.load`."""
     name = os.fspath(path)
+    note_input(name)
     functions = {key: function for key, function in given.items() if function is not None}
     with opened(read_bytes(name, MODEL), name, MODEL) as (archive, header):
         _check_header(name, header, functions)
