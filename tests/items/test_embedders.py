@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 import sys
 
 import corpus
@@ -87,6 +88,31 @@ def test_the_models_own_pooling_and_limit_are_followed(model, pooling, expected)
     np.testing.assert_allclose(Embedder.of(folder).texts(TEXTS), wanted, atol=1e-6)
 
 
+def pooled(mode, **more):
+    pooling = {"pooling_mode": mode, **more}
+    return {"modules.json": stages("Transformer", "Pooling"), "1_Pooling/config.json": pooling}
+
+
+PROMPT = {"config_sentence_transformers.json": {"prompts": {"q": "why is "}, "default_prompt_name": "q"}}
+LEFT = {"tokenizer_config.json": {"truncation_side": "left", "model_max_length": 3}}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (pooled("mean") | PROMPT, lambda text: tokens(f"why is {text}").mean(axis=0)),
+        (pooled("mean", include_prompt=False) | PROMPT, lambda text: tokens(text).mean(axis=0)),
+        (pooled("mean") | LEFT, lambda text: tokens(text)[-3:].mean(axis=0)),
+        (
+            pooled("mean") | {"config.json": {"model_type": "xlm-roberta", "max_position_embeddings": 5}},
+            lambda text: tokens(text)[:3].mean(axis=0),
+        ),
+    ],
+)
+def test_the_prompt_and_the_cut_of_long_texts_are_the_models_own(model, files, expected):
+    np.testing.assert_allclose(Embedder.of(model(files)).texts(TEXTS), list(map(expected, TEXTS)), atol=1e-6)
+
+
 def test_a_model_that_lists_no_stages_gets_the_normalised_mean_and_runs_none_of_its_code(model):
     folder = model({"config.json": {"auto_map": {"AutoModel": "custom.Model"}}})
     (folder / "custom.py").write_text("raise SystemExit('code from the model was run')")
@@ -102,8 +128,10 @@ def test_an_export_on_the_hub_takes_the_settings_of_its_original(model, tmp_path
         "author/model": tmp_path,
     }
     (tmp_path / "modules.json").write_text(json.dumps(stages("Transformer", "Pooling")))
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / "1_Pooling/config.json").write_text('{"pooling_mode": "mean"}')
     (tmp_path / "sentence_bert_config.json").write_text('{"max_seq_length": 2}')
-    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, allow_patterns: folders[name])
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: folders[name])
     wanted = [tokens(text)[:2].mean(axis=0) for text in TEXTS]
     np.testing.assert_allclose(Embedder.of("exporter/model").texts(TEXTS), wanted, atol=1e-6)
 
@@ -122,7 +150,8 @@ def test_a_faulty_model_gets_one_clear_message(model, tmp_path):
             dt.compare(TEXTS, TEXTS, text=0, embed=embed)
         return str(caught.value)
 
-    assert "needs 'Dense'" in refusal(model({"modules.json": stages("Transformer", "Pooling", "Dense")}))
+    assert "which is missing" in refusal(model({"modules.json": stages("Transformer", "Pooling", "Dense")}))
+    assert "needs 'Dense'" in refusal(model({"1_Pooling/config.json": {"pooling_mode": "mean"}}))
     (model() / "model.onnx").write_text("version https://git-lfs")
     assert "cannot be loaded" in refusal(model())
     assert "has no onnx/model.onnx" in refusal(tmp_path)
@@ -189,3 +218,44 @@ def test_a_saved_monitor_remembers_its_model(model, tmp_path, cli):
     model().rename(tmp_path / "moved")
     assert "model' is neither a folder nor" in cli("monitor", tmp_path / "y.txt", "--state", state).stderr
     assert dt.load(state, embed=tmp_path / "moved").update(tmp_path / "y.txt").alarm
+
+
+def vectors_of(state):
+    embedder = dt.load(state)._baseline.settings.embedder
+    vectors = embedder.texts(TEXTS)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(embedder.function))(TEXTS), vectors)
+    return vectors
+
+
+def test_a_saved_monitor_keeps_its_pooling_and_refuses_other_weights(model, tmp_path):
+    state, folder = tmp_path / "state", model(pooled("mean"))
+    dt.Monitor(TEXTS * 5, text=0, embed=folder).save(state)
+    model(pooled("cls"))
+    np.testing.assert_allclose(vectors_of(state), bag(TEXTS), atol=1e-6)
+    graph = folder / "model.onnx"
+    graph.write_bytes(graph.read_bytes().replace(TABLE.tobytes(), (-TABLE).tobytes()))
+    with pytest.raises(dt.InputError, match="not the model that this monitor was started with"):
+        vectors_of(state)
+
+
+def test_a_saved_monitor_keeps_its_revision_and_what_cannot_be_fetched_is_an_error(
+    model, tmp_path, monkeypatch
+):
+    def download(name, revision=None, **_):
+        if (name, revision) not in hub:
+            raise ConnectionError("no network")
+        return hub[name, revision]
+
+    first = shutil.copytree(model({"config.json": {"_name_or_path": "author/model"}}), tmp_path / "c0ffee")
+    hub, state = {("exporter/model", None): first}, tmp_path / "state"
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    with pytest.raises(dt.InputError, match="takes its pooling from 'author/model'"):
+        dt.Monitor(TEXTS * 5, text=0, embed="exporter/model").save(state)
+    hub["author/model", None] = model(pooled("lasttoken"))
+    dt.Monitor(TEXTS * 5, text=0, embed="exporter/model").save(state)
+
+    hub = {("exporter/model", None): model(pooled("cls"))}
+    with pytest.raises(dt.InputError, match="revision 'c0ffee' could not be fetched"):
+        vectors_of(state)
+    hub["exporter/model", "c0ffee"] = first
+    np.testing.assert_allclose(vectors_of(state), [tokens(text)[-1] for text in TEXTS], atol=1e-6)

@@ -13,7 +13,7 @@ from ..._report.text import quoted
 from ..._sources.arrays import as_array
 from ..._sources.forks import usable_polars
 from ..._sources.frame import IMAGE, Frame
-from .sentence_model import SentenceModel
+from .sentence_model import Pin, SentenceModel
 
 # The most texts in a batch, and the most characters.
 _BATCH_TEXTS, _BATCH_CHARACTERS = 64, 2**14
@@ -32,9 +32,9 @@ class Embedder:
     remembered: dict[str, np.ndarray] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def of(cls, embed: Any, threads: int | None = None) -> Self:
+    def of(cls, embed: Any, threads: int | None = None, pin: Pin | None = None) -> Self:
         if isinstance(embed, str | os.PathLike):
-            model = SentenceModel(os.fsdecode(embed), threads)
+            model = SentenceModel(os.fsdecode(embed), threads, pin)
             return cls(model, model.name)
         if not callable(embed):
             raise InputError(
@@ -42,6 +42,9 @@ class Embedder:
                 f"list of texts or images to a matrix, not {type(embed).__name__}."
             )
         return cls(embed)
+
+    def pinned(self) -> Pin | None:
+        return self.function.pinned() if isinstance(self.function, SentenceModel) else None
 
     def remembering(self) -> Self:
         return replace(self, remembered={})

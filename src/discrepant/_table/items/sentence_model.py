@@ -1,8 +1,8 @@
-"""A sentence model on ONNX Runtime, with the pooling, normalisation and length limit that its files state."""
+"""A sentence model on ONNX Runtime."""
 
 import json
 import os
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,63 +11,23 @@ import numpy as np
 from ..._errors import InputError, require_extra
 from ..._report.text import listed, quoted
 from ..._sources.local import first_line
-from .model_files import EXAMPLE, ModelFiles, find_model, is_folder
+from .model_files import EXAMPLE, ModelFiles, find_model, is_folder, with_original
+from .recipe import POOLINGS, Recipe
 
-_USUAL_LIMIT = 512  # tokens, for a model that states no limit
-_STAGES = "Transformer", "Pooling", "Normalize"
 _POOLED = "sentence_embedding"  # the output of a graph that holds every stage
 _INPUT_TYPES = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 
-# Each takes states [text, token, dimension] without padding. Several are joined in this order.
-_POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "cls": lambda tokens: tokens[:, 0],
-    "max": lambda tokens: tokens.max(axis=1),
-    "mean": lambda tokens: tokens.mean(axis=1),
-    "mean_sqrt_len_tokens": lambda tokens: tokens.sum(axis=1) / tokens.shape[1] ** 0.5,
-    "weightedmean": lambda tokens: np.average(tokens, 1, np.arange(1, tokens.shape[1] + 1)),
-    "lasttoken": lambda tokens: tokens[:, -1],
-}
-_SWITCHES = {
-    "cls": "cls_token",
-    "max": "max_tokens",
-    "mean": "mean_tokens",
-    "weightedmean": "weightedmean_tokens",
-}
 
+@dataclass(frozen=True)
+class Pin:
+    """All that decides a model's vectors, so that another day or another machine gives the same ones.
 
-class Recipe(NamedTuple):
-    """The steps around the graph. A model that lists no stages gets the usual ones: the mean, normalised."""
+    A monitor of format 1 saved none of it. Its pin is empty, and is filled when the model is next loaded.
+    """
 
-    poolings: tuple[str, ...]
-    normalised: bool
-    limit: int
-    lower_case: bool
-    prompt: str
-    other_stages: tuple[str, ...]
-
-    @classmethod
-    def of(cls, files: ModelFiles) -> "Recipe":
-        stages = {stage["type"].split(".")[-1]: stage["path"] for stage in files.settings("modules.json")}
-        pooling = files.settings(f"{stages.get('Pooling', '1_Pooling')}/config.json")
-        # Older files have a switch for each way of pooling, and newer ones name those that are on.
-        modes = pooling.get("pooling_mode") or [
-            mode for mode in _POOLINGS if pooling.get(f"pooling_mode_{_SWITCHES.get(mode, mode)}")
-        ]
-        settings, prompts = map(
-            files.settings, ("sentence_bert_config.json", "config_sentence_transformers.json")
-        )
-        limits = [
-            files.settings("tokenizer_config.json").get("model_max_length"),
-            files.settings("config.json").get("max_position_embeddings") or _USUAL_LIMIT,
-        ]
-        return cls(
-            poolings=(modes,) if isinstance(modes, str) else tuple(modes or ["mean"]),
-            normalised="Normalize" in stages or not stages,
-            limit=int(settings.get("max_seq_length") or min(filter(None, limits))),
-            lower_case=bool(settings.get("do_lower_case")),
-            prompt=(prompts.get("prompts") or {}).get(prompts.get("default_prompt_name"), ""),
-            other_stages=tuple(stage for stage in stages if stage not in _STAGES),
-        )
+    revision: str | None = None
+    checksum: str | None = None
+    recipe: Recipe | None = None
 
 
 class _Loaded(NamedTuple):
@@ -78,27 +38,48 @@ class _Loaded(NamedTuple):
 
 
 class SentenceModel:
-    """Call it on a list of texts. It loads at the first call, and pickles as its name."""
+    """Call it on a list of texts. It loads at the first call, and pickles as its name and its pin."""
 
-    def __init__(self, name: str, threads: int | None = None) -> None:
+    def __init__(self, name: str, threads: int | None = None, pin: Pin | None = None) -> None:
         require_extra("embed", "A named model")
         self.name = os.path.abspath(os.path.expanduser(name)) if is_folder(name) else name
-        self.threads = threads
+        self.threads, self._pin = threads, pin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SentenceModel, (self.name, self.threads)
+        return SentenceModel, (self.name, self.threads, self._pin)
+
+    def pinned(self) -> Pin:
+        """Return the pin. If it is not known yet, this loads the model."""
+        if not (self._pin and self._pin.recipe):
+            _ = self._loaded
+        assert self._pin is not None
+        return self._pin
+
+    def _recipe(self, files: ModelFiles) -> Recipe:
+        if self._pin is None:
+            return Recipe.of(with_original(files))
+        # The vectors behind an empty pin were made without regard to these two settings.
+        return self._pin.recipe or replace(
+            Recipe.of(with_original(files)), include_prompt=True, cut_side="Right"
+        )
 
     @cached_property
     def _loaded(self) -> _Loaded:
         import onnxruntime
         from tokenizers import Tokenizer
 
-        files, options = find_model(self.name), onnxruntime.SessionOptions()
+        wanted = self._pin or Pin()
+        files, options = find_model(self.name, wanted.revision), onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads or 0
         options.log_severity_level = 4  # its errors reach the user as exceptions
         try:
-            recipe = Recipe.of(files)
-            cut = {"max_length": recipe.limit, "direction": "Right", "strategy": "LongestFirst", "stride": 0}
+            pin = Pin(files.revision, files.checksum(), recipe := self._recipe(files))
+            cut = {
+                "max_length": recipe.limit,
+                "direction": recipe.cut_side,
+                "strategy": "LongestFirst",
+                "stride": 0,
+            }
             tokenizer: Any = Tokenizer.from_str(
                 json.dumps(files.settings("tokenizer.json") | {"padding": None, "truncation": cut})
             )
@@ -107,13 +88,21 @@ class SentenceModel:
             session = onnxruntime.InferenceSession(files.graph, options, ["CPUExecutionProvider"])
             outputs = [output.name for output in session.get_outputs()]
             loaded = _Loaded(recipe, tokenizer, session, _POOLED if _POOLED in outputs else outputs[0])
+        except InputError:
+            raise
         except Exception as error:  # Neither library has a base class for its errors.
             raise self._refusal(f"cannot be loaded ({first_line(error)})") from None
-        unknown = [*recipe.other_stages, *(mode for mode in recipe.poolings if mode not in _POOLINGS)]
+        if wanted.checksum not in (None, pin.checksum):
+            raise InputError(
+                f"{quoted(self.name, 200)} is not the model that this monitor was started with: its weights "
+                "or its tokenizer differ. Restore that model, or start a new monitor."
+            )
+        unknown = [*recipe.other_stages, *(mode for mode in recipe.poolings if mode not in POOLINGS)]
         if unknown and loaded.output != _POOLED:
             raise self._refusal(f"needs {listed(unknown)}, which its ONNX graph lacks")
         if loaded.output == "logits":
             raise self._refusal("gives scores, not embeddings")
+        self._pin = pin
         return loaded
 
     def _refusal(self, fault: str) -> InputError:
@@ -122,11 +111,24 @@ class SentenceModel:
             "or in Python pass embed= a function."
         )
 
-    def __call__(self, texts: list[str]) -> np.ndarray:
+    def _tokenised(self, texts: list[str], special: bool = True) -> list[list[int]]:
         recipe, tokenizer = self._loaded[:2]
-        texts = [recipe.prompt + text for text in texts]
-        encodings = tokenizer.encode_batch([text.lower() for text in texts] if recipe.lower_case else texts)
-        ids = [encoding.ids or [0] for encoding in encodings]
+        texts = [
+            (recipe.prompt + text).lower() if recipe.lower_case else recipe.prompt + text for text in texts
+        ]
+        return [encoding.ids or [0] for encoding in tokenizer.encode_batch(texts, add_special_tokens=special)]
+
+    @cached_property
+    def _unpooled(self) -> int:
+        """How many leading tokens the pooling skips: the prompt's, but not a closing one such as [SEP]."""
+        recipe = self._loaded.recipe
+        if recipe.include_prompt or not recipe.prompt:
+            return 0
+        (whole,), (bare,) = self._tokenised([""]), self._tokenised([""], special=False)
+        return len(whole) - (whole[-1] != bare[-1])
+
+    def __call__(self, texts: list[str]) -> np.ndarray:
+        recipe, ids = self._loaded.recipe, self._tokenised(texts)
         # Texts of one length need no padding, so none costs time or affects a vector.
         lengths = np.array([len(tokens) for tokens in ids])
         runs = [np.flatnonzero(lengths == length) for length in np.unique(lengths)]
@@ -151,6 +153,7 @@ class SentenceModel:
         except Exception as error:
             raise self._refusal(f"fails on a text of {ids.shape[1]} tokens ({first_line(error)})") from None
         states = states.astype(np.float32, copy=False)
-        return (
-            states if states.ndim == 2 else np.hstack([_POOLINGS[mode](states) for mode in recipe.poolings])
-        )
+        if states.ndim == 2:
+            return states
+        first = min(self._unpooled, ids.shape[1] - 1)
+        return np.hstack([POOLINGS[mode](states[:, first:], first) for mode in recipe.poolings])

@@ -74,7 +74,7 @@ class Monitor:
             is ranked among the reference's own. A monitor of rows always keeps its reference.
         ignore: Names of columns to leave out. Their values are never saved.
         include: Names of columns to watch although they are dates, or look like identifiers.
-        text, embed: As for `compare`. A saved monitor remembers a model's name, and needs a function again.
+        text, embed: As for `compare`. A saved monitor pins a model's version, and needs a function again.
         target, score, prediction, positive, threshold, task, metric: A model's columns, as for `impact`. Each
             step then has `metrics`. Only the reference needs its outcomes: feed a batch again when its own
             have come.

@@ -23,6 +23,7 @@ from ..._files import atomic, check_writable
 from ..._notes import Note
 from ..._sources.frame import File, Frame
 from ..._table.items.embedder import Embedder
+from ..._table.items.sentence_model import Pin
 from ..._table.schema import Schema
 from ..._table.tally import Tally
 from .appraisal import Expectation
@@ -106,7 +107,7 @@ def write(
         header = {
             "baseline": "rows" if isinstance(baseline, RowBaseline) else "periods",
             "settings": asdict(replace(baseline.settings, embedder=None))
-            | {"embedder": embedder and {"name": embedder.name}},
+            | {"embedder": embedder and _embedder_state(embedder)},
             "schema": asdict(baseline.schema),
             "notes": [(note, note.kind) for note in notes],
             "accepted": history.accepted,
@@ -124,6 +125,11 @@ def write(
             )
         draft.write_bytes(content.getvalue())
     return _version(content.getvalue())
+
+
+def _embedder_state(embedder: Embedder) -> dict[str, Any]:
+    pin = embedder.pinned()
+    return {"name": embedder.name, "pin": pin and asdict(pin)}
 
 
 def _step_state(step: Step) -> dict[str, Any]:
@@ -261,7 +267,10 @@ def _embedder(path: StatePath, saved: dict[str, Any] | None, embed: Any) -> Embe
             f"{path} embeds with a function of yours, and a file holds no code. "
             "Give the function again in Python: discrepant.load(path, embed=function)."
         )
-    return Embedder.of(saved["name"] if embed is None else embed).remembering()
+    pin = from_json(saved.get("pin", {}), Pin) if saved["name"] else None  # Format 1 has none.
+    if pin and embed not in (None, saved["name"]):
+        pin = replace(pin, revision=None)  # A copy has commits of its own, and is known by its checksum.
+    return Embedder.of(saved["name"] if embed is None else embed, pin=pin).remembering()
 
 
 def read(
