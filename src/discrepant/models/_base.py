@@ -13,7 +13,9 @@ from .._arguments import Seed, one_of, resolve_seed
 from .._errors import DiscrepantWarning, InputError
 from .._sources.frame import positions
 from .._table.roles import Roles, is_column_name
-from ._density import Density, by_chunks
+from ._chunks import by_chunks
+from ._density import Density
+from ._likelihood import log_likelihood
 from ._reading import RowReader
 from ._sampling import sample
 from ._sampling.diagnostics import Diagnostics
@@ -26,7 +28,7 @@ _CHANGING_THE_LOSS = ("kind", "support", "weight", "units", "transform", "powers
 
 
 class Model(DensityMixin, BaseEstimator, Generic[D]):
-    """A density q(x) / Z whose constant Z is never computed."""
+    """A density q(x) / Z which is fitted without its constant Z."""
 
     _DENSITY: type[D]
     _fitted: D | None = None
@@ -101,6 +103,27 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
         """
         density = density_of(self)
         return by_chunks(density.log_q, density.standardise(density.rows(x)))
+
+    def log_likelihood(self, x: Any) -> np.ndarray:
+        """The normalised log density in the data's units, given any covariates. Higher is better.
+
+        Unlike `score`, it compares different families, on rows that neither was fitted to. Categories
+        contribute their probability. The first call computes log Z, which can take some seconds. An
+        `InputError` says why if the model has no likelihood, or if `log_z_error_` is above 0.1.
+
+        Args:
+            x: Rows with the model's columns, and any covariates.
+
+        Returns:
+            One value for each row.
+
+        Examples:
+            >>> from discrepant.models import GaussianGraph
+            >>> GaussianGraph().fit([-1.0, 1.0]).log_likelihood([0.0, 2.0]).round(3)
+            array([-0.919, -2.919])
+        """
+        density = density_of(self)
+        return log_likelihood(density, density.rows(x))
 
     def grad_log_density(self, x: Any) -> np.ndarray:
         """The gradient of the log density.
@@ -271,6 +294,11 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
     def converged_(self) -> bool:
         """Whether the solver reached a minimum. If not, `fit` also warns."""
         return density_of(self).converged
+
+    @property
+    def log_z_error_(self) -> float:
+        """The standard error that all values of `log_likelihood` share. It is 0 for a closed form."""
+        return density_of(self).log_z.error
 
     @property
     def notes_(self) -> tuple[str, ...]:

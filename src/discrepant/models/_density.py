@@ -5,6 +5,7 @@ Rows `x` are in the user's units, after any ranks and adjustment, and rows `z` a
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import repeat
 from typing import Any, ClassVar, Literal, Self
 
@@ -17,13 +18,16 @@ from .._sources.frame import positions
 from .._sources.source import as_frame
 from .._table.numeric import numeric_table
 from .._table.roles import Roles
+from ._chunks import by_chunks
 from ._domains import Domain, real_line
 from ._domains.box import loss_terms
+from ._likelihood import estimate_log_z
 from ._preparation import Preparation, numbers_schema
 from ._quadratic import Cholesky
 from ._reading import RowReader
 from ._rows import ColumnSurvey, ModelRows, fingerprint, in_memory, is_matrix, slices, survey_columns
 from ._sampling import Sampler
+from ._sampling.bridge import Estimate
 from ._sampling.integrable import NotIntegrableError
 
 State = dict[str, Any]
@@ -39,7 +43,7 @@ def unset() -> np.ndarray:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Density:
-    """q(z) / Z, whose constant Z is never computed.
+    """q(z) / Z, whose constant Z is computed only for a likelihood.
 
     Attributes:
         settings: The estimator's settings when it was fitted.
@@ -113,6 +117,13 @@ class Density:
     def require_integrable(self) -> None:
         """Raise NotIntegrableError if q is found to have infinite mass."""
 
+    def require_in_support(self, z: np.ndarray) -> None:
+        """Raise an InputError if the draws `z` show that q reaches beyond where the rows can lie."""
+
+    def exact_log_z(self, covariates: np.ndarray) -> np.ndarray | None:
+        """log Z at each row of covariates, if it has a closed form. No columns stand for their means."""
+        return None
+
     def complete(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw each NaN of z, given the rest of its row."""
         raise InputError(f"{self.FAMILY} cannot fill in blanks. Use a graph family, such as GaussianGraph.")
@@ -129,6 +140,11 @@ class Density:
     def findings(self) -> dict[str, Any]:
         """The fields of `FitSummary` that this family fills in."""
         return {}
+
+    @cached_property
+    def log_z(self) -> Estimate:
+        """The log of q's mass over z, with any covariates at their means."""
+        return estimate_log_z(self)
 
     # Fitting.
 
@@ -291,11 +307,6 @@ class Density:
         if "preparation" in state:
             fields["preparation"] = Preparation.from_state(state["preparation"])
         return cls(settings=settings, notes=tuple(notes), **fields)
-
-
-def by_chunks(function: Callable[[np.ndarray], np.ndarray], z: np.ndarray) -> np.ndarray:
-    """Return `function(z)`, computed a chunk of rows at a time to bound the memory."""
-    return np.concatenate([function(z[part]) for part in slices(len(z), 8 * z.shape[1] + 256)])
 
 
 def _solver(hessian: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

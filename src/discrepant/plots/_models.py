@@ -16,7 +16,8 @@ from .._report.network import lay_out
 from .._report.text import count
 from .._table.roles import Roles
 from ..models._base import Model, density_of
-from ..models._density import Density, by_chunks
+from ..models._chunks import by_chunks
+from ..models._density import Density
 from ..models._graphs.base import Graph, walk
 from ..models._summary import FitSummary
 from ..models._summary_report import found_network

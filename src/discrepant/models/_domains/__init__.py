@@ -1,11 +1,16 @@
 """The sets on which a density can live. Everything here is in standardised coordinates z."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .line import RealLineMap
 
 # In standard deviations: how far from zero chains start, where there is no bound.
 _REACH = 3.0
+
+# Takes points of real space to rows z, and to the log of the Jacobian of that map.
+Chart = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class Domain:
@@ -19,6 +24,32 @@ class Domain:
     def line(self) -> RealLineMap:
         """A map of each column onto the real line."""
         return RealLineMap(self.low, self.high)
+
+    @property
+    def discrete(self) -> np.ndarray:
+        """Marks the columns of whole numbers. In those q is a probability, and in the rest a density."""
+        return np.zeros(len(self.low), bool)
+
+    def log_volume(self, scale: np.ndarray) -> float:
+        """The log of the volume, in the user's units, of a unit of volume in z."""
+        return float(np.log(scale[~self.discrete]).sum())
+
+    def unfolded(self, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Chart]:
+        """Return the draws z as points of real space, and the way back.
+
+        q times the Jacobian has the same mass there as q has here. A whole number fills a cell of width 1.
+        """
+        discrete = self.discrete
+        z = z + discrete * rng.uniform(-0.5, 0.5, z.shape)
+        spread = z.std(axis=0)
+        line = RealLineMap((self.low - discrete / 2) / spread, (self.high + discrete / 2) / spread)
+
+        def back(u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            scaled, log_slopes, _ = line.back(u)
+            rows = np.where(discrete, (scaled * spread).round(), scaled * spread).clip(self.low, self.high)
+            return rows, (log_slopes + np.log(spread)).sum(axis=1)
+
+        return line.forth(z / spread), back
 
     def outside(self, z: np.ndarray) -> np.ndarray:
         """Return a mask [row, column] of the impossible values."""

@@ -12,6 +12,10 @@ class MixedDomain(Domain):
         super().__init__(np.where(levels, 0.0, -np.inf), np.where(levels, levels - 1.0, np.inf), "product")
         self.levels = levels
 
+    @property
+    def discrete(self) -> np.ndarray:
+        return self.levels > 0
+
     def outside(self, z: np.ndarray) -> np.ndarray:
         return self.fold(z) != z
 

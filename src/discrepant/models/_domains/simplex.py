@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.special import log_softmax
 
 from ..._report.text import listed
-from . import Domain
+from . import Chart, Domain
 
 # The spread of the parts' sum, over what it would be for independent parts, below which it is suspect.
 _MOST_SPREAD = 0.2
@@ -24,6 +25,21 @@ class Simplex(Domain):
 
     def __init__(self, d: int) -> None:
         super().__init__(np.zeros(d), np.ones(d), "simplex")
+
+    def log_volume(self, scale: np.ndarray) -> float:
+        """The other parts fix the last, so a density is of those."""
+        return float(np.log(scale[:-1]).sum())
+
+    def unfolded(self, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Chart]:
+        """The points are log ratios to the largest part."""
+        logs = np.log(z)
+        largest = logs.mean(axis=0).argmax()
+
+        def back(u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            log_shares = log_softmax(np.insert(u, largest, 0.0, axis=1), axis=1)
+            return np.exp(log_shares), log_shares.sum(axis=1)
+
+        return np.delete(logs - logs[:, [largest]], largest, axis=1), back
 
     def outside(self, z: np.ndarray) -> np.ndarray:
         return z < 0

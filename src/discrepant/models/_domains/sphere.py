@@ -8,10 +8,10 @@ So the plain loss of the extension is the loss on the sphere, and samplers for t
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import gammaln, ndtri
 
 from ..._errors import InputError
-from . import Domain
+from . import Chart, Domain
 
 # Two decimals in up to 16 columns stay within this of unit length.
 _SLACK = 0.02
@@ -52,6 +52,15 @@ class Sphere(Domain):
 
     def __init__(self, d: int) -> None:
         super().__init__(np.full(d, -np.inf), np.full(d, np.inf), "sphere")
+
+    def unfolded(self, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Chart]:
+        """Each direction gets the length of a standard normal vector. Mass is by the sphere's area."""
+        d = z.shape[1]
+
+        def back(u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return direction(u), -(u**2).sum(axis=1) / 2 - (d / 2 - 1) * np.log(2) - gammaln(d / 2)
+
+        return z * np.sqrt(rng.chisquare(d, (len(z), 1))), back
 
     def outside(self, z: np.ndarray) -> np.ndarray:
         return np.abs(z) > 1 + _SLACK

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from . import Domain
+from . import Chart, Domain
 
 
 class Torus(Domain):
@@ -10,6 +10,11 @@ class Torus(Domain):
 
     def __init__(self, low: np.ndarray) -> None:
         super().__init__(low, low + 2 * np.pi, "torus")
+
+    def unfolded(self, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Chart]:
+        """Each circle is cut opposite the draws' mean."""
+        turned = Torus(np.angle(np.exp(1j * z).sum(axis=0)) - np.pi)
+        return Domain(turned.low, turned.high).unfolded(turned.fold(z), rng)
 
     def outside(self, z: np.ndarray) -> np.ndarray:
         return np.zeros(z.shape, bool)

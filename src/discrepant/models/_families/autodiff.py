@@ -101,6 +101,15 @@ class AutodiffDensity(Density):
     def require_integrable(self) -> None:
         check_tails(self)
 
+    def require_in_support(self, z: np.ndarray) -> None:
+        if (weight := self.settings.get("weight")) is None:
+            return
+        if not (self.compiled.once("heights", jax.vmap(weight))(self.in_user_units(z)) > 0).all():
+            raise InputError(
+                "This model has no likelihood, because q has mass outside the region that `weight` marks. "
+                "Z can be found only over a `support`, so state the region that way if you can."
+            )
+
     def user_row(self, z: Any, location: Any, scale: Any) -> Any:
         """Return the row that the user's function gets for the standardised row z."""
         return direction(z, jnp) if self.domain.kind == "sphere" else z * scale + location

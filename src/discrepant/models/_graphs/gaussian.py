@@ -62,6 +62,13 @@ class GaussianDensity(TermsDensity[Products]):
         if self.penalty:
             _root(-self.couplings[:, :, 0, 0])
 
+    def exact_log_z(self, covariates: np.ndarray) -> np.ndarray:
+        root = _root(-self.couplings[:, :, 0, 0])
+        shift = solve_triangular(root, self.nodes[:, 0], lower=True)
+        return np.full(
+            len(covariates), shift @ shift / 2 + np.log(np.sqrt(2 * np.pi) / root.diagonal()).sum()
+        )
+
     def complete(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return fill(z, self.sampler(rng).rows(len(z)), -self.couplings[:, :, 0, 0])
 

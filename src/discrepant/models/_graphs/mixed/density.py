@@ -23,6 +23,7 @@ from ..network import MOST_BYTES, GraphDensity
 from . import edges
 from .balance import balanced_intercepts, determined_columns
 from .columns import MixedCoding
+from .constant import enumerated_log_z
 from .features import MixedFeatures
 from .loss import MixedLoss
 from .problem import MixedProblem
@@ -133,6 +134,9 @@ class MixedDensity(GraphDensity[KeptRows]):
 
     def require_integrable(self) -> None:
         Potts(self.features, self.theta, self.features.numeric)
+
+    def exact_log_z(self, covariates: np.ndarray) -> np.ndarray | None:
+        return enumerated_log_z(self.features, self.theta, covariates)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         """Return a sampler that holds any covariates at their means."""
