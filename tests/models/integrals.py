@@ -52,7 +52,7 @@ def real(rng, n, d):
 
 
 def positive(rng, n, d):
-    return rng.gamma(1.2, 3, (n, d)) * rng.gamma(8, 1 / 8, (n, 1))
+    return 4 * np.abs(rng.normal(size=(n, d)) + 0.7 * rng.normal(size=(n, 1)))
 
 
 def degrees(rng, n, d):

@@ -86,7 +86,7 @@ def _conditional_log_z(density: "Density", covariates: np.ndarray) -> np.ndarray
             left = np.flatnonzero(np.isnan(log_z))
             offsets = covariates[left] - np.median(covariates[left], axis=0)
             anchor = covariates[left[np.linalg.norm(offsets, axis=1).argmin()]]
-            z = density.complete(_beside(blanks, anchor), rng)
+            z = density.complete(_beside(blanks, anchor), rng)[:, : len(density.names)]
             log_q = partial(_log_q_given, density, anchor)
             at_anchor = _usable(bridge_sampling(log_q, density.domain, z, diagnostics, rng)).value
             heights = log_q(z)
