@@ -37,14 +37,15 @@ def print_counts(outcomes, titles):
 
 def found(options):
     import discrepant as dt
-    from discrepant._tasks.gates import Gates
+    from discrepant._tasks.gates.comparisons import judge_samples
+    from discrepant._tasks.gates.rules import Rules
 
     outcomes, wrong = defaultdict(list), 0
     for case in broken(tables(options.data), options.repeats):
         # Breaks do not depend on the resamples.
         result = dt.compare(case.x, case.y, n_resamples=39, rng=0, method="linear", n_jobs=1)
         named = {b.column for b in result.breaks}
-        stopped = case.column in named and bool(Gates(if_broken=True).judge(result).failures)
+        stopped = case.column in named and not judge_samples(result, Rules()).passed
         outcomes[case.fault].append((case.plain, stopped))
         wrong += bool(named - {case.column})
         if case.plain and not stopped:

@@ -19,6 +19,7 @@ from ._tasks.mmd.mmd import mmd2 as mmd2
 from ._tasks.mmd.mmd import mmd_test as mmd_test
 from ._tasks.mmd.mmd import witness as witness
 from ._tasks.monitor.monitor import Monitor as Monitor
+from ._tasks.suggest import suggest_rules as suggest_rules
 
 __version__: str
 from ._stein.thinning import stein_thin as stein_thin

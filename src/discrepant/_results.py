@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ._report.gates import GateResult, passed
 from ._report.report import Report
 
 SCHEMA = 1
@@ -30,6 +31,11 @@ def plain(value: Any) -> Any:
     return value
 
 
+def gates_dict(gates: Sequence[GateResult]) -> dict[str, Any]:
+    """Return the JSON keys that a run gains from its gates."""
+    return {"passed": passed(gates), "gates": plain(gates)} if gates else {}
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Result:
     """The outcome of a test.
@@ -45,6 +51,7 @@ class Result:
             would hold if they did not. Otherwise None.
         notes: What a reader of the verdict should know.
         null_distribution: The resampled statistics.
+        gates: If it was given `rules`, the outcome of each gate in each column.
     """
 
     method: str
@@ -58,6 +65,12 @@ class Result:
     pvalue_if_independent: float | None = None
     notes: tuple[str, ...] = ()
     null_distribution: np.ndarray = field(repr=False)
+    gates: tuple[GateResult, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
+
+    @property
+    def passed(self) -> bool | None:
+        """Whether no gate stops the run. None if no gate was applied."""
+        return passed(self.gates) if self.gates else None
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the result to the data that `--json` prints.
@@ -71,7 +84,7 @@ class Result:
             >>> data["schema"], data["pvalue"], data["reject"]
             (1, 0.001, True)
         """
-        return {"schema": SCHEMA, **plain(self)}
+        return {"schema": SCHEMA, **plain(self), **gates_dict(self.gates)}
 
     def report(self, names: Sequence[str] = ()) -> Report:
         """Put the result in words and figures.

@@ -1,12 +1,14 @@
 """Assertions for your own test suite."""
 
+import warnings
 from typing import Any
 
 from ._arguments import Seed
-from ._errors import InputError
+from ._errors import DiscrepantWarning, InputError
+from ._report.gates import reasons
 from ._tasks.compare.compare import compare
 from ._tasks.compare.results import CompareResult
-from ._tasks.gates import Gates
+from ._tasks.gates.reading import read_rules
 
 __all__ = ["assert_same_distribution"]
 
@@ -19,6 +21,7 @@ def assert_same_distribution(
     min_auc: float | None = None,
     fail_if_broken: bool = False,
     max_distance: float | None = None,
+    rules: Any = None,
     ignore: Any = (),
     include: Any = (),
     groups: Any = None,
@@ -35,6 +38,7 @@ def assert_same_distribution(
     """Fail, saying where and by how much, if `compare` finds that two samples differ.
 
     A pass is no proof that they are alike: the returned result's `effect` bounds what may have been missed.
+    Samples that are too small to show even a gross difference fail, such as two of fewer than 23 rows.
     The seed is fixed, so the same data always give the same outcome.
 
     Args:
@@ -44,6 +48,8 @@ def assert_same_distribution(
         fail_if_broken: Fail on any break, a changed spelling or a column that is gone or new included.
         max_distance: Fail if a column's distance is above this, from 0 to 1, or cannot be estimated. A
             smaller difference then passes, unless `min_auc` or `fail_if_broken` stops it.
+        rules: As for `compare`. They take the place of failing on any difference, and the three arguments
+            above override them. A rule that only warns gives a `DiscrepantWarning`.
         x, y, ignore, include, groups, paired, ordered, independent, given: As for `compare`.
         text, embed, n_resamples, rng, n_jobs: As for `compare`.
 
@@ -68,6 +74,7 @@ def assert_same_distribution(
         raise InputError(f"min_auc must lie between 0.5 and 1, such as 0.6, not {min_auc!r}.")
     if max_distance is not None and not 0 <= max_distance <= 1:
         raise InputError(f"max_distance must lie between 0 and 1, such as 0.1, not {max_distance!r}.")
+    if_different = min_auc is not None or (max_distance is None and rules is None)
     result = compare(
         x,
         y,
@@ -80,12 +87,14 @@ def assert_same_distribution(
         given=given,
         text=text,
         embed=embed,
+        rules=read_rules(rules).with_flags(if_different, min_auc, fail_if_broken, max_distance),
         n_resamples=n_resamples,
         alpha=alpha,
         rng=rng,
         n_jobs=n_jobs,
     )
-    gates = Gates(max_distance is None or min_auc is not None, min_auc, fail_if_broken, max_distance)
-    if failures := gates.judge(result).failures:
-        raise AssertionError(f"{result}\n\n{' '.join(failures)}")
+    if result.passed is False:
+        raise AssertionError(str(result))
+    if warned := [gate for gate in result.gates if gate.warns]:
+        warnings.warn(reasons(warned), DiscrepantWarning, stacklevel=2)
     return result

@@ -35,7 +35,7 @@ def impact(reference=REFERENCE, current=HARMED, **options):
 
 
 def passes(result, limit=0.05):
-    return not MaxDrop(limit).judge(result).failures
+    return not any(gate.stops for gate in MaxDrop(limit).judge(result))
 
 
 def only(table, rows):
@@ -256,7 +256,10 @@ def test_a_regression_is_worse_where_its_errors_are_large():
     result = impact(table[:1000], table[1000:], score=None, prediction="guess")
     mae = result.metrics["mae"]
     assert mae.low < mae.observed < mae.high and result.worse and not result.relation.reject
-    assert MaxDrop.parsed("10%").judge(result).failures and not MaxDrop.parsed("90%").judge(result).failures
+    assert [MaxDrop.parsed(limit).judge(result)[-1].status for limit in ("10%", "90%")] == [
+        "failed",
+        "passed",
+    ]
 
 
 def test_large_files_are_sampled_but_keep_their_few_outcomes(tmp_path, monkeypatch):

@@ -18,7 +18,8 @@ from discrepant._inference.clusters import Clusters
 from discrepant._inference.units import Lookup
 from discrepant._table.table import Column
 from discrepant._table.tally import Pooled, Tally
-from discrepant._tasks.gates import Gates
+from discrepant._tasks.gates.comparisons import judge_samples
+from discrepant._tasks.gates.rules import NO_RULES
 from discrepant.testing import assert_same_distribution
 
 NUMBER, CATEGORY = Column("v", "number"), Column("v", "category")
@@ -187,7 +188,8 @@ def test_gates_fail_closed(tables):
     names = [f"n{i}" for i in range(100)]
     result = dt.compare({"v": names[:50]}, {"v": names[50:]}, include="v", n_resamples=99, rng=0)
     assert result.columns[0].distance is None and any("No distance" in note for note in result.notes)
-    (failure,) = Gates(max_distance=1.0).judge(result).failures
-    assert failure.startswith("The distance could not be estimated in v. Ignore")
+    assert "could not be estimated in v. Ignore" in str(
+        judge_samples(result, NO_RULES.with_flags(max_distance=1))
+    )
     result = replace(result, reject=True, effect=replace(result.effect, auc=None))
-    assert Gates(if_different=True, min_auc=1.0).judge(result).failures
+    assert not judge_samples(result, NO_RULES.with_flags(True, min_auc=1.0)).passed

@@ -13,7 +13,8 @@ from discrepant._inference.probes import probed_views
 from discrepant._inference.serial import dependence_in_arrays, serial_dependence
 from discrepant._table.identifiers import tells_time
 from discrepant._table.table import Column
-from discrepant._tasks.gates import Gates
+from discrepant._tasks.gates.comparisons import judge_samples
+from discrepant._tasks.gates.rules import NO_RULES
 
 pytestmark = pytest.mark.usefixtures("compiled")
 
@@ -168,7 +169,7 @@ def test_a_value_that_sticks_in_one_subject_fails_the_gates_and_leaves_the_pvalu
     y = y.with_columns(a=pl.when(patient="P008").then(0.37).otherwise("a"))
     result = dt.compare(x, y, **QUICK)
     assert [found.kind for found in result.breaks] == ["stuck"] and not result.reject
-    assert Gates(if_different=True).judge(result).failures
+    assert judge_samples(result, NO_RULES.with_flags(fail_if_different=True)).gates[0].status == "failed"
 
 
 def test_an_age_of_zero_in_many_subjects_is_a_break():

@@ -13,7 +13,8 @@ from discrepant._checks.kinds.absurd import Absurd
 from discrepant._checks.kinds.factor import Factor
 from discrepant._checks.profile import Profile
 from discrepant._table.table import Column, Part
-from discrepant._tasks.gates import Gates
+from discrepant._tasks.gates.comparisons import judge_samples
+from discrepant._tasks.gates.rules import Rules
 from discrepant._tasks.monitor import batches
 
 pytestmark = pytest.mark.usefixtures("compiled")
@@ -39,7 +40,7 @@ def test_a_few_absurd_values_fail_the_gate_but_leave_the_verdict():
         ("range", (300,)),
     ]
     assert result.breaks[0].summary.startswith("value 999999, far above")
-    assert Gates(if_broken=True).judge(result).failures and result.pvalue > 0.01
+    assert not judge_samples(result, Rules()).passed and result.pvalue > 0.01
 
 
 @pytest.mark.parametrize(

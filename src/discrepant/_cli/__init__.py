@@ -10,7 +10,8 @@ import typer
 
 from .. import __version__
 from .._errors import InputError
-from . import audit, changes, check, compare, demo, fit, impact, monitor, networks, sample
+from . import audit, changes, check, compare, demo, fit, impact, monitor, networks, sample, suggest
+from .command import Command
 from .options import with_flag_groups
 from .running import BAD_INPUT
 from .streams import guard_standard_streams
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 for _command in (
     compare.compare,
+    suggest.suggest_rules,
     monitor.monitor,
     changes.changes,
     impact.impact,
@@ -35,7 +37,7 @@ for _command in (
     sample.sample,
     demo.demo,
 ):
-    app.command()(with_flag_groups(_command))
+    app.command(cls=Command)(with_flag_groups(_command))
 
 
 def _version(wanted: bool) -> None:
@@ -57,9 +59,8 @@ def _root(
       discrepant demo
       discrepant compare last_month.csv this_month.csv
 
-    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a difference under
-    --fail-if-different, an alarm under --fail-on-alarm, a worse model under --max-drop,
-    a change under --fail-if-changed, or a leak under --fail-if-leaks; 1 a bug.
+    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a gate that was asked
+    for, such as --rules or --fail-if-broken, has failed; 1 a bug.
     """
 
 

@@ -1,6 +1,6 @@
 """`discrepant audit`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,7 +8,11 @@ from .._errors import InputError
 from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, Scheduler, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
-from .running import GATE_FAILED, running
+from .running import running
+
+if TYPE_CHECKING:
+    from .._report.gates import GateResult
+    from .._tasks.audit.results import GeneratorResult
 
 
 def audit(
@@ -53,7 +57,6 @@ def audit(
     """
     with running(notes_repeat_warnings=True):
         from .._tasks.audit.audit import audit as run_audit
-        from .._tasks.audit.report import failures
 
         level = resampling.checked()
         output.reserve()
@@ -76,8 +79,16 @@ def audit(
             client=scheduler,
             n_jobs=jobs,
         )
-        failed = fail_if_leaks and not result.passed
-        remarks = [f"This run fails: {'; '.join(failures(result))}."] if failed else []
-        output.deliver(result, result.report(short_names([first, last])), remarks)
-    if failed:
-        raise typer.Exit(GATE_FAILED)
+        gates = list(map(_leak_gate, result.generators)) if fail_if_leaks else []
+        output.deliver(result, result.report(short_names([first, last])), gates=gates)
+
+
+def _leak_gate(generator: "GeneratorResult") -> "GateResult":
+    from .._report.gates import GateResult
+
+    name = generator.name
+    if generator.leaks:
+        return GateResult("leaks", "failed", f"{name} copies training rows.", part=name)
+    if generator.rank is None:
+        return GateResult("leaks", "unknown", f"{name} cannot be judged.", part=name)
+    return GateResult("leaks", "passed", f"No copying was found in {name}.", part=name)

@@ -7,7 +7,7 @@ import typer
 from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
-from .running import GATE_FAILED, running
+from .running import running
 
 
 def changes(
@@ -47,6 +47,7 @@ def changes(
     """
     with running(notes_repeat_warnings=True):
         from .._tasks.changes.changes import changes as find_changes
+        from .._tasks.gates.evidence import verdict_gate
 
         level = resampling.checked()
         output.reserve()
@@ -64,8 +65,6 @@ def changes(
             **level.keywords(),
             n_jobs=jobs,
         )
-        failed = fail_if_changed and result.reject
-        remarks = ["This run fails: the table changed."] if failed else []
-        output.deliver(result, result.report(short_names([file])), remarks)
-    if failed:
-        raise typer.Exit(GATE_FAILED)
+        half = result.n_rows / 2  # A change shows best in the middle.
+        gates = [verdict_gate("change", result, "The table changed.", half, half)] if fail_if_changed else []
+        output.deliver(result, result.report(short_names([file])), gates=gates)

@@ -10,7 +10,7 @@ from .._notes import Note
 from .options import Ignore, Jobs, ResamplingFlags, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
-from .running import GATE_FAILED, running
+from .running import running
 
 if TYPE_CHECKING:
     from .._arguments import Resampling
@@ -111,6 +111,7 @@ def check(
     """
     with running(notes_repeat_warnings=True):
         from .._sources.frame import File
+        from .._tasks.gates.evidence import verdict_gate
 
         files = files or []
         draws, gradients = sampler.paths(files, fitted)
@@ -127,9 +128,9 @@ def check(
         else:
             result = _model(paths[0], reading.files(paths[1])[0], fitted, sampler, ignore or [], level, jobs)
             names = short_names([File(path) for path in paths])
-        output.deliver(result, result.report(names))
-    if fail_if_different and result.reject:
-        raise typer.Exit(GATE_FAILED)
+        n_units = result.n / getattr(result, "unit_size", 1)
+        gate = verdict_gate("difference", result, "The rows do not fit.", n_units)
+        output.deliver(result, result.report(names), gates=[gate] if fail_if_different else [])
 
 
 def _model(

@@ -15,6 +15,7 @@ from .options import (
     ItemFlags,
     Jobs,
     ResamplingFlags,
+    RulesFile,
     Scheduler,
     Weights,
     check_max_distance,
@@ -22,7 +23,7 @@ from .options import (
 )
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
-from .running import GATE_FAILED, running
+from .running import running
 from .samples import By, Files, NamedSamples, open_files, two_samples
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from .._report.report import Report
     from .._table.split import Split
     from .._tasks.compare.results import CompareResult
-    from .._tasks.gates import Gates
+    from .._tasks.gates.rules import Rules
     from .._tasks.groups.results import GroupsResult
     from .._tasks.mmd.results import MMDResult
 
@@ -57,6 +58,7 @@ class DesignFlags:
 
 @dataclass(frozen=True)
 class GateFlags:
+    rules: RulesFile = None
     fail_if_different: Annotated[
         bool, option("--fail-if-different", None, "Exit with status 3 if the samples differ.")
     ] = False
@@ -78,10 +80,11 @@ class GateFlags:
         if self.min_auc is not None and not 0.5 <= self.min_auc <= 1:
             raise InputError(f"--min-auc must lie between 0.5 and 1, such as 0.6, not {self.min_auc:g}.")
 
-    def gates(self) -> "Gates":
-        from .._tasks.gates import Gates
+    def as_rules(self) -> "Rules":
+        from .._tasks.gates.reading import read_rules
 
-        return Gates(self.fail_if_different, self.min_auc, self.fail_if_broken, self.max_distance)
+        flags = self.fail_if_different, self.min_auc, self.fail_if_broken, self.max_distance
+        return read_rules(self.rules).with_flags(*flags)
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,7 @@ class MethodFlags:
             "--counts": name == "deep" and design.counts,
             "--text": items.text,
             "--embed": items.embed is not None,
+            "--rules": gate.rules is not None,
             "--min-auc": gate.min_auc,
             "--fail-if-broken": gate.fail_if_broken,
             "--max-distance": gate.max_distance is not None,
@@ -173,50 +177,53 @@ def compare(
       discrepant compare visits.csv --by site --given age
       discrepant compare real/ generated/ --report images.html
       discrepant compare train.parquet live.parquet --fail-if-broken --max-distance 0.1
+      discrepant compare train.parquet live.parquet --rules rules.toml --junit gates.xml
 
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a gate that was asked for has failed.
     """
     with running(notes_repeat_warnings=True):
         gate.check()
         how.check(items, design, gate)
-        level = resampling.checked()
+        level, rules = resampling.checked(), gate.as_rules()
         opened = open_files(files, by, reading, output)
 
         roles: dict[str, Any] = {"ignore": ignore, "include": include, **vars(items), **vars(design)}
         result: CompareResult | GroupsResult | MMDResult
         if not isinstance(opened, Sequence) and len(files) == 1 and len(opened.levels) > 2:
             how.check_groups(design, opened.name)
-            result = _many_groups(opened, roles, how, level)
-            report, ruling = result.report(short_names(reading.files(*files))), gate.gates().judge(result)
+            result = _many_groups(opened, roles, rules, how, level)
+            report = result.report(short_names(reading.files(*files)))
         elif how.kernel is None:
             from .._tasks.compare.compare import compare as compare_samples
 
             samples = two_samples(opened, files, ignore)
             arguments: dict[str, Any] = roles | {"ignore": samples.ignore} | how.keywords() | level.keywords()
-            result = compare_samples(samples.x, samples.y, **arguments)
-            report, ruling = result.report(samples.names), gate.gates().judge(result)
+            result = compare_samples(samples.x, samples.y, rules=rules, **arguments)
+            report = result.report(samples.names)
         else:
-            (result, report), ruling = (
-                _one_kernel(two_samples(opened, files, ignore), roles, how, level),
-                None,
-            )
-        failed = bool(ruling.failures) if ruling else gate.fail_if_different and result.reject
-        output.deliver(result, report, ruling.remarks() if ruling else [])
-    if failed:
-        raise typer.Exit(GATE_FAILED)
+            from .._tasks.gates.evidence import verdict_gate
+
+            result, report = _one_kernel(two_samples(opened, files, ignore), roles, how, level)
+            if gate.fail_if_different:
+                sizes = result.effective_rows or (result.n_x, result.n_y)
+                result = replace(
+                    result, gates=(verdict_gate("difference", result, "The samples differ.", *sizes),)
+                )
+        output.deliver(result, report, gates=result.gates)
 
 
 def _many_groups(
-    split: "Split", arguments: dict[str, Any], how: MethodFlags, level: "Resampling"
+    split: "Split", arguments: dict[str, Any], rules: "Rules", how: MethodFlags, level: "Resampling"
 ) -> "GroupsResult":
     from .._engine.hardware import hardware
     from .._pipeline.run import Run
     from .._table.roles import Roles
+    from .._tasks.gates.comparisons import judge_groups
     from .._tasks.groups.compare import compare_split
 
-    roles = Roles.checked(**arguments, items=True, n_jobs=how.jobs)
+    roles = Roles.checked(**rules.with_roles(arguments), items=True, n_jobs=how.jobs)
     with hardware(how.jobs, client=how.scheduler) as machine:
-        return compare_split(split, roles, Run.of(level, machine))
+        return judge_groups(compare_split(split, roles, Run.of(level, machine)), rules, split.levels)
 
 
 def _one_kernel(

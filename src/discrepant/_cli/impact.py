@@ -8,7 +8,7 @@ import typer
 from .options import Counts, Ignore, Include, Independent, Jobs, SeedOption, Weights, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
-from .running import GATE_FAILED, running
+from .running import running
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,4 @@ def impact(
             rng=seed,
             n_jobs=jobs,
         )
-        ruling = gate.judge(result) if gate else None
-        output.deliver(result, result.report(short_names(files)), ruling.remarks() if ruling else [])
-    if ruling and ruling.failures:
-        raise typer.Exit(GATE_FAILED)
+        output.deliver(result, result.report(short_names(files)), gates=gate.judge(result) if gate else ())

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,13 +11,14 @@ from .._errors import InputError
 from .._files import reserve
 from .._ledger import note_input
 from .impact import ModelFlags
-from .options import Embed, Ignore, Scheduler, SeedOption, Text, check_max_distance, option
+from .options import Embed, Ignore, RulesFile, Scheduler, SeedOption, Text, check_max_distance, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
-from .running import GATE_FAILED, running
+from .running import running
 
 if TYPE_CHECKING:
     from .._sources.frame import File
+    from .._tasks.gates.rules import Rules
     from .._tasks.monitor.monitor import Monitor
 
 
@@ -68,15 +69,21 @@ class SettingsFlags:
         defaults = {"false_alarm_every": 100, "follow": True}
         return arguments | {name: value for name, value in defaults.items() if arguments[name] is None}
 
-    def require_same(self, monitor: "Monitor", state: str) -> None:
-        """A daily job may repeat the flags that it began with, but they cannot change anything."""
+    def with_roles(self, rules: "Rules") -> "SettingsFlags":
+        return replace(self, **rules.with_roles(vars(self)))
+
+    def require_same(self, monitor: "Monitor", state: str, rules: "Rules") -> None:
+        """A daily job may repeat the flags and roles that it began with, but they cannot change anything."""
+        from .._tasks.gates.rules import ROLES_OF_SEVERAL
         from .._tasks.monitor.settings import Settings
 
         saved = monitor._baseline.settings
-        own = self.arguments()
+        roles = {role: getattr(self, role) or getattr(saved, role) for role in ROLES_OF_SEVERAL}
+        flags = replace(self, **roles).with_roles(rules)
+        own = flags.arguments()
         own.update(time=self.time or saved.time, every=self.every or (saved.every and str(saved.every)))
         asked = Settings.checked(**own)
-        for name, value in vars(self).items():
+        for name, value in vars(flags).items():
             if value is not None and str(getattr(asked, name)) != str(getattr(saved, name)):
                 raise _cannot_change(state, name)
 
@@ -99,7 +106,7 @@ class WatchedModelFlags(ModelFlags):
 def _cannot_change(state: str, name: str) -> InputError:
     return InputError(
         f"{state} was started with another --{name.replace('_', '-')}, which cannot change. "
-        "Leave the flag out, or start a new --state."
+        "Leave it out of the flags and the rules, or start a new --state."
     )
 
 
@@ -134,6 +141,7 @@ def monitor(
     settings: SettingsFlags,
     model: WatchedModelFlags,
     output: OutputFlags,
+    rules_file: RulesFile = None,
     fail_on_alarm: Annotated[
         bool, option("--fail-on-alarm", None, "Exit with status 3 if any step of this run raises an alarm.")
     ] = False,
@@ -166,9 +174,10 @@ def monitor(
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a gate that was asked for has failed.
     """
     with running(notes_repeat_warnings=True):
-        from .._tasks.gates import Ruling
+        from .._tasks.gates.reading import read_rules
         from .._tasks.impact.gate import MaxDrop
         from .._tasks.monitor import storage
+        from .._tasks.monitor.gates import judge_run
         from .._tasks.monitor.monitor import Monitor
 
         paths = [*([] if reference is None else [reference]), *(tables or ())]
@@ -182,6 +191,7 @@ def monitor(
             raise InputError("--start cuts the reference from TABLE. Give it or --reference, not both.")
         check_max_distance(max_distance)
         drop = None if max_drop is None else MaxDrop.parsed(max_drop)
+        rules = read_rules(rules_file).with_flags(fail_on_alarm, max_distance=max_distance)
         output.reserve()
         files = reading.files(*paths)
         normal, batches = (None, files) if reference is None else (files[0], files[1:])
@@ -193,7 +203,7 @@ def monitor(
             if state is not None and (os.path.exists(state) or accept or not paths):
                 watcher = Monitor._load(state)
                 watcher.client = scheduler
-                settings.require_same(watcher, state)
+                settings.require_same(watcher, state, rules)
                 model.require_same(watcher, state)
                 if accept:
                     watcher.accept(normal)
@@ -201,11 +211,19 @@ def monitor(
                     remarks.append(f"{state} keeps the reference that it has. To replace it, add --accept.")
                 sources: list[Any] = list(batches)
             elif normal is not None:
-                watcher = Monitor(normal, **settings.arguments(), **vars(model), client=scheduler)
+                watcher = Monitor(
+                    normal, **settings.with_roles(rules).arguments(), **vars(model), client=scheduler
+                )
                 sources = list(batches)
             else:
-                watcher, rest = _from_early_part(batches[0], start, settings, model, state, scheduler)
+                watcher, rest = _from_early_part(
+                    batches[0], start, settings.with_roles(rules), model, state, scheduler
+                )
                 sources = [rest, *batches[1:]]
+            outcomes = [watcher._performance.model.roles.target] if watcher._performance else []
+            rules = rules.for_columns(
+                [*(column.name for column in watcher._baseline.schema.types), *outcomes]
+            )
             if drop:
                 if watcher._performance is None:
                     raise InputError("--max-drop needs a monitor that was started with a --target.")
@@ -215,13 +233,12 @@ def monitor(
                 watcher.save(state)
                 remarks.append(f"Wrote {state}")
         outcome = watcher._outcome(fed or None)
-        failures = [] if max_distance is None else outcome.drift_failures(max_distance)
-        of_model = outcome.course.judged_by(drop) if drop and outcome.course else Ruling([], [])
-        failures += of_model.failures
-        remarks += Ruling(failures, of_model.excuses).remarks()
-        output.deliver(outcome, outcome.report(", ".join(short_names(batches)[-1:]) or str(state)), remarks)
-    if failures or (fail_on_alarm and outcome.step is not None and outcome.step.alarm):
-        raise typer.Exit(GATE_FAILED)
+        gates = [
+            *judge_run(outcome, rules),
+            *(outcome.course.judged_by(drop) if drop and outcome.course else ()),
+        ]
+        report = outcome.report(", ".join(short_names(batches)[-1:]) or str(state))
+        output.deliver(outcome, report, remarks, gates)
 
 
 def _from_early_part(

@@ -9,7 +9,7 @@ from .fit import FamilyFlags, RowFlags, build_model
 from .options import Ignore, Include, ResamplingFlags, option
 from .output import OutputFlags
 from .reading import ReadingFlags
-from .running import GATE_FAILED, running
+from .running import running
 from .samples import By, Files, open_files, two_samples
 
 
@@ -49,6 +49,7 @@ def compare_networks(
     with running(notes_repeat_warnings=True):
         from .._table.load import read_samples
         from .._table.roles import Roles
+        from .._tasks.gates.evidence import verdict_gate
         from ..models._differences.compare import compare_frames
 
         if family.lower() not in ("gaussian", "mixed"):
@@ -67,6 +68,7 @@ def compare_networks(
         }
         roles = Roles.checked(ignore=samples.ignore, include=include, **design)
         result = compare_frames(read_samples([samples.x, samples.y]), model, roles, level)
-        output.deliver(result, result.report(samples.names))
-    if fail_if_different and result.reject:
-        raise typer.Exit(GATE_FAILED)
+        # An edge is measured with every other column held fixed, and each of those costs a row.
+        sizes = [n - len(result.columns) for n in result.effective_rows or (result.n_x, result.n_y)]
+        gate = verdict_gate("difference", result, "The networks differ.", *sizes)
+        output.deliver(result, result.report(samples.names), gates=[gate] if fail_if_different else [])

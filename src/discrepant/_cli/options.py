@@ -43,6 +43,12 @@ Embed = Annotated[
     str | None,
     option("--embed", "MODEL", "Embed texts with this ONNX model: a Hugging Face name or a folder."),
 ]
+RulesFile = Annotated[
+    str | None,
+    option(
+        "--rules", "FILE.toml", "Exit with status 3 unless these rules are met. Other flags override them."
+    ),
+]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How a command hands over its result: as text or JSON, and as a page."""
+"""How a command hands over its result: as text or JSON, as files, and as an exit status."""
 
 import json
 import os
@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
+import typer
+
 from .._files import atomic, reserve
-from .._report.text import safe
 from .options import Json, option
-from .running import show
+from .running import GATE_FAILED, show
 
 if TYPE_CHECKING:
+    from .._report.gates import GateResult
     from .._report.report import Report
     from .._sources.frame import File
 
@@ -32,26 +34,49 @@ class OutputFlags:
     report: Annotated[
         str | None, option("--report", "FILE.html", "Also write a self-contained web page.")
     ] = None
+    markdown: Annotated[
+        str | None, option("--markdown", "FILE.md", "Also write Markdown, for a pull request or a chat.")
+    ] = None
+    junit: Annotated[
+        str | None,
+        option("--junit", "FILE.xml", "Also write the gates as JUnit test cases, for a CI server."),
+    ] = None
     as_json: Json = False
 
     def reserve(self) -> None:
         """Fail before the work if a file that `deliver` will write cannot be written, or is in use."""
-        reserve(self.report)
+        for path in (self.report, self.markdown, self.junit):
+            reserve(path)
 
-    def deliver(self, outcome: Reportable, report: "Report", remarks: Sequence[str] = ()) -> None:
-        """Write the page, and then print. `remarks` are last lines about the run, for people only."""
+    def deliver(
+        self,
+        outcome: Reportable,
+        report: "Report",
+        remarks: Sequence[str] = (),
+        gates: Sequence["GateResult"] = (),
+    ) -> None:
+        """Write the files, print, and exit if a gate stops the run. `remarks` are for people only."""
         from .._report import terminal
         from .._report.blocks import shows_rows
+        from .._report.gates import passed
+        from .._results import gates_dict
 
-        if self.report is not None:
-            with atomic(self.report, private=shows_rows(report.blocks)) as draft:
-                draft.write_text(report.to_html(_command_line(outcome.seed)), encoding="utf-8")
-            remarks = [*remarks, f"Wrote {self.report}"]
+        report, remarks = replace(report, gates=gates), list(remarks)
+        for path, render, private in (
+            (self.report, lambda: report.to_html(_command_line(outcome.seed)), shows_rows(report.blocks)),
+            (self.markdown, report.to_markdown, shows_rows(report.blocks, "text")),
+            (self.junit, report.to_junit, False),
+        ):
+            if path is not None:
+                with atomic(path, private=private) as draft:
+                    draft.write_text(render(), encoding="utf-8")
+                remarks.append(f"Wrote {path}")
         if self.as_json:
-            print_json(outcome.to_dict())
-            return
-        text = terminal.render(report)
-        show("\n".join([text, "", *map(safe, remarks)]) if remarks else text)
+            print_json(outcome.to_dict() | gates_dict(gates))
+        else:
+            show(terminal.render(report, remarks))
+        if not passed(gates):
+            raise typer.Exit(GATE_FAILED)
 
 
 def print_json(data: dict[str, Any]) -> None:

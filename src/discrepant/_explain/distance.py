@@ -17,6 +17,7 @@ from .._inference.clusters import Clusters
 from .._table.table import Column
 from .._table.tally import BOTH, Pooled
 from .._table.weights import as_effective_rows
+from .results import Precision
 
 _TAIL = 0.025
 _Z = NormalDist().inv_cdf(1 - _TAIL)
@@ -31,6 +32,7 @@ class Distance(NamedTuple):
     value: float
     low: float
     high: float
+    precision: Precision
 
 
 class Dependence(NamedTuple):
@@ -78,17 +80,19 @@ def distance(
 ) -> Distance | None:
     """Return None if it cannot be estimated. Each sample's `values` are read only for dependent rows."""
     m, n = pooled.sizes.tolist()
-    error = _standard_error(pooled)
+    error, units = _standard_error(pooled), [int(m), int(n)]
     if dependence is not None:
         error *= _widening(column, pooled, values, dependence)
         if math.isinf(error):
             return None
+        units = [int(np.count_nonzero(dependence.clusters.tally(side))) for side in dependence.of_rows]
+    precision = Precision(error, (min(units[0], int(m)), min(units[1], int(n))))
     if column.kind != "category":
         gap = largest_gap(pooled)
         # The largest gap is biased upward. With few distinct values, Bonferroni bounds that more tightly.
         cuts = (len(pooled.values) + 1) * 2 if pooled.missing.any() else len(pooled.values) - 1
         excess = min(NormalDist().inv_cdf(1 - _TAIL / max(cuts, 1)), _KOLMOGOROV)
-        return Distance(gap, max(gap - excess * error, 0.0), min(gap + _Z * error, 1.0))
+        return Distance(gap, max(gap - excess * error, 0.0), min(gap + _Z * error, 1.0), precision)
 
     counts = np.c_[pooled.counts, pooled.missing]
     seen = _total_variation(counts)
@@ -103,7 +107,7 @@ def distance(
     # Sampling noise adds up to `chance` to the variation. The estimate subtracts all of that when the samples
     # are alike, and none of it when they share no category.
     low, high = max(seen - chance - _Z * error, 0.0), min(seen + _Z * error, 1.0)
-    return Distance(min(max((seen - chance) / (1 - chance), low), high), low, high)
+    return Distance(min(max((seen - chance) / (1 - chance), low), high), low, high, precision)
 
 
 def _total_variation(counts: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """The parts of an explanation, as users see them."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .._report.blocks import Histogram, Picture
 from .._results import NOT_IN_JSON
@@ -17,6 +18,13 @@ class Effect:
     auc: float | None
     low: float | None
     high: float | None
+
+
+class Precision(NamedTuple):
+    """How much the rows can show of one column, which a gate needs to know."""
+
+    error: float  # a bound on the standard error of the difference in the share of any set of values
+    units: tuple[int, int]  # the independent rows, groups, blocks or pairs in x and in y
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,7 @@ class ColumnResult:
     distance: float | None = None
     low: float | None = None
     high: float | None = None
+    _precision: Precision | None = field(default=None, repr=False, compare=False, metadata=NOT_IN_JSON)
 
 
 @dataclass(frozen=True)

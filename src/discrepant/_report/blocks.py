@@ -266,12 +266,13 @@ class Headline:
     alarm: bool = False
 
 
-def shows_rows(blocks: Sequence[Block]) -> bool:
-    """Whether any block shows rows, texts or images of the user's samples."""
+def shows_rows(blocks: Sequence[Block], medium: Medium = "page") -> bool:
+    """Whether any block that the medium has shows rows, texts or images of the user's samples."""
     return any(
-        shows_rows(block.blocks)
+        shows_rows(block.blocks, medium)
         if isinstance(block, Section)
         else isinstance(block, Examples)
         or (isinstance(block, TableBlock) and any(row.sample is not None for row in block.rows))
         for block in blocks
+        if block.only in (None, medium)
     )

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from .. import __version__
 from . import charts
 from .blocks import MOST_ROWS, Section
+from .gates import gate_blocks
 from .network import lay_out
 from .text import count, number, safe
 
@@ -54,4 +55,5 @@ def _template() -> jinja2.Template:
     }
     environment.tests["section"] = lambda block: isinstance(block, Section)
     environment.globals |= {"charts": charts, "count": count, "lay_out": lay_out, "version": __version__}
+    environment.globals["gate_blocks"] = gate_blocks
     return environment.get_template("page.html")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from .._notes import Note
 from . import terminal
 from .blocks import Block, Headline, Paragraph
+from .gates import GateResult
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,6 +19,7 @@ class Report:
         facts: What was tested and how, as (label, text).
         notes: What a reader of the verdict should know.
         subject: What the report is about, such as the names of the files.
+        gates: The outcome of each gate, if any was applied.
 
     Examples:
         >>> import discrepant as dt
@@ -31,6 +33,7 @@ class Report:
     facts: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
     subject: str = ""
+    gates: Sequence[GateResult] = ()
 
     def __post_init__(self) -> None:
         decisive = [note for note in self.notes if isinstance(note, Note) and note.kind == "decisive"]
@@ -56,6 +59,39 @@ class Report:
         from . import html
 
         return html.render(self, command, page=True)
+
+    def to_markdown(self) -> str:
+        """Render the gates and the terminal's text as Markdown, for a pull request or a chat message.
+
+        Returns:
+            Markdown in which users' text is never markup, a link or a mention.
+
+        Examples:
+            >>> import discrepant as dt
+            >>> print(dt.mmd_test(range(20), range(50, 70), rng=0).report().to_markdown())
+            ## discrepant: The samples differ
+            ...
+        """
+        from . import markdown
+
+        return markdown.render(self)
+
+    def to_junit(self) -> str:
+        """Render the gates as JUnit XML, for the test view of a CI server.
+
+        Returns:
+            One test case for each column and gate. Save it as UTF-8.
+
+        Examples:
+            >>> import discrepant as dt
+            >>> x, y = {"age": [20, 30] * 50}, {"age": [20, None] * 50}
+            >>> xml = dt.compare(x, y, rules={}, rng=0).report().to_junit()
+            >>> 'name="age: breaks"' in xml, 'failures="1"' in xml
+            (True, True)
+        """
+        from . import junit
+
+        return junit.render(self)
 
     def __repr__(self) -> str:
         return terminal.render(self, colour=False)

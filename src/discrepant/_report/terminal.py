@@ -6,14 +6,15 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from . import gates
 from .blocks import Block, Change, Changes, Examples, Faults, Paragraph, Section, TableBlock
 from .text import safe
 
 if TYPE_CHECKING:
     from .report import Report
 
-_MOST_FINDINGS, _MOST_NOTES = 15, 25
-_MOST_EXAMPLES, _LONGEST_EXAMPLE = 4, 100
+MOST_FINDINGS, MOST_NOTES = 15, 25
+MOST_EXAMPLES, LONGEST_EXAMPLE = 4, 100
 # The most characters in a cell that has others to its right, and in each name where a cell joins several.
 _LONGEST_CELL, _LONGEST_JOINED_NAME = 48, 22
 _WIDEST = 110  # Longer lines of prose are hard to read.
@@ -29,17 +30,18 @@ class _Line(NamedTuple):
     style: str = "bold"
 
 
-def render(report: "Report", *, colour: bool = True) -> str:
-    """Return the report's text, as it suits standard output."""
+def render(report: "Report", remarks: Sequence[str] = (), *, colour: bool = True) -> str:
+    """Return the report's text, as it suits standard output. It ends with `remarks`, and then the gates."""
     verdict = report.verdict
     evidence = f": {verdict.evidence}." if verdict.evidence else "."
     title = _Line(safe(evidence), safe(verdict.title), style="bold red" if verdict.alarm else "bold")
     groups = [[title, *_lines(verdict.blocks)], *(list(_lines([block])) for block in report.blocks)]
     groups.append(_grid(report.facts, indent=0))
     if report.notes:
-        notes = [_Line(safe(note), margin="  - ") for note in report.notes[:_MOST_NOTES]]
-        rest = _rest(len(report.notes) - _MOST_NOTES, "more, which --json lists")
+        notes = [_Line(safe(note), margin="  - ") for note in report.notes[:MOST_NOTES]]
+        rest = _rest(len(report.notes) - MOST_NOTES, "more, which --json lists")
         groups.append([_Line(lead="Notes"), *notes, *rest])
+    groups.append([_Line(safe(line)) for line in (*remarks, *gates.verdict(report.gates))])
     return "\n\n".join(_joined(group, colour) for group in groups if group)
 
 
@@ -59,20 +61,20 @@ def _lines(blocks: Sequence[Block]) -> Iterator[_Line]:
                 yield _Line(safe(block.text))
             case Changes():
                 measured = any(finding.distance for finding in block.findings)
-                yield from _grid([_cells(finding, measured) for finding in block.findings[:_MOST_FINDINGS]])
-                yield from _rest(len(block.findings) - _MOST_FINDINGS)
+                yield from _grid([_cells(finding, measured) for finding in block.findings[:MOST_FINDINGS]])
+                yield from _rest(len(block.findings) - MOST_FINDINGS)
             case Faults():
                 rows: list[Sequence[str]] = []
-                for fault in block.faults[:_MOST_FINDINGS]:
+                for fault in block.faults[:MOST_FINDINGS]:
                     rows.append([fault.name, fault.summary])
                     if fault.rows:
                         rows.append(["", f"{fault.extent}: {fault.rows}"])
                 yield from _grid(rows)
-                yield from _rest(len(block.faults) - _MOST_FINDINGS)
+                yield from _rest(len(block.faults) - MOST_FINDINGS)
             case Examples():
                 yield _Line(safe(block.title), margin="  ")
-                for text in block.texts[:_MOST_EXAMPLES]:
-                    yield _Line(safe(text, _LONGEST_EXAMPLE), margin="    ")
+                for text in block.texts[:MOST_EXAMPLES]:
+                    yield _Line(safe(text, LONGEST_EXAMPLE), margin="    ")
             case TableBlock() if rows := [row.cells for row in block.rows[: block.shown]]:
                 yield from _grid([block.header, *rows] if block.header else rows, block.numbers)
                 yield from _rest((block.total or len(block.rows)) - len(rows), block.rest)

@@ -32,6 +32,9 @@ from ..._pipeline.run import Run
 from ..._table.dataset import Dataset
 from ..._table.roles import Roles
 from ..._table.table import Table
+from ..gates.comparisons import judge_samples
+from ..gates.reading import read_rules
+from ..gates.rules import NO_RULES
 from .report import renumbered
 from .results import CompareResult
 
@@ -51,6 +54,7 @@ def compare(
     given: Any = (),
     text: Any = (),
     embed: Any = None,
+    rules: Any = None,
     n_resamples: int = 999,
     alpha: float = 0.05,
     rng: Seed = None,
@@ -82,6 +86,8 @@ def compare(
         text: Names of columns to compare as free text, although they look like identifiers or categories.
         embed: What turns texts into vectors, in place of their letter pieces: the name of an ONNX model on
             Hugging Face, its folder, or a function from a list of texts or of Pillow images to a matrix.
+        rules: What y must meet: the path of a rules file, its contents as a dict, or what `suggest_rules`
+            returns. The result then has `passed` and `gates`. The other arguments override its roles.
         n_resamples: The number of permutations. The least p-value is 1 / (1 + n_resamples).
         alpha: The false-alarm rate to allow.
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
@@ -108,23 +114,19 @@ def compare(
     """
     resampling = Resampling.checked(alpha, n_resamples, rng)
     check_method(method, ("auto", "quadratic", "linear"), device)
+    limits = read_rules(rules)
+    columns = {"ignore": ignore, "include": include, "given": given, "text": text}
     roles = Roles.checked(
-        ignore=ignore,
-        include=include,
-        given=given,
-        text=text,
-        groups=groups,
+        **limits.with_roles(columns | {"groups": groups, "weights": weights, "counts": counts}),
         paired=paired,
         ordered=ordered,
         independent=independent,
-        weights=weights,
-        counts=counts,
         items=True,
         embed=embed,
         n_jobs=n_jobs,
     )
     all_pairs = method == "quadratic" or device == "gpu"
-    if all_pairs and (roles.given or weights is not None):
+    if all_pairs and (roles.given or roles.weights is not None):
         what = "given adjusts feature maps, so it needs" if roles.given else "weights need"
         raise InputError(f"{what} the linear method. Leave out method and device.")
     contrast = TwoSamples(math.inf if all_pairs else 0 if method == "linear" else LINEAR_ABOVE)
@@ -134,7 +136,7 @@ def compare(
         result = compare_dataset(dataset, contrast, run)
     result = replace(result, notes=(*cautions.weighting(dataset), *result.notes))
     warn_of_doubts(note for note in result.notes if isinstance(note, Note))
-    return result
+    return result if limits is NO_RULES else judge_samples(result, limits)
 
 
 def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> CompareResult:

@@ -139,7 +139,7 @@ def compare_report(result: "CompareResult", names: Sequence[str]) -> Report:
     if result.breaks:
         blocks.insert(0, _beside_the_breaks(result, verdict))
         verdict = _broken(result, names)
-    return doubts_first(Report(verdict, blocks, facts, result.notes, " against ".join(names)))
+    return doubts_first(Report(verdict, blocks, facts, result.notes, " against ".join(names), result.gates))
 
 
 def doubts_first(report: Report) -> Report:

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from ..._errors import InputError
-from ..._report.text import count, listed, number, quoted
-from ..gates import Ruling
+from ..._report.gates import GateResult, Status
+from ..._report.text import number, quoted
+from ..gates.columns import break_gates
+from ..gates.evidence import GROSS, LARGEST_ERROR, given_evidence, share_error
+from ..gates.rules import Rules
 from .metrics import METRICS
 from .results import ImpactResult, MetricResult
 
@@ -27,14 +30,11 @@ class MaxDrop(NamedTuple):
             raise InputError(f"--max-drop takes a number from 0 up, such as 0.02 or 5%, not {quoted(text)}.")
         return cls(limit / 100, True) if text.endswith("%") else cls(limit)
 
-    def judge(self, result: ImpactResult) -> Ruling:
+    def judge(self, result: ImpactResult) -> list[GateResult]:
         """What could not be estimated, or is broken or in doubt, never passes."""
-        ruling = self.judge_metric(result.metric, result.metrics[result.metric], result.doubts)
-        if broken := list(dict.fromkeys(found.column for found in result.breaks)):
-            ruling.failures.insert(
-                0, f"{count(len(broken), 'column is', 'columns are')} broken: {listed(broken)}."
-            )
-        return ruling
+        main, sizes = result.metrics[result.metric], (result.n_reference, result.n_current)
+        broken = break_gates(Rules(), (), [(None, found) for found in result.breaks], True)
+        return [*broken, self.judge_metric(result.metric, main, result.doubts, *sizes)]
 
     def require_reachable(self, metric: str) -> None:
         kind = METRICS[metric]
@@ -44,27 +44,38 @@ class MaxDrop(NamedTuple):
                 "Give a drop such as 0.02, or 2%."
             )
 
-    def judge_metric(self, metric: str, main: MetricResult, doubts: Sequence[str]) -> Ruling:
+    def judge_metric(self, metric: str, main: MetricResult, doubts: Sequence[str], *sizes: int) -> GateResult:
+        """Judge the change in one metric, which was measured on samples of these sizes."""
         self.require_reachable(metric)
-        kind, ruling = METRICS[metric], Ruling([*doubts], [])
+        kind = METRICS[metric]
         if (
             main.reference is None
             or main.change is None
             or main.change_low is None
             or main.change_high is None
         ):
-            ruling.failures.append(f"The change in the {kind.label} could not be estimated.")
-            return ruling
+            unknown = f"The change in the {kind.label} could not be estimated."
+            return GateResult("drop", "unknown", " ".join([*doubts, unknown]))
         limit, drop = self.limit * (main.reference if self.relative else 1), kind.drop(main.change)
         allowed = f"the {number(limit)} that --max-drop allows"
+
+        def outcome(status: Status, *words: str, excuse: str = "") -> GateResult:
+            return GateResult(
+                "drop", status, " ".join([*doubts, *words]), value=drop, limit=limit, _shared=excuse
+            )
+
         if drop > limit:
-            ruling.failures.append(f"The {kind.label} is worse by {number(drop, 2)}, more than {allowed}.")
-        elif drop + main._allowance > limit:
-            ruling.failures.append(
+            return outcome("failed", f"The {kind.label} is worse by {number(drop, 2)}, more than {allowed}.")
+        if drop + main._allowance > limit:
+            unlike = (
                 f"Rows unlike any in the reference could make the {kind.label} worse by more than {allowed}."
             )
-        elif max(kind.drop(main.change_low), kind.drop(main.change_high)) > limit:
-            ruling.excuses.append(
-                f"This run passes, but its rows are too few to rule out more than {allowed}."
-            )
-        return ruling
+            return outcome("unknown", unlike)
+        if doubts:
+            return outcome("unknown")
+        worst = max(kind.drop(main.change_low), kind.drop(main.change_high))
+        excuse = f"The rows are too few to rule out more than {allowed}." if worst > limit else ""
+        within = outcome("passed", excuse or f"The {kind.label} is no worse than {allowed}.", excuse=excuse)
+        # The interval allows for groups and weights, which the number of rows does not.
+        is_ruled_out = worst <= max(limit, GROSS * main.reference)
+        return given_evidence(within, is_ruled_out and share_error(*sizes) <= LARGEST_ERROR)

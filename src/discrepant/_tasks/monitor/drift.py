@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._table.show import DAY
 from ..._table.table import Table
+from ..gates.evidence import LARGEST_ERROR, share_error
 from .calendar import Every
 from .coarse import blurred
 from .contents import FEWEST_ROWS
@@ -18,7 +19,6 @@ from .summaries import Cut
 _BINS = 40  # of each column's values. One more holds the blanks.
 _LONGEST_WINDOW = 168  # periods
 _ERRORS = 2  # standard errors by which a distance must exceed those of the reference's own windows
-_LARGEST_ERROR = 0.15  # With a larger standard error, even a gross drift could go unseen.
 
 
 def window_length(every: Every) -> int:
@@ -128,8 +128,8 @@ class Drift:
         """Return the columns that lie far from the reference, or None if the window has too few rows."""
         counts = self.window.sum(axis=0)
         n_rows, n_reference = (int(each[:1].sum()) for each in (counts, self.reference))
-        error = math.sqrt(1 / n_rows + 1 / n_reference) / 2 if n_rows else math.inf
-        if error > _LARGEST_ERROR:
+        error = share_error(n_rows, n_reference)
+        if error > LARGEST_ERROR:
             return None
         distances, names = self.binning.distances(counts, self.reference), self.binning.names
         far = np.flatnonzero(distances > self.usual + _ERRORS * error)

@@ -1,15 +1,15 @@
 """A model's main metric through a monitor's steps: as a line of text, a chart, JSON and a gate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..._report.blocks import Block, Caption, Course, Courses, Paragraph, Section
+from ..._report.gates import GateResult
 from ..._report.text import count
 from ..._results import plain
-from ..gates import Ruling
 from ..impact.gate import MaxDrop
 from ..impact.metrics import METRICS
 from ..impact.report import formatter
@@ -42,22 +42,16 @@ class MetricCourse:
             "late_outcomes": plain([self.history[number] for number in self.late]),
         }
 
-    def judged_by(self, gate: MaxDrop) -> Ruling:
-        """Any step of the run fails it. The latest few are named."""
-        failures, excuses = [], []
-        for step in self.steps:
+    def judged_by(self, gate: MaxDrop) -> list[GateResult]:
+        """Judge each step of the run, the latest first."""
+        outcomes = []
+        for step in reversed(self.steps):
             main = step.metrics[self.metric]
-            ruling = gate.judge_metric(self.metric, main, step.doubts)
-            if ruling.failures:
-                reason = [main.reason] if main.reason and main.change is None else []
-                failures.append(" ".join([f"{_name(step)}:", *ruling.failures, *reason]))
-            excuses += ruling.excuses
-        if n_more := len(failures[:-_MOST_LINES]):
-            failures = [
-                *failures[-_MOST_LINES:],
-                f"{count(n_more, 'earlier step fails', 'earlier steps fail')} too.",
-            ]
-        return Ruling(failures, excuses[-1:])
+            outcome = gate.judge_metric(self.metric, main, step.doubts, step.n_rows)
+            reason = [main.reason] if main.reason and main.change is None else []
+            summary = " ".join([f"{_name(step)}:", outcome.summary, *reason])
+            outcomes.append(replace(outcome, part=_name(step), summary=summary))
+        return outcomes
 
     def blocks(self) -> list[Block]:
         if not self.steps:

@@ -26,6 +26,7 @@ from ..._report.blocks import (
 from ..._report.report import Report
 from ..._report.text import count, listed
 from ..._results import SCHEMA, plain
+from ..gates.rules import ROWS
 from .history import History
 from .metric_course import MetricCourse
 from .periods import PeriodBaseline
@@ -38,7 +39,6 @@ _SHOWN_ALARMS = 10
 _NAMED = 3  # findings in one line about a step
 _LASTING = 3  # earlier steps with the same change, after which a report says how to stop the alarms
 _THRESHOLD = 0.75  # the height of the alarm line
-_ROWS = "(rows)"
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Outcome:
             "baseline": "rows" if isinstance(self.baseline, RowBaseline) else "periods",
             **{key: latest.get(key) for key in ("alarm", "pvalue", "when", "since", "repeated")},
             **{key: latest.get(key, []) for key in ("columns", "breaks")},
-            "drifted": plain(self._latest.drifted if self._latest else ()),
+            "drifted": plain(self.latest.drifted if self.latest else ()),
             "time": settings.time,
             "every": settings.every and str(settings.every),
             "given": list(settings.given),
@@ -88,7 +88,10 @@ class Outcome:
         steps = [step for step in fed if not step.repeated][-1:]
         steps += [step for step in fed[-1:] if step.repeated]
         others = [
-            f"{_name(step.when)}: {note}" for step in steps if step is not self.step for note in step.notes
+            f"{step_name(step.when)}: {note}"
+            for step in steps
+            if step is not self.step
+            for note in step.notes
         ]
         return [*others, *self.baseline.notes]
 
@@ -117,7 +120,7 @@ class Outcome:
             facts.append(("Given", ", ".join(settings.given)))
         bound = "about" if settings.follow else "at most"
         facts.append(("False alarms", f"{bound} one step in {self.baseline.reach:g}, if nothing changes"))
-        accepted = [_name(self.history[n - 1].when) for n in self.history.accepted if n]
+        accepted = [step_name(self.history[n - 1].when) for n in self.history.accepted if n]
         if accepted:
             facts.append(("New normal", f"accepted after {', '.join(accepted[-_SHOWN_ALARMS:])}"))
         facts.append(("Seed", str(self.seed)))
@@ -144,17 +147,17 @@ class Outcome:
             last = self.fed[-1]
             state = "raised one" if last.alarm else "raised none"
             if last.alarm and last.since != last.when:
-                state += f", for a change since {_name(last.since)}"
-            blocks.append(Paragraph(f"The latest, {_name(last.when)}, {state}."))
+                state += f", for a change since {step_name(last.since)}"
+            blocks.append(Paragraph(f"The latest, {step_name(last.when)}, {state}."))
             blocks += self._advice(last)
             return Headline(title, chance, blocks, alarms > 0)
         evidence = "it could not be tested" if step.pvalue is None else f"p = {step.pvalue:.3g}"
         if step.alarm and step.pvalue is not None and step.pvalue * self.baseline.reach > 1:
             evidence = "something broke"
         if step.alarm and step.since != step.when:
-            blocks.insert(0, Paragraph(f"The change seems to have begun with {_name(step.since)}."))
+            blocks.insert(0, Paragraph(f"The change seems to have begun with {step_name(step.since)}."))
         blocks += self._advice(step)
-        title = f"{'Alarm' if step.alarm else 'No alarm'} for {_name(step.when)}"
+        title = f"{'Alarm' if step.alarm else 'No alarm'} for {step_name(step.when)}"
         rows = count(step.n_rows, "row")
         if isinstance(self.baseline, RowBaseline) and step.alarm and step.since != step.when:
             rows += " and the batches before"
@@ -173,10 +176,10 @@ class Outcome:
     def _findings(self, step: Step | None) -> list[Block]:
         if step is None or not step.alarm:
             return []
-        where = f" in {_name(step.when)}" if self.fed and len(self.fed) > 1 else ""
+        where = f" in {step_name(step.when)}" if self.fed and len(self.fed) > 1 else ""
         blocks: list[Block] = []
         if step.breaks:
-            rows = [Row((found.column or _ROWS, found.kind, found.summary)) for found in step.breaks]
+            rows = [Row((found.column or ROWS, found.kind, found.summary)) for found in step.breaks]
             table = TableBlock(("Column", "Kind", "Reference -> now"), rows, shown=_SHOWN_ALARMS)
             blocks.append(Section(f"What broke{where}", [table]))
         if step.columns:
@@ -211,30 +214,17 @@ class Outcome:
         return [Section(f"Against what was expected{where}", [Caption(caption), charts], only="page")]
 
     @property
-    def _latest(self) -> Step | None:
+    def latest(self) -> Step | None:
         steps = self.fed or self.history.steps[self.baseline.first_step :]
         return steps[-1] if steps else None
 
     def _drift(self) -> list[Block]:
         """A monitor of rows has listed these columns already, as changed."""
-        if not (self._latest and self._latest.drifted) or isinstance(self.baseline, RowBaseline):
+        if not (self.latest and self.latest.drifted) or isinstance(self.baseline, RowBaseline):
             return []
-        rows = [Row((column.name, f"{column.distance:.2f}")) for column in self._latest.drifted]
+        rows = [Row((column.name, f"{column.distance:.2f}")) for column in self.latest.drifted]
         table = TableBlock(("Column", "Distance"), rows, (1,), _SHOWN_ALARMS)
-        return [Section(f"Drifted from the reference by {_name(self._latest.when)}", [table])]
-
-    def drift_failures(self, limit: float) -> list[str]:
-        """Say why the latest step fails a gate on the distance, if it does."""
-        if (step := self._latest) is None:
-            return []
-        far = [f"{column.name} ({column.distance:.3g})" for column in step.drifted if column.distance > limit]
-        if far:
-            return [f"The distance from the reference is above {limit:g} in {listed(far, 5, quote=False)}."]
-        if step._is_drift_known:
-            return []
-        if isinstance(self.baseline, PeriodBaseline) and self.baseline.drift is None:
-            return ["This state is too old to measure distances. Give it a --reference, with --accept."]
-        return ["The distance from the reference could not be estimated. Give more rows."]
+        return [Section(f"Drifted from the reference by {step_name(self.latest.when)}", [table])]
 
     def _height(self, pvalue: float) -> float:
         return min(_THRESHOLD * math.log(1 / pvalue) / math.log(self.baseline.reach), 1.0)
@@ -243,7 +233,7 @@ class Outcome:
         steps = self.history.steps[-_MOST_STEPS:]
         if not steps:
             return []
-        names = [_name(step.when) for step in steps]
+        names = [step_name(step.when) for step in steps]
         bars = []
         for step in steps:
             height = 0.0 if step.pvalue is None else self._height(step.pvalue)
@@ -259,7 +249,7 @@ class Outcome:
     def _map(self, steps: Sequence[Step], names: list[str]) -> list[Block]:
         flags = [
             {column.name: column.summary for column in step.columns}
-            | {found.column or _ROWS: found.summary for found in reversed(step.breaks)}
+            | {found.column or ROWS: found.summary for found in reversed(step.breaks)}
             for step in steps
         ]
         weights = dict.fromkeys((column.name for column in self.baseline.schema.columns), 0)
@@ -295,7 +285,7 @@ class Outcome:
                 runs.append([step])
         rows = []
         for run in reversed(runs[-MOST_ROWS:]):
-            span = " to ".join(dict.fromkeys(_name(step.when) for step in (run[0], run[-1])))
+            span = " to ".join(dict.fromkeys(step_name(step.when) for step in (run[0], run[-1])))
             rows.append(Row((span, f"{len(run):,}", _gist(run[0]))))
         table = TableBlock(
             ("When", "Steps", "At first"),
@@ -309,7 +299,7 @@ class Outcome:
         return [Section("Alarms", [table], only="page" if is_daily else None)] if runs else []
 
 
-def _name(when: str | int | None) -> str:
+def step_name(when: str | int | None) -> str:
     return f"batch {when}" if isinstance(when, int) else str(when)
 
 
@@ -322,5 +312,5 @@ def _gist(step: Step) -> str:
     if not summaries:
         return "no single column stands out"
     (name, summary), *others = summaries.items()
-    rest = listed([other or _ROWS for other, _ in others], _NAMED, quote=False)
+    rest = listed([other or ROWS for other, _ in others], _NAMED, quote=False)
     return (f"{name}: {summary}" if name else summary) + (f" (also {rest})" if others else "")

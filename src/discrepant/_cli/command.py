@@ -1,0 +1,64 @@
+"""What every command does around its work: it leaves no verdict on disk that this run did not reach."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib import import_module
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import typer
+from typer.core import TyperCommand
+
+from .._errors import InputError
+from .._files import atomic
+from .running import GATE_FAILED
+
+# The flags that write a verdict, each with the usual suffix of its file. Each is named for its renderer.
+_VERDICTS = {"--junit": ".xml", "--markdown": ".md"}
+_WORDS = "discrepant.words"
+
+
+class Command(TyperCommand):
+    """It withdraws the last run's verdicts before it parses, so that no error or signal keeps them."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = [part for word in args for part in (word.split("=", 1) if word.startswith("--") else [word])]
+        ctx.meta[_WORDS] = words
+        if not set(words) & set(ctx.help_option_names):
+            _withdraw(words, "The run did not finish. Its log says why.")
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.Exit as stop:
+            if stop.exit_code not in (0, GATE_FAILED):
+                _withdraw(ctx.meta[_WORDS], f"The run did not finish. {stop.__context__ or ''}")
+            raise
+
+
+def _withdraw(words: Sequence[str], reason: str) -> None:
+    for flag, path in _verdict_paths(words):
+        renderer = import_module(f".._report.{flag.removeprefix('--')}", __package__)
+        # The run itself reports a path that cannot be written.
+        with suppress(InputError, OSError):
+            # Where the flag's value was forgotten, the next word is a table, which must not be touched.
+            if path.suffix.lower() == _VERDICTS[flag] or _begins_with(path, renderer.OPENING):
+                with atomic(path) as draft:
+                    draft.write_text(renderer.unfinished(reason), encoding="utf-8")
+
+
+def _verdict_paths(words: Sequence[str]) -> Iterator[tuple[str, Path]]:
+    """Yield each flag that writes a verdict and its file, unless the command names that file twice."""
+    for flag, path in pairwise(words):
+        if flag in _VERDICTS and list(map(os.path.realpath, words)).count(os.path.realpath(path)) == 1:
+            yield flag, Path(path)
+
+
+def _begins_with(path: Path, opening: str) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(opening)) == opening.encode()

@@ -1,0 +1,80 @@
+"""`discrepant suggest-rules`."""
+
+from typing import Annotated
+
+import typer
+
+from .._errors import InputError
+from .._files import reserve
+from .._report.text import safe
+from .options import Ignore, Include, ItemFlags, Jobs, Weights, option
+from .reading import ReadingFlags
+from .running import running, show
+
+
+def suggest_rules(
+    *,
+    tables: Annotated[
+        list[str], typer.Argument(metavar="TABLE...", help="Batches that you trust, or one table to cut.")
+    ],
+    path: Annotated[
+        str | None,
+        typer.Option("-o", "--output", metavar="FILE.toml", help="Save the rules, or else print them."),
+    ] = None,
+    time: Annotated[str | None, option("--time", "COLUMN", "The column that holds each row's date.")] = None,
+    every: Annotated[
+        str | None,
+        option("--every", "PERIOD", "One batch: hour, day, week, month, or a multiple such as 6h."),
+    ] = None,
+    zone: Annotated[
+        str | None, option("--zone", "ZONE", "Cut periods in this time zone, such as Europe/London.")
+    ] = None,
+    ignore: Ignore = None,
+    include: Include = None,
+    items: ItemFlags,
+    given: Annotated[
+        list[str] | None, option("--given", "COLUMN", "Compare beyond the mix of this column. Repeatable.")
+    ] = None,
+    groups: Annotated[
+        str | None, option("--groups", "COLUMN", "Rows that share this column's value are not independent.")
+    ] = None,
+    weights: Weights = None,
+    alpha: Annotated[
+        float, typer.Option("--alpha", help="The share of good batches that the limits may stop.")
+    ] = 0.05,
+    jobs: Jobs = None,
+    reading: ReadingFlags,
+) -> None:
+    """Write rules for --rules from batches that you trust, with the reason for each limit.
+
+    \b
+    Examples:
+      discrepant suggest-rules march/*.csv -o rules.toml
+      discrepant suggest-rules march.parquet --time pickup --every day -o rules.toml
+
+    Exit status: 0 finished; 2 bad input.
+    """
+    with running():
+        from .._tasks.suggest import suggest_rules as suggest
+
+        if time is not None and len(tables) > 1:
+            raise InputError("--time cuts one table into batches. Give one, or leave the flag out.")
+        reserve(path)
+        files = reading.files(*tables)
+        rules = suggest(
+            files if time is None else files[0],
+            time=time,
+            every=every,
+            zone=zone,
+            ignore=ignore,
+            include=include,
+            given=given,
+            groups=groups,
+            weights=weights,
+            **vars(items),
+            alpha=alpha,
+            n_jobs=jobs,
+        )
+        if path is not None:
+            rules.save(path)
+        show(str(rules).rstrip() if path is None else f"Wrote {safe(path)}")
