@@ -128,8 +128,8 @@ def check(
         else:
             result = _model(paths[0], reading.files(paths[1])[0], fitted, sampler, ignore or [], level, jobs)
             names = short_names([File(path) for path in paths])
-        n_units = result.n / getattr(result, "unit_size", 1)
-        gate = verdict_gate("difference", result, "The rows do not fit.", n_units)
+        n_independent = getattr(result, "_n_independent", result.n)
+        gate = verdict_gate("difference", result, "The rows do not fit.", n_independent)
         output.deliver(result, result.report(names), gates=[gate] if fail_if_different else [])
 
 

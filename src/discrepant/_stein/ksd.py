@@ -200,6 +200,7 @@ def stein_test(
         n=n,
         unit="block" if ordered else row_unit,
         unit_size=int(sizes.max()),
+        _n_independent=worth,
         n_chains=max(draws.n_chains, stride) if ordered else 1,
         columns=parameter_checks(draws.names, by_column, pvalue, resampling.alpha),
     )

@@ -32,6 +32,7 @@ class KSDResult(Result):
     unit_size: int
     n_chains: int = 1
     columns: tuple["ColumnCheck", ...] = field(default=(), repr=False)
+    _n_independent: float = field(repr=False, metadata=NOT_IN_JSON)  # the draws that the rows are worth
 
     def report(self, names: Sequence[str] = ()) -> Report:
         return ksd_report(self, names)
