@@ -13,6 +13,7 @@ from discrepant._inference.between import Labellings
 from discrepant._inference.designs.tiered import tiered
 from discrepant._table.show import percent
 from discrepant._tasks.groups.apart import set_aside
+from discrepant._tasks.groups.differences import _Cells
 
 pytestmark = pytest.mark.usefixtures("compiled")
 
@@ -265,3 +266,42 @@ def test_two_groups_are_reported_by_the_rows_of_the_table_and_keep_their_json(cl
         text = " ".join(cli(*words, *named).stdout.split())
         assert "the table's rows 2, 5, 8" in text and not re.search(r"\b(new|lost)\b", text)
     assert json.loads(cli(*words, "s0", "s2", "--json").stdout)["breaks"][0]["rows"] == list(range(40))
+
+
+def test_two_camps_differ_from_each_other_and_not_within():
+    frame = sites(0, [60] * 4)
+    frame["v1"] += 2 * (frame.site > "s1")
+    result = dt.compare_groups(frame, "site", **OPTIONS)
+    found = {pair.names: pair.column for pair in result.differences if pair.reject}
+    assert found == {(a, b): "v1" for a in ("s0", "s1") for b in ("s2", "s3")}
+    assert re.search(r"4 of 6 pairs of groups differ\n.*\n +s0, s1 +s2, s3 +0.005 +v1\n", str(result))
+    assert "apart" not in str(result)
+
+
+def test_the_pair_of_two_groups_has_the_verdict_of_both():
+    result = dt.compare_groups(sites(0, [30, 30]), "site", **OPTIONS)
+    assert [pair.pvalue for pair in result.differences] == [result.pvalue]
+
+
+def test_a_pairs_statistic_is_that_of_least_squares_within_strata():
+    rng = np.random.default_rng(0)
+    # One unit in each cell, as in matched sets, so that only the pooled variance exists.
+    group, stratum, values = np.tile([0, 1], 9), np.repeat(np.arange(9), 2), rng.normal(size=(18, 4))
+    weights = rng.uniform(1, 3, 18)
+    design = np.column_stack([group, np.eye(9)[stratum]]) * np.sqrt(weights)[:, None]
+    slopes, squares, *_ = np.linalg.lstsq(design, values * np.sqrt(weights)[:, None])
+    expected = slopes[0] ** 2 / (squares / 8 * np.linalg.inv(design.T @ design)[0, 0])
+    cells = _Cells(group, stratum, weights)
+    np.testing.assert_allclose(cells.squared_t(cells.moments(values))[0], expected, rtol=1e-4)
+    assert (cells.ceiling(cells.moments(values)) >= expected).all()
+
+
+def test_equal_groups_are_not_told_apart_by_their_mix_or_by_a_third_group():
+    frame = sites(0, [150] * 3, width=1)
+    frame["old"] = np.random.default_rng(1).random(450) < np.repeat([0.1, 0.9, 0.5], 150)
+    frame["v0"] += frame.old * (3 + 6 * (frame.site == "s2"))
+    result = dt.compare_groups(frame, "site", given="old", **OPTIONS)
+    assert {pair.names: pair.reject for pair in result.differences}.items() >= {
+        (("s0", "s1"), False),
+        (("s1", "s2"), True),
+    }

@@ -46,7 +46,7 @@ def compare_groups(
     client: Any = None,
     n_jobs: int | None = None,
 ) -> GroupsResult:
-    """Test whether the groups of one table come from one distribution, and say which stand apart.
+    """Test whether the groups of one table come from one distribution, and say which differ.
 
     Args:
         table: A data frame, an array or the path of a file, as for `compare`.
@@ -61,7 +61,8 @@ def compare_groups(
         n_resamples, alpha, rng, client, n_jobs: As for `compare`.
 
     Returns:
-        One verdict, any breaks, and the groups, columns, pairs and segments that stand out.
+        One verdict, any breaks, which groups differ from which, and the groups, columns, pairs of columns and
+        segments that stand out.
 
     Examples:
         >>> import numpy as np
@@ -71,6 +72,8 @@ def compare_groups(
         >>> result = dt.compare_groups({"site": site, "dose": dose}, "site", n_resamples=199, rng=0)
         >>> [group.name for group in result.groups if group.reject]
         ['east']
+        >>> sorted(pair.names for pair in result.differences if pair.reject)
+        [('east', 'north'), ('east', 'south'), ('east', 'west')]
 
     References:
         Westfall and Young (1993), Resampling-based multiple testing.

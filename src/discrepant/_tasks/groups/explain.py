@@ -19,7 +19,8 @@ from ..compare.report import segment_in_table
 from .apart import Standing, among, stand_apart
 from .beside import Ordinary
 from .contrast import GroupsVerdict
-from .results import GroupBreak, GroupPair, GroupResult, GroupSegment
+from .differences import differences
+from .results import GroupBreak, GroupDifference, GroupPair, GroupResult, GroupSegment
 
 # The columns of the map, with the strongest evidence. They are also those that get a histogram.
 _MAPPED_COLUMNS = 24
@@ -32,6 +33,7 @@ _MOST_SEARCHED = 5  # groups
 
 class Explained(NamedTuple):
     groups: tuple[GroupResult, ...]
+    differences: tuple[GroupDifference, ...]
     columns: tuple[ColumnResult, ...]
     breaks: tuple[GroupBreak, ...]
     pairs: tuple[GroupPair, ...]
@@ -58,6 +60,7 @@ def explain_groups(names: list[str], judgement: Judgement[GroupsVerdict], run: R
     within = [_pairs_and_segments(g, groups[g], len(searched), ordinary, run) for g in searched]
     return Explained(
         tuple(groups[g] for g in order),
+        _differences(names, judgement, run.resampling.alpha),
         columns,
         tuple(sorted(breaks, key=lambda found: -found.share)),
         tuple(pair for pairs, _ in within for pair in pairs),
@@ -76,6 +79,19 @@ def _standing(judgement: Judgement[GroupsVerdict], run: Run) -> Standing:
         if name in places:
             standing.cells[places[name], g], standing.cell_strength[places[name], g] = pvalue, np.inf
     return standing
+
+
+def _differences(
+    names: list[str], judgement: Judgement[GroupsVerdict], alpha: float
+) -> tuple[GroupDifference, ...]:
+    dataset, design, _, covariates, sums, _ = judgement.tested
+    found = differences(sums, design.units, covariates is not None, judgement.pvalue, alpha)
+    return tuple(
+        GroupDifference(
+            (names[a], names[b]), p, p <= alpha, dataset.columns[c].name if p <= alpha and c >= 0 else None
+        )
+        for (a, b), p, c in zip(*(part.tolist() for part in found), strict=True)
+    )
 
 
 def _groups_and_columns(

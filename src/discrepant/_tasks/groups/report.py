@@ -1,5 +1,6 @@
-"""The report of `compare_groups`: who stands apart, in what, and a map of groups by columns."""
+"""The report of `compare_groups`: who differs from whom, in what, and a map of groups by columns."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
@@ -30,21 +31,16 @@ from ..compare.report import (
 )
 
 if TYPE_CHECKING:
-    from .results import GroupResult, GroupsResult
+    from .results import GroupDifference, GroupResult, GroupsResult
 
 _DIRECTION = "(the rest -> the group)"
-_NAMED_COLUMNS, _NAMED_PAIRS = 3, 2
+_NAMED_COLUMNS, _NAMED_PAIRS, _NAMED_GROUPS, _SHOWN_SETS = 3, 2, 4, 8
 # The darkest shade is at least this distance, so that noise alone gives a pale map.
 _LEAST_DARK = 0.3
 
 
 def groups_report(result: "GroupsResult", names: Sequence[str]) -> Report:
-    apart = [group for group in result.groups if group.reject]
-    blocks: list[Block] = []
-    if apart:
-        verb = "stands" if len(apart) == 1 else "stand"
-        title = f"{len(apart):,} of {len(result.groups):,} groups {verb} apart"
-        blocks.append(Section(title, [_table(apart)], _DIRECTION))
+    blocks: list[Block] = [*_who_differs(result)]
     if result.breaks:
         faults = [break_fault(found, ("the rest", found.group), in_table=True) for found in result.breaks]
         caption = Caption("Shares read the typical groups \N{RIGHTWARDS ARROW} the group. Rows count from 0.")
@@ -74,6 +70,48 @@ def groups_report(result: "GroupsResult", names: Sequence[str]) -> Report:
     facts.append(("Test", test))
     subject = " ".join([*names, f"by {result.by}"])
     return doubts_first(Report(_verdict(result), blocks, facts, result.notes, subject))
+
+
+def _who_differs(result: "GroupsResult") -> list[Section]:
+    """Groups stand apart only from a majority that is alike. Without one, the pairs come first."""
+    apart = [group for group in result.groups if group.reject]
+    rest = {group.name for group in result.groups if not group.reject}
+    pairs = [_differences(result)] if result.reject and len(result.groups) > 2 else []
+    if not apart:
+        return pairs
+    some = f"{len(apart):,} of {len(result.groups):,} groups"
+    alike = not any(pair.reject and rest.issuperset(pair.names) for pair in result.differences)
+    if not rest or (alike and len(rest) > len(apart)):
+        title = f"{some} {'stands' if len(apart) == 1 else 'stand'} apart"
+        return [Section(title, [_table(apart)], _DIRECTION), *pairs]
+    title = f"{some}, each beside {listed(sorted(rest), _NAMED_GROUPS, quote=False)}"
+    return [*pairs, Section(title, [_table(apart)], _DIRECTION)]
+
+
+def _differences(result: "GroupsResult") -> Section:
+    """List each pair that differs once. Groups that differ from the same others share a row."""
+    found = [pair for pair in result.differences if pair.reject]
+    unlisted: dict[str, dict[str, GroupDifference]] = {name: {} for pair in found for name in pair.names}
+    for pair in found:
+        first, second = pair.names
+        unlisted[first][second] = unlisted[second][first] = pair
+    rows = []
+    while any(unlisted.values()):
+        others = frozenset(unlisted[max(sorted(unlisted), key=lambda name: len(unlisted[name]))])
+        alike = [name for name in sorted(unlisted) if unlisted[name].keys() == others]
+        pairs = [unlisted[other].pop(name) for name in alike for other in sorted(others)]
+        for name in alike:
+            del unlisted[name]
+        columns = [name for name, _ in Counter(pair.column for pair in pairs if pair.column).most_common()]
+        sides = (listed(side, _NAMED_GROUPS, quote=False) for side in (alike, sorted(others)))
+        largest = max(pair.pvalue for pair in pairs)
+        rows.append(Row([*sides, f"{largest:.2g}", listed(columns, _NAMED_COLUMNS, quote=False)]))
+    title = f"{len(found):,} of {len(result.differences):,} pairs of groups"
+    if not found:
+        return Section(f"{title} differ", [Paragraph("No two groups show the difference by themselves.")])
+    header = ["Each of", "Differs from", "Largest p", "Most clearly in"]
+    table = TableBlock(header, rows, numbers=(2,), shown=_SHOWN_SETS)
+    return Section(f"{title} {'differs' if len(found) == 1 else 'differ'}", [table])
 
 
 def _within_groups(result: "GroupsResult") -> list[Section]:

@@ -36,6 +36,21 @@ class GroupResult:
 
 
 @dataclass(frozen=True)
+class GroupDifference:
+    """Two groups, set against each other alone.
+
+    Attributes:
+        pvalue: That they are alike, adjusted for the number of pairs of groups. Its level is approximate.
+        column: The column that shows their difference best. None if no one column does, or if none was found.
+    """
+
+    names: tuple[str, str]
+    pvalue: float
+    reject: bool
+    column: str | None
+
+
+@dataclass(frozen=True)
 class GroupBreak(Break):
     """A break in one group, as y, beside the typical others, as x. Its `rows` are positions in the table."""
 
@@ -64,6 +79,7 @@ class GroupsResult(Result):
         by: The column that names the groups.
         given: The columns that were adjusted for.
         groups: Every group that was compared, strongest evidence first.
+        differences: Every pair of groups, strongest evidence first.
         columns: Every compared column, strongest evidence first. Its summary and its distance are those of
             the group that differs most in it.
         breaks: Faults that a group has and most others lack, the largest first.
@@ -75,6 +91,7 @@ class GroupsResult(Result):
     by: str
     given: tuple[str, ...]
     groups: tuple[GroupResult, ...] = field(repr=False)
+    differences: tuple[GroupDifference, ...] = field(repr=False)
     columns: tuple[ColumnResult, ...] = field(repr=False)
     breaks: tuple[GroupBreak, ...] = field(repr=False)
     pairs: tuple[GroupPair, ...] = field(repr=False)
