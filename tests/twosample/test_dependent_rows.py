@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import ar1
 from tolerances import assert_rate, assert_uniform
@@ -97,3 +98,57 @@ def test_refusals(options, message):
     x, y = (np.random.default_rng(0).normal(size=(2, 60)) + 1).cumsum(axis=1)
     with pytest.raises(dt.InputError, match=message):
         dt.compare(x, y, **options)
+
+
+def before_and_after(key, n=30, gain=0.8):
+    rng = np.random.default_rng(0)
+    level = rng.normal(0, 3, n)
+    return (pd.DataFrame({**key, "y": level + up + rng.normal(0, 0.3, n)}) for up in (0, gain))
+
+
+NAMES = [f"S{i:02}" for i in range(30)]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        {"subject": NAMES},
+        {"country": NAMES, "index": np.arange(30)},
+        {"id": np.arange(30)},
+        {"patient": np.arange(30) // 2},
+        {"subject": [None, *NAMES[1:]]},
+        {"day": pd.date_range("2024-01-01", periods=30)},
+    ],
+    ids=" ".join,
+)
+def test_rows_pair_by_a_shared_key(key):
+    before, after = before_and_after(key)
+    result = dt.compare(before, after.sample(frac=1, random_state=0)[1:], paired=True, rng=0, **QUICK)
+    assert (result.reject, f"Rows were paired by {next(iter(key))!r}." in result.notes) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("index", np.arange(30)), ("rank", np.arange(30)), ("dose", np.linspace(0, 1, 30)), ("seat", NAMES)],
+)
+def test_a_row_number_or_a_shuffled_measurement_is_no_key(name, values):
+    before, after = before_and_after({"subject": NAMES, name: values} if name == "seat" else {name: values})
+    after[name] = np.random.default_rng(0).permutation(values)
+    assert "Rows were paired by position." in dt.compare(before, after, paired=True, rng=0, **QUICK).notes
+
+
+def test_keys_that_disagree_are_refused():
+    before, after = before_and_after({"left": NAMES, "right": NAMES})
+    after = after.assign(left=np.roll(NAMES, 1), right=np.roll(NAMES, 2))
+    with pytest.raises(dt.InputError, match="any of 'left', 'right', and these disagree"):
+        dt.compare(before, after, paired=True)
+
+
+def test_networks_pair_by_the_key_too():
+    before, after = (t.assign(z=np.sin(7 * t.y)) for t in before_and_after({"subject": NAMES}))
+    after = after.sample(frac=1, random_state=0)
+    found, named = (
+        dt.compare_networks(before, after, paired=True, groups=g, rng=0) for g in (None, "subject")
+    )
+    np.testing.assert_array_equal(found.null_distribution, named.null_distribution)
+    assert "Rows were paired by 'subject'." in found.notes

@@ -158,11 +158,10 @@ def swapped_units(
     n_resamples: int,
     rng: np.random.Generator,
 ) -> Units:
-    """Swap the labels of units p and n_pairs + p, for each pair independently. Later units never move."""
+    """Swap the labels of units p and n_pairs + p, for each pair independently."""
     labels = _observed(sample, n_resamples)
     swaps = rng.integers(2, size=(n_pairs, n_resamples), dtype=np.int8).astype(labels.dtype)
-    labels[: 2 * n_pairs, 1:] ^= np.tile(swaps, (2, 1))
-    free = np.arange(len(sizes)) < 2 * n_pairs
-    # Swapping every pair only exchanges the samples, unless some units stay behind.
-    choices = n_pairs - 1 if free.all() else n_pairs
-    return renumbered(assign, sizes, labels, free, float(min(2**choices, _COUNTLESS)), rng)
+    labels[:, 1:] ^= np.tile(swaps, (2, 1))
+    # Swapping every pair only exchanges the samples.
+    arrangements = float(min(2 ** (n_pairs - 1), _COUNTLESS))
+    return renumbered(assign, sizes, labels, np.ones(len(sizes), bool), arrangements, rng)

@@ -1,5 +1,7 @@
 """From what the user says about the rows to the design that permutes them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._arguments import Resampling, ceil_div
@@ -54,7 +56,7 @@ def choose_design(
             [_correlation_times(dataset, s, covariates) for s in range(len(dataset.sizes))], axis=0
         )
     names = [column.name for column in dataset.columns]
-    return choose(
+    design = choose(
         dataset.sizes,
         dataset.groups,
         times,
@@ -64,3 +66,4 @@ def choose_design(
         paired=dataset.roles.paired,
         fine=bool(item_columns(dataset.columns)),
     )
+    return replace(design, notes=(*dataset.roles.notes, *design.notes))

@@ -20,6 +20,7 @@ from .counts import Counted, Positions, repeated_sources
 from .groups import group_codes
 from .items.known import item_columns, knowing, with_items
 from .load import build_table, type_columns
+from .pairing import with_key
 from .roles import Roles
 from .schema import Schema
 from .stream import HeldSample, Partition, partitions, read_subsample
@@ -129,6 +130,7 @@ class Dataset:
             sources = repeated_sources(counted, sources)
         for source in sources:
             require_two_rows(source.title, source.n_rows)
+        roles = with_key(roles, sources)
         weights = survey_weights(roles.weights, sources)
         kept = [] if every_row or all(map(np.all, weights)) else list(map(np.flatnonzero, weights))
         if kept:

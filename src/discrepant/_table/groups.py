@@ -38,10 +38,10 @@ def group_codes(roles: Roles, samples: Sequence[Source]) -> np.ndarray | None:
     coding, _ = decide("groups", labels, category=not (exact or dated))
     values = [encode(coding, cells).values for cells in labels]
     for cells, some in zip(labels, values, strict=True):
-        if np.isnan(some).any():
+        if np.isnan(some).any() and not roles.key_found:
             place = cells.frame.where(int(np.isnan(some).argmax()), cells.index)
             raise InputError(f"The group is missing in {place}. Give every row a group, or remove that row.")
-    return np.unique(np.concatenate(values), return_inverse=True)[1]
+    return np.unique(np.concatenate(values), return_inverse=True, equal_nan=False)[1]
 
 
 def _named_column(name: str, sample: Source) -> Frame:

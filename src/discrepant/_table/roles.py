@@ -9,6 +9,8 @@ import numpy as np
 
 from .._engine.workers import Threads
 from .._errors import InputError
+from .._notes import Note
+from .._report.text import quoted
 from .._sources.frame import IMAGE, Frame
 from .._sources.names import names_of
 from .identifiers import Reason
@@ -37,6 +39,7 @@ class Roles:
         text: Columns that are free text, whatever they look like.
         groups: The column that names each row's cluster, or arrays of such labels.
         paired: The same clusters, or rows, are in both samples.
+        key_found: `groups` is a key that paired samples were found to share. A blank key has no partner.
         ordered: The rows are a time series.
         infers_design: The user has said nothing of how the rows depend on each other, so they are searched.
         items: Whether the task compares tables as they come, with texts, vectors and images. If not, free
@@ -62,6 +65,7 @@ class Roles:
     left_out: Mapping[str, Reason] = field(default_factory=dict)
     weights: Any = None
     counts: Any = None
+    key_found: bool = False
 
     @classmethod
     def checked(
@@ -127,6 +131,11 @@ class Roles:
     def weighting(self) -> list[str]:
         """The same for the column that holds the weights or the counts."""
         return [str(name) for name in (self.weights, self.counts) if is_column_name(name)]
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """What a reader must be told of the roles that the user did not give."""
+        return (Note(f"Rows were paired by {quoted(self.groups)}."),) if self.key_found else ()
 
     def prepared(self, frames: Sequence[Frame]) -> list[Frame]:
         """Gather each long list into one column of vectors, unless the user has named a part of it."""

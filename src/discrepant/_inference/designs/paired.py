@@ -29,25 +29,20 @@ def paired_groups(x: np.ndarray, y: np.ndarray, n_resamples: int, rng: np.random
     n_pairs = min(len(both), MOST_UNITS)
     pair = np.full(max(x.max(), y.max()) + 1, -1)
     pair[both] = rng.permutation(len(both)) % n_pairs
-    labels, unit = [0] * n_pairs + [1] * n_pairs, []
-    for sample, codes in enumerate((x, y)):
-        # A sample's unpaired groups form one further unit.
-        unpaired = pair[codes] < 0
-        unit.append(np.where(unpaired, len(labels), pair[codes] + sample * n_pairs))
-        if unpaired.any():
-            labels.append(sample)
-    sizes = np.bincount(np.concatenate(unit))
-    units = swapped_units(Lookup(unit), sizes, np.array(labels), n_pairs, n_resamples, rng)
+    # A group with one side has nothing to swap, and its own level would only drown the pairs' differences.
+    unit = [np.where(pair[codes] < 0, -1, pair[codes] + s * n_pairs) for s, codes in enumerate((x, y))]
+    sizes = np.bincount(np.concatenate(unit) + 1)[1:]
+    units = swapped_units(Lookup(unit), sizes, np.repeat([0, 1], n_pairs), n_pairs, n_resamples, rng)
     single = len(np.union1d(x, y)) - len(both)
-    note = f"Groups that appear in one sample only ({single}) count in the statistic, but are never swapped."
+    note = f"Groups that appear in one sample only ({single:,}) have no partner, so the test leaves them out."
     return Design(units, "pair", clusters=Lookup((x, y)), notes=(Note(note),) if single else ())
 
 
 def paired_rows(m: int, n: int, n_resamples: int, rng: np.random.Generator) -> Design:
     if m != n:
         raise InputError(
-            f"Without groups, paired rows are matched by position, but the samples have {m:,} and {n:,} "
-            "rows. Name the column that identifies the subjects with groups= (--groups)."
+            "Without groups or a shared key, paired rows are matched by position, but the samples have "
+            f"{m:,} and {n:,} rows. Name the column that identifies the subjects with groups= (--groups)."
         )
     count = min(m, MOST_UNITS)
     sizes = np.tile(m // count + (np.arange(count) < m % count), 2)

@@ -20,7 +20,9 @@ from ..._inference.pvalues import combine, step_down_pvalues
 from ..._notes import Note, design_note, warn_of_doubts
 from ..._report.text import quoted
 from ..._sources.frame import Frame
+from ..._sources.source import Source
 from ..._table.load import read_samples
+from ..._table.pairing import with_key
 from ..._table.roles import Roles
 from ..._table.subjects import subject_codes
 from .._base import Model, checked_settings
@@ -217,6 +219,8 @@ def compare_frames(
     """`compare_networks`, once its arguments are read."""
     family, settings, notes = _family(model)
     labels, (drawing, shuffling) = [frame.title or frame.label for frame in frames], resampling.streams(2)
+    roles = with_key(roles, [Source.of(frame, frame.label) for frame in frames])
+    notes += roles.notes
     if roles.paired and roles.groups is None and frames[0].n_rows == frames[1].n_rows:
         # As groups, pairs stay together when incomplete rows are dropped.
         roles = replace(roles, groups=[np.arange(frames[0].n_rows)] * 2)
@@ -319,7 +323,7 @@ def compare_networks(
             `transform` and `incomplete`, and never its penalty.
         groups: A column's name, or an array of labels for each sample. Rows of one group, such as a
             subject's, may depend on each other.
-        paired: The same groups, or without groups the same rows, are in both samples.
+        paired: The same groups, or without groups the same rows, are in both samples, as for `compare`.
         ordered: Each sample is a time series.
         independent: Take the rows as independent, whatever they look like. Without this, `groups`, `paired`
             or `ordered`, the rows themselves show whether they need groups or blocks.
