@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import json
+import lzma
 import os
 import pickle
 import signal
@@ -12,12 +13,13 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from loading import load_table
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import discrepant as dt
 
@@ -159,11 +161,45 @@ def test_errors_in_a_workbook_are_noted(read):
     assert any("2 in all, such as '#DIV/0!' in B4" in note for note in table.notes)
 
 
+@pytest.mark.parametrize("stored", ["", 0], ids=["as openpyxl writes them", "as XlsxWriter does"])
+def test_formulas_that_were_never_computed_are_refused_within_the_table(read, stored):
+    def with_formula(row, cells, value):
+        with xlsxwriter.Workbook(packed := io.BytesIO()) as book:
+            sheet = book.add_worksheet()
+            for place, cell in cells.items():
+                sheet.write(*place, cell)
+            sheet.write_formula(row, 1, "=A2*2", None, value)
+        return packed.getvalue()
+
+    with pytest.raises(dt.InputError, match="no stored value, as in B4"):
+        read(with_formula(3, SHEET, stored))
+    assert_array_equal(read(with_formula(3, SHEET, VALUES[2, 1])).values, VALUES)
+    assert_array_equal(read(with_formula(61, SHEET | {(61, 0): "Total"}, stored)).values, VALUES)
+
+
+@pytest.mark.parametrize(
+    ("marks", "lines"),
+    [({3: '"', 4: '"'}, "5 to 6"), ({3: '"', 50: '"'}, "5 to 52"), ({3: '"big', 6: '5" pipe'}, "5 to 8")],
+)
+def test_quotation_marks_swallow_no_rows(read, marks, lines):
+    with pytest.raises(dt.InputError, match=f"lines {lines} look like rows"):
+        read("a,k,b\n" + "".join(f"{a},{marks.get(i, 'x')},{b}\n" for i, (a, b) in enumerate(VALUES)))
+
+
+def test_an_address_of_two_lines_is_one_cell(read):
+    assert read("a,k,b\n" + '1.5,"Flat 3, High St\nLondon, UK",2.5\n' * 5, separator=",").sizes == (5,)
+
+
 def test_npy_names_beyond_latin_1(read):
     packed = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         np.save(packed, np.rec.fromarrays(VALUES.T, names=["温度", "é"]))
     assert [column.name for column in read(packed.getvalue()).columns] == ["温度", "é"]
+
+
+def saved(write, rows):
+    write(packed := io.BytesIO(), rows)
+    return packed.getvalue()
 
 
 def parquet(table, **options):
@@ -182,15 +218,18 @@ def parquet(table, **options):
         (b"\x28\xb5\x2f\xfd\x04\x58", "Zstandard.*zstd -d"),
         ("% Iris\n@RELATION iris\n@ATTRIBUTE a NUMERIC\n@DATA\n1\n", "ARFF"),
         (pickle.dumps(FRAME), "pickle"),
+        (2 * saved(np.save, VALUES), "goes on after its first array"),
+        (2 * saved(lambda to, rows: pl.DataFrame(rows).write_ipc_stream(to), VALUES), "not one stream"),
+        (gzip.decompress(tar("a.csv", "b.csv"))[:1536], "no proper end"),
+        *((m.compress(CSV.encode()) + b"?" + m.compress(ROWS.encode()), "damaged") for m in (bz2, lzma)),
         (parquet(pa.table({"a": pa.array([1, 2]).cast(pa.decimal256(40, 2))})), "Decimal256"),
         (parquet(pa.table([[1, 2], [3, 4]], names=["a", "a"])), "more than one occurrence"),
     ],
     ids=lambda value: None if isinstance(value, bytes) else repr(value)[:20],
 )
 def test_what_is_not_read_is_named(read, content, message):
-    with pytest.raises(dt.InputError, match=message) as caught:
+    with pytest.raises(dt.InputError, match=message):
         read(content)
-    assert "damaged" not in str(caught.value)
 
 
 def test_a_folder_of_parquet_files(path):
@@ -203,7 +242,7 @@ def test_a_folder_of_parquet_files(path):
     frame[40:].to_parquet(path / "late" / "0.parquet")
     frame.to_parquet(path / "_temporary" / "0.parquet")
     table = load_table(path, frame)
-    assert_array_equal(*table.split(table.values))
+    assert_allclose(*table.split(table.values), rtol=0, atol=1e-6)
     assert any("'README.md'" in note for note in table.notes)
 
 

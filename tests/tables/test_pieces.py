@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 
 from discrepant._engine.workers import Threads
 from discrepant._sources import pieces
+from discrepant._sources.parquet import Part
 from discrepant._sources.regroup import regrouped
-from discrepant._sources.row_groups import row_group_sizes
 from discrepant._sources.source import Source
 
 N = 600
@@ -42,13 +42,8 @@ def test_row_groups_are_those_that_pyarrow_finds(tmp_path, size):
     for path in tmp_path.iterdir():
         footer = pq.read_metadata(path)
         sizes = [footer.row_group(k).num_rows for k in range(footer.num_row_groups)]
-        assert row_group_sizes(str(path), N) == sizes
-
-
-def test_a_footer_that_cannot_be_parsed_gives_one_group(tmp_path):
-    for footer in (b"", b"\x49\x3c\x36", b"\x1f", b"\x49\x1c\x36\x02\0\0"):
-        (tmp_path / "odd").write_bytes(b"PAR1" + footer + len(footer).to_bytes(4, "little") + b"PAR1")
-        assert row_group_sizes(str(tmp_path / "odd"), N) == [N]
+        part = Part(str(path), "x")
+        assert part.row_groups(*part.shape()) == sizes
 
 
 def test_pieces_join_small_row_groups_and_cut_large_ones(tmp_path):

@@ -85,14 +85,19 @@ def from_records(records: Any, label: str) -> Frame:
 
 
 def from_mapping(columns: Mapping[Any, Any], label: str) -> Frame:
-    parts: list[tuple[str, Any]] = []
-    for name, values in columns.items():
-        array = as_array(values, f"Column {quoted(name)} of {label}")
-        if array.ndim == 0:
-            raise InputError(f"Column {quoted(name)} of {label} is one value. Give a list for each column.")
-        zone = getattr(getattr(values, "dtype", None), "time_zone", None)  # of a Polars series
-        parts.extend([(str(name), Zoned(array, zone))] if zone else numpy_columns(str(name), array, label))
-    return assembled(parts, label, "array")
+    return assembled(
+        [part for key in columns for part in plain_columns(str(key), columns[key], label)], label
+    )
+
+
+def plain_columns(name: str, values: Any, label: str) -> Iterator[tuple[str, Any]]:
+    """Convert a list, an array or a tensor to the columns of a `Frame`."""
+    if isinstance(values, list) and list in set(map(type, values)) and _raggedness(values):
+        return object_columns(name, values, label)
+    array = as_array(values, f"Column {quoted(name)} of {label}")
+    if array.ndim == 0:
+        raise InputError(f"Column {quoted(name)} of {label} is one value. Give a list for each column.")
+    return numpy_columns(name, array, label)
 
 
 def _by_position(name: str, values: Any) -> list[tuple[str, Any]]:
@@ -101,7 +106,7 @@ def _by_position(name: str, values: Any) -> list[tuple[str, Any]]:
     return [(f"{name}[{j}]", column) for j, column in enumerate(values.T)]
 
 
-def assembled(parts: list[tuple[str, Any]], label: str, origin: str) -> Frame:
+def assembled(parts: list[tuple[str, Any]], label: str) -> Frame:
     """Make a frame of named columns. A matrix of numbers becomes the columns name[0], name[1] and so on."""
     zones = {name: values.zone for name, values in parts if isinstance(values, Zoned)}
     parts = [(name, values.times if isinstance(values, Zoned) else values) for name, values in parts]
@@ -116,20 +121,8 @@ def assembled(parts: list[tuple[str, Any]], label: str, origin: str) -> Frame:
                 f"{quoted(name)} has {len(values)}. Give every column the same."
             )
     names, notes = distinct_names([name for name, _ in parts], label)
-    columns = [values for _, values in parts]
-    named = names != positions(len(names))
-    zones = {name: zones[first] for name, (first, _) in zip(names, parts, strict=True) if first in zones}
-    return Frame(
-        label,
-        names,
-        columns,
-        n_rows,
-        named=named,
-        origin=origin,
-        notes=tuple(notes),
-        lists=lists,
-        zones=zones,
-    )
+    columns, named = [values for _, values in parts], names != positions(len(names))
+    return Frame(label, names, columns, n_rows, named, notes=tuple(notes), lists=lists, zones=zones)
 
 
 def numpy_columns(name: str, values: np.ndarray, label: str) -> Iterator[tuple[str, Any]]:
@@ -141,21 +134,12 @@ def numpy_columns(name: str, values: np.ndarray, label: str) -> Iterator[tuple[s
     elif values.ndim > 1:
         for j, part in enumerate(flattened(values).T):
             yield from numpy_columns(f"{name}[{j}]", part, label)
-    elif kind == "c":
-        raise _complex(name, int(np.argmax(values.imag != 0)) if len(values) else 0, label)
     elif kind in "biufM":
         yield name, values
     elif kind == "m":
         yield name, values / np.timedelta64(1, "s")
     else:
         yield from object_columns(name, values.tolist(), label)
-
-
-def _complex(name: str, row: int, label: str) -> InputError:
-    return InputError(
-        f"{label} has a complex number in row {row}, column {quoted(name)}. "
-        "Give the real and imaginary parts as separate columns."
-    )
 
 
 def object_columns(name: str, cells: list[Any], label: str) -> Iterator[tuple[str, Any]]:
@@ -168,21 +152,23 @@ def object_columns(name: str, cells: list[Any], label: str) -> Iterator[tuple[st
         return bool(types) and all(issubclass(cell_type, classes) for cell_type in types)
 
     if any(issubclass(cell_type, complex | np.complexfloating) for cell_type in types):
-        raise _complex(name, next(i for i, cell in enumerate(cells) if np.iscomplexobj(cell)), label)
+        row = int(np.argmax([np.iscomplex(cell) for cell in cells]))
+        raise InputError(
+            f"{label} has a complex number in row {row}, column {quoted(name)}. "
+            "Give the real and imaginary parts as separate columns."
+        )
     if all_are(Mapping):
         for key in dict.fromkeys(key for cell in cells if cell for key in cell):
             yield from object_columns(
                 f"{name}.{key}", [cell.get(key) if cell else None for cell in cells], label
             )
-    elif all_are(list, tuple, np.ndarray) and (width := _vector_width(cells)):
-        check_width(label, width)
-        rows = np.array([np.full(width, np.nan) if cell is None else cell for cell in cells])
-        yield from numpy_columns(name, rows, label)
+    elif all_are(list, tuple, np.ndarray) and (vectors := _as_vectors(cells)) is not None:
+        yield name, vectors
     elif not types or (all_are(Real, Decimal) and bool not in types and _fit_floats(cells)):
         yield name, np.array([np.nan if cell is None else float(cell) for cell in cells])
     else:
         pl = usable_polars()
-        text = cells if types == {str} else [None if cell is None else _as_text(cell) for cell in cells]
+        text = cells if types == {str} else list(map(as_text, cells))
         try:
             yield name, pl.Series(text, dtype=pl.String)
         except (UnicodeError, TypeError):
@@ -203,16 +189,20 @@ def _fit_floats(cells: list[Any]) -> bool:
     return all(-(2**53) <= cell <= 2**53 for cell in exact)
 
 
-def _vector_width(cells: list[Any]) -> int:
-    """Return the length of the cells if all are vectors of numbers of one length, and otherwise 0."""
+def _as_vectors(cells: list[Any]) -> np.ndarray | None:
+    """Return the cells as a matrix, if all are lists of numbers of one length."""
     try:
-        vectors = np.array([cell for cell in cells if cell is not None])
-    except ValueError:
-        return 0
-    return vectors.shape[1] if vectors.ndim == 2 and vectors.dtype.kind in "biuf" else 0
+        blank = np.full(len(next(cell for cell in cells if cell is not None)), np.nan)
+        rows = np.array([blank if cell is None else cell for cell in cells])
+    except (TypeError, ValueError):
+        return None
+    if rows.dtype == object and all(isinstance(value, Real | Decimal | None) for value in rows.flat):
+        rows = rows.astype(float)
+    return rows if rows.ndim == 2 and rows.size and rows.dtype.kind in "biuf" else None
 
 
-def _as_text(cell: Any) -> str:
+def as_text(cell: Any) -> Any:
+    """Spell a cell in one way, whichever library or format held it. None stays None."""
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
     if isinstance(cell, dt.timedelta):
@@ -220,4 +210,19 @@ def _as_text(cell: Any) -> str:
     if isinstance(cell, float | np.floating | Decimal):
         # An extra zero shows that the point in 1.234 does not mark thousands.
         return re.sub(r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\g<1>0", str(cell))
-    return str(cell)
+    if isinstance(cell, list | tuple | np.ndarray | Mapping):
+        cell = _plain(cell)
+    return None if cell is None else str(cell)
+
+
+def _plain(value: Any) -> Any:
+    """Undo what formats do to nested values: widen integers, add empty fields and turn dates into text."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, Mapping):
+        return {key: _plain(value[key]) for key in sorted(value, key=str) if not _is_missing(value[key])}
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return None if _is_missing(value) else value if isinstance(value, Real) else str(value)

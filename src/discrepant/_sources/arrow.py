@@ -3,80 +3,73 @@
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
-from .._report.text import quoted
 from .arrays import Zoned, assembled, numpy_columns, object_columns
 from .forks import usable_polars
 from .frame import File, Frame
 from .local import explaining, first_line, is_polars_error
 
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
-_NOT_IN_POLARS = ("decimal256", "run_end_encoded", "list_view", "union", "interval")
+_END_OF_STREAM = STREAM_MAGIC + bytes(4)
 # By the frequency of a pandas Period: a unit of NumPy's, the units in a period, and the start of period 0.
 _PERIODS = {"Y-DEC": ("Y", 1, 0), "Q-DEC": ("M", 3, 0), "M": ("M", 1, 0), "W-SUN": ("D", 7, -10)}
 _PERIODS |= {"D": ("D", 1, 0), "h": ("h", 1, 0), "min": ("m", 1, 0), "s": ("s", 1, 0)}
 
 
 @contextmanager
-def converting(label: object, complete: bool = True) -> Iterator[Any]:
-    """Yield Polars, and blame its errors on an unsupported type, unless the file is truncated."""
+def reading(label: File | str, kind: str = "Arrow") -> Iterator[Any]:
+    """Yield Polars, and explain its failures to read data of this `kind`."""
     # Polars refuses a zone such as +05:30, and has only this switch.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
-    try:
-        yield usable_polars()
-    except BaseException as error:
-        if not (complete and is_polars_error(error)):
-            raise
-        raise InputError(
-            f"{label} has a type or an encoding that Polars cannot read ({first_line(error)}). Such are "
-            "Decimal256, run-end encoding, list views, unions, intervals, and two columns of one name. "
-            "Save it with plain types and the default encodings, or in Python pass it as a pyarrow Table."
-        ) from None
+    with explaining(label, kind):
+        try:
+            yield usable_polars()
+        except BaseException as error:
+            if not is_polars_error(error):
+                raise
+            raise InputError(
+                f"{label} is damaged, or has something that Polars cannot read ({first_line(error)}). "
+                "Save it again, with no Decimal256, run-end encoding, list views, unions, intervals or "
+                "repeated names."
+            ) from None
 
 
 def read_ipc(data: bytes, file: File) -> Frame:
-    complete = data.endswith((FILE_MAGIC, STREAM_MAGIC + bytes(4)))
-    with explaining(file, "Arrow"), converting(file, complete) as pl:
-        read = pl.read_ipc if data.startswith(FILE_MAGIC) else pl.read_ipc_stream
-        return from_polars(read(io.BytesIO(data)), str(file))
+    with reading(file) as pl:
+        if data.startswith(FILE_MAGIC):
+            return from_polars(pl.read_ipc(io.BytesIO(data)), str(file))
+        # Polars stops without a word where a stream was cut between batches, or where another one begins.
+        if not data.endswith(_END_OF_STREAM) or _END_OF_STREAM + data[:32] in data:
+            raise EOFError("it is not one stream with a mark at its end")
+        return from_polars(pl.read_ipc_stream(io.BytesIO(data)), str(file))
 
 
-def from_stream(source: Any, label: str) -> Frame:
-    """Read any table or column that offers the Arrow stream."""
-    with converting(label) as pl:
-        return from_polars(pl.DataFrame(source), label)
+def from_polars(columns: Iterable[Any], label: str) -> Frame:
+    return assembled(
+        [part for series in columns for part in polars_columns(series.name, series, label)], label
+    )
 
 
-def from_pyarrow(names: list[str], columns: list[Any], label: str) -> Frame:
-    parts: list[tuple[str, Any]] = []
-    for name, column in zip(names, columns, strict=True):
-        if any(word in str(column.type) for word in _NOT_IN_POLARS):
-            parts.extend(object_columns(name, column.to_pylist(), label))
-            continue
-        with converting(f"Column {quoted(name)} of {label}, of type {column.type},") as pl:
-            parts.extend(_polars_columns(name, pl.Series(column), label))
-    return assembled(parts, label, "arrow")
-
-
-def from_polars(table: Any, label: str) -> Frame:
-    return assembled([part for s in table for part in _polars_columns(s.name, s, label)], label, "arrow")
-
-
-def _polars_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, Any]]:
+def polars_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, Any]]:
+    """Convert a series to the columns of a `Frame`: to NumPy, unless it is text."""
     import polars as pl
+
+    from .widening import common_type, widened
 
     dtype = series.dtype
     if dtype.is_extension() and dtype.ext_name() == "pandas.period":
         yield name, _period_starts(series)
     elif dtype == pl.Struct:
         for part in series.struct.unnest():
-            yield from _polars_columns(f"{name}.{part.name}", part, label)
+            yield from polars_columns(f"{name}.{part.name}", part, label)
+    elif dtype == pl.List or (dtype == pl.Array and dtype.inner == pl.String):
+        yield from polars_columns(name, widened(series, common_type([series])), label)
     elif dtype in (pl.Categorical, pl.Enum):
         yield name, series.cast(pl.String).cast(pl.Categorical)
     elif dtype == pl.String or (dtype == pl.Boolean and series.has_nulls()):
@@ -89,6 +82,8 @@ def _polars_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, A
         floats = series.cast(pl.Float64)
         # NumPy has no such integers, and text keeps their last digits.
         yield name, series.cast(pl.String) if (floats.abs() >= 2**53).any() else floats.to_numpy()
+    elif dtype.is_nested() and dtype != pl.Array:
+        yield from object_columns(name, series.to_list(), label)
     else:
         yield from numpy_columns(name, series.to_numpy(), label)
 

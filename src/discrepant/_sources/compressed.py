@@ -6,7 +6,9 @@ import io
 import lzma
 import tarfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import IO, Any
 
 from .._errors import InputError
@@ -15,11 +17,13 @@ from .frame import File
 
 MAX_UNPACKED_BYTES = 2 * 10**9
 ZIP = b"PK\x03\x04"
-OPENERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ": lzma.open,
-    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+GZIP = b"\x1f\x8b"
+_DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
+    b"\xfd7zXZ": lzma.LZMADecompressor,
+    **{b"BZh%d1AY&SY" % level: bz2.BZ2Decompressor for level in range(1, 10)},
 }
+MAGICS = (GZIP, *_DECOMPRESSORS)
+_CHUNK_BYTES = 2**22
 
 
 def _check_size(size: int, file: File) -> None:
@@ -30,21 +34,41 @@ def _check_size(size: int, file: File) -> None:
         )
 
 
-def chunks(stream: IO[bytes], file: File) -> Iterator[bytes]:
-    """Yield the stream's bytes, and fail once they pass the limit."""
+def chunks(stream: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
+    return iter(partial(stream.read, _CHUNK_BYTES), b"")
+
+
+def limited(parts: Iterable[bytes], file: File) -> Iterator[bytes]:
+    """Pass the parts on, and fail once they exceed the limit."""
     size = 0
-    while chunk := stream.read(2**22):
-        size += len(chunk)
-        _check_size(size, file)
-        yield chunk
+    for part in parts:
+        _check_size(size := size + len(part), file)
+        yield part
 
 
-def decompressed(data: bytes, opener: Callable[..., Any], file: File) -> bytes:
-    with opener(io.BytesIO(data)) as stream:
-        # The bytes are counted before any is kept, so that a decompression bomb cannot fill the memory.
-        size = sum(map(len, chunks(stream, file)))
-        stream.seek(0)
-        return stream.read(size)
+def _unpacking(data: bytes) -> Iterator[bytes]:
+    """Yield the contents of every stream. `bz2.open` and `lzma.open` take a damaged one for the end."""
+    packed, end = io.BytesIO(data), len(data.rstrip(b"\0"))
+    if data.startswith(GZIP):
+        yield from chunks(gzip.GzipFile(fileobj=packed))
+        return
+    start = next(start for magic, start in _DECOMPRESSORS.items() if data.startswith(magic))
+    while packed.tell() < end:
+        stream = start()
+        while not stream.eof:
+            more = packed.read(2**16) if stream.needs_input else b""
+            if stream.needs_input and not more:
+                raise EOFError("it ends too soon")
+            yield stream.decompress(more, _CHUNK_BYTES)
+        packed.seek(-len(stream.unused_data), io.SEEK_CUR)
+
+
+def decompressed(data: bytes, file: File) -> bytes:
+    # The bytes are counted before any is kept, so that a decompression bomb cannot fill the memory.
+    deque(limited(_unpacking(data), file), maxlen=0)
+    contents = io.BytesIO()
+    contents.writelines(_unpacking(data))
+    return contents.getvalue()
 
 
 def open_zip(data: bytes, file: File) -> tuple[zipfile.ZipFile, list[str]]:
@@ -67,6 +91,9 @@ def is_tar(head: bytes) -> bool:
 def only_file_in_tar(data: bytes, file: File) -> bytes:
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
         members = [member for member in archive if member.isfile() and _is_content(member.name)]
+        # The library takes a damaged or missing header for the end, which should be blocks of zeros.
+        if set(data[archive.offset :]) != {0}:
+            raise EOFError("it has no proper end")
         _check_size(sum(member.size for member in members), file)
         stream = archive.extractfile(members[0]) if len(members) == 1 else None
         if stream is None:

@@ -1,11 +1,13 @@
 """Reading CSV and other delimited text, whole or in pieces."""
 
 import io
+import os
+import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, zip_longest
+from itertools import chain, pairwise, zip_longest
 from typing import BinaryIO
 
 import numpy as np
@@ -34,6 +36,8 @@ BLOCK_BYTES = 8 * 2**20
 HEAD_BYTES = 2**18
 # No real text has this character. It is appended as a last record, which an open quotation would swallow.
 _END = "\ufdd0"
+_NUMBER = re.compile(r"[-+]?[0-9][-+0-9.,:/ eET]*")  # or a date
+_MANY_LINES = 20
 
 
 def _regular_grid(text: str, separator: str, line: int, file: File) -> Grid | None:
@@ -76,6 +80,7 @@ def parse(text: str, dialect: Dialect, line: int, file: File) -> Grid | int:
     *records, (last_line, last) = records_of(text + line_end + _END, separator, line, str(file))
     if last != [_END]:
         return last_line
+    _check_quotations(text, [*records, (last_line, last)], separator, file)
     lines = np.array([number for number, _ in records], dtype=np.int64)
     widths = np.array([len(record) for _, record in records], dtype=np.int64)
     check_width(str(file), widths.max())
@@ -83,6 +88,27 @@ def parse(text: str, dialect: Dialect, line: int, file: File) -> Grid | int:
     columns = list(zip_longest(*(record for _, record in records))) or [(None,) * len(records)]
     cells = pl.DataFrame([pl.Series(str(j), column, pl.String) for j, column in enumerate(columns)])
     return Grid.tidied(cells, lines, widths, str(file))
+
+
+def _check_quotations(text: str, records: list[tuple[int, list[str]]], separator: str, file: File) -> None:
+    """Refuse a quoted cell whose lines would be rows of the table, if its marks did not quote."""
+    spread = [
+        (start, stop, len(cells)) for (start, cells), (stop, _) in pairwise(records) if stop > start + 1
+    ]
+    lines, first = list(io.StringIO(text, newline="")) if spread else [], records[0][0]
+    for start, stop, width in spread:
+        rows = [line.split(separator.strip(" ") or None) for line in lines[start - first : stop - first]]
+        shaped = [list(map(str.strip, row)) for row in rows if len(row) == width]
+        if not len(rows[0]) == len(rows[-1]) == width or len(shaped) < 0.75 * len(rows):
+            continue
+        # A few lines of an address can have that shape by chance.
+        dittos = '"' in shaped[0] and '"' in shaped[-1]
+        numbers = any(all(map(_NUMBER.fullmatch, column)) for column in zip(*shaped, strict=True))
+        if dittos or (numbers and len(shaped) > 2) or (len(shaped) >= _MANY_LINES and width > 1):
+            raise InputError(
+                f"{file}, lines {start} to {stop - 1} look like rows, but two quotation marks make them one. "
+                "Replace the marks if they mean ditto or inches. If they do quote, save it as Parquet."
+            )
 
 
 def _check_padding(widths: np.ndarray, lines: np.ndarray, file: File) -> None:
@@ -147,10 +173,15 @@ def _read_piece(
     return replace(frame, separator=dialect.separator, guessed_encoding=bool(notes))
 
 
+def table_shape(file: File) -> tuple[int, int]:
+    """Count text as one row, since it does not say how many it has, with a value for every 4 bytes."""
+    return 1, os.path.getsize(file.absolute) // 4
+
+
 def cut(file: File) -> list[Piece]:
     """Return a piece for each block. The file is read once, to find the table and count its rows."""
     stamp = Stamp.of(file.absolute)
-    with open(stamp.path, "rb") as stream:
+    with explaining(file), open(stamp.path, "rb") as stream:
         start = decode(stream.read(HEAD_BYTES) + stream.readline(), file)[0]
         if has_warm_up(start):
             return []

@@ -26,6 +26,9 @@ _SPARSE_CELLS, _EMPTIEST = 5_000_000, 20
 _LONGEST_DURATION = 1000  # days; a column of dates this close to day zero holds lengths of time
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^>]* )?r="([A-Z]+)(\d+)"[^>/]*>')
 _ERROR_CELL = re.compile(rb'r="([A-Z]+\d+)"[^>]* t="e"[^>]*>.*?v>(#[^<]*)<')
+_FORMULA_CELL = re.compile(
+    rb'r="([A-Z]+)(\d+)"([^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^<]*<[^>]*>)\s*(?:<(?:\w+:)?v\b[^>/]*>([^<]*))?'
+)
 
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
@@ -43,9 +46,17 @@ def _sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
     return {name: member for name, member in members.items() if member in archive.namelist()}
 
 
-def _inspect(archive: zipfile.ZipFile, member: str, name: str, file: File) -> list[Note]:
-    """Refuse a sheet whose rectangle would fill the memory. Note its errors, which look like empty cells."""
+def _inspect(
+    archive: zipfile.ZipFile, member: str, name: str, file: File
+) -> tuple[list[Note], dict[int, str]]:
+    """Refuse a sheet whose rectangle would fill the memory, and find the cells that only look empty.
+
+    Returns a note of the errors, and for each row one cell whose formula has never been computed.
+    """
     rows, letters, filled, errors = 0, b"", 0, []
+    uncomputed: dict[int, str] = {}
+    zeros: dict[int, str] = {}
+    computed = b'fullCalcOnLoad="1"' not in archive.read("xl/workbook.xml")
     with archive.open(member) as sheet:
         while chunk := sheet.read(2**22):
             # Only cells with a value count, since formatting often reaches the sheet's last row.
@@ -53,6 +64,15 @@ def _inspect(archive: zipfile.ZipFile, member: str, name: str, file: File) -> li
                 rows, filled = max(rows, int(matches[-1][1])), filled + len(matches)
                 letters = max({letters, *(column for column, _ in matches)}, key=lambda c: (len(c), c))
             errors += _ERROR_CELL.findall(chunk) if b't="e"' in chunk else []
+            for column, row, tag, value in (
+                _FORMULA_CELL.findall(chunk) if re.search(b"[<:]f[ >]", chunk) else ()
+            ):
+                if value == b"0" or not (value or b't="str"' in tag):
+                    (zeros if value else uncomputed)[int(row)] = (column + row).decode()
+                else:
+                    computed = True
+    # XlsxWriter stores 0 for every formula, and asks the spreadsheet to compute them all.
+    uncomputed |= {} if computed else zeros
     columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
     limit = min(max(_SPARSE_CELLS, _EMPTIEST * filled), MAX_SHEET_CELLS)
     if rows * columns > limit:
@@ -61,25 +81,39 @@ def _inspect(archive: zipfile.ZipFile, member: str, name: str, file: File) -> li
             f"{limit:,} cells for its {filled:,} values. Delete stray cells, or save the table as CSV."
         )
     if not errors:
-        return []
+        return [], uncomputed
     cell, error = (text.decode(errors="replace") for text in errors[0])
     text = f"Errors in {file} are read as missing: {len(errors):,} in all, such as {quoted(error)} in {cell}."
-    return [reading_note(text)]
+    return [reading_note(text)], uncomputed
 
 
 def read_workbook(data: bytes, file: File) -> Frame:
-    errors = {}
+    inspected = {}
     if data.startswith(b"PK"):
         archive = zipfile.ZipFile(io.BytesIO(data))
         members = _sheet_members(archive)
         # Unless a sheet is named, all are loaded to choose one, so all are inspected.
         names = list(members) if file.sheet is None or not members else [_named_sheet(list(members), file)]
-        errors = {name: _inspect(archive, members[name], name, file) for name in names}
+        inspected = {name: _inspect(archive, members[name], name, file) for name in names}
     book = fastexcel.read_excel(data)
     name, notes = (
         _first_table(book, file) if file.sheet is None else (_named_sheet(book.sheet_names, file), [])
     )
-    return find_table(_grid(book, name, file), file, "excel", [*notes, *errors.get(name, ())])
+    (errors, uncomputed), grid = inspected.get(name, ([], {})), _grid(book, name, file)
+    try:
+        frame = find_table(grid, file, "excel", [*notes, *errors])
+        # Formulas in titles and totals do no harm, since those rows are skipped.
+        for row in np.setdiff1d(grid.lines[grid.filled() > 0], np.asarray(frame.lines)).tolist():
+            uncomputed.pop(row, None)
+    except NoRowsError:
+        if not uncomputed:
+            raise
+    if uncomputed:
+        raise InputError(
+            f"{file} has formulas with no stored value, as in {uncomputed[min(uncomputed)]}. "
+            "Open it in a spreadsheet, let that compute them, and save it again."
+        )
+    return frame
 
 
 def _named_sheet(names: list[str], file: File) -> str:

@@ -26,33 +26,21 @@ _MEASURES = "width", "height", "brightness", "sharpness"
 _MEASURED_SIDE, _SIDE = 512, 32
 _GRID, _DIRECTIONS = 4, 8
 _THUMBNAIL = 96, 96
-_QUARTER_TURNS = 5, 6, 7, 8  # EXIF orientations that swap width and height
-_ORIENTATION = 0x0112
-
-
-class _TooManyPixels(Exception):
-    pass
 
 
 def _opened(path: str, side: int | None) -> tuple[Image.Image, tuple[int, int]]:
     """Return the image upright, in RGB and no larger than `side`, with its original width and height."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of odd metadata, and of sizes, for which there is a limit here
-        try:
-            stored = Image.open(path, formats=_FORMATS)
-        except Image.DecompressionBombError:
-            raise _TooManyPixels from None
-        with stored:
-            width, height = stored.size
-            if width * height > MAX_PIXELS:
-                raise _TooManyPixels
-            if stored.getexif().get(_ORIENTATION) in _QUARTER_TURNS:
-                width, height = height, width
+        with Image.open(path, formats=_FORMATS) as stored:
+            if stored.width * stored.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
             # JPEG could be decoded at a smaller size, but would then differ from the same pixels in a PNG.
             image = _in_colour(ImageOps.exif_transpose(stored))
+    size = image.size
     if side:
         image.thumbnail((side, side), Image.Resampling.BILINEAR)
-    return image, (width, height)
+    return image, size
 
 
 def _in_colour(image: Image.Image) -> Image.Image:
@@ -132,7 +120,7 @@ def read_images(paths: Sequence[str], strays: Sequence[str], file: File) -> Fram
             measures[row], features[row] = _described(path)
         except UnicodeEncodeError:
             faults["its name is not valid Unicode"].append(path)
-        except _TooManyPixels:
+        except Image.DecompressionBombError:
             faults[f"over the limit of {MAX_PIXELS:,} pixels"].append(path)
         except MemoryError:
             raise
@@ -152,4 +140,4 @@ def read_images(paths: Sequence[str], strays: Sequence[str], file: File) -> Fram
         notes.append(f"Skipped {named(strays)} in {file}: not {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]}.")
     files = usable_polars().Series([path.encode(errors="replace").decode() for path in paths])
     parts = [(IMAGE, features), (IMAGE_FILE, files), *zip(_MEASURES, measures.T, strict=True)]
-    return replace(assembled(parts, str(file), "images"), notes=tuple(map(reading_note, notes)))
+    return replace(assembled(parts, str(file)), origin="images", notes=tuple(map(reading_note, notes)))

@@ -1,17 +1,30 @@
 """A sample that is already in memory, of whatever library."""
 
+import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timezone, tzinfo
 from typing import Any
 
 import numpy as np
 
-from .arrays import Zoned, as_array, assembled, from_array, from_mapping, from_records, numpy_columns
-from .arrow import from_polars, from_pyarrow, from_stream
+from .._report.text import quoted
+from .arrays import (
+    Zoned,
+    as_array,
+    assembled,
+    from_array,
+    from_records,
+    numpy_columns,
+    object_columns,
+    plain_columns,
+)
+from .arrow import from_polars, polars_columns, reading
 from .forks import usable_polars
 from .frame import Frame
+
+_NOT_IN_POLARS = "decimal256|run_end_encoded|list_view|union|interval"
 
 
 def _is(source: Any, module: str, *classes: str) -> bool:
@@ -21,36 +34,46 @@ def _is(source: Any, module: str, *classes: str) -> bool:
 
 
 def from_memory(source: Any, label: str) -> Frame:
-    if isinstance(source, np.ndarray):
-        return from_array(source, label)
-    if _is(source, "pandas", "Series", "Index", "Categorical"):
-        return replace(_from_pandas(sys.modules["pandas"].Series(source).to_frame(), label), named=False)
-    if _is(source, "pandas", "DataFrame"):
-        return _from_pandas(source, label)
-    if _is(source, "pyarrow", "Array", "ChunkedArray"):
-        return replace(from_pyarrow(["0"], [source], label), named=False)
-    if _is(source, "pyarrow", "Table", "RecordBatch"):
-        return from_pyarrow(source.column_names, source.columns, label)
-    if _is(source, "polars", "Series", "DataFrame", "LazyFrame"):
-        if isinstance(source, usable_polars().Series):
-            return replace(from_polars([source.rename(source.name or "0")], label), named=False)
+    if hasattr(source, "__dask_graph__"):
+        source = source.compute()
+    if _is(source, "polars", "DataFrame", "LazyFrame"):
+        usable_polars()
         return from_polars(source.lazy().collect(), label)
+    if _is(source, "pandas", "Series", "Index", "Categorical") or _is(source, "polars", "Series"):
+        return replace(_from_columns([(getattr(source, "name", None) or 0, source)], label), named=False)
+    if _is(source, "pyarrow", "Array", "ChunkedArray"):
+        return replace(_from_columns([(0, source)], label), named=False)
+    if _is(source, "pyarrow", "Table", "RecordBatch"):
+        return _from_columns(zip(source.column_names, source.columns, strict=True), label)
+    # The Arrow stream of pandas needs pyarrow, and refuses columns of mixed types.
+    if isinstance(source, Mapping) or _is(source, "pandas", "DataFrame"):
+        return _from_columns(source.items(), label)
     if hasattr(source, "__arrow_c_stream__"):
-        return from_stream(source, label)
+        with reading(label) as pl:
+            return from_polars(pl.DataFrame(source), label)
+    if hasattr(source, "columns") and hasattr(source, "__getitem__"):  # a data frame of any other library
+        return _from_columns(((name, source[name]) for name in source.columns), label)
     if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
         return from_records(source, label)
-    if isinstance(source, Mapping):
-        return from_mapping(source, label)
-    return from_array(as_array(source, label), label)
+    return from_array(source if isinstance(source, np.ndarray) else as_array(source, label), label)
 
 
-def _from_pandas(table: Any, label: str) -> Frame:
-    """Read column by column, since the Arrow stream of pandas needs pyarrow and refuses mixed columns."""
+def _from_columns(columns: Iterable[tuple[Any, Any]], label: str) -> Frame:
     parts: list[tuple[str, Any]] = []
-    for key, series in table.items():
+    for key, values in columns:
         name = " ".join(map(str, key)).strip() if isinstance(key, tuple) else str(key)
-        parts.extend(_pandas_columns(name, series, label))
-    return assembled(parts, label, "pandas")
+        if _is(values, "pandas", "Series", "Index", "Categorical"):
+            parts += _pandas_columns(
+                name, values if hasattr(values, "iloc") else sys.modules["pandas"].Series(values), label
+            )
+        elif _is(values, "pyarrow", "Array", "ChunkedArray") and re.search(_NOT_IN_POLARS, str(values.type)):
+            parts += object_columns(name, values.to_pylist(), label)
+        elif _is(values, "pyarrow", "Array", "ChunkedArray") or _is(values, "polars", "Series"):
+            with reading(f"Column {quoted(name)} of {label}") as pl:
+                parts += polars_columns(name, pl.Series(values), label)
+        else:
+            parts += plain_columns(name, values, label)
+    return assembled(parts, label)
 
 
 def _zone_name(zone: tzinfo) -> str:

@@ -1,11 +1,9 @@
-"""A Parquet file, or a folder of them."""
+"""A Parquet file, or a folder of them, as one Polars scan for each file."""
 
-import io
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,51 +14,13 @@ import numpy as np
 from .._errors import InputError
 from .._notes import Note
 from .._report.text import listed
-from . import delta
-from .arrow import converting, from_polars
+from .arrow import from_polars, reading
+from .folders import current_parts, is_folder
 from .frame import File, Frame, check_width, reading_note
-from .local import explaining, starts_with
-from .pieces import ColumnReader, Piece, Stamp, aligned_spans, joined
-from .row_groups import row_group_sizes
+from .pieces import ColumnReader, Piece, Stamp, aligned_spans, piece_rows
 
-MAGIC = b"PAR1"
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-
-
-def parts(file: File) -> list[str]:
-    """Return the absolute path of a Parquet file, or of each in a folder, and nothing for another file."""
-    if file.path in ("", "-") or not os.path.isdir(file.absolute):
-        return [file.absolute] if starts_with(file, MAGIC) else []
-    if os.path.isdir(os.path.join(file.absolute, delta.LOG)):
-        return sorted(delta.current_files(file), key=_natural_order)
-    paths = list(filter(is_part, visible_files(file.absolute)))
-    if not paths:
-        raise InputError(
-            f"{file} is a folder with no Parquet files or images in it. Give a file. Files of other formats, "
-            "such as CSV, must first be joined into one, or saved as Parquet."
-        )
-    return paths
-
-
-def visible_files(root: str, hidden: str = "._") -> Iterator[str]:
-    # Writers keep their logs and unfinished work under names that start with a point or an underscore.
-    for folder, folders, names in os.walk(root):
-        folders[:] = sorted((n for n in folders if n[0] not in hidden or "=" in n), key=_natural_order)
-        yield from (os.path.join(folder, n) for n in sorted(names, key=_natural_order) if n[0] not in hidden)
-
-
-def is_part(path: str) -> bool:
-    return path.lower().endswith((".parquet", ".pq")) or starts_with(File(path), MAGIC)
-
-
-def _folder_notes(paths: list[str], file: File) -> tuple[Note, ...]:
-    skipped = sorted(path for path in set(visible_files(file.absolute)) - set(paths) if not is_part(path))
-    names = listed([os.path.relpath(path, file.absolute) for path in skipped], 3)
-    return (reading_note(f"Skipped {names} in {file}: not Parquet."),) if skipped else ()
-
-
-def _natural_order(name: str) -> list[Any]:
-    return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]
+_SURVEYED_ROWS = 2**22  # of one column at a time, to find the row groups
 
 
 def _partitions(path: str) -> dict[str, str | None]:
@@ -86,87 +46,127 @@ def with_path_columns(frame: Frame, wanted: Iterable[str]) -> Frame:
     return replace(frame, names=[*frame.names, *names], columns=[*frame.columns, *added], matrix=None)
 
 
-def _scan(path: str, root: str) -> Any:
-    """Scan one file, adding a column for each folder below `root` that is named like year=2020."""
-    import polars as pl
+@dataclass(frozen=True)
+class Part:
+    """One Parquet file. `folder` leads to it from the table's own folder, and may name partitions."""
 
-    scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    stored = scan.collect_schema()
-    check_width(path, len(stored))
-    # Polars' own partitioning would also read the folders above the root, and type each file's keys apart.
-    for key, value in _partitions(os.path.dirname(os.path.relpath(path, root))).items():
-        if key not in stored:
-            scan = scan.with_columns(pl.lit(value, pl.String).alias(key))
-    return scan
+    source: str | bytes
+    label: str
+    folder: str = ""
 
+    @contextmanager
+    def scanning(self, schema: Any = None) -> Iterator[tuple[Any, Any]]:
+        """Yield Polars and the scan. A failure within the block names the file."""
+        with reading(self.label, "Parquet") as pl:
+            scan = pl.scan_parquet(self.source, glob=False, hive_partitioning=False, schema=schema)
+            stored = scan.collect_schema()
+            check_width(self.label, len(stored))
+            # Polars' own partitioning would also read the folders above the table's.
+            keys = {key: value for key, value in _partitions(self.folder).items() if key not in stored}
+            yield pl, scan.with_columns(pl.lit(value, pl.String).alias(key) for key, value in keys.items())
 
-@contextmanager
-def _reading(file: File, last_bytes: bytes) -> Iterator[Any]:
-    with explaining(file, "Parquet"), converting(file, complete=last_bytes == MAGIC) as pl:
-        yield pl
+    def shape(self) -> tuple[int, Any]:
+        """Return the number of rows, and the schema."""
+        with self.scanning() as (pl, scan):
+            return scan.select(pl.len()).collect().item(), scan.collect_schema()
 
+    def read(self, rows: range, names: Sequence[str] = (), schema: Any = None) -> Any:
+        """Read some rows, with at least the columns of these `names`, or else with all."""
+        with self.scanning(schema) as (pl, scan):
+            stored = scan.collect_schema()
+            # A field of a struct, or a name that was tidied, is found only by reading all the columns.
+            if names and (wanted := set(names)) <= stored.keys():
+                scan = scan.select(pl.nth([j for j, name in enumerate(stored) if name in wanted]))
+            table = scan.slice(rows.start, len(rows)).collect()
+            # Polars reads Spark's INT96 times as nanoseconds, and gives the largest for any out of range.
+            times = (column for column in table if column.dtype == pl.Datetime("ns"))
+            if far := [column.name for column in times if column.to_physical().max() == 2**63 - 1]:
+                in_file = pl.read_parquet_schema(self.source)
+                return self.read(rows, names, {**in_file, **dict.fromkeys(far, pl.Datetime("us"))})
+            return table
 
-def _last_bytes(path: str) -> bytes:
-    with explaining(path), open(path, "rb") as stream:
-        stream.seek(max(os.path.getsize(path) - len(MAGIC), 0))
-        return stream.read()
-
-
-def read_bytes(data: bytes, file: File) -> Frame:
-    with _reading(file, data[-len(MAGIC) :]) as pl:
-        return from_polars(pl.read_parquet(io.BytesIO(data)), str(file))
-
-
-def _read_part(
-    file: File, root: str, path: str, start: int = 0, n_rows: int | None = None, names: Sequence[str] = ()
-) -> Frame:
-    with _reading(file, _last_bytes(path)) as pl:
-        scan = _scan(path, root)
-        # A field of a struct, or a name that was tidied, is found only by reading all the columns.
-        if names and set(names) <= set(stored := scan.collect_schema().names()):
-            scan = scan.select(pl.nth([j for j, name in enumerate(stored) if name in names]))
-        return replace(from_polars(scan.slice(start, n_rows).collect(), str(file)), file=file)
-
-
-def read(paths: list[str], file: File) -> Frame:
-    frame = joined([_read_part(file, file.absolute, path) for path in paths])
-    return replace(frame, notes=(*frame.notes, *_folder_notes(paths, file)))
-
-
-def _shape(path: str, file: File) -> tuple[int, int]:
-    with _reading(file, _last_bytes(path)) as pl:
-        scan = _scan(path, file.absolute)
-        width = len(scan.collect_schema())
-        if any(dtype.is_nested() for dtype in scan.collect_schema().values()):
-            width = len(_read_part(file, file.absolute, path, 0, 10).names)
-        return scan.select(pl.len()).collect().item(), width
+    def row_groups(self, n_rows: int, schema: Any) -> list[int]:
+        """Return the sizes of the row groups. Polars shows them only as the chunks of a column."""
+        plain = [name for name, dtype in schema.items() if not dtype.is_nested()]
+        if not (stored := [name for name in plain if name not in _partitions(self.folder)]):
+            return [n_rows]
+        name = max(stored, key=lambda name: schema[name].is_numeric())
+        runs = (range(start, start + _SURVEYED_ROWS) for start in range(0, n_rows, _SURVEYED_ROWS))
+        return [size for rows in runs for size in self.read(rows, [name]).to_series().chunk_lengths()]
 
 
-def table_shape(paths: list[str], file: File) -> tuple[int, int]:
-    n_rows, widths = zip(*(_shape(path, file) for path in paths), strict=True)
-    return sum(n_rows), max(widths)
+def _open(file: File, data: bytes | None = None) -> tuple[list[tuple[Part, int, Any]], tuple[Note, ...]]:
+    """Return each part that has rows, with their number and its schema, and a note of any other files."""
+    parts, others = [Part(data or file.absolute, str(file))], []
+    if is_folder(file):
+        paths, others = ([os.path.relpath(p, file.absolute) for p in some] for some in current_parts(file))
+        parts = [
+            Part(os.path.join(file.absolute, path), os.path.join(file.path, path), os.path.dirname(path))
+            for path in paths
+        ]
+    shapes = [(part, *part.shape()) for part in parts]
+    shapes = [(part, n_rows, schema) for part, n_rows, schema in shapes if n_rows] or shapes[:1]
+    first, _, expected = shapes[0]
+    for part, _, schema in shapes:
+        if differing := sorted(schema.keys() ^ expected.keys()):
+            raise InputError(
+                f"Only one of {first.label} and {part.label} has {listed(differing)}. "
+                "Give all the parts of a table the same columns."
+            )
+    return shapes, (reading_note(f"Skipped {listed(others, 3)} in {file}: not Parquet."),) if others else ()
+
+
+def read(file: File, data: bytes | None = None) -> Frame:
+    """Read the whole table: from its `data`, if that has been read already."""
+    shapes, notes = _open(file, data)
+    tables = [part.read(range(n_rows)) for part, n_rows, _ in shapes]
+    with reading(file, "Parquet"):
+        from .widening import stacked
+
+        frame = from_polars(
+            [stacked([table[name] for table in tables]) for name in tables[0].columns], str(file)
+        )
+    return replace(frame, notes=(*frame.notes, *notes))
+
+
+def table_shape(file: File) -> tuple[int, int]:
+    shapes, _ = _open(file)
+    part, _, schema = shapes[0]
+    nested = any(dtype.is_nested() for dtype in schema.values())
+    with reading(part.label, "Parquet"):
+        width = len(from_polars(part.read(range(10)), part.label).names if nested else schema)
+    return sum(n_rows for _, n_rows, _ in shapes), width
 
 
 def _read_piece(
-    file: File,
-    root: str,
-    notes: tuple[Note, ...],
-    path: str,
-    rows: range,
-    before: int,
-    names: Sequence[str] = (),
+    table: Frame, types: dict[str, Any], part: Part, rows: range, before: int, names: Sequence[str] = ()
 ) -> Frame:
-    frame = _read_part(file, root, path, rows.start, len(rows), names)
-    return replace(frame, lines=before + np.arange(rows.start, rows.stop), notes=(*frame.notes, *notes))
+    with reading(part.label, "Parquet"):
+        from .widening import widened
+
+        frame = from_polars(
+            [widened(c, types.get(c.name, c.dtype)) for c in part.read(rows, names)], table.label
+        )
+    lines = before + np.arange(rows.start, rows.stop)
+    return replace(frame, file=table.file, lines=lines, notes=(*frame.notes, *table.notes))
 
 
-def cut(paths: list[str], file: File) -> list[Piece]:
-    reader = partial(_read_piece, file, file.absolute, _folder_notes(paths, file))
-    pieces, before = [], 0
-    for path in paths:
-        stamp, (n_rows, width) = Stamp.of(path), _shape(path, file)
+def cut(file: File) -> list[Piece]:
+    """Return pieces that all have the types of the whole table."""
+    (shapes, notes), (_, width) = _open(file), table_shape(file)
+    from .widening import common_type
+
+    spans, before = [], 0
+    for part, n_rows, schema in shapes:
+        stamp = Stamp.of(str(part.source))
         # Some writers store a column of a row group as one page, which is decoded whole for any of its rows.
-        spans = aligned_spans(row_group_sizes(path, n_rows), width)
-        pieces += [Piece(len(rows), ColumnReader(reader, path, rows, before), stamp) for rows in spans]
+        groups = part.row_groups(n_rows, schema) if n_rows > piece_rows(width) else [n_rows]
+        spans += [(part, rows, before, stamp) for rows in aligned_spans(groups, width)]
         before += n_rows
-    return pieces
+    types = {}
+    with reading(file, "Parquet") as pl:
+        for name, dtype in shapes[0][2].items():
+            if dtype == pl.List or any(schema[name] != dtype for _, _, schema in shapes):
+                types[name] = common_type(part.read(rows, [name]).to_series() for part, rows, _, _ in spans)
+    reader = partial(_read_piece, Frame(str(file), [], [], 0, file=file, notes=notes), types)
+    return [Piece(len(rows), ColumnReader(reader, part, rows, n), stamp) for part, rows, n, stamp in spans]

@@ -12,6 +12,8 @@ import numpy as np
 
 from .._errors import InputError
 from .._report.text import listed
+from .arrow import polars_columns
+from .forks import usable_polars
 from .frame import Frame
 from .local import explaining
 
@@ -70,9 +72,13 @@ def changed(label: object) -> InputError:
     return InputError(f"{label} changed while it was being read. Run again once it is complete.")
 
 
+def piece_rows(width: int) -> int:
+    return max(PIECE_VALUES // max(width, 1), 1)
+
+
 def spans(n_rows: int, width: int) -> list[range]:
     """The rows of each piece."""
-    step = max(PIECE_VALUES // max(width, 1), 1)
+    step = piece_rows(width)
     return [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
@@ -81,7 +87,7 @@ def aligned_spans(sizes: Sequence[int], width: int) -> list[range]:
 
     Small blocks are joined and large ones are cut evenly, so that no piece has a part of two blocks.
     """
-    step, runs = max(PIECE_VALUES // max(width, 1), 1), [0]
+    step, runs = piece_rows(width), [0]
     for size in sizes:
         if runs[-1] + size > step:
             runs.append(0)
@@ -109,26 +115,15 @@ def joined(frames: list[Frame]) -> Frame:
     lines = None if first.lines is None else np.concatenate([f.lines for f in frames if f.lines is not None])
     notes = tuple(dict.fromkeys(note for frame in frames for note in frame.notes))
     guessed = any(frame.guessed_encoding for frame in frames)
-    return replace(
-        first,
-        columns=columns,
-        n_rows=len(columns[0]),
-        lines=lines,
-        matrix=None,
-        guessed_encoding=guessed,
-        notes=notes,
-    )
+    n_rows = sum(frame.n_rows for frame in frames)
+    whole = replace(first, columns=columns, n_rows=n_rows, lines=lines, matrix=None)
+    return replace(whole, guessed_encoding=guessed, notes=notes)
 
 
-def _chained(pieces: list[Any]) -> Any:
-    arrays = all(isinstance(piece, np.ndarray) for piece in pieces)
-    if arrays and len({piece.dtype.kind == "M" for piece in pieces}) == 1:
-        floats = [piece.dtype for piece in pieces if piece.dtype.kind == "f"]
-        if len(floats) == len(pieces):  # 0.1 is one value only in the narrowest type
-            return np.concatenate(pieces, dtype=min(floats))
-        return np.concatenate(pieces)
-    import polars as pl
+def _chained(parts: list[Any]) -> Any:
+    if all(isinstance(part, np.ndarray) for part in parts) and len({part.dtype for part in parts}) == 1:
+        return np.concatenate(parts)
+    from .widening import stacked
 
-    series = [pl.Series("", piece) for piece in pieces]
-    text = pl.concat([some.cast(pl.String) for some in series])
-    return text.cast(pl.Categorical) if any(some.dtype == pl.Categorical for some in series) else text
+    ((_, column),) = polars_columns("", stacked([usable_polars().Series(part) for part in parts]), "")
+    return column

@@ -12,7 +12,7 @@ from .._engine.workers import Threads, Workers
 from .._errors import InputError, NoRowsError
 from .._progress import track
 from .._report.text import listed
-from .file import approximate_shape, cut_file, read_file
+from .file import piece_reader, read_file
 from .frame import Frame, as_file
 from .memory import from_memory
 from .names import lookup
@@ -41,7 +41,8 @@ def as_frame(data: Any, label: str) -> Frame:
 
 def should_stream(*inputs: Any) -> bool:
     """Whether the files among `inputs` are together too large to hold."""
-    shapes = [approximate_shape(file) for file in map(as_file, inputs) if file]
+    files = filter(None, map(as_file, inputs))
+    shapes = [reader.table_shape(file) for file in files if (reader := piece_reader(file))]
     share = _LONG_SHARE if sum(n_rows for n_rows, _ in shapes) > _LONG_ROWS else 1
     return sum(n_rows * width for n_rows, width in shapes) > share * STREAM_ABOVE
 
@@ -74,7 +75,7 @@ class Source:
             return replace(data, workers=workers)
         stream = should_stream(data) if stream is None else stream
         file = as_file(data)
-        if stream and file and (pieces := cut_file(file)):
+        if stream and file and (reader := piece_reader(file)) and (pieces := reader.cut(file)):
             first = pieces[0].read()
             return cls(first.take(np.arange(min(first.n_rows, 1))), pieces, True, workers=workers)
         frame = as_frame(data, label)

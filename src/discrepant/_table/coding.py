@@ -26,6 +26,7 @@ class Coding:
         keys: The folded text of each level.
         by_value: Numbers among the categories are matched by value, since some sample stored them as numbers.
         answers: Words such as "none" that are categories here, and missing values elsewhere.
+        blanks: Words such as "NA" that were missing values in a text file, and so are in later data frames.
         percent_as_fraction: 12% is 0.12, rather than 12.
         has_units: A unit such as kg follows the numbers.
         precision: The narrowest float type that any sample was stored in.
@@ -42,6 +43,7 @@ class Coding:
     precision: str = "float64"
     lenient: bool = False
     width: int = 0
+    blanks: tuple[str, ...] = ()
 
 
 def encode(coding: Coding, cells: Cells) -> Part:
@@ -143,7 +145,7 @@ def _shown(cells: Cells, coding: Coding) -> Any:
         text = pl.Series(cells.numbers).cast(pl.String).zip_with(exact, text)
     if cells.text is not None and not present.all():
         answers = [*coding.answers, *cells.words_like_missing()] if cells.frame.typed else coding.answers
-        answers = [word for word in answers if word not in cells.frame.missing]
+        answers = [word for word in answers if word not in (*cells.frame.missing, *coding.blanks)]
         present = present | cells.text.is_in(answers).fill_null(False).to_numpy()
     return text.str.replace(r"^(-?[0-9]+)[.,]0+$", "${1}").set(pl.Series(~present), None)
 

@@ -65,8 +65,9 @@ def as_category(name: str, samples: Sequence[Cells]) -> Coding:
     answers = {word for cells in samples if cells.frame.typed for word in cells.words_like_missing()}
     if any(cells.text is not None and (cells.text == "+").any() for cells in samples):
         answers.add("-")
+    blanks = {word for cells in samples for word in cells.words_like_missing()} - {*answers, *_ANSWERS}
     coding = Coding(Column(name, "category"), by_value=by_value, answers=(*_ANSWERS, *sorted(answers)))
-    return with_levels(coding, samples)
+    return with_levels(replace(coding, blanks=tuple(sorted(blanks))), samples)
 
 
 def _is_boolean(coding: Coding) -> bool:
