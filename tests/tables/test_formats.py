@@ -20,8 +20,10 @@ import pytest
 import xlsxwriter
 from loading import load_table
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 import discrepant as dt
+from discrepant._sources.source import as_frame
 
 VALUES = np.random.default_rng(0).normal(size=(60, 2)).round(4)
 FRAME = pd.DataFrame(VALUES, columns=["a", "b"])
@@ -188,6 +190,18 @@ def test_quotation_marks_swallow_no_rows(read, marks, lines):
 
 def test_an_address_of_two_lines_is_one_cell(read):
     assert read("a,k,b\n" + '1.5,"Flat 3, High St\nLondon, UK",2.5\n' * 5, separator=",").sizes == (5,)
+
+
+def test_a_turned_picture_is_alike_in_every_format(tmp_path):
+    upright = Image.fromarray(np.random.default_rng(0).integers(256, size=(20, 30, 3), dtype=np.uint8))
+    upright.save(tmp_path / "0.png")
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for name in ("1.png", "2.tiff"):
+        upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / name, exif=exif)
+    frame = as_frame(tmp_path, "x")
+    measures = np.array([column for column in frame.columns if isinstance(column, np.ndarray)])
+    assert (measures == measures[:, :1]).all() and frame.columns[frame.names.index("width")][0] == 30
 
 
 def test_npy_names_beyond_latin_1(read):
