@@ -13,6 +13,7 @@ from discrepant._table.tally import Pooled, Tally
 from discrepant._views import fit_views
 from discrepant._views.base import Pool
 from discrepant._views.encoding import Encoding
+from discrepant._views.neighbourhoods import least_first
 
 
 @pytest.fixture(scope="module")
@@ -74,3 +75,8 @@ def test_pooled_counts_match_a_direct_count(sizes):
     assert_array_equal(pooled.repeated, np.flatnonzero(counts > 1))
     for below, rows in zip(pooled.below, (x, y, np.r_[x, y]), strict=True):
         assert_array_equal(below, (rows < np.r_[values, np.inf][:, None]).sum(axis=1))
+
+
+def test_neighbours_that_tie_come_in_one_order_on_every_processor():
+    keys = np.random.default_rng(0).integers(9, size=(5, 700)).astype(np.float32)
+    np.testing.assert_array_equal(least_first(keys, 300), np.argsort(keys, axis=1, kind="stable")[:, :300])

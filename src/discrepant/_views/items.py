@@ -12,7 +12,7 @@ from .base import ColumnView, Family, Pool, View, inverse_spread
 from .density import DensityView
 from .encoding import Batch
 from .ladder import Ladder
-from .neighbourhoods import Neighbourhoods
+from .neighbourhoods import Neighbourhoods, least_first
 
 # The least and the greatest weight of the items in the test, beside about 35 for all other views. It falls as
 # the table has more ordinary columns. The columns that measure images, such as their width, do not count.
@@ -99,7 +99,7 @@ class Topics(Neighbourhoods):
         self.column, self.weight = column, weight
         # Balls around further centres are scanned too, since among texts a walk soon leaves its topic.
         r2 = self.nodes.squared_distances(self.nodes.points[-len(self.members) :])
-        self.members = np.r_[self.members, np.argsort(r2, axis=1)[:, : self.members.shape[1]]]
+        self.members = np.r_[self.members, least_first(r2, self.members.shape[1])]
 
 
 class Links(View):

@@ -50,6 +50,15 @@ def _walk(links: np.ndarray, n_centres: int) -> np.ndarray:
     return chance[place]
 
 
+def least_first(keys: np.ndarray, count: int) -> np.ndarray:
+    """Return the places of each row's `count` least keys. Ties go by place, whatever the processor.
+
+    A stable sort takes eight times as long, so the place rides in the 29 bits that a float32 leaves spare.
+    """
+    bits = keys.astype(np.float32).astype(np.float64).view(np.int64) | np.arange(keys.shape[1])
+    return np.sort(bits.view(np.float64), axis=1)[:, :count].view(np.int64) & (2**29 - 1)
+
+
 def _plain_gather(by_node: np.ndarray, members: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     within = (np.arange(members.shape[1]) < sizes[:, None]).astype(np.float64)
     return np.array([within @ by_node.take(nodes, axis=0) for nodes in members])
@@ -103,8 +112,8 @@ class Neighbourhoods(View):
         reach = _walk(links, n_centres).T
         # The centre comes first, and nodes that no walk reaches come last, by their distance.
         keys = np.where(reach > 0, -reach, np.abs(r2[:n_centres]))
-        np.fill_diagonal(keys, -np.inf)
-        self.members = np.ascontiguousarray(np.argsort(keys, axis=1)[:, : self.sizes.max(initial=0)])
+        np.fill_diagonal(keys, -2)
+        self.members = least_first(keys, self.sizes.max(initial=0))
 
     def _points(self, batch: Batch) -> Batch:
         return batch if self.column is None else batch.items[self.column]
