@@ -12,6 +12,9 @@ os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 # Idle threads that spin would take the core of the other test process.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# glibc would hand each large array back to the system, and the next one would fault its pages in again.
+os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
 # Many tests start Python, which would otherwise compile the whole package each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

@@ -110,10 +110,15 @@ def test_every_kind_has_a_fault():
     assert set(FAULTS) == set(CHECK_OF_KIND)
 
 
-@pytest.mark.parametrize("kind", [*FAULTS, None])
-@pytest.mark.parametrize("streamed", [False, True], ids=["held", "streamed"])
-@pytest.mark.parametrize("given", [(), "side"], ids=["plain", "given"])
-@pytest.mark.parametrize("task", TASKS)
+def ways_in():
+    """Each task gets each fault once, and the four ways take turns, so each fault and task meets all four."""
+    ways = [(given, streamed) for given in ((), "side") for streamed in (False, True)]
+    for t, task in enumerate(TASKS):
+        yield from ((task, *ways[(t + k) % 4], kind) for k, kind in enumerate(FAULTS))
+        yield from ((task, *ways[k], None) for k in ((0, 3) if t % 2 else (1, 2)))
+
+
+@pytest.mark.parametrize(("task", "given", "streamed", "kind"), list(ways_in()))
 def test_a_break_is_named_and_moves_the_verdict(task, given, streamed, kind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if streamed:

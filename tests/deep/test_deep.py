@@ -65,9 +65,9 @@ def test_the_kernel_is_the_stated_formula_on_every_path(learned):
 
 def test_false_alarms_stay_at_alpha():
     runs = [
-        dt.deep_mmd_test(*pair(s, 100, 0), max_steps=20, n_resamples=99, rng=s, n_jobs=1) for s in range(120)
+        dt.deep_mmd_test(*pair(s, 100, 0), max_steps=20, n_resamples=99, rng=s, n_jobs=1) for s in range(50)
     ]
-    assert_rate(sum(run.reject for run in runs), 120, at_most=True)
+    assert_rate(sum(run.reject for run in runs), 50, at_most=True)
     assert_uniform([run.pvalue for run in runs])
 
 

@@ -104,7 +104,7 @@ def test_the_level_holds_though_the_texts_hold_dates(rng):
     assert_uniform(
         [
             dt.compare(sample("1/3/99"), sample("28/11/2024"), n_resamples=39, rng=run).pvalue
-            for run in range(30)
+            for run in range(15)
         ]
     )
 

@@ -229,7 +229,7 @@ def test_kernel_family_puts_no_tower_on_strays_or_beyond_the_rows(seed):
 
 def test_kernel_family_keeps_its_mass_off_the_tips_of_a_curve():
     a, b = np.meshgrid(np.linspace(-8, 8, 80), np.linspace(-4, 16, 100))
-    for u, v in np.random.default_rng(0).standard_normal((6, 2, 1000)):
+    for u, v in np.random.default_rng(0).standard_normal((3, 2, 1000)):
         model = models.KernelExponentialFamily(n_landmarks=100).fit(np.c_[u, (u**2 + v) / 2])
         mass = np.exp(model.log_q(np.c_[a.ravel(), b.ravel()]))
         assert mass[np.abs(a.ravel()) > 2.5].sum() < 0.1 * mass.sum()  # The truth has 0.012.

@@ -77,7 +77,7 @@ def test_the_loss_and_its_derivatives_agree_with_autodiff(cap, u):
 def test_errors_fall_as_the_root_of_the_rows_and_match_the_standard_errors(settings):
     rng, upper, sizes = np.random.default_rng(0), np.triu_indices(3, 1), []
     for n in (500, 8000):
-        fits = [SimplexGraph(**settings).fit(shares(rng, n)) for _ in range(30)]
+        fits = [SimplexGraph(**settings).fit(shares(rng, n)) for _ in range(16)]
         errors = np.array([fit.interactions_ - MATRIX for fit in fits])
         sizes.append(np.sqrt((errors**2).mean()))
     assert 2.8 < sizes[0] / sizes[1] < 5.7

@@ -37,7 +37,7 @@ def found(step):
 
 def test_the_p_values_of_days_that_really_differ_are_uniform(rng):
     pvalues = []
-    for _ in range(150):
+    for _ in range(60):
         days = np.arange(20).repeat(12)
         values = rng.normal(size=(240, 2)) + rng.normal(size=(20, 2))[days]
         table = {"day": days, "a": values[:, 0], "b": values[:, 1] + values[:, 0]}

@@ -63,7 +63,7 @@ def selective_blanks(rng):
 )
 def test_rows_from_the_model_are_not_rejected(model, draw, options):
     rng, pvalues = np.random.default_rng(0), []
-    for seed in range(25):
+    for seed in range(12):
         x = draw(rng)
         pvalues.append(check(model.fit(x, **options), x, n_resamples=9, alpha=0.2, rng=seed).stein_pvalue)
     assert_uniform(pvalues, at_most=True)

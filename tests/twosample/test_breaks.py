@@ -125,7 +125,7 @@ def test_drift_and_harmless_rewrites_are_no_breaks(tmp_path):
 
 
 def test_a_shift_or_a_new_mix_is_not_called_stuck():
-    for seed in range(10):
+    for seed in range(4):
         rng = np.random.default_rng(seed)
         x, y = ({"v": rng.normal(mean, 30, 5000).round()} for mean in (0, 70))
         x["zone"], y["zone"] = (

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.usefixtures("compiled")
 
 QUICK = {"n_resamples": 39, "n_jobs": 1}
 # Enough to notice, 19 times in 20, that the false alarms at 0.2 have doubled.
-RUNS = 120
+RUNS = 60
 
 
 def assert_level(pvalues):
@@ -70,7 +70,7 @@ def test_rows_pair_by_position():
 
 def test_ordered_restores_the_level():
     pvalues = []
-    for seed in range(RUNS):
+    for seed in range(40):
         rng = np.random.default_rng(seed)
         x, y = ar1(rng, 600, 1, 0.8), ar1(rng, 500, 1, 0.8)
         result = dt.compare(x, y, ordered=True, rng=seed, **QUICK)

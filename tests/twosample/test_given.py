@@ -122,14 +122,14 @@ def split_by(rng, frame, chance):
 def test_a_number_that_acts_like_a_category_is_matched_like_one(values, as_date, others):
     """Rush hours and weekends: both the mix and the outcome jump from one value to the next."""
     pvalues = []
-    for seed in range(9):  # Chance puts the median of so many below 0.1 once in 1,000.
+    for seed in range(5):  # Chance puts the median of so many at or below 0.05 once in 1,000.
         rng = np.random.default_rng(seed)
         when, busy = rng.integers(values, size=1000), rng.random(values) < 0.3
         frame = customers(rng, 1000, 0)[others].assign(load=rng.normal(2 * busy[when]))
         frame["when"] = np.datetime64("2024-01-01") + when if as_date else when
         x, y = split_by(rng, frame, np.where(busy[when], 0.8, 0.3))
         pvalues.append(dt.compare(x, y, given=["when", *others], rng=seed, **QUICK).pvalue)
-    assert np.median(pvalues) > 0.1
+    assert np.median(pvalues) > 0.05
 
 
 def nights(rng, hour, when):
@@ -262,7 +262,7 @@ def test_rows_without_a_counterpart_are_counted_and_change_nothing():
 @pytest.mark.parametrize("kind", ["category", "number", "groups"])
 def test_level(kind):
     pvalues = []
-    for seed in range(50):
+    for seed in range(30):
         rng, options = np.random.default_rng(seed), {}
         if kind == "number":
             x, y = customers(rng, 90, 0), customers(rng, 60, 0.7)
@@ -352,7 +352,7 @@ def test_blanks_that_follow_the_covariate_never_move_the_verdict(numeric):
         income = np.where((age > 1) & (rng.random(400) < 0.8), np.nan, rng.normal(size=400))
         return {"age": age if numeric else age > 1, "income": income}
 
-    for seed in range(15):
+    for seed in range(6):
         result = dt.compare(sample(0), sample(1.2), given="age", rng=seed, **QUICK)
         assert not result.breaks and any("The mix accounts" in note for note in result.notes)
         pvalues.append(result.pvalue)

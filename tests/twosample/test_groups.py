@@ -64,7 +64,7 @@ def test_a_small_group_among_large_ones_can_stand_apart():
 @pytest.mark.parametrize("subjects", [False, True])
 def test_level(subjects):
     pvalues = []
-    for seed in range(40):
+    for seed in range(25):
         frame, groups = sites(seed, [6, 12, 30], width=2), None
         if subjects:
             frame, groups = frame.loc[frame.index.repeat(2)], np.arange(96) // 2

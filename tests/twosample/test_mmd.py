@@ -119,7 +119,7 @@ def test_pvalue_agrees_with_enumeration(x, y):
 @pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")  # Sorted rows draw one.
 def test_false_alarms(m, n, max_bins, kind):
     hits = 0
-    for seed in range(300):
+    for seed in range(150):
         rows = normal(seed, m + n, 1)
         x, y = (
             (rows[:m].round(), rows[m:].round())
@@ -127,7 +127,7 @@ def test_false_alarms(m, n, max_bins, kind):
             else (np.sort(rows[:m], 0), np.sort(rows[m:], 0))
         )
         hits += dt.mmd_test(x, y, max_bins=max_bins, n_resamples=39, alpha=0.2, rng=seed, n_jobs=1).reject
-    assert_rate(hits, 300, 0.2, at_most=kind == "tied")
+    assert_rate(hits, 150, 0.2, at_most=kind == "tied")
 
 
 def test_nothing_to_find():

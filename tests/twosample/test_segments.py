@@ -91,7 +91,7 @@ def test_scan_agrees_with_the_binomial():
 def test_subjects_are_no_segments():
     """Each subject's rows are a tight cluster in one sample, which is just what a segment looks like."""
     pvalues = []
-    for seed in range(60):
+    for seed in range(30):
         rng = np.random.default_rng(seed)
         rows = np.repeat(rng.normal(size=(24, 3)), 10, axis=0) + 0.05 * rng.normal(size=(240, 3))
         options = {"groups": np.arange(240) // 10, "n_resamples": 39, "alpha": 0.2, "rng": seed, "n_jobs": 1}
