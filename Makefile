@@ -3,14 +3,20 @@ BIN := .venv/bin
 # The version that the tests are run against. On Linux, PyPI's build brings gigabytes of CUDA libraries. For the
 # small one: make test TORCH="torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu"
 TORCH ?= torch==2.13.0
+LOWEST ?= .venv-lowest
+# Add torch to test its lowest version too, which on Linux takes gigabytes. Without it, its tests are skipped.
+EXTRAS ?= jax dask embed
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-lowest lint docs bench
 
 demo: .venv/.core
 	$(BIN)/discrepant demo
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-lowest: $(LOWEST)/.installed
+	PATH="$(abspath $(LOWEST))/bin:$$PATH" $(LOWEST)/bin/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -37,6 +43,17 @@ bench: .venv-bench/.peers
 
 .venv/.docs: .venv/.core
 	$(BIN)/pip install -q -e ".[docs]"
+	touch $@
+
+# What pyproject.toml names is at its lowest version. What those packages need, and the test tools, are the latest
+# that fit, as they would be for a user.
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install -q uv
+	$(LOWEST)/bin/uv pip compile -q --python $(LOWEST) --resolution lowest-direct --no-deps \
+		$(EXTRAS:%=--extra %) pyproject.toml -o $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/uv pip install -q --python $(LOWEST) -c $(LOWEST)/lowest.txt \
+		$(EXTRAS:%=--extra %) --extra dev -r pyproject.toml -e .
 	touch $@
 
 # alibi-detect's pins clash with current NumPy, so its requirements are listed by hand.

@@ -12,7 +12,11 @@ from monitor.streams import day, orders
 from typer.testing import CliRunner
 
 import discrepant as dt
+from discrepant._checks.profile import Profile
 from discrepant._cli import app
+from discrepant._sources.source import as_frame
+from discrepant._tasks.monitor.batches import Feed
+from discrepant._tasks.monitor.fingerprints import digest
 
 FROZEN = Path(__file__).parent
 OPTIONS = {
@@ -68,6 +72,56 @@ def test_every_format_opens_and_goes_on(folder, baseline):
     step = monitor.update(FROZEN / folder / "next.csv")
     assert step.since == monitor.history[1].when and step.columns[0].name == "items"
     monitor.accept()
+
+
+def rewrite(path, name, change):
+    parts = members(path)
+    parts[name] = json.dumps(change(json.loads(parts[name])))
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, content in parts.items():
+            archive.writestr(member, content)
+
+
+def with_ids(table):
+    return table.with_columns(order_id=pl.format("Order-{}", pl.col("placed").dt.epoch("us")))
+
+
+@pytest.mark.parametrize(("baseline", "seed"), [("periods", 0), ("rows", 0), ("rows", 1)])
+def test_a_batch_that_format_1_knew_by_the_hash_of_polars_counts_once(rng, path, monkeypatch, baseline, seed):
+    """Another seed stands for another version of Polars."""
+    monitor = dt.Monitor(with_ids(orders(rng, 30, rows=20)), **OPTIONS[baseline])
+    batch = with_ids(orders(rng, 1, 30, rows=40))
+    with monkeypatch.context() as patch:
+        patch.setattr("discrepant._table.items.keys.text_hashes", lambda text: text.hash(seed).to_numpy())
+        monitor.update(batch)
+    monitor.save(path)
+    rewrite(path, "monitor.json", lambda header: header | {"format": 1})
+    dt.load(path).save(path)
+    assert dt.load(path).update(batch).repeated
+    assert not dt.load(path).update(batch.with_columns(pl.col("order_id") + "b")).repeated
+
+
+def test_no_hash_of_polars_is_saved_or_sent_between_workers(rng, path, monkeypatch):
+    def tallied():
+        table = dt.Monitor(batch, ignore="placed")._baseline.reference[0].table
+        profiles = [Profile.of(field.column, field.parts[0]) for field in table.fields]
+        return [(p.values.values.tolist(), p.spellings.values.tolist(), p.written) for p in profiles]
+
+    batch, own_hash = with_ids(orders(rng, 1, 30, rows=40)), pl.Series.hash
+    monitor = dt.Monitor(with_ids(orders(rng, 3, rows=40)), **OPTIONS["rows"])
+    monitor.update(batch)
+    monitor.save(path)
+    before = tallied()
+    monkeypatch.setattr(pl.Series, "hash", lambda series: own_hash(series, 1))
+    assert dt.load(path).update(batch).repeated and tallied() == before
+
+
+def test_the_digest_of_a_batch_never_changes():
+    rows = {"v": [1.5, None, -2.0], "kind": ["a", "B", "a"], "note": ["One 1", None, "é"]}
+    rows["vector"] = np.arange(15.0).reshape(3, 5).tolist()
+    monitor = dt.Monitor(pl.concat([pl.DataFrame(rows)] * 2), text="note", false_alarm_every=2, rng=0)
+    batch = Feed.of(as_frame(pl.DataFrame(rows), "x"), monitor._baseline.schema)
+    assert digest(batch.hashes()) == "8bed83ff9ffc644e646516f96d428add"
 
 
 def test_format_2_keeps_the_gaps_and_the_counts_of_the_whole_reference():

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from .._table.items.keys import repeated_text_hashes
 from .._table.table import Column, Part
 from .._table.tally import Tally
 
@@ -20,9 +21,9 @@ _NOTHING = Tally(np.empty(0), np.empty(0, np.int64))
 def spellings(column: Column, part: Part) -> np.ndarray | None:
     """Return a code for how each cell is written: its unit, its category's text, or an identifier's case."""
     if column.kind == "number" and part.units is not None:
-        return np.where(part.units.is_null().to_numpy(), np.nan, (part.units.hash() % SPELLINGS).to_numpy())
+        return np.where(part.units.is_null().to_numpy(), np.nan, repeated_text_hashes(part.units) % SPELLINGS)
     if column.kind == "category" and part.text is not None:
-        return part.values * SPELLINGS + (part.text.hash() % SPELLINGS).to_numpy()
+        return part.values * SPELLINGS + repeated_text_hashes(part.text) % SPELLINGS
     if column.kind == "text" and part.text is not None:
         lower, upper = (part.text.str.contains(rf"\p{{{case}}}").fill_null(False) for case in ("Ll", "Lu"))
         cases = lower.to_numpy() + 2.0 * upper.to_numpy()
@@ -55,11 +56,9 @@ class Profile:
         unreadable, words = 0 if part.unreadable is None else int(part.unreadable.sum()), _NOTHING
         if unreadable and part.text is not None:
             texts = part.text.filter(part.unreadable)
-            hashes = (texts.str.to_lowercase().hash() % _WORDS).cast(float)
-            words, firsts = Tally.of(hashes.to_numpy()), hashes.arg_unique()
-            written |= {
-                ("unreadable", h): text for h, text in zip(hashes[firsts], texts[firsts], strict=True)
-            }
+            hashes = (repeated_text_hashes(texts.str.to_lowercase()) % _WORDS).astype(float)
+            words, (distinct, firsts) = Tally.of(hashes), np.unique(hashes, return_index=True)
+            written |= {("unreadable", h): text for h, text in zip(distinct, texts[firsts], strict=True)}
         if column.kind == "text" and part.text is not None:
             repeated = np.flatnonzero(values.counts > 1)
             for value in values.values[repeated[np.argsort(-values.counts[repeated])[:_NAMED_VALUES]]]:

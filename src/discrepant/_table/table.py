@@ -43,7 +43,7 @@ class Part:
     """One sample's cells of one column.
 
     Attributes:
-        values: Coded as in `Table.values`. A text's value holds within one version of Polars.
+        values: Coded as in `Table.values`.
         stored: "number", "boolean", "date", "text", "category", "vector" or "image", as it was held.
         text: The stripped cells as a Polars series, if they were stored as text. For images, their files.
         units: Each cell's unit, currency or percent sign as a Polars series, if any cell has one.

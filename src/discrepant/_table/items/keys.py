@@ -1,6 +1,7 @@
 """The number that stands for a text, vector or image in a table.
 
-Its whole part is the item's size and its fraction is a hash, so equal items get equal keys.
+Its whole part is the item's size and its fraction is a hash, so equal items get equal keys. Keys reach saved
+monitors and pass between workers, so no hash here may change with a library's version, as Polars' own does.
 """
 
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 # A vector's size grows by this much when its norm doubles. Coarse steps are not moved by round-off.
 _STEPS_PER_DOUBLING = 16
 _NORMS = 2.0**-64, 2.0**64  # at least, at most
-_VECTORS_AT_ONCE = 4096
+_VECTORS_AT_ONCE = _TEXTS_AT_ONCE = 4096
 
 
 def without_numbers(text: Any) -> Any:
@@ -23,15 +24,36 @@ def _keys(sizes: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     return sizes + hashes * 2.0**-65
 
 
+def text_hashes(text: Any) -> np.ndarray:
+    """Return the XXH3 hash of each cell of a Polars series of text. A null counts as empty."""
+    import polars as pl
+    from xxhash import xxh3_64_intdigest
+
+    cells = text.cast(pl.Binary).fill_null(b"")
+    hashes = np.empty(len(cells), np.uint64)
+    for start in range(0, len(cells), _TEXTS_AT_ONCE):
+        batch = cells.slice(start, _TEXTS_AT_ONCE).to_list()
+        hashes[start : start + len(batch)] = np.fromiter(map(xxh3_64_intdigest, batch), np.uint64, len(batch))
+    return hashes
+
+
+def repeated_text_hashes(text: Any) -> np.ndarray:
+    """Return `text_hashes`, several times sooner if few cells are distinct."""
+    labels = text.hash()  # These only tell which cells are equal.
+    firsts = labels.arg_unique()
+    firsts = firsts[labels[firsts].arg_sort()]
+    return text_hashes(text[firsts])[labels[firsts].to_numpy().searchsorted(labels.to_numpy())]
+
+
 def text_keys(folded: Any) -> np.ndarray:
     """A text's size is its length, in which a number counts as one character."""
     sizes = without_numbers(folded).str.len_chars().cast(float).to_numpy()
-    return _keys(sizes, folded.hash().to_numpy())
+    return _keys(sizes, text_hashes(folded))
 
 
 def vector_keys(vectors: np.ndarray, sized: bool) -> np.ndarray:
     """A vector's size is the logarithm of its norm. One that is not finite throughout is missing."""
-    odd = np.random.default_rng(0).integers(2**63, size=vectors.shape[1], dtype=np.uint64) * 2 + 1
+    odd = np.random.PCG64(0).random_raw(vectors.shape[1]) | 1  # NumPy promises never to change this stream.
     keys = np.empty(len(vectors))
     for start in range(0, len(vectors), _VECTORS_AT_ONCE):
         batch = vectors[start : start + _VECTORS_AT_ONCE].astype(np.float64, order="C") + 0.0

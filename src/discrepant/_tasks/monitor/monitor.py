@@ -13,7 +13,7 @@ from ..._notes import warn_of_doubts
 from ..._report.report import Report
 from ..._sources.source import Source
 from ..impact.outputs import ModelRoles
-from . import storage
+from . import old_digests, storage
 from .history import History
 from .metric_course import MetricCourse
 from .outcome import Outcome
@@ -142,6 +142,7 @@ class Monitor:
             self._performance = _performance(source, roles, metric, self._baseline)
         self._late: set[int] = set()  # the earlier steps whose outcomes have come since it was made or loaded
         self._history = History()
+        self._old_steps: list[int] = []  # those whose digests are of format 1
         self._files: dict[str, str] = {}  # what each file held when this monitor last read or wrote it
         warn_of_doubts(self._baseline.notes)
 
@@ -246,6 +247,8 @@ class Monitor:
 
     def _judged(self, judge: Callable[..., Judged], source: Source | None, until: Any) -> list[Step]:
         roles = self._performance.model.roles if self._performance else None
+        if source and self._old_steps:
+            old_digests.renew(self._history, self._old_steps, self._baseline, source)
         return self._recorded(judge(source and _without_target(source, roles), self._history, until), source)
 
     def _recorded(self, judged: Judged, source: Source | None = None) -> list[Step]:
@@ -369,6 +372,7 @@ class Monitor:
         monitor = cls.__new__(cls)
         monitor._baseline, monitor._history, monitor._performance, version = storage.read(path, embed)
         monitor.client, monitor._late = None, set()
+        monitor._old_steps = old_digests.marked_steps(monitor._history)
         monitor._files = {os.path.realpath(path): version}
         return monitor
 

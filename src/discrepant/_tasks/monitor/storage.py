@@ -35,6 +35,7 @@ from .follower import Follower
 from .following import Following
 from .forgetting import Remnant, without_rows
 from .history import History
+from .old_digests import marked
 from .periods import PeriodBaseline
 from .redaction import Redactor
 from .reference import ReferencePeriods
@@ -283,6 +284,8 @@ def read(
         baseline = reader.rows() if header["baseline"] == "rows" else reader.periods()
         steps = list(map(_step_from, json.loads(archive.read(_HISTORY))))
         _require_consistent(baseline, steps)
+        if header["format"] == 1:
+            steps = marked(steps, baseline.schema)
         return baseline, History(steps, header["accepted"]), reader.performance(header), _version(content)
 
 
