@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from scipy.spatial.distance import cdist
 from tolerances import assert_uniform
 
 import discrepant as dt
@@ -178,13 +179,43 @@ def test_thinning_is_greedy_on_the_dense_stein_kernel():
     chosen = []
     for _ in range(15):
         chosen.append(np.argmin([h[np.ix_([*chosen, i], [*chosen, i])].sum() for i in range(80)]))
-    np.testing.assert_array_equal(dt.stein_thin(x, -x, 15), chosen)
-    np.testing.assert_array_equal(dt.stein_thin(x.reshape(2, 40, 3), np.negative, 15), chosen)
+    np.testing.assert_array_equal(dt.stein_thin(x, -x, 15, greedy=True), chosen)
+    np.testing.assert_array_equal(dt.stein_thin(x.reshape(2, 40, 3), np.negative, 15, greedy=True), chosen)
     for arguments, words in (((x, -x, 0), "at least 1"), ((x * [1, 0, 1], -x, 5), "'1' is constant")):
         with pytest.raises(dt.InputError, match=words):
             dt.stein_thin(*arguments)
 
 
 def test_thinning_a_published_chain_agrees_with_its_authors(data):
-    chosen = dt.stein_thin(data / "chain/smp.csv", data / "chain/scr.csv", 10)
+    chosen = dt.stein_thin(data / "chain/smp.csv", data / "chain/scr.csv", 10, greedy=True)
     assert chosen.tolist() == [68, 322, 268, 234, 161, 292, 229, 275, 259, 131]
+
+
+@pytest.mark.parametrize("d", [2, 20])
+def test_thinning_right_draws_beats_every_kth(d):
+    x, truth = np.random.default_rng(0).normal(size=(2, 1500, d))
+    chosen = dt.stein_thin(x, -x, 100)
+    thinned, even = (2 * cdist(a, truth).mean() - cdist(a, a).mean() for a in (x[chosen], x[::15]))
+    assert thinned < even
+    assert abs(x[chosen].std() - 1) < 0.04
+    np.testing.assert_array_equal(dt.stein_thin(x, -x, 10), chosen[:10])
+
+
+def test_thinning_keeps_the_weights_of_modes_that_were_visited_in_turn():
+    noise = np.random.default_rng(0).normal(size=(1000, 2))
+    x = noise + 30 * (np.arange(1000) < 200)[:, None]
+    assert abs(np.count_nonzero(dt.stein_thin(x, -noise, 100) < 200) - 20) <= 1
+
+
+def test_thinning_skips_each_chains_warm_up():
+    x = chains(0, 2, 500, 3) + np.multiply.outer([[40], [-9]] * 0.95 ** np.arange(500), np.ones(3))
+    kept = x.reshape(-1, 3)[dt.stein_thin(x, -x, 300)]
+    assert np.abs(kept).max() < 4.5
+
+
+def test_thinning_corrects_a_bias_in_many_columns_but_not_a_hard_edge():
+    x = np.random.default_rng(0).normal(0.1, 1.2, size=(1500, 10))
+    kept = x[dt.stein_thin(x, -x, 100)]
+    assert (abs(kept.mean()) < 0.04, abs(kept.std() - 1) < 0.04) == (True, True)
+    x = np.random.default_rng(0).exponential(size=(1500, 1))
+    assert abs(x[dt.stein_thin(x, -np.ones_like(x), 100)].mean() - x.mean()) < 0.05

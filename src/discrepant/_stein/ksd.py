@@ -59,7 +59,7 @@ def _given_bandwidths(bandwidth: Any) -> np.ndarray:
     return values.astype(np.float64)
 
 
-def _hard_edge(draws: Draws) -> list[Note]:
+def hard_edge(draws: Draws) -> list[Note]:
     """A note if a column's values stop abruptly where the gradient does not turn them back."""
     rows = draws.rows
     count = max(len(rows) // 50, 10)
@@ -187,7 +187,7 @@ def stein_test(
     # Pairs within a block, or from neighbouring blocks, are left out of a chain's sums.
     pairs = len(rows) ** 2 - (sizes @ sizes + 2 * sizes[1:] @ sizes[:-1] if ordered else n)
     if pvalue <= resampling.alpha:
-        notes += _hard_edge(draws)
+        notes += hard_edge(draws)
     row_unit = "group" if units is not None else "row" if len(sizes) == n else "bin"
     return KSDResult(
         method="ksd",
