@@ -170,6 +170,16 @@ def test_bad_chains_are_named(x, gradients, options, words):
         dt.ksd_test(x, gradients, **options)
 
 
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
+@pytest.mark.parametrize(("rho", "conclusive"), [(0.5, True), (0.98, False)])
+def test_a_few_effective_draws_are_no_evidence_of_a_fit(rho, conclusive):
+    (x,) = chains(0, 1, 400, 2, rho)
+    model = dt.models.GaussianGraph().fit(x)
+    for result in dt.ksd_test(x, -x, rng=0), dt.check(model, x, n_resamples=99, rng=0):
+        assert (result.reject, result.conclusive) == (False, conclusive)
+        assert str(result).startswith("Too few independent") != conclusive
+
+
 def test_thinning_is_greedy_on_the_dense_stein_kernel():
     x = np.random.default_rng(12).normal(0.5, 2, size=(80, 3))
     scale = np.abs(x - x.mean(axis=0)).mean(axis=0)

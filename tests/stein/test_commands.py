@@ -77,9 +77,10 @@ def test_bad_input_exits_with_2(cli, folder, words, message):
     assert message in run.stderr
 
 
-def test_a_published_chain_runs(cli, data):
-    run = cli("check", "--draws", data / "chain/smp.csv", "--gradients", data / "chain/scr.csv")
-    assert run.exit_code == 0
+def test_a_published_chain_is_too_short_to_pass_a_gate(cli, data):
+    files = "--draws", data / "chain/smp.csv", "--gradients", data / "chain/scr.csv"
+    run = cli("check", *files, "--seed", "0", "--fail-if-different")
+    assert (run.exit_code, run.stdout.startswith("Too few independent draws to judge")) == (3, True)
     assert "500 rows of 2 columns" in run.stdout and "blocks" in run.stdout
 
 

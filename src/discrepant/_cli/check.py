@@ -93,7 +93,10 @@ def check(
     ignore: Ignore = None,
     output: OutputFlags,
     fail_if_different: Annotated[
-        bool, option("--fail-if-different", None, "Exit with status 3 if the rows do not fit.")
+        bool,
+        option(
+            "--fail-if-different", None, "Exit with status 3 on a misfit, or if too few rows are independent."
+        ),
     ] = False,
     resampling: ResamplingFlags,
     jobs: Jobs = None,
@@ -107,7 +110,7 @@ def check(
       discrepant check --draws chain.csv --gradients gradients.csv
       discrepant check --draws diagnostic_*.csv
 
-    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a misfit under --fail-if-different.
+    Exit status: 0 finished, whatever the verdict; 2 bad input; 3 --fail-if-different failed.
     """
     with running(notes_repeat_warnings=True):
         from .._sources.frame import File
@@ -128,8 +131,9 @@ def check(
         else:
             result = _model(paths[0], reading.files(paths[1])[0], fitted, sampler, ignore or [], level, jobs)
             names = short_names([File(path) for path in paths])
-        n_independent = getattr(result, "_n_independent", result.n)
-        gate = verdict_gate("difference", result, "The rows do not fit.", n_independent)
+        gate = verdict_gate(
+            "difference", result, "The rows do not fit.", result.n if result.conclusive else 0
+        )
         output.deliver(result, result.report(names), gates=[gate] if fail_if_different else [])
 
 

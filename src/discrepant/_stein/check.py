@@ -34,7 +34,7 @@ from .columns import SteinStatistics
 from .estimation import fit_error
 from .inputs import CheckInput, prepare_input, read_rows
 from .moments import KINDS
-from .plan import CORRECTED, HELD_OUT, PARAMETRIC, CheckPlan, plan
+from .plan import CORRECTED, FEWEST_ROWS, HELD_OUT, PARAMETRIC, CheckPlan, plan
 from .points import points_of
 from .results import CheckResult, ColumnCheck
 from .signs import ROUND_OFF, Signs
@@ -259,6 +259,11 @@ def check(
         else:
             note = design_note(rows.dependence.reason, thinned.pvalue, result.pvalue, resampling.alpha)
             result = replace(thinned, pvalue_if_independent=result.pvalue, notes=(note, *thinned.notes))
+        subjects, time = rows.dependence.groups, rows.dependence.time
+        worth = rows.n / (time or 1) if subjects is None else len(np.unique(subjects))
+        if worth < FEWEST_ROWS and not result.reject:
+            text = f"The rows are worth only about {worth:.0f} independent ones, too few to judge. Add rows."
+            result = replace(result, conclusive=False, notes=(Note(text, "doubt"), *result.notes))
     warn_of_doubts(note for note in result.notes if isinstance(note, Note))
     return result
 

@@ -30,6 +30,8 @@ def warm_up(rows: np.ndarray, gradients: np.ndarray) -> int:
         if ((low <= early) & (early <= high)).all():
             break
         start += len(early)
+        if len(early) < half:  # Otherwise that half held warm-up too, and what is left must be judged again.
+            break
     return start
 
 

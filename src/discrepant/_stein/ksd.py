@@ -25,6 +25,7 @@ from .agreement import find_disagreement
 from .draws import SHORTEST_CHAIN, Draws, draws_on_device, read_draws
 from .kernel import SteinTiles
 from .parameters import parameter_checks, parameter_tests
+from .plan import FEWEST_ROWS
 from .results import KSDResult
 from .signs import (
     MOST_UNITS,
@@ -43,7 +44,7 @@ _LADDER = np.array([1 / 9, 1 / 3, 1, 3])
 _MARGINS_SHARE = 0.3
 # With fewer independent draws their skew makes those tests too eager, so only a gross fault may count.
 _FEW_DRAWS, _MARGINS_SHARE_IF_FEW = 200, 0.03
-_FEWEST_ROWS = 8  # With fewer, random signs have too few patterns to reach a verdict.
+_FEWEST_SIGNS = 8  # With fewer rows, random signs have too few patterns to reach a verdict.
 _FEWEST_BLOCKS = 12  # A short chain is cut into this many all the same, and gets a doubt.
 # An edge is hard if the density there is above this, in standard deviations (a normal's peak is 0.4), ...
 _EDGE_DENSITY = 0.2
@@ -127,7 +128,7 @@ def stein_test(
 ) -> KSDResult:
     """`ksd_test` under one design. Draws that are tensors are summed on their device."""
     rows, gradients, generator = draws.rows, draws.gradients, np.random.default_rng(resampling.seed)
-    (n, d), fewest = rows.shape, SHORTEST_CHAIN if ordered else _FEWEST_ROWS
+    (n, d), fewest = rows.shape, SHORTEST_CHAIN if ordered else _FEWEST_SIGNS
     if n < fewest:
         raise InputError(f"This test needs at least {fewest} rows, and x has {n}. Add rows.")
     stride = interleaved_chains(rows) if ordered and draws.n_chains == 1 else 1
@@ -200,9 +201,9 @@ def stein_test(
         n=n,
         unit="block" if ordered else row_unit,
         unit_size=int(sizes.max()),
-        _n_independent=worth,
         n_chains=max(draws.n_chains, stride) if ordered else 1,
         columns=parameter_checks(draws.names, by_column, pvalue, resampling.alpha),
+        conclusive=pvalue <= resampling.alpha or worth >= min(n, FEWEST_ROWS),
     )
 
 

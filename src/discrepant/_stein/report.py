@@ -41,6 +41,8 @@ def ksd_report(result: "KSDResult", names: Sequence[str]) -> Report:
     verdict = headline(
         title, p_value(result.pvalue, result.n_resamples), result.reject, result.alpha, "fault"
     )
+    if not result.conclusive:
+        verdict = _too_few("draws")
     blocks = [*_parameters(result), _against_chance(result)]
     return Report(verdict, blocks, facts, result.notes, " against ".join(names))
 
@@ -53,8 +55,15 @@ def check_report(result: "CheckResult", names: Sequence[str]) -> Report:
     if result.reject and result.question == "density":
         title = "The fitted density itself differs from the rows"
         verdict = Headline(title, verdict.evidence, [Paragraph(_OF_THE_DENSITY)], alarm=True)
+    if not result.conclusive:
+        verdict = _too_few("rows")
     blocks = [*_columns(result), _against_chance(result)]
     return Report(verdict, blocks, _facts(result), result.notes, " against ".join(names))
+
+
+def _too_few(rows: str) -> Headline:
+    caveat = Paragraph(f"These {rows} depend so much on each other that even a gross fault could go unseen.")
+    return Headline(f"Too few independent {rows} to judge", blocks=[caveat], alarm=True)
 
 
 def _parameters(result: "KSDResult") -> list[Block]:

@@ -22,6 +22,8 @@ class KSDResult(Result):
         unit_size: The most rows in a unit.
         n_chains: The chains that the rows came in.
         columns: Every parameter, strongest evidence first.
+        conclusive: False if nothing was found, but the rows depend so much on each other that they are worth
+            fewer than 20. `reject` is then no evidence that all is well.
     """
 
     bandwidths: tuple[float, ...]
@@ -32,7 +34,7 @@ class KSDResult(Result):
     unit_size: int
     n_chains: int = 1
     columns: tuple["ColumnCheck", ...] = field(default=(), repr=False)
-    _n_independent: float = field(repr=False, metadata=NOT_IN_JSON)  # the draws that the rows are worth
+    conclusive: bool = True
 
     def report(self, names: Sequence[str] = ()) -> Report:
         return ksd_report(self, names)
@@ -70,6 +72,8 @@ class CheckResult(Result):
         samples_pvalue: From comparing the rows with draws from the model.
         columns: Every column, strongest evidence first.
         r_hat, effective_size: The worst over the columns of the draws, if they came from Markov chains.
+        conclusive: False if nothing was found, but the rows depend so much on each other that they are worth
+            fewer than 20. `reject` is then no evidence that all is well.
     """
 
     question: str
@@ -81,6 +85,7 @@ class CheckResult(Result):
     columns: tuple[ColumnCheck, ...] = field(repr=False)
     r_hat: float | None
     effective_size: float | None
+    conclusive: bool = True
 
     def report(self, names: Sequence[str] = ()) -> Report:
         return check_report(self, names)
