@@ -3,6 +3,9 @@
 import os
 import stat
 import struct
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -70,22 +73,62 @@ def test_a_shared_file_keeps_its_group_or_else_is_not_shared(tmp_path, monkeypat
         raise PermissionError
 
     monkeypatch.setattr(os, "chown", refuse)
+    monkeypatch.setattr(os, "setxattr", refuse, raising=False)
     rewrite(path, True)
     assert mode(path) == 0o600
 
 
-def test_an_access_list_is_kept(tmp_path):
-    # The owner and user 4321 may read, and the group may not.
-    entries = (0x01, 6, -1), (0x02, 4, 4321), (0x04, 0, -1), (0x10, 4, -1), (0x20, 0, -1)
+def share(path, user, bits):
+    """Open the file to one user, and not to its group."""
+    entries = (0x01, 6, -1), (0x02, bits, user), (0x04, 0, -1), (0x10, bits, -1), (0x20, 0, -1)
     acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
-    path = tmp_path / "file"
-    path.touch()
     try:
         os.setxattr(path, "system.posix_acl_access", acl)
     except (AttributeError, OSError):
         pytest.skip("there are no access lists")
+    return acl
+
+
+def test_an_access_list_is_kept(tmp_path):
+    path = tmp_path / "file"
+    path.touch()
+    acl = share(path, 4321, 4)
     rewrite(path, True)
     assert os.getxattr(path, "system.posix_acl_access") == acl
+
+
+@contextmanager
+def acting_as(user, *groups):
+    """Each user also has a group of their own, with the same number."""
+    before = os.getgroups(), os.getegid()
+    os.setgroups(groups), os.setegid(user), os.seteuid(user)
+    try:
+        yield
+    finally:
+        os.seteuid(0), os.setegid(before[1]), os.setgroups(before[0])
+
+
+@pytest.mark.skipif(
+    not hasattr(os, "geteuid") or os.geteuid() != 0, reason="only root can act as other users"
+)
+@pytest.mark.parametrize("by_list", [False, True])
+def test_those_who_share_a_state_can_all_go_on_saving_it(by_list):
+    team, rows = 4400, np.random.default_rng(0).normal(size=(60, 2))
+    users = [(4401,), (4402,)] if by_list else [(4401, team), (4402, team)]
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        path = Path(folder, "state")
+        dt.Monitor(rows).save(path)
+        dt.load(path)  # Other users may not be allowed to import what this needs.
+        os.chown(path, 4401, team)
+        path.chmod(0o660)
+        if by_list:
+            share(path, 4402, 6)
+        for user in (*users[::-1], *users[::-1]):
+            with acting_as(*user), dt.Monitor.open(path):
+                pass
+            with acting_as(4403, user[0]), pytest.raises(PermissionError):
+                path.read_bytes()
 
 
 def test_states_models_tables_and_pages_are_private_if_they_hold_rows(tmp_path, monkeypatch):

@@ -4,15 +4,21 @@ import os
 import secrets
 import signal
 import stat
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 from ._errors import InputError
 from ._ledger import note_output, note_write
 
-_ACL = "system.posix_acl_access"
+# Linux's access list: a version, then sorted entries of a tag, permission bits and an id.
+_ACL, _ACL_VERSION, _ACL_ENTRY = "system.posix_acl_access", struct.pack("<I", 2), struct.Struct("<HHI")
+_OWNER, _GROUP, _MASK, _OTHERS = ((tag, 2**32 - 1) for tag in (0x01, 0x04, 0x10, 0x20))  # These have no id.
+_NAMED_USER, _NAMED_GROUP = 0x02, 0x08
 
 
 def _refusal(path: str | os.PathLike[str], reason: object) -> InputError:
@@ -77,25 +83,38 @@ def _private_mode(mode: int) -> int:
     return mode & (0o770 if group & 0o2 or not others else 0o700)
 
 
+def _access_list(path: Path) -> dict[tuple[int, int], int]:
+    """Return the permission bits that take effect, by tag and id. A file may have no list."""
+    with suppress(OSError, AttributeError):  # Only Linux has `getxattr`.
+        entries = {(tag, who): bits for tag, bits, who in _ACL_ENTRY.iter_unpack(os.getxattr(path, _ACL)[4:])}
+        mask = entries.pop(_MASK, 0o7)
+        return {key: bits if key in (_OWNER, _OTHERS) else bits & mask for key, bits in entries.items()}
+    return {}
+
+
 def _copy_access(target: Path, draft: Path, private: bool) -> None:
-    """Give the draft the owner, group, access list and mode of the file that it replaces."""
-    old = target.stat()
+    """Let those use the draft who could use the file that it replaces."""
+    old, entries = target.stat(), _access_list(target)
     mode = _private_mode(old.st_mode) if private else stat.S_IMODE(old.st_mode)
+    entries = {_GROUP: mode >> 3 & 0o7} | entries | {_OWNER: mode >> 6 & 0o7, _OTHERS: mode & 0o7}
+    entries[_GROUP] &= mode >> 3
     for owner in (old.st_uid, -1) if hasattr(os, "chown") else ():  # Only root may give a file away.
         with suppress(OSError):
             os.chown(draft, owner, old.st_gid)
             break
-    if draft.stat().st_gid != old.st_gid:
-        # What was granted to one group must not pass to another.
-        mode = mode & ~0o070 | (mode & 0o007) << 3
-    elif hasattr(os, "getxattr"):
-        with suppress(OSError):
-            acl = os.getxattr(target, _ACL)
-            if mode == stat.S_IMODE(old.st_mode):
-                os.setxattr(draft, _ACL, acl)
-            else:
-                mode &= 0o700  # Beside an access list, the group's bits are only a mask.
-    draft.chmod(mode)
+    new = draft.stat()
+    if new.st_uid != old.st_uid:
+        entries[_NAMED_USER, old.st_uid] = entries[_OWNER]
+    if new.st_gid != old.st_gid:  # What was granted to one group must not pass to another.
+        for_old = entries.get((_NAMED_GROUP, old.st_gid), 0) | entries[_GROUP]
+        entries |= {(_NAMED_GROUP, old.st_gid): for_old, _GROUP: entries[_OTHERS]}
+    draft.chmod(mode & ~0o070 | entries[_GROUP] << 3)
+    with suppress(OSError, AttributeError):  # Without access lists, the mode is all that can be kept.
+        if len(entries) > 3:
+            granted = (bits for key, bits in entries.items() if key not in (_OWNER, _OTHERS))
+            entries[_MASK] = reduce(or_, granted)
+        packed = (_ACL_ENTRY.pack(tag, bits, who) for (tag, who), bits in sorted(entries.items()))
+        os.setxattr(draft, _ACL, _ACL_VERSION + b"".join(packed))
 
 
 @contextmanager

@@ -78,7 +78,8 @@ def locked(path: StatePath) -> Iterator[None]:
         ) from None
     except OSError as error:
         raise InputError(
-            f"Cannot lock {path} with {lock.lock_file}: {error.strerror}. Choose another path."
+            f"Cannot lock {path} with {lock.lock_file}: {error.strerror}. If that file is another user's, "
+            "delete it while no job runs. Otherwise choose another path."
         ) from None
     try:
         yield
