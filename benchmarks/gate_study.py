@@ -81,7 +81,7 @@ COMMANDS = {
     "`monitor --fail-on-alarm`": "monitor y.csv --reference x.csv --fail-on-alarm",
     "`monitor --max-distance 0.2`": "monitor y.csv --reference x.csv --max-distance 0.2",
     "`changes --fail-if-changed`": "changes joined.csv --fail-if-changed --resamples 199",
-    "`check --fail-if-different`": "check --draws y.csv --gradients slopes.csv --independent --fail-if-different",
+    "`check --fail-if-different`": "check --draws y.csv --gradients g.csv --independent --fail-if-different",
     "`impact --max-drop 30%`": "impact tested.csv live.csv --target b --prediction guess --max-drop 30%",
     "`audit --fail-if-leaks`": "audit x.csv made.csv --holdout holdout.csv --fail-if-leaks --resamples 199",
 }
@@ -101,7 +101,7 @@ def one_command(command, n, run):
             "holdout": holdout,
             "sites": pl.concat([x, holdout, y]).with_columns(site=np.repeat(list("pqr"), [300, 300, n])),
             "joined": pl.concat([fresh[: n // 2], y[n // 2 :]]),
-            "slopes": y.select(-pl.all()),
+            "g": y.select(-pl.all()),
             "tested": x.with_columns(guess=pl.col("a") / 10),
             "live": fresh.with_columns(guess=pl.col("a") / 10, b=pl.col("b") * (1 + is_changed)),
             "made": pl.concat([x[: min(n // 2, 300) * is_changed], fresh])[:n],
@@ -137,7 +137,7 @@ def periods(table, time, length):
 
 
 def later_batches(trusted, later, amount, rng):
-    """Return whether the rules pass each later batch, and stop a new unit and blanks in each column in turn."""
+    """Return whether the rules pass each later batch, and stop a new unit, and blanks in one column."""
     rules, reference = dt.suggest_rules(trusted, n_jobs=1), pl.concat(trusted)
 
     def passes(batch):

@@ -31,10 +31,8 @@ def test_a_file_of_format_1_keeps_its_meaning():
     assert result.passed and result.reject and [found.kind for found in result.breaks] == ["missing"]
     assert unmet(result.to_dict()["gates"]) == {("price", "distance", "failed", "warn")}
     limits = {(gate.column, gate.gate): gate.limit for gate in result.gates}
-    assert limits == {
-        **{(name, "breaks"): None for name in ("price", "age")},
-        **{("price", "distance"): 0.1, ("age", "distance"): 0.3, (None, "difference"): 0.99},
-    }
+    expected = {("price", "distance"): 0.1, ("age", "distance"): 0.3, (None, "difference"): 0.99}
+    assert limits == expected | {("price", "breaks"): None, ("age", "breaks"): None}
     assert "Warning: The distance is above 0.1 in price" in str(result)
     worse = dt.compare(orders(0), orders(1, blanks=0.5), rules=FROZEN, **QUICK)
     assert not worse.passed and ("age", "distance", "failed", "stop") in unmet(worse.to_dict()["gates"])
@@ -120,12 +118,13 @@ def test_the_assertion_takes_rules():
         assert_same_distribution(x, y, rules=FROZEN, max_distance=0.1, n_resamples=199)
 
 
-def test_groups_take_rules(cli, tmp_path):
-    sites = [orders(k, 100, shift=k == 2).with_columns(site=pl.lit(f"g{k}")) for k in range(3)]
-    pl.concat(sites).write_csv(path := tmp_path / "sites.csv")
-    run = cli("compare", path, "--by", "site", "--rules", FROZEN, *FLAGS)
-    (gate,) = (gate for gate in json.loads(run.stdout)["gates"] if gate["status"] != "passed")
-    assert (run.exit_code, gate["column"], gate["part"], gate["on_failure"]) == (0, "price", "g2", "warn")
+def test_groups_take_rules():
+    sites = pl.concat(orders(k, 100, shift=k == 2).with_columns(site=pl.lit(f"g{k}")) for k in range(3))
+    lone = sites.head(1).with_columns(site=pl.lit("lone"))
+    result = dt.compare_groups(pl.concat([sites, lone]), "site", rules=FROZEN, **QUICK)
+    assert [(gate.column, gate.part) for gate in result.gates if gate.warns] == [("price", "g2")]
+    assert {(gate.part, gate.status) for gate in result.gates if gate.stops} == {("lone", "unknown")}
+    assert "price of g2" in str(result) and not result.passed
 
 
 def test_a_monitor_takes_rules_and_saves_nothing_under_wrong_ones(cli, tmp_path):

@@ -17,7 +17,7 @@ from .running import GATE_FAILED
 
 # The flags that write a verdict, each with the usual suffix of its file. Each is named for its renderer.
 _VERDICTS = {"--junit": ".xml", "--markdown": ".md"}
-_WORDS = "discrepant.words"
+_PATHS = "discrepant.verdicts"
 
 
 class Command(TyperCommand):
@@ -25,9 +25,10 @@ class Command(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words = [part for word in args for part in (word.split("=", 1) if word.startswith("--") else [word])]
-        ctx.meta[_WORDS] = words
+        ctx.meta[_PATHS] = list(_verdict_paths(words))
         if not set(words) & set(ctx.help_option_names):
-            _withdraw(words, "The run did not finish. Its log says why.")
+            earlier = [(flag, path) for flag, path in ctx.meta[_PATHS] if os.path.exists(path)]
+            _withdraw(earlier, "The run did not finish. Its log says why.")
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
@@ -35,12 +36,12 @@ class Command(TyperCommand):
             return super().invoke(ctx)
         except typer.Exit as stop:
             if stop.exit_code not in (0, GATE_FAILED):
-                _withdraw(ctx.meta[_WORDS], f"The run did not finish. {stop.__context__ or ''}")
+                _withdraw(ctx.meta[_PATHS], f"The run did not finish. {stop.__context__ or ''}")
             raise
 
 
-def _withdraw(words: Sequence[str], reason: str) -> None:
-    for flag, path in _verdict_paths(words):
+def _withdraw(paths: Sequence[tuple[str, Path]], reason: str) -> None:
+    for flag, path in paths:
         renderer = import_module(f".._report.{flag.removeprefix('--')}", __package__)
         # The run itself reports a path that cannot be written.
         with suppress(InputError, OSError):

@@ -218,12 +218,11 @@ def _many_groups(
     from .._engine.hardware import hardware
     from .._pipeline.run import Run
     from .._table.roles import Roles
-    from .._tasks.gates.comparisons import judge_groups
     from .._tasks.groups.compare import compare_split
 
     roles = Roles.checked(**rules.with_roles(arguments), items=True, n_jobs=how.jobs)
     with hardware(how.jobs, client=how.scheduler) as machine:
-        return judge_groups(compare_split(split, roles, Run.of(level, machine)), rules, split.levels)
+        return compare_split(split, roles, rules, Run.of(level, machine))
 
 
 def _one_kernel(

@@ -79,9 +79,9 @@ class SettingsFlags:
 
         saved = monitor._baseline.settings
         roles = {role: getattr(self, role) or getattr(saved, role) for role in ROLES_OF_SEVERAL}
-        flags = replace(self, **roles).with_roles(rules)
+        flags = replace(self, time=self.time or saved.time, **roles).with_roles(rules)
         own = flags.arguments()
-        own.update(time=self.time or saved.time, every=self.every or (saved.every and str(saved.every)))
+        own.update(every=self.every or (saved.every and str(saved.every)))
         asked = Settings.checked(**own)
         for name, value in vars(flags).items():
             if value is not None and str(getattr(asked, name)) != str(getattr(saved, name)):

@@ -86,7 +86,7 @@ def suggest_rules(
     resampling = Resampling.checked(_LEVEL, _RESAMPLES, rng)
     named = {"ignore": ignore, "include": include, "given": given, "text": text}
     named |= {"groups": groups, "weights": weights}
-    roles = Roles.checked(**named, items=True, embed=embed, n_jobs=n_jobs)
+    roles = Roles.checked(**named, independent=False, items=True, embed=embed, n_jobs=n_jobs)
     frames, clock = (
         (_listed(batches), None) if time is every is zone is None else _cut(batches, time, every, zone)
     )

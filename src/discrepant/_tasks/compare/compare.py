@@ -34,7 +34,6 @@ from ..._table.roles import Roles
 from ..._table.table import Table
 from ..gates.comparisons import judge_samples
 from ..gates.reading import read_rules
-from ..gates.rules import NO_RULES
 from .report import renumbered
 from .results import CompareResult
 
@@ -136,7 +135,7 @@ def compare(
         result = compare_dataset(dataset, contrast, run)
     result = replace(result, notes=(*cautions.weighting(dataset), *result.notes))
     warn_of_doubts(note for note in result.notes if isinstance(note, Note))
-    return result if limits is NO_RULES else judge_samples(result, limits)
+    return judge_samples(result, limits)
 
 
 def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> CompareResult:

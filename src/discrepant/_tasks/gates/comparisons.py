@@ -11,7 +11,7 @@ from ..._notes import Note
 from ..._report.gates import GateResult
 from .columns import Moved, break_gates, distance_gates
 from .evidence import LARGEST_ERROR, could_show_break, given_evidence, share_error
-from .rules import Rules
+from .rules import NO_RULES, Rules
 
 if TYPE_CHECKING:
     from ..._explain.results import ColumnResult
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 def judge_samples(result: "CompareResult", rules: Rules) -> "CompareResult":
     """Return the result with the outcome of each gate."""
+    if rules is NO_RULES:
+        return result
     rules = rules.for_columns([column.name for column in result.types])
     enough, enough_for_breaks = _evidence(result.columns, result.n_x, result.n_y, result.unit)
     moves = {column.name: [_moved(column, result)] for column in result.columns}
@@ -35,6 +37,8 @@ def judge_samples(result: "CompareResult", rules: Rules) -> "CompareResult":
 
 def judge_groups(result: "GroupsResult", rules: Rules, levels: Sequence[str]) -> "GroupsResult":
     """Judge each column by the group that differs most in it. `levels` names every group, however small."""
+    if rules is NO_RULES:
+        return result
     rules = rules.for_columns([column.name for column in result.types])
     moves = defaultdict(list)
     for group in result.groups:
@@ -52,11 +56,17 @@ def judge_groups(result: "GroupsResult", rules: Rules, levels: Sequence[str]) ->
         *_difference(result, auc, rules),
     ]
     total = sum(group.n_rows for group in result.groups)
-    evidence = {g.name: _evidence(g._cells, total - g.n_rows, g.n_rows, result.unit) for g in result.groups}
+    # A group has no cells if it has one row, or none that can be matched.
+    evidence = {
+        group.name: _evidence(group._cells, total - group.n_rows, group.n_rows, result.unit)
+        for group in result.groups
+        if group._cells
+    }
     for gate in dict.fromkeys(outcome.gate for outcome in gates):
         stops = any(outcome.on_failure == "stop" for outcome in gates if outcome.gate == gate)
         for name in levels:
-            if not evidence.get(name, (False, False))[gate == "breaks"]:
+            enough, enough_for_breaks = evidence.get(name, (False, False))
+            if not (enough_for_breaks if gate == "breaks" else enough):
                 unseen = GateResult(gate, "passed", "", None, name, "stop" if stops else "warn")
                 gates.append(given_evidence(unseen, False))
     return replace(result, gates=tuple(gates))

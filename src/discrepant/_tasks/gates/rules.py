@@ -92,7 +92,7 @@ class Rules:
 
     def with_roles(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Add the columns' roles to a task's arguments. A column that the arguments name keeps that role."""
-        merged, named = dict(arguments), []
+        merged, named = dict(arguments), names_of(arguments.get("time"))
         for role in (*ROLES_OF_SEVERAL, *ROLES_OF_ONE):
             if role in ROLES_OF_SEVERAL or is_column_name(arguments.get(role)):
                 entries = names_of(arguments.get(role))

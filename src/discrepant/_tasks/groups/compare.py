@@ -17,6 +17,9 @@ from ..._table.counts import read_counts
 from ..._table.dataset import Dataset
 from ..._table.roles import Roles, is_column_name
 from ..._table.split import Split
+from ..gates.comparisons import judge_groups
+from ..gates.reading import read_rules
+from ..gates.rules import Rules
 from .contrast import ManyGroups
 from .explain import explain_groups
 from .results import GroupsResult
@@ -40,6 +43,7 @@ def compare_groups(
     counts: Any = None,
     text: Any = (),
     embed: Any = None,
+    rules: Any = None,
     n_resamples: int = 999,
     alpha: float = 0.05,
     rng: Seed = None,
@@ -58,6 +62,7 @@ def compare_groups(
             have rows in several of the groups that are compared.
         counts: The same for whole numbers that say how many equal rows each row stands for.
         independent, given, ignore, include, text, embed: As for `compare`.
+        rules: As for `compare`. Each column is judged by the group that differs most in it.
         n_resamples, alpha, rng, client, n_jobs: As for `compare`.
 
     Returns:
@@ -81,28 +86,26 @@ def compare_groups(
     resampling = Resampling.checked(alpha, n_resamples, rng)
     if not is_column_name(by):
         raise InputError("by must be the name of a column. Add the labels to the table as a column.")
+    limits = read_rules(rules)
+    columns = {"ignore": ignore, "include": include, "given": given, "text": text}
     roles = Roles.checked(
-        ignore=ignore,
-        include=include,
-        given=given,
-        text=text,
-        groups=groups,
+        **limits.with_roles(columns | {"groups": groups, "weights": weights, "counts": counts}),
         ordered=ordered,
         independent=independent,
-        weights=weights,
-        counts=counts,
         items=True,
         embed=embed,
         n_jobs=n_jobs,
     )
     with hardware(n_jobs, client=client) as machine:
-        result = compare_split(Split.of(table, by, machine.workers), roles, Run.of(resampling, machine))
+        result = compare_split(
+            Split.of(table, by, machine.workers), roles, limits, Run.of(resampling, machine)
+        )
     warn_of_doubts(note for note in result.notes if isinstance(note, Note))
     return result
 
 
-def compare_split(split: Split, roles: Roles, run: Run) -> GroupsResult:
-    """Judge the groups into which a table has been split, and explain the verdict."""
+def compare_split(split: Split, roles: Roles, rules: Rules, run: Run) -> GroupsResult:
+    """Judge the groups into which a table has been split, explain the verdict, and apply the rules."""
     kept = _comparable_levels(split, roles.counts)
     names = [split.levels[level] for level in kept]
     sources = split.sources(kept, "missing, or has a value that no other row has")
@@ -128,7 +131,7 @@ def compare_split(split: Split, roles: Roles, run: Run) -> GroupsResult:
         notes.append(
             Note(f"No AUC could be estimated for {listed(unknown)}: too few independent rows to compare.")
         )
-    return GroupsResult(
+    result = GroupsResult(
         method="compare-groups",
         **run.resampling.outcome(verdict.statistics, judgement.pvalue),
         exact=design.exact,
@@ -140,6 +143,7 @@ def compare_split(split: Split, roles: Roles, run: Run) -> GroupsResult:
         types=dataset.subsample.types,
         unit=design.unit,
     )
+    return judge_groups(result, rules, split.levels)
 
 
 def _comparable_levels(split: Split, counts: Any) -> list[int]:

@@ -1,7 +1,7 @@
 """What `compare_groups` returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..._checks.results import Break
 from ..._explain.results import ColumnResult, PairResult, Segment
@@ -100,4 +100,4 @@ class GroupsResult(Result):
     unit: str
 
     def report(self, names: Sequence[str] = ()) -> Report:
-        return groups_report(self, names)
+        return replace(groups_report(self, names), gates=self.gates)
