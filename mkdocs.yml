@@ -49,6 +49,7 @@ nav:
       - reference/formats.md
       - reference/two-sample.md
       - reference/breaks.md
+      - reference/gates.md
       - reference/items.md
       - reference/monitors.md
       - reference/changes.md

@@ -143,7 +143,7 @@ class Rules:
         import textwrap
 
         def comment(column: str | None, key: str | None) -> list[str]:
-            return [f"# {line}" for line in textwrap.wrap(safe(self._reasons.get((column, key), "")), 100)]
+            return [f"# {line}" for line in textwrap.wrap(safe(self._reasons.get((column, key), "")), 88)]
 
         def entries(column: str | None, values: Mapping[str, Any]) -> list[str]:
             lines = []
