@@ -8,11 +8,9 @@ Polars, or a Polars process that scans the same files and sums each column. Linu
 """
 
 import argparse
-import cProfile
 import io
 import json
 import os
-import pstats
 import subprocess
 import sys
 import tarfile
@@ -21,7 +19,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from _common import peak_megabytes, print_row, seconds
+from _common import peak_megabytes, print_row, seconds, write_profile
 
 ROOT = Path(__file__).resolve().parents[1]
 # Enough for a call to compile all that the measured one needs, the linear method included.
@@ -201,19 +199,13 @@ def main():
         for name in arguments.cases:
             print_row(name, *compared(name, sources, folder, arguments.rounds))
             if arguments.profile:
-                arguments.profile.mkdir(parents=True, exist_ok=True)
                 measure(name, sources[0], folder, arguments.profile.resolve() / f"{name}.txt")
 
 
 def measure_here(name, profile):
     case = CASES[name]
     work = measure_call if case.rows else measure_command
-    if not profile:
-        return work(case)
-    profiler = cProfile.Profile()
-    profiler.runcall(work, case)
-    with open(profile, "w") as file:
-        pstats.Stats(profiler, stream=file).strip_dirs().sort_stats("cumulative").print_stats(60)
+    return write_profile(lambda: work(case), profile) if profile else work(case)
 
 
 if __name__ == "__main__":
