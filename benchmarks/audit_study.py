@@ -4,6 +4,7 @@ python benchmarks/audit_study.py flags --data FOLDER
 python benchmarks/audit_study.py equal --data FOLDER
 python benchmarks/audit_study.py values --data FOLDER
 python benchmarks/audit_study.py dependent [--only CASE...]
+python benchmarks/audit_study.py trees --data FOLDER
 python benchmarks/audit_study.py ranks --data FOLDER
 python benchmarks/audit_study.py students --data FOLDER    (needs sdmetrics)
 python benchmarks/audit_study.py speed                     (skips sdmetrics if it is not installed)
@@ -12,6 +13,7 @@ python benchmarks/audit_study.py speed                     (skips sdmetrics if i
 import warnings
 from collections import Counter, defaultdict
 from importlib.util import find_spec
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -19,12 +21,14 @@ from _common import peak_megabytes, print_row, say_skipped, seconds, study_parse
 from dependence_study import CASES, ROWS
 
 import discrepant as dt
+from discrepant._engine import neighbours
 from discrepant._engine.workers import Threads
 from discrepant._table.load import read_samples
 from discrepant._table.roles import Roles
 from discrepant._tasks.audit.copying import judge_copying
 from discrepant._tasks.audit.holdout import Split
 from discrepant._tasks.audit.inputs import RealRows
+from discrepant._tasks.audit.matches import match_rows
 
 NOISE = 0.05  # in standard deviations
 
@@ -265,6 +269,42 @@ def made_up(n_rows, rng):
     return pd.DataFrame(numbers).add_prefix("x").assign(**labels)
 
 
+def count_matches(real, synthetic, sources, rng):
+    """For each block of synthetic rows: how many match their source, or any real row if they have none."""
+    reference = RealRows.of(*read_samples([real[::2], real[1::2]]), Roles(items=True), 1)
+    table = reference.candidate(*read_samples([pd.concat(synthetic)])).table
+    found = match_rows(table.columns, table.values, reference.real, rng, Threads(1))
+    hits = np.max([match.hits for match in found.matches], axis=0).reshape(len(synthetic), -1)
+    is_source = found.copies.first[sources] == found.rows[hits]
+    return np.r_[(hits[:1] >= 0).sum(axis=1), (is_source & (hits >= 0))[1:].sum(axis=1)]
+
+
+def trees(data, runs, n_rows=1000):
+    """The matches that the search by trees finds in large tables, beside those of a search of all pairs."""
+    rng = np.random.default_rng(0)
+    census = pd.read_parquet(data / "census" / "employment.parquet").drop(columns=["prediction", "year"])
+    tables = {
+        "Census": census.astype(float).sample(frac=1, random_state=0),
+        "8 numbers, 4 categories": made_up(400_000 + n_rows, rng),
+        "3 numbers": pd.DataFrame(rng.normal(size=(400_000 + n_rows, 3))),
+        "100 numbers": pd.DataFrame(rng.normal(size=(200_000 + n_rows, 100))),
+    }
+    noises = 0.01, 0.1, 0.33
+    print_row("Table", "Search", "Fresh", "Exact", *(f"Noise of {sd} sd" for sd in noises), "Scrambled")
+    for title, table in tables.items():
+        fresh, real = table[:n_rows], table[n_rows:]
+        copies, numbers = real[::2][:n_rows], real.select_dtypes(float).columns
+        noisy = [copies.copy() for _ in noises]
+        for rows, sd in zip(noisy, noises, strict=True):
+            rows[numbers] += sd * real[numbers].std().to_numpy() * rng.normal(size=(n_rows, len(numbers)))
+        scrambled = copies.copy()
+        scrambled[numbers[0]] = rng.permutation(copies[numbers[0]])
+        for search, leaf in (("All pairs", len(real)), ("Trees", neighbours._LEAF)):
+            with mock.patch.object(neighbours, "_LEAF", leaf):
+                counts = count_matches(real, [fresh, copies, *noisy, scrambled], np.arange(n_rows), rng)
+            print_row(title, search, *counts)
+
+
 def speed(data, runs):
     rng = np.random.default_rng(0)
 
@@ -289,7 +329,9 @@ def speed(data, runs):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (flags, equal, values, dependent, ranks, students, speed)}
+    studies = {
+        study.__name__: study for study in (flags, equal, values, dependent, trees, ranks, students, speed)
+    }
     parser = study_parser(__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--runs", type=int, default=40)

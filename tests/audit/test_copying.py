@@ -7,6 +7,7 @@ import pytest
 from audit.people import copying, joined, people, rows
 from scipy import stats
 
+from discrepant._engine import neighbours
 from discrepant._engine.workers import Threads
 from discrepant._table.table import Column
 from discrepant._tasks.audit.membership import NONE, Membership
@@ -27,7 +28,7 @@ def test_the_search_agrees_with_a_full_table_of_distances():
     values[rng.random(values.shape) < 0.03] = np.nan
     columns = [*(Column(name, "number") for name in "abc"), Column("d", "category", ("x", "y", "z"))]
     search = NeighbourSearch(columns, values[:2500], rng)
-    found = search(values[2500:], Threads(2)).whole
+    found = search(values[2500:], Threads(2), np.full(600, NONE)).whole
 
     scaled = values.copy()
     scaled[:, :3] = 3 * np.arcsinh((values[:, :3] - search.centres) / search.spreads / 3)
@@ -38,6 +39,24 @@ def test_the_search_agrees_with_a_full_table_of_distances():
     first, second = np.sort(distances[complete])[:, :2].T
     assert (found.point[complete] == distances[complete].argmin(axis=1)).all()
     np.testing.assert_allclose(found.ratio[complete], first / second)
+
+
+def test_trees_find_noisy_and_partial_copies_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setattr(neighbours, "_LEAF", 100)
+    rng = np.random.default_rng(0)
+    points = rng.standard_normal((3000, 12), np.float32)
+    noisy, partial = points[:200] + 0.1 * rng.standard_normal((200, 12), np.float32), points[200:400].copy()
+    partial[np.arange(200), rng.integers(12, size=200)] += 1.5
+    found, again = (
+        neighbours.nearest_points(
+            points, np.r_[noisy, partial], np.arange(12), 16, np.random.default_rng(1), Threads(count)
+        )
+        for count in (1, 3)
+    )
+    assert (found == again).all()
+    assert (found == np.arange(400)[:, None]).any(axis=1).all()
+    assert all(len(set(row)) == 16 for row in found.tolist())
+    assert (np.diff(np.linalg.norm(points[found[:200]] - noisy[:, None], axis=2)) > -1e-4).all()
 
 
 def test_the_p_value_of_groups_agrees_with_enumeration():

@@ -19,7 +19,8 @@ class Points:
 
     def __init__(self, points: np.ndarray) -> None:
         self.points, self.norms = points, np.square(points).sum(axis=1)
-        self.right = np.ascontiguousarray(np.c_[-2 * points, self.norms, np.ones_like(self.norms)].T)
+        self.right = np.empty((points.shape[1] + 2, len(points)), points.dtype)
+        self.right[:-2], self.right[-2], self.right[-1] = (-2 * points).T, self.norms, 1
 
     def _left(self, rows: np.ndarray) -> np.ndarray:
         left = np.empty((len(rows), rows.shape[1] + 2), np.float32)

@@ -119,11 +119,11 @@ def match_rows(
         nearest = Nearest(np.zeros(len(exact), np.int64), np.ones(len(exact)))
         return RowMatches([Match("exact", membership, exact, 0, (0, 1))], nearest, rows, copies)
     search, trims = NeighbourSearch(columns, values[rows], rng), len(columns) >= _FEWEST_TO_TRIM
-    closest = search(values[n_real:], threads)
-
     tried = rng.permutation(membership.training_points)[:_NATURAL_ROWS]
-    twinned = membership.counts[tried] > 1
-    natural = _tiers(np.where(twinned, tried, NONE), search(values[rows[tried]], threads, tried), trims)
+    barred = np.r_[np.full(len(exact), NONE), tried]
+    found = search(np.r_[values[n_real:], values[rows[tried]]], threads, barred)
+    closest, among_real = found.part(slice(len(exact))), found.part(slice(len(exact), None))
+    natural = _tiers(np.where(membership.counts[tried] > 1, tried, NONE), among_real, trims)
     matches, lone, natural_lone = [], 0, 0
     for kind, hits in _tiers(exact, closest, trims).items():
         lone += int((membership.counts[hits] == 1).sum())

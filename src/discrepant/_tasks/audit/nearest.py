@@ -1,7 +1,7 @@
 """Each synthetic row's nearest real row, and how much nearer it is than the second.
 
-Matrix products pick a few candidates, and their distances are then worked out column by column. Nothing
-here knows which real rows are training rows.
+A few candidates are picked among points that stand for the rows, and their distances are then worked out
+column by column. Nothing here knows which real rows are training rows.
 """
 
 from collections.abc import Sequence
@@ -9,19 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._engine.jit import compiled
-from ..._engine.landmarks import Points
+from ..._engine.neighbours import nearest_points
 from ..._engine.spread import centre_and_scale
 from ..._engine.workers import Threads
-from ..._progress import track
 from ..._table.items.known import ItemColumn, item_columns
 from ..._table.table import ITEM_KINDS, Column
 from ..._views.encoding import level_points
 
 # Enough that a row with one wrong cell usually has its source among them.
 CANDIDATES = 16
-# Real rows in one product, which then stays in the cache, and synthetic rows in one job.
-_BLOCK, _JOB = 2048, 512
+_JOB = 512  # synthetic rows
 # The squared distance of two categories, or of a value and a missing one. Two numbers are as far on average.
 _APART = 2.0
 # In standard deviations. Values beyond the knee are compressed rather than clipped, so that outliers, the
@@ -48,28 +45,15 @@ class Neighbours(NamedTuple):
     whole: Nearest
     trimmed: Nearest  # with the column in which each pair of rows differs most left out
 
-
-@compiled
-def _keep_nearest(r2: np.ndarray, offset: int, distances: np.ndarray, indices: np.ndarray) -> None:
-    """Merge a tile into each row's sorted candidates. scikit-learn's search takes over twice as long."""
-    last = distances.shape[1] - 1
-    for i in range(len(r2)):
-        row, worst = r2[i], distances[i, last]
-        for j in range(len(row)):
-            if row[j] < worst:
-                k = last
-                while k > 0 and distances[i, k - 1] > row[j]:
-                    distances[i, k], indices[i, k] = distances[i, k - 1], indices[i, k - 1]
-                    k -= 1
-                distances[i, k], indices[i, k] = row[j], offset + j
-                worst = distances[i, last]
+    def part(self, rows: slice) -> "Neighbours":
+        return Neighbours(*(Nearest(point[rows], ratio[rows]) for point, ratio in self))
 
 
 class NeighbourSearch:
     """Finds rows' nearest `real` rows, which must be distinct and in an order that ignores the split."""
 
     def __init__(self, columns: Sequence[Column], real: np.ndarray, rng: np.random.Generator) -> None:
-        self.columns = columns
+        self.columns, self.rng = columns, rng
         self.numbers = [c for c, column in enumerate(columns) if column.kind in ("number", "date")]
         self.centres, self.spreads = centre_and_scale(real[:, self.numbers])
         self.with_blanks = [c for c in self.numbers if np.isnan(real[:, c]).any()]
@@ -79,8 +63,6 @@ class NeighbourSearch:
             if column.kind in ("category", "boolean")
         }
         self.real = self._scaled(real)
-        starts = range(0, len(real), _BLOCK)
-        self.blocks = {s: Points(self._points(self.real[s : s + _BLOCK])) for s in starts}
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         scaled = values.copy()
@@ -89,20 +71,13 @@ class NeighbourSearch:
         scaled[:, self.numbers] = _KNEE * np.arcsinh(scores / _KNEE)
         return scaled
 
-    def _points(self, scaled: np.ndarray) -> np.ndarray:
+    def _points(self, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return points [row, axis] that lie about as far apart as the rows, and each axis' column."""
         parts = [np.nan_to_num(scaled[:, self.numbers]), _APART**0.5 * np.isnan(scaled[:, self.with_blanks])]
-        for c, points in self.levels.items():
-            parts.append(points[np.nan_to_num(scaled[:, c], nan=-1).astype(np.int64)])
-        parts += [column.items(scaled[:, c]) for c, column in item_columns(self.columns).items()]
-        return np.concatenate(parts, axis=1, dtype=np.float32)
-
-    def _candidates(self, scaled: np.ndarray) -> np.ndarray:
-        points, shape = self._points(scaled), (len(scaled), min(CANDIDATES, len(self.real)))
-        distances, indices = np.full(shape, np.inf, np.float32), np.zeros(shape, np.int64)
-        for offset, block in self.blocks.items():
-            for start, r2 in block.tiles(points):
-                _keep_nearest(r2, offset, distances[start:], indices[start:])
-        return indices
+        wide = {c: axes[np.nan_to_num(scaled[:, c], nan=-1).astype(int)] for c, axes in self.levels.items()}
+        wide |= {c: column.items(scaled[:, c]) for c, column in item_columns(self.columns).items()}
+        columns = [*self.numbers, *self.with_blanks, *(c for c, part in wide.items() for _ in part.T)]
+        return np.concatenate([*parts, *wide.values()], axis=1, dtype=np.float32), np.array(columns)
 
     def _squared(self, c: int, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         """Return one column's part of the squared distances from cells [row, 1] to cells [row, candidate]."""
@@ -116,9 +91,8 @@ class NeighbourSearch:
             squared = np.square(ours - theirs)
         return np.where(blank, _APART * (np.isnan(ours) != np.isnan(theirs)), squared)
 
-    def _job(self, job: tuple[np.ndarray, np.ndarray]) -> Neighbours:
-        scaled, barred = self._scaled(job[0]), job[1]
-        candidates = self._candidates(scaled)
+    def _job(self, job: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Neighbours:
+        scaled, candidates, barred = job
         largest, rest = np.zeros(candidates.shape), np.where(candidates == barred[:, None], np.inf, 0.0)
         for c in range(len(self.columns)):
             squared = self._squared(c, scaled[:, c, None], self.real[candidates, c])
@@ -126,14 +100,14 @@ class NeighbourSearch:
             largest = np.maximum(squared, largest)
         return Neighbours(Nearest.among(candidates, rest + largest), Nearest.among(candidates, rest))
 
-    def __call__(self, values: np.ndarray, threads: Threads, barred: np.ndarray | None = None) -> Neighbours:
-        """`barred` holds, for each row, a real row that does not count: itself, if the rows are real."""
-        barred = np.full(len(values), -1) if barred is None else barred
-        starts = range(0, len(values), _JOB)
-        jobs = ((values[s : s + _JOB], barred[s : s + _JOB]) for s in starts)
-        parts = list(
-            track(threads.map(NeighbourSearch._job, self, jobs), "Searching for copies", len(starts))
-        )
+    def __call__(self, values: np.ndarray, threads: Threads, barred: np.ndarray) -> Neighbours:
+        """`barred` holds, for each row, -1 or a real row that does not count: itself, if it is real."""
+        scaled, count = self._scaled(values), min(CANDIDATES, len(self.real))
+        (real, columns), (rows, _) = self._points(self.real), self._points(scaled)
+        candidates = nearest_points(real, rows, columns, count, self.rng, threads)
+        runs = (slice(start, start + _JOB) for start in range(0, len(values), _JOB))
+        jobs = ((scaled[run], candidates[run], barred[run]) for run in runs)
+        parts = list(threads.map(NeighbourSearch._job, self, jobs))
         return Neighbours(_joined([part.whole for part in parts]), _joined([part.trimmed for part in parts]))
 
 

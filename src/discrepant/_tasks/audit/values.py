@@ -48,8 +48,10 @@ def _match_field(field: Field, real: Real, exact: np.ndarray) -> Match | None:
     values, cells = np.concatenate([part.values for part in parts[:-1]]), parts[-1].values
     if _holds_numbers(field) and field.role == "compared":
         cells = np.where(exact, np.nan, cells)
-    known = np.unique(values[~np.isnan(values)])
-    points, hits = (np.where(np.isin(v, known), np.searchsorted(known, v), NONE) for v in (values, cells))
+    distinct, codes = np.unique(np.r_[values, cells], return_inverse=True)
+    is_real = (np.bincount(codes[: len(values)], minlength=len(distinct)) > 0) & ~np.isnan(distinct)
+    known = distinct[is_real]
+    points, hits = np.split(np.where(is_real, is_real.cumsum() - 1, NONE)[codes], [len(values)])
     distinct_hits = np.setdiff1d(hits, [NONE])
     if _is_screened(field) and len(distinct_hits) < FEWEST_HITS:
         return None
