@@ -47,6 +47,7 @@ class Contrast(ABC, Generic[V]):
     """`linear_above` is the number of pooled rows above which kernels are not summed over all pairs."""
 
     linear_above: float = 0
+    stops_early = False  # whether `weigh` can do without the joint views, once the columns settle the test
 
     def design(self, dataset: Dataset, covariates: Covariates | None, run: Run) -> Design:
         """Return the units and their permutations, before the covariates confine them to strata."""
@@ -70,6 +71,7 @@ class TwoSamples(Contrast[Verdict]):
     """The second sample against the first."""
 
     linear_above: float = LINEAR_ABOVE
+    stops_early = True
 
     def weigh(self, sums: Sums, units: Units, run: Run) -> Verdict:
         return weigh_two(sums, units, run.machine)

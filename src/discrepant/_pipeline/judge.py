@@ -69,7 +69,7 @@ def run_test(dataset: Dataset, contrast: Contrast[V], run: Run, tallied: bool = 
     if covariates:
         design = covariates.design(design, run.resampling.n_resamples, run.permuting)
     contrast.require_enough(design, covariates, run)
-    sums = take_sums(dataset, design.units, linear, run, tallied)
+    sums = take_sums(dataset, design.units, linear, run, tallied, contrast.stops_early and design.exact)
     if covariates:
         sums = covariates.adjusted(sums, design, run.machine.threads)
     return Tested(dataset, design, clusters, covariates, sums, contrast.weigh(sums, design.units, run))

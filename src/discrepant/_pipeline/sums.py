@@ -1,5 +1,6 @@
 """All that a test needs of the rows: every view's features, summed by unit."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._views import Views, fit_views
 from .._views.base import Pool, View
 from .._views.encoding import Batch, Encoding
 from .._views.neighbourhoods import Neighbourhoods
+from .early import may_settle, settles
 from .passes import held_jobs, stored_jobs, sum_features
 from .run import Run
 
@@ -26,22 +28,32 @@ class Sums(NamedTuple):
     tallies: Tallies | None  # of streamed files, which are counted in the same pass to save another
 
 
-def take_sums(dataset: Dataset, units: Units, linear: bool, run: Run, tallied: bool) -> Sums:
-    """Fit the views and pass over the rows. Unless the method is `linear`, the rows must be in memory."""
+def take_sums(dataset: Dataset, units: Units, linear: bool, run: Run, tallied: bool, early: bool) -> Sums:
+    """Fit the views and pass over the rows. Unless the method is `linear`, the rows must be in memory.
+
+    If `early`, the joint views of two samples are left out where the single columns settle the test.
+    """
     encoding = Encoding(dataset.columns, dataset.pool, run.fitting)
-    n_rows = sum(dataset.sizes)
+    n_rows, machine = sum(dataset.sizes), run.machine
     views = fit_views(Pool(encoding, dataset.pool, run.fitting), n_rows)
     if units.flips:  # A scan counts rows.
         views = views._replace(neighbourhoods=())
-    mapped = [*views.feature_maps(), *views.ladders] if linear else views.feature_maps()
     rows = tallies = None
     if dataset.whole is not None:
         order = units.order(dataset.sizes, run.fitting)
-        jobs = held_jobs(dataset.whole.values, order, units)
+        jobs = partial(held_jobs, dataset.whole.values, order, units)
         rows = None if linear else encoding(dataset.whole.values[order])
     else:
-        jobs = stored_jobs(dataset.partitions, units, run.machine.most_jobs)
+        jobs = partial(stored_jobs, dataset.partitions, units, machine.most_jobs)
         tallies = Tallies.planned(dataset.subsample, n_rows) if tallied else None
-    sums = sum_features(encoding, [*mapped, *views.neighbourhoods], jobs, run.machine.workers, tallies)
-    features = {view: view.project(sums[view]) for view in mapped}
+
+    mapped = [*views.feature_maps(), *views.ladders] if linear else views.feature_maps()
+    single: list[View] = [views.columns, *views.levels]
+    early = early and linear and may_settle(dataset, encoding, single, units, machine.threads)
+    first = single if early else mapped
+    sums = sum_features(encoding, [*first, *views.neighbourhoods], jobs(), machine.workers, tallies)
+    features = {view: view.project(sums[view]) for view in first}
+    if early and not settles(features, units, machine.threads):
+        joint = sum_features(encoding, mapped[len(single) :], jobs(), machine.workers)
+        features |= {view: view.project(totals) for view, totals in joint.items()}
     return Sums(encoding, views, features, {view: sums[view] for view in views.neighbourhoods}, rows, tallies)

@@ -44,16 +44,16 @@ class Batch:
     whitened: np.ndarray  # the same with the pooled correlations removed
     scores: np.ndarray  # normal scores of the numbers, and indicators of the common categories
     items: dict[int, "Batch"] = field(default_factory=dict)  # by column, the points of its items
-    _kernels: dict[Space, Kernels] = field(default_factory=dict, init=False)
+    known_kernels: dict[Space, Kernels] = field(default_factory=dict, init=False)
 
     def points(self, space: Space) -> np.ndarray:
         return self.scaled if space == "scaled" else self.whitened
 
     def kernels(self, space: Space, landmarks: Landmarks) -> Kernels:
         """Return the kernels between these rows and the landmarks, computed once for all the views."""
-        if space not in self._kernels:
-            self._kernels[space] = landmarks.kernels(self.points(space), self.edges)
-        return self._kernels[space]
+        if space not in self.known_kernels:
+            self.known_kernels[space] = landmarks.kernels(self.points(space), self.edges)
+        return self.known_kernels[space]
 
     def count(self, slots: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:
         """Return [unit, 1, slot]: how many of a unit's rows have each of `size` slots, or their weight."""

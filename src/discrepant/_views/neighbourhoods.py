@@ -123,10 +123,8 @@ class Neighbourhoods(View):
         return self.landmarks.nearest(scaled) if self.landmarks else self.nodes.nearest(scaled @ self.axes)
 
     def sums(self, batch: Batch) -> np.ndarray:
-        if self.landmarks:
-            node = self._points(batch).kernels("scaled", self.landmarks).nearest
-        else:
-            node = self.node_of(batch)
+        kernels = self._points(batch).known_kernels.get("scaled") if self.landmarks else None
+        node = kernels.nearest if kernels else self.node_of(batch)
         return batch.count(node, len(self.nodes.points))
 
     def counts(self, by_node: np.ndarray, centres: slice = slice(None)) -> np.ndarray:
