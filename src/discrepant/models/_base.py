@@ -263,7 +263,7 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
         """What `discrepant fit` prints or reports.
 
         Returns:
-            The family, its settings, its edges and its notes.
+            The family, its settings, its edges or parameters, and its notes.
 
         Examples:
             >>> from discrepant.models import GaussianGraph

@@ -53,6 +53,7 @@ class Density:
 
     FAMILY: ClassVar[str]  # the estimator's name
     SAVED: ClassVar[tuple[str, ...]] = ()  # the further fields that a file holds for this family
+    SAVED_IF_SET: ClassVar[tuple[str, ...]] = ()  # those that it holds unless they are None
     HOLDS_ROWS: ClassVar[bool] = False  # whether some of those fields are training rows
     STREAMS: ClassVar[bool] = True
     MODELS_BLANKS: ClassVar[bool] = False
@@ -297,6 +298,7 @@ class Density:
 
     def to_state(self) -> State:
         state = {name: getattr(self, name) for name in _SAVED + self.SAVED}
+        state |= {name: value for name in self.SAVED_IF_SET if (value := getattr(self, name)) is not None}
         kinds = [note.kind for note in self.notes]
         return state | {"notes": self.notes, "note_kinds": kinds, "preparation": self.preparation.to_state()}
 
@@ -304,6 +306,7 @@ class Density:
     def from_state(cls, settings: dict[str, Any], state: State) -> Self:
         notes = map(Note, state["notes"], state.get("note_kinds", repeat("method")))
         fields = {name: state[name] for name in _SAVED + cls.SAVED}
+        fields |= {name: state[name] for name in cls.SAVED_IF_SET if name in state}
         if "preparation" in state:
             fields["preparation"] = Preparation.from_state(state["preparation"])
         return cls(settings=settings, notes=tuple(notes), **fields)

@@ -31,6 +31,22 @@ class Edge:
 
 
 @dataclass(frozen=True)
+class Parameter:
+    """One number of a user's own density.
+
+    Attributes:
+        standard_error: Infinite if the data do not determine the parameter, and None where none is valid.
+        low, high: A 95% interval.
+    """
+
+    name: str
+    estimate: float
+    standard_error: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
 class PenaltyPath:
     """The penalties tried, largest first. The one with the least `criterion` was chosen.
 
@@ -45,7 +61,7 @@ class PenaltyPath:
     n_edges: tuple[int, ...]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class FitSummary:
     """All that `discrepant fit` prints or reports.
 
@@ -57,6 +73,7 @@ class FitSummary:
         baseline_loss: The same for the model that `baseline` names.
         penalty: The penalty used, or None for a family that has none.
         edges: Strongest first, or None for a family that is not a graph.
+        parameters: Those of an `ExponentialFamily` or an `EnergyModel`, and otherwise None.
         path: How the penalty was chosen, if it was.
         seed: Replays a fit that drew random numbers.
         given: The covariates that were adjusted for.
@@ -71,14 +88,15 @@ class FitSummary:
     baseline_loss: float | None
     baseline: str | None = None
     penalty: float | None = None
-    edges: tuple[Edge, ...] | None = field(default=None, repr=False)
-    path: PenaltyPath | None = field(default=None, repr=False)
+    edges: tuple[Edge, ...] | None = None
+    parameters: tuple[Parameter, ...] | None = None
+    path: PenaltyPath | None = None
     converged: bool
     seed: int | None = None
     given: tuple[str, ...] = ()
     notes: tuple[str, ...]
-    _pairs: int | None = field(default=None, repr=False, metadata=NOT_IN_JSON)  # if not all can be edges
-    model: "Model | None" = field(default=None, repr=False, metadata=NOT_IN_JSON)
+    _pairs: int | None = field(default=None, metadata=NOT_IN_JSON)  # if not all can be edges
+    model: "Model | None" = field(default=None, metadata=NOT_IN_JSON)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the summary as JSON-ready data, with a `schema` number and no NaN."""
@@ -89,7 +107,7 @@ class FitSummary:
 
         Args:
             name: What to call the data.
-            top: The most edges that the text lists.
+            top: The most edges or parameters that the text lists.
 
         Returns:
             A report, which prints as the command's text and has `to_html()` for the command's page.
@@ -103,7 +121,7 @@ class FitSummary:
         """
         return fit_report(self, name, top)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return str(self.report())
 
     def _repr_html_(self) -> str:

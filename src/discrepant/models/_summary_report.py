@@ -1,5 +1,6 @@
 """The report of a fit."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -20,7 +21,7 @@ from .._report.report import Report
 from .._report.text import count, listed, number
 
 if TYPE_CHECKING:
-    from ._summary import Edge, FitSummary, PenaltyPath
+    from ._summary import Edge, FitSummary, Parameter, PenaltyPath
 
 _EDGE_LEVEL = 0.05
 _LEAST_PVALUE = 1e-10  # An approximation says nothing about digits this far into its tail.
@@ -42,6 +43,8 @@ def fit_report(summary: "FitSummary", name: str, top: int) -> Report:
     blocks: list[Block] = []
     if summary.edges is not None and len(summary.columns) > 1:
         blocks.append(_edges(summary, top))
+    if summary.parameters:
+        blocks.append(_parameters(summary.parameters, top))
     if summary.path:
         blocks.append(_path(summary.path, summary.penalty))
     columns = [Paragraph(listed(summary.columns, MOST_ROWS, quote=False))]
@@ -116,6 +119,20 @@ def _table(family: str, edges: Sequence["Edge"], most: int) -> TableBlock:
         columns["stability"] = [f"{edge.stability:.0%}" for edge in shown]
     rows = [Row(cells) for cells in zip(*columns.values(), strict=True)]
     return TableBlock(list(columns), rows, numbers=range(2, len(columns)), total=len(edges))
+
+
+def _parameters(parameters: Sequence["Parameter"], top: int) -> Section:
+    def cells(p: "Parameter") -> list[str]:
+        if p.standard_error == math.inf:
+            return [p.name, number(p.estimate, 4), "undetermined", "-", "-"]
+        return [p.name, number(p.estimate, 4), number(p.standard_error), number(p.low, 4), number(p.high, 4)]
+
+    header, rows = (
+        ["name", "estimate", "std. error", "2.5%", "97.5%"],
+        [Row(cells(p)) for p in parameters[:MOST_ROWS]],
+    )
+    table = TableBlock(header, rows, range(1, 5), top, len(parameters), "more, which `parameters` lists")
+    return Section(count(len(parameters), "parameter"), [table])
 
 
 def _pvalue(pvalue: float | None) -> str:

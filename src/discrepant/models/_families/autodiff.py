@@ -1,7 +1,6 @@
 """What the models written in JAX share. They compute in float64, whatever JAX's global setting."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,22 +11,24 @@ from jax.extend.core import subjaxprs
 from scipy.integrate import simpson
 
 from ..._errors import InputError
-from ..._progress import listening, track
-from .._density import Density, unset
+from .._density import unset
 from .._domains import Domain
 from .._domains.box import boundary_weight, bounds
 from .._domains.sphere import Sphere, direction, is_sphere, log_shell, unit_rows
-from .._rows import ColumnSurvey, ModelRows
+from .._rows import ColumnSurvey
 from .._sampling.chains import Chains
 from .._sampling.hamiltonian import Hamiltonian, nuts
 from .._sampling.integrable import check_tails
-from .._units import FEWEST_UNITS, MOST_UNITS, JackknifeSpread, merged
 from .loss import custom_weight, derivatives
+from .modes import ModalDensity, Modes
 from .objective import POWER
 
 # A function of (theta, location, scale) and one standardised row.
 AtRow = Callable[[Any, Any], Any]
 CHUNK_ROWS = 2048
+# A bound matters if this share of the rows lie within so many standard deviations of it. That is so for a
+# gamma density up to a shape of about 3.
+_OUTER_SHARE, _NEAR = 0.005, 0.2
 
 
 def padded(array: np.ndarray) -> np.ndarray:
@@ -76,7 +77,7 @@ class CompiledFunctions:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class AutodiffDensity(Density):
+class AutodiffDensity(ModalDensity):
     """A density whose log q is a JAX function of a flat parameter vector `theta` and one row."""
 
     theta: np.ndarray = field(default_factory=unset)
@@ -119,7 +120,10 @@ class AutodiffDensity(Density):
 
     def sampler(self, rng: np.random.Generator) -> Chains:
         self.require_integrable()
-        return Chains(self, Hamiltonian("nuts", nuts(self), self.domain.line), rng)
+        return self.chains(Hamiltonian("nuts", nuts(self), self.domain.line), rng)
+
+    def _with_modes(self, modes: Modes) -> Self:
+        return replace(self, modes=modes, compiled=CompiledFunctions())  # Compiled code holds the old ones.
 
     def _over_rows(self, name: str, function: AtRow, z: np.ndarray) -> Any:
         """`function(arguments, row)` for every row."""
@@ -170,20 +174,21 @@ class AutodiffDensity(Density):
                 "use. Draw them once, outside the function, or give the draw dtype=jnp.float32."
             )
 
-    def _unit_errors(self, rows: ModelRows) -> tuple[np.ndarray | None, Self]:
-        """The jackknife's standard errors of theta, and this fit with a note if there are none."""
-        assert rows.units is not None
-        x, labels, spread = rows.whole(), merged(rows.units, MOST_UNITS), JackknifeSpread(self.theta)
-        if labels.max() + 1 < FEWEST_UNITS:
-            return None, self.noting(f"Standard errors need {FEWEST_UNITS} independent groups or blocks.")
-        for unit in track(range(labels.max() + 1), "Leaving out each unit", labels.max() + 1):
-            with listening(None), suppress(InputError):
-                refit = self.refit(x[labels != unit])
-                if refit.converged:
-                    spread.add(refit.theta)
-                    continue
-            return None, self.noting("There are no standard errors: the fit depends on one group or block.")
-        return spread.error(), self
+    def _refuse_unstated_bounds(self, z: np.ndarray) -> None:
+        """Refuse a log q that ends just beyond the rows, inside the domain, which biases the loss."""
+        if self.settings["weight"] is not None:
+            return
+        d, outer = z.shape[1], int(_OUTER_SHARE * len(z))
+        order, steps = z.argsort(axis=0), _NEAR * np.diag(z.std(axis=0))
+        probes = np.r_[z[order[outer]] - steps, z[order[-1 - outer]] + steps]
+        undefined = ~np.isfinite(self.log_q(probes)) & ~self.domain.outside(probes).any(axis=1)
+        if undefined.any():
+            i = undefined.argmax()
+            raise InputError(
+                f"log q is not finite where column {self.names[i % d]!r} is "
+                f"{self.in_user_units(probes)[i, i % d]:.3g}, just {'below' if i < d else 'above'} the rows. "
+                'If the density ends there, say so: give support="nonnegative" or support=(low, high).'
+            )
 
     def _refuse_non_finite(self, values: np.ndarray, z: np.ndarray, what: str) -> None:
         """`values` has one or more entries for each row of `z`."""

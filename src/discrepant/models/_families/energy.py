@@ -13,16 +13,21 @@ from ..._arguments import Seed, resolve_seed, whole_number
 from ..._errors import InputError
 from ..._report.text import listed
 from .._base import Model, density_of
-from .._density import Estimator, RegularDensity, State
+from .._density import Estimator, State
+from .._domains.sphere import is_sphere
 from .._rows import ColumnSurvey, ModelRows
-from .autodiff import CHUNK_ROWS, SeededDensity, padded
+from .._units import members
+from .autodiff import CHUNK_ROWS, AtRow, SeededDensity, padded
 from .loss import as_scalar, numpy_draws, row_losses
+from .modes import Modes, find_modes
 from .objective import check_method, check_weight
 from .optimise import FLAT, newton, quasi_newton, spectrum
+from .parameters import ParametricDensity
 
 # Newton's method alone up to the first number of parameters; after L-BFGS up to the second.
 _FEW, _MANY = 50, 1000
 _POLISHING_STEPS = 30
+_FEWEST_ROWS = 15  # between two modes, for a standard error of their weights
 
 
 def _as_floats(params: Any) -> Any:
@@ -47,7 +52,7 @@ def _is_plain(tree: Any) -> bool:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class EnergyDensity(SeededDensity, RegularDensity):
+class EnergyDensity(SeededDensity, ParametricDensity):
     FAMILY = "EnergyModel"
     SAVED = ("theta", "errors", "seed")
 
@@ -55,7 +60,8 @@ class EnergyDensity(SeededDensity, RegularDensity):
 
     @property
     def estimator(self) -> Estimator:
-        return "regular" if self._exact and self.converged and len(self.theta) <= _MANY else "flexible"
+        regular = self._exact and self.converged and len(self.theta) <= _MANY and not self.modes
+        return "regular" if regular else "flexible"
 
     @property
     def n_parameters(self) -> int:
@@ -73,6 +79,17 @@ class EnergyDensity(SeededDensity, RegularDensity):
     def row_function(self) -> Callable[[Any, Any], Any]:
         function, unravel = self.settings["log_q"], ravel_pytree(self.settings["params"])[1]
         return lambda theta, x: as_scalar(function(unravel(theta), x), "log_q")
+
+    def standard_log_q(self) -> AtRow:
+        log_q, modes = super().standard_log_q(), self.modes
+        if modes is None:
+            return log_q
+
+        def reweighed(arguments: Any, z: Any) -> Any:
+            after, before = (m.log_density(z[None], jax.numpy)[0] for m in (modes.weighed, modes.mixture))
+            return log_q(arguments, z) + after - before
+
+        return reweighed
 
     # The loss and its derivatives in theta.
 
@@ -158,17 +175,17 @@ class EnergyDensity(SeededDensity, RegularDensity):
         settings = self.settings | {"params": params}
         fit = replace(self, settings=settings, theta=theta, seed=resolve_seed(settings["rng"])).relearn(rows)
         fit._refuse_other_draws(survey.sample[0])
+        z = self.standardise(survey.sample)
+        fit._refuse_unstated_bounds(z)
         if settings["method"] != "denoising":
-            fit = fit._noting_kinks(self.standardise(survey.sample))
+            fit = fit._noting_kinks(z)
+        modes = find_modes(z, None if rows.groups is None else rows.groups[survey.numbers])
         if fit.estimator == "regular":
-            fit = fit._with_errors(self.standardise(rows.whole()))
-            if rows.units is None:
-                return fit
-            undetermined = np.isinf(np.asarray(fit.errors))
-            errors, fit = fit._unit_errors(rows.affordable())
-            return replace(fit, errors=None if errors is None else np.where(undetermined, np.inf, errors))
-        if self._exact and fit.converged:
-            return fit.noting(f"There are no standard errors for more than {_MANY:,} parameters.")
+            fit = fit._with_errors(rows, modes)
+        elif self._exact and fit.converged:
+            fit = fit.noting(f"There are no standard errors for more than {_MANY:,} parameters.")
+        if modes and settings["weigh_modes"]:
+            fit = fit._with_modes(modes.matched(fit, [z])).noting(modes.remark())
         return fit
 
     def relearn(self, rows: ModelRows) -> Self:
@@ -206,7 +223,7 @@ class EnergyDensity(SeededDensity, RegularDensity):
             theta, converged = newton(
                 objective, lambda theta: self._mean_hessian(theta, chunks), theta, steps
             )
-        fit = replace(self, theta=theta, converged=converged, errors=None)
+        fit = replace(self, theta=theta, converged=converged, errors=None, covariance=None)
         if not converged:
             return fit.noting(
                 "The fit did not converge, so params_ is not an estimate. Start nearer the answer or raise "
@@ -215,19 +232,60 @@ class EnergyDensity(SeededDensity, RegularDensity):
             )
         return fit
 
-    def _with_errors(self, z: np.ndarray) -> Self:
-        solve, undetermined = self._inverse_hessian(z)
-        squares = sum((psi**2).sum(axis=0) for psi in self.influences(z, solve))
-        fit = replace(self, errors=np.where(undetermined, np.inf, np.sqrt(squares) / len(z)))
-        if undetermined.any():
-            flags = jax.tree.leaves_with_path(self.shaped(undetermined.astype(float)))
-            names = ["params" + jax.tree_util.keystr(path) for path, leaf in flags if leaf.any()]
-            return fit.noting(
-                f"The data do not determine all of {listed(names)}: other values give the same density. "
-                "Those standard errors are infinite.",
-                "doubt",
+    def _with_errors(self, rows: ModelRows, modes: Modes | None) -> Self:
+        z = self.standardise(rows.whole())
+        solve, redundant = self._inverse_hessian(z)
+        if rows.units is None:
+            products = sum(psi.T @ psi for psi in self.influences(z, solve))
+            fit = replace(self, covariance=np.asarray(products / len(z) ** 2))
+        else:
+            fit = self._with_jackknife(rows.affordable())
+        fit = fit._undetermined(redundant, "other values give the same density.")
+        if modes:
+            remedy = "The modes got their shares of the rows all the same."
+            fit = fit._undetermined(
+                self._weighing(z, modes) & self._from_few_rows(z, solve) & ~redundant,
+                "too few rows lie between the modes for score matching to weigh them. "
+                + (
+                    remedy
+                    if self.settings["weigh_modes"]
+                    else "For a density that does, give weigh_modes=True."
+                ),
             )
-        return fit
+        return replace(fit, errors=fit._errors())
+
+    def _weighing(self, z: np.ndarray, modes: Modes) -> np.ndarray:
+        """Mark the parameters whose effect on log q differs more between the modes than within them."""
+        effects = self._over_rows("effects", jax.grad(self.standard_log_q()), z)[0]
+        labels = modes.labels[modes.mixture.log_terms(z).argmax(axis=0)]
+        within = sum(len(part) * effects[part].var(axis=0) for part in members(labels) if len(part))
+        return 2 * within < len(z) * effects.var(axis=0)
+
+    def _from_few_rows(self, z: np.ndarray, solve: Callable) -> np.ndarray:
+        """Mark the parameters whose variance a handful of rows decide, by Kish's effective number."""
+        squares, fourths = np.sum(
+            [((psi**2).sum(axis=0), (psi**4).sum(axis=0)) for psi in self.influences(z, solve)], axis=0
+        )
+        return squares**2 <= fourths * min(_FEWEST_ROWS, len(z) / _FEWEST_ROWS)
+
+    def _undetermined(self, mask: np.ndarray, reason: str) -> Self:
+        """Give the marked parameters an infinite variance, and a note with the reason."""
+        if not mask.any():
+            return self
+        flags = jax.tree.leaves_with_path(self.shaped(mask.astype(float)))
+        names = ["params" + jax.tree_util.keystr(path) for path, leaf in flags if leaf.any()]
+        text = (
+            f"The data do not determine all of {listed(names)}: {reason} Those standard errors are infinite."
+        )
+        if self.covariance is None:
+            return self.noting(text, "doubt")
+        covariance = np.where(mask | mask[:, None], np.nan, self.covariance)
+        np.fill_diagonal(covariance, np.where(mask, np.inf, self.covariance.diagonal()))
+        return replace(self, covariance=covariance).noting(text, "doubt")
+
+    def findings(self) -> dict[str, Any]:
+        settings = {name: self.settings[name] for name in ("method", "support")}
+        return {"settings": settings, "parameters": self._table(self.settings["params"], self.errors)}
 
     # Files.
 
@@ -265,6 +323,8 @@ class EnergyModel(Model[EnergyDensity]):
         support: "real", "nonnegative", "sphere" for unit vectors, or `(low, high)`, each a number or one for
             each column.
         weight: Replaces the loss's weight h; see `score_matching_loss`.
+        weigh_modes: If the rows have separated modes, scale the fitted density in each so that it holds its
+            share of the rows. `params_` stay as they are.
         noise: For "denoising", the noise in standard deviations of each column.
         n_draws: For "sliced" and "denoising", the random vectors for each row. They are drawn once.
         max_iter: The most steps of the optimiser.
@@ -288,6 +348,7 @@ class EnergyModel(Model[EnergyDensity]):
         *,
         support: Any = "real",
         weight: Callable[[Any], Any] | None = None,
+        weigh_modes: bool = False,
         noise: float = 0.1,
         n_draws: int = 4,
         max_iter: int = 1000,
@@ -299,6 +360,7 @@ class EnergyModel(Model[EnergyDensity]):
         self.method = method
         self.support = support
         self.weight = weight
+        self.weigh_modes = weigh_modes
         self.noise = noise
         self.n_draws = n_draws
         self.max_iter = max_iter
@@ -329,6 +391,11 @@ class EnergyModel(Model[EnergyDensity]):
         return None if density.errors is None else density.shaped(density.errors)
 
     @property
+    def covariance_(self) -> np.ndarray | None:
+        """The parameters' covariance matrix, in the order of `summary().parameters`, if they have errors."""
+        return density_of(self).covariance
+
+    @property
     def seed_(self) -> int:
         """Pass it as `rng` to replay the fit."""
         return density_of(self).seed
@@ -339,5 +406,9 @@ class EnergyModel(Model[EnergyDensity]):
             raise InputError(f"log_q must be a function of (params, x), not {self._function!r}.")
         real = isinstance(self.support, str) and self.support == "real"
         check_method(self.method, self.noise, self.n_draws, not real or self.weight is not None)
+        if not isinstance(self.weigh_modes, bool | np.bool_):
+            raise InputError(f"weigh_modes must be True or False, not {self.weigh_modes!r}.")
+        if self.weigh_modes and is_sphere(self.support):
+            raise InputError("Modes on a sphere cannot be weighed. Leave `weigh_modes` out.")
         whole_number(self.max_iter, "max_iter", 1)
         _as_floats(self.params)

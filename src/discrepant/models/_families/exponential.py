@@ -10,13 +10,14 @@ import numpy as np
 
 from ..._errors import InputError
 from .._base import Model, density_of
-from .._density import Estimator, RegularDensity
+from .._density import Estimator
 from .._domains.box import loss_terms
 from .._quadratic import Cholesky, QuadraticSums, accumulate
 from .._rows import ColumnSurvey, ModelRows, slices
-from .autodiff import CHUNK_ROWS, AutodiffDensity
+from .autodiff import CHUNK_ROWS
 from .loss import as_scalar
 from .objective import check_weight
+from .parameters import ParametricDensity
 
 
 def _flat(values: Any) -> Any:
@@ -24,7 +25,7 @@ def _flat(values: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ExponentialDensity(AutodiffDensity, RegularDensity):
+class ExponentialDensity(ParametricDensity):
     FAMILY = "ExponentialFamily"
     SAVED = ("theta", "standard_errors")
 
@@ -90,11 +91,19 @@ class ExponentialDensity(AutodiffDensity, RegularDensity):
         fit = replace(self, theta=np.zeros(p)).relearn(rows)
         z = fit.standardise(survey.sample[: fit.affordable_rows])
         fit._refuse_other_draws(survey.sample[0])
-        if rows.units is not None:
-            errors, fit = fit._unit_errors(rows.affordable())
-            return replace(fit, standard_errors=errors)._noting_kinks(z)
-        squares = sum((psi**2).sum(axis=0) for psi in fit.influences(z))
-        return replace(fit, standard_errors=np.sqrt(squares / len(z) / rows.n))._noting_kinks(z)
+        fit._refuse_unstated_bounds(z)
+        if rows.units is None:
+            products = sum(psi.T @ psi for psi in fit.influences(z))
+            fit = replace(fit, covariance=np.asarray(products / len(z) / rows.n))
+        else:
+            fit = fit._with_jackknife(rows.affordable())
+        return replace(fit, standard_errors=fit._errors())._noting_kinks(z)
+
+    def findings(self) -> dict[str, Any]:
+        with jax.enable_x64(True):
+            shapes = jax.eval_shape(self.settings["statistics"], self.location)
+        parameters = self._table(shapes if isinstance(shapes, dict) else self.theta, self.standard_errors)
+        return {"settings": {"support": self.settings["support"]}, "parameters": parameters}
 
     def _refuse_constants(self, z: np.ndarray) -> None:
         """Refuse a statistic such as x'x. Round-off in its derivatives would hide that it is constant."""
@@ -114,7 +123,7 @@ class ExponentialDensity(AutodiffDensity, RegularDensity):
                 "the earlier ones, so its coefficient is undetermined. Leave it out, centre the data, or "
                 "use more rows."
             )
-        return replace(self, theta=factor.solve(sums.g[0]), standard_errors=None)
+        return replace(self, theta=factor.solve(sums.g[0]), standard_errors=None, covariance=None)
 
 
 @dataclass(eq=False, repr=False)
@@ -123,7 +132,8 @@ class ExponentialFamily(Model[ExponentialDensity]):
 
     Args:
         statistics: A JAX function of one row, which is a vector even if there is one column. It returns an
-            array, or a list of arrays, and these are flattened in order.
+            array, or a list of arrays, and these are flattened in order. A dict of arrays is flattened in the
+            order of its sorted keys, which name the parameters in `summary()`.
         base: A JAX function of one row, for a part of log q that has no parameter.
         support: "real", "nonnegative", "sphere" for unit vectors, or `(low, high)`, each a number or one for
             each column.
@@ -157,6 +167,11 @@ class ExponentialFamily(Model[ExponentialDensity]):
     def standard_errors_(self) -> np.ndarray | None:
         """Of `params_`. They hold even if the data are not from this family."""
         return density_of(self).standard_errors
+
+    @property
+    def covariance_(self) -> np.ndarray | None:
+        """The covariance matrix of `params_`, where they have standard errors."""
+        return density_of(self).covariance
 
     def _check_settings(self) -> None:
         check_weight(self.weight, self.support)

@@ -16,11 +16,12 @@ from ..._errors import InputError
 from ..._progress import track
 from ..._report.text import listed
 from .._base import Model, density_of
-from .._density import Density, unset
+from .._density import unset
 from .._quadratic import QuadraticSums, accumulate, total, without
 from .._rows import N_FOLDS, ColumnSurvey, ModelRows, base_precision, grid_steps, slices
 from .._sampling.chains import Chains
 from .._sampling.hamiltonian import Hamiltonian, hmc
+from .modes import ModalDensity, find_modes
 from .peaks import SpuriousPeaks
 
 _RIDGES = 10.0 ** np.arange(3, -8.1, -0.5)
@@ -34,7 +35,7 @@ _MOST_TRIAL_ROWS = 50_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class KernelDensity(Density):
+class KernelDensity(ModalDensity):
     FAMILY = "KernelExponentialFamily"
     GIVEN = "adjust"
     SAVED = ("landmarks", "coefficients", "base_precision", "bandwidth", "ridge")
@@ -47,7 +48,13 @@ class KernelDensity(Density):
     ridge: float = 0.0
 
     def sampler(self, rng: np.random.Generator) -> Chains:
-        return Chains(self, Hamiltonian("hmc", hmc(self), self.domain.line), rng)
+        return self.chains(Hamiltonian("hmc", hmc(self), self.domain.line), rng)
+
+    def _base_derivatives(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient and curvature of log q without its bumps."""
+        if self.modes:
+            return self.modes.weighed.derivatives(z)
+        return -z @ self.base_precision, -self.base_precision.diagonal()
 
     def _bumps(self, z: np.ndarray) -> np.ndarray:
         return np.exp(-cdist(z, self.landmarks, "sqeuclidean") / self.bandwidth**2) * self.coefficients
@@ -58,29 +65,30 @@ class KernelDensity(Density):
     def grad(self, z: np.ndarray) -> np.ndarray:
         bumps = self._bumps(z)
         pull = bumps @ self.landmarks - bumps.sum(axis=1, keepdims=True) * z
-        return 2 * pull / self.bandwidth**2 - z @ self.base_precision
+        return 2 * pull / self.bandwidth**2 + self._base_derivatives(z)[0]
 
     def curvature(self, z: np.ndarray) -> np.ndarray:
         bumps, rate = self._bumps(z), 2 / self.bandwidth**2
         height = bumps.sum(axis=1, keepdims=True)
         squares = height * z**2 - 2 * z * (bumps @ self.landmarks) + bumps @ self.landmarks**2
-        return rate**2 * squares - rate * height - self.base_precision.diagonal()
+        return rate**2 * squares - rate * height + self._base_derivatives(z)[1]
 
     def sums(self, z: np.ndarray, bandwidth: float) -> QuadraticSums:
         """The loss is summed over columns at once, so that the cost barely depends on their number."""
         c, rate = self.landmarks, 2 / bandwidth**2
         apart = cdist(c, c, "sqeuclidean")
         gamma, g = np.zeros_like(apart), np.zeros(len(c))
-        base = -z @ self.base_precision
+        constant = 0.0
         for part in slices(len(z), 4 * len(c)):
+            base, curvature = self._base_derivatives(z[part])
+            constant += (base**2 / 2 + curvature).sum()
             r2 = cdist(z[part], c, "sqeuclidean")
             k = np.exp(-np.minimum(r2 / bandwidth**2, 100))  # Smaller values would be slow denormals.
             # (z - a)'(z - b) = (|z - a|^2 + |z - b|^2 - |a - b|^2) / 2
             mixed = (k * r2).T @ k
             gamma += rate**2 * (mixed + mixed.T - apart * (k.T @ k)) / 2
-            along = base[part] @ c.T - np.einsum("nj,nj->n", base[part], z[part])[:, None]
+            along = base @ c.T - np.einsum("nj,nj->n", base, z[part])[:, None]
             g -= rate * np.einsum("nm,nm->m", k, along + rate * r2 - z.shape[1])
-        constant = (base**2).sum() / 2 - len(z) * self.base_precision.trace()
         return QuadraticSums(len(z), gamma[None], g[None], np.array([constant]))
 
     def _solve(
@@ -102,6 +110,8 @@ class KernelDensity(Density):
         _, first, copies = np.unique(z, axis=0, return_index=True, return_inverse=True)
         chosen = np.sort(first)[: self.settings["n_landmarks"]]
         fit = replace(self, landmarks=z[chosen], base_precision=base_precision(sample))
+        if modes := find_modes(sample, None if rows.groups is None else rows.groups[survey.numbers]):
+            fit = replace(fit, modes=modes.as_base(sample)).noting(modes.remark())
         # Copies of a row share a fold, or a spike on them would seem to predict well.
         # On a coarse grid of values that would leave holes, so a wide kernel prevents the spikes instead.
         tied = 2 * len(first) <= len(z)
@@ -140,7 +150,11 @@ class KernelDensity(Density):
         (sums,) = accumulate(rows, self.standardise, lambda z: self.sums(z, self.bandwidth), split=False)
         everywhere = np.ones(len(self.landmarks), bool)
         (coefficients,) = self._solve(sums, self.bandwidth, np.array([self.ridge]), everywhere)
-        return replace(self, coefficients=coefficients)
+        fit = replace(self, coefficients=coefficients)
+        if not self.modes:
+            return fit
+        chunks = (self.standardise(x) for _, x in rows.chunks("Weighing the modes"))
+        return replace(fit, modes=self.modes.matched(fit, chunks))
 
     def _fold_fits(
         self, parts: list[np.ndarray], landmark_folds: np.ndarray, bandwidth: float, ridges: np.ndarray
@@ -193,6 +207,8 @@ class KernelDensity(Density):
     def _log_qs(self, bandwidth: float, fits: np.ndarray, z: np.ndarray) -> np.ndarray:
         """Return log q [row, fit] for several sets of coefficients."""
         bumps = np.exp(-np.minimum(cdist(z, self.landmarks, "sqeuclidean") / bandwidth**2, 100))
+        if self.modes:
+            return bumps @ fits.T + self.modes.weighed.log_density(z)[:, None]
         return bumps @ fits.T - np.einsum("nj,nj->n", z @ self.base_precision, z)[:, None] / 2
 
     def _validate(self, parts: list[np.ndarray], landmark_folds: np.ndarray) -> Self:
@@ -207,7 +223,7 @@ class KernelDensity(Density):
 
     def findings(self) -> dict[str, Any]:
         settings = {"n_landmarks": len(self.landmarks), "bandwidth": self.bandwidth, "ridge": self.ridge}
-        return {"settings": settings, "baseline": "a Gaussian"}
+        return {"settings": settings, "baseline": self.baseline}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -216,7 +232,8 @@ class KernelExponentialFamily(Model[KernelDensity]):
 
     z is the standardised row.
     P is about the inverse correlation matrix, so f bends a Gaussian fit, and the density always integrates.
-    The landmarks c are training rows, and a saved model holds them.
+    If the rows have separated modes, f bends a Gaussian mixture instead, and each mode gets its share of the
+    rows. The landmarks c are training rows, and a saved model holds them.
 
     Args:
         n_landmarks: The most rows to use as landmarks.

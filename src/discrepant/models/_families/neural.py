@@ -26,6 +26,7 @@ from .._density import unset
 from .._rows import N_FOLDS, ColumnSurvey, ModelRows, base_precision, grid_steps
 from .autodiff import CompiledFunctions, SeededDensity
 from .loss import numpy_draws, row_losses
+from .modes import find_modes
 from .objective import check_method
 
 _STEPS_PER_ROUND = 50
@@ -34,11 +35,11 @@ _MOST_EXACT_COLUMNS = 4
 _MOST_VALIDATION_ROWS = 10_000
 
 
-def _network(layers: list[tuple[Any, Any]], precision: Any, z: Any) -> Any:
+def _network(layers: list[tuple[Any, Any]], z: Any) -> Any:
     hidden = z
     for weights, bias in layers[:-1]:
         hidden = jax.nn.silu(hidden @ weights + bias)
-    return (hidden @ layers[-1][0])[0] - z @ precision @ z / 2
+    return (hidden @ layers[-1][0])[0]
 
 
 def _by_content(x: np.ndarray) -> np.ndarray:
@@ -74,7 +75,7 @@ class NeuralDensity(SeededDensity):
 
     def _standard_function(self) -> Callable[[Any, Any], Any]:
         """log q as a function of theta and one standardised row."""
-        widths, precision = self.widths, self.base_precision
+        widths, precision, modes = self.widths, self.base_precision, self.modes
 
         def log_q(theta: Any, z: Any) -> Any:
             layers, start = [], 0
@@ -82,7 +83,10 @@ class NeuralDensity(SeededDensity):
                 layer = theta[start : start + (before + 1) * after].reshape(before + 1, after)
                 layers.append((layer[:-1], layer[-1]))
                 start += layer.size
-            return _network(layers, precision.astype(z.dtype), z)
+            if modes is None:
+                return _network(layers, z) - z @ precision.astype(z.dtype) @ z / 2
+            mixture = jax.tree.map(lambda array: array.astype(z.dtype), modes.weighed)
+            return _network(layers, z) + mixture.log_density(z[None], jnp)[0]
 
         return log_q
 
@@ -113,20 +117,26 @@ class NeuralDensity(SeededDensity):
         layers = [rng.standard_normal((a + 1, b)) * math.sqrt(2 / (a + 1)) for a, b in pairwise(self.widths)]
         layers[-1][:] = 0
         start = np.concatenate([layer.ravel() for layer in layers])
-        gaussian = replace(
-            self, theta=start, base_precision=base_precision(train), compiled=CompiledFunctions()
+        base = replace(
+            self, theta=start, base_precision=base_precision(train), modes=None, compiled=CompiledFunctions()
         )
+        # A held-out block may be a whole mode. Only without units does `check` need those rows unseen.
+        seen = train if rows.units is None else z
+        if modes := find_modes(seen, rows.groups):
+            base = base._with_modes(modes.as_base(seen)).noting(modes.remark())
 
         # Spikes on repeated values would lower the loss without limit, so such values are spread out.
         steps = grid_steps(z[:100_000])
         if coarse := [name for name, step in zip(self.names, steps, strict=True) if step > 0.05]:
             note = f"Values repeat in {listed(coarse)}, so each was spread over the gap to the next."
-            gaussian = gaussian.noting(note)
+            base = base.noting(note)
         with _progress_bar(self.settings["progress"]):
-            fit = gaussian._train(train, test, steps, rng)
+            fit = base._train(train, test, steps, rng)
+        if fit.modes:
+            fit = fit._with_modes(fit.modes.matched(fit, [seen]))
         if not validate:
             return fit
-        loss, baseline = (self.total_loss(density.column_losses(test)) for density in (fit, gaussian))
+        loss, baseline = (self.total_loss(density.column_losses(test)) for density in (fit, base))
         return replace(fit, validation=(loss, baseline))
 
     def _train(self, train: np.ndarray, test: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -> Self:
@@ -186,7 +196,7 @@ class NeuralDensity(SeededDensity):
     def findings(self) -> dict[str, Any]:
         steps = (len(self.validation_losses) - 1) * min(_STEPS_PER_ROUND, self.settings["max_steps"])
         settings = {"hidden": self.widths[1:-1], "method": self._method(), "steps": steps}
-        return {"settings": settings, "baseline": "a Gaussian", "seed": self.seed}
+        return {"settings": settings, "baseline": self.baseline, "seed": self.seed}
 
 
 @dataclass(eq=False, repr=False)
@@ -195,7 +205,8 @@ class NeuralEnergy(Model[NeuralDensity]):
 
     P is about the inverse correlation matrix, so training starts from a Gaussian fit. The network's SiLU
     units are smooth and grow at most linearly, so the density always integrates. A fifth of the rows are
-    held out, and the weights with the least loss on them are kept.
+    held out, and the weights with the least loss on them are kept. If the rows have separated modes, a
+    Gaussian mixture takes the Gaussian's place, and each mode gets its share of the rows.
 
     Args:
         hidden: The width of each hidden layer.

@@ -45,23 +45,27 @@ def _latin_hypercube(d: int, rng: np.random.Generator) -> np.ndarray:
 
 
 class Chains(Sampler):
-    """A model's chains, warmed up and ready to draw standardised rows."""
+    """A model's chains, warmed up and ready to draw standardised rows. `known` jumps link its known modes."""
 
-    def __init__(self, density: "Density", mover: Mover, rng: np.random.Generator) -> None:
+    def __init__(
+        self, density: "Density", mover: Mover, rng: np.random.Generator, known: jumps.Jumps | None = None
+    ) -> None:
         self.density, self.mover, self.rng = density, mover, rng
-        self.jumps: jumps.Jumps | None = None
+        self.jumps = known
         self.thin, most = 1, _MOST_THINNING[mover.method]
         d = len(density.names)
         starts = density.domain.from_unit_cube(_latin_hypercube(d, rng))
         with np.errstate(all="ignore"):
             self.state = self._bounded(mover.warm_up(starts, rng))
+        if known:
+            self._run(_PILOT_STEPS // 4)
         while True:
             pilot = self._run(_PILOT_STEPS)
             r_hat, time = self._mixing(pilot)
             if r_hat <= MOST_R_HAT or self.thin == most:
                 break
             # Jumps are tried before longer runs, and again on what each longer run has found.
-            may_jump = jumps.possible(density) and r_hat > MOST_R_HAT + 0.02
+            may_jump = not known and jumps.possible(density) and r_hat > MOST_R_HAT + 0.02
             if self.jumps or not may_jump:
                 self.thin = min(4 * self.thin, most)
             if may_jump:
