@@ -53,10 +53,10 @@ def many_columns():
     )
     for name, build, d, runs in (
         ("Gaussian", gaussian, 50, 20),
-        ("Gaussian", gaussian, 200, 2),
-        ("15 categories, and numbers", mixed, 30, 3),
-        ("A chain of angles", phases, 20, 3),
-        ("A chain of angles", phases, 50, 2),
+        ("Gaussian", gaussian, 200, 1),
+        ("15 categories, and numbers", mixed, 30, 2),
+        ("A chain of angles", phases, 20, 2),
+        ("A chain of angles", phases, 50, 1),
     ):
         results = []
         for run in range(runs):

@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 from _common import print_row, study_parser
 
-from discrepant import models
+from discrepant import InputError, models
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from models.modal import Separated, two_modes, two_modes_log_q
@@ -29,43 +29,35 @@ def _judge(family, truth, x, fresh):
     """The worst error in a mode's share of the draws, and the KL divergence from the truth."""
     model = FAMILIES[family]().fit(x)
     miss = np.abs(truth.shares_of(model.sample(8000, rng=0)) - truth.shares_of(x)).max()
-    return miss, np.mean(truth.log_density(fresh) - model.log_likelihood(fresh))
+    try:
+        return miss, np.mean(truth.log_density(fresh) - model.log_likelihood(fresh))
+    except InputError:  # log Z is too uncertain
+        return miss, np.nan
+
+
+def _problem(d, count, gap, freedom, run):
+    rng = np.random.default_rng([d, count, gap, run])
+    truth = Separated.at_random(rng, count, d, gap, freedom)
+    return truth, truth.draw(rng, ROWS), truth.draw(rng, 10_000)
 
 
 def weights(family, cases, runs):
-    print_row(
-        "Family",
-        "Columns",
-        "Modes",
-        "Gap",
-        "Tails",
-        "Runs",
-        "Worst share error",
-        "Without",
-        "Mean KL",
-        "Without",
-    )
-    for d, count, gap, freedom in cases:
-        results = []
-        for run in range(runs):
-            rng = np.random.default_rng([d, count, gap, run])
-            truth = Separated.at_random(rng, count, d, gap, freedom)
-            x, fresh = truth.draw(rng, ROWS), truth.draw(rng, 10_000)
-            searched = _judge(family, truth, x, fresh)
-            with without_search(family):
-                results.append(searched + _judge(family, truth, x, fresh))
-        (miss, _, old_miss, _), (_, kl, _, old_kl) = np.max(results, axis=0), np.mean(results, axis=0)
-        figures = (f"{figure:.3f}" for figure in (miss, old_miss, kl, old_kl))
-        print_row(family, d, count, gap, "normal" if freedom == np.inf else f"t({freedom})", runs, *figures)
+    """The fit without the search is made for the first run alone."""
+    print_row("Columns", "Modes", "Gap", "Tails", "Share error", "KL", "Share error without", "KL without")
+    for *shape, freedom in cases:
+        figures = np.max([_judge(family, *_problem(*shape, freedom, run)) for run in range(runs)], axis=0)
+        with without_search(family):
+            figures = [*figures, *_judge(family, *_problem(*shape, freedom, 0))]
+        print_row(*shape, "normal" if freedom == np.inf else f"t({freedom})", *(f"{f:.3f}" for f in figures))
 
 
 def kernel():
     normal = [(d, count, 8, np.inf) for d in (2, 6) for count in (2, 3, 4)]
-    weights("kernel", [*normal, (2, 3, 4, np.inf), (6, 3, 5, np.inf), (2, 3, 10, 5), (6, 3, 10, 5)], 3)
+    weights("kernel", [*normal, (2, 3, 4, np.inf), (6, 3, 5, np.inf), (6, 3, 10, 5)], 2)
 
 
 def neural():
-    weights("neural", [(2, 4, 8, np.inf), (6, 2, 8, np.inf), (6, 3, 10, 5)], 1)
+    weights("neural", [(2, 4, 8, np.inf), (6, 3, 10, 5)], 1)
 
 
 def _ring(rng, shape):
@@ -89,7 +81,7 @@ ONE_MODE = {
 }
 
 
-def one_mode(runs=10):
+def one_mode(runs=5):
     """A fit in which the search finds one mode is the same as without the search, to the last bit."""
     from discrepant.models._families.modes import find_modes
 
@@ -111,7 +103,7 @@ def one_mode(runs=10):
         print_row(name, *cells, f"{search:.2f}", f"{time.process_time() - start:.2f}")
 
 
-def own_weight(runs=8):
+def own_weight(runs=5):
     print_row("Gap", "Runs", "Undetermined", "Interval holds the log odds", "Interval misses")
     for gap in (4, 5, 6, 8):
         outcomes = np.zeros(3, int)
