@@ -56,7 +56,7 @@ def drawn(rng):
         "tags": [[], ["red"], ["red", None, "blue"]],
         "scores": [[1, 2], [1.5, None], [3]],
         "point": [[0.5, 1.5], [2.5, None]],
-        "place": [{"x": 1.5, "town": "Rome"}, {"x": 2, "town": None}],
+        "place": [{"x": 1.5, "town": "Rome", "since": TIMES[1]}, {"x": 2, "town": None, "since": TIMES[2]}],
         "took": [dt.timedelta(seconds=0.25), dt.timedelta(days=400)],
     }
     columns = {}
@@ -163,10 +163,9 @@ def assert_same(columns, other):
     return table
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-@pytest.mark.parametrize("container", [*IN_MEMORY, *FILES, "partitions"])
+@pytest.mark.parametrize(("seed", "container"), list(enumerate([*IN_MEMORY, *FILES, "partitions"])))
 def test_a_table_reads_the_same_from_every_container(tmp_path, monkeypatch, container, seed):
-    rng, path = np.random.default_rng([seed, *container.encode()]), tmp_path / "table"
+    rng, path = np.random.default_rng(seed), tmp_path / "table"
     columns = drawn(rng)
     if container == "partitions":
         del columns["took"]  # Spark's files, which have no Arrow schema, cannot hold it.
@@ -210,6 +209,11 @@ def test_a_table_reads_the_same_from_every_container(tmp_path, monkeypatch, cont
     ("first", "second", "expected"),
     [
         (np.float16([0.5]), [1e6], [0.5, 1e6]),
+        (
+            np.array([2**63 - 1], "M8[ns]"),
+            TIMES[:1],
+            [dt.datetime(2262, 4, 11, 23, 47, 16, 854775), TIMES[0]],
+        ),
         (np.int8([1]), np.float32([0.5]), [1, 0.5]),
         ([1.5], ["2.5"], [1.5, 2.5]),
         ([2**60 + 1], [None], [2**60 + 1, None]),

@@ -42,8 +42,8 @@ def test_row_groups_are_those_that_pyarrow_finds(tmp_path, size):
     for path in tmp_path.iterdir():
         footer = pq.read_metadata(path)
         sizes = [footer.row_group(k).num_rows for k in range(footer.num_row_groups)]
-        part = Part(str(path), "x")
-        assert part.row_groups(*part.shape()) == sizes
+        part = Part(str(path), "x").opened()
+        assert part.row_groups() == sizes
 
 
 def test_pieces_join_small_row_groups_and_cut_large_ones(tmp_path):

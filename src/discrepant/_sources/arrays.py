@@ -42,14 +42,10 @@ def as_array(source: Any, label: str) -> np.ndarray:
 
 
 def _raggedness(rows: Any) -> str | None:
-    if not isinstance(rows, list | tuple):
-        return None
-    sizes = [np.asarray(row, dtype=object).size for row in rows]
+    sizes = [np.asarray(row, dtype=object).size for row in rows] if isinstance(rows, list | tuple) else []
     for row, size in enumerate(sizes):
         if size != sizes[0]:
-            return (
-                f"is ragged: row 0 has {sizes[0]} values and row {row} has {size}. Give every row the same."
-            )
+            return f"is ragged: row 0 has {sizes[0]} values and row {row} has {size}. Give all the same."
     return None
 
 
@@ -85,19 +81,7 @@ def from_records(records: Any, label: str) -> Frame:
 
 
 def from_mapping(columns: Mapping[Any, Any], label: str) -> Frame:
-    return assembled(
-        [part for key in columns for part in plain_columns(str(key), columns[key], label)], label
-    )
-
-
-def plain_columns(name: str, values: Any, label: str) -> Iterator[tuple[str, Any]]:
-    """Convert a list, an array or a tensor to the columns of a `Frame`."""
-    if isinstance(values, list) and list in set(map(type, values)) and _raggedness(values):
-        return object_columns(name, values, label)
-    array = as_array(values, f"Column {quoted(name)} of {label}")
-    if array.ndim == 0:
-        raise InputError(f"Column {quoted(name)} of {label} is one value. Give a list for each column.")
-    return numpy_columns(name, array, label)
+    return assembled([c for key in columns for c in plain_columns(str(key), columns[key], label)], label)
 
 
 def _by_position(name: str, values: Any) -> list[tuple[str, Any]]:
@@ -125,7 +109,12 @@ def assembled(parts: list[tuple[str, Any]], label: str) -> Frame:
     return Frame(label, names, columns, n_rows, named, notes=tuple(notes), lists=lists, zones=zones)
 
 
-def numpy_columns(name: str, values: np.ndarray, label: str) -> Iterator[tuple[str, Any]]:
+def plain_columns(name: str, values: Any, label: str) -> Iterator[tuple[str, Any]]:
+    """Convert a list, an array or a tensor to the columns of a `Frame`."""
+    if isinstance(values, list) and list in set(map(type, values)) and _raggedness(values):
+        values = np.fromiter(values, object, len(values))
+    if (values := as_array(values, f"Column {quoted(name)} of {label}")).ndim == 0:
+        raise InputError(f"Column {quoted(name)} of {label} is one value. Give a list for each column.")
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore
     kind = values.dtype.kind
@@ -133,7 +122,7 @@ def numpy_columns(name: str, values: np.ndarray, label: str) -> Iterator[tuple[s
         yield name, flattened(values)
     elif values.ndim > 1:
         for j, part in enumerate(flattened(values).T):
-            yield from numpy_columns(f"{name}[{j}]", part, label)
+            yield from plain_columns(f"{name}[{j}]", part, label)
     elif kind in "biufM":
         yield name, values
     elif kind == "m":
@@ -159,9 +148,8 @@ def object_columns(name: str, cells: list[Any], label: str) -> Iterator[tuple[st
         )
     if all_are(Mapping):
         for key in dict.fromkeys(key for cell in cells if cell for key in cell):
-            yield from object_columns(
-                f"{name}.{key}", [cell.get(key) if cell else None for cell in cells], label
-            )
+            values = [cell.get(key) if cell else None for cell in cells]
+            yield from object_columns(f"{name}.{key}", values, label)
     elif all_are(list, tuple, np.ndarray) and (vectors := _as_vectors(cells)) is not None:
         yield name, vectors
     elif not types or (all_are(Real, Decimal) and bool not in types and _fit_floats(cells)):

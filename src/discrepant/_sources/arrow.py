@@ -2,18 +2,16 @@
 
 import io
 import json
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from .._errors import InputError
-from .arrays import Zoned, assembled, numpy_columns, object_columns
+from .arrays import Zoned, assembled, object_columns, plain_columns
 from .forks import usable_polars
 from .frame import File, Frame
-from .local import explaining, first_line, is_polars_error
+from .local import explaining
+from .widening import common_type, widened
 
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
 _END_OF_STREAM = STREAM_MAGIC + bytes(4)
@@ -22,26 +20,9 @@ _PERIODS = {"Y-DEC": ("Y", 1, 0), "Q-DEC": ("M", 3, 0), "M": ("M", 1, 0), "W-SUN
 _PERIODS |= {"D": ("D", 1, 0), "h": ("h", 1, 0), "min": ("m", 1, 0), "s": ("s", 1, 0)}
 
 
-@contextmanager
-def reading(label: File | str, kind: str = "Arrow") -> Iterator[Any]:
-    """Yield Polars, and explain its failures to read data of this `kind`."""
-    # Polars refuses a zone such as +05:30, and has only this switch.
-    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
-    with explaining(label, kind):
-        try:
-            yield usable_polars()
-        except BaseException as error:
-            if not is_polars_error(error):
-                raise
-            raise InputError(
-                f"{label} is damaged, or has something that Polars cannot read ({first_line(error)}). "
-                "Save it again, with no Decimal256, run-end encoding, list views, unions, intervals or "
-                "repeated names."
-            ) from None
-
-
 def read_ipc(data: bytes, file: File) -> Frame:
-    with reading(file) as pl:
+    pl = usable_polars()
+    with explaining(file, "Arrow"):
         if data.startswith(FILE_MAGIC):
             return from_polars(pl.read_ipc(io.BytesIO(data)), str(file))
         # Polars stops without a word where a stream was cut between batches, or where another one begins.
@@ -51,18 +32,12 @@ def read_ipc(data: bytes, file: File) -> Frame:
 
 
 def from_polars(columns: Iterable[Any], label: str) -> Frame:
-    return assembled(
-        [part for series in columns for part in polars_columns(series.name, series, label)], label
-    )
+    return assembled([part for s in columns for part in polars_columns(s.name, s, label)], label)
 
 
 def polars_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, Any]]:
     """Convert a series to the columns of a `Frame`: to NumPy, unless it is text."""
-    import polars as pl
-
-    from .widening import common_type, widened
-
-    dtype = series.dtype
+    pl, dtype = usable_polars(), series.dtype
     if dtype.is_extension() and dtype.ext_name() == "pandas.period":
         yield name, _period_starts(series)
     elif dtype == pl.Struct:
@@ -85,7 +60,7 @@ def polars_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, An
     elif dtype.is_nested() and dtype != pl.Array:
         yield from object_columns(name, series.to_list(), label)
     else:
-        yield from numpy_columns(name, series.to_numpy(), label)
+        yield from plain_columns(name, series.to_numpy(), label)
 
 
 def _period_starts(series: Any) -> np.ndarray:

@@ -4,11 +4,12 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import tarfile
 import zipfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import accumulate
 from typing import IO, Any
 
 from .._errors import InputError
@@ -38,12 +39,12 @@ def chunks(stream: IO[bytes] | gzip.GzipFile) -> Iterator[bytes]:
     return iter(partial(stream.read, _CHUNK_BYTES), b"")
 
 
-def limited(parts: Iterable[bytes], file: File) -> Iterator[bytes]:
-    """Pass the parts on, and fail once they exceed the limit."""
-    size = 0
+def gathered(parts: Iterable[bytes], file: File) -> bytes:
+    """Join the parts, and fail once they pass the limit."""
+    whole = io.BytesIO()
     for part in parts:
-        _check_size(size := size + len(part), file)
-        yield part
+        _check_size(whole.tell() + whole.write(part), file)
+    return whole.getvalue()
 
 
 def _unpacking(data: bytes) -> Iterator[bytes]:
@@ -63,43 +64,43 @@ def _unpacking(data: bytes) -> Iterator[bytes]:
         packed.seek(-len(stream.unused_data), io.SEEK_CUR)
 
 
-def decompressed(data: bytes, file: File) -> bytes:
-    # The bytes are counted before any is kept, so that a decompression bomb cannot fill the memory.
-    deque(limited(_unpacking(data), file), maxlen=0)
-    contents = io.BytesIO()
-    contents.writelines(_unpacking(data))
-    return contents.getvalue()
+def unwrapped(data: bytes, file: File) -> bytes:
+    """Return the contents of a compressed file, or of the only file in a zip or tar archive."""
+    if data.startswith(MAGICS):
+        # The bytes are counted before any is kept, so that a decompression bomb cannot fill the memory.
+        for size in accumulate(map(len, _unpacking(data))):
+            _check_size(size, file)
+        return gathered(_unpacking(data), file)
+    if data.startswith(ZIP):
+        archive = open_zip(data, file)
+        return archive.read(_only_file(archive.namelist(), file))
+    with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as tar:
+        member = tar.getmember(_only_file([member.name for member in tar if member.isfile()], file))
+        # The library takes a damaged or missing header for the end, which should be blocks of zeros.
+        if set(data[tar.offset :]) != {0}:
+            raise EOFError("it has no proper end")
+        _check_size(member.size, file)
+        return tar.extractfile(member).read()  # type: ignore[union-attr]
 
 
-def open_zip(data: bytes, file: File) -> tuple[zipfile.ZipFile, list[str]]:
-    """Return the archive, and the names of the files in it."""
+def open_zip(data: bytes, file: File) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(io.BytesIO(data))
     _check_size(sum(member.file_size for member in archive.infolist()), file)
-    return archive, [name for name in archive.namelist() if _is_content(name)]
+    return archive
 
 
-def _is_content(name: str) -> bool:
-    """False for a folder, and for what macOS adds to an archive."""
-    base = name.rsplit("/", 1)[-1]
-    return bool(base) and not name.startswith("__MACOSX") and not base.startswith(("._", ".DS_Store"))
+def contents(names: list[str]) -> list[str]:
+    """Leave out the folders of an archive, and what macOS adds to it."""
+    return [name for name in names if not re.search(r"/$|^__MACOSX|(^|/)\.(_|DS_Store)[^/]*$", name)]
+
+
+def _only_file(names: list[str], file: File) -> str:
+    if len(names := contents(names)) != 1:
+        raise InputError(
+            f"{file} is an archive of {listed(names) or 'nothing'}. Unpack it, and give one table."
+        )
+    return names[0]
 
 
 def is_tar(head: bytes) -> bool:
     return head[257:262] == b"ustar" and b"\0" in head[:257]
-
-
-def only_file_in_tar(data: bytes, file: File) -> bytes:
-    with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
-        members = [member for member in archive if member.isfile() and _is_content(member.name)]
-        # The library takes a damaged or missing header for the end, which should be blocks of zeros.
-        if set(data[archive.offset :]) != {0}:
-            raise EOFError("it has no proper end")
-        _check_size(sum(member.size for member in members), file)
-        stream = archive.extractfile(members[0]) if len(members) == 1 else None
-        if stream is None:
-            raise not_one_table([member.name for member in members], file)
-        return stream.read()
-
-
-def not_one_table(names: list[str], file: File) -> InputError:
-    return InputError(f"{file} is an archive of {listed(names) or 'nothing'}. Unpack it, and give one table.")

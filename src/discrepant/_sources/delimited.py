@@ -3,31 +3,21 @@
 import io
 import os
 import re
-from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import chain, pairwise, zip_longest
-from typing import BinaryIO
+from itertools import pairwise, zip_longest
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from .._errors import InputError, NoRowsError
+from .._errors import InputError
 from .._progress import track
-from .dialect import HEAD_LINES, Dialect, choose_dialect, has_warm_up, records_of, without_warm_up
+from .dialect import Dialect, choose_dialect, has_warm_up, records_of, without_warm_up
 from .frame import MAX_CELL_CHARACTERS, File, Frame, check_width, positions
-from .layout.find import find_layout, find_table
-from .layout.grid import (
-    Grid,
-    Layout,
-    as_table,
-    empty_rows,
-    ragged_row,
-    table_rows,
-    used_columns,
-    with_empty_rows,
-)
+from .layout.find import measure_table
+from .layout.grid import Grid, Layout, as_table, check_padding, stacked
 from .local import explaining
 from .pieces import Piece, Stamp, changed
 from .text import decode
@@ -84,7 +74,7 @@ def parse(text: str, dialect: Dialect, line: int, file: File) -> Grid | int:
     lines = np.array([number for number, _ in records], dtype=np.int64)
     widths = np.array([len(record) for _, record in records], dtype=np.int64)
     check_width(str(file), widths.max())
-    _check_padding(widths, lines, file)
+    check_padding(widths, lines, file)
     columns = list(zip_longest(*(record for _, record in records))) or [(None,) * len(records)]
     cells = pl.DataFrame([pl.Series(str(j), column, pl.String) for j, column in enumerate(columns)])
     return Grid.tidied(cells, lines, widths, str(file))
@@ -111,14 +101,7 @@ def _check_quotations(text: str, records: list[tuple[int, list[str]]], separator
             )
 
 
-def _check_padding(widths: np.ndarray, lines: np.ndarray, file: File) -> None:
-    """Refuse one very long row now, since padding every other row to its length would fill the memory."""
-    if len(widths) * int(widths.max()) > 10 * int(widths.sum()) + 10**7:
-        raise ragged_row(file, lines[widths.argmax()], widths.max(), int(np.median(widths)))
-
-
-@dataclass(frozen=True)
-class ByteRange:
+class ByteRange(NamedTuple):
     """Whole records of a file: where their bytes lie, and the number of their first line."""
 
     offset: int
@@ -126,27 +109,21 @@ class ByteRange:
     line: int
 
 
-def blocks(stream: BinaryIO, dialect: Dialect, file: File) -> Iterator[tuple[ByteRange, Grid]]:
-    """Parse a file block by block. The first block is small, since a title sends it down the slow path."""
+def blocks(stream: BinaryIO, dialect: Dialect, file: File, ranges: list[ByteRange]) -> Iterator[Grid]:
+    """Parse a file block by block, and add each block's place to `ranges`."""
+    # The first block is small, since a title sends it down the slow path.
     offset, line, data = 0, 1, b""
     while more := stream.read(BLOCK_BYTES if offset or data else HEAD_BYTES) + stream.readline():
         data += more
         text = decode(data, file)[0]
         grid = parse(text, dialect, line, file)
         if isinstance(grid, Grid):
-            yield ByteRange(offset, len(data), line), grid
+            ranges.append(ByteRange(offset, len(data), line))
+            yield grid
             line += text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
             offset, data = offset + len(data), b""
     if data:
         raise InputError(f"{file}, line {grid} opens a quotation that never closes. Close or remove it.")
-
-
-def stacked(grids: list[Grid], file: File) -> Grid:
-    if not grids:
-        raise NoRowsError(f"{file} is empty. Give a file with rows of data.")
-    lines, widths = (np.concatenate([getattr(grid, name) for grid in grids]) for name in ("lines", "widths"))
-    _check_padding(widths, lines, file)
-    return Grid(pl.concat([grid.cells for grid in grids], how="diagonal"), lines, widths)
 
 
 def read_delimited(text: str, file: File) -> Frame:
@@ -155,21 +132,20 @@ def read_delimited(text: str, file: File) -> Frame:
     if has_warm_up(text[:HEAD_BYTES]):
         text, more = without_warm_up(text, file)
         notes += more
-    pieces = blocks(io.BytesIO(text.encode()), dialect, replace(file, encoding="utf-8"))
-    grids = [grid for _, grid in track(pieces, "Reading text", len(text) // BLOCK_BYTES + 1)]
-    return replace(find_table(stacked(grids, file), file, "text", notes), separator=dialect.separator)
+    grids = blocks(io.BytesIO(text.encode()), dialect, replace(file, encoding="utf-8"), [])
+    grid = stacked(list(track(grids, "Reading text", len(text) // BLOCK_BYTES + 1)), file)
+    layout, _ = measure_table(iter([grid]), file)
+    return replace(as_table(grid, layout, file, "text", notes), separator=dialect.separator)
 
 
-def _read_piece(
-    file: File, path: str, dialect: Dialect, layout: Layout, used: list[int], block: ByteRange
-) -> Frame:
+def _read_piece(file: File, path: str, dialect: Dialect, layout: Layout, block: ByteRange) -> Frame:
     with explaining(file), open(path, "rb") as stream:
         stream.seek(block.offset)
         text, notes = decode(stream.read(block.size), file)
     grid = parse(text, dialect, block.line, file) if text else 0
     if isinstance(grid, int):
         raise changed(file)
-    frame = as_table(table_rows(grid, layout, file), layout, used, file, "text", notes)
+    frame = as_table(grid, layout, file, "text", [*notes, *dialect.notes(file)])
     return replace(frame, separator=dialect.separator, guessed_encoding=bool(notes))
 
 
@@ -187,33 +163,8 @@ def cut(file: File) -> list[Piece]:
             return []
         dialect, file = choose_dialect(start, file)
         stream.seek(0)
-        parsed = track(blocks(stream, dialect, file), "Counting rows", stamp.size // BLOCK_BYTES + 2)
-        head = []
-        for block, grid in parsed:
-            head.append((block, grid))
-            if np.count_nonzero(grid.filled()[grid.lines > file.skip_lines]) > HEAD_LINES:
-                break
-        layout = replace(find_layout(stacked([grid for _, grid in head], file), file), last_line=2**62)
-        counts: list[tuple[ByteRange, int, int, np.ndarray]] = []
-        used: set[int] = set()
-
-        def count(block: ByteRange, grid: Grid) -> None:
-            rows = table_rows(grid, layout, file)
-            used.update(used_columns(rows, layout))
-            counts.append((block, len(rows.lines), int(layout.covers(grid).sum()), empty_rows(grid, layout)))
-
-        # The last blocks wait until it is known where the table ends and its notes begin.
-        waiting: deque[tuple[ByteRange, Grid]] = deque()
-        for item in chain(head, parsed):
-            waiting.append(item)
-            if len(waiting) > 2:
-                count(*waiting.popleft())
-    layout = find_layout(stacked(list(dict([*head, *waiting]).values()), file), file)
-    for item in waiting:
-        count(*item)
-    ranges, filled, covered, empty = zip(*counts, strict=True)
-    layout = with_empty_rows(layout, np.concatenate(empty), sum(filled), sum(covered), file)
-    layout = replace(layout, notes=(*dialect.notes(file), *layout.notes))
-    sizes = [n + len(lines) if layout.keeps_empty_rows else n for n, lines in zip(filled, empty, strict=True)]
-    reader = partial(_read_piece, file, stamp.path, dialect, layout, sorted(used))
+        ranges: list[ByteRange] = []
+        grids = track(blocks(stream, dialect, file, ranges), "Counting rows", stamp.size // BLOCK_BYTES + 2)
+        layout, sizes = measure_table(grids, file)
+    reader = partial(_read_piece, file, stamp.path, dialect, layout)
     return [Piece(n, partial(reader, block), stamp) for block, n in zip(ranges, sizes, strict=True) if n]

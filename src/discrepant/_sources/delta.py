@@ -36,10 +36,6 @@ def _actions(folder: str) -> Iterator[dict[str, Any]]:
             yield from (json.loads(line) for line in lines if line.strip())
 
 
-def _maps_columns(metadata: dict[str, Any]) -> bool:
-    return "delta.columnMapping.physicalName" in (metadata.get("schemaString") or "")
-
-
 def current_files(folder: str) -> set[str]:
     """Replay the log, and return the absolute paths of the files that were added and not removed."""
     added: dict[str, Any] = {}
@@ -47,7 +43,7 @@ def current_files(folder: str) -> set[str]:
         for action in _actions(folder):
             if action.get("sidecar"):
                 raise _refusal(folder, "whose checkpoint lies in further files")
-            if _maps_columns(action.get("metaData") or {}):
+            if "delta.columnMapping.physicalName" in str(action.get("metaData")):
                 raise _refusal(folder, "whose files hold its columns under other names")
             # A commit may remove a file and add it again, in either order, with other rows marked as deleted.
             for kind in ("remove", "add"):

@@ -13,10 +13,10 @@ import polars as pl
 
 from .._notes import Note
 from .frame import MAX_CELL_CHARACTERS, File, reading_note
+from .layout.find import HEAD_LINES
 from .layout.grid import long_cell
 from .spelling import is_value
 
-HEAD_LINES = 200  # enough to show the separator and the header
 _SAMPLE_CHARACTERS = 2**17
 _SEPARATORS = "\t;|,"  # the first wins a tie, since commas are also decimal marks
 _EVEN_AND_MOSTLY_VALUES = 1.26  # the score if all rows have one width and just over half the cells are values

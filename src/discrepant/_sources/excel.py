@@ -1,10 +1,11 @@
 """One sheet of a workbook."""
 
-import io
 import logging
 import posixpath
 import re
 import zipfile
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
 
@@ -15,19 +16,20 @@ import polars as pl
 from .._errors import InputError, NoRowsError
 from .._notes import Note
 from .._report.text import listed, quoted
+from .compressed import chunks
 from .frame import File, Frame, check_width, reading_note
-from .layout.find import find_table
-from .layout.grid import Grid
-from .names import lookup
+from .layout.find import measure_table
+from .layout.grid import Grid, as_table
+from .names import named_sheet
 
 MAX_SHEET_CELLS = 100_000_000
 # In a sheet whose rectangle has over 5 million cells, at least one cell in 20 must be filled.
 _SPARSE_CELLS, _EMPTIEST = 5_000_000, 20
 _LONGEST_DURATION = 1000  # days; a column of dates this close to day zero holds lengths of time
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^>]* )?r="([A-Z]+)(\d+)"[^>/]*>')
-_ERROR_CELL = re.compile(rb'r="([A-Z]+\d+)"[^>]* t="e"[^>]*>.*?v>(#[^<]*)<')
-_FORMULA_CELL = re.compile(
-    rb'r="([A-Z]+)(\d+)"([^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^<]*<[^>]*>)\s*(?:<(?:\w+:)?v\b[^>/]*>([^<]*))?'
+# A cell with contents: its column, row and further attributes, an f if it has a formula, and its value.
+_CELL = re.compile(
+    rb'<(?:\w+:)?c (?:[^>]* )?r="([A-Z]+)(\d+)"([^>/]*)>\s*'
+    rb"(?:<(?:\w+:)?(f)\b(?:[^>]*/>|[^<]*<[^>]*>)\s*)?(?:<(?:\w+:)?v\b[^>/]*>([^<]*))?"
 )
 
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())
@@ -35,7 +37,7 @@ logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 def _sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
     """Map the name of each sheet to the member of the xlsx archive that holds it."""
-    if "xl/workbook.xml" not in archive.namelist() or "xl/_rels/workbook.xml.rels" not in archive.namelist():
+    if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= set(archive.namelist()):
         return {}
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     targets = {link.get("Id"): posixpath.join("/xl", link.get("Target", "")).lstrip("/") for link in links}
@@ -46,91 +48,62 @@ def _sheet_members(archive: zipfile.ZipFile) -> dict[str, str]:
     return {name: member for name, member in members.items() if member in archive.namelist()}
 
 
-def _inspect(
-    archive: zipfile.ZipFile, member: str, name: str, file: File
-) -> tuple[list[Note], dict[int, str]]:
-    """Refuse a sheet whose rectangle would fill the memory, and find the cells that only look empty.
-
-    Returns a note of the errors, and for each row one cell whose formula has never been computed.
-    """
-    rows, letters, filled, errors = 0, b"", 0, []
-    uncomputed: dict[int, str] = {}
-    zeros: dict[int, str] = {}
-    computed = b'fullCalcOnLoad="1"' not in archive.read("xl/workbook.xml")
+def _odd_cells(archive: zipfile.ZipFile, member: str, file: File) -> list[tuple[bytes, ...]]:
+    """Return a sheet's formulas and errors. Refuse it if its rectangle would fill the memory."""
+    rows, letters, filled, odd = 0, b"", 0, []
     with archive.open(member) as sheet:
-        while chunk := sheet.read(2**22):
-            # Only cells with a value count, since formatting often reaches the sheet's last row.
-            if matches := _FILLED_CELL.findall(chunk):
-                rows, filled = max(rows, int(matches[-1][1])), filled + len(matches)
-                letters = max({letters, *(column for column, _ in matches)}, key=lambda c: (len(c), c))
-            errors += _ERROR_CELL.findall(chunk) if b't="e"' in chunk else []
-            for column, row, tag, value in (
-                _FORMULA_CELL.findall(chunk) if re.search(b"[<:]f[ >]", chunk) else ()
-            ):
-                if value == b"0" or not (value or b't="str"' in tag):
-                    (zeros if value else uncomputed)[int(row)] = (column + row).decode()
-                else:
-                    computed = True
-    # XlsxWriter stores 0 for every formula, and asks the spreadsheet to compute them all.
-    uncomputed |= {} if computed else zeros
+        # Only cells with a value count, since formatting often reaches the sheet's last row.
+        for cells in filter(None, map(_CELL.findall, chunks(sheet))):
+            rows, filled = max(rows, int(cells[-1][1])), filled + len(cells)
+            letters = max({letters, *(cell[0] for cell in cells)}, key=lambda c: (len(c), c))
+            odd += [cell for cell in cells if cell[3] or b't="e"' in cell[2]]
     columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
     limit = min(max(_SPARSE_CELLS, _EMPTIEST * filled), MAX_SHEET_CELLS)
     if rows * columns > limit:
         raise InputError(
-            f"Sheet {quoted(name)} of {file.path} reaches cell {letters.decode()}{rows}, beyond the limit of "
-            f"{limit:,} cells for its {filled:,} values. Delete stray cells, or save the table as CSV."
+            f"{file} reaches cell {letters.decode()}{rows}, beyond the limit of {limit:,} cells for its "
+            f"{filled:,} values. Delete stray cells, or save the table as CSV."
         )
-    if not errors:
-        return [], uncomputed
-    cell, error = (text.decode(errors="replace") for text in errors[0])
-    text = f"Errors in {file} are read as missing: {len(errors):,} in all, such as {quoted(error)} in {cell}."
-    return [reading_note(text)], uncomputed
+    return odd
 
 
-def read_workbook(data: bytes, file: File) -> Frame:
-    inspected = {}
-    if data.startswith(b"PK"):
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        members = _sheet_members(archive)
+def read_workbook(data: bytes, file: File, archive: zipfile.ZipFile | None = None) -> Frame:
+    """Read an xls file, or an xlsx file and its `archive`."""
+    odd, asks_to_compute = {}, False
+    if archive and (members := _sheet_members(archive)):
+        asks_to_compute = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
         # Unless a sheet is named, all are loaded to choose one, so all are inspected.
-        names = list(members) if file.sheet is None or not members else [_named_sheet(list(members), file)]
-        inspected = {name: _inspect(archive, members[name], name, file) for name in names}
+        names = list(members) if file.sheet is None else [named_sheet(list(members), file)]
+        odd = {name: _odd_cells(archive, members[name], replace(file, sheet=name)) for name in names}
     book = fastexcel.read_excel(data)
     name, notes = (
-        _first_table(book, file) if file.sheet is None else (_named_sheet(book.sheet_names, file), [])
+        _first_table(book, file) if file.sheet is None else (named_sheet(book.sheet_names, file), [])
     )
-    (errors, uncomputed), grid = inspected.get(name, ([], {})), _grid(book, name, file)
-    try:
-        frame = find_table(grid, file, "excel", [*notes, *errors])
-        # Formulas in titles and totals do no harm, since those rows are skipped.
-        for row in np.setdiff1d(grid.lines[grid.filled() > 0], np.asarray(frame.lines)).tolist():
-            uncomputed.pop(row, None)
-    except NoRowsError:
-        if not uncomputed:
-            raise
-    if uncomputed:
+    cells, grid = odd.get(name, []), _grid(book, name, file)
+    if errors := [(column + row, value) for column, row, tag, _, value in cells if b't="e"' in tag]:
+        cell, error = (text.decode(errors="replace") for text in errors[0])
+        example = f"{len(errors):,} in all, such as {quoted(error)} in {cell}"
+        notes.append(reading_note(f"Errors in {file} are read as missing: {example}."))
+    # openpyxl stores no value for a formula, and XlsxWriter stores 0 for all. Empty text is a value.
+    cells = [cell for cell in cells if cell[3] and b't="str"' not in cell[2]]
+    if not asks_to_compute or any(value not in (b"0", b"") for *_, value in cells):
+        cells = [cell for cell in cells if not cell[4]]
+    # Formulas in titles and totals do no harm, since those rows are skipped.
+    skipped = set()
+    with suppress(NoRowsError) if cells else nullcontext():
+        frame = as_table(grid, measure_table(iter([grid]), file, "row")[0], file, "excel", notes)
+        skipped = set(np.setdiff1d(grid.lines[grid.filled() > 0], np.asarray(frame.lines)).tolist())
+    if uncomputed := [(column + row).decode() for column, row, *_ in cells if int(row) not in skipped]:
         raise InputError(
-            f"{file} has formulas with no stored value, as in {uncomputed[min(uncomputed)]}. "
+            f"{file} has formulas with no stored value, as in {uncomputed[0]}. "
             "Open it in a spreadsheet, let that compute them, and save it again."
         )
     return frame
 
 
-def _named_sheet(names: list[str], file: File) -> str:
-    wanted = str(file.sheet)
-    matches = lookup(wanted, names)
-    if not matches and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        matches = [int(wanted) - 1]
-    if not matches:
-        raise InputError(f"{file.path} has no sheet {quoted(wanted)}. It has {listed(names, 20)}.")
-    return names[matches[0]]
-
-
 def _first_table(book: Any, file: File) -> tuple[str, list[Note]]:
     names, notes = book.sheet_names, []
-    sheets = [
-        book.load_sheet(index, header_row=None, n_rows=1, dtypes="string") for index in range(len(names))
-    ]
+    sheets = [book.load_sheet(name, header_row=None, n_rows=1, dtypes="string") for name in names]
     filled = [index for index, sheet in enumerate(sheets) if sheet.total_height]
     if not filled:
         raise NoRowsError(f"{file} is empty. Give a workbook with rows of data.")

@@ -6,13 +6,14 @@ The readers of text and workbooks are imported where they are used, since they l
 import os
 import re
 import sys
-from contextlib import nullcontext
 from dataclasses import replace
 from types import ModuleType
+from zipfile import ZipFile
 
 from .._errors import InputError
 from . import arrow, compressed, npy, parquet
 from .arrays import from_array
+from .compressed import chunks, gathered
 from .folders import PARQUET_MAGIC, is_folder, is_part, local_files
 from .forks import usable_polars
 from .frame import NO_SEPARATOR, File, Frame
@@ -43,19 +44,12 @@ def read_file(file: File) -> Frame:
 
 
 def _contents(file: File) -> bytes:
-    if file.path == "-" and (sys.stdin is None or sys.stdin.isatty()):
+    if file.path != "-":
+        with open(os.path.expanduser(file.path), "rb") as stream:
+            return stream.read() if os.path.isfile(stream.name) else gathered(chunks(stream), file)
+    if sys.stdin is None or sys.stdin.isatty():
         raise InputError('"-" reads standard input, but nothing is piped in. Give a path.')
-    with (
-        nullcontext(sys.stdin.buffer)
-        if file.path == "-"
-        else open(os.path.expanduser(file.path), "rb") as stream
-    ):
-        # The size of a pipe is known only once it has been read.
-        return (
-            stream.read()
-            if starts_with(file, b"")
-            else b"".join(compressed.limited(compressed.chunks(stream), file))
-        )
+    return gathered(chunks(sys.stdin.buffer), file)
 
 
 def _images(file: File) -> tuple[list[str], list[str]] | None:
@@ -70,20 +64,22 @@ def _read_bytes(data: bytes, file: File, wrappings: int = 0) -> Frame:
     if wrappings > _MOST_WRAPPINGS:
         raise InputError(f"{file} is an archive within archives. Unpack it, and give one table.")
     head = data[:_HEAD_BYTES]
-    if head.startswith(compressed.MAGICS) or compressed.is_tar(head):
+    if head.startswith(_OLD_EXCEL):
+        return _read_workbook(data, file)
+    if head.startswith(compressed.ZIP):
+        with explaining(file, "a workbook or an archive"):
+            archive = compressed.open_zip(data, file)
+            names = compressed.contents(archive.namelist())
+            if any(name.startswith("xl/") or name == "content.xml" for name in names):
+                return _read_workbook(data, file, archive)
+            if names and all(name.endswith(".npy") for name in names):
+                return replace(npy.read_npz(archive, [name[:-4] for name in names], file), origin="npz")
+    if head.startswith((compressed.ZIP, *compressed.MAGICS)) or compressed.is_tar(head):
         with explaining(file, "a compressed file or an archive"):
-            unpack = (
-                compressed.decompressed if head.startswith(compressed.MAGICS) else compressed.only_file_in_tar
-            )
-            data = unpack(data, file)
+            data = compressed.unwrapped(data, file)
         return _read_bytes(data, file, wrappings + 1)
     if head.startswith(npy.MAGIC):
         return from_array(npy.load(data, file), str(file))
-    if head.startswith(compressed.ZIP):
-        with explaining(file, "a workbook or an archive"):
-            return _read_zip(data, file, wrappings)
-    if head.startswith(_OLD_EXCEL):
-        return _read_workbook(data, file)
     if head.startswith(PARQUET_MAGIC) and b"\0" in head:
         return parquet.read(file, data)
     if head.startswith((arrow.FILE_MAGIC, arrow.STREAM_MAGIC)) and b"\0" in head:
@@ -108,23 +104,15 @@ def _read_text(data: bytes, file: File) -> Frame:
     return replace(frame, notes=(*notes, *frame.notes), guessed_encoding=bool(notes))
 
 
-def _read_workbook(data: bytes, file: File) -> Frame:
+def _read_workbook(data: bytes, file: File, archive: ZipFile | None = None) -> Frame:
     usable_polars()
     from .excel import read_workbook
 
     with explaining(file, "a workbook"):
-        return read_workbook(data, file)
-
-
-def _read_zip(data: bytes, file: File, wrappings: int) -> Frame:
-    archive, names = compressed.open_zip(data, file)
-    if any(name.startswith("xl/") or name == "content.xml" for name in names):
-        return _read_workbook(data, file)
-    if names and all(name.endswith(".npy") for name in names):
-        return replace(npy.read_npz(archive, [name[:-4] for name in names], file), origin="npz")
-    if len(names) != 1:
-        raise compressed.not_one_table(names, file)
-    return _read_bytes(archive.read(names[0]), file, wrappings + 1)
+        # The library stops reading each member before it reaches the checksum.
+        if archive and (member := archive.testzip()):
+            raise ValueError(f"{member} fails its checksum")
+        return read_workbook(data, file, archive)
 
 
 def _is_plain_text(file: File) -> bool:

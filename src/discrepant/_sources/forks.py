@@ -1,5 +1,6 @@
 """A guard against Polars in a forked process, where it waits for ever on threads that were not copied."""
 
+import importlib
 import multiprocessing
 import os
 import sys
@@ -20,9 +21,9 @@ def usable_polars() -> Any:
             "Files and text cannot be read in a forked process once its parent has used Polars. "
             'Start the process with multiprocessing.get_context("spawn").'
         )
-    import polars
-
-    return polars
+    # Polars refuses a zone such as +05:30, and has only this switch.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    return importlib.import_module("polars")
 
 
 @cache

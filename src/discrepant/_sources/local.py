@@ -1,16 +1,17 @@
 """What the readers of all formats share in opening a local file."""
 
-import lzma
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .._errors import InputError
 from .._report.text import quoted
 from .frame import File
+
+_PARSERS = "fastexcel", "tokenize", "tarfile", "zipfile", "zlib", "lzma", "xml"
+_BAD_DATA = OSError, EOFError, ValueError, RuntimeError
+_WITHOUT = ", with no Decimal256, run-end encoding, list views, unions, intervals or repeated names"
 
 
 @contextmanager
@@ -27,22 +28,15 @@ def explaining(file: File | str, kind: str = "") -> Iterator[None]:
     except BaseException as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-        foreign = is_polars_error(error) or _library(error) in ("fastexcel", "tokenize", "tarfile", "xml")
-        known = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
-        if not kind or not (foreign or isinstance(error, known)):
+        # Polars may also panic, which is not an `Exception`.
+        library = type(error).__module__.lstrip("_").split(".")[0]
+        in_polars = library.startswith(("polars", "pyo3"))
+        if not kind or not (in_polars or library in _PARSERS or isinstance(error, _BAD_DATA)):
             raise
+        remedy = f"Save it again{_WITHOUT if in_polars else ''}."
         raise InputError(
-            f"{file} looks like {kind}, but is damaged or locked ({first_line(error)}). Save it again."
+            f"{file} looks like {kind}, but is damaged or cannot be read ({first_line(error)}). {remedy}"
         ) from None
-
-
-def _library(error: BaseException) -> str:
-    return type(error).__module__.lstrip("_").split(".")[0]
-
-
-def is_polars_error(error: BaseException) -> bool:
-    """Whether Polars raised this, or panicked, which is not an `Exception`."""
-    return _library(error).startswith(("polars", "pyo3"))
 
 
 def first_line(error: BaseException) -> str:

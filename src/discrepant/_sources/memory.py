@@ -10,20 +10,14 @@ from typing import Any
 import numpy as np
 
 from .._report.text import quoted
-from .arrays import (
-    Zoned,
-    as_array,
-    assembled,
-    from_array,
-    from_records,
-    numpy_columns,
-    object_columns,
-    plain_columns,
-)
-from .arrow import from_polars, polars_columns, reading
+from .arrays import Zoned, as_array, assembled, from_array, from_records, object_columns, plain_columns
+from .arrow import from_polars, polars_columns
 from .forks import usable_polars
 from .frame import Frame
+from .local import explaining
 
+_PANDAS_COLUMN = "pandas", "Series", "Index", "Categorical"
+_ARROW_COLUMN = "pyarrow", "Array", "ChunkedArray"
 _NOT_IN_POLARS = "decimal256|run_end_encoded|list_view|union|interval"
 
 
@@ -36,21 +30,18 @@ def _is(source: Any, module: str, *classes: str) -> bool:
 def from_memory(source: Any, label: str) -> Frame:
     if hasattr(source, "__dask_graph__"):
         source = source.compute()
-    if _is(source, "polars", "DataFrame", "LazyFrame"):
-        usable_polars()
-        return from_polars(source.lazy().collect(), label)
-    if _is(source, "pandas", "Series", "Index", "Categorical") or _is(source, "polars", "Series"):
+    if _is(source, "polars", "LazyFrame") and usable_polars():
+        source = source.collect()
+    if _is(source, *_PANDAS_COLUMN) or _is(source, *_ARROW_COLUMN) or _is(source, "polars", "Series"):
         return replace(_from_columns([(getattr(source, "name", None) or 0, source)], label), named=False)
-    if _is(source, "pyarrow", "Array", "ChunkedArray"):
-        return replace(_from_columns([(0, source)], label), named=False)
     if _is(source, "pyarrow", "Table", "RecordBatch"):
         return _from_columns(zip(source.column_names, source.columns, strict=True), label)
     # The Arrow stream of pandas needs pyarrow, and refuses columns of mixed types.
     if isinstance(source, Mapping) or _is(source, "pandas", "DataFrame"):
         return _from_columns(source.items(), label)
     if hasattr(source, "__arrow_c_stream__"):
-        with reading(label) as pl:
-            return from_polars(pl.DataFrame(source), label)
+        with explaining(label, "a table"):
+            return from_polars(usable_polars().DataFrame(source), label)
     if hasattr(source, "columns") and hasattr(source, "__getitem__"):  # a data frame of any other library
         return _from_columns(((name, source[name]) for name in source.columns), label)
     if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
@@ -62,15 +53,13 @@ def _from_columns(columns: Iterable[tuple[Any, Any]], label: str) -> Frame:
     parts: list[tuple[str, Any]] = []
     for key, values in columns:
         name = " ".join(map(str, key)).strip() if isinstance(key, tuple) else str(key)
-        if _is(values, "pandas", "Series", "Index", "Categorical"):
-            parts += _pandas_columns(
-                name, values if hasattr(values, "iloc") else sys.modules["pandas"].Series(values), label
-            )
-        elif _is(values, "pyarrow", "Array", "ChunkedArray") and re.search(_NOT_IN_POLARS, str(values.type)):
+        if _is(values, *_PANDAS_COLUMN):
+            parts += _pandas_columns(name, sys.modules["pandas"].Series(values, copy=False), label)
+        elif _is(values, *_ARROW_COLUMN) and re.search(_NOT_IN_POLARS, str(values.type)):
             parts += object_columns(name, values.to_pylist(), label)
-        elif _is(values, "pyarrow", "Array", "ChunkedArray") or _is(values, "polars", "Series"):
-            with reading(f"Column {quoted(name)} of {label}") as pl:
-                parts += polars_columns(name, pl.Series(values), label)
+        elif _is(values, *_ARROW_COLUMN) or _is(values, "polars", "Series"):
+            with explaining(f"Column {quoted(name)} of {label}", "Arrow"):
+                parts += polars_columns(name, usable_polars().Series(values), label)
         else:
             parts += plain_columns(name, values, label)
     return assembled(parts, label)
@@ -98,10 +87,8 @@ def _pandas_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, A
     elif isinstance(dtype, np.dtype):
         values = series.to_numpy()
     elif dtype.kind == "f":
-        float_type = (
-            dtype.subtype if isinstance(dtype, pandas.SparseDtype) else getattr(dtype, "numpy_dtype", float)
-        )
-        values = series.to_numpy(float_type, na_value=np.nan)
+        stored = getattr(dtype, "subtype", getattr(dtype, "numpy_dtype", float))  # if sparse, or nullable
+        values = series.to_numpy(stored, na_value=np.nan)
     else:
         values = series.to_numpy(object, na_value=None)
-    return numpy_columns(name, values, label)
+    return plain_columns(name, values, label)

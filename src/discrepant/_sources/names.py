@@ -10,7 +10,7 @@ from typing import Any
 from .._errors import InputError
 from .._notes import Note
 from .._report.text import listed, quoted
-from .frame import Frame, reading_note
+from .frame import File, Frame, reading_note
 
 
 def _folded(name: str) -> str:
@@ -115,6 +115,17 @@ def lookup(name: Any, names: Sequence[str]) -> list[int]:
         if matches := [j for j, other in enumerate(names) if key(other) == wanted]:
             return matches
     return [j for j, other in enumerate(names) if other.startswith(f"{name}[")]
+
+
+def named_sheet(names: list[str], file: File) -> str:
+    """Return the sheet of a workbook, or the array of an NPZ file, that the user has asked for."""
+    wanted = str(file.sheet)
+    matches = lookup(wanted, names)
+    if not matches and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        matches = [int(wanted) - 1]
+    if not matches:
+        raise InputError(f"{file.path} has no sheet or array {quoted(wanted)}. It has {listed(names, 20)}.")
+    return names[matches[0]]
 
 
 def unknown_column(name: Any, names: Sequence[str], purpose: str) -> InputError:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
-from .._report.text import listed, quoted
+from .._report.text import listed
 from .arrays import from_array, from_mapping
 from .frame import File, Frame
 from .local import explaining
-from .names import lookup
+from .names import named_sheet
 from .pieces import Piece, Stamp, spans
 
 MAGIC = b"\x93NUMPY"
@@ -44,11 +44,7 @@ def load(source: bytes | str, file: File) -> Any:
 
 
 def read_npz(archive: zipfile.ZipFile, names: list[str], file: File) -> Frame:
-    if file.sheet is not None:
-        matches = lookup(file.sheet, names)
-        if not matches:
-            raise InputError(f"{file.path} has no array {quoted(file.sheet)}. It has {listed(names, 20)}.")
-        names = [names[matches[0]]]
+    names = names if file.sheet is None else [named_sheet(names, file)]
     arrays = {name: load(archive.read(f"{name}.npy"), file) for name in names}
     if len(arrays) == 1:
         return from_array(arrays[names[0]], str(file))

@@ -1,12 +1,12 @@
 """A Parquet file, or a folder of them, as one Polars scan for each file."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import accumulate
+from os.path import dirname, join, relpath
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 from urllib.parse import unquote
 
 import numpy as np
@@ -14,10 +14,13 @@ import numpy as np
 from .._errors import InputError
 from .._notes import Note
 from .._report.text import listed
-from .arrow import from_polars, reading
+from .arrow import from_polars
 from .folders import current_parts, is_folder
+from .forks import usable_polars
 from .frame import File, Frame, check_width, reading_note
-from .pieces import ColumnReader, Piece, Stamp, aligned_spans, piece_rows
+from .local import explaining
+from .pieces import ColumnReader, Piece, Stamp, aligned_spans, spans
+from .widening import common_type, stacked, widened
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _SURVEYED_ROWS = 2**22  # of one column at a time, to find the row groups
@@ -40,133 +43,127 @@ def with_path_columns(frame: Frame, wanted: Iterable[str]) -> Frame:
     names = [name for name in wanted if name in known and name not in frame.names] if known else []
     if not (names and frame.named):
         return frame
-    import polars as pl
-
+    pl = usable_polars()
     added = [pl.repeat(known[name], frame.n_rows, dtype=pl.String, eager=True) for name in names]
     return replace(frame, names=[*frame.names, *names], columns=[*frame.columns, *added], matrix=None)
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """One Parquet file. `folder` leads to it from the table's own folder, and may name partitions."""
 
     source: str | bytes
     label: str
     folder: str = ""
+    n_rows: int = 0
+    schema: Any = None
+    stamp: Stamp | None = None
 
-    @contextmanager
-    def scanning(self, schema: Any = None) -> Iterator[tuple[Any, Any]]:
-        """Yield Polars and the scan. A failure within the block names the file."""
-        with reading(self.label, "Parquet") as pl:
-            scan = pl.scan_parquet(self.source, glob=False, hive_partitioning=False, schema=schema)
-            stored = scan.collect_schema()
-            check_width(self.label, len(stored))
-            # Polars' own partitioning would also read the folders above the table's.
-            keys = {key: value for key, value in _partitions(self.folder).items() if key not in stored}
-            yield pl, scan.with_columns(pl.lit(value, pl.String).alias(key) for key, value in keys.items())
+    def scan(self, types: dict[str, Any] | None = None) -> Any:
+        """Scan the file, with other `types` for some of its times."""
+        pl = usable_polars()
+        # Polars' own partitioning would also read the folders above the table's.
+        start = partial(pl.scan_parquet, self.source, glob=False, hive_partitioning=False)
+        stored = (scan := start()).collect_schema()
+        if types:
+            scan = start(
+                schema={**stored, **types}, cast_options=pl.ScanCastOptions(datetime_cast="downcast")
+            )
+        keys = {key: value for key, value in _partitions(self.folder).items() if key not in stored}
+        return scan.with_columns(pl.lit(value, pl.String).alias(key) for key, value in keys.items())
 
-    def shape(self) -> tuple[int, Any]:
-        """Return the number of rows, and the schema."""
-        with self.scanning() as (pl, scan):
-            return scan.select(pl.len()).collect().item(), scan.collect_schema()
+    def opened(self) -> Self:
+        with explaining(self.label, "Parquet"):
+            stamp, scan = Stamp.of(self.source) if isinstance(self.source, str) else None, self.scan()
+            check_width(self.label, len(schema := scan.collect_schema()))
+            n_rows = scan.select(usable_polars().len()).collect().item()
+        return self._replace(n_rows=n_rows, schema=schema, stamp=stamp)
 
-    def read(self, rows: range, names: Sequence[str] = (), schema: Any = None) -> Any:
+    def read(self, rows: range, names: Sequence[str] = (), types: dict[str, Any] | None = None) -> Any:
         """Read some rows, with at least the columns of these `names`, or else with all."""
-        with self.scanning(schema) as (pl, scan):
-            stored = scan.collect_schema()
+        with explaining(self.label, "Parquet"):
+            scan = self.scan(types)
             # A field of a struct, or a name that was tidied, is found only by reading all the columns.
-            if names and (wanted := set(names)) <= stored.keys():
-                scan = scan.select(pl.nth([j for j, name in enumerate(stored) if name in wanted]))
+            if names and (wanted := set(names)) <= self.schema.keys():
+                scan = scan.select(usable_polars().nth([j for j, n in enumerate(self.schema) if n in wanted]))
             table = scan.slice(rows.start, len(rows)).collect()
-            # Polars reads Spark's INT96 times as nanoseconds, and gives the largest for any out of range.
-            times = (column for column in table if column.dtype == pl.Datetime("ns"))
-            if far := [column.name for column in times if column.to_physical().max() == 2**63 - 1]:
-                in_file = pl.read_parquet_schema(self.source)
-                return self.read(rows, names, {**in_file, **dict.fromkeys(far, pl.Datetime("us"))})
-            return table
+        far = {column.name: dtype for column in table if (dtype := _fitting_type(column)) != column.dtype}
+        return self.read(rows, names, far) if far else table
 
-    def row_groups(self, n_rows: int, schema: Any) -> list[int]:
+    def row_groups(self) -> list[int]:
         """Return the sizes of the row groups. Polars shows them only as the chunks of a column."""
-        plain = [name for name, dtype in schema.items() if not dtype.is_nested()]
-        if not (stored := [name for name in plain if name not in _partitions(self.folder)]):
-            return [n_rows]
-        name = max(stored, key=lambda name: schema[name].is_numeric())
-        runs = (range(start, start + _SURVEYED_ROWS) for start in range(0, n_rows, _SURVEYED_ROWS))
+        keys = _partitions(self.folder)
+        plain = [name for name, dtype in self.schema.items() if not dtype.is_nested() and name not in keys]
+        if not plain:
+            return [self.n_rows]
+        name = max(plain, key=lambda name: self.schema[name].is_numeric())
+        runs = (range(start, start + _SURVEYED_ROWS) for start in range(0, self.n_rows, _SURVEYED_ROWS))
         return [size for rows in runs for size in self.read(rows, [name]).to_series().chunk_lengths()]
 
 
-def _open(file: File, data: bytes | None = None) -> tuple[list[tuple[Part, int, Any]], tuple[Note, ...]]:
-    """Return each part that has rows, with their number and its schema, and a note of any other files."""
+def _fitting_type(column: Any) -> Any:
+    """Polars reads Spark's INT96 times as nanoseconds, and gives the largest for any that is out of range."""
+    pl, dtype = usable_polars(), column.dtype
+    if dtype == pl.Struct:
+        return pl.Struct({field.name: _fitting_type(field) for field in column.struct.unnest()})
+    return (
+        pl.Datetime("us") if dtype == pl.Datetime("ns") and column.to_physical().max() == 2**63 - 1 else dtype
+    )
+
+
+def _open(file: File, data: bytes | None = None) -> tuple[list[Part], tuple[Note, ...]]:
+    """Return the parts that have rows, and a note of any other files."""
     parts, others = [Part(data or file.absolute, str(file))], []
     if is_folder(file):
-        paths, others = ([os.path.relpath(p, file.absolute) for p in some] for some in current_parts(file))
-        parts = [
-            Part(os.path.join(file.absolute, path), os.path.join(file.path, path), os.path.dirname(path))
-            for path in paths
-        ]
-    shapes = [(part, *part.shape()) for part in parts]
-    shapes = [(part, n_rows, schema) for part, n_rows, schema in shapes if n_rows] or shapes[:1]
-    first, _, expected = shapes[0]
-    for part, _, schema in shapes:
-        if differing := sorted(schema.keys() ^ expected.keys()):
-            raise InputError(
-                f"Only one of {first.label} and {part.label} has {listed(differing)}. "
-                "Give all the parts of a table the same columns."
-            )
-    return shapes, (reading_note(f"Skipped {listed(others, 3)} in {file}: not Parquet."),) if others else ()
+        paths, others = ([relpath(p, file.absolute) for p in some] for some in current_parts(file))
+        parts = [Part(join(file.absolute, path), join(file.path, path), dirname(path)) for path in paths]
+    parts = list(map(Part.opened, parts))
+    parts = [part for part in parts if part.n_rows] or parts[:1]
+    for part in parts:
+        if differing := sorted(part.schema.keys() ^ parts[0].schema.keys()):
+            both = f"{parts[0].label} and {part.label}"
+            raise InputError(f"Only one of {both} has {listed(differing)}. Give all parts the same columns.")
+    return parts, (reading_note(f"Skipped {listed(others, 3)} in {file}: not Parquet."),) if others else ()
 
 
 def read(file: File, data: bytes | None = None) -> Frame:
     """Read the whole table: from its `data`, if that has been read already."""
-    shapes, notes = _open(file, data)
-    tables = [part.read(range(n_rows)) for part, n_rows, _ in shapes]
-    with reading(file, "Parquet"):
-        from .widening import stacked
-
-        frame = from_polars(
-            [stacked([table[name] for table in tables]) for name in tables[0].columns], str(file)
-        )
+    parts, notes = _open(file, data)
+    tables = [part.read(range(part.n_rows)) for part in parts]
+    with explaining(file, "Parquet"):
+        frame = from_polars((stacked([t[name] for t in tables]) for name in parts[0].schema), str(file))
     return replace(frame, notes=(*frame.notes, *notes))
 
 
+def _width(part: Part) -> int:
+    nested = any(dtype.is_nested() for dtype in part.schema.values())
+    return len(from_polars(part.read(range(10)), part.label).names if nested else part.schema)
+
+
 def table_shape(file: File) -> tuple[int, int]:
-    shapes, _ = _open(file)
-    part, _, schema = shapes[0]
-    nested = any(dtype.is_nested() for dtype in schema.values())
-    with reading(part.label, "Parquet"):
-        width = len(from_polars(part.read(range(10)), part.label).names if nested else schema)
-    return sum(n_rows for _, n_rows, _ in shapes), width
-
-
-def _read_piece(
-    table: Frame, types: dict[str, Any], part: Part, rows: range, before: int, names: Sequence[str] = ()
-) -> Frame:
-    with reading(part.label, "Parquet"):
-        from .widening import widened
-
-        frame = from_polars(
-            [widened(c, types.get(c.name, c.dtype)) for c in part.read(rows, names)], table.label
-        )
-    lines = before + np.arange(rows.start, rows.stop)
-    return replace(frame, file=table.file, lines=lines, notes=(*frame.notes, *table.notes))
+    parts, _ = _open(file)
+    return sum(part.n_rows for part in parts), _width(parts[0])
 
 
 def cut(file: File) -> list[Piece]:
     """Return pieces that all have the types of the whole table."""
-    (shapes, notes), (_, width) = _open(file), table_shape(file)
-    from .widening import common_type
-
-    spans, before = [], 0
-    for part, n_rows, schema in shapes:
-        stamp = Stamp.of(str(part.source))
+    parts, notes = _open(file)
+    width, runs, types = _width(parts[0]), [], {}
+    for part, before in zip(parts, accumulate((part.n_rows for part in parts), initial=0), strict=False):
         # Some writers store a column of a row group as one page, which is decoded whole for any of its rows.
-        groups = part.row_groups(n_rows, schema) if n_rows > piece_rows(width) else [n_rows]
-        spans += [(part, rows, before, stamp) for rows in aligned_spans(groups, width)]
-        before += n_rows
-    types = {}
-    with reading(file, "Parquet") as pl:
-        for name, dtype in shapes[0][2].items():
-            if dtype == pl.List or any(schema[name] != dtype for _, _, schema in shapes):
-                types[name] = common_type(part.read(rows, [name]).to_series() for part, rows, _, _ in spans)
-    reader = partial(_read_piece, Frame(str(file), [], [], 0, file=file, notes=notes), types)
-    return [Piece(len(rows), ColumnReader(reader, part, rows, n), stamp) for part, rows, n, stamp in spans]
+        groups = part.row_groups() if len(spans(part.n_rows, width)) > 1 else [part.n_rows]
+        runs += [(part, rows, before) for rows in aligned_spans(groups, width)]
+    with explaining(file, "Parquet"):
+        for name, dtype in parts[0].schema.items():
+            if dtype == usable_polars().List or any(part.schema[name] != dtype for part in parts):
+                types[name] = common_type(part.read(rows, [name]).to_series() for part, rows, _ in runs)
+    reader = partial(_read_piece, file, notes, types)
+    return [Piece(len(rows), ColumnReader(reader, part, rows, n), part.stamp) for part, rows, n in runs]
+
+
+def _read_piece(
+    file: File, notes: Any, types: Any, part: Part, rows: range, before: int, names: Sequence[str] = ()
+) -> Frame:
+    with explaining(part.label, "Parquet"):
+        columns = [widened(column, types.get(column.name, column.dtype)) for column in part.read(rows, names)]
+    frame, lines = from_polars(columns, str(file)), before + np.arange(rows.start, rows.stop)
+    return replace(frame, file=file, lines=lines, notes=(*frame.notes, *notes))

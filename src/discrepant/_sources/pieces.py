@@ -16,6 +16,7 @@ from .arrow import polars_columns
 from .forks import usable_polars
 from .frame import Frame
 from .local import explaining
+from .widening import stacked
 
 PIECE_VALUES = 2**21  # 16 MB as float64, and several times that while it is text
 
@@ -72,13 +73,9 @@ def changed(label: object) -> InputError:
     return InputError(f"{label} changed while it was being read. Run again once it is complete.")
 
 
-def piece_rows(width: int) -> int:
-    return max(PIECE_VALUES // max(width, 1), 1)
-
-
 def spans(n_rows: int, width: int) -> list[range]:
     """The rows of each piece."""
-    step = piece_rows(width)
+    step = max(PIECE_VALUES // max(width, 1), 1)
     return [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
@@ -87,7 +84,7 @@ def aligned_spans(sizes: Sequence[int], width: int) -> list[range]:
 
     Small blocks are joined and large ones are cut evenly, so that no piece has a part of two blocks.
     """
-    step, runs = piece_rows(width), [0]
+    step, runs = max(PIECE_VALUES // max(width, 1), 1), [0]
     for size in sizes:
         if runs[-1] + size > step:
             runs.append(0)
@@ -99,19 +96,23 @@ def aligned_spans(sizes: Sequence[int], width: int) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(edges)]
 
 
+def places_in_piece(frame: Frame, names: Sequence[str]) -> list[int]:
+    """Find columns of a table in one of its pieces, whose columns may be in another order."""
+    places = {name: j for j, name in enumerate(frame.names)}
+    if absent := [name for name in names if name not in places]:
+        raise InputError(f"Only some parts of {frame.label} have {listed(absent)}. Give all the same.")
+    return [places[name] for name in names]
+
+
 def joined(frames: list[Frame]) -> Frame:
     """Pieces of one table, one below the other."""
     frames = [frame for frame in frames if frame.n_rows] or frames[:1]
     first = frames[0]
     if len(frames) == 1:
         return first
-    pieces = [dict(zip(frame.names, frame.columns, strict=True)) for frame in frames]
-    for piece in pieces:
-        if differing := sorted(piece.keys() ^ pieces[0].keys()):
-            raise InputError(
-                f"Only some parts of {first.label} have {listed(differing)}. Give all the same columns."
-            )
-    columns = [_chained([piece[name] for piece in pieces]) for name in first.names]
+    names = list(dict.fromkeys(name for frame in frames for name in frame.names))
+    ordered = ([frame.columns[j] for j in places_in_piece(frame, names)] for frame in frames)
+    columns = list(map(_chained, zip(*ordered, strict=True)))
     lines = None if first.lines is None else np.concatenate([f.lines for f in frames if f.lines is not None])
     notes = tuple(dict.fromkeys(note for frame in frames for note in frame.notes))
     guessed = any(frame.guessed_encoding for frame in frames)
@@ -120,10 +121,8 @@ def joined(frames: list[Frame]) -> Frame:
     return replace(whole, guessed_encoding=guessed, notes=notes)
 
 
-def _chained(parts: list[Any]) -> Any:
+def _chained(parts: Sequence[Any]) -> Any:
     if all(isinstance(part, np.ndarray) for part in parts) and len({part.dtype for part in parts}) == 1:
         return np.concatenate(parts)
-    from .widening import stacked
-
     ((_, column),) = polars_columns("", stacked([usable_polars().Series(part) for part in parts]), "")
     return column

@@ -38,8 +38,7 @@ class _Scratch:
         with self.lock:
             self.file.seek(start)
             data = self.file.read(length)
-        frame: Frame = pickle.loads(data)
-        return frame
+        return pickle.loads(data)
 
 
 @contextmanager

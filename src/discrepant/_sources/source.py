@@ -1,6 +1,7 @@
 """A table wherever it lies: in memory, or in files that are read piece by piece."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
@@ -11,12 +12,11 @@ import numpy as np
 from .._engine.workers import Threads, Workers
 from .._errors import InputError, NoRowsError
 from .._progress import track
-from .._report.text import listed
 from .file import piece_reader, read_file
 from .frame import Frame, as_file
 from .memory import from_memory
 from .names import lookup
-from .pieces import ColumnReader, Piece, joined, spans
+from .pieces import ColumnReader, Piece, joined, places_in_piece, spans
 
 T = TypeVar("T")
 STREAM_ABOVE = 70_000_000  # values, which take 560 MB as float64
@@ -155,11 +155,8 @@ def _then(reader: Callable[[], Frame], change: Callable[[Frame], Frame]) -> Fram
 
 
 def _without(frame: Frame, name: str) -> Frame:
-    if not (places := lookup(name, frame.names)):
-        return frame
-    kept = [j for j in range(len(frame.names)) if j not in places]
-    names, columns = [frame.names[j] for j in kept], [frame.columns[j] for j in kept]
-    return replace(frame, names=names, columns=columns, matrix=None)
+    places = lookup(name, frame.names)
+    return _only([other for j, other in enumerate(frame.names) if j not in places] if places else None, frame)
 
 
 def _read_without(piece: Piece, name: str, names: Sequence[str] | None = None) -> Frame:
@@ -174,20 +171,9 @@ def _apply(function: Callable[[Frame], T], job: tuple[Piece, np.ndarray | None])
 def _only(names: Sequence[str] | None, frame: Frame) -> Frame:
     if names is None:
         return frame
-    columns = [frame.columns[j] for j in places_in_piece(frame, names)]
     # A view of one column would keep its whole piece in memory.
-    copies = [column.copy() if isinstance(column, np.ndarray) else column for column in columns]
-    return replace(frame, names=list(names), columns=copies, matrix=None)
-
-
-def places_in_piece(frame: Frame, names: Sequence[str]) -> list[int]:
-    """Find columns of a table in one of its pieces, whose columns may be in another order."""
-    places = {name: j for j, name in enumerate(frame.names)}
-    if absent := [name for name in names if name not in places]:
-        raise InputError(
-            f"Only some parts of {frame.label} have {listed(absent)}. Give all the same columns."
-        )
-    return [places[name] for name in names]
+    columns = [copy(frame.columns[j]) for j in places_in_piece(frame, names)]
+    return replace(frame, names=list(names), columns=columns, matrix=None)
 
 
 def by_table(sources: Sequence[Source]) -> list[list[Source]]:

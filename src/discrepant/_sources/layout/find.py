@@ -1,20 +1,21 @@
 """Deciding where the table in a grid begins and ends."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ..._errors import InputError, NoRowsError
-from ..._notes import Note
 from ..._report.text import quoted
-from ..frame import File, Frame, reading_note
-from .grid import FEWEST_EMPTY, Grid, Layout, as_table, empty_rows, table_rows, used_columns, with_empty_rows
+from ..frame import File, reading_note
+from .grid import FEWEST_EMPTY, Grid, Layout, is_empty_row, stacked, table_rows, with_empty_rows
 from .survey import EDGE, SheetSurvey
 
+HEAD_LINES = 200  # enough to show the separator and the header
 _MORE_HEADERS = 3  # the most rows below the names that are skipped, such as units or a survey's questions
 
 
-def find_layout(grid: Grid, file: File, line_word: str = "line") -> Layout:
+def _find_layout(grid: Grid, file: File, line_word: str) -> Layout:
     """Find the header, and the first and last row of data. Whatever is skipped gets a note."""
     used = np.flatnonzero((grid.filled() > 0) & (grid.lines > file.skip_lines))
     if not len(used):
@@ -99,12 +100,31 @@ def _omits_last_fields(survey: SheetSurvey, start: int, stop: int, width: int) -
     return bool(ends_in_value and np.sum(widths < width) >= 3 and (widths == width).any())
 
 
-def find_table(grid: Grid, file: File, origin: str, notes: Sequence[Note] = ()) -> Frame:
-    layout = find_layout(grid, file, "line" if origin == "text" else "row")
-    rows = table_rows(grid, layout, file)
-    layout = with_empty_rows(
-        layout, empty_rows(grid, layout), len(rows.lines), layout.covers(grid).sum(), file
-    )
-    if layout.keeps_empty_rows:
-        rows = table_rows(grid, layout, file)
-    return as_table(rows, layout, used_columns(rows, layout), file, origin, notes)
+def measure_table(blocks: Iterator[Grid], file: File, line_word: str = "line") -> tuple[Layout, list[int]]:
+    """Return the layout of a table that comes in blocks, and its rows in each. Few are held at a time."""
+    head = []
+    for grid in blocks:
+        head.append(grid)
+        if np.count_nonzero(grid.filled()[grid.lines > file.skip_lines]) > HEAD_LINES:
+            break
+    layout = _find_layout(stacked(head, file), file, line_word)
+    # The last blocks wait until it is known where the table ends and its notes begin.
+    waiting, counts = list(head), []
+    for grid in blocks:
+        waiting.append(grid)
+        while len(waiting) > 2:
+            counts.append(_counted(waiting.pop(0), replace(layout, last_line=2**62), file))
+    if later := waiting[max(len(head) - len(counts), 0) :]:
+        layout = _find_layout(stacked(head + later, file), file, line_word)
+    filled, covered, empty, used = zip(*counts, *(_counted(g, layout, file) for g in waiting), strict=True)
+    layout = with_empty_rows(layout, np.concatenate(empty), sum(filled), sum(covered), file)
+    sizes = [n + len(lines) * layout.keeps_empty_rows for n, lines in zip(filled, empty, strict=True)]
+    return replace(layout, used=tuple(sorted(set().union(*used)))), sizes
+
+
+def _counted(grid: Grid, layout: Layout, file: File) -> tuple[int, int, np.ndarray, list[int]]:
+    """Return a block's rows with values, its lines within the table, its empty rows, and its used columns."""
+    rows, names = table_rows(grid, layout, file), layout.header or (None,) * layout.width
+    blanks = rows.cells.null_count().row(0)
+    used = [j for j, name in enumerate(names) if name or (j < len(blanks) and blanks[j] < len(rows.lines))]
+    return len(rows.lines), int(layout.covers(grid).sum()), grid.lines[is_empty_row(grid, layout)], used

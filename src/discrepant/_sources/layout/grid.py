@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from ..._errors import InputError
+from ..._errors import InputError, NoRowsError
 from ..._notes import Note
 from ..._report.text import count
 from ..frame import MAX_CELL_CHARACTERS, File, Frame, positions, reading_note
@@ -45,6 +45,20 @@ class Grid:
         return Grid(self.cells[rows], self.lines[rows], self.widths[rows])
 
 
+def stacked(grids: list[Grid], file: File) -> Grid:
+    if not grids:
+        raise NoRowsError(f"{file} is empty. Give a file with rows of data.")
+    lines, widths = (np.concatenate([getattr(grid, name) for grid in grids]) for name in ("lines", "widths"))
+    check_padding(widths, lines, file)
+    return Grid(pl.concat([grid.cells for grid in grids], how="diagonal"), lines, widths)
+
+
+def check_padding(widths: np.ndarray, lines: np.ndarray, file: File) -> None:
+    """Refuse one very long row now, since padding every other row to its length would fill the memory."""
+    if len(widths) * int(widths.max()) > 10 * int(widths.sum()) + 10**7:
+        raise ragged_row(file, lines[widths.argmax()], widths.max(), int(np.median(widths)))
+
+
 def long_cell(label: str, line: int) -> InputError:
     return InputError(
         f"{label}, line {line} has a cell beyond the limit of {MAX_CELL_CHARACTERS:,} characters. "
@@ -64,6 +78,7 @@ class Layout:
     notes: tuple[Note, ...]
     short_rows: bool = False  # rows stop after their last value
     keeps_empty_rows: bool = False
+    used: tuple[int, ...] = ()  # the columns that have a name or any value
 
     def covers(self, grid: Grid) -> np.ndarray:
         return (grid.lines >= self.first_line) & (grid.lines <= self.last_line)
@@ -74,14 +89,10 @@ def _has_values(grid: Grid, layout: Layout) -> np.ndarray:
     return (grid.filled() > 0) | ((grid.widths == 1) & (layout.width == 1))
 
 
-def _could_be_missing_values(grid: Grid, layout: Layout) -> np.ndarray:
+def is_empty_row(grid: Grid, layout: Layout) -> np.ndarray:
+    """Whether each row lies within the table, and has every field and no value."""
     wide_enough = (grid.widths >= layout.width) | (layout.width == 1)
     return layout.covers(grid) & wide_enough & ~_has_values(grid, layout)
-
-
-def empty_rows(grid: Grid, layout: Layout) -> np.ndarray:
-    """Return the lines within the table that have every field and no value."""
-    return grid.lines[_could_be_missing_values(grid, layout)]
 
 
 def _are_missing_values(empty_lines: np.ndarray, n_rows: int) -> bool:
@@ -119,7 +130,7 @@ def table_rows(grid: Grid, layout: Layout, file: File) -> Grid:
     """Return the rows of data in a grid, without repeated headers or spacing. Refuse a ragged row."""
     keep = layout.covers(grid) & _has_values(grid, layout)
     if layout.keeps_empty_rows:
-        keep |= _could_be_missing_values(grid, layout)
+        keep |= is_empty_row(grid, layout)
     if layout.header and layout.width <= grid.cells.width:
         first = next(j for j, name in enumerate(layout.header) if name)
         for row in (grid.cells[:, first] == layout.header[first]).arg_true() if layout.width > 1 else ():
@@ -146,16 +157,8 @@ def ragged_row(file: File, line: int, width: int, expected: int) -> InputError:
     )
 
 
-def used_columns(rows: Grid, layout: Layout) -> list[int]:
-    """Return the columns that have a name or any value."""
-    names = layout.header or (None,) * layout.width
-    empty = rows.cells.null_count().row(0)
-    return [j for j, name in enumerate(names) if name or (j < len(empty) and empty[j] < len(rows.lines))]
-
-
-def as_table(
-    rows: Grid, layout: Layout, used: Sequence[int], file: File, origin: str, notes: Sequence[Note] = ()
-) -> Frame:
+def as_table(grid: Grid, layout: Layout, file: File, origin: str, notes: Sequence[Note] = ()) -> Frame:
+    rows, used = table_rows(grid, layout, file), layout.used
     names = positions(len(used))
     if layout.header:
         names = [" ".join((layout.header[j] or f"unnamed {k}").split()) for k, j in enumerate(used)]
