@@ -266,7 +266,7 @@ def lake(tmp_path):
     [
         (".hoodie/hoodie.properties", "lake is a Hudi table"),
         ("metadata/snap-1.avro", "lake is an Iceberg table"),
-        ("data/c.parquet", "c.parquet is damaged"),
+        ("data/c.parquet", "c.parquet looks like Parquet, but is damaged"),
     ],
 )
 def test_a_folder_is_refused_by_the_name_of_the_cause(lake, added, message):
