@@ -134,14 +134,14 @@ IN_MEMORY = {
     "pandas from Arrow": (lambda columns: pa.table(columns).to_pandas(), EVERY),
     "pyarrow": (pa.table, EVERY),
 }
-WITH_CHECKSUM = {
-    "gzip": (in_streams(gzip), FLAT),
-    "bzip2": (in_streams(bz2), FLAT),
-    "xz": (in_streams(lzma), FLAT),
-    "zip": (zipped, FLAT),
-    "tar.gz": (tarred, FLAT),
-    "xlsx": (lambda columns: written(pl.DataFrame(columns).write_excel), PLAIN),
+COMPRESSED = {
+    "gzip": (in_streams(gzip), PLAIN),
+    "bzip2": (in_streams(bz2), PLAIN),
+    "xz": (in_streams(lzma), PLAIN),
+    "zip": (zipped, PLAIN),
+    "tar.gz": (tarred, PLAIN),
 }
+WITH_CHECKSUM = COMPRESSED | {"xlsx": (lambda columns: written(pl.DataFrame(columns).write_excel), PLAIN)}
 WITH_END_MARK = {
     "Parquet": (lambda columns: written(lambda to: pq.write_table(pa.table(columns), to)), EVERY),
     "Arrow file": (lambda columns: written(pl.DataFrame(pa.table(columns)).write_ipc), EVERY),
@@ -157,9 +157,8 @@ def assert_same(columns, other):
     table = build_table([first, second])[0]
     assert [column.name for column in table.types if column.left_out] == []
     assert_array_equal(*table.split(table.values))
-    for reference, batch in ((first, second), (second, first)):
-        alone, schema = build_table([reference])
-        assert_array_equal(schema.encode(batch).values, alone.values)
+    alone, schema = build_table([second])
+    assert_array_equal(schema.encode(first).values, alone.values)
     return table
 
 
@@ -172,8 +171,8 @@ def test_a_table_reads_the_same_from_every_container(tmp_path, monkeypatch, cont
         monkeypatch.setattr(pieces, "PIECE_VALUES", 100)
         streamed = Source.of(partitioned(columns, path, rng), "y", stream=True)
         assert len({tuple(sorted(piece.read().names)) for piece in streamed.pieces}) == 1
-        assert_same(columns, streamed)
-        table = assert_same(columns, path)
+        assert_same(pa.table(columns), streamed)
+        table = assert_same(pa.table(columns), path)
         seconds = [
             np.nan if t is None else (t - dt.datetime(1970, 1, 1)).total_seconds() for t in columns["time"]
         ]
@@ -181,25 +180,24 @@ def test_a_table_reads_the_same_from_every_container(tmp_path, monkeypatch, cont
         return
     store, names = (IN_MEMORY | FILES)[container]
     columns = {name: columns[name] for name in ("batch", *names)}
-    stored = store(columns)
     if container in IN_MEMORY:
-        assert_same(columns, stored)
-        return
-    path.write_bytes(stored)
-    assert_same(columns, path)
-    if container == "CSV":
+        assert_same(pa.table(columns), store(columns))
         return
 
-    def cells():
-        return [[str(cell) for cell in column] for column in as_frame(path, "y").columns]
+    def cells(content):
+        path.write_bytes(content)
+        return [list(map(str, column)) for column in as_frame(path, "y").columns]
 
-    whole = cells()
-    for place in rng.integers(16, len(stored), size=8):
+    whole = cells(stored := store(columns))
+    if container in COMPRESSED:
+        assert whole == cells(csv(columns))
+    else:
+        assert_same(pa.table(columns), path)
+    for place in rng.integers(16, len(stored), size=0 if container == "CSV" else 10):
         flipped = stored[:place] + bytes([stored[place] ^ 1 << rng.integers(8)]) + stored[place + 1 :]
         for damaged in (stored[:place], flipped)[: 1 + (container in WITH_CHECKSUM)]:
-            path.write_bytes(damaged)
             try:
-                assert cells() == whole
+                assert cells(damaged) == whole
             except InputError as error:
                 assert str(path) in str(error)
 

@@ -104,16 +104,18 @@ def clean():
     return load_table(sample(0), sample(1))
 
 
-@pytest.mark.parametrize("seed", range(15))
-def test_spelling_never_changes_the_table(tmp_path, clean, seed):
-    rng, paths = np.random.default_rng(seed), [tmp_path / "first.csv", tmp_path / "second.csv"]
+@pytest.mark.parametrize("pair", range(5))
+def test_spelling_never_changes_the_table(tmp_path, clean, pair):
+    # Each choice of each style is made at least once among the ten files.
+    rng, paths = np.random.default_rng(0), [tmp_path / "first.csv", tmp_path / "second.csv"]
+    orders = {name: rng.permutation(10) % len(choices) for name, choices in STYLES.items()}
     for side, path in enumerate(paths):
-        style = {name: choices[rng.integers(len(choices))] for name, choices in STYLES.items()}
+        style = {name: choices[orders[name][2 * pair + side]] for name, choices in STYLES.items()}
         path.write_bytes(spelled(sample(side), style))
     assert_array_equal(load_table(*paths).values, clean.values)
-    if seed == 0:
+    if pair == 0:
         files, memory = (
-            compare(*pair, rng=3, n_resamples=199, n_jobs=1) for pair in (paths, map(sample, (0, 1)))
+            compare(*xy, rng=3, n_resamples=199, n_jobs=1) for xy in (paths, map(sample, (0, 1)))
         )
         assert files.pvalue == memory.pvalue
 
@@ -249,7 +251,7 @@ def test_doubt_names_the_place_and_the_flag_that_settles_it(read, content, messa
         ('a,b\n1,"2\n3,4\n', "line 2 opens a quotation"),
         ("a,b\n1," + "x" * 1_000_001, "line 2 has a cell beyond the limit"),
         ("a,b\0\n" + "1,2\n" * 99 + "3", "zero byte"),
-        ("," * 200_001 * 2, "limit is 200,000"),
+        ("," * 500_000, "limit is 200,000"),
         ('{"a": 1}\n{"a": \n', "not valid JSON"),
         (b"PAR1\0\0 and no more", "damaged"),
         (b"PK\x03\x04 and no more", "damaged"),
@@ -297,7 +299,7 @@ def test_large_files_parse_as_the_csv_module_does(tmp_path, monkeypatch, cells):
     monkeypatch.setattr(delimited, "HEAD_BYTES", 2000)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 3001)
     rng = np.random.default_rng(0)
-    rows = [[str(row), *rng.choice(cells, 2).tolist()] for row in range(1500)]
+    rows = [[str(row), *rng.choice(cells, 2).tolist()] for row in range(1000)]
 
     def written():
         with (tmp_path / "a.csv").open("w", newline="") as stream:

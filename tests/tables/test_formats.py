@@ -23,7 +23,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import discrepant as dt
+from discrepant._sources.frame import File
 from discrepant._sources.source import as_frame
+from discrepant._sources.text import decode
 
 VALUES = np.random.default_rng(0).normal(size=(60, 2)).round(4)
 FRAME = pd.DataFrame(VALUES, columns=["a", "b"])
@@ -370,12 +372,11 @@ def test_one_column_of_decimal_commas_is_not_two(read, header):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
-def test_text_that_is_unlike_prose_is_decoded(read, encoding):
+def test_text_that_is_unlike_prose_is_decoded(encoding):
     for word in ("é", "São", "~*^", "\N{RIGHT SINGLE QUOTATION MARK}", "½ °", "\N{MINUS SIGN}", "上海"):
         if word.encode(encoding, "ignore").decode(encoding) == word:
-            for rows in (2, 3, 200):
-                table = read(("a,b\n" + f"x{word},1.5\n" * rows).encode(encoding))
-                assert table.columns[0].levels == (f"x{word}",)
+            for text in ("a,b\n" + f"x{word},1.5\n" * rows for rows in (2, 3, 200)):
+                assert decode(text.encode(encoding), File("a.csv"))[0] == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])

@@ -145,7 +145,7 @@ def test_measurements_are_never_taken_for_identifiers(n):
             "town": rng.choice([f"town {k}" for k in range(n // 2 + 1)], n),
         }
 
-    for _ in range(10):
+    for _ in range(10 if n < 40 else 2):  # Only short columns look like identifiers by chance.
         assert left_out(load_table(sample(0), sample(1))) == {}
 
 
