@@ -39,7 +39,6 @@ def x(rng):
 
 
 def test_ranks_are_the_gaussian_fit_of_normal_scores(x):
-    x[:, 2] = np.round(x[:, 2])
     scores = stats.norm.ppf(stats.rankdata(x, axis=0) / 401)
     model = GaussianGraph(transform="rank").fit(np.exp(3 * x))
     assert_allclose(model.precision_, np.linalg.inv(np.cov(scores.T, bias=True)))

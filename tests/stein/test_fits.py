@@ -11,9 +11,10 @@ from tolerances import assert_uniform
 
 import discrepant as dt
 from discrepant import models
-from discrepant._stein.latent import draw_unseen, rank_bounds
+from discrepant._stein.latent import rank_bounds
 from discrepant._stein.moments import Waves, operator_of
 from discrepant.models._base import density_of
+from discrepant.models._hidden.draws import draw_unseen
 
 CHAIN = 0.6 ** np.abs(np.subtract.outer(np.arange(3), np.arange(3)))
 

@@ -42,7 +42,10 @@ class FamilyFlags:
         str | None, option("--penalty", "NUMBER|cv|ebic", "Keep fewer edges. [default: 0, which keeps all]")
     ] = None
     transform: Annotated[
-        str | None, option("--transform", "rank", "For gaussian: fit ranks, for skew, counts and ratings.")
+        str | None,
+        option(
+            "--transform", "rank|log-ratio", "For gaussian: rank for skew and ratings, log-ratio for shares."
+        ),
     ] = None
     kind: Annotated[
         str | None, option("--kind", "gaussian|sqrt|gamma", "For nonnegative. [default: gaussian]")

@@ -21,7 +21,10 @@ def compare_networks(
         str, typer.Option("--family", metavar="gaussian|mixed", help="Numbers only, or categories too.")
     ] = "gaussian",
     transform: Annotated[
-        str | None, option("--transform", "rank", "For gaussian: use ranks, for skew, counts and ratings.")
+        str | None,
+        option(
+            "--transform", "rank|log-ratio", "For gaussian: rank for skew and ratings, log-ratio for shares."
+        ),
     ] = None,
     rows: RowFlags,
     paired: Annotated[

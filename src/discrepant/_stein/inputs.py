@@ -16,9 +16,10 @@ from ..models._density import Density
 from ..models._dependence import infer_dependence, number_columns, typed_table
 from ..models._graphs.gaussian import GaussianDensity
 from ..models._graphs.network import GraphDensity
+from ..models._hidden.draws import draw_unseen
 from ..models._rows import ModelRows, in_memory
 from ..models._sampling.integrable import NotIntegrableError
-from .latent import draw_unseen, normal_scores, rank_bounds
+from .latent import normal_scores, rank_bounds
 from .plan import FEWEST_ROWS, most_rows
 from .rounding import unround
 
@@ -65,6 +66,11 @@ def needs_table(density: Density, groups: Any, ordered: bool) -> bool:
 
 def read_rows(density: Density, source: Any, roles: Roles) -> ModelRows:
     """Read the rows to check, with their units or else with any dependence that they show."""
+    if density.preparation.log_ratios:
+        raise InputError(
+            "A fit of log-ratios cannot be checked, as it describes amounts that the table does not "
+            "show. To compare its draws with the shares, pass both to `compare`."
+        )
     infer = roles.infers_design and not density.preparation.independent
     if needs_table(density, roles.groups, roles.ordered):
         rows = density.read(source, roles.groups, roles.ordered, infer=infer, against_model=True)

@@ -1,4 +1,4 @@
-"""What is done to a table before a density sees it: normal scores, and then adjusting for covariates."""
+"""What is done to a table before a density sees it: ranks or log-ratios, then adjusting for covariates."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, softmax
 
 from .._archive import from_json
 from .._engine.jit import compiled
@@ -17,13 +17,17 @@ from .._table.coding import Coding
 from .._table.counts import repeated_frames
 from .._table.schema import Schema, SchemaColumn
 from .._table.table import Column, ColumnType
+from ._batches import values_if_batches
 from ._em import expected_moments, with_ones
+from ._hidden.probit import ties_matter
+from ._hidden.ratios import centred_log_ratios
 from ._splines import curves, knots_if_curved
 
 # A column with more distinct values than this keeps those nearest to evenly spaced scores.
 _MOST_KNOTS = 4096
 _LEAST_SINGULAR_VALUE = 1e-8  # as a share of the largest; below it, a covariate repeats the others
-_WEIGHTING = ("weights", "counts", "effective_rows")  # A file without these keys holds an unweighted fit.
+# Older files lack these keys.
+_OPTIONAL = ("weights", "counts", "effective_rows", "tied", "log_ratios", "batches", "hidden_slopes")
 
 Cuts = tuple[np.ndarray, np.ndarray]
 
@@ -91,8 +95,20 @@ class NormalScores(NamedTuple):
     def score(self, column: np.ndarray) -> np.ndarray:
         return _interpolate(np.ascontiguousarray(column, np.float64), self.values, self.scores)
 
+    def interval(self, column: np.ndarray) -> np.ndarray:
+        """Return [lower or upper, row]: the scores that each value stands for. A blank may lie anywhere."""
+        ends = np.r_[-np.inf, self.thresholds, np.inf]
+        level = np.searchsorted(self.values, column).clip(max=len(self.values) - 1)
+        return np.where(np.isnan(column), [[-np.inf], [np.inf]], [ends[level], ends[level + 1]])
+
     def value(self, scores: np.ndarray) -> np.ndarray:
         return self.values[np.searchsorted(self.thresholds, scores)]
+
+
+def _has_ties(margin: NormalScores | None, column: np.ndarray) -> bool:
+    if margin is None or len(margin.values) == len(column):
+        return False
+    return ties_matter(np.unique(column[~np.isnan(column)], return_counts=True)[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +123,10 @@ class Preparation:
         centre, basis: `(indicators and numbers - centre) @ basis` is the design, of unit covariance.
         slopes: x is the rest of the columns less `design @ slopes`. None if nothing is adjusted.
         knots: For each covariate, those of its spline, or None if its effects are straight.
+        batches: For each covariate, its values if they are numbers that label batches, or else None.
+        tied: The columns whose ties are taken as cuts of a hidden Gaussian.
+        hidden_slopes: As `slopes`, for the hidden columns. Ties flatten the slopes of the scores.
+        log_ratios: The columns are parts of a whole, and x holds their centred log-ratios.
         inferred: The rows themselves chose the fit's groups or blocks.
         independent: The user said that the rows are independent, so they were not searched.
         weights, counts: As `groups`, for the rows' survey weights and for their counts.
@@ -127,6 +147,10 @@ class Preparation:
     weights: str | bool | None = None
     counts: str | bool | None = None
     effective_rows: float | None = None
+    batches: tuple[np.ndarray | None, ...] = ()
+    tied: tuple[int, ...] = ()
+    hidden_slopes: np.ndarray | None = None
+    log_ratios: bool = False
 
     @property
     def has_units(self) -> bool:
@@ -155,10 +179,12 @@ class Preparation:
             None if column.kind == "category" else NormalScores.of(cells, untied, weights)
             for cells, column in pairs
         )
-        return replace(self, margins=tuple(margins))
+        ranked = replace(self, margins=tuple(margins))
+        modelled = zip(ranked.margins[: len(columns) - len(self.given)], values.T, strict=False)
+        return replace(ranked, tied=tuple(j for j, pair in enumerate(modelled) if _has_ties(*pair)))
 
     def adjusting(self, values: np.ndarray, groups: np.ndarray | None) -> Self:
-        """Regress every other column on the covariates, by a spline in those whose effect is curved."""
+        """Regress every other column on the covariates, by a spline or batches where a line will not do."""
         assert self.schema is not None
         straight, count = self._regressed(values), len(self.given)
         design = with_ones(np.asarray(straight.apply(values)[1])) / np.sqrt(len(values))
@@ -167,11 +193,19 @@ class Preparation:
             None if column.levels else knots_if_curved(cells, design, x, count, groups)
             for column, cells in zip(self.schema.columns[-count:], covariates.T, strict=True)
         )
-        return straight if all(k is None for k in knots) else replace(self, knots=knots)._regressed(values)
+        smooth = straight if all(k is None for k in knots) else replace(self, knots=knots)._regressed(values)
+        left, terms = smooth.apply(values)
+        batches = tuple(
+            None if column.levels else values_if_batches(cells, with_ones(np.asarray(terms)), left, groups)
+            for column, cells in zip(self.schema.columns[-count:], values.T[-count:], strict=True)
+        )
+        return (
+            smooth if all(b is None for b in batches) else replace(smooth, batches=batches)._regressed(values)
+        )
 
     def _regressed(self, values: np.ndarray) -> Self:
         scores = self._scores(values)
-        x, raw = scores[:, : -len(self.given)], self._expanded(scores)
+        x, raw = scores[:, : -len(self.given)], self._expanded(scores, values)
         centre, spread = raw.mean(axis=0), np.where(np.ptp(raw, axis=0) > 0, raw.std(axis=0), np.inf)
         _, sizes, axes = np.linalg.svd((raw - centre) / spread, full_matrices=False)
         kept = sizes > _LEAST_SINGULAR_VALUE * sizes[0]
@@ -195,12 +229,20 @@ class Preparation:
         scores = self._scores(values)
         if self.slopes is None:
             return scores, None
-        design = (self._expanded(scores) - self.centre) @ self.basis
+        design = (self._expanded(scores, values) - self.centre) @ self.basis
         return scores[:, : -len(self.given)] - design @ self.slopes, design
+
+    def unadjusted(self, values: np.ndarray) -> np.ndarray | None:
+        """Return what hidden columns are estimated from: the parts, or scores with ties. Otherwise None."""
+        if not (self.tied or self.log_ratios):
+            return None
+        return (values if self.log_ratios else self._scores(values))[:, : values.shape[1] - len(self.given)]
 
     def restore(self, x: np.ndarray, design: np.ndarray | None = None) -> np.ndarray:
         """Rows x as the table's values, at the covariates of `design` or else at their means."""
         x = x if design is None else x + design @ self.slopes
+        if self.log_ratios:
+            return softmax(x, axis=1)
         if not self.margins:
             return x
         pairs = zip(self.margins, x.T, strict=False)
@@ -219,19 +261,24 @@ class Preparation:
         return table.values
 
     def _scores(self, values: np.ndarray) -> np.ndarray:
+        if self.log_ratios:
+            parts, covariates = np.hsplit(values, [values.shape[1] - len(self.given)])
+            return np.hstack([centred_log_ratios(parts), covariates])
         if not self.margins:
             return values
         pairs = zip(self.margins, values.T, strict=True)
         return np.column_stack([margin.score(column) if margin else column for margin, column in pairs])
 
-    def _expanded(self, scores: np.ndarray) -> np.ndarray:
-        """The covariates, with an indicator for each category, and then any splines."""
+    def _expanded(self, scores: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The covariates, with an indicator for each category, and then any splines and batches."""
         assert self.schema is not None
         count, parts = len(self.given), []
         for column, cells in zip(self.schema.columns[-count:], scores.T[-count:], strict=True):
             parts.append(cells[:, None] == np.arange(len(column.levels)) if column.levels else cells)
         splines = zip(scores.T[-count:], self.knots, strict=False)
         parts += [curves(cells, knots) for cells, knots in splines if knots is not None]
+        batches = zip(values.T[-count:], self.batches, strict=False)
+        parts += [cells[:, None] == labels for cells, labels in batches if labels is not None]
         return np.column_stack(parts).astype(np.float64)
 
     def to_state(self) -> dict[str, Any]:
@@ -245,7 +292,7 @@ class Preparation:
             "knots": self.knots,
             "inferred": self.inferred,
             "independent": self.independent,
-        } | {key: getattr(self, key) for key in _WEIGHTING if getattr(self, key) is not None}
+        } | {key: getattr(self, key) for key in _OPTIONAL}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -256,5 +303,5 @@ class Preparation:
         linear = cls(schema, state["given"], state["groups"], state["ordered"], margins, *state["regression"])
         return replace(
             linear,
-            **{key: state[key] for key in ("knots", "inferred", "independent", *_WEIGHTING) if key in state},
+            **{key: state[key] for key in ("knots", "inferred", "independent", *_OPTIONAL) if key in state},
         )

@@ -39,6 +39,7 @@ from ._dependence import (
     number_columns,
     typed_table,
 )
+from ._hidden.ratios import require_network
 from ._preparation import Preparation
 from ._rows import ModelRows, in_memory, is_matrix, refuse_constant
 from ._units import FEWEST_UNITS
@@ -98,7 +99,8 @@ class RowReader:
         return replace(rows, notes=(*rows.notes, *self._cautions(rows.names, head)))
 
     def _cautions(self, names: Sequence[str], head: np.ndarray) -> list[Note]:
-        table = TableHead(names, head, self.settings, self.family.COMPOSITIONS)
+        compositions = "fit" if self.settings.get("transform") == "log-ratio" else self.family.COMPOSITIONS
+        table = TableHead(names, head, self.settings, compositions)
         return cautions(table, refusals_only=self.coefficients_only)
 
     def samples(self, frames: Sequence[Frame]) -> list[ModelRows]:
@@ -259,7 +261,10 @@ class RowReader:
         notes = [*table.notes, *dropped, *doubts]
         if len(values) > 1 and (count or self.incomplete == "model"):
             _refuse_unfit(values[:, : len(modelled)], modelled)
-        if self.settings.get("transform"):
+        if self.settings.get("transform") == "log-ratio":
+            require_network(values[:, : len(names)], names)
+            preparation = replace(preparation, log_ratios=True)
+        elif self.settings.get("transform"):
             preparation = preparation.ranking(values, columns, weights)
         if count and family.GIVEN == "adjust":
             subjects = among_subjects(whole, sample, kept)
@@ -269,7 +274,7 @@ class RowReader:
             _refuse_explained(rows, preparation)
         if not self.seeks_dependence:
             return rows
-        x = values if rows.covariates is None else rows.with_blanks()
+        x = values if rows.covariates is None and not preparation.log_ratios else rows.with_blanks()
         return replace(rows, dependence=infer_dependence(x, columns[: x.shape[1]], whole, sample, kept))
 
     def _options(self, kept: Sequence[int] | np.ndarray, n: int) -> str:
@@ -355,14 +360,24 @@ def _assembled(
     """Apply the preparation, and divide the rows into independent units and folds."""
     x, design = preparation.apply(values)
     if preparation.given:
-        curved = list(compress(preparation.given, (knots is not None for knots in preparation.knots)))
+        curved, batched = (
+            list(compress(preparation.given, (each is not None for each in terms)))
+            for terms in (preparation.knots, preparation.batches)
+        )
+        curved = [name for name in curved if name not in batched]
         how = f", with a spline in {listed(curved, 30)}" if curved else ""
+        how += f", taking each value of {listed(batched, 30)} as a batch" if batched else ""
         notes = [*notes, Note(f"Adjusted for {listed(preparation.given, 30)}{how}.")]
     blanks = np.isnan(x) if np.isnan(x).any() else None
     filled = (
         x if blanks is None else np.where(blanks, np.ma.masked_array(x, blanks).mean(axis=0).filled(0), x)
     )
     rows = replace(in_memory(filled, names, notes), preparation=preparation, covariates=design, blanks=blanks)
+    rows = replace(rows, unadjusted=preparation.unadjusted(values))
+    if preparation.tied and blanks is not None:
+        text = "With ties, each pair uses the rows that hold it, so blanks may depend only on the covariates."
+        notes = [*notes, Note(text)]
+        rows = replace(rows, notes=tuple(notes))
     if groups is None and not ordered:
         return rows
     rows = rows.in_blocks(correlation_times(x).max()) if groups is None else rows.in_groups(groups)

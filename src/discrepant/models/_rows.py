@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from .._progress import track
 from .._report.text import count
 from .._table.weights import as_effective_rows
 from ._dependence import Dependence
+from ._hidden.base import Hidden
+from ._hidden.ratios import LogRatios
+from ._hidden.ties import Ties
 from ._preparation import Preparation
 from ._units import FEWEST_UNITS, MOST_UNITS, design_effects, members, merged
 
@@ -39,6 +43,7 @@ class ModelRows:
         dependence: What the rows themselves show, if the user named no design. `as_inferred` applies it.
         streamed: Whether the rows are too many to hold.
         weights: Each row's survey weight, if they vary. They add up to the effective number of rows.
+        unadjusted: The parts of a whole, or scores with ties and NaN, where the columns are `hidden`.
     """
 
     names: tuple[str, ...]
@@ -54,6 +59,18 @@ class ModelRows:
     dependence: Dependence | None = None
     streamed: bool = False
     weights: np.ndarray | None = None
+    unadjusted: np.ndarray | None = None
+
+    @cached_property
+    def hidden(self) -> Hidden | None:
+        """The estimate of the Gaussian columns behind ties or shares, or None if the rows show them whole."""
+        if self.unadjusted is None:
+            return None
+        design = np.empty((self.n, 0)) if self.covariates is None else self.covariates
+        weights = np.ones(self.n) if self.weights is None else self.weights
+        if self.preparation.log_ratios:
+            return LogRatios(self.unadjusted, design, weights)
+        return Ties(self.unadjusted, self.preparation.tied, design, weights)
 
     @property
     def effective(self) -> int:
@@ -165,10 +182,11 @@ class ModelRows:
             parts = members(self.units)
             drawn = [parts[unit] for unit in rng.integers(len(parts), size=len(parts))]
             numbers, units = np.concatenate(drawn), np.repeat(np.arange(len(drawn)), list(map(len, drawn)))
-        covariates, blanks = (None if a is None else a[numbers] for a in (self.covariates, self.blanks))
+        by_row = self.covariates, self.blanks, self.unadjusted
+        covariates, blanks, unadjusted = (None if array is None else array[numbers] for array in by_row)
         rows = replace(in_memory(self.whole()[numbers], self.names), covariates=covariates, blanks=blanks)
         rows = replace(rows, preparation=self.preparation, groups=None if self.is_series else units)
-        return replace(rows, units=units, fold_labels=self.folds(numbers))
+        return replace(rows, units=units, fold_labels=self.folds(numbers), unadjusted=unadjusted)
 
 
 def in_memory(x: np.ndarray, names: Sequence[str], notes: Sequence[Note] = ()) -> ModelRows:

@@ -245,7 +245,11 @@ def density(model: Model, x: Any = None, *, ax: Axes | None = None) -> Figure:
     }
 
     figure, ax = new_axes(ax)
-    steps = {"normal score": fit.preparation.margins, "adjusted": fit.preparation.given}
+    steps = {
+        "normal score": fit.preparation.margins,
+        "log-ratio": fit.preparation.log_ratios,
+        "adjusted": fit.preparation.given,
+    }
     suffix = "".join(f", {step}" for step, taken in steps.items() if taken)
     edges = in_units(np.array([low, high]))
     if d == 1:

@@ -30,9 +30,11 @@ from .._graphs.base import Graph
 from .._graphs.gaussian import GaussianDensity, GaussianGraph
 from .._graphs.mixed.density import MixedDensity
 from .._graphs.network import GraphDensity
+from .._graphs.partials import present_shares
 from .._reading import RowReader
 from .._rows import ModelRows, in_memory, serial_effects, survey_columns
 from .._units import FEWEST_UNITS
+from .hidden import hidden_evidence
 from .influence import MOST_LEVERAGE, leverages, linearise
 from .results import EdgeDifference, NetworksResult
 from .statistic import edge_evidence
@@ -121,7 +123,7 @@ def _evidence(
         fit = pooled.relearn(_as_rows(x[sample == side], pooled))
         offsets = np.r_[0, np.cumsum(units.sizes[in_side])]
         linear = linearise(fit, z[rows], offsets)
-        influence = linear.influence / _present_shares(z[rows])
+        influence = linear.influence / present_shares(z[rows])
         if design.unit == "group":
             # A large group draws the fit towards itself. This is about what leaving it out would do.
             influence /= 1 - np.minimum(leverages(fit, z[rows], offsets), MOST_LEVERAGE)[:, None]
@@ -136,14 +138,6 @@ def _serial_ceiling(fits: Sequence[GraphDensity], samples: Sequence[ModelRows]) 
     pairs = np.triu_indices(len(fits[0].names), 1)
     x, y = (np.arctanh(fit.weights()[pairs]) for fit in fits)
     return (x - y) ** 2 / sum(serial_effects(rows.whole())[pairs] / rows.n for rows in samples) / 2
-
-
-def _present_shares(z: np.ndarray) -> np.ndarray | float:
-    """For each edge, about the share of its information that blanks leave."""
-    present = (~np.isnan(z)).astype(np.float64)
-    if present.all():
-        return 1.0
-    return np.maximum(present.T @ present, 1)[np.triu_indices(z.shape[1], 1)] / len(z)
 
 
 def _as_rows(x: np.ndarray, like: GraphDensity) -> ModelRows:
@@ -240,13 +234,16 @@ def compare_frames(
         fits = [_fit(family, settings, side, label) for side, label in zip(samples, labels, strict=True)]
         _require_same_levels(fits)
         design = _design(samples, roles, resampling, drawing)
-        x, weights = _pooled_rows(fits, samples), _weights(samples)
-        stacked = _as_rows(x, fits[0]).weighted(np.concatenate(weights) if weights else None)
-        pooled = _fit(family, settings, stacked, "The pooled table")
+        x, weights, pooled = _pooled_rows(fits, samples), _weights(samples), None
+        if all(rows.hidden is None for rows in samples):
+            stacked = _as_rows(x, fits[0]).weighted(np.concatenate(weights) if weights else None)
+            pooled = _fit(family, settings, stacked, "The pooled table")
 
         def test(design: Design) -> tuple[Design, np.ndarray, np.ndarray, float]:
             order = design.units.order(sizes, shuffling)
-            if weights:
+            if pooled is None:
+                evidence = hidden_evidence(fits, samples, design.units, order)
+            elif weights:
                 evidence = flipped_evidence(pooled, fits, x, weights, design, order)
             else:
                 evidence = _evidence(pooled, x, np.repeat([0, 1], sizes), design, order)

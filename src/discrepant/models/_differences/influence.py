@@ -3,30 +3,21 @@
 import numpy as np
 
 from ..._engine.features import unit_sums
-from .._em import expected_products, with_ones
+from .._em import with_ones
 from .._graphs.gaussian import GaussianDensity
 from .._graphs.mixed.density import MixedDensity
 from .._graphs.mixed.edges import precisions
 from .._graphs.network import GraphDensity
-from .._rows import slices
+from .._graphs.partials import Partials
 from .statistic import EdgeInfluence
 
 MOST_LEVERAGE = 0.5  # Beyond it, one group is most of a sample, and no correction is reliable.
 
 
 def _gaussian(graph: GaussianDensity, z: np.ndarray, offsets: np.ndarray) -> EdgeInfluence:
-    """With u the gradient at unit variance, a row moves rho_jk by u_j u_k + rho (u_j^2 + u_k^2) / 2."""
-    precision, (first, second) = -graph.couplings[:, :, 0, 0], np.triu_indices(z.shape[1], 1)
-    rho, to_u = graph.weights()[first, second], precision / np.sqrt(precision.diagonal())
-    centred = z - graph.standardise(graph.mean())
-    complete, influence = not np.isnan(z).any(), np.empty((len(offsets) - 1, len(rho)))
-    for part in slices(len(influence), precision.size):
-        units = (centred[start:end] for start, end in zip(offsets[:-1][part], offsets[1:][part], strict=True))
-        sums = np.array([rows.T @ rows if complete else expected_products(rows, precision) for rows in units])
-        products = to_u.T @ sums @ to_u
-        squares = products[:, first, first] + products[:, second, second]
-        influence[part] = products[:, first, second] + rho * squares / 2
-    return EdgeInfluence(rho, influence, np.ones(len(rho), int))
+    partials = Partials(-graph.couplings[:, :, 0, 0])
+    influence = partials.influence(z - graph.standardise(graph.mean()), offsets)
+    return EdgeInfluence(partials.rho, influence, np.ones(len(partials.rho), int))
 
 
 def _mixed(graph: MixedDensity, z: np.ndarray, offsets: np.ndarray) -> EdgeInfluence:

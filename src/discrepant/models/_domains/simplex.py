@@ -70,7 +70,9 @@ class Composition(NamedTuple):
             return f"{fact}, like indicators of categories. Fit the categories themselves with MixedGraph."
         return (
             f"{fact}, so they are a composition, and the constant sum alone would join every pair of them. "
-            f"Fit {'those columns' if is_subset else 'them'} with SimplexGraph (--family simplex)."
+            f"Fit {'those columns' if is_subset else 'them'} with "
+            'GaussianGraph(transform="log-ratio") '
+            "(--transform log-ratio), or with SimplexGraph (--family simplex)."
         )
 
 

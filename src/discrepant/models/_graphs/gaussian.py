@@ -1,29 +1,41 @@
 """The Gaussian graphical model."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import block_diag, solve_triangular
 
-from ..._arguments import one_of
+from ..._arguments import Seed, one_of, resolve_seed
 from ..._errors import InputError
 from ..._progress import track
 from .._base import density_of
-from .._em import expected_moments, fill, mean_and_precision, with_ones
+from .._em import expected_moments, fill, with_ones
+from .._hidden.base import Hidden
+from .._hidden.draws import imputed
 from .._rows import ColumnSurvey, ModelRows
 from .._sampling import Sampler
 from .._sampling.integrable import refusal
-from .._units import JackknifeSpread, members
+from .._units import JackknifeSpread
 from .base import Graph
 from .edges import EdgeStatistics
 from .pairwise import Terms, TermsDensity, stack_terms
+from .partials import (
+    MOST_LEVERAGE,
+    Partials,
+    hidden_refits,
+    hidden_statistics,
+    observed_refits,
+    present_shares,
+    squared_t,
+)
 from .precision import PrecisionProblem, Products
 from .solver import quadratic_forms
 
 # A precision of a standardised column beyond this means that the others determine it.
 _DETERMINED = 1e9
-_MOST_LEVERAGE = 0.75  # This bounds the correction for a row that all but decides the fit.
+# A penalised fit is meant to be quick, and a row's influence on hidden columns costs their number cubed.
+_MOST_TESTED_IF_PENALISED = 400
 
 
 def _root(precision: np.ndarray) -> np.ndarray:
@@ -33,9 +45,8 @@ def _root(precision: np.ndarray) -> np.ndarray:
         raise refusal("its precision matrix is not positive definite") from None
 
 
-def _squared_t(rho: np.ndarray, inflation: np.ndarray | float, freedom: np.ndarray | int) -> np.ndarray:
-    """The exact statistic of a partial correlation, once its Fisher's z is shrunk for extra variance."""
-    return freedom * np.sinh(np.arctanh(rho) / np.sqrt(inflation)) ** 2
+def _as_products(n: float, covariance: np.ndarray) -> Products:
+    return Products(n, n * block_diag(1.0, covariance))
 
 
 class GaussianSampler(Sampler):
@@ -48,12 +59,17 @@ class GaussianSampler(Sampler):
         return self.mean + solve_triangular(self.root, noise.T, trans="T", lower=True).T
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
 class GaussianDensity(TermsDensity[Products]):
+    """While edges are being tested, `hidden` is the training rows' estimate of any hidden columns."""
+
     FAMILY = "GaussianGraph"
     MODELS_BLANKS = True
     GIVEN = "adjust"
     LOOPS = True
     ROWS_PER_COEFFICIENT = 1.5
+
+    hidden: Hidden | None = None
 
     def sampler(self, rng: np.random.Generator) -> GaussianSampler:
         return GaussianSampler(-self.couplings[:, :, 0, 0], self.nodes[:, 0], rng)
@@ -98,13 +114,63 @@ class GaussianDensity(TermsDensity[Products]):
     @classmethod
     def start(cls, settings: dict[str, Any], rows: ModelRows, survey: ColumnSurvey) -> Self:
         graph = super().start(settings, rows, survey)
+        if (hidden := rows.hidden) is not None:
+            return graph._starting_from(hidden)
         if rows.blanks is None:
             return graph
         moments = expected_moments(graph.standardise(rows.with_blanks()))
         mean, sd = moments[0, 1:], np.sqrt(moments.diagonal()[1:] - moments[0, 1:] ** 2)
         return replace(graph, location=graph.in_user_units(mean), scale=graph.scale * sd)
 
+    def _starting_from(self, hidden: Hidden) -> Self:
+        graph = self if hidden.scale is None else replace(self, scale=hidden.scale)
+        if hidden.slopes:
+            # Each hidden column keeps the spread of its scores, which the thresholds of `sample` assume.
+            scale, slopes = self.scale.copy(), np.array(self.preparation.slopes)
+            for j, probit in hidden.slopes.items():
+                scale[j] = np.sqrt((scale[j] ** 2 + slopes[:, j] @ slopes[:, j]) / (1 + probit @ probit))
+                slopes[:, j] = scale[j] * probit
+            graph = replace(graph, scale=scale, preparation=replace(self.preparation, hidden_slopes=slopes))
+        if hidden.repaired:
+            graph = graph.noting(
+                "The estimated correlations did not fit together, and were made to. The rows say little of "
+                "some columns, so weights may be far off. Merge rare values or parts, or set a penalty.",
+                "method" if self.settings["penalty"] else "doubt",
+            )
+        if hidden.dense:
+            graph = graph.noting(
+                "Log-ratios decide the edges only if most pairs have none, and here most seem to have one. "
+                "Other networks fit these rows equally well.",
+                "doubt",
+            )
+        return graph
+
+    def select(self, rows: ModelRows, z: np.ndarray, *, validate: bool = False, assess: bool = True) -> Self:
+        graph = replace(self, hidden=rows.hidden)
+        if (
+            assess
+            and rows.hidden
+            and self.settings["penalty"]
+            and len(self.names) > _MOST_TESTED_IF_PENALISED
+        ):
+            limit = f"this penalised fit can test at most {_MOST_TESTED_IF_PENALISED} columns"
+            graph, assess = graph.noting(f"Edges have no standard errors or p-values: {limit}."), False
+        fitted = super(GaussianDensity, graph).select(rows, z, validate=validate, assess=assess)
+        return replace(fitted, hidden=None)
+
+    def effective_rows(self, rows: ModelRows) -> np.ndarray:
+        seen = np.ones(1) if rows.hidden is None else rows.hidden.reliability
+        return np.maximum(super().effective_rows(rows) * seen * np.minimum(seen, seen.mean()), 1)
+
     def fold_sums(self, rows: ModelRows, split: bool) -> list[Products]:
+        if (hidden := rows.hidden) is not None:
+            n = rows.n if rows.weights is None else float(rows.weights.sum())
+            if not split:
+                return [_as_products(n, hidden.correlation)]
+            folds = np.unique(rows.folds(np.arange(rows.n)), return_inverse=True)[1]
+            shares, parts = np.bincount(folds, hidden.shares), hidden.totals(folds)
+            covariances = hidden.correlation - parts.sum(axis=0) + parts / shares[:, None, None]
+            return list(map(_as_products, (n * shares).tolist(), covariances))
         if rows.blanks is None:
             return super().fold_sums(rows, split)
         z = self.standardise(rows.with_blanks())
@@ -119,11 +185,22 @@ class GaussianDensity(TermsDensity[Products]):
         parts += (sizes / rows.n)[:, None, None] * (rows.n * moments - parts.sum(axis=0))
         return list(map(Products, sizes.tolist(), parts))
 
+    def _seen_couplings(self) -> np.ndarray:
+        """Those of the rows' own density. For log-ratios, the amounts' total is integrated out."""
+        couplings = self.couplings[:, :, 0, 0]
+        if not self.preparation.log_ratios:
+            return couplings
+        along = couplings @ (1 / self.scale)
+        return couplings - np.outer(along, along) / (along @ (1 / self.scale))
+
+    def fields(self, terms: Terms) -> np.ndarray:
+        return (terms.edge[0, :, :, 0] @ self._seen_couplings())[:, :, None]
+
     def grad(self, z: np.ndarray) -> np.ndarray:
-        return z @ self.couplings[:, :, 0, 0] + self.nodes[:, 0]
+        return z @ self._seen_couplings() + self.nodes[:, 0]
 
     def curvature(self, z: np.ndarray) -> np.ndarray:
-        return np.tile(self.couplings[:, :, 0, 0].diagonal(), (len(z), 1))
+        return np.tile(self._seen_couplings().diagonal(), (len(z), 1))
 
     def node_design(self, terms: Terms, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         index, first, second = super().node_design(terms, j)
@@ -143,8 +220,34 @@ class GaussianDensity(TermsDensity[Products]):
         root = np.sqrt(np.abs(self.couplings[:, :, 0, 0].diagonal()))
         return self.couplings[:, :, 0, 0] / np.outer(root, root)
 
+    def edge_influence(
+        self, rows: ModelRows, units: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the unpenalised partial correlations of `rows`, and each unit's part in their errors.
+
+        The pairs follow `np.triu_indices`. `units` labels each row, from 0, and by default each row is one.
+        The parts [unit, pair] include any survey weights, and their squares add up to the sandwich variance.
+        """
+        units = np.arange(rows.n) if units is None else units
+        problem = self.problem(self.fold_sums(rows, split=False)[0])
+        partials = Partials(np.linalg.inv(problem.gamma[0]))
+        if rows.hidden is not None:
+            return partials.rho, rows.hidden.totals(units, partials.moved)
+        z, weights = (
+            self.standardise(rows.with_blanks()),
+            np.ones(rows.n) if rows.weights is None else rows.weights,
+        )
+        # An influence is quadratic in the centred row, so this weights it.
+        scaled = (z - problem.mean) * np.sqrt(weights / weights.mean())[:, None]
+        sums = partials.influence(
+            scaled[np.argsort(units, kind="stable")], np.r_[0, np.bincount(units).cumsum()]
+        )
+        return partials.rho, sums / (rows.n * present_shares(z))
+
     def edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
         """Row i's influence on the precision is `P - s_i s_i'`, so no system needs solving."""
+        if self.hidden is not None:
+            return hidden_statistics(self.hidden, freedom)
         pairs = np.triu_indices(z.shape[1], 1)
         root = np.sqrt(-self.couplings[:, :, 0, 0].diagonal())
         u = self.grad(z) / root
@@ -157,9 +260,11 @@ class GaussianDensity(TermsDensity[Products]):
 
     def weighted_statistics(self, z: np.ndarray, weights: np.ndarray, freedom: int) -> EdgeStatistics:
         """Each influence is weighted, and raised for its leverage: a heavy row draws the fit to itself."""
+        if self.hidden is not None:
+            return hidden_statistics(self.hidden, freedom)
         gradient, shares = self.grad(z), weights / weights.sum()
         leverage = shares * (1 - np.einsum("ij,ij->i", gradient, z))
-        masses = freedom * (shares / (1 - np.minimum(leverage, _MOST_LEVERAGE))) ** 2
+        masses = freedom * (shares / (1 - np.minimum(leverage, MOST_LEVERAGE))) ** 2
         u, mean = gradient / np.sqrt(-self.couplings[:, :, 0, 0].diagonal()), -self.weights()
         tilted = u * masses[:, None]
         fourth, skewed = (tilted * u).T @ u**2, (tilted * u**2).T @ u
@@ -184,33 +289,24 @@ class GaussianDensity(TermsDensity[Products]):
         # outliers have made the edge, so the second assumes that it is absent. Its mean pools all pairs.
         absent = ((1 + rho**2) ** 2 * both + 2 * rho * (1 + rho**2) * odd + rho**2 * even) / (1 + 2 * rho**2)
         ratios = np.clip([variance, absent] / (1 - rho**2) ** 2, 0, n)
-        wald = _squared_t(rho, np.maximum(ratios.max(axis=0), max(ratios[1].mean(), 1)), freedom)
+        wald = squared_t(rho, np.maximum(ratios.max(axis=0), max(ratios[1].mean(), 1)), freedom)
         return EdgeStatistics(wald, np.sqrt(np.maximum(variance, 0) / freedom), errors[:, :, None, None])
 
     def unit_statistics(
         self, rows: ModelRows, sums: Products, labels: np.ndarray, independent: EdgeStatistics
     ) -> EdgeStatistics:
-        """The jackknife of Fisher's z. Each refit is one inverse, and adjusts for the covariates afresh."""
-        d, q, parts = len(self.names), rows.n_covariates, members(labels)
-        pairs, z = np.triu_indices(d, 1), self.standardise(rows.with_blanks())
-        z = z if rows.covariates is None else np.hstack([rows.covariates, z])
-        weights, whole = (
-            np.ones(rows.n) if rows.weights is None else rows.weights,
-            -self.couplings[:, :, 0, 0],
-        )
-        moments, total = (
-            expected_moments(z) if rows.weights is None else sums.matrix / sums.n,
-            weights.sum(),
-        )
+        """The jackknife of Fisher's z. Each refit is one inverse."""
+        if rows.hidden is not None and rows.units is None:
+            return independent  # Its influences allow for blanks already.
+        d, q, pairs = len(self.names), rows.n_covariates, np.triu_indices(len(self.names), 1)
         rho = self.weights()[pairs]
-        precisions, fishers = JackknifeSpread(whole), JackknifeSpread(np.arctanh(rho))
-        for part in track(parts, "Leaving out each unit", len(parts)):
-            if rows.blanks is None:
-                left_out = with_ones(z[part]) * np.sqrt(weights[part, None])
-                rest = (total * moments - left_out.T @ left_out) / (total - weights[part].sum())
-            else:
-                rest = expected_moments(np.delete(z, part, axis=0), moments)
-            precision = mean_and_precision(rest)[1][q:, q:]
+        precisions, fishers = JackknifeSpread(-self.couplings[:, :, 0, 0]), JackknifeSpread(np.arctanh(rho))
+        refits = (
+            observed_refits(self.standardise(rows.with_blanks()), rows, sums, labels)
+            if rows.hidden is None
+            else hidden_refits(rows.hidden, labels)
+        )
+        for precision in track(refits, "Leaving out each unit", labels.max() + 1):
             if not 0 < precision.diagonal().min() <= precision.diagonal().max() < _DETERMINED:
                 raise InputError
             root = np.sqrt(precision.diagonal())
@@ -218,9 +314,9 @@ class GaussianDensity(TermsDensity[Products]):
             fishers.add(np.arctanh(-precision[pairs] / (root[pairs[0]] * root[pairs[1]])))
 
         ceiling = independent.wald
-        if rows.blanks is not None:
+        if rows.blanks is not None and rows.hidden is None:
             present = (~rows.blanks).astype(np.float64)
-            complete = _squared_t(rho, 1.0, np.maximum((present.T @ present)[pairs] - d - q - 1, 0))
+            complete = squared_t(rho, 1.0, np.maximum((present.T @ present)[pairs] - d - q - 1, 0))
             ceiling = np.minimum(ceiling, complete) if rows.is_series else complete
         wald = np.minimum((np.arctanh(rho) / fishers.error()) ** 2, ceiling)
         return EdgeStatistics(wald, (1 - rho**2) * fishers.error(), precisions.error()[:, :, None, None])
@@ -237,9 +333,10 @@ class GaussianGraph(Graph[GaussianDensity]):
             columns minimises `tr(P R P) / 2 - tr(P) + penalty * sum_{j != k} |P_jk|`. As in the graphical
             lasso, the first edge enters at the largest absolute correlation. Unlike there, a penalised P
             need not be positive definite.
-        transform: "rank" fits the columns' normal scores, a Gaussian copula, which suits skew, counts and
-            ratings. Coefficients, `log_q` and its gradient are then those of the scores, and draws map back
-            to the columns' own values.
+        transform: "rank" fits a Gaussian copula, which suits skew, counts and ratings. Ties are taken as cuts
+            of a hidden Gaussian. `log_q` and its gradient are those of the normal scores, and draws map back
+            to the columns' own values. "log-ratio" takes the columns as shares or read counts, and fits the
+            logarithms of the unseen amounts, assuming that most pairs have no edge. Its draws are shares.
         incomplete: What to do with rows that have blanks: "error", "drop", or "model", which uses every
             value that is present, by maximum likelihood.
 
@@ -300,7 +397,26 @@ class GaussianGraph(Graph[GaussianDensity]):
         """The mean."""
         return density_of(self).mean()
 
+    def impute(self, x: Any, rng: Seed = None) -> Any:
+        density = density_of(self)
+        if density.preparation.log_ratios:
+            raise InputError(
+                "A fit of log-ratios cannot fill in blanks, since the other shares of a row depend on them. "
+                "Write 0 for a part that was not found."
+            )
+        if not density.preparation.tied:
+            return super().impute(x, rng)
+        if np.isnan((values := density.values(x))[:, len(density.names) :]).any():
+            raise InputError("A covariate is blank, and the model cannot fill it in. Remove those rows.")
+        density.require_integrable()
+        return imputed(density, values, np.random.default_rng(resolve_seed(rng)))
+
     def _check_settings(self) -> None:
         super()._check_settings()
         if self.get_params()["transform"] is not None:
-            one_of(self.transform, "transform", ("rank",))
+            one_of(self.transform, "transform", ("rank", "log-ratio"))
+        if self.get_params()["transform"] == "log-ratio" and self.incomplete == "model":
+            raise InputError(
+                "Log-ratios cannot model blanks. Write 0 for a part that was not found, or use "
+                'incomplete="drop" (--incomplete drop).'
+            )
