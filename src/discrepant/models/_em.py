@@ -84,7 +84,8 @@ def expected_moments(z: np.ndarray, start: np.ndarray | None = None) -> np.ndarr
         enough = 0.0 if start is None else _WARM_TOLERANCE * np.linalg.norm(moments - start)
         if np.linalg.norm(moments - before) <= max(enough, _TOLERANCE * len(known)):
             # The likelihood has no maximum where the blanks can be filled so as to flatten the rows.
-            if start is not None or np.linalg.eigvalsh(moments)[0] > 1e3 * _TOLERANCE * len(known):
+            settled = start is not None or not incomplete.any()
+            if settled or np.linalg.eigvalsh(moments)[0] > 1e3 * _TOLERANCE * len(known):
                 return moments
             break
     raise InputError(

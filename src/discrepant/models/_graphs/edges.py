@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from ..._errors import InputError
-from .._quadratic import Totals
+from ..._report.text import listed
+from .._quadratic import SINGULAR, Totals
 from .._rows import ModelRows, serial_effects
 from .._units import FEWEST_UNITS, MOST_UNITS, degrees_of_freedom, merged
 from .solver import GraphProblem
@@ -22,6 +23,9 @@ N = TypeVar("N", bound="GraphDensity")
 _MOST_PARAMETERS, _MOST_PARAMETERS_IF_PENALISED = 6000, 2500
 # Each block costs a refit. Fewer blocks would widen the far tail of the t distribution, and lose power.
 _RANDOM_BLOCKS = 50
+_LEVEL = 0.05
+# A column is nearly determined if the others leave less than this share of its variance.
+_LEAST_UNEXPLAINED = 1e-3
 
 
 class EdgeStatistics(NamedTuple):
@@ -29,6 +33,19 @@ class EdgeStatistics(NamedTuple):
 
     wald: np.ndarray
     weight_errors: np.ndarray
+    errors: np.ndarray  # what the graph's `reported` takes
+
+
+class PairTests(NamedTuple):
+    """What the unpenalised fit says of each pair, in the order of `np.triu_indices`.
+
+    A signed weight over its error has a t distribution with `freedom`, and agrees with its p-value.
+    """
+
+    weights: np.ndarray
+    weight_errors: np.ndarray
+    pvalues: np.ndarray
+    freedom: int
     errors: np.ndarray  # what the graph's `reported` takes
 
 
@@ -94,21 +111,59 @@ class EdgeMoments:
         return self._third / self.n / variance**1.5 / np.sqrt(self.freedom)
 
 
+def _absent_covariance(inverse: np.ndarray, noise: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """[edge, coefficient, coefficient]: the covariance of a row's influence, were the pair independent.
+
+    It pairs every value of one column with every value of the other, so it knows how large an influence can
+    be even if no row happens to be extreme in both. `inverse` holds each edge's block of the inverse of Gamma,
+    and the rest are the graph's `residual_moments`.
+    """
+
+    def kronecker(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return np.einsum("eac,ebd->eabcd", left, right).reshape(inverse.shape)
+
+    first, second = np.triu_indices(len(noise), 1)
+    to_noise = np.linalg.cholesky(noise) @ np.linalg.inv(np.linalg.cholesky(slopes))
+    same = np.broadcast_to(np.eye(noise.shape[1]), noise.shape)
+    # Each column's residuals act on half of the edge's curvature. Stein's identity gives the cross term.
+    halves = kronecker(to_noise[first], same[second]), kronecker(same[first], to_noise[second])
+    curvature = np.linalg.inv(inverse)
+    middle = sum(half @ curvature @ half.mT for half in halves) / 2
+    return inverse @ (middle + 2 * kronecker(slopes[first], slopes[second])) @ inverse
+
+
 def sandwich(
-    graph: "GraphDensity", z: np.ndarray, freedom: int, weights: np.ndarray | None = None
+    graph: "GraphDensity",
+    z: np.ndarray,
+    freedom: int,
+    weights: np.ndarray | None = None,
+    residual_moments: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> EdgeStatistics:
-    """Test the edges by the influence of the rows `z`, which may be a random part of the training rows."""
+    """Test the edges by the influence of the rows `z`, which may be a random part of the training rows.
+
+    Under heavy tails the sandwich is often too small by chance. With `residual_moments`, an edge must also
+    stand out against the variance of an absent one. Otherwise its evidence is weakened for skew, which
+    costs far more power.
+    """
     d, _, k, _ = graph.couplings.shape
     pairs = np.triu_indices(d, 1)
     possible = graph.edge_sizes()[pairs] > 0
     pairs = pairs[0][possible], pairs[1][possible]
     coefficients = graph.couplings[pairs].reshape(-1, k * k)
     moments = EdgeMoments(coefficients, freedom)
-    for psi in graph.influences(z) if weights is None else graph.weighted_influences(z, weights):
+    solve = graph.hessian_solver(z) if weights is None else None
+    for psi in graph.influences(z, solve) if weights is None else graph.weighted_influences(z, weights):
         moments.add(psi[:, -coefficients.size :].T.reshape(*coefficients.shape, len(psi)))
     covariance, errors = moments.covariance(), np.zeros_like(graph.couplings)
     wald, weight_errors = np.zeros((2, len(possible)))
-    wald[possible] = unskewed(moments.wald(covariance), moments.skew())
+    if solve and residual_moments:
+        size, count = coefficients.size, len(coefficients)
+        inverse = solve(np.eye(size, graph.n_parameters, graph.n_parameters - size))[:, -size:]
+        blocks = np.einsum("eaeb->eab", inverse.reshape(count, k * k, count, k * k))
+        absent = _absent_covariance(blocks, *residual_moments) / freedom
+        wald = np.minimum(moments.wald(covariance), moments.wald(absent))
+    else:
+        wald[possible] = unskewed(moments.wald(covariance), moments.skew())
     weight_errors[possible] = moments.norm_errors()
     errors[pairs] = np.sqrt(np.einsum("eaa->ea", covariance)).reshape(-1, k, k)
     return EdgeStatistics(wald, weight_errors, errors + errors.transpose(1, 0, 3, 2))
@@ -123,6 +178,65 @@ def _jackknife_labels(rows: ModelRows, graph: "GraphDensity") -> np.ndarray | No
     if rows.blanks is None and rows.n > graph.JACKKNIFE_ROWS and not swayed:
         return None
     return np.random.default_rng(0).permutation(rows.n) % _RANDOM_BLOCKS
+
+
+def _shortfall(weights: np.ndarray, errors: np.ndarray, wald: np.ndarray, freedom: int) -> np.ndarray:
+    """The factor, of 1 or more, by which each signed weight's error must grow to agree with its test.
+
+    A test guards against more than the plain error does. So until it rejects, a weight may be no more errors
+    from zero than the test says. Beyond that the bound fades, and a clear edge keeps its plain error.
+    """
+    evidence, critical = np.sqrt(wald), -special.stdtrit(freedom, _LEVEL / 2 / len(wald))
+    bound = errors * evidence * np.maximum(evidence / critical, 1)
+    return np.maximum(np.divide(np.abs(weights), bound, out=np.ones(len(wald)), where=bound > 0), 1)
+
+
+def pair_tests(
+    full: "GraphDensity",
+    rows: ModelRows,
+    sums: Totals,
+    z: np.ndarray,
+    labels: np.ndarray | None,
+    freedom: int,
+) -> PairTests:
+    """Test every pair of an unpenalised fit, by the jackknife if the rows have `labels`."""
+    pairs = np.triu_indices(len(full.names), 1)
+    if rows.weights is None:
+        statistics = full.edge_statistics(z, freedom)
+    else:
+        statistics = full.weighted_statistics(full.standardise(rows.whole()), rows.weights, freedom)
+    if rows.is_series:
+        effects = serial_effects(full.standardise(rows.whole()))[pairs]
+        statistics = statistics._replace(wald=statistics.wald / effects)
+    if labels is not None:
+        statistics = full.unit_statistics(rows, sums, labels, statistics)
+        freedom = min(freedom, degrees_of_freedom(labels, rows.weights))
+    (wald, weight_errors, errors), weights, sizes = (
+        statistics,
+        full.weights()[pairs],
+        full.edge_sizes()[pairs],
+    )
+    pvalues = adjusted_pvalues(wald, sizes, freedom)
+    growth = np.where(sizes == 1, _shortfall(weights, weight_errors, wald, freedom), 1)
+    if errors.shape == full.couplings.shape and not full.LOOPS:  # The weights are these couplings.
+        errors[pairs] *= growth[:, None, None]
+        errors[pairs[::-1]] *= growth[:, None, None]
+    # A norm is not smooth at zero, so its standard error means nothing for an edge that may be absent.
+    smooth = (pvalues <= _LEVEL) | (sizes == 1)
+    return PairTests(weights, np.where(smooth, weight_errors * growth, np.nan), pvalues, freedom, errors)
+
+
+def _determined_columns(full: "GraphDensity", z: np.ndarray) -> list[str]:
+    """The columns that are all but a linear function of the others."""
+    d = len(full.names)
+    if full.COMPOSITIONS == "fit":
+        return []
+    if full.LOOPS:
+        precisions = -full.couplings[:, :, 0, 0].diagonal()
+    else:
+        shapes = full.shapes(z[:, :d])
+        precisions = np.linalg.inv(shapes.conj().T @ shapes + SINGULAR * np.eye(d)).diagonal().real
+    return [full.names[j] for j in np.flatnonzero(precisions * _LEAST_UNEXPLAINED > 1)]
 
 
 def assess_edges(
@@ -149,33 +263,23 @@ def assess_edges(
         full, fit = (
             graph.solve(sums, problem, 0.0, False, None) if graph.penalty or is_part else (graph, None)
         )
-        freedom = round(sums.n) - problem.width - rows.n_covariates
+        if determined := _determined_columns(full, z):
+            graph = graph.noting(
+                f"The other columns nearly determine {listed(determined)}. Such columns stand in for each "
+                "other, which hides their edges to the rest. Keep one of each set of near copies."
+            )
         try:
             if not (fit.converged if fit else graph.converged):
                 raise InputError
-            if rows.weights is None:
-                statistics = full.edge_statistics(z, freedom)
-            else:
-                statistics = full.weighted_statistics(graph.standardise(rows.whole()), rows.weights, freedom)
-            if rows.is_series:
-                effects = serial_effects(graph.standardise(rows.whole()))[np.triu_indices(problem.d, 1)]
-                statistics = statistics._replace(wald=statistics.wald / effects)
-            if labels is not None:
-                statistics = full.unit_statistics(rows, sums, labels, statistics)
-                freedom = min(freedom, degrees_of_freedom(labels, rows.weights))
+            tests = pair_tests(full, rows, sums, z, labels, round(sums.n) - problem.width - rows.n_covariates)
         except InputError:
             obstacle = "some columns nearly determine each other"
             obstacle += "" if labels is None else ", or vary in only one group or block"
     if obstacle:
         return graph.noting(f"Edges have no standard errors or p-values: {obstacle}.")
-    sizes = graph.edge_sizes()[np.triu_indices(problem.d, 1)]
-    pvalues = adjusted_pvalues(statistics.wald, sizes, freedom)
     if graph.penalty:
-        return replace(graph, pvalues=pvalues).noting(
+        return replace(graph, pvalues=tests.pvalues).noting(
             "P-values come from the unpenalised fit of all pairs, so selection does not bias them. "
             "Weights chosen by a penalty have no valid standard errors."
         )
-    # A norm is not smooth at zero, so its standard error means nothing for an edge that may be absent.
-    smooth = (pvalues <= 0.05) | (sizes == 1)
-    weight_errors = np.where(smooth, statistics.weight_errors, np.nan)
-    return replace(graph, pvalues=pvalues, weight_errors=weight_errors, errors=statistics.errors)
+    return replace(graph, pvalues=tests.pvalues, weight_errors=tests.weight_errors, errors=tests.errors)

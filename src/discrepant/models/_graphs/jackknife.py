@@ -10,6 +10,7 @@ import numpy as np
 from ..._errors import InputError
 from ..._progress import track
 from .._quadratic import Totals
+from .._rows import base_precision
 from .._units import JackknifeSpread
 from .edges import EdgeStatistics, unskewed
 
@@ -20,6 +21,21 @@ if TYPE_CHECKING:
 _UNUSED = 1e-6
 
 
+def group_effects(terms: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """[column, column]: how many times more an absent edge varies because the rows share groups.
+
+    This is Moulton's factor, from the intraclass correlation of each column's `terms` [row, column, function]
+    given the rest. Unlike a jackknife, it needs no group that happens to be extreme in both columns.
+    """
+    n, d, _ = terms.shape
+    z = (terms - terms.mean(axis=0)).reshape(n, -1)
+    z /= np.maximum(z.std(axis=0), 1e-300)
+    residuals, sizes = z @ base_precision(z), np.bincount(groups)
+    between = np.array([np.square(np.bincount(groups, column)).sum() for column in residuals.T])
+    excess = np.maximum(between / np.square(residuals).sum(axis=0) - 1, 0).reshape(d, -1).mean(axis=1)
+    return 1 + np.outer(excess, excess) / max(sizes @ sizes / n - 1, 1 / n)
+
+
 def jackknife(
     graph: "GraphDensity",
     sums: Totals,
@@ -27,8 +43,13 @@ def jackknife(
     labels: np.ndarray,
     independent: EdgeStatistics,
     row_weights: np.ndarray | None,
+    *,
+    bounded: bool = False,
 ) -> EdgeStatistics:
-    """Test an unpenalised graph's edges. The evidence is never stronger than that of `independent` rows."""
+    """Test an unpenalised graph's edges. The evidence is never stronger than that of `independent` rows.
+
+    If that already allows for the units and for heavy tails, it is `bounded`, and skew needs no allowance.
+    """
     count, pairs = labels.max() + 1, np.triu_indices(len(graph.names), 1)
     couplings, weights, estimates = (
         [],
@@ -51,8 +72,9 @@ def jackknife(
     by_edge = deviations.reshape(count, len(pairs[0]), -1).transpose(1, 2, 0)
     coefficients = graph.couplings[pairs].reshape(len(by_edge), -1, 1)
     wald = np.square(np.linalg.pinv(by_edge, _UNUSED) @ coefficients).sum(axis=(1, 2))
-    outward = -(by_edge * coefficients).sum(axis=1)  # Leaving a unit out reverses its influence.
-    wald = unskewed(wald, (outward**3).sum(axis=1) / np.maximum((outward**2).sum(axis=1) ** 1.5, 1e-300))
-    # A few dozen units often miss a long tail altogether. The likelihood ratio's form is safer.
-    wald = count * np.log1p(wald / count)
+    if not bounded:
+        outward = -(by_edge * coefficients).sum(axis=1)  # Leaving a unit out reverses its influence.
+        wald = unskewed(wald, (outward**3).sum(axis=1) / np.maximum((outward**2).sum(axis=1) ** 1.5, 1e-300))
+        # A few dozen units often miss a long tail altogether. The likelihood ratio's form is safer.
+        wald = count * np.log1p(wald / count)
     return EdgeStatistics(np.minimum(wald, independent.wald), weights.error(), estimates.error())

@@ -18,7 +18,7 @@ from .._units import FEWEST_UNITS
 from . import selection
 from .edges import EdgeStatistics, assess_edges, sandwich
 from .jackknife import jackknife
-from .solver import GraphProblem, Solution, support
+from .solver import TOLERANCE, Descent, GraphProblem, Solution, support
 
 MOST_BYTES = 4e9
 
@@ -122,6 +122,10 @@ class GraphDensity(RegularDensity, Generic[T]):
     def edge_sizes(self) -> np.ndarray:
         """[column, column]: the coefficients of each edge, or 0 for a pair that cannot have one."""
         return np.broadcast_to(self.couplings[0, 0].size, self.couplings.shape[:2])
+
+    def unbounded_columns(self) -> np.ndarray:
+        """Which columns enter the loss as they are, so that one row with two outliers can make an edge."""
+        return np.full(len(self.names), self.LOOPS and self.settings.get("transform") is None)
 
     def at(self, problem: GraphProblem, couplings: np.ndarray) -> Self:
         """The graph with these couplings, and the best node terms for them."""
@@ -271,7 +275,13 @@ class GraphDensity(RegularDensity, Generic[T]):
         """The fit at one penalty."""
         pinned = np.zeros_like(self.pinned)
         while True:
-            fit = problem.penalised(penalty, start, singular) if penalty else problem.unpenalised()
+            if not penalty:
+                fit = problem.unpenalised()
+            elif start is not None and pinned.any() and self.path and not singular:
+                # The criterion judged these edges. At its penalty, holding a node term could let others in.
+                fit = problem.descend(support(start), start, Descent(penalty, TOLERANCE))
+            else:
+                fit = problem.penalised(penalty, start, singular)
             if self.settings["penalty"] == "ebic" and penalty:
                 relaxed = problem.unpenalised(support(fit.couplings))
                 fit = relaxed if relaxed.converged else fit

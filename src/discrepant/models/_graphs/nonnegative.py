@@ -1,13 +1,15 @@
 """Graphs for columns that cannot be negative (Yu, Drton and Shojaie 2019)."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from ..._arguments import one_of
 from ..._errors import InputError
+from ..._report.text import listed
 from .._base import complete_rows, density_of
+from .._density import State, unset
 from .._domains import Domain
 from .._domains.box import boundary_weight, loss_terms
 from .._rows import ColumnSurvey, refuse_negative
@@ -23,6 +25,12 @@ _POWERS = {"gaussian": (1.0, 1.0, 1.0), "sqrt": (0.5, 0.5, 1.5), "gamma": (0.5, 
 _NEARLY_ZERO = 1e-60
 # A column this many standard deviations from zero is scaled by its spread, or it would dominate the loss.
 _FAR_FROM_ZERO = 4.0
+# Heavy tails take the gamma kind's rate of decay to zero or below, where it would not integrate. A rate under
+# the first value, which no gamma column with a shape over 0.1 has, is held at the second.
+_LEAST_RATE, _HELD_RATE = 0.3, 1.0
+# In means of an exponential tail: how far the largest value lies beyond its usual place in a heavy-tailed
+# column, and how far above the median such a column's rows begin to count less.
+_HEAVY, _FENCE = 4.0, 4.0
 
 
 def _power(z: np.ndarray, a: float) -> tuple:
@@ -31,9 +39,30 @@ def _power(z: np.ndarray, a: float) -> tuple:
     return value, slope, (a - 1) * slope / z
 
 
+def _fence(column: np.ndarray, largest: float, n: int, d: int) -> float:
+    """Where a column's outliers begin, or infinity if an exponential tail could give its `largest` of n."""
+    positive = column[column > 0]
+    median, high = np.quantile(positive, [0.5, 0.9]) if len(positive) else (0, 0)
+    tail = (high - median) / np.log(5)
+    if not tail or largest < median + (np.log(n) + _HEAVY) * tail:
+        return np.inf
+    # However many columns there are, most rows must pass no fence.
+    return float(max(median + _FENCE * tail, np.quantile(column, 1 - 0.5 / d)))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class NonNegativeDensity(PairwiseDensity):
+    """`nodes[j]` holds the coefficients of f(z) and y^2, and in the gamma kind that of y.
+
+    A row counts less in the loss for each column in which it is beyond the `fences`.
+    """
+
     FAMILY = "NonNegativeGraph"
     NONNEGATIVE = True
+    PINNED_AT = -_HELD_RATE
+    SAVED = (*PairwiseDensity.SAVED, "fences")
+
+    fences: np.ndarray = field(default_factory=unset)
 
     @property
     def kind(self) -> str:
@@ -42,13 +71,24 @@ class NonNegativeDensity(PairwiseDensity):
     def prepare(self, survey: ColumnSurvey) -> Self:
         zeros, size = np.zeros(len(self.names)), np.hypot(survey.mean, survey.sd)
         scale = np.where(size > _FAR_FROM_ZERO * survey.sd, survey.sd, size)
-        return replace(self, location=zeros, scale=scale, domain=Domain(zeros, zeros + np.inf))
+        columns = zip(survey.sample.T, survey.high, strict=True)
+        fences = np.array([_fence(*column, self.n_rows, len(scale)) for column in columns]) / scale
+        graph = replace(
+            self, location=zeros, scale=scale, domain=Domain(zeros, zeros + np.inf), fences=fences
+        )
+        if heavy := [self.names[j] for j in np.flatnonzero(np.isfinite(fences))]:
+            return graph.noting(
+                f"Rows far out in the heavy tails of {listed(heavy)} count less, so that a few of them "
+                "cannot decide the edges."
+            )
+        return graph
 
     def gibbs(self) -> Gibbs:
         # z = exp(power t), whose Jacobian adds power t to the log density.
         nodes, power = np.zeros((len(self.names), 4)), 1 if self.kind == "gaussian" else 2
         nodes[:, 2], nodes[:, 3] = power, self.nodes[:, 1]
         if self.kind == "gamma":
+            nodes[:, 0] = self.nodes[:, 2]
             nodes[:, 2] += power * self.nodes[:, 0]
         else:
             nodes[:, 0] = self.nodes[:, 0]
@@ -77,11 +117,18 @@ class NonNegativeDensity(PairwiseDensity):
     def terms(self, z: np.ndarray) -> Terms:
         a, b, _ = _POWERS[self.kind]
         z = np.maximum(z, _NEARLY_ZERO)
-        edge = _power(z, a)
-        return stack_terms(z, node=[edge if a == b else _power(z, b), _power(z, 2 * a)], edge=[edge])
+        edge, square = _power(z, a), _power(z, 2 * a)
+        return stack_terms(z, node=[edge, square] if a == b else [_power(z, b), square, edge], edge=[edge])
+
+    def must_pin(self, nodes: np.ndarray) -> np.ndarray:
+        return (nodes > -_LEAST_RATE) & (np.arange(nodes.shape[1]) == 1) & (self.kind == "gamma")
 
     def weight(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return boundary_weight(np.maximum(z, _NEARLY_ZERO), 0.0, np.inf, _POWERS[self.kind][2])
+        z = np.maximum(z, _NEARLY_ZERO)
+        h, dh = boundary_weight(z, 0.0, np.inf, _POWERS[self.kind][2])
+        # Score matching is consistent under any weight, and a product keeps independent columns independent.
+        taper = np.minimum(self.fences / z, 1).prod(axis=1, keepdims=True) ** 2
+        return h * taper, (dh - 2 * h / z * (z > self.fences)) * taper
 
     def reported(self, couplings: np.ndarray) -> np.ndarray:
         unit = self.scale ** _POWERS[self.kind][0]
@@ -89,6 +136,16 @@ class NonNegativeDensity(PairwiseDensity):
 
     def matrix(self) -> np.ndarray:
         return self.reported(self.couplings + np.diag(2 * self.nodes[:, 1])[:, :, None, None])
+
+    @classmethod
+    def from_state(cls, settings: dict[str, Any], state: State) -> Self:
+        graph = super().from_state(settings, {"fences": np.full(len(state["names"]), np.inf)} | state)
+        if graph.kind != "gamma" or graph.nodes.shape[1] == 3:
+            return graph
+        # Files of formats 1 and 2 have no term in y, so it is held at zero.
+        last = (0, 0), (0, 1)
+        pinned = np.pad(graph.pinned, last, constant_values=True)
+        return replace(graph, nodes=np.pad(graph.nodes, last), pinned=pinned)
 
 
 @dataclass(eq=False, repr=False)
@@ -101,9 +158,13 @@ class NonNegativeGraph(InteractionGraph[NonNegativeDensity]):
     | "sqrt"     | 1/2 | sqrt(x) | exponential, if f has no weight |
     | "gamma"    | 1/2 | log(x)  | gamma, so never exactly 0  |
 
+    The gamma kind adds `roots_' y`, which is zero for gamma columns. Without it, the interactions would make
+    up for margins of another shape. A scaled column whose rate of decay falls below 0.3 has it held at 1.
+
     Columns are divided by their root mean square or, if that is over four times as large, by their standard
     deviation. The loss is weighted by `min(x, 3)^c` with c = 1, 1.5 and 2 for the three kinds. An edge's
-    weight is its interaction on those scaled columns, positive when they rise together.
+    weight is its interaction on those scaled columns, positive when they rise together. In a column whose
+    tail is heavier than an exponential's, a value x beyond a fence t multiplies its row's weight by (t / x)^2.
 
     Args:
         penalty: A number, "cv" or "ebic". `2 * penalty * sum |weight|` is added to the loss.
@@ -133,6 +194,12 @@ class NonNegativeGraph(InteractionGraph[NonNegativeDensity]):
         """The coefficients of f(x), in the units of the data."""
         graph = density_of(self)
         return graph.nodes[:, 0] / graph.scale ** _POWERS[graph.kind][1]
+
+    @property
+    def roots_(self) -> np.ndarray:
+        """The gamma kind's coefficients of sqrt(x), in the units of the data. Zeros for the other kinds."""
+        graph = density_of(self)
+        return graph.nodes[:, 2:].sum(axis=1) / np.sqrt(graph.scale)
 
     def comparable_score(self, x: Any, y: None = None) -> float:
         """Like `score`, but with the weight `min(x, 3)^2` for every kind, so that kinds can be compared.

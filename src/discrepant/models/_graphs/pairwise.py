@@ -1,21 +1,25 @@
 """A pairwise density, its derivatives and its sums. A family only supplies the terms u, phi and b in
 
 log q(z) = sum_j [nodes[j]' u(z_j) + b(z_j)] + sum_{j,k} phi(z_j)' couplings[j, k] phi(z_k) / 2
+
+Each function in phi must also be in u. Independent columns then have no coupling, whatever their margins.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ..._errors import InputError
 from .._domains.box import loss_terms
 from .._quadratic import Cholesky, QuadraticSums, T
-from .._rows import N_FOLDS, slices
+from .._rows import N_FOLDS, ModelRows, slices
 from .._sampling import Sampler
 from .._sampling.chains import Chains
 from .._sampling.gibbs import Gibbs
+from .edges import EdgeStatistics, sandwich
+from .jackknife import group_effects, jackknife
 from .network import MOST_BYTES, GraphDensity
 from .solver import QuadraticProblem, quadratic_forms
 
@@ -71,11 +75,21 @@ class TermsDensity(GraphDensity[T]):
         terms = self.terms(z)
         return self._along_columns(terms, 2, self.fields(terms))
 
-    def dispersion(self, z: np.ndarray) -> np.ndarray:
+    def residual_moments(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean outer products of each column's residuals r, and of `sqrt(h) phi'`.
+
+        A row's gradient for the edge between j and k is `r_j phi_k' + phi_j r_k'`.
+        """
         terms, (h, dh) = self.terms(z), self.weight(z)
         pull = h * self._along_columns(terms, 1, self.fields(terms)) + dh
-        noise = pull[:, :, None] * terms.edge[1] + h[:, :, None] * terms.edge[2]
-        return (noise**2).sum(axis=(0, 2)) / (h[:, :, None] * terms.edge[1] ** 2).sum(axis=(0, 2))
+        residuals = pull[:, :, None] * terms.edge[1] + h[:, :, None] * terms.edge[2]
+        noise = np.einsum("nja,njb->jab", residuals, residuals)
+        slopes = np.einsum("nja,njb->jab", h[:, :, None] * terms.edge[1], terms.edge[1])
+        return noise / len(z), slopes / len(z)
+
+    def dispersion(self, z: np.ndarray) -> np.ndarray:
+        noise, slopes = self.residual_moments(z)
+        return np.einsum("jaa->j", noise) / np.einsum("jaa->j", slopes)
 
     def blank(self, split: bool) -> Self:
         d, terms = len(self.names), self.terms(np.ones((1, 1)))
@@ -136,6 +150,9 @@ class TermsDensity(GraphDensity[T]):
 class PairwiseDensity(TermsDensity[QuadraticSums]):
     """A density that is fitted by one block of Gamma for each node."""
 
+    # Where a node term is held once it has left its range.
+    PINNED_AT: ClassVar[float] = 0.0
+
     def sums(self, z: np.ndarray) -> QuadraticSums:
         return self.weighted_sums(z, np.ones(len(z)))
 
@@ -168,7 +185,21 @@ class PairwiseDensity(TermsDensity[QuadraticSums]):
                     f"Column {name!r} has too few distinct values, or too narrow a spread, for "
                     f"{self.FAMILY}. Leave it out, or use GaussianGraph."
                 )
-        return QuadraticProblem(sums, np.zeros_like(self.pinned) if pinned is None else pinned)
+        pinned = np.zeros_like(self.pinned) if pinned is None else pinned
+        return QuadraticProblem(sums, pinned, self.PINNED_AT)
+
+    def edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
+        z = z[: self.affordable_rows]
+        return sandwich(self, z, freedom, residual_moments=self.residual_moments(z))
+
+    def unit_statistics(
+        self, rows: ModelRows, sums: QuadraticSums, labels: np.ndarray, independent: EdgeStatistics
+    ) -> EdgeStatistics:
+        z = self.standardise(rows.whole())
+        if rows.units is not None and not rows.is_series:
+            effects = group_effects(self.terms(z).edge[0], rows.units)[np.triu_indices(z.shape[1], 1)]
+            independent = independent._replace(wald=independent.wald / effects)
+        return jackknife(self, sums, z, labels, independent, rows.weights, bounded=rows.weights is None)
 
     def losses(self, sums: QuadraticSums) -> np.ndarray:
         theta = self.node_coefficients()

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from ..._errors import InputError
 from ..._progress import track
 from .._quadratic import T, Totals, total, without
+from .._rows import slices
 from .._summary import PenaltyPath
 from .solver import GraphProblem, Solution, count_edges, support
 
@@ -22,6 +23,9 @@ N = TypeVar("N", bound="GraphDensity")
 _RATIO, _STEPS = 0.8, 42  # down to about 1/10,000 of the largest penalty
 _PATIENCE, _FLOOD = 4, 500  # steps, and edges
 _EBIC_GAMMA = 0.5
+# Three standard errors of a tail effect, times the root of the rows. Gaussian columns are then left alone.
+_TAIL_NOISE = 6.0
+_DISPERSION_ROWS = 2000
 
 PathStep = tuple[float, float]  # the criterion, and the number of edges
 
@@ -93,6 +97,19 @@ def cross_validation(
             yield loss, count
 
 
+def _tail_effects(z: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """For each column, the most by which heavy tails inflate the variance of its `edges`' correlations."""
+    effects = np.ones(len(edges))
+    pairs = np.argwhere(np.triu(edges, 1))
+    for part in slices(len(pairs), 4 * len(z)):
+        first, second = (z[:, ends] for ends in pairs[part].T)
+        products = first * second
+        gaussian = (first**2).mean(axis=0) * (second**2).mean(axis=0) + 2 * products.mean(axis=0) ** 2
+        ratios = (products**2).mean(axis=0) / gaussian / (1 + _TAIL_NOISE / math.sqrt(len(z)))
+        np.maximum.at(effects, pairs[part], ratios[:, None])
+    return effects
+
+
 def extended_bic(
     graph: "GraphDensity",
     problem: GraphProblem,
@@ -107,16 +124,18 @@ def extended_bic(
     The loss is not a log likelihood: a useless coefficient lowers a node's part by `tau chi^2 / 2n`, where
     tau grows as the node is pinned down. So each fall is divided by tau. For the Gaussian, the sum of the
     falls is then the deviance of the pseudo-likelihood, halved because every edge is counted twice.
-    `counts` holds the independent rows that each column is worth.
+    `counts` holds the independent rows that each column is worth. An edge that rests on a few outliers is
+    worth fewer still.
     """
     sizes, edge_cost = graph.edge_sizes(), 4 * _EBIC_GAMMA * math.log(problem.d)
     pairs, coefficient_cost = ~np.tri(problem.d, dtype=bool), math.log(counts.mean())
 
     def measure(couplings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         fitted = graph.at(problem, couplings)
-        return fitted.losses(sums), fitted.dispersion(z)
+        return fitted.losses(sums), fitted.dispersion(z[:_DISPERSION_ROWS])
 
     start, deviance = problem.empty(), 0.0
+    unjudged = np.outer(*[graph.unbounded_columns()] * 2)
     losses, tau = measure(start)
     for penalty in penalties:
         start = _trial(problem, penalty, start, singular).couplings
@@ -130,8 +149,8 @@ def extended_bic(
         # The logarithmic mean integrates 1 / tau exactly when tau is linear in the loss.
         growth = np.log(new_tau / tau)
         mean_tau = tau * np.divide(np.expm1(growth), growth, out=np.ones_like(tau), where=growth != 0)
-        deviance += (counts * (new_losses - losses) / mean_tau).sum()
-        losses, tau = new_losses, new_tau
+        deviance += (counts * (new_losses - losses) / mean_tau / _tail_effects(z, edges & unjudged)).sum()
+        losses, tau, unjudged = new_losses, new_tau, unjudged & ~edges
         present = sizes[edges & pairs]
         yield deviance + present.sum() * coefficient_cost + len(present) * edge_cost, len(present)
 
@@ -147,7 +166,7 @@ def choose_penalty(graph: N, method: str, folds: list[T], z: np.ndarray, counts:
         del problem  # The folds' problems need the memory.
         steps = cross_validation(graph, folds, penalties, singular)
     else:
-        steps = extended_bic(graph, problem, total(folds), z[:2000], counts, penalties, singular)
+        steps = extended_bic(graph, problem, total(folds), z, counts, penalties, singular)
     # The held-out loss is smooth, unlike the eBIC, and Newton steps make even a few useless edges costly.
     flood = max(len(graph.names), 0 if graph.NEWTON and method == "cv" else _FLOOD)
     path = search(method, penalties, steps, flood)

@@ -158,10 +158,10 @@ class QuadraticProblem(BlockProblem):
 
     A node's own terms appear in its block only, so they are minimised out exactly. That also removes what
     the edges have in common, which would slow coordinate descent. `pinned` marks node terms that are held
-    at zero.
+    at `value`.
     """
 
-    def __init__(self, sums: QuadraticSums, pinned: np.ndarray) -> None:
+    def __init__(self, sums: QuadraticSums, pinned: np.ndarray, value: float) -> None:
         self.n = sums.n
         self.d, m = pinned.shape
         self.k = math.isqrt((sums.g.shape[1] - m) // self.d)
@@ -170,7 +170,8 @@ class QuadraticProblem(BlockProblem):
         both = free[:, :, None] & free[:, None, :]
         inverse = np.linalg.inv(np.where(both, sums.gamma[:, :m, :m], np.eye(m))) * both
         self.slopes = inverse @ sums.gamma[:, :m, m:]
-        self.offsets = (inverse @ sums.g[:, :m, None])[:, :, 0]
+        held = (value * pinned)[:, :, None]
+        self.offsets = (held + inverse @ (sums.g[:, :m, None] - sums.gamma[:, :m, :m] @ held))[:, :, 0]
         self.gamma = sums.gamma[:, m:, m:] / sums.n
         for block, whole, slope in zip(self.gamma, sums.gamma, self.slopes, strict=True):
             block -= (whole[m:, :m] / sums.n) @ slope

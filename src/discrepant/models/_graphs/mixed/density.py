@@ -237,6 +237,9 @@ class MixedDensity(GraphDensity[KeptRows]):
     def edge_sizes(self) -> np.ndarray:
         return np.outer(self.features.widths, self.features.widths)
 
+    def unbounded_columns(self) -> np.ndarray:
+        return self.features.numeric
+
     def weights(self) -> np.ndarray:
         return edges.edge_weights(self.features, self.theta)
 

@@ -112,7 +112,8 @@ class MixedProblem(GraphProblem):
             gradient, lengths = state.gradient[used] + ridge * x, norms(x)
             pull = np.repeat(thresholds / np.where(lengths > 0, lengths, np.inf), sizes) * x
             violation = (norms(gradient + pull) - thresholds * (lengths == 0)).max()
-            if violation < tolerance:
+            # Columns that nearly determine each other have huge coefficients, whose terms all but cancel.
+            if violation < max(tolerance, _ROUND_OFF * np.abs(x).max()):
                 return state, True
             slow, last = violation > _SLOWEST_RATE * last, violation
             if lasso is None or slow:
@@ -128,10 +129,11 @@ class MixedProblem(GraphProblem):
                 break
             promised = gradient @ (target - x) + thresholds @ (norms(target) - lengths)
             before, theta = objective(state.point), state.point.theta.copy()
+            round_off = _ROUND_OFF * (1 + abs(before)) + np.finfo(float).eps * (x @ x)
             for share in 0.5 ** np.arange(_MOST_HALVINGS):
                 theta[used] = target if share == 1 else x + share * (target - x)
                 point = self.loss.at(theta)
-                if objective(point) <= before + _ARMIJO * share * promised + _ROUND_OFF * (1 + abs(before)):
+                if objective(point) <= before + _ARMIJO * share * promised + round_off:
                     break
             else:
                 break

@@ -75,6 +75,11 @@ class SimplexDensity(GraphDensity[QuadraticSums]):
                     "Leave cap unset, or merge the rarest parts."
                 )
             graph = replace(graph, unit=1 / (graph.weight(u)[0] / spreads**2).mean())
+        graph = graph.noting(
+            "An edge here is a departure from the Dirichlet distribution, which shares of unrelated amounts "
+            'can have too. To find which amounts are related, use GaussianGraph(transform="log-ratio") '
+            "(--transform log-ratio)."
+        )
         return graph._with_total(survey.sample)._noting_reference()
 
     def _reference(self) -> int:

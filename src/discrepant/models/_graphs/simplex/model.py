@@ -18,8 +18,11 @@ class SimplexGraph(InteractionGraph[SimplexDensity]):
     """log q(u) = u' interactions_ u + sum_j powers_[j] log u_j, for shares u that sum to 1.
 
     Each row is divided by its sum, so percentages and counts will do, and zeros are allowed. Without
-    interactions this is the Dirichlet distribution, so an edge is a dependence beyond what the constant sum
-    forces. One part is the reference: its row and column of `interactions_` are zero. An edge's weight is the
+    interactions this is the Dirichlet distribution, and an edge is a departure from it. Shares of independent
+    amounts have such edges unless those are gamma with one scale. To ask which amounts depend on each other,
+    use `GaussianGraph(transform="log-ratio")`.
+
+    One part is the reference: its row and column of `interactions_` are zero. An edge's weight is the
     coefficient of the product of its two shares, each divided by its standard deviation. Small counts are
     replaced by shares that could have given them, so that their sampling noise makes no edges.
 
