@@ -70,6 +70,14 @@ def test_flat_curved_rounded_and_repeated_rows_have_one_mode():
     assert _count_modes(visits, np.arange(600) // 100) == 1 < _count_modes(visits)
 
 
+def test_a_narrow_mode_is_found_and_a_repeated_value_is_none():
+    rng = np.random.default_rng(0)
+    assert _count_modes(np.r_[rng.normal(0, 0.001, (200, 2)), rng.normal(8, 1, (200, 2))]) == 2
+    x = rng.normal(8, 1, (400, 2))
+    x[:150, 0] = 0
+    assert _count_modes(x) == 1
+
+
 def test_a_free_weight_is_undetermined_and_the_modes_can_still_be_weighed():
     x = two_modes(np.random.default_rng(0), 2000, 8)
     model = models.EnergyModel(two_modes_log_q, {"odds": 0.0, "left": -4.0, "right": 4.0}, weigh_modes=True)

@@ -1,4 +1,4 @@
-from ._families.energy import EnergyModel as EnergyModel
+from ._families.energy_model import EnergyModel as EnergyModel
 from ._families.exponential import ExponentialFamily as ExponentialFamily
 from ._families.kernel import KernelExponentialFamily as KernelExponentialFamily
 from ._families.neural import NeuralEnergy as NeuralEnergy

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 _MOST_COMPONENTS = 10
+LEAST_VARIANCE = 1e-8
 # The search for the number of components ends after this many that were no better.
 _PATIENCE = 2
 # With fewer rows for each entry of a covariance matrix, the components share one.
@@ -63,7 +64,9 @@ def fit_mixture(z: np.ndarray, effective_rows: int) -> Mixture:
     per_component = 1 + d + (0 if shared else d * (d + 1) // 2)
     fits, criteria = [], []
     for k in range(1, min(_MOST_COMPONENTS, effective_rows) + 1):
-        fit = GaussianMixture(k, covariance_type="tied" if shared else "full", random_state=0)
+        fit = GaussianMixture(
+            k, covariance_type="tied" if shared else "full", reg_covar=LEAST_VARIANCE, random_state=0
+        )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # A rough fit serves.
             fits.append(fit.fit(z))
         criteria.append(k * per_component * math.log(effective_rows) - 2 * effective_rows * fit.lower_bound_)

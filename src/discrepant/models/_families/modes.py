@@ -15,10 +15,10 @@ from scipy.special import log_softmax, logsumexp
 
 from .._chunks import by_chunks
 from .._density import Density, State
-from .._mixture import Mixture, fit_mixture
+from .._mixture import LEAST_VARIANCE, Mixture, fit_mixture
 from .._rows import base_precision, grid_steps
 from .._sampling.chains import Chains, Mover
-from .._sampling.jumps import Jumps
+from .._sampling.jumps import MOST_COLUMNS, Jumps
 from .._units import FEWEST_UNITS
 
 _MOST_ROWS = 4000
@@ -110,6 +110,8 @@ class ModalDensity(Density):
 
 def find_modes(z: np.ndarray, groups: np.ndarray | None = None) -> Modes | None:
     """Return the separated modes of standardised rows, or None if there is only one."""
+    if z.shape[1] > MOST_COLUMNS:  # Chains could not move between the modes.
+        return None
     rng = np.random.default_rng(0)
     chosen = rng.permutation(len(z))[:_MOST_ROWS]
     z = z[chosen]
@@ -122,6 +124,8 @@ def find_modes(z: np.ndarray, groups: np.ndarray | None = None) -> Modes | None:
     mixture = fit_mixture(z, units.max() + 1)
     nearest = mixture.log_terms(z).argmax(axis=0)
     kept = np.array([len(np.unique(units[nearest == k])) >= fewest for k in range(len(mixture.means))])
+    # A component that has collapsed onto a repeated value would be a spike.
+    kept &= np.linalg.norm(mixture.whiteners, 2, axis=(1, 2)) ** -2 > 2 * LEAST_VARIANCE
     if kept.sum() < 2:
         return None
     mixture = Mixture(*(part[kept] for part in mixture))
@@ -130,7 +134,7 @@ def find_modes(z: np.ndarray, groups: np.ndarray | None = None) -> Modes | None:
 
 
 def _dip(mixture: Mixture, pair: list[int], z: np.ndarray, weights: np.ndarray) -> float:
-    """The log of the fewest rows at a place between two components, over those at the sparser of them.
+    """The log of the least density of rows between two components, over that at the sparser of them.
 
     The rows are counted, because Gaussians that tile a flat or curved density have dips that it has not.
     `weights` picks the rows that belong to the pair.
@@ -138,9 +142,11 @@ def _dip(mixture: Mixture, pair: list[int], z: np.ndarray, weights: np.ndarray) 
     (start, end), roots = mixture.means[pair], np.linalg.inv(mixture.whiteners[pair])
     axis = np.linalg.solve((roots.mT @ roots).sum(axis=0), end - start)  # Fisher's discriminant
     places = np.linspace(start @ axis, end @ axis, _PLACES)[:, None]
-    counts = 1 + (np.abs(z @ axis - places) < np.linalg.norm(roots @ axis, axis=1).min() / 2) @ weights
+    windows = np.linspace(*np.linalg.norm(roots @ axis, axis=1) / 2, _PLACES)
+    counts = 1 + (np.abs(z @ axis - places) < windows[:, None]) @ weights
     counts[1:-1] += 2 * np.sqrt(counts[1:-1])  # A dip must be more than chance.
-    return math.log(counts.min() / counts[[0, -1]].min())
+    densities = counts / windows
+    return math.log(densities.min() / densities[[0, -1]].min())
 
 
 def _peaks(mixture: Mixture, z: np.ndarray) -> np.ndarray:
