@@ -4,25 +4,32 @@ python benchmarks/pairs_study.py groups|keys [RUNS]
 """
 
 import argparse
-import warnings
 
 import numpy as np
 import pandas as pd
 from _common import in_parallel, print_row
 
 import discrepant as dt
+from discrepant._arguments import Resampling
+from discrepant._engine.hardware import hardware
+from discrepant._pipeline.judge import run_test
+from discrepant._pipeline.run import Run
+from discrepant._table.dataset import Dataset
+from discrepant._table.roles import Roles
+from discrepant._tasks.groups.contrast import ManyGroups
+from discrepant._tasks.groups.differences import differences
 
-OPTIONS = {"n_resamples": 39, "n_jobs": 1}
+OPTIONS = {"n_resamples": 19, "n_jobs": 1}
 # Each case has its groups' sizes, and the shift of every second group, in standard deviations.
 CASES = {
     "4 groups of 50": ([50] * 4, 1),
     "4 groups of 6": ([6] * 4, 4),
-    "6 groups of 4 to 1,000": ([4, 8, 30, 100, 1000, 400], 2),
+    "6 groups of 4 to 400": ([4, 8, 30, 60, 400, 200], 2),
     "6 groups of 60, the shifted ones also wider": ([60] * 6, 4),
     "4 groups of 10 subjects with 1 to 20 rows": ([10] * 4, 3),
-    "4 groups of 150, given a band on which the shift depends": ([150] * 4, 2),
+    "4 groups of 100, given a band on which the shift depends": ([100] * 4, 2),
     "10 groups of 300, given that band": ([300] * 10, 2),
-    "4 groups of 40 to 600, with weights": ([40, 100, 600, 300], 1.5),
+    "4 groups of 40 to 300, with weights": ([40, 100, 300, 150], 1.5),
     "100 groups of 100": ([100] * 100, 2),
 }
 
@@ -52,12 +59,21 @@ def grouped_table(case, rng):
 
 
 def named_pairs(case, seed):
-    """Whether any two equal groups are said to differ, and the share of the unequal pairs that are."""
-    warnings.simplefilter("ignore", dt.DiscrepantWarning)
+    """Whether any two equal groups are said to differ, and the share of the unequal pairs that are.
+
+    It takes the steps of `compare_groups` that lead to the pairs, since the others take most of the time.
+    """
     columns, options = grouped_table(case, np.random.default_rng(seed))
-    pairs = dt.compare_groups(columns, "site", rng=seed, **options, **OPTIONS).differences
-    named = np.array([pair.reject for pair in pairs])
-    unequal = np.array([sum(map(int, pair.names)) % 2 == 1 for pair in pairs])
+    site = columns.pop("site")
+    parts = [site == g for g in range(site.max() + 1)]
+    tables = [{name: values[rows] for name, values in columns.items()} for rows in parts]
+    options = {key: own if key == "given" else [own[rows] for rows in parts] for key, own in options.items()}
+    with hardware(1) as machine:
+        run = Run.of(Resampling.checked(0.05, 19, seed), machine)
+        dataset = Dataset.open(tables, Roles.checked(**options), machine.workers, run.choosing)
+        tested = run_test(dataset, ManyGroups(range(len(parts))), run)
+        pairs = differences(tested.sums, tested.design.units, "given" in options, tested.verdict.pvalue, 0.05)
+    named, unequal = pairs.pvalues <= 0.05, pairs.groups.sum(axis=1) % 2 == 1
     return named[~unequal].any(), named[unequal].mean()
 
 
