@@ -1,6 +1,7 @@
 """False edges, and power, when the columns' margins are not those of the graph's family.
 
-python benchmarks/margins_study.py [level] [selected] [power] [groups] [--runs N] [--only WORD] [--data FOLDER]
+python benchmarks/margins_study.py [level] [selected] [power] [groups] [--runs N] [--only WORD]
+    [--data FOLDER]
 """
 
 import sys

@@ -115,8 +115,8 @@ def _absent_covariance(inverse: np.ndarray, noise: np.ndarray, slopes: np.ndarra
     """[edge, coefficient, coefficient]: the covariance of a row's influence, were the pair independent.
 
     It pairs every value of one column with every value of the other, so it knows how large an influence can
-    be even if no row happens to be extreme in both. `inverse` holds each edge's block of the inverse of Gamma,
-    and the rest are the graph's `residual_moments`.
+    be even if no row happens to be extreme in both. `inverse` holds each edge's block of the inverse of
+    Gamma, and the rest are the graph's `residual_moments`.
     """
 
     def kronecker(left: np.ndarray, right: np.ndarray) -> np.ndarray:

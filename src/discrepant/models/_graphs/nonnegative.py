@@ -164,7 +164,8 @@ class NonNegativeGraph(InteractionGraph[NonNegativeDensity]):
     Columns are divided by their root mean square or, if that is over four times as large, by their standard
     deviation. The loss is weighted by `min(x, 3)^c` with c = 1, 1.5 and 2 for the three kinds. An edge's
     weight is its interaction on those scaled columns, positive when they rise together. In a column whose
-    tail is heavier than an exponential's, a value x beyond a fence t multiplies its row's weight by (t / x)^2.
+    tail is heavier than an exponential's, a value x beyond a fence t multiplies its row's weight by
+    (t / x)^2.
 
     Args:
         penalty: A number, "cv" or "ebic". `2 * penalty * sum |weight|` is added to the loss.
