@@ -39,16 +39,16 @@ def residuals(x, covariates):
 
 
 def test_gaussian_errors_are_those_of_a_plain_jackknife_that_adjusts_afresh(rng):
-    x, groups = tables.subjects(rng, 4, 12)
+    x, groups = tables.subjects(rng, 4, 40)
     x[:, 3] = x[:, 3] > 0
     x[:, 1] += x[:, 0] + x[:, 3]
     model = GaussianGraph().fit(x, groups=groups, given=[3])
-    rests = [x[groups != g] for g in range(12)]
+    rests = [x[groups != g] for g in range(40)]
     precisions = np.array([np.linalg.inv(np.cov(residuals(r[:, :3], r[:, 3]).T, bias=True)) for r in rests])
     assert_allclose(model.standard_errors_, jackknife_error(precisions), rtol=1e-6)
     fisher = np.arctanh(-precisions[:, 0, 1] / np.sqrt(precisions[:, 0, 0] * precisions[:, 1, 1]))
     edge = model.edges_[0]
-    assert edge.names == ("0", "1")
+    assert edge.names == ("0", "1")  # It is clear, so its error need not grow to agree with its test.
     assert edge.standard_error == pytest.approx((1 - edge.weight**2) * jackknife_error(fisher))
 
 

@@ -34,7 +34,7 @@ def precision(x, weights):
 def jackknife_errors(table, units):
     x, w = table[COLUMNS].to_numpy(), table.w.to_numpy()
     refits = np.array([precision(x, w * (units != unit)) for unit in np.unique(units)])
-    rho = -refits[:, 0, 1] / np.sqrt(refits[:, 0, 0] * refits[:, 1, 1])
+    rho = -refits[:, 0, 1:] / np.sqrt(refits[:, :1, 0] * refits[:, [1, 2], [1, 2]])
     return (np.std(values, axis=0) * np.sqrt(len(refits) - 1) for values in (refits, rho))
 
 
@@ -47,8 +47,10 @@ def test_estimates_and_errors_match_weighted_refits(grouped):
     np.testing.assert_allclose(model.location_, np.average(table[COLUMNS], axis=0, weights=table.w))
     of_precision, of_rho = jackknife_errors(table, units)
     np.testing.assert_allclose(model.standard_errors_, of_precision, rtol=0.03)
-    (edge,) = (edge for edge in model.edges_ if edge.names == ("a", "b"))
-    assert edge.standard_error == pytest.approx(of_rho, rel=0.03)
+    errors = {edge.names: edge.standard_error for edge in model.edges_}
+    assert errors["a", "c"] == pytest.approx(of_rho[1], rel=0.04)
+    # The error of an edge that may be absent grows to agree with its test.
+    assert 0.97 < errors["a", "b"] / of_rho[0] < 1.3
     assert model.summary().effective_rows == pytest.approx(table.w.sum() ** 2 / (table.w**2).sum())
 
 
