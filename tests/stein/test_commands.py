@@ -65,7 +65,7 @@ def test_sample_writes_the_rows_that_its_seed_replays(cli, folder):
         ("check gaussian.model data.csv --report data.csv", "also an input"),
         ("check --draws data.csv --gradients data.csv --same-rows", "only to MODEL DATA"),
         ("sample gaussian.model -n 0", "at least 1"),
-        ("sample gaussian.model -o gaussian.model", "also an input"),
+        ("sample gaussian.model -o gaussian.model", "which format"),
         ("sample gaussian.model -o new.txt", "format"),
         ("sample gaussian.model --json", "standard output"),
         ("sample missing.model", "Cannot read"),

@@ -323,7 +323,43 @@ def test_written_tables_read_back(tmp_path, suffix):
 
 def test_written_text_is_never_a_formula(tmp_path):
     write_table(tmp_path / "a.csv", {"=1+1": ["@x", "<script>", "-y"], "b": [-1.5, None, 2]})
-    assert (tmp_path / "a.csv").read_text() == "'=1+1,b\n'@x,-1.5\n<script>,\n'-y,2\n"
+    assert (tmp_path / "a.csv").read_bytes() == b"'=1+1,b\r\n'@x,-1.5\n<script>,\n'-y,2.0\n"
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv"])
+def test_written_text_stays_one_cell_and_reads_back_unchanged(tmp_path, suffix):
+    texts = [
+        "+ve",
+        "-ve",
+        "'+ve",
+        "''=1",
+        "'tis",
+        "a\r=2+2",
+        "a\n@b",
+        'say "-"',
+        "x,y",
+        "x\ty",
+        "# z",
+        "Total",
+    ]
+    rng, path = np.random.default_rng(0), tmp_path / f"a{suffix}"
+    for _ in range(10):
+        names = [*rng.permutation(["-a", "'=b", "c,d"])[: rng.integers(1, 4)]]
+        columns = {
+            str(name): rng.choice(np.array(texts[: rng.integers(2, 13)], object), 60) for name in names
+        }
+        write_table(path, columns | {"n": rng.normal(size=60)})
+        with path.open(newline="") as stream:
+            rows = list(csv.reader(stream, delimiter="," if suffix == ".csv" else "\t"))
+        assert len(rows) == 61 and not any(cell[0] in "=+-@" for row in rows for cell in row[:-1])
+        frame = read_file(File(str(path)))
+        assert frame.names[:-1] == names
+        assert [list(cells) for cells in frame.columns[:-1]] == [list(cells) for cells in columns.values()]
+
+
+def test_apostrophes_in_other_files_are_kept(tmp_path):
+    (tmp_path / "a.csv").write_text("phone,n\n'+44 a,1\n'+45 b,2\n")
+    assert list(read_file(File(str(tmp_path / "a.csv"))).columns[0]) == ["'+44 a", "'+45 b"]
 
 
 PUBLIC = {

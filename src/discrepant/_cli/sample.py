@@ -1,7 +1,7 @@
 """`discrepant sample`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,6 @@ from .._report.text import count, safe
 from .options import Json, SeedOption
 from .output import print_json
 from .running import running, show
-
-if TYPE_CHECKING:
-    import numpy as np
 
 _METHODS = {"gibbs": "Gibbs sampling", "hmc": "Hamiltonian Monte Carlo", "nuts": "the No-U-Turn sampler"}
 
@@ -43,7 +40,7 @@ def sample(
     with running():
         from .._arguments import resolve_seed
         from .._results import SCHEMA, plain
-        from .._sources.write import by_column, check_table_path
+        from .._sources.write import by_column, check_table_path, write_table
         from ..models._base import density_of
         from ..models._storage import load
 
@@ -56,7 +53,7 @@ def sample(
         fitted, seed = load(model), resolve_seed(seed)
         names = density_of(fitted).names
         rows, diagnostics = fitted.sample(n, seed, return_diagnostics=True)
-        _write(output, by_column(names, rows))
+        write_table(output, by_column(names, rows))
         if as_json:
             print_json({"schema": SCHEMA, "model": type(fitted).__name__, **plain(diagnostics), "seed": seed})
             return
@@ -69,12 +66,3 @@ def sample(
             print(line, file=sys.stderr)
         else:
             show(f"{line}\nWrote {safe(output)}")
-
-
-def _write(path: str, columns: dict[str, "np.ndarray"]) -> None:
-    from .._sources.write import write_table
-
-    if path == "-" and sys.stdout.isatty():  # A terminal would obey the control characters in a name.
-        columns = {safe(name): values for name, values in columns.items()}
-    write_table(path, columns)
-    sys.stdout.flush()  # so that a failure comes before the line that reports success

@@ -13,9 +13,10 @@ import numpy as np
 import polars as pl
 
 from .._errors import InputError
+from .._notes import Note
 from .._progress import track
 from .dialect import Dialect, choose_dialect, has_warm_up, records_of, without_warm_up
-from .frame import MAX_CELL_CHARACTERS, File, Frame, check_width, positions
+from .frame import FORMULA, MAX_CELL_CHARACTERS, File, Frame, check_width, positions
 from .layout.find import measure_table
 from .layout.grid import Grid, Layout, as_table, check_padding, stacked
 from .local import explaining
@@ -135,7 +136,14 @@ def read_delimited(text: str, file: File) -> Frame:
     grids = blocks(io.BytesIO(text.encode()), dialect, replace(file, encoding="utf-8"), [])
     grid = stacked(list(track(grids, "Reading text", len(text) // BLOCK_BYTES + 1)), file)
     layout, _ = measure_table(iter([grid]), file)
-    return replace(as_table(grid, layout, file, "text", notes), separator=dialect.separator)
+    return _as_frame(grid, layout, dialect, file, notes)
+
+
+def _as_frame(grid: Grid, layout: Layout, dialect: Dialect, file: File, notes: list[Note]) -> Frame:
+    frame = replace(as_table(grid, layout, file, "text", notes), separator=dialect.separator)
+    if not dialect.escaped:
+        return frame
+    return replace(frame, columns=[cells.str.replace(f"^'({FORMULA})", "$1") for cells in frame.columns])
 
 
 def _read_piece(file: File, path: str, dialect: Dialect, layout: Layout, block: ByteRange) -> Frame:
@@ -145,8 +153,8 @@ def _read_piece(file: File, path: str, dialect: Dialect, layout: Layout, block: 
     grid = parse(text, dialect, block.line, file) if text else 0
     if isinstance(grid, int):
         raise changed(file)
-    frame = as_table(grid, layout, file, "text", [*notes, *dialect.notes(file)])
-    return replace(frame, separator=dialect.separator, guessed_encoding=bool(notes))
+    frame = _as_frame(grid, layout, dialect, file, [*notes, *dialect.notes(file)])
+    return replace(frame, guessed_encoding=bool(notes))
 
 
 def table_shape(file: File) -> tuple[int, int]:

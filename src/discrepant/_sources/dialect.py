@@ -21,6 +21,7 @@ _SAMPLE_CHARACTERS = 2**17
 _SEPARATORS = "\t;|,"  # the first wins a tie, since commas are also decimal marks
 _EVEN_AND_MOSTLY_VALUES = 1.26  # the score if all rows have one width and just over half the cells are values
 _COMMENT = re.compile(r"(?<![^\r\n])#(?![^\s#])[^\r\n]*")  # not #1 or #N/A
+_ONLY_HEADER_ENDS_IN_CRLF = re.compile(r'(?:"[^"]*"|[^"\r\n])*\r\n(?:"[^"]*"|[^"\r\n])*\n')
 _STAN_WARM_UP = re.compile(r"^#\s+save_warmup ?= ?(?:1|true)\b", re.MULTILINE)
 
 
@@ -29,6 +30,8 @@ class Dialect:
     separator: str
     comments: bool = False  # Lines that start with # are comments only in a file that opens with one.
     header: str | None = None  # the comment that names the columns
+    # Our own files put an apostrophe before a formula, and say so by ending the header alone in CR LF.
+    escaped: bool = False
 
     def uncommented(self, text: str) -> str:
         """Return the text with its comments emptied, so that line numbers stay right."""
@@ -49,7 +52,8 @@ def choose_dialect(head: str, file: File) -> tuple[Dialect, File]:
     first = next((line for line in body if line.strip()), None)
     # A single line that starts with # is treated as a title or a header, and not as a comment.
     if first is None or len(lines) - len(body) < 2 or not _COMMENT.match("".join(lines).lstrip()):
-        return Dialect(file.separator or _choose_separator(lines[:HEAD_LINES])), file
+        escaped = bool(_ONLY_HEADER_ENDS_IN_CRLF.match(head))
+        return Dialect(file.separator or _choose_separator(lines[:HEAD_LINES]), escaped=escaped), file
     separator = file.separator or _choose_separator(body[:HEAD_LINES])
     above = [line.rstrip("\r\n") for line in lines[: lines.index(first)] if line.strip("#-= \t\r\n")]
     header = above[-1] if above and _names_fields(above[-1].lstrip("# \t"), first, separator) else None

@@ -16,6 +16,8 @@ MAX_CELL_CHARACTERS = 1_000_000
 MAX_CATEGORIES = 100_000
 NO_SEPARATOR = "\n"  # each line is one text
 IMAGE, IMAGE_FILE = "image", "file"  # columns of a folder of images
+# How a text starts if a spreadsheet would run it, or if it looks like such a text behind an apostrophe.
+FORMULA = r"'*(?:\s*[=+@-]|[\t\r])"
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """Writing a table in the format that its name asks for."""
 
-import csv
 import io
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +13,10 @@ from .._errors import InputError
 from .._files import atomic, reserve
 from .._report.text import safe
 from .forks import usable_polars
+from .frame import FORMULA
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".npy")
 _CHUNK_ROWS = 10_000
@@ -41,48 +44,43 @@ def by_column(names: Sequence[str], rows: Any) -> dict[str, np.ndarray]:
 
 def write_table(path: Any, columns: Mapping[str, Any], *, private: bool = False) -> None:
     """Write columns of equal length as CSV, TSV, Parquet or NPY. "-" is CSV on standard output."""
-    if path == "-":
-        _print_table(columns)
-        return
-    suffix = _suffix(path)
-    with atomic(path, private=private) as draft:
-        if suffix == ".parquet":
-            # Python does the writing, since Polars would not report a full disk as an OSError.
-            encoded = io.BytesIO()
-            usable_polars().DataFrame(dict(columns), strict=False).write_parquet(encoded)
-            draft.write_bytes(encoded.getbuffer())
-        elif suffix == ".npy":
-            arrays = [np.asarray(values) for values in columns.values()]
-            if any(array.dtype.kind not in "biuf" for array in arrays):
-                raise InputError(
-                    f"{path} can hold only numbers, and this table has text. Use .csv or .parquet."
-                )
-            with draft.open("wb") as stream:
-                np.save(stream, np.column_stack(arrays), allow_pickle=False)
-        else:
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as text:
-                _write_text(text, columns, "," if suffix == ".csv" else "\t")
-
-
-def _print_table(columns: Mapping[str, Any]) -> None:
-    if sys.stdout.isatty():
+    if path == "-" and sys.stdout.isatty():  # A terminal would obey control characters.
         columns = {
             safe(name): [safe(c) if isinstance(c, str) else c for c in v] for name, v in columns.items()
         }
-    _write_text(sys.stdout, columns, ",")
+    table = usable_polars().DataFrame({name: _cells(v) for name, v in columns.items()}, strict=False)
+    if path == "-":
+        sys.stdout.writelines(_as_text(table, ","))
+        sys.stdout.flush()  # so that a failure comes before any line that reports success
+        return
+    suffix = _suffix(path)
+    if suffix == ".npy" and not all(kind.is_numeric() or kind.to_python() is bool for kind in table.dtypes):
+        raise InputError(f"{path} can hold only numbers, and this table has text. Use .csv or .parquet.")
+    # Python does the writing, since Polars would not report a full disk as an OSError.
+    with atomic(path, private=private) as draft, draft.open("wb") as stream:
+        if suffix == ".parquet":
+            table.write_parquet(encoded := io.BytesIO())
+            stream.write(encoded.getbuffer())
+        elif suffix == ".npy":
+            np.save(stream, table.to_numpy(order="c"), allow_pickle=False)
+        else:
+            stream.writelines(part.encode() for part in _as_text(table, "," if suffix == ".csv" else "\t"))
 
 
-def _inert(cell: Any) -> Any:
-    """Put an apostrophe before text such as =1+1, which a spreadsheet would run. NaN becomes empty."""
-    if isinstance(cell, str):
-        return f"'{cell}" if re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
-    return None if cell != cell else cell
+def _cells(values: Any) -> Any:
+    """Polars takes an array of Python objects as opaque, and infers a type only for a list of them."""
+    return values.tolist() if isinstance(values, np.ndarray) and values.dtype == object else values
 
 
-def _write_text(stream: IO[str], columns: Mapping[str, Any], separator: str) -> None:
-    writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
-    writer.writerow(map(_inert, columns))
-    for start in range(0, max(map(len, columns.values()), default=0), _CHUNK_ROWS):
-        pieces = [values[start : start + _CHUNK_ROWS] for values in columns.values()]
-        lists = [piece.tolist() if isinstance(piece, np.ndarray) else piece for piece in pieces]
-        writer.writerows(zip(*(map(_inert, cells) for cells in lists), strict=True))
+def _as_text(table: "pl.DataFrame", separator: str) -> Iterator[str]:
+    """Yield the header and then the rows, with an apostrophe before text that a spreadsheet would run."""
+    import polars.selectors as cs
+
+    names = [re.sub(f"^({FORMULA})", r"'\1", name) for name in table.columns]
+    escaped = table.with_columns(cs.string().str.replace(f"^({FORMULA})", "'$1"))
+    line_end = "\n" if escaped.equals(table) else "\r\n"  # See `Dialect.escaped`.
+    escaped.columns = names
+    yield escaped.clear().write_csv(separator=separator, line_terminator=line_end)
+    blank = '""' if table.width == 1 else ""  # Readers skip an empty line.
+    for rows in escaped.fill_nan(None).iter_slices(_CHUNK_ROWS):
+        yield rows.write_csv(separator=separator, include_header=False, null_value=blank)

@@ -10,7 +10,7 @@ import polars as pl
 from ..._errors import InputError, NoRowsError
 from ..._notes import Note
 from ..._report.text import count
-from ..frame import MAX_CELL_CHARACTERS, File, Frame, positions, reading_note
+from ..frame import FORMULA, MAX_CELL_CHARACTERS, File, Frame, positions, reading_note
 from ..names import distinct_names
 
 # This many empty rows are read as missing values. The second number is enough in a small table.
@@ -164,7 +164,7 @@ def as_table(grid: Grid, layout: Layout, file: File, origin: str, notes: Sequenc
         names = [" ".join((layout.header[j] or f"unnamed {k}").split()) for k, j in enumerate(used)]
         names[0] = names[0].removeprefix("# ")
         # An apostrophe only keeps a spreadsheet from running a name as a formula.
-        names = [re.sub(r"^'(?=[=+@-])", "", name) for name in names]
+        names = [re.sub(f"^'(?={FORMULA})", "", name) for name in names]
     names, repeats = distinct_names(names, str(file))
     columns = rows.cells.get_columns()
     absent = pl.Series(dtype=pl.String).extend_constant(None, len(rows.lines))
