@@ -38,7 +38,8 @@ def documented_log_q(name, model):
 
     def nonnegative(x):
         y = x if model.kind == "gaussian" else jnp.sqrt(x)
-        return model.linear_ @ (jnp.log(x) if model.kind == "gamma" else y) + y @ model.interactions_ @ y / 2
+        linear = model.linear_ @ (jnp.log(x) if model.kind == "gamma" else y) + model.roots_ @ y
+        return linear + y @ model.interactions_ @ y / 2
 
     return {"torus": torus, "MRF": mrf}.get(name, nonnegative)
 

@@ -1,6 +1,7 @@
 """With no design named, the rows choose it: in fits, in checks and in comparisons of networks."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -106,6 +107,7 @@ def test_copies_of_rows_count_once_unless_chance_explains_them(rng):
 
 
 def test_a_chosen_design_never_causes_a_refusal(rng):
+    warnings.filterwarnings("ignore", ".*too few to judge")
     walk = rng.normal(size=(300, 3)).cumsum(axis=0)
     for rows in (walk, visits(rng, 6)):
         for penalty in ("cv", "ebic"):

@@ -21,6 +21,8 @@ from .jackknife import jackknife
 from .solver import TOLERANCE, Descent, GraphProblem, Solution, support
 
 MOST_BYTES = 4e9
+# Holding one node term can push another out of its range. A few rounds nearly always settle them.
+_MOST_PINNINGS = 12
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -150,8 +152,12 @@ class GraphDensity(RegularDensity, Generic[T]):
         return self
 
     def must_pin(self, nodes: np.ndarray) -> np.ndarray:
-        """The node terms that have left their allowed range, and so must be held at zero."""
+        """The node terms that have left their allowed range, and so must be held."""
         return np.zeros(nodes.shape, bool)
+
+    def always_pinned(self) -> np.ndarray:
+        """The node terms that the rows cannot determine, whatever the edges."""
+        return np.zeros_like(self.pinned)
 
     def edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
         return sandwich(self, z[: self.affordable_rows], freedom)
@@ -273,8 +279,8 @@ class GraphDensity(RegularDensity, Generic[T]):
         self, sums: T, problem: GraphProblem, penalty: float, singular: bool, start: np.ndarray | None
     ) -> tuple[Self, Solution]:
         """The fit at one penalty."""
-        pinned = np.zeros_like(self.pinned)
-        while True:
+        pinned = self.always_pinned()
+        for _ in range(_MOST_PINNINGS):
             if not penalty:
                 fit = problem.unpenalised()
             elif start is not None and pinned.any() and self.path and not singular:
@@ -286,11 +292,13 @@ class GraphDensity(RegularDensity, Generic[T]):
                 relaxed = problem.unpenalised(support(fit.couplings))
                 fit = relaxed if relaxed.converged else fit
             nodes = problem.nodes(fit.couplings)
-            straying = self.must_pin(nodes)
+            graph = replace(self, nodes=nodes, couplings=fit.couplings, pinned=pinned)
+            straying = graph.must_pin(nodes)
             if not straying.any():
-                return replace(self, nodes=nodes, couplings=fit.couplings, pinned=pinned), fit
+                break
             pinned, start = pinned | straying, fit.couplings
-            problem = self.problem(sums, pinned)
+            problem = graph.problem(sums, pinned)
+        return graph, fit
 
     def _empty(self, z: np.ndarray, split: bool) -> Self:
         """The graph without edges, unless these columns cannot be fitted."""

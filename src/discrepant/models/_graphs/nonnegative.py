@@ -25,9 +25,11 @@ _POWERS = {"gaussian": (1.0, 1.0, 1.0), "sqrt": (0.5, 0.5, 1.5), "gamma": (0.5, 
 _NEARLY_ZERO = 1e-60
 # A column this many standard deviations from zero is scaled by its spread, or it would dominate the loss.
 _FAR_FROM_ZERO = 4.0
-# Heavy tails take the gamma kind's rate of decay to zero or below, where it would not integrate. A rate under
-# the first value, which no gamma column with a shape over 0.1 has, is held at the second.
-_LEAST_RATE, _HELD_RATE = 0.3, 1.0
+# The gamma kind's three node terms are so alike that noise or a heavy tail can take its shape or its rate to
+# zero, where it would not integrate. One that falls below this share of its plain value is held.
+_LEAST_SHARE = 0.25
+# Beyond this shape a column is too narrow to tell three terms apart at all.
+_NARROW = 1000
 # In means of an exponential tail: how far the largest value lies beyond its usual place in a heavy-tailed
 # column, and how far above the median such a column's rows begin to count less.
 _HEAVY, _FENCE = 4.0, 4.0
@@ -54,15 +56,16 @@ def _fence(column: np.ndarray, largest: float, n: int, d: int) -> float:
 class NonNegativeDensity(PairwiseDensity):
     """`nodes[j]` holds the coefficients of f(z) and y^2, and in the gamma kind that of y.
 
-    A row counts less in the loss for each column in which it is beyond the `fences`.
+    A row counts less in the loss for each column in which it is beyond the `fences`. `plain` holds the shape
+    and the rate of the gamma distribution with each column's mean and variance.
     """
 
     FAMILY = "NonNegativeGraph"
     NONNEGATIVE = True
-    PINNED_AT = -_HELD_RATE
-    SAVED = (*PairwiseDensity.SAVED, "fences")
+    SAVED = (*PairwiseDensity.SAVED, "fences", "plain")
 
     fences: np.ndarray = field(default_factory=unset)
+    plain: np.ndarray = field(default_factory=unset)
 
     @property
     def kind(self) -> str:
@@ -73,9 +76,9 @@ class NonNegativeDensity(PairwiseDensity):
         scale = np.where(size > _FAR_FROM_ZERO * survey.sd, survey.sd, size)
         columns = zip(survey.sample.T, survey.high, strict=True)
         fences = np.array([_fence(*column, self.n_rows, len(scale)) for column in columns]) / scale
-        graph = replace(
-            self, location=zeros, scale=scale, domain=Domain(zeros, zeros + np.inf), fences=fences
-        )
+        plain = np.c_[survey.mean / survey.sd, scale / survey.sd] * (survey.mean / survey.sd)[:, None]
+        domain = Domain(zeros, zeros + np.inf)
+        graph = replace(self, location=zeros, scale=scale, domain=domain, fences=fences, plain=plain)
         if heavy := [self.names[j] for j in np.flatnonzero(np.isfinite(fences))]:
             return graph.noting(
                 f"Rows far out in the heavy tails of {listed(heavy)} count less, so that a few of them "
@@ -94,12 +97,16 @@ class NonNegativeDensity(PairwiseDensity):
             nodes[:, 0] = self.nodes[:, 0]
         return Gibbs(LOGARITHM, nodes, self.couplings, power)
 
+    def _rising(self) -> np.ndarray:
+        """A direction in which the density does not fall, or zeros."""
+        direction = negative_direction(-np.diag(self.nodes[:, 1]) - self.couplings[:, :, 0, 0] / 2)
+        return np.zeros(len(self.names)) if direction is None else direction
+
     def require_integrable(self) -> None:
         """Refuse a density that rises without limit, at zero or towards infinity."""
         if self.kind == "gamma" and (self.nodes[:, 0] <= -1).any():
             raise refusal(f"column {self.names[self.nodes[:, 0].argmin()]!r} has infinite mass near zero")
-        direction = negative_direction(-np.diag(self.nodes[:, 1]) - self.couplings[:, :, 0, 0] / 2)
-        if direction is not None:
+        if (direction := self._rising()).any():
             names = [repr(self.names[j]) for j in np.argsort(-direction)[:3] if direction[j] > 0.05]
             raise refusal(f"its density keeps rising with {' and '.join(names) or 'all columns together'}")
 
@@ -121,7 +128,25 @@ class NonNegativeDensity(PairwiseDensity):
         return stack_terms(z, node=[edge, square] if a == b else [_power(z, b), square, edge], edge=[edge])
 
     def must_pin(self, nodes: np.ndarray) -> np.ndarray:
-        return (nodes > -_LEAST_RATE) & (np.arange(nodes.shape[1]) == 1) & (self.kind == "gamma")
+        pinned = super().must_pin(nodes)
+        if self.kind == "gamma":
+            pinned[:, :2] = np.c_[1 + nodes[:, 0], -nodes[:, 1]] < _LEAST_SHARE * self.plain
+            if not pinned.any():
+                pinned[:, 1] |= self._rising() > 0
+        return pinned
+
+    def always_pinned(self) -> np.ndarray:
+        pinned = super().always_pinned()
+        if self.kind == "gamma":
+            pinned[:, 0] = self.plain[:, 0] > _NARROW
+        return pinned
+
+    def held(self) -> np.ndarray:
+        held = super().held()
+        # A rate must also outweigh the column's positive interactions.
+        rates = self.plain[:, 1] + np.maximum(self.couplings[:, :, 0, 0], 0).sum(axis=1) / 2
+        held[:, 0], held[:, 1] = self.plain[:, 0] - 1, -rates
+        return held
 
     def weight(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         z = np.maximum(z, _NEARLY_ZERO)
@@ -139,7 +164,9 @@ class NonNegativeDensity(PairwiseDensity):
 
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: State) -> Self:
-        graph = super().from_state(settings, {"fences": np.full(len(state["names"]), np.inf)} | state)
+        nodes = state["nodes"]
+        earlier = {"fences": np.full(len(nodes), np.inf), "plain": np.c_[1 + nodes[:, 0], -nodes[:, 1]]}
+        graph = super().from_state(settings, earlier | state)
         if graph.kind != "gamma" or graph.nodes.shape[1] == 3:
             return graph
         # Files of formats 1 and 2 have no term in y, so it is held at zero.
@@ -159,7 +186,8 @@ class NonNegativeGraph(InteractionGraph[NonNegativeDensity]):
     | "gamma"    | 1/2 | log(x)  | gamma, so never exactly 0  |
 
     The gamma kind adds `roots_' y`, which is zero for gamma columns. Without it, the interactions would make
-    up for margins of another shape. A scaled column whose rate of decay falls below 0.3 has it held at 1.
+    up for margins of another shape. If a column's shape or rate falls so low that the density would
+    barely integrate, or not at all, it is held at what the column's mean and variance imply.
 
     Columns are divided by their root mean square or, if that is over four times as large, by their standard
     deviation. The loss is weighted by `min(x, 3)^c` with c = 1, 1.5 and 2 for the three kinds. An edge's

@@ -7,7 +7,7 @@ Each function in phi must also be in u. Independent columns then have no couplin
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -150,8 +150,9 @@ class TermsDensity(GraphDensity[T]):
 class PairwiseDensity(TermsDensity[QuadraticSums]):
     """A density that is fitted by one block of Gamma for each node."""
 
-    # Where a node term is held once it has left its range.
-    PINNED_AT: ClassVar[float] = 0.0
+    def held(self) -> np.ndarray:
+        """The value that each node term has if it is pinned."""
+        return np.zeros_like(self.nodes)
 
     def sums(self, z: np.ndarray) -> QuadraticSums:
         return self.weighted_sums(z, np.ones(len(z)))
@@ -178,15 +179,14 @@ class PairwiseDensity(TermsDensity[QuadraticSums]):
         return sums
 
     def problem(self, sums: QuadraticSums, pinned: np.ndarray | None = None) -> QuadraticProblem:
-        m = self.nodes.shape[1]
-        for name, block in zip(self.names, sums.gamma[:, :m, :m], strict=True):
-            if Cholesky(block).lost is not None:
+        m, pinned = self.nodes.shape[1], self.always_pinned() if pinned is None else pinned
+        for name, block, free in zip(self.names, sums.gamma[:, :m, :m], ~pinned, strict=True):
+            if Cholesky(block[np.ix_(free, free)]).lost is not None:
                 raise InputError(
                     f"Column {name!r} has too few distinct values, or too narrow a spread, for "
                     f"{self.FAMILY}. Leave it out, or use GaussianGraph."
                 )
-        pinned = np.zeros_like(self.pinned) if pinned is None else pinned
-        return QuadraticProblem(sums, pinned, self.PINNED_AT)
+        return QuadraticProblem(sums, pinned, self.held())
 
     def edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
         z = z[: self.affordable_rows]

@@ -158,10 +158,10 @@ class QuadraticProblem(BlockProblem):
 
     A node's own terms appear in its block only, so they are minimised out exactly. That also removes what
     the edges have in common, which would slow coordinate descent. `pinned` marks node terms that are held
-    at `value`.
+    at their `values`.
     """
 
-    def __init__(self, sums: QuadraticSums, pinned: np.ndarray, value: float) -> None:
+    def __init__(self, sums: QuadraticSums, pinned: np.ndarray, values: np.ndarray | float) -> None:
         self.n = sums.n
         self.d, m = pinned.shape
         self.k = math.isqrt((sums.g.shape[1] - m) // self.d)
@@ -170,7 +170,7 @@ class QuadraticProblem(BlockProblem):
         both = free[:, :, None] & free[:, None, :]
         inverse = np.linalg.inv(np.where(both, sums.gamma[:, :m, :m], np.eye(m))) * both
         self.slopes = inverse @ sums.gamma[:, :m, m:]
-        held = (value * pinned)[:, :, None]
+        held = (values * pinned)[:, :, None]
         self.offsets = (held + inverse @ (sums.g[:, :m, None] - sums.gamma[:, :m, :m] @ held))[:, :, 0]
         self.gamma = sums.gamma[:, m:, m:] / sums.n
         for block, whole, slope in zip(self.gamma, sums.gamma, self.slopes, strict=True):
