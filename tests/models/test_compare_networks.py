@@ -11,6 +11,7 @@ import discrepant as dt
 from discrepant import models
 from discrepant.models._base import density_of
 from discrepant.models._differences.influence import linearise
+from discrepant.models._differences.sizes import _noisy_length
 
 NAMES = list("abcd")
 
@@ -185,3 +186,62 @@ def test_six_edges_differ_between_two_of_sachss_conditions(data):
     assert found["PKC", "pjnk"] == (-0.20, 0.30)
     assert found["plcg", "PIP2"] == (0.00, 0.41)
     assert found["pakts473", "PKA"] == (0.22, 0.50)
+
+
+def test_an_interval_is_that_of_two_partial_correlations():
+    result = dt.compare_networks(table(17, 2000), table(18, 6000, link=-0.5), n_resamples=19, rng=0)
+    for edge in result.edges:
+        error = np.sqrt((1 - edge.x**2) ** 2 / 2000 + (1 - edge.y**2) ** 2 / 6000)
+        assert (edge.low + edge.high) / 2 == pytest.approx(edge.y - edge.x)
+        assert edge.high - edge.low == pytest.approx(2 * 1.96 * error, rel=0.15)
+    assert result.strength.x == pytest.approx(sum(abs(edge.x) for edge in result.edges))
+    assert result.reject and not result.strength.reject
+
+
+@pytest.mark.parametrize("design", ["groups", "paired"])
+def test_intervals_follow_the_design(design):
+    def width(x, y, **options):
+        edges = dt.compare_networks(x, y, n_resamples=19, rng=0, **options).edges
+        return np.mean([edge.high - edge.low for edge in edges])
+
+    x, y, copies = table(19, 100).to_numpy(), table(20, 100).to_numpy(), np.arange(900) // 9
+    if design == "paired":
+        assert width(x, x + y / 10, paired=True) < width(x, x + y / 10) / 4
+    else:
+        assert width(x[copies], y[copies], groups=[copies, copies + 100]) == pytest.approx(
+            width(x, y), rel=0.1
+        )
+
+
+def test_noise_is_not_strength():
+    rng = np.random.default_rng(21)
+    results = [
+        dt.compare_networks(rng.normal(size=(60, 12)), rng.normal(size=(900, 12)), n_resamples=19, rng=0)
+        for _ in range(15)
+    ]
+    assert all(result.strength.x > 2 * result.strength.y for result in results)
+    assert_uniform([result.strength.pvalue for result in results], at_most=True)
+
+
+@pytest.mark.parametrize(
+    ("model", "x", "y"),
+    [
+        (models.GaussianGraph(), table(22, link=1.5), table(23, 900, link=0)),
+        (models.MixedGraph(), mixed(22, slope=2), mixed(23, 900, slope=0)),
+    ],
+)
+def test_a_stronger_network_is_found(model, x, y):
+    result = dt.compare_networks(x, y, model=model, n_resamples=19, rng=0)
+    assert result.strength.reject and result.edges[0].high < 0
+    assert result.strength.difference == pytest.approx(result.strength.y - result.strength.x, abs=0.2)
+    assert "is greater in x" in str(result.report())
+
+
+@pytest.mark.parametrize("k", [1, 4])
+def test_a_noisy_length_is_that_of_simulation(k):
+    lengths, noise = np.array([0, 0.5, 3]), np.random.default_rng(24).normal(0, 0.7, (100_000, 1, k))
+    vectors = noise + np.outer(lengths, np.eye(k)[0])
+    norms = np.linalg.norm(vectors, axis=2)
+    expected = norms.mean(axis=0), (vectors[:, :, 0] / norms).mean(axis=0)
+    np.testing.assert_allclose(_noisy_length(lengths, 0.49, k), expected, atol=0.01)
+    np.testing.assert_allclose(_noisy_length(lengths, 0.0, k)[0], lengths, atol=1e-6)

@@ -37,6 +37,7 @@ from .._units import FEWEST_UNITS
 from .hidden import hidden_evidence
 from .influence import MOST_LEVERAGE, leverages, linearise
 from .results import EdgeDifference, NetworksResult
+from .sizes import measure
 from .statistic import edge_evidence
 from .weighted import flipped_evidence
 
@@ -262,6 +263,7 @@ def compare_frames(
             else:
                 if_independent, (design, evidence, overall, pvalue) = pvalue, tested
                 notes.insert(0, design_note(dependence.reason, pvalue, if_independent, resampling.alpha))
+        (low, high), strength = measure(fits, samples, design, resampling.alpha)
     # No edge gets a smaller p-value than the whole test.
     pvalues = step_down_pvalues(evidence, pvalue)
     in_x, in_y = (fit.weights()[first, second].tolist() for fit in fits)
@@ -272,6 +274,8 @@ def compare_frames(
             in_y[e],
             float(pvalues[e]),
             bool(pvalues[e] <= resampling.alpha),
+            float(low[e]),
+            float(high[e]),
         )
         for e in np.argsort(-evidence[:, 0], kind="stable")
     )
@@ -282,6 +286,7 @@ def compare_frames(
         pvalue_if_independent=if_independent,
         notes=(*_notes(samples, labels), *notes, *design.notes),
         edges=tuple(edges),
+        strength=strength,
         columns=names,
         model=family.FAMILY,
         n_x=sizes[0],
@@ -334,7 +339,8 @@ def compare_networks(
         rng: A seed or a NumPy generator. The result's `seed` replays the run.
 
     Returns:
-        The verdict, and every edge with its two weights, strongest evidence first.
+        The verdict, a test of overall strength, and every edge with its two weights and an interval for
+        their difference, strongest evidence first.
 
     Examples:
         >>> import numpy as np

@@ -9,6 +9,7 @@ from .._graphs.mixed.density import MixedDensity
 from .._graphs.mixed.edges import precisions
 from .._graphs.network import GraphDensity
 from .._graphs.partials import Partials
+from .._rows import ModelRows
 from .statistic import EdgeInfluence
 
 MOST_LEVERAGE = 0.5  # Beyond it, one group is most of a sample, and no correction is reliable.
@@ -47,3 +48,25 @@ def leverages(graph: GraphDensity, z: np.ndarray, offsets: np.ndarray) -> np.nda
     design = graph.features.design(z).T if isinstance(graph, MixedDensity) else with_ones(np.nan_to_num(z))
     basis = np.linalg.qr(design)[0]
     return np.array([np.linalg.norm(rows, 2) ** 2 for rows in np.split(basis, offsets[1:-1])])
+
+
+def unit_parts(fit: GraphDensity, rows: ModelRows, labels: np.ndarray) -> EdgeInfluence:
+    """Return a sample's own coefficients, and each label's part in their errors, with any survey weights."""
+    order, offsets = np.argsort(labels, kind="stable"), np.r_[0, np.bincount(labels).cumsum()]
+    z = fit.standardise(rows.with_blanks())
+    z = (z if rows.weights is None else z * np.sqrt(rows.weights)[:, None])[order]
+    if isinstance(fit, GaussianDensity):
+        coefficients, parts = fit.edge_influence(rows, labels)
+        sizes = np.ones(len(coefficients), int)
+    else:
+        coefficients, sums, sizes = linearise(fit, z, offsets)
+        parts = sums / rows.n
+    # A fit follows each of its units, which hides this share of that unit's variance.
+    leverage = np.minimum(leverages(fit, z, offsets), MOST_LEVERAGE)
+    return EdgeInfluence(coefficients, parts / np.sqrt(1 - leverage)[:, None], sizes)
+
+
+def least_variance(rows: ModelRows) -> np.ndarray | float:
+    """Return the variance of each partial correlation's Fisher's z, were the rows independent Gaussians."""
+    freedom = rows.effective - len(rows.names) - rows.n_covariates - 1
+    return (1 if rows.hidden is None else rows.hidden.least_inflation()) / freedom

@@ -22,11 +22,34 @@ class EdgeDifference:
         y: Its weight in the second sample.
         pvalue: Adjusted for the number of pairs, and never below the overall p-value.
         reject: Whether `pvalue <= alpha`.
+        low: The lower end of a 95% interval for `y - x`, which is not adjusted for the number of pairs.
+        high: Its upper end.
     """
 
     names: tuple[str, str]
     x: float
     y: float
+    pvalue: float
+    reject: bool
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class StrengthDifference:
+    """The networks' overall strengths. This is a test of its own, and has no part in the verdict.
+
+    Attributes:
+        x: The sum of the absolute weights in the first sample.
+        y: That in the second sample.
+        difference: `y - x`, had both samples been as noisy. Noise alone makes a small sample look stronger.
+        pvalue: For the hypothesis that the strengths are equal.
+        reject: Whether `pvalue <= alpha`.
+    """
+
+    x: float
+    y: float
+    difference: float
     pvalue: float
     reject: bool
 
@@ -37,6 +60,7 @@ class NetworksResult(Result):
 
     Attributes:
         edges: Every pair of columns, strongest evidence first.
+        strength: Whether one network is stronger overall.
         columns: The names of the networks' nodes.
         model: The name of the family.
         n_x: The rows used from the first sample.
@@ -46,6 +70,7 @@ class NetworksResult(Result):
     """
 
     edges: tuple[EdgeDifference, ...] = field(repr=False)
+    strength: StrengthDifference
     columns: tuple[str, ...] = field(repr=False)
     model: str
     n_x: int
@@ -89,17 +114,37 @@ class NetworksResult(Result):
             sections.append(
                 blocks.Section("The edges that come closest", [_table(self.edges[:_CLOSEST], samples)])
             )
+        sections.append(blocks.Paragraph(self._strength_in_words(samples)))
         if len(self.edges) > (len(different) or _CLOSEST):
             title = f"All {count(len(self.edges), 'edge')}, strongest evidence first"
             sections.append(blocks.Section(title, [_table(self.edges, samples)], folded=True))
         return sections
 
+    def _strength_in_words(self, samples: Sequence[str]) -> str:
+        strength = self.strength
+        found = (
+            f"is greater in {samples[strength.difference > 0]}" if strength.reject else "shows no difference"
+        )
+        return (
+            f"Overall strength, tested by itself, {found}: p = {strength.pvalue:.2g}. The absolute weights "
+            f"add up to {strength.x:.2f} in {samples[0]} and {strength.y:.2f} in {samples[1]}, a change of "
+            f"{strength.difference:+z.2f} once their noise is allowed for."
+        )
+
 
 def _table(edges: Sequence[EdgeDifference], samples: Sequence[str]) -> blocks.TableBlock:
     rows = [
         blocks.Row(
-            [" & ".join(edge.names), f"{edge.x:z.2f}", f"{edge.y:z.2f}", f"{edge.pvalue:.2g}"], edge.reject
+            [
+                " & ".join(edge.names),
+                f"{edge.x:z.2f}",
+                f"{edge.y:z.2f}",
+                f"{edge.y - edge.x:+z.2f} ({edge.low:z.2f} to {edge.high:z.2f})",
+                f"{edge.pvalue:.2g}",
+            ],
+            edge.reject,
         )
         for edge in edges[: blocks.MOST_ROWS]
     ]
-    return blocks.TableBlock(["Edge", *samples, "p"], rows, (1, 2, 3), _SHOWN_EDGES, len(edges))
+    headings = ["Edge", *samples, "Change (95% interval)", "p"]
+    return blocks.TableBlock(headings, rows, (1, 2, 3, 4), _SHOWN_EDGES, len(edges))
