@@ -8,7 +8,7 @@ import pytest
 from models.truths import GRAPHS
 
 import discrepant as dt
-from discrepant.plots import _models as plots
+from discrepant import plots
 
 NAMES = ["=1+1", "[bold]$x_$", "_c"]
 
@@ -87,7 +87,8 @@ def test_graph_figures_show_the_edges_and_keep_names_as_text(frame):
     model = dt.models.GaussianGraph("ebic").fit(frame)
     ax = drawn(plots.network(model))
     assert len(ax.patches) == len(model.edges_) > 0
-    assert {text.get_text() for text in ax.texts} == {"=1+1", r"[bold]\$x_\$", "_c"}
+    assert {text.get_text() for text in ax.texts} == set(NAMES)
+    assert not any(text.get_parse_math() for text in ax.texts)
     first = drawn(plots.path(model, frame)).lines[0].get_ydata()
     assert first[0] == 0 and first[-1] == pytest.approx(model.edges_[0].weight, abs=0.02)
     assert drawn(plots.selection(model)).lines[1].get_xdata() == model.penalty_

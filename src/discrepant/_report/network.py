@@ -1,4 +1,4 @@
-"""Where the nodes and links of a network go, on a page and in a figure alike."""
+"""Where the nodes and links of a network go on a page."""
 
 import math
 from dataclasses import dataclass

@@ -21,6 +21,8 @@ class Edge:
         pvalue: From the unpenalised fit, adjusted by Holm's method for all pairs of columns.
             None where the rows are too few, or the parameters too many, for that fit.
         stability: The share of resamples that select it, where `discrepant fit --stability` asked for that.
+        estimate: The weight in the unpenalised fit of all pairs. None where `pvalue` is.
+        low, high: A 95% interval around `estimate`, not adjusted for the number of pairs.
     """
 
     names: tuple[str, str]
@@ -28,6 +30,34 @@ class Edge:
     standard_error: float | None
     pvalue: float | None
     stability: float | None = None
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Centrality:
+    """One column's place in a network. Each measure has a 95% interval, from `_low` to `_high`.
+
+    What cannot be estimated is None, and the summary's `not_estimated` says why.
+
+    Attributes:
+        strength: The sum of the sizes of its weights. Noise adds to that sum, so the interval reaches
+            further down than up.
+        expected_influence: The sum of its weights, with their signs.
+        predictability: The share of its variance that the other columns explain, as an adjusted R².
+    """
+
+    name: str
+    strength: float | None
+    strength_low: float | None
+    strength_high: float | None
+    expected_influence: float | None
+    expected_influence_low: float | None
+    expected_influence_high: float | None
+    predictability: float | None
+    predictability_low: float | None
+    predictability_high: float | None
 
 
 @dataclass(frozen=True)
@@ -73,6 +103,10 @@ class FitSummary:
         baseline_loss: The same for the model that `baseline` names.
         penalty: The penalty used, or None for a family that has none.
         edges: Strongest first, or None for a family that is not a graph.
+        centrality: One for each column of a graph.
+        order_stability: For each measure of centrality, the largest share of the rows that can be dropped
+            while the columns keep their order: see the graphs' `order_stability_`.
+        not_estimated: Why any of those, or the edges' intervals, are None.
         parameters: Those of an `ExponentialFamily` or an `EnergyModel`, and otherwise None.
         path: How the penalty was chosen, if it was.
         seed: Replays a fit that drew random numbers.
@@ -89,6 +123,9 @@ class FitSummary:
     baseline: str | None = None
     penalty: float | None = None
     edges: tuple[Edge, ...] | None = None
+    centrality: tuple[Centrality, ...] | None = None
+    order_stability: dict[str, float | None] | None = None
+    not_estimated: tuple[str, ...] = ()
     parameters: tuple[Parameter, ...] | None = None
     path: PenaltyPath | None = None
     converged: bool
@@ -107,7 +144,7 @@ class FitSummary:
 
         Args:
             name: What to call the data.
-            top: The most edges or parameters that the text lists.
+            top: The most edges, columns or parameters that the text lists.
 
         Returns:
             A report, which prints as the command's text and has `to_html()` for the command's page.

@@ -21,12 +21,11 @@ from .._report.report import Report
 from .._report.text import count, listed, number
 
 if TYPE_CHECKING:
-    from ._summary import Edge, FitSummary, Parameter, PenaltyPath
+    from ._summary import Centrality, Edge, FitSummary, Parameter, PenaltyPath
 
 _EDGE_LEVEL = 0.05
 _LEAST_PVALUE = 1e-10  # An approximation says nothing about digits this far into its tail.
 _UNFOLDED_EDGES = 20
-_WEIGHTS = {"GaussianGraph": "partial correlation"}
 _CHOSEN_BY = {"cv": "cross-validation", "ebic": "eBIC"}
 
 
@@ -42,7 +41,7 @@ def fit_report(summary: "FitSummary", name: str, top: int) -> Report:
 
     blocks: list[Block] = []
     if summary.edges is not None and len(summary.columns) > 1:
-        blocks.append(_edges(summary, top))
+        blocks += [_edges(summary, top), _centrality(summary, top)]
     if summary.parameters:
         blocks.append(_parameters(summary.parameters, top))
     if summary.path:
@@ -53,16 +52,15 @@ def fit_report(summary: "FitSummary", name: str, top: int) -> Report:
     return Report(verdict, blocks, notes=summary.notes)
 
 
-def found_network(summary: "FitSummary", most_links: int) -> NetworkChart:
-    edges = _shown_edges(summary)
-    return NetworkChart(summary.columns, [Link(e.names, e.weight) for e in edges[:most_links]], len(edges))
+def weight_name(family: str) -> str:
+    return "partial correlation" if family == "GaussianGraph" else "weight"
 
 
 def _is_tested(summary: "FitSummary") -> bool:
     return not summary.penalty and any(edge.pvalue is not None for edge in summary.edges or ())
 
 
-def _shown_edges(summary: "FitSummary") -> Sequence["Edge"]:
+def shown_edges(summary: "FitSummary") -> Sequence["Edge"]:
     """Return the edges to show. An unpenalised fit joins every pair, so only significant ones count."""
     edges = summary.edges or ()
     if not _is_tested(summary):
@@ -86,7 +84,7 @@ def _settings(summary: "FitSummary") -> str:
 
 def _edges(summary: "FitSummary", top: int) -> Section:
     """Text lists the strongest of all edges. A page draws and lists those that were found."""
-    edges, d = _shown_edges(summary), len(summary.columns)
+    edges, d = shown_edges(summary), len(summary.columns)
     rule = f"with an adjusted p-value of at most {_EDGE_LEVEL}" if _is_tested(summary) else "kept"
     pairs = d * (d - 1) // 2 if summary._pairs is None else summary._pairs
     title = f"Edges {rule}: {len(edges):,} of {count(pairs, 'pair')}"
@@ -97,7 +95,7 @@ def _edges(summary: "FitSummary", top: int) -> Section:
             Caption(
                 "A link joins two columns that depend on each other given all the rest. Thicker is stronger."
             ),
-            found_network(summary, MOST_ROWS),
+            NetworkChart(summary.columns, [Link(e.names, e.weight) for e in edges[:MOST_ROWS]], len(edges)),
             replace(_table(summary.family, edges, MOST_ROWS), shown=_UNFOLDED_EDGES, only="page"),
         ]
     return Section(title, blocks)
@@ -108,17 +106,50 @@ def _table(family: str, edges: Sequence["Edge"], most: int) -> TableBlock:
     columns = {
         "strongest": [edge.names[0] for edge in shown],
         "": [edge.names[1] for edge in shown],
-        _WEIGHTS.get(family, "weight"): [f"{edge.weight:.3f}" for edge in shown],
+        weight_name(family): [f"{edge.weight:.3f}" for edge in shown],
     }
     errors = [edge.standard_error for edge in shown]
     if any(error is not None for error in errors):
         columns["std. error"] = ["-" if error is None else f"{error:.3f}" for error in errors]
+    if any(edge.estimate not in (None, edge.weight) for edge in shown):
+        columns["unpenalised"] = [_decimals(edge.estimate, 3) for edge in shown]
+    if any(edge.low is not None for edge in shown):
+        columns["95% interval"] = [_interval(edge.low, edge.high, 3) for edge in shown]
     if any(edge.pvalue is not None for edge in shown):
         columns["adjusted p"] = [_pvalue(edge.pvalue) for edge in shown]
     if any(edge.stability is not None for edge in shown):
         columns["stability"] = [f"{edge.stability:.0%}" for edge in shown]
     rows = [Row(cells) for cells in zip(*columns.values(), strict=True)]
     return TableBlock(list(columns), rows, numbers=range(2, len(columns)), total=len(edges))
+
+
+def _decimals(value: float | None, places: int) -> str:
+    return "-" if value is None else f"{value:z.{places}f}"
+
+
+def _interval(low: float | None, high: float | None, places: int) -> str:
+    return "-" if low is None else f"[{_decimals(low, places)}, {_decimals(high, places)}]"
+
+
+def _centrality(summary: "FitSummary", top: int) -> Section:
+    ranked = sorted(summary.centrality or (), key=lambda column: -(column.strength or 0))
+    shown, stability = ranked[:MOST_ROWS], summary.order_stability or {}
+
+    def cell(column: "Centrality", measure: str) -> str:
+        value, low, high = (getattr(column, measure + end) for end in ("", "_low", "_high"))
+        return _decimals(value, 2) + ("" if low is None else f" {_interval(low, high, 2)}")
+
+    measures = [measure for measure in stability if any(getattr(c, measure) is not None for c in shown)]
+    rows = [Row([column.name, *(cell(column, measure) for measure in measures)]) for column in shown]
+    header = ["strongest", *(measure.replace("_", " ") for measure in measures)]
+    rest = "weaker, which --centrality FILE.csv lists"
+    table = TableBlock(header, rows, range(1, len(header)), top, len(ranked), rest)
+    blocks: list[Block] = [table] if measures else []
+    if known := [f"{m.replace('_', ' ')} {share:.2f}" for m, share in stability.items() if share is not None]:
+        blocks.append(Paragraph(f"Stability of the order (0.5 is good, 0.25 the least): {', '.join(known)}."))
+    bracketed = any(column.strength_low is not None for column in shown)
+    title = "Centrality" + " without the penalty" * bool(summary.penalty) + ", with 95% intervals" * bracketed
+    return Section(title, [*blocks, *map(Paragraph, summary.not_estimated)])
 
 
 def _parameters(parameters: Sequence["Parameter"], top: int) -> Section:

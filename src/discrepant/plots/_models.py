@@ -6,96 +6,19 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import PathPatch
-from matplotlib.path import Path
 
-from .._arguments import whole_number
 from .._errors import InputError
-from .._report.network import lay_out
-from .._report.text import count
 from .._table.roles import Roles
 from ..models._base import Model, density_of
 from ..models._chunks import by_chunks
 from ..models._density import Density
 from ..models._graphs.base import Graph, walk
-from ..models._summary import FitSummary
-from ..models._summary_report import found_network
 from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
+from ._networks import graph_summary, not_a_graph
 
 _MOST_PATH_EDGES, _LABELLED_EDGES = 200, 6
 _MOST_DOTS = 1000
 _LONGEST_NAME = 20
-
-
-def _not_a_graph(model: object) -> InputError:
-    return InputError(f"This figure needs a graph model, such as GaussianGraph, not {type(model).__name__}.")
-
-
-def _graph_summary(model: Model | FitSummary) -> FitSummary:
-    summary = model.summary() if isinstance(model, Model) else model
-    if not isinstance(summary, FitSummary) or summary.edges is None:
-        raise _not_a_graph(model)
-    return summary
-
-
-def network(model: Model, *, max_edges: int = 60, ax: Axes | None = None) -> Figure:
-    """A fitted graph's strongest edges, wider for larger weights.
-
-    An unpenalised fit joins every pair, so only edges with an adjusted p-value of at most 0.05 are drawn.
-
-    Args:
-        model: A fitted graph.
-        max_edges: The most edges to draw.
-        ax: Matplotlib axes to draw on.
-
-    Returns:
-        The figure.
-
-    Examples:
-        >>> import numpy as np
-        >>> import discrepant as dt
-        >>> x = np.random.default_rng(0).normal(size=(300, 4)).cumsum(axis=1)
-        >>> figure = dt.plots.network(dt.models.GaussianGraph().fit(x))
-        >>> figure.axes[0].get_title()
-        'GaussianGraph: 3 edges'
-    """
-    summary = _graph_summary(model)
-    chart = found_network(summary, whole_number(max_edges, "max_edges", 1))
-    layout = lay_out(chart, max_edges)
-    nodes, arcs = layout.nodes, layout.arcs
-
-    figure, ax = new_axes(ax, (6.5, 6.5))
-    for arc in arcs:
-        a, b = np.array([arc.start.x, arc.start.y]), np.array([arc.end.x, arc.end.y])
-        curve = Path([a, (a + b) / 4, b], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
-        colour = X_COLOUR if arc.weight > 0 else Y_COLOUR
-        width, opacity = 0.5 + 4 * arc.strength, 0.35 + 0.6 * arc.strength
-        ax.add_patch(PathPatch(curve, fill=False, color=colour, lw=width, alpha=opacity))
-    dot_size = 40 if len(nodes) <= 40 else 10
-    ax.scatter([node.x for node in nodes], [node.y for node in nodes], dot_size, color="#333333", zorder=3)
-    for node in nodes:
-        on_the_left = node.x < -1e-9
-        ax.text(
-            1.06 * node.x,
-            1.06 * node.y,
-            literal(node.name, _LONGEST_NAME),
-            rotation=node.angle + 180 if on_the_left else node.angle,
-            rotation_mode="anchor",
-            ha="right" if on_the_left else "left",
-            va="center",
-            fontsize=9 if len(nodes) <= 60 else 6,
-        )
-
-    reach = 1.15 + 0.04 * min(max((len(node.name) for node in nodes), default=0), _LONGEST_NAME)
-    edges = count(chart.total or 0, "edge")
-    shown = edges if len(arcs) == chart.total else f"the {len(arcs)} strongest of {edges}"
-    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", title=f"{summary.family}: {shown}")
-    ax.set_axis_off()
-    if any(arc.weight < 0 for arc in arcs):
-        keys = [Line2D([], [], color=colour, lw=3) for colour in (X_COLOUR, Y_COLOUR)]
-        ax.legend(keys, ["positive", "negative"], loc="lower right", frameon=False)
-    return figure
 
 
 def path(model: Model, x: Any, *, ax: Axes | None = None) -> Figure:
@@ -117,7 +40,7 @@ def path(model: Model, x: Any, *, ax: Axes | None = None) -> Figure:
         'penalty'
     """
     if not isinstance(model, Graph):
-        raise _not_a_graph(model)
+        raise not_a_graph(model)
     roles = Roles()
     if model.__sklearn_is_fitted__():
         fitted_with = density_of(model).preparation
@@ -167,7 +90,7 @@ def selection(model: Model, *, ax: Axes | None = None) -> Figure:
         >>> dt.plots.selection(dt.models.GaussianGraph("cv").fit(x)).axes[0].get_ylabel()
         'held-out loss'
     """
-    tried = _graph_summary(model).path
+    tried = graph_summary(model).path
     if tried is None:
         raise InputError(
             'This model\'s penalty was not chosen from the data. Fit it with penalty="cv" or "ebic".'

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from numbers import Real
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -12,9 +12,13 @@ from ..._errors import InputError
 from ..._table.roles import Roles
 from .._base import Model, checked_settings, density_of
 from .._reading import RowReader
-from .._summary import Edge, PenaltyPath
+from .._summary import Centrality, Edge, PenaltyPath
+from .centrality import centrality_findings
 from .network import GraphDensity
 from .stability import selection_shares
+
+if TYPE_CHECKING:
+    import networkx
 
 N = TypeVar("N", bound=GraphDensity)
 
@@ -30,9 +34,61 @@ class Graph(Model[N]):
         return density_of(self).edges
 
     @property
+    def weights_(self) -> np.ndarray:
+        """Each edge's weight, signed if it has a sign, as a symmetric matrix with a zero diagonal."""
+        return np.where(np.eye(self.n_features_in_, dtype=bool), 0.0, density_of(self).weights())
+
+    @property
     def strength_(self) -> np.ndarray:
-        """The size of each edge's weight, as a symmetric matrix with a zero diagonal."""
-        return np.abs(density_of(self).weights()) * ~np.eye(self.n_features_in_, dtype=bool)
+        """The sizes of `weights_`. Not to be confused with a column's strength, in `centrality_`."""
+        return np.abs(self.weights_)
+
+    @property
+    def centrality_(self) -> tuple[Centrality, ...]:
+        """Each column's strength, expected influence and predictability, with 95% intervals.
+
+        They are those of the unpenalised fit, since a penalty shrinks a sum of many weak edges a great deal.
+        """
+        return centrality_findings(density_of(self))["centrality"]
+
+    @property
+    def order_stability_(self) -> dict[str, float | None]:
+        """For each measure of centrality, its correlation stability coefficient, from 0 to 0.75.
+
+        That is the largest share of the rows, or groups, that can be dropped while the measure keeps a
+        correlation of 0.7 with its present values, 95 times in 100. Epskamp, Borsboom and Fried (2018) ask
+        for 0.25 before an order is read, and prefer 0.5. It is None for fewer than three columns.
+        """
+        return centrality_findings(density_of(self))["order_stability"]
+
+    def to_networkx(self) -> "networkx.Graph":
+        """The network as a NetworkX graph, for communities, paths and other formats.
+
+        An unpenalised fit joins every pair, so select its edges by their `pvalue`.
+
+        Returns:
+            A graph whose nodes have the fields of `centrality_`, and whose edges have those of `edges_`.
+            Fields that are None are left out. As many algorithms need positive weights, an edge also has its
+            `strength`, the size of its weight, and its `distance`, which is one over that.
+
+        Examples:
+            >>> import numpy as np
+            >>> from discrepant.models import GaussianGraph
+            >>> x = np.random.default_rng(0).normal(size=(500, 3)).cumsum(axis=1)
+            >>> list(GaussianGraph("ebic").fit(x).to_networkx().edges)
+            [('0', '1'), ('1', '2')]
+        """
+        import networkx
+
+        def numbers(record: Centrality | Edge) -> dict[str, float]:
+            return {key: value for key, value in vars(record).items() if isinstance(value, float)}
+
+        graph = networkx.Graph()
+        graph.add_nodes_from((column.name, numbers(column)) for column in self.centrality_)
+        for edge in self.edges_:
+            size = abs(edge.weight)
+            graph.add_edge(*edge.names, **numbers(edge), strength=size, distance=1 / size)
+        return graph
 
     @property
     def standard_errors_(self) -> np.ndarray | None:

@@ -12,6 +12,7 @@ from ..._report.text import listed
 from .._quadratic import SINGULAR, Totals
 from .._rows import ModelRows, serial_effects
 from .._units import FEWEST_UNITS, MOST_UNITS, degrees_of_freedom, merged
+from .centrality import ColumnParts, centrality_intervals, column_sums, weight_intervals
 from .solver import GraphProblem
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class EdgeStatistics(NamedTuple):
     wald: np.ndarray
     weight_errors: np.ndarray
     errors: np.ndarray  # what the graph's `reported` takes
+    parts: ColumnParts
 
 
 class PairTests(NamedTuple):
@@ -47,6 +49,8 @@ class PairTests(NamedTuple):
     pvalues: np.ndarray
     freedom: int
     errors: np.ndarray  # what the graph's `reported` takes
+    interval_errors: np.ndarray  # `weight_errors`, with those of the norms that may be zero
+    parts: ColumnParts
 
 
 def holm(pvalues: np.ndarray) -> np.ndarray:
@@ -88,12 +92,13 @@ class EdgeMoments:
         self._direction = coefficients / np.maximum(lengths, 1e-300)
         self._second, self._third = np.zeros((count, size, size)), np.zeros(count)
 
-    def add(self, psi: np.ndarray) -> None:
-        """`psi` is [edge, coefficient, row]."""
+    def add(self, psi: np.ndarray) -> np.ndarray:
+        """`psi` is [edge, coefficient, row]. Return [edge, row]: the influences on the edges' norms."""
         self.n += psi.shape[2]
         self._second += psi @ psi.transpose(0, 2, 1)
         outward = np.einsum("ea,ean->en", self._direction, psi)
         self._third += np.einsum("en,en,en->e", outward, outward, outward)
+        return outward
 
     def covariance(self) -> np.ndarray:
         return self._second / (self.n * self.freedom)
@@ -151,9 +156,11 @@ def sandwich(
     pairs = pairs[0][possible], pairs[1][possible]
     coefficients = graph.couplings[pairs].reshape(-1, k * k)
     moments = EdgeMoments(coefficients, freedom)
+    to_columns, sums = column_sums(graph.weights(), of_sizes=True)[np.flatnonzero(possible)], []
     solve = graph.hessian_solver(z) if weights is None else None
     for psi in graph.influences(z, solve) if weights is None else graph.weighted_influences(z, weights):
-        moments.add(psi[:, -coefficients.size :].T.reshape(*coefficients.shape, len(psi)))
+        outward = moments.add(psi[:, -coefficients.size :].T.reshape(*coefficients.shape, len(psi)))
+        sums.append(outward.T @ to_columns)
     covariance, errors = moments.covariance(), np.zeros_like(graph.couplings)
     wald, weight_errors = np.zeros((2, len(possible)))
     if solve and residual_moments:
@@ -166,7 +173,8 @@ def sandwich(
         wald[possible] = unskewed(moments.wald(covariance), moments.skew())
     weight_errors[possible] = moments.norm_errors()
     errors[pairs] = np.sqrt(np.einsum("eaa->ea", covariance)).reshape(-1, k, k)
-    return EdgeStatistics(wald, weight_errors, errors + errors.transpose(1, 0, 3, 2))
+    parts = ColumnParts(np.concatenate(sums) / np.sqrt(moments.n * freedom), weight_errors**2)
+    return EdgeStatistics(wald, weight_errors, errors + errors.transpose(1, 0, 3, 2), parts)
 
 
 def _jackknife_labels(rows: ModelRows, graph: "GraphDensity") -> np.ndarray | None:
@@ -211,19 +219,29 @@ def pair_tests(
     if labels is not None:
         statistics = full.unit_statistics(rows, sums, labels, statistics)
         freedom = min(freedom, degrees_of_freedom(labels, rows.weights))
-    (wald, weight_errors, errors), weights, sizes = (
+    (wald, weight_errors, errors, parts), weights, sizes = (
         statistics,
         full.weights()[pairs],
         full.edge_sizes()[pairs],
     )
     pvalues = adjusted_pvalues(wald, sizes, freedom)
-    growth = np.where(sizes == 1, _shortfall(weights, weight_errors, wald, freedom), 1)
+    shortfall = _shortfall(weights, weight_errors, wald, freedom)
+    growth = np.where(sizes == 1, shortfall, 1)
     if errors.shape == full.couplings.shape and not full.LOOPS:  # The weights are these couplings.
         errors[pairs] *= growth[:, None, None]
         errors[pairs[::-1]] *= growth[:, None, None]
     # A norm is not smooth at zero, so its standard error means nothing for an edge that may be absent.
     smooth = (pvalues <= _LEVEL) | (sizes == 1)
-    return PairTests(weights, np.where(smooth, weight_errors * growth, np.nan), pvalues, freedom, errors)
+    shown = np.where(smooth, weight_errors * growth, np.nan)
+    return PairTests(weights, shown, pvalues, freedom, errors, weight_errors * shortfall, parts)
+
+
+def _with_intervals(graph: N, full: N, tests: PairTests) -> N:
+    sizes, errors, freedom = full.edge_sizes(), tests.interval_errors, tests.freedom
+    by_pair = sizes[np.triu_indices(len(sizes), 1)]
+    intervals = weight_intervals(tests.weights, errors, by_pair, freedom, correlations=full.LOOPS)
+    table, order = centrality_intervals(full.weights(), errors, sizes, tests.parts, freedom)
+    return replace(graph, intervals=intervals, centrality=table, order_stability=order)
 
 
 def _determined_columns(full: "GraphDensity", z: np.ndarray) -> list[str]:
@@ -277,9 +295,10 @@ def assess_edges(
             obstacle += "" if labels is None else ", or vary in only one group or block"
     if obstacle:
         return graph.noting(f"Edges have no standard errors or p-values: {obstacle}.")
+    graph = _with_intervals(graph, full, tests)
     if graph.penalty:
         return replace(graph, pvalues=tests.pvalues).noting(
-            "P-values come from the unpenalised fit of all pairs, so selection does not bias them. "
-            "Weights chosen by a penalty have no valid standard errors."
+            "P-values, intervals and centralities come from the unpenalised fit of all pairs, so selection "
+            "does not bias them. Weights chosen by a penalty have no valid standard errors."
         )
     return replace(graph, pvalues=tests.pvalues, weight_errors=tests.weight_errors, errors=tests.errors)

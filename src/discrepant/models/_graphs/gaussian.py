@@ -18,6 +18,7 @@ from .._sampling import Sampler
 from .._sampling.integrable import refusal
 from .._units import JackknifeSpread
 from .base import Graph
+from .centrality import ColumnParts, column_sums
 from .edges import EdgeStatistics
 from .pairwise import Terms, TermsDensity, stack_terms
 from .partials import (
@@ -27,6 +28,7 @@ from .partials import (
     hidden_statistics,
     observed_refits,
     present_shares,
+    row_parts,
     squared_t,
 )
 from .precision import PrecisionProblem, Products
@@ -36,6 +38,8 @@ from .solver import quadratic_forms
 _DETERMINED = 1e9
 # A penalised fit is meant to be quick, and a row's influence on hidden columns costs their number cubed.
 _MOST_TESTED_IF_PENALISED = 400
+# The errors of centralities come from this many products of two values, or from this many rows if more.
+_PRODUCTS, _FEWEST_ROWS = 5 * 10**7, 200
 
 
 def _root(precision: np.ndarray) -> np.ndarray:
@@ -256,7 +260,8 @@ class GaussianDensity(TermsDensity[Products]):
         errors = np.diag(squares.std(axis=0) / np.sqrt(freedom))
         spread = np.maximum(fourth[pairs] - (u.T @ u)[pairs] ** 2 / len(z) ** 2, 1e-300) / freedom
         errors[pairs] = errors[pairs[::-1]] = np.sqrt(spread)
-        return self._from_moments(fourth, skewed, errors, len(z), freedom)
+        count = min(len(z), max(_PRODUCTS // errors.size, _FEWEST_ROWS))
+        return self._from_moments(fourth, skewed, errors, z, np.full(count, 1 / count), freedom)
 
     def weighted_statistics(self, z: np.ndarray, weights: np.ndarray, freedom: int) -> EdgeStatistics:
         """Each influence is weighted, and raised for its leverage: a heavy row draws the fit to itself."""
@@ -270,14 +275,20 @@ class GaussianDensity(TermsDensity[Products]):
         fourth, skewed = (tilted * u).T @ u**2, (tilted * u**2).T @ u
         spread = fourth - 2 * mean * (tilted.T @ u) + masses.sum() * mean**2
         errors = np.sqrt(np.maximum(spread + spread.T, 1e-300) / (2 * freedom))
-        return self._from_moments(fourth, skewed, errors, len(z), freedom)
+        return self._from_moments(fourth, skewed, errors, z, masses, freedom)
 
     def _from_moments(
-        self, fourth: np.ndarray, skewed: np.ndarray, errors: np.ndarray, n: int, freedom: int
+        self,
+        fourth: np.ndarray,
+        skewed: np.ndarray,
+        errors: np.ndarray,
+        z: np.ndarray,
+        masses: np.ndarray,
+        freedom: int,
     ) -> EdgeStatistics:
         """Take the means of u_j^2 u_k^2 and u_j^3 u_k, and the standard errors of those of u_j u_k.
 
-        Here u is the gradient at unit variance.
+        Here u is the gradient at unit variance. `masses` weigh the first rows of z in such a mean.
         """
         pairs, root = np.triu_indices(len(fourth), 1), np.sqrt(-self.couplings[:, :, 0, 0].diagonal())
         rho, both, single = self.weights()[pairs], fourth[pairs], fourth.diagonal()
@@ -288,9 +299,11 @@ class GaussianDensity(TermsDensity[Products]):
         # Two ratios of the edge's variance to that for Gaussian columns. The first is too small when a few
         # outliers have made the edge, so the second assumes that it is absent. Its mean pools all pairs.
         absent = ((1 + rho**2) ** 2 * both + 2 * rho * (1 + rho**2) * odd + rho**2 * even) / (1 + 2 * rho**2)
-        ratios = np.clip([variance, absent] / (1 - rho**2) ** 2, 0, n)
+        ratios = np.clip([variance, absent] / (1 - rho**2) ** 2, 0, len(z))
         wald = squared_t(rho, np.maximum(ratios.max(axis=0), max(ratios[1].mean(), 1)), freedom)
-        return EdgeStatistics(wald, np.sqrt(np.maximum(variance, 0) / freedom), errors[:, :, None, None])
+        z, variance = z[: len(masses)], np.maximum(variance, 0) / freedom
+        parts = row_parts(z, self.grad(z) / root, self.weights(), masses / freedom, variance)
+        return EdgeStatistics(wald, np.sqrt(variance), errors[:, :, None, None], parts)
 
     def unit_statistics(
         self, rows: ModelRows, sums: Products, labels: np.ndarray, independent: EdgeStatistics
@@ -306,12 +319,18 @@ class GaussianDensity(TermsDensity[Products]):
             if rows.hidden is None
             else hidden_refits(rows.hidden, labels)
         )
+        covariance, to_columns = np.linalg.inv(precisions.estimate), column_sums(self.weights())
+        by_column, unexplained = [], []
         for precision in track(refits, "Leaving out each unit", labels.max() + 1):
             if not 0 < precision.diagonal().min() <= precision.diagonal().max() < _DETERMINED:
                 raise InputError
             root = np.sqrt(precision.diagonal())
             precisions.add(precision)
-            fishers.add(np.arctanh(-precision[pairs] / (root[pairs[0]] * root[pairs[1]])))
+            fishers.add(np.arctanh(refit := -precision[pairs] / (root[pairs[0]] * root[pairs[1]])))
+            by_column.append(refit @ to_columns)
+            # To first order in the variances, which saves an inverse.
+            falls = (covariance @ precision * covariance).sum(axis=1) / covariance.diagonal()
+            unexplained.append(-np.log(precision.diagonal() / falls))
 
         ceiling = independent.wald
         if rows.blanks is not None and rows.hidden is None:
@@ -319,7 +338,9 @@ class GaussianDensity(TermsDensity[Products]):
             complete = squared_t(rho, 1.0, np.maximum((present.T @ present)[pairs] - d - q - 1, 0))
             ceiling = np.minimum(ceiling, complete) if rows.is_series else complete
         wald = np.minimum((np.arctanh(rho) / fishers.error()) ** 2, ceiling)
-        return EdgeStatistics(wald, (1 - rho**2) * fishers.error(), precisions.error()[:, :, None, None])
+        errors = (1 - rho**2) * fishers.error()
+        parts = ColumnParts(np.array(by_column), errors**2, np.array(unexplained)).centred()
+        return EdgeStatistics(wald, errors, precisions.error()[:, :, None, None], parts)
 
 
 class GaussianGraph(Graph[GaussianDensity]):

@@ -12,6 +12,7 @@ from ..._progress import track
 from .._quadratic import Totals
 from .._rows import base_precision
 from .._units import JackknifeSpread
+from .centrality import ColumnParts, column_sums
 from .edges import EdgeStatistics, unskewed
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def jackknife(
         JackknifeSpread(graph.weights()[pairs]),
         JackknifeSpread(graph.estimates()),
     )
+    to_columns, by_column = column_sums(graph.weights()), []
     for unit in track(range(count), "Leaving out each unit", count):
         rest = graph.sums_without(sums, z, labels == unit, row_weights)
         problem = graph.problem(rest)
@@ -66,7 +68,8 @@ def jackknife(
             raise InputError
         couplings.append(fit.couplings[pairs])
         estimates.add(fit.estimates())
-        weights.add(fit.weights()[pairs])
+        weights.add(refit := fit.weights()[pairs])
+        by_column.append(refit @ to_columns)
 
     deviations = (couplings - np.mean(couplings, axis=0)) * np.sqrt(1 - 1 / count)
     by_edge = deviations.reshape(count, len(pairs[0]), -1).transpose(1, 2, 0)
@@ -77,4 +80,5 @@ def jackknife(
         wald = unskewed(wald, (outward**3).sum(axis=1) / np.maximum((outward**2).sum(axis=1) ** 1.5, 1e-300))
         # A few dozen units often miss a long tail altogether. The likelihood ratio's form is safer.
         wald = count * np.log1p(wald / count)
-    return EdgeStatistics(np.minimum(wald, independent.wald), weights.error(), estimates.error())
+    parts = ColumnParts(np.array(by_column), weights.error() ** 2).centred()
+    return EdgeStatistics(np.minimum(wald, independent.wald), weights.error(), estimates.error(), parts)

@@ -16,6 +16,7 @@ from .._rows import N_FOLDS, ColumnSurvey, ModelRows, survey_columns
 from .._summary import Edge, PenaltyPath
 from .._units import FEWEST_UNITS
 from . import selection
+from .centrality import centrality_findings, known
 from .edges import EdgeStatistics, assess_edges, sandwich
 from .jackknife import jackknife
 from .solver import TOLERANCE, Descent, GraphProblem, Solution, support
@@ -30,7 +31,8 @@ class GraphDensity(RegularDensity, Generic[T]):
     """A density with terms for each node, and `couplings[j, k, a, b]` for each edge.
 
     `pinned` marks the node terms that are held, and so are not parameters. `pvalues` and `weight_errors`
-    follow `np.triu_indices`, and `errors` is what `reported` takes.
+    follow `np.triu_indices`, and `errors` is what `reported` takes. `intervals`, `centrality` and
+    `order_stability` are the arrays of `centrality.py`.
     """
 
     # Whether couplings[j, j] is a parameter, which lets all nodes share one block of Gamma.
@@ -53,6 +55,7 @@ class GraphDensity(RegularDensity, Generic[T]):
         "errors",
         "weight_errors",
     )
+    SAVED_IF_SET: ClassVar[tuple[str, ...]] = ("intervals", "centrality", "order_stability")
 
     nodes: np.ndarray = field(default_factory=unset)
     couplings: np.ndarray = field(default_factory=unset)
@@ -62,25 +65,23 @@ class GraphDensity(RegularDensity, Generic[T]):
     pvalues: np.ndarray | None = None
     errors: np.ndarray | None = None
     weight_errors: np.ndarray | None = None
+    intervals: np.ndarray | None = None
+    centrality: np.ndarray | None = None
+    order_stability: np.ndarray | None = None
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:
         first, second = np.triu_indices(len(self.names), 1)
         weights = self.weights()[first, second]
         present = np.flatnonzero(weights)
-
-        def known(values: np.ndarray | None, e: int) -> float | None:
-            return None if values is None or np.isnan(values[e]) else float(values[e])
-
-        return tuple(
-            Edge(
-                (self.names[first[e]], self.names[second[e]]),
-                float(weights[e]),
-                known(self.weight_errors, e),
-                known(self.pvalues, e),
-            )
-            for e in present[np.argsort(-np.abs(weights[present]), kind="stable")]
+        order = present[np.argsort(-np.abs(weights[present]), kind="stable")]
+        intervals = [None] * 3 if self.intervals is None else self.intervals
+        columns = (
+            [None] * len(order) if values is None else known(values[order])
+            for values in (weights, self.weight_errors, self.pvalues, None, *intervals)
         )
+        names = ((self.names[j], self.names[k]) for j, k in zip(first[order], second[order], strict=True))
+        return tuple(map(Edge, names, *columns))
 
     @property
     def estimator(self) -> Estimator:
@@ -93,7 +94,7 @@ class GraphDensity(RegularDensity, Generic[T]):
             "penalty": self.penalty,
             "edges": self.edges,
             "path": self.path,
-        }
+        } | centrality_findings(self)
 
     # What a family supplies.
 
@@ -332,6 +333,7 @@ class GraphDensity(RegularDensity, Generic[T]):
             )
         graph, fit = self.solve(sums, problem, self.penalty, bool(obstacle), start)
         graph = replace(graph, converged=fit.converged, pvalues=None, errors=None, weight_errors=None)
+        graph = replace(graph, intervals=None, centrality=None, order_stability=None)
         if not fit.converged:
             graph = graph.noting(
                 "The solver did not converge, as happens when columns nearly determine each other. "

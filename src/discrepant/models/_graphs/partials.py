@@ -8,6 +8,7 @@ from .._em import expected_moments, expected_products, mean_and_precision, with_
 from .._hidden.base import Hidden, made_positive
 from .._rows import ModelRows, slices
 from .._units import members
+from .centrality import ColumnParts, column_sums
 from .edges import EdgeStatistics
 from .precision import Products
 
@@ -61,6 +62,18 @@ def present_shares(z: np.ndarray) -> np.ndarray | float:
     return np.maximum(present.T @ present, 1)[np.triu_indices(z.shape[1], 1)] / len(z)
 
 
+def row_parts(
+    z: np.ndarray, u: np.ndarray, weights: np.ndarray, masses: np.ndarray, variances: np.ndarray
+) -> ColumnParts:
+    """Sum `from_scaled` over each column's pairs, by matrix products. `masses` scale the rows' squares."""
+    rho, squares, root = weights * ~np.eye(len(weights), dtype=bool), u**2, np.sqrt(masses)[:, None]
+    sums = [
+        u * others + (squares * terms.sum(axis=0) + squares @ terms) / 2
+        for others, terms in [(u @ np.sign(rho), np.abs(rho)), (u.sum(axis=1, keepdims=True) - u, rho)]
+    ]
+    return ColumnParts(np.hstack(sums) * root, variances, (z**2 - squares) * root)
+
+
 def hidden_statistics(hidden: Hidden, freedom: int) -> EdgeStatistics:
     """Test the edges by the influences of independent rows."""
     partials, n, d = Partials(np.linalg.inv(hidden.correlation)), len(hidden.shares), len(hidden.correlation)
@@ -70,17 +83,24 @@ def hidden_statistics(hidden: Hidden, freedom: int) -> EdgeStatistics:
     masses = 1 / (1 - np.minimum(hidden.shares * coefficients, MOST_LEVERAGE))
     masses *= np.square(hidden.shares).sum() / np.square(hidden.shares[rows]).sum()
     variance, entries = np.zeros(len(partials.rho)), np.zeros(d * d)
+    to_columns = column_sums(-partials.precision)
+    sums, unexplained = np.empty((n, 2 * d)), np.empty((n, d))
     for some, parts in hidden.parts(rows):
         products = partials.scaled(parts)
-        variance += masses[some] @ partials.from_scaled(products) ** 2
+        moved = partials.from_scaled(products)
+        variance += masses[some] @ moved**2
+        sums[some] = moved @ to_columns
+        unexplained[some] = parts.diagonal(axis1=1, axis2=2) - products.diagonal(axis1=1, axis2=2)
         entries += masses[some] @ products.reshape(len(some), -1) ** 2
     slope = 1 - partials.rho**2
     inflation = np.maximum(variance * freedom / slope**2, hidden.least_inflation())
     errors = np.sqrt(entries.reshape(d, d)) * np.outer(partials.root, partials.root)
+    root = np.sqrt(masses[rows, None])
     return EdgeStatistics(
         squared_t(partials.rho, inflation, freedom),
         slope * np.sqrt(inflation / freedom),
         errors[:, :, None, None],
+        ColumnParts(sums[rows] * root, variance, unexplained[rows] * root),
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ...._errors import InputError
 from ..._quadratic import Cholesky
 from ..._rows import slices
+from ..centrality import ColumnParts, column_sums
 from ..edges import EdgeMoments, EdgeStatistics
 from ..lasso import GroupLasso
 from .features import MixedFeatures
@@ -86,6 +87,7 @@ def edge_statistics(
     if factor.lost is not None:
         raise InputError("These rows do not determine every parameter of the model. Use more rows.")
     inverse = factor.inverse()
+    to_columns, sums = column_sums(edge_weights(features, theta), of_sizes=True), []
     batches, (first, second) = _batches(features, theta, freedom), features.pairs
     weight_squares, own_squares = np.zeros(len(first)), np.zeros(features.d)
     for part in slices(len(z), features.n_parameters):
@@ -93,7 +95,9 @@ def edge_statistics(
         psi = -(inverse @ loss.row_gradients(loss.at(theta)).T)
         for batch in batches:
             batch.moments.add(psi[batch.places])
-        weight_squares += (_weight_influences(features, theta, psi) ** 2).sum(axis=1)
+        on_weights = _weight_influences(features, theta, psi)
+        weight_squares += (on_weights**2).sum(axis=1)
+        sums.append(on_weights.T @ to_columns)
         own_squares[features.numeric] += (psi[features.curvatures] ** 2).sum(axis=1)
 
     wald, dispersions = np.empty(len(first)), precisions(features, theta)
@@ -114,4 +118,6 @@ def edge_statistics(
     errors += errors.T
     for j in np.flatnonzero(features.numeric):
         errors[terms[j], terms[j]] = bases[j] ** 2 * np.sqrt(own_squares[j] / (len(z) * freedom))
-    return EdgeStatistics(wald, np.sqrt(weight_squares / (len(z) * freedom)), errors)
+    by_row = np.concatenate(sums)
+    parts = ColumnParts(by_row / np.sqrt(len(by_row) * freedom), weight_squares / (len(by_row) * freedom))
+    return EdgeStatistics(wald, np.sqrt(parts.variances), errors, parts)

@@ -1,0 +1,180 @@
+"""Intervals for a graph's weights and its columns' centralities, from the errors of its unpenalised fit."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from .._summary import Centrality
+
+if TYPE_CHECKING:
+    from .network import GraphDensity
+
+MEASURES = ("strength", "expected_influence", "predictability")
+_TAIL = 0.025
+# The shares of the rows that are dropped, and the correlation to be kept, as Epskamp and others (2018) have.
+_DROPPED, _LEAST_CORRELATION = np.arange(1, 16) / 20, 0.7
+_DRAWS, _BINS = 400, 100
+# Within this many errors of zero, the lower bound on a weight's size is a parabola. A narrower one would
+# vary more than the weight itself does.
+_ROUNDED = 1.5
+
+
+class ColumnParts(NamedTuple):
+    """Each independent unit's part in the errors of sums over a column's edges. Squares add to variances.
+
+    Attributes:
+        sums: [unit, 2 * column], as `column_sums` gives them.
+        variances: [pair]: those of the weights, from the same parts.
+        unexplained: [unit, column]: the parts in log(1 - R^2), where the weights are partial correlations.
+    """
+
+    sums: np.ndarray
+    variances: np.ndarray
+    unexplained: np.ndarray | None = None
+
+    def centred(self) -> "ColumnParts":
+        """The parts, where these are a jackknife's refits."""
+        factor = np.sqrt(1 - 1 / len(self.sums))
+        left = (
+            None if self.unexplained is None else (self.unexplained - self.unexplained.mean(axis=0)) * factor
+        )
+        return ColumnParts((self.sums - self.sums.mean(axis=0)) * factor, self.variances, left)
+
+
+def column_sums(weights: np.ndarray, *, of_sizes: bool = False) -> sparse.csr_array:
+    """Return [pair, 2 * column]: the strengths' and then the expected influences' derivatives.
+
+    They are taken in the weights, or else in the weights' sizes.
+    """
+    d = len(weights)
+    first, second = np.triu_indices(d, 1)
+    signs, ones = np.sign(weights[first, second]), np.ones(len(first))
+    signs, ones = (ones, signs) if of_sizes else (signs, ones)
+    slopes, places = np.c_[signs, signs, ones, ones], np.c_[first, second, d + first, d + second]
+    return sparse.csr_array(
+        (slopes.ravel(), places.ravel(), 4 * np.arange(len(first) + 1)), (len(first), 2 * d)
+    )
+
+
+def _by_column(values: np.ndarray, d: int) -> np.ndarray:
+    first, second = np.triu_indices(d, 1)
+    return np.bincount(first, values, d) + np.bincount(second, values, d)
+
+
+def weight_intervals(
+    weights: np.ndarray, errors: np.ndarray, sizes: np.ndarray, freedom: int, *, correlations: bool
+) -> np.ndarray:
+    """Return [estimate or low or high, pair]. A weight is the norm of `sizes` coefficients, if several."""
+    reach = -special.stdtrit(freedom, _TAIL) * errors
+    if correlations:
+        fisher, reach = np.arctanh(weights), reach / (1 - weights**2)
+        return np.array([weights, np.tanh(fisher - reach), np.tanh(fisher + reach)])
+    low, high = weights - reach, weights + reach
+    # Noise lengthens a norm. The low end leaves zero where Hotelling's test rejects, and far from zero it
+    # is the usual one. An edge with more coefficients than degrees of freedom gets NaN.
+    norms, size = sizes > 1, sizes[sizes > 1]
+    rest = np.where(size <= freedom, freedom - size + 1, np.nan)
+    critical = special.fdtri(size, rest, 1 - 2 * _TAIL) * size * freedom / rest
+    squares = weights[norms] ** 2 - critical * errors[norms] ** 2 + reach[norms] ** 2
+    low[norms] = np.maximum(np.sqrt(np.maximum(squares, 0)) - reach[norms], 0)
+    return np.array([weights, low, np.where(np.isnan(low), np.nan, high)])
+
+
+def _understated_sizes(weights: np.ndarray, errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Estimate each weight's size so that the mean is never too large, and is zero for an absent edge.
+
+    For any field u no longer than 1, Stein's identity makes `w'u - variance * div u` unbiased for the truth's
+    product with u, which is at most its size. Here u is the estimate's direction, shortened near zero.
+    """
+    size, near = np.abs(weights), _ROUNDED * np.sqrt(sizes) * errors
+    return (size**2 - (sizes - (size > near)) * errors**2) / np.maximum(np.maximum(size, near), 1e-300)
+
+
+def _order_stability(values: np.ndarray, parts: np.ndarray, errors: np.ndarray) -> float:
+    """The largest share of the units that can be dropped while `values` keep their order, or NaN.
+
+    Dropping a share p moves an estimate by sqrt(p / (1 - p)) times a draw of its error, with no refit.
+    """
+    known = np.isfinite(values + errors) & (errors > 0)
+    if known.sum() < 3 or not np.ptp(values[known]):
+        return np.nan
+    bins = np.add.reduceat(parts[:, known], np.arange(0, len(parts), -(-len(parts) // _BINS)))
+    bins *= errors[known] / np.maximum(np.linalg.norm(bins, axis=0), 1e-300)
+    bins, centred = bins - bins.mean(axis=1, keepdims=True), values[known] - values[known].mean()
+    draws = np.random.default_rng(0).standard_normal((_DRAWS, len(bins))) @ bins / np.linalg.norm(centred)
+    along, squares = draws @ centred / np.linalg.norm(centred), np.square(draws).sum(axis=1)
+    steps = np.sqrt(_DROPPED / (1 - _DROPPED))[:, None]
+    correlations = (1 + steps * along) / np.sqrt(1 + 2 * steps * along + steps**2 * squares)
+    return float(_DROPPED[(correlations < _LEAST_CORRELATION).mean(axis=1) <= 2 * _TAIL].max(initial=0))
+
+
+def totals(weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return [strength or expected influence, column], with NaN where there are no edges or no signs."""
+    apart = ~np.eye(len(weights), dtype=bool)
+    widest, weights = (sizes * apart).max(axis=1), weights * apart
+    return np.where([widest > 0, widest == 1], [np.abs(weights).sum(axis=1), weights.sum(axis=1)], np.nan)
+
+
+def centrality_intervals(
+    weights: np.ndarray,
+    errors: np.ndarray,
+    sizes: np.ndarray,
+    parts: ColumnParts,
+    freedom: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return [measure, estimate or low or high, column], and the stability of each measure's order.
+
+    `weights` and `sizes` are matrices, and `errors` has an entry for each pair.
+    """
+    d, pairs = len(weights), np.triu_indices(len(weights), 1)
+    quantile = -special.stdtrit(freedom, _TAIL)
+    centres, sums = totals(weights, sizes), parts.sums.reshape(-1, 2, d)
+    # What an edge's error gained to agree with its test is taken as noise of its own.
+    added = _by_column(np.maximum(errors**2 - parts.variances, 0), d)
+    spreads = np.sqrt(np.square(sums).sum(axis=0) + added)
+    least = _by_column(_understated_sizes(weights[pairs], errors, sizes[pairs]), d)
+    low, high = np.array([least, centres[1]]) - quantile * spreads, centres + quantile * spreads
+    low[0] = np.maximum(low[0], 0)
+    table, stability = np.full((3, 3, d), np.nan), np.full(3, np.nan)
+    table[:2] = np.where(np.isnan(centres), np.nan, [centres, low, high]).transpose(1, 0, 2)
+    stability[:2] = [_order_stability(centres[m], sums[:, m], spreads[m]) for m in range(2)]
+    if parts.unexplained is not None:
+        # As in an adjusted R^2, the noise of each edge has explained a little by chance.
+        chance = _by_column(parts.variances / (1 - weights[pairs] ** 2) ** 2, d)
+        left = (1 + chance) / np.linalg.inv(-weights).diagonal()  # The weights have -1 on their diagonal.
+        spread = np.linalg.norm(parts.unexplained, axis=0)
+        table[2] = np.maximum(1 - left * np.exp(np.outer([0, 1, -1], quantile * spread)), 0)
+        stability[2] = _order_stability(table[2, 0], parts.unexplained, left * spread)
+    return table, stability
+
+
+def known(values: np.ndarray) -> list[Any]:
+    """Return Python's floats, with None for NaN."""
+    return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+
+
+def centrality_findings(graph: "GraphDensity") -> dict[str, Any]:
+    """Return the fields of `FitSummary` that describe the columns."""
+    table, sizes, missing = graph.centrality, graph.edge_sizes(), []
+    if table is None:
+        table = np.full((3, 3, len(graph.names)), np.nan)
+        if not graph.penalty:
+            table[:2, 0] = totals(graph.weights(), sizes)
+        lacking = "centralities" if graph.penalty else "predictabilities"
+        why = "they need the p-values of an unpenalised fit, and this model has none"
+        if graph.pvalues is not None:
+            why = "the release that saved this model did not compute them. Fit it again"
+        missing.append(f"There are no intervals or {lacking}: {why}.")
+    elif np.isnan(table[2]).all():
+        missing.append(f"{graph.FAMILY} has no predictability, which is the R² of a Gaussian column.")
+    if (sizes > 1).any():
+        missing.append("A column has no expected influence if any of its edges has no sign.")
+    if not sizes.any(axis=1).all():
+        missing.append("A column that can have no edges has no centrality.")
+    order = np.full(3, np.nan) if graph.order_stability is None else graph.order_stability
+    return {
+        "centrality": tuple(map(Centrality, graph.names, *map(known, table.reshape(9, -1)))),
+        "order_stability": dict(zip(MEASURES, known(order), strict=True)),
+        "not_estimated": tuple(missing),
+    }
