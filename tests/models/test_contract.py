@@ -32,6 +32,7 @@ CLOSED_FORMS = [
     models.KernelExponentialFamily(n_landmarks=20),
     models.MixedGraph("cv"),
     models.SimplexGraph(0.01),
+    models.CountGraph(0.01),
 ]
 
 
@@ -40,9 +41,14 @@ def frame():
     return pd.DataFrame(GRAPHS["square root"].draw(np.random.default_rng(0), 400) % 6, columns=list("abc"))
 
 
+def _suited(frame, model):
+    return (9 * frame).round() if isinstance(model, models.CountGraph) else frame
+
+
 @pytest.mark.filterwarnings("ignore:The rows' sums run")
 @pytest.mark.parametrize("model", CLOSED_FORMS, ids=str)
 def test_a_saved_model_is_the_same_model(model, frame, tmp_path):
+    frame = _suited(frame, model)
     model = clone(model).fit(frame)
     model.save(tmp_path / "model")
     loaded = dt.load(tmp_path / "model")
@@ -122,14 +128,16 @@ def test_a_file_with_pickled_arrays_is_refused(tmp_path):
 @pytest.mark.filterwarnings("ignore:The rows' sums run")
 @pytest.mark.parametrize("model", CLOSED_FORMS, ids=str)
 def test_chunks_of_a_folder_give_the_same_fit(model, frame, tmp_path, monkeypatch):
+    frame = _suited(frame, model)
     whole = clone(model).fit(frame)
     for number, start in enumerate(range(0, 400, 67)):
         pl.from_pandas(frame[start : start + 67]).write_parquet(tmp_path / f"{number}.parquet")
     monkeypatch.setattr(sources, "STREAM_ABOVE", 0)
     loaders = RowReader(model._DENSITY, model.get_params(), Roles()).open(tmp_path).loaders
-    assert len(loaders) > 1 or isinstance(model, models.MixedGraph)  # which needs its rows in memory
+    assert len(loaders) > 1 or not model._DENSITY.STREAMS
     streamed = clone(model).fit(tmp_path)
     assert_allclose(streamed.grad_log_density(frame), whole.grad_log_density(frame), atol=1e-5)
+    assert_allclose(streamed.log_q(frame), whole.log_q(frame), atol=1e-3)
     assert density_of(streamed).was_fitted_to(frame.to_numpy())
 
 
@@ -186,7 +194,8 @@ def test_closed_forms_never_import_jax(python, tmp_path):
         "import sys, numpy, discrepant as dt\n"
         "x = numpy.random.default_rng(0).random((50, 2))\n"
         "for name in set(dt.models.__all__) - {*dt.models._NEEDING_JAX, 'score_matching_loss'}:\n"
-        "    getattr(dt.models, name)().fit(x).save('model'); dt.load('model').score(x)\n"
+        "    y = (20 * x).round() if name == 'CountGraph' else x\n"
+        "    getattr(dt.models, name)().fit(y).save('model'); dt.load('model').score(y)\n"
         "print('jax' in sys.modules)",
         cwd=tmp_path,
     )

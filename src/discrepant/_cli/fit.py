@@ -28,6 +28,7 @@ _FAMILIES = {
     "torus": ("TorusGraph", (*_GRAPH, "--degrees")),
     "mrf": ("PairwiseMRF", _GRAPH),
     "mixed": ("MixedGraph", _GRAPH),
+    "counts": ("CountGraph", (*_GRAPH, "--exposure")),
     "simplex": ("SimplexGraph", ("--penalty", "--edges", "--stability", "--powers", "--cap", "--reference")),
     "kernel": ("KernelExponentialFamily", ("--bandwidth", "--ridge")),
     "neural": ("NeuralEnergy", ()),
@@ -53,6 +54,9 @@ class FamilyFlags:
     degrees: Annotated[bool | None, option("--degrees", None, "For torus: the angles are not radians.")] = (
         None
     )
+    exposure: Annotated[
+        str | None, option("--exposure", "COLUMN", "For counts: each row's size, such as its library size.")
+    ] = None
     reference: Annotated[
         str | None,
         option("--reference", "COLUMN", "For simplex: the part without edges. [default: the last]"),
@@ -124,6 +128,7 @@ def fit(
       torus        a network for angles
       mrf          a network whose edges may be curved
       mixed        a network for numbers, booleans and categories together
+      counts       a network for counts, with an optional exposure
       simplex      a network for shares of a whole
       kernel       a smooth density of any shape, for a few columns
       neural       the same for many columns; needs the jax extra

@@ -8,8 +8,8 @@ zero under the model for every smooth f:
     a number    c = z           A = 1               b = s
     a category  c = indicators  A = 0               b = c - E[c | the other columns], and f ignores c
 
-The functions f are waves in one column or in two. Resamples give each moment its mean and spread, so
-whatever the fit absorbs is allowed for without a formula.
+A count is a category of a few ranges. The functions f are waves in one column or in two. Resamples give each
+moment its mean and spread, so whatever the fit absorbs is allowed for without a formula.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,6 @@ import numpy as np
 
 from .._engine.spread import centre_and_scale
 from ..models._density import Density
-from ..models._graphs.mixed.density import MixedDensity
 from ..models._graphs.simplex.density import SimplexDensity
 from .columns import FREQUENCIES, SteinStatistics
 
@@ -48,12 +47,12 @@ def operator_of(density: Density, z: np.ndarray) -> SteinOperator:
     d = len(density.names)
     if isinstance(density, SimplexDensity):
         return SteinOperator(z, density.drift(z) + 1 - d * z, z, z, np.arange(d))
-    if not isinstance(density, MixedDensity):
+    if density.domain.kind == "sphere":
         return SteinOperator(z, density.grad(z) - (d - 1) * z, np.ones_like(z), z, np.arange(d))
     coordinates, drifts = list(z.T[:d, :, None]), list(density.grad(z).T[:, :, None])
-    conditionals = density.conditionals(z)
+    conditionals, codes = density.conditionals(z), density.level_codes(z)
     for j, probabilities in conditionals.items():
-        coordinates[j] = z[:, j, None] == np.arange(probabilities.shape[1])
+        coordinates[j] = codes[:, j, None] == np.arange(probabilities.shape[1])
         drifts[j] = coordinates[j] - probabilities
     columns = np.repeat(np.arange(d), [part.shape[1] for part in drifts])
     drift = np.hstack(drifts)

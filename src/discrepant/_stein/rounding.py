@@ -34,6 +34,6 @@ def unround(z: np.ndarray, domain: Domain, rng: np.random.Generator) -> tuple[np
     widths = np.zeros(z.shape)
     for column, present, out in zip(z.T, ~np.isnan(z.T), widths.T, strict=True):
         out[present] = _precision(column[present])
-    widths[:, domain.outside(z + widths / 4).all(axis=0)] = 0  # The codes of categories are not rounded.
+    widths[:, domain.discrete] = 0  # Counts and the codes of categories are not rounded.
     z = z + widths * rng.uniform(-0.5, 0.5, z.shape)
     return z if domain.kind == "torus" else domain.fold(z), np.flatnonzero(widths.any(axis=0))

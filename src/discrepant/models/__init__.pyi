@@ -2,6 +2,7 @@ from ._families.energy_model import EnergyModel as EnergyModel
 from ._families.exponential import ExponentialFamily as ExponentialFamily
 from ._families.kernel import KernelExponentialFamily as KernelExponentialFamily
 from ._families.neural import NeuralEnergy as NeuralEnergy
+from ._graphs.counts.model import CountGraph as CountGraph
 from ._graphs.gaussian import GaussianGraph as GaussianGraph
 from ._graphs.mixed.model import MixedGraph as MixedGraph
 from ._graphs.mrf import PairwiseMRF as PairwiseMRF

@@ -95,6 +95,7 @@ def _subjects(table: TableHead) -> Note | None:
 def _codes(table: TableHead) -> Note | None:
     names = [name for name, column in _whole_columns(table) if 2 < len(np.unique(column)) <= _MOST_CODES]
     told = table.settings.get("transform") or np.size(table.settings.get("categories", ()))
+    told = told or "exposure" in table.settings  # The family is one of counts.
     if not names or told or table.compositions == "fit" or len(table.x) < 3 * _MOST_CODES:
         return None
     return Note(

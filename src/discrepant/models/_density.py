@@ -81,6 +81,11 @@ class Density:
     # What a family supplies.
 
     @classmethod
+    def covariates(cls, settings: dict[str, Any]) -> tuple[str, ...]:
+        """The columns that these settings make covariates, besides any that the user gives."""
+        return ()
+
+    @classmethod
     def denoised(cls, rows: ModelRows) -> ModelRows:
         """Return the rows to fit or to test, where a table's values only estimate them."""
         return rows
@@ -106,6 +111,14 @@ class Density:
     def curvature(self, z: np.ndarray) -> np.ndarray:
         """The diagonal of the Hessian of log q."""
         raise NotImplementedError
+
+    def conditionals(self, z: np.ndarray) -> dict[int, np.ndarray]:
+        """For each discrete column, [row, level]: the probabilities given the other columns."""
+        return {}
+
+    def level_codes(self, z: np.ndarray) -> np.ndarray:
+        """[row, column]: each discrete column's level, among those of `conditionals`."""
+        return z
 
     def weight(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The loss's weight h and its derivative."""

@@ -64,6 +64,10 @@ class RowReader:
     roles: Roles
     coefficients_only: bool = False
 
+    def __post_init__(self) -> None:
+        given = dict.fromkeys((*self.roles.given, *self.family.covariates(self.settings)))
+        object.__setattr__(self, "roles", replace(self.roles, given=tuple(given)))
+
     @property
     def incomplete(self) -> str:
         return self.settings.get("incomplete", "error")
