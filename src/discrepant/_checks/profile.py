@@ -51,7 +51,9 @@ class Profile:
 
     @classmethod
     def of(cls, column: Column, part: Part) -> "Profile":
-        values = Tally.of(part.values)
+        part, which = part.condensed() if part.unreadable is None else (part, None)
+        copies = None if which is None else np.bincount(which)
+        values = Tally.of(part.values, copies)
         written: dict[tuple[Facet, float], str] = {}
         unreadable, words = 0 if part.unreadable is None else int(part.unreadable.sum()), _NOTHING
         if unreadable and part.text is not None:
@@ -73,7 +75,7 @@ class Profile:
         cells = part.units if column.kind == "number" else part.text
         assert cells is not None
         written |= {("spelling", code): text for code, text in zip(codes[firsts], cells[firsts], strict=True)}
-        return cls(values, unreadable, Tally.of(codes), written, words=words)
+        return cls(values, unreadable, Tally.of(codes, copies), written, words=words)
 
     def __add__(self, other: "Profile") -> "Profile":
         return Profile(

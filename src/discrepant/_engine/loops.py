@@ -50,7 +50,7 @@ def _half_power(context: Any, t: Any) -> Any:
 
 
 @intrinsic
-def _use_widest_vectors(context: Any) -> Any:
+def use_widest_vectors(context: Any) -> Any:
     """Let the calling loop use AVX-512, which LLVM otherwise avoids. It saves a quarter of the time."""
     from numba import types
 
@@ -98,7 +98,7 @@ def add_gaussians(
     out: np.ndarray,
 ) -> None:
     """Like `add_values`, for out[k] and the values 2^(-rates[k] r2). Each rate is 4 times the last."""
-    _use_widest_vectors()
+    use_widest_vectors()
     totals = np.zeros((len(rates), r2.shape[1]), r2.dtype)
     rung = np.empty(r2.shape[1], r2.dtype)
     floor = r2.dtype.type(LEAST_SQUARED)
@@ -141,7 +141,7 @@ def add_landmarks(
 
     sums[unit[i], k, j] takes the first columns, and densities[i, k] all in which r2[i, j] >= limits[j].
     """
-    _use_widest_vectors()
+    use_widest_vectors()
     totals, rung = np.zeros(sums.shape[1:], np.float32), np.empty(r2.shape[1], np.float32)
     floor, zero = np.float32(LEAST_SQUARED), np.float32(0)
     for i in range(len(r2)):

@@ -26,24 +26,24 @@ def _mix(word: Any, column: Any) -> Any:
     return z ^ (z >> np.uint64(31))
 
 
-def _plain_hash_words(words: np.ndarray) -> np.ndarray:
-    return _mix(words, np.arange(words.shape[1], dtype=np.uint64)).sum(axis=1)
+def _plain_hash_words(words: np.ndarray, first: int) -> np.ndarray:
+    return _mix(words, np.arange(first, first + words.shape[1], dtype=np.uint64)).sum(axis=1)
 
 
 @compiled_or(_plain_hash_words)
-def _hash_words(words: np.ndarray) -> np.ndarray:
+def _hash_words(words: np.ndarray, first: int) -> np.ndarray:
     hashes = np.empty(len(words), np.uint64)
     for i in range(len(words)):
         total = np.uint64(0)
         for c in range(words.shape[1]):
-            total += _mix(words[i, c], np.uint64(c))
+            total += _mix(words[i, c], np.uint64(first + c))
         hashes[i] = total
     return hashes
 
 
-def row_hashes(rows: np.ndarray) -> np.ndarray:
-    """Return a 64-bit hash of each row's values."""
-    return _hash_words(np.ascontiguousarray(rows, dtype=np.float64).view(np.uint64))
+def row_hashes(rows: np.ndarray, first: int = 0) -> np.ndarray:
+    """Return a 64-bit hash of each row: the sum of those of its columns, which count from `first`."""
+    return _hash_words(np.ascontiguousarray(rows, dtype=np.float64).view(np.uint64), first)
 
 
 def _subsample(rows: np.ndarray, size: int, threads: Threads) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._engine.jit import compiled_or
+from .._engine.loops import use_widest_vectors
 from .statistic import Statistics
 
 _SUMS_AT_ONCE = 2**17
@@ -12,7 +13,7 @@ _ROUND_OFF = 1e-5  # of float32 sums, relative to the size of their terms
 
 
 def _plain_add_by_label(
-    features: np.ndarray, labels: np.ndarray, squared: np.ndarray, out: np.ndarray
+    features: np.ndarray, labels: np.ndarray, order: np.ndarray, squared: np.ndarray, out: np.ndarray
 ) -> None:
     members = (labels[:, None] == np.arange(out.shape[1])[:, None]).astype(np.float32)
     sums = (members.reshape(-1, len(features)) @ features).reshape(out.shape)
@@ -20,20 +21,33 @@ def _plain_add_by_label(
 
 
 @compiled_or(_plain_add_by_label)
-def _add_by_label(features: np.ndarray, labels: np.ndarray, squared: np.ndarray, out: np.ndarray) -> None:
+def _add_by_label(
+    features: np.ndarray, labels: np.ndarray, order: np.ndarray, squared: np.ndarray, out: np.ndarray
+) -> None:
     """Fill out[labelling, sample, feature] with each sample's sums, and square the features marked `squared`.
 
     Unlike a matrix product, this adds each unit once, so its cost hardly grows with the number of samples.
+    `order` sorts each labelling's units by sample, so that four can be added for one store.
     """
+    use_widest_vectors()
+    n_units, width = features.shape
     for b in range(len(labels)):
-        out[b] = 0
-        for u in range(len(features)):
-            total, row = out[b, labels[b, u]], features[u]
-            for f in range(len(row)):
-                total[f] += row[f]
-        for total in out[b]:
-            for f in range(len(total)):
-                total[f] *= total[f] if squared[f] else np.float32(1)
+        units, i = order[b], 0
+        for s in range(out.shape[1]):
+            for f in range(width):
+                out[b, s, f] = 0
+            while i + 3 < n_units and labels[b, units[i + 3]] == s:
+                t, u, v, w = units[i], units[i + 1], units[i + 2], units[i + 3]
+                for f in range(width):
+                    out[b, s, f] += (features[t, f] + features[u, f]) + (features[v, f] + features[w, f])
+                i += 4
+            while i < n_units and labels[b, units[i]] == s:
+                u = units[i]
+                for f in range(width):
+                    out[b, s, f] += features[u, f]
+                i += 1
+            for f in range(width):
+                out[b, s, f] *= out[b, s, f] if squared[f] else np.float32(1)
 
 
 class Terms(NamedTuple):
@@ -50,6 +64,7 @@ class Labellings:
     def __init__(self, labels: np.ndarray, sizes: np.ndarray) -> None:
         self.labels, self.count = np.ascontiguousarray(labels.T), int(labels.max()) + 1
         self.rows = np.array([np.bincount(labelling, sizes, self.count) for labelling in self.labels]).T
+        self.order = np.argsort(self.labels, axis=1, kind="stable").astype(np.uint32)
 
     def terms(self, centred: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, each: bool) -> Terms:
         """Return the samples' terms under each labelling. See `feature_forms` for the arguments."""
@@ -67,7 +82,7 @@ class Labellings:
         for start in range(0, n_labellings, step):
             run = slice(start, start + step)
             sums = room[: len(self.labels[run])]
-            _add_by_label(features, self.labels[run], squared, sums)
+            _add_by_label(features, self.labels[run], self.order[run], squared, sums)
             mixed = (weights @ sums.reshape(-1, weights.shape[1]).T).reshape(-1, *sums.shape[:2], n_blocks)
             # They are added up while they are in the cache, since all of them would fill gigabytes.
             kept[:, run], mixed = mixed[..., :n_kept], mixed.astype(np.float64)

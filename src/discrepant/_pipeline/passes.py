@@ -116,7 +116,7 @@ def _weighted_sums(
     return (np.tensordot(by_unit, view.sums(rows), 1) for view in views)
 
 
-def _run(work: _FeaturePass, job: Job) -> tuple[np.ndarray, list[np.ndarray], Tallies | None]:
+def _run(work: _FeaturePass, job: Job) -> tuple[np.ndarray | slice, list[np.ndarray], Tallies | None]:
     # Untouched pages of these cost no memory.
     totals = [np.zeros((work.n_units, *shape)) for shape in work.shapes]
     touched = np.zeros(work.n_units, bool)
@@ -138,7 +138,9 @@ def _run(work: _FeaturePass, job: Job) -> tuple[np.ndarray, list[np.ndarray], Ta
                 sums = _weighted_sums(work.views, encoding(rows), edges, weights[start : start + size])
             for total, part in zip(totals, sums, strict=True):
                 total[present] += part
-    return np.flatnonzero(touched), [total[touched] for total in totals], tallies
+    # A piece of a file touches every unit, and a slice spares both ends a copy of the totals.
+    used = slice(None) if touched.all() else np.flatnonzero(touched)
+    return used, [total[used] for total in totals], tallies
 
 
 def sum_features(

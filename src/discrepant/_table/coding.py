@@ -49,7 +49,8 @@ class Coding:
 def encode(coding: Coding, cells: Cells) -> Part:
     """Return the cells as float64, with NaN for missing. An unknown category gets the next code."""
     if cells.distinct:
-        return encode(coding, cells.distinct.cells).take(cells.distinct.which)
+        part = encode(coding, cells.distinct.cells).take(which := cells.distinct.which)
+        return replace(part, repeats=which) if coding.column.kind == "category" else part
     kind = coding.column.kind
     if coding.width or cells.vectors is not None:
         return _encode_vectors(coding, cells)
@@ -147,7 +148,9 @@ def _shown(cells: Cells, coding: Coding) -> Any:
         answers = [*coding.answers, *cells.words_like_missing()] if cells.frame.typed else coding.answers
         answers = [word for word in answers if word not in (*cells.frame.missing, *coding.blanks)]
         present = present | cells.text.is_in(answers).fill_null(False).to_numpy()
-    return text.str.replace(r"^(-?[0-9]+)[.,]0+$", "${1}").set(pl.Series(~present), None)
+    if text.str.contains("[.,]0+$").any():  # The search is several times quicker than the replacement.
+        text = text.str.replace(r"^(-?[0-9]+)[.,]0+$", "${1}")
+    return text.set(pl.Series(~present), None)
 
 
 def category_keys(cells: Cells, coding: Coding) -> Any:

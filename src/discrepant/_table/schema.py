@@ -90,7 +90,8 @@ class Schema:
         """
         frame = self.gathered(as_frame(batch, label))
         schema = self.adapted(frame, lenient=lenient)
-        return schema.table(frame, [source.indices[0] for source in (*schema.sources, *schema.others)])
+        indices = [source.indices[0] for source in (*schema.sources, *schema.others)]
+        return sharing_values(schema.table(frame, indices))
 
     def fields_only(self, frame: Frame) -> Table:
         """Code later rows leniently, as a table without `values`, which is quicker for work by column."""
@@ -160,8 +161,7 @@ class Schema:
         columns = [part.values if part else gone for part in parts[: len(self.sources)]]
         values = fill_columns(np.empty((frame.n_rows, len(columns))), columns)
         fields = [source.field([part]) for source, part in zip(sources, parts, strict=True)]
-        table = Table(self.columns, values, (frame.n_rows,), None, self.types, frame.notes, tuple(fields))
-        return sharing_values(table)
+        return Table(self.columns, values, (frame.n_rows,), None, self.types, frame.notes, tuple(fields))
 
 
 def _is_plain(frame: Frame, index: int, coding: Coding) -> bool:
@@ -178,9 +178,7 @@ def sharing_values(table: Table) -> Table:
     fields, samples = list(table.fields), table.split(table.values)
     for j in range(len(table.columns)):
         pairs = zip(fields[j].parts, samples, strict=True)
-        parts = tuple(
-            p and Part(rows[:, j], p.stored, p.text, p.units, p.unreadable, p.vectors) for p, rows in pairs
-        )
+        parts = tuple(part and replace(part, values=rows[:, j]) for part, rows in pairs)
         fields[j] = Field(fields[j].column, "compared", None, parts)
     return replace(table, fields=tuple(fields))
 

@@ -13,7 +13,7 @@ from .._sources.pieces import Piece, joined
 from .._sources.source import Source, by_table, places_in_piece
 from .identifiers import numbers_rows
 from .round_off import RoundOff
-from .schema import ABSENT, Schema
+from .schema import ABSENT, Schema, sharing_values
 from .table import Table
 
 _TYPING_VALUES = 2_000_000
@@ -60,7 +60,8 @@ class Partition:
         indices[present] = places_in_piece(frame, [self.names[j] for j in indices[present]])
         table = replace(self.schema, others=others).table(frame, indices.tolist(), sample)
         self.round_off.merge(table.values)
-        return table
+        # The fields' own columns are quicker to tally, but they would lack that merger.
+        return sharing_values(table) if self.round_off.variants else table
 
     def only(self, columns: Sequence[int]) -> Self:
         """Narrow the partition to some compared columns, so that no others need be read or coded."""

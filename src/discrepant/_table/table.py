@@ -49,6 +49,7 @@ class Part:
         units: Each cell's unit, currency or percent sign as a Polars series, if any cell has one.
         unreadable: The cells that are not of the column's kind, if there are any. Their values are NaN.
         vectors: [row, place], in a column of vectors or images.
+        repeats: If categories repeat much, a code from 0 for each cell. Cells with one code are the same.
     """
 
     values: np.ndarray
@@ -57,11 +58,19 @@ class Part:
     units: Any = None
     unreadable: np.ndarray | None = None
     vectors: np.ndarray | None = None
+    repeats: np.ndarray | None = None
 
     def take(self, rows: np.ndarray | slice) -> "Part":
-        cells = (self.text, self.units, self.unreadable, self.vectors)
-        text, units, unreadable, vectors = (None if each is None else each[rows] for each in cells)
-        return Part(self.values[rows], self.stored, text, units, unreadable, vectors)
+        cells = (self.text, self.units, self.unreadable, self.vectors, self.repeats)
+        return Part(self.values[rows], self.stored, *(None if each is None else each[rows] for each in cells))
+
+    def condensed(self) -> tuple["Part", np.ndarray | None]:
+        """Return a few cells that stand for all and each row's place among them, or else itself and None."""
+        if self.repeats is None or (count := int(self.repeats.max(initial=0)) + 1) >= len(self.repeats):
+            return self, None
+        which, rows = self.repeats.astype(np.intp), np.zeros(count, np.intp)
+        rows[which] = np.arange(len(which))  # A code that no row has stands for the first row again.
+        return self.take(rows), which
 
 
 @dataclass(frozen=True)

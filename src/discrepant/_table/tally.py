@@ -102,8 +102,12 @@ class Tally:
     missing: int = 0
 
     @classmethod
-    def of(cls, column: np.ndarray) -> "Tally":
-        """Count a column of float64, in which NaN is missing."""
+    def of(cls, column: np.ndarray, copies: np.ndarray | None = None) -> "Tally":
+        """Count a column of float64, in which NaN is missing. Each cell may stand for so many `copies`."""
+        if copies is not None:
+            values = cls.of(column).values
+            counts = np.bincount(values.searchsorted(column), copies, len(values) + 1).astype(np.int64)
+            return cls(values, counts[:-1], int(counts[-1]))
         ordered = np.sort(column)
         present = int(ordered.searchsorted(np.nan))
         counts = np.empty(present, np.int64)

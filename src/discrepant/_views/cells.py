@@ -53,7 +53,7 @@ def _plain_search(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 @compiled_or(_plain_search)
-def _search(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def cells_of(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Return each value's cell, by a binary search of its column's edges."""
     out = np.empty(values.shape, np.uint8)
     for i in range(len(values)):
@@ -106,11 +106,11 @@ class RankCells:
         self.shares = np.bincount(flat, minlength=self.edges.size).reshape(self.edges.shape) / len(pooled)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        out = _search(values, self.edges)
+        out = cells_of(values, self.edges)
         if self.sized:
-            out[:, self.sized] = _search(np.floor(values.take(self.sized, axis=1)), self.edges[self.sized])
+            out[:, self.sized] = cells_of(np.floor(values.take(self.sized, axis=1)), self.edges[self.sized])
         for c, cells in self.cell_of_code.items():
-            out[:, c] = cells[np.where(np.isnan(values[:, c]), -1, values[:, c]).astype(np.int64)]
+            out[:, c] = cells.take(np.fmax(values[:, c], -1).astype(np.int64))
         return out
 
     def ranks(self) -> np.ndarray:

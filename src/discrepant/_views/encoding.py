@@ -1,8 +1,9 @@
 """Typed columns as the numbers that views work on. Fitted on shuffled pooled rows, never on labels."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -41,10 +42,20 @@ class Batch:
     values: np.ndarray  # [row, column], as in the table
     cells: np.ndarray  # [row, column]
     scaled: np.ndarray  # a point for each row, centred, with every column on one scale
-    whitened: np.ndarray  # the same with the pooled correlations removed
-    scores: np.ndarray  # normal scores of the numbers, and indicators of the common categories
+    whiten: Callable[[], np.ndarray]  # These two are cached, and spare a pass what none of its views wants.
+    score: Callable[[], np.ndarray]
     items: dict[int, "Batch"] = field(default_factory=dict)  # by column, the points of its items
     known_kernels: dict[Space, Kernels] = field(default_factory=dict, init=False)
+
+    @property
+    def whitened(self) -> np.ndarray:
+        """The same points as `scaled`, with the pooled correlations removed."""
+        return self.whiten()
+
+    @property
+    def scores(self) -> np.ndarray:
+        """Normal scores of the numbers, and indicators of the common categories."""
+        return self.score()
 
     def points(self, space: Space) -> np.ndarray:
         return self.scaled if space == "scaled" else self.whitened
@@ -216,7 +227,8 @@ class Encoding:
         scaled -= self.mean
         edges = np.array([0, len(values)]) if edges is None else edges
         items = {c: encoding(values[:, c], edges) for c, encoding in self.items.items()}
-        return Batch(edges, values, cells, scaled, self.whitening.apply(scaled), self.scores(cells), items)
+        whiten, score = cache(lambda: self.whitening.apply(scaled)), cache(lambda: self.scores(cells))
+        return Batch(edges, values, cells, scaled, whiten, score, items)
 
     def knowing(self, fields: Sequence[Field]) -> "Encoding":
         """Return a copy that also knows the items in `fields`, which belong to rows that were read later."""
@@ -239,4 +251,4 @@ class ItemEncoding(Encoding):
     def __call__(self, values: np.ndarray, edges: np.ndarray | None = None) -> Batch:
         scaled, none = (self.points(values) - self.mean) * self.factor, np.empty((len(values), 0))
         edges = np.array([0, len(values)]) if edges is None else edges
-        return Batch(edges, values, none, scaled, self.whitening.apply(scaled), none)
+        return Batch(edges, values, none, scaled, cache(lambda: self.whitening.apply(scaled)), lambda: none)

@@ -27,7 +27,7 @@ class LevelView(ColumnView):
         self.families = (Family("levels", np.ones(self.size), _WEIGHT / n_columns),)
 
     def sums(self, batch: Batch) -> np.ndarray:
-        codes = np.nan_to_num(batch.values[:, self.column], nan=-1).astype(np.int64)
+        codes = np.fmax(batch.values[:, self.column], -1).astype(np.int64)
         return batch.count(self.slots[codes], self.size, self.heights[codes] * (codes >= 0))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._table.show import DAY
 from ..._table.table import Table
+from ..._views.cells import CELLS, cells_of
 from ..gates.evidence import LARGEST_ERROR, share_error
 from .calendar import Every
 from .coarse import blurred
@@ -65,15 +66,19 @@ class Binning:
         """Count the rows [period, column, bin]."""
         fields = {field.column.name: field for field in table.fields}
         counts = np.zeros((len(cut.starts), len(self.names), _BINS + 1), np.int32)
+        offsets = cut.period * (_BINS + 1)
         for c, name in enumerate(self.names):
-            part, bins = fields[name].parts[0] if name in fields else None, np.full(len(cut.period), _BINS)
-            if part is not None and name in self.edges:
-                bins = np.where(np.isnan(part.values), _BINS, np.searchsorted(self.edges[name], part.values))
-            elif part is not None:
+            if (part := fields[name].parts[0] if name in fields else None) is None:
+                bins = np.array(_BINS)
+            elif name in self.edges:
+                starts = np.full((1, CELLS), np.nan)  # of the bins after the first
+                starts[0, : len(self.edges[name])] = np.nextafter(self.edges[name], np.inf)
+                bins = np.minimum(cells_of(np.ascontiguousarray(part.values)[:, None], starts)[:, 0], _BINS)
+            else:
                 place = {level: k for k, level in enumerate(self.levels[name])}
                 of_level = np.array([*(place.get(k, _BINS - 1) for k in fields[name].column.levels), _BINS])
-                bins = of_level[np.nan_to_num(part.values, nan=-1).astype(np.int64)]
-            cells = np.bincount(cut.period * (_BINS + 1) + bins, minlength=counts[:, c].size)
+                bins = of_level[np.fmax(part.values, -1).astype(np.int64)]
+            cells = np.bincount(offsets + bins, minlength=counts[:, c].size)
             counts[:, c] = cells.reshape(-1, _BINS + 1)
         return counts
 

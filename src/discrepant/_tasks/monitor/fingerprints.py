@@ -3,6 +3,7 @@
 import hashlib
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,19 +22,22 @@ def _codes(strings: Sequence[str]) -> np.ndarray:
 def fingerprints(table: Table) -> np.ndarray:
     """Return a hash of each row that ignores the file's format, its order of columns and its row numbers."""
     hashes = np.zeros(table.sizes[0], np.uint64)
-    cells = np.empty((len(hashes), 3))  # the column's name, the value, and how it is written
     for field in table.fields:
         part = field.parts[0]
         if part is None or field.role == "row_number":
             continue
+        part, which = part.condensed()
         values = np.ascontiguousarray(part.values)
         if field.column.kind == "category":
             values = np.r_[_codes(field.column.levels), np.nan][_level_places(values)]
-        forms, form = written_forms(field)
-        cells[:, 0] = _codes([field.column.name])
-        cells[:, 1] = values if np.isfinite(values).all() else np.nan_to_num(values, nan=-np.pi)
-        cells[:, 2] = np.r_[_codes(forms), -1][form] if forms else -1
-        hashes += row_hashes(cells)
+        forms, form = written_forms(replace(field, parts=(part,)))
+        # A cell's hash is that of a row of three: the column's name, the value, and how it is written.
+        fixed = row_hashes(np.r_[_codes(forms), -1][:, None], 2)
+        fixed += row_hashes(_codes([field.column.name])[:, None])
+        values = values if np.isfinite(values).all() else np.nan_to_num(values, nan=-np.pi)
+        cells = row_hashes(values[:, None], 1)
+        cells += fixed[form] if forms else fixed
+        hashes += cells if which is None else cells[which]
     return hashes
 
 
@@ -52,8 +56,8 @@ def digest(hashes: np.ndarray) -> str:
 
 def written_forms(field: Field) -> tuple[list[str], np.ndarray]:
     """Return the distinct spellings of categories or units, and each row's place among them, or -1."""
-    part = field.parts[0]
-    assert part is not None
+    assert field.parts[0] is not None
+    part, which = field.parts[0].condensed()
     if field.column.kind == "category":
         names, places = list(field.column.levels), _level_places(part.values)
         if part.text is not None:  # Programs write the code 1 as "1" or "1.0" at will.
@@ -65,12 +69,12 @@ def written_forms(field: Field) -> tuple[list[str], np.ndarray]:
         units, places = _distinct(part.units)
         names = units.to_list()
     else:
-        return [], np.broadcast_to(-1, len(part.values))
+        return [], np.broadcast_to(-1, len(field.parts[0].values))
     used = np.flatnonzero(np.bincount(places + 1, minlength=1)[1:]).tolist()
     forms = sorted({names[k] for k in used})
     form_places, renumbered = {form: k for k, form in enumerate(forms)}, np.full(len(names) + 1, -1)
     renumbered[used] = [form_places[names[k]] for k in used]
-    return forms, renumbered[places]
+    return forms, renumbered[places] if which is None else renumbered[places][which]
 
 
 def _distinct(text: Any) -> tuple[Any, np.ndarray]:

@@ -1,0 +1,33 @@
+"""A long column of categories is worked on through its distinct cells, and must give what every row would."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from discrepant._checks.profile import Profile
+from discrepant._table.load import build_table, read_samples
+from discrepant._tasks.monitor.fingerprints import fingerprints, written_forms
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(50, 90), slice(3), slice(0)], ids=str)
+def test_distinct_cells_stand_for_their_rows(rows):
+    common = np.array(["red", "Red", " blue", "7", "7.0", "NA", None], object)
+    cells = ["only here", *np.random.default_rng(0).choice(common, 9000), "only there"]
+    table, _ = build_table(read_samples([pl.DataFrame({"colour": cells})]))
+    field = table.fields[0]
+    part = field.parts[0].take(rows)
+    assert (part.condensed()[1] is not None) == (len(part.values) > 3)
+    fields = [replace(field, parts=(each,)) for each in (part, replace(part, repeats=None))]
+
+    quick, plain = (Profile.of(field.column, each.parts[0]) for each in fields)
+    counts = Counter(part.values[~np.isnan(part.values)])
+    assert dict(zip(quick.values.values, quick.values.counts, strict=True)) == counts
+    assert quick.values.missing == np.isnan(part.values).sum()
+    assert quick.written == plain.written
+    np.testing.assert_equal(vars(quick.spellings), vars(plain.spellings))
+    np.testing.assert_equal(*map(written_forms, fields))
+    tables = (replace(table, sizes=(len(part.values),), fields=(each,)) for each in fields)
+    np.testing.assert_equal(*map(fingerprints, tables))
