@@ -1,9 +1,7 @@
 """What the benchmarks share."""
 
 import argparse
-import cProfile
 import os
-import pstats
 import sys
 import time
 from pathlib import Path
@@ -36,15 +34,6 @@ def seconds(work, repeats=3):
         work()
         times.append(time.perf_counter() - start)
     return min(times)
-
-
-def write_profile(work, path):
-    """Where the main thread's time goes."""
-    profiler = cProfile.Profile()
-    profiler.runcall(work)
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "w") as file:
-        pstats.Stats(profiler, stream=file).strip_dirs().sort_stats("cumulative").print_stats(60)
 
 
 def peak_megabytes():

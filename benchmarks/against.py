@@ -8,6 +8,7 @@ Polars, or a Polars process that scans the same files and sums each column. Linu
 """
 
 import argparse
+import contextlib
 import io
 import json
 import os
@@ -19,7 +20,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from _common import peak_megabytes, print_row, seconds, write_profile
+from _common import peak_megabytes, print_row, seconds
+from _profile import write_profile
 
 ROOT = Path(__file__).resolve().parents[1]
 # Enough for a call to compile all that the measured one needs, the linear method included.
@@ -43,6 +45,7 @@ for path in sys.argv[1:]:
     pl.scan_parquet(path).select(pl.col(pl.Float64).sum(), pl.col(pl.String).str.len_bytes().sum()).collect()
 """
 
+LARGE = "compare large-x.parquet large-y.parquet --seed 0"
 PERIODS = "dt.Monitor(labelled(x, 100), time=0, every=1, rng=0).run(labelled(y, 100, first=100))"
 
 
@@ -75,10 +78,11 @@ CASES = {
     "gaussian-path": Case("dt.models.GaussianGraph().path(x, [0.2, 0.14, 0.1, 0.08])", 1000, 500, 7),
     "nonnegative": Case("dt.models.NonNegativeGraph(0.1).fit(abs(x))", 2000, 200, 2),
     "mrf": Case("dt.models.PairwiseMRF(0.1).fit(x)", 2000, 50, 3),
-    "files": Case("compare large-x.parquet large-y.parquet --seed 0", rounds=1, yardstick=SCAN),
-    "files-given": Case(
-        "compare large-x.parquet large-y.parquet --given k0 --seed 0", rounds=1, yardstick=SCAN
-    ),
+    "files": Case(LARGE, rounds=1, yardstick=SCAN),
+    "files-given": Case(f"{LARGE} --given k0", rounds=1, yardstick=SCAN),
+    # Without the column that differs, no single column settles the test, and every view sums every row.
+    "files-alike": Case(f"{LARGE} --ignore c0", rounds=1, yardstick=SCAN),
+    "files-alike-given": Case(f"{LARGE} --ignore c0 --given k0", rounds=1, yardstick=SCAN),
     "files-by": Case("compare large-x.parquet --by k0 --seed 0", rounds=1, yardstick=SCAN),
     "files-monitor": Case("monitor dated-x.parquet --time at --every day --seed 0", rounds=1, yardstick=SCAN),
     "files-shuffled": Case(
@@ -87,7 +91,7 @@ CASES = {
 }
 
 
-def measure_call(case):
+def warm_call(case):
     import numpy as np
 
     import discrepant as dt
@@ -101,13 +105,15 @@ def measure_call(case):
 
     names = {"dt": dt, "np": np, "labelled": labelled}
     eval(case.work, names | {"x": x[:WARM_ROWS], "y": y[:WARM_ROWS]})
-    return seconds(lambda: eval(case.work, names | {"x": x, "y": y}), case.repeats)
+    return lambda: eval(case.work, names | {"x": x, "y": y})
 
 
-def measure_command(case):
-    from discrepant._cli import app
+def run_command(case):
+    from discrepant._cli import main
 
-    app(case.work.split(), standalone_mode=False)
+    sys.argv[1:] = case.work.split()
+    with contextlib.suppress(SystemExit):
+        main()
 
 
 def run(arguments, folder, **variables):
@@ -204,8 +210,8 @@ def main():
 
 def measure_here(name, profile):
     case = CASES[name]
-    work = measure_call if case.rows else measure_command
-    return write_profile(lambda: work(case), profile) if profile else work(case)
+    work = warm_call(case) if case.rows else lambda: run_command(case)
+    return write_profile(work, profile) if profile else seconds(work, case.repeats)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from _common import peak_megabytes, print_row, write_profile
+from _common import peak_megabytes, print_row
+from _profile import write_profile
 
 import discrepant as dt
 
@@ -78,7 +79,7 @@ def measure(name, profiles):
     cells = f"{before[0]:.2f} and {after[0]:.2f}", *(f"{ratio:.1f}" for ratio in after / before)
     print_row(name, f"{sizes[0]:,} and {sizes[1]:,} {what}", *cells, f"{peak_megabytes():,.0f}")
     if profiles:
-        write_profile(large, profiles / f"{name}.txt")
+        write_profile(large, profiles / f"growth-{name}.txt")
 
 
 if __name__ == "__main__":
