@@ -27,9 +27,10 @@ def chain(d, weight=0.35):
     return weight * (np.eye(d, k=1) + np.eye(d, k=-1))
 
 
-def scattered(rng, d):
-    """Partial correlations of 0.35 along a chain in random order, two thirds of them positive."""
-    upper, order = np.diag(rng.choice([0.35, 0.35, -0.35], d - 1), 1), rng.permutation(d)
+def scattered(rng, d, edges):
+    """Partial correlations of 0.35 on some links of a chain in random order, two thirds of them positive."""
+    links = rng.choice([0.35, 0.35, -0.35], d - 1) * (rng.permutation(d - 1) < edges)
+    upper, order = np.diag(links, 1), rng.permutation(d)
     return (upper + upper.T)[np.ix_(order, order)]
 
 
@@ -77,9 +78,9 @@ def tied_table(rng, n, show=mixed, d=8, kind=""):
     return np.where(rng.random(z.shape) < 0.2 * (kind == "blanks"), np.nan, show(z)), {}, truth
 
 
-def shares_table(rng, d, depth=None, uneven=0.0, spread=0.5, joined=True, n=500, closed=False):
+def shares_table(rng, d, depth=None, uneven=0.0, spread=0.5, edges=np.inf, n=500, closed=False):
     """`spread` is the standard deviation of the parts' mean log amounts."""
-    truth = scattered(rng, d) * joined
+    truth = scattered(rng, d, edges)
     amounts = np.exp(gaussian(rng, n, truth) * rng.uniform(0.7, 1.4, d) + rng.normal(0, spread, d))
     x = amounts if depth is None else reads(rng, amounts, depth, uneven)
     x = x / x.sum(axis=1, keepdims=True) if depth is None or closed else x
@@ -110,42 +111,48 @@ def report(model, cases, runs):
 def ties(arguments):
     cases = {
         f"{n:,} rows, {levels} levels": (partial(tied_table, n=n, show=partial(rated, levels=levels)), 1)
-        for levels in (2, 3, 5, 7)
+        for levels in (2, 4, 7)
         for n in (300, 3000)
     }
     rare = partial(rated, levels=2, floor=1.5)
-    cases["300 rows, 7% say yes"] = partial(tied_table, n=300, show=rare), 1
-    cases["60 rows, 3 levels"] = partial(tied_table, n=60, show=partial(rated, levels=3)), 1
+    cases["300 rows, 7% say yes"] = partial(tied_table, n=300, show=rare), 0.5
+    cases["60 rows, 3 levels"] = partial(tied_table, n=60, show=partial(rated, levels=3)), 0.5
     cases["300 rows, 25 columns, 2 levels"] = (
         partial(tied_table, n=300, d=25, show=partial(rated, levels=2)),
-        0.5,
+        0.25,
     )
-    cases |= {f"{n:,} rows, mixed": (partial(tied_table, n=n), 1) for n in (300, 3000)}
+    cases |= {f"{n:,} rows, mixed": (partial(tied_table, n=n), 0.5) for n in (300, 3000)}
     for kind in ("blanks", "covariates", "subjects", "series", "weights"):
-        cases[f"1,000 rows, mixed, {kind}"] = partial(tied_table, n=1000, kind=kind), 0.5
+        cases[f"1,000 rows, mixed, {kind}"] = partial(tied_table, n=1000, kind=kind), 0.25
     report(RANKS, cases, arguments.runs)
 
 
 def ratios(arguments):
-    cases = {"6 independent amounts, shares": (partial(shares_table, d=6, joined=False), 1)}
-    for d, share in ((6, 1), (10, 1), (30, 0.5), (100, 0.15)):
-        cases[f"{d} parts, shares"] = partial(shares_table, d=d), share
-        cases[f"{d} parts, 10,000 reads"] = partial(shares_table, d=d, depth=10_000), share
+    cases = {"6 independent amounts, shares": (partial(shares_table, d=6, edges=0), 1)}
+    for d, edges, share in ((6, 2, 1), (6, 5, 0.5), (10, 9, 1), (30, 29, 0.5), (100, 99, 0.2)):
+        for name, depth in (("shares", None), ("10,000 reads", 10_000)):
+            cases[f"{d} parts, {edges} edges, {name}"] = (
+                partial(shares_table, d=d, edges=edges, depth=depth),
+                share,
+            )
     uneven = partial(shares_table, depth=10_000, uneven=1.0, spread=2.0)
     cases["30 parts, some rare, uneven depths"] = partial(uneven, d=30), 0.5
     cases["The same, as shares with zeros"] = partial(uneven, d=30, closed=True), 0.25
-    cases["100 parts, many rare, uneven depths"] = partial(uneven, d=100), 0.15
+    cases["100 parts, many rare, uneven depths"] = partial(uneven, d=100), 0.1
     report(RATIOS, cases, arguments.runs)
 
 
-def differs(model, shows, n, change, options, seed):
+def differs(model, shows, sizes, change, weighted, seed):
     warnings.simplefilter("ignore")
     rng, first = np.random.default_rng(seed), chain(8, 0.4)
     second = first.copy()
     second[3, 4] = second[4, 3] = 0.4 - change
-    x, y = (show(rng, gaussian(rng, n, truth)) for show, truth in zip(shows, (first, second), strict=True))
-    options = {"weights": list(rng.lognormal(0, 0.5, (2, n)))} if options else {}
-    return dt.compare_networks(x, y, model=model, n_resamples=99, rng=seed, **options).reject
+    samples = zip(shows, sizes, (first, second), strict=True)
+    x, y = (show(rng, gaussian(rng, n, truth)) for show, n, truth in samples)
+    weights = [rng.lognormal(0, 0.5, n) for n in sizes] if weighted else None
+    result = dt.compare_networks(x, y, model=model, weights=weights, n_resamples=99, rng=seed)
+    covered = [e.low <= (second - first)[int(e.names[0]), int(e.names[1])] <= e.high for e in result.edges]
+    return result.reject, result.strength.reject, np.mean(covered)
 
 
 def severities(arguments):
@@ -154,20 +161,24 @@ def severities(arguments):
 
     depths = [lambda rng, z, depth=depth: reads(rng, np.exp(z), depth) for depth in (100, 10_000)]
     cases = {
-        f"{n:,} rows, {levels} levels": (RANKS, shifted(partial(rated, levels=levels)), n, False)
-        for levels in (2, 4, 7)
-        for n in (300, 3000)
+        f"{levels} levels": (RANKS, shifted(partial(rated, levels=levels)), [(300, 300), (3000, 3000)], False)
+        for levels in (2, 7)
     }
-    cases["1,000 rows, mixed"] = RANKS, shifted(mixed), 1000, False
-    cases["The same, with weights"] = RANKS, shifted(mixed), 1000, True
-    cases["500 rows, 100 reads and 10,000"] = RATIOS, depths, 500, False
-    print_row("Each sample", "False alarms", "Alarms when an edge of 0.4 is gone")
-    for name, (model, shows, n, weighted) in cases.items():
-        rates = (
-            np.mean(in_parallel(differs, [(model, shows, n, change, weighted, seed) for seed in range(runs)]))
-            for change, runs in ((0, arguments.runs // 2), (0.4, arguments.runs // 10))
-        )
-        print_row(name, *(f"{rate:.1%}" for rate in rates))
+    cases["4 levels"] = RANKS, shifted(partial(rated, levels=4)), [(300, 3000)], False
+    cases["Mixed, with weights"] = RANKS, shifted(mixed), [(600, 600)], True
+    cases["100 reads and 10,000"] = RATIOS, depths, [(500, 500)], False
+    print_row("Samples", "Rows", "False alarms", "Of strength", "Changes covered", "Power")
+    for name, (model, shows, shapes, weighted) in cases.items():
+        for sizes in shapes:
+            equal, unequal = (
+                np.mean(
+                    in_parallel(differs, [(model, shows, sizes, change, weighted, s) for s in range(runs)]), 0
+                )
+                for change, runs in ((0, arguments.runs // 2), (0.4, arguments.runs // 10))
+            )
+            print_row(
+                name, "{:,} + {:,}".format(*sizes), *(f"{rate:.1%}" for rate in equal), f"{unequal[0]:.0%}"
+            )
 
 
 def adjusted(n, effect, numbered, seed):

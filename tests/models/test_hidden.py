@@ -72,7 +72,7 @@ def test_two_ratings_get_the_likeliest_correlation(rng):
                 n=60,
             )[0].item()
 
-        return -sum(n * np.log(chance(*cell)) for cell, n in np.ndenumerate(table)) - np.log(1 - rho**2)
+        return -sum(n * np.log(chance(*cell)) for cell, n in np.ndenumerate(table)) - np.log(1 - rho**2) / 2
 
     best = optimize.minimize_scalar(loss, bounds=(0, 0.95)).x
     assert ranks().fit(x).edges_[0].weight == pytest.approx(best, abs=1e-4)
@@ -80,7 +80,10 @@ def test_two_ratings_get_the_likeliest_correlation(rng):
 
 def test_the_personality_network_is_that_of_qgraph(data):
     items = pd.read_csv(data / "personality/bfi.csv").filter(regex=r"^[ACENO]\d$").dropna()
-    weights = {edge.names: edge.weight for edge in ranks().fit(items).edges_}
+    model = ranks().fit(items)
+    weights = {edge.names: edge.weight for edge in model.edges_}
+    strongest = pd.Series(model.strength_.sum(axis=0), items.columns).nlargest(3).to_dict()
+    assert strongest == pytest.approx({"C4": 2.112, "A2": 1.919, "N1": 1.891}, abs=0.002)
     known = {("N1", "N2"): 0.6033, ("N3", "N4"): 0.3126, ("C4", "C5"): 0.3067, ("A1", "A2"): -0.2824}
     assert {names: weights[names] for names in known} == pytest.approx(known, abs=0.001)
 
@@ -217,6 +220,17 @@ def test_log_ratios_need_no_reference_and_no_total(rng):
     draws = model.sample(20_000, 0)
     assert_allclose(draws.sum(axis=1), 1)
     assert_allclose(np.cov(np.diff(np.log(draws)).T), np.cov(np.diff(np.log(x)).T), atol=0.08)
+
+
+def test_gut_taxa_have_one_network_in_any_order_and_as_shares(data):
+    counts = pd.read_csv(data / "microbiome/gut_counts.csv")
+    x = counts[counts.sum().nlargest(15).index]
+    x = x.assign(other=counts.sum(axis=1) - x.sum(axis=1))
+    first, *others = (
+        {frozenset(edge.names) for edge in ratios().fit(table).edges_ if edge.pvalue <= 0.05}
+        for table in (x, x.iloc[:, ::-1], x.div(x.sum(axis=1), axis=0))
+    )
+    assert len(first) == 3 and others == [first, first]
 
 
 def test_few_reads_of_uneven_depth_neither_weaken_edges_nor_make_them(rng, tmp_path):

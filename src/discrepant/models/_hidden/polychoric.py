@@ -1,6 +1,6 @@
 """The polychoric correlation of two ratings: the likeliest for their table, with the margins' thresholds.
 
-The mode is taken in Fisher's z, under a uniform prior on rho. That keeps an empty cell from giving 1 or -1.
+The mode is taken in Fisher's z, under the arcsine prior on rho. That keeps an empty cell from giving 1 or -1.
 """
 
 import numpy as np
@@ -66,8 +66,8 @@ def polychoric(
         # The observed information allows for a wrong model, but far from the maximum it may be negative.
         observed, expected = total(counts * (slope**2 - bend)), total(counts) * total(chance * slope**2)
         scores[active] = slope
-        curvature[active] = np.maximum(observed, expected / 2) + 2 * (1 + r**2) / (1 - r**2) ** 2
-        step = (total(counts * slope) - 2 * r / (1 - r**2)) / curvature[active] / (1 - r**2)
+        curvature[active] = np.maximum(observed, expected / 2) + (1 + r**2) / (1 - r**2) ** 2
+        step = (total(counts * slope) - r / (1 - r**2)) / curvature[active] / (1 - r**2)
         longest[active] /= np.where(step * before[active] < 0, 2, 1)  # The maximum has been passed.
         before[active] = step = np.clip(step, -longest[active], longest[active])
         rho[active] = np.tanh(np.arctanh(r) + step)

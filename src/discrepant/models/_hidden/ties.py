@@ -107,9 +107,9 @@ class Ties(Hidden):
             for m, (a, _) in enumerate(self._series(np.arange(1)), 1):
                 series[m] = a[self.pairs[0], 0] * a[self.pairs[1], 0]
         self.first_terms = self._square(np.maximum(series[1], 1e-300), 1)
-        # About half a row in an empty cell, as the prior of `polychoric` adds. Untied pairs get none.
+        # This shrinks about as the prior of `polychoric` does, and leaves untied pairs alone.
         lost = 1 - np.outer(self.reliability, self.reliability)
-        series[1] += (2 * lost / np.maximum(self.n * self.overlap, 1))[self.pairs]
+        series[1] += (lost / np.maximum(self.n * self.overlap, 1))[self.pairs]
         rho, covariance = np.zeros(series.shape[1]), self.covariance[self.pairs]
         for halvings in range(1, _BISECTIONS):
             rho += np.sign(covariance - polyval(rho, series, tensor=False)) * _LARGEST / 2**halvings
