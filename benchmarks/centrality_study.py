@@ -108,7 +108,9 @@ CASES = {
     "40 groups of ratings, dense": lambda: normal(DENSE, 800, RANKS, ratings, "groups"),
     "A series, dense": lambda: normal(DENSE, 1000, design="series"),
     "Survey weights, dense": lambda: normal(DENSE, 500, design="weights"),
-    "A tenth blank, dense": lambda: normal(dense(6, 0.25), 300, GaussianGraph(incomplete="model"), design="blanks"),
+    "A tenth blank, dense": lambda: normal(
+        dense(6, 0.25), 300, GaussianGraph(incomplete="model"), design="blanks"
+    ),
     "Log-ratios, sparse": lambda: normal(SPARSE, 500, GaussianGraph(transform="log-ratio"), np.exp),
     "Non-negative, sparse": lambda: member("truncated", 5, 1000),
     "Non-negative, dense": lambda: member("truncated", 5, 1000, 0.5),
@@ -139,7 +141,9 @@ def covered(name, runs):
 def coverage(arguments):
     names = [name for name in CASES if arguments.only in name]
     print_row("Rows", "Edges", "Strength", "Expected influence", "Predictability")
-    for name, cells in zip(names, in_parallel(covered, [(name, arguments.runs) for name in names]), strict=True):
+    for name, cells in zip(
+        names, in_parallel(covered, [(name, arguments.runs) for name in names]), strict=True
+    ):
         print_row(name, *cells)
 
 
@@ -156,7 +160,10 @@ def by_dropping(model, x, runs):
         while high - low > 1:
             if (middle := (low + high) // 2) not in passed:
                 parts = [measures(rng.permutation(x)[round(shares[middle] * len(x)) :]) for _ in range(runs)]
-                kept = [[np.corrcoef(a, b)[0, 1] >= 0.7 for a, b in zip(whole, part, strict=True)] for part in parts]
+                kept = [
+                    [np.corrcoef(a, b)[0, 1] >= 0.7 for a, b in zip(whole, part, strict=True)]
+                    for part in parts
+                ]
                 passed[middle] = np.mean(kept, axis=0) >= 0.95
             low, high = (middle, high) if passed[middle][m] else (low, middle)
         found.append(shares[low])
@@ -168,7 +175,9 @@ def stability(arguments):
     tables = {
         "Dense, 300 rows": gaussian(rng, 300, DENSE),
         "Dense, 1,000 rows": gaussian(rng, 1000, DENSE),
-        "A ring, whose columns are all alike": gaussian(rng, 1000, 0.35 * (np.roll(np.eye(10), 1, 0) + np.roll(np.eye(10), -1, 0))),
+        "A ring, whose columns are all alike": gaussian(
+            rng, 1000, 0.35 * (np.roll(np.eye(10), 1, 0) + np.roll(np.eye(10), -1, 0))
+        ),
     }
     if arguments.data is None:
         say_skipped("the personality items")

@@ -45,7 +45,8 @@ class Centrality:
         strength: The sum of the sizes of its weights. Noise adds to that sum, so the interval reaches
             further down than up.
         expected_influence: The sum of its weights, with their signs.
-        predictability: The share of its variance that the other columns explain, as an adjusted R².
+        predictability: The share of its variance that the other columns explain, as an adjusted R². For a
+            discrete column it is Cox and Snell's R², which cannot reach 1.
     """
 
     name: str

@@ -14,7 +14,7 @@ from .._report.text import listed, safe
 FONT = 8.0
 _LINE_LENGTH, _LONGEST_NAME, _WIDEST_IN_A_CIRCLE = 14, 48, 3.2 * FONT
 # The room between two labels, and the least area of the figure for each, as a multiple of its own.
-_GAP, _ROOM, _SMALLEST_SIDE = 9.0, 4.5, 190.0
+_GAP, _ROOM, _SMALLEST_SIDE = 12.0, 3.6, 160.0
 _ROUNDS, _BENDS = 500, (0, 0.1, -0.1, 0.2, -0.2, 0.3, -0.3)
 
 
@@ -66,11 +66,12 @@ def _by_paths(columns: Sequence[str], pulls: Mapping[tuple[str, str], float]) ->
     graph, largest = nx.empty_graph(columns), max(pulls.values(), default=0.0)
     for pair, pull in pulls.items():
         if pull and all(name in graph for name in pair):
-            graph.add_edge(*pair, weight=pull / largest, length=(largest / pull) ** 0.75)
-    lengths = nx.floyd_warshall_numpy(graph, weight="length")
+            graph.add_edge(*pair, weight=pull / largest, length=largest / pull)
+    # The power bends long chains, which would otherwise lie straight and leave the page empty.
+    lengths = nx.floyd_warshall_numpy(graph, weight="length") ** 0.75
     # Parts that no path joins are kept a little further apart than most others, so that they stay in view.
     joined = np.isfinite(lengths)
-    lengths[~joined] = max(np.quantile(lengths[joined], 0.8), np.sqrt(len(columns)) / 1.5, 1.5)
+    lengths[~joined] = max(np.quantile(lengths[joined], 0.8), np.sqrt(len(columns)) / 2, 1.5)
     distances = {
         name: dict(zip(columns, row, strict=True)) for name, row in zip(columns, lengths, strict=True)
     }

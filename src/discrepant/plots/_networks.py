@@ -21,10 +21,11 @@ from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
 from ._layout import FONT, Boxes, clearing_bend, node_boxes, placed
 
 Pair = tuple[str, str]
-# Okabe and Ito's colours for colour-blind readers, lightened under black text. Further groups repeat them
-# with another outline.
-_FILLS = ("#f0c566", "#9ad2f2", "#66c5ab", "#e0afca", "#f6ef8e", "#5f9fd0", "#e69e66", "#c8c8c8")
-_OUTLINES = ("solid", "dashed", "dotted")
+# Okabe and Ito's colours for colour-blind readers, lightened under black text, and then four of Tol's dark
+# ones under white. Further groups repeat them with another outline.
+_LIGHT = ("#f0c566", "#9ad2f2", "#66c5ab", "#e0afca", "#f6ef8e", "#5f9fd0", "#e69e66", "#c8c8c8")
+_DARK = ("#332288", "#117733", "#882255", "#666633")
+_FILLS, _OUTLINES = _LIGHT + _DARK, ("solid", "dashed")
 _INK, _WIDEST_LINE, _MARGIN = "#222222", 6.0, 4.0
 _MOST_WITH_LONE_NODES, _LONGEST_NAME = 120, 30
 
@@ -160,7 +161,10 @@ def network(
             style = {"boxstyle": shape, "fc": "white", "ec": _INK, "lw": 0.7} | styles.get(
                 group_of.get(name), {}
             )
-            each.text(*point, text, size=FONT, ha="center", va="center", bbox=style, parse_math=False)
+            ink = "white" if style["fc"] in _DARK else "black"
+            each.text(
+                *point, text, color=ink, size=FONT, ha="center", va="center", bbox=style, parse_math=False
+            )
         reach = np.maximum(high - low, (72 * width, 72 * height)) / 2
         xlim, ylim = np.array([(low + high) / 2 - reach, (low + high) / 2 + reach]).T
         each.set(xlim=xlim, ylim=ylim, aspect="equal")

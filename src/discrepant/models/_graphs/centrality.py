@@ -1,11 +1,14 @@
 """Intervals for a graph's weights and its columns' centralities, from the errors of its unpenalised fit."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
+from scipy.spatial.distance import squareform
 
 from .._summary import Centrality
+from .predictability import Unexplained
 
 if TYPE_CHECKING:
     from .network import GraphDensity
@@ -14,7 +17,7 @@ MEASURES = ("strength", "expected_influence", "predictability")
 _TAIL = 0.025
 # The shares of the rows that are dropped, and the correlation to be kept, as Epskamp and others (2018) have.
 _DROPPED, _LEAST_CORRELATION = np.arange(1, 16) / 20, 0.7
-_DRAWS, _BINS = 400, 100
+_DRAWS, _BINS = 400, 50
 # Within this many errors of zero, the lower bound on a weight's size is a parabola. A narrower one would
 # vary more than the weight itself does.
 _ROUNDED = 1.5
@@ -57,9 +60,9 @@ def column_sums(weights: np.ndarray, *, of_sizes: bool = False) -> sparse.csr_ar
     )
 
 
-def _by_column(values: np.ndarray, d: int) -> np.ndarray:
-    first, second = np.triu_indices(d, 1)
-    return np.bincount(first, values, d) + np.bincount(second, values, d)
+def by_column(values: np.ndarray) -> np.ndarray:
+    """Add up the pairs' `values` over each column's pairs."""
+    return squareform(values, checks=False).sum(axis=0)
 
 
 def weight_intervals(
@@ -91,6 +94,11 @@ def _understated_sizes(weights: np.ndarray, errors: np.ndarray, sizes: np.ndarra
     return (size**2 - (sizes - (size > near)) * errors**2) / np.maximum(np.maximum(size, near), 1e-300)
 
 
+@cache
+def _normal_draws() -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((_DRAWS, _BINS))
+
+
 def _order_stability(values: np.ndarray, parts: np.ndarray, errors: np.ndarray) -> float:
     """The largest share of the units that can be dropped while `values` keep their order, or NaN.
 
@@ -102,8 +110,9 @@ def _order_stability(values: np.ndarray, parts: np.ndarray, errors: np.ndarray) 
     bins = np.add.reduceat(parts[:, known], np.arange(0, len(parts), -(-len(parts) // _BINS)))
     bins *= errors[known] / np.maximum(np.linalg.norm(bins, axis=0), 1e-300)
     bins, centred = bins - bins.mean(axis=1, keepdims=True), values[known] - values[known].mean()
-    draws = np.random.default_rng(0).standard_normal((_DRAWS, len(bins))) @ bins / np.linalg.norm(centred)
-    along, squares = draws @ centred / np.linalg.norm(centred), np.square(draws).sum(axis=1)
+    draws = _normal_draws()[:, : len(bins)] / np.linalg.norm(centred)
+    along = draws @ (bins @ centred) / np.linalg.norm(centred)
+    squares = np.einsum("ij,ij->i", draws @ (bins @ bins.T), draws)
     steps = np.sqrt(_DROPPED / (1 - _DROPPED))[:, None]
     correlations = (1 + steps * along) / np.sqrt(1 + 2 * steps * along + steps**2 * squares)
     return float(_DROPPED[(correlations < _LEAST_CORRELATION).mean(axis=1) <= 2 * _TAIL].max(initial=0))
@@ -121,31 +130,31 @@ def centrality_intervals(
     errors: np.ndarray,
     sizes: np.ndarray,
     parts: ColumnParts,
+    unexplained: Unexplained | None,
     freedom: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return [measure, estimate or low or high, column], and the stability of each measure's order.
 
     `weights` and `sizes` are matrices, and `errors` has an entry for each pair.
     """
-    d, pairs = len(weights), np.triu_indices(len(weights), 1)
-    quantile = -special.stdtrit(freedom, _TAIL)
+    d, quantile = len(weights), -special.stdtrit(freedom, _TAIL)
     centres, sums = totals(weights, sizes), parts.sums.reshape(-1, 2, d)
     # What an edge's error gained to agree with its test is taken as noise of its own.
-    added = _by_column(np.maximum(errors**2 - parts.variances, 0), d)
+    added = by_column(np.maximum(errors**2 - parts.variances, 0))
     spreads = np.sqrt(np.square(sums).sum(axis=0) + added)
-    least = _by_column(_understated_sizes(weights[pairs], errors, sizes[pairs]), d)
+    least = by_column(
+        _understated_sizes(squareform(weights, checks=False), errors, squareform(sizes, checks=False))
+    )
     low, high = np.array([least, centres[1]]) - quantile * spreads, centres + quantile * spreads
     low[0] = np.maximum(low[0], 0)
     table, stability = np.full((3, 3, d), np.nan), np.full(3, np.nan)
     table[:2] = np.where(np.isnan(centres), np.nan, [centres, low, high]).transpose(1, 0, 2)
     stability[:2] = [_order_stability(centres[m], sums[:, m], spreads[m]) for m in range(2)]
-    if parts.unexplained is not None:
-        # As in an adjusted R^2, the noise of each edge has explained a little by chance.
-        chance = _by_column(parts.variances / (1 - weights[pairs] ** 2) ** 2, d)
-        left = (1 + chance) / np.linalg.inv(-weights).diagonal()  # The weights have -1 on their diagonal.
-        spread = np.linalg.norm(parts.unexplained, axis=0)
-        table[2] = np.maximum(1 - left * np.exp(np.outer([0, 1, -1], quantile * spread)), 0)
-        stability[2] = _order_stability(table[2, 0], parts.unexplained, left * spread)
+    if unexplained:
+        spread = np.linalg.norm(unexplained.parts, axis=0)
+        steps = np.outer([0, -1, 1], special.stdtrit(unexplained.freedom, _TAIL) * spread)
+        table[2] = np.maximum(1 - unexplained.shares * np.exp(steps), 0)
+        stability[2] = _order_stability(table[2, 0], unexplained.parts, unexplained.shares * spread)
     return table, stability
 
 
@@ -167,7 +176,8 @@ def centrality_findings(graph: "GraphDensity") -> dict[str, Any]:
             why = "the release that saved this model did not compute them. Fit it again"
         missing.append(f"There are no intervals or {lacking}: {why}.")
     elif np.isnan(table[2]).all():
-        missing.append(f"{graph.FAMILY} has no predictability, which is the R² of a Gaussian column.")
+        why = "complete rows" if graph.NEWTON else "a column to be Gaussian or discrete, given the rest"
+        missing.append(f"There is no predictability: in {graph.FAMILY} it would need {why}.")
     if (sizes > 1).any():
         missing.append("A column has no expected influence if any of its edges has no sign.")
     if not sizes.any(axis=1).all():

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 import numpy as np
 from scipy import special
@@ -12,8 +12,9 @@ from ..._report.text import listed
 from .._quadratic import SINGULAR, Totals
 from .._rows import ModelRows, serial_effects
 from .._units import FEWEST_UNITS, MOST_UNITS, degrees_of_freedom, merged
-from .centrality import ColumnParts, centrality_intervals, column_sums, weight_intervals
-from .solver import GraphProblem
+from .centrality import ColumnParts, by_column, centrality_intervals, column_sums, weight_intervals
+from .predictability import Unexplained, from_losses
+from .solver import BlockProblem, GraphProblem
 
 if TYPE_CHECKING:
     from .network import GraphDensity
@@ -67,9 +68,14 @@ def adjusted_pvalues(wald: np.ndarray, sizes: np.ndarray, freedom: int) -> np.nd
     An edge without coefficients, or with too many for `freedom`, gets NaN.
     """
     pvalues, tested = np.full(len(wald), np.nan), (sizes > 0) & (sizes <= freedom)
-    size = sizes[tested]
+    # A statistic of at most 4 has a p-value over 1 / 23, so Holm's method takes 23 or more of them all to 1.
+    weak = tested & (wald <= 4)
+    needed = tested & ~weak if weak.sum() >= 23 else tested
+    size = sizes[needed]
     rest = freedom - size + 1
-    pvalues[tested] = holm(special.fdtrc(size, rest, wald[tested] * rest / (size * freedom)))
+    pvalues[tested] = 1
+    pvalues[needed] = special.fdtrc(size, rest, wald[needed] * rest / (size * freedom))
+    pvalues[tested] = holm(pvalues[tested])
     return pvalues
 
 
@@ -236,11 +242,21 @@ def pair_tests(
     return PairTests(weights, shown, pvalues, freedom, errors, weight_errors * shortfall, parts)
 
 
-def _with_intervals(graph: N, full: N, tests: PairTests) -> N:
+def _with_intervals(graph: N, full: N, tests: PairTests, rows: ModelRows, problem: GraphProblem) -> N:
     sizes, errors, freedom = full.edge_sizes(), tests.interval_errors, tests.freedom
     by_pair = sizes[np.triu_indices(len(sizes), 1)]
     intervals = weight_intervals(tests.weights, errors, by_pair, freedom, correlations=full.LOOPS)
-    table, order = centrality_intervals(full.weights(), errors, sizes, tests.parts, freedom)
+    weights, parts, unexplained = full.weights(), tests.parts, None
+    if parts.unexplained is not None:
+        precisions, variances = (
+            -full.couplings[:, :, 0, 0].diagonal(),
+            cast(BlockProblem, problem).gamma[0].diagonal(),
+        )
+        chance = by_column(parts.variances / (1 - tests.weights**2) ** 2)
+        unexplained = Unexplained((1 + chance) / (precisions * variances), parts.unexplained, freedom)
+    elif full.NEWTON and rows.blanks is None:
+        unexplained = from_losses(full, full.at(problem, problem.empty()), rows)
+    table, order = centrality_intervals(weights, errors, sizes, parts, unexplained, freedom)
     return replace(graph, intervals=intervals, centrality=table, order_stability=order)
 
 
@@ -295,7 +311,7 @@ def assess_edges(
             obstacle += "" if labels is None else ", or vary in only one group or block"
     if obstacle:
         return graph.noting(f"Edges have no standard errors or p-values: {obstacle}.")
-    graph = _with_intervals(graph, full, tests)
+    graph = _with_intervals(graph, full, tests, rows, problem)
     if graph.penalty:
         return replace(graph, pvalues=tests.pvalues).noting(
             "P-values, intervals and centralities come from the unpenalised fit of all pairs, so selection "
