@@ -13,7 +13,7 @@ from _common import in_parallel, print_row, say_skipped, study_parser
 from _truths import truth as chain_member
 from hidden_study import chain, gaussian, rated
 
-from discrepant.models import GaussianGraph, MixedGraph
+from discrepant.models import CountGraph, GaussianGraph, MixedGraph
 
 MEASURES = ("strength", "expected_influence", "predictability")
 RANKS = GaussianGraph(transform="rank")
@@ -87,6 +87,12 @@ def mixed(partials, n):
     return from_population(MixedGraph(categories=[4]), rows, n)
 
 
+def counts(partials, n):
+    """Poisson counts whose log rates are Gaussian."""
+    rng = np.random.default_rng(0)
+    return from_population(CountGraph(), rng.poisson(np.exp(1 + gaussian(rng, POPULATION // 2, partials))), n)
+
+
 def ratings(z):
     return rated(z, 5, floor=-0.3)
 
@@ -118,6 +124,7 @@ CASES = {
     "Torus, dense": lambda: member("torus", 5, 1000, 0.4),
     "Mixed, sparse": lambda: mixed(chain(5), 500),
     "Mixed, dense": lambda: mixed(dense(5, 0.3), 500),
+    "Counts, sparse": lambda: counts(chain(5), 500),
 }
 
 

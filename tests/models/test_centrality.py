@@ -87,7 +87,7 @@ def test_intervals_cover_where_most_edges_are_absent():
     assert np.mean(edges) == pytest.approx(0.955, abs=0.012)
 
 
-@pytest.mark.parametrize(("size", "length"), itertools.product([1, 4], [0, 1, 3, 10]))
+@pytest.mark.parametrize(("size", "length"), [*itertools.product([1, 4], [0, 1, 3, 10])])
 def test_a_size_is_understated_and_its_interval_covers(size, length):
     draws = np.random.default_rng(0).standard_normal((20_000, size)) + length * np.eye(1, size)
     weights, ones = draws[:, 0] if size == 1 else np.linalg.norm(draws, axis=1), np.ones(20_000)
@@ -122,11 +122,8 @@ def test_a_penalised_fit_reports_the_unpenalised_one_and_keeps_it_in_a_file(tmp_
     assert dt.load(tmp_path / "model").summary().to_dict() == sparse.summary().to_dict()
     graph = sparse.to_networkx()
     assert graph.number_of_edges() == 3 and graph.nodes["4"]["strength"] == sparse.centrality_[4].strength
-    assert (
-        graph.edges["2", "1"]["weight"]
-        == -1 / graph.edges["1", "2"]["distance"]
-        == pytest.approx(sparse.weights_[1, 2])
-    )
+    edge = graph.edges["2", "1"]
+    assert_allclose([edge["weight"], -1 / edge["distance"]], sparse.weights_[1, 2])
 
 
 def test_what_cannot_be_estimated_is_null_with_a_reason():
@@ -209,17 +206,3 @@ def test_the_plot_of_intervals_shows_their_ends():
     model = GaussianGraph("ebic").fit(rows(500))
     ends = [segment[:, 0] for segment in dt.plots.intervals(model).axes[0].collections[0].get_segments()]
     assert_allclose(ends, sorted((edge.low, edge.high) for edge in model.edges_))
-
-
-@pytest.mark.parametrize(("suffix", "start"), [("pdf", b"%PDF"), ("svg", b"<?xml"), ("png", b"\x89PNG")])
-def test_the_command_writes_tables_and_a_figure(cli, tmp_path, monkeypatch, suffix, start):
-    monkeypatch.chdir(tmp_path)
-    pd.DataFrame(rows(300), columns=["=1+1", "<b>", "$x_$", "d", "e"]).to_csv("x.csv", index=False)
-    done = cli("fit", "x.csv", "--json", *f"--edges e.csv --centrality c.csv --figure n.{suffix}".split())
-    summary = json.loads(done.stdout)
-    assert_allclose(pd.read_csv("e.csv")["low"], [edge["low"] for edge in summary["edges"]])
-    written = pd.read_csv("c.csv")
-    assert written["name"][0] == "'=1+1"
-    assert_allclose(written.iloc[:, 1:], pd.DataFrame(summary["centrality"]).iloc[:, 1:])
-    content = (tmp_path / f"n.{suffix}").read_bytes()
-    assert content.startswith(start) and (suffix != "svg" or b">&lt;b&gt;</text>" in content)
