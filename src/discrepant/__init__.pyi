@@ -2,6 +2,7 @@ from . import kernels as kernels
 from . import models as models
 from . import plots as plots
 from . import testing as testing
+from ._choice.choose import choose_model as choose_model
 from ._errors import DiscrepantWarning as DiscrepantWarning
 from ._errors import InputError as InputError
 from ._loading import load as load
@@ -20,6 +21,7 @@ from ._tasks.mmd.mmd import mmd_test as mmd_test
 from ._tasks.mmd.mmd import witness as witness
 from ._tasks.monitor.monitor import Monitor as Monitor
 from ._tasks.suggest import suggest_rules as suggest_rules
+from ._unusual.unusual import unusual_rows as unusual_rows
 
 __version__: str
 from ._stein.thinning import stein_thin as stein_thin

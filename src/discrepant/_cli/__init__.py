@@ -10,7 +10,7 @@ import typer
 
 from .. import __version__
 from .._errors import InputError
-from . import audit, changes, check, compare, demo, fit, impact, monitor, networks, sample, suggest
+from . import audit, changes, check, compare, demo, fit, impact, monitor, networks, sample, suggest, unusual
 from .command import Command
 from .options import with_flag_groups
 from .running import BAD_INPUT
@@ -35,6 +35,7 @@ for _command in (
     networks.compare_networks,
     check.check,
     sample.sample,
+    unusual.unusual,
     demo.demo,
 ):
     app.command(cls=Command)(with_flag_groups(_command))

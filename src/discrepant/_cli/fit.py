@@ -8,6 +8,7 @@ import typer
 
 from .._errors import InputError
 from .._files import reserve
+from .._notes import Note
 from .options import Counts, Ignore, Include, Independent, SeedOption, Weights, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
@@ -132,10 +133,12 @@ def fit(
       simplex      a network for shares of a whole
       kernel       a smooth density of any shape, for a few columns
       neural       the same for many columns; needs the jax extra
+      auto         the one that best predicts held-out rows, with a check of its fit
 
     \b
     Examples:
       discrepant fit wine.csv -o wine.model
+      discrepant fit wine.csv --family auto
       discrepant fit proteins.csv --family nonnegative --penalty ebic --edges edges.csv
       discrepant fit penguins.csv --family mixed --penalty ebic
       discrepant fit angles.csv --family torus --degrees --report angles.html
@@ -149,7 +152,10 @@ def fit(
         from ..models._base import fit_quietly
         from ..models._graphs.stability import check_stability
 
-        model, edges = build_model(family, flags, rows.incomplete, seed), flags.edges
+        auto, edges = family.lower() == "auto", flags.edges
+        if auto:
+            _refuse_beside_auto(flags, rows)
+        model = build_model("gaussian" if auto else family, flags, rows.incomplete, seed)
         (file,) = reading.files(data)
         source: Any = file
         if "-" in (model_path, edges, flags.impute, output.report):
@@ -164,7 +170,7 @@ def fit(
             check_table_path(flags.impute)
         if flags.stability is not None:
             check_stability(model.get_params()["penalty"], whole_number(flags.stability, "--stability", 1))
-        if flags.stability or flags.impute:
+        if auto or flags.stability or flags.impute:
             source, seed = as_frame(source, "x"), resolve_seed(seed)
 
         # The summary's notes hold every reason for doubt, so none is raised as a warning too.
@@ -178,8 +184,20 @@ def fit(
             weights=rows.weights,
             counts=rows.counts,
         )
-        fit_quietly(model, source, roles, validate=True)
+        choice = None
+        if auto:
+            from .._choice.choose import choose
+
+            choice = choose(
+                source, roles, None, model.get_params()["penalty"], rows.incomplete, cast(int, seed)
+            )
+            model = choice.best
+        else:
+            fit_quietly(model, source, roles, validate=True)
         summary = model.summary()
+        if edges is not None and summary.edges is None:
+            note = Note(f"{summary.family} has no edges, so {edges} was not written.")
+            summary, edges = replace(summary, notes=(*summary.notes, note)), None
         if flags.stability:
             shares = cast("Graph", model).stability(source, n_resamples=flags.stability, rng=seed)
             summary = replace(summary, edges=_with_stability(summary, shares), seed=seed)
@@ -191,7 +209,14 @@ def fit(
         if edges is not None:
             _write_edges(edges, summary.edges or ())
         remarks = [f"Wrote {path}" for path in (model_path, edges, flags.impute) if path is not None]
-        output.deliver(summary, summary.report(short_names([file])[0], top=top), remarks)
+        outcome = summary if choice is None else replace(choice, fit=summary)
+        output.deliver(outcome, outcome.report(short_names([file])[0], top=top), remarks)
+
+
+def _refuse_beside_auto(flags: FamilyFlags, rows: RowFlags) -> None:
+    for flag, value in (asdict(flags) | {"weights": rows.weights, "counts": rows.counts}).items():
+        if value is not None and flag not in ("penalty", "edges"):
+            raise InputError(f"--{flag} does not apply to --family auto. Leave it out, or name a family.")
 
 
 def build_model(family: str, flags: FamilyFlags, incomplete: str, seed: int | None) -> "Model":
@@ -200,7 +225,7 @@ def build_model(family: str, flags: FamilyFlags, incomplete: str, seed: int | No
     wanted = family.lower().replace("-", "").replace("_", "")
     short = next((short for short, (name, _) in _FAMILIES.items() if wanted in (short, name.lower())), None)
     if short is None:
-        raise InputError(f"There is no family {family!r}. Choose one of {', '.join(_FAMILIES)}.")
+        raise InputError(f"There is no family {family!r}. Choose one of {', '.join(_FAMILIES)}, auto.")
     name, allowed = _FAMILIES[short]
     settings = {flag: value for flag, value in asdict(flags).items() if value is not None}
     for flag in settings:

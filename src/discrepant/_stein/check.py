@@ -153,7 +153,7 @@ def _columns(
     return tuple(sorted(checks, key=lambda column: column.pvalue))
 
 
-def _check_arguments(model: object, same_rows: object, resampling: Resampling) -> None:
+def require_fitted(model: object) -> None:
     if not isinstance(model, Model):
         raise InputError(
             f"model must be a fitted model from discrepant.models, not {type(model).__name__}. Open a saved "
@@ -161,6 +161,10 @@ def _check_arguments(model: object, same_rows: object, resampling: Resampling) -
         )
     if not model.__sklearn_is_fitted__():
         raise InputError(f"This {type(model).__name__} is not fitted yet. Call `fit` first.")
+
+
+def _check_arguments(model: object, same_rows: object, resampling: Resampling) -> None:
+    require_fitted(model)
     if not (same_rows is None or isinstance(same_rows, bool | np.bool_)):
         raise InputError(f"same_rows must be True, False or None, not {same_rows!r}.")
     alpha, n_resamples = resampling.alpha, resampling.n_resamples

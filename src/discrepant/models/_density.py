@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from .._sources.frame import positions
 from .._sources.source import as_frame
 from .._table.numeric import numeric_table
 from .._table.roles import Roles
+from .._table.schema import Schema
 from ._chunks import by_chunks
 from ._domains import Domain, real_line
 from ._domains.box import loss_terms
@@ -29,11 +30,14 @@ from ._rows import ColumnSurvey, ModelRows, fingerprint, in_memory, is_matrix, s
 from ._sampling import Sampler
 from ._sampling.bridge import Estimate
 from ._sampling.integrable import NotIntegrableError
+from ._tails import Tails
 
 State = dict[str, Any]
 Estimator = Literal["regular", "penalised", "flexible"]
 # The fields that a model file holds. Their names belong to the format, and never change.
 _SAVED = ("names", "location", "scale", "domain", "fingerprint", "n_rows", "converged")
+# `tails` come from a random part of a large table, so that they add little to the cost of its fit.
+_TAIL_VALUES, _FEWEST_TAIL_ROWS, _MOST_TAIL_ROWS = 2**17, 500, 10_000
 
 
 def unset() -> np.ndarray:
@@ -49,6 +53,7 @@ class Density:
         settings: The estimator's settings when it was fitted.
         location, scale: z is `(x - location) / scale`.
         validation: The held-out loss and its baseline, if they were asked for.
+        tails: The `Tails` of the training rows' surprises, unless the rows were too few or the file is old.
     """
 
     FAMILY: ClassVar[str]  # the estimator's name
@@ -77,6 +82,7 @@ class Density:
     notes: tuple[Note, ...] = ()
     converged: bool = True
     validation: tuple[float | None, float | None] = (None, None)
+    tails: np.ndarray | None = None
 
     # What a family supplies.
 
@@ -138,6 +144,21 @@ class Density:
         """log Z at each row of covariates, if it has a closed form. No columns stand for their means."""
         return None
 
+    def surprise(self, z: np.ndarray) -> np.ndarray:
+        """How unusual each row is, on a scale that all values of any covariates share."""
+        return -self.log_q(z)
+
+    def impossible(self, values: np.ndarray) -> np.ndarray:
+        """Mark the cells of a table's values that the model rules out, such as new categories."""
+        d, marks, schema = len(self.names), np.isinf(values), self.preparation.schema
+        with np.errstate(invalid="ignore"):
+            marks[:, :d] |= self.domain.outside((values[:, :d] - self.location) / self.scale)
+        if schema:
+            marks |= values >= [len(column.levels) or np.inf for column in schema.columns]
+        if self.domain.kind == "simplex" or self.preparation.log_ratios:
+            marks[:, :d] |= (values[:, :d] < 0) | ~values[:, :d].any(axis=1, keepdims=True)
+        return marks & ~np.isnan(values)
+
     def complete(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw each NaN of z, given the rest of its row."""
         raise InputError(f"{self.FAMILY} cannot fill in blanks. Use a graph family, such as GaussianGraph.")
@@ -189,7 +210,10 @@ class Density:
             density.require_integrable()
         except NotIntegrableError as error:
             return density.noting(str(error), "doubt")
-        return density
+        size = min(max(_TAIL_VALUES // len(rows.names), _FEWEST_TAIL_ROWS), _MOST_TAIL_ROWS)
+        x = survey.sample if rows.blanks is None else survey.sample[~rows.blanks[survey.numbers].any(axis=1)]
+        tails = Tails.of(by_chunks(density.surprise, density.standardise(x[:size]))) if len(x) else None
+        return replace(density, tails=None if tails is None else np.array(tails))
 
     def fit_anew(self, x: np.ndarray) -> Self:
         """Fit `x` from scratch, with the same settings."""
@@ -227,14 +251,19 @@ class Density:
             )
         return fitted.apply(np.ascontiguousarray(source, dtype=np.float64))[0]
 
-    def values(self, source: Any) -> np.ndarray:
-        """Return `source` before any ranks or adjustment, with NaN for blanks and any covariates last."""
+    def values(self, source: Any, *, strict: bool = True) -> np.ndarray:
+        """Return `source` before any ranks or adjustment, with NaN for blanks and any covariates last.
+
+        Unless `strict`, infinite values and new categories are let through, for `impossible` to mark.
+        """
         frame, preparation = as_frame(source, "x"), self.preparation
         # An array may hold just the model's columns, though the training table had others.
         bare = not frame.named and len(frame.names) == len(self.names) and not preparation.given
         if preparation.schema is None or (bare and not self.CATEGORIES):
             named = list(self.names) != positions(len(self.names))
             preparation = replace(preparation, schema=numbers_schema(self.names, named))
+        if not strict:
+            return cast(Schema, preparation.schema).encode(frame, "x").values
         values = preparation.encode(frame)
         if np.isinf(values).any():
             raise InputError("x has an infinite value (inf). Correct it, or blank it.")
@@ -311,7 +340,8 @@ class Density:
 
     def to_state(self) -> State:
         state = {name: getattr(self, name) for name in _SAVED + self.SAVED}
-        state |= {name: value for name in self.SAVED_IF_SET if (value := getattr(self, name)) is not None}
+        optional = ("tails", *self.SAVED_IF_SET)
+        state |= {name: value for name in optional if (value := getattr(self, name)) is not None}
         kinds = [note.kind for note in self.notes]
         return state | {"notes": self.notes, "note_kinds": kinds, "preparation": self.preparation.to_state()}
 
@@ -319,7 +349,7 @@ class Density:
     def from_state(cls, settings: dict[str, Any], state: State) -> Self:
         notes = map(Note, state["notes"], state.get("note_kinds", repeat("method")))
         fields = {name: state[name] for name in _SAVED + cls.SAVED}
-        fields |= {name: state[name] for name in cls.SAVED_IF_SET if name in state}
+        fields |= {name: state[name] for name in ("tails", *cls.SAVED_IF_SET) if name in state}
         if "preparation" in state:
             fields["preparation"] = Preparation.from_state(state["preparation"])
         return cls(settings=settings, notes=tuple(notes), **fields)

@@ -22,10 +22,10 @@ _CARRYING_ERROR, _CARRYING_DRAWS, _TRIAL_DRAWS = 0.05, 1600, 100
 _MOST_ANCHORS = 40
 
 
-def log_likelihood(density: "Density", x: np.ndarray) -> np.ndarray:
+def log_likelihood(density: "Density", x: np.ndarray, log_z: np.ndarray | None = None) -> np.ndarray:
     """For each row x, the log of its density in the user's units, or of its probability, or of both."""
-    log_z: np.ndarray | float = _usable(density.log_z).value
-    z, d = density.standardise(x), len(density.names)
+    z = density.standardise(x)
+    log_z = row_log_z(density, z) if log_z is None else log_z
     with np.errstate(all="ignore"):
         log_q = by_chunks(density.log_q, z)
     if not np.isfinite(log_q).all():
@@ -33,11 +33,17 @@ def log_likelihood(density: "Density", x: np.ndarray) -> np.ndarray:
             f"Row {np.isfinite(log_q).argmin()} (counting from 0) has no likelihood: the model's density is "
             "zero or infinite there, as it can be at a bound or at a share of zero. Leave such rows out."
         )
-    if z.shape[1] > d:
-        covariates, which = np.unique(z[:, d:], axis=0, return_inverse=True)
-        exact = density.exact_log_z(covariates)
-        log_z = (_conditional_log_z(density, covariates) if exact is None else exact)[which.ravel()]
     return log_q - log_z - density.domain.log_volume(density.scale)
+
+
+def row_log_z(density: "Density", z: np.ndarray) -> np.ndarray:
+    """log Z at each row's covariates, or an InputError if it is too uncertain to be of use."""
+    at_means, d = _usable(density.log_z).value, len(density.names)
+    if z.shape[1] == d:
+        return np.full(len(z), at_means)
+    covariates, which = np.unique(z[:, d:], axis=0, return_inverse=True)
+    exact = density.exact_log_z(covariates)
+    return (_conditional_log_z(density, covariates) if exact is None else exact)[which.ravel()]
 
 
 def estimate_log_z(density: "Density") -> Estimate:

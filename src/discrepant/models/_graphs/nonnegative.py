@@ -121,6 +121,9 @@ class NonNegativeDensity(PairwiseDensity):
             )
         return z
 
+    def impossible(self, values: np.ndarray) -> np.ndarray:
+        return super().impossible(values) | ((values == 0) & (self.kind == "gamma"))
+
     def terms(self, z: np.ndarray) -> Terms:
         a, b, _ = _POWERS[self.kind]
         z = np.maximum(z, _NEARLY_ZERO)

@@ -125,6 +125,23 @@ class MixedDensity(GraphDensity[KeptRows]):
         probabilities = MixedLoss(self.features, z).at(self.theta).probabilities
         return {j: probabilities[:, levels] for j, levels in self.features.levels_of.items()}
 
+    def surprise(self, z: np.ndarray) -> np.ndarray:
+        """Z varies with any covariates, so each column's surprise given the rest is added up instead."""
+        if not self.features.given:
+            return super().surprise(z)
+        numeric = self.features.numeric
+        total = (self.grad(z)[:, numeric] ** 2 / np.abs(2 * self.curvature(z)[:, numeric])).sum(axis=1)
+        for j, probabilities in self.conditionals(z).items():
+            total -= np.log(np.maximum(probabilities[np.arange(len(z)), z[:, j].astype(np.intp)], 1e-300))
+        return total
+
+    def impossible(self, values: np.ndarray) -> np.ndarray:
+        marks = np.isinf(values)
+        for j, known in enumerate(self.coding.values):
+            if known is not None:
+                marks[:, j] = ~np.isin(values[:, j], known) & ~np.isnan(values[:, j])
+        return marks
+
     def column_losses(self, z: np.ndarray) -> np.ndarray:
         return MixedLoss(self.features, z).at(self.theta).losses
 

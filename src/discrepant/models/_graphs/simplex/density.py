@@ -32,6 +32,7 @@ from .problem import SimplexProblem
 
 # Zeros are moved here. The loss has a finite limit at zero, though its factors have none.
 _NEARLY_ZERO = 1e-60
+_SMALL_SHARE = 0.01  # of a part's mean
 # The density does not integrate with a power of -1 or less, so one that falls there is pinned at this.
 _LEAST_POWER = -0.95
 
@@ -129,6 +130,10 @@ class SimplexDensity(GraphDensity[QuadraticSums]):
 
     def log_q(self, z: np.ndarray) -> np.ndarray:
         return (z @ self.matrix() * z).sum(axis=1) + xlogy(self.powers, z).sum(axis=1)
+
+    def surprise(self, z: np.ndarray) -> np.ndarray:
+        """A zero stands for a small share, since the density at zero itself is zero or infinite."""
+        return super().surprise(np.where(z > 0, z, _SMALL_SHARE * self.means))
 
     def _quadratic(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return Ku and u'Ku, where K is the matrix of interactions."""

@@ -1,0 +1,1 @@
+"""`unusual_rows`: how far out each new row lies under a fitted model."""
