@@ -25,6 +25,10 @@ def scores_of(**values):
     return {name: HeldOut(v, 0.0, ("0",), None, i + 1) for i, (name, v) in enumerate(values.items())}
 
 
+def probabilities(model, counts):
+    return np.exp(cell_log_likelihood(density_of(model), counts, np.ones(1), density_of(model).log_z))
+
+
 def test_the_true_family_is_chosen_fitted_and_checked():
     x = np.random.default_rng(0).normal(size=(300, 2))
     candidates = [models.NonNegativeGraph(), models.PairwiseMRF(), models.GaussianGraph()]
@@ -42,10 +46,10 @@ def test_a_density_becomes_the_probability_of_rounding():
     x = np.random.default_rng(0).poisson(2, (500, 1)).astype(float)
     gaussian, counts = models.GaussianGraph().fit(x), np.arange(7.0)[:, None]
     truth = np.diff(stats.norm(x.mean(), x.std()).cdf(np.arange(-0.5, 7)))
-    assert np.exp(cell_log_likelihood(density_of(gaussian), counts, np.ones(1))) == pytest.approx(truth, 0.03)
+    assert probabilities(gaussian, counts) == pytest.approx(truth, 0.03)
     # Half of the cell at zero lies outside this support.
-    positive, counts = density_of(models.NonNegativeGraph().fit(x + 0.01)), np.arange(30.0)[:, None]
-    assert np.exp(cell_log_likelihood(positive, counts, np.ones(1))).sum() == pytest.approx(1, abs=0.01)
+    positive, counts = models.NonNegativeGraph().fit(x + 0.01), np.arange(30.0)[:, None]
+    assert probabilities(positive, counts).sum() == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize("unit", [1.0, 0.001])

@@ -16,10 +16,13 @@ from .._report.text import listed
 from ..models._base import Model
 from ..models._density import Density, RegularDensity
 from ..models._graphs.network import GraphDensity
-from ..models._likelihood import log_likelihood, row_log_z
+from ..models._likelihood import estimate_log_z, log_likelihood, row_log_z
+from ..models._sampling.bridge import DRAWS, Estimate
 from .table import N_FOLDS, FoldedTable
 
 _POINTS = 64  # in each cell
+# In a few columns, so many draws already put the error of log Z below that of the held-out rows.
+_DRAWS_PER_COLUMN, _FEWEST_DRAWS = 300, 1024
 _SURFACES = ("simplex", "sphere")
 _TURN = 2 * np.pi * 1.01
 
@@ -46,16 +49,17 @@ def held_out(model: Model[Any], table: FoldedTable) -> HeldOut:
     values, errors, sizes = np.full(len(table.folds), np.nan), [], []
     for fold in range(N_FOLDS):
         density, rows = table.fit(model, fold), np.flatnonzero(table.folds == fold)
-        errors.append(density.log_z.error)
         sizes.append(_n_parameters(density))
         columns = [table.names.index(name) for name in density.names]
         if density.domain.kind == "torus":
             _require_one_turn(density, table.values[:, columns])
+        log_z = estimate_log_z(density, min(max(_DRAWS_PER_COLUMN * len(columns), _FEWEST_DRAWS), DRAWS))
+        errors.append(log_z.error)
         x = density.values(table.frame.take(rows), strict=False)
         seen = ~density.impossible(x).any(axis=1) if density.CATEGORIES else np.ones(len(x), bool)
         if seen.any():
             x = density.preparation.apply(x[seen])[0]
-            values[rows[seen]] = cell_log_likelihood(density, x, table.steps[columns])
+            values[rows[seen]] = cell_log_likelihood(density, x, table.steps[columns], log_z)
     if np.isnan(values).mean() > 0.5:
         raise InputError(
             "Most held-out rows have a category that the other rows lack. Leave that column out."
@@ -66,14 +70,14 @@ def held_out(model: Model[Any], table: FoldedTable) -> HeldOut:
     )
 
 
-def cell_log_likelihood(density: Density, x: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def cell_log_likelihood(density: Density, x: np.ndarray, steps: np.ndarray, estimate: Estimate) -> np.ndarray:
     """The log of the mean density over a box around each row, whose sides are the `steps`."""
     domain, d = density.domain, len(steps)
     widths = np.where(domain.discrete | (domain.kind == "sphere"), 0, steps)
     log_steps = np.log(steps[domain.discrete]).sum()
+    log_z = row_log_z(density, density.standardise(x), estimate)
     if not widths.any():
-        return log_likelihood(density, x) - log_steps
-    log_z = row_log_z(density, density.standardise(x))
+        return log_likelihood(density, x, log_z) - log_steps
     low, high = x[:, :d] - widths / 2, x[:, :d] + widths / 2
     if domain.kind in ("box", "simplex"):
         least, most = np.array([domain.low, domain.high]) * density.scale + density.location

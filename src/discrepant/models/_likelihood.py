@@ -25,7 +25,7 @@ _MOST_ANCHORS = 40
 def log_likelihood(density: "Density", x: np.ndarray, log_z: np.ndarray | None = None) -> np.ndarray:
     """For each row x, the log of its density in the user's units, or of its probability, or of both."""
     z = density.standardise(x)
-    log_z = row_log_z(density, z) if log_z is None else log_z
+    log_z = row_log_z(density, z, density.log_z) if log_z is None else log_z
     with np.errstate(all="ignore"):
         log_q = by_chunks(density.log_q, z)
     if not np.isfinite(log_q).all():
@@ -36,9 +36,9 @@ def log_likelihood(density: "Density", x: np.ndarray, log_z: np.ndarray | None =
     return log_q - log_z - density.domain.log_volume(density.scale)
 
 
-def row_log_z(density: "Density", z: np.ndarray) -> np.ndarray:
+def row_log_z(density: "Density", z: np.ndarray, estimate: Estimate) -> np.ndarray:
     """log Z at each row's covariates, or an InputError if it is too uncertain to be of use."""
-    at_means, d = _usable(density.log_z).value, len(density.names)
+    at_means, d = _usable(estimate).value, len(density.names)
     if z.shape[1] == d:
         return np.full(len(z), at_means)
     covariates, which = np.unique(z[:, d:], axis=0, return_inverse=True)
@@ -46,7 +46,7 @@ def row_log_z(density: "Density", z: np.ndarray) -> np.ndarray:
     return (_conditional_log_z(density, covariates) if exact is None else exact)[which.ravel()]
 
 
-def estimate_log_z(density: "Density") -> Estimate:
+def estimate_log_z(density: "Density", draws: int = DRAWS) -> Estimate:
     """log Z of the standardised rows, with any covariates at their means. The draws need no seed."""
     if transform := density.settings.get("transform"):
         raise InputError(
@@ -59,7 +59,7 @@ def estimate_log_z(density: "Density") -> Estimate:
         return Estimate(float(exact[0]), 0.0)
     rng = np.random.default_rng(0)
     with one_blas_thread():
-        z, diagnostics = density.sampler(rng).draw(DRAWS)
+        z, diagnostics = density.sampler(rng).draw(draws)
         density.require_in_support(z)
         estimate = bridge_sampling(partial(by_chunks, density.log_q), density.domain, z, diagnostics, rng)
     if density.GIVEN == "columns" and density.preparation.given:
