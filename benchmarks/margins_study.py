@@ -1,7 +1,7 @@
 """False edges, and power, when the columns' margins are not those of the graph's family.
 
-python benchmarks/margins_study.py [level] [selected] [power] [groups] [--runs N] [--only WORD]
-    [--data FOLDER]
+python benchmarks/margins_study.py [level] [selected] [power] [groups] [shares] [--runs N]
+    [--only FAMILY...] [--margins NAME...] [--data FOLDER]
 """
 
 import sys
@@ -17,9 +17,9 @@ from scipy import stats
 from discrepant import InputError, models
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from models import tables, truths
+from models import tables
 
-ROWS, COLUMNS = 500, 5
+ROWS, COLUMNS = 300, 4
 SACHS = "sachs/1. cd3cd28.xls"
 
 
@@ -34,6 +34,7 @@ def as_angles(x):
 # Each family, with what brings columns into its support and leaves them independent.
 FAMILIES = {
     "Gaussian": (models.GaussianGraph, np.asarray),
+    "Ranks": (lambda penalty: models.GaussianGraph(penalty, transform="rank"), np.asarray),
     "Mixed": (models.MixedGraph, with_a_boolean),
     "MRF": (models.PairwiseMRF, np.asarray),
     "Torus": (models.TorusGraph, as_angles),
@@ -92,12 +93,15 @@ def shuffled(table):
     return draw
 
 
-def independent_columns(folder):
+def independent_columns(folder, wanted):
     draws = {name: lambda rng, ppf=ppf: ppf(rng.random((ROWS, COLUMNS))) for name, ppf in MARGINS.items()}
-    if not folder:
+    if folder:
+        draws |= {
+            name: shuffled(numbers(folder / TABLES[name]).to_numpy()) for name in wanted & TABLES.keys()
+        }
+    else:
         say_skipped("the real tables")
-        return draws
-    return draws | {name: shuffled(numbers(folder / path).to_numpy()) for name, path in TABLES.items()}
+    return {name: draws[name] for name in wanted if name in draws}
 
 
 def significant(model):
@@ -119,27 +123,28 @@ def share(runs, outcome):
 
 def by_family(arguments, title, draws, penalty, measure):
     """Print a table of `measure(model)`, with a row for each of `draws` and a column for each family."""
-    families = {name: family for name, family in FAMILIES.items() if arguments.only in name}
+    families = {name: family for name, family in FAMILIES.items() if name in arguments.only}
 
-    def cell(draw, family, support):
+    def cell(name, draw, family, support):
+        if name in TABLES and (name == "Angles") != (family is models.TorusGraph):
+            return "-"
         return share(
             arguments.runs, lambda rng: measure(family(penalty).fit(support(draw(rng)), independent=True))
         )
 
     print_row(title, *families)
     for name, draw in draws.items():
-        print_row(name, *(cell(draw, *family) for family in families.values()))
+        print_row(name, *(cell(name, draw, *family) for family in families.values()))
     print()
 
 
 def level(arguments):
-    draws = independent_columns(arguments.data)
+    draws = independent_columns(arguments.data, arguments.margins)
     by_family(arguments, "Any p-value of at most 0.05", draws, 0.0, lambda model: bool(significant(model)))
 
 
 def selected(arguments):
-    draws = independent_columns(arguments.data)
-    draws = {name: draws[name] for name in (*MARGINS, "Sachs", "Parkinson's", "Gut counts") if name in draws}
+    draws = independent_columns(arguments.data, arguments.margins)
     by_family(arguments, "Any edge kept by eBIC", draws, "ebic", lambda model: bool(model.edges_))
 
 
@@ -159,17 +164,10 @@ def power(arguments):
     draws = {
         f"{name}, {correlation}": linked_pairs(MARGINS[name], correlation)
         for name in ("Log-normal", "Weibull(3)")
-        for correlation in (-0.4, 0.3, 0.8)
+        for correlation in (-0.3, 0.3)
     }
     by_family(arguments, "Edges found", draws, 0.0, lambda model: len(significant(model) & pairs) / 2)
 
-    print_row("Its own model", "Edges found", "The absent edge found")
-    for name, truth in truths.GRAPHS.items():
-        rng = np.random.default_rng(0)
-        found = [significant(truth.model().fit(truth.draw(rng, ROWS))) for _ in range(arguments.runs)]
-        true = np.mean([len(edges - {("0", "2")}) / 2 for edges in found])
-        print_row(name, f"{true:.1%}", f"{np.mean([('0', '2') in edges for edges in found]):.1%}")
-    print()
     if arguments.data:
         sachs(numbers(arguments.data / SACHS))
 
@@ -189,20 +187,41 @@ def groups(arguments):
         x, labels = tables.subjects(rng, 4, 40)
         return bool(significant(family(0.0).fit(change(x), groups=labels)))
 
-    names = [name for name in ("Gaussian", "Non-negative", "sqrt", "gamma") if arguments.only in name]
+    names = [name for name in ("Gaussian", "Non-negative", "sqrt", "gamma") if name in arguments.only]
     print_row("Any p-value of at most 0.05, in 40 subjects", *names)
     for margin, change in {"Half-normal": np.abs, "Log-normal": np.exp}.items():
         outcomes = (lambda rng, name=name, f=change: any_edge(rng, FAMILIES[name][0], f) for name in names)
         print_row(margin, *(share(arguments.runs, outcome) for outcome in outcomes))
 
 
+def shares(arguments):
+    """Edges are departures from the Dirichlet distribution, which only the last row has."""
+    parts, rows = np.array([0.5, 1, 2, 9]), 1500
+    draws = {
+        "Dirichlet": lambda rng: rng.dirichlet(parts, rows),
+        "Dirichlet, 20 reads": lambda rng: rng.multinomial(20, rng.dirichlet(parts, rows)),
+        "Dirichlet, 5 to 500 reads": lambda rng: rng.multinomial(
+            (5 * 100 ** rng.random(rows)).astype(int), rng.dirichlet(parts, rows)
+        ),
+        "Independent log-normal amounts": lambda rng: rng.lognormal(size=(rows, len(parts))),
+    }
+
+    def any_edge(draw):
+        return lambda rng: bool(significant(models.SimplexGraph().fit(draw(rng), independent=True)))
+
+    print_row("Shares", "Any p-value of at most 0.05")
+    for name, draw in draws.items():
+        print_row(name, share(arguments.runs, any_edge(draw)))
+
+
 if __name__ == "__main__":
     parser = study_parser(__doc__)
     parser.add_argument("studies", nargs="*", metavar="STUDY")
     parser.add_argument("--runs", type=int, default=400)
-    parser.add_argument("--only", default="", metavar="WORD", help="Run the families whose name holds this.")
+    parser.add_argument("--only", nargs="+", default=FAMILIES, choices=FAMILIES, help="The families to run.")
+    parser.add_argument("--margins", nargs="+", default=[*MARGINS, *TABLES], choices=[*MARGINS, *TABLES])
     arguments = parser.parse_args()
-    studies = {study.__name__: study for study in (level, selected, power, groups)}
+    studies = {study.__name__: study for study in (level, selected, power, groups, shares)}
     warnings.simplefilter("ignore")
     for name in arguments.studies or studies:
         studies[name](arguments)

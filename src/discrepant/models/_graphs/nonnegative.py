@@ -1,5 +1,6 @@
 """Graphs for columns that cannot be negative (Yu, Drton and Shojaie 2019)."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
@@ -52,6 +53,19 @@ def _fence(column: np.ndarray, largest: float, n: int, d: int) -> float:
     return float(max(median + _FENCE * tail, np.quantile(column, 1 - 0.5 / d)))
 
 
+def _refuse_exclusive(x: np.ndarray, names: Sequence[str]) -> None:
+    """The loss has no curvature along such a pair's interaction, so it falls without limit."""
+    if x.all():
+        return
+    present = (x != 0).astype(np.float32)
+    if len(pairs := np.argwhere(np.triu(present.T @ present == 0, 1))):
+        raise InputError(
+            f"Columns {names[pairs[0, 0]]!r} and {names[pairs[0, 1]]!r} are never above zero together, so "
+            "NonNegativeGraph has no finite estimate of their edge. For columns that are mostly zero, use "
+            'GaussianGraph(transform="rank") (--transform rank).'
+        )
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NonNegativeDensity(PairwiseDensity):
     """`nodes[j]` holds the coefficients of f(z) and y^2, and in the gamma kind that of y.
@@ -72,6 +86,7 @@ class NonNegativeDensity(PairwiseDensity):
         return self.settings["kind"]
 
     def prepare(self, survey: ColumnSurvey) -> Self:
+        _refuse_exclusive(survey.sample, self.names)
         zeros, size = np.zeros(len(self.names)), np.hypot(survey.mean, survey.sd)
         scale = np.where(size > _FAR_FROM_ZERO * survey.sd, survey.sd, size)
         columns = zip(survey.sample.T, survey.high, strict=True)
