@@ -31,11 +31,16 @@ def as_angles(x):
     return x / x.std(axis=0) % (2 * np.pi)
 
 
+def as_counts(x):
+    return np.abs(x if (x == x.round()).all() else (5 * x / x.std(axis=0)).round())
+
+
 # Each family, with what brings columns into its support and leaves them independent.
 FAMILIES = {
     "Gaussian": (models.GaussianGraph, np.asarray),
     "Ranks": (lambda penalty: models.GaussianGraph(penalty, transform="rank"), np.asarray),
     "Mixed": (models.MixedGraph, with_a_boolean),
+    "Counts": (models.CountGraph, as_counts),
     "MRF": (models.PairwiseMRF, np.asarray),
     "Torus": (models.TorusGraph, as_angles),
     "Non-negative": (models.NonNegativeGraph, np.abs),
