@@ -19,6 +19,7 @@ from .._table.dataset import Dataset
 from .._views.encoding import Encoding
 from .results import PairResult
 
+_VALUES_AT_ONCE = 2**17
 _MOST_VALUES = 2**21
 _EXAMINED = 24
 _REPORTED = 10
@@ -46,16 +47,25 @@ class _Ranks:
     """One sample's variables as ranks [variable, row]."""
 
     def __init__(self, values: np.ndarray, clusters: np.ndarray | None) -> None:
-        self.ranks, self.clusters = np.ascontiguousarray(centred_ranks(values).T), clusters
-        present = ~np.isnan(self.ranks)
+        """Turn `values` [variable, row] into their ranks in place, a few at a time to bound the memory."""
+        self.ranks, self.clusters = values, clusters
+        self.usable, self.forms = np.empty((2, len(values)), bool), np.empty((2, *values.shape), np.float32)
+        step = ceil_div(_VALUES_AT_ONCE, max(values.shape[1], 1))
+        for start in range(0, len(values), step):
+            self._rank(slice(start, start + step))
+
+    def _rank(self, some: slice) -> None:
+        self.ranks[some] = centred_ranks(self.ranks[some].T).T
+        present = ~np.isnan(self.ranks[some])
         count = np.maximum(present.sum(axis=1, keepdims=True), 1)
-        ranks = np.where(present, self.ranks, 0).astype(np.float32)
+        ranks = np.where(present, self.ranks[some], 0).astype(np.float32)
         forms = np.stack([ranks, present * (ranks**2 - np.square(ranks).sum(axis=1, keepdims=True) / count)])
         size = np.square(forms).sum(axis=2)
         # A nearly constant variable gives no normal estimate, and the square of a binary one is nothing new.
         varied = size[0] > _FEWEST_ROWS / 4 * (1 - _FEWEST_ROWS / count[:, 0]).clip(0.3)
-        self.usable = np.stack([varied, size[0] > _UNTIED * count[:, 0] / 12]) & (count[:, 0] >= _FEWEST_ROWS)
-        self.forms = (forms / np.sqrt(np.maximum(size, 1e-9))[:, :, None]).astype(np.float32)
+        untied = size[0] > _UNTIED * count[:, 0] / 12
+        self.usable[:, some] = np.stack([varied, untied]) & (count[:, 0] >= _FEWEST_ROWS)
+        self.forms[:, some] = forms / np.sqrt(np.maximum(size, 1e-9))[:, :, None]
 
     def rough(self, pairs: np.ndarray) -> np.ndarray:
         """Return Fisher's z as [relation, pair], or NaN if unusable. Missing values get the middle rank."""
@@ -106,10 +116,10 @@ def _ranks(values: np.ndarray, clusters: np.ndarray | None, encoding: Encoding, 
         clusters = clusters[::step]
         values, clusters = values[clusters >= 0], np.unique(clusters[clusters >= 0], return_inverse=True)[1]
     sources = encoding.scores.sources[used]
-    chosen, categorical = values[:, sources], encoding.cells.categorical[sources]
+    chosen, categorical = np.ascontiguousarray(values[:, sources].T), encoding.cells.categorical[sources]
     if categorical.any():
-        indicators = encoding.scores(encoding.cells(values))[:, used]
-        chosen = np.where(categorical & ~np.isnan(chosen), indicators, chosen)
+        indicators = encoding.scores(encoding.cells(values))[:, used].T
+        np.copyto(chosen, indicators, where=categorical[:, None] & ~np.isnan(chosen))
     return _Ranks(chosen, clusters)
 
 
