@@ -24,7 +24,7 @@ _SHARED = 0.2
 _BOUND = 4.0
 _LEAST_SPREAD = 1e-3
 _LOG_SIZES = (math.log(1e-3), math.log(1e9))
-_ROUNDS, _MOST_STEPS, _TOLERANCE = 3, 50, 1e-4
+_ROUNDS, _MOST_STEPS, _TOLERANCE = 2, 50, 1e-4
 # It keeps a slope finite where a category has only zeros.
 _RIDGE = 0.1
 
