@@ -20,6 +20,7 @@ from discrepant._table.roles import Roles
 from discrepant.models._base import density_of
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from models.count_truths import dependent
 from models.mixed_truths import random_field
 from models.simplex_truths import shares
 from models.truths import GRAPHS
@@ -34,6 +35,7 @@ TRUTHS = {
     "PairwiseMRF": GRAPHS["MRF"].draw,
     "MixedGraph": lambda rng, n: random_field(rng, [2, 2, 0, 0], degree=2).draw(rng, n),
     "SimplexGraph": shares,
+    "CountGraph": lambda rng, n: models.CountGraph().fit(dependent(rng, n, 3, 4, 0.6)).sample(n, rng),
 }
 
 
@@ -121,7 +123,7 @@ def unusual(arguments):
         ("Signalling", gaussian(), _halves(tables["Signalling"])),
         ("Signalling, by ranks", gaussian(transform="rank"), _halves(tables["Signalling"])),
         ("Personality", gaussian(), _halves(tables["Personality"])),
-        ("Genes", gaussian(), _halves(tables["Genes"])),
+        ("Genes", models.CountGraph(), _halves(tables["Genes"])),
         ("Penguins", models.MixedGraph(), _halves(tables["Penguins"])),
     ]
     print_row("Rows", "Family", "At 0.01", "At 0.05", "At 0.5", "At 0.01, by the model's draws")

@@ -61,6 +61,15 @@ def test_two_values_are_best_fitted_as_categories_in_any_units(unit):
     assert first.name == "MixedGraph" and first.log_likelihood - second.log_likelihood < 0.3
 
 
+def test_counts_are_ranked_by_probabilities():
+    table = folded(np.random.default_rng(0).negative_binomial(1, 0.5, (300, 2)))
+    candidates = named(suitable_models(table, 0.0, "error")[:2], "error")
+    counts, gaussian = ranked(score_all(candidates, table)[0], None)
+    truth = stats.nbinom.logpmf(table.values, 1, 0.5).sum(axis=1).mean()
+    assert counts.name == "CountGraph" and counts.log_likelihood == pytest.approx(truth, abs=0.06)
+    assert not gaussian.tied
+
+
 def test_other_columns_surfaces_and_turns_are_not_ranked():
     rng = np.random.default_rng(0)
 

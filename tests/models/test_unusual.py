@@ -69,6 +69,15 @@ def test_rows_are_judged_given_their_covariates(family):
     assert [(row.row, row.columns) for row in result.rows] == [(1, ("size",))]
 
 
+def test_counts_at_a_large_exposure_are_not_unusual_for_that():
+    rng = np.random.default_rng(0)
+    size = rng.lognormal(0, 1, (2000, 1))
+    x = np.hstack([rng.negative_binomial(5, 5 / (5 + 20 * size), (2000, 2)), size])
+    pvalues = dt.unusual_rows(models.CountGraph(exposure=2).fit(x[:1400]), x[1400:], rng=0).pvalues
+    assert abs(stats.spearmanr(pvalues, size[1400:, 0]).statistic) < 0.12
+    assert stats.kstest(pvalues, "uniform").statistic < 0.08
+
+
 def test_a_model_without_tails_uses_its_draws_and_says_so():
     rng = np.random.default_rng(0)
     model = models.GaussianGraph().fit(linked(rng, 500))

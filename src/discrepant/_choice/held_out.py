@@ -16,7 +16,7 @@ from .._report.text import listed
 from ..models._base import Model
 from ..models._density import Density, RegularDensity
 from ..models._graphs.network import GraphDensity
-from ..models._likelihood import estimate_log_z, log_likelihood, row_log_z
+from ..models._likelihood import log_likelihood, row_log_z
 from ..models._sampling.bridge import DRAWS, Estimate
 from .table import N_FOLDS, FoldedTable
 
@@ -53,7 +53,7 @@ def held_out(model: Model[Any], table: FoldedTable) -> HeldOut:
         columns = [table.names.index(name) for name in density.names]
         if density.domain.kind == "torus":
             _require_one_turn(density, table.values[:, columns])
-        log_z = estimate_log_z(density, min(max(_DRAWS_PER_COLUMN * len(columns), _FEWEST_DRAWS), DRAWS))
+        log_z = density.rough_log_z(min(max(_DRAWS_PER_COLUMN * len(columns), _FEWEST_DRAWS), DRAWS))
         errors.append(log_z.error)
         x = density.values(table.frame.take(rows), strict=False)
         seen = ~density.impossible(x).any(axis=1) if density.CATEGORIES else np.ones(len(x), bool)

@@ -27,6 +27,8 @@ def suitable_models(table: FoldedTable, penalty: float | str, incomplete: str) -
     found: list[Model[Any]] = []
     if all(column.kind != "category" for column in table.columns):
         found.append(models.GaussianGraph(penalty, **blanks))
+        if x.min() >= 0 and table.whole.all():
+            found.append(models.CountGraph(penalty, **blanks))
         if x.min() >= 0:
             kinds = ("gaussian", "sqrt", "gamma")
             found += [models.NonNegativeGraph(penalty, kind=kind, **blanks) for kind in kinds]

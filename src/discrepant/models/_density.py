@@ -181,6 +181,10 @@ class Density:
         """The log of q's mass over z, with any covariates at their means."""
         return estimate_log_z(self)
 
+    def rough_log_z(self, draws: int) -> Estimate:
+        """As `log_z`, from fewer draws where that saves time."""
+        return estimate_log_z(self, draws)
+
     # Fitting.
 
     @classmethod

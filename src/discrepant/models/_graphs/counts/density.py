@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from ...._errors import InputError
 from ...._progress import track
@@ -154,6 +154,15 @@ class CountDensity(GraphDensity[KeptRows]):
         base = cells.log_base(codes) + cells.log_within(codes, z[:, : len(self.names)])
         return (base + t * fields + (codes == 0) * zeros).sum(axis=1)
 
+    def surprise(self, z: np.ndarray) -> np.ndarray:
+        """Z varies with any covariates, so add up each cell's surprise given the rest, less its usual one."""
+        if not self.preparation.given:
+            return super().surprise(z)
+        loss = self._loss(z)
+        logs = log_softmax(tables(*loss.conditioned(self.theta))[1], axis=2)
+        observed = np.take_along_axis(logs, loss.codes[:, :, None], axis=2)[:, :, 0]
+        return ((np.exp(logs) * logs).sum(axis=2) - observed).sum(axis=1)
+
     def grad(self, z: np.ndarray) -> np.ndarray:
         """Return zeros, as for any discrete column."""
         return np.zeros((len(z), len(self.names)))
@@ -212,6 +221,9 @@ class CountDensity(GraphDensity[KeptRows]):
     @cached_property
     def log_z(self) -> Estimate:
         return self._log_z(self._at_means(), _SHARED_ERROR, np.random.default_rng(0))
+
+    def rough_log_z(self, draws: int) -> Estimate:
+        return self.log_z
 
     def exact_log_z(self, covariates: np.ndarray) -> np.ndarray:
         design = self._design(np.pad(covariates, ((0, 0), (len(self.names), 0))))
