@@ -28,6 +28,7 @@ nav:
       - deep.md
   - Fit and check:
       - networks.md
+      - paper.md
       - families.md
       - differences.md
       - fitting.md

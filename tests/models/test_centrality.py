@@ -2,6 +2,9 @@ import dataclasses
 import io
 import itertools
 import json
+import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -206,3 +209,35 @@ def test_the_plot_of_intervals_shows_their_ends():
     model = GaussianGraph("ebic").fit(rows(500))
     ends = [segment[:, 0] for segment in dt.plots.intervals(model).axes[0].collections[0].get_segments()]
     assert_allclose(ends, sorted((edge.low, edge.high) for edge in model.edges_))
+
+
+@pytest.mark.parametrize(("suffix", "start"), [("pdf", b"%PDF"), ("svg", b"<?xml"), ("png", b"\x89PNG")])
+def test_the_command_writes_tables_and_a_figure(cli, tmp_path, monkeypatch, suffix, start):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(rows(300), columns=["=1+1", "<b>", "$x_$", "d", "e"]).to_csv("x.csv", index=False)
+    done = cli("fit", "x.csv", "--json", *f"--edges e.csv --centrality c.csv --figure n.{suffix}".split())
+    summary = json.loads(done.stdout)
+    assert_allclose(pd.read_csv("e.csv")["low"], [edge["low"] for edge in summary["edges"]])
+    written = pd.read_csv("c.csv")
+    assert written["name"][0] == "'=1+1"
+    assert_allclose(written.iloc[:, 1:], pd.DataFrame(summary["centrality"]).iloc[:, 1:])
+    content = (tmp_path / f"n.{suffix}").read_bytes()
+    assert content.startswith(start) and (suffix != "svg" or b">&lt;b&gt;</text>" in content)
+
+
+def test_a_comparison_is_drawn_and_a_bad_format_refused(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed in range(2):
+        pd.DataFrame(rows(100, seed), columns=list("abcde")).to_csv(f"{seed}.csv", index=False)
+    assert cli("compare-networks", "0.csv", "1.csv", "--figure", "n.svg").exit_code == 0
+    assert "1.csv: 100 rows" in (tmp_path / "n.svg").read_text()
+    done = cli("fit", "0.csv", "--figure", "n.jpg")
+    assert done.exit_code == 2 and "End it with .pdf" in done.stderr
+
+
+def test_the_page_on_papers_shows_its_real_output(data, tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/paper.md").read_text(encoding="utf-8")
+    shutil.copy(data / "personality/bfi.csv", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```py\n(.*?)```", page, re.S)), {})
+    assert capsys.readouterr().out.split() == re.search(r"```text\n(.*?)```", page, re.S)[1].split()

@@ -1,6 +1,5 @@
 """`discrepant fit`."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -9,6 +8,7 @@ import typer
 from .._errors import InputError
 from .._files import reserve
 from .._notes import Note
+from .network_files import NetworkFiles
 from .options import Counts, Ignore, Include, Independent, SeedOption, Weights, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
@@ -18,10 +18,9 @@ if TYPE_CHECKING:
     import numpy as np
 
     from ..models._base import Model
-    from ..models._graphs.base import Graph
     from ..models._summary import Edge, FitSummary
 
-_GRAPH = ("--penalty", "--edges", "--stability", "--impute")
+_GRAPH = ("--penalty", "--stability", "--impute")
 # Each family's class, and the flags that apply to it.
 _FAMILIES = {
     "gaussian": ("GaussianGraph", (*_GRAPH, "--transform")),
@@ -30,7 +29,7 @@ _FAMILIES = {
     "mrf": ("PairwiseMRF", _GRAPH),
     "mixed": ("MixedGraph", _GRAPH),
     "counts": ("CountGraph", (*_GRAPH, "--exposure")),
-    "simplex": ("SimplexGraph", ("--penalty", "--edges", "--stability", "--powers", "--cap", "--reference")),
+    "simplex": ("SimplexGraph", ("--penalty", "--stability", "--powers", "--cap", "--reference")),
     "kernel": ("KernelExponentialFamily", ("--bandwidth", "--ridge")),
     "neural": ("NeuralEnergy", ()),
 }
@@ -70,7 +69,6 @@ class FamilyFlags:
         float | None, option("--bandwidth", "NUMBER", "For kernel, in standard deviations. [default: chosen]")
     ] = None
     ridge: Annotated[float | None, option("--ridge", "NUMBER", "For kernel. [default: chosen]")] = None
-    edges: Annotated[str | None, option("--edges", "FILE.csv", "Also write every edge.")] = None
     stability: Annotated[
         int | None,
         option("--stability", "N", "With a penalty: each edge's share of N resamples that keep it."),
@@ -112,10 +110,13 @@ def fit(
         typer.Option("-o", "--output", metavar="MODEL", help="Save the model, for check and sample."),
     ] = None,
     flags: FamilyFlags,
+    files: NetworkFiles,
     rows: RowFlags,
     ignore: Ignore = None,
     include: Include = None,
-    top: Annotated[int, typer.Option("--top", metavar="N", min=0, help="The most edges to print.")] = 10,
+    top: Annotated[
+        int, typer.Option("--top", metavar="N", min=0, help="The most edges and columns to print.")
+    ] = 10,
     output: OutputFlags,
     seed: SeedOption = None,
     reading: ReadingFlags,
@@ -139,7 +140,7 @@ def fit(
     Examples:
       discrepant fit wine.csv -o wine.model
       discrepant fit wine.csv --family auto
-      discrepant fit proteins.csv --family nonnegative --penalty ebic --edges edges.csv
+      discrepant fit proteins.csv --family nonnegative --edges edges.csv --figure network.pdf
       discrepant fit penguins.csv --family mixed --penalty ebic
       discrepant fit angles.csv --family torus --degrees --report angles.html
       discrepant fit survey.csv --transform rank --incomplete model --given age --groups school
@@ -150,22 +151,24 @@ def fit(
         from .._sources.write import by_column, check_table_path, write_table
         from .._table.roles import Roles
         from ..models._base import fit_quietly
+        from ..models._graphs.base import Graph
         from ..models._graphs.stability import check_stability
 
-        auto, edges = family.lower() == "auto", flags.edges
+        auto, paths = family.lower() == "auto", files.paths
         if auto:
             _refuse_beside_auto(flags, rows)
         model = build_model("gaussian" if auto else family, flags, rows.incomplete, seed)
         (file,) = reading.files(data)
         source: Any = file
-        if "-" in (model_path, edges, flags.impute, output.report):
-            raise InputError("-o, --edges, --impute and --report each need a file of their own, not -.")
+        if paths and not isinstance(model, Graph):
+            raise InputError(f"{next(iter(paths))} does not apply to --family {family}, only to networks.")
+        if "-" in (model_path, *paths.values(), flags.impute, output.report):
+            raise InputError(
+                "The model, the report, and each table or figure need a file of their own, not -."
+            )
         output.reserve()
         reserve(model_path)
-        if edges is not None:
-            if edges.lower().endswith(".npy"):
-                raise InputError("Edges have names, which NPY cannot hold. Use --edges FILE.csv.")
-            check_table_path(edges)
+        files.reserve()
         if flags.impute is not None:
             check_table_path(flags.impute)
         if flags.stability is not None:
@@ -195,9 +198,11 @@ def fit(
         else:
             fit_quietly(model, source, roles, validate=True)
         summary = model.summary()
-        if edges is not None and summary.edges is None:
-            note = Note(f"{summary.family} has no edges, so {edges} was not written.")
-            summary, edges = replace(summary, notes=(*summary.notes, note)), None
+        if summary.edges is None:
+            notes = (
+                Note(f"{summary.family} has no edges, so {path} was not written.") for path in paths.values()
+            )
+            summary, files = replace(summary, notes=(*summary.notes, *notes)), NetworkFiles()
         if flags.stability:
             shares = cast("Graph", model).stability(source, n_resamples=flags.stability, rng=seed)
             summary = replace(summary, edges=_with_stability(summary, shares), seed=seed)
@@ -206,16 +211,17 @@ def fit(
             summary = replace(summary, seed=seed)
         if model_path is not None:
             model.save(model_path)
-        if edges is not None:
-            _write_edges(edges, summary.edges or ())
-        remarks = [f"Wrote {path}" for path in (model_path, edges, flags.impute) if path is not None]
+        files.write(summary)
+        remarks = [
+            f"Wrote {path}" for path in (model_path, *files.paths.values(), flags.impute) if path is not None
+        ]
         outcome = summary if choice is None else replace(choice, fit=summary)
         output.deliver(outcome, outcome.report(short_names([file])[0], top=top), remarks)
 
 
 def _refuse_beside_auto(flags: FamilyFlags, rows: RowFlags) -> None:
     for flag, value in (asdict(flags) | {"weights": rows.weights, "counts": rows.counts}).items():
-        if value is not None and flag not in ("penalty", "edges"):
+        if value is not None and flag != "penalty":
             raise InputError(f"--{flag} does not apply to --family auto. Leave it out, or name a family.")
 
 
@@ -233,7 +239,7 @@ def build_model(family: str, flags: FamilyFlags, incomplete: str, seed: int | No
             homes = [home for home, (_, takes) in _FAMILIES.items() if f"--{flag}" in takes]
             raise InputError(f"--{flag} does not apply to --family {short}, only to {', '.join(homes)}.")
 
-    for output in ("edges", "stability", "impute"):
+    for output in ("stability", "impute"):
         settings.pop(output, None)
     if settings.pop("degrees", None):
         settings["units"] = "degrees"
@@ -256,15 +262,3 @@ def _with_stability(summary: "FitSummary", shares: "np.ndarray") -> tuple["Edge"
     place = {name: j for j, name in enumerate(summary.columns)}
     edges = summary.edges or ()
     return tuple(replace(e, stability=float(shares[place[e.names[0]], place[e.names[1]]])) for e in edges)
-
-
-def _write_edges(path: str, edges: Sequence["Edge"]) -> None:
-    from .._sources.write import write_table
-
-    columns = {"first": [edge.names[0] for edge in edges], "second": [edge.names[1] for edge in edges]}
-    fields = ["weight", "standard_error", "pvalue"]
-    if any(edge.stability is not None for edge in edges):
-        fields.append("stability")
-    for field in fields:
-        columns[field] = [getattr(edge, field) for edge in edges]
-    write_table(path, columns)

@@ -6,6 +6,7 @@ import typer
 
 from .._errors import InputError
 from .fit import FamilyFlags, RowFlags, build_model
+from .network_files import FigurePath, reserve_figure, write_figure
 from .options import Ignore, Include, ResamplingFlags, option
 from .output import OutputFlags
 from .reading import ReadingFlags
@@ -32,6 +33,7 @@ def compare_networks(
     ] = False,
     ignore: Ignore = None,
     include: Include = None,
+    figure: FigurePath = None,
     output: OutputFlags,
     fail_if_different: Annotated[
         bool, option("--fail-if-different", None, "Exit with status 3 if the networks differ.")
@@ -60,6 +62,7 @@ def compare_networks(
         model = build_model(family, FamilyFlags(transform=transform), rows.incomplete, None)
         level = resampling.checked()
         samples = two_samples(open_files(files, by, reading, output), files, ignore)
+        reserve_figure(figure)
         design: dict[str, Any] = {
             "groups": rows.groups,
             "given": rows.given,
@@ -74,4 +77,7 @@ def compare_networks(
         # An edge is measured with every other column held fixed, and each of those costs a row.
         sizes = [n - len(result.columns) for n in result.effective_rows or (result.n_x, result.n_y)]
         gate = verdict_gate("difference", result, "The networks differ.", *sizes)
-        output.deliver(result, result.report(samples.names), gates=[gate] if fail_if_different else [])
+        if figure is not None:
+            write_figure(figure, result, names=samples.names)
+        remarks = [f"Wrote {figure}"] if figure else []
+        output.deliver(result, result.report(samples.names), remarks, [gate] if fail_if_different else [])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
+from scipy.spatial.distance import pdist, squareform
 
 from .._errors import InputError
 from .._report.text import listed, safe
@@ -15,6 +16,7 @@ FONT = 8.0
 _LINE_LENGTH, _LONGEST_NAME, _WIDEST_IN_A_CIRCLE = 14, 48, 3.2 * FONT
 # The room between two labels, and the least area of the figure for each, as a multiple of its own.
 _GAP, _ROOM, _SMALLEST_SIDE = 12.0, 3.6, 160.0
+_STARTED_NODES, _MOST_STARTS = 250, 10
 _ROUNDS, _BENDS = 500, (0, 0.1, -0.1, 0.2, -0.2, 0.3, -0.3)
 
 
@@ -60,7 +62,7 @@ def _given(columns: Sequence[str], layout: Any) -> np.ndarray:
 
 
 def _by_paths(columns: Sequence[str], pulls: Mapping[tuple[str, str], float]) -> np.ndarray:
-    """Kamada and Kawai's layout, in which a strong edge is short. It starts from a seeded spring layout."""
+    """Kamada and Kawai's layout, in which a strong edge is short. The best of several seeded starts."""
     import networkx as nx  # No other figure needs it.
 
     graph, largest = nx.empty_graph(columns), max(pulls.values(), default=0.0)
@@ -75,8 +77,16 @@ def _by_paths(columns: Sequence[str], pulls: Mapping[tuple[str, str], float]) ->
     distances = {
         name: dict(zip(columns, row, strict=True)) for name, row in zip(columns, lengths, strict=True)
     }
-    places = nx.kamada_kawai_layout(graph, distances, nx.spring_layout(graph, iterations=200, seed=0))
-    points = np.array([places[name] for name in columns])
+
+    def from_seed(seed: int) -> np.ndarray:
+        places = nx.kamada_kawai_layout(graph, distances, nx.spring_layout(graph, seed=seed))
+        return np.array([places[name] for name in columns])
+
+    def stress(points: np.ndarray) -> float:
+        ratios = pdist(points) / squareform(lengths, checks=False)
+        return ratios.std() / ratios.mean() if len(ratios) else 0.0
+
+    points = min(map(from_seed, range(np.clip(_STARTED_NODES // len(columns), 1, _MOST_STARTS))), key=stress)
     # The long axis lies across the page.
     return points @ np.linalg.eigh(points.T @ points)[1][:, ::-1]
 

@@ -208,7 +208,7 @@ def _line(weight: float, largest: float, faint: bool = False) -> dict[str, Any]:
         "color": Y_COLOUR if weight < 0 else X_COLOUR,
         "linewidth": width,
         "linestyle": (0, (5 / width, 1.5 / width)) if weight < 0 else "solid",
-        "alpha": 0.3 if faint else 0.55 + 0.45 * share,
+        "alpha": 0.25 if faint else min(0.35 + share, 1),
     }
 
 
@@ -250,6 +250,8 @@ def _legend(ax: Axes, panels: list[_Panel], weight: str, largest: float, styles:
             entries.append(
                 (Line2D([], [], solid_capstyle="butt", **_line(largest / 2, largest, faint)), text)
             )
+    elif len(panels) > 1:
+        entries += [(blank, ""), (blank, "no one edge differs clearly")]
     if not entries:
         return
     # A leading space, since a legend hides labels that start with an underscore.
