@@ -120,6 +120,13 @@ def test_a_penalty_finds_the_edge_among_large_counts(penalty):
     assert penalty == "cv" or not others
 
 
+def test_counts_that_follow_their_exposure_closely_are_no_copies():
+    rng = np.random.default_rng(0)
+    exposure = rng.lognormal(0, 1, (200, 1))
+    model = CountGraph(exposure=2).fit(np.c_[rng.poisson(1e5 * exposure, (200, 2)), exposure])
+    assert model.notes_ == ("Adjusted for '2'.",) and model.edges_[0].pvalue > 0.05
+
+
 def test_covariates_and_groups_remove_false_edges():
     rng = np.random.default_rng(0)
     site, age = rng.integers(3, size=300), rng.uniform(-2, 2, 300)

@@ -22,7 +22,7 @@ from .._table.schema import Schema
 from ._chunks import by_chunks
 from ._domains import Domain, real_line
 from ._domains.box import loss_terms
-from ._likelihood import estimate_log_z
+from ._likelihood import carried_log_z, estimate_log_z
 from ._preparation import Preparation, numbers_schema
 from ._quadratic import Cholesky
 from ._reading import RowReader
@@ -143,6 +143,10 @@ class Density:
     def exact_log_z(self, covariates: np.ndarray) -> np.ndarray | None:
         """log Z at each row of covariates, if it has a closed form. No columns stand for their means."""
         return None
+
+    def conditional_log_z(self, covariates: np.ndarray) -> np.ndarray:
+        """An estimate of log Z at each row of covariates, where it has no closed form."""
+        return carried_log_z(self, covariates)
 
     def surprise(self, z: np.ndarray) -> np.ndarray:
         """How unusual each row is, on a scale that all values of any covariates share."""

@@ -38,12 +38,12 @@ def log_likelihood(density: "Density", x: np.ndarray, log_z: np.ndarray | None =
 
 def row_log_z(density: "Density", z: np.ndarray, estimate: Estimate) -> np.ndarray:
     """log Z at each row's covariates, or an InputError if it is too uncertain to be of use."""
-    at_means, d = _usable(estimate).value, len(density.names)
+    at_means, d = usable(estimate).value, len(density.names)
     if z.shape[1] == d:
         return np.full(len(z), at_means)
     covariates, which = np.unique(z[:, d:], axis=0, return_inverse=True)
     exact = density.exact_log_z(covariates)
-    return (_conditional_log_z(density, covariates) if exact is None else exact)[which.ravel()]
+    return (density.conditional_log_z(covariates) if exact is None else exact)[which.ravel()]
 
 
 def estimate_log_z(density: "Density", draws: int = DRAWS) -> Estimate:
@@ -67,7 +67,7 @@ def estimate_log_z(density: "Density", draws: int = DRAWS) -> Estimate:
     return estimate
 
 
-def _usable(estimate: Estimate) -> Estimate:
+def usable(estimate: Estimate) -> Estimate:
     if not estimate.error <= MOST_ERROR:
         raise InputError(
             f"This model's likelihood cannot be given: the standard error of log Z is {estimate.error:.2g}, "
@@ -77,7 +77,7 @@ def _usable(estimate: Estimate) -> Estimate:
     return estimate
 
 
-def _conditional_log_z(density: "Density", covariates: np.ndarray) -> np.ndarray:
+def carried_log_z(density: "Density", covariates: np.ndarray) -> np.ndarray:
     """log Z at each row of covariates.
 
     It is estimated at one row, the anchor, and carried to the rows near it by reweighting the anchor's draws.
@@ -94,7 +94,7 @@ def _conditional_log_z(density: "Density", covariates: np.ndarray) -> np.ndarray
             anchor = covariates[left[np.linalg.norm(offsets, axis=1).argmin()]]
             z = density.complete(_beside(blanks, anchor), rng)[:, : len(density.names)]
             log_q = partial(_log_q_given, density, anchor)
-            at_anchor = _usable(bridge_sampling(log_q, density.domain, z, diagnostics, rng)).value
+            at_anchor = usable(bridge_sampling(log_q, density.domain, z, diagnostics, rng)).value
             heights = log_q(z)
             for i in track(left, "Integrating at each row's covariates", len(left)):
                 # A few draws show cheaply that a row is too far from this anchor.

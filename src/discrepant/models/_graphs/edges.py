@@ -268,7 +268,7 @@ def _determined_columns(full: "GraphDensity", z: np.ndarray) -> list[str]:
     if full.LOOPS:
         precisions = -full.couplings[:, :, 0, 0].diagonal()
     else:
-        shapes = full.shapes(z[:, :d])
+        shapes = full.shapes(full.joined_columns(z))
         precisions = np.linalg.inv(shapes.conj().T @ shapes + SINGULAR * np.eye(d)).diagonal().real
     return [full.names[j] for j in np.flatnonzero(precisions * _LEAST_UNEXPLAINED > 1)]
 

@@ -199,6 +199,10 @@ class GraphDensity(RegularDensity, Generic[T]):
             counts *= (present.T @ present).min(axis=1) / rows.n
         return np.maximum(counts, 1)
 
+    def joined_columns(self, z: np.ndarray) -> np.ndarray:
+        """[row, column]: the values that the edges join, without any covariates."""
+        return z[:, : len(self.names)]
+
     def shapes(self, z: np.ndarray) -> np.ndarray:
         """Columns of unit length, equal up to a factor or conjugation where one duplicates another."""
         centred = z - z.mean(axis=0)

@@ -14,7 +14,7 @@ from ...._sources.names import lookup
 from ..._density import State
 from ..._domains.product import MixedDomain
 from ..._em import with_ones
-from ..._likelihood import _usable
+from ..._likelihood import usable
 from ..._preparation import Preparation
 from ..._rows import ColumnSurvey, ModelRows, refuse_negative, slices
 from ..._sampling import Sampler
@@ -225,13 +225,13 @@ class CountDensity(GraphDensity[KeptRows]):
     def rough_log_z(self, draws: int) -> Estimate:
         return self.log_z
 
-    def exact_log_z(self, covariates: np.ndarray) -> np.ndarray:
+    def conditional_log_z(self, covariates: np.ndarray) -> np.ndarray:
         design = self._design(np.pad(covariates, ((0, 0), (len(self.names), 0))))
         rng, rows = (
             np.random.default_rng(0),
             track(design, "Integrating at each row's covariates", len(design)),
         )
-        return np.array([_usable(self._log_z(row[None], _ROW_ERROR, rng)).value for row in rows])
+        return np.array([usable(self._log_z(row[None], _ROW_ERROR, rng)).value for row in rows])
 
     # Fitting.
 
@@ -274,6 +274,9 @@ class CountDensity(GraphDensity[KeptRows]):
         return loss.row_gradients(loss.at(self.theta))
 
     # Edges.
+
+    def joined_columns(self, z: np.ndarray) -> np.ndarray:
+        return self._loss(z).scores
 
     def reported(self, couplings: np.ndarray) -> np.ndarray:
         return couplings[:, :, 0, 0].copy()
