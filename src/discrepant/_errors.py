@@ -51,6 +51,11 @@ _EXTRAS = {
     "dask": ("distributed",),
     "torch": ("torch", "triton"),
     "embed": ("onnxruntime", "tokenizers", "huggingface_hub"),
+    "postgres": ("adbc_driver_postgresql", "pyarrow"),
+    "duckdb": ("duckdb", "pyarrow"),
+    "cloud": ("obstore", "boto3"),
+    "delta": ("deltalake",),
+    "stats": ("pyreadstat",),
 }
 
 

@@ -17,6 +17,7 @@ from discrepant import InputError, compare
 from discrepant._sources import compressed, delimited
 from discrepant._sources.file import read_file
 from discrepant._sources.frame import File
+from discrepant._sources.source import as_frame
 from discrepant._sources.write import write_table
 from discrepant._table.load import build_table
 
@@ -283,13 +284,13 @@ def test_limits_on_unpacked_size(read, monkeypatch, tmp_path):
             read(content)
 
 
-def test_a_path_is_only_ever_a_local_file(tmp_path, monkeypatch):
+def test_a_file_that_exists_is_no_glob(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(InputError, match="Only local files"):
-        read_file(File("nothing://here/a.parquet"))
+    with pytest.raises(InputError, match="An address must begin with"):
+        as_frame("nothing://here/a.parquet", "")
     pl.DataFrame({"a": [1.5]}).write_parquet("b1.parquet")
     pl.DataFrame({"a": [2.5]}).write_parquet("b[1].parquet")
-    assert read_file(File("b[1].parquet")).columns[0].tolist() == [2.5]
+    assert as_frame("b[1].parquet", "").columns[0].tolist() == [2.5]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import io
-import json
 import lzma
 import os
 import pickle
@@ -231,7 +230,8 @@ def parquet(table, **options):
         (workbook(SHEET | {(1_048_575, 93): 1}), "reaches cell CP1048576"),
         (tar("a.csv", "b.csv"), "archive of 'a.csv', 'b.csv'"),
         (gzip.compress(gzip.compress(gzip.compress(b"a"))), "within archives"),
-        (b"\x28\xb5\x2f\xfd\x04\x58", "Zstandard.*zstd -d"),
+        (pa.compress(CSV.encode(), "zstd", asbytes=True)[:-9], "damaged.*ends too soon"),
+        (b"\x28\xb5\x2f\xfd" + 20 * b"\xff", "damaged"),
         ("% Iris\n@RELATION iris\n@ATTRIBUTE a NUMERIC\n@DATA\n1\n", "ARFF"),
         (pickle.dumps(FRAME), "pickle"),
         (2 * saved(np.save, VALUES), "goes on after its first array"),
@@ -248,6 +248,11 @@ def test_what_is_not_read_is_named(read, content, message):
         read(content)
 
 
+def test_every_frame_of_zstandard_is_read(path):
+    path.write_bytes(b"".join(pa.compress(text.encode(), "zstd", asbytes=True) for text in (CSV, ROWS)))
+    assert_array_equal(load_table(path).values, np.tile(VALUES, (2, 1)))
+
+
 def test_a_folder_of_parquet_files(path):
     (path / "late").mkdir(parents=True)
     (path / "_temporary").mkdir()
@@ -260,30 +265,6 @@ def test_a_folder_of_parquet_files(path):
     table = load_table(path, frame)
     assert_allclose(*table.split(table.values), rtol=0, atol=1e-6)
     assert any("'README.md'" in note for note in table.notes)
-
-
-def test_a_delta_table_is_read_as_its_log_has_it_now(tmp_path):
-    def commit(version, *actions):
-        (tmp_path / "_delta_log" / f"{version:020}.json").write_text("\n".join(map(json.dumps, actions)))
-
-    (tmp_path / "_delta_log").mkdir()
-    for name, rows in {"old": FRAME[:50], "a b": FRAME[:20], "c": FRAME[20:]}.items():
-        rows.to_parquet(tmp_path / f"{name}.parquet")
-    commit(0, {"add": {"path": "old.parquet"}}, {"add": {"path": "c.parquet"}})
-    commit(1, {"add": {"path": "a%20b.parquet"}}, {"remove": {"path": "old.parquet"}})
-    table = load_table(tmp_path, FRAME)
-    assert_array_equal(*table.split(table.values))
-
-    (tmp_path / "_delta_log" / f"{0:020}.json").unlink()
-    with pytest.raises(dt.InputError, match="log has gaps"):
-        load_table(tmp_path)
-    checkpoint = pd.DataFrame({"add": [{"path": "old.parquet"}, {"path": "c.parquet"}]})
-    checkpoint.to_parquet(tmp_path / "_delta_log" / f"{0:020}.checkpoint.parquet")
-    assert load_table(tmp_path).sizes == (len(FRAME),)
-
-    commit(2, {"add": {"path": "c.parquet", "deletionVector": {"cardinality": 3}}})
-    with pytest.raises(dt.InputError, match="marks deleted rows"):
-        load_table(tmp_path)
 
 
 def test_partition_folders_add_columns_below_the_root_only(tmp_path):

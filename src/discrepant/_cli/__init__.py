@@ -11,13 +11,14 @@ import typer
 from .. import __version__
 from .._errors import InputError
 from . import audit, changes, check, compare, demo, fit, impact, monitor, networks, sample, suggest, unusual
-from .command import Command
+from .command import Command, Commands
 from .options import with_flag_groups
 from .running import BAD_INPUT
 from .streams import guard_standard_streams
 
 app = typer.Typer(
     name="discrepant",
+    cls=Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -12,7 +12,7 @@ from .running import running
 
 def changes(
     *,
-    table: Annotated[str, typer.Argument(metavar="TABLE", help="The rows to search.")],
+    source: Annotated[str, typer.Argument(metavar="TABLE", help="The rows to search.")],
     time: Annotated[
         str | None, option("--time", "COLUMN", "The column of dates or numbers that orders the rows.")
     ] = None,
@@ -51,7 +51,7 @@ def changes(
 
         level = resampling.checked()
         output.reserve()
-        (file,) = reading.files(table)
+        (file,) = reading.files(source)
         result = find_changes(
             file,
             time=time,

@@ -9,15 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from .._errors import InputError
 from .._files import atomic
+from .reading import withheld
 from .running import GATE_FAILED
 
 # The flags that write a verdict, each with the usual suffix of its file. Each is named for its renderer.
 _VERDICTS = {"--junit": ".xml", "--markdown": ".md"}
 _PATHS = "discrepant.verdicts"
+
+
+class Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, withheld(args))
 
 
 class Command(TyperCommand):

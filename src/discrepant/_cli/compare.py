@@ -192,7 +192,7 @@ def compare(
         if not isinstance(opened, Sequence) and len(files) == 1 and len(opened.levels) > 2:
             how.check_groups(design, opened.name)
             result = _many_groups(opened, roles, rules, how, level)
-            report = result.report(short_names(reading.files(*files)))
+            report = result.report(short_names(list(filter(None, [opened.source.head.file]))))
         elif how.kernel is None:
             from .._tasks.compare.compare import compare as compare_samples
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol
 import typer
 
 from .._files import atomic, reserve
+from .._report.text import without_secrets
 from .options import Json, option
 from .running import GATE_FAILED, show
 
@@ -91,7 +92,7 @@ def short_names(files: Sequence["File"]) -> list[str]:
 
 def _command_line(seed: int | None) -> str:
     """Return the command as typed, with the seed that replays it."""
-    words = sys.argv[1:]
+    words = list(map(without_secrets, sys.argv[1:]))
     if seed is not None and not any(word.partition("=")[0] == "--seed" for word in words):
         end = words.index("--") if "--" in words else len(words)
         words[end:end] = ["--seed", str(seed)]

@@ -20,7 +20,7 @@ Files = Annotated[
     list[str],
     typer.Argument(
         metavar="A B",
-        help="Two tables: CSV, TSV, Parquet, Arrow, JSON Lines, Excel, NPY or NPZ. - is standard input.",
+        help="Two tables: files, globs, databases or addresses. One is enough with two --where. - is stdin.",
     ),
 ]
 By = Annotated[
@@ -43,13 +43,16 @@ def open_files(
     files: list[str], by: str | None, reading: ReadingFlags, output: OutputFlags
 ) -> "Sequence[File] | Split":
     """Two files, or with `by` one table that is ready to be split."""
+    if by is None and len(files) == 1 and reading.chooses_twice:
+        files = 2 * files
     if by is None and len(files) != 2:
-        raise InputError(f"Give two files, or one file and --by COLUMN. This run has {len(files)}.")
+        hint = " Put a glob in quotes, to read its files as one table." if len(files) > 2 else ""
+        raise InputError(f"Give two files, or one file and --by COLUMN. This run has {len(files)}.{hint}")
     if by is not None and len(files) not in (1, 3):
         raise InputError("--by takes one file, and either no values or two: FILE --by COLUMN [A B].")
     paths = files if by is None else files[:1]
-    sources = reading.files(*paths)
     output.reserve()
+    sources = reading.files(*paths)
     if by is None:
         return sources
 

@@ -1,6 +1,7 @@
 """Formatting numbers and users' text for reports and messages."""
 
 import math
+import re
 from collections.abc import Sequence
 
 # Python calls these unprintable, but Persian, Indic scripts and emoji are spelt with them.
@@ -19,6 +20,14 @@ def _visible(character: str) -> str:
     if character.isprintable() or character in _JOINERS:
         return character
     return " " if character.isspace() else ascii(character)[1:-1]
+
+
+def without_secrets(text: str) -> str:
+    """Return an address with no user, password or query string, or other text with no such password."""
+    text = re.sub(r"(?is)\b((?:ssl)?password|pwd)\s*=.*", r"\1=***", text)
+    # A password may hold any character, so everything goes up to the last @.
+    text = re.sub(r"(?is)\b(?!abfss?:)([a-z][a-z0-9+]+:/+)(?:[^/@:]*:.*|[^/]*)@", r"\1", text)
+    return re.sub(r"(?is)\b([a-z][a-z0-9+]+:/[^?\s]*)\?[^/]*=.*", r"\1", text)
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

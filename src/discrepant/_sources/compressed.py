@@ -5,10 +5,12 @@ import gzip
 import io
 import lzma
 import re
+import sys
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from importlib import import_module
 from itertools import accumulate
 from typing import IO, Any
 
@@ -19,7 +21,12 @@ from .frame import File
 MAX_UNPACKED_BYTES = 2 * 10**9
 ZIP = b"PK\x03\x04"
 GZIP = b"\x1f\x8b"
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
+    # The second opens a frame that is skipped, with which pzstd begins.
+    **dict.fromkeys(
+        (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"), lambda: import_module(_ZSTD).ZstdDecompressor()
+    ),
     b"\xfd7zXZ": lzma.LZMADecompressor,
     **{b"BZh%d1AY&SY" % level: bz2.BZ2Decompressor for level in range(1, 10)},
 }

@@ -24,13 +24,22 @@ from .unsupported import refuse_unsupported
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _IMAGE = re.compile(r"\.(png|jpe?g|jfif|webp|bmp|gif|tiff?|p[pgb]m|avif)$", re.IGNORECASE)
+_LABELLED = (
+    (rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0", "dta", "a Stata file"),
+    (rb"\$FL[23]@", "sav", "an SPSS file"),
+    (rb"\0{12}\xc2\xea\x81\x60", "sas7bdat", "a SAS file"),
+    (rb"HEADER RECORD\*{7}", "xport", "a SAS transport file"),
+)
 _HEAD_BYTES = 2**16
 _MOST_WRAPPINGS = 2  # as in .tar.gz. There is a limit because an archive can hold itself.
 
 
-def read_file(file: File) -> Frame:
+def read_file(file: File, data: bytes | None = None) -> Frame:
+    """Read a file whole: from its `data`, if that has been fetched already."""
     with explaining(file):
-        if images := _images(file):
+        if data is not None:
+            frame = _read_bytes(data, file)
+        elif images := _images(file):
             from .images import read_images
 
             frame = read_images(*images, file)
@@ -84,6 +93,12 @@ def _read_bytes(data: bytes, file: File, wrappings: int = 0) -> Frame:
         return parquet.read(file, data)
     if head.startswith((arrow.FILE_MAGIC, arrow.STREAM_MAGIC)) and b"\0" in head:
         return arrow.read_ipc(data, file)
+    for signature, suffix, kind in _LABELLED:
+        if re.match(signature, head):
+            usable_polars()
+            from .labelled import read_labelled
+
+            return read_labelled(data, file, suffix, kind)
     refuse_unsupported(head, file)
     return _read_text(data, file)
 

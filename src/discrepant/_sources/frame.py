@@ -9,7 +9,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._notes import Note
-from .._report.text import quoted
+from .._report.text import quoted, without_secrets
 
 MAX_COLUMNS = 200_000
 MAX_CELL_CHARACTERS = 1_000_000
@@ -22,7 +22,7 @@ FORMULA = r"'*(?:\s*[=+@-]|[\t\r])"
 
 @dataclass(frozen=True)
 class File:
-    """A local path, or "-" for standard input, and how to read it. `discrepant.read` makes one."""
+    """A path, an address or "-" for standard input, and how to read it. `discrepant.read` makes one."""
 
     path: str
     sheet: str | None = None
@@ -34,14 +34,24 @@ class File:
     dates: str | None = None  # "dmy" or "mdy"
     missing: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    selection: str | None = None  # the table, the query or the condition, in words for a report
 
     @property
     def absolute(self) -> str:
         return os.path.abspath(os.path.expanduser(self.path))
 
     def __str__(self) -> str:
-        name = "standard input" if self.path == "-" else self.path
-        return name if self.sheet is None else f"{name} [{self.sheet}]"
+        name = "standard input" if self.path == "-" else without_secrets(self.path)
+        part = " ".join(filter(None, (self.sheet, self.selection)))
+        return f"{name} [{part}]" if part else name
+
+
+@dataclass(frozen=True)
+class Fetched(File):
+    """Rows that were read once, and wait on disk as `pieces`. The path only names them."""
+
+    pieces: tuple[Any, ...] = field(default=(), repr=False)
+    width: int = field(default=0, repr=False)
 
 
 def as_file(source: Any) -> File | None:

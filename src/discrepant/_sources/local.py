@@ -1,7 +1,6 @@
 """What the readers of all formats share in opening a local file."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,7 +8,18 @@ from .._errors import InputError
 from .._report.text import quoted
 from .frame import File
 
-_PARSERS = "fastexcel", "tokenize", "tarfile", "zipfile", "zlib", "lzma", "xml"
+_PARSERS = (
+    "fastexcel",
+    "tokenize",
+    "tarfile",
+    "zipfile",
+    "zlib",
+    "lzma",
+    "xml",
+    "backports",
+    "compression",
+    "pyreadstat",
+)
 _BAD_DATA = OSError, EOFError, ValueError, RuntimeError
 _WITHOUT = ", with no Decimal256, run-end encoding, list views, unions, intervals or repeated names"
 
@@ -21,10 +31,9 @@ def explaining(file: File | str, kind: str = "") -> Iterator[None]:
         yield
     except InputError:
         raise
-    except FileNotFoundError:
-        remote = re.match(r"[a-z][a-z0-9+]+:/", str(file), re.IGNORECASE)
-        remedy = "Only local files are read, so download it first" if remote else "Check the path"
-        raise InputError(f"There is no file {file}. {remedy}.") from None
+    except FileNotFoundError as error:
+        error.filename = None  # It may be a mistyped address, with its password.
+        raise InputError(f"There is no file {file}. Check the path.") from None
     except BaseException as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"Cannot read {file}: {error.strerror}.") from None

@@ -1,13 +1,17 @@
 """`read`, which checks the options that say how a file is to be read."""
 
 import os
-from numbers import Integral
+from collections.abc import Sequence
+from numbers import Integral, Real
 from typing import Any
 
 from .._errors import InputError
+from .._ledger import note_input
+from .folders import engine_of, is_plain, local_path, scheme
 from .frame import NO_SEPARATOR, File
 from .local import explaining
 from .names import names_of
+from .source import fetched
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _DECIMALS = {"point": "point", ".": "point", "comma": "comma", ",": "comma"}
@@ -15,8 +19,12 @@ _ORDERS = {"dmy": "dmy", "mdy": "mdy"}
 
 
 def read(
-    path: str | os.PathLike[str],
+    source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     *,
+    table: str | None = None,
+    query: str | None = None,
+    where: str | None = None,
+    timeout: float | None = None,
     sheet: str | int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -27,13 +35,19 @@ def read(
     missing: Any = (),
     category: Any = (),
 ) -> File:
-    """Say how a file is to be read. Give the result to any function in place of the path.
+    """Say where a table is and how to read it. Give the result to any function in place of a path.
 
-    The options are the reading flags of the commands. The rows are read by the function that takes them,
-    so a large file is still streamed.
+    The options are the reading flags of the commands. One local file or folder is read by the function that
+    takes it. Anything else, and any source with `where`, is read now and once, into a private temporary
+    file that lasts as long as the result. Either way, a large table is streamed.
 
     Args:
-        path: A local file, or a folder of Parquet files or of images. "-" is standard input.
+        source: A file, a folder, a glob, an address such as "s3://bucket/key" or "postgresql://host/db", or
+            a list of those whose rows make one table. "-" is standard input.
+        table: A table or a view of a database, as "name" or "schema.name".
+        query: A SELECT statement, in the database's own SQL.
+        where: Which rows to read, as in "day >= '2024-01-31' and price < 5". It is the same for all sources.
+        timeout: The seconds for which a server may be silent: by default 300, or 30 for an object store.
         sheet: The name or the number, from 1, of a workbook's sheet, or the name of an array in an NPZ file.
         separator: The character that divides the fields, or "tab" or "space". "none" reads one text a line.
         decimal: "point" or "comma", where 1,234 could be read in two ways.
@@ -45,7 +59,7 @@ def read(
         category: One or several columns to read as categories, such as a postcode.
 
     Returns:
-        The path and its options.
+        The source and its options, with no password.
 
     Examples:
         >>> from pathlib import Path
@@ -55,14 +69,25 @@ def read(
         >>> dt.compare(us, {"price": [1250, 80] * 5, "size": [3, None] * 5}, rng=0).pvalue
         1.0
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"read takes a path, not {type(path).__name__}. Pass data in memory as they are.")
+    paths: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError(f"read takes a path, not {type(source).__name__}. Pass data in memory as they are.")
+    addresses = [local_path(os.fsdecode(path)) for path in paths]
+    selection = {"table": table, "query": query, "where": where}
+    for name, text in selection.items():
+        # An empty variable in a script must not select the whole table.
+        if text is not None and not (isinstance(text, str) and text.strip()):
+            raise _refusal(name, "some text", text)
+    if table and query:
+        raise InputError("Give --table or --query, not both.")
+    if timeout is not None and not (isinstance(timeout, Real) and 0 < timeout <= 10**6):
+        raise _refusal("timeout", "a number of seconds above 0, up to a million", timeout)
     if isinstance(skip_lines, bool) or not isinstance(skip_lines, Integral) or skip_lines < 0:
         raise _refusal("skip_lines", "a number from 0 up", skip_lines)
     if header is not None and not isinstance(header, bool):
         raise _refusal("header", "True, False or None", header)
     file = File(
-        os.fsdecode(path),
+        addresses[0],
         sheet=None if sheet is None else str(sheet),
         separator=None if separator is None else _separator(separator),
         encoding=None if encoding is None else str(encoding),
@@ -73,10 +98,16 @@ def read(
         missing=tuple(names_of(missing)),
         categories=tuple(names_of(category)),
     )
-    if file.path != "-":
-        with explaining(file):
-            os.stat(file.absolute)
-    return file
+    for address in (address for address in addresses if not scheme(address)):
+        # A database keeps its latest rows in a file beside it.
+        for ending in ("", "-wal", "-journal", ".wal") if engine_of(address) else ("",):
+            note_input(address + ending)
+        if address != "-" and is_plain(local := File(address)):
+            with explaining(local):
+                os.stat(local.absolute)
+    if len(addresses) == 1 and is_plain(file) and not any(selection.values()):
+        return file
+    return fetched(file, addresses, **selection, timeout=timeout)
 
 
 def _refusal(name: str, expected: str, value: object) -> InputError:

@@ -26,7 +26,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _SURVEYED_ROWS = 2**22  # of one column at a time, to find the row groups
 
 
-def _partitions(path: str) -> dict[str, str | None]:
+def partitions(path: str) -> dict[str, str | None]:
     """Return the key and the value of each folder on a path that is named like year=2020."""
     names = (map(unquote, folder.partition("=")) for folder in Path(path).parts)
     return {key: None if value == _HIVE_NULL else value for key, is_partition, value in names if is_partition}
@@ -34,24 +34,29 @@ def _partitions(path: str) -> dict[str, str | None]:
 
 def path_columns(file: File | None) -> dict[str, str | None]:
     """Return the columns that a file's path holds at one value, as lake/year=2020 does."""
-    return _partitions(file.absolute) if file and file.path not in ("", "-") else {}
+    return partitions(file.absolute) if file and file.path not in ("", "-") else {}
 
 
 def with_path_columns(frame: Frame, wanted: Iterable[str]) -> Frame:
     """Add those of the `wanted` columns that are only in the path of the frame's file."""
     known = path_columns(frame.file)
-    names = [name for name in wanted if name in known and name not in frame.names] if known else []
+    return with_columns(frame, {name: known[name] for name in wanted if name in known}) if known else frame
+
+
+def with_columns(frame: Frame, values: dict[str, str | None]) -> Frame:
+    """Add a column of one value for each name that the frame lacks."""
+    names = [name for name in values if name not in frame.names]
     if not (names and frame.named):
         return frame
     pl = usable_polars()
-    added = [pl.repeat(known[name], frame.n_rows, dtype=pl.String, eager=True) for name in names]
+    added = [pl.repeat(values[name], frame.n_rows, dtype=pl.String, eager=True) for name in names]
     return replace(frame, names=[*frame.names, *names], columns=[*frame.columns, *added], matrix=None)
 
 
 class Part(NamedTuple):
     """One Parquet file. `folder` leads to it from the table's own folder, and may name partitions."""
 
-    source: str | bytes
+    source: Any  # a path, bytes, an open file, or a function that returns the bytes
     label: str
     folder: str = ""
     n_rows: int = 0
@@ -62,13 +67,14 @@ class Part(NamedTuple):
         """Scan the file, with other `types` for some of its times."""
         pl = usable_polars()
         # Polars' own partitioning would also read the folders above the table's.
-        start = partial(pl.scan_parquet, self.source, glob=False, hive_partitioning=False)
+        source = self.source() if callable(self.source) else self.source
+        start = partial(pl.scan_parquet, source, glob=False, hive_partitioning=False)
         stored = (scan := start()).collect_schema()
         if types:
             scan = start(
                 schema={**stored, **types}, cast_options=pl.ScanCastOptions(datetime_cast="downcast")
             )
-        keys = {key: value for key, value in _partitions(self.folder).items() if key not in stored}
+        keys = {key: value for key, value in partitions(self.folder).items() if key not in stored}
         return scan.with_columns(pl.lit(value, pl.String).alias(key) for key, value in keys.items())
 
     def opened(self) -> Self:
@@ -91,7 +97,7 @@ class Part(NamedTuple):
 
     def row_groups(self) -> list[int]:
         """Return the sizes of the row groups. Polars shows them only as the chunks of a column."""
-        keys = _partitions(self.folder)
+        keys = partitions(self.folder)
         plain = [name for name, dtype in self.schema.items() if not dtype.is_nested() and name not in keys]
         if not plain:
             return [self.n_rows]
@@ -116,13 +122,20 @@ def _open(file: File, data: bytes | None = None) -> tuple[list[Part], tuple[Note
     if is_folder(file):
         paths, others = ([relpath(p, file.absolute) for p in some] for some in current_parts(file))
         parts = [Part(join(file.absolute, path), join(file.path, path), dirname(path)) for path in paths]
-    parts = list(map(Part.opened, parts))
+    return _with_rows(list(map(Part.opened, parts))), skipped(others, file)
+
+
+def skipped(others: list[str], file: File) -> tuple[Note, ...]:
+    return (reading_note(f"Skipped {listed(others, 3)} in {file}: not Parquet."),) if others else ()
+
+
+def _with_rows(parts: list[Part]) -> list[Part]:
     parts = [part for part in parts if part.n_rows] or parts[:1]
     for part in parts:
         if differing := sorted(part.schema.keys() ^ parts[0].schema.keys()):
             both = f"{parts[0].label} and {part.label}"
             raise InputError(f"Only one of {both} has {listed(differing)}. Give all parts the same columns.")
-    return parts, (reading_note(f"Skipped {listed(others, 3)} in {file}: not Parquet."),) if others else ()
+    return parts
 
 
 def read(file: File, data: bytes | None = None) -> Frame:
@@ -145,8 +158,12 @@ def table_shape(file: File) -> tuple[int, int]:
 
 
 def cut(file: File) -> list[Piece]:
+    return pieces(file, *_open(file))
+
+
+def pieces(file: File, parts: list[Part], notes: tuple[Note, ...]) -> list[Piece]:
     """Return pieces that all have the types of the whole table."""
-    parts, notes = _open(file)
+    parts = _with_rows(parts)
     width, runs, types = _width(parts[0]), [], {}
     for part, before in zip(parts, accumulate((part.n_rows for part in parts), initial=0), strict=False):
         # Some writers store a column of a row group as one page, which is decoded whole for any of its rows.

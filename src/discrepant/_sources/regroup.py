@@ -1,52 +1,25 @@
 """Sets of a streamed table's rows, each as a source that is quick to read even if its rows are scattered."""
 
-import pickle
-import tempfile
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
-from typing import IO
 
 import numpy as np
 
 from .._engine.workers import Threads
 from .._progress import track
-from .frame import Frame
 from .pieces import Piece
 from .source import Source
+from .spool import Spool
 
 _MOST_READS = 4  # of the average piece. Beyond that it is quicker to copy the rows.
-
-
-class _Scratch:
-    """Frames in a temporary file, which any thread may write and read."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self.file, self.lock = file, threading.Lock()
-
-    def write(self, frame: Frame) -> Piece:
-        data = pickle.dumps(frame, pickle.HIGHEST_PROTOCOL)
-        with self.lock:
-            start = self.file.seek(0, 2)
-            self.file.write(data)
-            self.file.flush()
-        return Piece(frame.n_rows, partial(self._read, start, len(data)))
-
-    def _read(self, start: int, length: int) -> Frame:
-        with self.lock:
-            self.file.seek(start)
-            data = self.file.read(length)
-        return pickle.loads(data)
 
 
 @contextmanager
 def regrouped(source: Source, sets: Sequence[np.ndarray]) -> Iterator[Iterable[Source]]:
     """Yield a source for each set of sorted rows. Each can be read by a worker until the context ends.
 
-    If most pieces hold rows of many sets, the table is read once and the sets are copied to a temporary
-    file. That file has no name, so no other user can open it and nothing is left if the process is killed.
+    If most pieces hold rows of many sets, the table is read once and the sets are copied to a spool.
     """
     sources: Iterable[Source] = (source.take(rows).for_job() for rows in sets)
     with ExitStack() as stack:
@@ -54,7 +27,8 @@ def regrouped(source: Source, sets: Sequence[np.ndarray]) -> Iterator[Iterable[S
         if isinstance(source.workers, Threads) and _is_scattered(source, sets):
             # Without room for the copy, each set is read from the table.
             with suppress(OSError), ExitStack() as attempt:
-                sources = _copied(source, sets, _Scratch(attempt.enter_context(tempfile.TemporaryFile())))
+                attempt.callback((spool := Spool()).close)
+                sources = _copied(source, sets, spool)
                 stack.push(attempt.pop_all())
         yield sources
 
@@ -65,23 +39,23 @@ def _is_scattered(source: Source, sets: Sequence[np.ndarray]) -> bool:
     return bool(reads.sum() > _MOST_READS * np.count_nonzero(reads))
 
 
-def _copied(source: Source, sets: Sequence[np.ndarray], scratch: _Scratch) -> list[Source]:
+def _copied(source: Source, sets: Sequence[np.ndarray], spool: Spool) -> list[Source]:
     set_of_row = np.full(sum(piece.n_rows for piece in source.pieces), -1, np.int32)
     for number, rows in enumerate(sets):
         set_of_row[source.take(rows).positions] = number
     by_piece = np.split(set_of_row, np.cumsum([piece.n_rows for piece in source.pieces])[:-1])
     jobs = [job for job in zip(source.pieces, by_piece, strict=True) if (job[1] >= 0).any()]
     pieces: list[list[Piece]] = [[] for _ in sets]
-    for written in track(source.workers.map(_deal, scratch, jobs), "Sorting rows", len(jobs)):
+    for written in track(source.workers.map(_deal, spool, jobs), "Sorting rows", len(jobs)):
         for number, piece in written.items():
             pieces[number].append(piece)
     return [replace(source, pieces=of_set, rows=None).for_job() for of_set in pieces]
 
 
-def _deal(scratch: _Scratch, job: tuple[Piece, np.ndarray]) -> dict[int, Piece]:
+def _deal(spool: Spool, job: tuple[Piece, np.ndarray]) -> dict[int, Piece]:
     """Write a piece's rows by their set, which is -1 for a row that none has."""
     piece, set_of_row = job
     frame, order = piece.read(), np.argsort(set_of_row, kind="stable")
     numbers, starts = np.unique(set_of_row[order], return_index=True)
     shares = zip(numbers.tolist(), np.split(order, starts[1:]), strict=True)
-    return {number: scratch.write(frame.take(rows)) for number, rows in shares if number >= 0}
+    return {number: spool.piece(frame.take(rows)) for number, rows in shares if number >= 0}

@@ -13,7 +13,9 @@ from .._engine.workers import Threads, Workers
 from .._errors import InputError, NoRowsError
 from .._progress import track
 from .file import piece_reader, read_file
-from .frame import Frame, as_file
+from .folders import is_plain, local_path
+from .forks import usable_polars
+from .frame import Fetched, File, Frame, as_file
 from .memory import from_memory
 from .names import lookup
 from .pieces import ColumnReader, Piece, joined, places_in_piece, spans
@@ -25,10 +27,29 @@ _LONG_ROWS, _LONG_SHARE = 500_000, 0.3
 _THIS_THREAD = Threads(1)
 
 
+def opened(data: Any) -> Any:
+    """Fetch the rows of an input that names more than a plain file, so that they are fetched only once."""
+    file = as_file(data)
+    if file is None or isinstance(file, Fetched):
+        return data
+    file = replace(file, path=local_path(file.path))
+    return file if is_plain(file) else fetched(file, [file.path])
+
+
+def fetched(file: File, addresses: Sequence[str], **selection: Any) -> Fetched:
+    usable_polars()
+    from .fetch import fetch
+
+    return fetch(file, addresses, **selection)
+
+
 def as_frame(data: Any, label: str) -> Frame:
     """Read any accepted input whole. `label` names it in messages, unless it is a file."""
+    data = opened(data)
     if isinstance(data, Frame | Source):
         frame = data if isinstance(data, Frame) else data.frame()
+    elif isinstance(data, Fetched):
+        frame = joined([piece.read() for piece in data.pieces] or [Frame(str(data), [], [], 0)])
     else:
         file = as_file(data)
         frame = read_file(file) if file else from_memory(data, label)
@@ -40,11 +61,23 @@ def as_frame(data: Any, label: str) -> Frame:
 
 
 def should_stream(*inputs: Any) -> bool:
-    """Whether the files among `inputs` are together too large to hold."""
-    files = filter(None, map(as_file, inputs))
-    shapes = [reader.table_shape(file) for file in files if (reader := piece_reader(file))]
+    """Whether the files among `inputs`, which have been `opened`, are together too large to hold."""
+    shapes = list(map(_shape, filter(None, map(as_file, inputs))))
     share = _LONG_SHARE if sum(n_rows for n_rows, _ in shapes) > _LONG_ROWS else 1
     return sum(n_rows * width for n_rows, width in shapes) > share * STREAM_ABOVE
+
+
+def _shape(file: File) -> tuple[int, int]:
+    """Return the rows and the columns of a file, if it can be read in pieces."""
+    if isinstance(file, Fetched):
+        return sum(piece.n_rows for piece in file.pieces), file.width
+    return reader.table_shape(file) if (reader := piece_reader(file)) else (0, 0)
+
+
+def _cut(file: File) -> list[Piece]:
+    if isinstance(file, Fetched):
+        return list(file.pieces)
+    return reader.cut(file) if (reader := piece_reader(file)) else []
 
 
 @dataclass(frozen=True)
@@ -73,9 +106,10 @@ class Source:
         """Open any accepted input. By default it is streamed if it is a large file."""
         if isinstance(data, Source):
             return replace(data, workers=workers)
+        data = opened(data)
         stream = should_stream(data) if stream is None else stream
         file = as_file(data)
-        if stream and file and (reader := piece_reader(file)) and (pieces := reader.cut(file)):
+        if stream and file and (pieces := _cut(file)):
             first = pieces[0].read()
             return cls(first.take(np.arange(min(first.n_rows, 1))), pieces, True, workers=workers)
         frame = as_frame(data, label)

@@ -8,17 +8,13 @@ from .frame import File
 _UNPACK = "Unpack it first"
 _EXPORT = "Save its table as CSV or Parquet"
 _FORMATS = (
-    (rb"\x28\xb5\x2f\xfd", "compressed with Zstandard", "Unpack it with zstd -d, or pipe zstd -dc to -"),
     (rb"\x04\x22\x4d\x18", "compressed with LZ4", _UNPACK),
     (rb"7z\xbc\xaf", "a 7-Zip archive", _UNPACK),
     (rb"Rar!\x1a", "a RAR archive", _UNPACK),
-    (rb"SQLite format 3\0", "an SQLite database", _EXPORT),
+    (rb"SQLite format 3\0|(?s:.{8})DUCK", "a database that is packed, piped or remote", "Give a local file"),
     (rb"\x89HDF", "an HDF5 file", _EXPORT),
     (rb"MATLAB \d\.\d MAT-file", "a MATLAB file", _EXPORT),
     (rb"RD[XA][23]\n|X\n\0\0\0", "an R data file", _EXPORT),
-    (rb"\$FL[23]@", "an SPSS file", _EXPORT),
-    (rb"<stata_dta>", "a Stata file", _EXPORT),
-    (rb"\0{12}\xc2\xea\x81|HEADER RECORD\*{7}", "a SAS file", _EXPORT),
     (rb"ORC[\0-\x08\x0e-\x1f]|ORC\n.?[\0-\x08]", "an ORC file", _EXPORT),
     (rb"Obj\x01", "an Avro file", _EXPORT),
     (rb"FEA1\0", "in Feather version 1", _EXPORT),

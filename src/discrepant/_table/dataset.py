@@ -14,7 +14,7 @@ from .._errors import InputError
 from .._report.text import listed
 from .._sources.frame import Frame, sample_labels
 from .._sources.names import match_columns, select
-from .._sources.source import Source, by_table, read_together, should_stream
+from .._sources.source import Source, by_table, opened, read_together, should_stream
 from .copies import Copies, without_copies
 from .counts import Counted, Positions, repeated_sources
 from .groups import group_codes
@@ -120,6 +120,7 @@ class Dataset:
 
         Rows of weight 0 are no part of their sample, and are left out unless `every_row` is asked for.
         """
+        inputs = list(map(opened, inputs))
         stream, labels = should_stream(*inputs), sample_labels(len(inputs))
         sources = [
             Source.of(data, label, workers, stream) for data, label in zip(inputs, labels, strict=True)

@@ -16,7 +16,7 @@ from .._report.text import listed
 from .._sources.frame import Frame, positions
 from .._sources.names import lookup, select
 from .._sources.pieces import Piece
-from .._sources.source import Source, as_frame, places_in_piece, should_stream
+from .._sources.source import Source, as_frame, opened, places_in_piece, should_stream
 from .._table.cells import read_cells
 from .._table.coding import encode
 from .._table.counts import repeated_frames
@@ -95,7 +95,7 @@ class RowReader:
             rows = in_memory(data, positions(data.shape[1]))
             if self.seeks_dependence:
                 rows = replace(rows, dependence=infer_dependence(data, number_columns(rows.names)))
-        elif plain and family.STREAMS and should_stream(data):
+        elif plain and family.STREAMS and should_stream(data := opened(data)):
             rows = self._streamed(Source.of(data, "x"))
         if rows is None:
             return self.samples([as_frame(data, "x")])[0]

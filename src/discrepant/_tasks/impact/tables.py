@@ -14,7 +14,7 @@ from ..._notes import Note
 from ..._pipeline.dependence import infer_dependence
 from ..._pipeline.run import Run
 from ..._report.text import count, listed
-from ..._sources.source import Source, should_stream
+from ..._sources.source import Source, opened, should_stream
 from ..._table.coding import LEAST_TIMESTAMP
 from ..._table.counts import repeated_frames
 from ..._table.dataset import Dataset
@@ -64,6 +64,7 @@ class Tables(NamedTuple):
 
 def open_tables(inputs: Sequence[Any], roles: Roles, model_roles: ModelRoles, run: Run) -> Tables:
     """Read both tables, check every row for breaks, and keep a bounded sample of the usable rows."""
+    inputs = list(map(opened, inputs))
     stream, workers = should_stream(*inputs), run.machine.workers
     sources = [Source.of(data, label, workers, stream) for data, label in zip(inputs, _LABELS, strict=True)]
     repeated = sources
