@@ -5,7 +5,7 @@ BIN := .venv/bin
 TORCH ?= torch==2.13.0
 LOWEST ?= .venv-lowest
 # Add torch to test its lowest version too, which on Linux takes gigabytes. Without it, its tests are skipped.
-EXTRAS ?= jax dask embed
+EXTRAS ?= jax dask embed postgres duckdb cloud delta stats
 
 .PHONY: demo test test-lowest lint docs bench
 
@@ -38,7 +38,7 @@ bench: .venv-bench/.peers
 
 .venv/.dev: .venv/.core
 	$(BIN)/pip install -q $(TORCH)
-	$(BIN)/pip install -q -e ".[jax,torch,dask,embed,dev]"
+	$(BIN)/pip install -q -e ".[jax,torch,dask,embed,postgres,duckdb,cloud,delta,stats,dev]"
 	touch $@
 
 .venv/.docs: .venv/.core

@@ -37,6 +37,7 @@ nav:
       - losses.md
   - Read, share and scale:
       - files.md
+      - recipes.md
       - reports.md
       - scale.md
       - gpu.md
