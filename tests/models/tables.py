@@ -35,3 +35,12 @@ def blank_where_high(rng, n):
     x = rng.multivariate_normal(np.zeros(3), COVARIANCE, n)
     x[:, 1:][rng.logistic(size=(n, 2)) < 3 * x[:, :1] - 1.8] = np.nan
     return x
+
+
+def blank_where_first_is_high(rng, x):
+    """Blank a fifth of the cells, with a chance that rises steeply with the rank in the first column."""
+    (n, d), x = x.shape, x.copy()
+    ranks = (np.argsort(np.lexsort([rng.random(n), x[:, 0]])) + 0.5) / n
+    chance = 0.4 * d / (d - 1) / (1 + np.exp(-10 * (ranks - 0.5)))
+    x[:, 1:][rng.random((n, d - 1)) < chance[:, None]] = np.nan
+    return x

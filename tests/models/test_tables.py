@@ -21,7 +21,14 @@ from tolerances import assert_uniform
 import discrepant as dt
 from discrepant import DiscrepantWarning, InputError
 from discrepant._sources import source as sources
-from discrepant.models import EnergyModel, ExponentialFamily, GaussianGraph, NonNegativeGraph, TorusGraph
+from discrepant.models import (
+    EnergyModel,
+    ExponentialFamily,
+    GaussianGraph,
+    NonNegativeGraph,
+    SimplexGraph,
+    TorusGraph,
+)
 from discrepant.models._base import density_of
 
 pytestmark = pytest.mark.filterwarnings("error::discrepant.DiscrepantWarning")
@@ -128,8 +135,8 @@ def test_dropping_is_the_fit_of_the_complete_rows(x):
 
 
 def test_blanks_that_cannot_be_modelled_are_refused(x, rng):
-    with pytest.raises(InputError, match="Only GaussianGraph"):
-        TorusGraph(incomplete="model").fit(x)
+    with pytest.raises(InputError, match="SimplexGraph cannot model blanks"):
+        SimplexGraph(incomplete="model").fit(x)
     with pytest.raises(InputError, match="incomplete must be"):
         GaussianGraph(incomplete="fill").fit(x)
     with pytest.raises(InputError, match="transform must be"):

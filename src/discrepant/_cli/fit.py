@@ -94,7 +94,9 @@ class RowFlags:
     incomplete: Annotated[
         str,
         option(
-            "--incomplete", "error|drop|model", "For rows with blanks; model needs gaussian. [default: error]"
+            "--incomplete",
+            "error|drop|model",
+            "For rows with blanks; model needs a graph family. [default: error]",
         ),
     ] = "error"
 

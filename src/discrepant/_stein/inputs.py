@@ -27,6 +27,9 @@ from .rounding import unround
 _TIMES_APART = 1.5
 # If more than this share of a column's pairs are tied, ties weaken its fitted correlations noticeably.
 _TIED_PAIRS = 0.01
+_DRAWN_BLANKS = Note(
+    "Blanks were drawn from the model, so a misfit in the values that they hide goes unseen."
+)
 
 _AS_MANY = Note(
     "These rows differ from the training rows, though they are as many. If they are the same "
@@ -149,10 +152,7 @@ def _completed(
     else:
         values = unround(values, density.domain, rng)[0]
         low, high = np.where(np.isnan(values), -np.inf, values), np.where(np.isnan(values), np.inf, values)
-    if rows.blanks is not None:
-        notes.append(
-            Note("Blanks were drawn from the model, so a misfit in the values that they hide goes unseen.")
-        )
+    notes += [] if rows.blanks is None else [_DRAWN_BLANKS]
     most = most_rows(density)
     if len(kept) > most:
         notes.append(Note(f"The test used {most:,} of the {len(kept):,} rows, chosen at random."))
@@ -164,6 +164,16 @@ def _completed(
         x = density.in_user_units(normal_scores(x))
         density = density.refit(x) if refit else density
     return prepared._replace(density=density, x=x, refitted=refitted, notes=notes)
+
+
+def _filled(prepared: CheckInput, x: np.ndarray, rng: np.random.Generator) -> CheckInput:
+    """Draw the blanks of x from the model. If it was fitted to these rows, it is fitted to the draws too."""
+    density, d = prepared.density, len(prepared.density.names)
+    z = density.standardise_blanks(x, rng)
+    z[:, :d] = unround(z[:, :d], density.domain, rng)[0]
+    x = density.in_user_units(density.complete(z, rng))
+    density = density.refit(x) if prepared.same_rows else density
+    return prepared._replace(density=density, x=x, notes=[*prepared.notes, _DRAWN_BLANKS])
 
 
 def prepare_input(
@@ -188,6 +198,8 @@ def prepare_input(
         density = replace(density, n_rows=math.ceil(worth * density.n_rows))
 
     prepared = CheckInput(density, x[kept], bool(same_rows), False, shrunk and not same_rows, notes)
+    if rows.blanks is not None and not isinstance(density, GaussianDensity):
+        return _filled(prepared, rows.with_blanks()[kept], rng)
     if density.preparation.margins or rows.blanks is not None:
         return _completed(prepared, rows, kept, rng)
     return prepared

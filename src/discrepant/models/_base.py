@@ -212,11 +212,8 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
         prepared, design = preparation.apply(values)
         blanks, filled = np.isnan(prepared), values[:, : prepared.shape[1]].copy()
         if len(gappy := np.flatnonzero(blanks.any(axis=1))):
-            # A draw stands in for each blank, as a family may refuse NaN.
-            stand_ins = density.in_user_units(density.sampler(generator).rows(1))
-            stand_ins = np.pad(stand_ins, ((0, 0), (0, prepared.shape[1] - len(density.names))))
-            z = density.standardise(np.where(blanks, stand_ins, prepared)[gappy])
-            drawn = density.in_user_units(density.complete(np.where(blanks[gappy], np.nan, z), generator))
+            z = density.standardise_blanks(prepared[gappy], generator)
+            drawn = density.in_user_units(density.complete(z, generator))
             filled[blanks] = preparation.restore(drawn, None if design is None else design[gappy])[
                 blanks[gappy]
             ]
@@ -355,7 +352,10 @@ def checked_settings(model: Model[D]) -> dict[str, Any]:
     incomplete = settings.get("incomplete", "error")
     one_of(incomplete, "incomplete", ("error", "drop", "model"))
     if incomplete == "model" and not model._DENSITY.MODELS_BLANKS:
-        raise InputError(f'Only GaussianGraph can model blanks. For {model._DENSITY.FAMILY}, use "drop".')
+        raise InputError(
+            f'{model._DENSITY.FAMILY} cannot model blanks. Use incomplete="drop" (--incomplete drop), or a '
+            "family that can: any graph but SimplexGraph."
+        )
     return settings
 
 

@@ -318,6 +318,12 @@ class Density:
             )
         return z
 
+    def standardise_blanks(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """As `standardise`, keeping NaN. A draw stands in for each blank, as a family may refuse NaN."""
+        stand_ins, blanks = self.in_user_units(self.sampler(rng).rows(1)), np.isnan(x)
+        stand_ins = np.pad(stand_ins, ((0, 0), (0, x.shape[1] - len(self.names))))
+        return np.where(blanks, np.nan, self.standardise(np.where(blanks, stand_ins, x)))
+
     def in_user_units(self, z: np.ndarray) -> np.ndarray:
         return self.domain.fold(z) * self.scale + self.location
 

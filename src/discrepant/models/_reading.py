@@ -41,7 +41,7 @@ from ._dependence import (
 )
 from ._hidden.ratios import require_network
 from ._preparation import Preparation
-from ._rows import ModelRows, in_memory, is_matrix, refuse_constant
+from ._rows import ModelRows, in_memory, is_matrix, refuse_constant, shared_rows
 from ._units import FEWEST_UNITS
 
 if TYPE_CHECKING:
@@ -335,7 +335,7 @@ def _refuse_unfit(x: np.ndarray, columns: Sequence[Column]) -> None:
     """Refuse constant or nearly empty columns now, since a regression or EM would fail on them obscurely."""
     present = ~np.isnan(x)
     if not present.all():
-        shared = present.T.astype(np.float64) @ present
+        shared = shared_rows(~present)
         j, k = np.unravel_index(shared.argmin(), shared.shape)
         if shared[j, k] < _FEWEST_SHARED_ROWS:
             names = " and ".join(dict.fromkeys(repr(columns[i].name) for i in (j, k)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import issparse
@@ -23,6 +23,9 @@ from ._hidden.ties import Ties
 from ._preparation import Preparation
 from ._units import FEWEST_UNITS, MOST_UNITS, design_effects, members, merged
 
+if TYPE_CHECKING:
+    from ._graphs.blanks.imputations import Imputations
+
 N_FOLDS = 5
 _ENOUGH_BLOCKS = 20  # A short series gets shorter blocks, until there are this many.
 _CHUNK_VALUES = 2**21
@@ -37,6 +40,7 @@ class ModelRows:
     Attributes:
         covariates: The design [row, coefficient] that the rows have been adjusted for, if any.
         blanks: Marks the values that are missing, if any are. The loaders give their column's mean.
+        imputations: Many fillings of the blanks, once they are drawn. The loaders then give the first.
         groups: Each row's group, if there are groups. One label has the same code in every sample.
         units: Each row's unit, counted from 0, or None if the rows are independent.
         fold_labels: Each row's fold, where that cannot follow from its number.
@@ -60,6 +64,7 @@ class ModelRows:
     streamed: bool = False
     weights: np.ndarray | None = None
     unadjusted: np.ndarray | None = None
+    imputations: "Imputations | None" = None
 
     @cached_property
     def hidden(self) -> Hidden | None:
@@ -171,6 +176,12 @@ class ModelRows:
             np.random.default_rng(0).choice(self.n, size, p=self.weights / self.weights.sum())
         ]
 
+    def shared_shares(self) -> np.ndarray:
+        """Return each column's least share of the rows that also hold another column."""
+        if self.blanks is None:
+            return np.ones(len(self.names))
+        return shared_rows(self.blanks).min(axis=1) / self.n
+
     def with_blanks(self) -> np.ndarray:
         return self.whole() if self.blanks is None else np.where(self.blanks, np.nan, self.whole())
 
@@ -192,6 +203,12 @@ class ModelRows:
 def in_memory(x: np.ndarray, names: Sequence[str], notes: Sequence[Note] = ()) -> ModelRows:
     loaders = [x[part].view for part in slices(*x.shape)]
     return ModelRows(tuple(names), len(x), loaders, tuple(notes))
+
+
+def shared_rows(blanks: np.ndarray) -> np.ndarray:
+    """[column, column]: the number of rows that hold both."""
+    present = (~blanks).astype(np.float64)
+    return present.T @ present
 
 
 def slices(n: int, width: int) -> list[slice]:

@@ -6,6 +6,7 @@ import numpy as np
 MOST_UNITS = 100
 # With fewer, a variance between units is mostly noise.
 FEWEST_UNITS = 8
+MOST_LEVERAGE = 0.5  # Beyond it, one group is most of a sample, and no correction is reliable.
 
 
 def merged(units: np.ndarray, most: int) -> np.ndarray:
@@ -29,6 +30,15 @@ def degrees_of_freedom(labels: np.ndarray, weights: np.ndarray | None = None) ->
     """Return Kish's effective number of units, less one."""
     sizes = np.bincount(labels, weights).astype(np.float64)
     return max(round(sizes.sum() ** 2 / (sizes**2).sum()) - 1, 1)
+
+
+def unit_leverages(design: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Each unit's largest share in the second moments along any direction, as in a regression.
+
+    Unit u holds the rows offsets[u] to offsets[u + 1].
+    """
+    basis = np.linalg.qr(design)[0]
+    return np.array([np.linalg.norm(rows, 2) ** 2 for rows in np.split(basis, offsets[1:-1])])
 
 
 class JackknifeSpread:

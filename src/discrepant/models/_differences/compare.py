@@ -33,9 +33,9 @@ from .._graphs.network import GraphDensity
 from .._graphs.partials import present_shares
 from .._reading import RowReader
 from .._rows import ModelRows, in_memory, serial_effects, survey_columns
-from .._units import FEWEST_UNITS
+from .._units import FEWEST_UNITS, MOST_LEVERAGE
 from .hidden import hidden_evidence
-from .influence import MOST_LEVERAGE, leverages, linearise
+from .influence import leverages, linearise
 from .results import EdgeDifference, NetworksResult
 from .sizes import measure
 from .statistic import edge_evidence
@@ -220,6 +220,11 @@ def compare_frames(
         # As groups, pairs stay together when incomplete rows are dropped.
         roles = replace(roles, groups=[np.arange(frames[0].n_rows)] * 2)
     samples = RowReader(family, settings, roles).samples(frames)
+    if family.IMPUTES and any(rows.blanks is not None for rows in samples):
+        raise InputError(
+            f'Networks of a {family.FAMILY} cannot be compared with modelled blanks. Use incomplete="drop" '
+            '(--incomplete drop), or GaussianGraph(transform="rank") for numbers, ratings and booleans.'
+        )
     sizes, names = [sample.n for sample in samples], samples[0].names
     names = tuple(name for name in names if name not in samples[0].preparation.given)
     if len(names) < 2:

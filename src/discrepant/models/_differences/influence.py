@@ -10,9 +10,8 @@ from .._graphs.mixed.edges import precisions
 from .._graphs.network import GraphDensity
 from .._graphs.partials import Partials
 from .._rows import ModelRows
+from .._units import MOST_LEVERAGE, unit_leverages
 from .statistic import EdgeInfluence
-
-MOST_LEVERAGE = 0.5  # Beyond it, one group is most of a sample, and no correction is reliable.
 
 
 def _gaussian(graph: GaussianDensity, z: np.ndarray, offsets: np.ndarray) -> EdgeInfluence:
@@ -44,10 +43,9 @@ def linearise(graph: GraphDensity, z: np.ndarray, offsets: np.ndarray) -> EdgeIn
 
 
 def leverages(graph: GraphDensity, z: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Each unit's largest share in the second moments along any direction, as in a regression."""
+    """Each unit's leverage on the graph's terms."""
     design = graph.features.design(z).T if isinstance(graph, MixedDensity) else with_ones(np.nan_to_num(z))
-    basis = np.linalg.qr(design)[0]
-    return np.array([np.linalg.norm(rows, 2) ** 2 for rows in np.split(basis, offsets[1:-1])])
+    return unit_leverages(design, offsets)
 
 
 def unit_parts(fit: GraphDensity, rows: ModelRows, labels: np.ndarray) -> EdgeInfluence:

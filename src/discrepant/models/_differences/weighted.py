@@ -6,7 +6,8 @@ import numpy as np
 
 from ..._inference.designs.base import Design
 from .._graphs.network import GraphDensity
-from .influence import MOST_LEVERAGE, leverages, linearise
+from .._units import MOST_LEVERAGE
+from .influence import leverages, linearise
 
 
 def flipped_evidence(

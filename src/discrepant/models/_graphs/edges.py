@@ -12,6 +12,7 @@ from ..._report.text import listed
 from .._quadratic import SINGULAR, Totals
 from .._rows import ModelRows, serial_effects
 from .._units import FEWEST_UNITS, MOST_UNITS, degrees_of_freedom, merged
+from .blanks.fitting import imputed_statistics, sparsest_pair
 from .centrality import ColumnParts, by_column, centrality_intervals, column_sums, weight_intervals
 from .predictability import Unexplained, from_losses
 from .solver import BlockProblem, GraphProblem
@@ -189,7 +190,7 @@ def _jackknife_labels(rows: ModelRows, graph: "GraphDensity") -> np.ndarray | No
         return merged(rows.units, MOST_UNITS)
     # One heavy row can decide an unbounded influence, and only the Gaussian's sandwich corrects for that.
     swayed = rows.weights is not None and not (graph.LOOPS or graph.bounded_influence)
-    if rows.blanks is None and rows.n > graph.JACKKNIFE_ROWS and not swayed:
+    if (rows.blanks is None or graph.IMPUTES) and rows.n > graph.JACKKNIFE_ROWS and not swayed:
         return None
     return np.random.default_rng(0).permutation(rows.n) % _RANDOM_BLOCKS
 
@@ -222,8 +223,12 @@ def pair_tests(
     if rows.is_series:
         effects = serial_effects(full.standardise(rows.whole()))[pairs]
         statistics = statistics._replace(wald=statistics.wald / effects)
-    if labels is not None:
+    if rows.imputations is not None:
+        statistics = imputed_statistics(full, rows, z, labels, freedom, statistics)
+        freedom -= rows.n - sparsest_pair(rows)[0]
+    elif labels is not None:
         statistics = full.unit_statistics(rows, sums, labels, statistics)
+    if labels is not None:
         freedom = min(freedom, degrees_of_freedom(labels, rows.weights))
     (wald, weight_errors, errors, parts), weights, sizes = (
         statistics,
@@ -289,6 +294,8 @@ def assess_edges(
     if round(sums.n) < needed:
         counted = "rows" if rows.weights is None else "effective rows"
         obstacle = f"they need {needed:,} {counted} for this many columns"
+    elif rows.imputations is not None and (sparsest := sparsest_pair(rows))[0] < needed:
+        obstacle = f"{sparsest[1]}, and they need {needed:,} for this many columns"
     elif labels is not None and labels.max() + 1 < FEWEST_UNITS:
         obstacle = f"they need {FEWEST_UNITS} independent groups or blocks"
     elif not graph.LOOPS and graph.n_parameters > most:

@@ -68,7 +68,7 @@ class GaussianDensity(TermsDensity[Products]):
     """While edges are being tested, `hidden` is the training rows' estimate of any hidden columns."""
 
     FAMILY = "GaussianGraph"
-    MODELS_BLANKS = True
+    IMPUTES = False
     GIVEN = "adjust"
     LOOPS = True
     ROWS_PER_COEFFICIENT = 1.5

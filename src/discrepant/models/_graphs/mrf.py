@@ -63,7 +63,8 @@ class PairwiseMRF(InteractionGraph[MRFDensity]):
         penalty: A number, "cv" or "ebic". `4 * penalty * sum(weight)` is added to the loss.
         standardise: Whether z is each column less its mean, over its standard deviation, or the column as
             given. Turn this off to apply a scaling of your own, such as one that resists outliers.
-        incomplete: What to do with rows that have blanks: "error" or "drop".
+        incomplete: What to do with rows that have blanks: "error", "drop", or "model", which uses every
+            value that is present, by multiple imputation.
 
     Examples:
         >>> import numpy as np

@@ -1,6 +1,6 @@
 """Fitting a pairwise density: the penalty, its path, and the edges that users see."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, Self
@@ -16,6 +16,7 @@ from .._rows import N_FOLDS, ColumnSurvey, ModelRows, survey_columns
 from .._summary import Edge, PenaltyPath
 from .._units import FEWEST_UNITS
 from . import selection
+from .blanks.fitting import imputed_rows
 from .centrality import centrality_findings, known
 from .edges import EdgeStatistics, assess_edges, sandwich
 from .jackknife import jackknife
@@ -32,9 +33,13 @@ class GraphDensity(RegularDensity, Generic[T]):
 
     `pinned` marks the node terms that are held, and so are not parameters. `pvalues` and `weight_errors`
     follow `np.triu_indices`, and `errors` is what `reported` takes. `intervals`, `centrality` and
-    `order_stability` are the arrays of `centrality.py`.
+    `order_stability` are the arrays of `centrality.py`. While the edges of imputed rows are being tested,
+    `known_influences` [unit, parameter] take the place of the rows' influences.
     """
 
+    MODELS_BLANKS: ClassVar[bool] = True
+    # Whether blanks are modelled by multiple imputation. Otherwise `fold_sums` must allow for them.
+    IMPUTES: ClassVar[bool] = True
     # Whether couplings[j, j] is a parameter, which lets all nodes share one block of Gamma.
     LOOPS: ClassVar[bool] = False
     # Every edge between the parts of a whole would be false, whatever the penalty.
@@ -68,6 +73,7 @@ class GraphDensity(RegularDensity, Generic[T]):
     intervals: np.ndarray | None = None
     centrality: np.ndarray | None = None
     order_stability: np.ndarray | None = None
+    known_influences: np.ndarray | None = None
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:
@@ -122,6 +128,14 @@ class GraphDensity(RegularDensity, Generic[T]):
 
     # What a family may replace.
 
+    def edge_terms(self, z: np.ndarray) -> list[np.ndarray]:
+        """For each column of z, [row, function]: what its edges multiply. Blanks are drawn by these."""
+        return list(z.T[:, :, None])
+
+    def imputed_sums(self, z: np.ndarray, n: int) -> T:
+        """The mean of the sums of several fillings of n rows, which are stacked in z."""
+        return self.weighted_sums(z, np.full(len(z), n / len(z)))
+
     def edge_sizes(self) -> np.ndarray:
         """[column, column]: the coefficients of each edge, or 0 for a pair that cannot have one."""
         return np.broadcast_to(self.couplings[0, 0].size, self.couplings.shape[:2])
@@ -163,6 +177,11 @@ class GraphDensity(RegularDensity, Generic[T]):
     def edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
         return sandwich(self, z[: self.affordable_rows], freedom)
 
+    def influences(self, z: np.ndarray, solve: Callable | None = None) -> Iterator[np.ndarray]:
+        return (
+            super().influences(z, solve) if self.known_influences is None else iter([self.known_influences])
+        )
+
     def weighted_statistics(self, z: np.ndarray, weights: np.ndarray, freedom: int) -> EdgeStatistics:
         """As `edge_statistics`, in a family that takes survey weights. `z` holds every row."""
         return sandwich(self, z, freedom, weights)
@@ -185,6 +204,8 @@ class GraphDensity(RegularDensity, Generic[T]):
         return self.couplings
 
     def fold_sums(self, rows: ModelRows, split: bool) -> list[T]:
+        if rows.imputations is not None:
+            return [self.imputed_sums(self.standardise(rows.imputations.stacked), rows.n)]
         return accumulate(
             rows, self.standardise, self.sums if rows.weights is None else self.weighted_sums, split
         )
@@ -194,10 +215,7 @@ class GraphDensity(RegularDensity, Generic[T]):
         counts = np.full(len(self.names), float(rows.effective - rows.n_covariates))
         if rows.units is not None or rows.weights is not None:
             counts /= rows.design_effects(self.standardise(rows.whole()))
-        if rows.blanks is not None:
-            present = (~rows.blanks).astype(np.float64)
-            counts *= (present.T @ present).min(axis=1) / rows.n
-        return np.maximum(counts, 1)
+        return np.maximum(counts * rows.shared_shares()[: len(counts)], 1)
 
     def joined_columns(self, z: np.ndarray) -> np.ndarray:
         """[row, column]: the values that the edges join, without any covariates."""
@@ -210,6 +228,21 @@ class GraphDensity(RegularDensity, Generic[T]):
         return centred
 
     # Fitting.
+
+    @classmethod
+    def imputed(cls, settings: dict[str, Any], rows: ModelRows) -> ModelRows:
+        return imputed_rows(cls, settings, rows) if cls.IMPUTES and rows.blanks is not None else rows
+
+    @classmethod
+    def fit(cls, settings: dict[str, Any], rows: ModelRows, validate: bool = False) -> Self:
+        if (filled := cls.imputed(settings, rows)) is rows:
+            return super().fit(settings, rows, validate)
+        graph = replace(super().fit(settings, filled), fingerprint=survey_columns(rows).fingerprint)
+        return (
+            graph.noting("No rows were held out, as their blanks are drawn with help from the rest.")
+            if validate
+            else graph
+        )
 
     def learn(self, rows: ModelRows, survey: ColumnSurvey, validate: bool) -> Self:
         z = self.standardise(survey.sample)
@@ -257,6 +290,7 @@ class GraphDensity(RegularDensity, Generic[T]):
     def walk(
         cls, settings: dict[str, Any], rows: ModelRows, penalties: list[float] | None
     ) -> Iterator[tuple[int, Self]]:
+        rows = cls.imputed(settings, rows)
         survey = survey_columns(rows)
         graph = cls.start(settings, rows, survey)
         graph = graph._empty(graph.standardise(survey.sample), split=False)

@@ -215,7 +215,8 @@ class NonNegativeGraph(InteractionGraph[NonNegativeDensity]):
 
     Args:
         penalty: A number, "cv" or "ebic". `2 * penalty * sum |weight|` is added to the loss.
-        incomplete: What to do with rows that have blanks: "error" or "drop".
+        incomplete: What to do with rows that have blanks: "error", "drop", or "model", which uses every
+            value that is present, by multiple imputation.
 
     Examples:
         >>> import numpy as np

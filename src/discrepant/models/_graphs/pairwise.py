@@ -53,6 +53,9 @@ class TermsDensity(GraphDensity[T]):
     def terms(self, z: np.ndarray) -> Terms:
         raise NotImplementedError
 
+    def edge_terms(self, z: np.ndarray) -> list[np.ndarray]:
+        return list(self.terms(z).edge[0].transpose(1, 0, 2))
+
     def fields(self, terms: Terms) -> np.ndarray:
         """`sum_k couplings[j, k] phi(z_k)`, indexed [row, j, function]."""
         n, d, k = terms.edge[0].shape

@@ -33,9 +33,10 @@ def selection_shares(
     done = failed = 0
     for _ in track(range(count), "Resampling", count):
         resample = rows.resampled(rng)
-        z = graph.standardise(rng.permutation(resample.whole())[:_SAMPLE_ROWS])
         with listening(None):
             try:
+                resample = graph.imputed(graph.settings, resample)
+                z = graph.standardise(rng.permutation(resample.whole())[:_SAMPLE_ROWS])
                 selected += support(graph.select(resample, z, assess=False).couplings)
                 done += 1
             except InputError as error:

@@ -67,7 +67,8 @@ class TorusGraph(InteractionGraph[TorusDensity]):
     Args:
         penalty: A number, "cv" or "ebic". `4 * penalty * sum(weight)` is added to the loss in radians.
         units: "radians" or "degrees". Angles lie within one turn of zero.
-        incomplete: What to do with rows that have blanks: "error" or "drop".
+        incomplete: What to do with rows that have blanks: "error", "drop", or "model", which uses every
+            value that is present, by multiple imputation.
 
     Examples:
         >>> import numpy as np

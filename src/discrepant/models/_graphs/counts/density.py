@@ -43,9 +43,10 @@ def _levels(codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 class _CountProblem(MixedProblem):
-    def __init__(self, loss: CountLoss, guess: np.ndarray) -> None:
+    def __init__(self, loss: CountLoss, guess: np.ndarray, worth: int) -> None:
         self._guess, self._states, self.features, self.loss = guess, [], loss.features, loss  # type: ignore[assignment]
-        self.n, self.d, self.width = loss.n, loss.features.d, loss.features.lead + loss.features.size
+        self.n, self.d, self.width = worth, loss.features.d, loss.features.lead + loss.features.size
+        loss.ridge *= loss.n / worth  # The prior counts once, however many fillings of the rows there are.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -247,8 +248,16 @@ class CountDensity(GraphDensity[KeptRows]):
     def sums(self, z: np.ndarray) -> KeptRows:
         return KeptRows(len(z), z)
 
+    def imputed_sums(self, z: np.ndarray, n: int) -> KeptRows:
+        return KeptRows(n, z)
+
+    def edge_terms(self, z: np.ndarray) -> list[np.ndarray]:
+        """A score depends on the exposure too. It is near a root for small counts, and a log for large."""
+        counts = [np.c_[np.sqrt(x), np.log1p(x)] for x in z.T[: len(self.names)]]
+        return counts + [self._design(z)[:, 1:]] * len(self.preparation.given)
+
     def problem(self, sums: KeptRows, pinned: np.ndarray | None = None) -> MixedProblem:
-        return _CountProblem(self._loss(sums.z), self.theta)
+        return _CountProblem(self._loss(sums.z), self.theta, sums.n)
 
     def losses(self, sums: KeptRows) -> np.ndarray:
         return self.column_losses(sums.z)
@@ -256,7 +265,7 @@ class CountDensity(GraphDensity[KeptRows]):
     def effective_rows(self, rows: ModelRows) -> np.ndarray:
         counts = np.full(len(self.names), rows.n + 1.0 - len(self.margins.slopes))
         effects = 1 if rows.units is None else rows.design_effects(self._loss(rows.whole()).scores)
-        return np.maximum(counts / effects, 1)
+        return np.maximum(counts * rows.shared_shares()[: len(counts)] / effects, 1)
 
     def dispersion(self, z: np.ndarray) -> np.ndarray:
         return np.ones(len(self.names))

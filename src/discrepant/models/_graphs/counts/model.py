@@ -24,7 +24,8 @@ class CountGraph(InteractionGraph[CountDensity]):
         penalty: A number, "cv" or "ebic". An edge adds `2 * penalty` times its size to the loss.
         exposure: The column that holds each row's size, such as its library size or its time at risk. It
             gets no edges, and later rows need it too. `sample` draws at a typical exposure.
-        incomplete: What to do with rows that have blanks: "error" or "drop".
+        incomplete: What to do with rows that have blanks: "error", "drop", or "model", which uses every
+            value that is present, by multiple imputation.
 
     Examples:
         >>> import numpy as np

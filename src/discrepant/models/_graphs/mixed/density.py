@@ -221,8 +221,17 @@ class MixedDensity(GraphDensity[KeptRows]):
     def sums(self, z: np.ndarray) -> KeptRows:
         return KeptRows(len(z), z)
 
+    def imputed_sums(self, z: np.ndarray, n: int) -> KeptRows:
+        return KeptRows(n, z)
+
+    def edge_terms(self, z: np.ndarray) -> list[np.ndarray]:
+        pairs = zip(self.coding.levels, z.T, strict=True)
+        return [
+            levels.contrasts[cells.astype(np.intp)] if levels else cells[:, None] for levels, cells in pairs
+        ]
+
     def problem(self, sums: KeptRows, pinned: np.ndarray | None = None) -> MixedProblem:
-        return MixedProblem(self.features, sums.z, self.theta)
+        return MixedProblem(self.features, sums.z, self.theta, sums.n)
 
     def losses(self, sums: KeptRows) -> np.ndarray:
         return self.column_losses(sums.z)
@@ -230,6 +239,7 @@ class MixedDensity(GraphDensity[KeptRows]):
     def effective_rows(self, rows: ModelRows) -> np.ndarray:
         features = self.features
         counts = np.full(features.d, max(rows.n + 1.0 - features.lead, 1))
+        counts *= rows.shared_shares()[: features.d]
         if rows.units is None:
             return counts
         effects = rows.design_effects(features.design(self.standardise(rows.whole()))[features.lead :].T)
@@ -262,7 +272,12 @@ class MixedDensity(GraphDensity[KeptRows]):
 
     def edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
         return edges.edge_statistics(
-            self.features, self.theta, z[: self.affordable_rows], freedom, self._bases()
+            self.features,
+            self.theta,
+            z[: self.affordable_rows],
+            freedom,
+            self._bases(),
+            self.known_influences,
         )
 
     def _bases(self) -> list[np.ndarray]:

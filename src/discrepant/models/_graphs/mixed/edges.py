@@ -80,9 +80,17 @@ def _at_least(covariance: np.ndarray, floor: np.ndarray) -> np.ndarray:
 
 
 def edge_statistics(
-    features: MixedFeatures, theta: np.ndarray, z: np.ndarray, freedom: int, bases: list[np.ndarray]
+    features: MixedFeatures,
+    theta: np.ndarray,
+    z: np.ndarray,
+    freedom: int,
+    bases: list[np.ndarray],
+    influences: np.ndarray | None = None,
 ) -> EdgeStatistics:
-    """Sandwich tests from the rows `z`. `bases[j]` turns column j's features into the terms shown."""
+    """Sandwich tests from the rows `z`. `bases[j]` turns column j's features into the terms shown.
+
+    Any `influences` [unit, parameter] replace those of the rows.
+    """
     factor = Cholesky(hessian(MixedLoss(features, z), theta), overwrite=True)
     if factor.lost is not None:
         raise InputError("These rows do not determine every parameter of the model. Use more rows.")
@@ -90,9 +98,10 @@ def edge_statistics(
     to_columns, sums = column_sums(edge_weights(features, theta), of_sizes=True), []
     batches, (first, second) = _batches(features, theta, freedom), features.pairs
     weight_squares, own_squares = np.zeros(len(first)), np.zeros(features.d)
-    for part in slices(len(z), features.n_parameters):
-        loss = MixedLoss(features, z[part])
-        psi = -(inverse @ loss.row_gradients(loss.at(theta)).T)
+    losses = (MixedLoss(features, z[part]) for part in slices(len(z), features.n_parameters))
+    by_row = (-(inverse @ loss.row_gradients(loss.at(theta)).T) for loss in losses)
+    n = len(z if influences is None else influences)
+    for psi in by_row if influences is None else [influences.T]:
         for batch in batches:
             batch.moments.add(psi[batch.places])
         on_weights = _weight_influences(features, theta, psi)
@@ -117,7 +126,6 @@ def edge_statistics(
             errors[terms[j], terms[k]].flat = np.sqrt((basis @ block * basis).sum(axis=1))
     errors += errors.T
     for j in np.flatnonzero(features.numeric):
-        errors[terms[j], terms[j]] = bases[j] ** 2 * np.sqrt(own_squares[j] / (len(z) * freedom))
-    by_row = np.concatenate(sums)
-    parts = ColumnParts(by_row / np.sqrt(len(by_row) * freedom), weight_squares / (len(by_row) * freedom))
+        errors[terms[j], terms[j]] = bases[j] ** 2 * np.sqrt(own_squares[j] / (n * freedom))
+    parts = ColumnParts(np.concatenate(sums) / np.sqrt(n * freedom), weight_squares / (n * freedom))
     return EdgeStatistics(wald, np.sqrt(parts.variances), errors, parts)

@@ -70,10 +70,13 @@ class LossValue(NamedTuple):
 
 
 class MixedLoss:
-    """The mean loss over some rows. `z` holds standardised numbers and level codes."""
+    """The mean loss over some rows. `z` holds standardised numbers and level codes.
 
-    def __init__(self, features: MixedFeatures, z: np.ndarray) -> None:
-        self.features, self.n = features, len(z)
+    If `z` holds several fillings of one table, `worth` is that table's number of rows.
+    """
+
+    def __init__(self, features: MixedFeatures, z: np.ndarray, worth: int | None = None) -> None:
+        self.features, self.n, self.worth = features, len(z), worth or len(z)
         self.design = features.design(z)
         self._codes = np.ascontiguousarray(z[:, list(features.shares)], np.intp)
 
@@ -90,7 +93,7 @@ class MixedLoss:
         strength = np.where(inputs & discrete, _TABLE_RIDGE, _FLOOR_RIDGE * (inputs | discrete))
         ridge = np.empty(features.n_parameters + 1)
         spreads = np.outer(np.r_[np.ones(features.lead), features.spreads], features.spreads)
-        ridge[features.where] = strength * spreads / self.n
+        ridge[features.where] = strength * spreads / self.worth
         return ridge[:-1]
 
     def at(self, theta: np.ndarray) -> LossValue:

@@ -25,7 +25,8 @@ class MixedGraph(InteractionGraph[MixedDensity]):
         penalty: A number, "cv" or "ebic". An edge of m standardised coefficients adds
             `2 * penalty * sqrt(m)` times their norm to the loss.
         categories: Columns of numbers to treat as categories, by name or position.
-        incomplete: What to do with rows that have blanks: "error" or "drop".
+        incomplete: What to do with rows that have blanks: "error", "drop", or "model", which uses every
+            value that is present, by multiple imputation.
 
     Examples:
         >>> import numpy as np

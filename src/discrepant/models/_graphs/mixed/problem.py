@@ -30,13 +30,15 @@ class _Iterate(NamedTuple):
 class MixedProblem(GraphProblem):
     """The loss of the rows `z` as a function of the couplings, with the node terms at their best.
 
-    `guess` is theta from a similar problem, or zeros.
+    `guess` is theta from a similar problem, or zeros. `worth` is as for `MixedLoss`.
     """
 
-    def __init__(self, features: MixedFeatures, z: np.ndarray, guess: np.ndarray) -> None:
+    def __init__(
+        self, features: MixedFeatures, z: np.ndarray, guess: np.ndarray, worth: int | None = None
+    ) -> None:
         self._guess = guess
-        self.features, self.loss = features, MixedLoss(features, z)
-        self.n, self.d, self.width = len(z), features.d, features.lead + features.size
+        self.features, self.loss = features, MixedLoss(features, z, worth)
+        self.n, self.d, self.width = self.loss.worth, features.d, features.lead + features.size
         # A path alternates between penalised fits and their unpenalised refits, so it returns to both.
         self._states: list[_Iterate] = []
 

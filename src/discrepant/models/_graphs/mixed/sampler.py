@@ -21,7 +21,7 @@ MOST_STATES = 2**17
 
 
 @compiled
-def _sweeps(
+def potts_sweeps(
     node_logits: np.ndarray,
     table: np.ndarray,
     bounds: np.ndarray,
@@ -115,7 +115,7 @@ class Potts(Mover):
         state = np.ascontiguousarray(z[:, self.discrete], np.intp)
         free = np.ones(state.shape, bool) if free is None else np.ascontiguousarray(free[:, self.discrete])
         node_logits, out = self.node_logits + np.zeros((len(z), 1)), np.empty((count, *state.shape), np.intp)
-        _sweeps(node_logits, self.table, self.bounds, state, free, thin, rng, out)
+        potts_sweeps(node_logits, self.table, self.bounds, state, free, thin, rng, out)
         return self.rows(out.reshape(count * len(z), state.shape[1]), rng).reshape(count, *z.shape)
 
 

@@ -45,6 +45,7 @@ class SimplexDensity(GraphDensity[QuadraticSums]):
     JACKKNIFE_ROWS = 1000
     COMPOSITIONS = "fit"
     NONNEGATIVE = True
+    MODELS_BLANKS = False
     SAVED = (*GraphDensity.SAVED, "reference", "means", "spreads", "unit")
 
     reference: int = -1

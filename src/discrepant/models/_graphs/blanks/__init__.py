@@ -1,0 +1,1 @@
+"""Blanks in the graphs that have no EM of their own, by multiple imputation."""
