@@ -33,6 +33,7 @@ nav:
       - differences.md
       - fitting.md
       - checking.md
+      - unusual.md
       - mcmc.md
       - losses.md
   - Read, share and scale:

@@ -57,7 +57,7 @@ def kernel():
 
 
 def neural():
-    weights("neural", [(2, 4, 8, np.inf), (6, 3, 10, 5)], 1)
+    weights("neural", [(2, 4, 8, np.inf)], 1)
 
 
 def _ring(rng, shape):

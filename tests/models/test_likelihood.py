@@ -118,6 +118,11 @@ def test_what_has_no_likelihood_gets_no_number(monkeypatch):
     x = integrals.shares(np.random.default_rng(0), 300, 3)
     with pytest.raises(InputError, match='transform="rank" the model has no likelihood'):
         models.GaussianGraph(transform="rank").fit(x[:, :2]).log_likelihood(x[:, :2])
+    with pytest.raises(InputError, match='transform="rank" the model has no likelihood'):
+        models.GaussianGraph(transform="rank").fit(x[:, :2] // 20).log_likelihood([[0, 1]])
+    parts = np.random.default_rng(0).dirichlet(np.full(6, 3), 100)
+    with pytest.raises(InputError, match='transform="log-ratio" the model has no likelihood'):
+        models.GaussianGraph(transform="log-ratio").fit(parts).log_likelihood(parts)
     with pytest.raises(InputError, match=r"Row 1 .* has no likelihood"):
         models.SimplexGraph().fit(x).log_likelihood([[20, 30, 50], [0, 50, 50]])
 
