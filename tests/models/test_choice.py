@@ -61,6 +61,13 @@ def test_two_values_are_best_fitted_as_categories_in_any_units(unit):
     assert first.name == "MixedGraph" and first.log_likelihood - second.log_likelihood < 0.3
 
 
+def test_round_off_is_no_step():
+    x = np.random.default_rng(0).normal(size=(100, 2))
+    x[:, 0] = x[:, 0].round(1)
+    x[:2, 0] = 0.3, 0.1 + 0.2
+    assert folded(x).steps == pytest.approx([0.1, 0])
+
+
 def test_counts_are_ranked_by_probabilities():
     table = folded(np.random.default_rng(0).negative_binomial(1, 0.5, (300, 2)))
     candidates = named(suitable_models(table, 0.0, "error")[:2], "error")

@@ -39,9 +39,9 @@ def test_a_fit_to_few_rows_does_not_find_new_ones_unusual():
 
 def test_the_columns_at_fault_are_named_and_blanks_are_not():
     model = models.GaussianGraph().fit(linked(np.random.default_rng(0), 2000))
-    x = [[0, 0, 0], [0, 2, 0], [0, 0, 7], [np.nan, 0, 7], [np.nan, 1, 0], [0, 2, 7]]
+    x = [[0, 0, 0], [0, 2, 0], [0, 0, 7], [np.nan, 0, 7], [np.nan, 1, 0], [0, 2, 7], [0, 0, 1e300]]
     rows = {row.row: row.columns for row in dt.unusual_rows(model, x, rng=0).rows}
-    assert rows == {1: ("b",), 2: ("c",), 3: ("c",), 5: ("b", "c")}
+    assert rows == {1: ("b",), 2: ("c",), 3: ("c",), 5: ("b", "c"), 6: ("c",)}
 
 
 def test_ranks_do_not_hide_a_value_far_beyond_the_training_range():

@@ -104,7 +104,7 @@ def choose(
     else:
         why = dict.fromkeys(reasons.values())
         told = " ".join(f"{', '.join(n for n in reasons if reasons[n] == text)}: {text}" for text in why)
-        raise InputError(f"No candidate could be ranked. {told}")
+        raise InputError(f"No candidate could be ranked, when fitted to two thirds of the rows. {told}")
 
     kept, notes = scored_rows(scores), list(table.notes)
     if not kept.all():

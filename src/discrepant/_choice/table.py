@@ -23,6 +23,13 @@ from ..models._units import merged
 N_FOLDS = 3
 _FEWEST_ROWS, _MOST_ROWS = 30, 20_000
 _UNIT_LENGTH = 1e-3  # how near to 1 the length of a rounded unit vector lies
+_ROUND_OFF = 1e-12  # as a share of a column's largest value
+
+
+def _least_gap(column: np.ndarray) -> float:
+    gaps = np.diff(np.sort(column))
+    distinct = gaps > _ROUND_OFF * np.abs(column).max()
+    return float(gaps[distinct].min()) if distinct.any() and not distinct.all() else 0.0
 
 
 class _AnyColumns(Density):
@@ -98,14 +105,12 @@ class FoldedTable:
     @cached_property
     def whole(self) -> np.ndarray:
         """Marks the columns of whole numbers, which include categories and booleans."""
-        return (self.values == self.values.round()).all(axis=0)
+        return ((self.values == self.values.round()) & (np.abs(self.values) < 1 / _ROUND_OFF)).all(axis=0)
 
     @cached_property
     def steps(self) -> np.ndarray:
         """The precision to which each column was recorded: its smallest gap if values repeat, or else 0."""
-        gaps = [np.diff(np.unique(column)) for column in self.values.T]
-        least = [each.min() if 0 < len(each) < len(self.values) - 1 else 0.0 for each in gaps]
-        return np.where(self.whole, 1.0, least)
+        return np.where(self.whole, 1.0, list(map(_least_gap, self.values.T)))
 
     @cached_property
     def surface(self) -> str | None:
@@ -113,7 +118,7 @@ class FoldedTable:
         if len(self.columns) < 2 or any(column.kind != "number" for column in self.columns):
             return None
         parts = as_composition(self.values, np.arange(len(self.columns)))
-        if parts and parts.certain:
+        if parts and parts.certain and not parts.indicators:
             return "simplex"
         return "sphere" if np.allclose(np.linalg.norm(self.values, axis=1), 1, atol=_UNIT_LENGTH) else None
 

@@ -65,7 +65,7 @@ def unusual_rows(model: Model[Any], x: Any, *, alpha: float = 0.01, rng: Seed = 
     columns = {i: np.flatnonzero(impossible[i, :d]).tolist() for i in np.flatnonzero(ruled_out).tolist()}
     notes: list[Note] = []
     if len(usable := np.flatnonzero(remarks == "")):
-        with one_blas_thread():
+        with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
             pvalues[usable], found = _scored(
                 density, values[usable], alpha, np.random.default_rng(seed), notes
             )

@@ -32,6 +32,7 @@ class Tails(NamedTuple):
 
     def probability(self, surprises: np.ndarray) -> np.ndarray:
         """Beyond the last knot it falls only as 1 / surprise, which is slower than any usual tail does."""
+        surprises = np.where(np.isnan(surprises), np.inf, surprises)  # Huge values overflow.
         inside = expit(np.interp(surprises, self.knots, logit(self.probabilities)))
         centre, last = self.knots[(len(self.knots) - 1) // 2], self.knots[-1]
         return inside * (last - centre) / (np.maximum(surprises, last) - centre)
