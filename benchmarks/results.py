@@ -36,14 +36,14 @@ SECTIONS = {
     "monitor-bikes monitor-weekends monitor-structure monitor-tails monitor-rows monitor-speed",
     "The effect on a model": "impact-estimates impact-relation impact-doubts impact-monitor impact-speed",
     "Change points": "changes-agreement changes-level changes-intervals changes-reference changes-speed",
-    "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-speed",
+    "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-trees audit-speed",
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
     "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "
     "compare-networks weighted-edges weighted-networks",
     "Likelihoods, modes and the choice of a family": "modes one-mode own-weight log-z-wide",
     "Networks of real data": "proteins signalling personality penguins",
     "Checks of models and samplers": "check-level check-hard check-tables check-power chains ksd-power",
-    "Speed and memory": "against scale cluster peers cores fit-speed network-time",
+    "Speed and memory": "against growth scale cluster peers cores fit-speed network-time",
 }
 
 INTRODUCTION = """\

@@ -79,8 +79,8 @@ def nearest_points(
 ) -> np.ndarray:
     """Return [row, count]: the numbers of the nearest `points` that each of the float32 `rows` met.
 
-    `columns` says which column each axis belongs to. One tree ignores each column, so a row is sure to meet
-    a point from which it differs in one column only.
+    `columns` says which column each axis belongs to. One tree ignores each column, so a row nearly always
+    meets a point from which it differs in one column only.
     """
     distances, nearest = np.full((len(rows), count), np.inf, np.float32), np.full((len(rows), count), -1)
 
