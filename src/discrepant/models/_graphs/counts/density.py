@@ -42,13 +42,6 @@ def _levels(codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return (codes > 0) * (1 + np.searchsorted(_LEVEL_CUTS, scores))
 
 
-class _CountProblem(MixedProblem):
-    def __init__(self, loss: CountLoss, guess: np.ndarray, worth: int) -> None:
-        self._guess, self._states, self.features, self.loss = guess, [], loss.features, loss  # type: ignore[assignment]
-        self.n, self.d, self.width = worth, loss.features.d, loss.features.lead + loss.features.size
-        loss.ridge *= loss.n / worth  # The prior counts once, however many fillings of the rows there are.
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CountDensity(GraphDensity[KeptRows]):
     """`terms` turns the covariates into a design, with splines and batches where a line will not do."""
@@ -142,9 +135,9 @@ class CountDensity(GraphDensity[KeptRows]):
             return with_ones(np.asarray(self.terms.apply(self._logged(z))[1]))
         return np.tile(np.eye(1, max(len(self.margins.slopes), 1)), (len(z), 1))
 
-    def _loss(self, z: np.ndarray) -> CountLoss:
+    def _loss(self, z: np.ndarray, worth: int | None = None) -> CountLoss:
         design = self._design(z)
-        return CountLoss(self.features, Cells(self.margins, design), design, z[:, : len(self.names)])
+        return CountLoss(self.features, Cells(self.margins, design), design, z[:, : len(self.names)], worth)
 
     # The density.
 
@@ -257,7 +250,7 @@ class CountDensity(GraphDensity[KeptRows]):
         return counts + [self._design(z)[:, 1:]] * len(self.preparation.given)
 
     def problem(self, sums: KeptRows, pinned: np.ndarray | None = None) -> MixedProblem:
-        return _CountProblem(self._loss(sums.z), self.theta, sums.n)
+        return MixedProblem(self._loss(sums.z, sums.n), self.theta)
 
     def losses(self, sums: KeptRows) -> np.ndarray:
         return self.column_losses(sums.z)

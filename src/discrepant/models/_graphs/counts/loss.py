@@ -72,10 +72,15 @@ class CountValue(NamedTuple):
 
 
 class CountLoss:
-    """The mean loss over the counts `x`, whose rows have this `design` and these `cells`."""
+    """The mean loss over the counts `x`, whose rows have this `design` and these `cells`.
 
-    def __init__(self, features: MixedFeatures, cells: Cells, design: np.ndarray, x: np.ndarray) -> None:
-        self.features, self.cells, self.n = features, cells, len(x)
+    If `x` holds several fillings of one table, `worth` is that table's number of rows.
+    """
+
+    def __init__(
+        self, features: MixedFeatures, cells: Cells, design: np.ndarray, x: np.ndarray, worth: int | None
+    ) -> None:
+        self.features, self.cells, self.n, self.worth = features, cells, len(x), worth or len(x)
         self.codes = cells.codes(x)
         self.scores = cells.scores(self.codes)
         self.inputs = np.column_stack([design, np.zeros(len(x)), self.scores])
@@ -94,7 +99,7 @@ class CountLoss:
     def ridge(self) -> np.ndarray:
         ridge = np.full(self.features.n_parameters, _RIDGE)
         ridge[self.features.where[self.features.lead - 1]] = _ZERO_RIDGE
-        return ridge / self.n
+        return ridge / self.worth
 
     def conditioned(self, theta: np.ndarray) -> tuple[tuple, np.ndarray]:
         """Return the tilted cells, and [row, column]: each score's field, given the other columns."""

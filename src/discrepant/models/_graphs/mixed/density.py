@@ -231,7 +231,7 @@ class MixedDensity(GraphDensity[KeptRows]):
         ]
 
     def problem(self, sums: KeptRows, pinned: np.ndarray | None = None) -> MixedProblem:
-        return MixedProblem(self.features, sums.z, self.theta, sums.n)
+        return MixedProblem(MixedLoss(self.features, sums.z, sums.n), self.theta)
 
     def losses(self, sums: KeptRows) -> np.ndarray:
         return self.column_losses(sums.z)

@@ -1,15 +1,14 @@
-"""Proximal Newton steps for a mixed graph (Lee, Sun and Saunders 2014): each solves a group lasso."""
+"""Proximal Newton steps for mixed and count graphs (Lee, Sun and Saunders 2014), each a group lasso."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..._quadratic import Cholesky
 from ..descent import DIVERGED
-from ..lasso import GroupLasso
+from ..lasso import BlockMatrix, GroupLasso
 from ..solver import TOLERANCE, Descent, GraphProblem, Solution, support
 from .features import MixedFeatures
-from .loss import LossValue, MixedLoss
 
 _MOST_STEPS, _MOST_HALVINGS = 100, 30
 # The exact Hessian costs many gradients. A cheap or an old one serves while each step shrinks the gradient
@@ -21,24 +20,40 @@ _ARMIJO = 1e-4
 _ROUND_OFF = 1e-13
 
 
+class SmoothLoss(Protocol):
+    """A convex loss, such as `MixedLoss`. A point holds its `theta`, and each column's part in `losses`."""
+
+    features: MixedFeatures
+    worth: int
+
+    @property
+    def gram(self) -> np.ndarray: ...
+
+    @property
+    def ridge(self) -> np.ndarray: ...
+
+    def at(self, theta: np.ndarray) -> Any: ...
+
+    def gradient(self, point: Any) -> np.ndarray: ...
+
+    def hessian(self, point: Any, edges: np.ndarray, exact: bool) -> BlockMatrix: ...
+
+
 class _Iterate(NamedTuple):
     couplings: np.ndarray
-    point: LossValue
+    point: Any
     gradient: np.ndarray
 
 
 class MixedProblem(GraphProblem):
-    """The loss of the rows `z` as a function of the couplings, with the node terms at their best.
+    """A loss as a function of the couplings, with the node terms at their best.
 
-    `guess` is theta from a similar problem, or zeros. `worth` is as for `MixedLoss`.
+    `guess` is theta from a similar problem, or zeros.
     """
 
-    def __init__(
-        self, features: MixedFeatures, z: np.ndarray, guess: np.ndarray, worth: int | None = None
-    ) -> None:
-        self._guess = guess
-        self.features, self.loss = features, MixedLoss(features, z, worth)
-        self.n, self.d, self.width = self.loss.worth, features.d, features.lead + features.size
+    def __init__(self, loss: SmoothLoss, guess: np.ndarray) -> None:
+        self.loss, self.features, self._guess = loss, loss.features, guess
+        self.n, self.d, self.width = loss.worth, self.features.d, self.features.lead + self.features.size
         # A path alternates between penalised fits and their unpenalised refits, so it returns to both.
         self._states: list[_Iterate] = []
 
@@ -75,7 +90,7 @@ class MixedProblem(GraphProblem):
         start = self._measure(couplings, self.loss.at(theta))
         return self._remember(self._newton(start, np.zeros((self.d,) * 2, bool), Descent(0.0, TOLERANCE))[0])
 
-    def _measure(self, couplings: np.ndarray, point: LossValue) -> _Iterate:
+    def _measure(self, couplings: np.ndarray, point: Any) -> _Iterate:
         return _Iterate(couplings, point, self.loss.gradient(point))
 
     def _remember(self, state: _Iterate) -> _Iterate:
@@ -104,7 +119,7 @@ class MixedProblem(GraphProblem):
         def norms(x: np.ndarray) -> np.ndarray:
             return np.sqrt(np.add.reduceat(x**2, firsts))
 
-        def objective(point: LossValue) -> float:
+        def objective(point: Any) -> float:
             x = point.theta[used]
             return point.losses.sum() + ridge @ x**2 / 2 + thresholds @ norms(x)
 
