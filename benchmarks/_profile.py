@@ -17,7 +17,7 @@ def _stack(frame):
     while frame:
         package, _, module = frame.f_globals.get("__name__", "").partition(".")
         function = frame.f_code.co_name
-        if function == "<module>" and package != "__main__":
+        if function == "<module>" and package not in ("", "__main__"):
             is_of_library = package == "discrepant" and len(names) == 1 and names[0].startswith("import ")
             names = names if is_of_library else [f"import {package}"]
         elif package == "discrepant" and module not in PLUMBING and not function.startswith("<"):

@@ -17,6 +17,7 @@ import sys
 import tarfile
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,6 +77,7 @@ CASES = {
     "monitor-periods": Case(PERIODS, 100_000, 10, 2),
     "audit": Case("dt.audit(x[::2], y, holdout=x[1::2], rng=0)", 6000, 10, 2),
     "gaussian-path": Case("dt.models.GaussianGraph().path(x, [0.2, 0.14, 0.1, 0.08])", 1000, 500, 7),
+    "network": Case("dt.models.GaussianGraph('ebic', transform='rank').fit(chained(x))", 500, 25, 50),
     "nonnegative": Case("dt.models.NonNegativeGraph(0.1).fit(abs(x))", 2000, 200, 2),
     "mrf": Case("dt.models.PairwiseMRF(0.1).fit(x)", 2000, 50, 3),
     "files": Case(LARGE, rounds=1, yardstick=SCAN),
@@ -103,7 +105,11 @@ def warm_call(case):
         """The rows after a first column that cuts them into so many runs."""
         return np.c_[first + np.arange(len(rows)) * count // len(rows), rows]
 
-    names = {"dt": dt, "np": np, "labelled": labelled}
+    def chained(rows):
+        """Skewed columns, each of which depends on the one before."""
+        return np.exp(rows + np.roll(rows, 1, axis=1) / 2)
+
+    names = {"dt": dt, "np": np, "labelled": labelled, "chained": chained}
     eval(case.work, names | {"x": x[:WARM_ROWS], "y": y[:WARM_ROWS]})
     return lambda: eval(case.work, names | {"x": x, "y": y})
 
@@ -210,8 +216,9 @@ def main():
 
 def measure_here(name, profile):
     case = CASES[name]
-    work = warm_call(case) if case.rows else lambda: run_command(case)
-    return write_profile(work, profile) if profile else seconds(work, case.repeats)
+    work = warm_call(case) if case.rows else partial(run_command, case)
+    timed = partial(seconds, work, case.repeats)
+    return write_profile(timed, profile) if profile else timed()
 
 
 if __name__ == "__main__":
