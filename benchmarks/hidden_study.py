@@ -142,43 +142,45 @@ def ratios(arguments):
     report(RATIOS, cases, arguments.runs)
 
 
-def differs(model, shows, sizes, change, weighted, seed):
+def differs(model, shows, sizes, change, seed):
     warnings.simplefilter("ignore")
     rng, first = np.random.default_rng(seed), chain(8, 0.4)
     second = first.copy()
     second[3, 4] = second[4, 3] = 0.4 - change
     samples = zip(shows, sizes, (first, second), strict=True)
     x, y = (show(rng, gaussian(rng, n, truth)) for show, n, truth in samples)
-    weights = [rng.lognormal(0, 0.5, n) for n in sizes] if weighted else None
-    result = dt.compare_networks(x, y, model=model, weights=weights, n_resamples=99, rng=seed)
+    result = dt.compare_networks(x, y, model=model, n_resamples=99, rng=seed)
     covered = [e.low <= (second - first)[int(e.names[0]), int(e.names[1])] <= e.high for e in result.edges]
     return result.reject, result.strength.reject, np.mean(covered)
 
 
-def severities(arguments):
-    def shifted(show):
-        return [lambda _, z, shift=shift: show(z + shift) for shift in (-0.5, 0.8)]
+def at_two_severities(levels):
+    return [lambda _, z, shift=shift: rated(z + shift, levels) for shift in (-0.5, 0.8)]
 
-    depths = [lambda rng, z, depth=depth: reads(rng, np.exp(z), depth) for depth in (100, 10_000)]
-    cases = {
-        f"{levels} levels": (RANKS, shifted(partial(rated, levels=levels)), [(300, 300), (3000, 3000)], False)
-        for levels in (2, 7)
-    }
-    cases["4 levels"] = RANKS, shifted(partial(rated, levels=4)), [(300, 3000)], False
-    cases["Mixed, with weights"] = RANKS, shifted(mixed), [(600, 600)], True
-    cases["100 reads and 10,000"] = RATIOS, depths, [(500, 500)], False
-    print_row("Samples", "Rows", "False alarms", "Of strength", "Changes covered", "Power")
-    for name, (model, shows, shapes, weighted) in cases.items():
-        for sizes in shapes:
-            equal, unequal = (
-                np.mean(
-                    in_parallel(differs, [(model, shows, sizes, change, weighted, s) for s in range(runs)]), 0
-                )
-                for change, runs in ((0, arguments.runs // 2), (0.4, arguments.runs // 10))
+
+DEPTHS = [lambda rng, z, depth=depth: reads(rng, np.exp(z), depth) for depth in (100, 10_000)]
+SEVERITIES = [
+    ("2 levels", RANKS, at_two_severities(2), (300, 300), 0.5),
+    ("2 levels", RANKS, at_two_severities(2), (3000, 3000), 0.5),
+    ("4 levels", RANKS, at_two_severities(4), (300, 3000), 0.25),
+    ("7 levels", RANKS, at_two_severities(7), (300, 300), 0.25),
+    ("7 levels", RANKS, at_two_severities(7), (3000, 3000), 0.25),
+    ("100 reads and 10,000", RATIOS, DEPTHS, (500, 500), 0.25),
+]
+
+
+def severities(arguments):
+    print_row("Samples", "Rows", "Runs", "False alarms", "Of strength", "Changes covered", "Power")
+    for name, model, shows, sizes, share in SEVERITIES:
+        count = round(arguments.runs * share)
+        equal, unequal = (
+            np.mean(
+                in_parallel(differs, [(model, shows, sizes, change, seed) for seed in range(runs)]), axis=0
             )
-            print_row(
-                name, "{:,} + {:,}".format(*sizes), *(f"{rate:.1%}" for rate in equal), f"{unequal[0]:.0%}"
-            )
+            for change, runs in ((0, count), (0.4, count // 5))
+        )
+        rates = (f"{rate:.1%}" for rate in equal)
+        print_row(name, "{:,} + {:,}".format(*sizes), count, *rates, f"{unequal[0]:.0%}")
 
 
 def adjusted(n, effect, numbered, seed):

@@ -245,6 +245,12 @@ def test_few_reads_of_uneven_depth_neither_weaken_edges_nor_make_them(rng, tmp_p
     assert shares[chain(12) > 0].min() == 1 and shares[chain(12) == 0].mean() < 0.1
 
 
+def test_parts_that_are_hardly_ever_read_stop_nothing(rng):
+    counts = reads(rng, rng.normal(size=(80, 60)) + np.repeat([7, 2, -1], [1, 19, 40]), [500] * 80)
+    hidden = LogRatios(counts[:, counts.any(axis=0)], np.empty((80, 0)), np.ones(80))
+    assert np.linalg.eigvalsh(hidden.correlation)[0] > 0
+
+
 def test_the_posterior_of_a_count_is_that_of_quadrature():
     counts, e = np.array([[0.0, 1, 7, 5000]]), np.linspace(-12, 12, 20_001)[:, None]
     masses = stats.norm.pdf(e, 0, 1.5) * stats.poisson.pmf(counts, np.exp(1 + e))

@@ -176,6 +176,8 @@ class LogRatios(Hidden):
         self.moments = observed + np.diag(self.shares @ self.excess)
         centred = _centred(self.moments)
         variances = _variances_if_independent(centred)
+        # The noise in a rare part's covariances can exceed its variance.
+        variances = np.where(variances > 0, variances, self.moments.diagonal())
         if not (variances > 1e-20).all():
             raise InputError("The parts keep the same ratios in every row, so they have no network.")
         self.absent: np.ndarray | None = None
