@@ -41,6 +41,7 @@ SECTIONS = {
     "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "
     "compare-networks weighted-edges weighted-networks",
     "Likelihoods, modes and the choice of a family": "modes one-mode own-weight log-z-wide",
+    "Networks of ratings and shares": "ties qgraph log-ratios",
     "Networks of real data": "proteins signalling personality penguins",
     "Checks of models and samplers": "check-level check-hard check-tables check-power chains ksd-power",
     "Speed and memory": "against growth scale cluster peers cores fit-speed network-time",
