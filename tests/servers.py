@@ -119,8 +119,12 @@ def s3():
         for name, port in ports.items():  # The server leaves sockets behind, in a place that cannot be set.
             left = Path(os.sep, "tmp", f"seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock")
             stack.callback(left.unlink, missing_ok=True)
-        user = {"name": "ann", "credentials": [{"accessKey": "ann", "secretKey": SECRET_KEY}]}
-        Path(folder, "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))
+        rights = {"ann": ["Admin"], "bob": ["Read:lake/parquet/*", "List:lake/parquet/*"]}
+        users = [
+            {"name": name, "credentials": [{"accessKey": name, "secretKey": SECRET_KEY}], "actions": actions}
+            for name, actions in rights.items()
+        ]
+        Path(folder, "s3.json").write_text(json.dumps({"identities": users}))
         command = f"weed server -dir=. -ip={HOST} -ip.bind={HOST} -master.telemetry=false -master.peers=none"
         command += (
             " -master.volumeSizeLimitMB=8 -volume.max=50 -volume.minFreeSpace=0 -filer.localSocket=f.sock"

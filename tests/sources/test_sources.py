@@ -384,7 +384,7 @@ def test_every_command_reads_a_source_once_and_keeps_its_password(postgresql, ru
         reads.clear()
         result = run(*words, "--query", sql)
         assert result.exit_code in (0, 3) and len(reads) == count, (words[0], result.stderr)
-    source = dt.read(second, table="orders")
+    source = dt.read(second, query=f"{plain} -- {first}")
     assert_no_secret(repr(source), pickle.dumps(source), dt.compare(source, source).to_dict())
 
 
@@ -461,6 +461,12 @@ def test_a_failure_of_s3_gives_its_cause(s3, run, monkeypatch):
 
     s3.put_object(Bucket="lake", Key="long.csv", Body=b"a,b\n" + b"1,2\n" * 10**5)
     port, long = urlsplit(s3.meta.endpoint_url).port, "s3://lake/long.csv"
+    for name, body in {
+        "0": s3.get_object(Bucket="lake", Key="orders.parquet")["Body"].read(),
+        "1": b"",
+    }.items():
+        s3.put_object(Bucket="lake", Key=f"unfinished/{name}.parquet", Body=body)
+    fails("s3://lake/unfinished", "1.parquet")
     fails("s3://lake/absent", "There is nothing at")
     fails("s3://absent/orders", "NoSuchBucket|There is nothing at")
     fails("s3://lake/delta/**/*.parquet", "a Delta table")
@@ -476,13 +482,15 @@ def test_a_failure_of_s3_gives_its_cause(s3, run, monkeypatch):
             fails(long, cause, ENDPOINT_URL=f"http://{HOST}:{relay}")
 
 
-def test_s3_takes_a_profile(s3, tmp_path, monkeypatch):
-    (tmp_path / "keys").write_text(f"[work]\naws_access_key_id = ann\naws_secret_access_key = {SECRET_KEY}\n")
+def test_s3_takes_a_profile_that_may_read_only_one_folder(s3, tmp_path, monkeypatch):
+    (tmp_path / "keys").write_text(f"[work]\naws_access_key_id = bob\naws_secret_access_key = {SECRET_KEY}\n")
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
     monkeypatch.setenv("AWS_PROFILE", "work")
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
-    assert len(numbers("s3://lake/orders.csv")) == N
+    assert len(numbers("s3://lake/parquet")) == N
+    with pytest.raises(dt.InputError, match="403 Forbidden"):
+        dt.read("s3://lake/orders.csv")
 
 
 def test_a_signed_web_address_is_used_and_not_shown(folder, run):

@@ -48,11 +48,12 @@ def fetch(
     timeout: float | None = None,
 ) -> Fetched:
     """Read the rows of all `addresses` as one table. What is returned holds no address with its secrets."""
-    chosen = [table, query and safe(" ".join(query.split()), 80), where and f"where {safe(where, 120)}"]
+    chosen = [table, query, where and f"where {where}"]
     file = replace(
         options,
         path=", ".join(without_secrets(address) if scheme(address) else address for address in addresses),
-        selection=without_secrets(" ".join(filter(None, chosen))) or None,
+        selection=" ".join(safe(" ".join(without_secrets(text).split()), 100) for text in chosen if text)
+        or None,
     )
     selection = databases.Selection(table, query, parse(where) if where else None)
     job = _Job(file, selection, timeout)
@@ -153,7 +154,9 @@ class _Job:
 
     def pieces(self) -> list[Piece]:
         if len(self.layouts) + bool(self.parts) > 1:
-            raise InputError(f"The files of {self.file} differ in format or separator. Give only one kind.")
+            raise InputError(
+                f"The files of {self.file} differ in format or separator. Pick one kind with a glob."
+            )
         return parquet.pieces(self.file, self.parts, tuple(self.notes)) if self.parts else self.frames
 
 

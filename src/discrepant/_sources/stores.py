@@ -55,22 +55,29 @@ class Store:
     def is_object(self) -> bool:
         if self.is_web or not self.key or self.key != self.root:
             return self.is_web
-        with suppress(FileNotFoundError):
+        from obstore.exceptions import PermissionDeniedError
+
+        # S3 does not tell a user who may list only some folders that there is no such object.
+        with suppress(FileNotFoundError, PermissionDeniedError):
             return self.bucket.head(self.key)["size"] > 0  # An empty object may mark a folder.
         return False
 
     def _has(self, folder: str, mark: str) -> bool:
         """Whether a folder has an object that matches `mark`."""
-        from obstore.exceptions import PermissionDeniedError
+        from obstore.exceptions import BaseError
 
-        # A user may be allowed to list only the folder that was asked for.
-        with suppress(PermissionDeniedError):
+        try:
             found = self._keys(str(PurePosixPath(folder, mark).parent))
-            return any(fnmatchcase(key.rpartition("/")[2], mark.rpartition("/")[2]) for key in found)
-        return False
+            return any(PurePosixPath(key).match(mark) for key in found)
+        except BaseError as error:
+            # A user may be allowed to list only the folder that was asked for.
+            if "403 Forbidden" not in str(error):
+                raise
+            return False
 
     def _keys(self, folder: str) -> Iterator[str]:
-        return (entry["path"] for page in self.bucket.list(folder or None) for entry in page if entry["size"])
+        entries = (entry for page in self.bucket.list(folder or None) for entry in page)
+        return (entry["path"] for entry in entries if entry["size"] or entry["path"].endswith(".parquet"))
 
     def members(self) -> list[Member]:
         if self.is_object:
