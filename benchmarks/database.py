@@ -65,6 +65,7 @@ def main(rows=5_000_000):
         servers.execute(address, *(f"ALTER DATABASE postgres SET {setting}" for setting in settings))
         servers.execute(address, "SELECT setseed(0)", TABLE.format(rows=rows))
         measured(folder, "-c", EXPORT, address)
+        measured(folder, *compare, *HALVES)  # so that no timed run has to compile
         wheres = [word for where in HALVES.values() for word in ("--where", where)]
         runs = {
             "Fetch with the driver alone": measured(folder, "-c", FETCH, address),
