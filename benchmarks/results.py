@@ -40,7 +40,8 @@ SECTIONS = {
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
     "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "
     "compare-networks weighted-edges weighted-networks",
-    "Likelihoods, modes and the choice of a family": "modes one-mode own-weight log-z-wide",
+    "Likelihoods, modes and the choice of a family": "modes one-mode own-weight log-z log-z-wide "
+    "choice unusual-rows",
     "Networks of ratings and shares": "ties qgraph log-ratios",
     "Networks of real data": "proteins signalling personality penguins",
     "Checks of models and samplers": "check-level check-hard check-tables check-power chains ksd-power",
