@@ -38,6 +38,7 @@ SECTIONS = {
     "Change points": "changes-agreement changes-level changes-intervals changes-reference changes-speed",
     "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-trees audit-speed",
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
+    "false-edges-counts count-likelihood "
     "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "
     "compare-networks weighted-edges weighted-networks",
     "Likelihoods, modes and the choice of a family": "modes one-mode own-weight log-z log-z-wide "

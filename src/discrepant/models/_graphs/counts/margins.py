@@ -29,12 +29,12 @@ _ROUNDS, _MOST_STEPS, _TOLERANCE = 2, 50, 1e-4
 _RIDGE = 0.1
 
 
-def _stabilised(x: np.ndarray, size: np.ndarray | float) -> np.ndarray:
+def _stabilised(x: np.ndarray | float, size: np.ndarray | float) -> np.ndarray:
     """The transformation under which a negative binomial's variance hardly depends on its mean."""
     return 2 * np.sqrt(size) * np.arcsinh(np.sqrt(x / size))
 
 
-def _log_choose(x: np.ndarray, size: float) -> np.ndarray:
+def _log_choose(x: np.ndarray, size: np.ndarray | float) -> np.ndarray:
     return -np.log(x + size) - betaln(size, x + 1)
 
 
