@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ._graphs.blanks.imputations import Imputations
 
 N_FOLDS = 5
+MOST_LEVELS = 50  # of a discrete column. An edge between two such already has 2,401 coefficients.
 _ENOUGH_BLOCKS = 20  # A short series gets shorter blocks, until there are this many.
 _CHUNK_VALUES = 2**21
 _HELD_VALUES = 2**23  # of streamed rows, for the evidence that needs whole units

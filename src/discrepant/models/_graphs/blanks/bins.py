@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ..._rows import shared_rows
-from ..mixed.columns import MOST_LEVELS
+from ..._rows import MOST_LEVELS, shared_rows
 
 # A bin holds at least this many rows, so that its spread also shows the gaps between sparse values.
 _FEWEST_ROWS = 3

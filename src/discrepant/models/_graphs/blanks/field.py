@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ..._rows import slices
-from ..mixed.sampler import potts_sweeps
+from ..._sampling.potts import potts_sweeps
 
 # These only keep the parameters finite where two levels never meet. A correlation of 0.99 needs a B of 50.
 _BIN_RIDGE, _EDGE_RIDGE = 1e-6, 1e-3

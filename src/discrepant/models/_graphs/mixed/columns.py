@@ -11,10 +11,9 @@ from ...._notes import Note
 from ...._report.text import listed, quoted
 from ...._sources.names import match_names
 from ...._table.table import Column
+from ..._rows import MOST_LEVELS
 from .features import LevelContrasts, MixedFeatures
 
-# An edge between two such columns already has 2,401 coefficients.
-MOST_LEVELS = 50
 # Fewer rows than this tell almost nothing of a level.
 _RARE = 5
 

@@ -9,51 +9,15 @@ import math
 import numpy as np
 from scipy.special import softmax
 
-from ...._engine.jit import compiled
 from ..._sampling import Sampler
 from ..._sampling.chains import Mover
 from ..._sampling.integrable import refusal
+from ..._sampling.potts import potts_sweeps
 from ..._units import members
 from .features import MixedFeatures
 
 # Up to this many combinations of levels are listed, which makes the draws exact.
 MOST_STATES = 2**17
-
-
-@compiled
-def potts_sweeps(
-    node_logits: np.ndarray,
-    table: np.ndarray,
-    bounds: np.ndarray,
-    state: np.ndarray,
-    free: np.ndarray,
-    thin: int,
-    rng: np.random.Generator,
-    out: np.ndarray,
-) -> None:
-    """Fill out[draw, chain, column] with level codes, by Gibbs sampling of the `free` entries of `state`."""
-    d, weights = state.shape[1], np.empty(len(table))
-    for chain in range(len(state)):
-        codes, logits = state[chain], node_logits[chain].copy()
-        for j in range(d):
-            logits += table[bounds[j] + codes[j]]
-        for sweep in range(len(out) * thin):
-            for j in range(d):
-                if not free[chain, j]:
-                    continue
-                peak, total = logits[bounds[j] : bounds[j + 1]].max(), 0.0
-                for level in range(bounds[j], bounds[j + 1]):
-                    total += math.exp(logits[level] - peak)
-                    weights[level] = total
-                old, new, point = bounds[j] + codes[j], bounds[j], total * rng.random()
-                while weights[new] < point:
-                    new += 1
-                if new != old:
-                    for level in range(len(logits)):
-                        logits[level] += table[new, level] - table[old, level]
-                codes[j] = new - bounds[j]
-            for j in range(d):
-                out[sweep // thin, chain, j] = codes[j]
 
 
 class Potts(Mover):
