@@ -40,10 +40,10 @@ SECTIONS = {
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
     "false-edges-counts count-likelihood "
     "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "
-    "compare-networks weighted-edges weighted-networks",
+    "compare-networks network-changes weighted-edges weighted-networks",
     "Likelihoods, modes and the choice of a family": "modes one-mode own-weight log-z log-z-wide "
     "choice unusual-rows",
-    "Networks of ratings and shares": "ties qgraph log-ratios",
+    "Networks of ratings and shares": "ties qgraph log-ratios severities batches",
     "Networks of real data": "proteins signalling personality penguins",
     "Checks of models and samplers": "check-level check-hard check-tables check-power chains ksd-power",
     "Speed and memory": "against growth scale cluster peers cores fit-speed network-time",
