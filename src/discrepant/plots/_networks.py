@@ -163,7 +163,15 @@ def network(
             )
             ink = "white" if style["fc"] in _DARK else "black"
             each.text(
-                *point, text, color=ink, size=FONT, ha="center", va="center", bbox=style, parse_math=False
+                point[0],
+                point[1],
+                text,
+                color=ink,
+                size=FONT,
+                ha="center",
+                va="center",
+                bbox=style,
+                parse_math=False,
             )
         reach = np.maximum(high - low, (72 * width, 72 * height)) / 2
         xlim, ylim = np.array([(low + high) / 2 - reach, (low + high) / 2 + reach]).T
@@ -196,7 +204,8 @@ def _fit_to_contents(figure: Figure) -> None:
     bounds, size = figure.get_tightbbox().padded(0.08), figure.get_size_inches()
     for ax in figure.axes:
         place = ax.get_position()
-        ax.set_position((*(place.p0 * size - bounds.p0) / bounds.size, *place.size * size / bounds.size))
+        corner, extent = (size * place.p0 - bounds.p0) / bounds.size, size * place.size / bounds.size
+        ax.set_position((corner[0], corner[1], extent[0], extent[1]))
     figure.set_size_inches(*bounds.size)
 
 
@@ -220,7 +229,13 @@ def _draw_edges(ax: Axes, panel: _Panel, place: dict[str, np.ndarray], largest: 
         curve = f"arc3,rad={clearing_bend(start, end, points, boxes)}"
         ax.add_patch(
             FancyArrowPatch(
-                start, end, arrowstyle="-", connectionstyle=curve, capstyle="butt", clip_on=False, **style
+                tuple(start),
+                tuple(end),
+                arrowstyle="-",
+                connectionstyle=curve,
+                capstyle="butt",
+                clip_on=False,
+                **style,
             )
         )
 
@@ -265,9 +280,9 @@ def _legend(ax: Axes, panels: list[_Panel], weight: str, largest: float, styles:
         fontsize=FONT,
         handletextpad=0.4,
     )
-    for text, (handle, _) in zip(legend.get_texts(), entries, strict=True):
+    for heading, (handle, _) in zip(legend.get_texts(), entries, strict=True):
         if handle is None:
-            text.set(fontweight="bold")
+            heading.set(fontweight="bold")
 
 
 def intervals(model: Model, *, max_edges: int = 60, ax: Axes | None = None) -> Figure:
