@@ -40,7 +40,7 @@ SECTIONS = {
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
     "false-edges-counts count-likelihood "
     "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "
-    "compare-networks network-changes weighted-edges weighted-networks",
+    "centrality-coverage centrality-order compare-networks network-changes weighted-edges weighted-networks",
     "Likelihoods, modes and the choice of a family": "modes one-mode own-weight log-z log-z-wide "
     "choice unusual-rows",
     "Networks of ratings and shares": "ties qgraph log-ratios severities batches",
