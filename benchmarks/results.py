@@ -39,6 +39,7 @@ SECTIONS = {
     "Audits": "audit-flags audit-equal audit-values audit-dependent audit-ranks audit-trees audit-speed",
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
     "false-edges-counts count-likelihood "
+    "margins-level margins-power "
     "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "
     "centrality-coverage centrality-order compare-networks network-changes weighted-edges weighted-networks",
     "Likelihoods, modes and the choice of a family": "modes one-mode own-weight log-z log-z-wide "
