@@ -19,7 +19,7 @@ _ORDERS = {"dmy": "dmy", "mdy": "mdy"}
 
 
 def read(
-    source: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     *,
     table: str | None = None,
     query: str | None = None,
@@ -42,7 +42,7 @@ def read(
     file that lasts as long as the result. Either way, a large table is streamed.
 
     Args:
-        source: A file, a folder, a glob, an address such as "s3://bucket/key" or "postgresql://host/db", or
+        path: A file, a folder, a glob, an address such as "s3://bucket/key" or "postgresql://host/db", or
             a list of those whose rows make one table. "-" is standard input.
         table: A table or a view of a database, as "name" or "schema.name".
         query: A SELECT statement, in the database's own SQL.
@@ -69,10 +69,10 @@ def read(
         >>> dt.compare(us, {"price": [1250, 80] * 5, "size": [3, None] * 5}, rng=0).pvalue
         1.0
     """
-    paths: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
-    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
-        raise InputError(f"read takes a path, not {type(source).__name__}. Pass data in memory as they are.")
-    addresses = [local_path(os.fsdecode(path)) for path in paths]
+    paths: list[Any] = list(path) if isinstance(path, list | tuple) else [path]
+    if not paths or not all(isinstance(one, str | os.PathLike) for one in paths):
+        raise InputError(f"read takes a path, not {type(path).__name__}. Pass data in memory as they are.")
+    addresses = [local_path(os.fsdecode(one)) for one in paths]
     selection = {"table": table, "query": query, "where": where}
     for name, text in selection.items():
         # An empty variable in a script must not select the whole table.
