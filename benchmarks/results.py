@@ -40,7 +40,8 @@ SECTIONS = {
     "Fits and networks": "fit-accuracy family-accuracy false-edges false-edges-tables false-edges-mixed "
     "false-edges-counts count-likelihood "
     "margins-level margins-power "
-    "false-edges-shares dependent-fits blanks network-peers edge-ranking mixed-ranking flexible ica "
+    "false-edges-shares dependent-fits blanks blanks-imputed "
+    "network-peers edge-ranking mixed-ranking flexible ica "
     "centrality-coverage centrality-order compare-networks network-changes weighted-edges weighted-networks",
     "Likelihoods, modes and the choice of a family": "modes one-mode own-weight log-z log-z-wide "
     "choice unusual-rows",
