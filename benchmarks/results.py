@@ -44,7 +44,7 @@ SECTIONS = {
     "network-peers edge-ranking mixed-ranking flexible ica "
     "centrality-coverage centrality-order compare-networks network-changes weighted-edges weighted-networks",
     "Likelihoods, modes and the choice of a family": "modes one-mode own-weight log-z log-z-wide "
-    "choice unusual-rows",
+    "choice choice-real unusual-rows",
     "Networks of ratings and shares": "ties qgraph log-ratios severities batches",
     "Networks of real data": "proteins signalling personality penguins",
     "Checks of models and samplers": "check-level check-hard check-tables check-power chains ksd-power",
