@@ -39,7 +39,7 @@ def require_network(x: np.ndarray, names: Sequence[str]) -> None:
             f"{len(names)}. Split some parts, or use SimplexGraph (--family simplex)."
         )
     if not (seen := x.any(axis=0)).all():
-        raise InputError(f"Column {names[seen.argmin()]!r} is always 0, so it has no ratios. Leave it out.")
+        raise InputError(f"Column {names[int(seen.argmin())]!r} is always 0, so has no ratios. Leave it out.")
 
 
 def centred_log_ratios(x: np.ndarray) -> np.ndarray:
