@@ -45,12 +45,12 @@ class _Cells:
         first, second = np.nonzero(np.triu(stratum[:, None] == stratum, 1))
         pair = group[first] * count + group[second]
         order = np.argsort(pair, kind="stable")
-        self.sides = first[order], second[order]
+        self.sides = first, second = first[order], second[order]
         pairs, self.first_links, self.pair = np.unique(pair[order], return_index=True, return_inverse=True)
         self.groups = np.column_stack(np.divmod(pairs, count))
-        self.precision = 1 / sum(1 / self.weights[side] for side in self.sides)  # of a link's difference
+        self.precision = 1 / (1 / self.weights[first] + 1 / self.weights[second])  # of a link's difference
         self.total = self.by_pair(self.precision)
-        self.residuals = self.by_pair(sum(sizes[side] for side in self.sides) - 1) - 1
+        self.residuals = self.by_pair(sizes[first] + sizes[second] - 1) - 1
 
         # Welch's degrees of freedom, if both groups varied alike.
         parts = np.array([self.by_pair(self.precision**2 / self.weights[side]) for side in self.sides])
