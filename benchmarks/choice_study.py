@@ -42,7 +42,7 @@ TRUTHS = {
 def _ranking(x, kernel=True, **roles):
     """The choice as `choose_model` makes it, without the last fit and its check."""
     table = FoldedTable.read(as_frame(x, "x"), Roles.checked(independent=False, **roles), "drop")
-    candidates = named(suitable_models(table, 0.0, "drop"), "drop")
+    candidates = named(suitable_models(table, 0.0), "drop")
     if not kernel:
         candidates.pop("KernelExponentialFamily", None)
     scores, reasons = score_all(candidates, table)

@@ -70,7 +70,7 @@ def test_round_off_is_no_step():
 
 def test_counts_are_ranked_by_probabilities():
     table = folded(np.random.default_rng(0).negative_binomial(1, 0.5, (300, 2)))
-    candidates = named(suitable_models(table, 0.0, "error")[:2], "error")
+    candidates = named(suitable_models(table, 0.0)[:2], "error")
     counts, gaussian = ranked(score_all(candidates, table)[0], None)
     truth = stats.nbinom.logpmf(table.values, 1, 0.5).sum(axis=1).mean()
     assert counts.name == "CountGraph" and counts.log_likelihood == pytest.approx(truth, abs=0.06)
@@ -95,7 +95,7 @@ def test_the_candidates_suit_the_columns():
     rng = np.random.default_rng(0)
 
     def families(x):
-        return set(named(suitable_models(folded(x), 0.0, "error"), "error"))
+        return set(named(suitable_models(folded(x), 0.0), "error"))
 
     real = {"GaussianGraph", "PairwiseMRF", "KernelExponentialFamily"}
     assert families(rng.normal(size=(100, 2)) * 5) == real

@@ -90,7 +90,7 @@ def choose(
         raise InputError("penalty applies to the default candidates. Give each of your own its penalty.")
     models = None if candidates is None else named(candidates, incomplete)
     table = FoldedTable.read(frame, roles, incomplete)
-    models = models or named(suitable_models(table, penalty, incomplete), incomplete)
+    models = models or named(suitable_models(table, penalty), incomplete)
     scores, reasons = score_all(models, table)
     while scores:
         ranking = ranked(scores, table.units)

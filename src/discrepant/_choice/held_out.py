@@ -66,7 +66,7 @@ def held_out(model: Model[Any], table: FoldedTable) -> HeldOut:
         )
     surface = density.domain.kind if density.domain.kind in _SURFACES else None
     return HeldOut(
-        values, float(np.mean(errors)), density.names, surface, None if None in sizes else max(sizes)
+        values, float(np.mean(errors)), density.names, surface, max(size or 0 for size in sizes) or None
     )
 
 

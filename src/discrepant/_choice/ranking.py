@@ -45,7 +45,7 @@ def score_all(
 
 
 def scored_rows(scores: Mapping[str, HeldOut]) -> np.ndarray:
-    return ~np.isnan([score.values for score in scores.values()]).any(axis=0)
+    return ~np.isnan(np.sum([score.values for score in scores.values()], axis=0))
 
 
 def ranked(scores: Mapping[str, HeldOut], units: np.ndarray | None) -> list[Candidate]:

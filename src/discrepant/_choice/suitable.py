@@ -16,34 +16,34 @@ _TURNS = {"radians": 2 * np.pi, "degrees": 360.0}
 _ROUNDING = 1.001
 
 
-def suitable_models(table: FoldedTable, penalty: float | str, incomplete: str) -> list[Model[Any]]:
+def suitable_models(table: FoldedTable, penalty: float | str) -> list[Model[Any]]:
     """Return unfitted models, with the plainer families first."""
-    x, blanks = table.values, {"incomplete": incomplete}
+    x = table.values
     if table.surface == "simplex":
         return [
-            models.SimplexGraph(penalty, **blanks),
-            models.GaussianGraph(penalty, transform="log-ratio", **blanks),
+            models.SimplexGraph(penalty),
+            models.GaussianGraph(penalty, transform="log-ratio"),
         ]
     found: list[Model[Any]] = []
     if all(column.kind != "category" for column in table.columns):
-        found.append(models.GaussianGraph(penalty, **blanks))
+        found.append(models.GaussianGraph(penalty))
         if x.min() >= 0 and table.whole.all():
-            found.append(models.CountGraph(penalty, **blanks))
+            found.append(models.CountGraph(penalty))
         if x.min() >= 0:
             kinds = ("gaussian", "sqrt", "gamma")
-            found += [models.NonNegativeGraph(penalty, kind=kind, **blanks) for kind in kinds]
-        found += [models.TorusGraph(penalty, units=units, **blanks) for units in _angle_units(table)]
-        found.append(models.PairwiseMRF(penalty, **blanks))
+            found += [models.NonNegativeGraph(penalty, kind=kind) for kind in kinds]
+        found += [models.TorusGraph(penalty, units=units) for units in _angle_units(table)]
+        found.append(models.PairwiseMRF(penalty))
         if x.shape[1] <= _MOST_KERNEL_COLUMNS:
-            found.append(models.KernelExponentialFamily(**blanks))
+            found.append(models.KernelExponentialFamily())
     levels = np.array([len(np.unique(column)) for column in x.T])
     discrete = (levels == 2) | [column.kind == "category" for column in table.columns]
     if discrete.any():
-        found.append(models.MixedGraph(penalty, **blanks))
+        found.append(models.MixedGraph(penalty))
     codes = table.whole & (levels <= _MOST_CODES) & ~discrete
     if 0 < levels[codes].sum() <= _MOST_INDICATORS:
         names = [table.names[j] for j in np.flatnonzero(codes)]
-        found.append(models.MixedGraph(penalty, categories=names, **blanks))
+        found.append(models.MixedGraph(penalty, categories=names))
     return found
 
 
