@@ -41,8 +41,8 @@ class ModelFiles(NamedTuple):
 
     def checksum(self) -> str:
         """Return a hash of the graph, the weights and the tokenizer."""
-        total = hashlib.sha256()
-        for path in (*(f"{self.graph}{ending}" for ending in _GRAPH_ENDINGS), self.folder / "tokenizer.json"):
+        total, tokenizer = hashlib.sha256(), self.folder / "tokenizer.json"
+        for path in (*(f"{self.graph}{ending}" for ending in _GRAPH_ENDINGS), str(tokenizer)):
             if os.path.isfile(path):
                 with open(path, "rb") as file:
                     total.update(hashlib.file_digest(file, "sha256").digest())
