@@ -137,6 +137,13 @@ def test_a_row_number_or_a_shuffled_measurement_is_no_key(name, values):
     assert "Rows were paired by position." in dt.compare(before, after, paired=True, rng=0, **QUICK).notes
 
 
+def test_a_subjects_rows_move_together_even_if_both_tables_are_in_one_order():
+    rng, ids = np.random.default_rng(0), np.repeat(NAMES, 10)
+    x, y = ({"subject": ids, "v": np.repeat(rng.normal(size=30), 10) + rng.normal(size=300)} for _ in "xy")
+    found, named = (dt.compare(x, y, paired=True, groups=g, rng=0, **QUICK) for g in (None, "subject"))
+    np.testing.assert_array_equal(found.null_distribution, named.null_distribution)
+
+
 def test_keys_that_disagree_are_refused():
     before, after = before_and_after({"left": NAMES, "right": NAMES})
     after = after.assign(left=np.roll(NAMES, 1), right=np.roll(NAMES, 2))

@@ -46,8 +46,8 @@ def with_key(roles: Roles, sources: Sequence[Source]) -> Roles:
 
 
 def _in_step(x: np.ndarray, y: np.ndarray) -> bool:
-    """Whether each row of y that has a partner in x has it at its own position."""
-    return len(x) == len(y) and bool(((x == y) | (y >= len(x))).all())
+    """Whether each row of y that has a partner in x has it at its own position, and no key repeats."""
+    return len(x) == len(y) and bool(((x == np.arange(len(x))) & ((x == y) | (y >= len(x)))).all())
 
 
 def _is_called_key(name: str) -> bool:
