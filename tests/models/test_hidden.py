@@ -210,6 +210,13 @@ def test_independent_amounts_have_no_edges_as_shares(rng):
         GaussianGraph().fit(shares[0])
 
 
+@pytest.mark.parametrize("whole", [1, 100])
+def test_rounded_percentages_are_not_taken_for_a_hundred_reads(rng, whole):
+    amounts = np.exp(0.4 * gaussian(rng, 1000, chain(12)) + np.linspace(0, 2, 12))
+    rounded = (amounts / amounts.sum(axis=1, keepdims=True)).round(2) * whole
+    assert_allclose(ratios().fit(rounded).weights_, ratios().fit(amounts).weights_, atol=0.12)
+
+
 def test_log_ratios_need_no_reference_and_no_total(rng):
     x, order = np.exp(gaussian(rng, 800, chain(12))), rng.permutation(12)
     model, other = ratios().fit(x), ratios().fit(x[:, order] * rng.lognormal(size=(800, 1)))

@@ -33,10 +33,24 @@ def _whole(x: np.ndarray) -> np.ndarray:
     return np.asarray((np.abs(x - x.round()) < 0.01).all(axis=1))
 
 
+def _rounding_step(x: np.ndarray) -> float:
+    """Return the step of shares that were rounded to hundredths or thousandths, or else 0.
+
+    Their totals scatter narrowly to both sides of the whole, as those of reads never do.
+    """
+    totals = x.sum(axis=1)
+    whole = 10 ** np.log10(np.median(totals)).round()
+    for step in (whole / 100, whole / 1000):
+        misses = ((totals - whole) / step).round()
+        if misses.min() < 0 < misses.max() and (misses**2).mean() < x.shape[1] / 4 and _whole(x / step).all():
+            return step
+    return 0.0
+
+
 def as_reads(x: np.ndarray) -> np.ndarray | None:
     """Return the table as counts, or None if it holds exact amounts.
 
-    Shares with zeros came from counts or were rounded. Where a row's counts cannot be recovered, the
+    Shares with zeros came from counts or were finely rounded. Where a row's counts cannot be recovered, the
     smallest share in the table stands for one read.
     """
     if (x == x.round()).all():
@@ -70,7 +84,8 @@ def log_shares(x: np.ndarray, design: np.ndarray, shares: np.ndarray) -> LogShar
     design = with_ones(design)
     weighted = design.T * shares
     regression = np.linalg.pinv(weighted @ design, 1e-10, hermitian=True) @ weighted
-    reads = as_reads(x)
+    # Rounding is far less noisy than counting, so an allowance for counts would exaggerate every edge.
+    x, reads = (np.maximum(x, step / 3), None) if (step := _rounding_step(x)) else (x, as_reads(x))
     depth = np.log((x if reads is None else reads).sum(axis=1, keepdims=True))
     logs = np.log(x if reads is None else reads + 0.5) - depth
     mean = design @ (regression @ logs)
