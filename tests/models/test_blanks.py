@@ -172,3 +172,13 @@ def test_what_cannot_follow_imputed_blanks_is_refused(rng):
         MixedGraph("cv", incomplete="model").fit(x)
     with pytest.raises(InputError, match="cannot be compared with modelled blanks"):
         dt.compare_networks(x[:100], x[100:], model=MixedGraph(incomplete="model"))
+
+
+def test_an_edge_with_next_to_no_evidence_keeps_an_ordinary_error():
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(400, 8))
+    x[:, 1] += 2 * x[:, 0]
+    x[:, 2] += x[:, 1]
+    x[rng.random(x.shape) < 0.15] = np.nan
+    errors = [edge.standard_error for edge in MixedGraph(incomplete="model").fit(x).edges_]
+    assert max(errors) < 1.5 * np.median(errors)

@@ -92,8 +92,9 @@ def imputed_statistics(
     wald = statistics.wald if labels is None else len(gradients) * np.log1p(statistics.wald / len(gradients))
     pairs = np.triu_indices(len(graph.names), 1)
     wald = np.minimum(wald, complete.wald * shared_rows(imputations.blanks)[pairs] / rows.n)
-    bias = imputations.harm.bias[pairs]
+    t, bias = np.sqrt(wald), imputations.harm.bias[pairs]
     return statistics._replace(
-        wald=np.maximum(np.sqrt(wald) - bias, 0) ** 2,
+        # Below 1 the evidence falls in proportion, as an error that agrees with none would be infinite.
+        wald=np.maximum(t - bias, t / (1 + bias)) ** 2,
         weight_errors=statistics.weight_errors * np.hypot(1, bias),
     )
