@@ -303,9 +303,6 @@ class RowReader:
         if not kept.all():
             why = "are empty or lack a covariate" if self.incomplete == "model" else "have blanks"
             notes.append(Note(f"Dropped {n - kept.sum():,} of {n:,} rows, which {why}."))
-        if gappy := np.count_nonzero(kept & ~complete):
-            assumption = "This assumes that whether a value is blank depends only on values that are present."
-            notes.append(Note(f"The blanks in {gappy:,} rows were modelled. {assumption}"))
         return kept, notes
 
 
@@ -373,15 +370,16 @@ def _assembled(
         how += f", taking each value of {listed(batched, 30)} as a batch" if batched else ""
         notes = [*notes, Note(f"Adjusted for {listed(preparation.given, 30)}{how}.")]
     blanks = np.isnan(x) if np.isnan(x).any() else None
+    if blanks is not None:
+        # With ties, each pair of columns uses just the rows that hold it.
+        causes = "chance and any covariates" if preparation.tied else "values that are present"
+        assumption = f"This assumes that whether a value is blank depends only on {causes}."
+        notes = [*notes, Note(f"The blanks in {blanks.any(axis=1).sum():,} rows were modelled. {assumption}")]
     filled = (
         x if blanks is None else np.where(blanks, np.ma.masked_array(x, blanks).mean(axis=0).filled(0), x)
     )
     rows = replace(in_memory(filled, names, notes), preparation=preparation, covariates=design, blanks=blanks)
     rows = replace(rows, unadjusted=preparation.unadjusted(values))
-    if preparation.tied and blanks is not None:
-        text = "With ties, each pair uses the rows that hold it, so blanks may depend only on the covariates."
-        notes = [*notes, Note(text)]
-        rows = replace(rows, notes=tuple(notes))
     if groups is None and not ordered:
         return rows
     rows = rows.in_blocks(correlation_times(x).max()) if groups is None else rows.in_groups(groups)
