@@ -9,6 +9,7 @@ from .._engine.workers import one_blas_thread
 from .._errors import InputError
 from .._inference.ranks import centred_ranks
 from .._progress import track
+from ..models._chunks import slices
 from .correction import are_biased, stein_weights, warm_up
 from .draws import Draws, read_draws
 from .kernel import stein_column
@@ -16,7 +17,6 @@ from .kernel import stein_column
 _MOST_CHOSEN = 1_000_000  # Each costs a pass over all candidates.
 # All pairs of candidates are summed, so a long chain offers only this many, or so many for each row chosen.
 _CANDIDATES, _CANDIDATES_EACH = 8192, 4
-_DISTANCES_AT_ONCE = 2**18
 
 
 def _spread(rows: np.ndarray) -> np.ndarray:
@@ -52,8 +52,7 @@ def _herd(rows: np.ndarray, weights: np.ndarray, n: int) -> np.ndarray:
         squares = left[some] @ right.T
         return np.sqrt(np.abs(squares, out=squares), out=squares)
 
-    size = max(_DISTANCES_AT_ONCE // len(rows), 16)
-    to_all = np.concatenate([distances(slice(i, i + size)) @ weights for i in range(0, len(rows), size)])
+    to_all = np.concatenate([distances(part) @ weights for part in slices(len(rows), 8 * len(rows))])
     chosen, to_chosen, counts = np.empty(n, np.int64), np.zeros(len(rows)), np.zeros(len(rows))
     for step in track(range(n), "Thinning", n):
         # A row is taken again only once its weight has earned that.

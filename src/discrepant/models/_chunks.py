@@ -4,7 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ._rows import slices
+_CHUNK_VALUES = 2**21
+
+
+def slices(n: int, width: int) -> list[slice]:
+    """Ranges of rows, each of which makes a few megabytes at `width` values a row."""
+    step = max(_CHUNK_VALUES // max(width, 1), 16)
+    return [slice(start, start + step) for start in range(0, n, step)]
 
 
 def by_chunks(function: Callable[[np.ndarray], np.ndarray], z: np.ndarray) -> np.ndarray:

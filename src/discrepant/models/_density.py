@@ -19,14 +19,14 @@ from .._sources.source import as_frame
 from .._table.numeric import numeric_table
 from .._table.roles import Roles
 from .._table.schema import Schema
-from ._chunks import by_chunks
+from ._chunks import by_chunks, slices
 from ._domains import Domain, real_line
 from ._domains.box import loss_terms
 from ._likelihood import carried_log_z, estimate_log_z
 from ._preparation import Preparation, numbers_schema
 from ._quadratic import Cholesky
 from ._reading import RowReader
-from ._rows import ColumnSurvey, ModelRows, fingerprint, in_memory, is_matrix, slices, survey_columns
+from ._rows import ColumnSurvey, ModelRows, fingerprint, in_memory, is_matrix, survey_columns
 from ._sampling import Sampler
 from ._sampling.bridge import Estimate
 from ._sampling.integrable import NotIntegrableError

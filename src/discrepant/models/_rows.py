@@ -16,6 +16,7 @@ from .._notes import Note
 from .._progress import track
 from .._report.text import count
 from .._table.weights import as_effective_rows
+from ._chunks import slices
 from ._dependence import Dependence
 from ._hidden.base import Hidden
 from ._hidden.ratios import LogRatios
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 N_FOLDS = 5
 MOST_LEVELS = 50  # of a discrete column. An edge between two such already has 2,401 coefficients.
 _ENOUGH_BLOCKS = 20  # A short series gets shorter blocks, until there are this many.
-_CHUNK_VALUES = 2**21
 _HELD_VALUES = 2**23  # of streamed rows, for the evidence that needs whole units
 _SAMPLE_VALUES, _SAMPLE_ROWS = 2**22, 5000
 
@@ -210,12 +210,6 @@ def shared_rows(blanks: np.ndarray) -> np.ndarray:
     """[column, column]: the number of rows that hold both."""
     present = (~blanks).astype(np.float64)
     return present.T @ present
-
-
-def slices(n: int, width: int) -> list[slice]:
-    """Ranges of rows, each of which makes a few megabytes at `width` values a row."""
-    step = max(_CHUNK_VALUES // max(width, 1), 16)
-    return [slice(start, start + step) for start in range(0, n, step)]
 
 
 def is_matrix(source: Any) -> bool:

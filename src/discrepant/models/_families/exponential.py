@@ -10,10 +10,11 @@ import numpy as np
 
 from ..._errors import InputError
 from .._base import Model, density_of
+from .._chunks import slices
 from .._density import Estimator
 from .._domains.box import loss_terms
 from .._quadratic import Cholesky, QuadraticSums, accumulate
-from .._rows import ColumnSurvey, ModelRows, slices
+from .._rows import ColumnSurvey, ModelRows
 from .autodiff import CHUNK_ROWS
 from .loss import as_scalar
 from .objective import check_weight

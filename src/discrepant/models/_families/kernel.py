@@ -16,9 +16,10 @@ from ..._errors import InputError
 from ..._progress import track
 from ..._report.text import listed
 from .._base import Model, density_of
+from .._chunks import slices
 from .._density import unset
 from .._quadratic import QuadraticSums, accumulate, total, without
-from .._rows import N_FOLDS, ColumnSurvey, ModelRows, base_precision, grid_steps, slices
+from .._rows import N_FOLDS, ColumnSurvey, ModelRows, base_precision, grid_steps
 from .._sampling.chains import Chains
 from .._sampling.hamiltonian import Hamiltonian, hmc
 from .modes import ModalDensity, find_modes

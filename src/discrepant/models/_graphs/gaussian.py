@@ -19,7 +19,6 @@ from .._sampling.integrable import refusal
 from .._units import JackknifeSpread
 from .base import Graph
 from .centrality import ColumnParts, column_sums
-from .edges import EdgeStatistics
 from .pairwise import Terms, TermsDensity, stack_terms
 from .partials import (
     MOST_LEVERAGE,
@@ -32,6 +31,7 @@ from .partials import (
     squared_t,
 )
 from .precision import PrecisionProblem, Products
+from .sandwich import EdgeStatistics
 from .solver import quadratic_forms
 
 # A precision of a standardised column beyond this means that the others determine it.

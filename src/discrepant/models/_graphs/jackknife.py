@@ -13,7 +13,7 @@ from .._quadratic import Totals
 from .._rows import base_precision
 from .._units import JackknifeSpread
 from .centrality import ColumnParts, column_sums
-from .edges import EdgeStatistics, unskewed
+from .sandwich import EdgeStatistics, unskewed
 
 if TYPE_CHECKING:
     from .network import GraphDensity

@@ -18,8 +18,9 @@ from .._units import FEWEST_UNITS
 from . import selection
 from .blanks.fitting import imputed_rows
 from .centrality import centrality_findings, known
-from .edges import EdgeStatistics, assess_edges, sandwich
+from .edges import assess_edges
 from .jackknife import jackknife
+from .sandwich import EdgeStatistics, sandwich
 from .solver import TOLERANCE, Descent, GraphProblem, Solution, support
 
 MOST_BYTES = 4e9

@@ -12,15 +12,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..._errors import InputError
+from .._chunks import slices
 from .._domains.box import loss_terms
 from .._quadratic import Cholesky, QuadraticSums, T
-from .._rows import N_FOLDS, ModelRows, slices
+from .._rows import N_FOLDS, ModelRows
 from .._sampling import Sampler
 from .._sampling.chains import Chains
 from .._sampling.gibbs import Gibbs
-from .edges import EdgeStatistics, sandwich
 from .jackknife import group_effects, jackknife
 from .network import MOST_BYTES, GraphDensity
+from .sandwich import EdgeStatistics, sandwich
 from .solver import QuadraticProblem, quadratic_forms
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._chunks import slices
 from .._em import expected_moments, expected_products, mean_and_precision, with_ones
 from .._hidden.base import Hidden, made_positive
-from .._rows import ModelRows, slices
+from .._rows import ModelRows
 from .._units import members
 from .centrality import ColumnParts, column_sums
-from .edges import EdgeStatistics
 from .precision import Products
+from .sandwich import EdgeStatistics
 
 MOST_LEVERAGE = 0.75  # This bounds the correction for a row that all but decides the fit.
 # A row's influence costs the cube of the columns, so beyond this budget a random part of the rows is used.

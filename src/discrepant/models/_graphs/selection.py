@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 
 from ..._errors import InputError
 from ..._progress import track
+from .._chunks import slices
 from .._quadratic import T, Totals, total, without
-from .._rows import slices
 from .._summary import PenaltyPath
 from .solver import GraphProblem, Solution, count_edges, support
 

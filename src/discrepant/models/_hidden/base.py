@@ -5,14 +5,9 @@ from types import MappingProxyType
 
 import numpy as np
 
-_CHUNK_VALUES = 2**18
+from .._chunks import slices
+
 _LEAST_NOISE = 1e-10
-
-
-def chunks(numbers: np.ndarray, width: int) -> list[np.ndarray]:
-    """Split `numbers` into parts that fit in a processor's cache, at `width` values for each."""
-    step = max(_CHUNK_VALUES // max(width, 1), 1)
-    return np.split(numbers, np.arange(step, len(numbers), step))
 
 
 def unit_diagonal(matrix: np.ndarray) -> np.ndarray:
@@ -60,8 +55,8 @@ class Hidden:
 
     def parts(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield some of the row numbers at a time, with those rows' parts in the error."""
-        for some in chunks(rows, self.correlation.size):
-            yield some, self.influence(some) * self.shares[some, None, None]
+        for part in slices(len(rows), 8 * self.correlation.size):
+            yield (some := rows[part]), self.influence(some) * self.shares[some, None, None]
 
     def totals(self, labels: np.ndarray, of: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """Return [label, ...]: each label's part in the error, under the linear map `of`."""

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import wrightomega
 
+from .._chunks import slices
 from .._em import with_ones
-from .base import chunks
 
 _NODES, _WEIGHTS = hermegauss(9)
 _MOST_STEPS, _TOLERANCE = 30, 1e-3
@@ -95,8 +95,9 @@ def log_shares(x: np.ndarray, design: np.ndarray, shares: np.ndarray) -> LogShar
     moments, active = np.empty((2, *x.shape)), np.arange(x.shape[1])
     reliability = np.ones(x.shape[1])
     for _ in range(_MOST_STEPS):
-        for some in chunks(active, len(_NODES) * len(x)):
-            moments[:, :, some] = _posterior(reads[:, some], depth + mean[:, some], variance[some])
+        for rows in slices(len(x), 8 * len(_NODES) * len(active)):
+            log_means = depth[rows] + mean[rows, active]
+            moments[:, rows, active] = _posterior(reads[rows, active], log_means, variance[active])
         (e, squares), prior = moments[:, :, active], variance[active]
         revealed = reliability[active] = np.maximum(1 - shares @ (squares - e**2) / prior, _LEAST_RELIABILITY)
         shift = design @ (regression @ e) / revealed

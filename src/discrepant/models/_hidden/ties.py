@@ -13,8 +13,9 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
+from .._chunks import slices
 from .._em import with_ones
-from .base import Hidden, chunks, made_positive, unit_diagonal
+from .base import Hidden, made_positive, unit_diagonal
 from .polychoric import polychoric
 from .probit import FAR, Probit, normal_density
 
@@ -79,15 +80,15 @@ class Ties(Hidden):
         sd = np.sqrt(self.shares @ residuals**2 / self.overlap.diagonal())
         return residuals / np.where(self.untied & (sd > 0), sd, 1)
 
-    def _series(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _series(self, rows: np.ndarray | slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For m from 1, yield a_m [column, row], and minus its derivative in each cut [threshold, row]."""
         probits, design, tied = self.probits.values(), self.design[rows], list(self.probits)
-        cuts = np.vstack([np.empty((0, len(rows))), *(probit.cuts(design) for probit in probits)])
+        cuts = np.vstack([np.empty((0, len(design))), *(probit.cuts(design) for probit in probits)])
         jumps = np.concatenate([[], *(np.diff(probit.scores) for probit in probits)])
         starts = np.cumsum([0, *(len(probit.thresholds) for probit in probits)])[:-1]
         before, term = np.zeros_like(cuts), jumps[:, None] * normal_density(cuts)
         for m in range(1, _TERMS + 1):
-            a = np.full((len(self.untied), len(rows)), float(m == 1))
+            a = np.full((len(self.untied), len(design)), float(m == 1))
             a[tied] = np.add.reduceat(term, starts) / np.sqrt(m)
             before, term = term, (cuts * term - np.sqrt(m - 1) * before) / np.sqrt(m)
             yield a, term
@@ -97,14 +98,14 @@ class Ties(Hidden):
         d, series = len(self.untied), np.zeros((_TERMS + 1, len(self.pairs[0])))
         if self.design.shape[1]:
             width = sum(len(probit.thresholds) for probit in self.probits.values())
-            for rows in chunks(np.arange(len(self.shares)), min(4 * (width + d), 1024)):
+            for rows in slices(len(self.shares), 32 * min(width + d, 256)):
                 root = self.present[rows].T * np.sqrt(self.shares[rows])
                 for m, (a, _) in enumerate(self._series(rows), 1):
                     a *= root
                     series[m] += (a @ a.T)[self.pairs]
             series /= self.overlap[self.pairs]
         else:
-            for m, (a, _) in enumerate(self._series(np.arange(1)), 1):
+            for m, (a, _) in enumerate(self._series(slice(1)), 1):
                 series[m] = a[self.pairs[0], 0] * a[self.pairs[1], 0]
         self.first_terms = self._square(np.maximum(series[1], 1e-300), 1)
         # This shrinks about as the prior of `polychoric` does, and leaves untied pairs alone.
@@ -134,15 +135,12 @@ class Ties(Hidden):
         for row, j in zip(ends, self.ratings, strict=True):
             row[: sizes[j]] = -FAR, *self.probits[j].thresholds
         self.cells, weights = np.zeros((len(first), size + 1, size + 1)), self.n * self.shares
-        for part in chunks(np.arange(len(first)), self.cells[0].size):
+        for part in slices(len(first), 8 * self.cells[0].size):
             a, b = first[part], second[part]
             codes = (self.levels[p] * (size + 1) + self.levels[q] for p, q in zip(a, b, strict=True))
             tables = np.array([np.bincount(cells, weights, (size + 1) ** 2) for cells in codes])
-            tables, j, k = (
-                tables.reshape(-1, size + 1, size + 1)[:, :-1, :-1],
-                self.ratings[a],
-                self.ratings[b],
-            )
+            tables = tables.reshape(-1, size + 1, size + 1)[:, :-1, :-1]
+            j, k = self.ratings[a], self.ratings[b]
             rho, cells, by_first, by_second = polychoric(
                 tables, ends[a], ends[b], self.rho[j, k].clip(-0.95, 0.95)
             )

@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import block_diag
 
-from ..._rows import slices
+from ..._chunks import slices
 from ..._sampling.potts import potts_sweeps
 
 # These only keep the parameters finite where two levels never meet. A correlation of 0.99 needs a B of 50.

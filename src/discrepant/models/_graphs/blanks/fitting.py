@@ -14,8 +14,8 @@ from ..._units import MOST_LEVERAGE, unit_leverages
 from .imputations import Imputations
 
 if TYPE_CHECKING:
-    from ..edges import EdgeStatistics
     from ..network import GraphDensity
+    from ..sandwich import EdgeStatistics
 
 # EM slows down, and leans ever more on its model, as a pair's share of the rows falls.
 _LEAST_SHARE, _SPARE_ROWS = 0.05, 10

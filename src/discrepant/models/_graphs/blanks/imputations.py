@@ -14,8 +14,9 @@ import numpy as np
 
 from ...._errors import InputError
 from ...._progress import track
+from ..._chunks import slices
 from ..._quadratic import Cholesky
-from ..._rows import shared_rows, slices
+from ..._rows import shared_rows
 from .bins import Binned, BinningHarm
 from .field import BinnedField
 

@@ -11,21 +11,22 @@ from ...._errors import InputError
 from ...._progress import track
 from ...._report.text import quoted
 from ...._sources.names import lookup
+from ..._chunks import slices
 from ..._density import State
 from ..._domains.product import MixedDomain
 from ..._em import with_ones
 from ..._likelihood import usable
 from ..._preparation import Preparation
-from ..._rows import ColumnSurvey, ModelRows, refuse_negative, slices
+from ..._rows import ColumnSurvey, ModelRows, refuse_negative
 from ..._sampling import Sampler
 from ..._sampling.bridge import Estimate
 from ..._sampling.chains import Chains
-from ..edges import EdgeStatistics, sandwich
 from ..lasso import GroupLasso
 from ..mixed.density import KeptRows
 from ..mixed.features import MixedFeatures
 from ..mixed.problem import MixedProblem
 from ..network import MOST_BYTES, GraphDensity
+from ..sandwich import EdgeStatistics, sandwich
 from .loss import CountLoss, layout, node_terms
 from .margins import CELLS, MOST_COUNT, Cells, Margins, tables
 from .sampler import CellField, CountChains

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from ..._rows import slices
+from ..._chunks import slices
 from .features import MixedFeatures
 from .sampler import MOST_STATES, Potts
 

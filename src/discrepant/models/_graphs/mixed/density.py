@@ -18,8 +18,8 @@ from ..._rows import ColumnSurvey, ModelRows
 from ..._sampling import Sampler
 from ..._sampling.chains import Chains
 from ..._sampling.integrable import NotIntegrableError
-from ..edges import EdgeStatistics
 from ..network import MOST_BYTES, GraphDensity
+from ..sandwich import EdgeStatistics
 from . import edges
 from .balance import balanced_intercepts, determined_columns
 from .columns import MixedCoding

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._errors import InputError
+from ..._chunks import slices
 from ..._quadratic import Cholesky
-from ..._rows import slices
 from ..centrality import ColumnParts, column_sums
-from ..edges import EdgeMoments, EdgeStatistics
 from ..lasso import GroupLasso
+from ..sandwich import EdgeMoments, EdgeStatistics
 from .features import MixedFeatures
 from .loss import MixedLoss
 

@@ -19,12 +19,13 @@ from scipy.special import xlogy
 from ...._errors import InputError
 from ...._report.text import listed, quoted
 from ...._sources.names import match_names
+from ..._chunks import slices
 from ..._counts import with_drawn_shares
 from ..._density import unset
 from ..._domains.box import loss_terms
 from ..._domains.simplex import Simplex, as_composition
 from ..._quadratic import Cholesky, QuadraticSums
-from ..._rows import N_FOLDS, ColumnSurvey, ModelRows, refuse_negative, slices
+from ..._rows import N_FOLDS, ColumnSurvey, ModelRows, refuse_negative
 from ..._sampling.chains import Chains
 from ..._sampling.gibbs import Exchanges
 from ..network import MOST_BYTES, GraphDensity
