@@ -131,3 +131,14 @@ def test_what_has_no_likelihood_gets_no_number(monkeypatch):
     monkeypatch.setattr(_likelihood, "MOST_ERROR", model.log_z_error_ / 2)
     with pytest.raises(InputError, match="standard error of log Z"):
         model.log_likelihood(x)
+
+
+def test_looking_at_a_model_neither_computes_log_z_nor_fails_without_it():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    slow, without = models.PairwiseMRF().fit(x), models.GaussianGraph(transform="rank").fit(x)
+    for model in (slow, without):
+        assert "edges_" in dir(model) and type(model).__name__ in model._repr_html_()
+    assert "log_z" not in vars(density_of(slow))
+    assert not hasattr(without, "log_z_error_")
+    with pytest.raises(InputError, match="no likelihood"):
+        _ = without.log_z_error_

@@ -63,7 +63,7 @@ def test_rows_are_judged_given_their_covariates(family):
     site = rng.choice(["low", "high"], 2000, p=[0.9, 0.1])
     x = {"site": site, "size": rng.normal(size=2000) + 8 * (site == "high"), "wet": rng.normal(size=2000)}
     new = {"site": ["high", "low", "new", None], "size": [8, 8, 0, 0], "wet": [0, 0, 0, 0]}
-    with pytest.warns(dt.DiscrepantWarning, match="2 rows with a blank or new covariate"):
+    with pytest.warns(dt.DiscrepantWarning, match="2 rows with a blank, new or impossible covariate"):
         result = dt.unusual_rows(family().fit(x, given="site"), new, rng=0)
     assert result.pvalues[0] > 0.5 and np.isnan(result.pvalues[2:]).all() and result.n_scored == 2
     assert [(row.row, row.columns) for row in result.rows] == [(1, ("size",))]
@@ -105,3 +105,12 @@ def test_the_command_writes_every_row_with_inert_text(cli, tmp_path):
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert [row["columns"] for row in rows] == ["", "'=a", "kind"]
     assert cli("unusual", tmp_path / "model", tmp_path / "new.csv", "-o", tmp_path / "new.csv").exit_code == 2
+
+
+def test_an_impossible_count_or_exposure_spoils_only_its_own_row():
+    rng = np.random.default_rng(0)
+    exposure = rng.uniform(1, 3, (2500, 1))
+    model = models.CountGraph(exposure=2).fit(np.c_[rng.poisson(5 * exposure, (2500, 2)), exposure])
+    with pytest.warns(dt.DiscrepantWarning, match="impossible covariate"):
+        pvalues = dt.unusual_rows(model, [[9, 11, 2], [9, 1e18, 2], [9, 11, 0]], rng=0).pvalues
+    assert pvalues[0] > 0.5 and pvalues[1] == 0 and np.isnan(pvalues[2])

@@ -53,7 +53,7 @@ def held_out(model: Model[Any], table: FoldedTable) -> HeldOut:
         columns = [table.names.index(name) for name in density.names]
         if density.domain.kind == "torus":
             _require_one_turn(density, table.values[:, columns])
-        log_z = density.rough_log_z(min(max(_DRAWS_PER_COLUMN * len(columns), _FEWEST_DRAWS), DRAWS))
+        log_z = density.estimate_log_z(min(max(_DRAWS_PER_COLUMN * len(columns), _FEWEST_DRAWS), DRAWS))
         errors.append(log_z.error)
         x = density.values(table.frame.take(rows), strict=False)
         seen = ~density.impossible(x).any(axis=1) if density.CATEGORIES else np.ones(len(x), bool)

@@ -12,7 +12,6 @@ from .._errors import InputError
 from .._progress import listening, track
 from ..models._density import Density, RegularDensity
 from ..models._sampling import Sampler
-from ..models._sampling.diagnostics import Diagnostics
 from .columns import SteinStatistics, column_statistics
 from .estimation import FitInfluence, complete_fit, corrections, fit_error
 from .kernel import SteinTiles, embed
@@ -66,25 +65,6 @@ def corrected_bootstrap(
     kernels += np.sum(points.gradients**2 - observed.gradients**2)
     kernels[:, :1] = _signed_sums(observed, bandwidths, Signs.positive(len(z), 1), threads)
     return SteinStatistics(kernels, *column_statistics(observed, points, signs, fit))
-
-
-class GivenCovariates(Sampler):
-    """Draws of a density's own columns at the `covariates` of the tested rows, which follow them in z."""
-
-    def __init__(
-        self, density: Density, source: Sampler, covariates: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        self.density, self.source, self.covariates, self.rng = density, source, covariates, rng
-
-    def rows(self, n: int) -> np.ndarray:
-        unknown = np.full((n, len(self.density.names)), np.nan)
-        return self.density.complete(
-            np.hstack([unknown, self.covariates[np.arange(n) % len(self.covariates)]]), self.rng
-        )
-
-    def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
-        """Return rows, with the diagnostics of draws at the covariates' means."""
-        return self.rows(n), self.source.draw(n)[1]
 
 
 def _refits(

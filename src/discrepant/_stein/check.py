@@ -19,11 +19,10 @@ from ..models._base import Model, density_of
 from ..models._density import Density, RegularDensity
 from ..models._graphs.mixed.density import MixedDensity
 from ..models._rows import ModelRows
-from ..models._sampling import Sampler, unmixed
+from ..models._sampling import GivenCovariates, Sampler, unmixed
 from ..models._sampling.diagnostics import Diagnostics
 from ..models._sampling.integrable import NotIntegrableError
 from .calibration import (
-    GivenCovariates,
     corrected_bootstrap,
     parametric_bootstrap,
     parametric_moments,

@@ -1,5 +1,6 @@
 """`unusual_rows`."""
 
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -10,11 +11,11 @@ from .._engine.workers import one_blas_thread
 from .._errors import InputError
 from .._notes import Note, warn_of_doubts
 from .._report.text import count
-from .._stein.calibration import GivenCovariates
 from .._stein.check import require_fitted
 from ..models._base import Model, density_of
 from ..models._chunks import by_chunks
 from ..models._density import Density
+from ..models._sampling import GivenCovariates
 from .calibration import tails_for_new_rows
 from .columns import culprits
 from .results import UnusualRow, UnusualRows
@@ -23,7 +24,7 @@ _FILLINGS = 8
 _USUAL_DRAWS = 1000
 _MOST_EXPLAINED = 2000
 _IMPOSSIBLE = "a value or category that the model rules out"
-_NO_COVARIATE = "not scored: a covariate is blank or new"
+_NO_COVARIATE = "not scored: a covariate is blank, new or impossible"
 _BLANK = "not scored: it has blanks"
 
 
@@ -73,7 +74,7 @@ def unusual_rows(model: Model[Any], x: Any, *, alpha: float = 0.01, rng: Seed = 
         remarks[usable[np.isnan(pvalues[usable])]] = _BLANK
     for remark, why in (
         (_BLANK, "blanks that the model cannot draw"),
-        (_NO_COVARIATE, "a blank or new covariate"),
+        (_NO_COVARIATE, "a blank, new or impossible covariate"),
     ):
         if n := int((remarks == remark).sum()):
             notes.append(Note(f"There is no tail probability for {count(n, 'row')} with {why}.", "doubt"))
@@ -100,29 +101,26 @@ def _scored(
 ) -> tuple[np.ndarray, dict[int, list[int]]]:
     """Return the tail probabilities of possible rows, and the columns of those that are unusual."""
     d, source = len(density.names), density.sampler(rng)
-    x = _prepared(density, values)
-    blanks, draws = np.isnan(x), source.rows(_USUAL_DRAWS)
-    # A draw stands in for each blank, as a family may refuse NaN.
-    stand_in = np.pad(density.in_user_units(draws[:1]), ((0, 0), (0, x.shape[1] - d)))
-    z = density.standardise(np.where(blanks, stand_in, x))
-    tails, doubts = tails_for_new_rows(
-        density, GivenCovariates(density, source, z[:, d:], rng) if z.shape[1] > d else source
-    )
+    x, draws = _prepared(density, values), source.rows(_USUAL_DRAWS)
+    blanks = np.isnan(x)
+    z = density.standardise_blanks(x, rng) if blanks.any() else density.standardise(x)
+    if z.shape[1] > d:
+        source = GivenCovariates(density, source, z[:, d:], rng)
+    tails, doubts = tails_for_new_rows(density, source)
     notes += doubts
-    pvalues = tails.probability(by_chunks(density.surprise, z))
-    if len(gappy := np.flatnonzero(blanks.any(axis=1))):
-        try:
-            filled = [
-                density.complete(np.where(blanks[gappy], np.nan, z[gappy]), rng) for _ in range(_FILLINGS)
-            ]
-        except InputError:  # Only the graphs can draw a blank given the rest of its row.
-            pvalues[gappy] = np.nan
-        else:
-            each = np.array([tails.probability(by_chunks(density.surprise, part)) for part in filled])
-            pvalues[gappy], z[gappy] = (
-                each.mean(axis=0),
-                np.array(filled)[each.argmax(axis=0), np.arange(len(gappy))],
-            )
+
+    def probabilities(z: np.ndarray) -> np.ndarray:
+        return tails.probability(by_chunks(density.surprise, z))
+
+    pvalues, gappy = np.full(len(z), np.nan), blanks.any(axis=1)
+    if not gappy.all():
+        pvalues[~gappy] = probabilities(z[~gappy])
+    if gappy.any():
+        with suppress(InputError):  # Only the graphs can draw a blank given the rest of its row.
+            filled = np.array([density.complete(z[gappy], rng) for _ in range(_FILLINGS)])
+            each = np.array(list(map(probabilities, filled)))
+            # The columns are named from the most ordinary filling, so that no draw gets the blame.
+            pvalues[gappy], z[gappy] = each.mean(axis=0), filled[each.argmax(axis=0), np.arange(gappy.sum())]
     n = np.count_nonzero(pvalues <= alpha)
     if n > _MOST_EXPLAINED:
         notes.append(Note(f"Columns are named for the {_MOST_EXPLAINED:,} most unusual rows only."))

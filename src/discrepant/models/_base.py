@@ -27,6 +27,10 @@ D = TypeVar("D", bound=Density)
 _CHANGING_THE_LOSS = ("kind", "support", "weight", "units", "transform", "powers", "cap")
 
 
+class _NoLikelihoodError(InputError, AttributeError):
+    """To `hasattr`, a model without a likelihood has no `log_z_error_`."""
+
+
 class Model(DensityMixin, BaseEstimator, Generic[D]):
     """A density q(x) / Z which is fitted without its constant Z."""
 
@@ -295,7 +299,10 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
     @property
     def log_z_error_(self) -> float:
         """The standard error that all values of `log_likelihood` share. It is 0 for a closed form."""
-        return density_of(self).log_z.error
+        try:
+            return density_of(self).log_z.error
+        except InputError as error:
+            raise _NoLikelihoodError(*error.args) from None
 
     @property
     def notes_(self) -> tuple[str, ...]:
@@ -314,6 +321,10 @@ class Model(DensityMixin, BaseEstimator, Generic[D]):
         if list(names) == positions(len(names)):
             raise AttributeError("The model was fitted to columns without names.")
         return np.array(names, dtype=object)
+
+    def __dir__(self) -> list[str]:
+        # Notebooks and debuggers read every attribute that is listed, and log Z can take minutes.
+        return [name for name in object.__dir__(self) if name != "log_z_error_" and hasattr(self, name)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -22,13 +22,13 @@ from .._table.schema import Schema
 from ._chunks import by_chunks, slices
 from ._domains import Domain, real_line
 from ._domains.box import loss_terms
-from ._likelihood import carried_log_z, estimate_log_z
+from ._likelihood import carried_log_z, log_z_at_means
 from ._preparation import Preparation, numbers_schema
 from ._quadratic import Cholesky
 from ._reading import RowReader
 from ._rows import ColumnSurvey, ModelRows, fingerprint, in_memory, is_matrix, survey_columns
 from ._sampling import Sampler
-from ._sampling.bridge import Estimate
+from ._sampling.bridge import DRAWS, Estimate
 from ._sampling.integrable import NotIntegrableError
 from ._tails import Tails
 
@@ -144,6 +144,10 @@ class Density:
         """log Z at each row of covariates, if it has a closed form. No columns stand for their means."""
         return None
 
+    def estimate_log_z(self, draws: int) -> Estimate:
+        """The log of q's mass over z, with any covariates at their means. `draws` is for bridge sampling."""
+        return log_z_at_means(self, draws)
+
     def conditional_log_z(self, covariates: np.ndarray) -> np.ndarray:
         """An estimate of log Z at each row of covariates, where it has no closed form."""
         return carried_log_z(self, covariates)
@@ -182,12 +186,7 @@ class Density:
 
     @cached_property
     def log_z(self) -> Estimate:
-        """The log of q's mass over z, with any covariates at their means."""
-        return estimate_log_z(self)
-
-    def rough_log_z(self, draws: int) -> Estimate:
-        """As `log_z`, from fewer draws where that saves time."""
-        return estimate_log_z(self, draws)
+        return self.estimate_log_z(DRAWS)
 
     # Fitting.
 

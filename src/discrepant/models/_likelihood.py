@@ -10,6 +10,7 @@ from .._engine.workers import one_blas_thread
 from .._errors import InputError
 from .._progress import track
 from ._chunks import by_chunks
+from ._sampling import GivenCovariates
 from ._sampling.bridge import DRAWS, Estimate, bridge_sampling, log_mean
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def row_log_z(density: "Density", z: np.ndarray, estimate: Estimate) -> np.ndarr
     return (density.conditional_log_z(covariates) if exact is None else exact)[which.ravel()]
 
 
-def estimate_log_z(density: "Density", draws: int = DRAWS) -> Estimate:
+def log_z_at_means(density: "Density", draws: int) -> Estimate:
     """log Z of the standardised rows, with any covariates at their means. The draws need no seed."""
     if transform := density.settings.get("transform"):
         raise InputError(
@@ -84,16 +85,14 @@ def carried_log_z(density: "Density", covariates: np.ndarray) -> np.ndarray:
     The most central of the rows that are left becomes the next anchor.
     """
     rng, log_z = np.random.default_rng(0), np.full(len(covariates), np.nan)
-    blanks = np.full((DRAWS, len(density.names)), np.nan)
     with one_blas_thread():
-        # `complete` has no diagnostics, so those at the covariates' means stand in.
-        diagnostics = density.sampler(rng).draw(DRAWS)[1]
+        source = density.sampler(rng)
         for _ in range(_MOST_ANCHORS):
             left = np.flatnonzero(np.isnan(log_z))
             offsets = covariates[left] - np.median(covariates[left], axis=0)
             anchor = covariates[left[np.linalg.norm(offsets, axis=1).argmin()]]
-            z = density.complete(_beside(blanks, anchor), rng)[:, : len(density.names)]
-            log_q = partial(_log_q_given, density, anchor)
+            z, diagnostics = GivenCovariates(density, source, anchor[None], rng).draw(DRAWS)
+            z, log_q = z[:, : len(density.names)], partial(_log_q_given, density, anchor)
             at_anchor = usable(bridge_sampling(log_q, density.domain, z, diagnostics, rng)).value
             heights = log_q(z)
             for i in track(left, "Integrating at each row's covariates", len(left)):
@@ -112,9 +111,5 @@ def carried_log_z(density: "Density", covariates: np.ndarray) -> np.ndarray:
     )
 
 
-def _beside(z: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-    return np.hstack([z, np.tile(covariates, (len(z), 1))])
-
-
 def _log_q_given(density: "Density", covariates: np.ndarray, z: np.ndarray) -> np.ndarray:
-    return by_chunks(density.log_q, _beside(z, covariates))
+    return by_chunks(density.log_q, np.hstack([z, np.tile(covariates, (len(z), 1))]))

@@ -142,7 +142,8 @@ def _dip(mixture: Mixture, pair: list[int], z: np.ndarray, weights: np.ndarray) 
     (start, end), roots = mixture.means[pair], np.linalg.inv(mixture.whiteners[pair])
     axis = np.linalg.solve((roots.mT @ roots).sum(axis=0), end - start)  # Fisher's discriminant
     places = np.linspace(start @ axis, end @ axis, _PLACES)[:, None]
-    windows = np.linspace(*np.linalg.norm(roots @ axis, axis=1) / 2, _PLACES)
+    spreads = np.linalg.norm(roots @ axis, axis=1)
+    windows = np.linspace(spreads[0], spreads[1], _PLACES) / 2
     counts = 1 + (np.abs(z @ axis - places) < windows[:, None]) @ weights
     counts[1:-1] += 2 * np.sqrt(counts[1:-1])  # A dip must be more than chance.
     densities = counts / windows

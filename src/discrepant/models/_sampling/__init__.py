@@ -28,6 +28,25 @@ class Sampler:
         return self.rows(n), Diagnostics("exact", n, None, float(n), True)
 
 
+class GivenCovariates(Sampler):
+    """Draws of a density's own columns at each row of `covariates` in turn, which follow them in z."""
+
+    def __init__(
+        self, density: "Density", source: Sampler, covariates: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        self.density, self.source, self.covariates, self.rng = density, source, covariates, rng
+
+    def rows(self, n: int) -> np.ndarray:
+        unknown = np.full((n, len(self.density.names)), np.nan)
+        return self.density.complete(
+            np.hstack([unknown, self.covariates[np.arange(n) % len(self.covariates)]]), self.rng
+        )
+
+    def draw(self, n: int) -> tuple[np.ndarray, Diagnostics]:
+        """Return rows, with the diagnostics of draws at the covariates' means."""
+        return self.rows(n), self.source.draw(n)[1]
+
+
 def unmixed(diagnostics: Diagnostics) -> str:
     return (
         f"The Markov chains have not mixed: R-hat is {diagnostics.r_hat:.3g} (at most 1.05 is good), and "

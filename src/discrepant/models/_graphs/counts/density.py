@@ -117,6 +117,13 @@ class CountDensity(GraphDensity[KeptRows]):
                 )
         return x.astype(np.float64)
 
+    def impossible(self, values: np.ndarray) -> np.ndarray:
+        marks, d = super().impossible(values), len(self.names)
+        marks[:, :d] |= values[:, :d] > MOST_COUNT
+        if self._exposure is not None:
+            marks[:, self._exposure] |= values[:, self._exposure] <= 0
+        return marks
+
     def in_user_units(self, z: np.ndarray) -> np.ndarray:
         return z
 
@@ -213,12 +220,8 @@ class CountDensity(GraphDensity[KeptRows]):
                 break
         return estimate
 
-    @cached_property
-    def log_z(self) -> Estimate:
+    def estimate_log_z(self, draws: int) -> Estimate:
         return self._log_z(self._at_means(), _SHARED_ERROR, np.random.default_rng(0))
-
-    def rough_log_z(self, draws: int) -> Estimate:
-        return self.log_z
 
     def conditional_log_z(self, covariates: np.ndarray) -> np.ndarray:
         design = self._design(np.pad(covariates, ((0, 0), (len(self.names), 0))))
