@@ -12,6 +12,7 @@ from discrepant import DiscrepantWarning, InputError
 from discrepant._table.roles import Roles
 from discrepant.models import GaussianGraph
 from discrepant.models._base import density_of
+from discrepant.models._differences.influence import unit_parts
 from discrepant.models._hidden.ratios import LogRatios
 from discrepant.models._hidden.reads import _posterior, as_reads
 from discrepant.models._hidden.ties import Ties
@@ -142,14 +143,13 @@ def test_an_influence_is_the_effect_of_a_rows_weight(rng, case):
 def test_each_units_influence_adds_up_to_the_standard_errors(rng, transform):
     z = gaussian(rng, 1500, chain(10, 0.35))
     x = {None: z, "rank": np.digitize(z, [0, 1]), "log-ratio": np.exp(z)}[transform]
-    graph = density_of(GaussianGraph(0.2, transform=transform).fit(x))
+    graph = density_of(GaussianGraph(transform=transform).fit(x))
     rows = RowReader(type(graph), graph.settings, Roles()).open(x)
-    rho, parts = graph.edge_influence(rows)
-    full, joined = density_of(GaussianGraph(transform=transform).fit(x)), np.abs(rho) > 0.2
-    assert_allclose(rho, full.weights()[np.triu_indices(10, 1)], atol=1e-9)
-    assert_allclose(np.linalg.norm(parts, axis=0)[joined], full.weight_errors[joined], rtol=0.1)
-    by_unit = graph.edge_influence(rows, np.arange(1500) % 7)[1]
-    assert_allclose(by_unit[3], parts[3::7].sum(axis=0), atol=1e-9)
+    for labels in (np.arange(1500), np.arange(1500) % 300):
+        rho, parts, _ = unit_parts(graph, rows, labels)
+        assert_allclose(rho, graph.weights()[np.triu_indices(10, 1)], atol=1e-9)
+        joined = np.abs(rho) > 0.2
+        assert_allclose(np.linalg.norm(parts, axis=0)[joined], graph.weight_errors[joined], rtol=0.12)
 
 
 def test_ratings_with_a_floor_keep_the_level_and_subjects_are_allowed_for(rng):

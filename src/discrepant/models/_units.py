@@ -1,12 +1,13 @@
 """Units: the sets of rows that are independent of each other, and that every resampling keeps whole."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 # A jackknife refits once for each unit, and more would hardly sharpen its t distribution.
 MOST_UNITS = 100
 # With fewer, a variance between units is mostly noise.
 FEWEST_UNITS = 8
-MOST_LEVERAGE = 0.5  # Beyond it, one group is most of a sample, and no correction is reliable.
+_MOST_LEVERAGE = 0.5  # Beyond it, one group is most of a sample, and no correction is reliable.
 
 
 def merged(units: np.ndarray, most: int) -> np.ndarray:
@@ -32,13 +33,20 @@ def degrees_of_freedom(labels: np.ndarray, weights: np.ndarray | None = None) ->
     return max(round(sizes.sum() ** 2 / (sizes**2).sum()) - 1, 1)
 
 
-def unit_leverages(design: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Each unit's largest share in the second moments along any direction, as in a regression.
+def visible_shares(design: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Return [unit, 1]: one less each unit's leverage. A fit follows a unit, and so hides the rest of it.
 
+    The leverage is the unit's largest share in the second moments along any direction, as in a regression.
     Unit u holds the rows offsets[u] to offsets[u + 1].
     """
-    basis = np.linalg.qr(design)[0]
-    return np.array([np.linalg.norm(rows, 2) ** 2 for rows in np.split(basis, offsets[1:-1])])
+    units = np.split(np.linalg.qr(design)[0], offsets[1:-1])
+    return 1 - np.minimum([[np.linalg.norm(rows, 2) ** 2] for rows in units], _MOST_LEVERAGE)
+
+
+def jackknife_parts(refits: ArrayLike) -> np.ndarray:
+    """Return [unit, ...], whose squares add up to the variance, from the refits that leave out each unit."""
+    refits = np.asarray(refits)
+    return (refits - refits.mean(axis=0)) * np.sqrt(1 - 1 / len(refits))
 
 
 class JackknifeSpread:

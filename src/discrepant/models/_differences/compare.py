@@ -33,9 +33,9 @@ from .._graphs.network import GraphDensity
 from .._graphs.partials import present_shares
 from .._reading import RowReader
 from .._rows import ModelRows, in_memory, serial_effects, survey_columns
-from .._units import FEWEST_UNITS, MOST_LEVERAGE
+from .._units import FEWEST_UNITS
 from .hidden import hidden_evidence
-from .influence import leverages, linearise
+from .influence import linearise, visible
 from .results import EdgeDifference, NetworksResult
 from .sizes import measure
 from .statistic import edge_evidence
@@ -127,7 +127,7 @@ def _evidence(
         influence = linear.influence / present_shares(z[rows])
         if design.unit == "group":
             # A large group draws the fit towards itself. This is about what leaving it out would do.
-            influence /= 1 - np.minimum(leverages(fit, z[rows], offsets), MOST_LEVERAGE)[:, None]
+            influence /= visible(fit, z[rows], offsets)
         separate[in_side] = influence + np.outer(units.sizes[in_side], linear.coefficients)
     confirmed = edge_evidence(separate, scores.sizes, units, units.labels[:, :1])
     evidence[:, 0] = np.minimum(evidence[:, 0], confirmed[:, 0])

@@ -11,7 +11,7 @@ from ..._inference.units import Units
 from .._graphs.network import GraphDensity
 from .._rows import ModelRows
 from .influence import least_variance, unit_parts
-from .statistic import edge_evidence
+from .statistic import edge_evidence, flip_evidence
 
 
 def hidden_evidence(
@@ -39,11 +39,6 @@ def hidden_evidence(
         evidence = edge_evidence(values, np.ones(len(difference), int), units, units.labels)
     else:
         # As under the hypothesis, each sample's edges are measured from the middle of the two.
-        scores = np.zeros((units.flips.shares.shape[1], len(difference)))
-        signed = parts * (2 * sides - 1)[:, None] + np.outer(shares, difference / 2)
-        np.add.at(scores, np.nonzero(units.flips.shares)[1], signed)
-        evidence = (
-            (scores.T @ units.flips.signs.T) ** 2 / np.square(scores).sum(axis=0)[:, None].clip(1e-300) / 2
-        )
+        evidence = flip_evidence(parts + np.outer(shares * (sides - 0.5), difference), units.flips)
     evidence[:, 0] = np.minimum(evidence[:, 0], difference**2 / sum(map(least_variance, samples)) / 2)
     return evidence

@@ -8,9 +8,9 @@ from .._graphs.gaussian import GaussianDensity
 from .._graphs.mixed.density import MixedDensity
 from .._graphs.mixed.edges import precisions
 from .._graphs.network import GraphDensity
-from .._graphs.partials import Partials
+from .._graphs.partials import Partials, present_shares
 from .._rows import ModelRows
-from .._units import MOST_LEVERAGE, unit_leverages
+from .._units import visible_shares
 from .statistic import EdgeInfluence
 
 
@@ -42,26 +42,26 @@ def linearise(graph: GraphDensity, z: np.ndarray, offsets: np.ndarray) -> EdgeIn
     return _gaussian(graph, z, offsets)
 
 
-def leverages(graph: GraphDensity, z: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Each unit's leverage on the graph's terms."""
+def visible(graph: GraphDensity, z: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Return [unit, 1]: one less each unit's leverage on the graph's terms."""
     design = graph.features.design(z).T if isinstance(graph, MixedDensity) else with_ones(np.nan_to_num(z))
-    return unit_leverages(design, offsets)
+    return visible_shares(design, offsets)
 
 
 def unit_parts(fit: GraphDensity, rows: ModelRows, labels: np.ndarray) -> EdgeInfluence:
     """Return a sample's own coefficients, and each label's part in their errors, with any survey weights."""
     order, offsets = np.argsort(labels, kind="stable"), np.r_[0, np.bincount(labels).cumsum()]
-    z = fit.standardise(rows.with_blanks())
-    z = (z if rows.weights is None else z * np.sqrt(rows.weights)[:, None])[order]
-    if isinstance(fit, GaussianDensity):
-        coefficients, parts = fit.edge_influence(rows, labels)
-        sizes = np.ones(len(coefficients), int)
-    else:
+    weights = np.ones(rows.n) if rows.weights is None else rows.weights
+    # A Gaussian's influence is quadratic in the centred row, so this weights it.
+    z = (fit.standardise(rows.with_blanks()) * np.sqrt(weights)[:, None])[order]
+    if rows.hidden is None:
         coefficients, sums, sizes = linearise(fit, z, offsets)
-        parts = sums / rows.n
-    # A fit follows each of its units, which hides this share of that unit's variance.
-    leverage = np.minimum(leverages(fit, z, offsets), MOST_LEVERAGE)
-    return EdgeInfluence(coefficients, parts / np.sqrt(1 - leverage)[:, None], sizes)
+        parts = sums / (weights.sum() * present_shares(z))
+    else:
+        partials = Partials(np.linalg.inv(rows.hidden.correlation))
+        coefficients, sizes = partials.rho, np.ones(len(partials.rho), int)
+        parts = rows.hidden.totals(labels, partials.moved)
+    return EdgeInfluence(coefficients, parts / np.sqrt(visible(fit, z, offsets)), sizes)
 
 
 def least_variance(rows: ModelRows) -> np.ndarray | float:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
+from ..._inference.flips import Flips
 from ..._inference.units import Units
 
 _COEFFICIENTS_AT_ONCE = 1024
@@ -55,3 +56,17 @@ def edge_evidence(values: np.ndarray, sizes: np.ndarray, units: Units, labels: n
     totals = np.add.reduceat(squares, np.cumsum(sizes) - sizes)
     tails = chdtrc(sizes[:, None], totals)
     return np.where(tails > _TAIL_STARTS, -np.log(np.maximum(tails, _TAIL_STARTS)), totals / 2)
+
+
+def flip_contrasts(parts: np.ndarray, flips: Flips) -> tuple[np.ndarray, np.ndarray]:
+    """Return [bundle, edge]: its units' `parts` in the second sample less the first's, and their variance."""
+    sample, bundle = np.nonzero(flips.shares)
+    contrasts = np.zeros((flips.shares.shape[1], parts.shape[1]))
+    np.add.at(contrasts, bundle, parts * (2 * sample - 1)[:, None])
+    return contrasts, np.maximum(np.square(contrasts).sum(axis=0), np.finfo(float).tiny)
+
+
+def flip_evidence(parts: np.ndarray, flips: Flips) -> np.ndarray:
+    """As `edge_evidence`, for weighted units, whose signs are flipped since they cannot be permuted."""
+    contrasts, variance = flip_contrasts(parts, flips)
+    return (contrasts.T @ flips.signs.T) ** 2 / variance[:, None] / 2

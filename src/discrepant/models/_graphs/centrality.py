@@ -36,14 +36,6 @@ class ColumnParts(NamedTuple):
     variances: np.ndarray
     unexplained: np.ndarray | None = None
 
-    def centred(self) -> "ColumnParts":
-        """The parts, where these are a jackknife's refits."""
-        factor = np.sqrt(1 - 1 / len(self.sums))
-        left = (
-            None if self.unexplained is None else (self.unexplained - self.unexplained.mean(axis=0)) * factor
-        )
-        return ColumnParts((self.sums - self.sums.mean(axis=0)) * factor, self.variances, left)
-
 
 def column_sums(weights: np.ndarray, *, of_sizes: bool = False) -> sparse.csr_array:
     """Return [pair, 2 * column]: the strengths' and then the expected influences' derivatives.

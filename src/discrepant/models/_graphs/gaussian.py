@@ -8,7 +8,6 @@ from scipy.linalg import block_diag, solve_triangular
 
 from ..._arguments import Seed, one_of, resolve_seed
 from ..._errors import InputError
-from ..._progress import track
 from .._base import density_of
 from .._em import expected_moments, fill, with_ones
 from .._hidden.base import Hidden
@@ -16,30 +15,15 @@ from .._hidden.draws import imputed
 from .._rows import ColumnSurvey, ModelRows
 from .._sampling import Sampler
 from .._sampling.integrable import refusal
-from .._units import JackknifeSpread
 from .base import Graph
-from .centrality import ColumnParts, column_sums
 from .pairwise import Terms, TermsDensity, stack_terms
-from .partials import (
-    MOST_LEVERAGE,
-    Partials,
-    hidden_refits,
-    hidden_statistics,
-    observed_refits,
-    present_shares,
-    row_parts,
-    squared_t,
-)
+from .partials import hidden_statistics, jackknife_statistics, row_statistics, weighted_row_statistics
 from .precision import PrecisionProblem, Products
 from .sandwich import EdgeStatistics
 from .solver import quadratic_forms
 
-# A precision of a standardised column beyond this means that the others determine it.
-_DETERMINED = 1e9
 # A penalised fit is meant to be quick, and a row's influence on hidden columns costs their number cubed.
 _MOST_TESTED_IF_PENALISED = 400
-# The errors of centralities come from this many products of two values, or from this many rows if more.
-_PRODUCTS, _FEWEST_ROWS = 5 * 10**7, 200
 
 
 def _root(precision: np.ndarray) -> np.ndarray:
@@ -224,123 +208,20 @@ class GaussianDensity(TermsDensity[Products]):
         root = np.sqrt(np.abs(self.couplings[:, :, 0, 0].diagonal()))
         return self.couplings[:, :, 0, 0] / np.outer(root, root)
 
-    def edge_influence(
-        self, rows: ModelRows, units: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the unpenalised partial correlations of `rows`, and each unit's part in their errors.
-
-        The pairs follow `np.triu_indices`. `units` labels each row, from 0, and by default each row is one.
-        The parts [unit, pair] include any survey weights, and their squares add up to the sandwich variance.
-        """
-        units = np.arange(rows.n) if units is None else units
-        problem = self.problem(self.fold_sums(rows, split=False)[0])
-        partials = Partials(np.linalg.inv(problem.gamma[0]))
-        if rows.hidden is not None:
-            return partials.rho, rows.hidden.totals(units, partials.moved)
-        z, weights = (
-            self.standardise(rows.with_blanks()),
-            np.ones(rows.n) if rows.weights is None else rows.weights,
-        )
-        # An influence is quadratic in the centred row, so this weights it.
-        scaled = (z - problem.mean) * np.sqrt(weights / weights.mean())[:, None]
-        sums = partials.influence(
-            scaled[np.argsort(units, kind="stable")], np.r_[0, np.bincount(units).cumsum()]
-        )
-        return partials.rho, sums / (rows.n * present_shares(z))
-
     def edge_statistics(self, z: np.ndarray, freedom: int) -> EdgeStatistics:
-        """Row i's influence on the precision is `P - s_i s_i'`, so no system needs solving."""
-        if self.hidden is not None:
-            return hidden_statistics(self.hidden, freedom)
-        pairs = np.triu_indices(z.shape[1], 1)
-        root = np.sqrt(-self.couplings[:, :, 0, 0].diagonal())
-        u = self.grad(z) / root
-        squares = u**2
-        fourth, skewed = squares.T @ squares / len(z), (squares * u).T @ u / len(z)
-        errors = np.diag(squares.std(axis=0) / np.sqrt(freedom))
-        spread = np.maximum(fourth[pairs] - (u.T @ u)[pairs] ** 2 / len(z) ** 2, 1e-300) / freedom
-        errors[pairs] = errors[pairs[::-1]] = np.sqrt(spread)
-        count = min(len(z), max(_PRODUCTS // errors.size, _FEWEST_ROWS))
-        return self._from_moments(fourth, skewed, errors, z, np.full(count, 1 / count), freedom)
+        return hidden_statistics(self.hidden, freedom) if self.hidden else row_statistics(self, z, freedom)
 
     def weighted_statistics(self, z: np.ndarray, weights: np.ndarray, freedom: int) -> EdgeStatistics:
-        """Each influence is weighted, and raised for its leverage: a heavy row draws the fit to itself."""
-        if self.hidden is not None:
+        if self.hidden:
             return hidden_statistics(self.hidden, freedom)
-        gradient, shares = self.grad(z), weights / weights.sum()
-        leverage = shares * (1 - np.einsum("ij,ij->i", gradient, z))
-        masses = freedom * (shares / (1 - np.minimum(leverage, MOST_LEVERAGE))) ** 2
-        u, mean = gradient / np.sqrt(-self.couplings[:, :, 0, 0].diagonal()), -self.weights()
-        tilted = u * masses[:, None]
-        fourth, skewed = (tilted * u).T @ u**2, (tilted * u**2).T @ u
-        spread = fourth - 2 * mean * (tilted.T @ u) + masses.sum() * mean**2
-        errors = np.sqrt(np.maximum(spread + spread.T, 1e-300) / (2 * freedom))
-        return self._from_moments(fourth, skewed, errors, z, masses, freedom)
-
-    def _from_moments(
-        self,
-        fourth: np.ndarray,
-        skewed: np.ndarray,
-        errors: np.ndarray,
-        z: np.ndarray,
-        masses: np.ndarray,
-        freedom: int,
-    ) -> EdgeStatistics:
-        """Take the means of u_j^2 u_k^2 and u_j^3 u_k, and the standard errors of those of u_j u_k.
-
-        Here u is the gradient at unit variance. `masses` weigh the first rows of z in such a mean.
-        """
-        pairs, root = np.triu_indices(len(fourth), 1), np.sqrt(-self.couplings[:, :, 0, 0].diagonal())
-        rho, both, single = self.weights()[pairs], fourth[pairs], fourth.diagonal()
-        # The influence on a partial correlation is -(u_j u_k + rho (u_j^2 + u_k^2) / 2).
-        odd, even = (skewed + skewed.T)[pairs], single[pairs[0]] + single[pairs[1]] + 2 * both
-        variance = both + rho * odd + rho**2 * even / 4
-        errors *= np.outer(root, root)
-        # Two ratios of the edge's variance to that for Gaussian columns. The first is too small when a few
-        # outliers have made the edge, so the second assumes that it is absent. Its mean pools all pairs.
-        absent = ((1 + rho**2) ** 2 * both + 2 * rho * (1 + rho**2) * odd + rho**2 * even) / (1 + 2 * rho**2)
-        ratios = np.clip([variance, absent] / (1 - rho**2) ** 2, 0, len(z))
-        wald = squared_t(rho, np.maximum(ratios.max(axis=0), max(ratios[1].mean(), 1)), freedom)
-        z, variance = z[: len(masses)], np.maximum(variance, 0) / freedom
-        parts = row_parts(z, self.grad(z) / root, self.weights(), masses / freedom, variance)
-        return EdgeStatistics(wald, np.sqrt(variance), errors[:, :, None, None], parts)
+        return weighted_row_statistics(self, z, weights, freedom)
 
     def unit_statistics(
         self, rows: ModelRows, sums: Products, labels: np.ndarray, independent: EdgeStatistics
     ) -> EdgeStatistics:
-        """The jackknife of Fisher's z. Each refit is one inverse."""
-        if rows.hidden is not None and rows.units is None:
+        if rows.hidden and rows.units is None:
             return independent  # Its influences allow for blanks already.
-        d, q, pairs = len(self.names), rows.n_covariates, np.triu_indices(len(self.names), 1)
-        rho = self.weights()[pairs]
-        precisions, fishers = JackknifeSpread(-self.couplings[:, :, 0, 0]), JackknifeSpread(np.arctanh(rho))
-        refits = (
-            observed_refits(self.standardise(rows.with_blanks()), rows, sums, labels)
-            if rows.hidden is None
-            else hidden_refits(rows.hidden, labels)
-        )
-        covariance, to_columns = np.linalg.inv(precisions.estimate), column_sums(self.weights())
-        by_column, unexplained = [], []
-        for precision in track(refits, "Leaving out each unit", labels.max() + 1):
-            if not 0 < precision.diagonal().min() <= precision.diagonal().max() < _DETERMINED:
-                raise InputError
-            root = np.sqrt(precision.diagonal())
-            precisions.add(precision)
-            fishers.add(np.arctanh(refit := -precision[pairs] / (root[pairs[0]] * root[pairs[1]])))
-            by_column.append(refit @ to_columns)
-            # To first order in the variances, which saves an inverse.
-            falls = (covariance @ precision * covariance).sum(axis=1) / covariance.diagonal()
-            unexplained.append(-np.log(precision.diagonal() / falls))
-
-        ceiling = independent.wald
-        if rows.blanks is not None and rows.hidden is None:
-            present = (~rows.blanks).astype(np.float64)
-            complete = squared_t(rho, 1.0, np.maximum((present.T @ present)[pairs] - d - q - 1, 0))
-            ceiling = np.minimum(ceiling, complete) if rows.is_series else complete
-        wald = np.minimum((np.arctanh(rho) / fishers.error()) ** 2, ceiling)
-        errors = (1 - rho**2) * fishers.error()
-        parts = ColumnParts(np.array(by_column), errors**2, np.array(unexplained)).centred()
-        return EdgeStatistics(wald, errors, precisions.error()[:, :, None, None], parts)
+        return jackknife_statistics(self, rows, sums, labels, independent)
 
 
 class GaussianGraph(Graph[GaussianDensity]):

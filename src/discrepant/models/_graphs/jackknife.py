@@ -11,7 +11,7 @@ from ..._errors import InputError
 from ..._progress import track
 from .._quadratic import Totals
 from .._rows import base_precision
-from .._units import JackknifeSpread
+from .._units import JackknifeSpread, jackknife_parts
 from .centrality import ColumnParts, column_sums
 from .sandwich import EdgeStatistics, unskewed
 
@@ -52,12 +52,7 @@ def jackknife(
     If that already allows for the units and for heavy tails, it is `bounded`, and skew needs no allowance.
     """
     count, pairs = labels.max() + 1, np.triu_indices(len(graph.names), 1)
-    couplings, weights, estimates = (
-        [],
-        JackknifeSpread(graph.weights()[pairs]),
-        JackknifeSpread(graph.estimates()),
-    )
-    to_columns, by_column = column_sums(graph.weights()), []
+    couplings, weights, estimates = [], [], JackknifeSpread(graph.estimates())
     for unit in track(range(count), "Leaving out each unit", count):
         rest = graph.sums_without(sums, z, labels == unit, row_weights)
         problem = graph.problem(rest)
@@ -68,11 +63,9 @@ def jackknife(
             raise InputError
         couplings.append(fit.couplings[pairs])
         estimates.add(fit.estimates())
-        weights.add(refit := fit.weights()[pairs])
-        by_column.append(refit @ to_columns)
+        weights.append(fit.weights()[pairs])
 
-    deviations = (couplings - np.mean(couplings, axis=0)) * np.sqrt(1 - 1 / count)
-    by_edge = deviations.reshape(count, len(pairs[0]), -1).transpose(1, 2, 0)
+    by_edge = jackknife_parts(couplings).reshape(count, len(pairs[0]), -1).transpose(1, 2, 0)
     coefficients = graph.couplings[pairs].reshape(len(by_edge), -1, 1)
     wald = np.square(np.linalg.pinv(by_edge, _UNUSED) @ coefficients).sum(axis=(1, 2))
     if not bounded:
@@ -80,5 +73,8 @@ def jackknife(
         wald = unskewed(wald, (outward**3).sum(axis=1) / np.maximum((outward**2).sum(axis=1) ** 1.5, 1e-300))
         # A few dozen units often miss a long tail altogether. The likelihood ratio's form is safer.
         wald = count * np.log1p(wald / count)
-    parts = ColumnParts(np.array(by_column), weights.error() ** 2).centred()
-    return EdgeStatistics(np.minimum(wald, independent.wald), weights.error(), estimates.error(), parts)
+    on_weights = jackknife_parts(weights)
+    parts = ColumnParts(on_weights @ column_sums(graph.weights()), np.square(on_weights).sum(axis=0))
+    return EdgeStatistics(
+        np.minimum(wald, independent.wald), np.sqrt(parts.variances), estimates.error(), parts
+    )

@@ -1,24 +1,34 @@
-"""Partial correlations: each row's influence on them, and their tests where the columns are hidden."""
+"""Partial correlations: each row's influence on them, and the evidence for a Gaussian graph's edges."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._errors import InputError
+from ..._progress import track
 from .._chunks import slices
 from .._em import expected_moments, expected_products, mean_and_precision, with_ones
 from .._hidden.base import Hidden, made_positive
 from .._rows import ModelRows
-from .._units import members
+from .._units import JackknifeSpread, jackknife_parts, members
 from .centrality import ColumnParts, column_sums
 from .precision import Products
 from .sandwich import EdgeStatistics
 
-MOST_LEVERAGE = 0.75  # This bounds the correction for a row that all but decides the fit.
-# A row's influence costs the cube of the columns, so beyond this budget a random part of the rows is used.
+if TYPE_CHECKING:
+    from .network import GraphDensity
+
+# A precision of a standardised column beyond this means that the others determine it.
+_DETERMINED = 1e9
+# The errors of centralities come from this many products of two values, or from this many rows if more.
+_PRODUCTS, _FEWEST_FOR_CENTRALITY = 5 * 10**7, 200
+_MOST_ROW_LEVERAGE = 0.75  # This bounds the correction for a row that all but decides the fit.
+# A row's influence on hidden columns costs their number cubed, so beyond this budget some rows stand for all.
 _BUDGET, _FEWEST_ROWS, _MOST_ROWS = 3e10, 500, 50_000
 
 
-def squared_t(rho: np.ndarray, inflation: np.ndarray | float, freedom: np.ndarray | int) -> np.ndarray:
+def _squared_t(rho: np.ndarray, inflation: np.ndarray | float, freedom: np.ndarray | int) -> np.ndarray:
     """The exact statistic of a partial correlation, once its Fisher's z is shrunk for extra variance."""
     return freedom * np.sinh(np.arctanh(rho) / np.sqrt(inflation)) ** 2
 
@@ -63,7 +73,7 @@ def present_shares(z: np.ndarray) -> np.ndarray | float:
     return np.maximum(present.T @ present, 1)[np.triu_indices(z.shape[1], 1)] / len(z)
 
 
-def row_parts(
+def _row_parts(
     z: np.ndarray, u: np.ndarray, weights: np.ndarray, masses: np.ndarray, variances: np.ndarray
 ) -> ColumnParts:
     """Sum `from_scaled` over each column's pairs, by matrix products. `masses` scale the rows' squares."""
@@ -75,13 +85,71 @@ def row_parts(
     return ColumnParts(np.hstack(sums) * root, variances, (z**2 - squares) * root)
 
 
+def row_statistics(graph: "GraphDensity", z: np.ndarray, freedom: int) -> EdgeStatistics:
+    """Row i's influence on the precision is `P - s_i s_i'`, so no system needs solving."""
+    pairs = np.triu_indices(z.shape[1], 1)
+    root = np.sqrt(-graph.couplings[:, :, 0, 0].diagonal())
+    u = graph.grad(z) / root
+    squares = u**2
+    fourth, skewed = squares.T @ squares / len(z), (squares * u).T @ u / len(z)
+    errors = np.diag(squares.std(axis=0) / np.sqrt(freedom))
+    spread = np.maximum(fourth[pairs] - (u.T @ u)[pairs] ** 2 / len(z) ** 2, 1e-300) / freedom
+    errors[pairs] = errors[pairs[::-1]] = np.sqrt(spread)
+    count = min(len(z), max(_PRODUCTS // errors.size, _FEWEST_FOR_CENTRALITY))
+    return _from_moments(graph, fourth, skewed, errors, z, np.full(count, 1 / count), freedom)
+
+
+def weighted_row_statistics(
+    graph: "GraphDensity", z: np.ndarray, weights: np.ndarray, freedom: int
+) -> EdgeStatistics:
+    """Each influence is weighted, and raised for its leverage: a heavy row draws the fit to itgraph."""
+    gradient, shares = graph.grad(z), weights / weights.sum()
+    leverage = shares * (1 - np.einsum("ij,ij->i", gradient, z))
+    masses = freedom * (shares / (1 - np.minimum(leverage, _MOST_ROW_LEVERAGE))) ** 2
+    u, mean = gradient / np.sqrt(-graph.couplings[:, :, 0, 0].diagonal()), -graph.weights()
+    tilted = u * masses[:, None]
+    fourth, skewed = (tilted * u).T @ u**2, (tilted * u**2).T @ u
+    spread = fourth - 2 * mean * (tilted.T @ u) + masses.sum() * mean**2
+    errors = np.sqrt(np.maximum(spread + spread.T, 1e-300) / (2 * freedom))
+    return _from_moments(graph, fourth, skewed, errors, z, masses, freedom)
+
+
+def _from_moments(
+    graph: "GraphDensity",
+    fourth: np.ndarray,
+    skewed: np.ndarray,
+    errors: np.ndarray,
+    z: np.ndarray,
+    masses: np.ndarray,
+    freedom: int,
+) -> EdgeStatistics:
+    """Take the means of u_j^2 u_k^2 and u_j^3 u_k, and the standard errors of those of u_j u_k.
+
+    Here u is the gradient at unit variance. `masses` weigh the first rows of z in such a mean.
+    """
+    pairs, root = np.triu_indices(len(fourth), 1), np.sqrt(-graph.couplings[:, :, 0, 0].diagonal())
+    rho, both, single = graph.weights()[pairs], fourth[pairs], fourth.diagonal()
+    # The influence on a partial correlation is -(u_j u_k + rho (u_j^2 + u_k^2) / 2).
+    odd, even = (skewed + skewed.T)[pairs], single[pairs[0]] + single[pairs[1]] + 2 * both
+    variance = both + rho * odd + rho**2 * even / 4
+    errors *= np.outer(root, root)
+    # Two ratios of the edge's variance to that for Gaussian columns. The first is too small when a few
+    # outliers have made the edge, so the second assumes that it is absent. Its mean pools all pairs.
+    absent = ((1 + rho**2) ** 2 * both + 2 * rho * (1 + rho**2) * odd + rho**2 * even) / (1 + 2 * rho**2)
+    ratios = np.clip([variance, absent] / (1 - rho**2) ** 2, 0, len(z))
+    wald = _squared_t(rho, np.maximum(ratios.max(axis=0), max(ratios[1].mean(), 1)), freedom)
+    z, variance = z[: len(masses)], np.maximum(variance, 0) / freedom
+    parts = _row_parts(z, graph.grad(z) / root, graph.weights(), masses / freedom, variance)
+    return EdgeStatistics(wald, np.sqrt(variance), errors[:, :, None, None], parts)
+
+
 def hidden_statistics(hidden: Hidden, freedom: int) -> EdgeStatistics:
-    """Test the edges by the influences of independent rows."""
+    """Test the edges of hidden columns by the influences of independent rows."""
     partials, n, d = Partials(np.linalg.inv(hidden.correlation)), len(hidden.shares), len(hidden.correlation)
     rows = np.random.default_rng(0).permutation(n)[: int(np.clip(_BUDGET / d**3, _FEWEST_ROWS, _MOST_ROWS))]
     # A fit follows each row a little, by about its share of the weight times the coefficients of a node.
     coefficients = 1 / np.square(hidden.shares).sum() - freedom
-    masses = 1 / (1 - np.minimum(hidden.shares * coefficients, MOST_LEVERAGE))
+    masses = 1 / (1 - np.minimum(hidden.shares * coefficients, _MOST_ROW_LEVERAGE))
     masses *= np.square(hidden.shares).sum() / np.square(hidden.shares[rows]).sum()
     variance, entries = np.zeros(len(partials.rho)), np.zeros(d * d)
     to_columns = column_sums(-partials.precision)
@@ -98,14 +166,14 @@ def hidden_statistics(hidden: Hidden, freedom: int) -> EdgeStatistics:
     errors = np.sqrt(entries.reshape(d, d)) * np.outer(partials.root, partials.root)
     root = np.sqrt(masses[rows, None])
     return EdgeStatistics(
-        squared_t(partials.rho, inflation, freedom),
+        _squared_t(partials.rho, inflation, freedom),
         slope * np.sqrt(inflation / freedom),
         errors[:, :, None, None],
         ColumnParts(sums[rows] * root, variance, unexplained[rows] * root),
     )
 
 
-def observed_refits(
+def _observed_refits(
     z: np.ndarray, rows: ModelRows, sums: Products, labels: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Yield the precision without each label's rows. Each refit adjusts for the covariates afresh."""
@@ -122,9 +190,45 @@ def observed_refits(
         yield mean_and_precision(rest)[1][q:, q:]
 
 
-def hidden_refits(hidden: Hidden, labels: np.ndarray) -> Iterator[np.ndarray]:
+def _hidden_refits(hidden: Hidden, labels: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the precision without each label's rows. Only the correlations' change is taken as linear."""
     for part, share in zip(hidden.totals(labels), np.bincount(labels, hidden.shares), strict=True):
         rest = hidden.correlation - part / (1 - share)
         repaired = made_positive(rest, 1 / hidden.reliability - 1, 2 * len(labels))
         yield np.linalg.inv(rest if repaired is None else repaired)
+
+
+def jackknife_statistics(
+    graph: "GraphDensity", rows: ModelRows, sums: Products, labels: np.ndarray, independent: EdgeStatistics
+) -> EdgeStatistics:
+    """The jackknife of Fisher's z. Each refit is one inverse."""
+    d, q, pairs = len(graph.names), rows.n_covariates, np.triu_indices(len(graph.names), 1)
+    rho = graph.weights()[pairs]
+    precisions, fishers = JackknifeSpread(-graph.couplings[:, :, 0, 0]), JackknifeSpread(np.arctanh(rho))
+    refits = (
+        _observed_refits(graph.standardise(rows.with_blanks()), rows, sums, labels)
+        if rows.hidden is None
+        else _hidden_refits(rows.hidden, labels)
+    )
+    covariance, to_columns = np.linalg.inv(precisions.estimate), column_sums(graph.weights())
+    by_column, unexplained = [], []
+    for precision in track(refits, "Leaving out each unit", labels.max() + 1):
+        if not 0 < precision.diagonal().min() <= precision.diagonal().max() < _DETERMINED:
+            raise InputError
+        root = np.sqrt(precision.diagonal())
+        precisions.add(precision)
+        fishers.add(np.arctanh(refit := -precision[pairs] / (root[pairs[0]] * root[pairs[1]])))
+        by_column.append(refit @ to_columns)
+        # To first order in the variances, which saves an inverse.
+        falls = (covariance @ precision * covariance).sum(axis=1) / covariance.diagonal()
+        unexplained.append(-np.log(precision.diagonal() / falls))
+
+    ceiling = independent.wald
+    if rows.blanks is not None and rows.hidden is None:
+        present = (~rows.blanks).astype(np.float64)
+        complete = _squared_t(rho, 1.0, np.maximum((present.T @ present)[pairs] - d - q - 1, 0))
+        ceiling = np.minimum(ceiling, complete) if rows.is_series else complete
+    wald = np.minimum((np.arctanh(rho) / fishers.error()) ** 2, ceiling)
+    errors = (1 - rho**2) * fishers.error()
+    parts = ColumnParts(jackknife_parts(by_column), errors**2, jackknife_parts(unexplained))
+    return EdgeStatistics(wald, errors, precisions.error()[:, :, None, None], parts)

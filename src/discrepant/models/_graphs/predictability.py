@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._rows import ModelRows
-from .._units import degrees_of_freedom, members, merged
+from .._units import degrees_of_freedom, jackknife_parts, members, merged
 
 if TYPE_CHECKING:
     from .network import GraphDensity
@@ -45,5 +45,4 @@ def from_losses(full: "GraphDensity", empty: "GraphDensity", rows: ModelRows) ->
     refits = log_shares((sums.sum(axis=1, keepdims=True) - sums) / (rows.n - sizes))
     coefficients = full.edge_sizes().sum(axis=1) - full.edge_sizes().diagonal()
     shares = np.exp(log_shares(sums.sum(axis=1) / rows.n) + coefficients / full.effective_rows(rows))
-    parts = (refits - refits.mean(axis=0)) * np.sqrt(1 - 1 / len(blocks))
-    return Unexplained(shares, parts, degrees_of_freedom(labels))
+    return Unexplained(shares, jackknife_parts(refits), degrees_of_freedom(labels))

@@ -10,7 +10,7 @@ from ...._errors import InputError
 from ...._report.text import listed, quoted
 from ..._em import with_ones
 from ..._rows import ModelRows, in_memory, shared_rows, survey_columns
-from ..._units import MOST_LEVERAGE, unit_leverages
+from ..._units import visible_shares
 from .imputations import Imputations
 
 if TYPE_CHECKING:
@@ -86,8 +86,7 @@ def imputed_statistics(
     if labels is not None:
         # A large group draws the fit towards itself. This is about what leaving it out would do.
         design = with_ones(np.hstack(graph.edge_terms(graph.standardise(rows.whole()))))
-        leverages = unit_leverages(design[np.argsort(labels)], np.r_[0, np.bincount(labels).cumsum()])
-        influences /= 1 - np.minimum(leverages, MOST_LEVERAGE)[:, None]
+        influences /= visible_shares(design[np.argsort(labels)], np.r_[0, np.bincount(labels).cumsum()])
     statistics = replace(graph, known_influences=influences).edge_statistics(z, freedom)
     wald = statistics.wald if labels is None else len(gradients) * np.log1p(statistics.wald / len(gradients))
     pairs = np.triu_indices(len(graph.names), 1)
