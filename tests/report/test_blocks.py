@@ -2,6 +2,7 @@ import html
 import re
 import sys
 
+import numpy as np
 import pytest
 
 from discrepant._report import terminal
@@ -85,9 +86,10 @@ def test_only_the_bins_that_say_so_leave_the_axis():
 
 def test_linked_nodes_sit_side_by_side_and_the_weakest_links_give_way():
     network = NetworkChart("abcdef", [Link(("a", "d"), 0.9), Link(("b", "e"), -0.6), Link(("c", "f"), 0.3)])
-    layout = lay_out(network, most_links=10)
-    assert [abs(arc.start.angle - arc.end.angle) for arc in layout.arcs] == pytest.approx([60] * 3)
-    assert [arc.weight for arc in lay_out(network, most_links=10, most_nodes=5).arcs] == [-0.6, 0.9]
+    points = lay_out(network, most_links=10, most_nodes=10).points
+    distances = np.linalg.norm(points[:, None] - points, axis=2) + 1e9 * np.eye(6)
+    assert distances.argmin(axis=1)[[0, 1, 3, 4]].tolist() == [3, 4, 0, 1]
+    assert [link.weight for link, _ in lay_out(network, most_links=10, most_nodes=5).arcs] == [-0.6, 0.9]
 
 
 def test_maps_draw_every_cell_and_keep_text_as_text():

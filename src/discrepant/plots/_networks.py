@@ -1,24 +1,27 @@
 """Figures of a network, of two networks that were compared, and of their edges' intervals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.patches import FancyArrowPatch, Patch
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import Formatter, MaxNLocator
 
 from .._arguments import whole_number
 from .._errors import InputError
+from .._report.network import FONT, Boxes, by_paths, control_point, node_boxes, spaced
 from .._report.text import count, listed
 from ..models._base import Model
 from ..models._differences.results import NetworksResult
 from ..models._summary import FitSummary
 from ..models._summary_report import shown_edges, weight_name
 from ._figure import NEUTRAL, X_COLOUR, Y_COLOUR, literal, new_axes
-from ._layout import FONT, Boxes, clearing_bend, node_boxes, placed
 
 Pair = tuple[str, str]
 # Okabe and Ito's colours for colour-blind readers, lightened under black text, and then four of Tol's dark
@@ -75,7 +78,7 @@ def _group_of(groups: Any, columns: Sequence[str]) -> dict[str, str]:
     if hasattr(groups, "items"):
         pairs = []
         for key, value in groups.items():
-            is_list = isinstance(value, Sequence | set | np.ndarray) and not isinstance(value, str)
+            is_list = isinstance(value, Iterable) and not isinstance(value, str)
             pairs += [(name, key) for name in value] if is_list else [(key, value)]
     elif hasattr(groups, "__len__") and not isinstance(groups, str) and len(groups) == len(columns):
         pairs = list(zip(columns, groups, strict=True))
@@ -90,6 +93,23 @@ def _group_of(groups: Any, columns: Sequence[str]) -> dict[str, str]:
     if len(set(found.values())) > (most := len(_FILLS) * len(_OUTLINES)):
         raise InputError(f"A figure can tell at most {most} groups apart. Merge some.")
     return found
+
+
+def _given(columns: Sequence[str], layout: Any) -> np.ndarray:
+    advice = "layout must be a fitted graph, or map each column to two finite numbers"
+    if not isinstance(layout, Mapping):
+        raise InputError(f"{advice}, not {type(layout).__name__}.")
+    places = {str(name): place for name, place in layout.items()}
+    if missing := [name for name in columns if name not in places]:
+        raise InputError(f"{advice}, and it lacks {listed(missing)}.")
+    try:
+        return np.asarray_chkfinite([places[name] for name in columns], float).reshape(len(columns), 2)
+    except (TypeError, ValueError):
+        raise InputError(f"{advice}.") from None
+
+
+def _text_width(line: str) -> float:
+    return text_to_path.get_text_width_height_descent(line, FontProperties(size=FONT), False)[0]
 
 
 def network(
@@ -144,8 +164,8 @@ def network(
     elif len(columns) > _MOST_WITH_LONE_NODES:
         joined = {name for pair in panels[0].weights for name in pair}
         columns = tuple(name for name in columns if name in joined) or columns[:1]
-    boxes = node_boxes(columns)
-    points = placed(columns, pulls, layout, boxes)
+    boxes = node_boxes(columns, _text_width)
+    points = spaced(by_paths(columns, pulls) if layout is None else _given(columns, layout), boxes)
 
     largest = max((abs(weight) for panel in panels for weight in panel.weights.values()), default=0.0)
     styles: dict[Any, dict[str, str]] = {
@@ -157,22 +177,7 @@ def network(
     figure, axes = _panel_axes(ax, len(panels), width, height)
     for each, panel in zip(axes, panels, strict=True):
         _draw_edges(each, panel, dict(zip(columns, points, strict=True)), largest, boxes)
-        for name, text, shape, point in zip(columns, boxes.texts, boxes.styles, points, strict=True):
-            style = {"boxstyle": shape, "fc": "white", "ec": _INK, "lw": 0.7} | styles.get(
-                group_of.get(name), {}
-            )
-            ink = "white" if style["fc"] in _DARK else "black"
-            each.text(
-                point[0],
-                point[1],
-                text,
-                color=ink,
-                size=FONT,
-                ha="center",
-                va="center",
-                bbox=style,
-                parse_math=False,
-            )
+        _draw_nodes(each, points, boxes, [styles.get(group_of.get(name), {}) for name in columns])
         reach = np.maximum(high - low, (72 * width, 72 * height)) / 2
         xlim, ylim = np.array([(low + high) / 2 - reach, (low + high) / 2 + reach]).T
         each.set(xlim=xlim, ylim=ylim, aspect="equal")
@@ -226,17 +231,23 @@ def _draw_edges(ax: Axes, panel: _Panel, place: dict[str, np.ndarray], largest: 
     for pair, weight in reversed(panel.weights.items()):
         start, end = place[pair[0]], place[pair[1]]
         style = _line(weight, largest, faint=bool(panel.marked) and pair not in panel.marked)
-        curve = f"arc3,rad={clearing_bend(start, end, points, boxes)}"
-        ax.add_patch(
-            FancyArrowPatch(
-                tuple(start),
-                tuple(end),
-                arrowstyle="-",
-                connectionstyle=curve,
-                capstyle="butt",
-                clip_on=False,
-                **style,
-            )
+        corners = np.array([start, control_point(start, end, points, boxes), end])
+        curve = Path(corners, [Path.MOVETO, Path.CURVE3, Path.CURVE3])
+        ax.add_patch(PathPatch(curve, fill=False, capstyle="butt", clip_on=False, **style))
+
+
+def _draw_nodes(ax: Axes, points: np.ndarray, boxes: Boxes, styles: list[dict[str, str]]) -> None:
+    for (x, y), text, (half, _), style in zip(points, boxes.texts, boxes.halves, styles, strict=True):
+        pad = (half - max(FONT, *map(_text_width, text.split("\n"))) / 2) / FONT if boxes.circles else 0.4
+        box = {
+            "boxstyle": f"{'circle' if boxes.circles else 'round'},pad={pad}",
+            "fc": "white",
+            "ec": _INK,
+            "lw": 0.7,
+        }
+        ink = "white" if style.get("fc") in _DARK else "black"
+        ax.text(
+            x, y, text, color=ink, size=FONT, ha="center", va="center", bbox=box | style, parse_math=False
         )
 
 
