@@ -152,7 +152,8 @@ def _completed(
     else:
         values = unround(values, density.domain, rng)[0]
         low, high = np.where(np.isnan(values), -np.inf, values), np.where(np.isnan(values), np.inf, values)
-    notes += [] if rows.blanks is None else [_DRAWN_BLANKS]
+    if rows.blanks is not None:
+        notes.append(_DRAWN_BLANKS)
     most = most_rows(density)
     if len(kept) > most:
         notes.append(Note(f"The test used {most:,} of the {len(kept):,} rows, chosen at random."))

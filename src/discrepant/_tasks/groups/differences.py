@@ -126,8 +126,8 @@ def _tests(cells: _Cells, sums: Sums, sizes: np.ndarray) -> tuple[np.ndarray, np
     return np.where(cells.freedom > 0.99, np.minimum(tails * max(total, 1) / best[:, 2], 1), 1), best[0, 3]
 
 
-def _holm(pvalues: np.ndarray, n_groups: int) -> np.ndarray:
-    """Adjust sorted p-values. Once some groups are known to differ, all but one at most are alike."""
+def _shaffer(pvalues: np.ndarray, n_groups: int) -> np.ndarray:
+    """Adjust sorted p-values as Holm does. But if any groups differ, then at most all but one are alike."""
     may_hold = np.minimum(np.arange(len(pvalues), 0, -1), (n_groups - 1) * (n_groups - 2) // 2)
     return np.maximum.accumulate(may_hold * pvalues)
 
@@ -151,4 +151,4 @@ def differences(sums: Sums, units: Units, stratified: bool, least: float, alpha:
     named[*cells.groups.T] = np.where(pvalues[0] <= alpha, column, -1)
     groups = np.column_stack(np.triu_indices(n_groups, 1))
     groups = groups[np.argsort(raw[*groups.T], kind="stable")]
-    return Differences(groups, np.clip(_holm(raw[*groups.T], n_groups), least, 1), named[*groups.T])
+    return Differences(groups, np.clip(_shaffer(raw[*groups.T], n_groups), least, 1), named[*groups.T])
