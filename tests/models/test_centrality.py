@@ -194,7 +194,7 @@ def test_two_networks_share_one_layout():
     ("options", "message"),
     [
         ({"groups": ["a", "b"]}, "one label for each of the 5"),
-        ({"groups": {"other": "a"}}, "groups names 'other'"),
+        ({"groups": {"other": "a"}}, "Cannot colour 'other'"),
         ({"layout": "spring"}, "not str"),
         ({"layout": {"0": (0, 0)}}, "it lacks '1'"),
         ({"layout": dict.fromkeys("01234", (0, np.nan))}, "two finite numbers"),
@@ -233,6 +233,16 @@ def test_a_comparison_is_drawn_and_a_bad_format_refused(cli, tmp_path, monkeypat
     assert "1.csv: 100 rows" in (tmp_path / "n.svg").read_text()
     done = cli("fit", "0.csv", "--figure", "n.jpg")
     assert done.exit_code == 2 and "End it with .pdf" in done.stderr
+
+
+def test_the_command_colours_groups_and_plots_intervals(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(rows(100), columns=list("abcde")).to_csv("x.csv", index=False)
+    flags = ["--colour", "early=a, b", "--colour", "late=e", "--intervals", "i.svg"]
+    assert "needs --figure" in cli("fit", "x.csv", *flags).stderr
+    assert cli("fit", "x.csv", *flags, "--figure", "n.svg").exit_code == 0
+    assert re.findall("early|late(?=<)", (tmp_path / "n.svg").read_text()) == ["early", "late"]
+    assert "with 95% interval" in (tmp_path / "i.svg").read_text()
 
 
 def test_the_page_on_papers_shows_its_real_output(data, tmp_path, monkeypatch, capsys):

@@ -1,4 +1,4 @@
-"""The tables and the figure of a network, as the commands write them."""
+"""The tables and the figures of a network, as the commands write them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -10,6 +10,8 @@ from .._files import atomic, reserve
 from .options import option
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from ..models._summary import Edge, FitSummary
 
 FigurePath = Annotated[str | None, option("--figure", "FILE.pdf", "Also draw the network: PDF, SVG or PNG.")]
@@ -24,13 +26,15 @@ def reserve_figure(path: str | None) -> None:
 
 def write_figure(path: str, network: Any, **options: Any) -> None:
     """Draw a fit's summary or a comparison."""
-    import matplotlib
-
     from .. import plots
 
-    figure = plots.network(
-        network, max_edges=max(_EDGES_PER_COLUMN * len(network.columns), _FEWEST_EDGES), **options
-    )
+    most = max(_EDGES_PER_COLUMN * len(network.columns), _FEWEST_EDGES)
+    _save(plots.network(network, max_edges=most, **options), path)
+
+
+def _save(figure: "Figure", path: str) -> None:
+    import matplotlib
+
     # Journals refuse Type 3 fonts, and ask for text that can be edited.
     with atomic(path) as draft, matplotlib.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}):
         figure.savefig(draft)
@@ -43,20 +47,32 @@ class NetworkFiles:
         str | None, option("--centrality", "FILE.csv", "Also write each column's centrality.")
     ] = None
     figure: FigurePath = None
+    colour: Annotated[
+        list[str] | None,
+        option("--colour", "NAME=A,B", "In --figure, colour this group of columns. Repeatable."),
+    ] = None
+    intervals: Annotated[
+        str | None, option("--intervals", "FILE.pdf", "Also plot the intervals of the strongest edges.")
+    ] = None
 
     @property
     def paths(self) -> dict[str, str]:
         """The files that were asked for, by their flags."""
-        return {f"--{flag}": path for flag, path in vars(self).items() if path is not None}
+        return {f"--{flag}": path for flag, path in vars(self).items() if isinstance(path, str)}
 
     def reserve(self) -> None:
         from .._sources.write import check_table_path
 
-        reserve_figure(self.figure)
+        if self.colour and (self.figure is None or not all("=" in group for group in self.colour)):
+            raise InputError(
+                "--colour needs --figure, and a name with columns, as in --colour body=sleep,energy."
+            )
         for flag, path in self.paths.items():
-            if path.lower().endswith(".npy"):
+            if flag in ("--figure", "--intervals"):
+                reserve_figure(path)
+            elif path.lower().endswith(".npy"):
                 raise InputError(f"Edges and columns have names, which NPY cannot hold. Use {flag} FILE.csv.")
-            if flag != "--figure":
+            else:
                 check_table_path(path)
 
     def write(self, summary: "FitSummary") -> None:
@@ -69,7 +85,13 @@ class NetworkFiles:
             names, columns = [field.name for field in fields(Centrality)], summary.centrality or ()
             write_table(self.centrality, {name: [getattr(c, name) for c in columns] for name in names})
         if self.figure is not None:
-            write_figure(self.figure, summary)
+            groups = (group.split("=", 1) for group in self.colour or ())
+            group_of = {column.strip(): name for name, columns in groups for column in columns.split(",")}
+            write_figure(self.figure, summary, groups=group_of)
+        if self.intervals is not None:
+            from .. import plots
+
+            _save(plots.intervals(summary), self.intervals)
 
 
 def _edge_columns(edges: Sequence["Edge"]) -> dict[str, list[Any]]:

@@ -89,7 +89,7 @@ def _group_of(groups: Any, columns: Sequence[str]) -> dict[str, str]:
         )
     found = {str(name): str(group) for name, group in pairs}
     if unknown := [name for name in found if name not in columns]:
-        raise InputError(f"groups names {listed(unknown)}, but the columns are {listed(columns)}.")
+        raise InputError(f"Cannot colour {listed(unknown)}, as the columns are {listed(columns)}.")
     if len(set(found.values())) > (most := len(_FILLS) * len(_OUTLINES)):
         raise InputError(f"A figure can tell at most {most} groups apart. Merge some.")
     return found
@@ -296,7 +296,7 @@ def _legend(ax: Axes, panels: list[_Panel], weight: str, largest: float, styles:
             heading.set(fontweight="bold")
 
 
-def intervals(model: Model, *, max_edges: int = 60, ax: Axes | None = None) -> Figure:
+def intervals(model: Model | FitSummary, *, max_edges: int = 60, ax: Axes | None = None) -> Figure:
     """A fitted graph's strongest edges, each with its unpenalised estimate and 95% interval.
 
     Args:
