@@ -82,7 +82,7 @@ def test_the_loss_is_each_column_given_the_rest(exposed):
 def test_derivatives_of_the_loss_match_finite_differences(exposed, table):
     density = density_of(exposed)
     z, theta = density.rows(table), density.theta + 0.05
-    loss, steps = density._loss(z), 1e-5 * np.eye(len(theta))
+    loss, steps = density.loss(z), 1e-5 * np.eye(len(theta))
     slopes = [(loss.at(theta + h).losses - loss.at(theta - h).losses).sum() / 2e-5 for h in steps]
     assert_allclose(loss.gradient(loss.at(theta)), slopes, atol=1e-7)
     assert_allclose(loss.row_gradients(loss.at(theta)).mean(axis=0), slopes, atol=1e-7)

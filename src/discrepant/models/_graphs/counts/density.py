@@ -21,11 +21,7 @@ from ..._rows import ColumnSurvey, ModelRows, refuse_negative
 from ..._sampling import Sampler
 from ..._sampling.bridge import Estimate
 from ..._sampling.chains import Chains
-from ..lasso import GroupLasso
-from ..mixed.density import KeptRows
-from ..mixed.features import MixedFeatures
-from ..mixed.problem import MixedProblem
-from ..network import MOST_BYTES, GraphDensity
+from ..newton.density import NewtonDensity
 from ..sandwich import EdgeStatistics, sandwich
 from .loss import CountLoss, layout, node_terms
 from .margins import CELLS, MOST_COUNT, Cells, Margins, tables
@@ -44,25 +40,14 @@ def _levels(codes: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class CountDensity(GraphDensity[KeptRows]):
+class CountDensity(NewtonDensity):
     """`terms` turns the covariates into a design, with splines and batches where a line will not do."""
 
     FAMILY = "CountGraph"
-    STREAMS = False
     NONNEGATIVE = True
-    GIVEN = "columns"
-    NEWTON = True
 
     margins: Margins = field(default_factory=lambda: Margins(*np.empty((5, 0))))
     terms: Preparation = field(default_factory=Preparation)
-
-    @cached_property
-    def features(self) -> MixedFeatures:
-        return layout(len(self.names), len(self.margins.slopes))
-
-    @cached_property
-    def theta(self) -> np.ndarray:
-        return self.features.theta(self.nodes, self.couplings)
 
     # Columns.
 
@@ -94,7 +79,10 @@ class CountDensity(GraphDensity[KeptRows]):
             )
         if rows.preparation.given:
             graph = replace(graph, terms=rows.preparation.adjusting(graph._logged(z), rows.groups))
-        return replace(graph, margins=Margins.of(x, graph._design(z)))
+        return graph._with(Margins.of(x, graph._design(z)))
+
+    def _with(self, margins: Margins) -> Self:
+        return replace(self, margins=margins, features=layout(len(self.names), len(margins.slopes)))
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
         counts, place = x[:, : len(self.names)], self._exposure
@@ -143,16 +131,12 @@ class CountDensity(GraphDensity[KeptRows]):
             return with_ones(np.asarray(self.terms.apply(self._logged(z))[1]))
         return np.tile(np.eye(1, max(len(self.margins.slopes), 1)), (len(z), 1))
 
-    def _loss(self, z: np.ndarray, worth: int | None = None) -> CountLoss:
-        design = self._design(z)
-        return CountLoss(self.features, Cells(self.margins, design), design, z[:, : len(self.names)], worth)
-
     # The density.
 
     def log_q(self, z: np.ndarray) -> np.ndarray:
-        loss, (slopes, squares, zeros) = self._loss(z), node_terms(self.features, self.theta)
+        loss, (slopes, squares, zeros) = self.loss(z), node_terms(self.features, self.theta)
         cells, codes, t = loss.cells, loss.codes, loss.scores
-        fields = loss.inputs[:, : len(slopes)] @ slopes + (t * squares + t @ self.weights()) / 2
+        fields = loss.design[: len(slopes)].T @ slopes + (t * squares + t @ self.weights()) / 2
         base = cells.log_base(codes) + cells.log_within(codes, z[:, : len(self.names)])
         return (base + t * fields + (codes == 0) * zeros).sum(axis=1)
 
@@ -160,7 +144,7 @@ class CountDensity(GraphDensity[KeptRows]):
         """Z varies with any covariates, so add up each cell's surprise given the rest, less its usual one."""
         if not self.preparation.given:
             return super().surprise(z)
-        loss = self._loss(z)
+        loss = self.loss(z)
         logs = log_softmax(tables(*loss.conditioned(self.theta))[1], axis=2)
         observed = np.take_along_axis(logs, loss.codes[:, :, None], axis=2)[:, :, 0]
         return ((np.exp(logs) * logs).sum(axis=2) - observed).sum(axis=1)
@@ -172,20 +156,19 @@ class CountDensity(GraphDensity[KeptRows]):
     curvature = grad
 
     def level_codes(self, z: np.ndarray) -> np.ndarray:
-        loss = self._loss(z)
+        loss = self.loss(z)
         return _levels(loss.codes, loss.scores)
 
     def conditionals(self, z: np.ndarray) -> dict[int, np.ndarray]:
-        cells, fields = self._loss(z).conditioned(self.theta)
+        cells, fields = self.loss(z).conditioned(self.theta)
         scores, logits = tables(cells, fields)
-        places = _levels(np.arange(CELLS), scores) + _LEVELS * np.arange(fields.size).reshape(
-            *fields.shape, 1
-        )
+        firsts = _LEVELS * np.arange(fields.size).reshape(*fields.shape, 1)
+        places = firsts + _levels(np.arange(CELLS), scores)
         shares = np.bincount(places.ravel(), softmax(logits, axis=2).ravel(), _LEVELS * fields.size)
         return dict(enumerate(shares.reshape(*fields.shape, _LEVELS).swapaxes(0, 1)))
 
     def column_losses(self, z: np.ndarray) -> np.ndarray:
-        loss = self._loss(z)
+        loss = self.loss(z)
         within = loss.cells.log_within(loss.codes, z[:, : len(self.names)])
         return loss.at(self.theta).losses - within.mean(axis=0)
 
@@ -225,64 +208,28 @@ class CountDensity(GraphDensity[KeptRows]):
 
     def conditional_log_z(self, covariates: np.ndarray) -> np.ndarray:
         design = self._design(np.pad(covariates, ((0, 0), (len(self.names), 0))))
-        rng, rows = (
-            np.random.default_rng(0),
-            track(design, "Integrating at each row's covariates", len(design)),
-        )
+        rng = np.random.default_rng(0)
+        rows = track(design, "Integrating at each row's covariates", len(design))
         return np.array([usable(self._log_z(row[None], _ROW_ERROR, rng)).value for row in rows])
 
     # Fitting.
 
-    def blank(self, split: bool) -> Self:
-        d = len(self.names)
-        if (needed := 8 * d * (d + len(self.margins.slopes)) ** 2) > MOST_BYTES:
-            raise InputError(
-                f"CountGraph would need about {needed / 1e9:.0f} GB for {d:,} columns. Fit fewer."
-            )
-        nodes = self.features.nodes(np.zeros(self.features.n_parameters))
-        return replace(self, nodes=nodes, couplings=np.zeros((d, d, 1, 1)), pinned=nodes != 0)
-
-    def sums(self, z: np.ndarray) -> KeptRows:
-        return KeptRows(len(z), z)
-
-    def imputed_sums(self, z: np.ndarray, n: int) -> KeptRows:
-        return KeptRows(n, z)
+    def loss(self, z: np.ndarray, worth: int | None = None) -> CountLoss:
+        design = self._design(z)
+        return CountLoss(self.features, Cells(self.margins, design), design, z[:, : len(self.names)], worth)
 
     def edge_terms(self, z: np.ndarray) -> list[np.ndarray]:
         """A score depends on the exposure too. It is near a root for small counts, and a log for large."""
         counts = [np.c_[np.sqrt(x), np.log1p(x)] for x in z.T[: len(self.names)]]
         return counts + [self._design(z)[:, 1:]] * len(self.preparation.given)
 
-    def problem(self, sums: KeptRows, pinned: np.ndarray | None = None) -> MixedProblem:
-        return MixedProblem(self._loss(sums.z, sums.n), self.theta)
-
-    def losses(self, sums: KeptRows) -> np.ndarray:
-        return self.column_losses(sums.z)
-
-    def effective_rows(self, rows: ModelRows) -> np.ndarray:
-        counts = np.full(len(self.names), rows.n + 1.0 - len(self.margins.slopes))
-        effects = 1 if rows.units is None else rows.design_effects(self._loss(rows.whole()).scores)
-        return np.maximum(counts * rows.shared_shares()[: len(counts)] / effects, 1)
-
     def dispersion(self, z: np.ndarray) -> np.ndarray:
         return np.ones(len(self.names))
-
-    @property
-    def n_parameters(self) -> int:
-        return self.features.n_parameters
-
-    def hessian(self, z: np.ndarray) -> np.ndarray:
-        loss, edges = self._loss(z), np.ones((len(self.names),) * 2, bool)
-        return GroupLasso(loss.hessian(loss.at(self.theta), edges), loss.ridge).matrix()
-
-    def row_gradients(self, z: np.ndarray) -> np.ndarray:
-        loss = self._loss(z)
-        return loss.row_gradients(loss.at(self.theta))
 
     # Edges.
 
     def joined_columns(self, z: np.ndarray) -> np.ndarray:
-        return self._loss(z).scores
+        return self.loss(z).scores
 
     def reported(self, couplings: np.ndarray) -> np.ndarray:
         return couplings[:, :, 0, 0].copy()
@@ -308,6 +255,4 @@ class CountDensity(GraphDensity[KeptRows]):
     @classmethod
     def from_state(cls, settings: dict[str, Any], state: State) -> Self:
         graph = super().from_state(settings, state)
-        return replace(
-            graph, margins=Margins(*state["margins"]), terms=Preparation.from_state(state["terms"])
-        )
+        return replace(graph, terms=Preparation.from_state(state["terms"]))._with(Margins(*state["margins"]))

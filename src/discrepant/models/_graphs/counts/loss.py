@@ -13,7 +13,7 @@ import numpy as np
 
 from ...._engine.jit import compiled
 from ..lasso import BlockMatrix
-from ..mixed.features import MixedFeatures
+from ..newton.features import MixedFeatures
 from .margins import CELLS, Cells, fill
 
 # Normal priors keep coefficients finite, as when a column has no zeros or two rare counts never meet. These
@@ -72,18 +72,15 @@ class CountValue(NamedTuple):
 
 
 class CountLoss:
-    """The mean loss over the counts `x`, whose rows have this `design` and these `cells`.
-
-    If `x` holds several fillings of one table, `worth` is that table's number of rows.
-    """
+    """The mean loss over the counts `x`, whose rows have these `cells` and regression `terms`."""
 
     def __init__(
-        self, features: MixedFeatures, cells: Cells, design: np.ndarray, x: np.ndarray, worth: int | None
+        self, features: MixedFeatures, cells: Cells, terms: np.ndarray, x: np.ndarray, worth: int | None
     ) -> None:
         self.features, self.cells, self.n, self.worth = features, cells, len(x), worth or len(x)
         self.codes = cells.codes(x)
         self.scores = cells.scores(self.codes)
-        self.inputs = np.column_stack([design, np.zeros(len(x)), self.scores])
+        self.design = np.vstack([terms.T, np.zeros(len(x)), self.scores.T])
         # [column, input]: the statistic that each coefficient multiplies.
         self._statistics = np.full(features.where.T.shape, _SCORE)
         self._statistics[:, features.lead - 1] = _ZERO
@@ -91,7 +88,7 @@ class CountLoss:
 
     @cached_property
     def gram(self) -> np.ndarray:
-        gram = self.inputs.T @ self.inputs / self.n
+        gram = self.design @ self.design.T / self.n
         gram[self.features.lead - 1, self.features.lead - 1] = 1
         return gram
 
@@ -104,7 +101,7 @@ class CountLoss:
     def conditioned(self, theta: np.ndarray) -> tuple[tuple, np.ndarray]:
         """Return the tilted cells, and [row, column]: each score's field, given the other columns."""
         _, squares, zeros = node_terms(self.features, theta)
-        fields = self.inputs @ self.features.matrix(theta) - self.scores * squares
+        fields = self.design.T @ self.features.matrix(theta) - self.scores * squares
         return self.cells.tilted(squares, zeros), fields
 
     def at(self, theta: np.ndarray) -> CountValue:
@@ -120,18 +117,19 @@ class CountLoss:
         """Return the gradient in theta, without the ridge."""
         residuals, columns = self._residuals(point), np.arange(self.features.d)[:, None]
         own = residuals.sum(axis=2)[self._statistics, columns]
-        return (
-            self.features.totals(np.where(self._statistics, own, residuals[_SCORE] @ self.inputs).T) / self.n
-        )
+        sums = np.where(self._statistics == _SCORE, residuals[_SCORE] @ self.design.T, own)
+        return self.features.totals(sums.T) / self.n
 
     def row_gradients(self, point: CountValue) -> np.ndarray:
         """[row, parameter]: the gradient of each row's loss."""
         residuals, gradients = self._residuals(point), np.zeros((self.features.n_parameters, self.n))
         for j, (where, statistics) in enumerate(zip(self.features.where.T, self._statistics, strict=True)):
-            gradients[where] += np.where(statistics, 1, self.inputs).T * residuals[statistics, j]
+            gradients[where] += (
+                np.where(statistics[:, None] == _SCORE, self.design, 1) * residuals[statistics, j]
+            )
         return gradients.T
 
-    def hessian(self, point: CountValue, edges: np.ndarray, exact: bool = True) -> BlockMatrix:
+    def hessian(self, point: CountValue, edges: np.ndarray, exact: bool) -> BlockMatrix:
         """One block for each column, over its own terms and its `edges`. It is always exact."""
         features, blocks = self.features, []
         reach = np.hstack(
@@ -148,14 +146,9 @@ class CountLoss:
                 ]
             )
             statistics = self._statistics[j, used]
-            inputs = np.where(statistics, 1, self.inputs[:, used]).T
+            inputs = np.where(statistics[:, None] == _SCORE, self.design[used], 1)
             block = np.empty((len(inputs),) * 2)
             for a, covariance in enumerate(covariances):
                 block[statistics == a] = inputs[statistics == a] @ (inputs * covariance[statistics]).T
             blocks.append(block.ravel() / self.n)
-        groups = np.r_[np.ones(features.d, bool), edges[features.pairs]]
-        numbers = np.cumsum(np.repeat(groups, features.sizes)) - 1
-        coefficients = numbers[features.where.T[reach]]
-        return BlockMatrix.packed(
-            np.concatenate(blocks), reach.sum(axis=1), coefficients, features.sizes[groups]
-        )
+        return features.packed(np.concatenate(blocks), reach.sum(axis=1), features.where.T[reach], edges)

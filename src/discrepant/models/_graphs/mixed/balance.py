@@ -8,7 +8,7 @@ Maximum likelihood for those intercepts alone matches the model's shares to the 
 import numpy as np
 from scipy.special import logsumexp
 
-from .features import MixedFeatures
+from ..newton.features import MixedFeatures
 from .sampler import Potts
 
 # A column is nearly determined if its log loss is at most this share of its entropy.

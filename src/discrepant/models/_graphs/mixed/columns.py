@@ -12,7 +12,7 @@ from ...._report.text import listed, quoted
 from ...._sources.names import match_names
 from ...._table.table import Column
 from ..._rows import MOST_LEVELS
-from .features import LevelContrasts, MixedFeatures
+from ..newton.features import LevelContrasts, MixedFeatures
 
 # Fewer rows than this tell almost nothing of a level.
 _RARE = 5

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ..._chunks import slices
-from .features import MixedFeatures
+from ..newton.features import MixedFeatures
 from .sampler import MOST_STATES, Potts
 
 

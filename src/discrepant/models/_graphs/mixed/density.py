@@ -1,7 +1,6 @@
 """A fitted mixed graph. In z, a discrete column holds level codes, and any covariates come last."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -18,43 +17,22 @@ from ..._rows import ColumnSurvey, ModelRows
 from ..._sampling import Sampler
 from ..._sampling.chains import Chains
 from ..._sampling.integrable import NotIntegrableError
-from ..network import MOST_BYTES, GraphDensity
+from ..newton.density import NewtonDensity
 from ..sandwich import EdgeStatistics
 from . import edges
 from .balance import balanced_intercepts, determined_columns
 from .columns import MixedCoding
 from .constant import enumerated_log_z
-from .features import MixedFeatures
 from .loss import MixedLoss
-from .problem import MixedProblem
 from .sampler import MOST_STATES, Enumeration, Potts, fill_in
 
 
-@dataclass
-class KeptRows:
-    """A log loss has no sufficient sums, so the rows themselves stand in for them."""
-
-    n: int
-    z: np.ndarray
-
-    def add(self, other: "KeptRows") -> "KeptRows":
-        return KeptRows(self.n + other.n, np.concatenate([self.z, other.z]))
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
-class MixedDensity(GraphDensity[KeptRows]):
+class MixedDensity(NewtonDensity):
     FAMILY = "MixedGraph"
-    STREAMS = False
     CATEGORIES = True
-    GIVEN = "columns"
-    NEWTON = True
 
     coding: MixedCoding = field(default_factory=MixedCoding)
-    features: MixedFeatures = field(default_factory=MixedFeatures)
-
-    @cached_property
-    def theta(self) -> np.ndarray:
-        return self.features.theta(self.nodes, self.couplings)
 
     # Columns.
 
@@ -122,7 +100,7 @@ class MixedDensity(GraphDensity[KeptRows]):
 
     def conditionals(self, z: np.ndarray) -> dict[int, np.ndarray]:
         """For each discrete column, [row, level]: the probabilities given the other columns."""
-        probabilities = MixedLoss(self.features, z).at(self.theta).probabilities
+        probabilities = self.loss(z).at(self.theta).probabilities
         return {j: probabilities[:, levels] for j, levels in self.features.levels_of.items()}
 
     def surprise(self, z: np.ndarray) -> np.ndarray:
@@ -141,9 +119,6 @@ class MixedDensity(GraphDensity[KeptRows]):
             if known is not None:
                 marks[:, j] = ~np.isin(values[:, j], known) & ~np.isnan(values[:, j])
         return marks
-
-    def column_losses(self, z: np.ndarray) -> np.ndarray:
-        return MixedLoss(self.features, z).at(self.theta).losses
 
     def total_loss(self, column_losses: np.ndarray) -> float:
         """Keep the numbers standardised, or their units would set their weight against the log losses."""
@@ -165,17 +140,8 @@ class MixedDensity(GraphDensity[KeptRows]):
 
     # Fitting.
 
-    def blank(self, split: bool) -> Self:
-        features = self.features
-        needed = 8 * int((features.widths**2).sum()) * features.size**2
-        if needed > MOST_BYTES:
-            raise InputError(
-                f"MixedGraph would need about {needed / 1e9:.0f} GB for {features.d:,} columns with "
-                f"{features.levels.sum():,} categories in all. Fit fewer columns, or merge categories."
-            )
-        theta = np.zeros(features.n_parameters)
-        nodes = features.nodes(theta)
-        return replace(self, nodes=nodes, couplings=features.couplings(theta), pinned=nodes != 0)
+    def loss(self, z: np.ndarray, worth: int | None = None) -> MixedLoss:
+        return MixedLoss(self.features, z, worth)
 
     def select(self, rows: ModelRows, z: np.ndarray, *, validate: bool = False, assess: bool = True) -> Self:
         graph = super().select(rows, z, validate=validate, assess=assess)
@@ -218,46 +184,14 @@ class MixedDensity(GraphDensity[KeptRows]):
                     f"{quoted(self.names[j])}, so it has no density. Leave it out."
                 )
 
-    def sums(self, z: np.ndarray) -> KeptRows:
-        return KeptRows(len(z), z)
-
-    def imputed_sums(self, z: np.ndarray, n: int) -> KeptRows:
-        return KeptRows(n, z)
-
     def edge_terms(self, z: np.ndarray) -> list[np.ndarray]:
         pairs = zip(self.coding.levels, z.T, strict=True)
         return [
             levels.contrasts[cells.astype(np.intp)] if levels else cells[:, None] for levels, cells in pairs
         ]
 
-    def problem(self, sums: KeptRows, pinned: np.ndarray | None = None) -> MixedProblem:
-        return MixedProblem(MixedLoss(self.features, sums.z, sums.n), self.theta)
-
-    def losses(self, sums: KeptRows) -> np.ndarray:
-        return self.column_losses(sums.z)
-
-    def effective_rows(self, rows: ModelRows) -> np.ndarray:
-        features = self.features
-        counts = np.full(features.d, max(rows.n + 1.0 - features.lead, 1))
-        counts *= rows.shared_shares()[: features.d]
-        if rows.units is None:
-            return counts
-        effects = rows.design_effects(features.design(self.standardise(rows.whole()))[features.lead :].T)
-        return np.maximum(counts / np.maximum.reduceat(effects, features.starts[:-1]), 1)
-
     def dispersion(self, z: np.ndarray) -> np.ndarray:
         return edges.precisions(self.features, self.theta)
-
-    @property
-    def n_parameters(self) -> int:
-        return self.features.n_parameters
-
-    def hessian(self, z: np.ndarray) -> np.ndarray:
-        return edges.hessian(MixedLoss(self.features, z), self.theta)
-
-    def row_gradients(self, z: np.ndarray) -> np.ndarray:
-        loss = MixedLoss(self.features, z)
-        return loss.row_gradients(loss.at(self.theta))
 
     # Edges.
 

@@ -8,9 +8,9 @@ from ...._errors import InputError
 from ..._chunks import slices
 from ..._quadratic import Cholesky
 from ..centrality import ColumnParts, column_sums
-from ..lasso import GroupLasso
+from ..newton.features import MixedFeatures
+from ..newton.problem import whole_hessian
 from ..sandwich import EdgeMoments, EdgeStatistics
-from .features import MixedFeatures
 from .loss import MixedLoss
 
 
@@ -33,11 +33,6 @@ def edge_weights(features: MixedFeatures, theta: np.ndarray) -> np.ndarray:
     first, single = features.starts[:-1], features.widths == 1
     negative = features.matrix(theta)[np.ix_(features.lead + first, first)] < 0
     return np.where(negative & np.outer(single, single) & (weights > 0), -weights, weights)
-
-
-def hessian(loss: MixedLoss, theta: np.ndarray) -> np.ndarray:
-    edges = np.ones((loss.features.d,) * 2, bool)
-    return GroupLasso(loss.hessian(loss.at(theta), edges), loss.ridge).matrix()
 
 
 class _EdgeBatch(NamedTuple):
@@ -91,7 +86,7 @@ def edge_statistics(
 
     Any `influences` [unit, parameter] replace those of the rows.
     """
-    factor = Cholesky(hessian(MixedLoss(features, z), theta), overwrite=True)
+    factor = Cholesky(whole_hessian(MixedLoss(features, z), theta), overwrite=True)
     if factor.lost is not None:
         raise InputError("These rows do not determine every parameter of the model. Use more rows.")
     inverse = factor.inverse()

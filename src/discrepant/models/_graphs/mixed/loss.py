@@ -10,7 +10,7 @@ import numpy as np
 
 from ...._engine.jit import compiled
 from ..lasso import BlockMatrix
-from .features import MixedFeatures
+from ..newton.features import MixedFeatures
 
 # Two levels that never occur together would have log odds of minus infinity. The ridge on their table is
 # that of a normal prior on a log odds ratio with sd 3, which leaves about half a row in an empty cell.
@@ -70,10 +70,7 @@ class LossValue(NamedTuple):
 
 
 class MixedLoss:
-    """The mean loss over some rows. `z` holds standardised numbers and level codes.
-
-    If `z` holds several fillings of one table, `worth` is that table's number of rows.
-    """
+    """The mean loss over some rows. `z` holds standardised numbers and level codes."""
 
     def __init__(self, features: MixedFeatures, z: np.ndarray, worth: int | None = None) -> None:
         self.features, self.n, self.worth = features, len(z), worth or len(z)
@@ -127,14 +124,13 @@ class MixedLoss:
         gradients[features.where[features.lead + numbers, numbers]] += 1
         return gradients[:-1].T
 
-    def hessian(self, point: LossValue, edges: np.ndarray, exact: bool = True) -> BlockMatrix:
+    def hessian(self, point: LossValue, edges: np.ndarray, exact: bool) -> BlockMatrix:
         """One block for each column, over its own terms and its `edges`.
 
         Unless `exact`, a discrete column's conditional covariance is replaced by its mean over the rows.
         Its block is then a Kronecker product, which costs next to nothing.
         """
         features = self.features
-        groups = np.r_[np.ones(features.d, bool), edges[features.pairs]]
         joined = np.where(np.eye(features.d, dtype=bool), features.numeric, edges)[:, features.owner]
         reach = np.hstack([np.ones((features.d, features.lead), bool), joined])  # [column, input]
         outputs, inputs = np.nonzero(reach[features.owner])
@@ -146,10 +142,7 @@ class MixedLoss:
             self._fill(
                 gamma[ends[j] - widths[j] ** 2 : ends[j]].reshape(shape), j, self.design[reach[j]], point
             )
-        numbers = np.cumsum(np.repeat(groups, features.sizes)) - 1
-        return BlockMatrix.packed(
-            gamma, widths, numbers[features.where[inputs, outputs]], features.sizes[groups]
-        )
+        return features.packed(gamma, widths, features.where[inputs, outputs], edges)
 
     def _mean_covariance(self, point: LossValue) -> np.ndarray:
         """Return the mean conditional covariance of features. Only entries within one column are valid."""

@@ -14,7 +14,7 @@ from ..._sampling.chains import Mover
 from ..._sampling.integrable import refusal
 from ..._sampling.potts import potts_sweeps
 from ..._units import members
-from .features import MixedFeatures
+from ..newton.features import MixedFeatures
 
 # Up to this many combinations of levels are listed, which makes the draws exact.
 MOST_STATES = 2**17

@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..lasso import BlockMatrix
+
 
 class LevelContrasts(NamedTuple):
     """A discrete column. Files hold the contrasts, as another LAPACK may choose other axes."""
@@ -130,6 +132,18 @@ class MixedFeatures:
 
     def _node_places(self) -> np.ndarray:
         return np.arange(self.sizes[: self.d].max()) < self.sizes[: self.d, None]
+
+    def groups(self, edges: np.ndarray) -> np.ndarray:
+        """Mark the groups of theta that are in use: every node, and these `edges`."""
+        return np.r_[np.ones(self.d, bool), edges[self.pairs]]
+
+    def packed(
+        self, blocks: np.ndarray, widths: np.ndarray, parameters: np.ndarray, edges: np.ndarray
+    ) -> BlockMatrix:
+        """Return a Hessian from square blocks laid end to end, and each place's index into theta."""
+        groups = self.groups(edges)
+        numbers = np.cumsum(np.repeat(groups, self.sizes)) - 1
+        return BlockMatrix.packed(blocks, widths, numbers[parameters], self.sizes[groups])
 
     def edge_norms(self, theta: np.ndarray) -> np.ndarray:
         """The length of each edge's part of `theta`, as a symmetric matrix."""

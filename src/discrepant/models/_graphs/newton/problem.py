@@ -25,6 +25,7 @@ class SmoothLoss(Protocol):
 
     features: MixedFeatures
     worth: int
+    design: np.ndarray  # [input, row]
 
     @property
     def gram(self) -> np.ndarray: ...
@@ -36,7 +37,14 @@ class SmoothLoss(Protocol):
 
     def gradient(self, point: Any) -> np.ndarray: ...
 
+    def row_gradients(self, point: Any) -> np.ndarray: ...
+
     def hessian(self, point: Any, edges: np.ndarray, exact: bool) -> BlockMatrix: ...
+
+
+def whole_hessian(loss: SmoothLoss, theta: np.ndarray) -> np.ndarray:
+    edges = np.ones((loss.features.d,) * 2, bool)
+    return GroupLasso(loss.hessian(loss.at(theta), edges, exact=True), loss.ridge).matrix()
 
 
 class _Iterate(NamedTuple):
@@ -45,7 +53,7 @@ class _Iterate(NamedTuple):
     gradient: np.ndarray
 
 
-class MixedProblem(GraphProblem):
+class NewtonProblem(GraphProblem):
     """A loss as a function of the couplings, with the node terms at their best.
 
     `guess` is theta from a similar problem, or zeros.
@@ -107,7 +115,7 @@ class MixedProblem(GraphProblem):
     def _newton(self, state: _Iterate, edges: np.ndarray, goal: Descent) -> tuple[_Iterate, bool]:
         """Move the node terms and `edges`, and hold the rest. Return the result, and whether it converged."""
         features, (penalty, tolerance, inflation, most_sweeps) = self.features, goal
-        groups = np.r_[np.ones(self.d, bool), edges[features.pairs]]
+        groups = features.groups(edges)
         sizes, used = features.sizes[groups], np.repeat(groups, features.sizes)
         firsts, joins = np.cumsum(sizes) - sizes, np.arange(len(sizes)) >= self.d
         thresholds = 2 * penalty * np.sqrt(sizes) * joins

@@ -1,0 +1,1 @@
+"""What the mixed and count graphs share: a loss of each column given the rest, fitted by Newton steps."""
