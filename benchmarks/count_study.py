@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from _common import print_row, say_skipped, study_parser
 
+import discrepant as dt
 from discrepant.models import CountGraph
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -112,16 +113,39 @@ def ebic(runs=10):
     print_row("Independent given the exposure", len(tables), f"{np.mean(false):.1%}")
 
 
+def check(runs=100):
+    """`check` on the rows of the fit, where the family is right."""
+    rng = np.random.default_rng(0)
+    linked = CountGraph().fit(truths.dependent(rng, 3000, 3, 8, 0.7))
+    cases = {
+        "Draws from a fit with strong edges": lambda: (linked.sample(150, rng), None),
+        "Negative binomials with an exposure": lambda: (
+            truths.exposed(rng, "Negative binomial", 150)[:, [0, 2, 4, 5]],
+            3,
+        ),
+    }
+    print_row("Rows", "Runs", "Rejected at 0.05", "At 0.2", "At 0.5")
+    for name, draw in cases.items():
+        pvalues = np.empty(runs)
+        for run in range(runs):
+            x, exposure = draw()
+            model = CountGraph(exposure=exposure).fit(x, independent=True)
+            pvalues[run] = dt.check(model, x, n_resamples=24, rng=run, n_jobs=1).pvalue
+        print_row(name, runs, *(f"{np.mean(pvalues <= alpha):.0%}" for alpha in (0.05, 0.2, 0.5)))
+
+
 if __name__ == "__main__":
     parser = study_parser(__doc__)
-    parser.add_argument("study", choices=("likelihood", "level"))
+    parser.add_argument("study", choices=("likelihood", "level", "check"))
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    if not arguments.data:
+    if not arguments.data and arguments.study != "check":
         say_skipped("the real counts")
     if arguments.study == "level":
         level(arguments.data)
         ebic()
+    elif arguments.study == "check":
+        check()
     else:
         maximum_likelihood()
         constants()

@@ -1,11 +1,11 @@
 """`discrepant compare-networks`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from .._errors import InputError
-from .fit import FamilyFlags, RowFlags, build_model
+from .model_flags import FamilyFlags, RowFlags, build_model
 from .network_files import FigurePath, reserve_figure, write_figure
 from .options import Ignore, Include, ResamplingFlags, option
 from .output import OutputFlags
@@ -53,7 +53,6 @@ def compare_networks(
     """
     with running(notes_repeat_warnings=True):
         from .._table.load import read_samples
-        from .._table.roles import Roles
         from .._tasks.gates.evidence import verdict_gate
         from ..models._differences.compare import compare_frames
 
@@ -63,16 +62,7 @@ def compare_networks(
         level = resampling.checked()
         samples = two_samples(open_files(files, by, reading, output), files, ignore)
         reserve_figure(figure)
-        design: dict[str, Any] = {
-            "groups": rows.groups,
-            "given": rows.given,
-            "ordered": rows.ordered,
-            "independent": rows.independent,
-            "paired": paired,
-            "weights": rows.weights,
-            "counts": rows.counts,
-        }
-        roles = Roles.checked(ignore=samples.ignore, include=include, **design)
+        roles = rows.roles(ignore=samples.ignore, include=include, paired=paired)
         result = compare_frames(read_samples([samples.x, samples.y]), model, roles, level)
         # An edge is measured with every other column held fixed, and each of those costs a row.
         sizes = [n - len(result.columns) for n in result.effective_rows or (result.n_x, result.n_y)]
