@@ -13,7 +13,7 @@ from ..._progress import listening, track
 from .._density import RegularDensity
 from .._rows import ModelRows
 from .._summary import Parameter
-from .._units import FEWEST_UNITS, MOST_UNITS, degrees_of_freedom, merged
+from .._units import FEWEST_UNITS, MOST_UNITS, degrees_of_freedom, jackknife_parts, merged
 from .autodiff import AutodiffDensity
 
 
@@ -40,9 +40,8 @@ class ParametricDensity(AutodiffDensity, RegularDensity):
                     refits.append(refit.theta)
                     continue
             return without.noting("There are no standard errors: the fit depends on one group or block.")
-        offsets = refits - np.mean(refits, axis=0)
-        covariance = offsets.T @ offsets * (1 - 1 / count)
-        return replace(self, covariance=covariance, freedom=degrees_of_freedom(labels))
+        parts = jackknife_parts(refits)
+        return replace(self, covariance=parts.T @ parts, freedom=degrees_of_freedom(labels))
 
     def _errors(self) -> np.ndarray | None:
         return None if self.covariance is None else np.sqrt(self.covariance.diagonal())
