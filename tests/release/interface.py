@@ -77,7 +77,7 @@ def key_lines(path, value):
 def attributes(value):
     """The public attributes of a result or a model, or None for any other value."""
     if isinstance(value, BaseEstimator):
-        names = [name for name in public(dir(value)) if name.endswith("_")]
+        names = [name for name in public(dir(type(value))) if name.endswith("_")]
     elif dataclasses.is_dataclass(value):
         names = public(dir(value))
     else:
