@@ -28,7 +28,7 @@ class FileFormat(NamedTuple):
     damaged: str  # what to say of a file that cannot be read
 
 
-MODEL = FileFormat("model", 2, "is not a model file, or it is damaged. Restore it from a copy, or fit again.")
+MODEL = FileFormat("model", 3, "is not a model file, or it is damaged. Restore it from a copy, or fit again.")
 MONITOR = FileFormat(
     "monitor", 2, "is not a monitor's state, or it is damaged. Restore it from a copy, or use another path."
 )

@@ -85,6 +85,21 @@ def test_files_on_other_domains_still_open(name):
     assert [edge.pvalue for edge in getattr(model, "edges_", ())] == expected["pvalues"]
 
 
+@pytest.mark.parametrize("name", ["ties", "log-ratios", "gamma", "counts", "blanks", "weights", "modes"])
+def test_files_of_format_3_still_open(name):
+    """Nor these."""
+    folder = SAVED.with_name("format3")
+    model, expected = (
+        dt.load(folder / f"{name}.model"),
+        json.loads((folder / "expected.json").read_text())[name],
+    )
+    assert_allclose(model.log_q(pd.DataFrame(expected["x"])), expected["log_q"], rtol=1e-7)
+    summary = model.summary()
+    edges = [[edge.weight, edge.pvalue, edge.low, edge.high] for edge in summary.edges or ()]
+    assert_allclose(np.array(edges, float), np.array(expected["edges"], float))
+    assert_allclose([column.strength for column in summary.centrality or ()], expected["strengths"])
+
+
 def _itself(x):
     return x
 
@@ -102,7 +117,7 @@ def test_damaged_foreign_and_newer_files_are_refused(tmp_path):
         with pytest.raises(InputError, match="not a model file, or it is damaged"):
             dt.load(path)
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("model.json", '{"format": 3}')
+        archive.writestr("model.json", '{"format": 99}')
     with pytest.raises(InputError, match=r"newer release.*Upgrade"):
         dt.load(path)
     for unreadable in (tmp_path, tmp_path / "absent"):
