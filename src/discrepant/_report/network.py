@@ -119,6 +119,6 @@ def lay_out(network: NetworkChart, most_links: int, most_nodes: int) -> Drawing:
     boxes = node_boxes(names, lambda line: FONT * sum(0.6 if letter < "\u2e80" else 1 for letter in line))
     points = spaced(by_paths(names, {link.names: abs(link.weight) for link in links}), boxes)
     points += _GAP - (points - boxes.halves).min(axis=0)
-    ends = [(link, *points[list(map(names.index, link.names))]) for link in reversed(links)]
-    arcs = [(link, np.array([a, control_point(a, b, points, boxes), b])) for link, a, b in ends]
+    ends = {link: points[list(map(names.index, link.names))] for link in reversed(links)}
+    arcs = [(link, np.array([a, control_point(a, b, points, boxes), b])) for link, (a, b) in ends.items()]
     return Drawing(names, points, boxes, arcs, (points + boxes.halves).max(axis=0) + _GAP)
