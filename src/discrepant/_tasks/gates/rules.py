@@ -110,7 +110,8 @@ class Rules:
 
     def for_columns(self, names: Sequence[str]) -> Self:
         """Spell the columns as the table does, and refuse a rule for one that it lacks."""
-        known, columns = [*names, WHOLE_ROWS, ROWS], {}
+        known = [*names, WHOLE_ROWS, ROWS]
+        columns: dict[str, ColumnRule] = {}
         exact = set(known)
         for name, rule in self.columns.items():
             meant = [name] if name in exact else [known[j] for j in lookup(name, known)]
