@@ -95,6 +95,8 @@ def test_no_output_replaces_a_table_or_the_rules(cli, tables):
         "--junit x.csv y.csv",
         "x.csv y.csv --junit x.csv",
         "x.csv y.csv --rules rules.md --markdown rules.md",
+        "*.md y.csv --markdown rules.md",
+        "--markdown rules.md y.csv",
     ):
         assert cli("compare", *words.split()).exit_code == 2
     assert [Path(name).read_bytes() for name in ("x.csv", "rules.md")] == before

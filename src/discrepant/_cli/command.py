@@ -1,7 +1,7 @@
 """What every command does around its work: it leaves no verdict on disk that this run did not reach."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from itertools import pairwise
@@ -31,7 +31,7 @@ class Command(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words = [part for word in args for part in (word.split("=", 1) if word.startswith("--") else [word])]
-        ctx.meta[_PATHS] = list(_verdict_paths(words))
+        ctx.meta[_PATHS] = [(flag, Path(path)) for flag, path in pairwise(words) if flag in _VERDICTS]
         if not set(words) & set(ctx.help_option_names):
             earlier = [(flag, path) for flag, path in ctx.meta[_PATHS] if os.path.exists(path)]
             _withdraw(earlier, "The run did not finish. Its log says why.")
@@ -51,17 +51,11 @@ def _withdraw(paths: Sequence[tuple[str, Path]], reason: str) -> None:
         renderer = import_module(f".._report.{flag.removeprefix('--')}", __package__)
         # The run itself reports a path that cannot be written.
         with suppress(InputError, OSError):
-            # Where the flag's value was forgotten, the next word is a table, which must not be touched.
-            if path.suffix.lower() == _VERDICTS[flag] or _begins_with(path, renderer.OPENING):
+            # Any other file may be an input, and holds no verdict of ours.
+            is_new = path.suffix.lower() == _VERDICTS[flag] and not (path.exists() and path.stat().st_size)
+            if is_new or _begins_with(path, renderer.OPENING):
                 with atomic(path) as draft:
                     draft.write_text(renderer.unfinished(reason), encoding="utf-8")
-
-
-def _verdict_paths(words: Sequence[str]) -> Iterator[tuple[str, Path]]:
-    """Yield each flag that writes a verdict and its file, unless the command names that file twice."""
-    for flag, path in pairwise(words):
-        if flag in _VERDICTS and list(map(os.path.realpath, words)).count(os.path.realpath(path)) == 1:
-            yield flag, Path(path)
 
 
 def _begins_with(path: Path, opening: str) -> bool:
