@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, option
+from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, Zone, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import running
@@ -19,9 +19,7 @@ def changes(
     every: Annotated[
         str | None, option("--every", "PERIOD", "Search by hour, day, week, month, or a multiple such as 6h.")
     ] = None,
-    zone: Annotated[
-        str | None, option("--zone", "ZONE", "Cut periods in this time zone, such as Europe/London.")
-    ] = None,
+    zone: Zone = None,
     ignore: Ignore = None,
     include: Include = None,
     items: ItemFlags,

@@ -43,6 +43,9 @@ Embed = Annotated[
     str | None,
     option("--embed", "MODEL", "Embed texts with this ONNX model: a Hugging Face name or a folder."),
 ]
+Zone = Annotated[
+    str | None, option("--zone", "ZONE", "Cut periods in this time zone, such as Europe/London.")
+]
 RulesFile = Annotated[
     str | None,
     option(

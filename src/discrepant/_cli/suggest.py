@@ -7,7 +7,7 @@ import typer
 from .._errors import InputError
 from .._files import reserve
 from .._report.text import safe
-from .options import Ignore, Include, ItemFlags, Jobs, Weights, option
+from .options import Ignore, Include, ItemFlags, Jobs, Weights, Zone, option
 from .reading import ReadingFlags
 from .running import running, show
 
@@ -26,9 +26,7 @@ def suggest_rules(
         str | None,
         option("--every", "PERIOD", "One batch: hour, day, week, month, or a multiple such as 6h."),
     ] = None,
-    zone: Annotated[
-        str | None, option("--zone", "ZONE", "Cut periods in this time zone, such as Europe/London.")
-    ] = None,
+    zone: Zone = None,
     ignore: Ignore = None,
     include: Include = None,
     items: ItemFlags,
