@@ -73,10 +73,9 @@ def test_scattered_rows_are_read_once_if_there_is_room_for_a_copy(tmp_path, monk
     sets = np.sort(np.random.default_rng(0).permutation(250)[:240].reshape(6, 40))
     if not has_room:
         monkeypatch.setattr(tempfile, "TemporaryFile", no_room)
-    with regrouped(source, list(sets)) as parts:
-        for part, rows in zip(parts, 101 + 2 * sets, strict=True):
-            frame = part.frame()
-            assert_array_equal(frame.lines, rows)
-            for column, expected in zip(frame.columns, TABLE[rows].unnest("place"), strict=True):
-                assert list(column) == expected.to_list()
+    for part, rows in zip(regrouped(source, list(sets)), 101 + 2 * sets, strict=True):
+        frame = part.frame()
+        assert_array_equal(frame.lines, rows)
+        for column, expected in zip(frame.columns, TABLE[rows].unnest("place"), strict=True):
+            assert list(column) == expected.to_list()
     assert reads == dict.fromkeys(range(1, 6), 1 if has_room else 6)

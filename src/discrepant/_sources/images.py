@@ -28,19 +28,15 @@ _GRID, _DIRECTIONS = 4, 8
 _THUMBNAIL = 96, 96
 
 
-def _opened(path: str, side: int | None) -> tuple[Image.Image, tuple[int, int]]:
-    """Return the image upright, in RGB and no larger than `side`, with its original width and height."""
+def open_image(path: str) -> Image.Image:
+    """Return the image upright and in RGB."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of odd metadata, and of sizes, for which there is a limit here
         with Image.open(path, formats=_FORMATS) as stored:
             if stored.width * stored.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             # JPEG could be decoded at a smaller size, but would then differ from the same pixels in a PNG.
-            image = _in_colour(ImageOps.exif_transpose(stored))
-    size = image.size
-    if side:
-        image.thumbnail((side, side), Image.Resampling.BILINEAR)
-    return image, size
+            return _in_colour(ImageOps.exif_transpose(stored))
 
 
 def _in_colour(image: Image.Image) -> Image.Image:
@@ -57,18 +53,14 @@ def _in_colour(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def open_image(path: str) -> Image.Image:
-    """Open an image that `read_images` has read, at its full size."""
-    return _opened(path, None)[0]
-
-
 def thumbnail(path: str) -> str | None:
     """Return a small PNG as a data URI, or None if the file cannot be read any more."""
     content = io.BytesIO()
     try:
-        image = _opened(path, max(_THUMBNAIL))[0]
+        image = open_image(path)
     except Exception:  # Pillow's decoders raise errors of many types.
         return None
+    image.thumbnail(_THUMBNAIL, Image.Resampling.BILINEAR)
     image.info.clear()
     image.save(content, "PNG")
     return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
@@ -104,7 +96,8 @@ def _features(image: Image.Image) -> np.ndarray:
 
 
 def _described(path: str) -> tuple[list[float], np.ndarray]:
-    image, size = _opened(path, _MEASURED_SIDE)
+    size = (image := open_image(path)).size
+    image.thumbnail((_MEASURED_SIDE, _MEASURED_SIDE), Image.Resampling.BILINEAR)
     grey = np.asarray(image.convert("L"), np.float64) / 255
     return [*size, grey.mean(), _sharpness(grey)], _features(image)
 

@@ -7,9 +7,8 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from .._errors import InputError
-from .frame import MAX_CELL_CHARACTERS, NO_SEPARATOR, File, Frame
-from .layout.grid import long_cell
+from .frame import NO_SEPARATOR, File, Frame
+from .layout.grid import Grid
 from .prose import mean_words
 
 _TABLES = ".csv", ".tsv", ".tab", ".psv"
@@ -51,14 +50,9 @@ def _reads_as_prose(lines: list[str], separator: str) -> bool:
 
 def read_lines(text: str, file: File) -> Frame:
     """Return one column, called "text" unless `file.header` is set. Blank lines are skipped."""
-    lines = pl.Series(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), dtype=pl.String)
-    numbers = np.flatnonzero((lines.str.strip_chars() != "").to_numpy())
-    numbers = numbers[numbers >= file.skip_lines]
-    if not len(numbers):
-        raise InputError(f"{file} is empty. Give a file with rows of data.")
-    lengths = lines.str.len_chars().to_numpy()
-    if lengths.max() > MAX_CELL_CHARACTERS:
-        raise long_cell(str(file), int(lengths.argmax()) + 1)
-    name, numbers = (lines[int(numbers[0])].strip(), numbers[1:]) if file.header else ("text", numbers)
-    texts = lines.gather(numbers)
-    return Frame(str(file), [name], [texts], len(texts), origin="lines", lines=numbers + 1, line_word="line")
+    cells = pl.DataFrame([pl.Series(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"))])
+    grid = Grid.tidied(cells, np.arange(1, len(cells) + 1), np.ones(len(cells), int), str(file))
+    rows = np.flatnonzero((grid.filled() > 0) & (grid.lines > file.skip_lines))
+    name, rows = (grid.cells.item(rows[0], 0), rows[1:]) if file.header and len(rows) else ("text", rows)
+    texts = grid.cells.to_series().gather(rows)
+    return Frame(str(file), [name], [texts], len(texts), origin="lines", lines=rows + 1, line_word="line")

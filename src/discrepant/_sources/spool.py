@@ -21,7 +21,7 @@ class Spool:
 
     def __init__(self) -> None:
         self.file, self.lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        self.close = weakref.finalize(self, self.file.close)
+        weakref.finalize(self, self.file.close)
 
     def write(self, data: bytes) -> "Block":
         with self.lock:

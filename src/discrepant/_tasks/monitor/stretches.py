@@ -68,10 +68,10 @@ def map_stretches(
         spans.append((wanted.stop, wanted.stop))
     if not len(inside):  # A stretch needs some rows to read, even if its periods have none.
         chosen, spans = chosen[1:], spans[:-1]
-    with regrouped(source, chosen) as parts:
-        stretches = (
-            Stretch(Feed(part, feed.schema), *placed.take(rows).cut(first, stop - 1, every))
-            for part, rows, (first, stop) in zip(parts, chosen, spans, strict=True)
-        )
-        results = track(source.workers.map(_apply, function, stretches), "Reading periods", len(chosen))
-        yield from zip(chosen, results, strict=True)
+    parts = regrouped(source, chosen)
+    stretches = (
+        Stretch(Feed(part, feed.schema), *placed.take(rows).cut(first, stop - 1, every))
+        for part, rows, (first, stop) in zip(parts, chosen, spans, strict=True)
+    )
+    results = track(source.workers.map(_apply, function, stretches), "Reading periods", len(chosen))
+    yield from zip(chosen, results, strict=True)
