@@ -26,6 +26,7 @@ from urllib.parse import quote, urlsplit
 import duckdb
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 import servers
 from adbc_driver_postgresql import dbapi
@@ -216,6 +217,69 @@ def test_a_condition_reads_text_as_the_file_writes_it(tmp_path):
     assert numbers(dt.read(path, where="sum is null or day > '2021-01-01'", dates="dmy")) == [2, 3]
 
 
+def test_a_condition_keeps_the_categories_that_look_like_missing_values(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        "n,arm,test,dose,rate\n1,none,-,none,5%\n2,drug,+,2,50%\n3,NA,-,-,20%\n4,?,NA,4,1%\n"
+    )
+    for where, expected in {
+        "arm <> 'drug'": [1],
+        "arm is null": [3, 4],
+        "arm in ('NA', 'drug')": [2, 3],
+        "test <> '+'": [1, 3],
+        "dose is null": [1, 3],
+        "dose < 3": [2],
+        "rate >= 0.2": [2, 3],
+    }.items():
+        assert numbers(dt.read(path, where=where)) == expected, where
+
+
+def test_a_declared_missing_value_passes_only_is_null(read):
+    declared = partial(read, missing=[7, "Ayr"])
+    assert sorted(numbers(declared(where="n < 20"))) == [0, 14]
+    assert numbers(declared(where="n is null")) == [7]
+    assert numbers(declared(where="town <> 'bath'")) == numbers(read(where="town not in ('bath', 'Ayr')"))
+
+
+def test_a_condition_sees_far_times_as_they_were_written(tmp_path):
+    times = [datetime.datetime(year, 1, 1) for year in (1, 2020, 9999)]
+    table = pl.DataFrame({"n": range(3), "at": times}).with_columns(stay=pl.struct("at")).to_arrow()
+    pq.write_table(
+        table, path := tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    frame = as_frame(dt.read(path, where="at < '2021-01-01'"), "")
+    assert frame.columns[1].tolist() == frame.columns[2].tolist() == times[:2]
+
+
+def test_a_glob_passes_over_no_part(tmp_path, monkeypatch):
+    for day, rows in enumerate(["1,2\n3,4\n", "", "5,6\n7,8\n"]):
+        (tmp_path / f"day={day}").mkdir()
+        (tmp_path / f"day={day}" / "0.csv").write_text("n,a\n" + rows)
+    (tmp_path / "README").write_text("A file is no folder.")
+    pattern = tmp_path / "*" / "*.csv"
+    assert numbers(pattern) == [1, 3, 5, 7]
+    (tmp_path / "day=1" / "0.csv").write_text("")
+    with pytest.raises(dt.InputError, match=r"day=1/0\.csv is empty"):
+        dt.read(pattern)
+
+    def scandir(folder, listing=os.scandir):
+        if str(folder).endswith("day=1"):
+            raise PermissionError(13, "Permission denied")
+        return listing(folder)
+
+    with monkeypatch.context() as patch, pytest.raises(dt.InputError, match="day=1: Permission denied"):
+        patch.setattr(os, "scandir", scandir)
+        dt.read(tmp_path / "**" / "*.csv")
+    shutil.rmtree(tmp_path / "day=1")
+    (tmp_path / "day=1").symlink_to("unmounted")
+    with pytest.raises(dt.InputError, match=r"no file .*day=1"):
+        dt.read(pattern)
+
+
+def test_text_may_begin_with_the_mark_of_parquet(tmp_path):
+    (tmp_path / "genes.csv").write_text("PAR1,n\n1,2\n3,4\n")
+    assert numbers(tmp_path / "genes.csv") == numbers(tmp_path / "*.csv") == [2, 4]
+
+
 def test_other_partitions_are_not_opened(folder, tmp_path):
     shutil.copytree(folder / "parquet", tmp_path / "plain")
     ORDERS.cast({"day": pl.String}).write_delta(
@@ -263,7 +327,8 @@ def test_a_query_can_only_read(database, cli):
     name = '"Or""ders; --"'
     query = f"WITH few AS (SELECT * FROM {name} WHERE n < 30) SELECT n FROM few ORDER BY n DESC -- a comment"
     assert numbers(dt.read(database, query=query, where="n > 0")) == [28, 21, 14, 7]
-    for query in (f"DELETE FROM {name} RETURNING n", f"SELECT 1; DROP TABLE {name}", "SELECT * FROM absent"):
+    closing_the_bracket = f"SELECT 1 AS n) AS t; COMMIT; DELETE FROM {name}; SELECT * FROM (SELECT 1 AS n"
+    for query in (f"DELETE FROM {name} RETURNING n", closing_the_bracket, "SELECT * FROM absent"):
         assert cli("changes", database, "--query", query).exit_code == 2
     result = cli("changes", database, "--table", "absent")
     assert result.exit_code == 2 and re.search("has no table 'absent'.*ders", result.stderr)
@@ -467,6 +532,15 @@ def test_a_failure_of_s3_gives_its_cause(s3, run, monkeypatch):
     }.items():
         s3.put_object(Bucket="lake", Key=f"unfinished/{name}.parquet", Body=body)
     fails("s3://lake/unfinished", "1.parquet")
+    for key, body in {
+        "cut.d/": b"",
+        "cut.d/day=1.5/": b"",
+        "cut.d/day=1.5/0.csv": b"n,a\n1,2\n3,4\n",
+    }.items():
+        s3.put_object(Bucket="lake", Key=key, Body=body)
+    assert numbers("s3://lake/cut.d") == [1, 3]
+    s3.put_object(Bucket="lake", Key="cut.d/day=1.5/1.csv", Body=b"")
+    fails("s3://lake/cut.d", "1.csv is empty")
     fails("s3://lake/absent", "There is nothing at")
     fails("s3://absent/orders", "NoSuchBucket|There is nothing at")
     fails("s3://lake/delta/**/*.parquet", "a Delta table")
@@ -506,6 +580,7 @@ def test_a_signed_web_address_is_used_and_not_shown(folder, run):
         address = f"http://{HOST}:{server.server_port}/orders.csv?sig=tr0ub%2Fhorse"
         result = run("compare", address, folder / "orders.parquet", "--json", "--report", "a.html")
         refused = run("changes", address + "s")
+        assert run("changes", address.replace("sig=", "")).exit_code == 2
         server.shutdown()
     assert json.loads(result.stdout)["pvalue"] == 1
     assert refused.exit_code == 2 and "403" in refused.stderr

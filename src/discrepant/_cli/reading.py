@@ -79,7 +79,7 @@ class ReadingFlags:
         return any(len(getattr(self, name) or ()) == 2 for name in _CHOICES)
 
     def files(self, *paths: Any) -> list["File"]:
-        from .._sources.folders import engine_of, local_path
+        from .._sources.addresses import engine_of, local_path
         from .._sources.options import read
 
         typed = _as_typed.get({})

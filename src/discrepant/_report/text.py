@@ -27,7 +27,8 @@ def without_secrets(text: str) -> str:
     text = re.sub(r"(?is)\b((?:ssl)?password|pwd)\s*=.*", r"\1=***", text)
     # A password may hold any character, so everything goes up to the last @.
     text = re.sub(r"(?is)\b(?!abfss?:)([a-z][a-z0-9+]+:/+)(?:[^/@:]*:.*|[^/]*)@", r"\1", text)
-    return re.sub(r"(?is)\b([a-z][a-z0-9+]+:/[^?\s]*)\?[^/]*=.*", r"\1", text)
+    # In a store, a ? that no setting follows is a wildcard.
+    return re.sub(r"(?is)\b(?:(https?:/[^?\s]*)\?|([a-z][a-z0-9+]+:/[^?\s]*)\?[^/]*=).*", r"\1\2", text)
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

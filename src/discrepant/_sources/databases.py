@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
 from itertools import count
@@ -14,7 +14,7 @@ import polars as pl
 from .._errors import InputError, require_extra
 from .._report.text import listed, quoted
 from .condition import Comparison, Condition, comparisons, translated
-from .filters import column_of, expression, fits
+from .filters import column_of, expression, fits, missing_codes
 from .frame import File
 from .names import lookup
 from .pieces import PIECE_VALUES
@@ -49,18 +49,16 @@ def _relation(selection: Selection, tables: Callable[[], list[tuple[str, str]]],
         return f"(\n{selection.query.strip().rstrip(';')}\n)"
     known = tables()
     full = [f"{schema}.{name}" for schema, name in known]
-    if selection.table is None and len(known) == 1:
-        return ".".join(map(_name, known[0]))
+    places: Sequence[int] = range(len(known))
     if selection.table is not None:
         places = lookup(selection.table, full) or lookup(selection.table, [name for _, name in known])
-        if len(places) == 1:
-            return ".".join(map(_name, known[places[0]]))
-    lack = (
-        "needs --table or --query" if selection.table is None else f"has no table {quoted(selection.table)}"
-    )
-    if selection.table is not None and places:
-        lack, full = f"has several tables called {quoted(selection.table)}", [full[j] for j in places]
-    raise InputError(f"{file.path} {lack}. The choice is among {listed(full, 20) or 'no tables at all'}.")
+    if len(places) == 1:
+        return ".".join(map(_name, known[places[0]]))
+    lack = "needs --table or --query"
+    if selection.table is not None:
+        lack = f"has {'several tables called' if places else 'no table'} {quoted(selection.table)}"
+    choices = listed([full[j] for j in places] or full, 20) or "no tables at all"
+    raise InputError(f"{file.path} {lack}. The choice is among {choices}.")
 
 
 class _Column(NamedTuple):
@@ -88,13 +86,17 @@ def _statement(
     named = {leaf.name: columns[column_of(leaf, list(columns), file)] for leaf in comparisons(condition)}
     if not all(fits(leaf.value, named[leaf.name].dtype) for leaf in comparisons(condition)):
         return statement, condition
-    clause = translated(condition, lambda leaf: _compared(leaf, *named[leaf.name], bind), _JOINS)
+    clause = translated(condition, lambda leaf: _compared(leaf, *named[leaf.name], file, bind), _JOINS)
     return f"{statement} WHERE {clause}", None
 
 
-def _compared(comparison: Comparison, column: str, dtype: Any, bind: Callable[[str], str]) -> str:
+def _compared(comparison: Comparison, column: str, dtype: Any, file: File, bind: Callable[[str], str]) -> str:
     _, sign, value = comparison
     column = f"NULLIF({column}, 'NaN')" if dtype.is_float() else column
+    if codes := missing_codes(file, dtype):
+        kind = _SQL_TYPES[type(codes[0])]
+        listing = ", ".join(f"CAST({bind(str(code))} AS {kind})" for code in codes)
+        column = f"(CASE WHEN CAST({column} AS {kind}) NOT IN ({listing}) THEN {column} END)"
     if value is None:
         return f"({column} IS NULL)"
     kind = _SQL_TYPES[type(value)]

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -12,28 +12,19 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from .._errors import InputError, require_extra
+from .._errors import InputError, NoRowsError, require_extra
 from .._notes import Note
 from .._report.text import safe, without_secrets
 from . import databases, parquet, stores
+from .addresses import Member, engine_of, is_delta, matches, scheme
 from .compressed import chunks, gathered
 from .condition import Condition, parse
 from .file import piece_reader, read_file
 from .filters import expression, kept_rows, may_have_rows
-from .folders import (
-    PARQUET_MAGIC,
-    Member,
-    current_parts,
-    engine_of,
-    is_delta,
-    is_folder,
-    is_part,
-    matches,
-    scheme,
-)
+from .folders import current_parts, is_folder, is_part
 from .frame import Fetched, File, Frame
-from .local import explaining
-from .parquet import Part, partitions, skipped
+from .local import explaining, is_parquet
+from .parquet import Part, far_types, partitions, skipped
 from .pieces import PIECE_VALUES, Piece
 from .servers import QUERY_SECONDS, STORE_SECONDS, explained, watched
 from .spool import Spool
@@ -132,7 +123,8 @@ class _Job:
                     self.parts.append(part.opened())
                 else:
                     with explaining(member.label, "Parquet"):
-                        self._drain(part.scan(), partial(self._keep, label=member.label))
+                        scan = part.scan(far_types(part.scan()))
+                        self._drain(scan, partial(self._keep, label=member.label))
 
     def _keep(self, table: pl.DataFrame, label: str = "") -> None:
         if n_rows := len(table):
@@ -161,16 +153,20 @@ class _Job:
 
 
 def _frames(file: File, source: str | IO[bytes]) -> Iterable[Frame]:
-    if not isinstance(source, str):
-        return [read_file(file, gathered(chunks(source), file))]
-    reader = piece_reader(file)
-    pieces = reader.cut(file) if reader and prod(reader.table_shape(file)) > PIECE_VALUES else []
-    return map(Piece.read, pieces) if pieces else [read_file(file)]
+    """Read a file that is not Parquet. It may lack rows, but without a byte its writer may have failed."""
+    data = None if isinstance(source, str) else gathered(chunks(source), file)
+    if data == b"" or (os.path.isfile(file.absolute) and not os.path.getsize(file.absolute)):
+        raise InputError(f"{file} is empty, so it may be unfinished. Complete or remove it.")
+    with suppress(NoRowsError):
+        reader = piece_reader(file) if data is None else None
+        pieces = reader.cut(file) if reader and prod(reader.table_shape(file)) > PIECE_VALUES else []
+        return map(Piece.read, pieces) if pieces else [read_file(file, data)]
+    return []
 
 
 def _is_parquet(source: str | IO[bytes]) -> bool:
     if isinstance(source, str):
         return source != "-" and is_part(source)
-    head = source.read(2**16)
+    head = source.read(16)
     source.seek(0)
-    return head.startswith(PARQUET_MAGIC) and b"\0" in head
+    return is_parquet(head)

@@ -14,11 +14,11 @@ from .._errors import InputError
 from . import arrow, compressed, npy, parquet
 from .arrays import from_array
 from .compressed import chunks, gathered
-from .folders import PARQUET_MAGIC, is_folder, is_part, local_files
+from .folders import is_folder, is_part, local_files
 from .forks import usable_polars
 from .frame import NO_SEPARATOR, File, Frame
 from .json_lines import JSON_START, read_json
-from .local import explaining, starts_with
+from .local import explaining, first_bytes, is_parquet
 from .text import decode
 from .unsupported import refuse_unsupported
 
@@ -43,7 +43,7 @@ def read_file(file: File, data: bytes | None = None) -> Frame:
             from .images import read_images
 
             frame = read_images(*images, file)
-        elif is_folder(file) or starts_with(file, PARQUET_MAGIC):
+        elif is_folder(file) or is_parquet(first_bytes(file)):
             frame = parquet.read(file)
         else:
             frame = _read_bytes(_contents(file), file)
@@ -89,7 +89,7 @@ def _read_bytes(data: bytes, file: File, wrappings: int = 0) -> Frame:
         return _read_bytes(data, file, wrappings + 1)
     if head.startswith(npy.MAGIC):
         return from_array(npy.load(data, file), str(file))
-    if head.startswith(PARQUET_MAGIC) and b"\0" in head:
+    if is_parquet(head):
         return parquet.read(file, data)
     if head.startswith((arrow.FILE_MAGIC, arrow.STREAM_MAGIC)) and b"\0" in head:
         return arrow.read_ipc(data, file)
@@ -130,15 +130,11 @@ def _read_workbook(data: bytes, file: File, archive: ZipFile | None = None) -> F
         return read_workbook(data, file, archive)
 
 
-def _is_plain_text(file: File) -> bool:
+def _is_plain_text(head: bytes, file: File) -> bool:
     """Whether the file is delimited text whose lines can be found in its bytes."""
-    if not starts_with(file, b"") or starts_with(file, compressed.MAGICS):
-        return False
-    with open(file.absolute, "rb") as stream:
-        head = stream.read(2**22)
     refuse_unsupported(head[:_HEAD_BYTES], file)
     # Binary formats have zero bytes. So have UTF-16 and UTF-32, whose letters can hold a line end's byte.
-    has_lines = b"\n" in head and b"\0" not in head
+    has_lines = b"\n" in head and b"\0" not in head and not head.startswith(compressed.MAGICS)
     start = head[:_HEAD_BYTES].decode("utf-8-sig", "replace")
     if not has_lines or JSON_START.match(start[:4096]):
         return False
@@ -150,13 +146,13 @@ def _is_plain_text(file: File) -> bool:
 
 def piece_reader(file: File) -> ModuleType | None:
     """Return the module that reads a file in pieces, with its `table_shape` and `cut`, if there is one."""
-    with explaining(file):
-        if is_folder(file) or starts_with(file, PARQUET_MAGIC):
-            return None if _images(file) else parquet
-        if starts_with(file, npy.MAGIC):
-            return npy
-        if not _is_plain_text(file):
-            return None
+    head = first_bytes(file, 2**22)
+    if is_folder(file) or is_parquet(head):
+        return None if _images(file) else parquet
+    if head.startswith(npy.MAGIC):
+        return npy
+    if not _is_plain_text(head, file):
+        return None
     from . import delimited
 
     return delimited

@@ -1,6 +1,7 @@
 """What a condition means for columns of each type, as a Polars expression."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -11,9 +12,9 @@ import polars as pl
 from .._errors import InputError
 from .._report.text import quoted
 from .condition import SIGNS, Comparison, Condition, comparisons, translated
-from .frame import File, Frame
+from .frame import ANSWERS, File, Frame
 from .names import lookup, unknown_column
-from .spelling import folded, is_missing, read_dates, read_numbers
+from .spelling import folded, is_missing, is_value, read_dates, read_numbers
 
 _JOINS = {"and": pl.all_horizontal, "or": pl.any_horizontal, "not": lambda parts: ~parts[0]}
 _KINDS = {bool: "true or false", int: "numbers", float: "numbers", datetime: "times", str: "text"}
@@ -41,6 +42,15 @@ def fits(value: Any, dtype: pl.DataType) -> bool:
     return value is None or _KINDS[type(value)] == kind_of(dtype)
 
 
+def missing_codes(file: File, dtype: pl.DataType) -> list[Any]:
+    """Return the values of this type that the user has declared missing."""
+    codes = []
+    for word in file.missing if dtype.is_numeric() else ():
+        with suppress(ValueError):
+            codes.append(float(word))
+    return list(file.missing) if kind_of(dtype) == "text" else codes
+
+
 def expression(condition: Condition, schema: Mapping[str, Any], file: File, typed: bool = True) -> pl.Expr:
     """Unless the format is `typed`, words such as NA are missing."""
     return translated(condition, partial(_compared, schema, file, typed), _JOINS)
@@ -51,8 +61,11 @@ def _compared(schema: Mapping[str, Any], file: File, typed: bool, comparison: Co
     column, dtype = pl.nth(list(schema).index(name)), schema[name]
     if kind_of(dtype) == "text":
         column = column.cast(pl.String)
+    for code in missing_codes(file, dtype):
+        column = pl.when(column != code).then(column)
+    if kind_of(dtype) == "text":
         if not (typed and fits(value, dtype)):
-            column = _mapped(column, partial(_present, file), pl.String)
+            column = _mapped(column, partial(_present, file, value), pl.String)
         if not fits(value, dtype):
             column = _mapped(column, partial(_parsed, name, value, file), pl.Float64)
             value = (value - datetime(1970, 1, 1)).total_seconds() if type(value) is datetime else 1 * value
@@ -75,9 +88,15 @@ def _mapped(column: pl.Expr, function: Any, dtype: Any) -> pl.Expr:
     return column.map_batches(lambda cells: function(cells), dtype, is_elementwise=True)
 
 
-def _present(file: File, text: pl.Series) -> pl.Series:
+def _present(file: File, like: Any, text: pl.Series) -> pl.Series:
+    """Blank the missing cells. As in a table, words such as "none" are missing only among values."""
     text = text.str.strip_chars()
-    return text.set(pl.Series(is_missing(text, file.missing)), None)
+    missing = is_missing(text, file.missing)
+    if isinstance(like, str) or (like is None and not is_value(text).any()):
+        signed = like == "+" or (text == "+").any()
+        answers = {*ANSWERS, like, "-" if signed else None} - {None, *file.missing}
+        missing = missing & ~text.is_in(list(answers)).fill_null(False).to_numpy()
+    return text.set(pl.Series(missing), None)
 
 
 def _parsed(name: str, like: Any, file: File, cells: pl.Series) -> pl.Series:
@@ -90,7 +109,7 @@ def _parsed(name: str, like: Any, file: File, cells: pl.Series) -> pl.Series:
         readings = read(text)
         shown = readings.shown()
         choice = shown.pop() if len(shown) == 1 else getattr(file, option)
-        values = readings.values(choice)
+        values = readings.values(choice) / np.where(text.str.contains("%"), 100, 1)
         if choice is None and (doubts := readings.ambiguous()).any():
             cell = quoted(cells[int(doubts.argmax())])
             raise InputError(f"{cell} in {quoted(name)} of {file} can be read in two ways. Give --{option}.")

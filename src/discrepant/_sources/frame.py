@@ -15,6 +15,7 @@ MAX_COLUMNS = 200_000
 MAX_CELL_CHARACTERS = 1_000_000
 MAX_CATEGORIES = 100_000
 NO_SEPARATOR = "\n"  # each line is one text
+ANSWERS = ("none", "NONE", "nil", "Nil")  # among categories these are not missing, unlike Python's None
 IMAGE, IMAGE_FILE = "image", "file"  # columns of a folder of images
 # How a text starts if a spreadsheet would run it, or if it looks like such a text behind an apostrophe.
 FORMULA = r"'*(?:\s*[=+@-]|[\t\r])"

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._errors import InputError
 from .._ledger import note_input
-from .folders import engine_of, is_plain, local_path, scheme
+from .addresses import engine_of, is_plain, local_path, scheme
 from .frame import NO_SEPARATOR, File
 from .local import explaining
 from .names import names_of

@@ -92,8 +92,7 @@ class Part(NamedTuple):
             if names and (wanted := set(names)) <= self.schema.keys():
                 scan = scan.select(usable_polars().nth([j for j, n in enumerate(self.schema) if n in wanted]))
             table = scan.slice(rows.start, len(rows)).collect()
-        far = {column.name: dtype for column in table if (dtype := _fitting_type(column)) != column.dtype}
-        return self.read(rows, names, far) if far else table
+        return self.read(rows, names, far) if (far := far_types(table.lazy())) else table
 
     def row_groups(self) -> list[int]:
         """Return the sizes of the row groups. Polars shows them only as the chunks of a column."""
@@ -106,14 +105,24 @@ class Part(NamedTuple):
         return [size for rows in runs for size in self.read(rows, [name]).to_series().chunk_lengths()]
 
 
-def _fitting_type(column: Any) -> Any:
-    """Polars reads Spark's INT96 times as nanoseconds, and gives the largest for any that is out of range."""
-    pl, dtype = usable_polars(), column.dtype
-    if dtype == pl.Struct:
-        return pl.Struct({field.name: _fitting_type(field) for field in column.struct.unnest()})
-    return (
-        pl.Datetime("us") if dtype == pl.Datetime("ns") and column.to_physical().max() == 2**63 - 1 else dtype
-    )
+def far_types(scan: Any) -> dict[str, Any]:
+    """Return types in microseconds for the columns whose times may lie beyond the range of nanoseconds.
+
+    Polars reads Spark's INT96 times as nanoseconds, and gives the largest for any that is out of range.
+    """
+    pl = usable_polars()
+
+    def fitting(column: Any, dtype: Any) -> Any:
+        if dtype == pl.Struct:
+            return pl.Struct({f.name: fitting(column.struct[j], f.dtype) for j, f in enumerate(dtype.fields)})
+        far = (
+            dtype == pl.Datetime("ns")
+            and scan.select(column.to_physical().max()).collect().item() == 2**63 - 1
+        )
+        return pl.Datetime("us") if far else dtype
+
+    stored = enumerate(scan.collect_schema().items())
+    return {name: wider for j, (name, dtype) in stored if (wider := fitting(pl.nth(j), dtype)) != dtype}
 
 
 def _open(file: File, data: bytes | None = None) -> tuple[list[Part], tuple[Note, ...]]:

@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 
 from .._errors import InputError, MissingExtraError
 from .._report.text import safe, without_secrets
-from .folders import scheme
+from .addresses import scheme
 from .frame import File
 
 CONNECT_SECONDS, STORE_SECONDS, QUERY_SECONDS = 10, 30, 300
@@ -42,7 +42,7 @@ def explained(work: Callable[[], None], file: File, address: str) -> None:
 def _scrubbed(text: str, address: str) -> str:
     """A server may repeat what it was sent, and any part of a web address's query may be its signature."""
     secrets = re.findall(r"^[^/]*/+[^/:]*:([^/]*)@", address)
-    settings = re.findall(r"[?&]([^=&]*)=([^&]*)", address)
+    settings = re.findall(r"[?&](?:([^=&]*)=)?([^&]*)", address)
     secrets += [
         value
         for name, value in settings

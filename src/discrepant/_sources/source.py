@@ -12,8 +12,8 @@ import numpy as np
 from .._engine.workers import Threads, Workers
 from .._errors import InputError, NoRowsError
 from .._progress import track
+from .addresses import is_plain, local_path
 from .file import piece_reader, read_file
-from .folders import is_plain, local_path
 from .forks import usable_polars
 from .frame import Fetched, File, Frame, as_file
 from .memory import from_memory

@@ -13,10 +13,12 @@ from typing import IO, Any
 
 from .._errors import InputError, require_extra
 from .._report.text import without_secrets
-from .folders import DELTA_MARK, VERSIONED, WILDCARD, Member, is_hidden, natural_order, versioned
+from .addresses import WILDCARD, Member, is_hidden
+from .folders import DELTA_MARK, VERSIONED, natural_order, versioned
 from .frame import File
 from .servers import CONNECT_SECONDS
 
+_SUFFIX = re.compile(r"(^|/)[^/=]*\.[a-z]\w*$", re.IGNORECASE)
 SCHEMES = "s3", "s3a", "gs", "az", "abfs", "abfss", "adl", "http", "https"
 
 
@@ -76,8 +78,9 @@ class Store:
             return False
 
     def _keys(self, folder: str) -> Iterator[str]:
+        """Yield the objects below a folder. An empty one marks a folder, unless it has a file's suffix."""
         entries = (entry for page in self.bucket.list(folder or None) for entry in page)
-        return (entry["path"] for entry in entries if entry["size"] or entry["path"].endswith(".parquet"))
+        return (entry["path"] for entry in entries if entry["size"] or _SUFFIX.search(entry["path"]))
 
     def members(self) -> list[Member]:
         if self.is_object:
@@ -96,7 +99,8 @@ class Store:
             if folders := above or [key.parents[1] for key in every if key.match(mark)]:
                 raise versioned(f"{self.top}/{folders[0]}", kind)
         pattern = PurePosixPath(self.key).relative_to(self.root).parts
-        paths = [key.relative_to(self.root) for key in every]
+        parents = {parent for key in every for parent in key.parents}  # Spark's folders end in .parquet.
+        paths = [key.relative_to(self.root) for key in every if key not in parents]
         matching = [path for path in paths if _matches(path.parts, pattern)]
         return sorted((str(path) for path in matching if not is_hidden(path.parts)), key=natural_order)
 

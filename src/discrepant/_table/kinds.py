@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from .._report.text import count, listed, quoted
+from .._sources.frame import ANSWERS
 from .cells import Cells, without_units
 from .coding import FALSE, TRUE, Coding, as_dates, category_keys, stray_cell, stray_remedy, with_levels
 from .table import Column, Kind
 
 Decision = tuple[Coding, list[str]]  # a coding, and notes about it
 
-_ANSWERS = ("none", "NONE", "nil", "Nil")  # among categories these are not missing, unlike Python's None
 _FEW_NUMBERS = 12  # Up to this many numbers beside a common word are grades, such as 1, 2, 3+.
 _MOST_UNITS = 3  # Any more distinct endings are parts of names, as in 12A or 3rd.
 # If words would miss a whole sample with less than this chance, the column's type has changed.
@@ -65,8 +65,8 @@ def as_category(name: str, samples: Sequence[Cells]) -> Coding:
     answers = {word for cells in samples if cells.frame.typed for word in cells.words_like_missing()}
     if any(cells.text is not None and (cells.text == "+").any() for cells in samples):
         answers.add("-")
-    blanks = {word for cells in samples for word in cells.words_like_missing()} - {*answers, *_ANSWERS}
-    coding = Coding(Column(name, "category"), by_value=by_value, answers=(*_ANSWERS, *sorted(answers)))
+    blanks = {word for cells in samples for word in cells.words_like_missing()} - {*answers, *ANSWERS}
+    coding = Coding(Column(name, "category"), by_value=by_value, answers=(*ANSWERS, *sorted(answers)))
     return with_levels(replace(coding, blanks=tuple(sorted(blanks))), samples)
 
 
