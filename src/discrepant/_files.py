@@ -1,6 +1,7 @@
 """Writing files so that a failure never leaves half of one, and only the right users can read them."""
 
 import os
+import re
 import secrets
 import signal
 import stat
@@ -19,6 +20,10 @@ from ._ledger import note_output, note_write
 _ACL, _ACL_VERSION, _ACL_ENTRY = "system.posix_acl_access", struct.pack("<I", 2), struct.Struct("<HHI")
 _OWNER, _GROUP, _MASK, _OTHERS = ((tag, 2**32 - 1) for tag in (0x01, 0x04, 0x10, 0x20))  # These have no id.
 _NAMED_USER, _NAMED_GROUP = 0x02, 0x08
+_TABLE_NAME = re.compile(
+    r"(?i)\.([ct]sv|parquet|pq|arrow|ipc|feather|jsonl?|ndjson|xlsx?|npy|dta|z?sav|sas7bdat|xpt|db|sqlite|duckdb)"
+    r"(\.(gz|zst|bz2|xz|zip))?$"
+)
 
 
 def _refusal(path: str | os.PathLike[str], reason: object) -> InputError:
@@ -48,11 +53,16 @@ def check_writable(path: str | os.PathLike[str]) -> None:
     _create_beside(path)[1].unlink()
 
 
-def reserve(path: str | os.PathLike[str] | None) -> None:
-    """Fail before a command's work if its output cannot be written, or is an input or another output."""
+def reserve(path: str | os.PathLike[str] | None, *, table: bool = False) -> None:
+    """Fail before a command's work if its output cannot be written, or is an input or another output.
+
+    Only a `table` may replace a table. In `--report *.csv`, the flag has taken the first of the inputs.
+    """
     if path is not None:
         check_writable(path)
         note_output(path)
+        if not table and os.path.exists(path) and _TABLE_NAME.search(os.path.realpath(path)):
+            raise _refusal(path, "it is a table, perhaps also an input, and this output is not one")
 
 
 @contextmanager

@@ -46,6 +46,11 @@ def files(tmp_path, monkeypatch):
         "fit lake --incomplete model --impute lake/new.parquet",
         "fit lake --edges cold/new.csv",
         "fit lake -o lake/2.parquet",
+        "compare --junit a.parquet b.parquet c.parquet",
+        "compare --markdown alias b.parquet c.parquet",
+        "monitor --report a.parquet b.parquet --reference c.parquet",
+        "suggest-rules -o a.parquet b.parquet c.parquet far.parquet",
+        "fit a.parquet -o b.parquet",
         "fit a.parquet --edges new.csv --impute lake/../new.csv",
     ],
 )
@@ -55,6 +60,12 @@ def test_a_clash_is_refused_before_anything_is_written(cli, words):
     assert done.exit_code == 2
     assert "an input" in done.stderr or "two outputs" in done.stderr
     assert contents() == before
+
+
+def test_a_table_may_replace_a_table(cli):
+    Path("edges.csv").write_text("old")
+    assert cli("fit", "a.parquet", "--edges", "edges.csv").exit_code == 0
+    assert Path("edges.csv").read_text() != "old"
 
 
 def test_a_page_and_a_model_may_lie_beside_the_parts_and_be_replaced(cli):

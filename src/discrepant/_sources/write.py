@@ -32,7 +32,7 @@ def _suffix(path: Any) -> str:
 def check_table_path(path: Any) -> None:
     """Fail now, rather than after the work, if a table cannot be written to `path`."""
     if path != "-":
-        reserve(path)
+        reserve(path, table=True)
         _suffix(path)
 
 
