@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._errors import InputError
-from .folders import DELTA_MARK, is_folder, natural_order, refuse_versioned
+from .folders import DELTA_MARK, is_folder, natural_order, refuse_versioned, without_aliases
 from .frame import File
 from .local import explaining, first_bytes
 
@@ -80,7 +80,7 @@ def matches(file: File) -> tuple[str, list[str]]:
     if not paths:
         raise InputError(f"There is no file {file}, and none matches it. Check the path.")
     refuse_versioned(map(os.path.abspath, paths))
-    return root, sorted(paths, key=natural_order)
+    return root, sorted(without_aliases(paths, root), key=natural_order)
 
 
 def is_hidden(steps: Iterable[str]) -> bool:

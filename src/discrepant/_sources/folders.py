@@ -38,7 +38,24 @@ def local_files(file: File, hidden: str = ".") -> list[str]:
             folders[:] = sorted(name for name in folders if name[0] not in hidden or "=" in name)
             tops += filter(os.path.islink, (os.path.join(folder, name) for name in folders))
             paths += [os.path.join(folder, name) for name in names if name[0] not in hidden]
-    return sorted(paths, key=natural_order)
+    return sorted(without_aliases(paths, file.absolute), key=natural_order)
+
+
+def without_aliases(paths: list[str], root: str) -> list[str]:
+    """Drop each path below `root` that leads through a link to another of them, as latest.csv may."""
+    top = os.path.realpath(root)
+    places = {path: os.path.normpath(os.path.join(top, os.path.relpath(path, root))) for path in paths}
+    listed = set(places.values())
+
+    def is_alias(place: str) -> bool:
+        target = os.path.realpath(place)
+        if target == place or target not in listed:
+            return False
+        # Equal files of two partitions may be stored once, and their rows still differ in the key.
+        keys = {step for step in Path(place).parent.parts if "=" in step}
+        return not (os.path.islink(place) and os.path.isfile(place)) or keys <= set(Path(target).parts)
+
+    return [path for path, place in places.items() if not is_alias(place)]
 
 
 def _refuse(error: OSError) -> NoReturn:

@@ -28,7 +28,8 @@ def explaining(file: File | str, kind: str = "") -> Iterator[None]:
         if not kind:
             raise
         in_polars = type(error).__module__.startswith(("polars", "pyo3"))
-        remedy = f"Save it again{_WITHOUT if in_polars else ''}."
+        is_cut = re.search("PAR1|header and footer", str(error))
+        remedy = f"Save it again{_WITHOUT if in_polars and not is_cut else ''}."
         raise InputError(
             f"{file} looks like {kind}, but is damaged or cannot be read ({first_line(error)}). {remedy}"
         ) from None

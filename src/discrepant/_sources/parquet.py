@@ -1,5 +1,6 @@
 """A Parquet file, or a folder of them, as one Polars scan for each file."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -33,8 +34,10 @@ def partitions(path: str) -> dict[str, str | None]:
 
 
 def path_columns(file: File | None) -> dict[str, str | None]:
-    """Return the columns that a file's path holds at one value, as lake/year=2020 does."""
-    return partitions(file.absolute) if file and file.path not in ("", "-") else {}
+    """Return the columns that a file's path holds at one value, as lake/year=2020 or a link to it does."""
+    if not file or file.path in ("", "-"):
+        return {}
+    return partitions(os.path.realpath(file.absolute)) | partitions(file.absolute)
 
 
 def with_path_columns(frame: Frame, wanted: Iterable[str]) -> Frame:

@@ -11,6 +11,7 @@ from ..._notes import Note
 from ..._report.text import listed, quoted
 from ..._sources.frame import Frame
 from ..._sources.names import lookup, one_column
+from ..._sources.parquet import with_path_columns
 from ..._sources.source import Source, as_frame, places_in_piece
 from ..._table.cells import read_cells
 from ..._table.coding import LEAST_TIMESTAMP, Coding
@@ -139,6 +140,9 @@ class Clock:
 
     def place(self, source: Source, schema: Schema) -> Placed:
         frame = source.head
+        is_stored = self.name in schema.places(frame)
+        if not is_stored and frame.file and ", " not in frame.file.path:  # A list of paths has no one time.
+            frame = with_path_columns(frame, [self.name])
         index = schema.places(frame).get(self.name)
         if index is None:
             raise InputError(
@@ -146,7 +150,10 @@ class Clock:
                 f"It has {listed(frame.names, 20)}."
             )
         name = frame.names[index]
-        times = np.concatenate(list(narrowed(source, [name]).map(partial(self._times, name=name))))
+        if is_stored:
+            times = np.concatenate(list(narrowed(source, [name]).map(partial(self._times, name=name))))
+        else:
+            times = self._times(frame.take(np.arange(1)), name).repeat(source.n_rows)
         if not self.every.usable(times).any():
             raise InputError(
                 f"Column {quoted(self.name)} of {frame.label} holds no {self.source.coding.column.kind}s. "
