@@ -85,31 +85,49 @@ class _RuleSearch(NamedTuple):
                 best = Rule((*given, condition), float(ratios[k] - penalty))
         return best
 
-    def likely_columns(self) -> list[int]:
-        if len(self.columns) <= _COLUMNS_TRIED:
-            return list(range(len(self.columns)))
+    def grow(self, start: tuple[Condition, ...], tried: list[int]) -> Rule:
+        """Add conditions to `start`, one at a time, while they add evidence."""
+        rule = Rule(start, -math.inf)
+        for _ in range(_MOST_CONDITIONS - len(start)):
+            used = [condition.column for condition in rule.conditions]
+            longer = self.extend(rule.conditions, [c for c in tried if c not in used])
+            # Earlier bounds were set before the later conditions narrowed the rows.
+            for c in used if len(longer.conditions) > len(used) else ():
+                others = tuple(condition for condition in longer.conditions if condition.column != c)
+                longer = max(longer, self.extend(others, [c]), key=lambda refitted: refitted.evidence)
+            if longer.evidence <= rule.evidence:
+                break
+            rule = longer
+        return rule
+
+    def middles(self) -> list[Condition]:
+        """Return the middle half of the core in each column. Those that few other rows meet come first."""
         ordered = np.sort(self.core, axis=0)
         low, high = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
         others = self.fewer[:: ceil_div(len(self.fewer), _SCREENED_ROWS)]
         alike = np.where(np.isnan(low), np.isnan(others), (others >= low) & ~(others > high))
-        return np.argsort(alike.mean(axis=0), kind="stable")[:_COLUMNS_TRIED].tolist()
+        order = np.argsort(alike.mean(axis=0), kind="stable").tolist()
+        return [Condition(c, float(low[c]), float(high[c])) for c in order]
+
+
+def _can_be_said(condition: Condition, column: Column) -> bool:
+    if column.kind in ("category", "boolean"):
+        return condition.low == condition.high
+    return column.kind not in ITEM_KINDS
 
 
 def find_rule(columns: tuple[Column, ...], core: np.ndarray, more: np.ndarray, fewer: np.ndarray) -> Rule:
     """Return a rule that the rows `more` meet more often than `fewer`. It covers most of their `core`."""
     search = _RuleSearch(columns, core, more, fewer)
-    tried, rule = search.likely_columns(), Rule((), -math.inf)
-    for _ in range(_MOST_CONDITIONS):
-        used = [condition.column for condition in rule.conditions]
-        longer = search.extend(rule.conditions, [c for c in tried if c not in used])
-        # Earlier bounds were set before the later conditions narrowed the rows.
-        for c in used if len(longer.conditions) > len(used) else ():
-            others = tuple(condition for condition in longer.conditions if condition.column != c)
-            longer = max(longer, search.extend(others, [c]), key=lambda refitted: refitted.evidence)
-        if longer.evidence <= rule.evidence:
-            break
-        rule = longer
-    return rule
+    middles = search.middles()[:_COLUMNS_TRIED]
+    tried = [each.column for each in middles] if len(columns) > _COLUMNS_TRIED else list(range(len(columns)))
+    rule = search.grow((), tried)
+    if rule.evidence > 0:
+        return rule
+    # Where only a combination of columns differs, no first condition has evidence, so the core gives one.
+    starts = [each for each in middles if _can_be_said(each, columns[each.column])]
+    rules = [search.grow((start,), tried) for start in starts[:1]]
+    return max([rule, *rules], key=lambda each: each.evidence)
 
 
 def _bound(column: Column, value: float, beyond: float) -> str:
