@@ -66,7 +66,7 @@ def folded(text: pl.Series) -> pl.Series:
 
 
 def _mask(series: pl.Series) -> np.ndarray:
-    return series.fill_null(False).to_numpy()
+    return (series.fill_null(False) if series.has_nulls() else series).to_numpy()
 
 
 def _floats(text: pl.Series) -> np.ndarray:
@@ -143,8 +143,8 @@ def _durations(text: pl.Series) -> np.ndarray:
     """Return each duration in seconds, and NaN for other cells."""
     seconds = np.full(len(text), np.nan)
     for pattern in _DURATIONS:
-        rows = _mask(text.str.contains(pattern) & text.str.contains("[0-9]"))
-        if rows.any():
+        if (matches := text.str.contains(pattern)).any():
+            rows = _mask(matches & text.str.contains("[0-9]"))
             parts = text.filter(rows).str.extract_groups(pattern).struct.unnest()
             lengths = {"d": 86400, "h": 3600, "min": 60, "s": 1}
             total = sum(
@@ -227,11 +227,14 @@ def written_offsets(text: pl.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def read_dates(text: pl.Series) -> Readings:
     """Read folded text as seconds since 1970 in UTC, with the day ("dmy") or the month ("mdy") first."""
+    none = Readings({order: np.full(len(text), np.nan) for order in _AMBIGUOUS_FORMATS})
     if _are_labels(text):
-        return Readings({order: np.full(len(text), np.nan) for order in _AMBIGUOUS_FORMATS})
+        return none
     text = _period_starts(text)
     text = text.str.replace(r"^([a-z]{3,9})[- ]([0-9]{4})$", "1 ${1} ${2}")
     parts = text.str.extract_groups(f"^{_WEEKDAY}(?<day>{_DAY}){_TIME}").struct.unnest()
+    if parts["day"].null_count() == len(text):  # The rest takes a hundred calls, however few the cells are.
+        return none
     zone = np.nan_to_num(3600 * _floats(parts["zh"])) + np.nan_to_num(60 * _floats(parts["zm"]))
     time = np.nan_to_num(_seconds(parts)) + np.where(_mask(parts["sign"] == "-"), zone, -zone)
     days = parts["day"].fill_null("")
