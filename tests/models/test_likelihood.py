@@ -29,7 +29,7 @@ def fewer_draws(monkeypatch):
     monkeypatch.setattr(_likelihood, "DRAWS", 2000)
 
 
-@pytest.mark.parametrize("name", [*integrals.GRAPHS, "KernelExponentialFamily"])
+@pytest.mark.parametrize("name", [*integrals.GRAPHS, "KernelExponentialFamily", "ExponentialFamily, box"])
 def test_a_likelihood_integrates_to_one(name):
     case, d = (integrals.GRAPHS | integrals.OTHERS)[name], 3 if name == "SimplexGraph" else 2
     model = case.model().fit(case.draw(np.random.default_rng(0), 500, d))

@@ -78,6 +78,8 @@ def attributes(value):
     """The public attributes of a result or a model, or None for any other value."""
     if isinstance(value, BaseEstimator):
         names = [name for name in public(dir(type(value))) if name.endswith("_")]
+        if not hasattr(value, "edges_"):  # Their log Z takes seconds, and the tests of likelihoods judge it.
+            names.remove("log_z_error_")
     elif dataclasses.is_dataclass(value):
         names = public(dir(value))
     else:
