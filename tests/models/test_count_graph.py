@@ -170,6 +170,7 @@ def test_the_command_fits_saves_and_samples(table, exposed, cli, tmp_path):
         (lambda t: t.assign(depth=np.where(t.a > 9, "u", "v")), "exposure 'depth' does not hold numbers"),
         (lambda t: t.assign(depth=t.depth.where(t.a > 3)), "'depth'"),
         (lambda t: t.assign(depth=t.a + t.b), "sum of the counts"),
+        (lambda t: t.assign(total=t.a + t.b), "'total' follows exactly from 'a', 'b'"),
         (lambda t: t.drop(columns="depth"), "depth"),
     ],
 )
@@ -185,3 +186,9 @@ def test_later_rows_and_settings_are_checked_too(table, exposed):
         exposed.log_likelihood(table.assign(depth=0.0))
     with pytest.raises(InputError, match="whole numbers"):
         exposed.log_q(table.assign(a=0.5))
+
+
+def test_rare_counts_that_add_up_by_chance_are_no_total():
+    x = np.c_[np.random.default_rng(0).poisson(5, (80, 2)), np.zeros((80, 3))]
+    x[0, [2, 4]] = x[1, [3, 4]] = 1
+    assert CountGraph(0.1).fit(x).weights_.shape == (5, 5)

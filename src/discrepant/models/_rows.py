@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ._graphs.blanks.imputations import Imputations
 
 N_FOLDS = 5
+_FEWEST_DEPARTURES = 10
 MOST_LEVELS = 50  # of a discrete column. An edge between two such already has 2,401 coefficients.
 _ENOUGH_BLOCKS = 20  # A short series gets shorter blocks, until there are this many.
 _HELD_VALUES = 2**23  # of streamed rows, for the evidence that needs whole units
@@ -319,6 +320,19 @@ def refuse_negative(x: np.ndarray, names: Sequence[str], why: str) -> None:
         raise InputError(
             f"Negative values in data: column {names[j]!r} has the value {x[:, j].min():g}, {why}."
         )
+
+
+def derived_columns(x: np.ndarray) -> list[int]:
+    """The columns that are exactly a linear function of the others, as parts and their sum are.
+
+    Few distinct rows can be so by chance, and so can columns that hardly ever leave their median.
+    """
+    x = x - np.median(x, axis=0)
+    common, distinct = np.count_nonzero(x, axis=0) >= _FEWEST_DEPARTURES, np.unique(x, axis=0)
+    if len(distinct) <= 2 * x.shape[1]:
+        return []
+    _, spreads, axes = np.linalg.svd((distinct - x.mean(axis=0)) / x.std(axis=0).clip(1e-300), False)
+    return np.flatnonzero(common & (np.abs(axes[spreads < 1e-11 * spreads[0]]) > 1e-6).any(axis=0)).tolist()
 
 
 def grid_steps(z: np.ndarray) -> np.ndarray:

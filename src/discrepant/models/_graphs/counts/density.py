@@ -9,7 +9,7 @@ from scipy.special import log_softmax, softmax
 
 from ...._errors import InputError
 from ...._progress import track
-from ...._report.text import quoted
+from ...._report.text import listed, quoted
 from ...._sources.names import lookup
 from ..._chunks import slices
 from ..._density import State
@@ -17,7 +17,7 @@ from ..._domains.product import MixedDomain
 from ..._em import with_ones
 from ..._likelihood import usable
 from ..._preparation import Preparation
-from ..._rows import ColumnSurvey, ModelRows, refuse_negative
+from ..._rows import ColumnSurvey, ModelRows, derived_columns, refuse_negative
 from ..._sampling import Sampler
 from ..._sampling.bridge import Estimate
 from ..._sampling.chains import Chains
@@ -71,15 +71,22 @@ class CountDensity(NewtonDensity):
         graph = super().start(settings, rows, survey)
         z = graph.standardise(rows.whole())
         x = z[:, : len(graph.names)]
-        if graph._exposure is not None and (x.sum(axis=1) == z[:, graph._exposure]).all():
-            raise InputError(
-                "The exposure is the sum of the counts. Given their sum, counts must trade off against each "
-                "other, so edges would be false. Give an exposure that covers far more than these columns, "
-                'or use GaussianGraph(transform="log-ratio") (--transform log-ratio).'
-            )
         if rows.preparation.given:
             graph = replace(graph, terms=rows.preparation.adjusting(graph._logged(z), rows.groups))
         return graph._with(Margins.of(x, graph._design(z)))
+
+    def refuse_duplicates(self, z: np.ndarray, columns: np.ndarray) -> None:
+        """Also refuse a total, whether it is a count, the exposure or a covariate. Its scores hide it."""
+        super().refuse_duplicates(z, columns)
+        if (derived := derived_columns(z)) and derived[0] < len(self.names):
+            names = (*self.names, *self.preparation.given)
+            total = derived.pop(z[:, derived].mean(axis=0).argmax())
+            raise InputError(
+                f"Column {quoted(names[total])} follows exactly from {listed([names[j] for j in derived])}, "
+                "as a sum of the counts does. Given their sum, counts must trade off against each other, so "
+                "edges would be false. Leave it out, give an exposure that covers far more than these "
+                'columns, or use GaussianGraph(transform="log-ratio") (--transform log-ratio).'
+            )
 
     def _with(self, margins: Margins) -> Self:
         return replace(self, margins=margins, features=layout(len(self.names), len(margins.slopes)))
