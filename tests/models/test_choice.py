@@ -52,13 +52,41 @@ def test_a_density_becomes_the_probability_of_rounding():
     assert probabilities(positive, counts).sum() == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize("unit", [1.0, 0.001])
+@pytest.mark.parametrize("unit", [1.0, 0.001, 1000.0])
 def test_two_values_are_best_fitted_as_categories_in_any_units(unit):
     rng = np.random.default_rng(0)
     table = folded(np.c_[unit * (rng.random(300) < 0.05), rng.normal(size=300)])
     scores, _ = score_all(named([models.GaussianGraph(), models.MixedGraph()], "error"), table)
     first, second = ranked(scores, None)
     assert first.name == "MixedGraph" and first.log_likelihood - second.log_likelihood < 0.3
+
+
+def test_ratings_are_ranked_alike_in_any_units():
+    x = np.random.default_rng(0).binomial(4, 0.5, (300, 2))
+    candidates = named([models.GaussianGraph(), models.MixedGraph(categories=["0", "1"])], "error")
+    plain, percent = (score_all(candidates, folded(unit * x))[0] for unit in (1, 25))
+    for name in candidates:
+        assert percent[name].values + 2 * np.log(25) == pytest.approx(plain[name].values)
+
+
+def test_counts_in_tens_get_the_probability_of_their_whole_cell():
+    counts = models.CountGraph().fit(10 * np.random.default_rng(0).poisson(1, (300, 1)))
+    each = np.exp(counts.log_likelihood(np.arange(36.0)[:, None]))
+    halves = np.convolve(each, np.r_[0.5, np.ones(9), 0.5])[5::10][:4]
+    cells = cell_log_likelihood(
+        density_of(counts), 10 * np.arange(4.0)[:, None], np.array([10.0]), density_of(counts).log_z
+    )
+    assert 10 * np.exp(cells) == pytest.approx(halves, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [([0, 0], "^Column '2' is constant"), ([3, 0], "^'0', '2' determine"), ([1, 1], "^'0', '1', '2' det")],
+)
+def test_rows_without_a_density_have_no_best_family(weights, message):
+    x = np.random.default_rng(0).normal(size=(60, 2))
+    with pytest.raises(dt.InputError, match=message):
+        dt.choose_model(np.c_[x, x @ weights])
 
 
 def test_round_off_is_no_step():

@@ -2,7 +2,7 @@
 
 A density cannot be set against the probability of a count or a category, and can win without limit by a
 spike on a value that repeats. So a value stands for its cell, the values that round to it, and every
-candidate gives that cell's probability over its width. For whole numbers that is a probability.
+candidate gives that cell's probability over its width. For steps of 1 that is a probability.
 """
 
 from typing import Any, NamedTuple
@@ -73,8 +73,10 @@ def held_out(model: Model[Any], table: FoldedTable) -> HeldOut:
 def cell_log_likelihood(density: Density, x: np.ndarray, steps: np.ndarray, estimate: Estimate) -> np.ndarray:
     """The log of the mean density over a box around each row, whose sides are the `steps`."""
     domain, d = density.domain, len(steps)
-    widths = np.where(domain.discrete | (domain.kind == "sphere"), 0, steps)
-    log_steps = np.log(steps[domain.discrete]).sum()
+    # A category has its cell to itself. Counts in tens share theirs with nine others, each of them one wide.
+    counts = domain.discrete & np.isinf(domain.high) & (steps > 1)
+    atoms = domain.discrete & ~counts
+    widths, log_steps = np.where(atoms | (domain.kind == "sphere"), 0, steps), np.log(steps[atoms]).sum()
     log_z = row_log_z(density, density.standardise(x), estimate)
     if not widths.any():
         return log_likelihood(density, x, log_z) - log_steps
@@ -83,12 +85,14 @@ def cell_log_likelihood(density: Density, x: np.ndarray, steps: np.ndarray, esti
         least, most = np.array([domain.low, domain.high]) * density.scale + density.location
         low = np.where(widths, np.maximum(low, least), low)
         high = np.where(widths * (domain.kind == "box"), np.minimum(high, most), high)
+    low = np.where(counts, np.maximum(low, -0.5), low)
     log_inside = np.log((high - low)[:, widths > 0] / widths[widths > 0]).sum(axis=1)
     # Each row shifts the same even pattern of points, so that the rows' errors cancel.
     shifts, points = np.random.default_rng(0).random(low.shape), x.copy()
     heights = []
     for offset in qmc.Sobol(d, scramble=False).random(_POINTS):
         points[:, :d] = low + (high - low) * ((shifts + offset) % 1)
+        points[:, :d][:, counts] = np.floor(points[:, :d][:, counts] + 0.5)
         heights.append(log_likelihood(density, points, log_z))
     return logsumexp(heights, axis=0) - np.log(_POINTS) + log_inside - log_steps
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._notes import Note
-from .._report.text import count
+from .._report.text import count, listed
 from .._sources.frame import Frame
 from .._table.roles import Roles
 from .._table.schema import Schema
@@ -17,6 +17,7 @@ from ..models._base import Model, checked_settings
 from ..models._density import Density
 from ..models._domains.simplex import as_composition
 from ..models._reading import RowReader
+from ..models._rows import derived_columns, refuse_constant
 from ..models._units import merged
 
 # Each fold costs every candidate a fit and a log Z. Every row is held out once, however few the folds.
@@ -96,7 +97,20 @@ class FoldedTable:
         numbers = tuple(c.name for c in schema.columns[:d] if c.kind != "category")
         fixed = Roles(ignore=ignore, include=numbers, given=roles.given)
         values = rows.whole()[kept, :d]
-        return cls(frame.take(complete[kept]), fixed, schema.columns[:d], values, units, folds, tuple(notes))
+        table = cls(frame.take(complete[kept]), fixed, schema.columns[:d], values, units, folds, tuple(notes))
+        table._require_density()
+        return table
+
+    def _require_density(self) -> None:
+        """Where the rows have none, whichever family did not notice would win."""
+        for name, column in zip(self.names, self.values.T, strict=True):
+            refuse_constant(name, column.min(), column.max())
+        numbers = [j for j, column in enumerate(self.columns) if column.kind != "category"]
+        if numbers and not self.surface and (derived := derived_columns(self.values[:, numbers])):
+            raise InputError(
+                f"{listed([self.names[numbers[j]] for j in derived])} determine each other exactly, as "
+                "copies do, or parts and their sum. So they have no joint density. Leave one out (--ignore)."
+            )
 
     @property
     def names(self) -> list[str]:
@@ -109,8 +123,11 @@ class FoldedTable:
 
     @cached_property
     def steps(self) -> np.ndarray:
-        """The precision to which each column was recorded: its smallest gap if values repeat, or else 0."""
-        return np.where(self.whole, 1.0, list(map(_least_gap, self.values.T)))
+        """The precision to which each column was recorded, or 0 if it shows none."""
+        steps = np.where(self.whole, 1.0, list(map(_least_gap, self.values.T)))
+        numbers = self.whole & [column.kind == "number" for column in self.columns]
+        steps[numbers] = np.gcd.reduce(np.diff(self.values[:, numbers], axis=0).astype(np.int64))
+        return steps
 
     @cached_property
     def surface(self) -> str | None:
