@@ -47,7 +47,8 @@ SECTIONS = {
     "choice choice-real unusual-rows",
     "Networks of ratings and shares": "ties qgraph log-ratios severities batches",
     "Networks of real data": "proteins signalling personality penguins",
-    "Checks of models and samplers": "check-level check-hard check-tables check-power chains ksd-power",
+    "Checks of models and samplers": "check-level check-hard check-tables check-counts "
+    "check-power chains ksd-power",
     "Speed and memory": "database against growth scale cluster peers cores fit-speed network-time",
 }
 

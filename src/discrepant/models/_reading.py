@@ -335,7 +335,7 @@ def _refuse_unfit(x: np.ndarray, columns: Sequence[Column]) -> None:
         shared = shared_rows(~present)
         j, k = np.unravel_index(shared.argmin(), shared.shape)
         if shared[j, k] < _FEWEST_SHARED_ROWS:
-            names = " and ".join(dict.fromkeys(repr(columns[i].name) for i in (j, k)))
+            names = " and ".join(dict.fromkeys(repr(columns[i].name) for i in (int(j), int(k))))
             raise InputError(
                 f"Only {shared[j, k]:.0f} rows hold {names}, too few to model. Leave a column out."
             )
