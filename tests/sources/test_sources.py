@@ -171,6 +171,7 @@ CONDITIONS = [
     "\"at\" > '2024-01-02T06:00:00+05:30' and \"at\" <= '2024-01-04' and paid is not null",
     "day in ('2024-01-02', '2024-01-04') and day < current_date - 1 and n != 7.5",
     "not (day = '2024-01-03' and paid = false)",
+    "n between '60' and '500' and day > '2024-1-1' and \"at\" >= '2024-01-02 06:00:00 UTC'",
 ]
 
 
@@ -185,8 +186,9 @@ def test_a_condition_means_what_it_does_in_sql(read):
         numbers(read(where="day > '2030-01-01'"))
     with pytest.raises(dt.InputError, match=r"no column 'prise'.*Did you mean 'price'"):
         read(where="prise > 1")
-    with pytest.raises(dt.InputError, match=r"'town'.* for numbers, but it holds"):
+    with pytest.raises(dt.InputError, match=r"'town'.* for numbers, but it holds.*--missing\.$") as caught:
         read(where="town > 1")
+    assert "\n" not in str(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -199,7 +201,9 @@ def test_a_condition_means_what_it_does_in_sql(read):
         ("town = 'Ayr", "single quotes"),
         ("n = 1; DROP TABLE orders", "';' in place of"),
         ("day > 5", "holds times"),
-        ("day > '2024-02-30'", "holds times"),
+        ("day = '2024-02-30'", "holds times"),
+        ("day > '2024-01-02 06:00 EST'", "not clearly one number or time"),
+        ("day > '02/01/2024'", "not clearly one number or time"),
     ],
 )
 def test_a_bad_condition_is_refused(folder, where, message):
@@ -215,6 +219,15 @@ def test_a_condition_reads_text_as_the_file_writes_it(tmp_path):
         dt.read(path, where="sum > 10")
     assert numbers(dt.read(path, where="sum > 10", decimal="comma")) == [1]
     assert numbers(dt.read(path, where="sum is null or day > '2021-01-01'", dates="dmy")) == [2, 3]
+
+
+def test_a_condition_takes_times_of_day_and_durations(tmp_path):
+    table = pl.DataFrame({"n": [9, 12, 18]}).with_columns(at=pl.time("n"), took=pl.duration(minutes="n"))
+    table.write_parquet(tmp_path / "a.parquet")
+    (tmp_path / "a.csv").write_text("n,at,took\n9,9:00,0:09:00\n12,12:00,0:12:00\n18,18:00,0:18:00\n")
+    for name in "a.parquet", "a.csv":
+        assert numbers(dt.read(tmp_path / name, where="at < '13:00'")) == [9, 12]
+        assert numbers(dt.read(tmp_path / name, where="took >= 720")) == [12, 18]
 
 
 def test_a_condition_keeps_the_categories_that_look_like_missing_values(tmp_path):
@@ -301,6 +314,7 @@ def test_a_glob_counts_each_file_once(folder, remote, request):
     top = request.getfixturevalue("s3") and "s3://lake" if remote else folder
     for pattern in ("**", "*", "day=*/*.parquet", "**/?.parquet"):
         assert numbers(f"{top}/parquet/{pattern}") == ORDERS["n"].to_list()
+    assert numbers(f"{top}/*.parquet") == ORDERS["n"].to_list()  # beside a Delta table
     assert len(numbers(f"{top}/parquet/day=*-0[12]")) == (ORDERS["day"].dt.day() < 3).sum()
 
 
@@ -353,7 +367,11 @@ def test_the_types_of_postgresql(postgresql):
         "12.5::money": 12.5,
         "time '01:00:02'": 3602,
         "'10.0.0.0/8'::cidr": "10.0.0.0/8",
+        "'10.0.0.1'::inet": "10.0.0.1",
         "ARRAY[1.5::float8]": 1.5,
+        "ARRAY[2.5::numeric]": 2.5,
+        "ARRAY[interval '1 day']": '{"1 day"}',
+        "ARRAY['10.0.0.1'::inet]": "{10.0.0.1}",
         "'infinity'::date": None,
         "'-infinity'::timestamptz": None,
     }
@@ -362,10 +380,17 @@ def test_the_types_of_postgresql(postgresql):
     assert [pl.Series(column)[0] for column in frame.columns] == list(cells.values())
 
 
+def test_what_polars_cannot_take_from_duckdb_is_text(folder):
+    query = "SELECT [INTERVAL 1 DAY] AS waits, union_value(n := 2) AS either"
+    frame = as_frame(dt.read(folder / "shop.duckdb", query=query), "")
+    assert [column[0] for column in frame.columns] == ["[1 day]", "2"]
+
+
 def test_the_server_applies_the_condition(postgresql):
     # Any row that the server did not leave out would fail it.
-    query = "SELECT n, 7 / n AS share FROM orders"
+    query = "SELECT n, 7 / n AS share, n::text AS code FROM orders"
     assert len(numbers(dt.read(postgresql, query=query, where="n > 0"))) == N - 1
+    assert sorted(numbers(dt.read(postgresql, query=query, where="code < 15 and n > 0"))) == [7, 14]
     with pytest.raises(dt.InputError, match="division by zero"):
         dt.read(postgresql, query=query)
 
@@ -472,11 +497,15 @@ def test_misplaced_and_malformed_addresses_keep_their_password(run):
         f"postgresql+psycopg2://ann:tr0ub@{server}/db?sslmode=no&password=horse",
         f"postgresql:/ann:tr0ub@{server}/db",
         f"mysql://ann:tr0ub@{server}/db",
+        f"jdbc:postgresql://{server}/db?password=tr0ub",
         f"host={HOST} password=tr0ub",
         "s3://ann:tr0ub@lake/orders.parquet",
     ]:
         for words in ([], ["changes"], ["changes", "a.csv"], ["sample"], ["compare", "a.csv", "--seed"]):
             assert run(*words, address).exit_code == 2
+        with pytest.raises(dt.InputError) as caught:
+            dt.read(address, table="orders")
+        assert_no_secret(str(caught.value))
         with pytest.raises(dt.InputError) as caught:
             dt.compare(address, address)
         assert_no_secret(

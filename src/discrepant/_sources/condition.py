@@ -7,12 +7,17 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+import polars as pl
+
 from .._errors import InputError
 from .._report.text import quoted
+from .spelling import folded, read_dates, read_numbers
 
 SIGNS = {"=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le}
 SIGNS |= {">": operator.gt, ">=": operator.ge}
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_DAY = r"\d{4}-\d\d-\d\d"
 _TOKEN = re.compile(rf"""'(?:[^']|'')*'|"(?:[^"]|"")*"|{_NUMBER}(?!\w)|[\w.]+|[<>=!]+|\S""")
 
 
@@ -38,6 +43,15 @@ def comparisons(condition: Condition) -> Iterator[Comparison]:
     else:
         for part in condition.parts:
             yield from comparisons(part)
+
+
+def conjuncts(condition: Condition) -> list[Condition]:
+    """Return the parts that a row must all meet."""
+    if isinstance(condition, Junction) and condition.word == "or" and len(condition.parts) == 1:
+        return conjuncts(condition.parts[0])
+    if isinstance(condition, Junction) and condition.word == "and":
+        return [each for part in condition.parts for each in conjuncts(part)]
+    return [condition]
 
 
 def translated(condition: Condition, leaf: Callable[[Comparison], Any], join: Mapping[str, Any]) -> Any:
@@ -99,14 +113,15 @@ class _Parser:
             self.need("null", "'null'")
             condition = Comparison(name, "=", None)
         elif self.take("between"):
-            low, _, high = self.value(), self.need("and", "'and'"), self.value()
+            low, _, high = _bound(self.value()), self.need("and", "'and'"), _bound(self.value())
             condition = Junction("and", [Comparison(name, ">=", low), Comparison(name, "<=", high)])
         elif self.take("in"):
             _, values, _ = self.need(r"\(", "'('"), self.several(self.value, ","), self.need(r"\)", "')'")
             condition = Junction("or", [Comparison(name, "=", value) for value in values])
         else:
             sign = self.need("[<>=!]=|<>|[<>=]", "a sign such as = or <, 'in', 'between' or 'is null'")
-            condition = Comparison(name, {"==": "=", "!=": "<>"}.get(sign, sign), self.value())
+            sign, value = {"==": "=", "!=": "<>"}.get(sign, sign), self.value()
+            condition = Comparison(name, sign, value if sign in ("=", "<>") else _bound(value))
         return Junction("not", [condition]) if negated else condition
 
     def value(self) -> Any:
@@ -119,16 +134,35 @@ class _Parser:
         if token := self.take("'.*'"):
             text = _unquoted(token, "'")
             with suppress(ValueError, OverflowError):
-                if re.match(r"\d{4}-\d\d-\d\d", text):
+                if re.match(_DAY, text):
                     time = datetime.fromisoformat(text)
                     return time.replace(tzinfo=None) - (time.utcoffset() or timedelta())
             return text
-        number = self.take("[-+]") + self.need(_NUMBER, "a number, or a text or date in single quotes")
-        return (
-            int(number)
-            if re.fullmatch(r"[-+]?\d{1,19}", number) and abs(int(number)) < 2**63
-            else float(number)
+        return _number(self.take("[-+]") + self.need(_NUMBER, "a number, or a text or date in single quotes"))
+
+
+def _number(text: str) -> float:
+    return int(text) if re.fullmatch(r"[-+]?\d{1,19}", text) and abs(int(text)) < 2**63 else float(text)
+
+
+def _bound(value: Any) -> Any:
+    """Read a quoted bound as a cell is read, since letter by letter '60' would lie above '500'."""
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(rf"[-+]?{_NUMBER}", value):
+        # Only text keeps every digit of a long code.
+        return _number(value) if abs(float(value)) < 2**53 else value
+    text = folded(pl.Series([value.strip()]))
+    numbers, dates = read_numbers(text), read_dates(text)
+    number, seconds = float(numbers.values()[0]), float(dates.values()[0])
+    if numbers.ambiguous()[0] or dates.ambiguous()[0] or (np.isnan(seconds) and re.match(_DAY, value)):
+        raise InputError(
+            f"where= or --where has {quoted(value)}, which is not clearly one number or time. "
+            "Write it as 1234.5, '2024-01-31' or '2024-01-31 18:00+01:00'."
         )
+    if not np.isnan(seconds):
+        return datetime(1970, 1, 1) + timedelta(seconds=seconds)
+    return number / (100 if "%" in value else 1) if np.isfinite(number) else value
 
 
 def _unquoted(token: str, mark: str) -> str:

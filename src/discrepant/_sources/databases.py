@@ -13,7 +13,7 @@ import polars as pl
 
 from .._errors import InputError, require_extra
 from .._report.text import listed, quoted
-from .condition import Comparison, Condition, comparisons, translated
+from .condition import Comparison, Condition, Junction, comparisons, conjuncts, translated
 from .filters import column_of, expression, fits, missing_codes
 from .frame import File
 from .names import lookup
@@ -71,7 +71,7 @@ class _Column(NamedTuple):
 def _statement(
     relation: str, columns: Mapping[str, _Column], condition: Condition | None, file: File, bind: Any
 ) -> tuple[str, Condition | None]:
-    """Return the statement, and the condition if it is left to apply, as when text must be read as times."""
+    """Return the statement, and what is left of the condition, as when text must be read as times."""
     schema = {name: column.dtype for name, column in columns.items()}
     # An infinite time would arrive as a finite one.
     selected = (
@@ -84,10 +84,15 @@ def _statement(
         return statement, None
     expression(condition, schema, file)  # which refuses what no source could compare
     named = {leaf.name: columns[column_of(leaf, list(columns), file)] for leaf in comparisons(condition)}
-    if not all(fits(leaf.value, named[leaf.name].dtype) for leaf in comparisons(condition)):
-        return statement, condition
-    clause = translated(condition, lambda leaf: _compared(leaf, *named[leaf.name], file, bind), _JOINS)
-    return f"{statement} WHERE {clause}", None
+    clauses, left = [], []
+    for part in conjuncts(condition):
+        if all(fits(leaf.value, named[leaf.name].dtype) for leaf in comparisons(part)):
+            clauses.append(
+                translated(part, lambda leaf: _compared(leaf, *named[leaf.name], file, bind), _JOINS)
+            )
+        else:
+            left.append(part)
+    return f"{statement} WHERE {' AND '.join(clauses) or 'true'}", Junction("and", left) if left else None
 
 
 def _compared(comparison: Comparison, column: str, dtype: Any, file: File, bind: Callable[[str], str]) -> str:
@@ -162,9 +167,23 @@ def _postgresql_column(field: Any, declared: str) -> _Column:
         return _Column(f"{column}::numeric", pl.Float64())
     if pa.types.is_interval(field.type):
         return _Column(f"extract(epoch FROM {column})::float8", pl.Float64())
-    if kind or pa.types.is_binary(field.type) or isinstance(field.type, pa.BaseExtensionType):
+    if declared == "inet":  # A cast would add /32 to a single host.
+        return _Column(f"abbrev({column})", pl.String())
+    if declared == "numeric[]":
+        return _Column(f"{column}::float8[]", pl.List(pl.Float64))
+    if kind or _holds(field.type, pa.types.is_binary, pa.types.is_interval, _is_extension):
         return _Column(f"{column}::text", pl.String())
     return _Column(column, pl.Series(pa.array([], field.type)).dtype)
+
+
+def _is_extension(kind: Any) -> bool:
+    return hasattr(kind, "extension_name")
+
+
+def _holds(kind: Any, *tests: Callable[[Any], bool]) -> bool:
+    """Whether an Arrow type, or any type within it, passes one of the tests."""
+    within = (_holds(kind.field(i).type, *tests) for i in range(kind.num_fields))
+    return any(test(kind) for test in tests) or any(within)
 
 
 def _decimals(text: pl.Series) -> pl.Series:
@@ -203,6 +222,8 @@ def _duckdb_column(field: Any) -> _Column:
     column = f"t.{_name(field.name)}"
     if pa.types.is_interval(field.type):
         return _Column(f"epoch({column})", pl.Float64())
+    if _holds(field.type, pa.types.is_interval, pa.types.is_union):
+        return _Column(f"{column}::text", pl.String())
     return _Column(column, pl.Series(pa.array([], field.type)).dtype)
 
 

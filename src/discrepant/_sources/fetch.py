@@ -72,7 +72,8 @@ class _Job:
         elif engine:
             getattr(databases, engine)(local.absolute, self.selection, self.file, self._keep)
         elif self.selection.table is not None or self.selection.query is not None:
-            raise InputError(f"{self.file.path} is no database, so --table and --query do not apply to it.")
+            shown = without_secrets(address)
+            raise InputError(f"{shown} is no database, so --table and --query do not apply to it.")
         elif scheme(address) in stores.SCHEMES:
             store = stores.Store(address, self.file, self.timeout or STORE_SECONDS)
             if store.is_delta():

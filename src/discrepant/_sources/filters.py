@@ -71,6 +71,8 @@ def _compared(schema: Mapping[str, Any], file: File, typed: bool, comparison: Co
             value = (value - datetime(1970, 1, 1)).total_seconds() if type(value) is datetime else 1 * value
     elif dtype.is_numeric() and isinstance(value, bool):
         value = int(value)
+    elif dtype in (pl.Time, pl.Duration) and type(value) in (int, float):
+        column = column.cast(pl.Duration("us")).dt.total_microseconds() / 1e6
     elif not fits(value, dtype):
         raise InputError(
             f"Column {quoted(name)} of {file} holds {kind_of(dtype)}, but the condition compares it with "
@@ -114,7 +116,7 @@ def _parsed(name: str, like: Any, file: File, cells: pl.Series) -> pl.Series:
             cell = quoted(cells[int(doubts.argmax())])
             raise InputError(f"{cell} in {quoted(name)} of {file} can be read in two ways. Give --{option}.")
         if option == "decimal" and abs(like) >= 2**53:
-            raise InputError(f"Column {quoted(name)} of {file} holds text. Put {like} in single quotes.")
+            raise InputError(f"Column {quoted(name)} of {file} holds text. Put so long a number in quotes.")
     if (strays := np.isnan(values) & cells.is_not_null().to_numpy()).any():
         raise InputError(
             f"The condition takes column {quoted(name)} of {file} for {_KINDS[type(like)]}, but it holds "

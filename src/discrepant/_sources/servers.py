@@ -28,7 +28,11 @@ def explained(work: Callable[[], None], file: File, address: str) -> None:
     """Turn a failure of a driver into an `InputError` that holds nothing of the original but its words."""
     try:
         return work()
-    except (InputError, MissingExtraError, MemoryError, KeyboardInterrupt, SystemExit):
+    except InputError as error:
+        # To an error from a function of ours, Polars adds the expression that called it.
+        error.args = (str(error).partition("\n\nThis error occurred")[0],)
+        raise
+    except (MissingExtraError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # Polars may panic, which is not an `Exception`.
         text = _scrubbed(str(error), address)

@@ -93,15 +93,17 @@ class Store:
     def _matching(self) -> list[str]:
         """Return the objects below the key, or those that match it, by their paths from the root."""
         every = [PurePosixPath(key) for key in self._keys(self.root)]
-        for kind, mark in VERSIONED.items():
-            root = PurePosixPath(self.root)
-            above = [folder for folder in root.parents if self._has(str(folder), mark)]
-            if folders := above or [key.parents[1] for key in every if key.match(mark)]:
-                raise versioned(f"{self.top}/{folders[0]}", kind)
         pattern = PurePosixPath(self.key).relative_to(self.root).parts
         parents = {parent for key in every for parent in key.parents}  # Spark's folders end in .parquet.
         paths = [key.relative_to(self.root) for key in every if key not in parents]
         matching = [path for path in paths if _matches(path.parts, pattern)]
+        root = PurePosixPath(self.root)
+        used = {folder for path in matching for folder in (root / path).parents}
+        for kind, mark in VERSIONED.items():
+            above = [folder for folder in root.parents if self._has(str(folder), mark)]
+            within = [key.parents[1] for key in every if key.match(mark) and key.parents[1] in used]
+            if folders := above or within:
+                raise versioned(f"{self.top}/{folders[0]}", kind)
         return sorted((str(path) for path in matching if not is_hidden(path.parts)), key=natural_order)
 
     @contextmanager
