@@ -99,6 +99,23 @@ def test_a_size_is_understated_and_its_interval_covers(size, length):
     assert np.mean((low <= length) & (length <= high)) > 0.945
 
 
+def test_the_interval_of_a_clear_edge_between_near_copies_stays_near_one():
+    rng, groups = np.random.default_rng(0), np.arange(600) // 30
+    x = rng.normal(size=(600, 3)) + rng.normal(size=(20, 3))[groups]
+    x[:, 1] = x[:, 0] + 0.05 * x[:, 1]
+    edge = GaussianGraph().fit(x, groups=groups).edges_[0]
+    assert edge.pvalue < 1e-6 and 0.99 < edge.low < edge.weight < edge.high < 1
+
+
+@pytest.mark.parametrize("weight", [0, 2])
+def test_a_wide_figure_says_which_columns_it_leaves_out(weight):
+    x = np.random.default_rng(0).normal(size=(200, 121))
+    x[:, 1] += weight * x[:, 0]
+    (axes,) = dt.plots.network(GaussianGraph(0.6).fit(x)).axes
+    assert len(axes.texts) == (2 if weight else 120)
+    assert axes.get_title().endswith(f"showing {len(axes.texts)} of 121 columns")
+
+
 def test_skipping_weak_edges_changes_no_pvalue():
     rng = np.random.default_rng(0)
     for count in (20, 30, 40, 500):

@@ -163,7 +163,9 @@ def network(
         columns = other.columns
     elif len(columns) > _MOST_WITH_LONE_NODES:
         joined = {name for pair in panels[0].weights for name in pair}
-        columns = tuple(name for name in columns if name in joined) or columns[:1]
+        drawn = tuple(name for name in columns if name in joined) or columns[:_MOST_WITH_LONE_NODES]
+        title = f"{panels[0].title}, showing {len(drawn):,} of {len(columns):,} columns"
+        panels[0], columns = panels[0]._replace(title=title), drawn
     boxes = node_boxes(columns, _text_width)
     points = spaced(by_paths(columns, pulls) if layout is None else _given(columns, layout), boxes)
 

@@ -120,7 +120,11 @@ def pair_tests(
     wald, weight_errors, errors, parts = statistics
     weights, sizes = full.weights()[pairs], full.edge_sizes()[pairs]
     pvalues = adjusted_pvalues(wald, sizes, freedom)
-    shortfall = _shortfall(weights, weight_errors, wald, freedom)
+    # A partial correlation is tested, and gets its interval, on Fisher's z scale.
+    tested = (
+        (np.arctanh(weights), weight_errors / (1 - weights**2)) if full.LOOPS else (weights, weight_errors)
+    )
+    shortfall = _shortfall(*tested, wald, freedom)
     growth = np.where(sizes == 1, shortfall, 1)
     if errors.shape == full.couplings.shape and not full.LOOPS:  # The weights are these couplings.
         errors[pairs] *= growth[:, None, None]
