@@ -159,6 +159,7 @@ def at_two_severities(levels):
 
 
 DEPTHS = [lambda rng, z, depth=depth: reads(rng, np.exp(z), depth) for depth in (100, 10_000)]
+SPREADS = [lambda rng, z: np.exp(z * rng.uniform(0.7, 1.4, z.shape[1]))] * 2
 SEVERITIES = [
     ("2 levels", RANKS, at_two_severities(2), (300, 300), 0.5),
     ("2 levels", RANKS, at_two_severities(2), (3000, 3000), 0.5),
@@ -166,6 +167,7 @@ SEVERITIES = [
     ("7 levels", RANKS, at_two_severities(7), (300, 300), 0.25),
     ("7 levels", RANKS, at_two_severities(7), (3000, 3000), 0.25),
     ("100 reads and 10,000", RATIOS, DEPTHS, (500, 500), 0.25),
+    ("Shares, with unlike spreads", RATIOS, SPREADS, (3000, 3000), 0.25),
 ]
 
 

@@ -13,7 +13,7 @@ from discrepant._table.roles import Roles
 from discrepant.models import GaussianGraph
 from discrepant.models._base import density_of
 from discrepant.models._differences.influence import unit_parts
-from discrepant.models._hidden.ratios import LogRatios
+from discrepant.models._hidden.ratios import LogRatios, choose_network
 from discrepant.models._hidden.reads import _posterior, as_reads
 from discrepant.models._hidden.ties import Ties
 from discrepant.models._reading import RowReader
@@ -149,7 +149,9 @@ def test_each_units_influence_adds_up_to_the_standard_errors(rng, transform):
         rho, parts, _ = unit_parts(graph, rows, labels)
         assert_allclose(rho, graph.weights()[np.triu_indices(10, 1)], atol=1e-9)
         joined = np.abs(rho) > 0.2
-        assert_allclose(np.linalg.norm(parts, axis=0)[joined], graph.weight_errors[joined], rtol=0.12)
+        rivals = (1 - rho**2) ** 2 * (rows.hidden.ambiguity if rows.hidden else 0)
+        errors = np.sqrt(np.square(parts).sum(axis=0) + rivals)
+        assert_allclose(errors[joined], graph.weight_errors[joined], rtol=0.12)
 
 
 def test_ratings_with_a_floor_keep_the_level_and_subjects_are_allowed_for(rng):
@@ -279,6 +281,29 @@ def test_log_ratios_are_compared_and_penalised_with_more_parts_than_rows(rng):
     wide = rng.normal(size=(50, 60))
     wide[:, 1] = 0.9 * wide[:, 0] + 0.4 * wide[:, 1]
     assert [edge.names for edge in ratios(0.6).fit(np.exp(wide)).edges_] == [("0", "1")]
+
+
+def test_rival_networks_of_few_parts_widen_the_intervals(rng):
+    signs = np.diag([1, 1, -1, -1, -1, -1])
+    truth = signs @ chain(6, 0.35) @ signs
+    tables = (np.exp(gaussian(rng, 3000, truth) * rng.uniform(0.7, 1.4, 6)) for _ in range(20))
+    errors = np.array([scaled_errors(ratios().fit(x), truth) for x in tables])
+    assert (np.abs(errors) > 2).mean() < 0.06 and np.abs(errors).max() < 4
+
+
+@pytest.mark.parametrize("sizes", [(500, 500), (11, 500)])
+def test_compared_samples_share_their_choice_of_a_network(rng, sizes):
+    tables = [np.exp(gaussian(rng, n, chain(8))) for n in sizes]
+    x, y = (LogRatios(table, np.empty((len(table), 0)), np.ones(len(table))) for table in tables)
+    choose_network([x, y])
+    assert x.absent is y.absent and (x.absent is None) == (sizes[0] < 12)
+
+
+def test_one_network_of_shares_does_not_differ_from_itself(rng):
+    for _ in range(12):
+        x, y = (reads(rng, gaussian(rng, 500, chain(8)), [depth] * 500) for depth in (100, 10_000))
+        result = dt.compare_networks(x, y, model=ratios(), n_resamples=39, rng=0)
+        assert not result.reject
 
 
 def test_what_log_ratios_cannot_do_is_refused(rng):

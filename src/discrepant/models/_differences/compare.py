@@ -31,6 +31,7 @@ from .._graphs.gaussian import GaussianDensity, GaussianGraph
 from .._graphs.mixed.density import MixedDensity
 from .._graphs.network import GraphDensity
 from .._graphs.partials import present_shares
+from .._hidden.ratios import LogRatios, choose_network
 from .._reading import RowReader
 from .._rows import ModelRows, in_memory, serial_effects, survey_columns
 from .._units import FEWEST_UNITS
@@ -238,6 +239,9 @@ def compare_frames(
 
     with one_blas_thread():
         fits = [_fit(family, settings, side, label) for side, label in zip(samples, labels, strict=True)]
+        if ratios := [rows.hidden for rows in samples if isinstance(rows.hidden, LogRatios)]:
+            choose_network(ratios)
+            fits = [_fit(family, settings, side, label) for side, label in zip(samples, labels, strict=True)]
         _require_same_levels(fits)
         design = _design(samples, roles, resampling, drawing)
         x, weights, pooled = _pooled_rows(fits, samples), _weights(samples), None

@@ -67,4 +67,4 @@ def unit_parts(fit: GraphDensity, rows: ModelRows, labels: np.ndarray) -> EdgeIn
 def least_variance(rows: ModelRows) -> np.ndarray | float:
     """Return the variance of each partial correlation's Fisher's z, were the rows independent Gaussians."""
     freedom = rows.effective - len(rows.names) - rows.n_covariates - 1
-    return (1 if rows.hidden is None else rows.hidden.least_inflation()) / freedom
+    return rows.hidden.least_inflation() / freedom + rows.hidden.ambiguity if rows.hidden else 1 / freedom

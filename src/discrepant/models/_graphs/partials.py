@@ -162,7 +162,9 @@ def hidden_statistics(hidden: Hidden, freedom: int) -> EdgeStatistics:
         unexplained[some] = parts.diagonal(axis1=1, axis2=2) - products.diagonal(axis1=1, axis2=2)
         entries += masses[some] @ products.reshape(len(some), -1) ** 2
     slope = 1 - partials.rho**2
-    inflation = np.maximum(variance * freedom / slope**2, hidden.least_inflation())
+    inflation = (
+        np.maximum(variance * freedom / slope**2, hidden.least_inflation()) + freedom * hidden.ambiguity
+    )
     errors = np.sqrt(entries.reshape(d, d)) * np.outer(partials.root, partials.root)
     root = np.sqrt(masses[rows, None])
     return EdgeStatistics(
@@ -228,7 +230,8 @@ def jackknife_statistics(
         present = (~rows.blanks).astype(np.float64)
         complete = _squared_t(rho, 1.0, np.maximum((present.T @ present)[pairs] - d - q - 1, 0))
         ceiling = np.minimum(ceiling, complete) if rows.is_series else complete
-    wald = np.minimum((np.arctanh(rho) / fishers.error()) ** 2, ceiling)
-    errors = (1 - rho**2) * fishers.error()
-    parts = ColumnParts(jackknife_parts(by_column), errors**2, jackknife_parts(unexplained))
+    spread = np.sqrt(fishers.error() ** 2 + (rows.hidden.ambiguity if rows.hidden else 0))
+    wald, errors = np.minimum((np.arctanh(rho) / spread) ** 2, ceiling), (1 - rho**2) * spread
+    variances = ((1 - rho**2) * fishers.error()) ** 2
+    parts = ColumnParts(jackknife_parts(by_column), variances, jackknife_parts(unexplained))
     return EdgeStatistics(wald, errors, precisions.error()[:, :, None, None], parts)

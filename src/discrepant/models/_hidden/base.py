@@ -40,6 +40,7 @@ class Hidden:
         slopes: For each column with ties, its probit's slopes on the covariates, if there are any.
         repaired: Whether the matrix had to be made positive definite.
         dense: Whether the estimate assumes a sparse network, and the rows belie that.
+        ambiguity: For each pair, the variance that rival networks add to its partial correlation.
     """
 
     correlation: np.ndarray
@@ -48,6 +49,7 @@ class Hidden:
     scale: np.ndarray | None = None
     slopes: Mapping[int, np.ndarray] = MappingProxyType({})
     repaired = dense = False
+    ambiguity: np.ndarray | float = 0.0
 
     def influence(self, rows: np.ndarray) -> np.ndarray:
         """Return [row, column, column] for the rows with these numbers."""

@@ -3,6 +3,7 @@
 With O the pseudo-inverse of the covariance of the centred log-ratios, the amounts' precision is `O + v v'`,
 and the rows say nothing of v. Sparsity fixes it: each part's entries add up to zero, over the pairs that have
 no edge. Those pairs are found by freeing the ones that depart most, until none departs beyond chance.
+Samples that are to be compared share that choice, since rival choices would differ where the samples do not.
 """
 
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ FEWEST_PARTS = 6
 _ROWS_PER_PART = 1.5
 _MOST_ROUNDS, _MOST_STEPS, _TOLERANCE = 60, 50, 1e-6
 _SEARCHED_ENTRIES = 2000  # Starts times entries. With many parts the first guess is good enough.
+_RIVAL_EDGES = 2  # A true network need not be the sparsest, so one that costs so many more edges is a rival.
 
 
 def _require_parts(x: np.ndarray) -> None:
@@ -67,41 +69,42 @@ def _jacobian(absent: np.ndarray, v: np.ndarray) -> np.ndarray:
 
 def _guess(variances: np.ndarray) -> np.ndarray:
     """The v of independent amounts."""
-    return 1 / variances / np.sqrt((1 / variances).sum())
+    return 1 / variances / np.sqrt((1 / variances).sum(axis=-1, keepdims=True))
 
 
-def _searched(
-    o: np.ndarray, variances: np.ndarray, worth: np.ndarray, cost: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the best of many robust fits of v, and the variance of the partial correlations among them.
+def _outer(v: np.ndarray) -> np.ndarray:
+    return v[..., :, None] * v[..., None, :]
 
-    An entry's loss is its squared t, up to the `cost` of an edge. With few parts, several networks can fit
-    about equally well: a part with two positive edges looks like one that varies little. So each distinct
-    network is weighed by its loss. Half of the fits have a narrow prior, that the amounts vary about equally,
-    and half have a wide one.
+
+def _partials(precisions: np.ndarray) -> np.ndarray:
+    return -precisions / np.sqrt(_outer(precisions.diagonal(axis1=-2, axis2=-1)))
+
+
+def _searched(o: np.ndarray, variances: np.ndarray, worth: np.ndarray, cost: float) -> np.ndarray:
+    """Return [rival, sample, part]: the best of many robust fits of v, and then those that come close to it.
+
+    A pair's loss is its squared t, summed over the samples, up to the `cost` of an edge. With few parts,
+    several networks can fit about equally well: a part with two positive edges looks like one that varies
+    little. Half of the fits have a narrow prior, that the amounts vary about equally, and half a wide one.
     """
-    d, evened = len(o), np.sqrt(variances * np.exp(np.log(variances).mean()))
-    starts = (max(_SEARCHED_ENTRIES // d**2, 1), 1)
+    d, diagonal = o.shape[1], o.diagonal(axis1=1, axis2=2)
+    evened = np.sqrt(variances * np.exp(np.log(variances).mean(axis=1, keepdims=True)))
+    starts = (max(_SEARCHED_ENTRIES // d**2, 1), 1, 1)
     guess = np.tile([_guess(evened), _guess(variances)], starts)
-    pull = np.tile([[4.0], [1.0]], starts) * d / (o.diagonal() + guess**2)
-    v = guess + np.random.default_rng(0).standard_normal(guess.shape) / np.sqrt(pull)
+    pull = np.tile([[[4.0]], [[1.0]]], starts) * d / (diagonal + guess**2)
+    v = guess + np.random.default_rng(0).standard_normal((len(guess), 1, d)) / np.sqrt(pull)
     v[:2] = guess[:2]
-    exactness = worth * (1 - np.eye(d)) / np.outer(o.diagonal(), o.diagonal())
+    exactness = worth * (1 - np.eye(d)) / _outer(diagonal)
     for _ in range(_MOST_STEPS):
-        squares = (o + v[:, :, None] * v[:, None]) ** 2 * exactness
-        weights = exactness / (1 + squares / cost) ** 2
-        best = pull * guess - np.einsum("sjk,sk->sj", weights * o, v)
-        v = (v + best / (pull + np.einsum("sjk,sk->sj", weights, v**2))) / 2
+        squares = ((o + _outer(v)) ** 2 * exactness).sum(axis=1)
+        weights = exactness / (1 + squares[:, None] / cost) ** 2
+        best = pull * guess - np.einsum("smjk,smk->smj", weights * o, v)
+        v = (v + best / (pull + np.einsum("smjk,smk->smj", weights, v**2))) / 2
     losses = np.minimum(squares, cost).sum(axis=(1, 2)) / 2
-    losses += (pull * (v - guess) ** 2 - np.log(pull)).sum(axis=1)
+    losses += (pull * (v - guess) ** 2 - np.log(pull)).sum(axis=(1, 2))
     losses[:2] -= cost  # A fit from the middle of its prior must be beaten by more than one edge.
-    distinct = {(squares[s] < cost).tobytes(): s for s in np.argsort(-losses)}
-    v, losses = v[list(distinct.values())], losses[list(distinct.values())]
-    partials = np.array([unit_diagonal(o + np.outer(each, each)) for each in v])
-    departures = (partials - partials[losses.argmin()]) ** 2
-    # The root of the posterior, as a true network need not be the sparsest that fits.
-    chances = np.exp((losses.min() - losses) / 4)
-    return v[losses.argmin()], np.average(departures, axis=0, weights=chances)
+    order = np.argsort(losses)
+    return v[order[losses[order] < losses.min() + _RIVAL_EDGES * cost]]
 
 
 def _balanced(o: np.ndarray, absent: np.ndarray, guess: np.ndarray, v: np.ndarray, n: float) -> np.ndarray:
@@ -139,20 +142,21 @@ def _departures(precision: np.ndarray, absent: np.ndarray, v: np.ndarray, noise:
 
 
 def _sparsest(o: np.ndarray, variances: np.ndarray, worth: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return the precision, a mask of the pairs without an edge, and the variance among rival networks.
+    """Return the samples' precisions, one mask of the pairs without an edge, and the rivals' precisions.
 
-    Each pair is `worth` so many rows.
+    The arguments have a first axis for the samples. Each pair is `worth` so many rows.
     """
-    d, n = len(o), float(worth.mean())
-    cost = np.log(max(n, d * d))  # as in BIC
-    guess, (v, ambiguity) = _guess(variances), _searched(o, variances, worth, cost)
-    absent = (unit_diagonal(o + np.outer(v, v)) ** 2 * worth < cost) * (1 - np.eye(d))
-    freed = np.zeros((d, d))
+    d, n = o.shape[1], worth.mean(axis=(1, 2))
+    cost = np.log(np.maximum(n, d * d)).sum()  # as in BIC
+    guess, rivals = _guess(variances), _searched(o, variances, worth, cost)
+    v, freed = rivals[0], np.zeros((d, d))
+    absent = ((_partials(o + _outer(v)) ** 2 * worth).sum(axis=0) < cost) * (1 - np.eye(d))
     for _ in range(_MOST_ROUNDS):
-        v = _balanced(o, absent, guess, v, n)
-        precision, used = o + np.outer(v, v), absent.copy()
-        noise = np.outer(precision.diagonal(), precision.diagonal()) / worth
-        excess = _departures(precision, absent, v, noise) ** 2 - cost
+        v = np.array([_balanced(o[m], absent, guess[m], v[m], n[m]) for m in range(len(o))])
+        precisions, used = o + _outer(v), absent.copy()
+        noise = _outer(precisions.diagonal(axis1=1, axis2=2)) / worth
+        departures = [_departures(precisions[m], absent, v[m], noise[m]) for m in range(len(o))]
+        excess = np.square(departures).sum(axis=0) - cost
         excess = (excess + excess.T) / 2
         gains = excess * (2 * absent - 1) * (1 - np.eye(d)) * (freed < 2)
         # One edge disturbs the other pairs of its two parts, and with few parts it disturbs all.
@@ -162,58 +166,81 @@ def _sparsest(o: np.ndarray, variances: np.ndarray, worth: np.ndarray) -> tuple[
             break
         freed += changed * absent
         absent[changed] = 1 - absent[changed]
-    return precision, used, ambiguity
+    return precisions, used, o + _outer(rivals)
+
+
+def choose_network(samples: Sequence["LogRatios"]) -> None:
+    """Of all covariances with a sample's log-ratios, give it the one with the fewest edges.
+
+    Two samples get the same pairs without an edge, and their `ambiguity` is that of their difference.
+    """
+    d = len(samples[0].moments)
+    if min(sample.n for sample in samples) < _ROWS_PER_PART * d:
+        for sample in samples:
+            sample.take_uncorrelated()
+        return
+    o = np.array([sample.ratio_precision() for sample in samples])
+    worth = np.array([(sample.n - d) * _outer(sample.reliability) for sample in samples])
+    precisions, absent, rivals = _sparsest(o, np.array([sample.variances for sample in samples]), worth)
+    first, second = np.triu_indices(d, 1)
+    moves = (_partials(rivals) - _partials(precisions))[:, :, first, second]
+    moves = moves[:, 0] - moves[:, 1:].sum(axis=1)
+    for sample, precision in zip(samples, precisions, strict=True):
+        sample.take_sparse(precision, absent)
+        # No rival is then more than one standard error away.
+        sample.ambiguity = np.square(moves).max(axis=0) / len(samples)
 
 
 class LogRatios(Hidden):
     """Take shares or counts, and weights that add up to the effective number of rows."""
 
     def __init__(self, x: np.ndarray, design: np.ndarray, weights: np.ndarray) -> None:
-        d, n, self.shares = x.shape[1], weights.sum() - design.shape[1], weights / weights.sum()
+        self.shares = weights / weights.sum()
         self.residuals, squares, self.reliability = log_shares(x, design, self.shares)
         self.excess = squares - self.residuals**2
         observed = (self.residuals.T * self.shares) @ self.residuals
         self.moments = observed + np.diag(self.shares @ self.excess)
-        centred = _centred(self.moments)
-        variances = _variances_if_independent(centred)
+        variances = _variances_if_independent(_centred(self.moments))
         # The noise in a rare part's covariances can exceed its variance.
-        variances = np.where(variances > 0, variances, self.moments.diagonal())
-        if not (variances > 1e-20).all():
+        self.variances = np.where(variances > 0, variances, self.moments.diagonal())
+        if not (self.variances > 1e-20).all():
             raise InputError("The parts keep the same ratios in every row, so they have no network.")
         self.absent: np.ndarray | None = None
-        self.n, self.ambiguity = n, np.zeros((d, d))
+        self.n = weights.sum() - design.shape[1]
         self.noise = self.moments.diagonal() * (1 / self.reliability - 1)
-        if n < _ROWS_PER_PART * d:
-            covariance = centred + np.diag(variances) - _centred(np.diag(variances))
-            covariance = self._positive(covariance + np.diag((variances - covariance.diagonal()).clip(min=0)))
-        else:
-            covariance = self._sparse(self._positive(centred + variances.max()), variances)
-        self.scale = np.sqrt(covariance.diagonal())
-        self.correlation = unit_diagonal((covariance + covariance.T) / 2)
-
-    def least_inflation(self) -> np.ndarray:
-        return super().least_inflation() + self.n * self.ambiguity[np.triu_indices(len(self.ambiguity), 1)]
+        choose_network([self])
 
     def _positive(self, covariance: np.ndarray) -> np.ndarray:
         repaired = made_positive(covariance, self.noise, self.n)
         self.repaired = repaired is not None and bool(self.noise.any())
         return covariance if repaired is None else repaired
 
-    def _sparse(self, covariance: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        """Of all covariances with the same log-ratios as this one, return that with the fewest edges."""
-        d = len(covariance)
+    def _take(self, covariance: np.ndarray) -> None:
+        self.scale = np.sqrt(covariance.diagonal())
+        self.correlation = unit_diagonal((covariance + covariance.T) / 2)
+
+    def ratio_precision(self) -> np.ndarray:
+        """Return O."""
+        covariance = self._positive(_centred(self.moments) + self.variances.max())
         if np.linalg.eigvalsh(unit_diagonal(covariance))[0] < 1e-9:
             raise InputError("The ratios of some parts determine others. Merge them, or leave one out.")
         inverse = np.linalg.inv(covariance)
-        o = inverse - np.outer(inverse.sum(axis=0), inverse.sum(axis=0)) / inverse.sum()
-        worth = (self.n - d) * np.outer(self.reliability, self.reliability)
-        precision, absent, self.ambiguity = _sparsest(o, variances, worth)
-        self.precision, self.absent = precision, absent
+        return inverse - _outer(inverse.sum(axis=0)) / inverse.sum()
+
+    def take_uncorrelated(self) -> None:
+        """Take the amounts to be uncorrelated overall."""
+        self.absent, self.dense, self.ambiguity = None, False, 0.0
+        covariance = _centred(self.moments) + np.diag(self.variances) - _centred(np.diag(self.variances))
+        self._take(self._positive(covariance + np.diag((self.variances - covariance.diagonal()).clip(min=0))))
+
+    def take_sparse(self, precision: np.ndarray, absent: np.ndarray) -> None:
+        """Take the `precision` that the `absent` edges fix."""
+        self.precision, self.absent, d = precision, absent, len(precision)
         covariance, self.dense = np.linalg.inv(precision), bool(absent.sum() < d * (d - 1) / 2)
         self.gauge = covariance @ np.linalg.pinv(_jacobian(absent, precision.sum(axis=1)), 1e-8)
         self.through_diagonal = (absent @ precision) * precision
         self.mean_sums = (absent * (precision @ self.moments @ precision)).sum(axis=1)
-        return covariance
+        self._take(covariance)
 
     def influence(self, rows: np.ndarray) -> np.ndarray:
         """A row moves the log shares' covariance, and then `a 1' + 1 a'` restores the sums that fix v."""
