@@ -330,6 +330,14 @@ def test_the_command_suggests_fits_and_samples(frame, cli, tmp_path):
     assert set(draws.x4) == set(frame.x4) and draws.x2.dtype == bool
 
 
+def test_an_interval_stops_at_the_largest_possible_weight():
+    rng = np.random.default_rng(0)
+    kind = rng.integers(4, size=80)
+    table = {"kind": np.array(list("abcd"))[kind], "size": 3 * kind + rng.standard_t(2, 80)}
+    edge = MixedGraph().fit(table, groups=np.arange(80) // 10).edges_[0]
+    assert edge.low < edge.weight < edge.high == 1
+
+
 def test_penguins_bills_change_sign_given_species_and_sex(data):
     penguins = pd.read_csv(data / "penguins/penguins.csv").dropna().drop(columns=["island", "year"])
     penguins = penguins.sample(frac=1, random_state=0)

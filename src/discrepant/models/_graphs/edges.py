@@ -139,6 +139,7 @@ def _with_intervals(graph: N, full: N, tests: PairTests, rows: ModelRows, proble
     sizes, errors, freedom = full.edge_sizes(), tests.interval_errors, tests.freedom
     by_pair = sizes[np.triu_indices(len(sizes), 1)]
     intervals = weight_intervals(tests.weights, errors, by_pair, freedom, correlations=full.LOOPS)
+    intervals[1:] = intervals[1:].clip(-full.MOST_WEIGHT, full.MOST_WEIGHT)
     weights, parts, unexplained = full.weights(), tests.parts, None
     if parts.unexplained is not None:
         precisions = -full.couplings[:, :, 0, 0].diagonal()

@@ -47,6 +47,8 @@ class GraphDensity(RegularDensity, Generic[T]):
     COMPOSITIONS: ClassVar[Literal["refuse", "warn", "fit"]] = "refuse"
     # Whether a fit takes Newton steps over the rows. Its problems are then small, and slow to solve.
     NEWTON: ClassVar[bool] = False
+    # The size that no weight can exceed, and so no interval does.
+    MOST_WEIGHT: ClassVar[float] = np.inf
     # The least rows for each coefficient of one node at which p-values are given.
     ROWS_PER_COEFFICIENT: ClassVar[float] = 5
     # Up to this many rows the jackknife is used, as a few rows can dominate an edge and fool the sandwich.

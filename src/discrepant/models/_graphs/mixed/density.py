@@ -31,6 +31,7 @@ from .sampler import MOST_STATES, Enumeration, Potts, fill_in
 class MixedDensity(NewtonDensity):
     FAMILY = "MixedGraph"
     CATEGORIES = True
+    MOST_WEIGHT = 1.0
 
     coding: MixedCoding = field(default_factory=MixedCoding)
 
