@@ -89,6 +89,13 @@ def test_rows_without_a_density_have_no_best_family(weights, message):
         dt.choose_model(np.c_[x, x @ weights])
 
 
+def test_the_remedy_for_blanks_names_no_family():
+    x = np.random.default_rng(0).normal(size=(60, 2))
+    x[0, 0] = np.nan
+    with pytest.raises(dt.InputError, match=r"\(--incomplete model\) keeps 60"):
+        dt.choose_model(x)
+
+
 def test_round_off_is_no_step():
     x = np.random.default_rng(0).normal(size=(100, 2))
     x[:, 0] = x[:, 0].round(1)

@@ -38,6 +38,7 @@ class _AnyColumns(Density):
 
     FAMILY = "choose_model"
     CATEGORIES = True
+    MODELS_BLANKS = True
     GIVEN = "columns"
     COMPOSITIONS = "fit"
 
