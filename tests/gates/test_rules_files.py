@@ -74,6 +74,8 @@ def test_an_argument_overrides_a_role():
         ("format = 1\n[columns.age]\nmax_distance = '0.1'", "'age'.*max_distance"),
         ("format = 1\n[columns.age]\n[columns.AGE]", "two rules"),
         ("format = 1\n[defaults]\nmax_distance = nan", "between 0 and 1"),
+        ("format = 1\n[columns.age]\nrole = 'ignore'\nmax_distance = 0.1", "'age' is ignored"),
+        ("format = 1\n[columns.'(rows)']\nmax_distance = 0.1", "has no distance"),
         ("format = 1\ncolumns = ['age']", "Correct columns"),
         ("format = 1\nmin_auc = 0.6", "fail_if_different"),
         ("format = ", "not TOML"),

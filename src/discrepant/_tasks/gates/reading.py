@@ -7,10 +7,12 @@ from dataclasses import fields
 from typing import Any
 
 from ..._checks.kinds import CHECK_OF_KIND
+from ..._checks.whole_rows import WHOLE_ROWS
 from ..._errors import InputError
 from ..._ledger import note_input
 from ..._report.text import listed, quoted
-from .rules import FORMAT, NO_RULES, ROLES_OF_ONE, ROLES_OF_SEVERAL, ColumnRule, Rules
+from ..._sources.names import lookup
+from .rules import FORMAT, NO_RULES, ROLES_OF_ONE, ROLES_OF_SEVERAL, ROWS, ColumnRule, Rules
 
 _KINDS = "gone", "new", *CHECK_OF_KIND, "empty", "rows"  # Only a monitor finds the last two.
 _TABLE_KEYS = "format", "fail_if_different", "min_auc", "defaults", "columns"
@@ -61,6 +63,10 @@ def _checked(data: dict[str, Any]) -> Rules:
         raise InputError("[defaults] cannot have a role. Give it to single columns.")
     tables = _converted(data.get("columns", {}), dict, "columns")
     columns = {str(name): _rule(table, f"the rule for {quoted(name)}") for name, table in tables.items()}
+    for name, rule in columns.items():
+        if rule.max_distance is not None and (rule.role == "ignore" or lookup(name, [WHOLE_ROWS, ROWS])):
+            why = "is ignored" if rule.role == "ignore" else "is no column"
+            raise InputError(f"{quoted(name)} {why}, so it has no distance. Remove its max_distance.")
     for role in ROLES_OF_ONE:
         if len(names := [name for name, rule in columns.items() if rule.role == role]) > 1:
             raise InputError(f"Only one column can have the role {role!r}. Choose among {listed(names)}.")
