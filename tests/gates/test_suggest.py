@@ -61,6 +61,17 @@ def test_one_table_cut_by_time_gives_the_same_file_with_no_value_in_it(days, rul
     assert "prediction bound" in text and not any(word in text for word in ("secret", "2024", "days.parquet"))
 
 
+@pytest.mark.parametrize(
+    "roles", [{"given": "steady", "ignore": "team"}, {"groups": "team"}, {"weights": "team"}]
+)
+def test_the_distances_are_those_of_compare(days, roles):
+    batches = [rows.select("moody", "steady", team=1 + pl.col("row") // 3) for rows in days[3:6]]
+    rest = [pl.concat(batches[:i] + batches[i + 1 :]) for i in range(3)]
+    results = [dt.compare(x, y, **roles, **QUICK) for x, y in zip(rest, batches, strict=True)]
+    seen = [column.distance for result in results for column in result.columns if column.name == "moody"]
+    assert f"distances of {min(seen):.3f} to {max(seen):.3f}" in str(dt.suggest_rules(batches, **roles))
+
+
 def test_too_few_batches_are_refused(days):
     for batches in (days[0], days[:2], [rows.head(3) for rows in days]):
         with pytest.raises(dt.InputError, match="batches"):

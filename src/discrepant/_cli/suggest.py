@@ -60,7 +60,7 @@ def suggest_rules(
         reserve(path)
         files = reading.files(*tables)
         rules = suggest(
-            files if time is None else files[0],
+            files if len(files) > 1 else files[0],
             time=time,
             every=every,
             zone=zone,

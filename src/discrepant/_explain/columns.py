@@ -13,8 +13,10 @@ from .._report.text import listed
 from .._table.dataset import Dataset
 from .._table.items.known import item_columns
 from .._table.show import show
+from .._views.columns import Marginals
 from .._views.evidence import ByBlock
 from .describe import Describer
+from .distance import Distance
 from .folds import Scored
 from .items import examples
 from .results import ColumnResult, PairResult, TypicalRow
@@ -38,6 +40,13 @@ def describer_of(dataset: Dataset, by_column: ByBlock, clusters: Clusters | None
     """Return a describer that draws the columns with the most evidence."""
     strongest = np.argsort(-by_column.evidence[:, 0], kind="stable")[:_HISTOGRAMS]
     return Describer(dataset, by_column.observed, [dataset.columns[c].name for c in strongest], clusters)
+
+
+def distances(dataset: Dataset, clusters: Clusters | None, threads: Threads) -> dict[str, Distance | None]:
+    """Return how far each column has moved, where no test has been run."""
+    no_evidence = np.zeros((len(dataset.columns), len(Marginals.families)))
+    described = Describer(dataset, no_evidence, (), clusters).columns(threads)
+    return {column.name: each.distance for column, each in zip(dataset.columns, described, strict=True)}
 
 
 def changed_columns(

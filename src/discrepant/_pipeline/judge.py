@@ -22,6 +22,16 @@ from .run import Run
 from .sums import Sums, take_sums
 
 
+class Plan(NamedTuple):
+    """The units of a test and their permutations, before the covariates confine them to strata."""
+
+    dataset: Dataset
+    design: Design
+    clusters: Clusters | None
+    covariates: Covariates | None
+    linear: bool
+
+
 class Tested(NamedTuple, Generic[V]):
     """The permutation test, before any break is counted."""
 
@@ -50,11 +60,8 @@ class Judgement(NamedTuple, Generic[V]):
     notes: list[Note]
 
 
-def run_test(dataset: Dataset, contrast: Contrast[V], run: Run, tallied: bool = True) -> Tested[V]:
-    """Choose the units, sum the rows' features by unit, and weigh the sums under every permutation.
-
-    If `tallied`, streamed files are counted for the checks in the same pass.
-    """
+def plan_test(dataset: Dataset, contrast: Contrast[V], run: Run) -> Plan:
+    """Choose the units. Distances and breaks need no more of a test than this."""
     require_room(len(dataset.columns), run.resampling.n_resamples)
     # Only feature maps can be weighted, or adjusted for covariates.
     linear = bool(dataset.roles.given or dataset.weights) or sum(dataset.sizes) > contrast.linear_above
@@ -65,7 +72,15 @@ def run_test(dataset: Dataset, contrast: Contrast[V], run: Run, tallied: bool = 
         design = choose_weighted(dataset, run.resampling, run.permuting)
     else:
         design = contrast.design(dataset, covariates, run)
-    clusters = Clusters.of(design, dataset.sizes, dataset.groups)
+    return Plan(dataset, design, Clusters.of(design, dataset.sizes, dataset.groups), covariates, linear)
+
+
+def run_test(dataset: Dataset, contrast: Contrast[V], run: Run, tallied: bool = True) -> Tested[V]:
+    """Choose the units, sum the rows' features by unit, and weigh the sums under every permutation.
+
+    If `tallied`, streamed files are counted for the checks in the same pass.
+    """
+    dataset, design, clusters, covariates, linear = plan_test(dataset, contrast, run)
     if covariates:
         design = covariates.design(design, run.resampling.n_resamples, run.permuting)
     contrast.require_enough(design, covariates, run)

@@ -5,16 +5,20 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arguments import Resampling, Seed
+from .._checks.find import Inspection, find_breaks
+from .._checks.results import Break
 from .._engine.hardware import hardware
 from .._errors import InputError
-from .._explain.results import ColumnResult
+from .._explain.columns import distances
+from .._explain.distance import Distance
 from .._inference import student
 from .._pipeline.contrast import TwoSamples
+from .._pipeline.judge import plan_test
 from .._pipeline.run import Run
 from .._progress import track
 from .._sources.frame import Frame, as_file
@@ -24,8 +28,7 @@ from .._sources.source import Source, as_frame
 from .._table.dataset import Dataset
 from .._table.load import build_table
 from .._table.roles import Roles, is_column_name
-from .compare.compare import compare_dataset
-from .compare.results import CompareResult
+from .._table.table import ColumnType
 from .gates.columns import owner_of
 from .gates.evidence import LARGEST_ERROR, share_error
 from .gates.rules import ColumnRule, Rules
@@ -34,8 +37,17 @@ from .monitor.timing import placed_rows
 
 _FEWEST_BATCHES = 3
 _MOST_TRIED = 60  # Each costs a comparison, and more would hardly narrow the limits.
-# Breaks are sought at the level of `compare`. Its p-values are not read, so the fewest resamples serve.
+# Breaks are sought at the level of `compare`. No test is run, so the fewest resamples serve.
 _LEVEL, _RESAMPLES = 0.05, 19
+
+
+class _Batch(NamedTuple):
+    """What the gates would see of one batch, beside all the others."""
+
+    n_rows: int
+    types: Sequence[ColumnType]
+    distances: Mapping[str, Distance | None]
+    breaks: Sequence[Break]
 
 
 def suggest_rules(
@@ -111,13 +123,27 @@ def suggest_rules(
         roles, role_of[clock] = replace(roles, ignore=(*roles.ignore, clock)), "ignore"
     with hardware(n_jobs) as machine:
 
-        def against_the_rest(i: int) -> CompareResult:
+        def against_the_rest(i: int) -> _Batch:
             run, samples = Run.of(resampling, machine), [joined([*frames[:i], *frames[i + 1 :]]), frames[i]]
-            dataset = Dataset.open(samples, roles, machine.workers, run.choosing)
-            return compare_dataset(dataset, TwoSamples(linear_above=0), run)
+            return _measured(Dataset.open(samples, roles, machine.workers, run.choosing), run)
 
         results = list(track(map(against_the_rest, tried), "Comparing batches", len(tried)))
     return _rules(results, role_of, alpha)
+
+
+def _measured(dataset: Dataset, run: Run) -> _Batch:
+    """Find the distances and the breaks as `compare` does, without its test."""
+    dataset, _, clusters, covariates, _ = plan_test(dataset, TwoSamples(linear_above=0), run)
+    inspection = Inspection(clusters=clusters, mix=covariates.mix() if covariates else None)
+    breaks = find_breaks(dataset, inspection, _LEVEL, run.machine).by_sample[1]
+    described, given = dataset, covariates.names if covariates else ()
+    if covariates:
+        if (matched := covariates.matched(dataset, run.adjusting)) is None:
+            raise covariates.no_overlap()
+        described = matched
+    moved = distances(described, clusters, run.machine.threads)
+    moved = {name: distance for name, distance in moved.items() if name not in given}
+    return _Batch(dataset.sizes[1], dataset.subsample.types, moved, breaks)
 
 
 def _listed(batches: Any) -> list[Frame]:
@@ -144,15 +170,15 @@ def _cut(table: Any, time: Any, every: Any, zone: Any) -> tuple[list[Frame], str
     return [frame.take(rows) for rows in periods], clock.name
 
 
-def _rules(results: Sequence[CompareResult], role_of: Mapping[str, str], alpha: float) -> Rules:
-    types, compared = results[0].types, {column.name: list[ColumnResult]() for column in results[0].columns}
+def _rules(results: Sequence[_Batch], role_of: Mapping[str, str], alpha: float) -> Rules:
+    types, compared = results[0].types, dict[str, list[Distance | None]]()
     kinds: dict[str, set[str]] = {column.name: set() for column in types}
     for result in results:
-        for column in result.columns:
-            compared.setdefault(column.name, []).append(column)
+        for name, distance in result.distances.items():
+            compared.setdefault(name, []).append(distance)
         for found in result.breaks:
             kinds.setdefault(owner_of(found.column, types), set()).add(found.kind)
-    n_rows = np.median([result.n_y for result in results])
+    n_rows = np.median([result.n_rows for result in results])
     about = (
         f"Suggested from {len(results)} batches of about {n_rows:,.0f} rows, each compared with all the "
         "others. Compare a new batch of that size with all of them together. If it is like them, it meets "
@@ -176,21 +202,21 @@ def _rules(results: Sequence[CompareResult], role_of: Mapping[str, str], alpha: 
     return Rules(ColumnRule(None, None, (), "stop"), columns, _reasons=reasons)
 
 
-def _limit(columns: Sequence[ColumnResult], n_batches: int, tail: float) -> tuple[float | None, str]:
+def _limit(moves: Sequence[Distance | None], n_batches: int, tail: float) -> tuple[float | None, str]:
     """Return the distance that a further batch exceeds with the chance `tail`, if below 1, and the reason."""
-    distances = np.array([column.distance for column in columns], float)
-    errors = [column._precision.error for column in columns if column._precision]
+    values = np.array([move.value for move in moves if move])
+    errors = [move.precision.error for move in moves if move]
     if len(errors) < n_batches or np.median(errors) > LARGEST_ERROR:
         return None, "No limit: too few independent rows share a value for its distance to be measured."
     # Distances are skewed to the right, and often 0. Their roots are nearly normal.
-    roots, spread = np.sqrt(distances), math.sqrt(1 + 1 / n_batches)
+    roots, spread = np.sqrt(values), math.sqrt(1 + 1 / n_batches)
     bound = (roots.mean() + student.critical_value(n_batches - 1, tail) * roots.std(ddof=1) * spread) ** 2
     noise = NormalDist().inv_cdf(1 - tail) * float(np.median(errors))
     limit, source = max(
         (bound, "their prediction bound"),
-        (distances.max(), "the largest"),
+        (values.max(), "the largest"),
         (noise, "what sampling alone can give"),
     )
-    seen = f"Trusted batches had distances of {distances.min():.3f} to {distances.max():.3f}."
+    seen = f"Trusted batches had distances of {values.min():.3f} to {values.max():.3f}."
     limit = math.ceil(1000 * limit) / 1000
     return (limit, f"{seen} This is {source}.") if limit < 1 else (None, f"{seen} No limit below 1 is safe.")
