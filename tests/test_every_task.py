@@ -13,6 +13,8 @@ from discrepant._checks.kinds import CHECK_OF_KIND
 from discrepant._sources import delimited, pieces, source
 from discrepant._table import dataset
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 N = 300
 ROWS = np.arange(7, N, 10)
 QUICK = {"n_resamples": 99, "rng": 0, "n_jobs": 1}

@@ -1,3 +1,4 @@
+import functools
 import tracemalloc
 
 import numpy as np
@@ -18,18 +19,25 @@ from discrepant._inference.pvalues import combine, step_down, surprise
 from discrepant._inference.ranks import centred_ranks
 
 
-@pytest.mark.parametrize(("slack", "tolerance"), [(0, 1e-11), (1e4, 2e-4)])
-@pytest.mark.parametrize("n_units", [2, 37, 1200])
-@pytest.mark.parametrize("small", [False, True])
-def test_ladder_of_tiles_matches_the_dense_matrix(n_units, slack, tolerance, small):
+@functools.lru_cache(maxsize=1)
+def dense_ladder(n_units):
+    """Rows, their units and weights, and the sums of six kernels over each pair of units."""
     rng = np.random.default_rng(n_units)
     rows, weights = rng.normal(size=(1200, 2)), rng.integers(-1, 2, size=(n_units, 5))
     offsets = np.r_[0, np.sort(rng.choice(np.arange(1, 1200), n_units - 1, replace=False)), 1200]
+    dense = (gaussian(4.0 / 2**k)(rows, rows) - np.eye(1200) for k in range(6))
+    sums = [np.add.reduceat(np.add.reduceat(each, offsets[:-1], 0), offsets[:-1], 1) for each in dense]
+    return rows, offsets, weights, sums
+
+
+@pytest.mark.parametrize(("slack", "tolerance"), [(0, 1e-11), (1e4, 2e-4)])
+@pytest.mark.parametrize("small", [False, True])
+@pytest.mark.parametrize("n_units", [2, 37, 1200])
+def test_ladder_of_tiles_matches_the_dense_matrix(n_units, slack, tolerance, small):
+    rows, offsets, weights, ladder = dense_ladder(n_units)
     with new_job(small):
         forms = quadratic_forms(GaussianTiles(rows, 4.0, 6, slack), offsets, weights, Threads(2))
-    for k in range(6):
-        dense = gaussian(4.0 / 2**k)(rows, rows) - np.eye(1200)
-        sums = np.add.reduceat(np.add.reduceat(dense, offsets[:-1], 0), offsets[:-1], 1)
+    for k, sums in enumerate(ladder):
         np.testing.assert_allclose(forms.row_sums[k], sums.sum(1), atol=tolerance * sums.sum(1).max())
         np.testing.assert_allclose(
             forms.quadratic[k], np.diag(weights.T @ sums @ weights), atol=tolerance * sums.sum()

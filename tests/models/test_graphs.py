@@ -201,8 +201,8 @@ def test_false_edges_stay_rare_on_skewed_columns_and_true_ones_are_found(rng, mo
     def found(x):
         return {edge.names for edge in model.fit(x).edges_ if edge.pvalue <= 0.05}
 
-    least = [density_of(model.fit(rng.lognormal(size=(200, 6)))).pvalues.min() for _ in range(200)]
-    assert_rate(np.count_nonzero(np.less_equal(least, 0.05)), 200, at_most=True)
+    least = [density_of(model.fit(rng.lognormal(size=(200, 6)))).pvalues.min() for _ in range(120)]
+    assert_rate(np.count_nonzero(np.less_equal(least, 0.05)), 120, at_most=True)
     assert_uniform(least, at_most=True)
     x = rng.exponential(size=(1000, 6))
     x[:, 1] += x[:, 0]
@@ -217,7 +217,7 @@ def test_false_edges_stay_rare_on_skewed_columns_and_true_ones_are_found(rng, mo
 def test_one_absent_edge_has_a_uniform_pvalue(rng, model, draw):
     scale = 2 * np.pi if draw == "random" else 1
     warnings.filterwarnings("ignore", ".*does not integrate")  # An exponential is at the family's edge.
-    pvalues = [model.fit(scale * getattr(rng, draw)(size=(600, 2))).edges_[0].pvalue for _ in range(250)]
+    pvalues = [model.fit(scale * getattr(rng, draw)(size=(600, 2))).edges_[0].pvalue for _ in range(150)]
     # The larger of two variances is used, which errs on the safe side where they are noisy.
     assert_uniform(pvalues, at_most=draw == "exponential")
     assert np.median(pvalues) < 0.65

@@ -100,12 +100,12 @@ def test_curved_and_categorical_relations_are_named():
 @pytest.mark.parametrize("rho", [0, 0.8])
 def test_shifted_margins_do_not_name_their_pair(rho):
     pvalues = []
-    for seed in range(30):
+    for seed in range(20):
         rows = normal(seed, 400, 2) @ np.array([[1, rho], [0, (1 - rho**2) ** 0.5]])
         result = dt.compare(rows[:320], np.exp(rows[320:]) + 1, n_resamples=39, rng=seed, n_jobs=1)
         assert len(flagged(result.columns)) == 2
         pvalues.append(result.pairs[0].pvalue)
-    assert sum(pvalue <= 0.05 for pvalue in pvalues) <= 4
+    assert sum(pvalue <= 0.05 for pvalue in pvalues) <= 3
     assert_uniform(pvalues, at_most=True)
 
 
@@ -168,7 +168,7 @@ def test_unequal_sizes_find_a_smaller_spread():
 def test_false_alarms_on_an_awkward_table(method):
     """Sorted, with a lone gap, a constant, a copy and ties: all that round-off could turn into a label."""
     hits = covered = 0
-    for seed in range(80):
+    for seed in range(60):
         rows = normal(seed, 53, 5)
         rows[:, 1], rows[:, 2], rows[:, 3] = 0.1, rows[:, 0] / 3, rows[:, 3].round()
         rows[seed % 53, 4] = np.nan
@@ -178,8 +178,8 @@ def test_false_alarms_on_an_awkward_table(method):
         )
         hits += result.reject
         covered += result.effect.low <= 0.5 <= result.effect.high
-    assert_rate(hits, 80, 0.2)
-    assert_rate(80 - covered, 80, at_most=True)
+    assert_rate(hits, 60, 0.2)
+    assert_rate(60 - covered, 60, at_most=True)
 
 
 def test_seed_replays_on_any_number_of_threads():

@@ -22,6 +22,8 @@ from discrepant._tasks.gates.comparisons import judge_samples
 from discrepant._tasks.gates.rules import NO_RULES
 from discrepant.testing import assert_same_distribution
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 NUMBER, CATEGORY = Column("v", "number"), Column("v", "category")
 
 

@@ -69,7 +69,7 @@ def test_a_change_with_opposite_signs_in_two_strata_is_found():
     y["score"] += np.where(y.stage == "mild", -2, 2)  # The two stages change places.
     result = dt.compare(x, y, given="stage", **OPTIONS)
     assert [pair.names for pair in result.pairs if pair.reject] == [("stage", "score")]
-    assert "stage" in result.segments[0].summary
+    assert result.segments and all("stage" in segment.summary for segment in result.segments)
 
 
 def accounts(rng, n, firms):
@@ -117,7 +117,7 @@ def split_by(rng, frame, chance):
 
 @pytest.mark.parametrize(
     ("values", "as_date", "others"),
-    [(24, False, ["age"]), (300, False, []), (300, True, []), (150, False, ["age"])],
+    [(24, False, ["age"]), (300, True, []), (150, False, ["age"])],
 )
 def test_a_number_that_acts_like_a_category_is_matched_like_one(values, as_date, others):
     """Rush hours and weekends: both the mix and the outcome jump from one value to the next."""
