@@ -85,6 +85,15 @@ def test_sorting_by_a_time_explains_nothing():
         assert bool(serial_dependence(probed_views([x, y], 2), is_time, np.zeros(2, bool))) == is_series
 
 
+@pytest.mark.parametrize("level_of_each_year", [0, 1])
+def test_a_key_that_is_sorted_within_each_time_explains_only_itself(level_of_each_year):
+    rng, year = np.random.default_rng(0), np.arange(600) // 60
+    site = np.concatenate([rng.permutation(3).repeat(20) for _ in range(10)])
+    x = np.c_[year, site, level_of_each_year * rng.normal(size=10)[year] + rng.normal(size=600)]
+    found = serial_dependence(probed_views([x], 3), np.arange(3) == 0, np.arange(3) == 1)
+    assert (found.column if found else None) == (2 if level_of_each_year else None)
+
+
 @pytest.mark.parametrize("n", [2, 7, 64, 255])
 def test_scores_are_scaled_by_the_upper_quartile_of_the_distances_from_the_median(n):
     rng = np.random.default_rng(n)

@@ -183,22 +183,26 @@ def _reach(scores: np.ndarray) -> float:
 
 
 def _unexplained(series: Series, is_time: np.ndarray, is_category: np.ndarray) -> np.ndarray:
-    """Return bounded scores, less all that follows from the columns by which the rows were sorted."""
+    """Return bounded scores, less all that follows from the columns by which the rows were sorted.
+
+    A time explains only itself, and so does a key by which the rows of each time were then sorted.
+    """
     values, scores = series.values, bounded_scores(series.values)
     if series.strata is not None:
         scores = centred_within(scores, series.strata)
-    runs, unused = np.zeros(len(values), int), np.ones(len(is_time), bool)
+    runs, unused, by_time = np.zeros(len(values), int), np.ones(len(is_time), bool), False
     for _ in range(_MOST_SORT_KEYS):
         keys = np.flatnonzero(unused & _is_sorted(values, runs, is_category))
         scores[:, keys], scores[:, keys + len(is_time)], unused[keys] = 0, 0, False
-        keys = keys[~is_time[keys]]
         if not len(keys):
             break
+        by_time = by_time or bool(is_time[keys].all())
+        keys = keys if by_time else keys[~is_time[keys]]
         changes = (np.abs(np.diff(values[:, keys], axis=0)) > 0).any(axis=1) | (np.diff(runs) > 0)
         runs = np.r_[0, np.cumsum(changes)]
         if 4 * runs[-1] > len(runs):  # There are too few ties for the mean of each to be known.
-            return scores * _fades(standardised(scores))
-        scores = centred_within(scores, runs)
+            return scores if by_time else scores * _fades(standardised(scores))
+        scores = scores if by_time else centred_within(scores, runs)
     return scores
 
 
