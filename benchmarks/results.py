@@ -29,8 +29,9 @@ PAGE = ROOT / "docs" / "results.md"
 SECTIONS = {
     "Two samples": "power power-classes power-more power-dimension compare-level compare-naming "
     "wide-categories mmd-level dependent-level weights deep",
-    "Breaks and distances": "breaks-found breaks-plain breaks-level breaks-halves distance-coverage",
-    "Covariates and groups": "given groups-level groups-naming groups-breaks groups-time",
+    "Breaks and distances": "breaks-found breaks-plain breaks-level breaks-halves distance-coverage "
+    "gates suggested-rules",
+    "Covariates and groups": "given groups-level groups-naming groups-pairs groups-breaks groups-time",
     "Texts, vectors and images": "text-topic text-noise images items-level embed-agreement text-memory",
     "Monitors": "following-real following-starts following-rates following-lasting following-shifts "
     "monitor-bikes monitor-weekends monitor-structure monitor-tails monitor-rows monitor-speed",
@@ -48,7 +49,7 @@ SECTIONS = {
     "Networks of ratings and shares": "ties qgraph log-ratios severities batches",
     "Networks of real data": "proteins signalling personality penguins",
     "Checks of models and samplers": "check-level check-hard check-tables check-counts "
-    "check-power chains ksd-power",
+    "check-power chains ksd-power thinning",
     "Speed and memory": "database against growth scale cluster peers cores fit-speed network-time",
 }
 
