@@ -28,6 +28,14 @@ OFFSETS = np.array([0, 1, 40, 180])
 WEIGHTS = np.random.default_rng(0).normal(size=(3, 3))
 
 
+@pytest.fixture
+def gpu(gpu, monkeypatch):
+    """The interpreter's time goes by the number of programs, and hardly by their size."""
+    if gpu == "cpu":
+        monkeypatch.setattr("discrepant._engine.backends.triton.points._SPLIT_ROWS", 128)
+    return gpu
+
+
 def rows(case, width=6):
     x = np.random.default_rng(1).normal(size=(180, width)) / width**0.5
     if case == "timestamps":
@@ -241,6 +249,7 @@ def test_ksd_test_gives_the_same_verdict_as_on_the_cpu(n, ordered, gpu):
 
 
 def test_ksd_test_names_the_same_columns_and_edge_without_reading_tensors_on_the_host(gpu, monkeypatch):
+    monkeypatch.setattr("discrepant._stein.ksd.MOST_UNITS", 16)  # The interpreter runs a program for each.
     x = np.random.default_rng(0).normal(size=(64, 3))
     x[:, 1], x[:, 2] = x[:, 1] + 2, np.abs(x[:, 2])
     on_cpu = dt.ksd_test(x, -x, rng=0)

@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import discrepant as dt
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 ROWS = 150
 ROLES = {"target": "left", "score": "risk", "rng": 0}
 DAILY = {"time": "day", "every": "day"}

@@ -17,7 +17,7 @@ import traceback
 import zipfile
 from contextlib import closing
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 from types import SimpleNamespace
@@ -37,6 +37,8 @@ from servers import HOST, PASSWORD, SECRET_KEY, execute, failing_relay, free_por
 import discrepant as dt
 from discrepant._sources import fetch
 from discrepant._sources.source import Source, as_frame
+
+pytestmark = pytest.mark.usefixtures("compiled")
 
 ROOT = Path(__file__).parents[2]
 ODD, TABLE, N = 'a"; drop', 'Or"ders; --', 240
@@ -151,16 +153,19 @@ def outcome(result):
     return result.pvalue, found, [(column.name, column.distance) for column in result.columns]
 
 
+@cache
+def outcome_in_memory():
+    early = ORDERS["day"] < datetime.date(2024, 1, 3)
+    return outcome(dt.compare(ORDERS.filter(early), ORDERS.filter(~early), rng=0, n_resamples=99))
+
+
 def test_every_source_gives_what_parquet_gives(read, folder):
     table = load_table(read(), folder / "orders.parquet", include=["n", "at", "day"])
     assert len(table.columns) == ORDERS.width
     assert_array_equal(*table.split(table.values))
     halves = "day < '2024-01-03'", "day >= '2024-01-03'"
-    early = ORDERS["day"] < datetime.date(2024, 1, 3)
-    expected = dt.compare(ORDERS.filter(early), ORDERS.filter(~early), rng=0, n_resamples=99)
-    assert outcome(dt.compare(*(read(where=half) for half in halves), rng=0, n_resamples=99)) == outcome(
-        expected
-    )
+    result = dt.compare(*(read(where=half) for half in halves), rng=0, n_resamples=99)
+    assert outcome(result) == outcome_in_memory()
 
 
 CONDITIONS = [
@@ -175,13 +180,17 @@ CONDITIONS = [
 ]
 
 
-def test_a_condition_means_what_it_does_in_sql(read):
+@cache
+def numbers_by_sql(where):
     with duckdb.connect() as oracle:
         oracle.execute("SET TimeZone = 'UTC'").register("orders", ORDERS.to_arrow())
-        for where in CONDITIONS:
-            expected = [n for (n,) in oracle.execute(f"SELECT n FROM orders WHERE {where}").fetchall()]
-            assert 0 < len(expected) < N
-            assert numbers(read(where=where)) == expected, where
+        return [n for (n,) in oracle.execute(f"SELECT n FROM orders WHERE {where}").fetchall()]
+
+
+def test_a_condition_means_what_it_does_in_sql(read):
+    for where in CONDITIONS:
+        assert 0 < len(numbers_by_sql(where)) < N
+        assert numbers(read(where=where)) == numbers_by_sql(where), where
     with pytest.raises(dt.InputError, match="has no rows"):
         numbers(read(where="day > '2030-01-01'"))
     with pytest.raises(dt.InputError, match=r"no column 'prise'.*Did you mean 'price'"):
