@@ -175,6 +175,14 @@ def test_the_command(cli, tmp_path):
     assert cli("compare-networks", tmp_path / "both.csv", "--by", "arm", "--family", "torus").exit_code == 2
 
 
+def test_rows_with_blanks_are_counted_within_the_named_part(cli, tmp_path):
+    both = table(0).assign(arm=["old", "new"] * 150)
+    both.loc[[0, 1], "a"] = None
+    both.to_csv(tmp_path / "both.csv", index=False)
+    run = cli("compare-networks", tmp_path / "both.csv", "--by", "arm")
+    assert "keeps 149 of the 150 rows" in run.stderr and "of those with arm = " in run.stderr
+
+
 @pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
 def test_six_edges_differ_between_two_of_sachss_conditions(data):
     files = "1. cd3cd28.xls", "8. pma.xls"

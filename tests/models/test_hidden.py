@@ -306,6 +306,13 @@ def test_one_network_of_shares_does_not_differ_from_itself(rng):
         assert not result.reject
 
 
+@pytest.mark.filterwarnings("ignore::discrepant.DiscrepantWarning")
+def test_folds_whose_correlations_do_not_fit_together_give_no_loss(cli, rng, tmp_path):
+    np.save(tmp_path / "x.npy", (gaussian(rng, 150, chain(25)) > 0.8).astype(float))
+    run = cli("fit", tmp_path / "x.npy", "--transform", "rank", "--seed", "0")
+    assert "too few rows to hold some out" in run.stdout and "Held-out loss" not in run.stdout
+
+
 def test_what_log_ratios_cannot_do_is_refused(rng):
     x = rng.lognormal(size=(100, 7))
     model = ratios().fit(x)

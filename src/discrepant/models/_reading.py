@@ -239,6 +239,7 @@ class RowReader:
         indices = [source.indices[sample] for source in cast(Schema, preparation.schema).sources]
         if self.incomplete == "error" and np.isnan(values).any():
             options = self._options(_kept(values, count).sum(axis=1), len(values))
+            options += f" of those with {frame.title}" if frame.title else ""
             refuse_non_finite(values, frame, indices, f"Fill it in, or leave the column out. {options}")
         if np.isinf(values).any():
             refuse_non_finite(

@@ -197,7 +197,8 @@ def validate(graph: N, folds: list[T], singular: bool) -> N:
             sums = without(folds, k)
             problem = graph.problem(sums)
             short = singular or problem.n <= problem.width
-            if short and not graph.penalty:
+            # Without a fold, the correlations of hidden columns may no longer fit together.
+            if not graph.penalty and (short or (graph.LOOPS and graph.obstacle(problem))):
                 raise InputError
             fitted, _ = graph.solve(sums, problem, graph.penalty, short, graph.couplings)
             losses[0] += folds[k].n * fitted.losses(folds[k])
