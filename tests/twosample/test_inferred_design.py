@@ -88,10 +88,17 @@ def test_sorting_by_a_time_explains_nothing():
 @pytest.mark.parametrize("level_of_each_year", [0, 1])
 def test_a_key_that_is_sorted_within_each_time_explains_only_itself(level_of_each_year):
     rng, year = np.random.default_rng(0), np.arange(600) // 60
-    site = np.concatenate([rng.permutation(3).repeat(20) for _ in range(10)])
+    site = np.tile(np.arange(3).repeat(20), 10)
     x = np.c_[year, site, level_of_each_year * rng.normal(size=10)[year] + rng.normal(size=600)]
     found = serial_dependence(probed_views([x], 3), np.arange(3) == 0, np.arange(3) == 1)
     assert (found.column if found else None) == (2 if level_of_each_year else None)
+
+
+def test_a_category_that_seldom_switches_within_a_day_is_a_series():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        x = np.c_[np.arange(2000) // 50, np.cumsum(rng.random(2000) < 0.005) % 2, rng.normal(size=2000)]
+        assert serial_dependence(probed_views([x], 3), np.arange(3) == 0, np.arange(3) == 1)
 
 
 @pytest.mark.parametrize("n", [2, 7, 64, 255])

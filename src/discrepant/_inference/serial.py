@@ -193,6 +193,8 @@ def _unexplained(series: Series, is_time: np.ndarray, is_category: np.ndarray) -
     runs, unused, by_time = np.zeros(len(values), int), np.ones(len(is_time), bool), False
     for _ in range(_MOST_SORT_KEYS):
         keys = np.flatnonzero(unused & _is_sorted(values, runs, is_category))
+        if by_time:
+            keys = keys[[_restarts(values[:, key], runs) for key in keys]]
         scores[:, keys], scores[:, keys + len(is_time)], unused[keys] = 0, 0, False
         if not len(keys):
             break
@@ -222,6 +224,13 @@ def _is_sorted(values: np.ndarray, runs: np.ndarray, is_category: np.ndarray) ->
         confined = not len(against) or np.ptp(against) <= _MOST_DISORDER * len(up)
         in_order[c] = each_once and (confined or is_category[c])
     return in_order
+
+
+def _restarts(column: np.ndarray, runs: np.ndarray) -> bool:
+    """Say whether a column starts afresh after runs in which it varies. A sort key does, and a series not."""
+    changes, ends = np.abs(np.diff(column)) > 0, np.diff(runs) > 0
+    after_varied = ends & np.isin(runs[:-1], runs[:-1][changes & ~ends])
+    return bool(after_varied.sum() > 1 and changes[after_varied].mean() > 0.5)
 
 
 def _fades(scores: np.ndarray) -> np.ndarray:
