@@ -121,10 +121,8 @@ def pair_tests(
     weights, sizes = full.weights()[pairs], full.edge_sizes()[pairs]
     pvalues = adjusted_pvalues(wald, sizes, freedom)
     # A partial correlation is tested, and gets its interval, on Fisher's z scale.
-    tested = (
-        (np.arctanh(weights), weight_errors / (1 - weights**2)) if full.LOOPS else (weights, weight_errors)
-    )
-    shortfall = _shortfall(*tested, wald, freedom)
+    tested, slope = (np.arctanh(weights), 1 - weights**2) if full.LOOPS else (weights, 1)
+    shortfall = _shortfall(tested, weight_errors / slope, wald, freedom)
     growth = np.where(sizes == 1, shortfall, 1)
     if errors.shape == full.couplings.shape and not full.LOOPS:  # The weights are these couplings.
         errors[pairs] *= growth[:, None, None]
