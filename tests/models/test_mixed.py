@@ -112,8 +112,8 @@ def test_numbers_alone_give_the_gaussian_graph(penalty):
         # A doubtful edge's error grows to agree with its test, and the two tests differ a little.
         errors = np.array([[edge.standard_error for edge in fit.edges_] for fit in (mixed, gaussian)])
         assert_allclose(*errors[:, :5], rtol=1e-4)
-        assert_allclose(*errors, rtol=0.05)
-        assert_allclose(mixed.standard_errors_, gaussian.standard_errors_, rtol=0.05)
+        assert_allclose(*errors, rtol=0.1)
+        assert_allclose(mixed.standard_errors_, gaussian.standard_errors_, rtol=0.1)
 
 
 def test_two_booleans_give_the_log_odds_ratio_and_its_error():

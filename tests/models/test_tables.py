@@ -200,7 +200,7 @@ def test_the_command_takes_a_survey_as_python_does(cli, survey, tmp_path, monkey
 
 def test_every_model_is_written_in_the_current_format(x, tmp_path):
     GaussianGraph().fit(x).save(tmp_path / "model")
-    assert json.loads(zipfile.ZipFile(tmp_path / "model").read("model.json"))["format"] == 2
+    assert json.loads(zipfile.ZipFile(tmp_path / "model").read("model.json"))["format"] == 3
 
 
 def test_a_file_of_format_2_still_opens():

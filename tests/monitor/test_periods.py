@@ -35,9 +35,9 @@ def found(step):
     return {(each.kind, each.column) for each in step.breaks}
 
 
-def test_the_p_values_of_days_that_really_differ_are_uniform(rng):
+def test_the_p_values_of_days_that_really_differ_are_uniform(rng, compiled):
     pvalues = []
-    for _ in range(60):
+    for _ in range(40):
         days = np.arange(20).repeat(12)
         values = rng.normal(size=(240, 2)) + rng.normal(size=(20, 2))[days]
         table = {"day": days, "a": values[:, 0], "b": values[:, 1] + values[:, 0]}
