@@ -129,7 +129,9 @@ def s3():
         command += (
             " -master.volumeSizeLimitMB=8 -volume.max=50 -volume.minFreeSpace=0 -filer.localSocket=f.sock"
         )
-        command += " -s3 -s3.config=s3.json -s3.port.iceberg=0 -s3.localSocket=s.sock"
+        command += (
+            " -master.electionTimeout=1s -s3 -s3.config=s3.json -s3.port.iceberg=0 -s3.localSocket=s.sock"
+        )
         command = [*command.split(), *(f"-{name}={port}" for name, port in ports.items())]
         with _serving(command, attempt, signal.SIGKILL, cwd=folder, env={"PATH": os.environ["PATH"]}):
             yield client

@@ -1,6 +1,7 @@
 """Where a file is cut into pieces, and how scattered rows are gathered from them."""
 
 import errno
+import gc
 import tempfile
 from collections import Counter
 from dataclasses import replace
@@ -79,3 +80,19 @@ def test_scattered_rows_are_read_once_if_there_is_room_for_a_copy(tmp_path, monk
         for column, expected in zip(frame.columns, TABLE[rows].unnest("place"), strict=True):
             assert list(column) == expected.to_list()
     assert reads == dict.fromkeys(range(1, 6), 1 if has_room else 6)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_piece_is_freed_without_the_garbage_collector(suffix, tmp_path):
+    """The collector counts objects and not bytes, so pieces in a cycle would pile up to the file's size."""
+    getattr(pl.DataFrame({"a": range(100), "b": ["u", "v"] * 50}), f"write_{suffix}")(path := tmp_path / "a")
+    (piece,) = Source.of(path, "x", stream=True).pieces
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        piece.read()
+        gc.collect()
+        assert not any(isinstance(each, pl.DataFrame | pl.LazyFrame | pl.Series) for each in gc.garbage)
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

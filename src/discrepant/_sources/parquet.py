@@ -113,19 +113,18 @@ def far_types(scan: Any) -> dict[str, Any]:
 
     Polars reads Spark's INT96 times as nanoseconds, and gives the largest for any that is out of range.
     """
+    stored, nth = scan.collect_schema().items(), usable_polars().nth
+    fitting = ((name, dtype, _fitting_type(scan, nth(j), dtype)) for j, (name, dtype) in enumerate(stored))
+    return {name: wider for name, dtype, wider in fitting if wider != dtype}
+
+
+def _fitting_type(scan: Any, column: Any, dtype: Any) -> Any:
     pl = usable_polars()
-
-    def fitting(column: Any, dtype: Any) -> Any:
-        if dtype == pl.Struct:
-            return pl.Struct({f.name: fitting(column.struct[j], f.dtype) for j, f in enumerate(dtype.fields)})
-        far = (
-            dtype == pl.Datetime("ns")
-            and scan.select(column.to_physical().max()).collect().item() == 2**63 - 1
-        )
-        return pl.Datetime("us") if far else dtype
-
-    stored = enumerate(scan.collect_schema().items())
-    return {name: wider for j, (name, dtype) in stored if (wider := fitting(pl.nth(j), dtype)) != dtype}
+    if dtype == pl.Struct:
+        fields = enumerate(dtype.fields)
+        return pl.Struct({f.name: _fitting_type(scan, column.struct[j], f.dtype) for j, f in fields})
+    far = dtype == pl.Datetime("ns") and scan.select(column.to_physical().max()).collect().item() == 2**63 - 1
+    return pl.Datetime("us") if far else dtype
 
 
 def _open(file: File, data: bytes | None = None) -> tuple[list[Part], tuple[Note, ...]]:
