@@ -14,6 +14,8 @@ from discrepant._tasks.monitor.chance import Tail
 from discrepant._tasks.monitor.effects import medians_of_others
 from discrepant._tasks.monitor.levels import Level
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 DAILY = {"time": "day", "every": "day", "rng": 0}
 NUMBER = (pl.col("day") - pl.date(2024, 1, 1)).dt.total_days()
 

@@ -12,6 +12,8 @@ from discrepant._tasks.monitor.calendar import Every, place_rows
 from discrepant._tasks.monitor.scores import _RIDGE, _deleted_residuals
 from discrepant._tasks.monitor.summaries import Cut, Key, Summariser
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 DAYS = 100
 DAILY = {"time": "placed", "every": "day", "rng": 0}
 
@@ -35,7 +37,7 @@ def found(step):
     return {(each.kind, each.column) for each in step.breaks}
 
 
-def test_the_p_values_of_days_that_really_differ_are_uniform(rng, compiled):
+def test_the_p_values_of_days_that_really_differ_are_uniform(rng):
     pvalues = []
     for _ in range(40):
         days = np.arange(20).repeat(12)

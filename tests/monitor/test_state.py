@@ -18,6 +18,8 @@ from discrepant._sources.source import as_frame
 from discrepant._tasks.monitor.batches import Feed
 from discrepant._tasks.monitor.fingerprints import digest
 
+pytestmark = pytest.mark.usefixtures("compiled")
+
 FROZEN = Path(__file__).parent
 OPTIONS = {
     "rows": {"ignore": "amount", "false_alarm_every": 20, "rng": 0},

@@ -15,7 +15,8 @@ import sys
 import threading
 import traceback
 import zipfile
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from decimal import Decimal
 from functools import cache, partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -91,15 +92,28 @@ def postgresql():
         yield address
 
 
-@pytest.fixture(scope="module")
-def s3(folder):
-    if not shutil.which("weed"):
-        pytest.skip("SeaweedFS's weed is not installed")
-    with pytest.MonkeyPatch.context() as patch, servers.s3() as client:
-        patch.setenv("AWS_ENDPOINT_URL", client.meta.endpoint_url)
-        for path in filter(Path.is_file, folder.rglob("*")):
+@pytest.fixture(scope="module", autouse=True)
+def _starting_s3(_no_other_server, folder):
+    """A new server stalls for 13 seconds, so it is filled while the first tests run."""
+
+    def start():
+        client = stack.enter_context(servers.s3())
+        for path in files:
             client.put_object(Bucket="lake", Key=str(path.relative_to(folder)), Body=path.read_bytes())
-        yield client
+        return client
+
+    files = list(filter(Path.is_file, folder.rglob("*")))
+    with ExitStack() as stack, ThreadPoolExecutor(1) as thread:
+        yield thread.submit(start) if shutil.which("weed") else None
+
+
+@pytest.fixture(scope="module")
+def s3(_starting_s3):
+    if _starting_s3 is None:
+        pytest.skip("SeaweedFS's weed is not installed")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", _starting_s3.result().meta.endpoint_url)
+        yield _starting_s3.result()
 
 
 @pytest.fixture(scope="module")

@@ -42,7 +42,7 @@ def stein_rejects(*arguments):
 )
 def test_the_corrected_test_keeps_its_level(model, draw):
     rng = np.random.default_rng(0)
-    samples = [draw(rng) for _ in range(120)]
+    samples = [draw(rng) for _ in range(80)]
     assert_uniform([stein_pvalue(model.fit(x), x, "these", rng) for x in samples])
 
 

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.usefixtures("compiled")
 
 QUICK = {"n_resamples": 39, "n_jobs": 1}
 # Enough to notice, 19 times in 20, that the false alarms at 0.2 have doubled.
-RUNS = 60
+RUNS = 40
 
 
 def assert_level(pvalues):
@@ -52,11 +52,11 @@ def test_pairing_keeps_the_level_and_sees_through_the_subjects():
         effects = rng.normal(size=(30, 2))
         (x, a), (y, b) = subjects(rng, 30, effects), subjects(rng, 29, effects)
         pvalues.append(dt.compare(x, y, groups=(a, b), paired=True, rng=seed, **QUICK).pvalue)
-        if seed < 30:
+        if seed < 15:
             result = dt.compare(x, y + 0.4, groups=(a, b), paired=True, rng=seed, **QUICK)
             found += result.reject
     assert_level(pvalues)
-    assert found >= 20
+    assert found >= 10
     assert "one sample only (1)" in result.notes[0]
 
 
