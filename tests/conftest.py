@@ -12,7 +12,7 @@ import pytest
 # The tests' JAX programs are tiny, so compiling them is most of their time.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 # XLA's older emitters compile them in a third of the time. XLA aborts on a flag that it no longer has.
-if find_spec("jaxlib") and version("jaxlib").startswith(("0.8.", "0.9.", "0.10.")):
+if find_spec("jaxlib") and version("jaxlib").startswith("0.10."):
     os.environ.setdefault(
         "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
     )

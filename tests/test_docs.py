@@ -30,6 +30,8 @@ def page_name(page):
 def test_examples_run_and_show_their_real_output(page, tmp_path, monkeypatch):
     """If the output has changed on purpose, `python docs/run_examples.py PAGE` writes it into the page."""
     monkeypatch.chdir(tmp_path)
+    if "import torch" in read(page):
+        pytest.importorskip("torch")
 
     def words(text):  # Another NumPy may draw other numbers.
         return sorted(re.findall(r"[A-Za-z_]+|(?<=\$\?\n)\d+", text))

@@ -25,6 +25,8 @@ def test_examples_run(module, tmp_path, monkeypatch):
     runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     failures = []
     for example in doctest.DocTestFinder().find(importlib.import_module(module), globs={}):
+        if "import torch" in example.docstring:
+            pytest.importorskip("torch")
         runner.run(example, out=failures.append)
     assert not failures, "".join(failures)
     assert runner.tries > 0
