@@ -91,6 +91,8 @@ def aws_variables(port):
         "AWS_REGION": "us-east-1",
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
+        # Older botocore hangs on the upload that follows an empty one.
+        "BOTO_EXPERIMENTAL__NO_EMPTY_CONTINUE": "true",
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     }

@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import tarfile
 import zipfile
 from decimal import Decimal
@@ -76,7 +77,8 @@ def written(write, **options):
 
 
 def csv(columns):
-    return pd.DataFrame(columns).to_csv(index=False).encode()
+    text = pd.DataFrame(columns).to_csv(index=False)
+    return re.sub(r"\b1(?=-\d\d-\d\d)", "0001", text).encode()  # Older libraries do not pad the year 1.
 
 
 def arrow_stream(columns):
