@@ -48,6 +48,9 @@ def test_seeded_results_are_as_recorded(name):
     found = dict(flatten(outcome(name)))
     moved = []
     for path, recorded in json.loads((RESULTS / f"{name}.json").read_text()).items():
+        # Many of these texts are equally far apart, so each CPU's round-off picks other neighbours.
+        if name == "compare-text" and path.startswith(("segments", "null_distribution")):
+            continue
         expected = recorded
         if isinstance(recorded, float):
             expected = pytest.approx(recorded, nan_ok=True, **tolerance(name, path))
