@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from .._errors import InputError
-from .options import Counts, Independent, Weights, option
+from .options import Counts, Independent, Transform, Weights, option
 
 if TYPE_CHECKING:
     from .._table.roles import Roles
@@ -32,12 +32,7 @@ class FamilyFlags:
     penalty: Annotated[
         str | None, option("--penalty", "NUMBER|cv|ebic", "Keep fewer edges. [default: 0, which keeps all]")
     ] = None
-    transform: Annotated[
-        str | None,
-        option(
-            "--transform", "rank|log-ratio", "For gaussian: rank for skew and ratings, log-ratio for shares."
-        ),
-    ] = None
+    transform: Transform = None
     kind: Annotated[
         str | None, option("--kind", "gaussian|sqrt|gamma", "For nonnegative. [default: gaussian]")
     ] = None

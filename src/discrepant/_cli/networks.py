@@ -7,7 +7,7 @@ import typer
 from .._errors import InputError
 from .model_flags import FamilyFlags, RowFlags, build_model
 from .network_files import FigurePath, reserve_figure, write_figure
-from .options import Ignore, Include, ResamplingFlags, option
+from .options import Ignore, Include, ResamplingFlags, Transform, option
 from .output import OutputFlags
 from .reading import ReadingFlags
 from .running import running
@@ -21,12 +21,7 @@ def compare_networks(
     family: Annotated[
         str, typer.Option("--family", metavar="gaussian|mixed", help="Numbers only, or categories too.")
     ] = "gaussian",
-    transform: Annotated[
-        str | None,
-        option(
-            "--transform", "rank|log-ratio", "For gaussian: rank for skew and ratings, log-ratio for shares."
-        ),
-    ] = None,
+    transform: Transform = None,
     rows: RowFlags,
     paired: Annotated[
         bool, option("--paired", None, "The same groups, or rows, are in both samples.")

@@ -43,6 +43,10 @@ Embed = Annotated[
     str | None,
     option("--embed", "MODEL", "Embed texts with this ONNX model: a Hugging Face name or a folder."),
 ]
+Transform = Annotated[
+    str | None,
+    option("--transform", "rank|log-ratio", "For gaussian: rank for skew and ratings, log-ratio for shares."),
+]
 Zone = Annotated[
     str | None, option("--zone", "ZONE", "Cut periods in this time zone, such as Europe/London.")
 ]

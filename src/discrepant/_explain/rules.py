@@ -125,9 +125,10 @@ def find_rule(columns: tuple[Column, ...], core: np.ndarray, more: np.ndarray, f
     if rule.evidence > 0:
         return rule
     # Where only a combination of columns differs, no first condition has evidence, so the core gives one.
-    starts = [each for each in middles if _can_be_said(each, columns[each.column])]
-    rules = [search.grow((start,), tried) for start in starts[:1]]
-    return max([rule, *rules], key=lambda each: each.evidence)
+    start = next((each for each in middles if _can_be_said(each, columns[each.column])), None)
+    if start is None:
+        return rule
+    return max(rule, search.grow((start,), tried), key=lambda each: each.evidence)
 
 
 def _bound(column: Column, value: float, beyond: float) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse, special
 from scipy.spatial.distance import squareform
 
+from ..._arguments import ceil_div
 from .._summary import Centrality
 from .predictability import Unexplained
 
@@ -99,7 +100,7 @@ def _order_stability(values: np.ndarray, parts: np.ndarray, errors: np.ndarray) 
     known = np.isfinite(values + errors) & (errors > 0)
     if known.sum() < 3 or not np.ptp(values[known]):
         return np.nan
-    bins = np.add.reduceat(parts[:, known], np.arange(0, len(parts), -(-len(parts) // _BINS)))
+    bins = np.add.reduceat(parts[:, known], np.arange(0, len(parts), ceil_div(len(parts), _BINS)))
     bins *= errors[known] / np.maximum(np.linalg.norm(bins, axis=0), 1e-300)
     bins, centred = bins - bins.mean(axis=1, keepdims=True), values[known] - values[known].mean()
     draws = _normal_draws()[:, : len(bins)] / np.linalg.norm(centred)

@@ -10,7 +10,7 @@ from ..._progress import track
 from .._chunks import slices
 from .._em import expected_moments, expected_products, mean_and_precision, with_ones
 from .._hidden.base import Hidden, made_positive
-from .._rows import ModelRows
+from .._rows import ModelRows, shared_rows
 from .._units import JackknifeSpread, jackknife_parts, members
 from .centrality import ColumnParts, column_sums
 from .precision import Products
@@ -67,10 +67,10 @@ class Partials:
 
 def present_shares(z: np.ndarray) -> np.ndarray | float:
     """For each edge, about the share of its information that blanks leave."""
-    present = (~np.isnan(z)).astype(np.float64)
-    if present.all():
+    blanks = np.isnan(z)
+    if not blanks.any():
         return 1.0
-    return np.maximum(present.T @ present, 1)[np.triu_indices(z.shape[1], 1)] / len(z)
+    return np.maximum(shared_rows(blanks), 1)[np.triu_indices(z.shape[1], 1)] / len(z)
 
 
 def _row_parts(
@@ -102,7 +102,7 @@ def row_statistics(graph: "GraphDensity", z: np.ndarray, freedom: int) -> EdgeSt
 def weighted_row_statistics(
     graph: "GraphDensity", z: np.ndarray, weights: np.ndarray, freedom: int
 ) -> EdgeStatistics:
-    """Each influence is weighted, and raised for its leverage: a heavy row draws the fit to itgraph."""
+    """Each influence is weighted, and raised for its leverage: a heavy row draws the fit to itself."""
     gradient, shares = graph.grad(z), weights / weights.sum()
     leverage = shares * (1 - np.einsum("ij,ij->i", gradient, z))
     masses = freedom * (shares / (1 - np.minimum(leverage, _MOST_ROW_LEVERAGE))) ** 2
@@ -227,8 +227,7 @@ def jackknife_statistics(
 
     ceiling = independent.wald
     if rows.blanks is not None and rows.hidden is None:
-        present = (~rows.blanks).astype(np.float64)
-        complete = _squared_t(rho, 1.0, np.maximum((present.T @ present)[pairs] - d - q - 1, 0))
+        complete = _squared_t(rho, 1.0, np.maximum(shared_rows(rows.blanks)[pairs] - d - q - 1, 0))
         ceiling = np.minimum(ceiling, complete) if rows.is_series else complete
     spread = np.sqrt(fishers.error() ** 2 + (rows.hidden.ambiguity if rows.hidden else 0))
     wald, errors = np.minimum((np.arctanh(rho) / spread) ** 2, ceiling), (1 - rho**2) * spread
