@@ -10,9 +10,7 @@ import typer
 
 from .. import __version__
 from .._errors import InputError
-from . import audit, changes, check, compare, demo, fit, impact, monitor, networks, sample, suggest, unusual
-from .command import Command, Commands
-from .options import with_flag_groups
+from .command import Commands
 from .running import BAD_INPUT
 from .streams import guard_standard_streams
 
@@ -25,21 +23,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (
-    compare.compare,
-    suggest.suggest_rules,
-    monitor.monitor,
-    changes.changes,
-    impact.impact,
-    audit.audit,
-    fit.fit,
-    networks.compare_networks,
-    check.check,
-    sample.sample,
-    unusual.unusual,
-    demo.demo,
-):
-    app.command(cls=Command)(with_flag_groups(_command))
 
 
 def _version(wanted: bool) -> None:

@@ -1,6 +1,7 @@
 """What every command does around its work: it leaves no verdict on disk that this run did not reach."""
 
 import os
+from collections import UserDict
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -13,15 +14,33 @@ from typer.core import TyperCommand, TyperGroup
 
 from .._errors import InputError
 from .._files import atomic
+from .options import with_flag_groups
 from .reading import withheld
 from .running import GATE_FAILED
 
 # The flags that write a verdict, each with the usual suffix of its file. Each is named for its renderer.
 _VERDICTS = {"--junit": ".xml", "--markdown": ".md"}
 _PATHS = "discrepant.verdicts"
+# The commands in the order of the help, and the modules of those that are not named for theirs.
+_NAMES = "compare suggest-rules monitor changes impact audit fit compare-networks check sample unusual demo"
+_MODULES = {"suggest-rules": "suggest", "compare-networks": "networks"}
+
+
+class _OnDemand(UserDict[str, Any]):
+    """The commands by name. Each is imported and built when it is looked up, so a run pays for one."""
+
+    def __getitem__(self, name: str) -> Any:
+        module = import_module(f".{self.data[name]}", __package__)
+        single = typer.Typer(add_completion=False, rich_markup_mode=None)
+        single.command(cls=Command)(with_flag_groups(getattr(module, name.replace("-", "_"))))
+        return typer.main.get_command(single)
 
 
 class Commands(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.commands = _OnDemand({name: _MODULES.get(name, name) for name in _NAMES.split()})
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, withheld(args))
 
