@@ -227,7 +227,7 @@ def test_thinned_tallies_stay_small_and_ignore_how_the_rows_were_cut():
     thinning = Thinning(np.linspace(-2, 2, 9), key_share=0.1)
 
     def added(pieces):
-        total, *rest = (thinning.start(Profile.of(column, Part(piece))) for piece in pieces)
+        total, *rest = (thinning.profile(column, Part(piece)) for piece in pieces)
         for profile in rest:
             total = thinning.add(total, profile)
         return total
@@ -238,6 +238,20 @@ def test_thinned_tallies_stay_small_and_ignore_how_the_rows_were_cut():
     assert len(cut.values.values) == 11 and cut.values.missing == 9
     assert cut.values.counts.cumsum().tolist() == [np.sum(values <= v) for v in cut.values.values]
     assert 400 < len(cut.keys.values) < 600
+
+
+def test_a_thinned_tally_counts_each_cell_at_its_largest_value():
+    rng = np.random.default_rng(0)
+    for size, n_knots in rng.integers(0, [400, 12], (200, 2)):
+        choices = np.r_[-np.inf, -0.0, 0.0, np.inf, rng.normal(size=rng.integers(200))]
+        column, knots = rng.choice(np.r_[choices, np.nan], size), np.unique(rng.choice(choices, n_knots))
+        present = column[~np.isnan(column)]
+        cells = (present[:, None] > knots).sum(axis=1) + (present[:, None] >= knots).sum(axis=1)
+        expected = [(present[cells == cell].max(), np.sum(cells == cell)) for cell in np.unique(cells)]
+        ones = np.ones(size, int)
+        for tally in (Tally.of(column).thinned(knots), *(Tally.of(column, c, knots) for c in (None, ones))):
+            assert list(zip(tally.values, tally.counts, strict=True)) == expected
+            assert tally.missing == size - len(present)
 
 
 def test_tallies_match_unique():

@@ -50,10 +50,11 @@ class Profile:
     words: Tally = _NOTHING
 
     @classmethod
-    def of(cls, column: Column, part: Part) -> "Profile":
+    def of(cls, column: Column, part: Part, knots: np.ndarray | None = None) -> "Profile":
+        """Count the cells of a part. With `knots`, its values are thinned."""
         part, which = part.condensed() if part.unreadable is None else (part, None)
         copies = None if which is None else np.bincount(which)
-        values = Tally.of(part.values, copies)
+        values = Tally.of(part.values, copies, knots)
         written: dict[tuple[Facet, float], str] = {}
         unreadable, words = 0 if part.unreadable is None else int(part.unreadable.sum()), _NOTHING
         if unreadable and part.text is not None:
@@ -118,10 +119,13 @@ class Thinning:
             bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(odd)
         return bits < self.key_share * 2.0**64
 
-    def start(self, profile: Profile) -> Profile:
-        """Thin the exact profile of a piece."""
-        keys = profile.values.where(self.samples(profile.values.values)) if self.key_share else _NOTHING
-        return replace(profile, values=profile.values.thinned(self.knots), keys=keys)
+    def profile(self, column: Column, part: Part) -> Profile:
+        """Return the thinned profile of a piece."""
+        if not self.key_share and column.kind != "text":  # Neither keys nor the commonest texts are wanted.
+            return Profile.of(column, part, self.knots)
+        exact = Profile.of(column, part)
+        keys = exact.values.where(self.samples(exact.values.values)) if self.key_share else _NOTHING
+        return replace(exact, values=exact.values.thinned(self.knots), keys=keys)
 
     def add(self, first: Profile, second: Profile) -> Profile:
         total = first + second

@@ -44,7 +44,9 @@ class Tallies:
             if column.kind not in ("category", "boolean"):
                 samples = [part.values[::step] for part in parts if part]
                 knots[column.name] = _knots(column, Tally.of(np.concatenate(samples)), count)
-                if any(may_be_key(column, Tally.of(values)) for values in samples):
+                # A fraction in the first rows rules out a key without a sort.
+                whole = (v for v in samples if is_discrete(column.kind, np.nan_to_num(v[:64])))
+                if any(may_be_key(column, Tally.of(values)) for values in whole):
                     keys.add(column.name)
         share = min(_ALL_KEYS / (max(len(keys), 1) * n_rows), 1.0)
         thinnings = {name: Thinning(values, share if name in keys else 0.0) for name, values in knots.items()}
@@ -98,8 +100,9 @@ class Tallies:
         fields = (*table.fields, *gap_fields(table.fields, self.gaps), *whole_rows(table))
         for column, (part,) in ((field.column, field.parts) for field in fields):
             if column.name in self.thinnings and part is not None:
-                profile, thinning = Profile.of(column, part), self.thinnings[column.name]
-                self._join(sample, column.name, profile if thinning is None else thinning.start(profile))
+                thinning = self.thinnings[column.name]
+                profile = Profile.of(column, part) if thinning is None else thinning.profile(column, part)
+                self._join(sample, column.name, profile)
 
     def merge(self, other: "Tallies") -> None:
         for (sample, name), profile in other.profiles.items():

@@ -193,5 +193,5 @@ def _read_piece(
 ) -> Frame:
     with explaining(part.label, "Parquet"):
         columns = [widened(column, types.get(column.name, column.dtype)) for column in part.read(rows, names)]
-    frame, lines = from_polars(columns, str(file)), before + np.arange(rows.start, rows.stop)
+    frame, lines = from_polars(columns, str(file)), np.arange(before + rows.start, before + rows.stop)
     return replace(frame, file=file, lines=lines, notes=(*frame.notes, *notes))

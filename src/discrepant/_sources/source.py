@@ -222,7 +222,8 @@ def read_together(sources: Sequence[Source], read: Callable[[Source], Frame]) ->
         if len(members) == 1:
             frames.append(read(members[0]))
             continue
-        rows = np.unique(np.concatenate([member.positions for member in members]))
+        rows = np.sort(np.concatenate([member.positions for member in members]))
+        rows = rows[np.diff(rows, prepend=-1) > 0]  # np.unique hashes integers, which takes far longer.
         whole = read(replace(members[0], rows=rows, changes={}))
         frames += [replace(whole.take(rows.searchsorted(m.positions)), **m.changes) for m in members]
     return frames

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._report.text import quoted
 from .._sources.frame import Frame
+from .factorise import factorise
 from .items.vectors import unpacked
 
 _EXACT = 2**53  # float64 holds every integer up to here
@@ -151,16 +152,10 @@ def _repeats_much(column: Any) -> bool:
 
 def _read_repeats(frame: Frame, index: int, known: Mapping[str, str] | None, words: bool) -> Cells:
     """Read each distinct cell of a column of text once, and give every row the reading of its cell."""
-    import polars as pl
-
     column = frame.columns[index]
-    firsts = column.arg_unique().to_numpy()
-    texts = column.gather(firsts).cast(pl.String)
-    places = column.cast(pl.Enum(texts.drop_nulls())).to_physical().cast(pl.UInt32).fill_null(len(texts) - 1)
-    # An enumeration has no place for null, so that was put last.
-    which = np.argsort(texts.is_null().to_numpy(), kind="stable").astype(np.uint32)[places.to_numpy()]
+    firsts, which = factorise(column)
     # The other columns stay whole, since they may show how this file writes numbers and dates.
-    columns = [*frame.columns[:index], column.gather(firsts), *frame.columns[index + 1 :]]
+    columns = [*frame.columns[:index], column[firsts], *frame.columns[index + 1 :]]
     lines = firsts if frame.lines is None else frame.lines[firsts]
     cells = read_cells(replace(frame, columns=columns, lines=lines), index, known, words)
     by_cell = {

@@ -49,8 +49,10 @@ class Coding:
 def encode(coding: Coding, cells: Cells) -> Part:
     """Return the cells as float64, with NaN for missing. An unknown category gets the next code."""
     if cells.distinct:
-        part = encode(coding, cells.distinct.cells).take(which := cells.distinct.which)
-        return replace(part, repeats=which) if coding.column.kind == "category" else part
+        part, which = encode(coding, cells.distinct.cells), cells.distinct.which
+        text = None if part.text is None else cells.text
+        repeats = which if coding.column.kind == "category" else None
+        return replace(replace(part, text=None).take(which), text=text, repeats=repeats)
     kind = coding.column.kind
     if coding.width or cells.vectors is not None:
         return _encode_vectors(coding, cells)
@@ -165,10 +167,14 @@ def with_levels(coding: Coding, samples: Sequence[Cells]) -> Coding:
 
     from .._sources.spelling import folded
 
-    distinct = (cells.distinct.cells if cells.distinct else cells for cells in samples)
+    distinct = [cells.distinct.cells if cells.distinct else cells for cells in samples]
     if coding.keys and all(category_keys(c, coding).drop_nulls().is_in(coding.keys).all() for c in distinct):
         return coding
-    counts = pl.concat([_shown(c, coding).alias("shown") for c in samples]).drop_nulls().value_counts()
+    copies = [np.bincount(c.distinct.which) if c.distinct else np.ones(len(c.present), int) for c in samples]
+    shown = pl.concat([_shown(cells, coding) for cells in distinct])
+    counts = (
+        pl.DataFrame({"shown": shown, "count": np.concatenate(copies)}).drop_nulls().group_by("shown").sum()
+    )
     new = (
         counts.with_columns(key=folded(counts["shown"]))
         .filter(~pl.col("key").is_in(coding.keys))

@@ -19,7 +19,7 @@ from .items.vectors import gathered
 from .table import Column, ColumnType, Field, Part, Role, Table
 
 ABSENT = -1  # in place of the index of a column that a sample lacks
-_CACHED_ROWS = 4096  # so many rows of a matrix stay in the cache while its columns are filled
+_CACHED_ROWS, _CACHED_COLUMNS = 2048, 32  # a tile that stays in the cache while it is transposed
 
 
 @dataclass(frozen=True)
@@ -187,6 +187,7 @@ def fill_columns(matrix: np.ndarray, columns: Sequence[np.ndarray]) -> np.ndarra
     """Copy columns into a matrix [row, column]."""
     for start in range(0, len(matrix), _CACHED_ROWS):
         rows = slice(start, start + _CACHED_ROWS)
-        for j, column in enumerate(columns):
-            matrix[rows, j] = column[rows]
+        for j in range(0, len(columns), _CACHED_COLUMNS):
+            tile = np.array([column[rows] for column in columns[j : j + _CACHED_COLUMNS]], matrix.dtype)
+            matrix[rows, j : j + _CACHED_COLUMNS] = tile.T
     return matrix

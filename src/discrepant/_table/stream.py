@@ -11,6 +11,7 @@ from .._progress import track
 from .._sources.frame import MAX_CATEGORIES, Frame
 from .._sources.pieces import Piece, joined
 from .._sources.source import Source, by_table, places_in_piece
+from .factorise import factorise
 from .identifiers import numbers_rows
 from .round_off import RoundOff
 from .schema import ABSENT, Schema, sharing_values
@@ -118,7 +119,7 @@ def _pick(_: None, job: tuple[Piece, np.ndarray | None]) -> Frame:
     frame = piece.read()
     numbering = (name for j, name in enumerate(frame.names) if frame.n_rows < 5 or numbers_rows(frame, j))
     vocabulary = {
-        name: column.cast(str).unique().head(MAX_CATEGORIES + 1)
+        name: column[factorise(column)[0][: MAX_CATEGORIES + 1]].cast(str)
         for name, column in zip(frame.names, frame.columns, strict=True)
         if _may_be_words(column)
     }

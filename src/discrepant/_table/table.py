@@ -68,7 +68,7 @@ class Part:
         """Return a few cells that stand for all and each row's place among them, or else itself and None."""
         if self.repeats is None or (count := int(self.repeats.max(initial=0)) + 1) >= len(self.repeats):
             return self, None
-        which, rows = self.repeats.astype(np.intp), np.zeros(count, np.intp)
+        which, rows = self.repeats, np.zeros(count, np.intp)
         rows[which] = np.arange(len(which))  # A code that no row has stands for the first row again.
         return self.take(rows), which
 

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .._engine.jit import compiled_or
+from .._engine.jit import compiled, compiled_or
 
 BOTH = 2  # the row of `Pooled.below` that counts the two samples together
+_STRIDE = 16  # values, over which the search for a knot steps at once
 
 
 # The loops fill arrays that NumPy allocates: it asks for huge pages, which halves the time of a long column.
@@ -93,6 +94,22 @@ def _count_rows(
     return n_repeated
 
 
+@compiled
+def _cell_edges(ordered: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Cut a sorted array below and above each knot. Return 0, and the end of each cell that is not empty."""
+    edges, size, end = np.zeros(2 * len(knots) + 2, np.int64), 1, 0
+    for cut in range(2 * len(knots)):
+        knot = knots[cut // 2]
+        while end + _STRIDE < len(ordered) and ordered[end + _STRIDE] < knot:
+            end += _STRIDE
+        while end < len(ordered) and (ordered[end] <= knot if cut % 2 else ordered[end] < knot):
+            end += 1
+        edges[size] = end
+        size += end > edges[size - 1]
+    edges[size] = len(ordered)
+    return edges[: size + (end < len(ordered))]
+
+
 @dataclass(frozen=True)
 class Tally:
     """One column of one sample."""
@@ -102,14 +119,22 @@ class Tally:
     missing: int = 0
 
     @classmethod
-    def of(cls, column: np.ndarray, copies: np.ndarray | None = None) -> "Tally":
-        """Count a column of float64, in which NaN is missing. Each cell may stand for so many `copies`."""
+    def of(
+        cls, column: np.ndarray, copies: np.ndarray | None = None, knots: np.ndarray | None = None
+    ) -> "Tally":
+        """Count a column of float64, in which NaN is missing. Each cell may stand for so many `copies`.
+
+        With `knots` the tally comes `thinned`, which spares counting each distinct value.
+        """
         if copies is not None:
-            values = cls.of(column).values
+            values = cls.of(column, knots=knots).values
             counts = np.bincount(values.searchsorted(column), copies, len(values) + 1).astype(np.int64)
             return cls(values, counts[:-1], int(counts[-1]))
         ordered = np.sort(column)
         present = int(ordered.searchsorted(np.nan))
+        if knots is not None:
+            edges = _cell_edges(ordered[:present], knots)
+            return cls(ordered[edges[1:] - 1], edges[1:] - edges[:-1], len(ordered) - present)
         counts = np.empty(present, np.int64)
         size = _runs(ordered[:present], counts)
         return cls(ordered[:size], counts[:size], len(ordered) - present)
@@ -128,7 +153,8 @@ class Tally:
         return int(self.counts[self.counts > 1].sum())
 
     def where(self, kept: np.ndarray) -> "Tally":
-        return Tally(self.values[kept], self.counts[kept])
+        places = np.flatnonzero(kept)
+        return Tally(self.values[places], self.counts[places])
 
     def thinned(self, knots: np.ndarray, reference: "Tally | None" = None) -> "Tally":
         """Keep the `knots`, and count all that lies between two of them as its largest value.
@@ -137,14 +163,11 @@ class Tally:
         """
         if not len(self.values):
             return self
-        is_cut = np.zeros(len(self.values) + 1, bool)
-        is_cut[0] = is_cut[self.values.searchsorted(knots)] = True
-        is_cut[self.values.searchsorted(knots, "right")] = True
-        starts = np.flatnonzero(is_cut[:-1])
-        values = self.values[np.r_[starts[1:], len(self.values)] - 1]
+        edges = _cell_edges(self.values, knots)
+        values = self.values[edges[1:] - 1]
         if reference is not None:
             values = reference.values[reference.values.searchsorted(values)]
-        return Tally(values, np.add.reduceat(self.counts, starts), self.missing)
+        return Tally(values, np.add.reduceat(self.counts, edges[:-1]), self.missing)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..factorise import factorise
+
 # A vector's size grows by this much when its norm doubles. Coarse steps are not moved by round-off.
 _STEPS_PER_DOUBLING = 16
 _NORMS = 2.0**-64, 2.0**64  # at least, at most
@@ -39,10 +41,8 @@ def text_hashes(text: Any) -> np.ndarray:
 
 def repeated_text_hashes(text: Any) -> np.ndarray:
     """Return `text_hashes`, several times sooner if few cells are distinct."""
-    labels = text.hash()  # These only tell which cells are equal.
-    firsts = labels.arg_unique()
-    firsts = firsts[labels[firsts].arg_sort()]
-    return text_hashes(text[firsts])[labels[firsts].to_numpy().searchsorted(labels.to_numpy())]
+    firsts, which = factorise(text)
+    return text_hashes(text[firsts])[which]
 
 
 def text_keys(folded: Any) -> np.ndarray:
