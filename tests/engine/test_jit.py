@@ -49,10 +49,11 @@ def test_each_loop_agrees_with_its_plain_form_on_all_that_small_jobs_pass_it(mon
     calls = [
         lambda: dt.compare(x, y, n_resamples=49, rng=0, n_jobs=1),
         lambda: dt.compare_groups(pl.concat([x, y]), "kind", n_resamples=49, rng=0, n_jobs=1),
+        lambda: dt.audit(rows[:90], rows[60:150], holdout=rows[150:240], n_resamples=49, rng=0, n_jobs=1),
         lambda: dt.mmd_test(rows[:300], rows[300:], n_resamples=49, rng=0, n_jobs=1),
         lambda: dt.mmd2(rows[:30], rows[30:70], kernel=dt.kernels.Laplace(), n_jobs=1),
     ]
-    for task in ("compare.compare", "groups.compare", "mmd.mmd"):
+    for task in ("audit.audit", "compare.compare", "groups.compare", "mmd.mmd"):
         import_module(f"discrepant._tasks.{task}")
     loops = [loop for loop in gc.get_objects() if type(loop) is jit.Loop and loop.plain]
     checked = set()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._progress import track
-from .jit import compiled
+from .jit import compiled_or
 from .landmarks import Points
 from .workers import Threads
 
@@ -22,7 +22,18 @@ _BLOCK, _JOB = 2048, 1024
 Meeting = tuple[np.ndarray, np.ndarray]  # the numbers of some points, and of the rows that are to meet them
 
 
-@compiled
+def _plain_keep_nearest(
+    r2: np.ndarray, rows: np.ndarray, points: np.ndarray, distances: np.ndarray, nearest: np.ndarray
+) -> None:
+    rows = rows[: len(r2)]
+    is_known = (nearest[rows, :, None] == points).any(axis=1)
+    both = np.hstack([distances[rows], np.where(is_known, np.inf, r2)])
+    numbers = np.hstack([nearest[rows], np.broadcast_to(points, r2.shape)])
+    first = both.argsort(kind="stable")[:, : nearest.shape[1]]
+    distances[rows], nearest[rows] = np.take_along_axis(both, first, 1), np.take_along_axis(numbers, first, 1)
+
+
+@compiled_or(_plain_keep_nearest)
 def _keep_nearest(
     r2: np.ndarray, rows: np.ndarray, points: np.ndarray, distances: np.ndarray, nearest: np.ndarray
 ) -> None:

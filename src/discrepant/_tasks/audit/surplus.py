@@ -5,8 +5,9 @@ chance <p, q>. That is at most the geometric mean of <p, p> and <q, q>, the chan
 the generator copies. The test of the split has only the holdout to go by, while this one uses every pair.
 """
 
+import math
+
 import numpy as np
-from scipy.special import ndtr
 
 from ..._inference.scan import binomial_log_ratio
 
@@ -51,4 +52,4 @@ def surplus_pvalue(counts: np.ndarray) -> float:
     surplus = repeated[:, 0] @ repeated[:, 2] - training * of_dealing * ordered_pairs
     variance = ordered_pairs * of_dealing * (of_splitting + 2 * training**2 * of_dealing)
     variance += synthetic**2 * of_splitting * (partners**2 @ (partners + 1))
-    return float(ndtr((0.5 - surplus) / np.sqrt(variance)))
+    return math.erfc((surplus - 0.5) / np.sqrt(2 * variance)) / 2  # the normal upper tail
