@@ -32,14 +32,17 @@ import sys
 from discrepant._cli import app
 for words in ("x.csv y.parquet --jobs 2", "x.csv --by kind", "x.csv x.csv --kernel gaussian --ignore kind"):
     app(["compare", *words.split(), "--seed", "0"], standalone_mode=False)
-print(sorted({"numba", "llvmlite", "scipy", "sklearn", "matplotlib", "pandas", "jinja2"} & set(sys.modules)))
+app("audit x.csv y.parquet --holdout z.csv --seed 0 --resamples 99".split(), standalone_mode=False)
+large = "numba llvmlite scipy sklearn matplotlib pandas jinja2 rich msgspec multiprocessing"
+print(sorted({*large.split(), "discrepant._cli.monitor", "discrepant.models"} & set(sys.modules)))
 """
 
 
-def test_a_small_comparison_imports_no_large_library(python, tmp_path):
+def test_small_jobs_import_no_large_library_and_no_other_command(python, tmp_path):
     rng = np.random.default_rng(0)
-    x, y = (pl.DataFrame(rng.normal(shift, size=(200, 3))) for shift in (0, 1))
+    x, y, z = (pl.DataFrame(rng.normal(shift, size=(200, 3))) for shift in (0, 1, 0))
     x.with_columns(kind=rng.choice(list("abc"), 200)).write_csv(tmp_path / "x.csv")
     y.with_columns(kind=rng.choice(list("abc"), 200)).write_parquet(tmp_path / "y.parquet")
+    z.with_columns(kind=rng.choice(list("abc"), 200)).write_csv(tmp_path / "z.csv")
     run = python(SMALL_JOBS, cwd=tmp_path)
     assert "Where rows appeared" in run.stdout and run.stdout.endswith("[]\n"), run.stdout[-200:] + run.stderr

@@ -1,8 +1,8 @@
 """`discrepant compare`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -39,8 +39,7 @@ _KERNELS = {name.lower(): name for name in ("Gaussian", "Laplace", "IMQ", "Mater
 _KERNEL_NAMES = f"{', '.join(_KERNELS)} or deep"
 
 
-@dataclass(frozen=True)
-class DesignFlags:
+class DesignFlags(NamedTuple):
     groups: Annotated[
         str | None, option("--groups", "COLUMN", "Rows that share this column's value are not independent.")
     ] = None
@@ -56,8 +55,7 @@ class DesignFlags:
     ] = None
 
 
-@dataclass(frozen=True)
-class GateFlags:
+class GateFlags(NamedTuple):
     rules: RulesFile = None
     fail_if_different: Annotated[
         bool, option("--fail-if-different", None, "Exit with status 3 if the samples differ.")
@@ -87,8 +85,7 @@ class GateFlags:
         return read_rules(self.rules).with_flags(*flags)
 
 
-@dataclass(frozen=True)
-class MethodFlags:
+class MethodFlags(NamedTuple):
     kernel: Annotated[
         str | None,
         option("--kernel", "NAME", f"Test the numbers as given, with one kernel: {_KERNEL_NAMES}."),
@@ -187,7 +184,7 @@ def compare(
         level, rules = resampling.checked(), gate.as_rules()
         opened = open_files(files, by, reading, output)
 
-        roles: dict[str, Any] = {"ignore": ignore, "include": include, **vars(items), **vars(design)}
+        roles: dict[str, Any] = {"ignore": ignore, "include": include, **items._asdict(), **design._asdict()}
         result: CompareResult | GroupsResult | MMDResult
         if not isinstance(opened, Sequence) and len(files) == 1 and len(opened.levels) > 2:
             how.check_groups(design, opened.name)

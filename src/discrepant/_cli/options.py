@@ -3,8 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -58,14 +57,12 @@ RulesFile = Annotated[
 ]
 
 
-@dataclass(frozen=True)
-class ItemFlags:
+class ItemFlags(NamedTuple):
     text: Text = None
     embed: Embed = None
 
 
-@dataclass(frozen=True)
-class ResamplingFlags:
+class ResamplingFlags(NamedTuple):
     alpha: Annotated[float, typer.Option("--alpha", help="The false-alarm rate to allow.")] = 0.05
     resamples: Annotated[
         int, typer.Option("--resamples", help="The number of resamples behind the p-value.")
@@ -79,11 +76,11 @@ class ResamplingFlags:
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Expand each dataclass parameter into one option for each field, and rebuild it for `command`."""
+    """Expand each parameter that is a class into one option for each field, and rebuild it for `command`."""
     groups: dict[str, type] = {}
     parameters: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command).parameters.items():
-        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
+        if isinstance(parameter.annotation, type):  # A single flag is `Annotated`.
             groups[name] = parameter.annotation
             parameters += inspect.signature(parameter.annotation).parameters.values()
         else:

@@ -5,8 +5,8 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, Protocol
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Protocol
 
 import typer
 
@@ -30,8 +30,7 @@ class Reportable(Protocol):
     def to_dict(self) -> dict[str, Any]: ...
 
 
-@dataclass(frozen=True)
-class OutputFlags:
+class OutputFlags(NamedTuple):
     report: Annotated[
         str | None, option("--report", "FILE.html", "Also write a self-contained web page.")
     ] = None

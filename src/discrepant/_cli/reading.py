@@ -1,8 +1,7 @@
 """The flags that say how to read files, for every command that reads one."""
 
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from .._errors import InputError
 from .._report.text import without_secrets
@@ -31,8 +30,7 @@ def withheld(words: list[str]) -> list[str]:
     return list(map(stand_in, words))
 
 
-@dataclass(frozen=True)
-class ReadingFlags:
+class ReadingFlags(NamedTuple):
     """A flag given once holds for every file. Given once for each file, it holds for each in turn."""
 
     table: Annotated[list[str] | None, option("--table", "NAME", "The table or view of a database.")] = None

@@ -1,8 +1,7 @@
 """Two samples on the command line: two files, or two groups of one file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -29,8 +28,7 @@ By = Annotated[
 ]
 
 
-@dataclass(frozen=True)
-class NamedSamples:
+class NamedSamples(NamedTuple):
     """The two samples, what to call them, and the columns to leave out of them."""
 
     x: "File | Source"

@@ -69,7 +69,7 @@ def suggest_rules(
             given=given,
             groups=groups,
             weights=weights,
-            **vars(items),
+            **items._asdict(),
             alpha=alpha,
             n_jobs=jobs,
         )

@@ -1,8 +1,10 @@
-"""What a report is made of. Every string is plain text, which the renderers escape."""
+"""What a report is made of. Every string is plain text, which the renderers escape.
+
+The parts are named tuples, since every command defines them all and a data class takes ten times as long.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     import numpy as np
@@ -11,41 +13,34 @@ Medium = Literal["text", "page"]
 
 # No page shows more rows of a table, so a builder need format no more.
 MOST_ROWS = 2000
+LISTED_ELSEWHERE = "more, which --json and --report list"
 
 
-@dataclass(frozen=True)
-class Block:
-    """A part of a report. `only` keeps it to one medium. Charts appear only on a page."""
-
-    only: Medium | None = field(default=None, kw_only=True)
-
-
-@dataclass(frozen=True)
-class Section(Block):
+class Section(NamedTuple):
     """Blocks under a heading. Text adds `aside` to the heading, and leaves a `folded` section out."""
 
     title: str
-    blocks: Sequence[Block]
+    blocks: Sequence["Block"]
     aside: str = ""
     folded: bool = False
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Paragraph(Block):
+class Paragraph(NamedTuple):
     """Prose, on a line of its own."""
 
     text: str
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Caption(Block):
+class Caption(NamedTuple):
     """How to read what follows it on a page."""
 
     text: str
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     """A table's cells. A page stresses a `flagged` row, and marks it with the colour of its `sample`."""
 
     cells: Sequence[str]
@@ -53,8 +48,7 @@ class Row:
     sample: int | None = None
 
 
-@dataclass(frozen=True)
-class TableBlock(Block):
+class TableBlock(NamedTuple):
     """Rows under a header.
 
     Attributes:
@@ -70,12 +64,12 @@ class TableBlock(Block):
     numbers: Sequence[int] = ()
     shown: int | None = None
     total: int | None = None
-    rest: str = "more, which --json and --report list"
+    rest: str = LISTED_ELSEWHERE
     samples: Sequence[str] = ()
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Histogram:
+class Histogram(NamedTuple):
     """Each sample's share of rows in the same bins."""
 
     labels: tuple[str, ...]
@@ -85,8 +79,7 @@ class Histogram:
     off_axis: int = 0  # how many of the last bins have no place in that order, such as the missing values
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     """What was found in one column or in several. `summary` reads from the first sample -> the second."""
 
     names: Sequence[str]
@@ -97,8 +90,7 @@ class Change:
     distance: tuple[float, float, float] | None = None  # with the ends of its interval
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     """What broke in one column, in how many rows, and where they are."""
 
     name: str
@@ -107,38 +99,36 @@ class Fault:
     rows: str = ""
 
 
-@dataclass(frozen=True)
-class Faults(Block):
+class Faults(NamedTuple):
     """Faults, the gravest first."""
 
     faults: Sequence[Fault]
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Changes(Block):
+class Changes(NamedTuple):
     """Findings as a table, strongest first. `label` says what their names are."""
 
     findings: Sequence[Change]
     samples: Sequence[str]
     label: str = "Column"
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
 class Cards(Changes):
     """Findings that a page shows one to a card, with their histograms."""
 
 
-@dataclass(frozen=True)
-class NullDistribution(Block):
+class NullDistribution(NamedTuple):
     """A histogram of resampled statistics, with the observed one marked."""
 
     title: str
     values: "np.ndarray"
     observed: float
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Interval(Block):
+class Interval(NamedTuple):
     """An estimate and its interval, as a bar on an axis from `start` to `end` with labelled `ticks`."""
 
     label: str
@@ -148,27 +138,26 @@ class Interval(Block):
     start: float
     end: float
     ticks: dict[float, str]
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     """Two nodes that are joined. The sign of `weight` picks the colour, and its size the width."""
 
     names: tuple[str, str]
     weight: float
 
 
-@dataclass(frozen=True)
-class NetworkChart(Block):
+class NetworkChart(NamedTuple):
     """Nodes and their links, strongest first. `total` counts the links, if `links` holds only the first."""
 
     nodes: Sequence[str]
     links: Sequence[Link]
     total: int | None = None
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(NamedTuple):
     """A square of a heat map, shaded by a `value` from 0 to 1, or hatched for None. `text` is its tooltip."""
 
     value: float | None
@@ -176,8 +165,7 @@ class Cell:
     text: str = ""
 
 
-@dataclass(frozen=True)
-class Heatmap(Block):
+class Heatmap(NamedTuple):
     """Cells by row and column. A page draws the first rows only, so put those that matter most first.
 
     Attributes:
@@ -193,10 +181,10 @@ class Heatmap(Block):
     scale: tuple[str, str] = ("0", "1")
     flag: str = "flagged"
     ordered: bool = False
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Timeline(Block):
+class Timeline(NamedTuple):
     """A bar for each step, of a height from 0 to 1, and a labelled line at the height `threshold`."""
 
     steps: Sequence[str]
@@ -204,10 +192,10 @@ class Timeline(Block):
     label: str
     threshold: float
     threshold_label: str
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Course:
+class Course(NamedTuple):
     """One quantity along an axis. `band` holds the ends of its usual range, if each value sums up many."""
 
     name: str
@@ -219,8 +207,7 @@ class Course:
     points: "np.ndarray | None" = None  # other values at the same places, drawn as dots
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(NamedTuple):
     """A place on an axis, with its interval, and the `courses` that it concerns, by their position."""
 
     label: str
@@ -230,34 +217,50 @@ class Mark:
     courses: Sequence[int] = ()
 
 
-@dataclass(frozen=True)
-class Courses(Block):
+class Courses(NamedTuple):
     """Charts above one another, on an axis that runs from 0 to 1 and has `ticks` at even steps."""
 
     courses: Sequence[Course]
     marks: Sequence[Mark]
     ticks: Sequence[str]
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     """A thumbnail as a data URI, and what to call it."""
 
-    source: str = field(repr=False)
+    source: str
     name: str
 
 
-@dataclass(frozen=True)
-class Examples(Block):
+class Examples(NamedTuple):
     """Typical texts under a `title`. Text lists them too where a page shows `pictures` in their place."""
 
     title: str
     texts: Sequence[str] = ()
     pictures: Sequence[Picture] = ()
+    only: Medium | None = None
 
 
-@dataclass(frozen=True)
-class Headline:
+# A part of a report. `only` keeps it to one medium. Charts appear only on a page.
+Block = (
+    Section
+    | Paragraph
+    | Caption
+    | TableBlock
+    | Faults
+    | Changes
+    | NullDistribution
+    | Interval
+    | NetworkChart
+    | Heatmap
+    | Timeline
+    | Courses
+    | Examples
+)
+
+
+class Headline(NamedTuple):
     """The answer, which comes first: `title: evidence.` and then the `blocks` that qualify it."""
 
     title: str

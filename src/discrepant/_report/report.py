@@ -1,7 +1,7 @@
 """A result in words and figures, ready for any medium."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from .._notes import Note
 from . import terminal
@@ -37,7 +37,7 @@ class Report:
 
     def __post_init__(self) -> None:
         decisive = [note for note in self.notes if isinstance(note, Note) and note.kind == "decisive"]
-        verdict = replace(self.verdict, blocks=[*map(Paragraph, decisive), *self.verdict.blocks])
+        verdict = self.verdict._replace(blocks=[*map(Paragraph, decisive), *self.verdict.blocks])
         object.__setattr__(self, "verdict", verdict)
         object.__setattr__(self, "notes", [note for note in self.notes if note not in decisive])
 

@@ -25,7 +25,7 @@ def columns_sections(
         first = Section(title, [Cards(flagged, samples)], aside)
     else:
         caption = Caption("None of these differs by more than chance would explain.")
-        blocks = [caption, Cards(columns[:_CLOSEST], samples)]
+        blocks: list[Block] = [caption, Cards(columns[:_CLOSEST], samples)]
         first = Section(
             "The columns that come closest", blocks, aside, only=None if closest_in_text else "page"
         )

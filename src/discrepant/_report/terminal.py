@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import gates
-from .blocks import Block, Change, Changes, Examples, Faults, Paragraph, Section, TableBlock
+from .blocks import LISTED_ELSEWHERE, Block, Change, Changes, Examples, Faults, Paragraph, Section, TableBlock
 from .text import safe
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def _cells(finding: Change, measured: bool) -> list[str]:
     return [*cells, finding.summary]
 
 
-def _rest(left_out: int, description: str = TableBlock.rest) -> list[_Line]:
+def _rest(left_out: int, description: str = LISTED_ELSEWHERE) -> list[_Line]:
     return [_Line(f"and {left_out:,} {description}", margin="  ")] if left_out > 0 else []
 
 

@@ -1,7 +1,6 @@
 """A guard against Polars in a forked process, where it waits for ever on threads that were not copied."""
 
 import importlib
-import multiprocessing
 import os
 import sys
 import threading
@@ -29,7 +28,8 @@ def usable_polars() -> Any:
 @cache
 def _answers(process: int) -> bool:
     """Whether Polars finishes a trial query. The result is cached for each process."""
-    forked_worker = multiprocessing.parent_process() and multiprocessing.get_start_method() == "fork"
+    module = sys.modules.get("multiprocessing")  # Its workers have imported it already.
+    forked_worker = module and module.parent_process() and module.get_start_method() == "fork"
     if process == _FIRST_PROCESS and not forked_worker:
         return True
     import polars as pl

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .._report.blocks import (
@@ -89,14 +88,14 @@ def _edges(summary: "FitSummary", top: int) -> Section:
     pairs = d * (d - 1) // 2 if summary._pairs is None else summary._pairs
     title = f"Edges {rule}: {len(edges):,} of {count(pairs, 'pair')}"
     strongest = _table(summary.family, summary.edges or (), top)
-    blocks: list[Block] = [replace(strongest, rest="weaker, which --edges FILE.csv lists", only="text")]
+    blocks: list[Block] = [strongest._replace(rest="weaker, which --edges FILE.csv lists", only="text")]
     if edges:
         blocks += [
             Caption(
                 "A link joins two columns that depend on each other given all the rest. Thicker is stronger."
             ),
             NetworkChart(summary.columns, [Link(e.names, e.weight) for e in edges[:MOST_ROWS]], len(edges)),
-            replace(_table(summary.family, edges, MOST_ROWS), shown=_UNFOLDED_EDGES, only="page"),
+            _table(summary.family, edges, MOST_ROWS)._replace(shown=_UNFOLDED_EDGES, only="page"),
         ]
     return Section(title, blocks)
 

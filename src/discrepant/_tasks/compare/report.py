@@ -130,8 +130,8 @@ def compare_report(result: "CompareResult", names: Sequence[str]) -> Report:
     verdict = _verdict(result, _size(result), _samples(result))
     if result.adjustment:
         title = f"{verdict.title} beyond the mix of {listed(result.adjustment.given)}"
-        verdict = replace(
-            verdict, title=title, blocks=[*verdict.blocks, _mix(result.adjustment, result.reject)]
+        verdict = verdict._replace(
+            title=title, blocks=[*verdict.blocks, _mix(result.adjustment, result.reject)]
         )
         facts.insert(
             1, ("Given", f"{', '.join(result.adjustment.given)}; figures are for rows matched on these")
@@ -149,7 +149,7 @@ def doubts_first(report: Report) -> Report:
         return report
     blocks = [*(Paragraph(f"Caution: {doubt}") for doubt in doubts), *report.verdict.blocks]
     others = [note for note in report.notes if note not in doubts]
-    return replace(report, verdict=replace(report.verdict, blocks=blocks), notes=others)
+    return replace(report, verdict=report.verdict._replace(blocks=blocks), notes=others)
 
 
 def _mix(adjustment: "Adjustment", differ: bool) -> Paragraph:

@@ -100,7 +100,7 @@ class NetworksResult(Result):
         if different:
             links = [blocks.Link(edge.names, edge.y - edge.x) for edge in different[:_DRAWN_EDGES]]
             caption = blocks.Caption(f"Each line is the weight in {samples[1]} less that in {samples[0]}.")
-            parts = [
+            parts: list[blocks.Block] = [
                 _table(different, samples),
                 caption,
                 blocks.NetworkChart(self.columns, links, len(different)),
