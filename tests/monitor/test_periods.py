@@ -356,7 +356,8 @@ def test_periods_start_where_polars_starts_them(rng, every):
 
 
 def test_rows_without_a_usable_time_join_the_row_above():
-    periods, placed = place_rows(np.array([np.nan, 5, 5, -900, 6, np.inf, 7, 8, 9000]), Every(1, "number"))
+    usable = np.array([0, 1, 1, 1, 1, 0, 1, 1, 1], bool)
+    periods, placed = place_rows(np.array([0, 5, 5, -900, 6, 0, 7, 8, 9000]), usable)
     assert periods.tolist() == [5, 5, 5, 5, 6, 6, 7, 8, 8] and placed.sum() == 5
 
 

@@ -277,4 +277,5 @@ def _from_early_part(
             + ("Give a --start between those." if low < high else "Give a --reference, or a shorter --every.")
         )
     early = source.take(np.flatnonzero(periods < first)).for_job()
+    del placed, periods  # They take memory for every row.
     return Monitor(early, **flags.arguments(), **vars(model), client=scheduler), source

@@ -1,6 +1,6 @@
 """Sets of a streamed table's rows, each as a source that is quick to read even if its rows are scattered."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -16,8 +16,8 @@ from .spool import Spool
 _MOST_READS = 4  # of the average piece. Beyond that it is quicker to copy the rows.
 
 
-def regrouped(source: Source, sets: Sequence[np.ndarray]) -> Iterable[Source]:
-    """Return a source for each set of sorted rows, which a worker can read by itself.
+def regrouped(source: Source, sets: Sequence[np.ndarray]) -> list[Source]:
+    """Return a source for each set of sorted rows.
 
     If most pieces hold rows of many sets, the table is read once and the sets are copied to a spool.
     """
@@ -25,7 +25,7 @@ def regrouped(source: Source, sets: Sequence[np.ndarray]) -> Iterable[Source]:
     if isinstance(source.workers, Threads) and _is_scattered(source, sets):
         with suppress(OSError):  # Without room for the copy, each set is read from the table.
             return _copied(source, sets, Spool())
-    return (source.take(rows).for_job() for rows in sets)
+    return [source.take(rows) for rows in sets]
 
 
 def _is_scattered(source: Source, sets: Sequence[np.ndarray]) -> bool:
@@ -39,7 +39,7 @@ def _copied(source: Source, sets: Sequence[np.ndarray], spool: Spool) -> list[So
     jobs = [shares for shares in by_piece if any(len(rows) for _, rows in shares)]
     written = track(source.workers.map(_deal, spool, jobs), "Sorting rows", len(jobs))
     by_set = (list(filter(None, pieces)) for pieces in zip(*written, strict=True))
-    return [replace(source, pieces=pieces, rows=None).for_job() for pieces in by_set]
+    return [replace(source, pieces=pieces, rows=None) for pieces in by_set]
 
 
 def _deal(spool: Spool, shares: Sequence[tuple[Piece, Any]]) -> list[Piece | None]:

@@ -26,7 +26,7 @@ from ..monitor.batches import Feed
 from ..monitor.reference import whole_periods
 from ..monitor.settings import Settings, places_of
 from ..monitor.steadiness import period_series
-from ..monitor.stretches import map_stretches
+from ..monitor.stretches import Stretches
 from ..monitor.summaries import Cut, Summariser
 from ..monitor.timing import read_timed, zone_of
 from .calendar import calendar_columns
@@ -166,8 +166,8 @@ def by_period(source: Source, settings: Settings) -> tuple[Axis, Series]:
     rows, cut = placed.take(spaced_rows(source)).cut(first, last, every)
     table = feed.table.take(rows)
     summariser = Summariser.fit(table, cut, clock.name, (), settings.embedder)
-    parts = map_stretches(partial(_summarised, summariser), feed, placed, range(first, last + 1), every)
-    summaries = np.concatenate([part for _, part in parts])
+    stretches = Stretches(feed, placed, range(first, last + 1), every)
+    summaries = np.concatenate(list(stretches.map(partial(_summarised, summariser))))
     following: set[str] = set()
     if every.unit != "number":
         starts = every.start(np.arange(first, last + 2))

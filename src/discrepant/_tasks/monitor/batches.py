@@ -1,9 +1,9 @@
 """Rows as the monitor reads them: the reference's schema, a table that is fed, and the kept sample."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from ..._table.table import ColumnType, Table
 from .fingerprints import fingerprints
 from .settings import Settings, places_of
 
+T = TypeVar("T")
 # What is kept of the reference: so many values, but a number of rows within these bounds.
 _HELD_VALUES = 2**20
 _HELD_ROWS = 1024, 8192
@@ -123,10 +124,13 @@ class Feed:
         """Code all the rows, as a table without `values`."""
         if not self.source.streamed:
             return replace(self.table, values=self.table.values[:, :0])
-        return self.schema.fields_only(self.source.frame())
+        frame = self.source.frame()
+        return replace(self.schema.fields_only(frame), notes=frame.notes)
 
     def with_forms_only(self) -> Self:
         """Skip, where the format allows it, the columns of plain numbers, which have no words or units."""
+        if not self.source.streamed:
+            return self
         frame, places = self.frame, self.schema.places(self.frame)
         numbers = {places.get(column.name) for column in self.schema.columns if column.kind == "number"}
         plain = {j for j in numbers if j is not None and isinstance(frame.columns[j], np.ndarray)}
@@ -135,11 +139,16 @@ class Feed:
             replace(self, source=narrowed(self.source, names)) if frame.named and self.schema.named else self
         )
 
+    def map(self, function: Callable[[Table], T], rows: np.ndarray | None = None) -> Iterable[T]:
+        """Apply `function` to the fields of all the rows, or of some sorted ones, a piece at a time."""
+        if not self.source.streamed:
+            return [function(self.fields_only() if rows is None else self.fields_only().take(rows))]
+        source = self.source if rows is None else self.source.take(rows)
+        return source.map(partial(_of_fields, function, self.schema))
+
     def hashes(self) -> np.ndarray:
         """Return the fingerprint of every row."""
-        if self.source.streamed:
-            return np.concatenate(list(self.source.map(partial(_hashes, self.schema))))
-        return fingerprints(self.table)
+        return np.concatenate(list(self.map(fingerprints)))
 
     def pieces(self, sample: int, round_off: RoundOff) -> Sequence[Partition]:
         """Return the partitions of a streamed source, as those of the sample with this number."""
@@ -149,8 +158,8 @@ class Feed:
         return [replace(p, portions=[p.portions[0]._replace(sample=sample)]) for p in cut]
 
 
-def _hashes(schema: Schema, frame: Frame) -> np.ndarray:
-    return fingerprints(schema.fields_only(frame))
+def _of_fields(function: Callable[[Table], T], schema: Schema, frame: Frame) -> T:
+    return function(schema.fields_only(frame))
 
 
 def narrowed(source: Source, names: Sequence[str]) -> Source:

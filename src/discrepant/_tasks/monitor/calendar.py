@@ -130,9 +130,10 @@ class Every:
 
     def progress(self, times: np.ndarray, periods: np.ndarray) -> np.ndarray:
         """Return how far into its period each time lies, from 0 to 1."""
-        distinct = _distinct(periods)
+        distinct = held_periods(periods)[0]
         place, starts = distinct.searchsorted(periods), self.first_instant(distinct)
-        return (times - starts[place]) / (self.first_instant(distinct + 1) - starts)[place]
+        with np.errstate(all="ignore"):  # A placeholder may lie so far out that its period has no length.
+            return (times - starts[place]) / (self.first_instant(distinct + 1) - starts)[place]
 
     def name(self, period: int) -> str:
         start = float(self.start(np.array(period)))
@@ -168,25 +169,30 @@ class Every:
         return np.eye(count)[phase]
 
 
-def _distinct(periods: np.ndarray) -> np.ndarray:
-    """Like `np.unique`, and far quicker where neighbouring rows share a period."""
-    return np.unique(np.r_[periods[:1], periods[1:][periods[1:] != periods[:-1]]])
+def held_periods(periods: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct periods, and the rows of each. Counting is several times quicker than sorting."""
+    if not len(periods) or np.ptp(periods) > len(periods):
+        return np.unique(periods, return_counts=True)
+    counts = np.bincount(periods - (first := periods.min()))
+    return first + np.flatnonzero(counts), counts[counts > 0]
 
 
-def place_rows(times: np.ndarray, every: Every) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's period, and whether its time was sound. At least one time must be `usable`.
+def place_rows(periods: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's period, and whether its own was sound. At least one must be `usable`.
 
     A row whose time is missing, or is a placeholder far from the rest, joins the row above it.
     """
-    placed = every.usable(times)
-    periods = every.period(np.where(placed, times, 0))
-    low, middle, high = np.quantile(periods[placed], [0.25, 0.5, 0.75], method="lower")
-    distinct = _distinct(periods[placed])
+    distinct, counts = held_periods(periods if usable.all() else periods[usable])
+    low, middle, high = distinct[
+        counts.cumsum().searchsorted((counts.sum() - 1) * np.arange(1, 4) // 4, "right")
+    ]
     # A placeholder can fill a quarter of the rows, but not of the periods.
     spread = np.ptp(np.quantile(distinct, [0.25, 0.75], method="lower"))
     longest = np.clip(high - low, _LONGEST_GAP, max(spread, _PLACEHOLDER_GAP))
     stretch = np.r_[0, np.cumsum(np.diff(distinct) > longest + 1)]
     main = distinct[stretch == stretch[distinct.searchsorted(middle)]]
-    placed &= (main[0] <= periods) & (periods <= main[-1])
-    above = np.maximum.accumulate(np.where(placed, np.arange(len(times)), placed.argmax()))
+    placed = usable & (main[0] <= periods) & (periods <= main[-1])
+    if placed.all():
+        return periods, placed
+    above = np.maximum.accumulate(np.where(placed, np.arange(len(periods)), placed.argmax()))
     return periods[above], placed

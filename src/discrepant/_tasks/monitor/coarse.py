@@ -25,13 +25,10 @@ def _rounded(values: np.ndarray, spread: np.ndarray | float, whole: bool) -> tup
 
 def long_integers_rounded(values: np.ndarray, spread: np.ndarray | float) -> np.ndarray:
     """Round those of a column's quantiles that could be someone's identifier."""
-    is_long = (
-        (np.abs(values) >= _LONG)
-        & (values == np.floor(values))
-        & (spread > 0)
-        & ~np.isin(values, FILL_VALUES)
-    )
-    return np.where(is_long, _rounded(values, spread, whole=True)[0], values) if is_long.any() else values
+    is_long = (np.abs(values) >= _LONG) & (values == np.floor(values)) & (spread > 0)
+    if not is_long.any():
+        return values
+    return np.where(is_long & ~np.isin(values, FILL_VALUES), _rounded(values, spread, whole=True)[0], values)
 
 
 def middle_half(ordered: np.ndarray) -> float:

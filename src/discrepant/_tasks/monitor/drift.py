@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from ..._engine.workers import Threads
 from ..._table.show import DAY
 from ..._table.table import Table
 from ..._views.cells import CELLS, cells_of
@@ -30,6 +31,14 @@ def window_length(every: Every) -> int:
     return min(math.ceil(span / every.length), _LONGEST_WINDOW)
 
 
+def _edges(_: None, values: np.ndarray) -> list[float]:
+    kept = np.sort(
+        blurred(values[np.isfinite(values)], FEWEST_ROWS)[0]
+    )  # Many quantiles are slower unsorted.
+    cuts = np.unique(np.quantile(kept, np.linspace(0, 1, _BINS - 2), method="lower"))
+    return [np.nextafter(cuts[0], -np.inf).item(), *cuts.tolist()]
+
+
 @dataclass(frozen=True)
 class Binning:
     """The upper edges of each number's bins, and each category's commonest levels. The rest share a bin."""
@@ -40,23 +49,21 @@ class Binning:
     @classmethod
     def fit(cls, table: Table, given: Collection[str], seen: Mapping[str, Collection[str]]) -> Self:
         """Bin the numbers and categories that are not `given`, by no value or level that few rows have."""
-        edges, levels = {}, {}
+        numbers, levels = {}, {}
         for field in table.fields:
             column, part = field.column, field.parts[0]
             if part is None or field.role != "compared" or column.name in given:
                 continue
-            present = part.values[np.isfinite(part.values)]
             if column.kind == "category":
-                ranked = np.argsort(-np.bincount(present.astype(np.int64)), kind="stable")
+                codes = part.values[np.isfinite(part.values)].astype(np.int64)
+                ranked = np.argsort(-np.bincount(codes), kind="stable")
                 common = set(seen.get(column.name, ()))
                 levels[column.name] = [column.levels[k] for k in ranked if column.levels[k] in common][
                     : _BINS - 1
                 ]
-            elif column.kind in ("number", "boolean") and len(present):
-                shares = np.linspace(0, 1, _BINS - 2)
-                cuts = np.unique(np.quantile(blurred(present, FEWEST_ROWS)[0], shares, method="lower"))
-                edges[column.name] = [np.nextafter(cuts[0], -np.inf).item(), *cuts.tolist()]
-        return cls(edges, levels)
+            elif column.kind in ("number", "boolean") and np.isfinite(part.values).any():
+                numbers[column.name] = part.values
+        return cls(dict(zip(numbers, Threads().map(_edges, None, numbers.values()), strict=True)), levels)
 
     @property
     def names(self) -> list[str]:

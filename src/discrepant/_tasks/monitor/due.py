@@ -7,7 +7,7 @@ import numpy as np
 from ..._errors import InputError
 from ..._notes import Note
 from ..._report.text import count
-from .calendar import Every
+from .calendar import Every, held_periods
 from .reference import ReferencePeriods
 from .steps import Step
 from .timing import Placed
@@ -21,7 +21,7 @@ def require_near(label: str, placed: Placed, last: int, reference: ReferencePeri
 
     A table that brings more periods than it skips has an outage in it, and is judged.
     """
-    marks = np.r_[last, np.unique(placed.period[placed.period > last])]
+    marks = np.r_[last, held_periods(placed.period[placed.period > last])[0]]
     if len(marks) == 1:
         return
     filled = reference.periods[reference.summaries[:, reference.scorer.of["empty"][0]] == 0]

@@ -131,12 +131,8 @@ def _shown(column: Column, key: Key, value: float) -> str:
 
 
 def has_other_columns(table: Table) -> bool:
-    """Whether a batch may have lost a column, gained one, or changed one's type."""
-    for field in table.fields:
-        part = field.parts[0]
-        if part is None or field.role == "lone" or part.unreadable is not None:
-            return True
-    return False
+    """Whether a batch may have lost a column or gained one, which are the breaks that no summary shows."""
+    return any(field.parts[0] is None or field.role == "lone" for field in table.fields)
 
 
 def period_breaks(

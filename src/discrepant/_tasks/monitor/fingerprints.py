@@ -51,7 +51,7 @@ def digest(hashes: np.ndarray) -> str:
     ordered = np.sort(hashes)
     if 1 + np.count_nonzero(ordered[1:] != ordered[:-1]) > _MOSTLY_DISTINCT * len(hashes):
         hashes = ordered
-    return hashlib.sha256(hashes.astype("<u8").tobytes()).hexdigest()[:32]
+    return hashlib.sha256(np.ascontiguousarray(hashes, "<u8").data).hexdigest()[:32]
 
 
 def written_forms(field: Field) -> tuple[list[str], np.ndarray]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -21,18 +22,19 @@ from .appraisal import RECENT, Expectation
 from .batches import Feed, ignoring
 from .drift import Binning, Drift
 from .due import early_rows, noted, require_near, require_no_pass
+from .findings import has_other_columns
 from .fingerprints import digest, fingerprints
 from .fixed import Fixed
 from .following import Following
 from .forgetting import Remnant, people_as_identifiers, without_rare_levels
 from .history import History
 from .lasting import Change
-from .ranking import Standard, step_of
+from .ranking import Batch, Standard, step_of
 from .reference import ReferencePeriods, learn, measured, patterns, without_faults
 from .settings import Settings
 from .steadiness import change_notes
 from .steps import Step
-from .stretches import map_stretches, rows_of
+from .stretches import Stretches
 from .summaries import Cut, Summariser
 from .timing import Clock, Placed, read_timed
 from .unlinked import UnlinkedColumns
@@ -42,9 +44,10 @@ _MOST_STEPS = 20_000  # from one table; more is a wrong time or a wrong period
 
 def _summarised(
     summariser: Summariser, binning: Binning, table: Table, rows: np.ndarray, cut: Cut
-) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-    """Return the fingerprints of all the table's rows, and what is `measured` of the periods of `rows`."""
-    return fingerprints(table), measured(summariser, binning, rows_of(table, rows), cut)
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[Note, ...], bool]:
+    """Return all rows' fingerprints, what is `measured` of the periods of `rows`, and how the table read."""
+    summaries, counts = measured(summariser, binning, table, rows, cut)
+    return fingerprints(table), summaries, counts, table.notes, has_other_columns(table)
 
 
 def _too_short(reference: ReferencePeriods, rate: float) -> list[Note]:
@@ -238,18 +241,16 @@ class PeriodBaseline:
         if last < first:
             raise InputError(self._nothing_to_judge(source, placed, until))
         self._require_few(last)
-        rows, cut = placed.cut(first, last, every)
         feed, hashes, parts = Feed(source, self.schema), np.empty(source.n_rows, np.uint64), []
+        stretches = Stretches(feed, placed, range(first, last + 1), every)
         binning = self.drift.binning if self.drift else Binning({}, {})
-        summarise = partial(_summarised, self.reference.summariser, binning)
-        for some, (prints, part) in map_stretches(summarise, feed, placed, range(first, last + 1), every):
-            hashes[some] = prints
+        summarised = stretches.map(partial(_summarised, self.reference.summariser, binning))
+        for rows, (prints, *part) in zip(stretches.rows, summarised, strict=True):
+            hashes[rows] = prints
             parts.append(part)
-        summaries, counts = map(np.concatenate, zip(*parts, strict=True))
-        by_period = np.split(
-            rows[np.argsort(cut.period, kind="stable")], np.cumsum(cut.total()[:-1], dtype=int)
-        )
-        pieces = dict(zip(range(first, last + 1), by_period, strict=True))
+        *measures, readings, differ = zip(*parts, strict=True)
+        summaries, counts = map(np.concatenate, measures)
+        pieces = dict(zip(range(first, last + 1), placed.split(range(first, last + 2)), strict=True))
         wanted, late = self._wanted(pieces, hashes, history)
         batch = digest(hashes)
         if not wanted:
@@ -262,19 +263,21 @@ class PeriodBaseline:
         if late:
             notes.append(Note(f"{count(late, 'row')} came late, for earlier periods, and did not count."))
 
+        # Only the whole table shows whether a further column just numbers its rows.
+        checked = Batch(stretches, any(differ) and has_other_columns(feed.table))
         advanced, steps = self._stepped(
-            {p: (summaries[p - first], counts[p - first], pieces[p]) for p in wanted}, feed, history
+            {p: (summaries[p - first], counts[p - first], pieces[p]) for p in wanted}, checked, history
         )
         for period, (number, step) in zip(wanted, steps.items(), strict=True):
             steps[number] = replace(
                 step, source=feed.file, _digest=digest(hashes[pieces[period]]), _batch=batch
             )
-        steps[number] = replace(steps[number], notes=(*step.notes, *notes, *feed.frame.notes))
+        steps[number] = replace(steps[number], notes=(*step.notes, *notes, *dict.fromkeys(chain(*readings))))
         filled = [period for period in wanted if len(pieces[period]) and period >= self.last]
         if filled:
             number, rows, latest = self._number(filled[-1]), pieces[filled[-1]], None
             if steps[number].alarm:
-                sample = feed.take(rows[feed.drawn(len(rows), self.settings.rng(number))])
+                sample = stretches.take(rows[feed.drawn(len(rows), self.settings.rng(number))])
                 latest = Remnant.of(sample, self.reference.summariser)
             advanced = replace(advanced, latest=latest)
         return advanced, list(steps.values())
@@ -349,7 +352,7 @@ class PeriodBaseline:
     def _stepped(
         self,
         periods: Mapping[int, tuple[np.ndarray, np.ndarray | None, np.ndarray]],
-        batch: Feed | None,
+        batch: Batch | None,
         history: History,
     ) -> tuple[Self, dict[int, Step]]:
         """Judge and learn periods in order, given each one's summary, counts by bin and rows of the batch."""

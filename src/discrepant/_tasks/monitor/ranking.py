@@ -11,10 +11,10 @@ from ..._report.text import listed, quoted
 from ..._table.schema import Schema
 from ..._table.table import Table
 from .appraisal import Appraisal, usual_ranges
-from .batches import Feed
-from .findings import blame, describe, has_other_columns, period_breaks, trace
+from .findings import blame, describe, period_breaks, trace
 from .reference import ReferencePeriods
 from .steps import MOST_COLUMNS, Step, Trace, size_break, worth_mapping
+from .stretches import Stretches
 from .unlinked import matched_to
 
 _MOST_TRACES = 6
@@ -27,6 +27,13 @@ class Standard(NamedTuple):
     reference: ReferencePeriods
     schema: Schema
     sample: Table  # the unlinked columns of some rows of the reference
+
+
+class Batch(NamedTuple):
+    """Where a period's rows are found, should they need checking."""
+
+    stretches: Stretches
+    has_other_columns: bool
 
 
 class Changes(NamedTuple):
@@ -86,7 +93,7 @@ def step_of(
     number: int,
     period: int,
     summary: np.ndarray,
-    batch: Feed | None,
+    batch: Batch | None,
     rows: np.ndarray,
 ) -> Step:
     """Judge the period that holds these `rows` of the batch."""
@@ -99,8 +106,8 @@ def step_of(
     if not len(rows) and not breaks:
         notes.append(f"It has no rows, as {appraisal.empty_share():.0%} of such periods before it had none.")
     standing_out, broken = appraisal.telling, False
-    if batch and len(rows) and (beyond or standing_out or has_other_columns(batch.table)):
-        table = batch.take(rows)
+    if batch and len(rows) and (beyond or standing_out or batch.has_other_columns):
+        table = batch.stretches.take(rows)
         found, broken = period_breaks(
             matched_to(standard.sample, table), table, rows, standing_out, reference.summariser.given
         )

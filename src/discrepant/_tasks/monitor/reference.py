@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -17,18 +17,17 @@ from ..._table.stream import spaced_rows
 from ..._table.table import Table
 from .batches import Feed
 from .breaks import breaks_since
-from .calendar import Every
+from .calendar import Every, held_periods
 from .coarse import FILL_VALUES
 from .contents import FEWEST_ROWS
 from .dated import DatedColumns
 from .drift import Binning, Drift
 from .scores import LOCATIONS, Scorer, nan_median
 from .settings import RAREST_ALARM
-from .stretches import map_stretches, rows_of
+from .stretches import Stretches, rows_of
 from .summaries import CORRELATIONS, Cut, Key, Summariser
 from .timing import Clock, Placed
 
-T = TypeVar("T")
 FEWEST_PERIODS = 4
 MOST_SUMMARIES = 2**22  # in all periods together
 _MOST_EMPTY = 0.9
@@ -138,16 +137,18 @@ def _recentred(key: Key, values: np.ndarray, old: float, new: float, n_periods: 
 def whole_periods(placed: Placed, clock: Clock) -> tuple[int, int, float, list[Note]]:
     """Return the first and last periods that the reference covers fully, and where rows usually end."""
     every, periods = clock.every, placed.period[~placed.strays]
-    held, place = np.unique(periods, return_inverse=True)
+    held = held_periods(periods)[0]
     first, last = int(held[0]), int(held[-1])
     if len(held) < (1 - _MOST_EMPTY) * (last - first + 1):
         raise InputError(
             f"Only {len(held):,} of the reference's {last - first + 1:,} periods have rows, from "
             f"{every.name(first)} to {every.name(last)}. Choose a longer period than {every}."
         )
-    starts, ends = np.ones(len(held)), np.zeros(len(held))
-    np.minimum.at(starts, place, placed.progress[~placed.strays])
-    np.maximum.at(ends, place, placed.progress[~placed.strays])
+    starts, ends = np.ones(last - first + 1), np.zeros(last - first + 1)
+    place, progress = periods - first, placed.progress[~placed.strays]
+    np.minimum.at(starts, place, progress)
+    np.maximum.at(ends, place, progress)
+    starts, ends = starts[held - first], ends[held - first]
     usual_end = float(np.quantile(ends[:-1], _SLACK)) - _SLACK if len(held) > 1 else 0.0
     late = len(held) > 1 and starts[0] > np.quantile(starts[1:], 1 - _SLACK) + _SLACK
     partial = [period for period, is_cut in ((first, late), (last, ends[-1] < usual_end)) if is_cut]
@@ -163,14 +164,11 @@ def whole_periods(placed: Placed, clock: Clock) -> tuple[int, int, float, list[N
     return max(first, last - RAREST_ALARM + 1), last, usual_end, notes
 
 
-def _inside(function: Callable[[Table, Cut], T], table: Table, rows: np.ndarray, cut: Cut) -> T:
-    return function(rows_of(table, rows), cut)
-
-
 def measured(
-    summariser: Summariser, binning: Binning, table: Table, cut: Cut
+    summariser: Summariser, binning: Binning, table: Table, rows: np.ndarray, cut: Cut
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each period's summaries, and its counts by bin."""
+    table = rows_of(table, rows)
     return summariser(table, cut), binning(table, cut)
 
 
@@ -184,15 +182,11 @@ def learn(
 ) -> tuple[ReferencePeriods, Drift, list[Note]]:
     first, last, usual_end, notes = whole_periods(placed, clock)
     rows, cut = placed.take(spaced_rows(feed.source)).cut(first, last, clock.every)
-    sample = feed.table.take(rows)
+    sample = rows_of(feed.table, rows)
     summariser = Summariser.fit(sample, cut, clock.name, given, embedder)
-
-    def over_periods(function: Callable[[Table, Cut], T], feed: Feed = feed) -> list[T]:
-        results = map_stretches(partial(_inside, function), feed, placed, range(first, last + 1), clock.every)
-        return [result for _, result in results]
-
+    wanted = range(first, last + 1)
     forms: dict[str, Counter[str]] = defaultdict(Counter)
-    for counts in over_periods(summariser.count_forms, feed.with_forms_only()):
+    for counts in feed.with_forms_only().map(summariser.count_forms, np.flatnonzero(placed.within(wanted))):
         for name, more in counts.items():
             forms[name].update(more)
     seen = {
@@ -200,7 +194,8 @@ def learn(
     }
     binning = Binning.fit(sample, given, seen)
     # A period of the reference is measured against the others, as a new one is against them all.
-    parts = over_periods(partial(measured, replace(summariser, totals=forms), binning))
+    measure = partial(measured, replace(summariser, totals=forms), binning)
+    parts = Stretches(feed, placed, wanted, clock.every).map(measure)
     summaries, binned = map(np.concatenate, zip(*parts, strict=True))
     summariser = replace(summariser, seen=seen)
     kept = slice(-max(MOST_SUMMARIES // len(summariser.keys), FEWEST_PERIODS), None)

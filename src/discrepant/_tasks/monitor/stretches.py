@@ -1,14 +1,20 @@
 """A table's rows in stretches of whole periods, so that a large file is never held at once."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from ..._engine.workers import Threads
 from ..._progress import track
 from ..._sources import source as sources
+from ..._sources.frame import Frame
 from ..._sources.regroup import regrouped
+from ..._sources.source import Source
 from ..._table.table import Table
 from .batches import Feed
 from .calendar import Every
@@ -17,6 +23,7 @@ from .timing import Placed
 
 T = TypeVar("T")
 _SHARE_OF_MEMORY = 1 / 16  # of the values that could be held whole, since each thread takes several copies
+_LONG_ROWS = 2**16  # The cost that a stretch has for each column is slight beside that of so many rows.
 
 
 class Stretch(NamedTuple):
@@ -40,38 +47,65 @@ def _apply(function: Callable[[Table, np.ndarray, Cut], T], stretch: Stretch) ->
     return function(table, stretch.inside, stretch.cut)
 
 
-def map_stretches(
-    function: Callable[[Table, np.ndarray, Cut], T], feed: Feed, placed: Placed, wanted: range, every: Every
-) -> Iterator[tuple[np.ndarray, T]]:
-    """Yield each stretch's rows, with `function(table, rows of the wanted periods, their cut)`.
+def _sharing_pieces(source: Source) -> Source:
+    """Keep the pieces that were read last, since a piece is decoded whole for each stretch that it meets."""
+    if not isinstance(source.workers, Threads):
+        return source
+    locks = [threading.Lock() for _ in source.pieces]
+    recent = lru_cache(source.workers.count + 1)(lambda k: source.pieces[k].read())
 
-    The table has fields, but no `values`.
-    """
-    source = feed.source
-    if not source.streamed:
-        stretch = Stretch(feed, *placed.cut(wanted[0], wanted[-1], every))
-        yield np.arange(source.n_rows), _apply(function, stretch)
-        return
-    is_wanted = (wanted.start <= placed.period) & (placed.period < wanted.stop)
-    inside, outside = np.flatnonzero(is_wanted), np.flatnonzero(~is_wanted)
-    counts = np.bincount(placed.period[inside] - wanted.start, minlength=len(wanted))
+    def read(k: int) -> Frame:
+        with locks[k]:
+            frame = recent(k)
+        return replace(frame, conventions={})  # What one stretch's rows show must not reach another.
+
+    return replace(source, pieces=[p._replace(reader=partial(read, k)) for k, p in enumerate(source.pieces)])
+
+
+def _stretch_rows(source: Source) -> int:
+    """Short stretches save memory, but a cluster may have to read the whole table for each."""
     most = max(int(_SHARE_OF_MEMORY * sources.STREAM_ABOVE) // len(source.head.names), 1)
-    present = np.flatnonzero(counts)
-    starts = wanted.start + present[1:][np.diff(np.cumsum(counts[present]) // most) > 0]
-    # Periods with no rows go with the stretch before them.
-    spans = list(itertools.pairwise([wanted.start, *starts.tolist(), wanted.stop]))
-    which = starts.searchsorted(placed.period[inside], "right")
-    chosen = np.split(inside[np.argsort(which, kind="stable")], np.cumsum(np.bincount(which))[:-1])
-    # The other rows need not come by period, so a shuffled file is read once for them all.
-    for start in range(0, len(outside), most):
-        chosen.append(outside[start : start + most])
-        spans.append((wanted.stop, wanted.stop))
-    if not len(inside):  # A stretch needs some rows to read, even if its periods have none.
-        chosen, spans = chosen[1:], spans[:-1]
-    parts = regrouped(source, chosen)
-    stretches = (
-        Stretch(Feed(part, feed.schema), *placed.take(rows).cut(first, stop - 1, every))
-        for part, rows, (first, stop) in zip(parts, chosen, spans, strict=True)
-    )
-    results = track(source.workers.map(_apply, function, stretches), "Reading periods", len(chosen))
-    yield from zip(chosen, results, strict=True)
+    return min(most, max(most // 2, _LONG_ROWS)) if isinstance(source.workers, Threads) else most
+
+
+class Stretches:
+    """The rows of the `wanted` periods in stretches, and then all the others. A held table is one stretch."""
+
+    def __init__(self, feed: Feed, placed: Placed, wanted: range, every: Every) -> None:
+        self.feed, self.placed, self.every, source = feed, placed, every, feed.source
+        if not source.streamed:
+            self.spans, self.rows = [wanted], [np.arange(source.n_rows)]
+            return
+        is_wanted = placed.within(wanted)
+        counts = np.bincount(placed.period[is_wanted] - wanted.start, minlength=len(wanted))
+        present, most = np.flatnonzero(counts), _stretch_rows(source)
+        starts = wanted.start + present[1:][np.diff(np.cumsum(counts[present]) // most) > 0]
+        # Periods with no rows go with the stretch before them.
+        edges = [wanted.start, *starts.tolist(), wanted.stop]
+        self.spans, self.rows = list(itertools.starmap(range, itertools.pairwise(edges))), placed.split(edges)
+        # The other rows need not come by period, so a shuffled file is read once for them all.
+        outside = np.flatnonzero(~is_wanted)
+        for start in range(0, len(outside), most):
+            self.rows.append(outside[start : start + most])
+            self.spans.append(range(wanted.stop, wanted.stop))
+        if not len(present):  # A stretch needs some rows to read, even if its periods have none.
+            self.rows, self.spans = self.rows[1:], self.spans[:-1]
+        self.parts = regrouped(_sharing_pieces(source), self.rows)
+
+    def _feed(self, k: int) -> Feed:
+        return Feed(self.parts[k].for_job(), self.feed.schema) if self.feed.source.streamed else self.feed
+
+    def map(self, function: Callable[[Table, np.ndarray, Cut], T]) -> Iterator[T]:
+        """Yield `function(table, rows of the wanted periods, their cut)`. The table has no `values`."""
+        stretches = (
+            Stretch(self._feed(k), *self.placed.take(rows).cut(span.start, span.stop - 1, self.every))
+            for k, (rows, span) in enumerate(zip(self.rows, self.spans, strict=True))
+        )
+        if not (source := self.feed.source).streamed:
+            return map(partial(_apply, function), stretches)
+        return track(source.workers.map(_apply, function, stretches), "Reading periods", len(self.rows))
+
+    def take(self, rows: np.ndarray) -> Table:
+        """Code some sorted rows of one wanted period, for which only their stretch is read."""
+        k = next(k for k, span in enumerate(self.spans) if int(self.placed.period[rows[0]]) in span)
+        return self._feed(k).take(self.rows[k].searchsorted(rows))

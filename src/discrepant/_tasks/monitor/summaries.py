@@ -288,7 +288,7 @@ class Summariser:
         keys += [Key(aspect, gap.name) for gap in gaps for aspect in _OF_GAPS]
         return cls(tuple(keys), {}, time, axes, embedder, gaps)
 
-    def count_forms(self, table: Table, _: Cut) -> dict[str, Counter[str]]:
+    def count_forms(self, table: Table) -> dict[str, Counter[str]]:
         """Count, for each column, the rows that hold each of its spellings, units or words."""
         names, counts = {key.column for key in self.keys if key.names_forms}, {}
         for field in table.fields:

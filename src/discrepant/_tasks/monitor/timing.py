@@ -1,5 +1,6 @@
 """Reading a table's time column, and cutting its rows into periods."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -32,9 +33,23 @@ class Placed(NamedTuple):
     progress: np.ndarray
     strays: np.ndarray
 
+    def within(self, periods: range) -> np.ndarray:
+        return (periods.start <= self.period) & (self.period < periods.stop)
+
+    def split(self, edges: Sequence[int]) -> list[np.ndarray]:
+        """Return the sorted rows of the periods from each of these rising `edges` up to the next."""
+        rows = np.flatnonzero(self.within(range(edges[0], edges[-1])))
+        # NumPy sorts short integers in linear time.
+        parts = np.arange(len(edges) - 1, dtype=np.min_scalar_type(len(edges))).repeat(np.diff(edges))
+        which = parts[self.period[rows] - edges[0]]
+        order = np.argsort(which, kind="stable")
+        return np.split(
+            rows[order], which[order].searchsorted(np.arange(1, len(edges) - 1, dtype=which.dtype))
+        )
+
     def cut(self, first: int, last: int, every: Every) -> tuple[np.ndarray, Cut]:
         """Return the rows of these periods, and how they divide."""
-        rows = np.flatnonzero((first <= self.period) & (self.period <= last))
+        rows = np.flatnonzero(self.within(range(first, last + 1)))
         periods = np.arange(first, last + 1)
         gained = np.full(len(periods), np.nan)
         for k in np.flatnonzero(every.gained(periods)).tolist():
@@ -112,7 +127,8 @@ class Clock:
         times = self._read(frame, name)
         rows = np.flatnonzero(self.every.usable(times) & ~np.isnan(offsets))
         if len(rows):  # A placeholder such as the year 1 has an offset that says nothing.
-            rows = rows[place_rows(times[rows], replace(self.every, zone=UTC))[1]]
+            periods = replace(self.every, zone=UTC).period(times[rows])
+            rows = rows[place_rows(periods, np.ones(len(rows), bool))[1]]
         return np.array([times[rows], offsets[rows]])
 
     def in_zone_of(self, frame: Frame) -> Self:
@@ -138,6 +154,13 @@ class Clock:
         sighted = np.hstack(list(narrowed(source, [name]).map(partial(self._sighted, name=name))))
         return replace(self, every=replace(self.every, zone=zone.fitted(*sighted)))
 
+    def _placed(self, frame: Frame, name: str) -> Placed:
+        """Place each row by its own time alone."""
+        times = self._times(frame, name)
+        strays = ~self.every.usable(times)
+        period = self.every.period(np.where(strays, 0, times))
+        return Placed(period, self.every.progress(times, period), strays)
+
     def place(self, source: Source, schema: Schema) -> Placed:
         frame = source.head
         is_stored = self.name in schema.places(frame)
@@ -150,17 +173,22 @@ class Clock:
                 f"It has {listed(frame.names, 20)}."
             )
         name = frame.names[index]
+        period, progress, strays = (np.empty(source.n_rows, kind) for kind in (np.int64, np.float64, bool))
         if is_stored:
-            times = np.concatenate(list(narrowed(source, [name]).map(partial(self._times, name=name))))
+            rows = slice(0)
+            for part in narrowed(source, [name]).map(partial(self._placed, name=name)):
+                rows = slice(rows.stop, rows.stop + len(part.period))
+                period[rows], progress[rows], strays[rows] = part
         else:
-            times = self._times(frame.take(np.arange(1)), name).repeat(source.n_rows)
-        if not self.every.usable(times).any():
+            period[:], progress[:], strays[:] = self._placed(frame.take(np.arange(1)), name)
+        if strays.all():
             raise InputError(
                 f"Column {quoted(self.name)} of {frame.label} holds no {self.source.coding.column.kind}s. "
                 "Give a column of dates with a period such as day, or one of numbers with a period such as 1."
             )
-        period, placed = place_rows(times, self.every)
-        return Placed(period, np.where(placed, self.every.progress(times, period), 1), ~placed)
+        period, placed = place_rows(period, ~strays)
+        progress[~placed] = 1
+        return Placed(period, progress, ~placed)
 
     def period_of(self, moment: Any, name: str) -> int:
         """Return the period that holds a time which the user gave as the argument `name`."""
