@@ -16,7 +16,13 @@ from scipy import stats
 
 import discrepant as dt
 from discrepant.models import GaussianGraph, MixedGraph, SimplexGraph, TorusGraph
-from discrepant.models._graphs.centrality import MEASURES, _understated_sizes, weight_intervals
+from discrepant.models._graphs.centrality import (
+    MEASURES,
+    _normal_draws,
+    _order_stability,
+    _understated_sizes,
+    weight_intervals,
+)
 from discrepant.models._graphs.edges import adjusted_pvalues, holm
 
 CHAIN = np.diag([0.5, -0.3, 0.4, 0.0], 1) + np.diag([0.5, -0.3, 0.4, 0.0], -1)
@@ -130,6 +136,15 @@ def test_the_order_is_stable_only_where_columns_differ():
     assert max(GaussianGraph().fit(rows(2000, 0, ring)).order_stability_.values()) < 0.4
     assert set(GaussianGraph().fit(rows(2000)).order_stability_.values()) == {0.75}
     assert set(GaussianGraph().fit(rows(200)[:, :2]).order_stability_.values()) == {None}
+
+
+@pytest.mark.parametrize("noise", [0.3, 0.6, 1.0, 2.0])
+def test_the_stability_of_an_order_is_that_of_its_drawn_correlations(rng, noise):
+    values, parts = rng.normal(size=8), rng.normal(size=(50, 8)) * noise / np.sqrt(50)
+    moves, shares = _normal_draws() @ parts, np.arange(1, 16) / 20
+    drawn = [np.corrcoef(values, values + np.sqrt(p / (1 - p)) * moves)[0, 1:] for p in shares]
+    expected = shares[np.mean(np.less(drawn, 0.7), axis=1) <= 0.05].max(initial=0)
+    assert _order_stability(values, parts, np.linalg.norm(parts, axis=0)) == expected
 
 
 def test_a_penalised_fit_reports_the_unpenalised_one_and_keeps_it_in_a_file(tmp_path):

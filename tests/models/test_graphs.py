@@ -65,7 +65,7 @@ def random_lasso(rng, k, correlation):
     selectors = selectors.reshape(d, d * size, -1)
     ridge = 0.01 * rng.random(selectors.shape[2])
     whole = (selectors.transpose(0, 2, 1) @ gamma @ selectors).sum(axis=0) + np.diag(ridge)
-    indices = descent.lay_out(np.flatnonzero(edges | edges.T), d, k, d)[1:]
+    indices = descent.lay_out(edges | edges.T, False, k, d)[2:]
     return lasso.GroupLasso(lasso.BlockMatrix(gamma.ravel(), *indices), ridge), whole
 
 

@@ -77,12 +77,12 @@ class NormalScores(NamedTuple):
         cls, column: np.ndarray, untied: Callable[[int], Cuts], weights: np.ndarray | None
     ) -> "NormalScores":
         """`untied` gives the cuts of so many distinct values, which all columns without ties share."""
-        ordered = column[~np.isnan(column)]
-        ordered.sort()
+        ordered = np.sort(column)
+        ordered = ordered[: ordered.searchsorted(np.nan)]
         if weights is not None:
             values, codes = np.unique(column, return_inverse=True)
             scores, thresholds = _cuts(np.bincount(codes, weights / weights.mean()))
-        elif (ordered[1:] != ordered[:-1]).all():
+        elif not np.count_nonzero(ordered[1:] == ordered[:-1]):
             values, (scores, thresholds) = ordered, untied(len(ordered))
         else:
             values, counts = np.unique(ordered, return_counts=True)

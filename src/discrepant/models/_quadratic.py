@@ -77,9 +77,9 @@ def accumulate(
     totals: dict[int, T] = {}
     for start, x in rows.chunks("Summing"):
         z = standardise(x)
-        folds = rows.folds(np.arange(start, start + len(z))) if split else np.zeros(len(z), int)
+        folds = rows.folds(np.arange(start, start + len(z))) if split else None
         by_row = [z] if rows.weights is None else [z, rows.weights[start : start + len(z)]]
-        for k in np.unique(folds):
+        for k in [0] if folds is None else np.unique(folds):
             part = sums_of(*(array[folds == k] if split else array for array in by_row))
             totals[k] = totals[k].add(part) if k in totals else part
     return [totals[k] for k in sorted(totals)]
@@ -108,4 +108,6 @@ class Cholesky:
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         """The solution for each row of `right`."""
-        return linalg.cho_solve((self.lower, True), (right * self.unit).T, check_finite=False).T * self.unit
+        if not right.size:  # LAPACK refuses an empty system.
+            return right
+        return linalg.lapack.dpotrs(self.lower, (right * self.unit).T, lower=True)[0].T * self.unit

@@ -291,9 +291,9 @@ class RowReader:
 
     def _usable(self, values: np.ndarray, n_given: int, label: str) -> tuple[np.ndarray, list[Note]]:
         """Return a mask of the rows to keep, and notes on what became of the incomplete ones."""
+        if not np.isnan(values).any():
+            return np.ones(len(values), bool), []
         n, (complete, informative) = len(values), _kept(values, n_given)
-        if complete.all():
-            return complete, []
         kept = informative if self.incomplete == "model" else complete
         if self.incomplete == "error" or not kept.any():
             options = self._options([complete.sum(), informative.sum()], n)

@@ -103,17 +103,19 @@ def find_composition(x: np.ndarray) -> Composition | None:
     if len(x) < _FEWEST_ROWS:
         return None
     x = x[:_MOST_ROWS]
-    columns = np.flatnonzero((x.min(axis=0) >= 0) & (x.max(axis=0) < _LARGEST))
-    parts = x[:, columns]
-    spreads = parts.std(axis=0)
-    varies = spreads > 0
-    columns, spreads = columns[varies], spreads[varies]
+    columns = np.flatnonzero(x[:_FEWEST_ROWS].min(axis=0) >= 0)  # A few rows rule out most signed columns.
+    parts = x.T[columns]
+    low, high = parts.min(axis=1), parts.max(axis=1)
+    usable = (low >= 0) & (high < _LARGEST) & (high > low + 1 / _LARGEST)
+    columns, parts = (columns, parts) if usable.all() else (columns[usable], parts[usable])
     if len(columns) < 3:
         return None
     if len(columns) > min(_MOST_SEARCHED_COLUMNS, len(x) / 2):
         return as_composition(x, columns)
-    z = (parts - parts.mean(axis=0))[:, varies] / spreads
-    correlation = z.T @ z / len(z)
+    parts -= parts.mean(axis=1, keepdims=True)
+    covariance = parts @ parts.T / len(x)
+    spreads = np.sqrt(covariance.diagonal())
+    correlation = covariance / np.outer(spreads, spreads)
     # No sum of columns is steady enough unless some eigenvalue is this small, which is quick to rule out.
     if not lapack.dpotrf(correlation - _MOST_SPREAD**2 * np.eye(len(columns)))[1]:
         return None

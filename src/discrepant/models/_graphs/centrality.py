@@ -18,6 +18,7 @@ MEASURES = ("strength", "expected_influence", "predictability")
 _TAIL = 0.025
 # The shares of the rows that are dropped, and the correlation to be kept, as Epskamp and others (2018) have.
 _DROPPED, _LEAST_CORRELATION = np.arange(1, 16) / 20, 0.7
+_STEPS, _MOST_TANGENT = np.sqrt(_DROPPED / (1 - _DROPPED)), np.tan(np.arccos(_LEAST_CORRELATION))
 _DRAWS, _BINS = 400, 50
 # Within this many errors of zero, the lower bound on a weight's size is a parabola. A narrower one would
 # vary more than the weight itself does.
@@ -98,17 +99,17 @@ def _order_stability(values: np.ndarray, parts: np.ndarray, errors: np.ndarray) 
     Dropping a share p moves an estimate by sqrt(p / (1 - p)) times a draw of its error, with no refit.
     """
     known = np.isfinite(values + errors) & (errors > 0)
-    if known.sum() < 3 or not np.ptp(values[known]):
+    if len(values := values[known]) < 3 or values.min() == values.max():
         return np.nan
-    bins = np.add.reduceat(parts[:, known], np.arange(0, len(parts), ceil_div(len(parts), _BINS)))
+    bins = np.add.reduceat(parts, np.arange(0, len(parts), ceil_div(len(parts), _BINS)))[:, known]
     bins *= errors[known] / np.maximum(np.linalg.norm(bins, axis=0), 1e-300)
-    bins, centred = bins - bins.mean(axis=1, keepdims=True), values[known] - values[known].mean()
-    draws = _normal_draws()[:, : len(bins)] / np.linalg.norm(centred)
-    along = draws @ (bins @ centred) / np.linalg.norm(centred)
-    squares = np.einsum("ij,ij->i", draws @ (bins @ bins.T), draws)
-    steps = np.sqrt(_DROPPED / (1 - _DROPPED))[:, None]
-    correlations = (1 + steps * along) / np.sqrt(1 + 2 * steps * along + steps**2 * squares)
-    return float(_DROPPED[(correlations < _LEAST_CORRELATION).mean(axis=1) <= 2 * _TAIL].max(initial=0))
+    bins, centred = bins - bins.mean(axis=1, keepdims=True), values - values.mean()
+    moves, length = _normal_draws()[:, : len(bins)] @ bins, np.sqrt(centred @ centred)
+    along = moves @ centred / length
+    # The correlation is the cosine of the angle through which a move turns the values.
+    turns = np.sqrt(np.maximum(np.vecdot(moves, moves) - along**2, 0)) / _MOST_TANGENT - along
+    turns.sort()
+    return float(_DROPPED[_STEPS * turns[-1 - round(2 * _TAIL * _DRAWS)] <= length].max(initial=0))
 
 
 def totals(weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -131,20 +132,19 @@ def centrality_intervals(
     `weights` and `sizes` are matrices, and `errors` has an entry for each pair.
     """
     d, quantile = len(weights), -special.stdtrit(freedom, _TAIL)
-    centres, sums = totals(weights, sizes), parts.sums.reshape(-1, 2, d)
+    centres, sums = totals(weights, sizes), (parts.sums[:, :d], parts.sums[:, d:])
     # What an edge's error gained to agree with its test is taken as noise of its own.
     added = by_column(np.maximum(errors**2 - parts.variances, 0))
-    spreads = np.sqrt(np.square(sums).sum(axis=0) + added)
-    least = by_column(
-        _understated_sizes(squareform(weights, checks=False), errors, squareform(sizes, checks=False))
-    )
+    spreads = np.sqrt(np.vecdot(parts.sums.T, parts.sums.T).reshape(2, d) + added)
+    pairs = ~np.tri(d, dtype=bool)
+    least = by_column(_understated_sizes(weights[pairs], errors, sizes[pairs]))
     low, high = np.array([least, centres[1]]) - quantile * spreads, centres + quantile * spreads
     low[0] = np.maximum(low[0], 0)
     table, stability = np.full((3, 3, d), np.nan), np.full(3, np.nan)
     table[:2] = np.where(np.isnan(centres), np.nan, [centres, low, high]).transpose(1, 0, 2)
-    stability[:2] = [_order_stability(centres[m], sums[:, m], spreads[m]) for m in range(2)]
+    stability[:2] = list(map(_order_stability, centres, sums, spreads))
     if unexplained:
-        spread = np.linalg.norm(unexplained.parts, axis=0)
+        spread = np.sqrt(np.vecdot(unexplained.parts.T, unexplained.parts.T))
         steps = np.outer([0, -1, 1], special.stdtrit(unexplained.freedom, _TAIL) * spread)
         table[2] = np.maximum(1 - unexplained.shares * np.exp(steps), 0)
         stability[2] = _order_stability(table[2, 0], unexplained.parts, unexplained.shares * spread)

@@ -17,44 +17,46 @@ _ROUND_OFF = 5e-13  # as a share of the threshold; it must not admit an edge at 
 
 
 @compiled
-def lay_out(edges: np.ndarray, d: int, k: int, n_blocks: int) -> tuple:
-    """Index the groups of k * k coefficients at these ascending positions in a d x d matrix of nodes.
+def lay_out(edges: np.ndarray, loops: bool, k: int, n_blocks: int) -> tuple:
+    """Index the groups of k * k coefficients of the `edges` above the diagonal, and of any `loops`.
 
-    Positions below the diagonal are ignored. Gamma has `n_blocks` square blocks: one for each node, or one
-    for all. Returns each place's position in the flattened couplings, then all from `starts` to `places`.
+    Gamma has `n_blocks` square blocks: one for each node, or one for all. Returns the `slots` and the `joins`
+    of an `EdgeSystem`, then all from `starts` to `places`.
     """
-    starts, ends = np.zeros(d + 1, np.uint32), np.empty((len(edges), 2), np.uint32)
-    size, count = k * k, 0
-    for position in edges:
-        node, other = position // d, position % d
-        if node <= other:
-            ends[count, 0], ends[count, 1] = node, other
-            count += 1
-            starts[node + 1] += size
-            starts[other + 1] += size * (other != node)
+    d, size, count, marked = len(edges), k * k, 0, 0
+    for is_edge in edges.ravel():
+        marked += is_edge
+    starts, ends = np.zeros(d + 1, np.uint32), np.empty((marked + d, 2), np.uint32)
+    for node in range(d):
+        for other in range(node, d):
+            if loops if other == node else edges[node, np.uint32(other)]:
+                ends[count, 0], ends[count, 1] = node, other
+                count += 1
+                starts[node + 1] += size
+                starts[other + 1] += size * (other != node)
     free = np.empty(d, np.int64)  # each block's next place
     for j in range(d):
         free[j] = starts[j]
         starts[j + 1] += starts[j]
     n_places = starts[d]
-    slots, rows = np.empty(n_places, np.int64), np.empty(n_places, np.uint64)
+    slots, rows = np.empty((2, count * size), np.int64), np.empty(n_places, np.uint64)
     columns, places = np.empty(n_places, np.uint32), np.empty((count * size, 2), np.uint32)
-    bounds = np.zeros(count + 1, np.uint32)
+    bounds, joins = np.zeros(count + 1, np.uint32), np.empty(count)
     for e in range(count):
         for side in range(2):
             node, other = np.int64(ends[e, side]), np.int64(ends[e, 1 - side])
-            corner = node % n_blocks * d * size
+            corner = min(node, n_blocks - 1) * d * size
             for a in range(k):
                 for b in range(k):
                     # Seen from its second end, a group's k x k matrix is transposed.
                     within = b * k + a if side else a * k + b
-                    place, column = free[node] + within, other * size + within
-                    places[e * size + a * k + b, side], columns[place] = place, column
-                    slots[place], rows[place] = node * d * size + column, (corner + column) * d * size
+                    place, column, c = free[node] + within, other * size + within, e * size + a * k + b
+                    places[c, side], slots[side, c] = place, node * d * size + column
+                    columns[place], rows[place] = column, (corner + column) * d * size
         free[ends[e, 0]] += size
         free[ends[e, 1]] += size * (ends[e, 0] != ends[e, 1])
-        bounds[e + 1] = (e + 1) * size
-    return slots, starts, rows, columns, ends[:count], bounds, places
+        bounds[e + 1], joins[e] = (e + 1) * size, ends[e, 0] != ends[e, 1]
+    return slots, joins, starts, rows, columns, ends[:count], bounds, places
 
 
 @compiled
@@ -284,6 +286,19 @@ def descend(
                 for c in range(len(x)):
                     x[c] = values[places[c, 0]] = values[places[c, 1]] = leap[c]
     return False, False
+
+
+@compiled
+def admit(active: np.ndarray, entry: np.ndarray, penalty: float, margin: float) -> tuple[int, int, int]:
+    """Mark each edge that enters. Count those marked before, those added, and those added by a `margin`."""
+    before = added = clear = 0
+    for j in range(len(active)):
+        for k in range(len(active)):
+            enters = (entry[j, k] > penalty) > active[j, k]
+            before, added = before + active[j, k], added + enters
+            clear += enters & (entry[j, k] > penalty + margin)
+            active[j, k] |= enters
+    return before, added, clear
 
 
 @compiled

@@ -135,7 +135,7 @@ def pair_tests(
 
 def _with_intervals(graph: N, full: N, tests: PairTests, rows: ModelRows, problem: GraphProblem) -> N:
     sizes, errors, freedom = full.edge_sizes(), tests.interval_errors, tests.freedom
-    by_pair = sizes[np.triu_indices(len(sizes), 1)]
+    by_pair = sizes[~np.tri(len(sizes), dtype=bool)]
     intervals = weight_intervals(tests.weights, errors, by_pair, freedom, correlations=full.LOOPS)
     intervals[1:] = intervals[1:].clip(-full.MOST_WEIGHT, full.MOST_WEIGHT)
     weights, parts, unexplained = full.weights(), tests.parts, None

@@ -1,7 +1,7 @@
 """The Gaussian graphical model."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
@@ -20,7 +20,7 @@ from .pairwise import Terms, TermsDensity, stack_terms
 from .partials import hidden_statistics, jackknife_statistics, row_statistics, weighted_row_statistics
 from .precision import PrecisionProblem, Products
 from .sandwich import EdgeStatistics
-from .solver import quadratic_forms
+from .solver import GraphProblem, quadratic_forms
 
 # A penalised fit is meant to be quick, and a row's influence on hidden columns costs their number cubed.
 _MOST_TESTED_IF_PENALISED = 400
@@ -181,8 +181,8 @@ class GaussianDensity(TermsDensity[Products]):
         along = couplings @ (1 / self.scale)
         return couplings - np.outer(along, along) / (along @ (1 / self.scale))
 
-    def fields(self, terms: Terms) -> np.ndarray:
-        return (terms.edge[0, :, :, 0] @ self._seen_couplings())[:, :, None]
+    def log_q(self, z: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ij->i", z @ self._seen_couplings(), z) / 2 + z @ self.nodes[:, 0]
 
     def grad(self, z: np.ndarray) -> np.ndarray:
         return z @ self._seen_couplings() + self.nodes[:, 0]
@@ -195,9 +195,13 @@ class GaussianDensity(TermsDensity[Products]):
         second[:, 1 + j] = 1  # In a loop, both factors depend on column j.
         return index, first, second
 
-    def dispersion(self, z: np.ndarray) -> np.ndarray:
-        # At a minimum over any set of edges, this equals the mean square of the gradient.
-        return np.abs(self.couplings[:, :, 0, 0].diagonal())
+    def measured(
+        self, problem: GraphProblem, couplings: np.ndarray, sums: Products, z: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        matrix = couplings[:, :, 0, 0]
+        squares = quadratic_forms(cast(PrecisionProblem, problem).gamma, matrix)
+        # At a minimum over any set of edges, the precision's diagonal is the mean square of the gradient.
+        return squares / 2 + matrix.diagonal(), np.abs(matrix.diagonal())
 
     def reported(self, couplings: np.ndarray) -> np.ndarray:
         matrix = np.outer(self.scale, self.scale)

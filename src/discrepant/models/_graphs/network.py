@@ -26,6 +26,7 @@ from .solver import TOLERANCE, Descent, GraphProblem, Solution, support
 MOST_BYTES = 4e9
 # Holding one node term can push another out of its range. A few rounds nearly always settle them.
 _MOST_PINNINGS = 12
+_TESTS = ("pvalues", "errors", "weight_errors", "intervals", "centrality", "order_stability")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -151,6 +152,13 @@ class GraphDensity(RegularDensity, Generic[T]):
         """The graph with these couplings, and the best node terms for them."""
         return replace(self, nodes=problem.nodes(couplings), couplings=couplings)
 
+    def measured(
+        self, problem: GraphProblem, couplings: np.ndarray, sums: T, z: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The `losses` and the `dispersion` at a minimum over some edges, of the problem of these `sums`."""
+        fitted = self.at(problem, couplings)
+        return fitted.losses(sums), fitted.dispersion(z)
+
     def reported(self, couplings: np.ndarray) -> np.ndarray:
         """Couplings, or their errors, as users see them."""
         return couplings.copy()
@@ -226,7 +234,7 @@ class GraphDensity(RegularDensity, Generic[T]):
 
     def shapes(self, z: np.ndarray) -> np.ndarray:
         """Columns of unit length, equal up to a factor or conjugation where one duplicates another."""
-        centred = z - z.mean(axis=0)
+        centred = z - np.ones(len(z)) @ z / len(z)
         centred /= np.maximum(np.sqrt(np.einsum("ij,ij->j", centred, centred)), 1e-300)
         return centred
 
@@ -373,8 +381,8 @@ class GraphDensity(RegularDensity, Generic[T]):
                 'Leave columns out, or set a penalty: penalty="cv" (--penalty cv on the command line).'
             )
         graph, fit = self.solve(sums, problem, self.penalty, bool(obstacle), start)
-        graph = replace(graph, converged=fit.converged, pvalues=None, errors=None, weight_errors=None)
-        graph = replace(graph, intervals=None, centrality=None, order_stability=None)
+        untested: dict[str, Any] = dict.fromkeys(_TESTS)
+        graph = replace(graph, converged=fit.converged, **untested)
         if not fit.converged:
             graph = graph.noting(
                 "The solver did not converge, as happens when columns nearly determine each other. "

@@ -73,64 +73,77 @@ def present_shares(z: np.ndarray) -> np.ndarray | float:
     return np.maximum(shared_rows(blanks), 1)[np.triu_indices(z.shape[1], 1)] / len(z)
 
 
+def _unit_gradients(graph: "GraphDensity", z: np.ndarray) -> np.ndarray:
+    """Return u, the gradient at unit variance, as [column, row], since long rows are the faster."""
+    root = np.sqrt(-graph.couplings[:, :, 0, 0].diagonal())[:, None]
+    u = graph.couplings[:, :, 0, 0] / root @ z.T
+    u += graph.nodes / root
+    return u
+
+
 def _row_parts(
     z: np.ndarray, u: np.ndarray, weights: np.ndarray, masses: np.ndarray, variances: np.ndarray
 ) -> ColumnParts:
-    """Sum `from_scaled` over each column's pairs, by matrix products. `masses` scale the rows' squares."""
-    rho, squares, root = weights * ~np.eye(len(weights), dtype=bool), u**2, np.sqrt(masses)[:, None]
-    sums = [
-        u * others + (squares * terms.sum(axis=0) + squares @ terms) / 2
-        for others, terms in [(u @ np.sign(rho), np.abs(rho)), (u.sum(axis=1, keepdims=True) - u, rho)]
-    ]
-    return ColumnParts(np.hstack(sums) * root, variances, (z**2 - squares) * root)
+    """Sum `from_scaled` over each column's pairs, by matrix products. `masses` scale the rows' squares.
+
+    `u` is overwritten, since a fresh array of its size costs more than the arithmetic does.
+    """
+    d, root, identity = len(weights), np.sqrt(masses), np.eye(len(weights))
+    rho, work = weights * (1 - identity), u**2
+    sizes, signed = ((terms + identity * terms.sum(axis=0)) / 2 for terms in (np.abs(rho), rho))
+    sums = np.vstack([sizes, signed - identity]) @ work
+    sums[:d] += np.multiply(np.matmul(np.sign(rho), u, out=work), u, out=work)
+    sums[d:] += np.multiply(u, u.sum(axis=0), out=work)
+    np.subtract(np.square(z.T, out=work), np.square(u, out=u), out=work)
+    sums *= root
+    work *= root
+    return ColumnParts(sums.T, variances, work.T)
 
 
 def row_statistics(graph: "GraphDensity", z: np.ndarray, freedom: int) -> EdgeStatistics:
     """Row i's influence on the precision is `P - s_i s_i'`, so no system needs solving."""
-    pairs = np.triu_indices(z.shape[1], 1)
-    root = np.sqrt(-graph.couplings[:, :, 0, 0].diagonal())
-    u = graph.grad(z) / root
-    squares = u**2
-    fourth, skewed = squares.T @ squares / len(z), (squares * u).T @ u / len(z)
-    errors = np.diag(squares.std(axis=0) / np.sqrt(freedom))
-    spread = np.maximum(fourth[pairs] - (u.T @ u)[pairs] ** 2 / len(z) ** 2, 1e-300) / freedom
-    errors[pairs] = errors[pairs[::-1]] = np.sqrt(spread)
+    u = _unit_gradients(graph, z)
+    powers = u**2
+    fourth = powers @ powers.T / len(z)
+    skewed = np.multiply(powers, u, out=powers) @ u.T / len(z)
+    del powers
+    errors = np.sqrt(np.maximum(fourth - (u @ u.T / len(z)) ** 2, 1e-300) / freedom)
     count = min(len(z), max(_PRODUCTS // errors.size, _FEWEST_FOR_CENTRALITY))
-    return _from_moments(graph, fourth, skewed, errors, z, np.full(count, 1 / count), freedom)
+    return _from_moments(graph, (fourth, skewed, errors), z, u, np.full(count, 1 / count), freedom)
 
 
 def weighted_row_statistics(
     graph: "GraphDensity", z: np.ndarray, weights: np.ndarray, freedom: int
 ) -> EdgeStatistics:
     """Each influence is weighted, and raised for its leverage: a heavy row draws the fit to itself."""
-    gradient, shares = graph.grad(z), weights / weights.sum()
-    leverage = shares * (1 - np.einsum("ij,ij->i", gradient, z))
+    shares = weights / weights.sum()
+    leverage = shares * (1 - np.vecdot(graph.grad(z), z))
     masses = freedom * (shares / (1 - np.minimum(leverage, _MOST_ROW_LEVERAGE))) ** 2
-    u, mean = gradient / np.sqrt(-graph.couplings[:, :, 0, 0].diagonal()), -graph.weights()
-    tilted = u * masses[:, None]
-    fourth, skewed = (tilted * u).T @ u**2, (tilted * u**2).T @ u
-    spread = fourth - 2 * mean * (tilted.T @ u) + masses.sum() * mean**2
+    u, mean = _unit_gradients(graph, z), -graph.weights()
+    tilted = u * masses
+    fourth, skewed = (tilted * u) @ u.T**2, (tilted * u**2) @ u.T
+    spread = fourth - 2 * mean * (tilted @ u.T) + masses.sum() * mean**2
     errors = np.sqrt(np.maximum(spread + spread.T, 1e-300) / (2 * freedom))
-    return _from_moments(graph, fourth, skewed, errors, z, masses, freedom)
+    return _from_moments(graph, (fourth, skewed, errors), z, u, masses, freedom)
 
 
 def _from_moments(
     graph: "GraphDensity",
-    fourth: np.ndarray,
-    skewed: np.ndarray,
-    errors: np.ndarray,
+    moments: tuple[np.ndarray, np.ndarray, np.ndarray],
     z: np.ndarray,
+    u: np.ndarray,
     masses: np.ndarray,
     freedom: int,
 ) -> EdgeStatistics:
     """Take the means of u_j^2 u_k^2 and u_j^3 u_k, and the standard errors of those of u_j u_k.
 
-    Here u is the gradient at unit variance. `masses` weigh the first rows of z in such a mean.
+    `masses` weigh the first rows of z in such a mean.
     """
-    pairs, root = np.triu_indices(len(fourth), 1), np.sqrt(-graph.couplings[:, :, 0, 0].diagonal())
-    rho, both, single = graph.weights()[pairs], fourth[pairs], fourth.diagonal()
+    (fourth, skewed, errors), weights = moments, graph.weights()
+    pairs, root = ~np.tri(len(weights), dtype=bool), np.sqrt(-graph.couplings[:, :, 0, 0].diagonal())
+    rho, both, single = weights[pairs], fourth[pairs], fourth.diagonal()
     # The influence on a partial correlation is -(u_j u_k + rho (u_j^2 + u_k^2) / 2).
-    odd, even = (skewed + skewed.T)[pairs], single[pairs[0]] + single[pairs[1]] + 2 * both
+    odd, even = (skewed + skewed.T)[pairs], np.add.outer(single, single)[pairs] + 2 * both
     variance = both + rho * odd + rho**2 * even / 4
     errors *= np.outer(root, root)
     # Two ratios of the edge's variance to that for Gaussian columns. The first is too small when a few
@@ -138,8 +151,8 @@ def _from_moments(
     absent = ((1 + rho**2) ** 2 * both + 2 * rho * (1 + rho**2) * odd + rho**2 * even) / (1 + 2 * rho**2)
     ratios = np.clip([variance, absent] / (1 - rho**2) ** 2, 0, len(z))
     wald = _squared_t(rho, np.maximum(ratios.max(axis=0), max(ratios[1].mean(), 1)), freedom)
-    z, variance = z[: len(masses)], np.maximum(variance, 0) / freedom
-    parts = _row_parts(z, graph.grad(z) / root, graph.weights(), masses / freedom, variance)
+    variance = np.maximum(variance, 0) / freedom
+    parts = _row_parts(z[: len(masses)], u[:, : len(masses)], weights, masses / freedom, variance)
     return EdgeStatistics(wald, np.sqrt(variance), errors[:, :, None, None], parts)
 
 

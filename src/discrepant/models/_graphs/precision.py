@@ -6,7 +6,7 @@ import numpy as np
 
 from .._quadratic import Cholesky
 from . import descent
-from .solver import BlockProblem, Solution
+from .solver import BlockProblem, EdgeSystem, Solution
 
 
 @dataclass
@@ -45,8 +45,8 @@ class PrecisionProblem(BlockProblem):
         self._entered: np.ndarray | None = None  # the couplings to which `_entry` belongs
         self._entry = np.empty((self.d, self.d))
 
-    def linear_terms(self, slots: np.ndarray) -> np.ndarray:
-        return np.subtract(0.0, slots[:, 0] == slots[:, 1])
+    def linear_terms(self, system: EdgeSystem) -> np.ndarray:
+        return system.joins - 1
 
     def nodes(self, couplings: np.ndarray) -> np.ndarray:
         return couplings[:, :, 0, 0] @ -self.mean[:, None]

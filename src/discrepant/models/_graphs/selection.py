@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import exprel
 
 from ..._errors import InputError
 from ..._progress import track
@@ -44,7 +45,7 @@ def search(method: str, penalties: list[float], steps: Iterator[PathStep], flood
     for value, count in track(steps, "Choosing the penalty", len(penalties)):
         criterion.append(float(value))
         n_edges.append(round(count))
-        best = int(np.array(criterion).argmin())
+        best = criterion.index(min(criterion))
         # Dense fits are by far the slowest, so a flood of useless edges ends the search sooner.
         patience = 1 if n_edges[-1] > 1.5 * n_edges[best] + flood else _PATIENCE
         if len(criterion) - best > patience and n_edges[-1] > n_edges[best]:
@@ -97,10 +98,11 @@ def cross_validation(
             yield loss, count
 
 
-def _tail_effects(z: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def _tail_effects(z: np.ndarray, edges: np.ndarray) -> np.ndarray | float:
     """For each column, the most by which heavy tails inflate the variance of its `edges`' correlations."""
-    effects = np.ones(len(edges))
-    pairs = np.argwhere(np.triu(edges, 1))
+    if not edges.any():
+        return 1.0
+    effects, pairs = np.ones(len(edges)), np.argwhere(edges)
     for part in slices(len(pairs), 4 * len(z)):
         first, second = (z[:, ends] for ends in pairs[part].T)
         products = first * second
@@ -129,14 +131,10 @@ def extended_bic(
     """
     sizes, edge_cost = graph.edge_sizes(), 4 * _EBIC_GAMMA * math.log(problem.d)
     pairs, coefficient_cost = ~np.tri(problem.d, dtype=bool), math.log(counts.mean())
-
-    def measure(couplings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fitted = graph.at(problem, couplings)
-        return fitted.losses(sums), fitted.dispersion(z[:_DISPERSION_ROWS])
-
+    head = z[:_DISPERSION_ROWS]
     start, deviance = problem.empty(), 0.0
-    unjudged = np.outer(*[graph.unbounded_columns()] * 2)
-    losses, tau = measure(start)
+    unjudged = np.outer(*[graph.unbounded_columns()] * 2) & pairs
+    losses, tau = graph.measured(problem, start, sums, head)
     for penalty in penalties:
         start = _trial(problem, penalty, start, singular).couplings
         edges = support(start)
@@ -145,11 +143,10 @@ def extended_bic(
         refit = problem.unpenalised(edges)
         if not refit.converged:
             return
-        new_losses, new_tau = measure(refit.couplings)
+        new_losses, new_tau = graph.measured(problem, refit.couplings, sums, head)
         # The logarithmic mean integrates 1 / tau exactly when tau is linear in the loss.
-        growth = np.log(new_tau / tau)
-        mean_tau = tau * np.divide(np.expm1(growth), growth, out=np.ones_like(tau), where=growth != 0)
-        deviance += (counts * (new_losses - losses) / mean_tau / _tail_effects(z, edges & unjudged)).sum()
+        mean_tau = tau * exprel(np.log(new_tau / tau))
+        deviance += counts @ ((new_losses - losses) / mean_tau / _tail_effects(z, edges & unjudged))
         losses, tau, unjudged = new_losses, new_tau, unjudged & ~edges
         present = sizes[edges & pairs]
         yield deviance + present.sum() * coefficient_cost + len(present) * edge_cost, len(present)

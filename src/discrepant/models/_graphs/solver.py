@@ -46,7 +46,7 @@ def count_edges(couplings: np.ndarray) -> int:
 
 def quadratic_forms(gamma: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """For each node, theta' Gamma theta with its row of theta and its block of Gamma."""
-    return np.einsum("jp,jp->j", theta, descent.block_products(gamma, theta, np.empty(theta.shape)))
+    return np.vecdot(theta, descent.block_products(gamma, theta, np.empty(theta.shape)))
 
 
 class GraphProblem:
@@ -106,17 +106,14 @@ class GraphProblem:
         tolerance, rounds = np.inf, 0
         while True:
             active, entry = support(couplings), self.entry_penalties(couplings)
-            entering = (entry.ravel() > penalty).nonzero()[0]
-            entering = entering[~active.take(entering)]
-            gradients = entry.take(entering)
-            count, present = np.count_nonzero(gradients > penalty + goal), np.count_nonzero(active)
+            present, added, count = descent.admit(active, entry, penalty, goal)
             if not count and tolerance == goal:
                 return Solution(couplings)
             # From a cold start nearly every edge would enter, though few will stay.
-            room = max(2 * int(present), 8 * self.d)
-            if len(entering) > room:
-                entering = entering[gradients >= np.partition(gradients, -room)[-room]]
-            active.put(entering, True)
+            if added > (room := max(2 * present, 8 * self.d)):
+                entering = np.flatnonzero(active > support(couplings))
+                gradients = entry.take(entering)
+                active.put(entering, gradients >= np.partition(gradients, -room)[-room])
             rounds += 1
             rough = count > present / 20 and rounds < 20
             tolerance = max(goal, min(_ROUGH_TOLERANCE, penalty / 20)) if rough else goal
@@ -136,19 +133,27 @@ class BlockProblem(GraphProblem):
     gamma: np.ndarray
     k: int
     loops = False
+    _latest: "tuple[tuple[bytes, float], EdgeSystem] | None" = None
 
-    def linear_terms(self, slots: np.ndarray) -> np.ndarray:
-        """Each coefficient's g, from its two positions [coefficient, side] in the flattened couplings."""
+    def linear_terms(self, system: "EdgeSystem") -> np.ndarray:
+        """The g of each of the system's coefficients."""
         raise NotImplementedError
 
+    def _system(self, edges: np.ndarray, inflation: float = 0.0) -> "EdgeSystem":
+        """Successive descents, and the refit after them, are often on the same edges."""
+        key = edges.tobytes(), inflation
+        if not self._latest or self._latest[0] != key:
+            self._latest = key, EdgeSystem(self, edges, inflation)
+        return self._latest[1]
+
     def unpenalised(self, edges: np.ndarray | None = None) -> Solution:
-        system = _System(self, np.ones((self.d, self.d), bool) if edges is None else edges)
+        system = self._system(np.ones((self.d, self.d), bool) if edges is None else edges)
         x, converged = system.lasso.solve(system.g)
         return Solution(system.spread(x), converged)
 
     def descend(self, edges: np.ndarray, start: np.ndarray, goal: Descent) -> Solution:
-        system = _System(self, edges, goal.inflation)
-        x, thresholds = start.take(system.slots[:, 0]), 2.0 * self.k * goal.penalty * system.joins
+        system = self._system(edges, goal.inflation)
+        x, thresholds = start.take(system.slots[0]), 2.0 * self.k * goal.penalty * system.joins
         x, converged = system.lasso.descend(x, system.g, thresholds, goal.tolerance, goal.most_sweeps)
         return Solution(system.spread(x), converged)
 
@@ -179,8 +184,8 @@ class QuadraticProblem(BlockProblem):
         if self.offsets.any():
             self.g -= (self.offsets[:, None, :] @ sums.gamma[:, :m, m:])[:, 0] / sums.n
 
-    def linear_terms(self, slots: np.ndarray) -> np.ndarray:
-        return self.g.take(slots).sum(axis=1)
+    def linear_terms(self, system: "EdgeSystem") -> np.ndarray:
+        return self.g.take(system.slots).sum(axis=0)
 
     def nodes(self, couplings: np.ndarray) -> np.ndarray:
         return self.offsets - (self.slopes @ couplings.reshape(self.d, -1, 1))[:, :, 0]
@@ -210,21 +215,19 @@ class QuadraticProblem(BlockProblem):
         return size
 
 
-class _System:
+class EdgeSystem:
     """The problem on some edges, as a function of x, which lists the coefficients of one after another.
 
-    `slots` [coefficient, side] holds their positions in the flattened couplings, and `joins` marks the groups
+    `slots` [side, coefficient] holds their positions in the flattened couplings, and `joins` marks the groups
     that are no loops.
     """
 
     def __init__(self, problem: BlockProblem, edges: np.ndarray, inflation: float = 0.0) -> None:
         self.shape = (problem.d, problem.d, problem.k, problem.k)
-        marked = edges.flatten()
-        marked[:: problem.d + 1] = problem.loops
-        slots, *indices = descent.lay_out(marked.nonzero()[0], problem.d, problem.k, len(problem.gamma))
+        layout = descent.lay_out(np.ascontiguousarray(edges), problem.loops, problem.k, len(problem.gamma))
+        self.slots, self.joins, *indices = layout
         blocks = BlockMatrix(problem.gamma.ravel(), *indices)
-        self.slots, self.joins = slots.take(blocks.places), blocks.ends[:, 0] != blocks.ends[:, 1]
-        self.g, ridge = problem.linear_terms(self.slots), np.zeros(len(self.slots))
+        self.g, ridge = problem.linear_terms(self), np.zeros(self.slots.shape[1])
         if inflation:
             diagonal = blocks.gamma[blocks.rows + blocks.columns][blocks.places].sum(axis=1)
             ridge = inflation * self.joins.repeat(problem.k**2) * diagonal
@@ -232,5 +235,5 @@ class _System:
 
     def spread(self, x: np.ndarray) -> np.ndarray:
         couplings = np.zeros(self.shape)
-        couplings.ravel()[self.slots] = x[:, None]
+        couplings.put(self.slots, x)  # x is repeated for the second side.
         return couplings
