@@ -139,7 +139,8 @@ def test_the_order_is_stable_only_where_columns_differ():
 
 
 @pytest.mark.parametrize("noise", [0.3, 0.6, 1.0, 2.0])
-def test_the_stability_of_an_order_is_that_of_its_drawn_correlations(rng, noise):
+def test_the_stability_of_an_order_is_that_of_its_drawn_correlations(noise):
+    rng = np.random.default_rng(0)
     values, parts = rng.normal(size=8), rng.normal(size=(50, 8)) * noise / np.sqrt(50)
     moves, shares = _normal_draws() @ parts, np.arange(1, 16) / 20
     drawn = [np.corrcoef(values, values + np.sqrt(p / (1 - p)) * moves)[0, 1:] for p in shares]
