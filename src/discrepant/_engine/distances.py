@@ -5,12 +5,11 @@ import numpy as np
 from .._arguments import ceil_div
 from .._errors import InputError
 from . import loops
+from .plain_loops import Operands
 from .tensors import sorted_along
 from .workers import Threads
 
 CENTRE_ROWS = 255
-# Products of fewer rows than this run well below the peak rate.
-_STRIP = 256
 # In float32, a row this many squared lengths from the centre loses the distances to its neighbours.
 FAR = 4.0
 _MOST_FAR_ROWS = 0.1
@@ -67,18 +66,13 @@ class Distances:
 
         threads.over_rows(fill, rows.shape)
 
+    def operands(self, rows: slice, columns: slice) -> Operands:
+        a, b = self.rows[rows], self.rows[columns]
+        return Operands(self.left[rows], self.right[columns], self.limits[rows], a, b, self.unit)
+
     def tile(self, rows: slice, columns: slice) -> np.ndarray:
         """Return squared distances between two ranges of rows. In float32 they may be slightly negative."""
         r2 = self.left[rows] @ self.right[columns].T
         if self.needs_repair:
             loops.repair(r2, self.limits[rows], self.rows[rows], self.rows[columns], self.unit)
-        return r2
-
-    def upper_tile(self, rows: slice) -> np.ndarray:
-        """Return `tile(rows, rows)`, except that the values below the diagonal are arbitrary."""
-        size = rows.stop - rows.start
-        r2 = np.empty((size, size), self.dtype)
-        for start in range(0, size, _STRIP):
-            strip = slice(rows.start + start, min(rows.start + start + _STRIP, rows.stop))
-            r2[start : start + _STRIP, start:] = self.tile(strip, slice(strip.start, rows.stop))
         return r2

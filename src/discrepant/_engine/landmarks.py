@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import loops
+from . import gaussians
+from .lanes import MOST_LANES
 from .plain_loops import half_powers
 
 # A tile of this many rows stays in the cache between the product that makes it and the loop that uses it.
@@ -14,13 +15,17 @@ _TILE_ROWS = 128
 _RESOLUTION, _FLOOR = 1e-4, 1e-6
 
 
+def _whole_panels(count: int) -> int:
+    return count + -count % MOST_LANES
+
+
 class Points:
     """Fixed float32 points, laid out so that one matrix product gives the squared distances to them."""
 
     def __init__(self, points: np.ndarray) -> None:
         self.points, self.norms = points, np.square(points).sum(axis=1)
-        self.right = np.empty((points.shape[1] + 2, len(points)), points.dtype)
-        self.right[:-2], self.right[-2], self.right[-1] = (-2 * points).T, self.norms, 1
+        self.right = np.empty((len(points), points.shape[1] + 2), np.float32)
+        self.right[:, :-2], self.right[:, -2], self.right[:, -1] = -2 * points, self.norms, 1
 
     def _left(self, rows: np.ndarray) -> np.ndarray:
         left = np.empty((len(rows), rows.shape[1] + 2), np.float32)
@@ -28,7 +33,7 @@ class Points:
         return left
 
     def squared_distances(self, rows: np.ndarray) -> np.ndarray:
-        return self._left(rows) @ self.right
+        return self._left(rows) @ self.right.T
 
     def tiles(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Yield each tile's first row, and its squared distances, which the next tile overwrites."""
@@ -37,10 +42,10 @@ class Points:
         tile = np.empty((min(size, len(rows)), len(self.points)), np.float32)
         for start in range(0, len(rows), size):
             batch = left[start : start + size]
-            yield start, np.matmul(batch, self.right, out=tile[: len(batch)])
+            yield start, np.matmul(batch, self.right.T, out=tile[: len(batch)])
 
     def nearest(self, rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([tile.argmin(axis=1) for _, tile in self.tiles(rows)])
+        return gaussians.find_nearest(self._left(rows), self.right)
 
 
 class Kernels(NamedTuple):
@@ -52,37 +57,30 @@ class Kernels(NamedTuple):
 class Landmarks(Points):
     """The first `size` of the distinct `pooled` points, at bandwidths `widest`, half of it, and so on."""
 
-    def __init__(
-        self,
-        pooled: np.ndarray,
-        size: int,
-        summed: int,
-        widest: float,
-        count: int,
-        finds_nearest: bool = False,
-    ) -> None:
+    finds_nearest = False  # until a view asks for it
+
+    def __init__(self, pooled: np.ndarray, size: int, summed: int, widest: float, count: int) -> None:
         super().__init__(pooled[:size])
-        self.summed, self.finds_nearest = min(summed, len(self.points)), finds_nearest
+        self.summed = min(summed, len(self.points))
         self.rates = (4.0 ** np.arange(count) / widest**2 / np.log(2)).astype(np.float32)
         # A landmark and its copies count for nothing in their own density. Otherwise narrow kernels would
         # measure which rows were picked, and which have a twin in the other sample.
         r2, least = self.squared_distances(pooled), _RESOLUTION * self.norms + _FLOOR
-        nearest = np.where(r2 > least, r2, np.inf).min(axis=0)
-        self.limits = np.maximum(nearest / 4, least).astype(np.float32)
+        nearest = r2.min(axis=0, where=r2 > least, initial=np.inf)
+        self.limits = np.full(_whole_panels(len(self.points)), np.inf, np.float32)
+        self.limits[: len(self.points)] = np.maximum(nearest / 4, least)
 
     def values(self, rows: np.ndarray, rungs: slice, count: int) -> np.ndarray:
         """Return the kernels [row, bandwidth, landmark] for some bandwidths and the first landmarks."""
-        return half_powers(self._left(rows) @ self.right[:, :count], self.rates[: rungs.stop])[:, rungs]
+        return half_powers(self._left(rows) @ self.right[:count].T, self.rates[: rungs.stop])[:, rungs]
 
     def kernels(self, rows: np.ndarray, edges: np.ndarray) -> Kernels:
         """Sum the kernels by unit and by row. Unit u holds rows edges[u] to edges[u + 1]."""
-        sums = np.zeros((len(edges) - 1, len(self.rates), self.summed))
-        densities = np.empty((len(rows), len(self.rates)), np.float32)
+        sums = np.zeros((len(edges) - 1, len(self.rates), _whole_panels(self.summed)))
+        densities = np.zeros((len(self.rates), len(rows)), np.float32)
         unit = np.repeat(np.arange(len(sums)), np.diff(edges))
-        nearest = np.empty(len(rows) if self.finds_nearest else 0, np.intp)
-        for start, r2 in self.tiles(rows):
-            batch = slice(start, start + len(r2))
-            loops.add_landmarks(r2, self.rates, self.limits, unit[batch], sums, densities[batch])
-            if self.finds_nearest:
-                r2.argmin(axis=1, out=nearest[batch])
-        return Kernels(sums, densities, nearest)
+        nearest = np.zeros(len(rows) if self.finds_nearest else 0, np.intp)
+        gaussians.add_landmarks(
+            self._left(rows), self.right, self.rates, self.limits, unit, sums, densities, nearest
+        )
+        return Kernels(sums[:, :, : self.summed], densities.T, nearest)

@@ -1,6 +1,7 @@
-"""The functions of `loops` in plain NumPy, for small jobs. That file says what each one does."""
+"""The functions of `loops` and `gaussians` in plain NumPy, for small jobs. Those files say what each one does."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,19 @@ from .features import plain_unit_sums
 RUNGS_PER_EXP = 4
 # These keep the values short of the denormals, which would slow every later operation.
 MOST_HALVINGS = 100.0
-LEAST_SQUARED = 1e-9  # Its fourth power is still a normal float32.
+LEAST_SQUARE = 1e-18  # Its own square is still a normal float32.
+_TILE_ROWS = 64  # Their kernels stay in the cache.
+
+
+class Operands(NamedTuple):
+    """A tile's squared distances are left @ right.T. The other fields are the arguments of `repair`."""
+
+    left: np.ndarray
+    right: np.ndarray
+    limits: np.ndarray
+    a: np.ndarray
+    b: np.ndarray
+    unit: float
 
 
 def half_powers(r2: np.ndarray, rates: np.ndarray) -> np.ndarray:
@@ -22,7 +35,7 @@ def half_powers(r2: np.ndarray, rates: np.ndarray) -> np.ndarray:
             np.multiply(np.abs(r2, out=rung), rates[k] * -math.log(2), out=rung)
             np.exp(rung.clip(-MOST_HALVINGS * math.log(2), 0, out=rung), out=rung)
         else:
-            rungs[k - 1].clip(LEAST_SQUARED, 1, out=rung)
+            rungs[k - 1].clip(math.sqrt(LEAST_SQUARE), 1, out=rung)
             np.square(np.square(rung, out=rung), out=rung)
     return rungs.transpose(1, 0, 2)
 
@@ -41,31 +54,45 @@ def add_values(
 
 
 def add_gaussians(
-    r2: np.ndarray,
+    operands: Operands,
     rates: np.ndarray,
     upper: bool,
     row_edges: np.ndarray,
     column_edges: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    r2 = operands.left @ operands.right.T
+    repair(r2, *operands[2:])
     values = half_powers(np.triu(r2, 1) if upper else r2, rates)
     if upper:
         values *= ~np.tri(*r2.shape, dtype=np.bool_)[:, None]
     out += _block_sums(values, row_edges, column_edges)
 
 
+def find_nearest(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return (left @ right.T).argmin(axis=1)
+
+
 def add_landmarks(
-    r2: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
     rates: np.ndarray,
     limits: np.ndarray,
     unit: np.ndarray,
     sums: np.ndarray,
     densities: np.ndarray,
+    nearest: np.ndarray,
 ) -> None:
-    values = half_powers(r2, rates)
-    densities[:] = np.einsum("ikj,ij->ik", values, (r2 >= limits).astype(np.float32))
-    edges = unit.searchsorted(np.arange(unit[0], unit[-1] + 2))
-    sums[unit[0] : unit[-1] + 1] += plain_unit_sums(values[:, :, : sums.shape[2]], edges)
+    columns, summed = np.ascontiguousarray(right.T), min(sums.shape[2], len(right))
+    for first in range(0, len(left), _TILE_ROWS):
+        rows = slice(first, first + _TILE_ROWS)
+        r2, units = left[rows] @ columns, unit[rows]
+        values = half_powers(r2, rates)
+        densities[:, rows] += np.vecdot(values.swapaxes(0, 1), (r2 >= limits[: len(right)]).astype(np.float32))
+        edges = units.searchsorted(np.arange(units[0], units[-1] + 2))
+        sums[units[0] : units[-1] + 1, :, :summed] += plain_unit_sums(values[:, :, :summed], edges)
+        if len(nearest):
+            nearest[rows] = r2.argmin(axis=1)
 
 
 def repair(r2: np.ndarray, limits: np.ndarray, a: np.ndarray, b: np.ndarray, unit: float) -> None:

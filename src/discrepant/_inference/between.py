@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._engine.jit import compiled_or
-from .._engine.loops import use_widest_vectors
+from .._engine.lanes import use_widest_vectors
 from .statistic import Statistics
 
 _SUMS_AT_ONCE = 2**17

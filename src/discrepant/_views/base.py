@@ -125,9 +125,7 @@ class Pool:
         for space, geometry in self.geometry.items():
             points = self.rows.points(space)[self.distinct[:_SPACING_ROWS]]
             count = geometry.rungs(0.5, 0.5).stop
-            by_space[space] = Landmarks(
-                points, _LANDMARKS, _SUMMED, geometry.widest, count, space == "scaled"
-            )
+            by_space[space] = Landmarks(points, _LANDMARKS, _SUMMED, geometry.widest, count)
         return by_space
 
 

@@ -102,6 +102,8 @@ class Neighbourhoods(View):
         # If no axis is dropped and the nodes are the landmarks, other views have the distances already.
         landmarks = pool.landmarks["scaled"] if self.axes.shape[0] == self.axes.shape[1] else None
         self.landmarks = landmarks if landmarks and len(landmarks.points) == len(nodes) else None
+        if self.landmarks:
+            self.landmarks.finds_nearest = True
         count, n_centres = len(nodes), min(len(nodes), _CENTRES)
         fewest, most = math.ceil(_FEWEST_ROWS * count / n_rows), max(_LARGEST_SHARE * count, 1)
         steps = np.arange(math.floor(math.log(most / fewest, _GROWTH)) + 1)

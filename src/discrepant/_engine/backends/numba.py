@@ -6,7 +6,7 @@ import numpy as np
 
 from ... import kernels
 from ..._errors import InputError
-from .. import loops
+from .. import gaussians, loops
 from ..distances import Distances
 from ..tiles import Kernel, Span, TiledKernel, Tiles, evaluate
 from ..workers import Threads
@@ -22,6 +22,8 @@ def _block_sums(values: np.ndarray, a: Span, b: Span) -> np.ndarray:
 class GaussianTiles:
     """Gaussian kernels of bandwidth `widest`, half of it, a quarter and so on, all summed in one pass."""
 
+    side = 1024
+
     def __init__(
         self,
         rows: np.ndarray,
@@ -32,15 +34,14 @@ class GaussianTiles:
     ) -> None:
         self.kernel: Kernel = kernels.Gaussian(widest)
         self.rows, self.slack, self.count, self.width = rows, slack, count, rows.shape[1]
-        # Narrow rows keep a tile in the cache. For wide ones the product is faster on large tiles.
-        self.side = 512 if self.width < 128 else 1024 if self.width < 256 else 1536
         self.distances = Distances(rows, widest / 2 ** (count - 1), slack, threads)
         self.rates = (4.0 ** np.arange(1 - count, 1) / math.log(2)).astype(self.distances.dtype)
 
     def sums(self, a: Span, b: Span) -> np.ndarray:
         out, upper = np.zeros((self.count, len(a.edges) - 1, len(b.edges) - 1)), a.rows == b.rows
-        r2 = self.distances.upper_tile(a.rows) if upper else self.distances.tile(a.rows, b.rows)
-        loops.add_gaussians(r2, self.rates, upper, a.edges, b.edges, out)
+        gaussians.add_gaussians(
+            self.distances.operands(a.rows, b.rows), self.rates, upper, a.edges, b.edges, out
+        )
         return out
 
 

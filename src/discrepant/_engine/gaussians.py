@@ -1,0 +1,165 @@
+"""Loops that use each squared distance as soon as it is made. `plain_loops` states them again in NumPy.
+
+A distance is the product of a row of `left` and a row of `right`. A panel holds one lane's worth of the rows
+of `right`, and a run of rows of `left` meets it. Both stay in the fastest cache, which no tile from BLAS does.
+"""
+
+import numpy as np
+
+from . import lanes, loops, plain_loops
+from .jit import compiled, compiled_or
+from .lanes import load, plus, room_for, store, times
+from .plain_loops import LEAST_SQUARE, RUNGS_PER_EXP, Operands
+
+_RUN = 30  # rows, a multiple of six. Their sum has the precision of the rows, and then moves to float64.
+
+
+@compiled
+def _fill_panel(right: np.ndarray, start: int, panel: np.ndarray) -> None:
+    """Transpose the rows from `start` on into `panel` [axis, lane]. Spare lanes repeat the last row."""
+    for j in range(panel.shape[1]):
+        row = np.uint64(min(start + j, len(right) - 1))
+        for axis in range(len(panel)):
+            panel[axis, j] = right[row, axis]
+
+
+@compiled
+def _multiply(left: np.ndarray, first: int, panel: np.ndarray, out: np.ndarray) -> int:
+    """Write the products of the run from row `first` on to `out` [row, lane], and return its length.
+
+    Six rows at a time fill the registers, and each value of the panel is loaded once for all of them.
+    """
+    count, last = min(_RUN, len(left) - first), np.uint64(len(left) - 1)
+    for r in range(0, count, 6):
+        i = np.uint64(first + r)
+        j, k, m = min(i + np.uint64(1), last), min(i + np.uint64(2), last), min(i + np.uint64(3), last)
+        n, o = min(i + np.uint64(4), last), min(i + np.uint64(5), last)
+        a = b = c = d = e = f = lanes.zero(left)
+        for axis in range(len(panel)):
+            values = load(panel, (axis, 0))
+            a, b = plus(a, times(values, left[i, axis])), plus(b, times(values, left[j, axis]))
+            c, d = plus(c, times(values, left[k, axis])), plus(d, times(values, left[m, axis]))
+            e, f = plus(e, times(values, left[n, axis])), plus(f, times(values, left[o, axis]))
+        store(out, (r, 0), a)
+        store(out, (r + 1, 0), b)
+        store(out, (r + 2, 0), c)
+        store(out, (r + 3, 0), d)
+        store(out, (r + 4, 0), e)
+        store(out, (r + 5, 0), f)
+    return count
+
+
+@compiled
+def _next_rung(r2: np.ndarray, count: int, rates: np.ndarray, k: int, values: np.ndarray) -> None:
+    """Turn the `values` of rung k - 1 into those of rung k, which are 2^(-rates[k] r2)."""
+    if k % RUNGS_PER_EXP == 0:
+        rate = rates[k]
+        for r in range(count):
+            store(values, (r, 0), lanes.half_power(times(load(r2, (r, 0)), rate)))
+    else:
+        for r in range(count):
+            value = load(values, (r, 0))
+            square = plus(times(value, value), LEAST_SQUARE)
+            store(values, (r, 0), times(square, square))
+
+
+@compiled
+def _keep_nearest(r2: np.ndarray, start: int, least: np.ndarray, nearest: np.ndarray) -> None:
+    """Update each row's `least` distance and its place, from a panel that begins at `start`."""
+    for r in range(len(least)):
+        distances = load(r2, (r, 0))
+        low = lanes.least(distances)
+        place = start + lanes.first_equal(distances, low)
+        nearest[r] = place if low < least[r] else nearest[r]
+        least[r] = min(low, least[r])
+
+
+@compiled_or(plain_loops.find_nearest)
+def find_nearest(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return the first of the nearest rows of `right`, for each of `left`."""
+    panel, r2 = room_for(left.shape[1], left), room_for(_RUN, left)
+    least, nearest = np.full(len(left), np.inf, left.dtype), np.zeros(len(left), np.intp)
+    for start in range(0, len(right), lanes.width(left)):
+        _fill_panel(right, start, panel)
+        for first in range(0, len(left), _RUN):
+            _multiply(left, first, panel, r2)
+            _keep_nearest(r2, start, least[first : first + _RUN], nearest[first : first + _RUN])
+    return nearest
+
+
+@compiled_or(plain_loops.add_landmarks)
+def add_landmarks(
+    left: np.ndarray,
+    right: np.ndarray,
+    rates: np.ndarray,
+    limits: np.ndarray,
+    unit: np.ndarray,
+    sums: np.ndarray,
+    densities: np.ndarray,
+    nearest: np.ndarray,
+) -> None:
+    """Add the values 2^(-rates[k] r2[i, j]) along both axes. Each rate is 4 times the last.
+
+    sums[unit[i], k, j] takes the first columns, and densities[k, i] all in which r2[i, j] >= limits[j]. Both
+    `sums` and `limits` must end with a whole panel. `nearest` is filled too, unless it is empty.
+    """
+    panel, r2, values = room_for(left.shape[1], left), room_for(_RUN, left), room_for(_RUN, left)
+    least = np.full(len(nearest), np.inf, left.dtype)
+    for start in range(0, len(right), lanes.width(left)):
+        _fill_panel(right, start, panel)
+        limit = load(limits, (start,))
+        for first in range(0, len(left), _RUN):
+            count = _multiply(left, first, panel, r2)
+            _keep_nearest(r2, start, least[first : first + _RUN], nearest[first : first + _RUN])
+            units = unit[first : first + _RUN]
+            for k in range(len(rates)):
+                _next_rung(r2, count, rates, k, values)
+                density, total = densities[k, first:], lanes.zero(left)
+                for r in range(count):
+                    apart = lanes.kept_where_at_least(load(values, (r, 0)), load(r2, (r, 0)), limit)
+                    density[r] += lanes.total(apart)
+                for r in range(count if start < sums.shape[2] else 0):
+                    total = plus(total, load(values, (r, 0)))
+                    if r + 1 == count or units[r + 1] != units[r]:
+                        lanes.add_to(sums, (units[r], k, start), total)
+                        total = lanes.zero(left)
+
+
+@compiled_or(plain_loops.add_gaussians)
+def add_gaussians(
+    operands: Operands,
+    rates: np.ndarray,
+    upper: bool,
+    row_edges: np.ndarray,
+    column_edges: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Like `loops.add_values`, for out[k] and the values 2^(-rates[k] r2). Each rate is 4 times the last."""
+    left, right, limits, a, b, scale = operands
+    panel, r2, values = room_for(left.shape[1], left), room_for(_RUN, left), room_for(_RUN, left)
+    width, needs_repair = lanes.width(left), limits.any()
+    totals, places = np.zeros((len(rates), width)), load(np.arange(width).astype(left.dtype), (0,))
+    unit = np.repeat(np.arange(len(row_edges) - 1), np.diff(row_edges))
+    for start in range(0, len(right), width):
+        _fill_panel(right, start, panel)
+        stop = min(start + width, len(right))
+        low, high = np.searchsorted(column_edges, start, "right") - 1, np.searchsorted(column_edges, stop)
+        edges = np.clip(column_edges[low : high + 1], start, stop) - start
+        rows = left[:stop] if upper else left
+        for first in range(0, len(rows), _RUN):
+            count = _multiply(rows, first, panel, r2)
+            if needs_repair:
+                loops.repair(r2[:count], limits[first:], a[first:], b[start:stop], scale)
+            for k in range(len(rates)):
+                _next_rung(r2, count, rates, k, values)
+                total = lanes.zero(left)
+                for i in range(first, first + count):
+                    value = load(values, (i - first, 0))
+                    if upper:
+                        value = lanes.kept_where_at_least(value, places, i + 1 - start)
+                    total = plus(total, value)
+                    if i + 1 == len(rows) or unit[i + 1] != unit[i]:
+                        lanes.add_to(totals, (k, 0), total)
+                        loops.flush(totals[k], edges, out[k, unit[i], low:])
+                        total = lanes.zero(left)
+                lanes.add_to(totals, (k, 0), total)
