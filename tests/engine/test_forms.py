@@ -9,7 +9,6 @@ from tolerances import assert_rate, assert_uniform
 
 import discrepant as dt
 from discrepant._engine.backends.numba import GaussianTiles
-from discrepant._engine.features import feature_forms
 from discrepant._engine.forms import quadratic_forms
 from discrepant._engine.jit import new_job
 from discrepant._engine.workers import Threads
@@ -17,6 +16,7 @@ from discrepant._inference.autocorrelation import correlation_times
 from discrepant._inference.bins import Bins, keyed_shuffle
 from discrepant._inference.pvalues import combine, step_down, surprise
 from discrepant._inference.ranks import centred_ranks
+from discrepant._inference.statistic import FeatureMMD, smaller_side
 
 
 @functools.lru_cache(maxsize=1)
@@ -44,16 +44,18 @@ def test_ladder_of_tiles_matches_the_dense_matrix(n_units, slack, tolerance, sma
         )
 
 
-def test_feature_forms_match_the_dense_matrix():
+@pytest.mark.parametrize("sizes", [np.full(10, 3), np.arange(2, 12)])
+def test_the_mmd_of_feature_maps_is_that_of_the_dense_matrix(sizes):
     rng = np.random.default_rng(0)
-    sums, mixing, diagonal = rng.normal(size=(9, 3, 4)), rng.random((2, 4)), rng.random((9, 3, 2))
-    weights = rng.integers(2, size=(9, 6))
-    quadratic, touching, total = feature_forms(sums, mixing, diagonal, weights)
-    for block, kernel in np.ndindex(3, 2):
+    sums, mixing, diagonal = rng.normal(5, size=(10, 3, 4)), rng.random((2, 4)), rng.random((10, 3, 2))
+    labels = rng.permuted(np.tile(np.arange(10)[:, None] % 2, 6), axis=0)
+    values = FeatureMMD(smaller_side(labels, sizes))(sums, mixing, diagonal).values
+    for block, kernel, b in np.ndindex(3, 2, 6):
         dense = (sums[:, block] * mixing[kernel]) @ sums[:, block].T - np.diag(diagonal[:, block, kernel])
-        np.testing.assert_allclose(quadratic[block, kernel], np.diag(weights.T @ dense @ weights))
-        np.testing.assert_allclose(touching[block, kernel], dense.sum(1) @ weights)
-        np.testing.assert_allclose(total[block, kernel], dense.sum())
+        x, y = labels[:, b], 1 - labels[:, b]
+        m, n = sizes @ x, sizes @ y
+        expected = x @ dense @ x / (m * (m - 1)) + y @ dense @ y / (n * (n - 1)) - 2 * x @ dense @ y / (m * n)
+        assert values[block, kernel, b] == pytest.approx(expected, rel=1e-10)
 
 
 @pytest.mark.parametrize(("n", "max_bins"), [(20_000, 256), (3000, None)])

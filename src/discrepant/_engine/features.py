@@ -1,40 +1,28 @@
-"""Quadratic forms in linear time, for G = FF' less its diagonal, where F holds each unit's feature sums."""
+"""Sums of features by unit."""
 
 import numpy as np
 
 from .jit import compiled_or
 
 _ROWS_IN_FLOAT32 = 32  # The sum of a longer unit needs float64.
+_UNITS_AT_ONCE = 16
 
 
-def feature_forms(
-    sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return a'Ga, a'G1 and 1'G1 [block, kernel, resample] for each 0/1 column a of `labels`.
-
-    `labels` is [unit, resample] and `sums` is [unit, block, feature]. Each row of `mixing` [kernel, feature]
-    weights a block's features into one kernel. `diagonal` [unit, block, kernel] is subtracted from G[u, u].
-    """
-    n_units, n_blocks, size = sums.shape
-    marked = (sums.reshape(n_units, -1).T @ labels).reshape(n_blocks, size, -1)
-    self_pairs = (diagonal.reshape(n_units, -1).T @ labels).reshape(n_blocks, len(mixing), -1)
-    everything = sums.sum(axis=0)
-    touching = (mixing * everything[:, None]) @ marked - self_pairs
-    total = everything**2 @ mixing.T - diagonal.sum(axis=0)
-    return mixing @ np.square(marked, out=marked) - self_pairs, touching, total[:, :, None]
+def members(edges: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Return [unit, row]: 1 where the row is in the unit. A product with it adds up rows of this `dtype`."""
+    sizes = edges[1:] - edges[:-1]
+    precision = dtype if dtype.kind == "f" and sizes.max() <= _ROWS_IN_FLOAT32 else np.float64
+    return np.eye(len(sizes), dtype=precision).repeat(sizes, axis=1)
 
 
 def plain_unit_sums(features: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Return `unit_sums` for features of any shape. `np.add.reduceat` is several times slower."""
-    sizes = edges[1:] - edges[:-1]
-    if len(sizes) == len(features) and (sizes == 1).all():
-        return features.astype(np.float64)
-    out = np.zeros((len(sizes), *features.shape[1:]))
-    for size in set(sizes.tolist()):
-        units = np.flatnonzero(sizes == size)
-        precision = features.dtype if size <= _ROWS_IN_FLOAT32 and features.dtype.kind == "f" else np.float64
-        out[units] = features[edges[units] + np.arange(size)[:, None]].sum(axis=0, dtype=precision)
-    return out
+    """Return `unit_sums` for finite features of any shape. `np.add.reduceat` is several times slower."""
+    flat = features.reshape(len(features), -1)
+    out = np.empty((len(edges) - 1, flat.shape[1]))
+    for first in range(0, len(out), _UNITS_AT_ONCE):
+        some = edges[first : first + _UNITS_AT_ONCE + 1]
+        out[first : first + _UNITS_AT_ONCE] = members(some, flat.dtype) @ flat[some[0] : some[-1]]
+    return out.reshape(len(out), *features.shape[1:])
 
 
 @compiled_or(plain_unit_sums)

@@ -1,7 +1,7 @@
 """Loops that use each squared distance as soon as it is made. `plain_loops` states them again in NumPy.
 
 A distance is the product of a row of `left` and a row of `right`. A panel holds one lane's worth of the rows
-of `right`, and a run of rows of `left` meets it. Both stay in the fastest cache, which no tile from BLAS does.
+of `right`, and a run of rows of `left` meets it. Both stay in the fastest cache, unlike a tile from BLAS.
 """
 
 import numpy as np

@@ -66,13 +66,14 @@ class Landmarks(Points):
         # A landmark and its copies count for nothing in their own density. Otherwise narrow kernels would
         # measure which rows were picked, and which have a twin in the other sample.
         r2, least = self.squared_distances(pooled), _RESOLUTION * self.norms + _FLOOR
-        nearest = r2.min(axis=0, where=r2 > least, initial=np.inf)
+        r2[r2 <= least] = np.inf
+        nearest = r2.min(axis=0)
         self.limits = np.full(_whole_panels(len(self.points)), np.inf, np.float32)
         self.limits[: len(self.points)] = np.maximum(nearest / 4, least)
 
     def values(self, rows: np.ndarray, rungs: slice, count: int) -> np.ndarray:
-        """Return the kernels [row, bandwidth, landmark] for some bandwidths and the first landmarks."""
-        return half_powers(self._left(rows) @ self.right[:count].T, self.rates[: rungs.stop])[:, rungs]
+        """Return the kernels [bandwidth, row, landmark] for some bandwidths and the first landmarks."""
+        return half_powers(self._left(rows) @ self.right[:count].T, self.rates[: rungs.stop])[rungs]
 
     def kernels(self, rows: np.ndarray, edges: np.ndarray) -> Kernels:
         """Sum the kernels by unit and by row. Unit u holds rows edges[u] to edges[u + 1]."""

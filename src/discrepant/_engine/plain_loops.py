@@ -1,11 +1,11 @@
-"""The functions of `loops` and `gaussians` in plain NumPy, for small jobs. Those files say what each one does."""
+"""The functions of `loops` and `gaussians` in plain NumPy, for small jobs. Those files describe them."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from .features import plain_unit_sums
+from .features import members, plain_unit_sums
 
 # A ladder is a series of kernels, its rungs, each of half the last one's bandwidth and so its fourth power.
 # Each squaring doubles the relative error, so the exponential is computed afresh this often.
@@ -28,29 +28,25 @@ class Operands(NamedTuple):
 
 
 def half_powers(r2: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    """Return 2^(-rates[k] |r2[i, j]|) as [i, k, j]. Each rate is 4 times the last."""
-    rungs = np.empty((len(rates), *r2.shape), r2.dtype)
-    for k, rung in enumerate(rungs):
+    """Return 2^(-rates[k] r2[i, j]) as [k, i, j]. Each rate is 4 times the last."""
+    rungs, farthest = np.empty((len(rates), *r2.shape), r2.dtype), r2.max(initial=0)
+    for k, (rung, rate) in enumerate(zip(rungs, rates, strict=True)):
         if k % RUNGS_PER_EXP == 0:  # NumPy vectorises `exp` on more machines than `exp2`.
-            np.multiply(np.abs(r2, out=rung), rates[k] * -math.log(2), out=rung)
+            np.multiply(r2, rate * -math.log(2), out=rung)
             np.exp(rung.clip(-MOST_HALVINGS * math.log(2), 0, out=rung), out=rung)
         else:
-            rungs[k - 1].clip(math.sqrt(LEAST_SQUARE), 1, out=rung)
-            np.square(np.square(rung, out=rung), out=rung)
-    return rungs.transpose(1, 0, 2)
-
-
-def _block_sums(values: np.ndarray, row_edges: np.ndarray, column_edges: np.ndarray) -> np.ndarray:
-    """Sum `values` [row, kernel, column] by unit on both sides, as [kernel, row unit, column unit]."""
-    by_row_unit = plain_unit_sums(values, row_edges)
-    return plain_unit_sums(np.ascontiguousarray(by_row_unit.T), column_edges).transpose(1, 2, 0)
+            wider = rungs[k - 1]
+            if rate * farthest > MOST_HALVINGS:
+                wider = wider.clip(math.sqrt(LEAST_SQUARE), 1, out=rung)
+            np.square(np.square(wider, out=rung), out=rung)
+    return rungs
 
 
 def add_values(
     values: np.ndarray, upper: bool, row_edges: np.ndarray, column_edges: np.ndarray, out: np.ndarray
 ) -> None:
     values = np.asarray(np.triu(values, 1) if upper else values, np.float64)
-    out += _block_sums(values[:, None], row_edges, column_edges)[0]
+    out += plain_unit_sums(plain_unit_sums(values, row_edges).T, column_edges).T
 
 
 def add_gaussians(
@@ -62,11 +58,12 @@ def add_gaussians(
     out: np.ndarray,
 ) -> None:
     r2 = operands.left @ operands.right.T
-    repair(r2, *operands[2:])
-    values = half_powers(np.triu(r2, 1) if upper else r2, rates)
+    if operands.limits.any():
+        repair(r2, *operands[2:])
+    values = half_powers(r2, rates)
     if upper:
-        values *= ~np.tri(*r2.shape, dtype=np.bool_)[:, None]
-    out += _block_sums(values, row_edges, column_edges)
+        values *= ~np.tri(*r2.shape, dtype=np.bool_)
+    out += members(row_edges, r2.dtype) @ values @ members(column_edges, r2.dtype).T
 
 
 def find_nearest(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -88,9 +85,10 @@ def add_landmarks(
         rows = slice(first, first + _TILE_ROWS)
         r2, units = left[rows] @ columns, unit[rows]
         values = half_powers(r2, rates)
-        densities[:, rows] += np.vecdot(values.swapaxes(0, 1), (r2 >= limits[: len(right)]).astype(np.float32))
+        densities[:, rows] += np.vecdot(values, (r2 >= limits[: len(right)]).astype(np.float32))
         edges = units.searchsorted(np.arange(units[0], units[-1] + 2))
-        sums[units[0] : units[-1] + 1, :, :summed] += plain_unit_sums(values[:, :, :summed], edges)
+        by_unit = members(edges, r2.dtype) @ values[:, :, :summed]
+        sums[units[0] : units[-1] + 1, :, :summed] += by_unit.swapaxes(0, 1)
         if len(nearest):
             nearest[rows] = r2.argmin(axis=1)
 

@@ -103,7 +103,7 @@ class _SegmentSearch:
     def _contrast(self, rows: np.ndarray) -> np.ndarray:
         n_nodes = len(self.view.nodes.points)
         by_node = np.bincount((2 * self.node + self.sample)[rows], minlength=2 * n_nodes).reshape(-1, 2)
-        counts = self.view.counts(by_node)
+        counts = self.view.counts(by_node.astype(np.float64))
         return log_ratio(counts[..., 0], counts[..., 1], *by_node.sum(axis=0))
 
     def evidence(self, open_rows: np.ndarray) -> np.ndarray:

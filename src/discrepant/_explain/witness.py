@@ -58,27 +58,24 @@ class _Proposals:
         noise = (1 / np.maximum(counts, 1)).sum(axis=1)[:, None, None]
         shares, mixings = map(np.array, zip(*_shares(view, difference**2 / noise, plain), strict=True))
         # Most proposals keep nothing, and the others only some features.
-        self.view, self.shape, self.kept = view, shares.shape[:2], np.flatnonzero(shares.any(axis=(1, 2)))
+        self.view, self.kept = view, np.flatnonzero(shares.any(axis=(1, 2)))
         shares, mixings = shares[self.kept], mixings[self.kept]
         blocks, features = self.used = np.nonzero(shares.any(axis=1).T @ (mixings != 0))
         # [proposal, fold, used feature]
         self.slopes = difference[:, blocks, features] * shares[:, :, blocks] * mixings[:, None, features]
         self.offsets = (means.mean(axis=1)[:, blocks, features] * self.slopes).sum(axis=2)
 
-    def score(self, batch: Batch) -> np.ndarray:
-        """Return each row's witness, as [row, proposal, fold]."""
-        scores = np.zeros((len(batch.values), *self.shape))
-        if len(self.kept):
-            features = self.view.row_features(batch, *self.used)
-            scores[:, self.kept] = np.tensordot(features, self.slopes, (1, 2)) - self.offsets
-        return scores
+    def score(self, batches: list[Batch]) -> np.ndarray:
+        """Return each row's witness, as [kept proposal, fold, row]."""
+        parts = [self.slopes @ self.view.row_features(batch, *self.used).T for batch in batches]
+        return np.concatenate(parts, axis=2) - self.offsets[:, :, None]
 
 
 def _blend(scores: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Return non-negative weights for the columns of `scores`. If none helps, the first gets a small one."""
+    """Return non-negative weights for `scores` [proposal, row]. If none helps, the first gets a small one."""
     weight = 0.5 / np.bincount(sample)[sample]
-    centred = scores - weight @ scores
-    gram, target = (centred.T * weight) @ centred, (weight * (1 - 2 * sample)) @ centred
+    centred = scores - (scores @ weight)[:, None]
+    gram, target = (centred * weight) @ centred.T, centred @ (weight * (1 - 2 * sample))
     spread = np.sqrt(np.diag(gram))
     factors = np.where(spread > 1e-9, 1 / np.maximum(spread, 1e-9), 0)
     correlations = gram * np.outer(factors, factors) + _RIDGE * np.eye(len(gram))
@@ -114,18 +111,27 @@ def cross_fitted_witness(
         rest[fold] += by_fold[fold]
         return rest
 
-    def score(_: None, fold: int) -> np.ndarray:
-        proposals = [
-            _Proposals(view, without(totals, fold), without(counts, fold), plain=view is views.columns)
-            for view, totals in zip(mapped, by_view, strict=True)
-        ]
-        return np.concatenate(
-            [np.hstack([made.score(batch) for made in proposals]) for batch in batches[fold]]
-        )
+    def score(_: None, fold: int) -> dict[tuple[int, int], np.ndarray]:
+        """Return the fold's scores by view and proposal. Those that keep nothing are left out."""
+        found, others = {}, without(counts, fold)
+        for v, (view, totals) in enumerate(zip(mapped, by_view, strict=True)):
+            made = _Proposals(view, without(totals, fold), others, plain=view is views.columns)
+            if len(made.kept):
+                found |= {
+                    (v, p): scored for p, scored in zip(made.kept, made.score(batches[fold]), strict=True)
+                }
+        return found
 
-    scores = np.concatenate(list(threads.map(score, None, folds)))
-    witness = np.empty(len(scores))
-    for k in folds:
-        held_out = rows.fold == k
-        witness[held_out] = scores[held_out, :, k] @ _blend(scores[~held_out, :, k], rows.sample[~held_out])
-    return witness
+    by_fold = list(threads.map(score, None, folds))
+    proposals = sorted(set().union(*by_fold))
+    held_out = [slice(*np.searchsorted(rows.fold, [k, k + 1])) for k in folds]
+    scores = np.zeros((len(folds), len(proposals), len(rows.fold)))
+    for k, found in enumerate(by_fold):
+        for proposal, scored in found.items():
+            scores[:, proposals.index(proposal), held_out[k]] = scored
+
+    def blended(k: int) -> np.ndarray:
+        rest = np.delete(scores[k], held_out[k], axis=1)
+        return _blend(rest, np.delete(rows.sample, held_out[k])) @ scores[k, :, held_out[k]]
+
+    return np.concatenate([blended(k) for k in folds])

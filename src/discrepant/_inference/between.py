@@ -67,7 +67,7 @@ class Labellings:
         self.order = np.argsort(self.labels, axis=1, kind="stable").astype(np.uint32)
 
     def terms(self, centred: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, each: bool) -> Terms:
-        """Return the samples' terms under each labelling. See `feature_forms` for the arguments."""
+        """Return the samples' terms under each labelling. See `FeatureMMD` for the arguments."""
         (n_units, n_blocks, size), n_labellings = centred.shape, len(self.labels)
         # The diagonal is appended to the features, so that one product mixes the squares and subtracts it.
         features = np.concatenate([centred, diagonal], axis=2, dtype=np.float32).reshape(n_units, -1)

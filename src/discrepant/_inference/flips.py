@@ -37,7 +37,7 @@ class Flips:
     def terms(self, sums: np.ndarray, mixing: np.ndarray, each: bool = False) -> Terms:
         """Return each sample's unbiased squared distance from the pooled mean, times its effective rows.
 
-        `sums` [unit, block, feature] come from weights that add up to 1 in each sample. See `feature_forms`
+        `sums` [unit, block, feature] come from weights that add up to 1 in each sample. See `FeatureMMD`
         for `mixing`. For two samples, every term is a multiple of the weighted MMD^2.
         """
         (count, _), (_, n_blocks, size) = self.shares.shape, sums.shape

@@ -28,15 +28,16 @@ def surprise(values: np.ndarray, tolerance: np.ndarray | float = EVIDENCE_TOLERA
     Unlike a rank it has no ceiling. It treats all 1 + B values alike, so a test built on it stays exact
     however poor the fit. A statistic that is constant within `tolerance` [...] gets minus infinity.
     """
-    if np.isnan(values).any():
+    lowest, total = values.min(axis=-1), values.shape[-1]
+    if np.isnan(lowest).any():
         raise FloatingPointError("A resampled statistic is NaN, so no p-value can be given.")
-    total = values.shape[-1]
+    if np.isneginf(values[..., 0]).any():
+        return surprise(np.where(np.isneginf(values[..., :1]), 0.0, values), tolerance)
     count = min(max(round(_TAIL * total), 8), total - 1)
-    values = np.where(np.isneginf(values[..., :1]), 0.0, values)
-    top = np.partition(values, total - count - 1, axis=-1)[..., total - count - 1 :]
-    threshold = top[..., :1].copy()
-    excess = np.sort(top[..., 1:], axis=-1) - threshold
-    span = excess[..., -1] + threshold[..., 0] - values.min(axis=-1)
+    ordered = np.partition(values, total - count - 1, axis=-1)
+    threshold = ordered[..., total - count - 1, None].copy()
+    excess = np.sort(ordered[..., total - count :], axis=-1) - threshold
+    span = excess[..., -1] + threshold[..., 0] - lowest
     # The largest value is capped at the next, or a real change would inflate the scale that it is judged on.
     excess[..., -1] = excess[..., max(count - 2, 0)]
     mean = excess.mean(axis=-1)
@@ -45,17 +46,22 @@ def surprise(values: np.ndarray, tolerance: np.ndarray | float = EVIDENCE_TOLERA
     varies = span > tolerance
     scale = np.where(scale > tolerance, scale, np.where(varies, span / np.log(total + 1), 1.0))
     shift = np.where(varies, np.log(total / count), -np.inf)
-    return (values - threshold) / scale[..., None] + shift[..., None]
+    surprises = np.subtract(values, threshold, out=ordered)
+    surprises *= 1 / scale[..., None]
+    surprises += shift[..., None]
+    return surprises
 
 
 def log_mean_exp(evidence: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Merge evidence over the first axis: return the log of the weighted mean of exp(evidence), or 1 / p."""
+    top = evidence.max(axis=0)
+    # Float32 has digits enough for the terms near the top, and its `exp` is several times as fast.
+    terms = np.subtract(
+        evidence, np.where(np.isneginf(top), 0.0, top), out=np.empty(evidence.shape, np.float32)
+    )
+    np.exp(terms.clip(-60, 0, out=terms), out=terms)  # The floor avoids slow denormals.
     weights = np.ones(len(evidence)) if weights is None else np.asarray(weights, dtype=np.float64)
-    shifted = evidence + np.log(weights / weights.sum()).reshape(-1, *[1] * (evidence.ndim - 1))
-    top = shifted.max(axis=0)
-    shifted -= np.where(np.isneginf(top), 0.0, top)
-    # The floor avoids slow denormals.
-    return top + np.log(np.exp(np.maximum(shifted, -60.0, out=shifted), out=shifted).sum(axis=0))
+    return top + np.log(np.einsum("k,k...->...", weights / weights.sum(), terms))
 
 
 def combine(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._engine.jit import compiled_or, compiled_or_interpreted
+from .._engine.lanes import use_widest_vectors
 
 # Log ratios are capped here so that exp does not overflow. No decision depends on a larger one.
 _OVERWHELMING = 600.0
@@ -29,6 +30,7 @@ def binomial_log_ratio(count: float, total: float, share: float) -> float:
 
 def _plain_scan_counts(counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n, observed = counts.shape[1], np.zeros(len(counts))
+    counts = np.rint(counts).clip(0, totals[:, None].astype(counts.dtype))
     low, high = counts.min(axis=1), counts.max(axis=1)
     varies = low < high
     if not varies.all():
@@ -57,35 +59,38 @@ def scan_counts(counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.
 
     Returns each set's observed log likelihood ratio, and under each labelling the largest and the log of the
     sum of the ratios. The expected share and its variance come from all labellings, so any design fits.
+    Counts that were adjusted for covariates are rounded to the nearest possible one.
     """
+    use_widest_vectors()
     n = counts.shape[1]
     observed, largest, summed = np.zeros(len(counts)), np.zeros(n), np.ones(n)
     # A set's counts usually take few distinct values, so their ratios are computed once, in a table.
-    logs, ratios = np.empty(n), np.empty(n)
+    count, logs, ratios = np.empty(n, np.int64), np.empty(n), np.empty(n)
     for s in range(len(counts)):
-        count, total = counts[s], totals[s]
-        low, high, first, second = count[0], count[0], 0.0, 0.0
+        total, first, second = totals[s], 0, 0.0
+        low, high = np.int64(total), 0
         for b in range(n):
-            low, high = min(low, count[b]), max(high, count[b])
-            first += count[b]
-        if low == high:
+            count[b] = min(max(np.int64(np.rint(counts[s, b])), 0), np.int64(total))
+            low, high, first = min(low, count[b]), max(high, count[b]), first + count[b]
+        if low >= high:
             continue
+        mean = first / n
         for b in range(n):
-            second += (count[b] - first / n) ** 2
-        share = first / n / total
+            second += (count[b] - mean) ** 2
+        share = mean / total
         # Counts of clustered rows vary more than a binomial. The excess is estimated two standard errors low.
         dispersion = max(second / n / (total * share * (1 - share)) * (1 - 2 * math.sqrt(2 / n)), 1.0)
         tabled = high - low < n
-        for k in range(int(high - low) + 1 if tabled else n):
+        for k in range(high - low + 1 if tabled else n):
             logs[k] = (
                 binomial_log_ratio(np.float64(low + k if tabled else count[k]), total, share) / dispersion
             )
             ratios[k] = math.exp(min(logs[k], _OVERWHELMING))
         for b in range(n):
-            k = int(count[b] - low) if tabled else b
-            largest[b] = max(largest[b], logs[k])
-            summed[b] += ratios[k]
-        observed[s] = logs[int(count[0] - low) if tabled else 0]
+            place = np.uint64(count[b] - low if tabled else b)
+            largest[b] = logs[place] if logs[place] > largest[b] else largest[b]
+            summed[b] += ratios[place]
+        observed[s] = logs[count[0] - low if tabled else 0]
     return observed, largest, np.log(summed)
 
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engine.features import feature_forms
 from .._engine.forms import quadratic_forms
 from .._engine.tiles import Tiles
 from .._engine.workers import Workers
@@ -53,19 +52,47 @@ def smaller_side(labels: np.ndarray, sizes: np.ndarray) -> Labelling:
     return Labelling(labels, m, sizes.sum() - m)
 
 
+def labelling_of(units: Units) -> Labelling:
+    """Return the labellings of units that are labelled 0 or 1, as the statistics take them."""
+    return smaller_side((units.labels == 0).astype(np.int8), units.sizes)
+
+
 def resampled_mmd(tiles: Tiles, units: Units, workers: Workers) -> Statistics:
     """Return the unbiased MMD^2 of each kernel in `tiles`, under each labelling of the units."""
-    labels, m, n = smaller_side((units.labels == 0).astype(np.int8), units.sizes)
+    labels, m, n = labelling_of(units)
     within, row_sums = quadratic_forms(tiles, units.offsets, labels, workers)
     touching = np.einsum("ku,ub->kb", row_sums, labels)
     return mmd_from_sums(within, touching, row_sums.sum(axis=1, keepdims=True), m, n)
 
 
-def feature_mmd(
-    sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray, labelling: Labelling
-) -> Statistics:
-    """Return `resampled_mmd` for feature maps, as [block, kernel, 1 + resample]. See `feature_forms`."""
-    labels, m, n = labelling
-    values, tolerance = mmd_from_sums(*feature_forms(sums, mixing, diagonal, labels), m, n)
-    # Subtracting the diagonal cancels digits, so the tolerance grows with its size.
-    return Statistics(values, tolerance + 16 * _ROUND_OFF * diagonal.sum(axis=0) / m.min() ** 2)
+class FeatureMMD:
+    """`resampled_mmd` for feature maps, where G = FF' less its diagonal and F holds the units' sums.
+
+    MMD^2 is linear in a'Ga, a'G1 and 1'G1. Completing the square leaves one product of F with signed
+    weights, and a term that is linear in the diagonal and in the square of F's total.
+    """
+
+    def __init__(self, labelling: Labelling) -> None:
+        labels, m, n = labelling
+        # The coefficients of a'Ga, a'G1 and 1'G1, and of G[u, u], which is in the first two.
+        within, touching, total, own = mmd_from_sums(*np.c_[np.eye(3), [1, 1, 0]][:, :, None], m, n).values
+        self.signed = np.sqrt(within) * (labels + touching / (2 * within))
+        self.linear = np.vstack([-own * labels - total, total - touching**2 / (4 * within)])
+        if (m == n).all():  # Then no labelling changes this term.
+            self.linear = self.linear[:, :1]
+        self.fewest = m.min()
+
+    def __call__(self, sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray) -> Statistics:
+        """Return MMD^2 as [block, kernel, 1 + resample].
+
+        `sums` is [unit, block, feature]. Each row of `mixing` [kernel, feature] weights a block's features
+        into one kernel. `diagonal` [unit, block, kernel] is subtracted from G[u, u].
+        """
+        n_units, n_blocks, size = sums.shape
+        gaps = sums.reshape(n_units, -1).T @ self.signed
+        values = mixing @ np.square(gaps, out=gaps).reshape(n_blocks, size, -1)
+        # Subtracting the diagonal cancels digits, so the tolerance grows with its size.
+        tolerance = _ROUND_OFF * (values.max(axis=2) + 16 * diagonal.sum(axis=0) / self.fewest**2)
+        terms = np.concatenate([diagonal, [sums.sum(axis=0) ** 2 @ mixing.T]]).reshape(n_units + 1, -1)
+        values += (terms.T @ self.linear).reshape(n_blocks, len(mixing), -1)
+        return Statistics(values, tolerance)

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from .._engine.hardware import Hardware
 from .._inference.designs.base import Design
 from .._inference.pvalues import combine, log_mean_exp, surprise
-from .._inference.statistic import Labelling, feature_mmd, resampled_mmd, smaller_side
+from .._inference.statistic import FeatureMMD, labelling_of, resampled_mmd
 from .._inference.units import Units
 from .._table.dataset import Dataset
 from .._views import Views
@@ -77,17 +76,12 @@ class TwoSamples(Contrast[Verdict]):
         return weigh_two(sums, units, run.machine)
 
 
-def labelling_of(units: Units) -> Labelling:
-    """Return the labellings of units that are labelled 0 or 1, as the statistics take them."""
-    return smaller_side((units.labels == 0).astype(np.float64), units.sizes)
-
-
 def weigh_two(sums: Sums, units: Units, machine: Hardware) -> Verdict:
     """Weigh the units labelled 1 against those labelled 0. The same sums serve any such labels."""
     if units.flips:
         return conclude(sums, weighted_evidence(sums.features, units, machine.threads), [], {})
     labelling = labelling_of(units)
-    weighed = evidence(sums.features, units, partial(feature_mmd, labelling=labelling), machine.threads)
+    weighed = evidence(sums.features, units, FeatureMMD(labelling), machine.threads)
     scans = {view: view.scan(counts, labelling, machine.threads) for view, counts in sums.neighbours.items()}
     families = [Evidence(view.weight, scan.pooled) for view, scan in scans.items()]
     if sums.rows is not None:

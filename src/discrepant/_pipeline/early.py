@@ -7,13 +7,12 @@ wrong guess costs time and nothing else.
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from .._engine.workers import Threads
 from .._inference.pvalues import combine
-from .._inference.statistic import feature_mmd, smaller_side
+from .._inference.statistic import FeatureMMD, labelling_of
 from .._inference.units import Units, order_of
 from .._table.dataset import Dataset
 from .._views.base import View
@@ -29,8 +28,7 @@ _MANY_MORE = 4
 
 def _lead(features: dict[View, np.ndarray], units: Units, threads: Threads) -> float:
     """Return how far the evidence of these views lies beyond that of all permutations."""
-    labelling = smaller_side((units.labels == 0).astype(np.float64), units.sizes)
-    weighed = evidence(features, units, partial(feature_mmd, labelling=labelling), threads)
+    weighed = evidence(features, units, FeatureMMD(labelling_of(units)), threads)
     weights, values = zip(*(family for view in weighed.values() for family in view.families), strict=True)
     combined = combine(np.array(values), weights=np.array(weights))[0]
     return float(combined[0] - combined[1:].max())

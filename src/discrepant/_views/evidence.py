@@ -20,7 +20,7 @@ _CONSTANT = 1e-5
 # Each resample takes about this many numbers, and one more for each column. All of them should fit in 2 GB.
 _NUMBERS_A_RESAMPLE, _MOST_NUMBERS = 1000, 2**28
 
-# (centred sums, mixing, diagonal) -> [block, family, 1 + resample]. See `feature_forms` for the arguments.
+# (centred sums, mixing, diagonal) -> [block, family, 1 + resample]. See `FeatureMMD` for the arguments.
 Statistic = Callable[[np.ndarray, np.ndarray, np.ndarray], Statistics]
 
 
@@ -56,16 +56,18 @@ def require_room(n_columns: int, n_resamples: int) -> None:
 
 def block_terms(view: View, sums: np.ndarray, units: Units) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the arguments of a `Statistic` for some blocks of a view's sums, centred in each stratum."""
-    mixing = view.mixing
-    flat, sizes = sums.reshape(len(sums), -1), units.sizes[:, None]
-    codes, stratum = np.unique(units.strata, return_inverse=True)
-    members = (stratum == np.arange(len(codes))[:, None]).astype(np.float64)
-    centred = flat - sizes * (members @ flat / (members @ sizes))[stratum]
+    flat, sizes, mixing = sums.reshape(len(sums), -1), units.sizes[:, None], view.mixing
+    members = (units.strata == np.unique(units.strata)[:, None]).astype(np.float64)
+    means = members @ flat / (members @ sizes)
+    centred = flat - (members.T * sizes) @ means
+    squares = np.square(centred)
     # A constant feature leaves only round-off, which would look like evidence once it was standardised.
-    centred *= np.abs(centred / sizes).max(axis=0) > _CONSTANT * np.abs(flat / sizes).max(axis=0)
+    constant = (squares * sizes**-2.0).max(axis=0) <= np.square(_CONSTANT * means).max(axis=0)
+    centred[:, constant] = squares[:, constant] = 0
     # A moving unit's pairs with itself say nothing about the labels, and add noise.
-    diagonal = (np.square(centred).reshape(-1, sums.shape[2]) @ mixing.T).reshape(*sums.shape[:2], -1)
-    return centred.reshape(sums.shape), mixing, diagonal * units.free[:, None, None]
+    diagonal = (squares.reshape(-1, sums.shape[2]) @ mixing.T).reshape(*sums.shape[:2], -1)
+    diagonal[~units.free] = 0
+    return centred.reshape(sums.shape), mixing, diagonal
 
 
 def block_runs(sums: Mapping[View, np.ndarray], units: Units) -> list[tuple[View, slice]]:

@@ -60,21 +60,20 @@ def least_first(keys: np.ndarray, count: int) -> np.ndarray:
 
 
 def _plain_gather(by_node: np.ndarray, members: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    within = (np.arange(members.shape[1]) < sizes[:, None]).astype(np.float64)
+    within = (np.arange(members.shape[1]) < sizes[:, None]).astype(by_node.dtype)
     return np.array([within @ by_node.take(nodes, axis=0) for nodes in members])
 
 
 @compiled_or(_plain_gather)
 def _gather(by_node: np.ndarray, members: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Sum the counts of each neighbourhood's nodes. A sparse product takes five times as long."""
-    out = np.zeros((len(members), len(sizes), by_node.shape[1]))
+    out = np.empty((len(members), len(sizes), by_node.shape[1]), by_node.dtype)
     for c in range(len(members)):
-        total, start = np.zeros(by_node.shape[1]), 0
+        total, start = np.zeros(by_node.shape[1], by_node.dtype), 0
         for s in range(len(sizes)):
             for node in members[c, start : sizes[s]]:
-                row = by_node[node]
-                for u in range(len(row)):
-                    total[u] += row[u]
+                for u in range(len(total)):
+                    total[u] += by_node[np.uint64(node), u]
             for u in range(len(total)):
                 out[c, s, u] = total[u]
             start = sizes[s]
@@ -131,22 +130,17 @@ class Neighbourhoods(View):
 
     def counts(self, by_node: np.ndarray, centres: slice = slice(None)) -> np.ndarray:
         """Add up counts [node, any] into those of the neighbourhoods, [centre, size, any]."""
-        return _gather(np.ascontiguousarray(by_node, dtype=np.float64), self.members[centres], self.sizes)
+        return _gather(by_node, self.members[centres], self.sizes)
 
     def scan(self, sums: np.ndarray, labelling: Labelling, threads: Threads) -> Scan:
-        by_node = np.ascontiguousarray(sums[:, 0].T)
         # Whole numbers are exact in float32 up to 2^24.
-        precision: type[np.floating] = np.float32 if by_node.sum() <= 2**24 else np.float64
-        labels = labelling.labels.astype(precision)
+        precision: type[np.floating] = np.float32 if sums.sum() <= 2**24 else np.float64
+        by_node, labels = sums[:, 0].T.astype(precision, order="C"), labelling.labels.astype(precision)
         step = max(_COUNTS_AT_ONCE // (len(self.sizes) * labels.shape[1]), 1)
 
         def weigh(_: None, start: int) -> Scan:
             by_unit = self.counts(by_node, slice(start, start + step)).reshape(-1, len(labels))
-            # Counts that were adjusted for covariates are not whole.
-            totals, counts = np.rint(by_unit.sum(axis=1)), np.rint(by_unit.astype(precision) @ labels)
-            return Scan(
-                *scan_counts(np.clip(counts, 0, totals[:, None].astype(precision), out=counts), totals)
-            )
+            return Scan(*scan_counts(by_unit @ labels, np.rint(by_unit.sum(axis=1, dtype=np.float64))))
 
         observed, largest, pooled = [], np.zeros(labels.shape[1]), np.full(labels.shape[1], -np.inf)
         for part in threads.map(weigh, None, range(0, len(self.members), step)):

@@ -19,7 +19,7 @@ class Spectrum(View):
     def __init__(self, pool: Pool) -> None:
         self.landmarks, self.rungs = pool.landmarks["scaled"], pool.geometry["scaled"].rungs(1, 2)
         points = pool.rows.scaled[:_FIT_ROWS]
-        values = self._kernels(points).transpose(1, 0, 2)
+        values = self._kernels(points)
         values = values - values.mean(axis=1, keepdims=True)
         self.projections = np.zeros((len(values), values.shape[2], _DIRECTIONS))
         for kernel, projection in zip(values, self.projections, strict=True):
@@ -38,4 +38,4 @@ class Spectrum(View):
         return (sums.transpose(1, 0, 2) @ self.projections).transpose(1, 0, 2)
 
     def row_features(self, batch: Batch, blocks: np.ndarray, features: np.ndarray) -> np.ndarray:
-        return self.project(self._kernels(batch.scaled))[:, blocks, features]
+        return (self._kernels(batch.scaled) @ self.projections)[blocks, :, features].T

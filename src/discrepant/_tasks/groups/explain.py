@@ -12,7 +12,7 @@ from ..._explain.results import ColumnResult, Effect
 from ..._explain.segments import find_segments
 from ..._inference.flips import effective_rows
 from ..._inference.pvalues import step_down_pvalues
-from ..._pipeline.contrast import labelling_of
+from ..._inference.statistic import labelling_of
 from ..._pipeline.judge import Judgement
 from ..._pipeline.run import Run
 from ..compare.report import segment_in_table

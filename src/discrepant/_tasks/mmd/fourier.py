@@ -9,7 +9,7 @@ from ..._engine.features import unit_sums
 from ..._engine.tiles import Kernel
 from ..._engine.workers import Workers
 from ..._errors import InputError
-from ..._inference.statistic import Statistics, feature_mmd, smaller_side
+from ..._inference.statistic import FeatureMMD, Statistics, labelling_of
 from ..._inference.units import Units
 from ..._pipeline.passes import HeldRows, held_jobs
 from ..._progress import track
@@ -55,7 +55,5 @@ def fourier_mmd(
         raise InputError("Some values are too large for this bandwidth. Remove them, or take logarithms.")
     # Each row's features have length 1, so its pair with itself adds exactly that.
     mixing, diagonal = np.full((1, 2 * _FREQUENCIES), 1 / _FREQUENCIES), units.sizes[:, None, None] * 1.0
-    values, tolerance = feature_mmd(
-        sums[:, None], mixing, diagonal, smaller_side((units.labels == 0).astype(np.int8), units.sizes)
-    )
+    values, tolerance = FeatureMMD(labelling_of(units))(sums[:, None], mixing, diagonal)
     return Statistics(values[0], tolerance[0])
