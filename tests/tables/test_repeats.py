@@ -25,6 +25,7 @@ def test_cells_are_numbered_in_the_order_of_their_first_rows(small, dtype):
         chunks = [pl.Series(part, dtype=dtype) for part in (cells[: size // 2], cells[size // 2 :])]
         with new_job(small):
             firsts, which = factorise(pl.concat(chunks, rechunk=False))
+            np.testing.assert_equal(factorise(which * -0.5), (firsts, which))
         assert firsts.tolist() == list(map(cells.index, numbers))
         assert which.tolist() == [numbers[cell] for cell in cells]
 

@@ -226,9 +226,9 @@ class MarkedRows(Check):
         return False
 
     def find(self, tallied: TalliedColumn, record: Record) -> None:
-        counts = np.array([self.watched.count(profile) for profile in tallied.profiles])
-        if not counts.any():
+        if not any(marked := [self.watched.count(profile) for profile in tallied.profiles]):
             return
+        counts = np.array(marked)
         sizes = tallied.pooled.present if self.watched.needs_value else tallied.pooled.sizes
         for sample, (pvalue,) in enumerate(record.test(counts[:, None], sizes, self.odds)):
             untested = self.needs_no_test(tallied, counts, sample)

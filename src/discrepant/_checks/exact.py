@@ -47,15 +47,17 @@ def _is_gross(count: int, total: int, n_here: int, other: int, ratio: float) -> 
 
 @callee
 def _chance(total: int, n_here: int, other: int, ratio: float) -> float:
-    low, high = max(total - other, 0), min(total, n_here) + 1
-    while low < high:  # Bisect for the least count that fires.
+    """Return the chance of the least count that fires."""
+    low, high, chance = max(total - other, 0), min(total, n_here) + 1, 0.0
+    while low < high:
         middle = (low + high) // 2
         gross = _is_gross(middle, total, n_here, other, ratio)
-        if gross and upper_tail(middle, total, n_here, other) <= LARGEST_PVALUE:
-            high = middle
+        tail = upper_tail(middle, total, n_here, other) if gross else 1.0
+        if tail <= LARGEST_PVALUE:
+            high, chance = middle, tail
         else:
             low = middle + 1
-    return upper_tail(low, total, n_here, other)
+    return chance
 
 
 @compiled_or_interpreted
@@ -76,15 +78,17 @@ def fisher_tests(counts: np.ndarray, sizes: np.ndarray, ratio: float) -> tuple[n
     filled = 0
     order = np.argsort(totals)
     for sample in range(2):
-        n_here, other, previous = sizes[sample], sizes[1 - sample], -1
+        # Without Numba, Python's integers are several times faster than NumPy's.
+        n_here, other, previous = int(sizes[sample]), int(sizes[1 - sample]), -1
         for c in order:
             if totals[c] != previous:
-                previous = totals[c]
+                previous = int(totals[c])
                 chances[0, filled] = _chance(previous, n_here, other, ratio)
                 filled += 1
             chances[1, filled - 1] += 1
-            if _is_gross(counts[sample, c], previous, n_here, other, ratio):
-                tail = upper_tail(counts[sample, c], previous, n_here, other)
+            count = int(counts[sample, c])
+            if _is_gross(count, previous, n_here, other, ratio):
+                tail = upper_tail(count, previous, n_here, other)
                 pvalues[sample, c] = tail if tail <= LARGEST_PVALUE else 1.0
     return pvalues, chances[:, :filled].copy()
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from .._table.factorise import factorise
 from .._table.items.keys import repeated_text_hashes
 from .._table.table import Column, Part
 from .._table.tally import Tally
@@ -69,13 +70,12 @@ class Profile:
         codes = spellings(column, part)
         if codes is None:
             return cls(values, unreadable, written=written, words=words)
-        import polars as pl
-
-        firsts = pl.Series(codes).arg_unique().to_numpy()
+        firsts = factorise(codes)[0]
         firsts = firsts[~np.isnan(codes[firsts])]
         cells = part.units if column.kind == "number" else part.text
         assert cells is not None
-        written |= {("spelling", code): text for code, text in zip(codes[firsts], cells[firsts], strict=True)}
+        texts = zip(codes[firsts].tolist(), cells[firsts].to_list(), strict=True)
+        written |= {("spelling", code): text for code, text in texts}
         return cls(values, unreadable, Tally.of(codes, copies), written, words=words)
 
     def __add__(self, other: "Profile") -> "Profile":

@@ -138,7 +138,7 @@ def _knots(column: Column, tally: Tally, count: int) -> np.ndarray:
         knots += [values[np.cumsum(tally.counts).searchsorted(ranks, "right")]]
         knots += [finite[: count // 8], finite[-count // 8 :]]
         with np.errstate(over="ignore", invalid="ignore"):
-            low, middle, high = np.quantile(finite, [0.25, 0.5, 0.75], method="lower")
+            low, middle, high = finite[np.arange(1, 4) * (len(finite) - 1) // 4]
             steps = (high - low or 1.0) * _DOUBLINGS
             knots += [middle - steps, middle + steps, finite[finite > 0].min(initial=1.0) / _DOUBLINGS]
     return np.unique(np.concatenate(knots))

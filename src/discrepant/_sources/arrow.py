@@ -46,7 +46,7 @@ def polars_columns(name: str, series: Any, label: str) -> Iterator[tuple[str, An
     elif dtype == pl.List or (dtype == pl.Array and dtype.inner == pl.String):
         yield from polars_columns(name, widened(series, common_type([series])), label)
     elif dtype in (pl.Categorical, pl.Enum):
-        yield name, series.cast(pl.String).cast(pl.Categorical)
+        yield name, series if dtype == pl.Categorical() else series.cast(pl.String).cast(pl.Categorical)
     elif dtype == pl.String or (dtype == pl.Boolean and series.has_nulls()):
         yield name, series.cast(pl.String)
     elif dtype == pl.Datetime and dtype.time_zone:

@@ -158,10 +158,10 @@ def _read_repeats(frame: Frame, index: int, known: Mapping[str, str] | None, wor
     columns = [*frame.columns[:index], column[firsts], *frame.columns[index + 1 :]]
     lines = firsts if frame.lines is None else frame.lines[firsts]
     cells = read_cells(replace(frame, columns=columns, lines=lines), index, known, words)
-    by_cell = {
-        name: getattr(cells, name) for name in ("present", "numbers", "dates", "text", "remainder", "units")
-    }
+    by_cell = {name: getattr(cells, name) for name in ("present", "numbers", "dates", "remainder", "units")}
     by_row = {name: values[which] for name, values in by_cell.items() if values is not None}
+    is_bare = cells.text.equals(columns[index], check_dtypes=True)
+    by_row["text"] = column if is_bare else cells.text[which]
     return replace(cells, frame=frame, distinct=Distinct(cells, which), **by_row)
 
 
@@ -215,7 +215,7 @@ def _read_text(frame: Frame, index: int, known: Mapping[str, str], words: bool) 
     cells = Cells(frame, index, stored, present, text=text)
     if words or not text.str.contains("[0-9]").any():
         return cells
-    values = text.set(pl.Series(~present), None)
+    values = text if present.all() else text.set(pl.Series(~present), None)
     plain = values.cast(pl.Float64, strict=False)
     if plain.null_count() == values.null_count() and not _may_mark_thousands(values):
         cells.numbers = plain.to_numpy()

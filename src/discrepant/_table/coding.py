@@ -152,7 +152,7 @@ def _shown(cells: Cells, coding: Coding) -> Any:
         present = present | cells.text.is_in(answers).fill_null(False).to_numpy()
     if text.str.contains("[.,]0+$").any():  # The search is several times quicker than the replacement.
         text = text.str.replace(r"^(-?[0-9]+)[.,]0+$", "${1}")
-    return text.set(pl.Series(~present), None)
+    return text if present.all() else text.set(pl.Series(~present), None)
 
 
 def category_keys(cells: Cells, coding: Coding) -> Any:
@@ -194,6 +194,8 @@ def _codes(keys: Any, known: Sequence[str]) -> np.ndarray:
 def _encode_categories(coding: Coding, cells: Cells) -> np.ndarray:
     keys = category_keys(cells, coding)
     codes = _codes(keys, coding.keys)
+    if np.isnan(codes).sum() == keys.null_count():
+        return codes
     return np.where(np.isnan(codes) & keys.is_not_null().to_numpy(), len(coding.keys), codes)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._engine.median import row_hashes
 from .._inference.scan import binomial_log_ratio
+from .factorise import factorise
 
 # A row that occurs more often is a common value, which independent draws bring about again and again.
 _MOST_COPIES = 4
@@ -34,7 +35,7 @@ class Copies(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, sample: np.ndarray) -> "Copies":
-        _, first, which = np.unique(_hashes(values), return_index=True, return_inverse=True)
+        first, which = factorise(_hashes(values))
         first, width = first[which], int(sample.max()) + 1
         counts = np.bincount(width * first + sample, minlength=width * len(first))
         return cls(first, counts.reshape(-1, width))

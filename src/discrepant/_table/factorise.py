@@ -1,4 +1,4 @@
-"""A column of text as its distinct cells, and each row's place among them."""
+"""A column as its distinct cells, and each row's place among them."""
 
 from typing import Any
 
@@ -7,25 +7,25 @@ import numpy as np
 from .._engine.jit import compiled_or
 
 
-def _plain_number(hashes: np.ndarray, which: np.ndarray) -> np.ndarray:
-    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+def _plain_number(keys: np.ndarray, which: np.ndarray) -> np.ndarray:
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
     ordered = np.sort(firsts)
     which[:] = ordered.searchsorted(firsts)[inverse]
     return ordered
 
 
 @compiled_or(_plain_number)
-def _number(hashes: np.ndarray, which: np.ndarray) -> np.ndarray:
-    """Fill `which` with numbers for the hashes, in the order of their first rows, and return those rows."""
-    size = 2
-    while size < 2 * len(hashes):
-        size *= 2
-    # A table with linear probing, whose slots hold a first row plus 1.
-    slots, mask = np.zeros(size, np.int64), np.uint64(size - 1)
-    firsts, count = np.empty(len(hashes), np.int64), 0
-    for row in range(len(hashes)):
-        slot = hashes[row] & mask
-        while slots[slot] and hashes[slots[slot] - 1] != hashes[row]:
+def _number(keys: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """Fill `which` with numbers for the keys, in the order of their first rows, and return those rows."""
+    bits = 1
+    while 2**bits < 2 * len(keys):
+        bits += 1
+    # Fibonacci hashing with linear probing. A slot holds a first row plus 1.
+    slots, mask = np.zeros(2**bits, np.int64), np.uint64(2**bits - 1)
+    firsts, count = np.empty(len(keys), np.int64), 0
+    for row, key in enumerate(keys):
+        slot = key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits)
+        while slots[slot] and keys[slots[slot] - 1] != key:
             slot = (slot + np.uint64(1)) & mask
         if slots[slot]:
             which[row] = which[slots[slot] - 1]
@@ -35,10 +35,13 @@ def _number(hashes: np.ndarray, which: np.ndarray) -> np.ndarray:
     return firsts[:count].copy()
 
 
-def factorise(text: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first row of each distinct cell of a Polars series, in order, and each row's place in those.
+def factorise(cells: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first row of each distinct cell, in order, and each row's place among those.
 
-    Null is a cell too. Cells are told apart by 64-bit hashes, which is several times quicker than by text.
+    An array of 64-bit numbers is compared by its bits. A Polars series, nulls included, is compared by
+    64-bit hashes, which is several times quicker than by its text.
     """
-    which = np.empty(len(text), np.int64)
-    return _number(text.hash().to_numpy(), which), which
+    keys = cells.view(np.uint64) if isinstance(cells, np.ndarray) else cells.hash().to_numpy()
+    which = np.empty(len(keys), np.int64)
+    keys.flags.writeable = False  # Numba would compile the loop again for a writeable array.
+    return _number(keys, which), which

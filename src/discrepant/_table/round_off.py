@@ -48,7 +48,8 @@ class RoundOff:
         for j, (variants, targets) in self.variants.items():
             column = values[:, j]
             places = np.searchsorted(variants, column).clip(max=len(variants) - 1)
-            values[:, j] = np.where(variants[places] == column, targets[places], column)
+            rows = np.flatnonzero(variants[places] == column)
+            column[rows] = targets[places[rows]]
 
 
 def _fewest_rows(n_rows: int) -> int:

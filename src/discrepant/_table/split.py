@@ -45,7 +45,8 @@ class Split:
     def sources(self, chosen: Sequence[int], otherwise: str) -> list[Source]:
         """Return the rows of each `chosen` level. `otherwise` says what the column is in the other rows."""
         notes, head = self.notes, self.source.head
-        if others := int((~np.isin(self.codes, chosen)).sum()):
+        rows = [np.flatnonzero(self.codes == code) for code in chosen]
+        if others := len(self.codes) - sum(map(len, rows)):
             note = (
                 f"Left out {others:,} of {len(self.codes):,} rows, where {quoted(self.name)} is {otherwise}."
             )
@@ -55,10 +56,8 @@ class Split:
             # Cutting rows out makes a row number skip, so it is recognised first, as streaming does anyway.
             changes["row_numbers"] = frozenset(n for j, n in enumerate(head.names) if numbers_rows(head, j))
         return [
-            self.source.take(
-                np.flatnonzero(self.codes == code), title=f"{self.name} = {self.levels[code]}", **changes
-            )
-            for code in chosen
+            self.source.take(some, title=f"{self.name} = {self.levels[code]}", **changes)
+            for code, some in zip(chosen, rows, strict=True)
         ]
 
     def labels(self, labels: Any, chosen: Sequence[int]) -> Frame:

@@ -140,6 +140,8 @@ class Tally:
         return cls(ordered[:size], counts[:size], len(ordered) - present)
 
     def __add__(self, other: "Tally") -> "Tally":
+        if not len(other.values):
+            return Tally(self.values, self.counts, self.missing + other.missing)
         pooled = Pooled.of(self, other)
         return Tally(pooled.values.copy(), np.diff(pooled.below[BOTH]), self.missing + other.missing)
 

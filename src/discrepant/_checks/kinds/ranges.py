@@ -58,23 +58,23 @@ def _far_cuts(
     least = fewest
     while least <= n - usual:
         most = min(max(int(least * _BAND), least + 1) - 1, n - usual)
-        inner, outer = _place(below, first, step, n - most - 1), _place(below, first, step, n - least - 1)
+        inner = _place(below, first, step, n - most - 1)
         centre = _position(values[_place(below, first, step, (n - most - 1) // 2)], step, log)
-        start = _position(values[inner], step, log)
+        cut = _position(values[inner], step, log)
         farthest = _position(values[_place(below, first, step, n - 1 - least // 2)], step, log)
-        best, widest, beyond = -1, 0.0, 0
-        if farthest - start >= _FAR * (start - centre):
-            for place in range(inner, outer + step, step):
-                rows = below[-1] - below[place + 1] if step > 0 else below[place] - below[first]
-                if least <= rows <= most:
-                    cut = _position(values[place], step, log)
-                    reach = cut - centre
-                    if reach == 0 and first <= place - step < len(values):  # Most rows hold this one value.
-                        reach = cut - _position(values[place - step], step, log)
-                    gap = _position(values[place + step], step, log) - cut
-                    if reach > 0 and gap / reach > widest:
-                        best, widest, beyond = place, gap / reach, rows
+        best, widest = -1, 0.0
+        if farthest - cut >= _FAR * (cut - centre):
+            outer = _place(below, first, step, n - least)  # the first place with too few rows beyond it
+            for place in range(inner, outer, step):
+                value = float(values[place + step])  # Without Numba, a call here would double the time.
+                following, reach = step * (math.log(value) if log else value), cut - centre
+                if reach == 0 and first <= place - step < len(values):  # Most rows hold this one value.
+                    reach = cut - _position(values[place - step], step, log)
+                if reach > 0 and (following - cut) / reach > widest:
+                    best, widest = place, (following - cut) / reach
+                cut = following
         if best >= 0:
+            beyond = int(below[-1] - below[best + 1] if step > 0 else below[best] - below[first])
             cut = _position(values[best], step, log)
             gap = _position(values[best + step], step, log) - cut
             typical = _position(values[_place(below, first, step, n - 1 - beyond // 2)], step, log)
@@ -109,8 +109,8 @@ class Range(Check):
     def find(self, tallied: TalliedColumn, record: Record) -> None:
         """Try the upper tail and the lower, and for positive values the lower one on a log scale."""
         pooled, column = tallied.pooled, tallied.column
-        positive = int(pooled.values.searchsorted(0, "right"))
-        negatives = pooled.below[BOTH, pooled.values.searchsorted(0)]
+        positive = int(pooled.values.searchsorted(0.0, "right"))
+        negatives = pooled.below[BOTH, pooled.values.searchsorted(0.0)]
         tails = [_tails(tallied, record, 0, 1, False), _tails(tallied, record, 0, -1, False)]
         if column.kind == "number" and not column.origin and negatives <= _STRAYS * pooled.below[BOTH, -1]:
             small = _tails(tallied, record, positive, -1, True)

@@ -43,7 +43,8 @@ class Stuck(Check):
 
     def find(self, tallied: TalliedColumn, record: Record) -> None:
         pooled, places = tallied.pooled, tallied.pooled.repeated
-        if not len(places):
+        # A value that has so many rows leaves that many fewer distinct values.
+        if not len(places) or pooled.below[BOTH, -1] - len(pooled.values) + 1 < fewest_rows(pooled.present):
             return
         places = places[pooled.counts_at(places).sum(axis=0) >= fewest_rows(pooled.present)]
         if tallied.thinning is not None:

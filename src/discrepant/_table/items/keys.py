@@ -14,6 +14,7 @@ from ..factorise import factorise
 _STEPS_PER_DOUBLING = 16
 _NORMS = 2.0**-64, 2.0**64  # at least, at most
 _VECTORS_AT_ONCE = _TEXTS_AT_ONCE = 4096
+_FEW_TEXTS = 1024  # Fewer are hashed sooner than their repeats are found.
 
 
 def without_numbers(text: Any) -> Any:
@@ -31,7 +32,7 @@ def text_hashes(text: Any) -> np.ndarray:
     import polars as pl
     from xxhash import xxh3_64_intdigest
 
-    cells = text.cast(pl.Binary).fill_null(b"")
+    cells = (text.fill_null("") if text.has_nulls() else text).cast(pl.Binary)
     hashes = np.empty(len(cells), np.uint64)
     for start in range(0, len(cells), _TEXTS_AT_ONCE):
         batch = cells.slice(start, _TEXTS_AT_ONCE).to_list()
@@ -41,6 +42,8 @@ def text_hashes(text: Any) -> np.ndarray:
 
 def repeated_text_hashes(text: Any) -> np.ndarray:
     """Return `text_hashes`, several times sooner if few cells are distinct."""
+    if len(text) < _FEW_TEXTS:
+        return text_hashes(text)
     firsts, which = factorise(text)
     return text_hashes(text[firsts])[which]
 
