@@ -4,6 +4,7 @@ import os
 from collections import UserDict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
@@ -26,14 +27,19 @@ _NAMES = "compare suggest-rules monitor changes impact audit fit compare-network
 _MODULES = {"suggest-rules": "suggest", "compare-networks": "networks"}
 
 
+@cache
+def _built(name: str, module: str) -> Any:
+    found = import_module(f".{module}", __package__)
+    single = typer.Typer(add_completion=False, rich_markup_mode=None)
+    single.command(cls=Command)(with_flag_groups(getattr(found, name.replace("-", "_"))))
+    return typer.main.get_command(single)
+
+
 class _OnDemand(UserDict[str, Any]):
     """The commands by name. Each is imported and built when it is looked up, so a run pays for one."""
 
     def __getitem__(self, name: str) -> Any:
-        module = import_module(f".{self.data[name]}", __package__)
-        single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        single.command(cls=Command)(with_flag_groups(getattr(module, name.replace("-", "_"))))
-        return typer.main.get_command(single)
+        return _built(name, self.data[name])
 
 
 class Commands(TyperGroup):
