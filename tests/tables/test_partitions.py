@@ -60,6 +60,20 @@ def test_a_monitor_takes_its_time_from_the_path_of_a_partition(streamed, monkeyp
     assert len(monitor.history) == 2
 
 
+def test_a_list_of_partitions_has_only_the_keys_that_all_its_paths_share():
+    def batch(day, shop):
+        folder = Path("new, unchecked", f"dt=2024-01-{day}", f"shop={shop}")
+        folder.mkdir(parents=True)
+        pl.read_parquet(f"new/dt=2024-01-{day}/p.parquet").write_parquet(folder / "p.parquet")
+        return folder
+
+    reference = pl.read_parquet("lake").with_columns(shop=pl.Series(["a", "b"] * (DAYS * N // 2)))
+    monitor = dt.Monitor(reference, time="dt", every="day", rng=0)
+    assert monitor.update(batch(17, "a")).when == "2024-01-17"
+    step = monitor.update(dt.read([batch(18, "a"), batch(18, "b")]))
+    assert step.when == "2024-01-18" and ("gone", "shop") in [(b.kind, b.column) for b in step.breaks]
+
+
 @pytest.mark.parametrize("size", [0, 100])
 def test_a_cut_part_is_not_blamed_on_its_types(size):
     part = Path("lake/dt=2024-01-02/p.parquet")

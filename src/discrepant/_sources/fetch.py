@@ -40,9 +40,11 @@ def fetch(
 ) -> Fetched:
     """Read the rows of all `addresses` as one table. What is returned holds no address with its secrets."""
     chosen = [table, query, where and f"where {where}"]
+    paths = tuple(without_secrets(address) if scheme(address) else address for address in addresses)
     file = replace(
         options,
-        path=", ".join(without_secrets(address) if scheme(address) else address for address in addresses),
+        path=", ".join(paths),
+        members=paths if len(paths) > 1 else (),
         selection=" ".join(safe(" ".join(without_secrets(text).split()), 100) for text in chosen if text)
         or None,
     )
@@ -118,7 +120,9 @@ class _Job:
             with member.opened() as source:
                 part = Part(source, member.label, member.folder)
                 if not _is_parquet(source):
-                    for frame in _frames(replace(self.file, path=member.label, selection=None), source):
+                    for frame in _frames(
+                        replace(self.file, path=member.label, selection=None, members=()), source
+                    ):
                         self._keep_frame(parquet.with_columns(frame, partitions(member.folder)))
                 elif isinstance(source, str) and not self.condition:
                     self.parts.append(part.opened())

@@ -36,6 +36,7 @@ class File:
     missing: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     selection: str | None = None  # the table, the query or the condition, in words for a report
+    members: tuple[str, ...] = ()  # the paths of a list, which `path` then joins
 
     @property
     def absolute(self) -> str:

@@ -37,6 +37,9 @@ def path_columns(file: File | None) -> dict[str, str | None]:
     """Return the columns that a file's path holds at one value, as lake/year=2020 or a link to it does."""
     if not file or file.path in ("", "-"):
         return {}
+    if file.members:
+        first, *others = (path_columns(File(path)) for path in file.members)
+        return dict(pair for pair in first.items() if all(pair in other.items() for other in others))
     return partitions(os.path.realpath(file.absolute)) | partitions(file.absolute)
 
 

@@ -161,7 +161,7 @@ class _Writer(ArchiveWriter):
             else:
                 texts[str(j)] = column
         state = {key: getattr(frame, key) for key in _FRAME_KEYS}
-        state["file"] = frame.file and asdict(frame.file)
+        state["file"] = frame.file and {k: v for k, v in asdict(frame.file).items() if k != "members"}
         state["conventions"] = {key: sorted(values) for key, values in frame.conventions.items()}
         state["arrays"] = [
             (js, self.add_array(np.array([frame.columns[j] for j in js]))) for js in by_type.values()

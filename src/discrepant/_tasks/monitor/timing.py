@@ -164,7 +164,7 @@ class Clock:
     def place(self, source: Source, schema: Schema) -> Placed:
         frame = source.head
         is_stored = self.name in schema.places(frame)
-        if not is_stored and frame.file and ", " not in frame.file.path:  # A list of paths has no one time.
+        if not is_stored:
             frame = with_path_columns(frame, [self.name])
         index = schema.places(frame).get(self.name)
         if index is None:
