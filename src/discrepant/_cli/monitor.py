@@ -253,6 +253,8 @@ def _from_early_part(
     import numpy as np
 
     from .._engine.workers import Threads
+    from .._sources.keeping import keeping_column
+    from .._sources.names import one_column
     from .._sources.source import Source
     from .._tasks.monitor.monitor import Monitor
     from .._tasks.monitor.settings import Settings
@@ -265,6 +267,8 @@ def _from_early_part(
         )
     settings = Settings.checked(**flags.arguments())
     source = Source.of(file, "the table", Threads())
+    if scheduler is None:  # The times are read three times: to cut the table, and for each of its parts.
+        source = keeping_column(source, one_column(settings.time, source.head, "to take the time from"))
     clock, placed = placed_rows(source, settings)
     periods = placed.period
     low, high = int(periods.min()), int(periods.max())

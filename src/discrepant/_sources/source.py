@@ -180,7 +180,7 @@ class Source:
     def frame(self, columns: Sequence[str] | None = None) -> Frame:
         """Read all the rows into memory: every column, or only those with these names."""
         pieces = self.pieces if columns is None else [piece.only(columns) for piece in self.pieces]
-        frames = replace(self, pieces=pieces).map(partial(_only, columns))
+        frames = replace(self, pieces=pieces).map(partial(only_columns, columns))
         return replace(joined(list(frames)), **self.changes)
 
 
@@ -190,7 +190,9 @@ def _then(reader: Callable[[], Frame], change: Callable[[Frame], Frame]) -> Fram
 
 def _without(frame: Frame, name: str) -> Frame:
     places = lookup(name, frame.names)
-    return _only([other for j, other in enumerate(frame.names) if j not in places] if places else None, frame)
+    return only_columns(
+        [other for j, other in enumerate(frame.names) if j not in places] if places else None, frame
+    )
 
 
 def _read_without(piece: Piece, name: str, names: Sequence[str] | None = None) -> Frame:
@@ -202,7 +204,7 @@ def _apply(function: Callable[[Frame], T], job: tuple[Piece, np.ndarray | None])
     return function(piece.read() if rows is None else piece.read().take(rows))
 
 
-def _only(names: Sequence[str] | None, frame: Frame) -> Frame:
+def only_columns(names: Sequence[str] | None, frame: Frame) -> Frame:
     if names is None:
         return frame
     # A view of one column would keep its whole piece in memory.

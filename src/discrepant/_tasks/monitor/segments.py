@@ -32,6 +32,15 @@ class Segments:
     def slices(self) -> list[slice]:
         return list(map(slice, self.firsts.tolist(), self.bounds[1:][self.filled].tolist()))
 
+    @cached_property
+    def untied_ranks(self) -> np.ndarray:
+        """The ranks of sorted values, which all columns without ties or blanks share."""
+        return self.ranks_at(np.arange(self.bounds[-1]) + 0.5, self)
+
+    def ranks_at(self, places: np.ndarray, by_period: "Segments") -> np.ndarray:
+        """Scale some rising places among the rows to run from -0.5 to 0.5 in each period."""
+        return (places - by_period.by_row(self.bounds[:-1] + self.sizes / 2)) / by_period.by_row(self.sizes)
+
     def by_row(self, by_period: np.ndarray) -> np.ndarray:
         return np.repeat(by_period, self.sizes)
 
@@ -119,11 +128,10 @@ class Sorted:
 
     def ranks(self) -> np.ndarray:
         """Return each row's rank in its period, from -0.5 to 0.5. Ties share one, and a blank has 0."""
-        middles = np.empty(len(self.runs))
-        is_tied = len(self.runs) < len(self.values)
-        np.add(self.runs, self.lengths / 2 if is_tied else 0.5, out=middles)
-        middles -= self.run_segments.by_row(self.segments.bounds[:-1] + self.counts / 2)
-        middles /= self.run_segments.by_row(self.counts)
         ranks = np.zeros(self.n_rows)
-        ranks[self.rows] = np.repeat(middles, self.lengths) if is_tied else middles
+        if len(self.runs) == len(self.values):
+            ranks[self.rows] = self.segments.untied_ranks
+        else:
+            middles = self.segments.ranks_at(self.runs + self.lengths / 2, self.run_segments)
+            ranks[self.rows] = np.repeat(middles, self.lengths)
         return ranks

@@ -1,10 +1,8 @@
 """A table's rows in stretches of whole periods, so that a large file is never held at once."""
 
 import itertools
-import threading
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +10,7 @@ import numpy as np
 from ..._engine.workers import Threads
 from ..._progress import track
 from ..._sources import source as sources
-from ..._sources.frame import Frame
+from ..._sources.keeping import keeping_latest
 from ..._sources.regroup import regrouped
 from ..._sources.source import Source
 from ..._table.table import Table
@@ -47,21 +45,6 @@ def _apply(function: Callable[[Table, np.ndarray, Cut], T], stretch: Stretch) ->
     return function(table, stretch.inside, stretch.cut)
 
 
-def _sharing_pieces(source: Source) -> Source:
-    """Keep the pieces that were read last, since a piece is decoded whole for each stretch that it meets."""
-    if not isinstance(source.workers, Threads):
-        return source
-    locks = [threading.Lock() for _ in source.pieces]
-    recent = lru_cache(source.workers.count + 1)(lambda k: source.pieces[k].read())
-
-    def read(k: int) -> Frame:
-        with locks[k]:
-            frame = recent(k)
-        return replace(frame, conventions={})  # What one stretch's rows show must not reach another.
-
-    return replace(source, pieces=[p._replace(reader=partial(read, k)) for k, p in enumerate(source.pieces)])
-
-
 def _stretch_rows(source: Source) -> int:
     """Short stretches save memory, but a cluster may have to read the whole table for each."""
     most = max(int(_SHARE_OF_MEMORY * sources.STREAM_ABOVE) // len(source.head.names), 1)
@@ -90,7 +73,7 @@ class Stretches:
             self.spans.append(range(wanted.stop, wanted.stop))
         if not len(present):  # A stretch needs some rows to read, even if its periods have none.
             self.rows, self.spans = self.rows[1:], self.spans[:-1]
-        self.parts = regrouped(_sharing_pieces(source), self.rows)
+        self.parts = regrouped(keeping_latest(source), self.rows)
 
     def _feed(self, k: int) -> Feed:
         return Feed(self.parts[k].for_job(), self.feed.schema) if self.feed.source.streamed else self.feed
