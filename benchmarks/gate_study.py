@@ -11,7 +11,7 @@ from contextlib import chdir
 import numpy as np
 import polars as pl
 from _common import in_parallel, print_row, say_skipped, study_parser
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import discrepant as dt
 from discrepant._cli import app

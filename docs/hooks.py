@@ -4,9 +4,8 @@ import importlib
 from pathlib import Path
 
 import griffe
+from click.testing import CliRunner
 from mkdocs.structure.files import File
-from typer.main import get_command
-from typer.testing import CliRunner
 
 from discrepant._cli import app
 
@@ -69,7 +68,7 @@ def results_page(paths):
 
 def command_page():
     lines = ["# The command"]
-    for words in [[], *([name] for name in get_command(app).commands)]:
+    for words in [[], *([name] for name in app.commands)]:
         usage = CliRunner().invoke(app, [*words, "--help"]).stdout
         lines += [f"## {' '.join(['discrepant', *words])}", f"```text\n{usage}```"]
     return "\n\n".join(lines)

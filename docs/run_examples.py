@@ -17,7 +17,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from discrepant._cli import app
 

@@ -66,7 +66,7 @@ def compiled(monkeypatch):
 @pytest.fixture
 def cli():
     """Run a command in this process. The result has `exit_code`, `stdout` and `stderr`."""
-    from typer.testing import CliRunner
+    from click.testing import CliRunner
 
     from discrepant._cli import app
 

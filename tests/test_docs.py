@@ -5,7 +5,6 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from typer.main import get_command
 
 from discrepant._cli import app
 
@@ -46,7 +45,7 @@ def test_links_and_commands_exist(page):
         assert (page.parent / link).exists(), link
     for script in re.findall(r"\b(?:benchmarks|examples|docs)/\w+\.py", text):
         assert (ROOT / script).exists(), script
-    commands = get_command(app).commands
+    commands = app.commands
     for name, rest in re.findall(rf"\bdiscrepant ({'|'.join(commands)}) ([^\n`|]*)", text):
         flags = {flag for option in commands[name].params for flag in option.opts + option.secondary_opts}
         assert set(re.findall(r"--[a-z-]+", rest)) <= flags | {"--help"}, rest

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from monitor.streams import day, orders
-from typer.testing import CliRunner
 
 import discrepant as dt
 from discrepant._checks.profile import Profile

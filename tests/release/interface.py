@@ -4,7 +4,6 @@ import dataclasses
 import importlib
 import inspect
 
-import typer
 from release.cases import CASES, app, outcome
 from sklearn.base import BaseEstimator
 
@@ -53,8 +52,7 @@ def name_lines():
 
 
 def flag_lines():
-    root = typer.main.get_command(app)
-    for name, command in {"discrepant": root, **root.commands}.items():
+    for name, command in {"discrepant": app, **app.commands}.items():
         for parameter in command.params:
             for flag in parameter.opts + parameter.secondary_opts:
                 if flag.startswith("-"):

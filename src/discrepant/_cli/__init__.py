@@ -4,9 +4,8 @@ import atexit
 import gc
 import signal
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from .. import __version__
 from .._errors import InputError
@@ -14,29 +13,10 @@ from .command import Commands
 from .running import BAD_INPUT
 from .streams import guard_standard_streams
 
-app = typer.Typer(
-    name="discrepant",
-    cls=Commands,
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
-
-def _version(wanted: bool) -> None:
-    if wanted:
-        print(f"discrepant {__version__}", flush=True)
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
+@click.group("discrepant", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="discrepant %(version)s")
+def app() -> None:
     """Do two samples differ? Which model explains a sample? Does that model fit?
 
     \b

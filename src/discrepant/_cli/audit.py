@@ -2,10 +2,18 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from .._errors import InputError
-from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, Scheduler, option
+from .options import (
+    Ignore,
+    Include,
+    Independent,
+    ItemFlags,
+    Jobs,
+    ResamplingFlags,
+    Scheduler,
+    argument,
+    option,
+)
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import running
@@ -17,10 +25,8 @@ if TYPE_CHECKING:
 
 def audit(
     *,
-    train: Annotated[str, typer.Argument(metavar="TRAIN", help="The rows that the generators learned from.")],
-    synthetic: Annotated[
-        list[str], typer.Argument(metavar="SYNTHETIC...", help="A table from each generator.")
-    ],
+    train: Annotated[str, argument("TRAIN", "The rows that the generators learned from.")],
+    synthetic: Annotated[list[str], argument("SYNTHETIC...", "A table from each generator.")],
     holdout: Annotated[
         str, option("--holdout", "FILE", "Real rows that no generator saw, split off at random.")
     ],

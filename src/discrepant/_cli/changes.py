@@ -2,9 +2,7 @@
 
 from typing import Annotated
 
-import typer
-
-from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, Zone, option
+from .options import Ignore, Include, Independent, ItemFlags, Jobs, ResamplingFlags, Zone, argument, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import running
@@ -12,7 +10,7 @@ from .running import running
 
 def changes(
     *,
-    source: Annotated[str, typer.Argument(metavar="TABLE", help="The rows to search.")],
+    source: Annotated[str, argument("TABLE", "The rows to search.")],
     time: Annotated[
         str | None, option("--time", "COLUMN", "The column of dates or numbers that orders the rows.")
     ] = None,

@@ -3,11 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from .._errors import InputError
 from .._notes import Note
-from .options import Ignore, Jobs, ResamplingFlags, option
+from .options import Ignore, Jobs, ResamplingFlags, argument, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import running
@@ -82,10 +80,8 @@ def check(
     *,
     files: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[MODEL DATA]",
-            help="A model that `discrepant fit` saved, and its training table or a fresh one.",
-            show_default=False,
+        argument(
+            "[MODEL DATA]", "A model that `discrepant fit` saved, and its training table or a fresh one."
         ),
     ] = None,
     fitted: ModelFlags,

@@ -4,20 +4,20 @@ import os
 from collections import UserDict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import typer
-from typer.core import TyperCommand, TyperGroup
+import click
+from click.exceptions import Exit
 
 from .._errors import InputError
 from .._files import atomic
-from .options import with_flag_groups
+from .options import call_with, parameters_of
 from .reading import withheld
-from .running import GATE_FAILED
+from .running import GATE_FAILED, INTERRUPTED
 
 # The flags that write a verdict, each with the usual suffix of its file. Each is named for its renderer.
 _VERDICTS = {"--junit": ".xml", "--markdown": ".md"}
@@ -29,10 +29,8 @@ _MODULES = {"suggest-rules": "suggest", "compare-networks": "networks"}
 
 @cache
 def _built(name: str, module: str) -> Any:
-    found = import_module(f".{module}", __package__)
-    single = typer.Typer(add_completion=False, rich_markup_mode=None)
-    single.command(cls=Command)(with_flag_groups(getattr(found, name.replace("-", "_"))))
-    return typer.main.get_command(single)
+    work = getattr(import_module(f".{module}", __package__), name.replace("-", "_"))
+    return Command(name, None, partial(call_with, work), list(parameters_of(work)), work.__doc__)
 
 
 class _OnDemand(UserDict[str, Any]):
@@ -42,7 +40,7 @@ class _OnDemand(UserDict[str, Any]):
         return _built(name, self.data[name])
 
 
-class Commands(TyperGroup):
+class Commands(click.Group):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self.commands = _OnDemand({name: _MODULES.get(name, name) for name in _NAMES.split()})
@@ -50,8 +48,17 @@ class Commands(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, withheld(args))
 
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(self.commands)
 
-class Command(TyperCommand):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # Click's own status would be 1, which stands for a bug.
+            raise Exit(INTERRUPTED) from None
+
+
+class Command(click.Command):
     """It withdraws the last run's verdicts before it parses, so that no error or signal keeps them."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -65,7 +72,7 @@ class Command(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
-        except typer.Exit as stop:
+        except Exit as stop:
             if stop.exit_code not in (0, GATE_FAILED):
                 _withdraw(ctx.meta[_PATHS], f"The run did not finish. {stop.__context__ or ''}")
             raise

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-import typer
-
 from .._errors import InputError
 from .options import (
     Counts,
@@ -93,12 +91,8 @@ class MethodFlags(NamedTuple):
     bandwidth: Annotated[
         float | None, option("--bandwidth", "NUMBER", "For --kernel. [default: the median distance]")
     ] = None
-    method: Annotated[
-        str, typer.Option("--method", metavar="auto|quadratic|linear", help="All pairs, or linear time.")
-    ] = "auto"
-    device: Annotated[str, typer.Option("--device", metavar="cpu|gpu", help="Where to sum the pairs.")] = (
-        "cpu"
-    )
+    method: Annotated[str, option("--method", "auto|quadratic|linear", "All pairs, or linear time.")] = "auto"
+    device: Annotated[str, option("--device", "cpu|gpu", "Where to sum the pairs.")] = "cpu"
     scheduler: Scheduler = None
     jobs: Jobs = None
 

@@ -3,21 +3,19 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from .._errors import InputError
 from .._files import atomic, reserve
 from .._report.text import safe
+from .options import option
 from .running import running, show
 
+_FOLDER = Path("discrepant-demo")
 _FIGURES = ("kernel.png", "repartition.png", "distributions.png")
 
 
 def demo(
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FOLDER", help="Where to save the figures.")
-    ] = Path("discrepant-demo"),
-    seed: Annotated[int, typer.Option("--seed", help="The seed of every random step.")] = 0,
+    output: Annotated[Path, option("-o --output", "FOLDER", "Where to save the figures.")] = _FOLDER,
+    seed: Annotated[int, option("--seed", None, "The seed of every random step.")] = 0,
 ) -> None:
     """Compare, fit and check on data that ship with scikit-learn, and save three figures.
 

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
-import typer
+import click
 
 from .._errors import InputError
 from .._files import reserve
 from .._notes import Note
 from .model_flags import FamilyFlags, RowFlags, build_model, refuse_beside_auto
 from .network_files import NetworkFiles
-from .options import Ignore, Include, SeedOption
+from .options import Ignore, Include, SeedOption, argument, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import running
@@ -23,13 +23,11 @@ if TYPE_CHECKING:
 
 def fit(
     *,
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A table. - is standard input.")],
-    family: Annotated[
-        str, typer.Option("--family", metavar="NAME", help="One of the families above.")
-    ] = "gaussian",
+    data: Annotated[str, argument("DATA", "A table. - is standard input.")],
+    family: Annotated[str, option("--family", "NAME", "One of the families above.")] = "gaussian",
     model_path: Annotated[
         str | None,
-        typer.Option("-o", "--output", metavar="MODEL", help="Save the model, for check and sample."),
+        option("-o --output", "MODEL", "Save the model, for check and sample."),
     ] = None,
     flags: FamilyFlags,
     files: NetworkFiles,
@@ -37,7 +35,7 @@ def fit(
     ignore: Ignore = None,
     include: Include = None,
     top: Annotated[
-        int, typer.Option("--top", metavar="N", min=0, help="The most edges and columns to print.")
+        int, option("--top", "N", "The most edges and columns to print.", click.IntRange(min=0))
     ] = 10,
     output: OutputFlags,
     seed: SeedOption = None,

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-import typer
-
-from .options import Counts, Ignore, Include, Independent, Jobs, SeedOption, Weights, option
+from .options import Counts, Ignore, Include, Independent, Jobs, SeedOption, Weights, argument, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import running
@@ -45,9 +43,9 @@ def impact(
     *,
     reference: Annotated[
         str,
-        typer.Argument(metavar="REFERENCE", help="Rows with outcomes, which the model was not trained on."),
+        argument("REFERENCE", "Rows with outcomes, which the model was not trained on."),
     ],
-    current: Annotated[str, typer.Argument(metavar="CURRENT", help="The rows that it scores now.")],
+    current: Annotated[str, argument("CURRENT", "The rows that it scores now.")],
     model: ModelFlags,
     ignore: Ignore = None,
     include: Include = None,
@@ -64,7 +62,7 @@ def impact(
             "--max-drop", "NUMBER[%]", "Exit with status 3 if the main metric is worse by more, or unknown."
         ),
     ] = None,
-    alpha: Annotated[float, typer.Option("--alpha", help="The false-alarm rate to allow.")] = 0.05,
+    alpha: Annotated[float, option("--alpha", None, "The false-alarm rate to allow.")] = 0.05,
     seed: SeedOption = None,
     jobs: Jobs = None,
     reading: ReadingFlags,

@@ -5,13 +5,21 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from .._errors import InputError
 from .._files import reserve
 from .._ledger import note_input
 from .impact import ModelFlags
-from .options import Embed, Ignore, RulesFile, Scheduler, SeedOption, Text, check_max_distance, option
+from .options import (
+    Embed,
+    Ignore,
+    RulesFile,
+    Scheduler,
+    SeedOption,
+    Text,
+    argument,
+    check_max_distance,
+    option,
+)
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import running
@@ -112,10 +120,7 @@ def _cannot_change(state: str, name: str) -> InputError:
 
 def monitor(
     *,
-    tables: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[TABLE]...", help="The rows to judge, oldest first.", show_default=False),
-    ] = None,
+    tables: Annotated[list[str] | None, argument("[TABLE]...", "The rows to judge, oldest first.")] = None,
     reference: Annotated[
         str | None, option("--reference", "FILE", "What is normal. [default: the early part of TABLE]")
     ] = None,

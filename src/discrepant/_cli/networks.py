@@ -2,8 +2,6 @@
 
 from typing import Annotated
 
-import typer
-
 from .._errors import InputError
 from .model_flags import FamilyFlags, RowFlags, build_model
 from .network_files import FigurePath, reserve_figure, write_figure
@@ -19,7 +17,7 @@ def compare_networks(
     files: Files,
     by: By = None,
     family: Annotated[
-        str, typer.Option("--family", metavar="gaussian|mixed", help="Numbers only, or categories too.")
+        str, option("--family", "gaussian|mixed", "Numbers only, or categories too.")
     ] = "gaussian",
     transform: Transform = None,
     rows: RowFlags,

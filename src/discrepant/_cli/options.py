@@ -1,11 +1,11 @@
 """The options that several commands share, each declared once."""
 
-import functools
 import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
 
-import typer
+import click
 
 from .._errors import InputError
 
@@ -15,16 +15,32 @@ if TYPE_CHECKING:
 _MOST_THREADS = 4096  # More than any machine has cores, and about what a system lets one process start.
 
 
-def option(name: str, metavar: str | None, text: str) -> Any:
-    """Declare an option whose default, if it matters, is described in `text`."""
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+def option(flags: str, metavar: str | None, text: str, values: click.ParamType | None = None) -> Any:
+    """Declare an option, as in "-o --output". The help shows its default, unless `text` describes that."""
+
+    def build(name: str, kind: type, repeated: bool, **given: Any) -> click.Option:
+        given |= {"type": values or kind, "multiple": repeated, "is_flag": kind is bool or None}
+        names = [*flags.split(), name]
+        return click.Option(names, metavar=metavar, help=text, show_default="[default:" not in text, **given)
+
+    return build
+
+
+def argument(metavar: str, text: str) -> Any:
+    def build(name: str, kind: type, repeated: bool, **given: Any) -> click.Argument:
+        count = -1 if repeated else 1
+        return click.Argument([name], metavar=metavar, help=text, type=kind, nargs=count, **given)
+
+    return build
 
 
 Json = Annotated[bool, option("--json", None, "Print the result as JSON.")]
 SeedOption = Annotated[int | None, option("--seed", None, "Replay the run that reported this seed.")]
 Jobs = Annotated[
     int | None,
-    typer.Option("--jobs", max=_MOST_THREADS, help="The most threads to use; every core if not given."),
+    option(
+        "--jobs", None, "The most threads to use; every core if not given.", click.IntRange(max=_MOST_THREADS)
+    ),
 ]
 Scheduler = Annotated[str | None, option("--scheduler", "ADDRESS", "Run on this Dask cluster.")]
 Independent = Annotated[
@@ -63,10 +79,10 @@ class ItemFlags(NamedTuple):
 
 
 class ResamplingFlags(NamedTuple):
-    alpha: Annotated[float, typer.Option("--alpha", help="The false-alarm rate to allow.")] = 0.05
-    resamples: Annotated[
-        int, typer.Option("--resamples", help="The number of resamples behind the p-value.")
-    ] = 999
+    alpha: Annotated[float, option("--alpha", None, "The false-alarm rate to allow.")] = 0.05
+    resamples: Annotated[int, option("--resamples", None, "The number of resamples behind the p-value.")] = (
+        999
+    )
     seed: SeedOption = None
 
     def checked(self) -> "Resampling":
@@ -75,27 +91,28 @@ class ResamplingFlags(NamedTuple):
         return Resampling.checked(self.alpha, self.resamples, self.seed)
 
 
-def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Expand each parameter that is a class into one option for each field, and rebuild it for `command`."""
-    groups: dict[str, type] = {}
-    parameters: list[inspect.Parameter] = []
+def parameters_of(command: Callable[..., Any]) -> Iterator[click.Parameter]:
+    """Yield what the annotations declare. A class is a group of flags, with an option for each field."""
     for name, parameter in inspect.signature(command).parameters.items():
-        if isinstance(parameter.annotation, type):  # A single flag is `Annotated`.
-            groups[name] = parameter.annotation
-            parameters += inspect.signature(parameter.annotation).parameters.values()
+        if isinstance(parameter.annotation, type):
+            yield from parameters_of(parameter.annotation)
+            continue
+        kind, build = get_args(parameter.annotation)
+        kind = get_args(kind)[0] if get_origin(kind) is UnionType else kind  # as in `str | None`
+        repeated = get_origin(kind) is list
+        given = {"required": True} if parameter.default is parameter.empty else {"default": parameter.default}
+        yield build(name, get_args(kind)[0] if repeated else kind, repeated, **given)
+
+
+def call_with(command: Callable[..., Any], /, **values: Any) -> Any:
+    """Call `command` with the parsed values of its parameters, gathered into their groups."""
+    arguments = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if isinstance(parameter.annotation, type):
+            arguments[name] = call_with(parameter.annotation, **values)
         else:
-            parameters.append(parameter)
-
-    @functools.wraps(command)
-    def wrapper(**options: Any) -> None:
-        for name, group in groups.items():
-            options[name] = group(**{flag: options.pop(flag) for flag in inspect.signature(group).parameters})
-        command(**options)
-
-    keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
-    wrapper.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+            arguments[name] = list(values[name]) or None if isinstance(values[name], tuple) else values[name]
+    return command(**arguments)
 
 
 def check_max_distance(limit: float | None) -> None:

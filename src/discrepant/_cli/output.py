@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Protocol
 
-import typer
+from click.exceptions import Exit
 
 from .._files import atomic, reserve
 from .._report.text import without_secrets
@@ -76,7 +76,7 @@ class OutputFlags(NamedTuple):
         else:
             show(terminal.render(report, remarks))
         if not passed(gates):
-            raise typer.Exit(GATE_FAILED)
+            raise Exit(GATE_FAILED)
 
 
 def print_json(data: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
-import typer
+from click.exceptions import Exit
 
 from .._errors import DiscrepantWarning, InputError, MissingExtraError
 from .._ledger import keeping_ledger
@@ -107,12 +107,12 @@ def running(*, notes_repeat_warnings: bool = False) -> Iterator[None]:
             sys.stdout.flush()
     except (InputError, MissingExtraError) as error:
         status.say(f"Error: {error}")
-        raise typer.Exit(BAD_INPUT) from None
+        raise Exit(BAD_INPUT) from None
     except MemoryError:
         status.say("Error: There is not enough memory for this run. Use fewer rows, columns or resamples.")
-        raise typer.Exit(BAD_INPUT) from None
+        raise Exit(BAD_INPUT) from None
     except KeyboardInterrupt:
         status.say("Interrupted.")
-        raise typer.Exit(INTERRUPTED) from None
+        raise Exit(INTERRUPTED) from None
     finally:
         _active.pop().clear()

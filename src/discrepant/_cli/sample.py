@@ -3,11 +3,9 @@
 import sys
 from typing import Annotated
 
-import typer
-
 from .._errors import InputError
 from .._report.text import count, safe
-from .options import Json, SeedOption
+from .options import Json, SeedOption, argument, option
 from .output import print_json
 from .running import running, show
 
@@ -15,16 +13,11 @@ _METHODS = {"gibbs": "Gibbs sampling", "hmc": "Hamiltonian Monte Carlo", "nuts":
 
 
 def sample(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model that `discrepant fit` saved.")],
-    n: Annotated[int, typer.Option("-n", "--rows", metavar="N", help="The number of rows to draw.")] = 1000,
+    model: Annotated[str, argument("MODEL", "A model that `discrepant fit` saved.")],
+    n: Annotated[int, option("-n --rows", "N", "The number of rows to draw.")] = 1000,
     output: Annotated[
         str,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            help="A .csv, .tsv, .parquet or .npy file. - is standard output.",
-        ),
+        option("-o --output", "FILE", "A .csv, .tsv, .parquet or .npy file. - is standard output."),
     ] = "-",
     as_json: Json = False,
     seed: SeedOption = None,

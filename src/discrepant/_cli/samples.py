@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-import typer
-
 from .._errors import InputError
-from .options import option
+from .options import argument, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 
@@ -17,9 +15,8 @@ if TYPE_CHECKING:
 
 Files = Annotated[
     list[str],
-    typer.Argument(
-        metavar="A B",
-        help="Two tables: files, globs, databases or addresses. One is enough with two --where. - is stdin.",
+    argument(
+        "A B", "Two tables: files, globs, databases or addresses. One is enough with two --where. - is stdin."
     ),
 ]
 By = Annotated[

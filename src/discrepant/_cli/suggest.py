@@ -2,24 +2,20 @@
 
 from typing import Annotated
 
-import typer
-
 from .._errors import InputError
 from .._files import reserve
 from .._report.text import safe
-from .options import Ignore, Include, ItemFlags, Jobs, Weights, Zone, option
+from .options import Ignore, Include, ItemFlags, Jobs, Weights, Zone, argument, option
 from .reading import ReadingFlags
 from .running import running, show
 
 
 def suggest_rules(
     *,
-    tables: Annotated[
-        list[str], typer.Argument(metavar="TABLE...", help="Batches that you trust, or one table to cut.")
-    ],
+    tables: Annotated[list[str], argument("TABLE...", "Batches that you trust, or one table to cut.")],
     path: Annotated[
         str | None,
-        typer.Option("-o", "--output", metavar="FILE.toml", help="Save the rules, or else print them."),
+        option("-o --output", "FILE.toml", "Save the rules, or else print them."),
     ] = None,
     time: Annotated[str | None, option("--time", "COLUMN", "The column that holds each row's date.")] = None,
     every: Annotated[
@@ -38,7 +34,7 @@ def suggest_rules(
     ] = None,
     weights: Weights = None,
     alpha: Annotated[
-        float, typer.Option("--alpha", help="The share of good batches that the limits may stop.")
+        float, option("--alpha", None, "The share of good batches that the limits may stop.")
     ] = 0.05,
     jobs: Jobs = None,
     reading: ReadingFlags,

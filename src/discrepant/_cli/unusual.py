@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-import typer
+import click
 
 from .._errors import InputError
-from .options import SeedOption
+from .options import SeedOption, argument, option
 from .output import OutputFlags, short_names
 from .reading import ReadingFlags
 from .running import running
@@ -13,16 +13,14 @@ from .running import running
 
 def unusual(
     *,
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model that `discrepant fit` saved.")],
-    data: Annotated[str, typer.Argument(metavar="DATA", help="The rows to score. - is standard input.")],
+    model: Annotated[str, argument("MODEL", "A model that `discrepant fit` saved.")],
+    data: Annotated[str, argument("DATA", "The rows to score. - is standard input.")],
     path: Annotated[
         str | None,
-        typer.Option("-o", "--output", metavar="FILE.csv", help="Also write a line for every row, in order."),
+        option("-o --output", "FILE.csv", "Also write a line for every row, in order."),
     ] = None,
-    alpha: Annotated[
-        float, typer.Option("--alpha", help="The share of ordinary rows to call unusual.")
-    ] = 0.01,
-    top: Annotated[int, typer.Option("--top", metavar="N", min=0, help="The most rows to print.")] = 10,
+    alpha: Annotated[float, option("--alpha", None, "The share of ordinary rows to call unusual.")] = 0.01,
+    top: Annotated[int, option("--top", "N", "The most rows to print.", click.IntRange(min=0))] = 10,
     output: OutputFlags,
     seed: SeedOption = None,
     reading: ReadingFlags,
