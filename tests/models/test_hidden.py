@@ -126,7 +126,7 @@ def test_an_influence_is_the_effect_of_a_rows_weight(rng, case):
 
     def estimate(weights):
         if case in ("shares", "reads"):
-            hidden = LogRatios(x, design, weights)
+            choose_network([hidden := LogRatios(x, design, weights)])
             return hidden, hidden.correlation * np.outer(hidden.scale, hidden.scale)
         hidden = Ties(x, range(4 if case == "ratings" else 3), design, weights)
         return hidden, hidden.correlation
@@ -256,7 +256,7 @@ def test_few_reads_of_uneven_depth_neither_weaken_edges_nor_make_them(rng, tmp_p
 
 def test_parts_that_are_hardly_ever_read_stop_nothing(rng):
     counts = reads(rng, rng.normal(size=(80, 60)) + np.repeat([7, 2, -1], [1, 19, 40]), [500] * 80)
-    hidden = LogRatios(counts[:, counts.any(axis=0)], np.empty((80, 0)), np.ones(80))
+    choose_network([hidden := LogRatios(counts[:, counts.any(axis=0)], np.empty((80, 0)), np.ones(80))])
     assert np.linalg.eigvalsh(hidden.correlation)[0] > 0
 
 

@@ -19,7 +19,7 @@ from .._table.weights import as_effective_rows
 from ._chunks import slices
 from ._dependence import Dependence
 from ._hidden.base import Hidden
-from ._hidden.ratios import LogRatios
+from ._hidden.ratios import LogRatios, choose_network
 from ._hidden.ties import Ties
 from ._preparation import Preparation
 from ._units import FEWEST_UNITS, MOST_UNITS, design_effects, members, merged
@@ -69,8 +69,8 @@ class ModelRows:
     imputations: "Imputations | None" = None
 
     @cached_property
-    def hidden(self) -> Hidden | None:
-        """The estimate of the Gaussian columns behind ties or shares, or None if the rows show them whole."""
+    def unsettled(self) -> Hidden | None:
+        """`hidden`, before any network of log-ratios is chosen. Compared samples choose theirs together."""
         if self.unadjusted is None:
             return None
         design = np.empty((self.n, 0)) if self.covariates is None else self.covariates
@@ -78,6 +78,13 @@ class ModelRows:
         if self.preparation.log_ratios:
             return LogRatios(self.unadjusted, design, weights)
         return Ties(self.unadjusted, self.preparation.tied, design, weights)
+
+    @property
+    def hidden(self) -> Hidden | None:
+        """The estimate of the Gaussian columns behind ties or shares, or None if the rows show them whole."""
+        if isinstance(hidden := self.unsettled, LogRatios) and hidden.scale is None:
+            choose_network([hidden])
+        return hidden
 
     @property
     def effective(self) -> int:

@@ -39,8 +39,12 @@ def visible_shares(design: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     The leverage is the unit's largest share in the second moments along any direction, as in a regression.
     Unit u holds the rows offsets[u] to offsets[u + 1].
     """
-    units = np.split(np.linalg.qr(design)[0], offsets[1:-1])
-    return 1 - np.minimum([[np.linalg.norm(rows, 2) ** 2] for rows in units], _MOST_LEVERAGE)
+    basis, sizes, leverages = np.linalg.qr(design)[0], np.diff(offsets), np.empty((len(offsets) - 1, 1))
+    for size in np.unique(sizes):
+        units = basis[offsets[:-1][sizes == size, None] + np.arange(size)]
+        products = units @ units.mT if size < basis.shape[1] else units.mT @ units
+        leverages[sizes == size, 0] = np.linalg.eigvalsh(products).max(axis=1, initial=0)
+    return 1 - np.minimum(leverages, _MOST_LEVERAGE)
 
 
 def jackknife_parts(refits: ArrayLike) -> np.ndarray:

@@ -1,9 +1,10 @@
 """`compare_networks`: a score test by permutation, which each edge's own estimates must confirm."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -61,8 +62,9 @@ def _family(model: Model | None) -> tuple[type[GraphDensity], dict[str, Any], li
     return model._DENSITY, settings | {"penalty": 0.0}, [Note(text)] if settings["penalty"] else []
 
 
-def _fit(family: type[GraphDensity], settings: dict[str, Any], rows: ModelRows, label: str) -> GraphDensity:
-    """The unpenalised fit, without its edge tests."""
+@contextmanager
+def _own_network(rows: ModelRows, label: str) -> Iterator[None]:
+    """Refuse a sample with too few rows, and name it in any error of the enclosed work."""
     needed = len(rows.names) + rows.n_covariates + _SPARE_ROWS
     if rows.effective < needed:
         raise InputError(
@@ -71,6 +73,19 @@ def _fit(family: type[GraphDensity], settings: dict[str, Any], rows: ModelRows, 
             f"at least {needed:,}. Add rows, or leave columns out."
         )
     try:
+        yield
+    except InputError as error:
+        raise InputError(f"{label} has no network of its own. {error}") from None
+
+
+def _log_ratios(rows: ModelRows, label: str) -> LogRatios:
+    with _own_network(rows, label):
+        return cast(LogRatios, rows.unsettled)
+
+
+def _fit(family: type[GraphDensity], settings: dict[str, Any], rows: ModelRows, label: str) -> GraphDensity:
+    """The unpenalised fit, without its edge tests."""
+    with _own_network(rows, label):
         graph = family.start(settings, rows, survey_columns(rows)).blank(split=False)
         (sums,) = graph.fold_sums(rows, split=False)
         problem = graph.problem(sums)
@@ -79,8 +94,6 @@ def _fit(family: type[GraphDensity], settings: dict[str, Any], rows: ModelRows, 
         graph, solution = graph.solve(sums, problem, 0.0, False, None)
         if not solution.converged:
             raise InputError("Some columns nearly determine each other. Leave one out.")
-    except InputError as error:
-        raise InputError(f"{label} has no network of its own. {error}") from None
     return graph
 
 
@@ -238,10 +251,9 @@ def compare_frames(
         )
 
     with one_blas_thread():
+        if samples[0].preparation.log_ratios:
+            choose_network(list(map(_log_ratios, samples, labels)))
         fits = [_fit(family, settings, side, label) for side, label in zip(samples, labels, strict=True)]
-        if ratios := [rows.hidden for rows in samples if isinstance(rows.hidden, LogRatios)]:
-            choose_network(ratios)
-            fits = [_fit(family, settings, side, label) for side, label in zip(samples, labels, strict=True)]
         _require_same_levels(fits)
         design = _design(samples, roles, resampling, drawing)
         x, weights, pooled = _pooled_rows(fits, samples), _weights(samples), None

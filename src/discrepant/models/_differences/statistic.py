@@ -23,12 +23,13 @@ class EdgeInfluence(NamedTuple):
 def _squared_t(values: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return Welch's squared t [coefficient, resample] for the row means of `values`, summed by unit."""
     values = values - np.outer(rows, values.sum(axis=0) / rows.sum())
-    squares, crossed = values**2, values * rows[:, None]
-    means, variance = [], np.finfo(float).tiny
-    for member in (1.0 - labels, labels.astype(np.float64)):
-        n, count = rows @ member, member.sum(axis=0)
-        mean = values.T @ member / n
-        residual = squares.T @ member - 2 * mean * (crossed.T @ member) + mean**2 * (rows**2 @ member)
+    terms, member = np.hstack([values, values**2, values * rows[:, None]]), labels.astype(np.float64)
+    second, means, variance = terms.T @ member, [], np.finfo(float).tiny
+    # The first sample has what the second leaves, which halves the products.
+    for side, sums in ((1 - member, terms.sum(axis=0)[:, None] - second), (member, second)):
+        (total, squares, crossed), n, count = np.split(sums, 3), rows @ side, side.sum(axis=0)
+        mean = total / n
+        residual = squares - 2 * mean * crossed + mean**2 * (rows**2 @ side)
         residual *= count / np.maximum(count - 1, 1)
         variance = variance + np.maximum(residual, 0) / n**2
         means.append(mean)

@@ -179,7 +179,7 @@ def choose_network(samples: Sequence["LogRatios"]) -> None:
         for sample in samples:
             sample.take_uncorrelated()
         return
-    o = np.array([sample.ratio_precision() for sample in samples])
+    o = np.array([sample.ratio_precision for sample in samples])
     worth = np.array([(sample.n - d) * _outer(sample.reliability) for sample in samples])
     precisions, absent, rivals = _sparsest(o, np.array([sample.variances for sample in samples]), worth)
     first, second = np.triu_indices(d, 1)
@@ -192,7 +192,10 @@ def choose_network(samples: Sequence["LogRatios"]) -> None:
 
 
 class LogRatios(Hidden):
-    """Take shares or counts, and weights that add up to the effective number of rows."""
+    """Take shares or counts, and weights that add up to the effective number of rows.
+
+    There is no `correlation` or `scale` until `choose_network` has been called.
+    """
 
     def __init__(self, x: np.ndarray, design: np.ndarray, weights: np.ndarray) -> None:
         self.shares = weights / weights.sum()
@@ -208,7 +211,8 @@ class LogRatios(Hidden):
         self.absent: np.ndarray | None = None
         self.n = weights.sum() - design.shape[1]
         self.noise = self.moments.diagonal() * (1 / self.reliability - 1)
-        choose_network([self])
+        if self.n >= _ROWS_PER_PART * len(variances):
+            self.ratio_precision = self._ratio_precision()
 
     def _positive(self, covariance: np.ndarray) -> np.ndarray:
         repaired = made_positive(covariance, self.noise, self.n)
@@ -219,7 +223,7 @@ class LogRatios(Hidden):
         self.scale = np.sqrt(covariance.diagonal())
         self.correlation = unit_diagonal((covariance + covariance.T) / 2)
 
-    def ratio_precision(self) -> np.ndarray:
+    def _ratio_precision(self) -> np.ndarray:
         """Return O."""
         covariance = self._positive(_centred(self.moments) + self.variances.max())
         if np.linalg.eigvalsh(unit_diagonal(covariance))[0] < 1e-9:
