@@ -29,7 +29,8 @@ class Mixture(NamedTuple):
     def log_terms(self, z: Any, xp: Any = np) -> Any:
         """[component, row]: the log of each weight times its density. `xp` is NumPy or jax.numpy."""
         log_volumes = xp.log(xp.diagonal(self.whiteners, axis1=1, axis2=2) / math.sqrt(2 * math.pi))
-        return (self.log_weights + log_volumes.sum(axis=1))[:, None] - (self.whitened(z) ** 2).sum(axis=2) / 2
+        squares = xp.einsum("kij,kij->ki", *[self.whitened(z)] * 2)
+        return (self.log_weights + log_volumes.sum(axis=1))[:, None] - squares / 2
 
     def log_density(self, z: Any, xp: Any = np) -> Any:
         terms = self.log_terms(z, xp)

@@ -41,6 +41,8 @@ class Domain:
         """
         discrete = self.discrete
         z = z + discrete * rng.uniform(-0.5, 0.5, z.shape)
+        if self.kind == "real":
+            return z, lambda u: (u, np.zeros(len(u)))
         spread = z.std(axis=0)
         line = RealLineMap((self.low - discrete / 2) / spread, (self.high + discrete / 2) / spread)
 

@@ -27,13 +27,13 @@ def lay_out(edges: np.ndarray, loops: bool, k: int, n_blocks: int) -> tuple:
     for is_edge in edges.ravel():
         marked += is_edge
     starts, ends = np.zeros(d + 1, np.uint32), np.empty((marked + d, 2), np.uint32)
-    for node in range(d):
-        for other in range(node, d):
-            if loops if other == node else edges[node, np.uint32(other)]:
-                ends[count, 0], ends[count, 1] = node, other
+    for i in range(d):
+        for j in range(i, d):
+            if loops if i == j else edges[i, np.uint32(j)]:
+                ends[count, 0], ends[count, 1] = i, j
                 count += 1
-                starts[node + 1] += size
-                starts[other + 1] += size * (other != node)
+                starts[i + 1] += size
+                starts[j + 1] += size * (i != j)
     free = np.empty(d, np.int64)  # each block's next place
     for j in range(d):
         free[j] = starts[j]

@@ -82,8 +82,8 @@ class GaussianDensity(TermsDensity[Products]):
             return self.location.copy()
         return self.location - self.scale * np.linalg.solve(self.couplings[:, :, 0, 0], self.nodes[:, 0])
 
-    def terms(self, z: np.ndarray) -> Terms:
-        return stack_terms(z, node=[(z, 1, 0)], edge=[(z, 1, 0)])
+    def terms(self, z: np.ndarray, orders: int = 3) -> Terms:
+        return stack_terms(z, orders, node=[(z, 1, 0)], edge=[(z, 1, 0)])
 
     def sums(self, z: np.ndarray) -> Products:
         return Products.of(z)

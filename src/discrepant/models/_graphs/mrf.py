@@ -35,7 +35,7 @@ class MRFDensity(PairwiseDensity):
         nodes = np.column_stack([edge, self.nodes[:, 0], -(self.nodes[:, 1] + BASE_PRECISION) / 2])
         return Gibbs(BOUNDED, nodes, couplings)
 
-    def terms(self, z: np.ndarray) -> Terms:
+    def terms(self, z: np.ndarray, orders: int = 3) -> Terms:
         tanh, bump = np.tanh(z), np.exp(-(z**2) / 2) / BUMP_SD
         slope = (1 - tanh**2) / TANH_SD
         edge = [
@@ -44,7 +44,7 @@ class MRFDensity(PairwiseDensity):
         ]
         bowl = (-(z**2) / 2, -z, -1)
         base = tuple(BASE_PRECISION * part for part in bowl)
-        return stack_terms(z, node=[(z, 1, 0), bowl, *edge], edge=edge, base=base)
+        return stack_terms(z, orders, node=[(z, 1, 0), bowl, *edge], edge=edge, base=base)
 
     def must_pin(self, nodes: np.ndarray) -> np.ndarray:
         return (nodes < 0) & (np.arange(nodes.shape[1]) == 1)

@@ -139,11 +139,12 @@ class NonNegativeDensity(PairwiseDensity):
     def impossible(self, values: np.ndarray) -> np.ndarray:
         return super().impossible(values) | ((values == 0) & (self.kind == "gamma"))
 
-    def terms(self, z: np.ndarray) -> Terms:
+    def terms(self, z: np.ndarray, orders: int = 3) -> Terms:
         a, b, _ = _POWERS[self.kind]
         z = np.maximum(z, _NEARLY_ZERO)
         edge, square = _power(z, a), _power(z, 2 * a)
-        return stack_terms(z, node=[edge, square] if a == b else [_power(z, b), square, edge], edge=[edge])
+        node = [edge, square] if a == b else [_power(z, b), square, edge]
+        return stack_terms(z, orders, node=node, edge=[edge])
 
     def must_pin(self, nodes: np.ndarray) -> np.ndarray:
         pinned = super().must_pin(nodes)

@@ -33,13 +33,15 @@ class Terms(NamedTuple):
     base: np.ndarray
 
 
-def stack_terms(z: np.ndarray, node: list[tuple], edge: list[tuple], base: tuple = (0, 0, 0)) -> Terms:
-    """Each function is given as its value, first derivative and second derivative at `z`."""
+def stack_terms(
+    z: np.ndarray, orders: int, node: list[tuple], edge: list[tuple], base: tuple = (0, 0, 0)
+) -> Terms:
+    """Each function is given as its value and two derivatives at `z`. The first `orders` of them are kept."""
 
     def stack(functions: list[tuple]) -> np.ndarray:
-        array = np.empty((3, *z.shape, len(functions)))
+        array = np.empty((orders, *z.shape, len(functions)))
         for i, derivatives in enumerate(functions):
-            for order, values in enumerate(derivatives):
+            for order, values in enumerate(derivatives[:orders]):
                 array[order, ..., i] = values
         return array
 
@@ -51,11 +53,11 @@ class TermsDensity(GraphDensity[T]):
 
     SURVEY_WEIGHTS = True
 
-    def terms(self, z: np.ndarray) -> Terms:
+    def terms(self, z: np.ndarray, orders: int = 3) -> Terms:
         raise NotImplementedError
 
     def edge_terms(self, z: np.ndarray) -> list[np.ndarray]:
-        return list(self.terms(z).edge[0].transpose(1, 0, 2))
+        return list(self.terms(z, 1).edge[0].transpose(1, 0, 2))
 
     def fields(self, terms: Terms) -> np.ndarray:
         """`sum_k couplings[j, k] phi(z_k)`, indexed [row, j, function]."""
@@ -68,11 +70,11 @@ class TermsDensity(GraphDensity[T]):
         return node_part + np.einsum("nja,nja->nj", terms.edge[order], fields)
 
     def log_q(self, z: np.ndarray) -> np.ndarray:
-        terms = self.terms(z)
+        terms = self.terms(z, 1)
         return self._along_columns(terms, 0, self.fields(terms) / 2).sum(axis=1)
 
     def grad(self, z: np.ndarray) -> np.ndarray:
-        terms = self.terms(z)
+        terms = self.terms(z, 2)
         return self._along_columns(terms, 1, self.fields(terms))
 
     def curvature(self, z: np.ndarray) -> np.ndarray:
@@ -201,7 +203,7 @@ class PairwiseDensity(TermsDensity[QuadraticSums]):
     ) -> EdgeStatistics:
         z = self.standardise(rows.whole())
         if rows.units is not None and not rows.is_series:
-            effects = group_effects(self.terms(z).edge[0], rows.units)[np.triu_indices(z.shape[1], 1)]
+            effects = group_effects(self.terms(z, 1).edge[0], rows.units)[np.triu_indices(z.shape[1], 1)]
             independent = independent._replace(wald=independent.wald / effects)
         return jackknife(self, sums, z, labels, independent, rows.weights, bounded=rows.weights is None)
 

@@ -48,10 +48,10 @@ class TorusDensity(PairwiseDensity):
             )
         return z
 
-    def terms(self, z: np.ndarray) -> Terms:
+    def terms(self, z: np.ndarray, orders: int = 3) -> Terms:
         cos, sin = np.cos(z), np.sin(z)
         functions = [(cos, -sin, -cos), (sin, cos, -sin)]
-        return stack_terms(z, node=functions, edge=functions)
+        return stack_terms(z, orders, node=functions, edge=functions)
 
     def shapes(self, z: np.ndarray) -> np.ndarray:
         return np.exp(1j * z) / np.sqrt(len(z))

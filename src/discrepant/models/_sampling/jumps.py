@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import logsumexp
 
 if TYPE_CHECKING:
     from .._density import Density
@@ -18,7 +17,7 @@ def possible(density: "Density") -> bool:
 
 
 def _wrapped(angles: np.ndarray) -> np.ndarray:
-    return (angles + np.pi) % (2 * np.pi) - np.pi
+    return angles - 2 * np.pi * np.rint(angles / (2 * np.pi))
 
 
 class Jumps:
@@ -27,7 +26,7 @@ class Jumps:
     def __init__(self, density: "Density", pilot: np.ndarray) -> None:
         self.density, self.periodic = density, density.domain.kind == "torus"
         self.means = np.angle(np.exp(1j * pilot).sum(axis=0)) if self.periodic else pilot.mean(axis=0)
-        offsets, d = self._offsets(pilot), pilot.shape[2]
+        offsets, d = _wrapped(pilot - self.means) if self.periodic else pilot - self.means, pilot.shape[2]
         by_chain = np.einsum("sci,scj->cij", offsets, offsets) / len(pilot)
         # One short chain estimates a large covariance poorly, so it borrows from the others.
         share = d / (d + len(pilot) / 4)
@@ -37,24 +36,30 @@ class Jumps:
         self.whiteners = np.linalg.inv(self.roots)
         self.log_heights = -np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
 
-    def _offsets(self, z: np.ndarray) -> np.ndarray:
-        return _wrapped(z - self.means) if self.periodic else z - self.means
-
     def _log_weight(self, z: np.ndarray) -> np.ndarray:
-        white = self._offsets(z[:, None]).transpose(1, 0, 2) @ self.whiteners.mT
-        proposal = logsumexp(self.log_heights[:, None] - (white**2).sum(axis=2) / 2, axis=0)
-        return self.density.log_q(z) - proposal
+        # [component, column, row]. Without wrapping, one product serves all components.
+        if self.periodic:
+            white = self.whiteners @ _wrapped(z.T - self.means[:, :, None])
+        else:
+            white = np.tensordot(self.whiteners, z.T, 1)
+            white -= self.whiteners @ self.means[:, :, None]
+        terms = self.log_heights[:, None] - np.einsum("cji,cji->ci", white, white) / 2
+        peak = terms.max(axis=0)
+        return self.density.log_q(z) - peak - np.log(np.exp(terms - peak).sum(axis=0))
 
     def __call__(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        domain, weight = self.density.domain, self._log_weight(z)
+        # No proposal depends on the state, so all are weighed at once.
+        domain, points, thresholds = self.density.domain, [z], []
         for _ in range(_TRIES):
             which = rng.integers(len(self.means), size=len(z))
             step = np.einsum("cij,cj->ci", self.roots[which], rng.normal(size=z.shape))
             new = self.means[which] + step
             # On a circle each Gaussian is cut off at half a turn, so that one chart holds its density.
             inside = np.abs(step) < np.pi if self.periodic else (new > domain.low) & (new < domain.high)
-            new = np.where(inside.all(axis=1, keepdims=True), new, z)
-            new_weight = self._log_weight(new)
-            accepted = new_weight - weight > -rng.exponential(size=len(z))
+            points.append(np.where(allowed := inside.all(axis=1, keepdims=True), new, z))
+            thresholds.append(np.where(allowed[:, 0], -rng.exponential(size=len(z)), np.inf))
+        weight, *weights = self._log_weight(np.concatenate(points)).reshape(-1, len(z))
+        for new, new_weight, threshold in zip(points[1:], weights, thresholds, strict=True):
+            accepted = new_weight - weight > threshold
             z, weight = np.where(accepted[:, None], new, z), np.where(accepted, new_weight, weight)
         return z
