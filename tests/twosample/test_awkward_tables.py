@@ -102,5 +102,5 @@ def test_landmark_kernels_agree_with_a_double_loop():
         found.sums, np.add.reduceat(values[:, :, :25], edges[:-1]), rtol=2e-3, atol=1e-9
     )
     np.testing.assert_allclose(
-        found.densities, (values * (r2 > 0)[:, None]).sum(axis=2), rtol=2e-3, atol=1e-9
+        found.densities.T, (values * (r2 > 0)[:, None]).sum(axis=2), rtol=2e-3, atol=1e-9
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import discrepant as dt
-from discrepant._pipeline import sums
+from discrepant._pipeline import early, sums
 from discrepant._table import dataset
 
 
@@ -27,13 +27,13 @@ def test_sparing_the_joint_views_changes_only_the_statistic(samples, monkeypatch
     x, y = samples
     y[:, 0] += 0.4
     y[::10, 1:3] = 2 + 0.1 * y[::10, 1:3]
-    early = compared(x, y, given=given)
+    spared = compared(x, y, given=given)
     monkeypatch.setattr(sums, "may_settle", lambda *_: False)
     whole = compared(x, y, given=given)
-    assert early.statistic != whole.statistic
+    assert spared.statistic != whole.statistic
     assert whole.segments
     statistics = {"statistic": 0, "null_distribution": None}
-    assert repr(vars(replace(early, **statistics))) == repr(vars(replace(whole, **statistics)))
+    assert repr(vars(replace(spared, **statistics))) == repr(vars(replace(whole, **statistics)))
 
 
 def test_a_wrong_guess_leaves_the_whole_test(samples, monkeypatch):
@@ -44,3 +44,14 @@ def test_a_wrong_guess_leaves_the_whole_test(samples, monkeypatch):
     guessed = compared(x, y)
     assert guessed.pvalue == 0.01
     np.testing.assert_array_equal(guessed.null_distribution, whole.null_distribution)
+
+
+def test_a_permutation_that_the_columns_settle_counts_as_the_most_extreme(samples, monkeypatch):
+    """Otherwise the observed labelling would have two ways to win, and the level would not be exact."""
+    x, y = samples
+    y[:, 1] = 0.8 * y[:, 1] + 0.6 * y[:, 0]
+    assert compared(x, y).pvalue == 0.01
+    monkeypatch.setattr(early, "_DECISIVE", 0.0)  # Some labelling always leads by this much.
+    result = compared(x, y)
+    assert result.pvalue == 0.02
+    assert result.null_distribution.max() == result.statistic

@@ -30,9 +30,7 @@ def unit_sums(features: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """Add up the rows edges[u] to edges[u + 1] of `features`, for each u."""
     out = np.zeros((len(edges) - 1, features.shape[1]))
     for u in range(len(out)):
-        total = out[u]
-        for i in range(edges[u], edges[u + 1]):
-            row = features[i]
-            for j in range(len(row)):
-                total[j] += row[j]
+        for i in range(np.uint64(edges[u]), np.uint64(edges[u + 1])):
+            for j in range(features.shape[1]):
+                out[u, j] += features[i, j]
     return out

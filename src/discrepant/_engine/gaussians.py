@@ -15,6 +15,14 @@ _RUN = 30  # rows, a multiple of six. Their sum has the precision of the rows, a
 
 
 @compiled
+def _unit_of_rows(edges: np.ndarray) -> np.ndarray:
+    unit = np.empty(edges[-1], np.intp)
+    for u in range(len(edges) - 1):
+        unit[edges[u] : edges[u + 1]] = u
+    return unit
+
+
+@compiled
 def _fill_panel(right: np.ndarray, start: int, panel: np.ndarray) -> None:
     """Transpose the rows from `start` on into `panel` [axis, lane]. Spare lanes repeat the last row."""
     for j in range(panel.shape[1]):
@@ -87,42 +95,48 @@ def find_nearest(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return nearest
 
 
-@compiled_or(plain_loops.add_landmarks)
-def add_landmarks(
+@compiled_or(plain_loops.sum_landmarks)
+def sum_landmarks(
     left: np.ndarray,
     right: np.ndarray,
     rates: np.ndarray,
     limits: np.ndarray,
-    unit: np.ndarray,
-    sums: np.ndarray,
-    densities: np.ndarray,
-    nearest: np.ndarray,
-) -> None:
-    """Add the values 2^(-rates[k] r2[i, j]) along both axes. Each rate is 4 times the last.
+    edges: np.ndarray,
+    summed: int,
+    finds_nearest: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sum the values 2^(-rates[k] r2[i, j]) along both axes. Each rate is 4 times the last.
 
-    sums[unit[i], k, j] takes the first columns, and densities[k, i] all in which r2[i, j] >= limits[j]. Both
-    `sums` and `limits` must end with a whole panel. `nearest` is filled too, unless it is empty.
+    Returns [unit, k, j] for the first `summed` columns, [k, i] over those in which r2[i, j] >= limits[j],
+    and the result of `find_nearest`, which is empty unless it was asked for.
     """
     panel, r2, values = room_for(left.shape[1], left), room_for(_RUN, left), room_for(_RUN, left)
-    least = np.full(len(nearest), np.inf, left.dtype)
-    for start in range(0, len(right), lanes.width(left)):
+    width, unit = lanes.width(left), _unit_of_rows(edges)
+    # Spare lanes have sums that are dropped, and a limit that no distance reaches.
+    sums = np.zeros((len(edges) - 1, len(rates), summed + -summed % width))
+    limits = np.append(limits, np.full(width, np.inf, left.dtype))
+    densities = np.zeros((len(rates), len(left)), left.dtype)
+    least = np.full(len(left) if finds_nearest else 0, np.inf, left.dtype)
+    nearest = np.zeros(len(least), np.intp)
+    for start in range(0, len(right), width):
         _fill_panel(right, start, panel)
         limit = load(limits, (start,))
         for first in range(0, len(left), _RUN):
-            count = _multiply(left, first, panel, r2)
-            _keep_nearest(r2, start, least[first : first + _RUN], nearest[first : first + _RUN])
-            units = unit[first : first + _RUN]
+            count, run = _multiply(left, first, panel, r2), slice(first, first + _RUN)
+            _keep_nearest(r2, start, least[run], nearest[run])
+            units = unit[run]
             for k in range(len(rates)):
                 _next_rung(r2, count, rates, k, values)
-                density, total = densities[k, first:], lanes.zero(left)
+                density, total = densities[k, run], lanes.zero(left)
                 for r in range(count):
                     apart = lanes.kept_where_at_least(load(values, (r, 0)), load(r2, (r, 0)), limit)
                     density[r] += lanes.total(apart)
-                for r in range(count if start < sums.shape[2] else 0):
+                for r in range(count if start < summed else 0):
                     total = plus(total, load(values, (r, 0)))
                     if r + 1 == count or units[r + 1] != units[r]:
                         lanes.add_to(sums, (units[r], k, start), total)
                         total = lanes.zero(left)
+    return sums[:, :, :summed], densities, nearest
 
 
 @compiled_or(plain_loops.add_gaussians)
@@ -139,7 +153,7 @@ def add_gaussians(
     panel, r2, values = room_for(left.shape[1], left), room_for(_RUN, left), room_for(_RUN, left)
     width, needs_repair = lanes.width(left), limits.any()
     totals, places = np.zeros((len(rates), width)), load(np.arange(width).astype(left.dtype), (0,))
-    unit = np.repeat(np.arange(len(row_edges) - 1), np.diff(row_edges))
+    unit = _unit_of_rows(row_edges)
     for start in range(0, len(right), width):
         _fill_panel(right, start, panel)
         stop = min(start + width, len(right))

@@ -6,17 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from . import gaussians
-from .lanes import MOST_LANES
 from .plain_loops import half_powers
 
 # A tile of this many rows stays in the cache between the product that makes it and the loop that uses it.
 _TILE_ROWS = 128
 # Float32 cannot tell a squared distance from zero below this share of a squared norm, plus this floor.
 _RESOLUTION, _FLOOR = 1e-4, 1e-6
-
-
-def _whole_panels(count: int) -> int:
-    return count + -count % MOST_LANES
 
 
 class Points:
@@ -50,7 +45,7 @@ class Points:
 
 class Kernels(NamedTuple):
     sums: np.ndarray  # [unit, bandwidth, landmark], for the first landmarks
-    densities: np.ndarray  # [row, bandwidth]: the sum over all landmarks but the row itself
+    densities: np.ndarray  # [bandwidth, row]: the sum over all landmarks but the row itself
     nearest: np.ndarray  # [row]: the nearest landmark, if that was asked for
 
 
@@ -68,8 +63,7 @@ class Landmarks(Points):
         r2, least = self.squared_distances(pooled), _RESOLUTION * self.norms + _FLOOR
         r2[r2 <= least] = np.inf
         nearest = r2.min(axis=0)
-        self.limits = np.full(_whole_panels(len(self.points)), np.inf, np.float32)
-        self.limits[: len(self.points)] = np.maximum(nearest / 4, least)
+        self.limits = np.maximum(nearest / 4, least).astype(np.float32)
 
     def values(self, rows: np.ndarray, rungs: slice, count: int) -> np.ndarray:
         """Return the kernels [bandwidth, row, landmark] for some bandwidths and the first landmarks."""
@@ -77,11 +71,5 @@ class Landmarks(Points):
 
     def kernels(self, rows: np.ndarray, edges: np.ndarray) -> Kernels:
         """Sum the kernels by unit and by row. Unit u holds rows edges[u] to edges[u + 1]."""
-        sums = np.zeros((len(edges) - 1, len(self.rates), _whole_panels(self.summed)))
-        densities = np.zeros((len(self.rates), len(rows)), np.float32)
-        unit = np.repeat(np.arange(len(sums)), np.diff(edges))
-        nearest = np.zeros(len(rows) if self.finds_nearest else 0, np.intp)
-        gaussians.add_landmarks(
-            self._left(rows), self.right, self.rates, self.limits, unit, sums, densities, nearest
-        )
-        return Kernels(sums[:, :, : self.summed], densities.T, nearest)
+        operands = self._left(rows), self.right, self.rates, self.limits
+        return Kernels(*gaussians.sum_landmarks(*operands, edges, self.summed, self.finds_nearest))

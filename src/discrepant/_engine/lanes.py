@@ -15,7 +15,6 @@ import numpy as np
 from .jit import compiled, intrinsic
 from .plain_loops import MOST_HALVINGS
 
-MOST_LANES = 64  # Every width divides this.
 _CACHE_LINE = 64  # bytes
 _FUSED = ("contract",)
 

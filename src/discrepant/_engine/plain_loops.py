@@ -70,27 +70,31 @@ def find_nearest(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return (left @ right.T).argmin(axis=1)
 
 
-def add_landmarks(
+def sum_landmarks(
     left: np.ndarray,
     right: np.ndarray,
     rates: np.ndarray,
     limits: np.ndarray,
-    unit: np.ndarray,
-    sums: np.ndarray,
-    densities: np.ndarray,
-    nearest: np.ndarray,
-) -> None:
-    columns, summed = np.ascontiguousarray(right.T), min(sums.shape[2], len(right))
+    edges: np.ndarray,
+    summed: int,
+    finds_nearest: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    sums, densities = (
+        np.zeros((len(edges) - 1, len(rates), summed)),
+        np.empty((len(rates), len(left)), left.dtype),
+    )
+    nearest, columns = np.empty(len(left) if finds_nearest else 0, np.intp), np.ascontiguousarray(right.T)
     for first in range(0, len(left), _TILE_ROWS):
-        rows = slice(first, first + _TILE_ROWS)
-        r2, units = left[rows] @ columns, unit[rows]
+        rows = slice(first, min(first + _TILE_ROWS, len(left)))
+        r2 = left[rows] @ columns
         values = half_powers(r2, rates)
-        densities[:, rows] += np.vecdot(values, (r2 >= limits[: len(right)]).astype(np.float32))
-        edges = units.searchsorted(np.arange(units[0], units[-1] + 2))
-        by_unit = members(edges, r2.dtype) @ values[:, :, :summed]
-        sums[units[0] : units[-1] + 1, :, :summed] += by_unit.swapaxes(0, 1)
-        if len(nearest):
+        densities[:, rows] = np.vecdot(values, (r2 >= limits).astype(np.float32))
+        low, high = edges.searchsorted(first, "right") - 1, edges.searchsorted(rows.stop)
+        by_unit = members(edges[low : high + 1].clip(first, rows.stop), r2.dtype) @ values[:, :, :summed]
+        sums[low:high] += by_unit.swapaxes(0, 1)
+        if finds_nearest:
             nearest[rows] = r2.argmin(axis=1)
+    return sums, densities, nearest
 
 
 def repair(r2: np.ndarray, limits: np.ndarray, a: np.ndarray, b: np.ndarray, unit: float) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._engine.hardware import Hardware
 from .._inference.designs.base import Design
-from .._inference.pvalues import combine, log_mean_exp, surprise
+from .._inference.pvalues import EVIDENCE_TOLERANCE, combine, log_mean_exp, rank_pvalue, surprise
 from .._inference.statistic import FeatureMMD, labelling_of, resampled_mmd
 from .._inference.units import Units
 from .._table.dataset import Dataset
@@ -98,11 +98,15 @@ def conclude(
     """Combine every family of statistics into one p-value, and gather the evidence for each column."""
     families = [*(family for view in weighed.values() for family in view.families), *others]
     weights = np.array([family.weight for family in families])
-    statistics, pvalue = combine(np.array([family.values for family in families]), weights=weights)
+    statistics = combine(np.array([family.values for family in families]), weights=weights)[0]
+    if sums.decisive is not None:
+        statistics[sums.decisive] = statistics.max()
     columns = weighed[sums.views.columns].blocks
     # A column of many categories, or of items, has views of its own besides.
     for view in sums.views.levels:
         parts = [columns.evidence[view.column], weighed[view].blocks.evidence[0]]
         parts += [surprise(scan.pooled) for scanned, scan in scans.items() if scanned.column == view.column]
         columns.evidence[view.column] = log_mean_exp(np.stack(parts))
-    return Verdict(sums.encoding, sums.views, columns, scans, statistics, pvalue)
+    return Verdict(
+        sums.encoding, sums.views, columns, scans, statistics, rank_pvalue(statistics, EVIDENCE_TOLERANCE)
+    )

@@ -127,9 +127,9 @@ def _run(work: _FeaturePass, job: Job) -> tuple[np.ndarray | slice, list[np.ndar
         if weights is not None:
             size = min(size, max(_WEIGHTED_FEATURES // max(map(math.prod, work.shapes)), 1))
         for start in range(0, len(values), size):
-            present, first = np.unique(unit[start : start + size], return_index=True)
-            rows = values[start : start + size]
-            edges = np.append(first, len(rows))
+            rows, units = values[start : start + size], unit[start : start + size]
+            present = slice(units[0], units[-1] + 1)
+            edges = units.searchsorted(np.arange(present.start, present.stop + 1))
             touched[present] = True
             if weights is None:
                 batch = encoding(rows, edges)

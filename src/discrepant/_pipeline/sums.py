@@ -12,13 +12,13 @@ from .._views import Views, fit_views
 from .._views.base import Pool, View
 from .._views.encoding import Batch, Encoding
 from .._views.neighbourhoods import Neighbourhoods
-from .early import may_settle, settles
+from .early import decisive_labelling, has_rows_to_spare, may_settle
 from .passes import held_jobs, stored_jobs, sum_features
 from .run import Run
 
 
 class Sums(NamedTuple):
-    """Only the tallies depend on which sample a row is in."""
+    """Only the tallies and `decisive` depend on which sample a row is in."""
 
     encoding: Encoding
     views: Views
@@ -26,6 +26,7 @@ class Sums(NamedTuple):
     neighbours: dict[Neighbourhoods, np.ndarray]  # [unit, 1, node]
     rows: Batch | None  # sorted by unit, if the kernels are to be summed over all pairs of rows
     tallies: Tallies | None  # of streamed files, which are counted in the same pass to save another
+    decisive: int | None = None  # the labelling that the single columns settle; see `early`
 
 
 def take_sums(dataset: Dataset, units: Units, linear: bool, run: Run, tallied: bool, early: bool) -> Sums:
@@ -49,11 +50,13 @@ def take_sums(dataset: Dataset, units: Units, linear: bool, run: Run, tallied: b
 
     mapped = [*views.feature_maps(), *views.ladders] if linear else views.feature_maps()
     single: list[View] = [views.columns, *views.levels]
-    early = early and linear and may_settle(dataset, encoding, single, units, machine.threads)
-    first = single if early else mapped
+    early = early and linear and has_rows_to_spare(dataset)
+    first = single if early and may_settle(dataset, encoding, single, units, machine.threads) else mapped
     sums = sum_features(encoding, [*first, *views.neighbourhoods], jobs(), machine.workers, tallies)
     features = {view: view.project(sums[view]) for view in first}
-    if early and not settles(features, units, machine.threads):
+    decisive = decisive_labelling({v: features[v] for v in single}, units, machine.threads) if early else None
+    if first is single and decisive != 0:
         joint = sum_features(encoding, mapped[len(single) :], jobs(), machine.workers)
         features |= {view: view.project(totals) for view, totals in joint.items()}
-    return Sums(encoding, views, features, {view: sums[view] for view in views.neighbourhoods}, rows, tallies)
+    neighbours = {view: sums[view] for view in views.neighbourhoods}
+    return Sums(encoding, views, features, neighbours, rows, tallies, decisive)

@@ -75,7 +75,7 @@ def look_up(cells: np.ndarray, sources: np.ndarray, table: np.ndarray) -> np.nda
     out = np.empty((len(cells), len(sources)), np.float32)
     for i in range(len(cells)):
         for v in range(len(sources)):
-            out[i, v] = table[v, cells[i, sources[v]]]
+            out[i, v] = table[v, cells[i, np.uint64(sources[v])]]
     return out
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._engine.features import plain_unit_sums
 from .._engine.jit import compiled_or
+from .._engine.lanes import use_widest_vectors
 from .base import Family, Pool, View, only
 from .cells import CELLS, MISSING, RARE, normal_score
 from .encoding import Batch
@@ -52,13 +53,13 @@ def _plain_add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray)
 
 @compiled_or(_plain_add_features)
 def _add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    use_widest_vectors()
     out = np.zeros((len(edges) - 1, cells.shape[1], _SIZE))
     counts = np.zeros(CELLS, np.int64)
     for u in range(len(out)):
         rows = cells[edges[u] : edges[u + 1]]
-        counted = len(rows) > 2 * CELLS  # A long unit adds each cell's features once, times its count.
+        counted = len(rows) > CELLS  # A long unit adds each cell's features once, times its count.
         for c in range(cells.shape[1]):
-            total = out[u, c]
             if counted:
                 counts[:] = 0
                 for i in range(len(rows)):
@@ -66,9 +67,9 @@ def _add_features(cells: np.ndarray, table: np.ndarray, edges: np.ndarray) -> np
             for i in range(CELLS if counted else len(rows)):
                 cell, count = (i, counts[i]) if counted else (np.int64(rows[i, c]), 1)
                 if count:
-                    features = table[c, cell - CELLS if cell >= RARE else cell]
-                    for f in range(len(features)):
-                        total[f] += count * features[f]
+                    place = np.uint64(cell - CELLS + table.shape[1] if cell >= RARE else cell)
+                    for f in range(table.shape[2]):
+                        out[u, c, f] += count * table[c, place, f]
     return out
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -57,6 +57,11 @@ class Batch:
         """Normal scores of the numbers, and indicators of the common categories."""
         return self.score()
 
+    @cached_property
+    def closeness(self) -> np.ndarray:
+        """[space, row]: minus the squared distance from the centre."""
+        return -np.array([np.einsum("ij,ij->i", points, points) for points in (self.scaled, self.whitened)])
+
     def points(self, space: Space) -> np.ndarray:
         return self.scaled if space == "scaled" else self.whitened
 
@@ -91,7 +96,7 @@ def _scale(
 ) -> None:
     for i in range(len(values)):
         for v in range(len(sources)):
-            z = (values[i, sources[v]] - centres[v]) / spreads[v]
+            z = (values[i, np.uint64(sources[v])] - centres[v]) / spreads[v]
             out[i, v] = 0.0 if np.isnan(z) else min(max(z, -_CLIP), _CLIP)
 
 

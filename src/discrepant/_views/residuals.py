@@ -19,7 +19,9 @@ class Residuals(View):
 
     def _residuals(self, batch: Batch) -> np.ndarray:
         # Whitening twice applies the precision matrix, whose rows are the regressions on all other columns.
-        return np.clip(self.whitening.apply(batch.whitened) * self.factors, -_CLIP, _CLIP)
+        residuals = self.whitening.apply(batch.whitened)
+        residuals *= self.factors
+        return residuals.clip(-_CLIP, _CLIP, out=residuals)
 
     def sums(self, batch: Batch) -> np.ndarray:
         residuals = self._residuals(batch)
