@@ -152,6 +152,15 @@ def test_subjects_are_held_out_whole(roles):
     assert table.fit(models.GaussianGraph(), 0).names == ("a", "b")
 
 
+@pytest.mark.parametrize("model", [models.GaussianGraph("ebic"), models.MixedGraph()], ids=str)
+def test_a_fold_gets_the_density_of_a_whole_fit_without_its_tests(model):
+    x = np.random.default_rng(0).normal(size=(300, 3)).cumsum(axis=1)
+    table = FoldedTable.read(as_frame(x, "x"), Roles(), "error")
+    fold, whole = table.fit(model, 0), density_of(model.fit(x[table.folds != 0]))
+    assert fold.pvalues is None and whole.pvalues is not None
+    assert fold.log_q(x) == pytest.approx(whole.log_q(x))
+
+
 def test_equal_candidates_tie_as_often_as_promised_in_few_groups():
     rng, units = np.random.default_rng(0), np.repeat(np.arange(8), 10)
     runs = [ranked(scores_of(a=rng.normal(size=8)[units], b=np.zeros(80)), units) for _ in range(300)]

@@ -148,4 +148,4 @@ class FoldedTable:
             # As with an inferred design, a fold's fewer units must cause no refusal that the whole would not.
             rows = rows.in_groups(self.units[training])
             rows = replace(rows, preparation=replace(rows.preparation, inferred=True))
-        return model._DENSITY.fit(settings, rows)
+        return model._DENSITY.fit(settings, replace(rows, tests_edges=False))

@@ -50,6 +50,7 @@ class ModelRows:
         streamed: Whether the rows are too many to hold.
         weights: Each row's survey weight, if they vary. They add up to the effective number of rows.
         unadjusted: The parts of a whole, or scores with ties and NaN, where the columns are `hidden`.
+        tests_edges: False if only the fit's density is wanted. The tests can cost many refits.
     """
 
     names: tuple[str, ...]
@@ -67,6 +68,7 @@ class ModelRows:
     weights: np.ndarray | None = None
     unadjusted: np.ndarray | None = None
     imputations: "Imputations | None" = None
+    tests_edges: bool = True
 
     @cached_property
     def unsettled(self) -> Hidden | None:

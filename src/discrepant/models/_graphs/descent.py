@@ -45,7 +45,7 @@ def lay_out(edges: np.ndarray, loops: bool, k: int, n_blocks: int) -> tuple:
     for e in range(count):
         for side in range(2):
             node, other = np.int64(ends[e, side]), np.int64(ends[e, 1 - side])
-            corner = min(node, n_blocks - 1) * d * size
+            corner = (node if n_blocks > 1 else 0) * d * size
             for a in range(k):
                 for b in range(k):
                     # Seen from its second end, a group's k x k matrix is transposed.

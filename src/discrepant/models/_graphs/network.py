@@ -287,7 +287,7 @@ class GraphDensity(RegularDensity, Generic[T]):
         problem = graph.problem(sums)
         obstacle = graph.obstacle(problem)
         graph = graph._fitted(sums, problem, obstacle, None)
-        if assess and np.triu(graph.edge_sizes(), 1).any():
+        if assess and rows.tests_edges and np.triu(graph.edge_sizes(), 1).any():
             graph = assess_edges(graph, rows, sums, problem, z, obstacle)
         del sums, problem
         return selection.validate(graph, folds, bool(obstacle)) if validate else graph
