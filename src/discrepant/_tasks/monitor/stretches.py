@@ -48,7 +48,10 @@ def _apply(function: Callable[[Table, np.ndarray, Cut], T], stretch: Stretch) ->
 def _stretch_rows(source: Source) -> int:
     """Short stretches save memory, but a cluster may have to read the whole table for each."""
     most = max(int(_SHARE_OF_MEMORY * sources.STREAM_ABOVE) // len(source.head.names), 1)
-    return min(most, max(most // 2, _LONG_ROWS)) if isinstance(source.workers, Threads) else most
+    if not isinstance(source.workers, Threads):
+        return most
+    # Text takes several times the memory of numbers, so its pieces are shorter already.
+    return min(most, max(min(most // 2, max(piece.n_rows for piece in source.pieces)), _LONG_ROWS))
 
 
 class Stretches:
