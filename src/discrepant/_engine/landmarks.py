@@ -60,9 +60,10 @@ class Landmarks(Points):
         self.rates = (4.0 ** np.arange(count) / widest**2 / np.log(2)).astype(np.float32)
         # A landmark and its copies count for nothing in their own density. Otherwise narrow kernels would
         # measure which rows were picked, and which have a twin in the other sample.
-        r2, least = self.squared_distances(pooled), _RESOLUTION * self.norms + _FLOOR
-        r2[r2 <= least] = np.inf
-        nearest = r2.min(axis=0)
+        nearest, least = np.full(len(self.points), np.inf, np.float32), _RESOLUTION * self.norms + _FLOOR
+        for _, r2 in self.tiles(pooled):
+            np.putmask(r2, r2 <= least, np.inf)
+            nearest = np.minimum(nearest, r2.min(axis=0))
         self.limits = np.maximum(nearest / 4, least).astype(np.float32)
 
     def values(self, rows: np.ndarray, rungs: slice, count: int) -> np.ndarray:

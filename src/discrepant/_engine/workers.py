@@ -60,6 +60,10 @@ class Threads:
             finally:
                 pool.shutdown(cancel_futures=True)
 
+    def each(self, *steps: Callable[[], Any]) -> list[Any]:
+        """Return the results of steps that do not depend on each other."""
+        return list(self.map(lambda _, step: step(), None, steps))
+
     def over_rows(self, step: Callable[[slice], T], shape: tuple[int, ...]) -> list[T]:
         """Return `step(rows)` for consecutive ranges of an array's rows. A small array uses no threads."""
         size = max(_VALUES_PER_STEP // shape[1], 1)

@@ -113,7 +113,8 @@ def cross_fitted_witness(
 
     def score(_: None, fold: int) -> dict[tuple[int, int], np.ndarray]:
         """Return the fold's scores by view and proposal. Those that keep nothing are left out."""
-        found, others = {}, without(counts, fold)
+        found: dict[tuple[int, int], np.ndarray] = {}
+        others = without(counts, fold)
         for v, (view, totals) in enumerate(zip(mapped, by_view, strict=True)):
             made = _Proposals(view, without(totals, fold), others, plain=view is views.columns)
             if len(made.kept):

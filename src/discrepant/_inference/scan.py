@@ -68,7 +68,7 @@ def scan_counts(counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.
     count, logs, ratios = np.empty(n, np.int64), np.empty(n), np.empty(n)
     for s in range(len(counts)):
         total, first, second = totals[s], 0, 0.0
-        low, high = np.int64(total), 0
+        low, high = int(total), 0
         for b in range(n):
             count[b] = min(max(np.int64(np.rint(counts[s, b])), 0), np.int64(total))
             low, high, first = min(low, count[b]), max(high, count[b]), first + count[b]

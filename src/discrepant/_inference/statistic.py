@@ -75,11 +75,13 @@ class FeatureMMD:
     def __init__(self, labelling: Labelling) -> None:
         labels, m, n = labelling
         # The coefficients of a'Ga, a'G1 and 1'G1, and of G[u, u], which is in the first two.
-        within, touching, total, own = mmd_from_sums(*np.c_[np.eye(3), [1, 1, 0]][:, :, None], m, n).values
+        probes = np.array([[1, 0, 0, 1], [0, 1, 0, 1], [0, 0, 1, 0]])[:, :, None]
+        within, touching, total, own = mmd_from_sums(probes[0], probes[1], probes[2], m, n).values
         self.signed = np.sqrt(within) * (labels + touching / (2 * within))
-        self.linear = np.vstack([-own * labels - total, total - touching**2 / (4 * within)])
-        if (m == n).all():  # Then no labelling changes this term.
-            self.linear = self.linear[:, :1]
+        # In samples of one size no labelling changes the linear term, so the first stands for all.
+        some = slice(1 if (m == n).all() else None)
+        of_square = total - touching**2 / (4 * within)
+        self.linear = np.vstack([-own[some] * labels[:, some] - total[some], of_square[some]])
         self.fewest = m.min()
 
     def __call__(self, sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray) -> Statistics:

@@ -36,7 +36,7 @@ def take_sums(dataset: Dataset, units: Units, linear: bool, run: Run, tallied: b
     """
     encoding = Encoding(dataset.columns, dataset.pool, run.fitting)
     n_rows, machine = sum(dataset.sizes), run.machine
-    views = fit_views(Pool(encoding, dataset.pool, run.fitting), n_rows)
+    views = fit_views(Pool(encoding, dataset.pool, run.fitting, machine.threads), n_rows)
     if units.flips:  # A scan counts rows.
         views = views._replace(neighbourhoods=())
     rows = tallies = None

@@ -1,5 +1,6 @@
 """The views through which `compare` looks. To add one, subclass `View` in a new file and list it here."""
 
+from functools import partial
 from typing import NamedTuple
 
 from .base import ColumnView, Pool, View
@@ -29,9 +30,17 @@ class Views(NamedTuple):
 
 
 def fit_views(pool: Pool, n_rows: int) -> Views:
-    others = DensityView(pool, "scaled"), DensityView(pool, "whitened"), Spectrum(pool), Residuals(pool)
     ladders = Ladder(pool, "scaled", weight=2.5), Ladder(pool, "whitened", weight=1.5)
+    # These draw no random numbers, so their order does not matter.
+    rows, pairs, *others = pool.threads.each(
+        partial(Neighbourhoods, pool, n_rows),
+        partial(Pairs, pool),
+        partial(DensityView, pool, "scaled"),
+        partial(DensityView, pool, "whitened"),
+        partial(Spectrum, pool),
+        partial(Residuals, pool),
+    )
     contents, topics, links = item_views(pool, n_rows)
     levels = (*level_views(pool), *contents)
-    scanned = tuple(view for view in (Neighbourhoods(pool, n_rows), *topics) if len(view.sizes))
-    return Views(Marginals(pool), levels, Pairs(pool), (*others, *links), ladders, scanned)
+    scanned = tuple(view for view in (rows, *topics) if len(view.sizes))
+    return Views(Marginals(pool), levels, pairs, (*others, *links), ladders, scanned)

@@ -1,7 +1,7 @@
 """The base class of the views, and the pooled rows that they are fitted to."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from .._engine.landmarks import Landmarks, Points
 from .._engine.median import row_hashes
+from .._engine.workers import Threads
 from .encoding import Batch, Encoding, Space
 
 _GEOMETRY_ROWS = 128
@@ -66,6 +67,11 @@ class ColumnView(View):
     column: int
 
 
+def _median(values: np.ndarray) -> np.floating:
+    """`np.median` does not vectorise, and takes five times as long."""
+    return np.sort(values)[(len(values) - 1) // 2 : len(values) // 2 + 1].mean()
+
+
 class Geometry(NamedTuple):
     """The median distance between any two rows, and between nearest neighbours."""
 
@@ -81,7 +87,7 @@ class Geometry(NamedTuple):
         if not apart.any():
             return cls(1.0, 1.0)
         nearest = np.where(apart, r2, r2.max()).min(axis=0)
-        return cls(float(np.median(r2[apart]) ** 0.5), float(np.median(nearest) ** 0.5))
+        return cls(float(_median(r2[apart]) ** 0.5), float(_median(nearest) ** 0.5))
 
     @property
     def widest(self) -> float:
@@ -103,6 +109,7 @@ class Pool:
     encoding: Encoding
     values: np.ndarray
     rng: np.random.Generator
+    threads: Threads = field(default_factory=lambda: Threads(1))
 
     @cached_property
     def rows(self) -> Batch:
@@ -121,12 +128,13 @@ class Pool:
     @cached_property
     def landmarks(self) -> dict[Space, Landmarks]:
         """The landmarks in each space. All views share them, so that each distance is computed once."""
-        by_space = {}
-        for space, geometry in self.geometry.items():
-            points = self.rows.points(space)[self.distinct[:_SPACING_ROWS]]
-            count = geometry.rungs(0.5, 0.5).stop
-            by_space[space] = Landmarks(points, _LANDMARKS, _SUMMED, geometry.widest, count)
-        return by_space
+        spaced, spaces = self.distinct[:_SPACING_ROWS], self.geometry
+
+        def fit(_: None, space: Space) -> Landmarks:
+            widest, count = spaces[space].widest, spaces[space].rungs(0.5, 0.5).stop
+            return Landmarks(self.rows.points(space)[spaced], _LANDMARKS, _SUMMED, widest, count)
+
+        return dict(zip(spaces, self.threads.map(fit, None, spaces), strict=True))
 
 
 def only(index: int, size: int) -> np.ndarray:

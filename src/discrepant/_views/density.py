@@ -32,20 +32,19 @@ def _add_scores(measured: np.ndarray, grids: np.ndarray, scores: np.ndarray, edg
     """
     use_widest_vectors()
     out, z = np.zeros((len(edges) - 1, len(grids), 3)), np.empty(measured.shape[1], np.float32)
-    zero, one = np.float32(0), np.float32(1)
     for m in range(len(grids)):
         z[:] = scores[m, 0]
         for k in range(np.count_nonzero(np.isfinite(grids[m])) - 1):
             start, length = grids[m, k], grids[m, k + 1] - grids[m, k]
             slope = np.float32((scores[m, k + 1] - scores[m, k]) / length)
             for i in range(len(z)):
-                z[i] += slope * min(max(measured[m, i] - start, zero), length)
+                z[i] += slope * min(max(measured[m, i] - start, np.float32(0)), length)
         for u in range(len(out)):
             total = low = high = 0.0
             for i in range(np.uint64(edges[u]), np.uint64(edges[u + 1])):
                 total += z[i]
-                low += max(-z[i] - one, zero)
-                high += max(z[i] - one, zero)
+                low += max(-z[i] - 1.0, 0.0)
+                high += max(z[i] - 1.0, 0.0)
             out[u, m, 0], out[u, m, 1], out[u, m, 2] = total, low / _TAIL_SPREAD, high / _TAIL_SPREAD
     return out
 
