@@ -11,7 +11,7 @@ from .._inference.designs.base import Design
 from .._notes import Note
 from .._pipeline.contrast import Verdict
 from .._table.dataset import Dataset
-from .folds import Scored, deal_folds
+from .folds import Scored, deal_folds, fewest_clusters
 from .results import Effect
 from .witness import cross_fitted_witness
 
@@ -29,7 +29,7 @@ class Measured(NamedTuple):
 def auc_interval(witness: np.ndarray, rows: Scored) -> Effect:
     """Return the AUC within folds, with DeLong's standard error by cluster and Wilson's interval."""
     beaten, counted = np.zeros(len(witness)), np.zeros(len(witness), bool)
-    for k in np.unique(rows.fold):
+    for k in range(rows.fold.max() + 1):
         here = rows.fold == k
         sides = [here & (rows.sample == side) for side in (0, 1)]
         if all(side.any() for side in sides):
@@ -44,7 +44,7 @@ def auc_interval(witness: np.ndarray, rows: Scored) -> Effect:
     counts = np.bincount(side)
     means = np.bincount(side, beaten) / counts
     auc = float(np.clip(means.mean(), 0, 1))
-    fewest = min(len(np.unique(cluster[side == s])) for s in (0, 1))
+    fewest = fewest_clusters(cluster, side)
     variance = np.square(np.bincount(cluster, (beaten - means[side]) / counts[side])).sum()
     # Folds are dependent, since each is scored by the others; under the null that doubles the variance.
     variance *= 2 * fewest / max(fewest - 1, 1)
@@ -62,7 +62,7 @@ def measure_effect(
     """Return the AUC with its interval or, if it cannot be estimated, an empty effect and a note."""
     rows = deal_folds(samples, design, rng)
     counts = rows.counts()
-    fewest = min(len(np.unique(rows.cluster[rows.sample == s])) for s in (0, 1))
+    fewest = fewest_clusters(rows.cluster, rows.sample)
     if (design.clusters and fewest < _FEWEST_CLUSTERS) or (counts == counts.sum(axis=0)).any():
         unit = design.unit if design.clusters else "row"
         note = f"The AUC cannot be estimated, since one sample has too few {unit}s ({fewest}). Add more."

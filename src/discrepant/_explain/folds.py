@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._inference.designs.base import Design
+from .._inference.units import order_of
 from .._table.dataset import Dataset
 
 _FOLDS = 5
@@ -24,6 +25,11 @@ class Scored(NamedTuple):
     def counts(self) -> np.ndarray:
         """Return the number of rows in each [fold, sample]."""
         return np.bincount(2 * self.fold + self.sample, minlength=2 * self.fold.max() + 2).reshape(-1, 2)
+
+
+def fewest_clusters(cluster: np.ndarray, sample: np.ndarray) -> int:
+    """Return the number of clusters in the sample that has fewer."""
+    return min(int(np.count_nonzero(np.bincount(cluster[sample == s]))) for s in (0, 1))
 
 
 def deal_folds(samples: Dataset, design: Design, rng: np.random.Generator) -> Scored:
@@ -46,6 +52,6 @@ def deal_folds(samples: Dataset, design: Design, rng: np.random.Generator) -> Sc
     # samples. scikit-learn's StratifiedGroupKFold would add a second of imports to every comparison.
     lean = np.sign(np.bincount(cluster, sample)) - np.sign(np.bincount(cluster, 1 - sample))
     dealt = np.argsort(np.lexsort((rng.random(len(lean)), lean)))
-    fold = dealt[cluster] % max(min(_FOLDS, *(len(np.unique(part)) for part in clusters)), 1)
-    order = np.lexsort((sample, fold))
+    fold = dealt[cluster] % max(min(_FOLDS, fewest_clusters(cluster, sample)), 1)
+    order = order_of(2 * fold + sample)
     return Scored(np.concatenate(chosen)[order], sample[order], fold[order], cluster[order])

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arguments import ceil_div
+from .._engine.jit import callee, compiled_or_interpreted
 from .._engine.workers import Threads
 from .._inference import student
 from .._inference.designs.base import Design
@@ -21,12 +22,14 @@ from .results import PairResult
 
 _VALUES_AT_ONCE = 2**17
 _MOST_VALUES = 2**21
+_FIRSTS_AT_ONCE = 32
 _EXAMINED = 24
 _REPORTED = 10
 # Fewer rows give no correlation that is close to normal.
 _FEWEST_ROWS = 10
 # Ranks with less than this share of the variance of untied ones have too few values to show a curve.
 _UNTIED = 0.96
+_LEAST_SPREAD = 1e-9
 
 
 class _Relation(NamedTuple):
@@ -48,7 +51,7 @@ class _Ranks:
 
     def __init__(self, values: np.ndarray, clusters: np.ndarray | None) -> None:
         """Turn `values` [variable, row] into their ranks in place, a few at a time to bound the memory."""
-        self.ranks, self.clusters = values, clusters
+        self.ranks, self.clusters, self.present = values, clusters, np.empty(len(values), np.int64)
         self.usable, self.forms = np.empty((2, len(values)), bool), np.empty((2, *values.shape), np.float32)
         step = ceil_div(_VALUES_AT_ONCE, max(values.shape[1], 1))
         for start in range(0, len(values), step):
@@ -57,43 +60,76 @@ class _Ranks:
     def _rank(self, some: slice) -> None:
         self.ranks[some] = centred_ranks(self.ranks[some].T).T
         present = ~np.isnan(self.ranks[some])
-        count = np.maximum(present.sum(axis=1, keepdims=True), 1)
-        ranks = np.where(present, self.ranks[some], 0).astype(np.float32)
-        forms = np.stack([ranks, present * (ranks**2 - np.square(ranks).sum(axis=1, keepdims=True) / count)])
-        size = np.square(forms).sum(axis=2)
+        self.present[some] = np.count_nonzero(present, axis=1)
+        count, forms = np.maximum(self.present[some], 1), self.forms[:, some]
+        forms[0] = np.where(present, self.ranks[some], 0)
+        np.square(forms[0], out=forms[1])
+        forms[1] -= (forms[1].sum(axis=1) / count).astype(np.float32)[:, None]
+        forms[1] *= present
+        size = np.vecdot(forms, forms)
         # A nearly constant variable gives no normal estimate, and the square of a binary one is nothing new.
-        varied = size[0] > _FEWEST_ROWS / 4 * (1 - _FEWEST_ROWS / count[:, 0]).clip(0.3)
-        untied = size[0] > _UNTIED * count[:, 0] / 12
-        self.usable[:, some] = np.stack([varied, untied]) & (count[:, 0] >= _FEWEST_ROWS)
-        self.forms[:, some] = forms / np.sqrt(np.maximum(size, 1e-9))[:, :, None]
+        varied = size[0] > _FEWEST_ROWS / 4 * (1 - _FEWEST_ROWS / count).clip(0.3)
+        untied = size[0] > _UNTIED * count / 12
+        self.usable[:, some] = np.stack([varied, untied]) & (count >= _FEWEST_ROWS)
+        forms /= np.sqrt(np.maximum(size, 1e-9))[:, :, None]
 
     def rough(self, pairs: np.ndarray) -> np.ndarray:
         """Return Fisher's z as [relation, pair], or NaN if unusable. Missing values get the middle rank."""
-        out = np.empty((len(_RELATIONS), len(pairs)))
-        for k, relation in enumerate(_RELATIONS):
-            i, j = relation.squared
-            out[k] = [self.forms[i, a] @ self.forms[j, b] for a, b in pairs.tolist()]
-            out[k, ~(self.usable[i, pairs[:, 0]] & self.usable[j, pairs[:, 1]])] = np.nan
-        return np.arctanh(np.clip(out, -0.999, 0.999))
+        out = np.empty((2, 2, len(pairs)))
+        # A few first variables at a time meet all their partners, in one product.
+        blocks = pairs[:, 0] // _FIRSTS_AT_ONCE
+        for block in np.unique(blocks):
+            some = np.flatnonzero(blocks == block)
+            (firsts, a), (seconds, b) = (np.unique(side, return_inverse=True) for side in pairs[some].T)
+            left, right = self.forms.take(firsts, axis=1), self.forms.take(seconds, axis=1)
+            out[:, :, some] = (left[:, None] @ right.swapaxes(1, 2))[:, :, a, b]
+        out[~(self.usable[:, None, pairs[:, 0]] & self.usable[:, pairs[:, 1]])] = np.nan
+        return np.arctanh(np.clip([out[relation.squared] for relation in _RELATIONS], -0.999, 0.999))
 
     def estimate(self, pair: np.ndarray, squared: tuple[int, int]) -> tuple[float, np.ndarray] | None:
         """Return the correlation of complete rows, and each row's or cluster's influence on Fisher's z."""
-        complete = ~np.isnan(self.ranks[pair]).any(axis=0)
-        ranks, n = self.ranks[pair].compress(complete, axis=1), int(complete.sum())
-        forms = np.array([u**2 if square else u for u, square in zip(ranks, squared, strict=True)])
-        if n < _FEWEST_ROWS or (spreads := forms.std(axis=1)).min() < 1e-9:
+        u, v = self.ranks[pair[0]], self.ranks[pair[1]]
+        complete = ~np.isnan(u + v)
+        if np.count_nonzero(complete) < _FEWEST_ROWS:
             return None
-        forms = (forms - forms.mean(axis=1, keepdims=True)) / spreads[:, None]
-        r = float(np.clip(forms[0] @ forms[1] / n, 1 / n - 1, 1 - 1 / n))
-        influence = forms[0] * forms[1] - r * (forms[0] ** 2 + forms[1] ** 2) / 2
-        for v, u in enumerate(ranks):
-            # A row raises the rank of every row above it, and by half that of its ties.
-            slope = (2 * u if squared[v] else 1) / spreads[v] * (forms[1 - v] - r * forms[v])
-            level = np.rint((u + 0.5) * 2 * np.count_nonzero(~np.isnan(self.ranks[pair[v]]))).astype(np.int64)
-            totals = np.bincount(level, slope)
-            influence += (totals / 2 - np.cumsum(totals))[level] / n
-        influence = (influence - influence.mean()) / (n * (1 - r * r))
+        r, influence = _correlation(u[complete], v[complete], squared, self.present[pair])
+        if math.isnan(r):
+            return None
         return r, influence if self.clusters is None else np.bincount(self.clusters[complete], influence)
+
+
+@callee
+def _standardised(ranks: np.ndarray, squared: int) -> tuple[np.ndarray, float]:
+    form = ranks * ranks if squared else ranks
+    centred = form - form.sum() / len(form)
+    spread = math.sqrt((centred * centred).sum() / len(form))
+    return centred * (1 / max(spread, _LEAST_SPREAD)), spread
+
+
+@callee
+def _rank_effects(ranks: np.ndarray, squared: int, n_ranked: int, gains: np.ndarray) -> np.ndarray:
+    """Return what each row adds through the others' ranks, from the `gains` of raising each one's form.
+
+    A row raises the rank of every row above it, and by half that of its ties.
+    """
+    level = (ranks * n_ranked + (n_ranked / 2 + 0.25)).astype(np.int64)  # Mid-ranks differ by 1 or more.
+    totals = np.bincount(level, 2 * ranks * gains if squared else gains)
+    return (totals / 2 - np.cumsum(totals))[level]
+
+
+@compiled_or_interpreted
+def _correlation(
+    u: np.ndarray, v: np.ndarray, squared: tuple[int, int], n_ranked: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Return the correlation of two variables' ranks or their squares, or NaN, and each row's influence."""
+    (a, spread_a), (b, spread_b), n = _standardised(u, squared[0]), _standardised(v, squared[1]), len(u)
+    if min(spread_a, spread_b) < _LEAST_SPREAD:
+        return math.nan, a
+    r = min(max((a * b).sum() / n, 1 / n - 1), 1 - 1 / n)
+    influence = a * b - r / 2 * (a * a + b * b)
+    influence += _rank_effects(u, squared[0], n_ranked[0], (b - r * a) * (1 / (n * spread_a)))
+    influence += _rank_effects(v, squared[1], n_ranked[1], (a - r * b) * (1 / (n * spread_b)))
+    return r, (influence - influence.sum() / n) * (1 / (n * (1 - r * r)))
 
 
 def _pvalue(estimates: list[tuple[float, np.ndarray]], rows: list[int]) -> float:
@@ -151,12 +187,13 @@ def changed_pairs(
     variables, pairs = np.unique(candidates, return_inverse=True)
     pairs = pairs.reshape(-1, 2)
 
-    def ranks(_: None, sample: int) -> _Ranks:
+    def ranks(_: None, sample: int) -> tuple[_Ranks, np.ndarray]:
         values, rows = samples.part(sample)
-        return _ranks(values, design.clusters(sample, rows) if design.clusters else None, encoding, variables)
+        side = _ranks(values, design.clusters(sample, rows) if design.clusters else None, encoding, variables)
+        return side, side.rough(pairs)
 
-    sides = list(threads.map(ranks, None, (0, 1)))
-    change = np.abs(sides[0].rough(pairs) - sides[1].rough(pairs))
+    sides, rough = zip(*threads.map(ranks, None, (0, 1)), strict=True)
+    change = np.abs(rough[0] - rough[1])
     tested = []
     # Examining only the likeliest keeps the bound, since the correction still counts them all.
     likeliest = np.argsort(-change, axis=None)[: min(_EXAMINED, np.count_nonzero(~np.isnan(change)))]

@@ -31,6 +31,9 @@ class Chunk(NamedTuple):
 
 
 class Job(Protocol):
+    def span(self, n_units: int) -> slice:
+        """Return the units that its rows may be in."""
+
     def chunks(self, locate: Locator, tallies: Tallies | None) -> Iterator[Chunk]:
         """Yield rows sorted by unit, with the unit of each. Rows read from files are added to `tallies`."""
 
@@ -48,6 +51,9 @@ class HeldRows(NamedTuple):
     unit: np.ndarray
     weights: np.ndarray | None = None
 
+    def span(self, n_units: int) -> slice:
+        return slice(self.unit[0], self.unit[-1] + 1)
+
     def chunks(self, locate: Locator, tallies: Tallies | None) -> Iterator[Chunk]:
         yield Chunk(self.values, self.unit, (), self.weights)
 
@@ -56,6 +62,9 @@ class StoredRows(NamedTuple):
     """Partitions of files, which whoever runs the job reads for itself."""
 
     partitions: Sequence[Partition | HeldSample]
+
+    def span(self, n_units: int) -> slice:
+        return slice(0, n_units)
 
     def chunks(self, locate: Locator, tallies: Tallies | None) -> Iterator[Chunk]:
         for partition in self.partitions:
@@ -116,10 +125,9 @@ def _weighted_sums(
     return (np.tensordot(by_unit, view.sums(rows), 1) for view in views)
 
 
-def _run(work: _FeaturePass, job: Job) -> tuple[np.ndarray | slice, list[np.ndarray], Tallies | None]:
-    # Untouched pages of these cost no memory.
-    totals = [np.zeros((work.n_units, *shape)) for shape in work.shapes]
-    touched = np.zeros(work.n_units, bool)
+def _run(work: _FeaturePass, job: Job) -> tuple[slice, list[np.ndarray], Tallies | None]:
+    span = job.span(work.n_units)
+    totals = [np.zeros((span.stop - span.start, *shape)) for shape in work.shapes]
     tallies = work.tallies and work.tallies.empty()
     for values, unit, fields, weights in job.chunks(work.locate, tallies):
         encoding = work.encoding.knowing(fields) if fields else work.encoding
@@ -127,10 +135,9 @@ def _run(work: _FeaturePass, job: Job) -> tuple[np.ndarray | slice, list[np.ndar
         if weights is not None:
             size = min(size, max(_WEIGHTED_FEATURES // max(map(math.prod, work.shapes)), 1))
         for start in range(0, len(values), size):
-            rows, units = values[start : start + size], unit[start : start + size]
+            rows, units = values[start : start + size], unit[start : start + size] - span.start
             present = slice(units[0], units[-1] + 1)
             edges = units.searchsorted(np.arange(present.start, present.stop + 1))
-            touched[present] = True
             if weights is None:
                 batch = encoding(rows, edges)
                 sums: Iterator[np.ndarray] = (view.sums(batch) for view in work.views)
@@ -138,9 +145,7 @@ def _run(work: _FeaturePass, job: Job) -> tuple[np.ndarray | slice, list[np.ndar
                 sums = _weighted_sums(work.views, encoding(rows), edges, weights[start : start + size])
             for total, part in zip(totals, sums, strict=True):
                 total[present] += part
-    # A piece of a file touches every unit, and a slice spares both ends a copy of the totals.
-    used = slice(None) if touched.all() else np.flatnonzero(touched)
-    return used, [total[used] for total in totals], tallies
+    return span, totals, tallies
 
 
 def sum_features(
@@ -160,9 +165,9 @@ def sum_features(
         _FeaturePass(encoding, views, shapes, n_units, jobs.units.locate, tallies and tallies.empty()),
         jobs.each,
     )
-    for touched, parts, counted in track(results, "Reading rows", jobs.total):
+    for span, parts, counted in track(results, "Reading rows", jobs.total):
         if tallies and counted:
             tallies.merge(counted)
         for total, part in zip(totals, parts, strict=True):
-            total[touched] += part
+            total[span] += part
     return dict(zip(views, totals, strict=True))
