@@ -49,7 +49,7 @@ def test_the_mmd_of_feature_maps_is_that_of_the_dense_matrix(sizes):
     rng = np.random.default_rng(0)
     sums, mixing, diagonal = rng.normal(5, size=(10, 3, 4)), rng.random((2, 4)), rng.random((10, 3, 2))
     labels = rng.permuted(np.tile(np.arange(10)[:, None] % 2, 6), axis=0)
-    values = FeatureMMD(smaller_side(labels, sizes))(sums, mixing, diagonal).values
+    values = FeatureMMD(smaller_side(labels, sizes), np.float64)(sums, mixing, diagonal).values
     for block, kernel, b in np.ndindex(3, 2, 6):
         dense = (sums[:, block] * mixing[kernel]) @ sums[:, block].T - np.diag(diagonal[:, block, kernel])
         x, y = labels[:, b], 1 - labels[:, b]

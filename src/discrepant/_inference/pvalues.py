@@ -18,8 +18,8 @@ def critical_value(values: np.ndarray, alpha: float, tolerance: float = 0.0) -> 
 
 # The tail is fitted to this share of the resamples.
 _TAIL = 0.15
-# Evidence is a logarithm, so this absolute tolerance is relative on the scale of 1 / p.
-EVIDENCE_TOLERANCE = 1e-6
+# Evidence is a logarithm, so this tolerance is relative on the scale of 1 / p. It covers float32 sums.
+EVIDENCE_TOLERANCE = 1e-4
 
 
 def surprise(values: np.ndarray, tolerance: np.ndarray | float = EVIDENCE_TOLERANCE) -> np.ndarray:

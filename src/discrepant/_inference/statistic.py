@@ -69,15 +69,18 @@ class FeatureMMD:
     """`resampled_mmd` for feature maps, where G = FF' less its diagonal and F holds the units' sums.
 
     MMD^2 is linear in a'Ga, a'G1 and 1'G1. Completing the square leaves one product of F with signed
-    weights, and a term that is linear in the diagonal and in the square of F's total.
+    weights, and a term that is linear in the diagonal and in the square of F's total. The product has the
+    `precision`, and float32 is enough for sums that are centred.
     """
 
-    def __init__(self, labelling: Labelling) -> None:
+    def __init__(self, labelling: Labelling, precision: type[np.floating] = np.float32) -> None:
         labels, m, n = labelling
         # The coefficients of a'Ga, a'G1 and 1'G1, and of G[u, u], which is in the first two.
         probes = np.array([[1, 0, 0, 1], [0, 1, 0, 1], [0, 0, 1, 0]])[:, :, None]
         within, touching, total, own = mmd_from_sums(probes[0], probes[1], probes[2], m, n).values
-        self.signed = np.sqrt(within) * (labels + touching / (2 * within))
+        root = np.sqrt(within)
+        self.signed = (root * labels + touching / (2 * root)).astype(precision)
+        self.round_off = float(256 * np.finfo(precision).eps)
         # In samples of one size no labelling changes the linear term, so the first stands for all.
         some = slice(1 if (m == n).all() else None)
         of_square = total - touching**2 / (4 * within)
@@ -91,10 +94,10 @@ class FeatureMMD:
         into one kernel. `diagonal` [unit, block, kernel] is subtracted from G[u, u].
         """
         n_units, n_blocks, size = sums.shape
-        gaps = sums.reshape(n_units, -1).T @ self.signed
-        values = mixing @ np.square(gaps, out=gaps).reshape(n_blocks, size, -1)
-        # Subtracting the diagonal cancels digits, so the tolerance grows with its size.
-        tolerance = _ROUND_OFF * (values.max(axis=2) + 16 * diagonal.sum(axis=0) / self.fewest**2)
+        gaps = sums.reshape(n_units, -1).astype(self.signed.dtype).T @ self.signed
+        squares = mixing.astype(gaps.dtype) @ np.square(gaps, out=gaps).reshape(n_blocks, size, -1)
         terms = np.concatenate([diagonal, [sums.sum(axis=0) ** 2 @ mixing.T]]).reshape(n_units + 1, -1)
-        values += (terms.T @ self.linear).reshape(n_blocks, len(mixing), -1)
-        return Statistics(values, tolerance)
+        values = squares + (terms.T @ self.linear).reshape(n_blocks, len(mixing), -1)
+        # The diagonal is the size of what cancels, both within a gap and in the linear term.
+        cancelled = (self.round_off**2 + 16 * _ROUND_OFF) * diagonal.sum(axis=0) / self.fewest**2
+        return Statistics(values, self.round_off * squares.max(axis=2) + cancelled)

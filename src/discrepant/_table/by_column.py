@@ -13,6 +13,7 @@ T = TypeVar("T")
 _CACHE_LINE = 8  # columns of float64, which cost no more to read together than one alone
 _ROWS_IN_CACHE = 2**11
 _JOB_VALUES = 2**17  # A smaller job is not worth handing to a thread.
+_THREADED_ROWS = 2**15  # Shorter columns take many short calls, over which threads only fight for the GIL.
 
 
 def _transpose(values: np.ndarray, start: int, columns: np.ndarray) -> None:
@@ -35,4 +36,5 @@ def map_columns(
         _transpose(table.values, start, block)
         return [function(c, [column[rows] for rows in samples]) for c, column in enumerate(block, start)]
 
+    threads = threads if n_rows >= _THREADED_ROWS else Threads(1)
     return [result for results in threads.map(run, None, range(0, width, step)) for result in results]

@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-import numpy as np
-
 from .items.known import ItemColumn
 from .table import Column
 
@@ -17,7 +15,7 @@ _WHOLE_DIGITS = 15  # all that a float64 is sure to hold
 
 def show(column: Column, value: float, digits: int = 6) -> str:
     """Format one coded value of a column."""
-    if np.isnan(value):
+    if math.isnan(value):
         return "missing"
     if isinstance(column, ItemColumn):
         return column.show(value)

@@ -55,5 +55,5 @@ def fourier_mmd(
         raise InputError("Some values are too large for this bandwidth. Remove them, or take logarithms.")
     # Each row's features have length 1, so its pair with itself adds exactly that.
     mixing, diagonal = np.full((1, 2 * _FREQUENCIES), 1 / _FREQUENCIES), units.sizes[:, None, None] * 1.0
-    values, tolerance = FeatureMMD(labelling_of(units))(sums[:, None], mixing, diagonal)
+    values, tolerance = FeatureMMD(labelling_of(units), np.float64)(sums[:, None], mixing, diagonal)
     return Statistics(values[0], tolerance[0])
