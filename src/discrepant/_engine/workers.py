@@ -8,7 +8,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
+from threading import Semaphore
 from typing import Any, Protocol, TypeVar
 
 from .._errors import InputError
@@ -16,6 +18,7 @@ from .blas import one_blas_thread
 from .jit import job_is_small, new_job
 
 T = TypeVar("T")
+U = TypeVar("U")
 # A step of this many values is long enough to be worth handing to a thread.
 _VALUES_PER_STEP = 2**19
 
@@ -33,6 +36,8 @@ def run_job(function: Callable[[Any, Any], T], shared: Any, job: Any, small: boo
 
 class Threads:
     """Run jobs on `n_jobs` threads: None or -1 for every core, -2 for all but one."""
+
+    _turn: AbstractContextManager[Any] = nullcontext()  # A job waits for this, within `beside`.
 
     def __init__(self, n_jobs: int | None = None) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -52,13 +57,33 @@ class Threads:
             queued: deque[Future[T]] = deque()
             try:
                 for job in jobs:
-                    queued.append(pool.submit(run_job, function, shared, job, job_is_small()))
+                    queued.append(pool.submit(self._run, function, shared, job, job_is_small()))
                     if len(queued) > 2 * self.count:
                         yield queued.popleft().result()
                 while queued:
                     yield queued.popleft().result()
             finally:
                 pool.shutdown(cancel_futures=True)
+
+    def _run(self, function: Callable[[Any, Any], T], shared: Any, job: Any, small: bool) -> T:
+        with self._turn:
+            return run_job(function, shared, job, small)
+
+    def beside(self, main: Callable[[], T], other: Callable[[], U]) -> tuple[T, U]:
+        """Run `main`, whose jobs leave one thread to the short and serial `other` for as long as it lasts.
+
+        Many short calls gain nothing from threads of their own, but can fill the gaps of long calls that have
+        released the GIL.
+        """
+        if self.count == 1:
+            return main(), other()
+        self._turn = Semaphore(self.count)
+        try:
+            with ThreadPoolExecutor(1, thread_name_prefix="discrepant") as pool:
+                second = pool.submit(self._run, lambda *_: other(), None, None, job_is_small())
+                return main(), second.result()
+        finally:
+            del self._turn
 
     def each(self, *steps: Callable[[], Any]) -> list[Any]:
         """Return the results of steps that do not depend on each other."""

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engine.workers import Threads
 from .._inference import student
 from .._inference.designs.base import Design
 from .._notes import Note
-from .._pipeline.contrast import Verdict
 from .._table.dataset import Dataset
+from .._views import Views
+from .._views.encoding import Encoding
 from .folds import Scored, deal_folds, fewest_clusters
 from .results import Effect
 from .witness import cross_fitted_witness
@@ -57,7 +57,7 @@ def auc_interval(witness: np.ndarray, rows: Scored) -> Effect:
 
 
 def measure_effect(
-    samples: Dataset, design: Design, verdict: Verdict, rng: np.random.Generator, threads: Threads
+    samples: Dataset, design: Design, encoding: Encoding, views: Views, rng: np.random.Generator
 ) -> Measured:
     """Return the AUC with its interval or, if it cannot be estimated, an empty effect and a note."""
     rows = deal_folds(samples, design, rng)
@@ -67,5 +67,5 @@ def measure_effect(
         unit = design.unit if design.clusters else "row"
         note = f"The AUC cannot be estimated, since one sample has too few {unit}s ({fewest}). Add more."
         return Measured(Effect(None, None, None), rows, np.zeros(len(rows.row)), (Note(note),))
-    witness = cross_fitted_witness(samples.subsample.values, rows, verdict.encoding, verdict.views, threads)
+    witness = cross_fitted_witness(samples.subsample.values, rows, encoding, views)
     return Measured(auc_interval(witness, rows), rows, witness)

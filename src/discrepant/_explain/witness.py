@@ -13,7 +13,6 @@ import numpy as np
 
 from .._arguments import ceil_div
 from .._engine.linear import nonnegative_minimum
-from .._engine.workers import Threads
 from .._pipeline.passes import single_rows
 from .._views import Views
 from .._views.base import View
@@ -85,14 +84,12 @@ def _blend(scores: np.ndarray, sample: np.ndarray) -> np.ndarray:
     return blend
 
 
-def cross_fitted_witness(
-    values: np.ndarray, rows: Scored, encoding: Encoding, views: Views, threads: Threads
-) -> np.ndarray:
+def cross_fitted_witness(values: np.ndarray, rows: Scored, encoding: Encoding, views: Views) -> np.ndarray:
     """Return the witness at each of the `rows` of `values`."""
     mapped, counts = views.feature_maps(), rows.counts()
     size = single_rows(values.shape[1])
 
-    def add_up(_: None, fold: int) -> tuple[list[Batch], list[np.ndarray]]:
+    def add_up(fold: int) -> tuple[list[Batch], list[np.ndarray]]:
         members = np.flatnonzero(rows.fold == fold)
         batches, totals = [], [np.zeros(())] * len(mapped)
         for part in np.array_split(members, ceil_div(len(members), size)):
@@ -102,7 +99,7 @@ def cross_fitted_witness(
         return batches, [view.project(total) for view, total in zip(mapped, totals, strict=True)]
 
     folds = range(len(counts))
-    batches, sums = zip(*threads.map(add_up, None, folds), strict=True)
+    batches, sums = zip(*map(add_up, folds), strict=True)
     by_view = [np.array(by_fold) for by_fold in zip(*sums, strict=True)]
 
     def without(by_fold: np.ndarray, fold: int) -> np.ndarray:
@@ -111,7 +108,7 @@ def cross_fitted_witness(
         rest[fold] += by_fold[fold]
         return rest
 
-    def score(_: None, fold: int) -> dict[tuple[int, int], np.ndarray]:
+    def score(fold: int) -> dict[tuple[int, int], np.ndarray]:
         """Return the fold's scores by view and proposal. Those that keep nothing are left out."""
         found: dict[tuple[int, int], np.ndarray] = {}
         others = without(counts, fold)
@@ -123,7 +120,7 @@ def cross_fitted_witness(
                 }
         return found
 
-    by_fold = list(threads.map(score, None, folds))
+    by_fold = [score(k) for k in folds]
     proposals = sorted(set().union(*by_fold))
     held_out = [slice(*np.searchsorted(rows.fold, [k, k + 1])) for k in folds]
     scores = np.zeros((len(folds), len(proposals), len(rows.fold)))

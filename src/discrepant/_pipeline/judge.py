@@ -32,6 +32,16 @@ class Plan(NamedTuple):
     linear: bool
 
 
+class Summed(NamedTuple):
+    """The permutations, and the sums that they will weigh."""
+
+    dataset: Dataset
+    design: Design
+    clusters: Clusters | None
+    covariates: Covariates | None
+    sums: Sums
+
+
 class Tested(NamedTuple, Generic[V]):
     """The permutation test, before any break is counted."""
 
@@ -75,8 +85,8 @@ def plan_test(dataset: Dataset, contrast: Contrast[V], run: Run) -> Plan:
     return Plan(dataset, design, Clusters.of(design, dataset.sizes, dataset.groups), covariates, linear)
 
 
-def run_test(dataset: Dataset, contrast: Contrast[V], run: Run, tallied: bool = True) -> Tested[V]:
-    """Choose the units, sum the rows' features by unit, and weigh the sums under every permutation.
+def sum_rows(dataset: Dataset, contrast: Contrast[V], run: Run, tallied: bool = True) -> Summed:
+    """Choose the units, and sum the rows' features by unit.
 
     If `tallied`, streamed files are counted for the checks in the same pass.
     """
@@ -87,7 +97,16 @@ def run_test(dataset: Dataset, contrast: Contrast[V], run: Run, tallied: bool = 
     sums = take_sums(dataset, design.units, linear, run, tallied, contrast.stops_early and design.exact)
     if covariates:
         sums = covariates.adjusted(sums, design, run.machine.threads)
-    return Tested(dataset, design, clusters, covariates, sums, contrast.weigh(sums, design.units, run))
+    return Summed(dataset, design, clusters, covariates, sums)
+
+
+def weigh_sums(summed: Summed, contrast: Contrast[V], run: Run) -> Tested[V]:
+    """Weigh the sums under every permutation."""
+    return Tested(*summed, contrast.weigh(summed.sums, summed.design.units, run))
+
+
+def run_test(dataset: Dataset, contrast: Contrast[V], run: Run, tallied: bool = True) -> Tested[V]:
+    return weigh_sums(sum_rows(dataset, contrast, run, tallied), contrast, run)
 
 
 def judge(dataset: Dataset, contrast: Contrast[V], run: Run) -> Judgement[V]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..._explain.columns import (
     typical_rows,
     unknown_distances,
 )
-from ..._explain.effect import measure_effect
+from ..._explain.effect import Measured, measure_effect
 from ..._explain.mix import account
 from ..._explain.pairs import changed_pairs
 from ..._explain.results import ColumnResult, Effect, TypicalRow
@@ -27,7 +28,7 @@ from ..._inference.flips import effective_rows
 from ..._notes import Note, warn_of_doubts
 from ..._pipeline import cautions
 from ..._pipeline.contrast import LINEAR_ABOVE, TwoSamples
-from ..._pipeline.judge import conclude, run_test
+from ..._pipeline.judge import conclude, run_test, sum_rows, weigh_sums
 from ..._pipeline.run import Run
 from ..._table.dataset import Dataset
 from ..._table.roles import Roles
@@ -140,19 +141,28 @@ def compare(
 
 def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> CompareResult:
     """Judge two samples, and explain the verdict. Doubts become notes, and never warnings."""
-    as_named = run_test(dataset, contrast, run)
-    dataset, clusters, covariates = as_named.dataset, as_named.clusters, as_named.covariates
+    summed = sum_rows(dataset, contrast, run)
+    dataset, _, clusters, covariates, sums = summed
+    alpha, threads, described = run.resampling.alpha, run.machine.threads, dataset
+    if covariates:
+        if (matched := covariates.matched(dataset, run.adjusting)) is None:
+            raise covariates.no_overlap()
+        described = matched
+
+    def measure() -> Measured | None:
+        if dataset.weights:
+            return None
+        return measure_effect(described, summed.design, sums.encoding, sums.views, run.explaining)
+
+    as_named, measured = threads.beside(partial(weigh_sums, summed, contrast, run), measure)
     # With covariates it is the matched rows that are described, and the checks count all rows.
     describer = None if covariates else describer_of(dataset, as_named.verdict.columns, clusters)
     onlooker = describer.look_on if describer else None
     tested, _, breaks, pvalue, if_independent, notes = conclude(as_named, contrast, run, onlooker)
-    design, sums, verdict = tested.design, tested.sums, tested.verdict
-    alpha, threads = run.resampling.alpha, run.machine.threads
-    described, candidates = dataset, verdict.views.pairs.candidates
+    design, verdict = tested.design, tested.verdict
+    candidates = verdict.views.pairs.candidates
     if covariates:
-        if (matched := covariates.matched(dataset, run.adjusting)) is None:
-            raise covariates.no_overlap()
-        described, candidates = matched, covariates.free_pairs(candidates, verdict.encoding)
+        candidates = covariates.free_pairs(candidates, verdict.encoding)
     if dataset.weights:  # No unweighted figure may stand beside the weighted ones.
         candidates = candidates[:0]
     describer = describer or describer_of(described, verdict.columns, clusters)
@@ -165,10 +175,8 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
     )
     effect, unmeasured = Effect(None, None, None), tuple[Note, ...]()
     typical: tuple[TypicalRow, ...] = ()
-    if not dataset.weights:
-        effect, rows, witness, unmeasured = measure_effect(
-            described, as_named.design, verdict, run.explaining, threads
-        )
+    if measured:
+        effect, rows, witness, unmeasured = measured
         typical = typical_rows(described, rows, witness, columns, pairs) if pvalue <= alpha else ()
     notes += [
         *(() if dataset.counted else cautions.shared_rows(dataset)),
@@ -182,7 +190,7 @@ def compare_dataset(dataset: Dataset, contrast: TwoSamples, run: Run) -> Compare
     ):
         notes += cautions.repeated_rows(described)
     result = CompareResult(
-        method="compare-linear" if sums.rows is None else "compare-quadratic",
+        method="compare-linear" if tested.sums.rows is None else "compare-quadratic",
         **run.resampling.outcome(verdict.statistics, pvalue),
         exact=design.exact,
         pvalue_if_independent=if_independent,

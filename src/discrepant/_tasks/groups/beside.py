@@ -42,7 +42,7 @@ class Beside(NamedTuple):
         most = max(_SCORED_ROWS // sharing, _FEWEST_SCORED)
         sides = self.dataset.subsample.split(np.arange(len(self.dataset.rows)))
         fewer = self.dataset.narrowed(np.concatenate([_at_most(rows, most, rng) for rows in sides]))
-        return measure_effect(fewer, self.design, verdict, rng, Threads(1)).effect
+        return measure_effect(fewer, self.design, verdict.encoding, verdict.views, rng).effect
 
 
 def _at_most(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
