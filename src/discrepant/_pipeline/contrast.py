@@ -80,16 +80,17 @@ def weigh_two(sums: Sums, units: Units, machine: Hardware) -> Verdict:
     """Weigh the units labelled 1 against those labelled 0. The same sums serve any such labels."""
     if units.flips:
         return conclude(sums, weighted_evidence(sums.features, units, machine.threads), [], {})
-    labelling = labelling_of(units)
-    weighed = evidence(sums.features, units, FeatureMMD(labelling), machine.threads)
-    scans = {view: view.scan(counts, labelling, machine.threads) for view, counts in sums.neighbours.items()}
-    families = [Evidence(view.weight, scan.pooled) for view, scan in scans.items()]
-    if sums.rows is not None:
+    kernels = []
+    if sums.rows is not None:  # These come first, since their long calls leave the GIL to any other thread.
         for ladder in sums.views.ladders:
             tiles = machine.place(ladder.tiles(sums.rows))
             surprises = surprise(*resampled_mmd(tiles, units, machine.workers))
-            families.append(Evidence(ladder.weight, log_mean_exp(surprises)))
-    return conclude(sums, weighed, families, scans)
+            kernels.append(Evidence(ladder.weight, log_mean_exp(surprises)))
+    labelling = labelling_of(units)
+    weighed = evidence(sums.features, units, FeatureMMD(labelling), machine.threads)
+    scans = {view: view.scan(counts, labelling, machine.threads) for view, counts in sums.neighbours.items()}
+    scanned = [Evidence(view.weight, scan.pooled) for view, scan in scans.items()]
+    return conclude(sums, weighed, [*scanned, *kernels], scans)
 
 
 def conclude(
