@@ -9,7 +9,7 @@ import numpy as np
 from . import lanes, loops, plain_loops
 from .jit import compiled, compiled_or
 from .lanes import load, plus, room_for, store, times
-from .plain_loops import LEAST_SQUARE, RUNGS_PER_EXP, Operands
+from .plain_loops import RUNGS_PER_EXP, Operands
 
 _RUN = 30  # rows, a multiple of six. Their sum has the precision of the rows, and then moves to float64.
 
@@ -55,20 +55,6 @@ def _multiply(left: np.ndarray, first: int, panel: np.ndarray, out: np.ndarray) 
         store(out, (r + 4, 0), e)
         store(out, (r + 5, 0), f)
     return count
-
-
-@compiled
-def _next_rung(r2: np.ndarray, count: int, rates: np.ndarray, k: int, values: np.ndarray) -> None:
-    """Turn the `values` of rung k - 1 into those of rung k, which are 2^(-rates[k] r2)."""
-    if k % RUNGS_PER_EXP == 0:
-        rate = rates[k]
-        for r in range(count):
-            store(values, (r, 0), lanes.half_power(times(load(r2, (r, 0)), rate)))
-    else:
-        for r in range(count):
-            value = load(values, (r, 0))
-            square = plus(times(value, value), LEAST_SQUARE)
-            store(values, (r, 0), times(square, square))
 
 
 @compiled
@@ -126,16 +112,20 @@ def sum_landmarks(
             _keep_nearest(r2, start, least[run], nearest[run])
             units = unit[run]
             for k in range(len(rates)):
-                _next_rung(r2, count, rates, k, values)
-                density, total = densities[k, run], lanes.zero(left)
+                density, total, rate = densities[k, run], lanes.zero(left), rates[k]
                 for r in range(count):
-                    apart = lanes.kept_where_at_least(load(values, (r, 0)), load(r2, (r, 0)), limit)
-                    density[r] += lanes.total(apart)
-                for r in range(count if start < summed else 0):
-                    total = plus(total, load(values, (r, 0)))
-                    if r + 1 == count or units[r + 1] != units[r]:
-                        lanes.add_to(sums, (units[r], k, start), total)
-                        total = lanes.zero(left)
+                    distances = load(r2, (r, 0))
+                    if k % RUNGS_PER_EXP == 0:
+                        value = lanes.half_power(times(distances, rate))
+                    else:
+                        value = lanes.fourth_power(load(values, (r, 0)))
+                    store(values, (r, 0), value)
+                    density[r] += lanes.total(lanes.kept_where_at_least(value, distances, limit))
+                    if start < summed:
+                        total = plus(total, value)
+                        if r + 1 == count or units[r + 1] != units[r]:
+                            lanes.add_to(sums, (units[r], k, start), total)
+                            total = lanes.zero(left)
     return sums[:, :, :summed], densities, nearest
 
 
@@ -152,28 +142,33 @@ def add_gaussians(
     left, right, limits, a, b, scale = operands
     panel, r2, values = room_for(left.shape[1], left), room_for(_RUN, left), room_for(_RUN, left)
     width, needs_repair = lanes.width(left), limits.any()
-    totals, places = np.zeros((len(rates), width)), load(np.arange(width).astype(left.dtype), (0,))
-    unit = _unit_of_rows(row_edges)
+    unit, places = _unit_of_rows(row_edges), load(np.arange(width).astype(left.dtype), (0,))
+    totals = np.zeros((len(row_edges) - 1, len(rates), width))
     for start in range(0, len(right), width):
         _fill_panel(right, start, panel)
         stop = min(start + width, len(right))
-        low, high = np.searchsorted(column_edges, start, "right") - 1, np.searchsorted(column_edges, stop)
-        edges = np.clip(column_edges[low : high + 1], start, stop) - start
         rows = left[:stop] if upper else left
         for first in range(0, len(rows), _RUN):
-            count = _multiply(rows, first, panel, r2)
+            count, units = _multiply(rows, first, panel, r2), unit[first:]
             if needs_repair:
                 loops.repair(r2[:count], limits[first:], a[first:], b[start:stop], scale)
+            crosses = upper and first + count > start
             for k in range(len(rates)):
-                _next_rung(r2, count, rates, k, values)
-                total = lanes.zero(left)
-                for i in range(first, first + count):
-                    value = load(values, (i - first, 0))
-                    if upper:
-                        value = lanes.kept_where_at_least(value, places, i + 1 - start)
+                total, rate = lanes.zero(left), rates[k]
+                for r in range(count):
+                    if k % RUNGS_PER_EXP == 0:
+                        value = lanes.half_power(times(load(r2, (r, 0)), rate))
+                    else:
+                        value = lanes.fourth_power(load(values, (r, 0)))
+                    store(values, (r, 0), value)
+                    if crosses:
+                        value = lanes.kept_where_at_least(value, places, first + r + 1 - start)
                     total = plus(total, value)
-                    if i + 1 == len(rows) or unit[i + 1] != unit[i]:
-                        lanes.add_to(totals, (k, 0), total)
-                        loops.flush(totals[k], edges, out[k, unit[i], low:])
+                    if r + 1 == count or units[r + 1] != units[r]:
+                        lanes.add_to(totals, (units[r], k, 0), total)
                         total = lanes.zero(left)
-                lanes.add_to(totals, (k, 0), total)
+        low, high = np.searchsorted(column_edges, start, "right") - 1, np.searchsorted(column_edges, stop)
+        edges = np.clip(column_edges[low : high + 1], start, stop) - start
+        for u in range(unit[len(rows) - 1] + 1):
+            for k in range(len(rates)):
+                loops.flush(totals[u, k], edges, out[k, u, low:])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .jit import compiled, intrinsic
-from .plain_loops import MOST_HALVINGS
+from .plain_loops import LEAST_SQUARE, MOST_HALVINGS
 
 _CACHE_LINE = 64  # bytes
 _FUSED = ("contract",)
@@ -211,6 +211,17 @@ def first_equal(context: Any, a: Any, b: Any) -> Any:
     return _operation(types.int64, (a, b), build)
 
 
+@intrinsic
+def fourth_power(context: Any, a: Any) -> Any:
+    """Results stop short of the denormals, which would slow every later operation."""
+
+    def build(builder: Any, a: Any) -> Any:
+        square = builder.fadd(builder.fmul(a, a, flags=_FUSED), a.type(LEAST_SQUARE), flags=_FUSED)
+        return builder.fmul(square, square, flags=_FUSED)
+
+    return _operation(a, (a,), build)
+
+
 def _exp2_coefficients(degree: int) -> list[float]:
     """Return a near-minimax polynomial for 2^f on [-1/2, 1/2], highest power first. It is 1 at 0."""
     nodes = np.cos(np.pi * (np.arange(degree) + 0.5) / degree) / 2
@@ -220,7 +231,7 @@ def _exp2_coefficients(degree: int) -> list[float]:
 
 @intrinsic
 def half_power(context: Any, t: Any) -> Any:
-    """2^-|t|. Results stop at 2^-100, short of the denormals that would slow every later operation."""
+    """2^-|t|. Results stop at 2^-100, short of the denormals."""
     from llvmlite import ir
 
     whole = ir.VectorType(ir.IntType(t.bitwidth), t.count)
