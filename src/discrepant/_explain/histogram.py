@@ -10,6 +10,7 @@ from .sentences import most_changed
 
 # As many bars as a narrow page can label.
 _BARS = 20
+_STEPS = np.linspace(0, 1, 2 * _BARS + 1)  # their edges and centres
 _CATEGORY_BARS = 12
 _GRID = np.linspace(0.005, 0.995, 199)  # the quantiles that the axis may span
 _DEVIATIONS = 12  # median absolute deviations on each side, which hold 98% of a standard log-normal
@@ -75,15 +76,14 @@ def _axis(pooled: Pooled) -> tuple[float, float]:
 def _binned(column: Column, pooled: Pooled) -> tuple[list[_Bin], list[_Bin]]:
     """Return the bins on the axis, and the tails that are shown apart from it."""
     low, high = _axis(pooled)
-    steps = np.linspace(0, 1, 2 * _BARS + 1)
-    points = low * (1 - steps) + high * steps
+    points = low * (1 - _STEPS) + high * _STEPS
     first, last = pooled.values.searchsorted(low), pooled.values.searchsorted(high, "right")
     if last - first <= _BARS:
         labels = [show(column, value) for value in pooled.values[first:last]]
         counts = pooled.counts_at(np.arange(first, last))
     else:
         labels = _labels(column, points[1::2])
-        counts = np.diff(pooled.below[:2, np.r_[first, pooled.values.searchsorted(points[2::2], "right")]])
+        counts = np.diff(pooled.below[:2, np.append(first, pooled.values.searchsorted(points[2::2], "right"))])
     below, above, reach = pooled.below[:2, first], pooled.present - pooled.below[:2, last], high - low
     apart = []
     for end, label, rows, far in (

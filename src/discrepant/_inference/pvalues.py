@@ -46,22 +46,20 @@ def surprise(values: np.ndarray, tolerance: np.ndarray | float = EVIDENCE_TOLERA
     varies = span > tolerance
     scale = np.where(scale > tolerance, scale, np.where(varies, span / np.log(total + 1), 1.0))
     shift = np.where(varies, np.log(total / count), -np.inf)
-    surprises = np.subtract(values, threshold, out=ordered)
-    surprises *= 1 / scale[..., None]
-    surprises += shift[..., None]
-    return surprises
+    surprises = np.subtract(values, threshold - (shift * scale)[..., None], out=ordered)
+    return np.multiply(surprises, 1 / scale[..., None], out=surprises)
 
 
 def log_mean_exp(evidence: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Merge evidence over the first axis: return the log of the weighted mean of exp(evidence), or 1 / p."""
     top = evidence.max(axis=0)
     # Float32 has digits enough for the terms near the top, and its `exp` is several times as fast.
-    terms = np.subtract(
-        evidence, np.where(np.isneginf(top), 0.0, top), out=np.empty(evidence.shape, np.float32)
-    )
+    terms = np.empty(evidence.shape, np.float32)
+    np.subtract(evidence, np.where(np.isneginf(top), 0.0, top), out=terms)
     np.exp(terms.clip(-60, 0, out=terms), out=terms)  # The floor avoids slow denormals.
-    weights = np.ones(len(evidence)) if weights is None else np.asarray(weights, dtype=np.float64)
-    return top + np.log(np.einsum("k,k...->...", weights / weights.sum(), terms))
+    if weights is not None:
+        terms *= (weights / np.mean(weights)).astype(np.float32).reshape(-1, *[1] * top.ndim)
+    return top + np.log(terms.mean(axis=0))
 
 
 def combine(

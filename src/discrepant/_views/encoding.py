@@ -203,7 +203,8 @@ class Encoding:
     """Turns rows of a `Table` into a `Batch`."""
 
     def __init__(self, columns: tuple[Column, ...], pooled: np.ndarray, rng: np.random.Generator) -> None:
-        ordered = np.sort(np.ascontiguousarray(pooled.T), axis=1)
+        ordered = np.array(pooled.T, order="C")
+        ordered.sort(axis=1)
         self.columns, self.cells = columns, RankCells(columns, pooled, ordered)
         self.numbers = np.flatnonzero(~self.cells.categorical)
         self.centres, self.spreads = centre_and_scale_sorted(ordered[self.numbers])
