@@ -160,3 +160,24 @@ def test_preparing_rows_in_ranges_changes_no_bit(monkeypatch):
     whole = dt.mmd_test(x, y[:300], rng=0, n_jobs=1).to_dict()
     monkeypatch.setattr("discrepant._engine.workers._VALUES_PER_STEP", 500)
     assert dt.mmd_test(x, y[:300], rng=0, n_jobs=2).to_dict() == whole
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_step_beside_the_jobs_takes_one_of_the_threads(count):
+    threads, running, most = Threads(count), set(), []
+
+    def work(name, seconds):
+        running.add(name)
+        time.sleep(seconds)
+        most.append(len(running))
+        running.remove(name)
+        return name
+
+    def jobs():
+        return list(threads.map(lambda _, job: work(job, 0.002), None, range(12)))
+
+    assert threads.beside(jobs, lambda: work("other", 0.02)) == (list(range(12)), "other")
+    assert max(most) <= count
+    with pytest.raises(ZeroDivisionError):
+        threads.beside(jobs, lambda: 1 / 0)
+    assert jobs() == list(range(12))

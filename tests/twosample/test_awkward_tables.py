@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import discrepant as dt
-from discrepant._engine.landmarks import Landmarks
 
 OPTIONS = {"n_resamples": 99, "n_jobs": 1}
 
@@ -90,17 +89,3 @@ def test_a_short_series_has_an_effect_near_that_of_its_changed_column():
         effect = dt.compare(x, y, ordered=True, method="linear", rng=seed, **OPTIONS).effect
         shortfalls.append(stats.mannwhitneyu(y[:, 0], x[:, 0]).statistic / (2000 * 700) - effect.auc)
     assert np.mean(shortfalls) < 0.08
-
-
-def test_landmark_kernels_agree_with_a_double_loop():
-    rng = np.random.default_rng(0)
-    pooled, edges = rng.normal(size=(300, 4)).astype(np.float32), np.array([0, 1, 150, 300])
-    found = Landmarks(pooled, 40, 25, widest=6.0, count=5).kernels(pooled, edges)
-    r2 = ((pooled[:, None].astype(float) - pooled[:40]) ** 2).sum(axis=2)
-    values = np.exp(-r2[:, None] / (6.0 / 2 ** np.arange(5))[:, None] ** 2)
-    np.testing.assert_allclose(
-        found.sums, np.add.reduceat(values[:, :, :25], edges[:-1]), rtol=2e-3, atol=1e-9
-    )
-    np.testing.assert_allclose(
-        found.densities.T, (values * (r2 > 0)[:, None]).sum(axis=2), rtol=2e-3, atol=1e-9
-    )

@@ -22,7 +22,7 @@ def compared(x, y, **options):
     return dt.compare(x, y, method="linear", independent=True, n_resamples=99, rng=0, **options)
 
 
-@pytest.mark.parametrize("given", [(), 3], ids=["plain", "given"])
+@pytest.mark.parametrize("given", [(), 3, 2], ids=["plain", "category", "number"])
 def test_sparing_the_joint_views_changes_only_the_statistic(samples, monkeypatch, given):
     x, y = samples
     y[:, 0] += 0.4
@@ -55,3 +55,15 @@ def test_a_permutation_that_the_columns_settle_counts_as_the_most_extreme(sample
     result = compared(x, y)
     assert result.pvalue == 0.02
     assert result.null_distribution.max() == result.statistic
+
+
+def test_a_change_in_a_given_number_settles_nothing(samples, monkeypatch):
+    x, y = samples
+    y[:, 2] += 0.5
+    for rows in (x, y):
+        rows[:, 0] += 2 * rows[:, 2]
+    whole = compared(x, y, given=2)
+    monkeypatch.setattr(sums, "may_settle", lambda *_: True)
+    guessed = compared(x, y, given=2)
+    assert not guessed.reject
+    np.testing.assert_allclose(guessed.null_distribution, whole.null_distribution, atol=1e-4)

@@ -5,13 +5,17 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 from tolerances import assert_uniform
 
 import discrepant as dt
+from discrepant._engine.hardware import Hardware
 from discrepant._engine.workers import Threads
 from discrepant._inference.designs.stratified import stratified
 from discrepant._inference.likeness import centred_within
+from discrepant._pipeline.given import strata
 from discrepant._pipeline.given.covariates import Covariates
+from discrepant._pipeline.given.matching import logistic_fit
 from discrepant._pipeline.given.strata import stratify
 from discrepant._table.dataset import Dataset
 from discrepant._table.roles import Roles
@@ -197,7 +201,7 @@ def test_strata_of_many_numbers_balance_every_one():
     samples = rng.normal(size=(2000, 7)), rng.normal(0.7, size=(2000, 7))
     roles = Roles(given=tuple("abcdef"))
     dataset = Dataset.open([dict(zip("abcdefg", s.T, strict=True)) for s in samples], roles, Threads(1), rng)
-    covariates = Covariates(dataset, Threads(1), rng)
+    covariates = Covariates(dataset, Hardware(Threads(1), Threads(1)), rng)
     second = centred_within(1.0 * covariates.sample[:, None], covariates.strata.codes)[:, 0]
     # The gap between the samples within strata, of 0.7 at first, has a standard error of 0.04.
     assert np.abs(second @ covariates.values / (second @ second)).max() < 0.14
@@ -357,3 +361,30 @@ def test_blanks_that_follow_the_covariate_never_move_the_verdict(numeric):
         assert not result.breaks and any("The mix accounts" in note for note in result.notes)
         pvalues.append(result.pvalue)
     assert_uniform(pvalues, at_most=True)
+
+
+def test_cuts_chosen_on_some_rows_give_small_boxes_of_all_rows(monkeypatch):
+    monkeypatch.setattr(strata, "_CUT_ROWS", 2000)
+    rng = np.random.default_rng(0)
+    values = np.c_[rng.lognormal(size=8000), np.arange(8000) % 4 + rng.random(8000), np.arange(8000) % 3]
+    values[:200, 0], values[-1, 2] = np.nan, 7
+    codes, exact = stratify(values, np.array([False, False, True]))
+    assert not exact and np.bincount(codes).max() < 3 * 32
+    for code in np.unique(codes):
+        own = values[codes == code]
+        assert len({(np.isnan(number), key) for number, _, key in own.tolist()}) == 1
+        inside = ((values >= own.min(axis=0)) & (values <= own.max(axis=0))).all(axis=1)
+        assert (codes[inside] == code).all()
+    tied = np.r_[np.arange(7999) % 5, 0.5][:, None]  # One value that the chosen rows may well lack.
+    codes, exact = stratify(tied, np.array([False]))
+    assert exact == (np.count_nonzero(codes == codes[-1]) == 1)
+
+
+@pytest.mark.parametrize("strength", [0, 1, 50], ids=["alike", "overlapping", "apart"])
+def test_the_logistic_fit_is_scikit_learns(strength):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(400, 5)) @ rng.normal(size=(5, 6))
+    marked = strength * features[:, 0] + rng.logistic(size=400) > 1
+    model = LogisticRegression(C=10, solver="newton-cholesky", tol=1e-10).fit(features, marked)
+    expected = np.r_[model.coef_[0], model.intercept_]
+    np.testing.assert_allclose(logistic_fit(features, marked), expected, atol=5e-3)

@@ -8,6 +8,7 @@ from tolerances import assert_uniform
 
 import discrepant as dt
 from discrepant._inference.scan import log_ratio, scan_counts
+from discrepant._table import dataset
 
 pytestmark = pytest.mark.usefixtures("compiled")
 
@@ -69,6 +70,18 @@ def test_a_shift_gives_one_segment_and_not_its_complement_too():
     y[:, 1] += 3 * (np.arange(600) % 5 == 0)
     (segment,) = dt.compare(x, y, **OPTIONS).segments
     assert segment.summary.startswith("1 from ")
+
+
+def test_a_segment_that_only_the_rows_outside_the_subsample_show_is_not_described(monkeypatch):
+    """Its words and its shares would be those of noise."""
+    monkeypatch.setattr(dataset, "_SAMPLE_ROWS", (1500, 1500))
+    x, y = np.random.default_rng(0).normal(size=(2, 30_000, 3))
+    y[:, 0] += 0.07
+    result = dt.compare(x, y, **OPTIONS)
+    assert (result.columns[0].name, result.columns[0].reject, result.segments) == ("0", True, ())
+    y[::25] = 4 + 0.1 * y[::25]
+    (segment,) = dt.compare(x, y, **OPTIONS).segments
+    assert np.mean(np.array(segment.rows_y) % 25 == 0) > 0.9
 
 
 def test_scan_agrees_with_the_binomial():

@@ -1,9 +1,11 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import atexit
+import ctypes
 import gc
 import signal
 import sys
+from contextlib import suppress
 
 import click
 
@@ -12,6 +14,8 @@ from .._errors import InputError
 from .command import Commands
 from .running import BAD_INPUT
 from .streams import guard_standard_streams
+
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 @click.group("discrepant", cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -43,10 +47,17 @@ def _exit(number: int, _frame: object) -> None:
     sys.exit(128 + number)  # as a shell reports a signal
 
 
+def _share_one_heap() -> None:
+    """Let all threads reuse what any has freed. Otherwise glibc keeps tens of idle megabytes for each."""
+    with suppress(AttributeError, OSError, TypeError):  # Other C libraries have no such setting.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def main() -> None:
     # Imports make many objects, and scanning them for garbage, then and at exit, slows a short run.
     gc.set_threshold(300_000)  # more than a small comparison makes
     atexit.register(gc.freeze)
+    _share_one_heap()
     guard_standard_streams()
     _exit_on_signals()
     try:

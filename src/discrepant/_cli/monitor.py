@@ -1,8 +1,7 @@
 """`discrepant monitor`."""
 
-import ctypes
 import os
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -29,8 +28,6 @@ if TYPE_CHECKING:
     from .._sources.frame import File
     from .._tasks.gates.rules import Rules
     from .._tasks.monitor.monitor import Monitor
-
-_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -121,12 +118,6 @@ def _cannot_change(state: str, name: str) -> InputError:
     )
 
 
-def _share_one_heap() -> None:
-    """Let all threads reuse what any has freed. Otherwise glibc keeps tens of idle megabytes for each."""
-    with suppress(AttributeError, OSError, TypeError):  # Other C libraries have no such setting.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-
-
 def monitor(
     *,
     tables: Annotated[list[str] | None, argument("[TABLE]...", "The rows to judge, oldest first.")] = None,
@@ -187,7 +178,6 @@ def monitor(
 
     Exit status: 0 finished, whatever the verdict; 2 bad input; 3 a gate that was asked for has failed.
     """
-    _share_one_heap()
     with running(notes_repeat_warnings=True):
         from .._tasks.gates.reading import read_rules
         from .._tasks.impact.gate import MaxDrop

@@ -83,7 +83,9 @@ def _binned(column: Column, pooled: Pooled) -> tuple[list[_Bin], list[_Bin]]:
         counts = pooled.counts_at(np.arange(first, last))
     else:
         labels = _labels(column, points[1::2])
-        counts = np.diff(pooled.below[:2, np.append(first, pooled.values.searchsorted(points[2::2], "right"))])
+        counts = np.diff(
+            pooled.below[:2, np.append(first, pooled.values.searchsorted(points[2::2], "right"))]
+        )
     below, above, reach = pooled.below[:2, first], pooled.present - pooled.below[:2, last], high - low
     apart = []
     for end, label, rows, far in (

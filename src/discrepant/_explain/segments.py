@@ -22,6 +22,9 @@ _SEARCHED_ROWS = 10_000  # of each sample, for a rule
 # Words are preferred while they keep this share of a neighbourhood's evidence, less what the choice among
 # all neighbourhoods adds to that by chance.
 _WORDS_KEEP, _CHOICE_PENALTY = 0.8, 5.0
+# A segment's words and shares come from the rows at hand, so these must show it. The evidence of all the rows
+# counts for at most this many times theirs.
+_MOST_GAIN = 1.5
 
 
 def _nodes(values: np.ndarray, verdict: Verdict, view: Neighbourhoods, threads: Threads) -> np.ndarray:
@@ -48,7 +51,7 @@ def _explain(
     if inside[more].any() and column is None:
         rule = find_rule(table.columns, *(table.values[rows] for rows in (more[inside[more]], more, fewer)))
         evidence = log_ratio(inside[more].sum(), inside[fewer].sum(), len(more), len(fewer))
-        if rule.evidence >= _WORDS_KEEP * evidence - _CHOICE_PENALTY:
+        if rule.evidence > max(_WORDS_KEEP * evidence - _CHOICE_PENALTY, 0):
             return describe(rule, table.columns, table.values), np.flatnonzero(rule.holds(table.values))
     rows = np.flatnonzero(inside)
     rows = rows[np.argsort(rank[rows], kind="stable")]
@@ -111,7 +114,10 @@ class _SegmentSearch:
 
         That drops those which overlap an earlier one, or only make up for it.
         """
-        return self.observed * np.minimum(self._contrast(open_rows) / np.maximum(self.at_first, 1e-9), 1)
+        left = self._contrast(open_rows)
+        return np.minimum(
+            self.observed * np.minimum(left / np.maximum(self.at_first, 1e-9), 1), _MOST_GAIN * left
+        )
 
     def ranks(self, centre: int) -> np.ndarray:
         """Return each row's place in the order in which that centre's neighbourhood grows."""

@@ -77,7 +77,7 @@ def plan_test(dataset: Dataset, contrast: Contrast[V], run: Run) -> Plan:
     linear = bool(dataset.roles.given or dataset.weights) or sum(dataset.sizes) > contrast.linear_above
     if not linear:
         dataset = dataset.held()
-    covariates = Covariates(dataset, run.machine.workers, run.adjusting) if dataset.roles.given else None
+    covariates = Covariates(dataset, run.machine, run.adjusting) if dataset.roles.given else None
     if dataset.weights:
         design = choose_weighted(dataset, run.resampling, run.permuting)
     else:
@@ -94,9 +94,7 @@ def sum_rows(dataset: Dataset, contrast: Contrast[V], run: Run, tallied: bool = 
     if covariates:
         design = covariates.design(design, run.resampling.n_resamples, run.permuting)
     contrast.require_enough(design, covariates, run)
-    sums = take_sums(dataset, design.units, linear, run, tallied, contrast.stops_early and design.exact)
-    if covariates:
-        sums = covariates.adjusted(sums, design, run.machine.threads)
+    sums = take_sums(dataset, design, covariates, linear, run, tallied, contrast.stops_early)
     return Summed(dataset, design, clusters, covariates, sums)
 
 

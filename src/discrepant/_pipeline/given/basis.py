@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._arguments import ceil_div
 from ..._engine.features import unit_sums
+from ..._engine.workers import Threads
 from ..._table.table import Column
 from ..._views.encoding import Encoding
 
@@ -17,7 +18,7 @@ _SINGLE_FREQUENCIES = (0.8, 1.6, 2.4)
 _WEAKEST = 1e-5
 # The labels get few functions, since strata that followed their noise would make the p-value too small.
 _ROWS_A_LABEL_FUNCTION = 50
-_FIT_ROWS = 2**14
+_FIT_ROWS, _ROWS_AT_ONCE = 2**14, 2**11
 
 
 def principal_axes(centred: np.ndarray) -> np.ndarray:
@@ -44,21 +45,34 @@ class Basis:
 
     def __call__(self, covariates: np.ndarray) -> np.ndarray:
         batch = self.encoding(covariates)
-        return np.hstack([batch.scaled, batch.scores, self._waves(batch.scaled, np.float64) * self.height])
+        waves = np.cos(self._angles(batch.scaled, np.float64)) * self.height
+        return np.hstack([batch.scaled, batch.scores, waves])
 
-    def _waves(self, points: np.ndarray, precision: type[np.floating]) -> np.ndarray:
-        angles = np.c_[points, np.ones_like(points, shape=len(points))] @ np.vstack(
-            [self.frequencies, self.phases], dtype=precision
-        )
-        return np.cos(angles, out=angles)
+    def _angles(self, points: np.ndarray, precision: type[np.floating]) -> np.ndarray:
+        slopes = np.vstack([self.frequencies, self.phases], dtype=precision)
+        return np.c_[points, np.ones_like(points, shape=len(points))] @ slopes
 
     def sums(self, covariates: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """Return the functions summed by unit. The cosines are in float32, which is many times as fast."""
         batch = self.encoding(covariates)
-        waves = unit_sums(self._waves(batch.scaled, np.float32), edges) * self.height
+        angles = self._angles(batch.scaled, np.float32)
+        waves = unit_sums(np.cos(angles, out=angles), edges) * self.height
         return np.hstack([unit_sums(batch.scaled, edges), unit_sums(batch.scores, edges), waves])
 
-    def discriminant(self, covariates: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    def combined(self, covariates: np.ndarray, weights: np.ndarray, threads: Threads) -> np.ndarray:
+        """Return `self(covariates) @ weights`, with the cosines in float32. Missing weights count as 0."""
+
+        def combine(_: None, part: np.ndarray) -> np.ndarray:
+            batch = self.encoding(part)
+            waves = np.cos(self._angles(batch.scaled, np.float64), dtype=np.float32)
+            ends = np.cumsum([batch.scaled.shape[1], batch.scores.shape[1], waves.shape[1]])
+            first, second, third = np.split(np.pad(weights, (0, ends[-1] - len(weights))), ends[:-1])
+            return batch.scaled @ first + batch.scores @ second + waves @ (third * self.height)
+
+        parts = np.array_split(covariates, ceil_div(len(covariates), _ROWS_AT_ONCE))
+        return np.concatenate(list(threads.map(combine, None, parts)))
+
+    def discriminant(self, covariates: np.ndarray, sample: np.ndarray, threads: Threads) -> np.ndarray:
         """Return each row's value of the function that best tells its `sample` (Fisher's discriminant)."""
         count, step = self.n_independent // _ROWS_A_LABEL_FUNCTION + 1, ceil_div(len(sample), _FIT_ROWS)
         functions = self(covariates[::step])[:, :count]
@@ -66,5 +80,4 @@ class Basis:
         axes, members = principal_axes(functions), sample[::step, None] == np.unique(sample[::step])
         means = axes.T @ (functions.T @ members) / np.sqrt(members.sum(axis=0))
         weights = (axes @ np.linalg.svd(means, full_matrices=False)[0][:, :1]).sum(axis=1)
-        parts = [self(part)[:, :count] @ weights for part in np.array_split(covariates, step)]
-        return np.concatenate(parts).round(6)  # Round-off must not part equal rows.
+        return self.combined(covariates, weights, threads).round(6)  # Round-off must not part equal rows.

@@ -1,13 +1,13 @@
 """The columns that a comparison is given, and the design and the matched rows that follow from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ..._checks.mix import Mix
-from ..._engine.workers import Threads, Workers
+from ..._engine.hardware import Hardware
 from ..._errors import InputError, TooFewRowsError
 from ..._inference.autocorrelation import correlation_times
 from ..._inference.clusters import Clusters
@@ -20,8 +20,9 @@ from ..._sources.names import lookup, unknown_column
 from ..._table.dataset import Dataset
 from ..._table.items.known import item_columns, refuse_items
 from ..._table.table import Table
+from ..._views import Views
+from ..._views.base import View
 from ..._views.encoding import Encoding
-from ..sums import Sums
 from .basis import Basis
 from .grain import Grain
 from .matching import matched_rows, propensity_bands
@@ -35,6 +36,9 @@ _GROUP_STRATA, _FEWEST_GROUPS = 8, 8
 # Views of whole rows spend most of their features on the covariates, and few units leave them little to see.
 # So with dependent rows the views of single columns get this many times their weight.
 _COLUMNS_FIRST = 4
+
+# Takes some views' sums by unit, and returns them adjusted.
+Adjust = Callable[[dict[View, np.ndarray]], dict[View, np.ndarray]]
 
 
 def _positions(table: Table, wanted: Sequence[str]) -> np.ndarray:
@@ -63,14 +67,14 @@ class Covariates:
         unmatched: How many rows of each sample lie in a stratum that holds no other sample.
     """
 
-    def __init__(self, dataset: Dataset, workers: Workers, rng: np.random.Generator) -> None:
-        self.sizes, self.pool = dataset.sizes, dataset.pool
+    def __init__(self, dataset: Dataset, machine: Hardware, rng: np.random.Generator) -> None:
+        self.sizes, self.pool, self.threads = dataset.sizes, dataset.pool, machine.threads
         roles, self.items = dataset.roles, list(item_columns(dataset.columns))
         self.dependent = bool(dataset.groups or dataset.correlation_time or roles.paired or roles.ordered)
         self.columns = _positions(dataset.subsample, roles.given)
         columns, pooled = tuple(dataset.columns[c] for c in self.columns), self.pool[:, self.columns]
         self.names = tuple(column.name for column in columns)
-        self.values = dataset.values(self.columns.tolist(), workers)
+        self.values = dataset.values(self.columns.tolist(), machine.workers)
 
         # An item is what a permutation moves: a row, or a group.
         sample, self.grouped = narrowest(np.arange(len(self.sizes))).repeat(self.sizes), bool(dataset.groups)
@@ -78,7 +82,7 @@ class Covariates:
         self.sample = np.empty(self.item.max() + 1, sample.dtype)
         self.sample[self.item] = sample
         self.basis = Basis(columns, pooled, len(self.sample), rng)
-        self.grain = Grain(dataset, self.columns, self.values, sample, self.basis)
+        self.grain = Grain(dataset, self.columns, self.values, sample, self.basis, self.threads)
         self.strata = self._group_strata() if self.grouped else self.grain.strata()
         if not (self.dependent or self.strata.exact):
             table, rows = dataset.rows_in_memory()[0], dataset.rows if dataset.whole is None else self.item
@@ -155,30 +159,33 @@ class Covariates:
         )
         return Strata(stratum, exact and bool(steady.all()))
 
-    def adjusted(self, sums: Sums, design: Design, threads: Threads) -> Sums:
-        """Subtract what the covariates predict, and zero the features that involve covariates alone."""
-        views, features, neighbours = sums.views, sums.features, sums.neighbours
-        if not design.exact:
-            by_unit = self.regression.by_unit(self.split(self.values), design.units, threads)
-            slopes = self.regression.slopes([*features, *neighbours], sums.encoding)
-            features = {
-                view: plain - np.tensordot(by_unit, slopes[view], 1) for view, plain in features.items()
-            }
-            neighbours = {
-                view: plain - np.tensordot(by_unit, slopes[view], 1) for view, plain in neighbours.items()
-            }
+    def adjuster(self, design: Design, encoding: Encoding, views: Views) -> Adjust:
+        """Return what subtracts all that the covariates predict, and zeroes the features of them alone."""
         for view in (views.columns, *views.levels) if self.dependent else ():
             view.families = tuple(
                 f._replace(weight=_COLUMNS_FIRST * f.weight, spread_weight=_COLUMNS_FIRST * f.spread_weight)
                 for f in view.families
             )
-        features[views.columns][:, self.columns] = 0
-        for levels in views.levels:
-            features[levels] *= levels.column not in self.columns
-        if views.pairs in features:
-            pairs = views.pairs.candidates[: len(views.pairs.pairs)]
-            features[views.pairs][:, self._only_covariates(pairs, sums.encoding)] = 0
-        return sums._replace(features=features, neighbours=neighbours)
+        by_unit = (
+            None
+            if design.exact
+            else self.regression.by_unit(self.split(self.values), design.units, self.threads)
+        )
+        pairs = views.pairs.candidates[: len(views.pairs.pairs)]
+        own_blocks: dict[View, np.ndarray] = {
+            levels: np.array([levels.column in self.columns]) for levels in views.levels
+        }
+        own_blocks |= {views.columns: self.columns, views.pairs: self._only_covariates(pairs, encoding)}
+
+        def adjust(sums: dict[View, np.ndarray]) -> dict[View, np.ndarray]:
+            if by_unit is not None:
+                slopes = self.regression.slopes(list(sums), encoding)
+                sums = {view: plain - np.tensordot(by_unit, slopes[view], 1) for view, plain in sums.items()}
+            for view in sums.keys() & own_blocks.keys():
+                sums[view][:, own_blocks[view]] = 0
+            return sums
+
+        return adjust
 
     def _only_covariates(self, pairs: np.ndarray, encoding: Encoding) -> np.ndarray:
         """Return for each of the `pairs` of scores, whether both are of covariates."""
@@ -205,7 +212,7 @@ class Covariates:
         keys, discrete = self.grain.keys(values)
         keys = keys[:, discrete]
         if not discrete.all():
-            keys = np.c_[keys, propensity_bands(self.basis, values, second)]
+            keys = np.c_[keys, propensity_bands(self.basis, values, second, self.threads)]
         kept = matched_rows(crossed(keys), second, rng)
         fewest = (
             2

@@ -8,8 +8,10 @@ from collections.abc import Collection
 
 import numpy as np
 
+from ..._engine.workers import Threads
 from ..._inference.likeness import centred_within
 from ..._table.dataset import Dataset
+from ..._table.tally import Tally
 from .basis import Basis, principal_axes
 from .jumps import find_jumps, outcome_scores
 from .strata import Strata, crossed, stratify
@@ -42,8 +44,8 @@ def _in_bands(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 def _mostly_tied(values: np.ndarray) -> bool:
-    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-    return bool(2 * np.count_nonzero(counts == 1) < counts.sum())
+    tally = Tally.of(values)
+    return bool(2 * np.count_nonzero(tally.counts == 1) < tally.counts.sum())
 
 
 def _overlap(stratum: np.ndarray, sample: np.ndarray) -> int:
@@ -127,7 +129,13 @@ class Grain:
     """
 
     def __init__(
-        self, dataset: Dataset, given: np.ndarray, values: np.ndarray, sample: np.ndarray, basis: Basis
+        self,
+        dataset: Dataset,
+        given: np.ndarray,
+        values: np.ndarray,
+        sample: np.ndarray,
+        basis: Basis,
+        threads: Threads,
     ) -> None:
         self.given, self.values, self.sample, self.basis = given, values, sample, basis
         self.edges: dict[int, np.ndarray] = {}
@@ -147,7 +155,7 @@ class Grain:
                 self.discrete = wider
         numbers = np.flatnonzero(~self.discrete)
         self.jumps = find_jumps(dataset.pool, given, numbers, basis)
-        self.lead = basis.discriminant(values, sample) if len(numbers) > _MOST_BALANCED else None
+        self.lead = basis.discriminant(values, sample, threads) if len(numbers) > _MOST_BALANCED else None
 
     def _is_shared(self, j: int) -> bool:
         """Return whether the samples have exact values of number `j` in common, and not only its range."""

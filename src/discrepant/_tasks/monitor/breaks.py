@@ -55,7 +55,7 @@ def breaks_since(
     def strata() -> Clusters:
         rng = np.random.default_rng(0)  # Any draw of the pooled rows serves.
         pool = table.values[rng.permutation(len(table.values))[:_POOL_ROWS]]
-        return Covariates(replace(dataset, pool=pool), machine.workers, rng).row_strata()
+        return Covariates(replace(dataset, pool=pool), machine, rng).row_strata()
 
     mix = Mix(given, strata) if 0 < len(given) < len(table.columns) else None
     return find_breaks(dataset, Inspection(mix=mix, reference=whole), alpha, machine)
