@@ -116,7 +116,8 @@ def cross_fitted_witness(values: np.ndarray, rows: Scored, encoding: Encoding, v
             made = _Proposals(view, without(totals, fold), others, plain=view is views.columns)
             if len(made.kept):
                 found |= {
-                    (v, p): scored for p, scored in zip(made.kept, made.score(batches[fold]), strict=True)
+                    (v, p): scored
+                    for p, scored in zip(made.kept.tolist(), made.score(batches[fold]), strict=True)
                 }
         return found
 

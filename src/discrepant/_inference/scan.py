@@ -70,7 +70,7 @@ def scan_counts(counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.
         total, first, second = totals[s], 0, 0.0
         low, high = int(total), 0
         for b in range(n):
-            count[b] = min(max(np.int64(np.rint(counts[s, b])), 0), np.int64(total))
+            count[b] = min(max(int(np.rint(counts[s, b])), 0), int(total))
             low, high, first = min(low, count[b]), max(high, count[b]), first + count[b]
         if low >= high:
             continue

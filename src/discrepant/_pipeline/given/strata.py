@@ -39,7 +39,7 @@ def _halves(column: np.ndarray) -> np.ndarray:
     """Mark the values up to a cut near the median. Equal values stay together."""
     median = np.partition(column, len(column) // 2)[len(column) // 2]
     below, up_to = column < median, column <= median
-    nearer = len(column) - 2 * np.count_nonzero(below) <= 2 * np.count_nonzero(up_to) - len(column)
+    nearer = abs(below.mean() - 0.5) <= abs(up_to.mean() - 0.5)
     return below if nearer and below.any() else up_to
 
 
