@@ -29,7 +29,7 @@ ROOT = Path(__file__).resolve().parents[1]
 WARM_ROWS = 40_000
 LAST_RELEASE = "1b663db"
 # The rows of each table that the commands read. A table is written only if some case names it.
-TABLES = {"small": 500, "large": 3_000_000, "dated": 3_000_000, "shuffled": 3_000_000}
+TABLES = {"small": 500, "half": 1_500_000, "large": 3_000_000, "dated": 3_000_000, "shuffled": 3_000_000}
 NUMBERS, DAYS = 16, 200
 IMPORTS = "import numpy, polars"
 # A command is timed without the imports of this script.
@@ -72,6 +72,7 @@ CASES = {
     "compare-million": Case("dt.compare(x, y, rng=0)", 1_000_000, rounds=1),
     "compare-wide": Case("dt.compare(x, y, rng=0)", 300, 3000, 2),
     "given": Case("dt.compare(x, y, given=[1, 2], rng=0)", 20_000, 16, 2),
+    "given-many-rows": Case("dt.compare(x, y, given=[1, 2], rng=0)", 200_000, 16, rounds=1),
     "groups": Case("dt.compare_groups(labelled(np.r_[x, y], 10), 0, rng=0)", 5000, 10, 3),
     "monitor-rows": Case("dt.Monitor(x, every=2000, rng=0).run(y[:6000])", 20_000, 10, 2),
     "monitor-periods": Case(PERIODS, 100_000, 10, 2),
@@ -82,9 +83,14 @@ CASES = {
     "mrf": Case("dt.models.PairwiseMRF(0.1).fit(x)", 2000, 50, 3),
     "files": Case(LARGE, rounds=1, yardstick=SCAN),
     "files-given": Case(f"{LARGE} --given k0", rounds=1, yardstick=SCAN),
+    "files-given-number": Case(f"{LARGE} --given c1", rounds=1, yardstick=SCAN),
     # Without the column that differs, no single column settles the test, and every view sums every row.
     "files-alike": Case(f"{LARGE} --ignore c0", rounds=1, yardstick=SCAN),
     "files-alike-given": Case(f"{LARGE} --ignore c0 --given k0", rounds=1, yardstick=SCAN),
+    # As many rows as files-by has, and like its groups they do not differ.
+    "files-halves": Case(
+        "compare half-x.parquet half-y.parquet --ignore c0 --seed 0", rounds=1, yardstick=SCAN
+    ),
     "files-by": Case("compare large-x.parquet --by k0 --seed 0", rounds=1, yardstick=SCAN),
     "files-monitor": Case("monitor dated-x.parquet --time at --every day --seed 0", rounds=1, yardstick=SCAN),
     "files-shuffled": Case(

@@ -32,6 +32,7 @@ import sys
 from discrepant._cli import app
 for words in ("x.csv y.parquet --jobs 2", "x.csv --by kind", "x.csv x.csv --kernel gaussian --ignore kind"):
     app(["compare", *words.split(), "--seed", "0"], standalone_mode=False)
+app("compare x.csv y.parquet --given column_0 --seed 0".split(), standalone_mode=False)
 app("audit x.csv y.parquet --holdout z.csv --seed 0 --resamples 99".split(), standalone_mode=False)
 large = "numba llvmlite scipy sklearn matplotlib pandas jinja2 rich pydantic msgspec multiprocessing"
 print(sorted({*large.split(), "discrepant._cli.monitor", "discrepant.models"} & set(sys.modules)))
