@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._engine.median import median
 from .._table.table import Field
 from .._table.tally import Tally
 from .kinds.absurd import Absurd, sound_range
@@ -73,17 +74,11 @@ def typical_groups(field: Field, profiles: Sequence[Profile], total: Profile, th
         # Anscombe's transform, whose variance is 1 / (4 n) for rare rows and common ones alike.
         return np.arcsin(np.sqrt((rows + 3 / 8) / (sizes + 3 / 4)))
 
-    gaps = np.abs(angle(counts) - angle(sizes * _median(counts / sizes)))
+    gaps = np.abs(angle(counts) - angle(sizes * median(counts / sizes)))
     # The median of small groups is too coarse to show that a large one is odd.
-    noise = 0.5 / np.sqrt(np.minimum(sizes, _median(sizes)))
-    oddness = (gaps / np.maximum(noise, _MAD_TO_SD * _median(gaps))).max(axis=1)
+    noise = 0.5 / np.sqrt(np.minimum(sizes, median(sizes)))
+    oddness = (gaps / np.maximum(noise, _MAD_TO_SD * median(gaps))).max(axis=1)
     strays = _have_strays(field, profiles, total)
     if 2 * strays.sum() < len(profiles):
         oddness[strays] = np.inf
     return oddness <= max(_ODD, np.sort(oddness)[len(profiles) // 2])
-
-
-def _median(by_group: np.ndarray) -> np.ndarray:
-    """`np.median` along the first axis, at a fraction of its cost for small arrays."""
-    ordered, count = np.sort(by_group, axis=0), len(by_group)
-    return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2

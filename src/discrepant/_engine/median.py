@@ -1,4 +1,4 @@
-"""The median distance between pooled rows, which must not depend on their order."""
+"""Medians, above all that of the distances between pooled rows, which must not depend on their order."""
 
 from typing import Any
 
@@ -14,6 +14,12 @@ MEDIAN_ROWS = 2048
 _STRIP = 128
 # The median nearly always lies between these quantiles of a small pilot sample of distances.
 _BRACKET = 0.38, 0.62
+
+
+def median(values: np.ndarray) -> np.ndarray:
+    """`np.median` along the first axis, in a fraction of its time. No value may be NaN."""
+    ordered, count = np.sort(values, axis=0), len(values)
+    return (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
 
 
 @callee

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._arguments import ceil_div
 from .._checks.tallies import Tallies
+from .._engine.features import members
 from .._engine.workers import Workers
 from .._inference.units import Locator, Units, order_of
 from .._progress import track
@@ -120,8 +121,7 @@ def _weighted_sums(
     views: list[View], batch: Batch, edges: np.ndarray, weights: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Yield each view's weighted sums by unit. They come from single rows, so no view knows of weights."""
-    rows = batch.by_row()
-    by_unit = np.repeat(np.eye(len(edges) - 1), np.diff(edges), axis=1) * weights
+    rows, by_unit = batch.by_row(), members(edges, weights.dtype) * weights
     return (np.tensordot(by_unit, view.sums(rows), 1) for view in views)
 
 

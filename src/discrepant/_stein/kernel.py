@@ -12,6 +12,7 @@ Bounded columns need no formula of their own, since `points` maps them onto the 
 import numpy as np
 
 from .._engine.distances import Distances
+from .._engine.features import members
 from .._engine.jit import compiled
 from .._engine.tiles import Span
 from .._errors import InputError
@@ -120,4 +121,4 @@ class SteinTiles:
         squares = r2 if self.c is None else self.c[0][a.rows] @ self.c[1][b.rows].T
         out = np.zeros((self.count, len(a.edges) - 1, r2.shape[1]))
         _add_stein(r2, products, crossed, squares, self.rates, a.rows == b.rows, a.edges, out)
-        return out @ np.repeat(np.eye(len(b.edges) - 1), np.diff(b.edges), axis=0)
+        return out @ members(b.edges, out.dtype).T

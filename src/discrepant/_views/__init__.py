@@ -30,6 +30,7 @@ class Views(NamedTuple):
 
 
 def fit_views(pool: Pool, n_rows: int) -> Views:
+    # The ladders come first, so that the pool has cached its rows and landmarks before threads share it.
     ladders = Ladder(pool, "scaled", weight=2.5), Ladder(pool, "whitened", weight=1.5)
     # These draw no random numbers, so their order does not matter.
     rows, pairs, *others = pool.threads.each(

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from .._engine.landmarks import Landmarks, Points
-from .._engine.median import row_hashes
+from .._engine.median import median, row_hashes
 from .._engine.workers import Threads
 from .encoding import Batch, Encoding, Space
 
@@ -67,11 +67,6 @@ class ColumnView(View):
     column: int
 
 
-def _median(values: np.ndarray) -> np.floating:
-    """`np.median` does not vectorise, and takes five times as long."""
-    return np.sort(values)[(len(values) - 1) // 2 : len(values) // 2 + 1].mean()
-
-
 class Geometry(NamedTuple):
     """The median distance between any two rows, and between nearest neighbours."""
 
@@ -87,7 +82,7 @@ class Geometry(NamedTuple):
         if not apart.any():
             return cls(1.0, 1.0)
         nearest = np.where(apart, r2, r2.max()).min(axis=0)
-        return cls(float(_median(r2[apart]) ** 0.5), float(_median(nearest) ** 0.5))
+        return cls(float(median(r2[apart]) ** 0.5), float(median(nearest) ** 0.5))
 
     @property
     def widest(self) -> float:

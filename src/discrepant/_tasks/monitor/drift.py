@@ -32,9 +32,8 @@ def window_length(every: Every) -> int:
 
 
 def _edges(_: None, values: np.ndarray) -> list[float]:
-    kept = np.sort(
-        blurred(values[np.isfinite(values)], FEWEST_ROWS)[0]
-    )  # Many quantiles are slower unsorted.
+    # Sorting first is quicker than selecting so many quantiles.
+    kept = np.sort(blurred(values[np.isfinite(values)], FEWEST_ROWS)[0])
     cuts = np.unique(np.quantile(kept, np.linspace(0, 1, _BINS - 2), method="lower"))
     return [np.nextafter(cuts[0], -np.inf).item(), *cuts.tolist()]
 

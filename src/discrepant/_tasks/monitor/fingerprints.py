@@ -4,11 +4,11 @@ import hashlib
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ..._engine.median import row_hashes
+from ..._table.factorise import factorise
 from ..._table.table import Field, Table
 
 # Where fewer rows than this are distinct, two batches may hold the same rows by chance.
@@ -61,13 +61,14 @@ def written_forms(field: Field) -> tuple[list[str], np.ndarray]:
     if field.column.kind == "category":
         names, places = list(field.column.levels), _level_places(part.values)
         if part.text is not None:  # Programs write the code 1 as "1" or "1.0" at will.
-            texts, text = _distinct(part.text)
-            has_case = np.r_[texts.str.contains(r"\p{L}").to_numpy(), False]
+            firsts, text = factorise(part.text)
+            texts = part.text[firsts]
+            has_case = texts.str.contains(r"\p{L}").fill_null(False).to_numpy()
             places = np.where(has_case[text] & (places >= 0), len(names) + text, places)
             names += texts.to_list()
     elif field.column.kind == "number" and part.units is not None:
-        units, places = _distinct(part.units)
-        names = units.to_list()
+        firsts, unit = factorise(part.units)
+        names, places = part.units[firsts].to_list(), np.where(part.units.is_null().to_numpy(), -1, unit)
     else:
         return [], np.broadcast_to(-1, len(field.parts[0].values))
     used = np.flatnonzero(np.bincount(places + 1, minlength=1)[1:]).tolist()
@@ -75,11 +76,3 @@ def written_forms(field: Field) -> tuple[list[str], np.ndarray]:
     form_places, renumbered = {form: k for k, form in enumerate(forms)}, np.full(len(names) + 1, -1)
     renumbered[used] = [form_places[names[k]] for k in used]
     return forms, renumbered[places] if which is None else renumbered[places][which]
-
-
-def _distinct(text: Any) -> tuple[Any, np.ndarray]:
-    """Return the distinct cells of a Polars series, and each row's place among them, or -1."""
-    import polars as pl
-
-    distinct = text.drop_nulls().unique()
-    return distinct, text.cast(pl.Enum(distinct)).to_physical().cast(int).fill_null(-1).to_numpy()
