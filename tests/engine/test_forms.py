@@ -58,6 +58,23 @@ def test_the_mmd_of_feature_maps_is_that_of_the_dense_matrix(sizes):
         assert values[block, kernel, b] == pytest.approx(expected, rel=1e-10)
 
 
+@pytest.mark.parametrize("n_units", [6, 100, 2000])
+@pytest.mark.parametrize(("share", "shift"), [(0.5, 0), (0.5, 30), (0.01, 0), (0.01, 30)])
+def test_float32_errs_by_less_than_its_tolerance_which_is_below_the_spread(n_units, share, shift):
+    rng = np.random.default_rng(0)
+    marked, sizes = np.arange(n_units) < max(share * n_units, 2), rng.integers(1, 4, n_units)
+    sums = rng.standard_t(3, (n_units, 4, 8)) + shift * (marked * sizes)[:, None, None]
+    sums -= sizes[:, None, None] * sums.sum(axis=0) / sizes.sum()
+    labels = np.c_[marked, rng.permuted(np.tile(marked[:, None], 50), axis=0)].astype(np.int8)
+    labelling, mixing = smaller_side(labels, sizes), np.r_[np.eye(8)[:1], np.ones((1, 8))]
+    (values, tolerance), (exact, _) = (
+        FeatureMMD(labelling, precision)(sums, mixing, sums**2 @ mixing.T)
+        for precision in (np.float32, np.float64)
+    )
+    assert (np.abs(values - exact).max(axis=2) < tolerance).all()
+    assert (tolerance < exact[:, :, 1:].std(axis=2)).all()
+
+
 @pytest.mark.parametrize(("n", "max_bins"), [(20_000, 256), (3000, None)])
 def test_no_matrix_of_all_pairs_is_held(n, max_bins):
     x, y = np.random.default_rng(0).normal(size=(2, n, 2))
