@@ -16,6 +16,7 @@ from discrepant._inference.likeness import centred_within
 from discrepant._pipeline.given import strata
 from discrepant._pipeline.given.covariates import Covariates
 from discrepant._pipeline.given.matching import logistic_fit
+from discrepant._pipeline.given.regression import _with_partners
 from discrepant._pipeline.given.strata import stratify
 from discrepant._table.dataset import Dataset
 from discrepant._table.roles import Roles
@@ -65,6 +66,26 @@ def test_a_difference_that_the_mix_explains_goes_away():
     assert result.adjustment.explained == pytest.approx(1, abs=0.2)
     assert result.effect.low < 0.5
     assert result.columns[0].distance < 0.08
+
+
+def test_a_column_that_a_given_category_fixes_takes_no_difference_from_a_given_number():
+    rng = np.random.default_rng(0)
+    zone = rng.integers(300, size=3000)
+    rides = pd.DataFrame({"zone": [f"zone {z:x}z" for z in zone], "outer": zone % 2 == 1})
+    rides["distance"] = rng.normal(2 * rides.outer)
+    rides["fare"] = rng.normal(rides.distance + 3 * rides.outer)
+    longer = rng.logistic(size=len(rides)) < rides.distance - 1
+    result = dt.compare(rides[~longer], rides[longer], given=["zone", "distance"], alpha=0.01, **OPTIONS)
+    assert not result.reject
+    assert {column.name: column.pvalue for column in result.columns}["outer"] > 0.5
+
+
+def test_the_regression_takes_rows_that_share_their_cells():
+    cell = np.random.default_rng(0).integers(10_000, size=4000)
+    order = _with_partners(cell)
+    assert np.array_equal(np.sort(order), np.arange(len(cell)))
+    assert len(np.unique(cell[order[:1000]])) <= 500
+    assert np.array_equal(_with_partners(np.zeros(50, int)), np.arange(50))
 
 
 def test_a_change_with_opposite_signs_in_two_strata_is_found():

@@ -97,7 +97,9 @@ class Covariates:
     def regression(self) -> Regression:
         # Dependent rows are not held in strata of their own values, so each value needs its own term.
         factors = np.flatnonzero(self.grain.discrete & self.dependent)
-        return Regression(self.basis, self.grain.jumps, self.columns, self.pool, factors)
+        keys, by_value = self.grain.keys(self.pool[:, self.columns])
+        cell = crossed(keys[:, by_value & (not self.dependent)])
+        return Regression(self.basis, self.grain.jumps, self.columns, self.pool, factors, cell)
 
     def times_left(self, series: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Shorten the correlation `times` of a series' columns to those of what the regression leaves."""

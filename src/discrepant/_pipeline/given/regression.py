@@ -10,6 +10,7 @@ import numpy as np
 from ..._arguments import ceil_div
 from ..._engine.features import unit_sums
 from ..._engine.workers import Threads
+from ..._inference.likeness import centred_within
 from ..._inference.ranks import centred_ranks
 from ..._inference.units import Units, order_of
 from ..._views.base import View
@@ -23,24 +24,44 @@ _MOST_LEVELS = 64
 _ROWS_AT_ONCE = 2**14
 
 
+def _with_partners(cell: np.ndarray) -> np.ndarray:
+    """Return an order in which each row soon meets another of its `cell`. Rows that are alone come last."""
+    order, place = order_of(cell), np.arange(len(cell))
+    follows = np.diff(cell[order]) == 0
+    place[order[1:][follows]] = order[:-1][follows]
+    return np.lexsort([place, np.bincount(cell)[cell] == 1])
+
+
 class Regression:
     """Least squares on the basis and the jumps, fitted to `pooled` rows whose `columns` are the covariates.
 
     The commonest values of the covariates at the places `factors` each have an indicator too.
+
+    Each `cell` of the pooled rows has its own intercept. Labels move only within cells, so a slope that was
+    learnt between them would put a difference into the very features that the cells hold constant.
     """
 
     def __init__(
-        self, basis: Basis, jumps: Jumps, columns: np.ndarray, pooled: np.ndarray, factors: np.ndarray
+        self,
+        basis: Basis,
+        jumps: Jumps,
+        columns: np.ndarray,
+        pooled: np.ndarray,
+        factors: np.ndarray,
+        cell: np.ndarray,
     ) -> None:
         self.basis, self.jumps, self.columns = basis, jumps, columns
-        self.rows = pooled[: max(min(_FIT_ROWS, _FIT_VALUES // pooled.shape[1]), 1024)]
+        chosen = _with_partners(cell)[: max(min(_FIT_ROWS, _FIT_VALUES // pooled.shape[1]), 1024)]
+        self.rows = pooled[chosen]
         self.levels = {}
         for c in factors.tolist():
             values, counts = np.unique(self.rows[:, columns[c]], return_counts=True)
             self.levels[c] = values[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
         functions = self._functions(self.rows[:, columns])
         self.mean = functions.mean(axis=0)
-        self.axes = principal_axes(functions - self.mean)
+        functions = centred_within(functions, cell[chosen])
+        self.axes = principal_axes(functions)
+        self.weights = functions @ self.axes / len(functions)  # of each row's value in each slope
 
     def _indicators(self, covariates: np.ndarray) -> list[np.ndarray]:
         levels = [covariates[:, [c]] == values for c, values in self.levels.items()]
@@ -48,9 +69,6 @@ class Regression:
 
     def _functions(self, covariates: np.ndarray) -> np.ndarray:
         return np.hstack([self.basis(covariates), *self._indicators(covariates)])
-
-    def _orthonormal(self, covariates: np.ndarray) -> np.ndarray:
-        return (self._functions(covariates) - self.mean) @ self.axes
 
     def by_unit(self, samples: Sequence[np.ndarray], units: Units, threads: Threads) -> np.ndarray:
         """Sum the basis of each sample's covariates to [unit, function], centred so that totals stay."""
@@ -72,18 +90,15 @@ class Regression:
         """Return the pooled ranks of these rows' values, less what their covariates predict."""
         ranks = centred_ranks(np.vstack([self.rows, table]))
         fitted, wanted = ranks[: len(self.rows)], ranks[len(self.rows) :]
-        slopes = self._orthonormal(self.rows[:, self.columns]).T @ np.nan_to_num(fitted) / len(fitted)
-        return wanted - self._orthonormal(table[:, self.columns]) @ slopes
+        slopes = self.weights.T @ np.nan_to_num(fitted)
+        return wanted - (self._functions(table[:, self.columns]) - self.mean) @ self.axes @ slopes
 
     def slopes(self, views: list[View], encoding: Encoding) -> dict[View, np.ndarray]:
         """Return each view's regression coefficients, as [function, block, feature]."""
         totals = dict.fromkeys(views, np.zeros(()))
-        size = single_rows(self.rows.shape[1])
-        for rows in np.array_split(self.rows, ceil_div(len(self.rows), size)):
-            batch, functions = (
-                encoding(rows).by_row(),
-                self._orthonormal(rows[:, self.columns]) / len(self.rows),
-            )
+        parts = ceil_div(len(self.rows), single_rows(self.rows.shape[1]))
+        for rows, weights in zip(*(np.array_split(a, parts) for a in (self.rows, self.weights)), strict=True):
+            batch = encoding(rows).by_row()
             for view in views:
-                totals[view] = totals[view] + np.tensordot(functions, view.sums(batch), (0, 0))
+                totals[view] = totals[view] + np.tensordot(weights, view.sums(batch), (0, 0))
         return {view: view.project(total) for view, total in totals.items()}
