@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import update_wrapper
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -78,8 +79,7 @@ class Loop:
 
 
 class _Callee(Loop):
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self.function(*arguments, **keywords)
+    __call__: Any = property(attrgetter("function"))  # A method would add a frame to each step.
 
 
 def compiled(function: Function) -> Loop:

@@ -124,5 +124,5 @@ def joined(frames: list[Frame]) -> Frame:
 def _chained(parts: Sequence[Any]) -> Any:
     if all(isinstance(part, np.ndarray) for part in parts) and len({part.dtype for part in parts}) == 1:
         return np.concatenate(parts)
-    ((_, column),) = polars_columns("", stacked([usable_polars().Series(part) for part in parts]), "")
+    ((_, column),) = polars_columns("", stacked(list(map(usable_polars().Series, parts))), "")
     return column

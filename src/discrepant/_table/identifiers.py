@@ -218,10 +218,10 @@ def _reason_for_text(column: Column, samples: Sequence[np.ndarray]) -> Reason | 
     # Values that recur both within and between the samples are many categories, such as shops.
     shared = np.count_nonzero(np.count_nonzero(counts, axis=0) > 1) >= distinct / 10
     mostly_distinct = 2 * distinct >= present and (unique or not shared or distinct < 100)
-    if are_phrases(column.levels):
-        called_text = not _TEXT_WORDS.isdisjoint(_words(column.name))
-        if mostly_distinct or (called_text and not shared and np.sum(pooled == 1) >= present / 20):
-            return FREE_TEXT
+    called_text = not _TEXT_WORDS.isdisjoint(_words(column.name))
+    seldom_recur = mostly_distinct or (called_text and not shared and np.sum(pooled == 1) >= present / 20)
+    if seldom_recur and are_phrases(column.levels):
+        return FREE_TEXT
     if mostly_distinct and _is_called_id(column.name):
         return _ID
     if unique and present >= _FEWEST_KEYS:
