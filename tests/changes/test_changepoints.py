@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from discrepant._engine.jit import new_job
 from discrepant._inference.changepoints import lines, search
 from discrepant._tasks.changes import rows
 
@@ -27,6 +28,18 @@ def test_every_broken_line_leaves_what_generalised_least_squares_leaves(rho):
         slide = min(left(1, np.minimum(ramp, ramp[k + length - 1])) for length in lengths)
         expected = [*(left(degree, step) for degree in range(4)), left(1, ramp), left(1, step, ramp), slide]
         assert broken[:, k] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("step", [0, 4])
+def test_the_interpreter_weighs_a_series_as_compiled_code_does(step):
+    times = np.arange(20.0)
+    y, found = np.random.default_rng(step).normal(size=20) + step * (times > 8), []
+    for small in (False, True):
+        gains = np.zeros((len(lines.MODELS), 20))
+        with new_job(small):
+            best = lines.weigh(times, y, 1e-8, lines.SLOPE_PRICE, True, gains)
+            found.append([*best, *gains.ravel(), lines.explained_by_break(times, y, 9)])
+    assert found[0] == pytest.approx(found[1])
 
 
 def test_contrasts_are_squared_differences_of_means():

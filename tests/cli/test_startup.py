@@ -39,6 +39,34 @@ print(sorted({*large.split(), "discrepant._cli.monitor", "discrepant.models"} & 
 """
 
 
+SMALL_MONITORS = """
+import sys
+from discrepant._cli import app
+for words in (
+    "all.csv --time day --every day",
+    "late.csv --reference early.csv --time day --every day --state periods",
+    "--state periods --accept",
+    "early.csv --reference late.csv --ignore day --every 200 --state rows",
+    "all.csv --state rows",
+):
+    app(["monitor", *words.split(), "--seed", "0"], standalone_mode=False)
+print(sorted({"numba", "scipy", "sklearn", "pandas"} & set(sys.modules)))
+"""
+
+
+def test_small_monitors_import_no_large_library(python, tmp_path):
+    rng, day = np.random.default_rng(0), np.arange(40).repeat(10)
+    values = rng.normal(size=(len(day), 3))
+    values[day >= 10, 0] += 0.35  # enough for the reference to be searched, but no change
+    values[day == 39, 1] = np.nan
+    table = pl.DataFrame(values).fill_nan(None)
+    table = table.with_columns(day=np.datetime64("2024-01-01") + day, kind=rng.choice(list("abc"), len(day)))
+    for name, rows in (("all", table), ("early", table[:200]), ("late", table[200:])):
+        rows.write_csv(tmp_path / f"{name}.csv")
+    run = python(SMALL_MONITORS, cwd=tmp_path)
+    assert "missing" in run.stdout and run.stdout.endswith("[]\n"), run.stdout[-200:] + run.stderr
+
+
 def test_small_jobs_import_no_large_library_and_no_other_command(python, tmp_path):
     rng = np.random.default_rng(0)
     x, y, z = (pl.DataFrame(rng.normal(shift, size=(200, 3))) for shift in (0, 1, 0))

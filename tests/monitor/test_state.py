@@ -3,6 +3,7 @@ import json
 import signal
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,28 @@ def test_a_reloaded_monitor_gives_the_same_steps_as_one_that_never_stopped(rng, 
             if number == 33:
                 reloaded.accept(), running.accept()
     assert dt.load(path).to_dict() == running.to_dict() and running.history[-2].alarm
+
+
+@pytest.mark.parametrize("baseline", OPTIONS)
+def test_a_large_table_gives_the_same_steps_as_its_small_parts(rng, path, monkeypatch, baseline):
+    monkeypatch.setattr("discrepant._engine.jit._SMALL_ROWS", 300)
+    reference = orders(rng, 14, rows=8)
+    parts = [orders(rng, 1, number, rows=150).head(110) for number in (14, 15, 16)]
+    parts[1] = parts[1].with_columns(pl.col("amount") * 100, payment=pl.lit(None, pl.String))
+    options = {"every": 110, **OPTIONS[baseline], "ignore": ()}
+    whole = dt.Monitor(reference, **options)
+    whole.save(path)
+    whole.run(pl.concat(parts))
+    for part in parts:
+        with dt.Monitor.open(path) as reloaded:
+            reloaded.run(part)
+    whole.save(path.with_name("whole.monitor"))
+    # A break's rows count from the start of the table that brought them.
+    steps = [
+        [replace(s, breaks=[replace(b, rows=()) for b in s.breaks]) for s in m.history]
+        for m in map(dt.load, (path.with_name("whole.monitor"), path))
+    ]
+    assert whole.history[1].breaks and steps[0] == steps[1]
 
 
 @pytest.mark.parametrize("baseline", OPTIONS)

@@ -257,6 +257,7 @@ def _from_early_part(
     """A monitor whose reference is the table's periods before `start`, and the table."""
     import numpy as np
 
+    from .._engine.jit import declare_size, new_job
     from .._engine.workers import Threads
     from .._sources.keeping import keeping_column
     from .._sources.names import one_column
@@ -274,7 +275,9 @@ def _from_early_part(
     source = Source.of(file, "the table", Threads())
     if scheduler is None:  # The times are read three times: to cut the table, and for each of its parts.
         source = keeping_column(source, one_column(settings.time, source.head, "to take the time from"))
-    clock, placed = placed_rows(source, settings)
+    with new_job():
+        declare_size(source.n_rows, len(source.head.names))
+        clock, placed = placed_rows(source, settings)
     periods = placed.period
     low, high = int(periods.min()), int(periods.max())
     first = (low + high + 1) // 2 if start is None else clock.period_of(start, "--start")

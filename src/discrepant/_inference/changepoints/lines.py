@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ..._engine.jit import compiled
+from ..._engine.jit import callee, compiled_or_interpreted, new_job
 
 SHORTEST_REGIME = 4
 _CORRELATIONS = np.sin(np.linspace(0, 1.5, 11))  # evenly spaced in the standard error of an estimate
@@ -29,7 +29,7 @@ _SIMULATED_LENGTHS = np.array([8, 10, 12, 16, 22, 32, 50, 90, 180])
 _SIMULATED_CORRELATIONS = np.array([0, 0.5, 0.8, 0.92, 0.98, 1])
 
 
-@compiled
+@callee
 def _whitened_terms(
     t: np.ndarray, y: np.ndarray, rho: float, model: np.ndarray, place: int, end: int
 ) -> np.ndarray:
@@ -65,7 +65,7 @@ def _whitened_terms(
     return rows
 
 
-@compiled
+@callee
 def _squares(values: np.ndarray) -> float:
     total = 0.0
     for value in values:
@@ -73,7 +73,7 @@ def _squares(values: np.ndarray) -> float:
     return total
 
 
-@compiled
+@callee
 def _residual_sums(
     t: np.ndarray, y: np.ndarray, rho: float, smooth: np.ndarray, broken: np.ndarray, ends: np.ndarray
 ) -> None:
@@ -133,13 +133,13 @@ def _residual_sums(
         end[2], end[3], end[4], end[5] = ramps[0], ramps[1], ramp_product, ramp_norm
 
 
-@compiled
+@callee
 def _cost(squares: float, m: int, rho: float, least_noise: float) -> float:
     variance = max(squares / m, least_noise)
     return m * math.log(variance) + max(squares, 0.0) / variance - math.log(1 - rho * rho)
 
 
-@compiled
+@callee
 def _slow_excess(innovations: np.ndarray, least_noise: float) -> float:
     """Return how many times more sums of neighbours vary than independent values would, or 1 if less."""
     m = len(innovations)
@@ -150,7 +150,7 @@ def _slow_excess(innovations: np.ndarray, least_noise: float) -> float:
     return max(total / length / max(_squares(innovations), m * least_noise), 1.0)
 
 
-@compiled
+@callee
 def _wandering_cost(t: np.ndarray, y: np.ndarray, least_noise: float, slope_price: float) -> float:
     """Return the cost of a level that wanders slowly under independent noise, with or without a drift.
 
@@ -178,7 +178,7 @@ def _wandering_cost(t: np.ndarray, y: np.ndarray, least_noise: float, slope_pric
     return least + slope_price
 
 
-@compiled
+@compiled_or_interpreted
 def weigh(
     times: np.ndarray,
     y: np.ndarray,
@@ -236,7 +236,7 @@ def weigh(
     return null_cost - best_cost, excess, place, end, best_model, null_rho
 
 
-@compiled
+@compiled_or_interpreted
 def explained_by_break(times: np.ndarray, y: np.ndarray, place: int) -> float:
     """Return the squares that a second line, from `place` on, takes from those about one line."""
     t = 2 * (times - times[0]) / (times[-1] - times[0]) - 1
@@ -252,9 +252,9 @@ def _simulated(length: int, rho: float) -> tuple[np.ndarray, float]:
     for j in range(1, length):
         noise[j] += rho * noise[j - 1]
     times = np.arange(float(length))
-    gains = np.sort(
-        [weigh(times, path + 10 * times, 1e-9, SLOPE_PRICE, True, NO_GAINS)[0] for path in noise.T]
-    )
+    with new_job(small=False):  # The interpreter would take many seconds, and all jobs share the result.
+        paths = (path + 10 * times for path in noise.T)
+        gains = np.sort([weigh(times, path, 1e-9, SLOPE_PRICE, True, NO_GAINS)[0] for path in paths])
     tail = gains[-round(_SIMULATED_TAIL * _SIMULATIONS) - 1 :]
     return gains, max(float(np.mean(tail[1:] - tail[0])), 2.0)  # No tail is lighter than a chi-square's.
 

@@ -8,6 +8,7 @@ import numpy as np
 from ..._arguments import Resampling, Seed
 from ..._engine.blas import one_blas_thread
 from ..._engine.hardware import hardware
+from ..._engine.jit import new_job
 from ..._engine.workers import Threads
 from ..._errors import InputError
 from ..._inference.changepoints.cleaning import has_short_cycle
@@ -169,6 +170,7 @@ def _search_rows(ordered: Ordered, independent: bool, run: Run, threads: Threads
     return _Search("rows", whole, points, described, measures)
 
 
+@new_job(small=False)  # Every trace is searched, which would take the interpreter too long.
 def _search_series(series: Series, axis: Axis, alpha: float) -> _Search:
     whole, points = find_points(series, alpha)
     described = [[in_series(finding, axis) for finding in series.changed(point, alpha)] for point in points]

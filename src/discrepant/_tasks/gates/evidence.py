@@ -21,7 +21,8 @@ def share_error(*sizes: float) -> float:
 def could_show_break(n_rows: int, units: tuple[int, int], paired: bool = False) -> bool:
     """Say whether blanks in half of a batch's rows would be a break, among so many units of x and y."""
     marked = min(n_rows // 2, units[1])
-    return (0.5**marked if paired else upper_tail(marked, marked, units[1], units[0])) <= LARGEST_PVALUE
+    # The tail has one term, which is not worth loading compiled code for.
+    return (0.5**marked if paired else upper_tail.function(marked, marked, *units[::-1])) <= LARGEST_PVALUE
 
 
 def given_evidence(outcome: GateResult, is_enough: bool) -> GateResult:

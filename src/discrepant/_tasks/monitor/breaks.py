@@ -9,6 +9,7 @@ from ..._checks.find import Breaks, Inspection, find_breaks
 from ..._checks.mix import Mix
 from ..._checks.tallies import Tallies
 from ..._engine.hardware import Hardware
+from ..._engine.jit import declare_size, new_job
 from ..._engine.workers import Threads
 from ..._inference.clusters import Clusters
 from ..._pipeline.given.covariates import Covariates
@@ -58,4 +59,6 @@ def breaks_since(
         return Covariates(replace(dataset, pool=pool), machine, rng).row_strata()
 
     mix = Mix(given, strata) if 0 < len(given) < len(table.columns) else None
-    return find_breaks(dataset, Inspection(mix=mix, reference=whole), alpha, machine)
+    with new_job():
+        declare_size(sum(dataset.sizes), len(table.types))
+        return find_breaks(dataset, Inspection(mix=mix, reference=whole), alpha, machine)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ..._arguments import Seed, require_two_rows
 from ..._engine.hardware import hardware
+from ..._engine.jit import declare_size
 from ..._errors import InputError, NoRowsError
 from ..._notes import warn_of_doubts
 from ..._report.report import Report
@@ -228,6 +229,7 @@ class Monitor:
         with hardware(None, client=self.client) as machine:
             source = Source.of(reference, "the reference", machine.workers)
             require_two_rows(source.title, source.n_rows)
+            declare_size(source.n_rows, len(source.head.names))
             yield source if source.streamed else Source.of(settings.roles.prepared([source.frame()])[0], "")
 
     @contextmanager
@@ -238,6 +240,9 @@ class Monitor:
                 source = Source.of(batch, "the batch", machine.workers)
             except NoRowsError:
                 source = None
+            # How the rows were split must not matter. So this job only sorts, counts and hashes, which both
+            # ways do alike, and each step's test and breaks are jobs of their own.
+            declare_size(*((source.n_rows, len(source.head.names)) if source else (0, 0)))
             if source and not source.streamed:
                 frame, baseline = source.frame(), self._baseline
                 source = Source.of(

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from ..._engine.jit import job_is_small, new_job
 from ..._inference.changepoints.search import find_points
 from ..._inference.changepoints.series import (
     SHARES,
@@ -26,6 +27,7 @@ _OF_VALUES = "mean", "sd", "correlation", "axis"
 _NOTED, _MOST_NOTED = ("mean", "share", "missing"), 100  # the summaries of a reference that are searched
 _ALPHA = 0.1  # A note stops nothing, and the test of a series is cautious.
 _LEAST_STEP = 8.0  # in squared standard errors, below which a summary is not worth the search
+_MOST_INTERPRETED = 500  # values of the traces. A search of more is slower than loading compiled code.
 
 
 def period_series(
@@ -70,13 +72,13 @@ def change_notes(reference: ReferencePeriods) -> list[Note]:
     }
     places = [s for s, key in enumerate(keys) if key.aspect in ("rows", "empty", *_NOTED)][:_MOST_NOTED]
     series = period_series([keys[s] for s in places], reference.summaries[:, places], periods, every, dated)
-    # The search needs compiled code, which takes longer to load than a small monitor takes to start.
     # The shares of alpha stay those of all the traces, since these few are picked for looking changed.
     series.traces = [trace for trace in series.traces if not trace.sources and _may_step(trace)]
+    with new_job(job_is_small() and sum(len(trace.values) for trace in series.traces) <= _MOST_INTERPRETED):
+        found = [(point, series.changed(point, _ALPHA)) for point in find_points(series, _ALPHA)[1]]
     steps = []
-    for point in find_points(series, _ALPHA)[1]:
-        findings = [finding for finding in series.changed(point, _ALPHA) if finding.steps]
-        names = [finding.trace.measure.column for finding in findings]
+    for point, findings in found:
+        names = [finding.trace.measure.column for finding in findings if finding.steps]
         if names := list(dict.fromkeys(quoted(name) if name else "the number of rows" for name in names)):
             steps.append(f"{every.name(periods[0] + point.span.place)} ({listed(names, 3, quote=False)})")
     if not steps:
