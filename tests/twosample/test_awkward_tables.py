@@ -89,3 +89,11 @@ def test_a_short_series_has_an_effect_near_that_of_its_changed_column():
         effect = dt.compare(x, y, ordered=True, method="linear", rng=seed, **OPTIONS).effect
         shortfalls.append(stats.mannwhitneyu(y[:, 0], x[:, 0]).statistic / (2000 * 700) - effect.auc)
     assert np.mean(shortfalls) < 0.08
+
+
+@pytest.mark.parametrize(("n", "method"), [(9, "auto"), (1500, "auto"), (6000, "linear")])
+def test_a_table_paired_with_its_copy_has_a_pvalue_of_one_and_a_slight_shift_is_found(n, method):
+    x = np.random.default_rng(0).lognormal(size=(n, 2))
+    options = {"paired": True, "method": method, "n_resamples": 99, "rng": 0}
+    assert dt.compare(x, x.copy(), **options).pvalue == 1
+    assert dt.compare(x, x + 0.05 / n**0.5, **options).reject

@@ -10,6 +10,8 @@ from .._engine.workers import Workers
 from .units import Units
 
 _ROUND_OFF = 256 * np.finfo(np.float64).eps
+# The share of a feature's variance that may be round-off in float32, once a projection has magnified it.
+_NOISE = 1e-6
 
 
 class Statistics(NamedTuple):
@@ -57,12 +59,17 @@ def labelling_of(units: Units) -> Labelling:
     return smaller_side((units.labels == 0).astype(np.int8), units.sizes)
 
 
-def resampled_mmd(tiles: Tiles, units: Units, workers: Workers) -> Statistics:
-    """Return the unbiased MMD^2 of each kernel in `tiles`, under each labelling of the units."""
+def resampled_mmd(tiles: Tiles, units: Units, workers: Workers, error: float = 0.0) -> Statistics:
+    """Return the unbiased MMD^2 of each kernel in `tiles`, under each labelling of the units.
+
+    `error` bounds the relative errors of the kernel's values. They average out over the pairs of rows, but
+    are all that varies where each row of one sample is paired with its copy.
+    """
     labels, m, n = labelling_of(units)
     within, row_sums = quadratic_forms(tiles, units.offsets, labels, workers)
     touching = np.einsum("ku,ub->kb", row_sums, labels)
-    return mmd_from_sums(within, touching, row_sums.sum(axis=1, keepdims=True), m, n)
+    values, tolerance = mmd_from_sums(within, touching, row_sums.sum(axis=1, keepdims=True), m, n)
+    return Statistics(values, tolerance * (1 + error / m.min() / _ROUND_OFF))
 
 
 class FeatureMMD:
@@ -81,11 +88,12 @@ class FeatureMMD:
         root = np.sqrt(within)
         self.signed = (root * labels + touching / (2 * root)).astype(precision)
         self.round_off = float(256 * np.finfo(precision).eps)
+        # The diagonal is the size of what cancels, both in the linear term and within a gap.
+        self.of_diagonal = 16 * _ROUND_OFF / m.min() ** 2 + _NOISE * (precision == np.float32) / (m * n).min()
         # In samples of one size no labelling changes the linear term, so the first stands for all.
         some = slice(1 if (m == n).all() else None)
         of_square = total - touching**2 / (4 * within)
         self.linear = np.vstack([-own[some] * labels[:, some] - total[some], of_square[some]])
-        self.fewest = m.min()
 
     def __call__(self, sums: np.ndarray, mixing: np.ndarray, diagonal: np.ndarray) -> Statistics:
         """Return MMD^2 as [block, kernel, 1 + resample].
@@ -98,6 +106,5 @@ class FeatureMMD:
         squares = mixing.astype(gaps.dtype) @ np.square(gaps, out=gaps).reshape(n_blocks, size, -1)
         terms = np.concatenate([diagonal, [sums.sum(axis=0) ** 2 @ mixing.T]]).reshape(n_units + 1, -1)
         values = squares + (terms.T @ self.linear).reshape(n_blocks, len(mixing), -1)
-        # The diagonal is the size of what cancels, both within a gap and in the linear term.
-        cancelled = (self.round_off**2 + 16 * _ROUND_OFF) * diagonal.sum(axis=0) / self.fewest**2
-        return Statistics(values, self.round_off * squares.max(axis=2) + cancelled)
+        tolerance = self.round_off * squares.max(axis=2) + self.of_diagonal * diagonal.sum(axis=0)
+        return Statistics(values, tolerance)

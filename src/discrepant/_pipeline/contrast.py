@@ -84,7 +84,7 @@ def weigh_two(sums: Sums, units: Units, machine: Hardware) -> Verdict:
     if sums.rows is not None:  # These come first, since their long calls leave the GIL to any other thread.
         for ladder in sums.views.ladders:
             tiles = machine.place(ladder.tiles(sums.rows))
-            surprises = surprise(*resampled_mmd(tiles, units, machine.workers))
+            surprises = surprise(*resampled_mmd(tiles, units, machine.workers, ladder.error))
             kernels.append(Evidence(ladder.weight, log_mean_exp(surprises)))
     labelling = labelling_of(units)
     weighed = evidence(sums.features, units, FeatureMMD(labelling), machine.threads)

@@ -19,6 +19,8 @@ _SLACK = 1e3
 
 
 class Ladder(View):
+    error = 2e-5  # relative, of a typical kernel value in float32
+
     def __init__(self, pool: Pool, space: Space, weight: float) -> None:
         self.space, self.weight = space, weight
         self.landmarks, geometry = pool.landmarks[space], pool.geometry[space]
