@@ -56,8 +56,7 @@ print(sorted({"numba", "scipy", "sklearn", "pandas"} & set(sys.modules)))
 
 def test_small_monitors_import_no_large_library(python, tmp_path):
     rng, day = np.random.default_rng(0), np.arange(40).repeat(10)
-    values = rng.normal(size=(len(day), 3))
-    values[day >= 10, 0] += 0.35  # enough for the reference to be searched, but no change
+    values = rng.normal(size=(len(day), 8))  # Among so many, one looks worth a search for a change.
     values[day == 39, 1] = np.nan
     table = pl.DataFrame(values).fill_nan(None)
     table = table.with_columns(day=np.datetime64("2024-01-01") + day, kind=rng.choice(list("abc"), len(day)))
