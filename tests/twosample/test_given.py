@@ -80,6 +80,14 @@ def test_a_column_that_a_given_category_fixes_takes_no_difference_from_a_given_n
     assert {column.name: column.pvalue for column in result.columns}["outer"] > 0.5
 
 
+def test_a_number_is_matched_within_rare_categories_too():
+    rng = np.random.default_rng(0)
+    zone, distance = rng.integers(300, size=3000), rng.normal(size=3000)
+    codes = stratify(np.c_[zone, distance], np.array([True, False])).codes
+    assert centred_within(distance[:, None], codes).var() < 0.15  # Whole zones would leave 0.9.
+    assert np.bincount(codes).mean() > 2  # A lone row carries no evidence.
+
+
 def test_the_regression_takes_rows_that_share_their_cells():
     cell = np.random.default_rng(0).integers(10_000, size=4000)
     order = _with_partners(cell)

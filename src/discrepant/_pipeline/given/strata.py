@@ -12,6 +12,9 @@ from ..._inference.units import order_of
 # numbers they are narrow enough to isolate a sharp step in the mix.
 STRATUM_ROWS = 16, 32, 64
 _MOST_SPLITS = 4096
+# A rare category spans as wide a range of a number as a common one, and the regression has no slope for it
+# alone. So it is cut into as many parts as all rows would be, up to so many parts and down to so many rows.
+_CELL_PARTS, _FEWEST_ROWS = 16, 3
 _CUT_ROWS = 2**18  # So many rows choose the cuts, which all rows then follow.
 _ROWS_IN_CACHE = 256
 _LEAD_PARTS = 16  # A leading score is cut into so many parts before any number is cut.
@@ -53,17 +56,19 @@ class _Cuts(NamedTuple):
 
 
 def _cuts(numbers: np.ndarray, ranks: np.ndarray, cell: np.ndarray, n_cells: int, size: float) -> _Cuts:
-    """Halve the rows of each `cell` on their `ranks` [column, row], down to `size` rows."""
-    waiting = list(enumerate(np.split(order_of(cell), np.cumsum(np.bincount(cell, minlength=n_cells))[:-1])))
+    """Halve the rows of each `cell` on their `ranks` [column, row], down to `size` rows or fewer."""
+    counts = np.bincount(cell, minlength=n_cells)
+    most = np.minimum(size, np.maximum(counts * max(size / len(cell), 1 / _CELL_PARTS), _FEWEST_ROWS))
+    waiting = list(zip(range(n_cells), np.split(order_of(cell), np.cumsum(counts)[:-1]), most, strict=True))
     nodes, n_nodes, n_strata = {}, n_cells, 0
     while waiting:
-        node, rows = waiting.pop()
-        if len(rows) > size and (spreads := np.ptp(ranks.take(rows, axis=1), axis=1)).any():
+        node, rows, limit = waiting.pop()
+        if len(rows) > limit and (spreads := np.ptp(ranks.take(rows, axis=1), axis=1)).any():
             column = int(spreads.argmax())
             is_low = _halves(ranks[column].take(rows))
             low, high = rows.compress(is_low), rows.compress(~is_low)
             nodes[node] = column, numbers[low, column].max(), n_nodes, -1
-            waiting += [(n_nodes, low), (n_nodes + 1, high)]
+            waiting += [(n_nodes, low, limit), (n_nodes + 1, high, limit)]
             n_nodes += 2
         else:
             nodes[node] = 0, np.inf, node, n_strata
