@@ -3,8 +3,6 @@
 python benchmarks/given_study.py [RUNS] [--power-runs RUNS] [--only CASE...] [--data FOLDER]
 """
 
-import functools
-
 import numpy as np
 import pandas as pd
 from _common import in_parallel, print_row, say_skipped, study_parser
@@ -99,11 +97,6 @@ def drawn(sample, rows_each=None, **design):
     return case
 
 
-@functools.cache
-def read(path, **options):
-    return pd.read_csv(path, **options)
-
-
 def split(table, second, outcome, shift):
     """Split real rows, and add `shift` standard deviations to the `outcome` in the second part."""
     return table[~second], table[second].assign(**{outcome: table[outcome] + shift * table[outcome].std()})
@@ -116,7 +109,9 @@ def standardised(table):
 def wines(rng, shift, data):
     """1,000 distinct white wines, which go to a sample by a chance that follows six of their numbers."""
     table = (
-        read(data / "wine/winequality-white.csv", sep=";").drop_duplicates().sample(1000, random_state=rng)
+        pd.read_csv(data / "wine/winequality-white.csv", sep=";")
+        .drop_duplicates()
+        .sample(1000, random_state=rng)
     )
     given = ["alcohol", "residual sugar", "chlorides", "fixed acidity", "total sulfur dioxide", "sulphates"]
     odds = standardised(table[given].rank()) @ [-0.6, 0.6, 0.6, 0.6, 0.6, 0.6]
@@ -127,7 +122,7 @@ def bikes(**design):
     """Every third hour of 200 days. Each day goes to a sample by a chance that follows its warmth."""
 
     def case(rng, shift, data):
-        table = read(data / "bikes/hour.csv")
+        table = pd.read_csv(data / "bikes/hour.csv")
         day, first = pd.factorize(table.dteday)[0], rng.integers(531)
         table = table.assign(day=day, warmth=table.groupby(day).temp.transform("mean"))
         table = table[(first <= day) & (day < first + 200) & (table.hr % 3 == 2)]
