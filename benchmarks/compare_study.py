@@ -5,7 +5,6 @@ python benchmarks/compare_study.py [naming] [dependent] [subjects] [tables] [dig
 
 import tempfile
 import warnings
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +88,6 @@ def series(rho, n, d, rng):
         return {"rejected": False, "interval covers 0.5": True, "refused": True}
 
 
-@cache
 def read(path):
     """The file as a frame of typed columns, identifiers included, so that its rows can be split."""
     frame = as_frame(path, "x")
