@@ -48,6 +48,17 @@ def test_kernels_to_landmarks_are_those_of_a_double_loop(seed):
     check_landmarks(seed)
 
 
+def test_a_density_leaves_out_the_row_itself_and_no_other_landmark():
+    rng = np.random.default_rng(0)
+    pooled, edges = rng.normal(size=(300, 4)).astype(np.float32), np.array([0, 1, 150, 300])
+    found = Landmarks(pooled, 40, 25, widest=6.0, count=5).kernels(pooled, edges)
+    r2 = squared_distances(pooled, pooled[:40])
+    values = np.exp(-r2[:, None] / (6.0 / 2 ** np.arange(5))[:, None] ** 2)
+    sums, densities = np.add.reduceat(values[:, :, :25], edges[:-1]), (values * (r2 > 0)[:, None]).sum(axis=2)
+    np.testing.assert_allclose(found.sums, sums, rtol=2e-3, atol=1e-9)
+    np.testing.assert_allclose(found.densities.T, densities, rtol=2e-3, atol=1e-9)
+
+
 @pytest.mark.parametrize(("slack", "tolerance"), [(0, 1e-11), (1e4, 1e-3)], ids=["float64", "float32"])
 @pytest.mark.parametrize("seed", range(10))
 def test_a_tile_is_that_of_a_double_loop_on_the_diagonal_and_off_it(seed, slack, tolerance):

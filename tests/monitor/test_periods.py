@@ -356,8 +356,9 @@ def test_periods_start_where_polars_starts_them(rng, every):
 
 
 def test_rows_without_a_usable_time_join_the_row_above():
-    usable = np.array([0, 1, 1, 1, 1, 0, 1, 1, 1], bool)
-    periods, placed = place_rows(np.array([0, 5, 5, -900, 6, 0, 7, 8, 9000]), usable)
+    times, every = np.array([np.nan, 5, 5, -900, 6, np.inf, 7, 8, 9000]), Every(1, "number")
+    usable = every.usable(times)
+    periods, placed = place_rows(every.period(np.where(usable, times, 0)), usable)
     assert periods.tolist() == [5, 5, 5, 5, 6, 6, 7, 8, 8] and placed.sum() == 5
 
 

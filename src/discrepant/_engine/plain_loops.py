@@ -79,10 +79,8 @@ def sum_landmarks(
     summed: int,
     finds_nearest: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    sums, densities = (
-        np.zeros((len(edges) - 1, len(rates), summed)),
-        np.empty((len(rates), len(left)), left.dtype),
-    )
+    sums = np.zeros((len(edges) - 1, len(rates), summed))
+    densities = np.empty((len(rates), len(left)), left.dtype)
     nearest, columns = np.empty(len(left) if finds_nearest else 0, np.intp), np.ascontiguousarray(right.T)
     for first in range(0, len(left), _TILE_ROWS):
         rows = slice(first, min(first + _TILE_ROWS, len(left)))

@@ -87,7 +87,7 @@ def _blend(scores: np.ndarray, sample: np.ndarray) -> np.ndarray:
 def cross_fitted_witness(values: np.ndarray, rows: Scored, encoding: Encoding, views: Views) -> np.ndarray:
     """Return the witness at each of the `rows` of `values`."""
     mapped, counts = views.feature_maps(), rows.counts()
-    size = 2 * single_rows(values.shape[1])  # Only a few features of each row are kept.
+    size = 2 * single_rows(values.shape[1])  # Only one batch is scored at a time.
 
     def add_up(fold: int) -> tuple[list[Batch], list[np.ndarray]]:
         members = np.flatnonzero(rows.fold == fold)

@@ -1,9 +1,10 @@
 """Whether the single columns settle a large comparison, so that the costly joint views can be spared.
 
 A labelling is decisive if the evidence of its single columns lies far beyond that of every other. It then
-counts as the most extreme, whatever the joint views would add. That rule treats all labellings alike, so the
-level is exact. If the decisive one is the observed one, the p-value is at its floor, and no other figure
-needs the joint views. The subsample only says when to try without them, so a wrong guess costs only time.
+counts as the most extreme, whatever the joint views would add. That rule treats all labellings alike, so it
+keeps the design's level. If the decisive one is the observed one, the p-value is at its floor, and no other
+figure needs the joint views. The subsample only says when to try without them, so a wrong guess costs
+only time.
 """
 
 from dataclasses import replace

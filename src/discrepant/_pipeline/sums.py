@@ -27,7 +27,7 @@ class Sums(NamedTuple):
     neighbours: dict[Neighbourhoods, np.ndarray]  # [unit, 1, node]
     rows: Batch | None  # sorted by unit, if the kernels are to be summed over all pairs of rows
     tallies: Tallies | None  # of streamed files, which are counted in the same pass to save another
-    decisive: int | None = None  # the labelling that the single columns settle; see `early`
+    decisive: int | None  # the labelling that the single columns settle; see `early`
 
 
 def take_sums(

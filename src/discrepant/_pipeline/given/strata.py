@@ -114,9 +114,10 @@ def stratify(
     if len(values) > _CUT_ROWS:  # They are random, since evenly spaced ones could keep step with a cycle.
         rows = np.sort(np.random.default_rng(0).integers(len(values), size=_CUT_ROWS))
     cut = np.column_stack(numbers if lead is None else [*numbers, lead])
-    ranks = np.nan_to_num(centred_ranks(cut[rows]).T)
+    chosen = cut[rows]
+    ranks = np.nan_to_num(centred_ranks(chosen).T)
     ranks[len(numbers) :] *= _LEAD_PARTS
-    cuts = _cuts(cut[rows], ranks, codes[rows], codes.max() + 1, size * len(rows) / len(values))
+    cuts = _cuts(chosen, ranks, codes[rows], codes.max() + 1, size * len(rows) / len(values))
     _descend(cut, codes, cuts)
     codes = cuts.stratum[codes]
     # The few rows nearly always show that it is not exact, and spare a pass over all.

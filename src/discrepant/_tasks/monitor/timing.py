@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..._errors import InputError
+from ..._inference.units import narrowest, order_of
 from ..._notes import Note
 from ..._report.text import listed, quoted
 from ..._sources.frame import Frame
@@ -39,13 +40,10 @@ class Placed(NamedTuple):
     def split(self, edges: Sequence[int]) -> list[np.ndarray]:
         """Return the sorted rows of the periods from each of these rising `edges` up to the next."""
         rows = np.flatnonzero(self.within(range(edges[0], edges[-1])))
-        # NumPy sorts short integers in linear time.
-        parts = np.arange(len(edges) - 1, dtype=np.min_scalar_type(len(edges))).repeat(np.diff(edges))
-        which = parts[self.period[rows] - edges[0]]
-        order = np.argsort(which, kind="stable")
-        return np.split(
-            rows[order], which[order].searchsorted(np.arange(1, len(edges) - 1, dtype=which.dtype))
-        )
+        parts = narrowest(np.arange(len(edges) - 1))
+        which = parts.repeat(np.diff(edges))[self.period[rows] - edges[0]]
+        order = order_of(which)
+        return np.split(rows[order], which[order].searchsorted(parts[1:]))
 
     def cut(self, first: int, last: int, every: Every) -> tuple[np.ndarray, Cut]:
         """Return the rows of these periods, and how they divide."""
